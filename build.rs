@@ -1,0 +1,24 @@
+//! Names the cfg aliases, so that no cfg expression is repeated in the source.
+
+use std::env;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    let os = env::var("CARGO_CFG_TARGET_OS").unwrap_or_default();
+    let arch = env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default();
+    let pointer_width = env::var("CARGO_CFG_TARGET_POINTER_WIDTH").unwrap_or_default();
+
+    let has_perf = os == "linux";
+    let linux_x86_64 = has_perf && arch == "x86_64" && pointer_width == "64";
+    alias("has_perf", has_perf);
+    alias("has_cpuid", arch == "x86_64");
+    alias("has_user_reads", linux_x86_64);
+    alias("linux_x86_64", linux_x86_64);
+}
+
+fn alias(name: &str, holds: bool) {
+    println!("cargo::rustc-check-cfg=cfg({name})");
+    if holds {
+        println!("cargo::rustc-cfg={name}");
+    }
+}

@@ -2,6 +2,9 @@
 
 #![deny(unsafe_code)]
 
+mod cpu;
 mod error;
+mod event;
 
 pub use error::{Error, ErrorKind, Result};
+pub use event::{Event, IntoEvents, Unit};

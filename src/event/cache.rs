@@ -1,0 +1,148 @@
+//! The kernel's generic cache events, written `cache[-operation][-outcome]`.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct CacheEvent {
+    pub cache: Cache,
+    pub operation: Operation,
+    pub outcome: Outcome,
+}
+
+/// `enum perf_hw_cache_id`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Cache {
+    L1Data = 0,
+    L1Instruction = 1,
+    LastLevel = 2,
+    DataTlb = 3,
+    InstructionTlb = 4,
+    BranchPredictor = 5,
+    Node = 6,
+}
+
+/// `enum perf_hw_cache_op_id`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Operation {
+    Load = 0,
+    Store = 1,
+    Prefetch = 2,
+}
+
+/// `enum perf_hw_cache_op_result_id`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Outcome {
+    Access = 0,
+    Miss = 1,
+}
+
+type Spellings<T> = [(T, &'static [&'static str])];
+
+/// In the order of the discriminants, each with its canonical spelling first.
+#[rustfmt::skip]
+const CACHES: &Spellings<Cache> = &[
+    (Cache::L1Data,          &["L1-dcache", "l1-d", "l1d", "L1-data"]),
+    (Cache::L1Instruction,   &["L1-icache", "l1-i", "l1i", "L1-instruction"]),
+    (Cache::LastLevel,       &["LLC"]),
+    (Cache::DataTlb,         &["dTLB", "d-tlb", "Data-TLB"]),
+    (Cache::InstructionTlb,  &["iTLB", "i-tlb", "Instruction-TLB"]),
+    (Cache::BranchPredictor, &["branch", "branches", "bpu", "btb", "bpc"]),
+    (Cache::Node,            &["node"]),
+];
+
+#[rustfmt::skip]
+const OPERATIONS: &Spellings<Operation> = &[
+    (Operation::Load,     &["load", "loads", "read"]),
+    (Operation::Store,    &["store", "stores", "write"]),
+    (Operation::Prefetch, &["prefetch", "prefetches", "speculative-read", "speculative-load"]),
+];
+
+const OUTCOMES: &Spellings<Outcome> = &[
+    (Outcome::Access, &["refs", "Reference", "ops", "access"]),
+    (Outcome::Miss, &["misses", "miss"]),
+];
+
+impl CacheEvent {
+    pub fn parse(name: &str) -> Option<Self> {
+        let (cache, rest) = take_word(name, CACHES)?;
+        Self::parse_suffix(cache, rest)
+    }
+
+    /// Reads a name that starts with `L2`, which perf takes for the last level whatever that is.
+    pub fn parse_l2(name: &str) -> Option<Self> {
+        let (cache, rest) = take_word(name, &[(Cache::LastLevel, &["L2"])])?;
+        Self::parse_suffix(cache, rest)
+    }
+
+    /// The operation and the outcome are both optional, and come in either order.
+    fn parse_suffix(cache: Cache, mut rest: &str) -> Option<Self> {
+        let (mut operation, mut outcome) = (None, None);
+        while let Some(words) = rest.strip_prefix('-') {
+            if let (None, Some((found, after))) = (operation, take_word(words, OPERATIONS)) {
+                (operation, rest) = (Some(found), after);
+            } else if let (None, Some((found, after))) = (outcome, take_word(words, OUTCOMES)) {
+                (outcome, rest) = (Some(found), after);
+            } else {
+                return None;
+            }
+        }
+        Some(Self {
+            cache,
+            operation: operation.unwrap_or(Operation::Load),
+            outcome: outcome.unwrap_or(Outcome::Access),
+        })
+    }
+
+    /// Every combination that exists.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let events = CACHES.iter().flat_map(|&(cache, _)| {
+            OPERATIONS.iter().flat_map(move |&(operation, _)| {
+                OUTCOMES.iter().map(move |&(outcome, _)| Self {
+                    cache,
+                    operation,
+                    outcome,
+                })
+            })
+        });
+        events.filter(|event| event.exists())
+    }
+
+    /// Whether the cache has this operation: nothing is stored to an instruction cache.
+    pub fn exists(self) -> bool {
+        match self.cache {
+            Cache::L1Instruction => self.operation != Operation::Store,
+            Cache::InstructionTlb | Cache::BranchPredictor => self.operation == Operation::Load,
+            _ => true,
+        }
+    }
+
+    pub const fn config(self) -> u64 {
+        self.cache as u64 | (self.operation as u64) << 8 | (self.outcome as u64) << 16
+    }
+}
+
+/// Splits off the spelling that `text` starts with. What is left is empty or starts with `-`.
+fn take_word<'a, T: Copy>(text: &'a str, spellings: &Spellings<T>) -> Option<(T, &'a str)> {
+    spellings.iter().find_map(|&(meaning, words)| {
+        words.iter().find_map(|word| {
+            let (head, rest) = text.split_at_checked(word.len())?;
+            let whole_word = rest.is_empty() || rest.starts_with('-');
+            (whole_word && head.eq_ignore_ascii_case(word)).then_some((meaning, rest))
+        })
+    })
+}
+
+impl fmt::Display for CacheEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = match (self.operation, self.outcome) {
+            (Operation::Load, Outcome::Access) => "loads",
+            (Operation::Load, Outcome::Miss) => "load-misses",
+            (Operation::Store, Outcome::Access) => "stores",
+            (Operation::Store, Outcome::Miss) => "store-misses",
+            (Operation::Prefetch, Outcome::Access) => "prefetches",
+            (Operation::Prefetch, Outcome::Miss) => "prefetch-misses",
+        };
+        let (_, spellings) = CACHES[self.cache as usize];
+        write!(f, "{}-{suffix}", spellings[0])
+    }
+}

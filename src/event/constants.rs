@@ -1,0 +1,130 @@
+//! The typed constants of [`Event`].
+
+use super::cache::{Cache, CacheEvent, Operation, Outcome};
+use super::{Event, Hardware, Software, Source, Subtrahend};
+
+const fn hardware(event: Hardware) -> Event {
+    Event::unmodified(Source::Hardware(event))
+}
+
+const fn software(event: Software) -> Event {
+    Event::unmodified(Source::Software(event))
+}
+
+const fn accesses(cache: Cache, operation: Operation) -> Event {
+    cache_event(cache, operation, Outcome::Access)
+}
+
+const fn misses(cache: Cache, operation: Operation) -> Event {
+    cache_event(cache, operation, Outcome::Miss)
+}
+
+const fn cache_event(cache: Cache, operation: Operation, outcome: Outcome) -> Event {
+    Event::unmodified(Source::Cache(CacheEvent {
+        cache,
+        operation,
+        outcome,
+    }))
+}
+
+/// Hardware events. They need a PMU, and few CPUs have all of them.
+impl Event {
+    /// `instructions:u`: retired instructions. On x86 each interrupt and page fault adds one.
+    pub const INSTRUCTIONS: Self = hardware(Hardware::Instructions);
+    /// `cycles:u`: core cycles, at whatever frequency the core runs.
+    pub const CYCLES: Self = hardware(Hardware::Cycles);
+    /// `branches:u`: retired branch instructions.
+    pub const BRANCHES: Self = hardware(Hardware::Branches);
+    /// `branch-misses:u`: mispredicted branches.
+    pub const BRANCH_MISSES: Self = hardware(Hardware::BranchMisses);
+    /// `cache-references:u`: cache accesses. Which cache depends on the CPU.
+    pub const CACHE_REFERENCES: Self = hardware(Hardware::CacheReferences);
+    /// `cache-misses:u`: misses among the [cache references](Self::CACHE_REFERENCES).
+    pub const CACHE_MISSES: Self = hardware(Hardware::CacheMisses);
+    /// `bus-cycles:u`: cycles of the bus clock.
+    pub const BUS_CYCLES: Self = hardware(Hardware::BusCycles);
+    /// `ref-cycles:u`: cycles at a fixed reference frequency.
+    pub const REF_CYCLES: Self = hardware(Hardware::RefCycles);
+    /// `stalled-cycles-frontend:u`: cycles stalled on fetching and decoding.
+    pub const STALLED_CYCLES_FRONTEND: Self = hardware(Hardware::StalledCyclesFrontend);
+    /// `stalled-cycles-backend:u`: cycles stalled on execution or memory.
+    pub const STALLED_CYCLES_BACKEND: Self = hardware(Hardware::StalledCyclesBackend);
+}
+
+/// Software events. The kernel counts them, so they need no PMU.
+impl Event {
+    /// `task-clock`: nanoseconds that the target was on a CPU, in user and kernel mode.
+    pub const TASK_CLOCK: Self = software(Software::TaskClock);
+    /// `cpu-clock`: nanoseconds of the CPU's own timer, in user and kernel mode.
+    pub const CPU_CLOCK: Self = software(Software::CpuClock);
+    /// `page-faults:u`: page faults of every kind.
+    pub const PAGE_FAULTS: Self = software(Software::PageFaults);
+    /// `minor-faults:u`: page faults served without I/O.
+    pub const MINOR_FAULTS: Self = software(Software::MinorFaults);
+    /// `major-faults:u`: page faults that waited for I/O.
+    pub const MAJOR_FAULTS: Self = software(Software::MajorFaults);
+    /// `alignment-faults:u`: unaligned accesses that the kernel fixed up.
+    pub const ALIGNMENT_FAULTS: Self = software(Software::AlignmentFaults);
+    /// `emulation-faults:u`: instructions that the kernel emulated.
+    pub const EMULATION_FAULTS: Self = software(Software::EmulationFaults);
+    /// `context-switches`: context switches. Needs the right to count kernel mode.
+    pub const CONTEXT_SWITCHES: Self = software(Software::ContextSwitches);
+    /// `cpu-migrations`: moves to another CPU. Needs the right to count kernel mode.
+    pub const CPU_MIGRATIONS: Self = software(Software::CpuMigrations);
+    /// `cgroup-switches`: switches to another cgroup. Needs the right to count kernel mode.
+    pub const CGROUP_SWITCHES: Self = software(Software::CgroupSwitches);
+    /// `dummy:u`: a placeholder that counts nothing.
+    pub const DUMMY: Self = software(Software::Dummy);
+    /// `bpf-output:u`: the channel for BPF programs' samples. It counts nothing.
+    pub const BPF_OUTPUT: Self = software(Software::BpfOutput);
+}
+
+/// The usual cache events. They need a PMU; the other combinations are available by name.
+impl Event {
+    /// `L1-dcache-loads:u`: loads that reach the level 1 data cache.
+    pub const L1_DCACHE_LOADS: Self = accesses(Cache::L1Data, Operation::Load);
+    /// `L1-dcache-load-misses:u`: loads that miss the level 1 data cache.
+    pub const L1_DCACHE_LOAD_MISSES: Self = misses(Cache::L1Data, Operation::Load);
+    /// `L1-dcache-stores:u`: stores that reach the level 1 data cache.
+    pub const L1_DCACHE_STORES: Self = accesses(Cache::L1Data, Operation::Store);
+    /// `L1-dcache-store-misses:u`: stores that miss the level 1 data cache.
+    pub const L1_DCACHE_STORE_MISSES: Self = misses(Cache::L1Data, Operation::Store);
+    /// `L1-icache-loads:u`: fetches that reach the level 1 instruction cache.
+    pub const L1_ICACHE_LOADS: Self = accesses(Cache::L1Instruction, Operation::Load);
+    /// `L1-icache-load-misses:u`: fetches that miss the level 1 instruction cache.
+    pub const L1_ICACHE_LOAD_MISSES: Self = misses(Cache::L1Instruction, Operation::Load);
+    /// `LLC-loads:u`: loads that reach the last-level cache.
+    pub const LLC_LOADS: Self = accesses(Cache::LastLevel, Operation::Load);
+    /// `LLC-load-misses:u`: loads that miss the last-level cache.
+    pub const LLC_LOAD_MISSES: Self = misses(Cache::LastLevel, Operation::Load);
+    /// `LLC-stores:u`: stores that reach the last-level cache.
+    pub const LLC_STORES: Self = accesses(Cache::LastLevel, Operation::Store);
+    /// `LLC-store-misses:u`: stores that miss the last-level cache.
+    pub const LLC_STORE_MISSES: Self = misses(Cache::LastLevel, Operation::Store);
+    /// `dTLB-loads:u`: loads that reach the data TLB.
+    pub const DTLB_LOADS: Self = accesses(Cache::DataTlb, Operation::Load);
+    /// `dTLB-load-misses:u`: loads that miss the data TLB.
+    pub const DTLB_LOAD_MISSES: Self = misses(Cache::DataTlb, Operation::Load);
+    /// `dTLB-stores:u`: stores that reach the data TLB.
+    pub const DTLB_STORES: Self = accesses(Cache::DataTlb, Operation::Store);
+    /// `dTLB-store-misses:u`: stores that miss the data TLB.
+    pub const DTLB_STORE_MISSES: Self = misses(Cache::DataTlb, Operation::Store);
+    /// `iTLB-loads:u`: fetches that reach the instruction TLB.
+    pub const ITLB_LOADS: Self = accesses(Cache::InstructionTlb, Operation::Load);
+    /// `iTLB-load-misses:u`: fetches that miss the instruction TLB.
+    pub const ITLB_LOAD_MISSES: Self = misses(Cache::InstructionTlb, Operation::Load);
+}
+
+/// This crate's own events.
+impl Event {
+    /// `instructions-minus-irqs:u`: instructions, less the one that each hardware interrupt adds
+    /// on x86. It takes two registers, and a CPU that can count its interrupts.
+    pub const INSTRUCTIONS_MINUS_IRQS: Self =
+        Self::unmodified(Source::InstructionsMinus(Subtrahend::Irqs));
+    /// `instructions-minus-r0420:u`: instructions, less an undocumented event of AMD Zen that
+    /// seems to count page faults as well as interrupts. Experimental.
+    pub const INSTRUCTIONS_MINUS_R0420: Self =
+        Self::unmodified(Source::InstructionsMinus(Subtrahend::R0420));
+    /// `wall-time`: nanoseconds of the monotonic clock, time spent asleep included.
+    pub const WALL_TIME: Self = Self::unmodified(Source::WallTime);
+}

@@ -1,0 +1,38 @@
+//! The known name that is nearest to an unknown one.
+
+use super::cache::CacheEvent;
+use super::generic;
+
+pub(super) fn name(unknown: &str) -> String {
+    let unknown = fold(unknown);
+    let fixed = generic::NAMES.iter().map(|&(name, _)| name.to_owned());
+    let known = fixed.chain(CacheEvent::all().map(|event| event.to_string()));
+    let nearest = known.min_by_key(|name| {
+        let name = fold(name);
+        // An abbreviation is many edits from its word: `inst` is nearer to `cs` than to
+        // `instructions`.
+        (!name.starts_with(&unknown), distance(&unknown, &name))
+    });
+    nearest.unwrap_or_default()
+}
+
+/// Drops the differences that say nothing about which name was meant.
+fn fold(name: &str) -> Vec<u8> {
+    let letters = name.bytes().filter(|byte| !b"-_. ".contains(byte));
+    letters.map(|byte| byte.to_ascii_lowercase()).collect()
+}
+
+/// The fewest insertions, deletions and replacements that turn one into the other.
+fn distance(from: &[u8], to: &[u8]) -> usize {
+    let mut row: Vec<usize> = (0..=to.len()).collect();
+    for (i, a) in from.iter().enumerate() {
+        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
+        for (j, b) in to.iter().enumerate() {
+            let best = (diagonal + usize::from(a != b))
+                .min(row[j] + 1)
+                .min(row[j + 1] + 1);
+            diagonal = std::mem::replace(&mut row[j + 1], best);
+        }
+    }
+    row[to.len()]
+}

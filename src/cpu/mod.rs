@@ -3,6 +3,8 @@
 #[cfg(has_cpuid)]
 mod cpuid;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 

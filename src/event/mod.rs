@@ -9,6 +9,8 @@ mod levels;
 mod list;
 mod nearest;
 mod parse;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 

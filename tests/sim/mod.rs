@@ -1,0 +1,33 @@
+//! A simulated x86 PMU that runs unmodified programs. See `docs/testing.md`.
+//!
+//! A ptrace parent plays the kernel's side of perf events, and counts by single-stepping.
+//! Include it with `#[cfg(linux_x86_64)] #[path = ".../sim/mod.rs"] mod sim;`.
+
+// Every binary that includes the rig uses a different part of it.
+#![allow(dead_code, unused_imports)]
+
+mod control;
+mod cpuid;
+mod decode;
+mod disturbance;
+mod event;
+pub mod guest;
+mod launch;
+mod machine;
+mod overlay;
+mod page;
+mod perf_api;
+mod pmu;
+mod process;
+mod software;
+mod syscalls;
+mod tally;
+mod tracee;
+mod tracer;
+mod trial;
+
+pub use disturbance::Disturbance;
+pub use launch::Outcome;
+pub use machine::{AMD, HYGON, INTEL, Machine, Quantity};
+pub use tally::Tally;
+pub use trial::{Trial, host_trial, main, trial};

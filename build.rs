@@ -2,13 +2,22 @@
 
 use std::env;
 
+const ARCHES_WITH_BINDINGS: [&str; 6] = [
+    "x86_64",
+    "x86",
+    "aarch64",
+    "riscv64",
+    "powerpc64",
+    "loongarch64",
+];
+
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let os = env::var("CARGO_CFG_TARGET_OS").unwrap_or_default();
     let arch = env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default();
     let pointer_width = env::var("CARGO_CFG_TARGET_POINTER_WIDTH").unwrap_or_default();
 
-    let has_perf = os == "linux";
+    let has_perf = os == "linux" && ARCHES_WITH_BINDINGS.contains(&arch.as_str());
     let linux_x86_64 = has_perf && arch == "x86_64" && pointer_width == "64";
     alias("has_perf", has_perf);
     alias("has_cpuid", arch == "x86_64");

@@ -116,6 +116,11 @@ impl Event {
         }
     }
 
+    /// Whether the event can be counted with `:u`.
+    pub(crate) fn has_user_mode(self) -> bool {
+        self.source.scope() != Scope::KernelOnly
+    }
+
     const fn unmodified(source: Source) -> Self {
         // Clocks ask for user mode so that they open without privilege; they run in both modes.
         let levels = match source.scope() {

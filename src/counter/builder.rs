@@ -1,0 +1,204 @@
+//! Collecting the events and options, and refusing those that conflict.
+
+use super::meter::Meter;
+use super::plan::Wanted;
+use super::refusal::{Conflict, Refusal};
+use super::{Counter, Group, GroupReader, Reader, Target};
+use crate::{Fence, IntoEvents, Result, event};
+
+/// The events and options of a handle that is yet to be opened. [`Counter::builder`] makes one.
+///
+/// | Last call | Events | Read | Targets |
+/// |---|---|---|---|
+/// | [`open`](Self::open) | one | through the kernel | any |
+/// | [`group`](Self::group) | up to 1,024 | through the kernel | any |
+/// | [`reader`](Self::reader) | one | `rdpmc` | this thread |
+/// | [`group_reader`](Self::group_reader) | up to 16 | `rdpmc` | this thread |
+///
+/// Bad names and options surface at the last call.
+///
+/// ```
+/// use pmcount::{Counter, Target};
+///
+/// let group = Counter::builder("task-clock,page-faults")
+///     .optional("instructions")
+///     .target(Target::ThisProcess)
+///     .group()?;
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing is counted until the builder's last call"]
+pub struct Builder {
+    wanted: Result<Vec<Wanted>>,
+    options: Options,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Options {
+    pub target: Target,
+    pub inherit: bool,
+    pub multiplex: bool,
+    pub fence: Fence,
+    pub require_rdpmc: bool,
+    pub irq_event: Option<u64>,
+}
+
+impl Builder {
+    pub(super) fn new(events: impl IntoEvents) -> Self {
+        let required = |event| Wanted {
+            event,
+            optional: false,
+        };
+        let wanted =
+            event::collect(events).map(|events| events.into_iter().map(required).collect());
+        Self {
+            wanted,
+            options: Options::default(),
+        }
+    }
+
+    /// Marks events as optional, and appends those that are not in the list yet.
+    ///
+    /// Where the machine lacks an optional event or forbids it, opening succeeds, the event's count
+    /// is [`Missing::Absent`](crate::Missing::Absent), and the handle's `absent` says why.
+    pub fn optional(mut self, events: impl IntoEvents) -> Self {
+        self.wanted = self.wanted.and_then(|mut wanted| {
+            for event in event::collect(events)? {
+                if !wanted.iter().any(|listed| listed.event == event) {
+                    wanted.push(Wanted {
+                        event,
+                        optional: true,
+                    });
+                }
+                wanted
+                    .iter_mut()
+                    .for_each(|listed| listed.optional |= listed.event == event);
+            }
+            // The longer list must keep to the limit too.
+            event::collect(wanted.iter().map(|listed| listed.event).collect::<Vec<_>>())?;
+            Ok(wanted)
+        });
+        self
+    }
+
+    /// Chooses what to watch. The default is the thread that opens the handle.
+    pub fn target(mut self, target: Target) -> Self {
+        self.options.target = target;
+        self
+    }
+
+    /// Also counts the threads and child processes that the target starts after the handle is opened.
+    pub fn inherit(mut self, inherit: bool) -> Self {
+        self.options.inherit = inherit;
+        self
+    }
+
+    /// Lets a [`Group`] have more hardware events than there are registers.
+    ///
+    /// They are split into groups that take turns. A count that missed part of the region then has
+    /// an [`estimate`](crate::Count::estimate) but no value. Software events stay exact.
+    pub fn multiplex(mut self, multiplex: bool) -> Self {
+        self.options.multiplex = multiplex;
+        self
+    }
+
+    /// Chooses the instruction that precedes a reader's `rdpmc`.
+    pub fn fence(mut self, fence: Fence) -> Self {
+        self.options.fence = fence;
+        self
+    }
+
+    /// Makes it an error for a reader to fall back to `read(2)` for any event.
+    pub fn require_rdpmc(mut self, require: bool) -> Self {
+        self.options.require_rdpmc = require;
+        self
+    }
+
+    /// Names the raw event (`umask << 8 | event`) that `instructions-minus-irqs:u` subtracts, in
+    /// place of the one chosen for the CPU. It is taken on trust.
+    pub fn irq_event(mut self, config: u64) -> Self {
+        self.options.irq_event = Some(config);
+        self
+    }
+
+    /// Opens one event, disabled.
+    ///
+    /// # Errors
+    /// If a name is bad, options conflict, or the machine cannot count the event; see
+    /// [`ErrorKind`](crate::ErrorKind).
+    pub fn open(self) -> Result<Counter> {
+        let wanted = self.checked(Arity::One, Options::conflict_with_meter)?;
+        Meter::open(wanted, &self.options).map(Counter::new)
+    }
+
+    /// Opens several events that start, stop and are read together, disabled.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open), and if the events do not fit in the registers at once.
+    pub fn group(self) -> Result<Group> {
+        let wanted = self.checked(Arity::Any, Options::conflict_with_meter)?;
+        Meter::open(wanted, &self.options).map(Group::new)
+    }
+
+    /// Opens one event for cheap reads on this thread. It counts from now on.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open). Any target but this thread is a conflict.
+    pub fn reader(self) -> Result<Reader> {
+        Reader::open(
+            self.checked(Arity::One, Options::conflict_with_reader)?,
+            &self.options,
+        )
+    }
+
+    /// Opens up to [`GroupReader::MAX_EVENTS`] events for cheap reads on this thread.
+    ///
+    /// # Errors
+    /// As [`reader`](Self::reader), and if the events do not fit in the registers at once.
+    pub fn group_reader(self) -> Result<GroupReader> {
+        GroupReader::open(
+            self.checked(Arity::Any, Options::conflict_with_reader)?,
+            &self.options,
+        )
+    }
+
+    fn checked(
+        &self,
+        arity: Arity,
+        conflict: fn(&Options) -> Option<Conflict>,
+    ) -> Result<&[Wanted]> {
+        let wanted = self.wanted.as_ref().map_err(Clone::clone)?;
+        let several = (arity == Arity::One && wanted.len() > 1)
+            .then_some(Conflict::SeveralEvents(wanted.len()));
+        match several.or(conflict(&self.options)) {
+            Some(conflict) => Err(Refusal::Conflict(conflict).of(wanted[0].event)),
+            None => Ok(wanted),
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Arity {
+    One,
+    Any,
+}
+
+impl Options {
+    fn conflict_with_meter(&self) -> Option<Conflict> {
+        if self.fence != Fence::Auto || self.require_rdpmc {
+            Some(Conflict::NotAReader)
+        } else {
+            (self.inherit && matches!(self.target, Target::Cpu(_))).then_some(Conflict::CpuInherits)
+        }
+    }
+
+    fn conflict_with_reader(&self) -> Option<Conflict> {
+        if self.target != Target::ThisThread {
+            Some(Conflict::ReaderTarget(self.target))
+        } else if self.inherit {
+            Some(Conflict::ReaderInherits)
+        } else {
+            self.multiplex.then_some(Conflict::ReaderMultiplexes)
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Known biases of the machine.
+
+use std::fmt;
+
+use super::kernel_group::{KernelGroup, Tally};
+use super::probe;
+use crate::Event;
+use crate::cpu::{Cpu, SPEC_LOCK_MAP_EVENT};
+use crate::event::Encoding;
+use crate::sys;
+
+/// A known way in which this machine biases instruction or branch counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Caveat {
+    /// AMD Zen retires instructions speculatively past an atomic one, and counts them again if it
+    /// has to go back.
+    SpecLockMap,
+    /// An AMD guest counts one instruction and one branch for each exit to the hypervisor.
+    AmdGuest,
+    /// The event that is subtracted is not in the vendor's list for this CPU.
+    UnlistedIrqEvent,
+    /// This Intel Atom counts extra instructions on returns from interrupts.
+    InterruptReturnErratum,
+}
+
+impl fmt::Display for Caveat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::SpecLockMap => {
+                "SpecLockMap is on, so code with atomics overcounts by a varying amount; \
+                 setting bit 54 of MSR 0xc0011020 on every CPU turns it off"
+            }
+            Self::AmdGuest => "this is an AMD guest, where each exit to the hypervisor adds an instruction and a branch",
+            Self::UnlistedIrqEvent => "the subtracted event is not in the vendor's list for this CPU",
+            Self::InterruptReturnErratum => "this CPU can count more than one extra instruction for an interrupt",
+        })
+    }
+}
+
+/// The biases that affect these tallies, apart from those of a subtracted event.
+pub(super) fn of_machine(cpu: &Cpu, tallies: &[Tally]) -> Vec<Caveat> {
+    let retired = [Encoding::INSTRUCTIONS, Encoding::BRANCHES];
+    if !tallies.iter().any(|tally| {
+        retired
+            .iter()
+            .any(|event| tally.counted.counts_same_as(*event))
+    }) {
+        return Vec::new();
+    }
+    let findings = [
+        (Caveat::SpecLockMap, cpu.is_zen() && spec_lock_map_is_on()),
+        (Caveat::AmdGuest, cpu.is_amd() && cpu.is_guest()),
+        (Caveat::InterruptReturnErratum, cpu.overcounts_iret()),
+    ];
+    findings
+        .into_iter()
+        .filter_map(|(caveat, found)| found.then_some(caveat))
+        .collect()
+}
+
+/// An event counts speculative locks; one atomic instruction moves it if they are on.
+fn spec_lock_map_is_on() -> bool {
+    let tally = Tally::plain(
+        Event::raw(SPEC_LOCK_MAP_EVENT),
+        Encoding::raw(SPEC_LOCK_MAP_EVENT),
+    );
+    KernelGroup::open_pinned(&[tally])
+        .and_then(|group| probe::count(&group, sys::locked_instruction))
+        .is_ok_and(|counts| counts.is_some_and(|counts| counts[0] > 0))
+}

@@ -1,0 +1,98 @@
+//! Several events, switched and read together through the kernel.
+
+use std::sync::Arc;
+
+use super::meter::Meter;
+use super::{Caveat, Counts};
+use crate::{Error, Event, Result};
+
+/// Several events that start, stop and are read at the same instant. It opens disabled.
+///
+/// ```
+/// use pmcount::Counter;
+///
+/// let mut group = Counter::builder("task-clock").optional("instructions,cycles").group()?;
+/// let (sum, counts) = group.measure(|| (0..100_000_u64).map(std::hint::black_box).sum::<u64>());
+/// println!("{counts}");
+/// assert!(counts[0].value() > Some(0));
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Group {
+    meter: Meter,
+    events: Arc<[Event]>,
+}
+
+impl Group {
+    pub(super) fn new(meter: Meter) -> Self {
+        Self {
+            events: meter.events.as_slice().into(),
+            meter,
+        }
+    }
+
+    /// Starts or resumes counting. Counts add up over pauses.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    #[inline]
+    pub fn enable(&mut self) -> Result<()> {
+        self.meter.enable()
+    }
+
+    /// Pauses counting.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    #[inline]
+    pub fn disable(&mut self) -> Result<()> {
+        self.meter.disable()
+    }
+
+    /// Sets the counts and the times back to 0, and leaves the enabled state as it is.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    pub fn reset(&mut self) -> Result<()> {
+        self.meter.reset()
+    }
+
+    /// Reads the counts since opening or the last reset. Any thread may call this.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    pub fn read(&self) -> Result<Counts> {
+        self.meter
+            .read(|count_of| Counts::on_heap(&self.events, count_of))
+    }
+
+    /// Runs `region` with counting on, and returns its result and the counts for it alone.
+    ///
+    /// Nothing is reset and nothing is taken off: the system calls at both ends are included. The
+    /// enabled state is restored afterwards, after a panic too.
+    #[inline]
+    pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Counts) {
+        self.meter
+            .measure(region, |count_of| Counts::on_heap(&self.events, count_of))
+    }
+
+    /// Whether counting is on.
+    pub fn is_enabled(&self) -> bool {
+        self.meter.is_enabled()
+    }
+
+    /// The events, in the order asked for.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// Why each [optional](crate::Builder::optional) event that is absent could not be opened.
+    pub fn absent(&self) -> &[Error] {
+        &self.meter.notes.absent
+    }
+
+    /// The known ways in which this machine biases the counts.
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.meter.notes.caveats
+    }
+}

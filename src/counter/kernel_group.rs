@@ -1,0 +1,245 @@
+//! Events that the kernel schedules, starts and reads as a unit.
+
+use super::Target;
+use super::count::Times;
+use super::refusal::{self, Refusal};
+use crate::event::Encoding;
+use crate::sys::{Attributes, Constant, Errno, EventFd, Inherit, Scope};
+use crate::{Error, Event, Result};
+
+/// A read starts with the number of members and the two times.
+pub(super) const HEADER_WORDS: usize = 3;
+
+/// The kernel answers `ECHILD` while a task is halfway through inheriting or dropping the group.
+const READ_ATTEMPTS: u32 = 10_000;
+
+/// One figure that the kernel keeps: an event, or the difference of two.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tally {
+    pub event: Event,
+    pub counted: Encoding,
+    pub subtracted: Option<Encoding>,
+}
+
+impl Tally {
+    pub const INSTRUCTIONS: Self = Self::plain(Event::INSTRUCTIONS, Encoding::INSTRUCTIONS);
+
+    pub const fn plain(event: Event, counted: Encoding) -> Self {
+        Self {
+            event,
+            counted,
+            subtracted: None,
+        }
+    }
+
+    pub fn is_hardware(&self) -> bool {
+        self.counted.is_hardware()
+    }
+
+    /// What a fixed piece of user code always adds to it, if anything.
+    pub fn constant(&self) -> Option<Constant> {
+        if !self.counted.user || self.counted.kernel {
+            None
+        } else if self.counted.counts_same_as(Encoding::INSTRUCTIONS) {
+            Some(Constant::Instructions)
+        } else {
+            self.counted
+                .counts_same_as(Encoding::BRANCHES)
+                .then_some(Constant::Branches)
+        }
+    }
+
+    fn encodings(&self) -> impl Iterator<Item = Encoding> {
+        [self.counted].into_iter().chain(self.subtracted)
+    }
+}
+
+/// Where and how a group is opened.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Placement {
+    /// What the user asked for, of which `scope` may be one thread.
+    pub target: Target,
+    pub scope: Scope,
+    pub inherit: Inherit,
+    pub pinned: bool,
+}
+
+impl Placement {
+    pub const THIS_THREAD: Self = Self {
+        target: Target::ThisThread,
+        scope: Scope::ThisThread,
+        inherit: Inherit::Nothing,
+        pinned: false,
+    };
+
+    pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
+        let attributes = Attributes {
+            pmu_type: encoding.pmu_type,
+            config: [encoding.config, encoding.config1, encoding.config2],
+            user: encoding.user,
+            kernel: encoding.kernel,
+            hypervisor: encoding.hypervisor,
+            pinned: self.pinned,
+            inherit: self.inherit,
+        };
+        EventFd::open(&attributes, self.scope, leader)
+    }
+}
+
+/// Why a read gave no values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ReadFailure {
+    /// A pinned group could not get its registers.
+    OffThePmu,
+    Malformed,
+    Os(Errno),
+}
+
+#[derive(Debug)]
+pub(super) struct KernelGroup {
+    tallies: Vec<Tally>,
+    /// The leader first. A tally that subtracts has two in a row.
+    events: Vec<EventFd>,
+}
+
+impl KernelGroup {
+    /// Opens at least one tally, disabled.
+    pub fn open(tallies: &[Tally], placement: Placement) -> Result<Self> {
+        let mut events = Vec::new();
+        for tally in tallies {
+            for encoding in tally.encodings() {
+                match placement.open(encoding, events.first()) {
+                    Ok(event) => events.push(event),
+                    Err(errno) => {
+                        let fitted = events.len();
+                        // The diagnosis opens events of its own, and may need the descriptors.
+                        drop(events);
+                        return Err(refusal::of_open(
+                            tally.event,
+                            encoding,
+                            placement,
+                            fitted,
+                            errno,
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(Self {
+            tallies: tallies.to_vec(),
+            events,
+        })
+    }
+
+    /// Opens tallies on this thread, never to be multiplexed.
+    pub fn open_pinned(tallies: &[Tally]) -> Result<Self> {
+        Self::open(
+            tallies,
+            Placement {
+                pinned: true,
+                ..Placement::THIS_THREAD
+            },
+        )
+    }
+
+    pub fn tallies(&self) -> &[Tally] {
+        &self.tallies
+    }
+
+    pub fn events(&self) -> &[EventFd] {
+        &self.events
+    }
+
+    /// The room that [`read`](Self::read) needs.
+    #[inline]
+    pub fn words(&self) -> usize {
+        HEADER_WORDS + self.events.len()
+    }
+
+    #[inline]
+    pub fn enable(&self) -> Result<(), Errno> {
+        self.events[0].enable()
+    }
+
+    #[inline]
+    pub fn disable(&self) -> Result<(), Errno> {
+        self.events[0].disable()
+    }
+
+    /// Reads into the start of `buffer`, and leaves one value for each tally after the header.
+    #[inline]
+    pub fn read<'a>(&self, buffer: &'a mut [u64]) -> Result<Sample<'a>, ReadFailure> {
+        let buffer = &mut buffer[..self.words()];
+        let bytes = match self.events[0].read(buffer) {
+            Ok(bytes) => bytes,
+            Err(errno) => self.read_again(buffer, errno).map_err(ReadFailure::Os)?,
+        };
+        if bytes == 0 {
+            return Err(ReadFailure::OffThePmu);
+        }
+        if bytes != size_of_val(buffer) || buffer[0] != self.events.len() as u64 {
+            return Err(ReadFailure::Malformed);
+        }
+        if self.tallies.len() != self.events.len() {
+            self.subtract(&mut buffer[HEADER_WORDS..]);
+        }
+        Ok(self.sample(buffer))
+    }
+
+    /// What an earlier [`read`](Self::read) left in `buffer`.
+    #[inline]
+    pub fn sample<'a>(&self, buffer: &'a [u64]) -> Sample<'a> {
+        let times = Times {
+            enabled: buffer[1],
+            running: buffer[2],
+        };
+        Sample {
+            times,
+            values: &buffer[HEADER_WORDS..][..self.tallies.len()],
+        }
+    }
+
+    #[cold]
+    fn read_again(&self, buffer: &mut [u64], errno: Errno) -> Result<usize, Errno> {
+        let mut outcome = Err(errno);
+        for _ in 0..READ_ATTEMPTS {
+            if !matches!(outcome, Err(Errno(libc::ECHILD | libc::EINTR))) {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_micros(20));
+            outcome = self.events[0].read(buffer);
+        }
+        outcome
+    }
+
+    fn subtract(&self, values: &mut [u64]) {
+        let mut from = 0;
+        for (to, tally) in self.tallies.iter().enumerate() {
+            let subtrahend = if tally.subtracted.is_some() {
+                values[from + 1]
+            } else {
+                0
+            };
+            values[to] = values[from].wrapping_sub(subtrahend);
+            from += tally.encodings().count();
+        }
+    }
+
+    /// The error for a request that failed after the group was opened.
+    #[cold]
+    pub fn error(&self, failure: ReadFailure) -> Error {
+        let event = self.tallies[0].event;
+        match failure {
+            ReadFailure::OffThePmu => refusal::of_full_pmu(&self.tallies),
+            ReadFailure::Malformed => Refusal::MalformedRead.of(event),
+            ReadFailure::Os(errno) => Refusal::Os(errno).of(event),
+        }
+    }
+}
+
+/// The totals of a group at one instant.
+#[derive(Clone, Copy)]
+pub(super) struct Sample<'a> {
+    pub times: Times,
+    pub values: &'a [u64],
+}

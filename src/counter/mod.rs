@@ -1,0 +1,31 @@
+//! Opening events and reading them: through the kernel, or from user space.
+
+mod builder;
+mod caveat;
+mod count;
+mod counts;
+mod group;
+mod group_reader;
+mod irq;
+mod kernel_group;
+mod meter;
+mod path;
+mod plan;
+mod probe;
+mod reader;
+mod refusal;
+mod sampler;
+mod single;
+mod target;
+mod threads;
+
+pub use builder::Builder;
+pub use caveat::Caveat;
+pub use count::{Count, Missing};
+pub use counts::Counts;
+pub use group::Group;
+pub use group_reader::{GroupReader, GroupReading};
+pub use path::{Fallback, Path};
+pub use reader::{Reader, Reading};
+pub use single::Counter;
+pub use target::Target;

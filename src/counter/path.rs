@@ -1,0 +1,58 @@
+//! How a reader gets at an event.
+
+use std::fmt;
+
+/// How a reader reads an event. It is chosen once, at open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Path {
+    /// Straight from the hardware register, with no system call.
+    Rdpmc,
+    /// With `read(2)`, for the reason given. Counts are as right, but a read takes longer.
+    Syscall(Fallback),
+    /// From the monotonic clock.
+    Clock,
+    /// Not at all: the event is optional and the machine lacks it.
+    Absent,
+}
+
+/// Why a reader uses `read(2)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fallback {
+    /// The kernel keeps the count, so there is no register.
+    SoftwareEvent,
+    /// The kernel does not let user space read the registers.
+    UserReadsOff,
+    /// This crate has no user-space read for the architecture.
+    Architecture,
+    /// A thread can visit another type of core without its registers showing it.
+    HybridCpu,
+    /// Only one event of a reader can subtract interrupts in user space.
+    SeveralSubtractions,
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rdpmc => f.pad("rdpmc"),
+            Self::Syscall(reason) => f.pad(&format!("read(2), because {reason}")),
+            Self::Clock => f.pad("clock"),
+            Self::Absent => f.pad("absent"),
+        }
+    }
+}
+
+impl fmt::Display for Fallback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::SoftwareEvent => "software events have no register",
+            Self::UserReadsOff => {
+                "user-space reads are off (see /sys/bus/event_source/devices/cpu/rdpmc)"
+            }
+            Self::Architecture => "this architecture has no user-space read",
+            Self::HybridCpu => "the CPU has several types of core",
+            Self::SeveralSubtractions => "more than one event subtracts interrupts",
+        })
+    }
+}

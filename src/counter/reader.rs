@@ -1,0 +1,149 @@
+//! One event, read from user space.
+
+use std::fmt;
+
+use super::builder::Options;
+use super::plan::Wanted;
+use super::sampler::Sampler;
+use super::{Caveat, Count, Missing, Path};
+use crate::sys::{self, Ran, Region, Routine, Stamp};
+use crate::{Error, Event, Fence, Result};
+
+/// One event of this thread, read with `rdpmc` where the machine allows it.
+///
+/// It counts from the moment it is opened. On the [`Rdpmc`](Path::Rdpmc) path a read is a fixed
+/// run of instructions with no system call, lock or allocation.
+///
+/// ```
+/// use pmcount::Counter;
+///
+/// // With a PMU, try "instructions-minus-irqs:u".
+/// let reader = Counter::builder("task-clock").reader()?;
+/// let (sorted, count) = reader.measure(|| {
+///     let mut numbers: Vec<u32> = (0..10_000).rev().collect();
+///     numbers.sort();
+///     numbers
+/// });
+/// println!("{count} by {}", reader.path());
+///
+/// let start = reader.read();
+/// drop(sorted);
+/// assert!(reader.read().since(start).value().is_some());
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+///
+/// Another thread would read its own CPU's registers, so a reader is neither `Send` nor `Sync`:
+///
+/// ```compile_fail,E0277
+/// let reader = pmcount::Counter::builder("task-clock").reader().unwrap();
+/// std::thread::spawn(move || reader.read());
+/// ```
+pub struct Reader {
+    routine: Routine<Sampler, ()>,
+    overhead: Count,
+    correction: u64,
+}
+
+/// A [`Reader`]'s counter at one instant. Only the difference of two means anything.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading(Stamp);
+
+impl Reader {
+    pub(super) fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
+        let routine = Routine::new(Sampler::open(wanted, options)?);
+        let mut reader = Self {
+            routine,
+            overhead: Count::none(Missing::Absent),
+            correction: 0,
+        };
+        reader.overhead = reader
+            .sampler()
+            .calibrate(|counts| counts[0] = reader.measure(|| ()).1)?[0];
+        reader.correction = reader.sampler().columns[0].correction(reader.overhead);
+        Ok(reader)
+    }
+
+    /// Reads the counter. Readings may nest and overlap freely.
+    #[inline(always)]
+    pub fn read(&self) -> Reading {
+        Reading(self.routine.read_first())
+    }
+
+    /// Short for `self.read().since(start)`.
+    #[inline]
+    pub fn since(&self, start: Reading) -> Count {
+        self.read().since(start)
+    }
+
+    /// Runs `region`, and returns its result and its count.
+    ///
+    /// For user-mode instructions and branches the reader's own [`overhead`](Self::overhead) is
+    /// taken off, so an empty closure gives 0. Moving the closure's captures and its result is part
+    /// of the region.
+    #[inline]
+    pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Count) {
+        sys::run_inside(region, |region| self.bracket(region))
+    }
+
+    /// One compiled copy serves every closure and the calibration, so its length is always the same.
+    #[inline(never)]
+    fn bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {
+        let start = self.read();
+        let ran = region.run();
+        (ran, self.read().since(start).less(self.correction))
+    }
+
+    /// The event that is counted.
+    pub fn event(&self) -> Event {
+        self.sampler().events[0]
+    }
+
+    /// How the event is read.
+    pub fn path(&self) -> Path {
+        self.sampler().columns[0].path
+    }
+
+    /// The fence in use, if the path is [`Rdpmc`](Path::Rdpmc). It is never [`Fence::Auto`].
+    pub fn fence(&self) -> Option<Fence> {
+        self.sampler().fence
+    }
+
+    /// The least that [`measure`](Self::measure) counted for an empty closure, before correction.
+    pub fn overhead(&self) -> Count {
+        self.overhead
+    }
+
+    /// Why the event could not be opened, if it is [optional](crate::Builder::optional) and absent.
+    pub fn absent(&self) -> &[Error] {
+        &self.sampler().notes.absent
+    }
+
+    /// The known ways in which this machine biases the count.
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.sampler().notes.caveats
+    }
+
+    fn sampler(&self) -> &Sampler {
+        self.routine.source()
+    }
+}
+
+impl Reading {
+    /// The count from `start` to this reading. Nothing is taken off, so it includes one read.
+    #[inline]
+    pub fn since(self, start: Self) -> Count {
+        match self.0.token.follows(start.0.token) {
+            Ok(()) => Count::between(start.0.value, self.0.value),
+            Err(gap) => Count::none(Missing::of_gap(gap)),
+        }
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader")
+            .field("event", &self.event())
+            .field("path", &self.path())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,99 @@
+//! One event, read through the kernel.
+
+use super::meter::Meter;
+use super::{Builder, Caveat, Count};
+use crate::{Error, Event, IntoEvents, Result};
+
+/// One event, switched and read through the kernel. It opens disabled.
+///
+/// ```
+/// use pmcount::Counter;
+///
+/// let mut faults = Counter::builder("page-faults").open()?;
+/// faults.enable()?;
+/// let buffer = std::hint::black_box(vec![1_u8; 64 << 20]);
+/// faults.disable()?;
+/// assert!(faults.read()?.value() > Some(0));
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Counter {
+    meter: Meter,
+}
+
+impl Counter {
+    /// Starts describing any of the crate's handles.
+    ///
+    /// `events` is an [`Event`], a string in the syntax of `perf stat -e` such as
+    /// `"instructions,cycles"`, or a slice of either.
+    pub fn builder(events: impl IntoEvents) -> Builder {
+        Builder::new(events)
+    }
+
+    pub(super) fn new(meter: Meter) -> Self {
+        Self { meter }
+    }
+
+    /// Starts or resumes counting. Counts add up over pauses.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    #[inline]
+    pub fn enable(&mut self) -> Result<()> {
+        self.meter.enable()
+    }
+
+    /// Pauses counting.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    #[inline]
+    pub fn disable(&mut self) -> Result<()> {
+        self.meter.disable()
+    }
+
+    /// Sets the count and the times back to 0, and leaves the enabled state as it is.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    pub fn reset(&mut self) -> Result<()> {
+        self.meter.reset()
+    }
+
+    /// Reads the count since opening or the last reset. Any thread may call this.
+    ///
+    /// # Errors
+    /// In a forked child, or if the kernel refuses.
+    pub fn read(&self) -> Result<Count> {
+        self.meter.read(|count_of| count_of(0))
+    }
+
+    /// Runs `region` with counting on, and returns its result and the count for it alone.
+    ///
+    /// Nothing is reset and nothing is taken off: the system calls at both ends are included. The
+    /// enabled state is restored afterwards, after a panic too.
+    #[inline]
+    pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Count) {
+        self.meter.measure(region, |count_of| count_of(0))
+    }
+
+    /// Whether counting is on.
+    pub fn is_enabled(&self) -> bool {
+        self.meter.is_enabled()
+    }
+
+    /// The event that is counted.
+    pub fn event(&self) -> Event {
+        self.meter.events[0]
+    }
+
+    /// Why each [optional](crate::Builder::optional) event that is absent could not be opened.
+    pub fn absent(&self) -> &[Error] {
+        &self.meter.notes.absent
+    }
+
+    /// The known ways in which this machine biases the count.
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.meter.notes.caveats
+    }
+}

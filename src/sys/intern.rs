@@ -1,0 +1,76 @@
+//! One lasting copy of each distinct value, so that `Copy` types can point at it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+const BUCKETS: usize = 64;
+
+/// A set that only grows. It takes no lock, which a fork could leave held.
+pub(crate) struct Interner<T: 'static> {
+    buckets: [AtomicPtr<Node<T>>; BUCKETS],
+    shared_between_threads: PhantomData<&'static T>,
+}
+
+struct Node<T> {
+    value: T,
+    next: AtomicPtr<Node<T>>,
+}
+
+impl<T: Eq + Hash> Interner<T> {
+    pub const fn new() -> Self {
+        Self {
+            buckets: [const { AtomicPtr::new(ptr::null_mut()) }; BUCKETS],
+            shared_between_threads: PhantomData,
+        }
+    }
+
+    pub fn intern(&self, value: T) -> &'static T {
+        let mut hasher = DefaultHasher::new();
+        value.hash(&mut hasher);
+        let mut link = &self.buckets[hasher.finish() as usize % BUCKETS];
+        let fresh = Box::into_raw(Box::new(Node {
+            value,
+            next: AtomicPtr::default(),
+        }));
+        loop {
+            let linked = link.compare_exchange(ptr::null_mut(), fresh, AcqRel, Acquire);
+            // SAFETY: both are boxed nodes. A linked one is never freed, and its value never changes.
+            let (node, wanted) = unsafe { (&*linked.err().unwrap_or(fresh), &(*fresh).value) };
+            if linked.is_ok() {
+                return &node.value;
+            }
+            if node.value == *wanted {
+                // SAFETY: `fresh` came from a box and was not linked, so this is its only owner.
+                drop(unsafe { Box::from_raw(fresh) });
+                return &node.value;
+            }
+            link = &node.next;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_agree_on_one_copy_of_each_value() {
+        let set = Interner::new();
+        let intern_all = || {
+            (0..500_u32)
+                .map(|value| set.intern(value))
+                .collect::<Vec<_>>()
+        };
+        let (ours, theirs) = std::thread::scope(|scope| {
+            let other = scope.spawn(intern_all);
+            (intern_all(), other.join().unwrap())
+        });
+        for (value, (ours, theirs)) in (0..).zip(ours.into_iter().zip(theirs)) {
+            assert_eq!(*ours, value);
+            assert!(ptr::eq(ours, theirs));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! System calls, the mapped page and assembly. All of the crate's `unsafe` is here.
+
+#![allow(unsafe_code)]
+
+mod errno;
+mod fence;
+mod intern;
+mod region;
+mod request;
+mod routine;
+mod token;
+
+#[cfg(has_perf)]
+mod fork;
+#[cfg(has_perf)]
+mod memory;
+#[cfg(has_perf)]
+mod perf;
+#[cfg(has_perf)]
+mod process;
+#[cfg(not(has_perf))]
+mod unsupported;
+
+#[cfg_attr(linux_x86_64, path = "x86_64.rs")]
+#[cfg_attr(not(has_user_reads), path = "portable.rs")]
+mod arch;
+#[cfg_attr(not(has_user_reads), path = "no_registers.rs")]
+mod registers;
+#[cfg(has_user_reads)]
+mod state;
+
+pub(crate) use arch::{SPIN_INSTRUCTIONS, locked_instruction, spin};
+pub(crate) use errno::Errno;
+pub use fence::Fence;
+pub(crate) use intern::Interner;
+pub(crate) use region::{Ran, Region, run_inside};
+pub(crate) use registers::Registers;
+pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
+pub(crate) use routine::{MAX_VALUES, Routine, Snapshot, Source, Stamp};
+pub(crate) use token::{Gap, Token};
+
+#[cfg(not(has_perf))]
+pub(crate) use unsupported::{EventFd, ProcessMark, descriptor_limit, monotonic_nanos};
+#[cfg(has_perf)]
+pub(crate) use {
+    fork::ProcessMark,
+    perf::EventFd,
+    process::{descriptor_limit, monotonic_nanos},
+};

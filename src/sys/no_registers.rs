@@ -1,0 +1,30 @@
+//! Stand-in for CPUs whose counters this crate cannot read from user space.
+
+use super::routine::Entries;
+use super::{EventFd, Fence, Lane, MapFailure, Snapshot, Token};
+
+#[derive(Debug)]
+pub(crate) enum Registers {}
+
+impl Registers {
+    pub fn map(
+        _: &[Lane<'_>],
+        _: Option<&EventFd>,
+        _: Fence,
+        _: Token,
+    ) -> Result<Self, MapFailure> {
+        Err(MapFailure::Architecture)
+    }
+
+    pub fn are_offered(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn read(&self) -> Snapshot<()> {
+        match *self {}
+    }
+
+    pub(super) fn entries(&self) -> Entries<()> {
+        match *self {}
+    }
+}

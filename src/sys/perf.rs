@@ -1,0 +1,84 @@
+//! One perf event descriptor.
+
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+
+use perf_event_open_sys::{bindings, ioctls, perf_event_open};
+
+use super::{Attributes, Errno, Inherit, Scope};
+
+const READ_FORMAT: u32 = bindings::PERF_FORMAT_GROUP
+    | bindings::PERF_FORMAT_TOTAL_TIME_ENABLED
+    | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING;
+
+#[derive(Debug)]
+pub(crate) struct EventFd(OwnedFd);
+
+impl EventFd {
+    /// Opens a disabled leader, or an enabled member of `leader`'s group.
+    ///
+    /// Toggling the leader alone then starts and stops the whole group at one instant, which
+    /// `PERF_IOC_FLAG_GROUP` does not.
+    pub fn open(wanted: &Attributes, scope: Scope, leader: Option<&Self>) -> Result<Self, Errno> {
+        let mut attr = bindings::perf_event_attr {
+            type_: wanted.pmu_type,
+            size: size_of::<bindings::perf_event_attr>() as u32,
+            config: wanted.config[0],
+            read_format: READ_FORMAT.into(),
+            ..Default::default()
+        };
+        attr.config1 = wanted.config[1];
+        attr.config2 = wanted.config[2];
+        attr.set_exclude_user((!wanted.user).into());
+        attr.set_exclude_kernel((!wanted.kernel).into());
+        attr.set_exclude_hv((!wanted.hypervisor).into());
+        attr.set_inherit((wanted.inherit != Inherit::Nothing).into());
+        attr.set_inherit_thread((wanted.inherit == Inherit::Threads).into());
+        if leader.is_none() {
+            attr.set_disabled(1);
+            attr.set_pinned(wanted.pinned.into());
+        }
+        let (pid, cpu) = match scope {
+            Scope::ThisThread => (0, -1),
+            Scope::Thread(id) => (id, -1),
+            Scope::Cpu(number) => (-1, number),
+        };
+        let group = leader.map_or(-1, Self::raw);
+        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+        // SAFETY: `attr` is a live, writable attribute block whose `size` is its own.
+        let fd = Errno::check(unsafe { perf_event_open(&mut attr, pid, cpu, group, flags) })?;
+        // SAFETY: the kernel just made this descriptor, and nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    #[inline]
+    pub fn enable(&self) -> Result<(), Errno> {
+        enable(self.raw())
+    }
+
+    #[inline]
+    pub fn disable(&self) -> Result<(), Errno> {
+        // SAFETY: this request takes no pointer.
+        Errno::check(unsafe { ioctls::DISABLE(self.raw(), 0) }).map(drop)
+    }
+
+    /// Reads the member count, the enabled and running times and each member's value.
+    /// Returns how many bytes the kernel wrote.
+    #[inline]
+    pub fn read(&self, words: &mut [u64]) -> Result<usize, Errno> {
+        // SAFETY: the buffer is writable for the length given, and any bytes make a valid `u64`.
+        let bytes =
+            unsafe { libc::read(self.raw(), words.as_mut_ptr().cast(), size_of_val(words)) };
+        Errno::check(bytes).map(isize::unsigned_abs)
+    }
+
+    #[inline]
+    pub(super) fn raw(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+#[inline]
+pub(super) fn enable(leader: RawFd) -> Result<(), Errno> {
+    // SAFETY: this request takes no pointer.
+    Errno::check(unsafe { ioctls::ENABLE(leader, 0) }).map(drop)
+}

@@ -1,0 +1,16 @@
+//! The process's clock and limits.
+
+#[inline]
+pub(crate) fn monotonic_nanos() -> u64 {
+    let mut now = libc::timespec::default();
+    // SAFETY: `now` is writable. The call cannot fail for this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    (now.tv_sec as u64)
+        .wrapping_mul(1_000_000_000)
+        .wrapping_add(now.tv_nsec as u64)
+}
+
+pub(crate) fn descriptor_limit() -> Option<usize> {
+    // SAFETY: `sysconf` takes no pointer.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_OPEN_MAX) }).ok()
+}

@@ -1,0 +1,137 @@
+//! A pinned group whose counters are read from user space.
+
+use std::ptr;
+
+use perf_event_open_sys::bindings::perf_event_mmap_page;
+
+use super::memory::Page;
+use super::routine::Entries;
+use super::state::{Routines, SUBTRAHEND, State};
+use super::{EventFd, Fence, Lane, MAX_VALUES, MapFailure, Snapshot, Token, arch};
+
+const CAP_USER_RDPMC: u64 = 1 << 2;
+
+/// The mapped pages of one thread's group. The raw pointers keep it on that thread.
+pub(crate) struct Registers {
+    state: Page,
+    pages: Vec<Page>,
+    routines: Routines,
+}
+
+impl Registers {
+    /// Maps the events of a group that is led by lane 0 and has never been enabled or read: the
+    /// kernel publishes a wrong offset for one that has. `subtrahend` is taken off lane 0.
+    ///
+    /// The leader's descriptor must stay open while this is read, or lost counters never recover.
+    pub fn map(
+        lanes: &[Lane<'_>],
+        subtrahend: Option<&EventFd>,
+        fence: Fence,
+        token: Token,
+    ) -> Result<Self, MapFailure> {
+        let (Some(leader), ..=MAX_VALUES) = (lanes.first(), lanes.len()) else {
+            return Err(MapFailure::NotOffered);
+        };
+        let routines =
+            arch::routines(fence, subtrahend.is_some()).ok_or(MapFailure::Architecture)?;
+        let failure = routines.all_failure + routines.further_lane * (lanes.len() - 1);
+        let state = Page::wiped_on_fork().map_err(MapFailure::Os)?;
+        let mut registers = Self {
+            state,
+            pages: Vec::new(),
+            routines,
+        };
+
+        let first_penalty = registers.routines.first_failure.to(leader.constant);
+        let state = registers.state_mut();
+        state.token.set(token);
+        state.len = lanes.len();
+        state.leader = leader.event.raw();
+        state.first_penalty = first_penalty;
+        for (at, lane) in lanes.iter().enumerate() {
+            let sign = registers.map_lane(at, lane.event)?;
+            let state = registers.state_mut();
+            state.debt[at].set(sign);
+            state.penalty[at] = failure.to(lane.constant);
+        }
+        if let Some(event) = subtrahend {
+            // With the sign inverted the routine gets `-(value + sign) - 1`, ready to be added.
+            let sign = registers.map_lane(SUBTRAHEND, event)?;
+            let state = registers.state_mut();
+            state.sign[SUBTRAHEND] = !sign;
+            state.debt[0].set(state.debt[0].get().wrapping_add(!sign));
+        }
+        Ok(registers)
+    }
+
+    /// Returns the register's sign bit.
+    fn map_lane(&mut self, at: usize, event: &EventFd) -> Result<u64, MapFailure> {
+        let page = Page::of_event(event).map_err(MapFailure::Os)?;
+        let header = page.as_ptr::<perf_event_mmap_page>();
+        self.pages.push(page);
+        // SAFETY: the page is mapped and starts with this header, which the kernel may be writing.
+        let (capabilities, width) = unsafe {
+            (
+                ptr::read_volatile(&raw const (*header).__bindgen_anon_1.capabilities),
+                ptr::read_volatile(&raw const (*header).pmc_width),
+            )
+        };
+        if capabilities & CAP_USER_RDPMC == 0 || !(1..=64).contains(&width) {
+            return Err(MapFailure::NotOffered);
+        }
+        let distance = header
+            .expose_provenance()
+            .wrapping_sub(self.state.as_ptr::<State>().addr());
+        let state = self.state_mut();
+        state.page[at] = distance;
+        state.mask[at] = u64::MAX >> (64 - width);
+        state.sign[at] = 1 << (width - 1);
+        Ok(state.sign[at])
+    }
+
+    /// Whether the kernel names a register for every event at this moment.
+    pub fn are_offered(&self) -> bool {
+        !self.is_forked()
+            && self.pages.iter().all(|page| {
+                let header = page.as_ptr::<perf_event_mmap_page>();
+                // SAFETY: this process mapped the page, which starts with this header.
+                unsafe { ptr::read_volatile(&raw const (*header).index) != 0 }
+            })
+    }
+
+    #[inline]
+    pub fn read(&self) -> Snapshot<()> {
+        // SAFETY: the state describes pages that `self` keeps mapped, on the thread they count.
+        unsafe { (self.routines.all)(self.state.as_ptr(), &()) }
+    }
+
+    pub(super) fn entries(&self) -> Entries<()> {
+        Entries {
+            first: self.routines.first,
+            all: self.routines.all,
+            context: self.state.as_ptr(),
+        }
+    }
+
+    fn is_forked(&self) -> bool {
+        // SAFETY: the page is mapped, in a child too, and holds a valid `State`.
+        unsafe { &*self.state.as_ptr::<State>() }.token.get() == Token::FORKED
+    }
+
+    fn state_mut(&mut self) -> &mut State {
+        // SAFETY: the page is ours alone, aligned and large enough, and zeros are a valid `State`.
+        unsafe { &mut *self.state.as_ptr() }
+    }
+}
+
+impl Drop for Registers {
+    fn drop(&mut self) {
+        if self.is_forked() {
+            return;
+        }
+        for page in self.pages.iter().chain([&self.state]) {
+            // SAFETY: this process mapped the page, and no read can follow the drop.
+            unsafe { page.unmap() };
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! A read as one indirect call, to assembly where registers are all there is to read.
+
+use std::mem::{self, MaybeUninit};
+use std::rc::Rc;
+
+use super::{Registers, Token};
+
+/// The most values that one read produces.
+pub(crate) const MAX_VALUES: usize = 16;
+
+/// A reading of one value. It is returned in two registers.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct Stamp {
+    pub value: u64,
+    pub token: Token,
+}
+
+/// A reading of several values, with a `tag` that says what they are.
+#[repr(C)]
+pub(crate) struct Snapshot<Tag: 'static> {
+    pub tag: &'static Tag,
+    pub token: Token,
+    /// How many of `values` are initialized. Clearing the rest would lengthen every read.
+    pub(super) len: usize,
+    pub(super) values: [MaybeUninit<u64>; MAX_VALUES],
+}
+
+impl<Tag> Clone for Snapshot<Tag> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<Tag> Copy for Snapshot<Tag> {}
+
+impl<Tag> Snapshot<Tag> {
+    #[inline]
+    pub fn new(tag: &'static Tag, token: Token) -> Self {
+        Self {
+            tag,
+            token,
+            len: 0,
+            values: [MaybeUninit::uninit(); MAX_VALUES],
+        }
+    }
+
+    /// Appends a value, unless there are [`MAX_VALUES`] already.
+    #[inline]
+    pub fn push(&mut self, value: u64) {
+        if let Some(slot) = self.values.get_mut(self.len) {
+            slot.write(value);
+            self.len += 1;
+        }
+    }
+
+    #[inline]
+    pub fn values(&self) -> &[u64] {
+        // SAFETY: `push` and the assembly both initialize the first `len` values, at most all.
+        unsafe { std::slice::from_raw_parts(self.values.as_ptr().cast(), self.len) }
+    }
+}
+
+/// Something that readers read.
+pub(crate) trait Source {
+    /// The registers, if reading them is all that the other two methods would do.
+    fn registers_alone(&self) -> Option<&Registers>;
+
+    fn read_first(&self) -> Stamp;
+
+    fn read_all<Tag>(&self, tag: &'static Tag) -> Snapshot<Tag>;
+}
+
+pub(super) type ReadFirst = unsafe extern "C" fn(*const ()) -> Stamp;
+pub(super) type ReadAll<Tag> = unsafe extern "C" fn(*const (), &'static Tag) -> Snapshot<Tag>;
+
+/// Two functions and the argument that they must be called with.
+pub(super) struct Entries<Tag: 'static> {
+    pub first: ReadFirst,
+    pub all: ReadAll<Tag>,
+    pub context: *const (),
+}
+
+/// A [`Source`] and the way to read it, chosen once.
+pub(crate) struct Routine<S, Tag: 'static> {
+    entries: Entries<Tag>,
+    /// Never cloned. Unlike a `Box`, it can be moved without invalidating `entries.context`.
+    source: Rc<S>,
+}
+
+impl<S: Source, Tag> Routine<S, Tag> {
+    pub fn new(source: S) -> Self {
+        let source = Rc::new(source);
+        let entries = match source.registers_alone().map(Registers::entries) {
+            Some(Entries {
+                first,
+                all,
+                context,
+            }) => {
+                // SAFETY: the routine only copies the tag, and `Snapshot` has one layout for all tags.
+                let all = unsafe { mem::transmute::<ReadAll<()>, ReadAll<Tag>>(all) };
+                Entries {
+                    first,
+                    all,
+                    context,
+                }
+            }
+            None => Entries {
+                first: first_of::<S>,
+                all: all_of::<S, Tag>,
+                context: Rc::as_ptr(&source).cast(),
+            },
+        };
+        Self { entries, source }
+    }
+
+    pub fn source(&self) -> &S {
+        &self.source
+    }
+
+    #[inline(always)]
+    pub fn read_first(&self) -> Stamp {
+        // SAFETY: the context belongs to the function and lives in `source`. The `Rc` keeps `self`
+        // on the thread whose registers are read.
+        unsafe { (self.entries.first)(self.entries.context) }
+    }
+
+    #[inline(always)]
+    pub fn read_all(&self, tag: &'static Tag) -> Snapshot<Tag> {
+        // SAFETY: as in `read_first`.
+        unsafe { (self.entries.all)(self.entries.context, tag) }
+    }
+}
+
+/// # Safety
+/// `source` must point to a live `S`.
+unsafe extern "C" fn first_of<S: Source>(source: *const ()) -> Stamp {
+    // SAFETY: the caller's promise.
+    unsafe { &*source.cast::<S>() }.read_first()
+}
+
+/// # Safety
+/// `source` must point to a live `S`.
+unsafe extern "C" fn all_of<S: Source, Tag>(source: *const (), tag: &'static Tag) -> Snapshot<Tag> {
+    // SAFETY: the caller's promise.
+    unsafe { &*source.cast::<S>() }.read_all(tag)
+}

@@ -1,0 +1,155 @@
+//! The word that says whether two readings may be subtracted.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Why no count spans two readings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Gap {
+    /// Zero, because that is what a forked child finds in a wiped page.
+    Forked = 0,
+    Lost,
+    Unsettled,
+    OtherCoreType,
+    ReadFailed,
+    Absent,
+    OtherReader,
+    Reversed,
+}
+
+impl Gap {
+    const ALL: [Self; 8] = [
+        Self::Forked,
+        Self::Lost,
+        Self::Unsettled,
+        Self::OtherCoreType,
+        Self::ReadFailed,
+        Self::Absent,
+        Self::OtherReader,
+        Self::Reversed,
+    ];
+
+    /// Whether software events and clocks kept counting through it.
+    pub fn concerns_only_the_pmu(self) -> bool {
+        matches!(self, Self::Lost | Self::Unsettled | Self::OtherCoreType)
+    }
+}
+
+/// From the top: 36 bits of reader, 23 of epoch, a "counting" bit and 4 bits of [`Gap`].
+///
+/// An epoch is a stretch of unbroken counting. The gap says why the reading has no value or,
+/// if it has one, what ended the epoch before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Token(u64);
+
+const GAP_MASK: u64 = 0xf;
+const COUNTING: u64 = 1 << 4;
+const EPOCH_SHIFT: u32 = 5;
+const READER_SHIFT: u32 = 28;
+
+impl Token {
+    pub const FORKED: Self = Self(0);
+
+    pub fn for_new_reader() -> Self {
+        static READERS: AtomicU64 = AtomicU64::new(1);
+        Self(READERS.fetch_add(1, Ordering::Relaxed) << READER_SHIFT | COUNTING)
+    }
+
+    /// The token of this reader's next epoch.
+    pub fn renewed(self, gap: Gap) -> Self {
+        let next = Self((self.0 & !GAP_MASK).wrapping_add(1 << EPOCH_SHIFT));
+        let next = if next.reader() == self.reader() {
+            next
+        } else {
+            Self::for_new_reader()
+        };
+        Self(next.0 | gap as u64)
+    }
+
+    /// The token of a reading by this reader that has no value.
+    pub fn failed(self, gap: Gap) -> Self {
+        Self(self.0 & !(COUNTING | GAP_MASK) | gap as u64)
+    }
+
+    #[inline]
+    pub fn is_counting(self) -> bool {
+        self.0 & COUNTING != 0
+    }
+
+    /// Whether counting went on unbroken from `start` to this reading.
+    #[inline]
+    pub fn follows(self, start: Self) -> Result<(), Gap> {
+        if self == start && self.is_counting() {
+            Ok(())
+        } else {
+            Err(self.gap_since(start))
+        }
+    }
+
+    #[cold]
+    fn gap_since(self, start: Self) -> Gap {
+        let failures = [self, start].map(|token| (!token.is_counting()).then(|| token.gap()));
+        let mut failures = failures.into_iter().flatten();
+        if let Some(gap) = failures.clone().find(|gap| !gap.concerns_only_the_pmu()) {
+            gap
+        } else if self.reader() != start.reader() {
+            Gap::OtherReader
+        } else if self.0 >> EPOCH_SHIFT < start.0 >> EPOCH_SHIFT {
+            Gap::Reversed
+        } else {
+            failures.next().unwrap_or(self.gap())
+        }
+    }
+
+    fn reader(self) -> u64 {
+        self.0 >> READER_SHIFT
+    }
+
+    fn gap(self) -> Gap {
+        let code = (self.0 & GAP_MASK) as u8;
+        Gap::ALL
+            .into_iter()
+            .find(|gap| *gap as u8 == code)
+            .unwrap_or(Gap::ReadFailed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_epoch_of_one_reader_can_be_subtracted() {
+        let first = Token::for_new_reader();
+        let second = first.renewed(Gap::Lost);
+        assert_eq!(first.follows(first), Ok(()));
+        assert_eq!(second.follows(second), Ok(()));
+        assert_eq!(second.follows(first), Err(Gap::Lost));
+        assert_eq!(first.follows(second), Err(Gap::Reversed));
+        assert_eq!(
+            first.follows(Token::for_new_reader()),
+            Err(Gap::OtherReader)
+        );
+        assert_eq!(Token::FORKED.follows(first), Err(Gap::Forked));
+        assert_eq!(Token::FORKED.follows(Token::FORKED), Err(Gap::Forked));
+    }
+
+    #[test]
+    fn a_failed_reading_gives_its_reason_from_either_end() {
+        let good = Token::for_new_reader();
+        for gap in Gap::ALL {
+            let bad = good.failed(gap);
+            for (end, start) in [(good, bad), (bad, good), (bad, bad)] {
+                assert_eq!(end.follows(start), Err(gap));
+            }
+        }
+    }
+
+    #[test]
+    fn the_last_epoch_does_not_run_into_another_reader() {
+        let (first, neighbour) = (Token::for_new_reader(), Token::for_new_reader());
+        let last = Token(first.0 | ((1 << READER_SHIFT) - (1 << EPOCH_SHIFT)));
+        assert!(last.renewed(Gap::Lost).reader() > neighbour.reader());
+    }
+}

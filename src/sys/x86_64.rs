@@ -1,0 +1,341 @@
+//! The x86-64 read routines.
+//!
+//! An attempt runs straight through and has one exit for every kind of disturbance, so a failed one
+//! has a known length. That length is counted from the text below, one instruction to a line.
+//!
+//! `rdi` points to the [`State`]. An event's page has its lock at offset 8, its index at 12 and its
+//! offset at 16. The red zone holds the output pointer at `rsp - 8`, the attempts left at
+//! `rsp - 16` and `rbx` at `rsp - 24`.
+
+use std::arch::{asm, naked_asm};
+use std::mem::offset_of;
+
+use super::state::{ATTEMPTS, Cost, Routines, SUBTRAHEND, State, give_up_all, give_up_first};
+use super::{Fence, Gap, Snapshot, Stamp};
+
+macro_rules! lines {
+    ($($line:expr),* $(,)?) => { concat!($($line, "\n"),*) };
+}
+
+/// Fences, then reads the register numbered `esi` into `edx:eax`.
+macro_rules! fenced_read {
+    (cpuid) => {
+        lines!(
+            "mov [rsp - 24], rbx",
+            "xor eax, eax",
+            "cpuid",
+            "mov ecx, esi",
+            "rdpmc",
+            "mov rbx, [rsp - 24]"
+        )
+    };
+    (mfence) => {
+        lines!("mov ecx, esi", "mfence", "lfence", "rdpmc")
+    };
+    (lfence) => {
+        lines!("mov ecx, esi", "lfence", "rdpmc")
+    };
+    (serialize) => {
+        lines!("mov ecx, esi", "serialize", "rdpmc")
+    };
+    (none) => {
+        lines!("mov ecx, esi", "rdpmc")
+    };
+}
+
+/// Reads lane 0 into `rax`. Sets `r10` and the zero flag to "zero" if nothing disturbed it.
+macro_rules! first_lane {
+    (plain, $fence:ident) => {
+        lines!(
+            "mov r8, [rdi + {page}]",
+            "mov r10d, [rdi + r8 + 8]",
+            "mov esi, [rdi + r8 + 12]",
+            "sub esi, 1",
+            "jb 8f",
+            fenced_read!($fence),
+            "shl rdx, 32",
+            "or rax, rdx",
+            "and rax, [rdi + {mask}]",
+            "xor rax, [rdi + {sign}]",
+            "add rax, [rdi + r8 + 16]",
+            "sub rax, [rdi + {debt}]",
+            "sub r10d, [rdi + r8 + 8]",
+        )
+    };
+    // `r10` sums both locks in its upper half (the loads at offset 4) and the interrupt count in its
+    // lower half. Locks only grow, so the changes cannot cancel.
+    (subtracting, $fence:ident) => {
+        lines!(
+            "mov r8, [rdi + {page}]",
+            "mov r9, [rdi + {page} + {subtrahend}]",
+            "mov r10, [rdi + r8 + 4]",
+            "add r10, [rdi + r9 + 4]",
+            "mov esi, [rdi + r8 + 12]",
+            "sub esi, 1",
+            "jb 8f",
+            "mov r11d, [rdi + r9 + 12]",
+            "sub r11d, 1",
+            "jb 8f",
+            "mov ecx, r11d",
+            "rdpmc",
+            "add r10, rax",
+            fenced_read!($fence),
+            "shl rdx, 32",
+            "lea rsi, [rax + rdx]",
+            "mov ecx, r11d",
+            "rdpmc",
+            "sub r10, rax",
+            "shl rdx, 32",
+            "or rax, rdx",
+            "and rax, [rdi + {mask} + {subtrahend}]",
+            "xor rax, [rdi + {sign} + {subtrahend}]",
+            "sub rax, [rdi + r9 + 16]",
+            "and rsi, [rdi + {mask}]",
+            "xor rsi, [rdi + {sign}]",
+            "add rsi, [rdi + r8 + 16]",
+            "sub rsi, [rdi + {debt}]",
+            "add rax, rsi",
+            "sub r10, [rdi + r8 + 4]",
+            "sub r10, [rdi + r9 + 4]",
+        )
+    };
+}
+
+/// The pieces that a failed attempt runs through, apart from lane 0.
+macro_rules! piece {
+    // The first attempt leaves by `first_exit`, which spares it from setting up a counter, and later
+    // ones by `later_exit`. The two have the same length.
+    (first_exit) => {
+        lines!("mov dword ptr [rsp - 16], {attempts} - 1", "jmp 5f")
+    };
+    (later_exit) => {
+        lines!("dec dword ptr [rsp - 16]", "jz 9f")
+    };
+    (check) => {
+        lines!("jnz 3f")
+    };
+    (pay_first) => {
+        lines!(
+            "mov rax, [rdi + {first_penalty}]",
+            "add [rdi + {debt}], rax",
+            "jmp 2b"
+        )
+    };
+    (store_first) => {
+        lines!(
+            "mov rsi, [rsp - 8]",
+            "mov [rsi + {out_values}], rax",
+            "mov r9, [rdi + {len}]",
+            "dec r9",
+            "jz 4f"
+        )
+    };
+    (further_lane) => {
+        lines!(
+            "mov r8, [rdi + 8 * r9 + {page}]",
+            "mov r11d, [rdi + r8 + 8]",
+            "mov ecx, [rdi + r8 + 12]",
+            "sub ecx, 1",
+            "jb 8f",
+            "rdpmc",
+            "shl rdx, 32",
+            "or rax, rdx",
+            "and rax, [rdi + 8 * r9 + {mask}]",
+            "xor rax, [rdi + 8 * r9 + {sign}]",
+            "add rax, [rdi + r8 + 16]",
+            "sub rax, [rdi + 8 * r9 + {debt}]",
+            "mov [rsi + 8 * r9 + {out_values}], rax",
+            "sub r11d, [rdi + r8 + 8]",
+            "or r10, r11",
+            "dec r9",
+            "jnz 5b",
+        )
+    };
+    (check_all) => {
+        lines!("test r10, r10", piece!(check))
+    };
+    (exit_all) => {
+        lines!(piece!(later_exit), "mov r9, [rdi + {len}]")
+    };
+    (pay_lane) => {
+        lines!(
+            "mov rax, [rdi + 8 * r9 + {penalty} - 8]",
+            "add [rdi + 8 * r9 + {debt} - 8], rax",
+            "dec r9",
+            "jnz 6b",
+        )
+    };
+    (retry) => {
+        lines!("jmp 2b")
+    };
+}
+
+macro_rules! cost {
+    ($($code:expr),* $(,)?) => { const { Cost::of(lines!($($code),*), b'j') } };
+}
+
+const _: () = {
+    let (first, later) = (cost!(piece!(first_exit)), cost!(piece!(later_exit)));
+    assert!(first.instructions == later.instructions && first.branches == later.branches);
+};
+
+macro_rules! routine {
+    ($give_up:path; $($line:expr),* $(,)?) => {
+        naked_asm!(
+            ".cfi_startproc",
+            $($line,)*
+            "jmp {give_up}",
+            ".cfi_endproc",
+            // Each routine uses only some of the operands, and an unused one is an error.
+            "/* {subtrahend} {len} {penalty} {first_penalty} {out_tag} {out_token} {out_values} */",
+            give_up = sym $give_up,
+            lost = const Gap::Lost as u8,
+            unsettled = const Gap::Unsettled as u8,
+            attempts = const ATTEMPTS,
+            subtrahend = const 8 * SUBTRAHEND,
+            token = const offset_of!(State, token),
+            len = const offset_of!(State, len),
+            page = const offset_of!(State, page),
+            mask = const offset_of!(State, mask),
+            sign = const offset_of!(State, sign),
+            debt = const offset_of!(State, debt),
+            penalty = const offset_of!(State, penalty),
+            first_penalty = const offset_of!(State, first_penalty),
+            out_tag = const offset_of!(Snapshot<()>, tag),
+            out_token = const offset_of!(Snapshot<()>, token),
+            out_values = const offset_of!(Snapshot<()>, values),
+        )
+    };
+}
+
+// One 16-byte move copies the token and the length.
+const _: () = assert!(
+    offset_of!(State, len) - offset_of!(State, token) == 8
+        && offset_of!(Snapshot<()>, len) - offset_of!(Snapshot<()>, token) == 8
+);
+
+macro_rules! routines {
+    ($kind:ident, $fence:ident) => {{
+        // SAFETY: it follows the C convention: only scratch registers, the red zone and the state's
+        // cells change. `rdpmc` gets only register numbers that the kernel published for this thread.
+        #[unsafe(naked)]
+        unsafe extern "C" fn first(state: *const ()) -> Stamp {
+            routine!(give_up_first;
+                first_lane!($kind, $fence),
+                piece!(check),
+                "mov rdx, [rdi + {token}]",
+                "ret",
+                "3:",
+                piece!(first_exit),
+                "2:",
+                first_lane!($kind, $fence),
+                piece!(check),
+                "mov rdx, [rdi + {token}]",
+                "ret",
+                "3:",
+                piece!(later_exit),
+                "5:",
+                piece!(pay_first),
+                "8:",
+                "mov esi, {lost}",
+                "jmp {give_up}",
+                "9:",
+                "mov esi, {unsettled}",
+            )
+        }
+
+        // SAFETY: as for `first`. The result's address comes first, and gets `len` values.
+        #[unsafe(naked)]
+        unsafe extern "C" fn all(state: *const (), tag: &'static ()) -> Snapshot<()> {
+            routine!(give_up_all;
+                "mov [rdi + {out_tag}], rdx",
+                "mov [rsp - 8], rdi",
+                "mov rdi, rsi",
+                "mov dword ptr [rsp - 16], {attempts}",
+                "2:",
+                first_lane!($kind, $fence),
+                piece!(store_first),
+                "5:",
+                piece!(further_lane),
+                "4:",
+                piece!(check_all),
+                "movups xmm0, [rdi + {token}]",
+                "movups [rsi + {out_token}], xmm0",
+                "mov rax, rsi",
+                "ret",
+                "3:",
+                piece!(exit_all),
+                "6:",
+                piece!(pay_lane),
+                piece!(retry),
+                "8:",
+                "mov ecx, {lost}",
+                "jmp 7f",
+                "9:",
+                "mov ecx, {unsettled}",
+                "7:",
+                "mov rsi, rdi",
+                "mov rdi, [rsp - 8]",
+                "mov rdx, [rdi + {out_tag}]",
+            )
+        }
+
+        Routines {
+            first,
+            all,
+            first_failure: cost!(first_lane!($kind, $fence), piece!(check), piece!(later_exit), piece!(pay_first)),
+            all_failure: cost!(
+                first_lane!($kind, $fence),
+                piece!(store_first),
+                piece!(check_all),
+                piece!(exit_all),
+                piece!(pay_lane),
+                piece!(retry),
+            ),
+            further_lane: cost!(piece!(further_lane), piece!(pay_lane)),
+        }
+    }};
+}
+
+/// The routines for a fence, if it is one of this architecture's.
+pub(super) fn routines(fence: Fence, subtracting: bool) -> Option<Routines> {
+    macro_rules! with {
+        ($fence:ident) => {
+            Some(if subtracting {
+                routines!(subtracting, $fence)
+            } else {
+                routines!(plain, $fence)
+            })
+        };
+    }
+    match fence {
+        Fence::Cpuid => with!(cpuid),
+        Fence::Mfence => with!(mfence),
+        Fence::Lfence => with!(lfence),
+        Fence::Serialize => with!(serialize),
+        Fence::None => with!(none),
+        Fence::Auto => None,
+    }
+}
+
+/// The instructions in one iteration of [`spin`].
+pub(crate) const SPIN_INSTRUCTIONS: u64 = 2;
+
+/// A loop whose length is a constant plus [`SPIN_INSTRUCTIONS`] for each iteration.
+#[inline(always)]
+pub(crate) fn spin(iterations: u64) {
+    // SAFETY: the loop touches only its own register and the flags.
+    unsafe {
+        asm!("2:", "sub {0}, 1", "jae 2b", inout(reg) iterations => _, options(nomem, nostack))
+    };
+}
+
+/// Runs one uncontended atomic instruction.
+#[inline(always)]
+pub(crate) fn locked_instruction() {
+    let mut word = 0_u64;
+    // SAFETY: it adds to a local that nothing else can see.
+    unsafe {
+        asm!("lock xadd [{0}], {1}", in(reg) &raw mut word, inout(reg) 1_u64 => _, options(nostack))
+    };
+}

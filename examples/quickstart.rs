@@ -1,0 +1,83 @@
+//! Measures a sort with a `Group` and with a `Reader`, using whatever this machine can count.
+
+use std::hint::black_box;
+
+use pmcount::{Count, Counter, ErrorKind, Event, Reader, Unit};
+
+const HARDWARE: &str = "instructions,cycles,branches,branch-misses";
+const SOFTWARE: &str = "task-clock,page-faults,wall-time";
+
+fn main() {
+    if let Err(error) = run() {
+        eprintln!("{error}");
+        std::process::exit(1);
+    }
+}
+
+fn run() -> pmcount::Result<()> {
+    // Optional events are absent, rather than an error, where the machine lacks them.
+    let mut group = Counter::builder("wall-time")
+        .optional(HARDWARE)
+        .optional(SOFTWARE)
+        .group()?;
+    match group.absent().first() {
+        Some(error) if error.kind() == ErrorKind::NoPmu => {
+            println!(
+                "This machine has no PMU (hardware counters), so this counts what it can without one.\n"
+            );
+        }
+        Some(error) => println!("Some events are left out: {error}\n"),
+        None => {}
+    }
+
+    let mut numbers = shuffled(500);
+    let ((), counts) = group.measure(|| sort(&mut numbers));
+    println!("Group: sorting {} numbers", numbers.len());
+    for (event, count) in counts
+        .iter()
+        .filter(|(_, count)| count.estimate().is_some())
+    {
+        print_row(&event.to_string(), event, count);
+    }
+
+    let reader = best_reader()?;
+    println!("\nReader: {} by {}", reader.event(), reader.path());
+    for length in [10, 100, 100, 100] {
+        let mut numbers = shuffled(length);
+        let ((), count) = reader.measure(|| sort(&mut numbers));
+        print_row(&format!("sorting {length} numbers"), reader.event(), count);
+    }
+    print_row("doing nothing", reader.event(), reader.measure(|| ()).1);
+    for caveat in reader.caveats() {
+        println!("note: {caveat}");
+    }
+    Ok(())
+}
+
+/// The steadiest event that this machine has.
+fn best_reader() -> pmcount::Result<Reader> {
+    let open = |event| Counter::builder(event).reader();
+    open("instructions-minus-irqs:u")
+        .or_else(|_| open("instructions:u"))
+        .or_else(|_| open("task-clock"))
+        .or_else(|_| open("wall-time"))
+}
+
+fn print_row(label: &str, event: Event, count: Count) {
+    let unit = if event.unit() == Unit::Nanoseconds {
+        " ns"
+    } else {
+        ""
+    };
+    println!("  {label:<22}{count:>10}{unit}");
+}
+
+fn shuffled(length: u32) -> Vec<u32> {
+    (0..length)
+        .map(|index| index.wrapping_mul(2_654_435_761))
+        .collect()
+}
+
+fn sort(numbers: &mut [u32]) {
+    black_box(numbers).sort_unstable();
+}

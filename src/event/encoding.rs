@@ -57,10 +57,6 @@ impl Encoding {
         matches!(self.pmu_type, TYPE_HARDWARE | TYPE_HW_CACHE | TYPE_RAW)
     }
 
-    pub const fn is_raw(self) -> bool {
-        self.pmu_type == TYPE_RAW
-    }
-
     /// Whether the two are equal apart from their levels.
     pub const fn counts_same_as(self, other: Self) -> bool {
         self.pmu_type == other.pmu_type

@@ -73,7 +73,6 @@ fn every_spelling_has_perfs_encoding_and_one_canonical_name() {
             let found = encoding(name);
             assert_eq!((found.pmu_type, found.config), (pmu_type, config), "{name}");
             assert_eq!(found.is_hardware(), pmu_type != 1, "{name}");
-            assert_eq!(found.is_raw(), pmu_type == 4, "{name}");
             assert_eq!(parsed(name).to_string(), names[0]);
             assert_eq!(parsed(name), parsed(names[0]));
         }

@@ -11,7 +11,6 @@ use crate::peers::{IoctlGroup, Spans, UserRead};
 use crate::sim::{Machine, guest};
 
 const GUEST_VARIABLE: &str = "PMCOUNT_BENCH_GUEST";
-const FOUR_EVENTS: &str = "instructions,cycles,branches,cache-misses";
 
 #[derive(PartialEq)]
 pub enum Role {
@@ -79,7 +78,15 @@ fn print_table() {
             &cost(|| reader.measure(|| ()).1.value().unwrap()),
         );
     }
-    row("pmcount read, four events, cpuid", &two_group_reads());
+    for (name, first) in [
+        ("four events", "instructions"),
+        ("four events, minus irqs", "instructions-minus-irqs"),
+    ] {
+        row(
+            &format!("pmcount read, {name}, cpuid"),
+            &two_group_reads(first),
+        );
+    }
 
     let mut peer = IoctlGroup::open(&[Hardware::INSTRUCTIONS]).unwrap();
     row(
@@ -113,8 +120,8 @@ fn two_reads(event: &str, fence: Fence) -> Cost {
     })
 }
 
-fn two_group_reads() -> Cost {
-    let readers = Counter::builder(FOUR_EVENTS)
+fn two_group_reads(first: &str) -> Cost {
+    let readers = Counter::builder([first, "cycles,branches,cache-misses"])
         .fence(Fence::Cpuid)
         .group_reader()
         .unwrap();

@@ -6,12 +6,12 @@ use std::thread::{self, ThreadId};
 
 use super::builder::Options;
 use super::count::Times;
-use super::kernel_group::{KernelGroup, Placement, ReadFailure, Tally};
+use super::kernel_group::{KernelGroup, Placement, Tally};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
 use super::{Count, Missing, Target, probe, threads};
-use crate::sys::{self, Inherit, ProcessMark, Scope};
-use crate::{ErrorKind, Event, Result};
+use crate::sys::{self, Errno, Inherit, ProcessMark, Scope};
+use crate::{Error, ErrorKind, Event, Result};
 
 #[derive(Debug)]
 pub(super) struct Meter {
@@ -140,32 +140,53 @@ impl Meter {
         self.enabled
     }
 
+    /// The last part is switched on last and off first, by code that is inlined into the caller, so
+    /// that it counts as little of this crate as possible.
+    #[inline(always)]
     pub fn enable(&mut self) -> Result<()> {
+        let was_enabled = self.enabled;
+        self.enable_all_but_last()?;
+        match self.parts.last().map(|part| part.group.enable()) {
+            Some(Err(errno)) => Err(self.failed_to_enable(errno, was_enabled)),
+            _ => Ok(()),
+        }
+    }
+
+    fn enable_all_but_last(&mut self) -> Result<()> {
         self.check_process()?;
         self.latest_is_current = false;
         if let Some(clock) = &mut self.clock {
             clock.started.get_or_insert_with(sys::monotonic_nanos);
         }
         let was_enabled = mem::replace(&mut self.enabled, true);
-        let outcome = self.parts.iter().try_for_each(|part| {
-            part.group
-                .enable()
-                .map_err(|errno| part.group.error(ReadFailure::Os(errno)))
-        });
-        if outcome.is_err() && !was_enabled {
+        let outcome = all_but_last(&self.parts)
+            .iter()
+            .try_for_each(|part| part.group.enable());
+        outcome.map_err(|errno| self.failed_to_enable(errno, was_enabled))
+    }
+
+    #[cold]
+    fn failed_to_enable(&mut self, errno: Errno, was_enabled: bool) -> Error {
+        if !was_enabled {
             // The first failure is the one to report.
             let _ = self.disable();
         }
-        outcome
+        Refusal::Os(errno).of(self.events[0])
     }
 
+    #[inline(always)]
     pub fn disable(&mut self) -> Result<()> {
         self.check_process()?;
-        let mut outcome = Ok(());
-        for part in self.parts.iter().rev() {
-            if let Err(errno) = part.group.disable() {
-                outcome = Err(part.group.error(ReadFailure::Os(errno)));
-            }
+        let last = self
+            .parts
+            .last()
+            .map_or(Ok(()), |part| part.group.disable());
+        self.disable_all_but_last(last)
+    }
+
+    fn disable_all_but_last(&mut self, mut outcome: Result<(), Errno>) -> Result<()> {
+        for part in all_but_last(&self.parts).iter().rev() {
+            outcome = outcome.and(part.group.disable());
         }
         if let Some(clock) = &mut self.clock {
             *clock = Stopwatch {
@@ -174,7 +195,7 @@ impl Meter {
             };
         }
         self.enabled &= outcome.is_err();
-        outcome
+        outcome.map_err(|errno| Refusal::Os(errno).of(self.events[0]))
     }
 
     pub fn reset(&mut self) -> Result<()> {
@@ -204,11 +225,14 @@ impl Meter {
         region: impl FnOnce() -> T,
         collect: impl FnOnce(&dyn Fn(usize) -> Count) -> R,
     ) -> (T, R) {
-        let was_enabled = self.enabled;
-        let began = self.begin_region();
+        let mut began = self.mark_region_start();
+        let switch = began.is_ok() && !self.enabled;
+        if switch && let Err(error) = self.enable() {
+            began = Err(missing(&error));
+        }
         let restore = Restore {
             meter: self,
-            disable: !was_enabled && began.is_ok(),
+            disable: switch,
         };
         let output = region();
         let outcome = restore
@@ -223,7 +247,7 @@ impl Meter {
         (output, counts)
     }
 
-    fn begin_region(&mut self) -> Result<(), Missing> {
+    fn mark_region_start(&mut self) -> Result<(), Missing> {
         if self.process.is_forked() {
             return Err(Missing::Forked);
         }
@@ -243,11 +267,7 @@ impl Meter {
                 .unwrap_or_else(PoisonError::into_inner),
         );
         self.latest_is_current = false;
-        if self.enabled {
-            Ok(())
-        } else {
-            self.enable().map_err(|error| missing(&error))
-        }
+        Ok(())
     }
 
     fn refresh(&mut self) -> Result<()> {
@@ -320,7 +340,7 @@ struct Restore<'a> {
 }
 
 impl Restore<'_> {
-    #[inline]
+    #[inline(always)]
     fn now(mut self) -> Result<(), Missing> {
         if mem::take(&mut self.disable) {
             self.meter.disable().map_err(|error| missing(&error))
@@ -340,7 +360,12 @@ impl Drop for Restore<'_> {
     }
 }
 
-fn missing(error: &crate::Error) -> Missing {
+fn all_but_last(parts: &[Part]) -> &[Part] {
+    parts.split_last().map_or(parts, |(_, others)| others)
+}
+
+#[cold]
+fn missing(error: &Error) -> Missing {
     if error.kind() == ErrorKind::Forked {
         Missing::Forked
     } else {

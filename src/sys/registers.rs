@@ -6,10 +6,16 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 
 use super::memory::Page;
 use super::routine::Entries;
-use super::state::{Routines, SUBTRAHEND, State};
+use super::state::{ATTEMPTS, Routines, SUBTRAHEND, State};
 use super::{EventFd, Fence, Lane, MAX_VALUES, MapFailure, Snapshot, Token, arch};
 
 const CAP_USER_RDPMC: u64 = 1 << 2;
+
+macro_rules! rest_for {
+    ($($lanes:literal)*) => { [$(arch::rest::<$lanes>),*] };
+}
+const REST: [unsafe extern "C" fn(); MAX_VALUES] =
+    rest_for!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
 
 /// The mapped pages of one thread's group. The raw pointers keep it on that thread.
 pub(crate) struct Registers {
@@ -43,8 +49,12 @@ impl Registers {
         };
 
         let first_penalty = registers.routines.first_failure.to(leader.constant);
+        let all = registers.routines.all;
         let state = registers.state_mut();
         state.token.set(token);
+        state.all = Some(all);
+        state.rest = Some(REST[lanes.len() - 1]);
+        state.attempts_left.set(ATTEMPTS);
         state.len = lanes.len();
         state.leader = leader.event.raw();
         state.first_penalty = first_penalty;

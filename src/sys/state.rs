@@ -32,6 +32,10 @@ pub(super) struct State {
     pub penalty: [u64; LANES],
     /// The same for the routine that reads lane 0 alone.
     pub first_penalty: u64,
+    /// The two halves of the routine that reads every lane, which jump to each other.
+    pub all: Option<ReadAll<()>>,
+    pub rest: Option<unsafe extern "C" fn()>,
+    pub attempts_left: Cell<u32>,
     pub leader: RawFd,
 }
 
@@ -49,6 +53,7 @@ impl State {
             // read finds that and tries once more.
             let _ = perf::enable(self.leader);
         }
+        self.attempts_left.set(ATTEMPTS);
         self.token.set(token.renewed(gap));
         token.failed(gap)
     }

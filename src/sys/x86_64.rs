@@ -5,7 +5,7 @@
 //!
 //! `rdi` points to the [`State`]. An event's page has its lock at offset 8, its index at 12 and its
 //! offset at 16. The red zone holds the output pointer at `rsp - 8`, the attempts left at
-//! `rsp - 16` and `rbx` at `rsp - 24`.
+//! `rsp - 16` and `rbx` at `rsp - 24`. Label 8 is for an index of 0, and 9 for too many attempts.
 
 use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
@@ -62,7 +62,7 @@ macro_rules! first_lane {
             "sub r10d, [rdi + r8 + 8]",
         )
     };
-    // `r10` sums both locks in its upper half (the loads at offset 4) and the interrupt count in its
+    // `r10` sums the locks in its upper half (the loads at offset 4) and the interrupt count in its
     // lower half. Locks only grow, so the changes cannot cancel.
     (subtracting, $fence:ident) => {
         lines!(
@@ -121,52 +121,68 @@ macro_rules! piece {
             "jmp 2b"
         )
     };
-    (store_first) => {
+    (enter_all) => {
         lines!(
-            "mov rsi, [rsp - 8]",
-            "mov [rsi + {out_values}], rax",
-            "mov r9, [rdi + {len}]",
-            "dec r9",
-            "jz 4f"
+            "mov [rdi + {out_tag}], rdx",
+            "mov [rsp - 8], rdi",
+            "mov rdi, rsi"
         )
+    };
+    (to_rest) => {
+        lines!("jmp [rdi + {rest}]")
+    };
+    (store_first) => {
+        lines!("mov rsi, [rsp - 8]", "mov [rsi + {out_values}], rax")
     };
     (further_lane) => {
         lines!(
-            "mov r8, [rdi + 8 * r9 + {page}]",
-            "mov r11d, [rdi + r8 + 8]",
+            "mov r8, [rdi + {page} + .Llane]",
+            "add r10, [rdi + r8 + 4]",
             "mov ecx, [rdi + r8 + 12]",
             "sub ecx, 1",
             "jb 8f",
             "rdpmc",
             "shl rdx, 32",
             "or rax, rdx",
-            "and rax, [rdi + 8 * r9 + {mask}]",
-            "xor rax, [rdi + 8 * r9 + {sign}]",
+            "and rax, [rdi + {mask} + .Llane]",
+            "xor rax, [rdi + {sign} + .Llane]",
             "add rax, [rdi + r8 + 16]",
-            "sub rax, [rdi + 8 * r9 + {debt}]",
-            "mov [rsi + 8 * r9 + {out_values}], rax",
-            "sub r11d, [rdi + r8 + 8]",
-            "or r10, r11",
-            "dec r9",
-            "jnz 5b",
+            "sub rax, [rdi + {debt} + .Llane]",
+            "mov [rsi + {out_values} + .Llane], rax",
+            "sub r10, [rdi + r8 + 4]",
         )
     };
-    (check_all) => {
-        lines!("test r10, r10", piece!(check))
-    };
     (exit_all) => {
-        lines!(piece!(later_exit), "mov r9, [rdi + {len}]")
+        lines!("dec dword ptr [rdi + {attempts_left}]", "jz 9f")
     };
     (pay_lane) => {
         lines!(
-            "mov rax, [rdi + 8 * r9 + {penalty} - 8]",
-            "add [rdi + 8 * r9 + {debt} - 8], rax",
-            "dec r9",
-            "jnz 6b",
+            "mov rax, [rdi + {penalty} + .Llane]",
+            "add [rdi + {debt} + .Llane], rax"
         )
     };
-    (retry) => {
-        lines!("jmp 2b")
+    (restore_arguments) => {
+        lines!(
+            "mov rsi, rdi",
+            "mov rdi, [rsp - 8]",
+            "mov rdx, [rdi + {out_tag}]"
+        )
+    };
+    (retry_all) => {
+        lines!(piece!(restore_arguments), "jmp [rsi + {all}]")
+    };
+}
+
+/// Repeats a piece for `$count` lanes, with `.Llane` set to each one's byte offset.
+macro_rules! for_lanes {
+    ($count:literal from $first:literal: $piece:ident) => {
+        lines!(
+            concat!(".set .Llane, 8 * ", $first),
+            concat!(".rept ", $count),
+            piece!($piece),
+            ".set .Llane, .Llane + 8",
+            ".endr"
+        )
     };
 }
 
@@ -180,21 +196,26 @@ const _: () = {
 };
 
 macro_rules! routine {
-    ($give_up:path; $($line:expr),* $(,)?) => {
+    ($give_up:path, $lanes:expr; $($line:expr),* $(,)?) => {
         naked_asm!(
             ".cfi_startproc",
             $($line,)*
             "jmp {give_up}",
             ".cfi_endproc",
             // Each routine uses only some of the operands, and an unused one is an error.
-            "/* {subtrahend} {len} {penalty} {first_penalty} {out_tag} {out_token} {out_values} */",
+            "/* {lanes} {lost} {unsettled} {attempts} {subtrahend} {token} {attempts_left} {all} */",
+            "/* {rest} {page} {mask} {sign} {debt} {penalty} {first_penalty} */",
+            "/* {out_tag} {out_token} {out_values} */",
+            lanes = const $lanes,
             give_up = sym $give_up,
             lost = const Gap::Lost as u8,
             unsettled = const Gap::Unsettled as u8,
             attempts = const ATTEMPTS,
             subtrahend = const 8 * SUBTRAHEND,
             token = const offset_of!(State, token),
-            len = const offset_of!(State, len),
+            attempts_left = const offset_of!(State, attempts_left),
+            all = const offset_of!(State, all),
+            rest = const offset_of!(State, rest),
             page = const offset_of!(State, page),
             mask = const offset_of!(State, mask),
             sign = const offset_of!(State, sign),
@@ -220,7 +241,7 @@ macro_rules! routines {
         // cells change. `rdpmc` gets only register numbers that the kernel published for this thread.
         #[unsafe(naked)]
         unsafe extern "C" fn first(state: *const ()) -> Stamp {
-            routine!(give_up_first;
+            routine!(give_up_first, 1;
                 first_lane!($kind, $fence),
                 piece!(check),
                 "mov rdx, [rdi + {token}]",
@@ -244,39 +265,16 @@ macro_rules! routines {
             )
         }
 
-        // SAFETY: as for `first`. The result's address comes first, and gets `len` values.
+        // SAFETY: as for `first`. The result's address comes first, and `rest` fills it in.
         #[unsafe(naked)]
         unsafe extern "C" fn all(state: *const (), tag: &'static ()) -> Snapshot<()> {
-            routine!(give_up_all;
-                "mov [rdi + {out_tag}], rdx",
-                "mov [rsp - 8], rdi",
-                "mov rdi, rsi",
-                "mov dword ptr [rsp - 16], {attempts}",
-                "2:",
+            routine!(give_up_all, 1;
+                piece!(enter_all),
                 first_lane!($kind, $fence),
-                piece!(store_first),
-                "5:",
-                piece!(further_lane),
-                "4:",
-                piece!(check_all),
-                "movups xmm0, [rdi + {token}]",
-                "movups [rsi + {out_token}], xmm0",
-                "mov rax, rsi",
-                "ret",
-                "3:",
-                piece!(exit_all),
-                "6:",
-                piece!(pay_lane),
-                piece!(retry),
+                piece!(to_rest),
                 "8:",
                 "mov ecx, {lost}",
-                "jmp 7f",
-                "9:",
-                "mov ecx, {unsettled}",
-                "7:",
-                "mov rsi, rdi",
-                "mov rdi, [rsp - 8]",
-                "mov rdx, [rdi + {out_tag}]",
+                piece!(restore_arguments),
             )
         }
 
@@ -285,16 +283,45 @@ macro_rules! routines {
             all,
             first_failure: cost!(first_lane!($kind, $fence), piece!(check), piece!(later_exit), piece!(pay_first)),
             all_failure: cost!(
+                piece!(enter_all),
                 first_lane!($kind, $fence),
+                piece!(to_rest),
                 piece!(store_first),
-                piece!(check_all),
+                piece!(check),
                 piece!(exit_all),
                 piece!(pay_lane),
-                piece!(retry),
+                piece!(retry_all),
             ),
             further_lane: cost!(piece!(further_lane), piece!(pay_lane)),
         }
     }};
+}
+
+/// The second half of `all`, unrolled for the number of lanes. It is jumped to, never called.
+// SAFETY: as for `all`, whose registers and red zone it takes over.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn rest<const LANES: usize>() {
+    routine!(give_up_all, LANES;
+        piece!(store_first),
+        for_lanes!("{lanes} - 1" from 1: further_lane),
+        piece!(check),
+        "mov dword ptr [rdi + {attempts_left}], {attempts}",
+        "movups xmm0, [rdi + {token}]",
+        "movups [rsi + {out_token}], xmm0",
+        "mov rax, rsi",
+        "ret",
+        "3:",
+        piece!(exit_all),
+        for_lanes!("{lanes}" from 0: pay_lane),
+        piece!(retry_all),
+        "8:",
+        "mov ecx, {lost}",
+        "jmp 7f",
+        "9:",
+        "mov ecx, {unsettled}",
+        "7:",
+        piece!(restore_arguments),
+    )
 }
 
 /// The routines for a fence, if it is one of this architecture's.

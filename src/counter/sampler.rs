@@ -302,9 +302,11 @@ impl Hardware {
     fn read_through_kernel(&self, token: &Cell<Token>) -> Snapshot<()> {
         match self.group.read(&mut [0; BUFFER_WORDS]) {
             Ok(sample) => {
-                if self.missed.replace(sample.times.missed()) != sample.times.missed() {
-                    token.set(token.get().renewed(self.shortfall));
-                }
+                // Without a branch: this read may start a region, which would count the longer way.
+                let fell_short =
+                    self.missed.replace(sample.times.missed()) != sample.times.missed();
+                let tokens = [token.get(), token.get().renewed(self.shortfall)];
+                token.set(std::hint::black_box(tokens)[usize::from(fell_short)]);
                 let mut snapshot = Snapshot::new(&(), token.get());
                 sample.values.iter().for_each(|value| snapshot.push(*value));
                 snapshot

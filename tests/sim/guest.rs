@@ -62,19 +62,28 @@ pub fn calm() -> u64 {
 /// passes `check` the boundary and the result. Returns the number of boundaries.
 pub fn at_every_boundary<T>(
     disturbances: &[Disturbance],
+    region: impl FnMut() -> T,
+    check: impl FnMut(u64, T),
+) -> u64 {
+    at_first_boundaries(u64::MAX, disturbances, region, check)
+}
+
+/// As [`at_every_boundary`], for a region whose end is of no interest.
+pub fn at_first_boundaries<T>(
+    limit: u64,
+    disturbances: &[Disturbance],
     mut region: impl FnMut() -> T,
     mut check: impl FnMut(u64, T),
 ) -> u64 {
-    let mut boundary = 0;
-    loop {
+    for boundary in 0..limit {
         disturb_after(boundary, disturbances);
         let result = region();
         if calm() > 0 {
             return boundary;
         }
         check(boundary, result);
-        boundary += 1;
     }
+    limit
 }
 
 /// Everything that the rig has stepped so far.

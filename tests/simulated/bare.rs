@@ -50,10 +50,8 @@ impl Bare {
 
     pub fn ioctl(&self, request: u32) {
         // SAFETY: the tests pass only requests that take an integer.
-        assert_eq!(
-            unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, 0) },
-            0
-        );
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, 0) };
+        assert_eq!(result, 0);
     }
 
     /// Reads after running `region` between ENABLE and DISABLE.

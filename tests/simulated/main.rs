@@ -6,26 +6,15 @@ use std::process::ExitCode;
 #[path = "../sim/mod.rs"]
 mod sim;
 
-/// Declares a module for each topic, and runs the `trials()` of them all.
-macro_rules! topics {
-    ($($topic:ident),* $(,)?) => {
-        $(#[cfg(linux_x86_64)] mod $topic;)*
+// With `path`, the topics' files sit beside this one.
+#[cfg(linux_x86_64)]
+#[path = "topics.rs"]
+mod topics;
 
-        #[cfg(linux_x86_64)]
-        fn main() -> ExitCode {
-            let mut trials = Vec::new();
-            $(trials.extend($topic::trials().into_iter().map(|it| it.under(stringify!($topic))));)*
-            sim::main(trials)
-        }
-    };
+#[cfg(linux_x86_64)]
+fn main() -> ExitCode {
+    sim::main(topics::trials())
 }
-
-#[cfg(linux_x86_64)]
-mod bare;
-#[cfg(linux_x86_64)]
-mod workload;
-
-topics!(rig_kernel, rig_peers, rig_reads);
 
 #[cfg(not(linux_x86_64))]
 fn main() -> ExitCode {

@@ -9,10 +9,10 @@ use std::time::Duration;
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
-use crate::bare::{BRANCHES, Bare, INSTRUCTIONS, PAGE_FAULTS};
+use super::bare::{BRANCHES, Bare, INSTRUCTIONS, PAGE_FAULTS};
+use super::workload::{FreshPages, in_forked_child, nops, spin};
 use crate::sim::Disturbance::{LosePmu, ReturnPmu, Signal};
 use crate::sim::{Machine, Trial, guest, host_trial, trial};
-use crate::workload::{FreshPages, in_forked_child, nops, spin};
 
 fn with_times(attr: &mut perf_event_attr) {
     attr.read_format = 3;
@@ -31,7 +31,9 @@ fn extra_instructions(baseline: fn(), region: fn()) -> u64 {
 fn fill<const BYTES: usize>() {
     let mut bytes = [0_u8; 64];
     // SAFETY: the tests ask for at most 64 bytes.
-    unsafe { std::arch::asm!("rep stosb", inout("rdi") bytes.as_mut_ptr() => _, inout("rcx") BYTES => _, in("al") 1_u8) };
+    unsafe {
+        std::arch::asm!("rep stosb", inout("rdi") bytes.as_mut_ptr() => _, inout("rcx") BYTES => _, in("al") 1_u8)
+    };
 }
 
 fn signal_handlers_count_exactly() {
@@ -45,7 +47,10 @@ fn signal_handlers_count_exactly() {
         || guest::disturb_now(&[ReturnPmu]),
         || guest::disturb_now(&[Signal]),
     );
-    assert_eq!(extra, 4, "two in the handler, and two in libc's return from it");
+    assert_eq!(
+        extra, 4,
+        "two in the handler, and two in libc's return from it"
+    );
 }
 
 fn a_running_thread_can_be_counted() {
@@ -64,7 +69,11 @@ fn a_running_thread_can_be_counted() {
     event.ioctl(perf::ENABLE);
     TID.store(0, SeqCst);
     worker.join().unwrap();
-    assert!((3000..5000).contains(&event.read()[0]), "{:?}", event.read());
+    assert!(
+        (3000..5000).contains(&event.read()[0]),
+        "{:?}",
+        event.read()
+    );
 }
 
 pub fn trials() -> Vec<Trial> {
@@ -75,10 +84,18 @@ pub fn trials() -> Vec<Trial> {
             assert_eq!(extra_instructions(spin::<1>, spin::<51>), 100);
             assert_eq!(extra_instructions(fill::<2>, fill::<60>), 0);
         }),
-        trial("overflow_loses_nothing", amd().width(12).max_period(37), || {
-            assert_eq!(extra_instructions(spin::<1>, spin::<2501>), 5000);
-        }),
-        trial("signal_handlers_count_exactly", amd(), signal_handlers_count_exactly),
+        trial(
+            "overflow_loses_nothing",
+            amd().width(12).max_period(37),
+            || {
+                assert_eq!(extra_instructions(spin::<1>, spin::<2501>), 5000);
+            },
+        ),
+        trial(
+            "signal_handlers_count_exactly",
+            amd(),
+            signal_handlers_count_exactly,
+        ),
         trial("cpuid_is_posed", Machine::intel_alder_lake(), || {
             let cpuid = raw_cpuid::CpuId::new();
             let features = cpuid.get_feature_info().unwrap();
@@ -97,30 +114,50 @@ pub fn trials() -> Vec<Trial> {
             event.ioctl(perf::ENABLE);
             assert_eq!((page.index(), event.read().len()), (1, 1));
         }),
-        trial("the_watchdog_starves_a_full_group", amd().watchdog(true), || {
-            let leader = Bare::open(BRANCHES, with_times);
-            let _members: Vec<_> = (0..5).map(|_| leader.join(BRANCHES).unwrap()).collect();
-            assert_eq!(leader.join(BRANCHES).err(), Some(Errno::EINVAL));
-            assert!(matches!(leader.around(spin::<10>)[..], [0, (1..), 0]));
-        }),
-        trial("events_take_turns", amd().general_registers(1).rotation_period(100), || {
-            let rival = Bare::open(BRANCHES, |_| {});
-            rival.ioctl(perf::ENABLE);
-            let [count, enabled, running] = Bare::open(INSTRUCTIONS, with_times).around(spin::<2000>)[..] else {
-                panic!("three words were asked for");
-            };
-            assert_eq!(count, running);
-            assert!(enabled.abs_diff(2 * running) <= 200, "{running} of {enabled}");
-        }),
-        trial("software_members_count_under_either_leader", intel(), || {
-            for (first, second) in [(BRANCHES, PAGE_FAULTS), (PAGE_FAULTS, BRANCHES)] {
-                let leader = Bare::open(first, as_group);
-                let _member = leader.join(second).unwrap();
-                let words = leader.around(|| FreshPages::new(100).touch());
-                let faults = words[if first == PAGE_FAULTS { 1 } else { 2 }];
-                assert!((100..105).contains(&faults) && !words.contains(&0), "{words:?}");
-            }
-        }),
+        trial(
+            "the_watchdog_starves_a_full_group",
+            amd().watchdog(true),
+            || {
+                let leader = Bare::open(BRANCHES, with_times);
+                let _members: Vec<_> = (0..5).map(|_| leader.join(BRANCHES).unwrap()).collect();
+                assert_eq!(leader.join(BRANCHES).err(), Some(Errno::EINVAL));
+                assert!(matches!(leader.around(spin::<10>)[..], [0, (1..), 0]));
+            },
+        ),
+        trial(
+            "events_take_turns",
+            amd().general_registers(1).rotation_period(100),
+            || {
+                let rival = Bare::open(BRANCHES, |_| {});
+                rival.ioctl(perf::ENABLE);
+                let [count, enabled, running] =
+                    Bare::open(INSTRUCTIONS, with_times).around(spin::<2000>)[..]
+                else {
+                    panic!("three words were asked for");
+                };
+                assert_eq!(count, running);
+                assert!(
+                    enabled.abs_diff(2 * running) <= 200,
+                    "{running} of {enabled}"
+                );
+            },
+        ),
+        trial(
+            "software_members_count_under_either_leader",
+            intel(),
+            || {
+                for (first, second) in [(BRANCHES, PAGE_FAULTS), (PAGE_FAULTS, BRANCHES)] {
+                    let leader = Bare::open(first, as_group);
+                    let _member = leader.join(second).unwrap();
+                    let words = leader.around(|| FreshPages::new(100).touch());
+                    let faults = words[if first == PAGE_FAULTS { 1 } else { 2 }];
+                    assert!(
+                        (100..105).contains(&faults) && !words.contains(&0),
+                        "{words:?}"
+                    );
+                }
+            },
+        ),
         trial("a_mapping_keeps_an_event_alive", amd(), || {
             drop(Bare::open(BRANCHES, |_| {}));
             assert_eq!(guest::live_events(), 0);
@@ -147,7 +184,11 @@ pub fn trials() -> Vec<Trial> {
             assert!(Command::new("true").status().unwrap().success());
             assert!(event.read()[0] > 100);
         }),
-        trial("a_running_thread_can_be_counted", amd(), a_running_thread_can_be_counted),
+        trial(
+            "a_running_thread_can_be_counted",
+            amd(),
+            a_running_thread_can_be_counted,
+        ),
         host_trial("a_guest_that_hangs_is_killed", move || {
             let mut sleep = Command::new("sleep");
             sleep.arg("600");

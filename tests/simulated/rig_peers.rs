@@ -2,24 +2,32 @@
 
 use perf_event::events::Hardware;
 
+use super::workload::spin;
 use crate::sim::{Disturbance, Machine, Trial, guest, trial};
-use crate::workload::spin;
 
 fn measureme_records_a_span() {
     let counter = measureme::counters::Counter::by_name("instructions-minus-irqs:u").unwrap();
     let directory = guest::unobserved(|| tempfile::tempdir().unwrap());
-    let profiler = guest::unobserved(|| measureme::Profiler::with_counter(directory.path().join("run"), counter)).unwrap();
+    let profiler = guest::unobserved(|| {
+        measureme::Profiler::with_counter(directory.path().join("run"), counter)
+    })
+    .unwrap();
     let label = profiler.alloc_string("span");
     let id = measureme::EventId::from_label(label);
-    let ((), tally) = guest::tally_of(|| drop(profiler.start_recording_interval_event(label, id, 0)));
+    let ((), tally) =
+        guest::tally_of(|| drop(profiler.start_recording_interval_event(label, id, 0)));
     assert_eq!((tally.cpuid, tally.rdpmc), (2, 4));
     guest::unobserved(|| drop((profiler, directory)));
 }
 
 fn perf_event2_counts_a_group() {
     let mut group = perf_event::Group::new().unwrap();
-    let instructions = group.add(&perf_event::Builder::new(Hardware::INSTRUCTIONS)).unwrap();
-    let branches = group.add(&perf_event::Builder::new(Hardware::BRANCH_INSTRUCTIONS)).unwrap();
+    let instructions = group
+        .add(&perf_event::Builder::new(Hardware::INSTRUCTIONS))
+        .unwrap();
+    let branches = group
+        .add(&perf_event::Builder::new(Hardware::BRANCH_INSTRUCTIONS))
+        .unwrap();
     let [short, long] = [spin::<1>, spin::<101>].map(|region: fn()| {
         group.reset().unwrap();
         group.enable().unwrap();
@@ -34,8 +42,20 @@ fn perf_event2_counts_a_group() {
 pub fn trials() -> Vec<Trial> {
     let noisy = |machine: Machine| machine.every(100, Disturbance::Interrupt);
     vec![
-        trial("measureme_on_intel", noisy(Machine::intel_skylake()), measureme_records_a_span),
-        trial("measureme_on_amd", noisy(Machine::amd_zen2()), measureme_records_a_span),
-        trial("perf_event2", Machine::intel_skylake(), perf_event2_counts_a_group),
+        trial(
+            "measureme_on_intel",
+            noisy(Machine::intel_skylake()),
+            measureme_records_a_span,
+        ),
+        trial(
+            "measureme_on_amd",
+            noisy(Machine::amd_zen2()),
+            measureme_records_a_span,
+        ),
+        trial(
+            "perf_event2",
+            Machine::intel_skylake(),
+            perf_event2_counts_a_group,
+        ),
     ]
 }

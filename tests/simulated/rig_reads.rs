@@ -3,10 +3,10 @@
 use nix::sys::signal::Signal::{SIGILL, SIGSEGV};
 use perf_event_open_sys::bindings as perf;
 
-use crate::bare::{Bare, INSTRUCTIONS, Page, rdpmc};
+use super::bare::{Bare, INSTRUCTIONS, Page, rdpmc};
+use super::workload::{in_forked_child, nops};
 use crate::sim::Disturbance::{self, ContextSwitch, MoveRegisters, Overflow};
 use crate::sim::{Machine, Trial, guest, trial};
-use crate::workload::{in_forked_child, nops};
 
 fn running_page() -> (Bare, Page) {
     let event = Bare::open(INSTRUCTIONS, |attr| attr.set_pinned(1));
@@ -57,12 +57,16 @@ pub fn trials() -> Vec<Trial> {
             guest::disturb_now(&[ContextSwitch]);
             assert!(sound_read(page) < 2000);
         }),
-        trial("intel_counts_instructions_in_a_fixed_register", intel(), || {
-            let (_event, page) = running_page();
-            assert_eq!(page.index(), 0x4000_0001);
-            guest::disturb_now(&[MoveRegisters]);
-            assert!((1..=4).contains(&page.index()));
-        }),
+        trial(
+            "intel_counts_instructions_in_a_fixed_register",
+            intel(),
+            || {
+                let (_event, page) = running_page();
+                assert_eq!(page.index(), 0x4000_0001);
+                guest::disturb_now(&[MoveRegisters]);
+                assert!((1..=4).contains(&page.index()));
+            },
+        ),
         trial("a_forked_child_has_no_page", amd(), || {
             use std::os::unix::process::ExitStatusExt;
             let (_event, page) = running_page();

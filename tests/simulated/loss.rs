@@ -1,0 +1,256 @@
+//! When counting is broken off, the answer is right or there is none.
+
+use pmcount::{Count, Counter, ErrorKind, Fallback, Missing, Path};
+
+use super::disturbed::bracket_length;
+use super::workload::{FreshPages, in_forked_child, spin};
+use crate::sim::Disturbance::{
+    self, ContextSwitch, Interrupt, LeaveCoreType, LosePmu, MoveRegisters, ReturnPmu,
+    ReturnToCoreType,
+};
+use crate::sim::{Machine, Trial, guest, trial};
+
+const SUBTRACTED: &str = "instructions-minus-irqs:u";
+/// The instructions in [`region`].
+const LENGTH: u64 = 7;
+
+#[inline(always)]
+fn region() {
+    spin::<3>();
+}
+
+/// Says whether there is a value, after checking that it is the right one.
+fn is_right_or_missing(count: Count, reason: Missing) -> bool {
+    assert!(
+        count.value() == Some(LENGTH) || count.missing() == Some(reason),
+        "{count:?}"
+    );
+    assert_eq!(count.estimate(), count.value());
+    count.value().is_some()
+}
+
+/// Takes the PMU away at each boundary of `measure`. After one more read it must count again.
+fn sweep(boundaries: u64, loss: &[Disturbance], measure: impl Fn() -> Count, read: impl Fn()) {
+    let mut outcomes = [0; 2];
+    guest::at_first_boundaries(boundaries, loss, &measure, |_, count| {
+        outcomes[usize::from(is_right_or_missing(count, Missing::Lost))] += 1;
+        guest::disturb_now(&[ReturnPmu]);
+        read();
+    });
+    assert!(
+        outcomes[0] > LENGTH && outcomes[1] > 0,
+        "missing and right: {outcomes:?}"
+    );
+    assert_eq!(measure().value(), Some(LENGTH));
+}
+
+fn sweep_reader(event: &str, loss: &[Disturbance]) {
+    let reader = Counter::builder(event).reader().unwrap();
+    sweep(
+        u64::MAX,
+        loss,
+        || reader.measure(region).1,
+        || _ = reader.read(),
+    );
+}
+
+fn sweep_group_reader() {
+    let readers = Counter::builder("cycles,instructions-minus-irqs:u")
+        .group_reader()
+        .unwrap();
+    let measure = || readers.measure(region).1[1];
+    sweep(
+        bracket_length(&readers),
+        &[LosePmu, ReturnPmu],
+        measure,
+        || _ = readers.read(),
+    );
+}
+
+fn assert_sometimes_missing(reason: Missing, measure: impl Fn() -> Count) {
+    let right = (0..40)
+        .filter(|_| is_right_or_missing(measure(), reason))
+        .count();
+    assert!((5..40).contains(&right), "{right} of 40 had a value");
+}
+
+fn random_losses(events: &str, mean: u64) {
+    let readers = Counter::builder(events).group_reader().unwrap();
+    guest::disturb_randomly(mean, &[LosePmu]);
+    guest::disturb_randomly(300, &[ReturnPmu, Interrupt, MoveRegisters]);
+    assert_sometimes_missing(Missing::Lost, || readers.measure(region).1[0]);
+}
+
+fn a_loss_between_two_reads_is_remembered() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    let before = reader.read();
+    guest::disturb_now(&[LosePmu]);
+    assert_eq!(reader.measure(region).1.missing(), Some(Missing::Lost));
+    guest::disturb_now(&[ReturnPmu]);
+    let recovering = reader.read();
+    assert_eq!(reader.measure(region).1.value(), Some(LENGTH));
+    for start in [before, recovering] {
+        assert_eq!(reader.read().since(start).missing(), Some(Missing::Lost));
+    }
+}
+
+fn software_events_outlast_a_loss() {
+    let readers = Counter::builder("instructions,page-faults,wall-time")
+        .group_reader()
+        .unwrap();
+    let pages = FreshPages::new(100);
+    let ((), counts) = readers.measure(|| {
+        guest::disturb_now(&[LosePmu]);
+        pages.touch();
+    });
+    assert_eq!(counts[0].missing(), Some(Missing::Lost));
+    assert!(
+        matches!(counts[1].value(), Some(100..105)) && counts[2].value().is_some(),
+        "{counts:?}"
+    );
+}
+
+fn a_read_gives_up_after_64_attempts() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    let readers = Counter::builder("instructions,branches")
+        .group_reader()
+        .unwrap();
+    let (start, starts) = (reader.read(), readers.read());
+    guest::disturb_every(1, &[ContextSwitch]);
+    let ((end, ends), ran) = guest::tally_of(|| (reader.read(), readers.read()));
+    guest::calm();
+    assert_eq!(ran.rdpmc, 64 + 2 * 64);
+    assert_eq!(end.since(start).missing(), Some(Missing::Unsettled));
+    assert_eq!(ends.since(starts)[1].missing(), Some(Missing::Unsettled));
+    assert_eq!(reader.measure(region).1.value(), Some(LENGTH));
+    assert_eq!(readers.measure(region).1[0].value(), Some(LENGTH));
+}
+
+fn a_forked_child_leaves_the_counters_alone() {
+    let reader = Counter::builder(SUBTRACTED).reader().unwrap();
+    let readers = Counter::builder("instructions,branches")
+        .group_reader()
+        .unwrap();
+    let mixed = Counter::builder("branches,page-faults")
+        .group_reader()
+        .unwrap();
+    let mut counter = Counter::builder("instructions").open().unwrap();
+    counter.enable().unwrap();
+    let start = reader.read();
+    let mut handles = Some((reader, readers, mixed, counter));
+    let status = in_forked_child(|| {
+        let (reader, readers, mixed, mut counter) = handles.take().unwrap();
+        let counts = || {
+            [
+                reader.measure(region).1,
+                readers.measure(region).1[1],
+                mixed.measure(region).1[1],
+                counter.measure(region).1,
+            ]
+        };
+        let (counts, ran) = guest::stepped(|| guest::tally_of(counts));
+        assert_eq!(counts.map(|it| it.missing()), [Some(Missing::Forked); 4]);
+        assert_eq!((ran.syscalls, ran.rdpmc), (0, 0));
+        assert_eq!(counter.disable().unwrap_err().kind(), ErrorKind::Forked);
+        let own = Counter::builder("instructions").reader().unwrap();
+        drop((reader, readers, mixed, counter));
+        assert_eq!(own.measure(region).1.value(), Some(LENGTH));
+    });
+    assert!(status.success(), "{status}");
+    let (reader, _, _, counter) = handles.unwrap();
+    assert!(reader.read().since(start).value().is_some());
+    assert_eq!(reader.measure(region).1.value(), Some(LENGTH));
+    assert!(counter.read().unwrap().value() < counter.read().unwrap().value());
+}
+
+fn visit_the_other_core_type() {
+    guest::disturb_now(&[LeaveCoreType]);
+    spin::<100>();
+    guest::disturb_now(&[ReturnToCoreType]);
+}
+
+fn a_hybrid_cpu_never_undercounts() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    assert_eq!(reader.path(), Path::Syscall(Fallback::HybridCpu));
+    let readers = Counter::builder("instructions,branches")
+        .group_reader()
+        .unwrap();
+    let mut counter = Counter::builder("instructions").open().unwrap();
+    let mut group = Counter::builder("instructions,branches").group().unwrap();
+    for count in [
+        reader.measure(visit_the_other_core_type).1,
+        readers.measure(visit_the_other_core_type).1[1],
+        counter.measure(visit_the_other_core_type).1,
+        group.measure(visit_the_other_core_type).1[1],
+    ] {
+        assert_eq!(
+            (count.estimate(), count.missing()),
+            (None, Some(Missing::OtherCoreType))
+        );
+    }
+    assert_eq!(reader.measure(region).1.value(), Some(LENGTH));
+}
+
+fn random_visits_to_the_other_core_type() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    guest::disturb_randomly(500, &[LeaveCoreType]);
+    guest::disturb_randomly(50, &[ReturnToCoreType]);
+    assert_sometimes_missing(Missing::OtherCoreType, || reader.measure(region).1);
+}
+
+pub fn trials() -> Vec<Trial> {
+    let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
+    let trials = [
+        trial("brief_loss_at_every_boundary", intel(), || {
+            sweep_reader("instructions", &[LosePmu, ReturnPmu]);
+            sweep_reader(SUBTRACTED, &[LosePmu, ReturnPmu]);
+        }),
+        trial("lasting_loss_at_every_boundary", amd(), || {
+            sweep_reader("instructions", &[LosePmu]);
+            sweep_reader(SUBTRACTED, &[LosePmu]);
+        }),
+        trial("group_loss_at_every_boundary", amd(), sweep_group_reader),
+        trial("random_losses::rdpmc", intel().seed(1), || {
+            random_losses("instructions-minus-irqs:u,cycles", 1000)
+        }),
+        trial("random_losses::mixed", amd().seed(2), || {
+            random_losses("instructions-minus-irqs:u,page-faults", 2000)
+        }),
+        trial(
+            "random_losses::syscall",
+            amd().user_reads(false).seed(3),
+            || random_losses(SUBTRACTED, 2000),
+        ),
+        trial(
+            "a_loss_between_two_reads_is_remembered",
+            intel(),
+            a_loss_between_two_reads_is_remembered,
+        ),
+        trial(
+            "software_events_outlast_a_loss",
+            intel(),
+            software_events_outlast_a_loss,
+        ),
+        trial(
+            "a_read_gives_up_after_64_attempts",
+            amd(),
+            a_read_gives_up_after_64_attempts,
+        ),
+        trial(
+            "a_forked_child_leaves_the_counters_alone",
+            amd(),
+            a_forked_child_leaves_the_counters_alone,
+        ),
+        trial(
+            "a_hybrid_cpu_never_undercounts",
+            Machine::intel_alder_lake(),
+            a_hybrid_cpu_never_undercounts,
+        ),
+        trial(
+            "random_visits_to_the_other_core_type",
+            Machine::intel_alder_lake(),
+            random_visits_to_the_other_core_type,
+        ),
+    ];
+    trials.map(Trial::release_only).into()
+}

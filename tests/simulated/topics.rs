@@ -1,0 +1,39 @@
+//! The list of topics, a file for each.
+
+mod bare;
+mod cost;
+mod cpus;
+mod disturbed;
+mod exact;
+mod fallback;
+mod groups;
+mod loss;
+mod quickstart;
+mod refusals;
+mod rig_kernel;
+mod rig_peers;
+mod rig_reads;
+mod workload;
+
+use crate::sim::Trial;
+
+pub fn trials() -> Vec<Trial> {
+    let topics = [
+        ("cost", cost::trials()),
+        ("cpus", cpus::trials()),
+        ("disturbed", disturbed::trials()),
+        ("exact", exact::trials()),
+        ("fallback", fallback::trials()),
+        ("groups", groups::trials()),
+        ("loss", loss::trials()),
+        ("quickstart", quickstart::trials()),
+        ("refusals", refusals::trials()),
+        ("rig_kernel", rig_kernel::trials()),
+        ("rig_peers", rig_peers::trials()),
+        ("rig_reads", rig_reads::trials()),
+    ];
+    let named = |(topic, trials): (&'static str, Vec<Trial>)| {
+        trials.into_iter().map(move |it| it.under(topic))
+    };
+    topics.into_iter().flat_map(named).collect()
+}

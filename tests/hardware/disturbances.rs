@@ -1,0 +1,127 @@
+//! Counts hold while the kernel reschedules, forks and reassigns registers.
+
+use std::thread;
+use std::time::Duration;
+
+use pmcount::{Counter, Missing};
+
+use crate::support::handle::Kind;
+use crate::support::process::{self, Child};
+use crate::support::suite::{Test, tests};
+use crate::support::{assembly, assert_within};
+use crate::workload::{INSTRUCTIONS, TURNS, about, known_loop, quietest};
+
+pub const TESTS: &[Test] = tests![
+    a_count_survives_sleeps: Pmu + Assembly,
+    a_count_survives_moves_or_has_no_value: Pmu + Assembly + TwoCpus,
+    a_reader_survives_other_events_coming_and_going: Pmu + Assembly,
+    threads_count_only_their_own_instructions: Pmu + Assembly,
+    inherit_adds_a_threads_instructions: Pmu + Assembly,
+    a_forked_child_gets_no_value_and_harms_nothing: Pmu + Assembly,
+    events_switched_off_give_no_value_and_then_recover: Pmu + Assembly + Rdpmc,
+];
+
+fn a_count_survives_sleeps() {
+    for kind in Kind::ALL {
+        let counts = quietest(&mut kind.open("instructions"), || {
+            known_loop();
+            thread::sleep(Duration::from_millis(1));
+            known_loop();
+        });
+        assert_within(counts[0], about(2 * INSTRUCTIONS));
+    }
+}
+
+/// On a hybrid CPU the last core is of another type than the first.
+fn a_count_survives_moves_or_has_no_value() {
+    let cpus = process::allowed_cpus();
+    let (first, last) = (cpus[0], cpus[cpus.len() - 1]);
+    for kind in Kind::ALL {
+        let count = kind.open("instructions").measure(|| {
+            process::pin_to(last);
+            known_loop();
+            process::pin_to(first);
+            known_loop();
+        })[0];
+        if count.missing() != Some(Missing::OtherCoreType) {
+            assert_within(count, 2 * INSTRUCTIONS..=3 * INSTRUCTIONS - 1);
+        }
+    }
+}
+
+/// Adding or removing an event lets the kernel move the others to different registers.
+fn a_reader_survives_other_events_coming_and_going() {
+    let mut earlier = Some(Kind::Reader.open("instructions"));
+    let reader = Counter::builder("instructions").reader().unwrap();
+    let mut later = Counter::builder("instructions").open().unwrap();
+    let (_, count) = reader.measure(|| {
+        earlier = None;
+        known_loop();
+        later.enable().unwrap();
+        known_loop();
+    });
+    assert_within(count, 2 * INSTRUCTIONS..=3 * INSTRUCTIONS);
+}
+
+fn threads_count_only_their_own_instructions() {
+    thread::scope(|scope| {
+        for (kind, loops) in Kind::ALL.into_iter().zip(1..) {
+            scope.spawn(move || {
+                let counts = quietest(&mut kind.open("instructions"), || {
+                    assembly::spin(loops * TURNS)
+                });
+                assert_within(counts[0], about(loops * INSTRUCTIONS));
+            });
+        }
+    });
+}
+
+fn inherit_adds_a_threads_instructions() {
+    // Starting a thread takes thousands of instructions, so the thread's share is made larger.
+    let work = || thread::spawn(|| assembly::spin(10 * TURNS)).join().unwrap();
+    for (inherit, share) in [(false, 0), (true, 10 * INSTRUCTIONS)] {
+        let mut counter = Counter::builder("instructions")
+            .inherit(inherit)
+            .open()
+            .unwrap();
+        assert_within(counter.measure(work).1, share..=share + 5 * INSTRUCTIONS);
+    }
+}
+
+/// The child has no mapping of the counter's page, so a careless read would crash it.
+fn a_forked_child_gets_no_value_and_harms_nothing() {
+    for kind in Kind::ALL {
+        let mut handle = Some(kind.open("instructions"));
+        let child = Child::fork(|| {
+            let mut own = kind.open("instructions");
+            let mut inherited = handle.take().unwrap();
+            assert_eq!(
+                inherited.measure(known_loop)[0].missing(),
+                Some(Missing::Forked)
+            );
+            // The child's own page may be where the parent's was.
+            drop(inherited);
+            assert_within(own.measure(known_loop)[0], about(INSTRUCTIONS));
+        });
+        child.run();
+        assert_within(
+            quietest(&mut handle.unwrap(), known_loop)[0],
+            about(INSTRUCTIONS),
+        );
+    }
+}
+
+fn events_switched_off_give_no_value_and_then_recover() {
+    for kind in Kind::READERS {
+        let mut handle = kind.open("instructions");
+        process::disable_own_events();
+        let count = handle.measure(known_loop)[0];
+        assert!(
+            count
+                .value()
+                .is_none_or(|value| about(INSTRUCTIONS).contains(&value)),
+            "{count:?}"
+        );
+        assert_within(quietest(&mut handle, known_loop)[0], about(INSTRUCTIONS));
+    }
+}

@@ -1,0 +1,45 @@
+//! What the tests on the real kernel share.
+
+// Each test target uses its own part of this.
+#![allow(dead_code)]
+
+pub mod assembly;
+pub mod handle;
+pub mod needs;
+pub mod pages;
+pub mod process;
+pub mod suite;
+
+use std::ops::RangeInclusive;
+
+use pmcount::{Count, Error, ErrorKind};
+
+/// The value of a count that has to have one.
+#[track_caller]
+pub fn value(count: Count) -> u64 {
+    let Some(value) = count.value() else {
+        panic!("no value: {count:?}");
+    };
+    value
+}
+
+#[track_caller]
+pub fn assert_within(count: Count, range: RangeInclusive<u64>) {
+    assert!(
+        range.contains(&value(count)),
+        "{count:?} is outside {range:?}"
+    );
+}
+
+/// Checks the kind of an error, and that its message has all of `words`.
+#[track_caller]
+pub fn assert_refused<T>(result: pmcount::Result<T>, kind: ErrorKind, words: &[&str]) -> Error {
+    let Err(error) = result else {
+        panic!("succeeded, where {kind:?} was expected");
+    };
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "no {word:?} in: {error}");
+    }
+    error
+}

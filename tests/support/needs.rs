@@ -1,0 +1,143 @@
+//! What a test can need from the machine. The kernel is asked directly, so that a fault in the
+//! crate cannot switch its own tests off.
+
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::Path;
+use std::{fs, io, ptr};
+
+use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
+
+use super::process;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Software events in user mode.
+    PerfEvents,
+    Pmu,
+    NoPmu,
+    /// A PMU that counts branches, which an emulator's may not.
+    Branches,
+    /// An x86 PMU with one type of core, whose registers user space may read.
+    Rdpmc,
+    KernelMode,
+    NoKernelMode,
+    /// Counting everything on a CPU.
+    WholeCpu,
+    NoWholeCpu,
+    TwoCpus,
+    /// Process 1 belongs to another user.
+    ForeignProcess,
+    SeccompFilters,
+    X86,
+    /// An architecture that the blocks of known length are written for.
+    Assembly,
+}
+
+impl Need {
+    /// Why this process does not have it, if it does not.
+    pub fn unmet(self) -> Option<String> {
+        let needs = |what: &str, outcome: io::Result<OwnedFd>| {
+            outcome.err().map(|error| format!("needs {what}: {error}"))
+        };
+        let unless = |holds: bool, what: &str| (!holds).then(|| format!("needs {what}"));
+        let faults = (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_PAGE_FAULTS);
+        let hardware = |config| open((abi::PERF_TYPE_HARDWARE, config), Reach::UserMode);
+        let fails_with = |outcome: io::Result<OwnedFd>, errno| {
+            outcome.is_err_and(|error| error.raw_os_error() == Some(errno))
+        };
+        match self {
+            Self::PerfEvents => needs("perf events", open(faults, Reach::UserMode)),
+            Self::Pmu => needs("a PMU", hardware(abi::PERF_COUNT_HW_INSTRUCTIONS)),
+            Self::NoPmu => unless(
+                fails_with(hardware(abi::PERF_COUNT_HW_INSTRUCTIONS), libc::ENOENT),
+                "a machine without a PMU",
+            ),
+            Self::Branches => needs(
+                "a branch counter",
+                hardware(abi::PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
+            ),
+            Self::Rdpmc => unless(
+                cfg!(has_user_reads)
+                    && !Path::new("/sys/bus/event_source/devices/cpu_core").exists()
+                    && hardware(abi::PERF_COUNT_HW_INSTRUCTIONS).is_ok_and(offers_rdpmc),
+                "rdpmc, on a CPU that is not hybrid",
+            ),
+            Self::KernelMode => needs("to count kernel mode", open(faults, Reach::KernelMode)),
+            Self::NoKernelMode => unless(
+                fails_with(open(faults, Reach::KernelMode), libc::EACCES),
+                "kernel mode to be forbidden",
+            ),
+            Self::WholeCpu => needs("to count a whole CPU", open(faults, Reach::WholeCpu)),
+            Self::NoWholeCpu => unless(
+                fails_with(open(faults, Reach::WholeCpu), libc::EACCES),
+                "whole CPUs to be forbidden",
+            ),
+            Self::TwoCpus => unless(process::allowed_cpus().len() >= 2, "two CPUs"),
+            Self::ForeignProcess => unless(
+                fs::read_link("/proc/1/exe")
+                    .is_err_and(|e| e.kind() == io::ErrorKind::PermissionDenied),
+                "another user's process",
+            ),
+            Self::SeccompFilters => unless(
+                fs::read_to_string("/proc/self/status").is_ok_and(|text| text.contains("Seccomp:")),
+                "seccomp filters",
+            ),
+            Self::X86 => unless(cfg!(linux_x86_64), "x86-64"),
+            Self::Assembly => unless(
+                cfg!(any(target_arch = "x86_64", target_arch = "aarch64")),
+                "x86-64 or aarch64",
+            ),
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Reach {
+    UserMode,
+    KernelMode,
+    WholeCpu,
+}
+
+fn open((pmu_type, config): (u32, u32), reach: Reach) -> io::Result<OwnedFd> {
+    let mut attr = perf_event_attr {
+        size: abi::PERF_ATTR_SIZE_VER5,
+        type_: pmu_type,
+        config: config.into(),
+        ..Default::default()
+    };
+    attr.set_disabled(1);
+    attr.set_exclude_hv(1);
+    attr.set_exclude_kernel((reach != Reach::KernelMode).into());
+    let (pid, cpu) = match reach {
+        Reach::WholeCpu => (-1, process::allowed_cpus()[0] as i32),
+        _ => (0, -1),
+    };
+    // SAFETY: `attr` is initialised and at least as long as its size field says.
+    match unsafe { perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, -1, 0) } {
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        fd @ 0.. => Ok(unsafe { OwnedFd::from_raw_fd(fd) }),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+fn offers_rdpmc(event: OwnedFd) -> bool {
+    const CAP_USER_RDPMC: u64 = 1 << 2;
+    let (length, fd) = (size_of::<abi::perf_event_mmap_page>(), event.as_raw_fd());
+    // SAFETY: the kernel chooses the address, and the page is read only while it is mapped.
+    unsafe {
+        let page = libc::mmap(
+            ptr::null_mut(),
+            length,
+            libc::PROT_READ,
+            libc::MAP_SHARED,
+            fd,
+            0,
+        );
+        assert_ne!(page, libc::MAP_FAILED, "{}", io::Error::last_os_error());
+        let capabilities = (*page.cast::<abi::perf_event_mmap_page>())
+            .__bindgen_anon_1
+            .capabilities;
+        libc::munmap(page, length);
+        capabilities & CAP_USER_RDPMC != 0
+    }
+}

@@ -1,0 +1,222 @@
+//! Forks, and changes that a test makes to its own process.
+
+use std::io::{self, PipeWriter, Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::time::Duration;
+use std::{fs, mem, ptr};
+
+const NOBODY: u32 = 65534;
+
+fn check(status: libc::c_int) -> io::Result<()> {
+    if status < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: takes no pointer.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// Gives up root for good.
+pub fn become_nobody() -> io::Result<()> {
+    // SAFETY: the one pointer is to an empty list.
+    unsafe {
+        check(libc::setgroups(0, ptr::null()))?;
+        check(libc::setgid(NOBODY))?;
+        check(libc::setuid(NOBODY))?;
+        // A change of user clears this flag, which a process that started as that user has.
+        check(libc::prctl(libc::PR_SET_DUMPABLE, 1 as libc::c_ulong))
+    }
+}
+
+/// A forked child that waits to be released.
+pub struct Child {
+    pid: libc::pid_t,
+    gate: PipeWriter,
+}
+
+impl Child {
+    /// The caller must have no other thread that could hold a lock that `body` takes.
+    pub fn fork(body: impl FnOnce()) -> Self {
+        let (mut waiting, gate) = io::pipe().unwrap();
+        // SAFETY: the child runs `body` and exits, without returning into the caller.
+        let pid = unsafe { libc::fork() };
+        check(pid).unwrap();
+        if pid == 0 {
+            drop(gate);
+            let released = waiting.read_exact(&mut [0]).is_ok();
+            let passed = released && catch_unwind(AssertUnwindSafe(body)).is_ok();
+            // SAFETY: takes no pointer.
+            unsafe { libc::_exit((!passed).into()) }
+        }
+        Self { pid, gate }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.pid as u32
+    }
+
+    /// Lets the child run, and checks that it ends without a panic or a signal.
+    #[track_caller]
+    pub fn run(mut self) {
+        self.gate.write_all(&[0]).unwrap();
+        let mut status = 0;
+        // SAFETY: `status` is writable.
+        check(unsafe { libc::waitpid(self.pid, &mut status, 0) }).unwrap();
+        assert_eq!(status, 0, "the forked child's wait status");
+    }
+}
+
+/// The CPUs that this process was allowed before it first pinned itself.
+pub fn allowed_cpus() -> &'static [usize] {
+    static CPUS: OnceLock<Vec<usize>> = OnceLock::new();
+    CPUS.get_or_init(affinity)
+}
+
+/// A hybrid CPU counts plain hardware events on one type of core only: this moves to such a core.
+pub fn stay_on_one_core_type() {
+    if let Ok(list) = fs::read_to_string("/sys/bus/event_source/devices/cpu_core/cpus") {
+        let listed = |cpu: &&usize| {
+            list.trim().split(',').any(|range| {
+                let (first, last) = range.split_once('-').unwrap_or((range, range));
+                (first.parse().unwrap()..=last.parse().unwrap()).contains(*cpu)
+            })
+        };
+        allowed_cpus()
+            .iter()
+            .find(listed)
+            .into_iter()
+            .for_each(|&cpu| pin_to(cpu));
+    }
+}
+
+fn affinity() -> Vec<usize> {
+    // SAFETY: zeroes are an empty set, the size is the set's, and every index is inside it.
+    unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        check(libc::sched_getaffinity(0, size_of_val(&set), &mut set)).unwrap();
+        (0..8 * size_of_val(&set))
+            .filter(|&cpu| libc::CPU_ISSET(cpu, &set))
+            .collect()
+    }
+}
+
+/// Moves this thread to one of the allowed CPUs, and keeps it there.
+pub fn pin_to(cpu: usize) {
+    // SAFETY: zeroes are an empty set, and the size is the set's.
+    unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        libc::CPU_SET(cpu, &mut set);
+        check(libc::sched_setaffinity(0, size_of_val(&set), &set)).unwrap();
+    }
+}
+
+/// Keeps this thread busy until it has been on a CPU for `duration`.
+pub fn burn(duration: Duration) {
+    let cpu_time = || {
+        let mut now = libc::timespec::default();
+        // SAFETY: `now` is writable.
+        check(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) }).unwrap();
+        Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+    };
+    let end = cpu_time() + duration;
+    while cpu_time() < end {}
+}
+
+/// Sets this process's soft limit on descriptors.
+pub fn limit_descriptors(limit: u32) {
+    let mut limits = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: `limits` is readable and writable.
+    unsafe {
+        check(libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits)).unwrap();
+        limits.rlim_cur = limits.rlim_max.min(limit.into());
+        check(libc::setrlimit(libc::RLIMIT_NOFILE, &limits)).unwrap();
+    }
+}
+
+/// Makes a system call fail from now on in this process, as a container's seccomp filter does.
+pub fn deny_syscall(number: libc::c_long, errno: i32) {
+    let step = |code: u32, jf, k| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(
+            libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K,
+            1,
+            number as u32,
+        ),
+        step(
+            libc::BPF_RET | libc::BPF_K,
+            0,
+            libc::SECCOMP_RET_ERRNO | errno as u32,
+        ),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
+    let [zero, one, filter] = [0, 1, libc::SECCOMP_MODE_FILTER].map(libc::c_ulong::from);
+    // SAFETY: `program` and the steps that it points to outlive the call, which copies them.
+    unsafe {
+        check(libc::prctl(
+            libc::PR_SET_NO_NEW_PRIVS,
+            one,
+            zero,
+            zero,
+            zero,
+        ))
+        .unwrap();
+        check(libc::prctl(
+            libc::PR_SET_SECCOMP,
+            filter,
+            &raw const program,
+        ))
+        .unwrap();
+    }
+}
+
+/// What each of a process's descriptors refers to, sorted.
+pub fn descriptors(pid: u32) -> Vec<String> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
+    let targets = entries.filter_map(|entry| fs::read_link(entry.unwrap().path()).ok());
+    let mut targets: Vec<_> = targets.map(|target| target.display().to_string()).collect();
+    targets.sort();
+    targets
+}
+
+/// How many perf events a process has open.
+pub fn open_events(pid: u32) -> usize {
+    descriptors(pid)
+        .iter()
+        .filter(|target| target.contains("perf_event"))
+        .count()
+}
+
+/// The size of this process's address space, in pages.
+pub fn mapped_pages() -> u64 {
+    let statm = fs::read_to_string("/proc/self/statm").unwrap();
+    statm.split(' ').next().unwrap().parse().unwrap()
+}
+
+/// Switches off every event that this thread opened, without telling their owners.
+pub fn disable_own_events() {
+    // SAFETY: takes no pointer.
+    check(unsafe { libc::prctl(libc::PR_TASK_PERF_EVENTS_DISABLE) }).unwrap();
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: takes no pointer.
+    unsafe { libc::gettid() as u32 }
+}

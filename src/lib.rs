@@ -32,7 +32,7 @@ mod sys;
 
 pub use counter::{
     Builder, Caveat, Count, Counter, Counts, Fallback, Group, GroupReader, GroupReading, Missing,
-    Path, Reader, Reading, Target,
+    ReadPath, Reader, Reading, Target,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, IntoEvents, Unit};

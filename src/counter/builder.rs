@@ -1,9 +1,11 @@
 //! Collecting the events and options, and refusing those that conflict.
 
+use super::confinement::Confinement;
 use super::meter::Meter;
 use super::plan::Wanted;
 use super::refusal::{Conflict, Refusal};
 use super::{Counter, Group, GroupReader, Reader, Target};
+use crate::cpu::{self, Cpu};
 use crate::{Fence, IntoEvents, Result, event};
 
 /// The events and options of a handle that is yet to be opened. [`Counter::builder`] makes one.
@@ -145,10 +147,8 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open). Any target but this thread is a conflict.
     pub fn reader(self) -> Result<Reader> {
-        Reader::open(
-            self.checked(Arity::One, Options::conflict_with_reader)?,
-            &self.options,
-        )
+        let wanted = self.checked(Arity::One, Options::conflict_with_reader)?;
+        on_a_counting_core(|| Reader::open(wanted, &self.options))
     }
 
     /// Opens up to [`GroupReader::MAX_EVENTS`] events for cheap reads on this thread.
@@ -156,10 +156,8 @@ impl Builder {
     /// # Errors
     /// As [`reader`](Self::reader), and if the events do not fit in the registers at once.
     pub fn group_reader(self) -> Result<GroupReader> {
-        GroupReader::open(
-            self.checked(Arity::Any, Options::conflict_with_reader)?,
-            &self.options,
-        )
+        let wanted = self.checked(Arity::Any, Options::conflict_with_reader)?;
+        on_a_counting_core(|| GroupReader::open(wanted, &self.options))
     }
 
     fn checked(
@@ -175,6 +173,17 @@ impl Builder {
             None => Ok(wanted),
         }
     }
+}
+
+/// A reader calibrates itself as it opens, which on a hybrid CPU works only where its events count.
+fn on_a_counting_core<T>(open: impl FnOnce() -> T) -> T {
+    let core_types = if Cpu::detect().is_hybrid() {
+        cpu::core_types()
+    } else {
+        Vec::new()
+    };
+    let _confined = core_types.first().and_then(Confinement::to);
+    open()
 }
 
 #[derive(PartialEq)]

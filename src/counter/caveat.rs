@@ -9,7 +9,7 @@ use crate::cpu::{Cpu, SPEC_LOCK_MAP_EVENT};
 use crate::event::Encoding;
 use crate::sys;
 
-/// A known way in which this machine biases instruction or branch counts.
+/// A known way in which this machine biases counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Caveat {
@@ -22,12 +22,16 @@ pub enum Caveat {
     UnlistedIrqEvent,
     /// This Intel Atom counts extra instructions on returns from interrupts.
     InterruptReturnErratum,
+    /// The target process never paused in starting threads while the handle was opened. A thread that
+    /// was in the middle of being started may not be counted.
+    ThreadsWereStarting,
 }
 
 impl fmt::Display for Caveat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::SpecLockMap => {
+            Self::ThreadsWereStarting => "threads kept starting while the counters were attached, so one may be missing",
+Self::SpecLockMap => {
                 "SpecLockMap is on, so code with atomics overcounts by a varying amount; \
                  setting bit 54 of MSR 0xc0011020 on every CPU turns it off"
             }

@@ -18,13 +18,23 @@ use crate::sys::Gap;
 /// }
 /// # Ok::<(), pmcount::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Two counts are equal if they have the same [`estimate`](Self::estimate) and the same
+/// [`missing`](Self::missing).
+#[derive(Clone, Copy, Debug, Eq)]
 pub struct Count {
     /// Meaningful, like `raw`, only if `missing` is `None` or `Multiplexed`.
     figure: u64,
     raw: u64,
     times: Times,
+    has_times: bool,
     missing: Option<Missing>,
+}
+
+impl PartialEq for Count {
+    fn eq(&self, other: &Self) -> bool {
+        (self.estimate(), self.missing) == (other.estimate(), other.missing)
+    }
 }
 
 /// Nanoseconds for which an event was enabled, and for which it really counted.
@@ -76,14 +86,16 @@ impl Count {
     }
 
     /// For how long the event was enabled while its target was on a CPU, summed over threads.
-    /// Readers do not keep times, and give zero.
-    pub fn time_enabled(&self) -> Duration {
-        Duration::from_nanos(self.times.enabled)
+    /// Only the kernel's events in a `Counter` or `Group` have times.
+    pub fn time_enabled(&self) -> Option<Duration> {
+        self.has_times
+            .then(|| Duration::from_nanos(self.times.enabled))
     }
 
     /// For how much of [`time_enabled`](Self::time_enabled) the event was counted.
-    pub fn time_running(&self) -> Duration {
-        Duration::from_nanos(self.times.running)
+    pub fn time_running(&self) -> Option<Duration> {
+        self.has_times
+            .then(|| Duration::from_nanos(self.times.running))
     }
 
     fn has_figure(&self) -> bool {
@@ -99,6 +111,7 @@ impl Count {
                 enabled: 0,
                 running: 0,
             },
+            has_times: false,
             missing: Some(reason),
         }
     }
@@ -114,13 +127,18 @@ impl Count {
             figure: raw,
             raw,
             times: Times::default(),
+            has_times: false,
             missing: None,
         }
     }
 
     /// Qualifies a count by the kernel's times. `shortfall` is the reason if they differ.
     pub(super) fn timed(self, times: Times, shortfall: Missing) -> Self {
-        let mut count = Self { times, ..self };
+        let mut count = Self {
+            times,
+            has_times: true,
+            ..self
+        };
         if self.missing.is_some() || times.running >= times.enabled {
             return count;
         }

@@ -83,27 +83,14 @@ impl Counts {
         self.parts().0.len()
     }
 
-    /// The longest [`Count::time_enabled`] among the kernel's events.
-    pub fn time_enabled(&self) -> Duration {
-        self.kernel_counts()
-            .map(|count| count.time_enabled())
-            .max()
-            .unwrap_or_default()
+    /// The longest of the events' [`Count::time_enabled`].
+    pub fn time_enabled(&self) -> Option<Duration> {
+        self.parts().1.iter().filter_map(Count::time_enabled).max()
     }
 
-    /// The shortest [`Count::time_running`] among the kernel's events.
-    pub fn time_running(&self) -> Duration {
-        self.kernel_counts()
-            .map(|count| count.time_running())
-            .min()
-            .unwrap_or_default()
-    }
-
-    fn kernel_counts(&self) -> impl Iterator<Item = &Count> {
-        self.parts()
-            .1
-            .iter()
-            .filter(|count| !count.time_enabled().is_zero())
+    /// The shortest of the events' [`Count::time_running`].
+    pub fn time_running(&self) -> Option<Duration> {
+        self.parts().1.iter().filter_map(Count::time_running).min()
     }
 
     pub(super) fn counts_mut(&mut self) -> &mut [Count] {

@@ -5,7 +5,7 @@ use std::fmt;
 use super::builder::Options;
 use super::plan::Wanted;
 use super::sampler::{Column, Sampler};
-use super::{Caveat, Count, Counts, Missing, Path};
+use super::{Caveat, Count, Counts, Missing, ReadPath};
 use crate::sys::{self, Interner, MAX_VALUES, Ran, Region, Routine, Snapshot};
 use crate::{Error, Event, Fence, Result};
 
@@ -119,27 +119,27 @@ impl GroupReader {
     }
 
     /// How the hardware events are read or, if there are none, the slowest path of the others.
-    pub fn path(&self) -> Path {
+    pub fn path(&self) -> ReadPath {
         let rank = |column: &&Column| {
             (
                 column.on_pmu,
-                matches!(column.path, Path::Syscall(_)),
-                column.path != Path::Absent,
+                matches!(column.path, ReadPath::Syscall(_)),
+                column.path != ReadPath::Absent,
             )
         };
         self.layout
             .columns
             .iter()
             .max_by_key(rank)
-            .map_or(Path::Absent, |column| column.path)
+            .map_or(ReadPath::Absent, |column| column.path)
     }
 
     /// How each event is read, in the order asked for.
-    pub fn paths(&self) -> impl ExactSizeIterator<Item = Path> {
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = ReadPath> {
         self.layout.columns.iter().map(|column| column.path)
     }
 
-    /// The fence in use, if the path is [`Rdpmc`](Path::Rdpmc). It is never [`Fence::Auto`].
+    /// The fence in use, if the path is [`Rdpmc`](ReadPath::Rdpmc). It is never [`Fence::Auto`].
     pub fn fence(&self) -> Option<Fence> {
         self.sampler().fence
     }
@@ -181,7 +181,7 @@ fn difference(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
             .get(column.position)
             .zip(end.values().get(column.position));
         match (continuity, values) {
-            _ if column.path == Path::Absent => Count::none(Missing::Absent),
+            _ if column.path == ReadPath::Absent => Count::none(Missing::Absent),
             (Err(gap), _) if column.on_pmu || !gap.concerns_only_the_pmu() => {
                 Count::none(Missing::of_gap(gap))
             }

@@ -4,7 +4,7 @@ use super::Target;
 use super::count::Times;
 use super::refusal::{self, Refusal};
 use crate::event::Encoding;
-use crate::sys::{Attributes, Constant, Errno, EventFd, Inherit, Scope};
+use crate::sys::{Attributes, Constant, Errno, EventFd, Inherit, ProcessMark, Scope};
 use crate::{Error, Event, Result};
 
 /// A read starts with the number of members and the two times.
@@ -100,11 +100,23 @@ pub(super) struct KernelGroup {
     tallies: Vec<Tally>,
     /// The leader first. A tally that subtracts has two in a row.
     events: Vec<EventFd>,
+    process: ProcessMark,
+}
+
+impl Drop for KernelGroup {
+    /// A forked child may keep the descriptors open, and with them the registers.
+    fn drop(&mut self) {
+        if !self.process.is_forked() {
+            let _ = self.disable();
+        }
+    }
 }
 
 impl KernelGroup {
     /// Opens at least one tally, disabled.
     pub fn open(tallies: &[Tally], placement: Placement) -> Result<Self> {
+        let process =
+            ProcessMark::new().map_err(|errno| Refusal::Os(errno).of(tallies[0].event))?;
         let mut events = Vec::new();
         for tally in tallies {
             for encoding in tally.encodings() {
@@ -128,6 +140,7 @@ impl KernelGroup {
         Ok(Self {
             tallies: tallies.to_vec(),
             events,
+            process,
         })
     }
 

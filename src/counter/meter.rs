@@ -1,15 +1,17 @@
 //! What `Counter` and `Group` share: kernel groups that are switched by ioctl and read by `read(2)`.
 
+use std::hint::black_box;
 use std::mem;
 use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use super::builder::Options;
 use super::count::Times;
 use super::kernel_group::{KernelGroup, Placement, Tally};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
-use super::{Count, Missing, Target, probe, threads};
+use super::{Caveat, Count, Missing, Target, probe, threads};
 use crate::sys::{self, Errno, Inherit, ProcessMark, Scope};
 use crate::{Error, ErrorKind, Event, Result};
 
@@ -72,7 +74,7 @@ impl Stopwatch {
 impl Meter {
     pub fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
         let (placement, whole_process) = place(options, wanted[0].event)?;
-        let plan = Plan::new(wanted, options, placement)?;
+        let mut plan = Plan::new(wanted, options, placement)?;
         let banks = if options.multiplex {
             split_to_fit(&plan)?
         } else {
@@ -85,12 +87,18 @@ impl Meter {
                 .map(|bank| KernelGroup::open(bank, Placement { scope, ..placement }))
                 .collect()
         };
+        let mut caveat = None;
         let groups_by_task = match whole_process {
-            Some(pid) => threads::attach_to_all(pid, options.target, plan.events[0], |id| {
-                open_banks(Scope::Thread(id))
-            })?,
+            Some(pid) => {
+                let attached =
+                    threads::attach_to_all(pid, options.target, plan.events[0], open_banks)?;
+                caveat = (!attached.is_certain).then_some(Caveat::ThreadsWereStarting);
+                attached.handles
+            }
             None => vec![open_banks(placement.scope)?],
         };
+
+        plan.notes.caveats.extend(caveat);
 
         let (mut parts, mut first_word) = (Vec::new(), 0);
         for groups in groups_by_task {
@@ -234,7 +242,8 @@ impl Meter {
             meter: self,
             disable: switch,
         };
-        let output = region();
+        // Otherwise the optimizer may move pure work out of the bracket, or drop it.
+        let output = black_box(black_box(region)());
         let outcome = restore
             .now()
             .and(began)
@@ -294,9 +303,10 @@ impl Meter {
     fn count_of_region(&self, at: usize, end: &Totals) -> Count {
         let count = self.count(at, &self.region_start, end);
         // This thread did run, so something else had switched its counters off.
-        let never_enabled =
-            self.thread.is_some() && count.time_enabled().is_zero() && count.value() == Some(0);
-        if never_enabled && self.slots[at] != Slot::Clock {
+        let never_enabled = self.thread.is_some()
+            && count.time_enabled() == Some(Duration::ZERO)
+            && count.value() == Some(0);
+        if never_enabled {
             Count::none(Missing::NeverRan)
         } else {
             count

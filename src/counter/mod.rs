@@ -2,6 +2,7 @@
 
 mod builder;
 mod caveat;
+mod confinement;
 mod count;
 mod counts;
 mod group;
@@ -25,7 +26,7 @@ pub use count::{Count, Missing};
 pub use counts::Counts;
 pub use group::Group;
 pub use group_reader::{GroupReader, GroupReading};
-pub use path::{Fallback, Path};
+pub use path::{Fallback, ReadPath};
 pub use reader::{Reader, Reading};
 pub use single::Counter;
 pub use target::Target;

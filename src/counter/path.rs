@@ -5,7 +5,7 @@ use std::fmt;
 /// How a reader reads an event. It is chosen once, at open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Path {
+pub enum ReadPath {
     /// Straight from the hardware register, with no system call.
     Rdpmc,
     /// With `read(2)`, for the reason given. Counts are as right, but a read takes longer.
@@ -32,7 +32,7 @@ pub enum Fallback {
     SeveralSubtractions,
 }
 
-impl fmt::Display for Path {
+impl fmt::Display for ReadPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rdpmc => f.pad("rdpmc"),

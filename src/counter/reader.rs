@@ -5,13 +5,13 @@ use std::fmt;
 use super::builder::Options;
 use super::plan::Wanted;
 use super::sampler::Sampler;
-use super::{Caveat, Count, Missing, Path};
+use super::{Caveat, Count, Missing, ReadPath};
 use crate::sys::{self, Ran, Region, Routine, Stamp};
 use crate::{Error, Event, Fence, Result};
 
 /// One event of this thread, read with `rdpmc` where the machine allows it.
 ///
-/// It counts from the moment it is opened. On the [`Rdpmc`](Path::Rdpmc) path a read is a fixed
+/// It counts from the moment it is opened. On the [`Rdpmc`](ReadPath::Rdpmc) path a read is a fixed
 /// run of instructions with no system call, lock or allocation.
 ///
 /// ```
@@ -99,11 +99,11 @@ impl Reader {
     }
 
     /// How the event is read.
-    pub fn path(&self) -> Path {
+    pub fn path(&self) -> ReadPath {
         self.sampler().columns[0].path
     }
 
-    /// The fence in use, if the path is [`Rdpmc`](Path::Rdpmc). It is never [`Fence::Auto`].
+    /// The fence in use, if the path is [`Rdpmc`](ReadPath::Rdpmc). It is never [`Fence::Auto`].
     pub fn fence(&self) -> Option<Fence> {
         self.sampler().fence
     }

@@ -6,7 +6,7 @@ use super::builder::Options;
 use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, ReadFailure, Tally};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
-use super::{Count, Fallback, Path, probe};
+use super::{Count, Fallback, ReadPath, probe};
 use crate::cpu::Cpu;
 use crate::sys::{
     self, Errno, Gap, Lane, MAX_VALUES, MapFailure, ProcessMark, Registers, Snapshot, Source,
@@ -24,7 +24,7 @@ const CALIBRATION_ATTEMPTS: usize = 128;
 /// How one event is found in a reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Column {
-    pub path: Path,
+    pub path: ReadPath,
     /// Its place among the values.
     pub position: usize,
     pub on_pmu: bool,
@@ -85,16 +85,16 @@ impl Sampler {
             tallies => Some(KernelGroup::open(tallies, Placement::THIS_THREAD).and_then(enabled)?),
         };
 
-        let hardware_path = hardware.as_ref().map_or(Path::Absent, Hardware::path);
+        let hardware_path = hardware.as_ref().map_or(ReadPath::Absent, Hardware::path);
         let column_of = |slot: &Slot| match *slot {
             Slot::Absent => Column {
-                path: Path::Absent,
+                path: ReadPath::Absent,
                 position: 0,
                 on_pmu: false,
                 correctable: false,
             },
             Slot::Clock => Column {
-                path: Path::Clock,
+                path: ReadPath::Clock,
                 position: plan.tallies.len(),
                 on_pmu: false,
                 correctable: false,
@@ -104,7 +104,7 @@ impl Sampler {
                 let path = if on_pmu {
                     hardware_path
                 } else {
-                    Path::Syscall(Fallback::SoftwareEvent)
+                    ReadPath::Syscall(Fallback::SoftwareEvent)
                 };
                 Column {
                     path,
@@ -116,13 +116,13 @@ impl Sampler {
         };
         let columns: Vec<Column> = plan.slots.iter().map(column_of).collect();
         for (column, event) in columns.iter().zip(&plan.events) {
-            if let (Path::Syscall(reason), true) = (column.path, options.require_rdpmc) {
+            if let (ReadPath::Syscall(reason), true) = (column.path, options.require_rdpmc) {
                 return Err(Refusal::NeedsSyscall(reason).of(*event));
             }
         }
         Ok(Self {
             has_clock: plan.slots.contains(&Slot::Clock),
-            fence: (hardware_path == Path::Rdpmc).then_some(fence),
+            fence: (hardware_path == ReadPath::Rdpmc).then_some(fence),
             events: plan.events,
             notes: plan.notes,
             process: plan.process,
@@ -144,8 +144,9 @@ impl Sampler {
                 .iter_mut()
                 .zip(&counts)
                 .for_each(|(least, count)| *least = count.least(*least));
-            let lacking = (0..least.len())
-                .find(|at| least[*at].value().is_none() && self.columns[*at].path != Path::Absent);
+            let lacking = (0..least.len()).find(|at| {
+                least[*at].value().is_none() && self.columns[*at].path != ReadPath::Absent
+            });
             match lacking.and_then(|at| Some((self.events[at], least[at].missing()?))) {
                 None if round >= CALIBRATION_ROUNDS => break,
                 Some((event, reason)) if round == CALIBRATION_ATTEMPTS => {
@@ -285,10 +286,10 @@ impl Hardware {
         })
     }
 
-    fn path(&self) -> Path {
+    fn path(&self) -> ReadPath {
         self.registers
             .as_ref()
-            .map_or_else(|reason| Path::Syscall(*reason), |_| Path::Rdpmc)
+            .map_or_else(|reason| ReadPath::Syscall(*reason), |_| ReadPath::Rdpmc)
     }
 
     #[inline]
@@ -318,6 +319,7 @@ impl Hardware {
                 Snapshot::new(&(), token.get().failed(Gap::Lost))
             }
             Err(ReadFailure::Malformed | ReadFailure::Os(_)) => {
+                token.set(token.get().renewed(Gap::ReadFailed));
                 Snapshot::new(&(), token.get().failed(Gap::ReadFailed))
             }
         }

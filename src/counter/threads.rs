@@ -11,25 +11,32 @@ use std::{fs, io, thread};
 
 use super::Target;
 use super::refusal::{self, Refusal};
-use crate::sys::Errno;
+use crate::sys::{Errno, Scope};
 use crate::{ErrorKind, Event, Result};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 /// How long unknown threads get to exit before the attempt is repeated.
 const GRACE: Duration = Duration::from_millis(2);
-/// For how long attempts also wait for any `clone` that was under way. A process that starts
-/// threads without a pause would never pass that test.
-const STRICT_FOR: Duration = Duration::from_millis(200);
+/// So many attempts also wait for any `clone` that was under way. A process that starts threads
+/// without a pause would never pass that test.
+const STRICT_ATTEMPTS: u32 = 20;
+const CLONE_WAIT: Duration = Duration::from_millis(50);
 /// A thread that has run for this long is past the `clone` that it may have been in.
 const CLONE_NANOS: u64 = 200_000;
+
+pub(super) struct Attached<T> {
+    pub handles: Vec<T>,
+    /// Whether a thread in the middle of `clone` was ruled out.
+    pub is_certain: bool,
+}
 
 /// Calls `attach` for each thread of `pid`. `event` is for errors.
 pub(super) fn attach_to_all<T>(
     pid: i32,
     target: Target,
     event: Event,
-    attach: impl Fn(i32) -> Result<T>,
-) -> Result<Vec<T>> {
+    attach: impl Fn(Scope) -> Result<T>,
+) -> Result<Attached<T>> {
     let explain = |error: io::Error| {
         let refusal = match Errno::from(error) {
             errno @ Errno(libc::EMFILE | libc::ENFILE) => refusal::out_of_descriptors(errno),
@@ -43,11 +50,12 @@ pub(super) fn attach_to_all<T>(
     }
     let tasks = Tasks(PathBuf::from(format!("/proc/{pid}/task")));
     let started = Instant::now();
+    let mut strict_attempts = 0..STRICT_ATTEMPTS;
     while started.elapsed() < GIVE_UP_AFTER {
         let known = tasks.list().map_err(explain)?;
         let attached: Result<Vec<T>> = known
             .iter()
-            .map(|id| attach(*id))
+            .map(|id| attach(Scope::Thread(*id)))
             .filter(|attached| {
                 !attached
                     .as_ref()
@@ -56,7 +64,9 @@ pub(super) fn attach_to_all<T>(
             .collect();
         let attached = match attached {
             // The kernel refuses a member if the thread started another since the leader opened.
-            Err(error) if error.errno() == Some(libc::EINVAL) && started.elapsed() < STRICT_FOR => {
+            Err(error)
+                if error.errno() == Some(libc::EINVAL) && attach(Scope::ThisThread).is_ok() =>
+            {
                 continue;
             }
             Ok(attached) if attached.is_empty() && tasks.list().map_err(explain)? == known => {
@@ -64,13 +74,16 @@ pub(super) fn attach_to_all<T>(
             }
             attached => attached?,
         };
-        let mut settled = tasks.come_down_to(&known).map_err(explain)?;
-        if settled && started.elapsed() < STRICT_FOR {
-            tasks.wait_out_clones(&known, started + STRICT_FOR);
-            settled = tasks.come_down_to(&known).map_err(explain)?;
+        if !tasks.come_down_to(&known).map_err(explain)? {
+            continue;
         }
-        if settled {
-            return Ok(attached);
+        let is_strict = strict_attempts.next().is_some();
+        let is_certain = is_strict && tasks.wait_out_clones(&known);
+        if !is_strict || tasks.come_down_to(&known).map_err(explain)? {
+            return Ok(Attached {
+                handles: attached,
+                is_certain,
+            });
         }
     }
     Err(Refusal::ThreadsKeepStarting(target).of(event))
@@ -131,7 +144,8 @@ impl Tasks {
 
     /// A new thread inherits counters early in `clone` but is listed only at its end, so one that
     /// missed them can still be invisible. This waits until each thread has slept or run on.
-    fn wait_out_clones(&self, known: &BTreeSet<i32>, deadline: Instant) {
+    fn wait_out_clones(&self, known: &BTreeSet<i32>) -> bool {
+        let deadline = Instant::now() + CLONE_WAIT;
         let this_thread = fs::read_link("/proc/thread-self").ok();
         let others = known.iter().filter(|id| {
             !this_thread
@@ -148,6 +162,7 @@ impl Tasks {
                     .is_some_and(|now| now < before + CLONE_NANOS)
             });
         }
+        busy.is_empty()
     }
 
     /// A thread's time on a CPU, unless it is asleep or gone.

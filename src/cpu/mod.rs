@@ -1,10 +1,13 @@
 //! Which CPU this is, and what is known about its counters.
 
+mod cores;
 #[cfg(has_cpuid)]
 mod cpuid;
 mod table;
 #[cfg(test)]
 mod tests;
+
+pub(crate) use cores::{CoreType, core_types};
 
 use std::fmt;
 

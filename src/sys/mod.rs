@@ -11,6 +11,8 @@ mod routine;
 mod token;
 
 #[cfg(has_perf)]
+mod affinity;
+#[cfg(has_perf)]
 mod fork;
 #[cfg(has_perf)]
 mod memory;
@@ -40,9 +42,12 @@ pub(crate) use routine::{MAX_VALUES, Routine, Snapshot, Source, Stamp};
 pub(crate) use token::{Gap, Token};
 
 #[cfg(not(has_perf))]
-pub(crate) use unsupported::{EventFd, ProcessMark, descriptor_limit, monotonic_nanos};
+pub(crate) use unsupported::{
+    EventFd, ProcessMark, allow_cpus, allowed_cpus, descriptor_limit, monotonic_nanos,
+};
 #[cfg(has_perf)]
 pub(crate) use {
+    affinity::{allow_cpus, allowed_cpus},
     fork::ProcessMark,
     perf::EventFd,
     process::{descriptor_limit, monotonic_nanos},

@@ -65,10 +65,17 @@ impl EventFd {
     /// Returns how many bytes the kernel wrote.
     #[inline]
     pub fn read(&self, words: &mut [u64]) -> Result<usize, Errno> {
+        // Not `libc::read`, which gets longer once the process has a second thread.
         // SAFETY: the buffer is writable for the length given, and any bytes make a valid `u64`.
-        let bytes =
-            unsafe { libc::read(self.raw(), words.as_mut_ptr().cast(), size_of_val(words)) };
-        Errno::check(bytes).map(isize::unsigned_abs)
+        let bytes = unsafe {
+            libc::syscall(
+                libc::SYS_read,
+                self.raw(),
+                words.as_mut_ptr(),
+                size_of_val(words),
+            )
+        };
+        Errno::check(bytes).map(|bytes| bytes as usize)
     }
 
     #[inline]

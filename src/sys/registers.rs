@@ -10,6 +10,8 @@ use super::state::{ATTEMPTS, Routines, SUBTRAHEND, State};
 use super::{EventFd, Fence, Lane, MAX_VALUES, MapFailure, Snapshot, Token, arch};
 
 const CAP_USER_RDPMC: u64 = 1 << 2;
+/// Marks an Intel register that holds packed fractions, not a count.
+const TOPDOWN_METRICS: u32 = 1 << 29;
 
 macro_rules! rest_for {
     ($($lanes:literal)*) => { [$(arch::rest::<$lanes>),*] };
@@ -105,7 +107,10 @@ impl Registers {
             && self.pages.iter().all(|page| {
                 let header = page.as_ptr::<perf_event_mmap_page>();
                 // SAFETY: this process mapped the page, which starts with this header.
-                unsafe { ptr::read_volatile(&raw const (*header).index) != 0 }
+                let index = unsafe { ptr::read_volatile(&raw const (*header).index) };
+                index
+                    .checked_sub(1)
+                    .is_some_and(|register| register & TOPDOWN_METRICS == 0)
             })
     }
 

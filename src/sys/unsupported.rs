@@ -1,4 +1,6 @@
-//! Stand-ins for platforms without perf events. None of these types can be constructed.
+//! Stand-ins for platforms without perf events.
+
+use std::collections::BTreeSet;
 
 use super::{Attributes, Errno, Scope};
 
@@ -46,4 +48,12 @@ pub(crate) fn monotonic_nanos() -> u64 {
 
 pub(crate) fn descriptor_limit() -> Option<usize> {
     None
+}
+
+pub(crate) fn allowed_cpus() -> Result<BTreeSet<u32>, Errno> {
+    Err(Errno(libc::ENOSYS))
+}
+
+pub(crate) fn allow_cpus(_: &BTreeSet<u32>) -> Result<(), Errno> {
+    Err(Errno(libc::ENOSYS))
 }

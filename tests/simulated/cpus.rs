@@ -14,7 +14,7 @@ fn assert_subtracts(builder: Builder, caveats: &[Caveat]) {
     let reader = builder.reader().unwrap();
     assert_eq!(reader.caveats(), caveats);
     guest::disturb_every(150, &[Interrupt]);
-    assert_eq!(reader.measure(|| spin::<300>()).1.value(), Some(601));
+    assert_eq!(reader.measure(spin::<300>).1.value(), Some(601));
 }
 
 /// The refusal names the CPU and both ways forward, and plain counting still works.
@@ -27,7 +27,7 @@ fn assert_subtraction_refused(event: &str, words: &[&str]) {
     );
     guest::calm();
     let reader = Counter::builder("instructions:u").reader().unwrap();
-    assert_eq!(reader.measure(|| spin::<10>()).1.value(), Some(21));
+    assert_eq!(reader.measure(spin::<10>).1.value(), Some(21));
 }
 
 fn assert_caveats(expected: &[Caveat]) {

@@ -20,7 +20,7 @@ fn group_reader(events: &str) -> GroupReader {
 }
 
 fn sweep_reader(reader: &Reader, disturbances: &[Disturbance], expected: u64) {
-    let region = || reader.measure(|| spin::<2>()).1;
+    let region = || reader.measure(spin::<2>).1;
     let check = |boundary, count: Count| {
         assert_eq!(
             count.value(),
@@ -39,7 +39,7 @@ pub fn bracket_length(readers: &GroupReader) -> u64 {
     let length = 2 * readers.overhead()[column].value().unwrap() + 60;
     // A loss well before that point comes too late to be seen.
     guest::disturb_after(length - 20, &[Disturbance::LosePmu, Disturbance::ReturnPmu]);
-    let counts = readers.measure(|| spin::<3>()).1;
+    let counts = readers.measure(spin::<3>).1;
     assert_eq!(
         counts[column].value(),
         Some(7),
@@ -51,7 +51,7 @@ pub fn bracket_length(readers: &GroupReader) -> u64 {
 
 fn sweep_group(readers: &GroupReader, disturbances: &[Disturbance], expected: [u64; 2]) {
     let region = || {
-        let counts = readers.measure(|| spin::<2>()).1;
+        let counts = readers.measure(spin::<2>).1;
         [counts[0].value(), counts[1].value()]
     };
     let check =
@@ -69,7 +69,7 @@ fn random_mix_on_a_reader() {
     guest::disturb_randomly(150, &[ContextSwitch, MoveRegisters, Overflow]);
     for round in 0..100 {
         assert_eq!(
-            reader.measure(|| spin::<50>()).1.value(),
+            reader.measure(spin::<50>).1.value(),
             Some(101),
             "round {round}"
         );
@@ -81,7 +81,7 @@ fn random_mix_on_a_group() {
     let readers = group_reader("branches,instructions-minus-irqs:u,cycles");
     guest::disturb_randomly(300, &EACH_KIND);
     for round in 0..30 {
-        let counts = readers.measure(|| spin::<50>()).1;
+        let counts = readers.measure(spin::<50>).1;
         assert_eq!(
             [counts[0].value(), counts[1].value()],
             [Some(50), Some(101)],
@@ -95,7 +95,7 @@ fn random_mix_on_a_group() {
 fn nested_reads_hide_their_retries() {
     let reader = reader(SUBTRACTED);
     let region = || {
-        let (inner, outer) = reader.measure(|| reader.measure(|| nops::<3>()).1);
+        let (inner, outer) = reader.measure(|| reader.measure(nops::<3>).1);
         (inner.value(), outer.value())
     };
     let region: &dyn Fn() -> _ = std::hint::black_box(&region);
@@ -109,7 +109,7 @@ fn nested_reads_hide_their_retries() {
 fn plain_instructions_show_interrupts() {
     let reader = reader("instructions:u");
     let mut seen = [0; 2];
-    let region = || reader.measure(|| nops::<10>()).1.value().unwrap();
+    let region = || reader.measure(nops::<10>).1.value().unwrap();
     guest::at_every_boundary(&[Interrupt], region, |_, count| {
         seen[count as usize - 10] += 1
     });
@@ -119,7 +119,7 @@ fn plain_instructions_show_interrupts() {
 fn narrow_registers_overflow_unnoticed() {
     let (reader, readers) = (reader(SUBTRACTED), group_reader("instructions,branches"));
     for round in 0..10 {
-        let counts = readers.measure(|| spin::<300>()).1;
+        let counts = readers.measure(spin::<300>).1;
         assert_eq!(
             [counts[0].value(), counts[1].value()],
             [Some(601), Some(300)],
@@ -129,7 +129,7 @@ fn narrow_registers_overflow_unnoticed() {
     guest::disturb_every(97, &[Interrupt]);
     for round in 0..10 {
         assert_eq!(
-            reader.measure(|| spin::<300>()).1.value(),
+            reader.measure(spin::<300>).1.value(),
             Some(601),
             "round {round}"
         );
@@ -229,7 +229,7 @@ pub fn trials() -> Vec<Trial> {
         }),
         trial("opening_amid_disturbances", noisy, || {
             let reader = reader(SUBTRACTED);
-            assert_eq!(reader.measure(|| nops::<20>()).1.value(), Some(20));
+            assert_eq!(reader.measure(nops::<20>).1.value(), Some(20));
         }),
         trial(
             "nested_reads_hide_their_retries",

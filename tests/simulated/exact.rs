@@ -11,11 +11,11 @@ use crate::sim::{Machine, Trial, guest, trial};
 fn reader_is_exact(event: &str, fence: Fence) {
     let reader = Counter::builder(event).fence(fence).reader().unwrap();
     let counts = [
-        reader.measure(|| nops::<0>()).1,
+        reader.measure(nops::<0>).1,
         reader.measure(|| ()).1,
-        reader.measure(|| nops::<1>()).1,
-        reader.measure(|| nops::<101>()).1,
-        reader.measure(|| spin::<500>()).1,
+        reader.measure(nops::<1>).1,
+        reader.measure(nops::<101>).1,
+        reader.measure(spin::<500>).1,
     ];
     assert_eq!(
         counts.map(|it| it.value()),
@@ -31,9 +31,9 @@ fn group_reader_is_exact(instructions: &str, fence: Fence) {
         .group_reader()
         .unwrap();
     let counts = [
-        readers.measure(|| nops::<0>()).1,
-        readers.measure(|| nops::<1>()).1,
-        readers.measure(|| spin::<50>()).1,
+        readers.measure(nops::<0>).1,
+        readers.measure(nops::<1>).1,
+        readers.measure(spin::<50>).1,
     ];
     let values = counts
         .each_ref()
@@ -59,7 +59,7 @@ fn fences_in_a_read(fence: Fence) -> [u64; 4] {
 fn mixed_events_keep_the_hardware_bracket_exact() {
     let events = "wall-time,page-faults,instructions-minus-irqs:u,task-clock,branches";
     let readers = Counter::builder(events).group_reader().unwrap();
-    let counts = readers.measure(|| spin::<50>()).1;
+    let counts = readers.measure(spin::<50>).1;
     assert_eq!(
         [counts[2].value(), counts[4].value()],
         [Some(101), Some(50)]
@@ -97,14 +97,14 @@ fn a_reader_survives_a_panic() {
     let reader = Counter::builder("instructions").reader().unwrap();
     let panics = || reader.measure(|| resume_unwind(Box::new(())));
     assert!(guest::unobserved(|| catch_unwind(AssertUnwindSafe(panics))).is_err());
-    assert_eq!(reader.measure(|| nops::<7>()).1.value(), Some(7));
+    assert_eq!(reader.measure(nops::<7>).1.value(), Some(7));
 }
 
 fn each_thread_counts_its_own() {
     let count = || {
         let reader = Counter::builder("instructions").reader().unwrap();
         for _ in 0..5 {
-            assert_eq!(reader.measure(|| spin::<200>()).1.value(), Some(401));
+            assert_eq!(reader.measure(spin::<200>).1.value(), Some(401));
         }
     };
     thread::scope(|scope| {
@@ -129,8 +129,8 @@ pub fn trials() -> Vec<Trial> {
         }),
         trial("branches", intel(), || {
             let reader = Counter::builder("branches").reader().unwrap();
-            assert_eq!(reader.measure(|| nops::<9>()).1.value(), Some(0));
-            assert_eq!(reader.measure(|| spin::<70>()).1.value(), Some(70));
+            assert_eq!(reader.measure(nops::<9>).1.value(), Some(0));
+            assert_eq!(reader.measure(spin::<70>).1.value(), Some(70));
         }),
         trial(
             "mixed_events",

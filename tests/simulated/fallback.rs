@@ -20,8 +20,8 @@ fn denied_user_reads_stay_exact() {
     );
     guest::disturb_randomly(50, &[Interrupt, MoveRegisters]);
     for _ in 0..5 {
-        assert_eq!(reader.measure(|| spin::<50>()).1.value(), Some(101));
-        let counts = readers.measure(|| spin::<50>()).1;
+        assert_eq!(reader.measure(spin::<50>).1.value(), Some(101));
+        let counts = readers.measure(spin::<50>).1;
         assert_eq!(
             [counts[0].value(), counts[1].value()],
             [Some(50), Some(101)]
@@ -36,7 +36,7 @@ fn two_subtractions_stay_exact() {
         .unwrap();
     assert_eq!(readers.path(), Path::Syscall(Fallback::SeveralSubtractions));
     guest::disturb_every(20, &[Interrupt]);
-    let counts = readers.measure(|| spin::<50>()).1;
+    let counts = readers.measure(spin::<50>).1;
     assert_eq!([counts[0].value(), counts[1].value()], [Some(101); 2]);
 }
 

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use pmcount::{Count, Counter, ErrorKind, Event, Reader, Unit};
+use pmcount::{Count, Counter, ErrorKind, Event, ReadPath, Reader, Unit};
 
 const HARDWARE: &str = "instructions,cycles,branches,branch-misses";
 const SOFTWARE: &str = "task-clock,page-faults,wall-time";
@@ -42,6 +42,9 @@ fn run() -> pmcount::Result<()> {
 
     let reader = best_reader()?;
     println!("\nReader: {} by {}", reader.event(), reader.path());
+    if reader.path() == ReadPath::Stepped {
+        println!("  (exact, but about 10 microseconds an instruction in a virtual machine)");
+    }
     for length in [10, 100, 100, 100] {
         let mut numbers = shuffled(length);
         let ((), count) = reader.measure(|| sort(&mut numbers));
@@ -59,6 +62,7 @@ fn best_reader() -> pmcount::Result<Reader> {
     let open = |event| Counter::builder(event).reader();
     open("instructions-minus-irqs:u")
         .or_else(|_| open("instructions:u"))
+        .or_else(|_| open("instructions-stepped:u"))
         .or_else(|_| open("task-clock"))
         .or_else(|_| open("wall-time"))
 }

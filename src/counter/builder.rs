@@ -6,7 +6,7 @@ use super::plan::Wanted;
 use super::refusal::{Conflict, Refusal};
 use super::{Counter, Group, GroupReader, Reader, Target};
 use crate::cpu::{self, Cpu};
-use crate::{Fence, IntoEvents, Result, event};
+use crate::{Event, Fence, IntoEvents, Result, event};
 
 /// The events and options of a handle that is yet to be opened. [`Counter::builder`] makes one.
 ///
@@ -43,6 +43,7 @@ pub(super) struct Options {
     pub fence: Fence,
     pub require_rdpmc: bool,
     pub irq_event: Option<u64>,
+    pub step_limit: Option<u64>,
 }
 
 impl Builder {
@@ -123,13 +124,22 @@ impl Builder {
         self
     }
 
+    /// Sets the most instructions that [`instructions-stepped:u`](crate::Event::INSTRUCTIONS_STEPPED)
+    /// counts in one region. The default is 2,000,000, which takes about 20 s in a virtual machine.
+    ///
+    /// A longer region finishes at full speed and has no value.
+    pub fn step_limit(mut self, instructions: u64) -> Self {
+        self.options.step_limit = Some(instructions);
+        self
+    }
+
     /// Opens one event, disabled.
     ///
     /// # Errors
     /// If a name is bad, options conflict, or the machine cannot count the event; see
     /// [`ErrorKind`](crate::ErrorKind).
     pub fn open(self) -> Result<Counter> {
-        let wanted = self.checked(Arity::One, Options::conflict_with_meter)?;
+        let wanted = self.checked(Handle::Counter)?;
         Meter::open(wanted, &self.options).map(Counter::new)
     }
 
@@ -138,7 +148,7 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open), and if the events do not fit in the registers at once.
     pub fn group(self) -> Result<Group> {
-        let wanted = self.checked(Arity::Any, Options::conflict_with_meter)?;
+        let wanted = self.checked(Handle::Group)?;
         Meter::open(wanted, &self.options).map(Group::new)
     }
 
@@ -147,7 +157,7 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open). Any target but this thread is a conflict.
     pub fn reader(self) -> Result<Reader> {
-        let wanted = self.checked(Arity::One, Options::conflict_with_reader)?;
+        let wanted = self.checked(Handle::Reader)?;
         on_a_counting_core(|| Reader::open(wanted, &self.options))
     }
 
@@ -156,22 +166,34 @@ impl Builder {
     /// # Errors
     /// As [`reader`](Self::reader), and if the events do not fit in the registers at once.
     pub fn group_reader(self) -> Result<GroupReader> {
-        let wanted = self.checked(Arity::Any, Options::conflict_with_reader)?;
+        let wanted = self.checked(Handle::GroupReader)?;
         on_a_counting_core(|| GroupReader::open(wanted, &self.options))
     }
 
-    fn checked(
-        &self,
-        arity: Arity,
-        conflict: fn(&Options) -> Option<Conflict>,
-    ) -> Result<&[Wanted]> {
+    fn checked(&self, handle: Handle) -> Result<&[Wanted]> {
         let wanted = self.wanted.as_ref().map_err(Clone::clone)?;
-        let several = (arity == Arity::One && wanted.len() > 1)
-            .then_some(Conflict::SeveralEvents(wanted.len()));
-        match several.or(conflict(&self.options)) {
-            Some(conflict) => Err(Refusal::Conflict(conflict).of(wanted[0].event)),
-            None => Ok(wanted),
+        if wanted
+            .iter()
+            .any(|wanted| wanted.event == Event::INSTRUCTIONS_STEPPED)
+        {
+            let refuse =
+                |conflict| Err(Refusal::Conflict(conflict).of(Event::INSTRUCTIONS_STEPPED));
+            if handle != Handle::Reader || wanted.len() > 1 {
+                return refuse(Conflict::SteppedNotAlone);
+            } else if self.options.require_rdpmc {
+                return refuse(Conflict::SteppedRequiresRdpmc);
+            }
         }
+        let conflict = match handle {
+            Handle::Counter | Handle::Reader if wanted.len() > 1 => {
+                Some(Conflict::SeveralEvents(wanted.len()))
+            }
+            Handle::Counter | Handle::Group => self.options.conflict_with_meter(),
+            Handle::Reader | Handle::GroupReader => self.options.conflict_with_reader(),
+        };
+        conflict.map_or(Ok(wanted), |conflict| {
+            Err(Refusal::Conflict(conflict).of(wanted[0].event))
+        })
     }
 }
 
@@ -186,10 +208,12 @@ fn on_a_counting_core<T>(open: impl FnOnce() -> T) -> T {
     open()
 }
 
-#[derive(PartialEq)]
-enum Arity {
-    One,
-    Any,
+#[derive(Clone, Copy, PartialEq)]
+enum Handle {
+    Counter,
+    Group,
+    Reader,
+    GroupReader,
 }
 
 impl Options {

@@ -210,6 +210,12 @@ pub enum Missing {
     Reversed,
     /// The kernel refused a request or gave a malformed answer.
     ReadFailed,
+    /// `instructions-stepped:u` was read outside `measure`, a criterion sample or a profiler span.
+    NotStepping,
+    /// The region ran past the [step limit](crate::Builder::step_limit).
+    StepLimit,
+    /// Stepping was cut off: the region used SIGTRAP itself, or the reading is in a signal handler.
+    TrapTaken,
 }
 
 impl Missing {
@@ -223,6 +229,9 @@ impl Missing {
             Gap::Absent => Self::Absent,
             Gap::OtherReader => Self::OtherReader,
             Gap::Reversed => Self::Reversed,
+            Gap::NotStepping => Self::NotStepping,
+            Gap::StepLimit => Self::StepLimit,
+            Gap::TrapTaken => Self::TrapTaken,
         }
     }
 }
@@ -243,6 +252,15 @@ impl fmt::Display for Missing {
             Self::OtherReader => "the readings come from different readers",
             Self::Reversed => "the count went backwards; are the start and the end reversed?",
             Self::ReadFailed => "the kernel did not deliver the count",
+            Self::NotStepping => {
+                "stepping is on only inside `measure`, a criterion sample or a profiler span"
+            }
+            Self::StepLimit => {
+                "the region ran past the step limit; raise it with `step_limit`, or measure less"
+            }
+            Self::TrapTaken => {
+                "stepping was cut off, as the region used SIGTRAP or left through a signal handler"
+            }
         })
     }
 }

@@ -315,7 +315,7 @@ impl Meter {
 
     fn count(&self, at: usize, start: &Totals, end: &Totals) -> Count {
         let tally = match self.slots[at] {
-            Slot::Absent => return Count::none(Missing::Absent),
+            Slot::Absent | Slot::Stepped => return Count::none(Missing::Absent),
             Slot::Clock => return Count::between(start.clock, end.clock),
             Slot::Tally(tally) => tally,
         };

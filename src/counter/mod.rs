@@ -17,6 +17,7 @@ mod reader;
 mod refusal;
 mod sampler;
 mod single;
+mod stepper;
 mod target;
 mod threads;
 

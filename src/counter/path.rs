@@ -12,6 +12,8 @@ pub enum ReadPath {
     Syscall(Fallback),
     /// From the monotonic clock.
     Clock,
+    /// By single-stepping, at about 10 µs an instruction in a virtual machine.
+    Stepped,
     /// Not at all: the event is optional and the machine lacks it.
     Absent,
 }
@@ -38,6 +40,7 @@ impl fmt::Display for ReadPath {
             Self::Rdpmc => f.pad("rdpmc"),
             Self::Syscall(reason) => f.pad(&format!("read(2), because {reason}")),
             Self::Clock => f.pad("clock"),
+            Self::Stepped => f.pad("single-stepping"),
             Self::Absent => f.pad("absent"),
         }
     }

@@ -3,6 +3,7 @@
 use super::builder::Options;
 use super::kernel_group::{KernelGroup, Placement, Tally};
 use super::refusal::Refusal;
+use super::stepper::Stepper;
 use super::{Caveat, caveat, irq, probe};
 use crate::cpu::Cpu;
 use crate::event::{Encoding, Recipe};
@@ -21,6 +22,7 @@ pub(super) struct Wanted {
 pub(super) enum Slot {
     Absent,
     Clock,
+    Stepped,
     /// An index into [`Plan::tallies`].
     Tally(usize),
 }
@@ -59,6 +61,13 @@ impl Plan {
                     slots[at] = Slot::Clock;
                     continue;
                 }
+                Recipe::Stepped => match Stepper::check() {
+                    Ok(()) => {
+                        slots[at] = Slot::Stepped;
+                        continue;
+                    }
+                    Err(error) => Err(error),
+                },
                 Recipe::Kernel(encoding) => Ok((Tally::plain(event, encoding), None)),
                 Recipe::InstructionsMinus(subtrahend) => {
                     irq::choose(event, subtrahend, &cpu, options.irq_event).map(

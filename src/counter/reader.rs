@@ -5,8 +5,9 @@ use std::fmt;
 use super::builder::Options;
 use super::plan::Wanted;
 use super::sampler::Sampler;
+use super::stepper::Stepper;
 use super::{Caveat, Count, Missing, ReadPath};
-use crate::sys::{self, Ran, Region, Routine, Stamp};
+use crate::sys::{self, Ran, Region, Routine, Stamp, Stepping};
 use crate::{Error, Event, Fence, Result};
 
 /// One event of this thread, read with `rdpmc` where the machine allows it.
@@ -64,6 +65,8 @@ impl Reader {
     }
 
     /// Reads the counter. Readings may nest and overlap freely.
+    ///
+    /// The [stepped](Event::INSTRUCTIONS_STEPPED) event has a value only inside `measure`.
     #[inline(always)]
     pub fn read(&self) -> Reading {
         Reading(self.routine.read_first())
@@ -82,7 +85,33 @@ impl Reader {
     /// of the region.
     #[inline]
     pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Count) {
-        sys::run_inside(region, |region| self.bracket(region))
+        sys::run_inside(region, |region| match self.sampler().stepper {
+            None => self.bracket(region),
+            Some(stepper) => self.stepped_bracket(stepper, region),
+        })
+    }
+
+    #[inline(never)]
+    fn stepped_bracket<'id>(&self, stepper: Stepper, region: Region<'id>) -> (Ran<'id>, Count) {
+        let stepping = stepper.begin();
+        let (ran, count) = self.bracket(region);
+        drop(stepping);
+        // The calibration has no correction yet, and no limit.
+        let is_past_limit = self.correction != 0 && count.value() > Some(stepper.limit);
+        (
+            ran,
+            if is_past_limit {
+                Count::none(Missing::StepLimit)
+            } else {
+                count
+            },
+        )
+    }
+
+    /// For the stepped event, switches stepping on until the result is dropped.
+    #[cfg_attr(not(feature = "criterion"), expect(dead_code))]
+    pub(crate) fn begin_stepping(&self) -> Option<Stepping> {
+        self.sampler().stepper?.begin()
     }
 
     /// One compiled copy serves every closure and the calibration, so its length is always the same.

@@ -96,7 +96,8 @@ pub(super) enum Refusal {
 }
 
 const NO_PMU: &str = "this machine has no PMU (hardware counters), as is usual in virtual machines; \
-    software events such as `task-clock` and `page-faults` work without one";
+    software events such as `task-clock` and `page-faults` work without one, and on x86-64 so does \
+    `instructions-stepped:u`, which is exact but takes about 10 microseconds an instruction";
 const FEWER: &str = "count fewer at once, or let `multiplex(true)` estimate them in a `group()`";
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -117,6 +118,12 @@ pub(super) enum Conflict {
     NotAReader,
     #[error("a CPU starts no threads, so it cannot `inherit`; drop one of the two")]
     CpuInherits,
+    #[error(
+        "single-stepping opens alone and with `reader()`, as other events would measure the stepper"
+    )]
+    SteppedNotAlone,
+    #[error("single-stepping uses no `rdpmc`, so `require_rdpmc` cannot hold; drop one of the two")]
+    SteppedRequiresRdpmc,
 }
 
 /// Why the kernel denied permission.

@@ -6,6 +6,7 @@ use super::builder::Options;
 use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, ReadFailure, Tally};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
+use super::stepper::{self, Stepper};
 use super::{Count, Fallback, ReadPath, probe};
 use crate::cpu::Cpu;
 use crate::sys::{
@@ -44,6 +45,7 @@ pub(super) struct Sampler {
     pub columns: Vec<Column>,
     pub notes: Notes,
     pub fence: Option<Fence>,
+    pub stepper: Option<Stepper>,
     hardware: Option<Hardware>,
     software: Option<KernelGroup>,
     has_clock: bool,
@@ -99,6 +101,12 @@ impl Sampler {
                 on_pmu: false,
                 correctable: false,
             },
+            Slot::Stepped => Column {
+                path: ReadPath::Stepped,
+                position: 0,
+                on_pmu: false,
+                correctable: true,
+            },
             Slot::Tally(position) => {
                 let on_pmu = position < hardware_tallies.len();
                 let path = if on_pmu {
@@ -121,6 +129,9 @@ impl Sampler {
             }
         }
         Ok(Self {
+            stepper: plan.slots.contains(&Slot::Stepped).then(|| Stepper {
+                limit: options.step_limit.unwrap_or(stepper::DEFAULT_LIMIT),
+            }),
             has_clock: plan.slots.contains(&Slot::Clock),
             fence: (hardware_path == ReadPath::Rdpmc).then_some(fence),
             events: plan.events,
@@ -138,6 +149,12 @@ impl Sampler {
     pub fn calibrate(&self, mut measure_nothing: impl FnMut(&mut [Count])) -> Result<Vec<Count>> {
         let mut least = vec![Count::none(super::Missing::Absent); self.columns.len()];
         let mut counts = least.clone();
+        // Stepping is slow, and nothing disturbs it.
+        let rounds = if self.stepper.is_some() {
+            2
+        } else {
+            CALIBRATION_ROUNDS
+        };
         for round in 1..=CALIBRATION_ATTEMPTS {
             measure_nothing(&mut counts);
             least
@@ -148,7 +165,7 @@ impl Sampler {
                 least[*at].value().is_none() && self.columns[*at].path != ReadPath::Absent
             });
             match lacking.and_then(|at| Some((self.events[at], least[at].missing()?))) {
-                None if round >= CALIBRATION_ROUNDS => break,
+                None if round >= rounds => break,
                 Some((event, reason)) if round == CALIBRATION_ATTEMPTS => {
                     return Err(Refusal::Uncalibrated(reason).of(event));
                 }
@@ -193,6 +210,9 @@ impl Source for Sampler {
                 value: sys::monotonic_nanos(),
                 token: self.token.get(),
             };
+        }
+        if self.stepper.is_some() && !self.process.is_forked() {
+            return Stepper::read(self.token.get());
         }
         let snapshot = self.read_all(&());
         match snapshot.values().first() {

@@ -125,6 +125,11 @@ impl Event {
     /// seems to count page faults as well as interrupts. Experimental.
     pub const INSTRUCTIONS_MINUS_R0420: Self =
         Self::unmodified(Source::InstructionsMinus(Subtrahend::R0420));
+    /// `instructions-stepped:u`: the exact number of user-mode instructions, found by single-stepping.
+    ///
+    /// It needs x86-64 Linux, but no PMU and no privilege, and costs about 10 µs an instruction in a
+    /// virtual machine. It opens alone, with [`reader`](crate::Builder::reader).
+    pub const INSTRUCTIONS_STEPPED: Self = Self::unmodified(Source::InstructionsStepped);
     /// `wall-time`: nanoseconds of the monotonic clock, time spent asleep included.
     pub const WALL_TIME: Self = Self::unmodified(Source::WallTime);
 }

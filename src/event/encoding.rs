@@ -16,6 +16,8 @@ pub(crate) enum Recipe {
     Kernel(Encoding),
     /// User-mode instructions, less an event whose code depends on the CPU.
     InstructionsMinus(Subtrahend),
+    /// Single-stepping.
+    Stepped,
     /// The monotonic clock.
     WallTime,
 }
@@ -95,6 +97,7 @@ impl Event {
             Source::Cache(event) => (TYPE_HW_CACHE, event.config()),
             Source::Raw(config) => (TYPE_RAW, config),
             Source::InstructionsMinus(subtrahend) => return Recipe::InstructionsMinus(subtrahend),
+            Source::InstructionsStepped => return Recipe::Stepped,
             Source::WallTime => return Recipe::WallTime,
         };
         Recipe::Kernel(Encoding::new(pmu_type, config, self.levels))

@@ -29,7 +29,7 @@ pub(super) enum NameError {
         "{name} would always be 0: software events do not happen in a hypervisor; write `{event}`"
     )]
     NeverInHypervisor { name: Quoted, event: Source },
-    #[error("cannot count {name}: the subtraction holds only in user mode; write `{event}:u`")]
+    #[error("cannot count {name}: the event exists only in user mode; write `{event}:u`")]
     UserOnly { name: Quoted, event: Source },
     #[error("cannot count {name}: a clock runs in every mode and cannot be split; write `{event}`")]
     IndivisibleClock { name: Quoted, event: Source },

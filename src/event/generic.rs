@@ -68,6 +68,7 @@ pub(super) const NAMES: &[(&str, Source)] = &[
     ("bpf-output",               Source::Software(Software::BpfOutput)),
     ("instructions-minus-irqs",  Source::InstructionsMinus(Subtrahend::Irqs)),
     ("instructions-minus-r0420", Source::InstructionsMinus(Subtrahend::R0420)),
+    ("instructions-stepped",     Source::InstructionsStepped),
     ("wall-time",                Source::WallTime),
     ("duration_time",            Source::WallTime),
 ];

@@ -51,7 +51,7 @@ const MAX_NAME_BYTES: usize = 256;
 /// | Software | `page-faults`, `context-switches`, `task-clock` |
 /// | Cache | `L1-dcache-loads`, `LLC-load-misses`, `dTLB-store-misses` |
 /// | Raw | `r01cb`, `0x53a2d6` |
-/// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `wall-time` |
+/// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-stepped:u`, `wall-time` |
 ///
 /// The modifiers are `:u` (user), `:k` (kernel) and `:h` (hypervisor), in any combination. A name
 /// may be 256 bytes long. Parsing does not look at the machine: whether it has the event shows
@@ -80,6 +80,7 @@ enum Source {
     Cache(CacheEvent),
     Raw(u64),
     InstructionsMinus(Subtrahend),
+    InstructionsStepped,
     WallTime,
 }
 
@@ -139,7 +140,7 @@ impl Source {
             Self::Software(CpuClock | TaskClock) | Self::WallTime => Scope::Clock,
             Self::Software(ContextSwitches | CpuMigrations | CgroupSwitches) => Scope::KernelOnly,
             Self::Software(_) => Scope::UserOrKernel,
-            Self::InstructionsMinus(_) => Scope::UserOnly,
+            Self::InstructionsMinus(_) | Self::InstructionsStepped => Scope::UserOnly,
         }
     }
 }

@@ -30,6 +30,8 @@ mod arch;
 mod registers;
 #[cfg(has_user_reads)]
 mod state;
+#[cfg_attr(not(linux_x86_64), path = "no_step.rs")]
+mod step;
 
 pub(crate) use arch::{SPIN_INSTRUCTIONS, locked_instruction, spin};
 pub(crate) use errno::Errno;
@@ -39,6 +41,7 @@ pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use registers::Registers;
 pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
 pub(crate) use routine::{MAX_VALUES, Routine, Snapshot, Source, Stamp};
+pub(crate) use step::{Stepping, steps};
 pub(crate) use token::{Gap, Token};
 
 #[cfg(not(has_perf))]

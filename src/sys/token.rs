@@ -15,10 +15,13 @@ pub(crate) enum Gap {
     Absent,
     OtherReader,
     Reversed,
+    NotStepping,
+    StepLimit,
+    TrapTaken,
 }
 
 impl Gap {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 11] = [
         Self::Forked,
         Self::Lost,
         Self::Unsettled,
@@ -27,6 +30,9 @@ impl Gap {
         Self::Absent,
         Self::OtherReader,
         Self::Reversed,
+        Self::NotStepping,
+        Self::StepLimit,
+        Self::TrapTaken,
     ];
 
     /// Whether software events and clocks kept counting through it.
@@ -65,6 +71,13 @@ impl Token {
             Self::for_new_reader()
         };
         Self(next.0 | gap as u64)
+    }
+
+    /// A new reader's token, moved to an epoch that stands for one stretch of single-stepping.
+    #[inline]
+    pub fn in_stretch(self, stretch: u64) -> Self {
+        let epoch = stretch << EPOCH_SHIFT & ((1 << READER_SHIFT) - 1);
+        Self(self.0 | epoch | Gap::NotStepping as u64)
     }
 
     /// The token of a reading by this reader that has no value.

@@ -1,0 +1,104 @@
+//! `instructions-stepped:u`: whether stepping works here, and its readings.
+
+use std::fs;
+
+use crate::error::Cause;
+use crate::sys::{self, Errno, Stamp, Stepping, Token};
+use crate::{Error, ErrorKind, Result};
+
+/// About 20 s of stepping in a virtual machine.
+pub(super) const DEFAULT_LIMIT: u64 = 2_000_000;
+
+/// Steps granted beyond the limit, for the bracket's own instructions even in a debug build.
+const BRACKET_ALLOWANCE: u64 = 2_000;
+
+#[derive(Debug, thiserror::Error)]
+enum CannotStep {
+    #[error(
+        "cannot count `instructions-stepped:u`: it needs x86-64 Linux; use `instructions:u` or `task-clock`"
+    )]
+    Platform,
+    #[error(
+        "cannot count `instructions-stepped:u`: process {0} is tracing this one, and would get the traps; run without the debugger"
+    )]
+    Traced(u32),
+    #[error(
+        "cannot count `instructions-stepped:u`: installing a SIGTRAP handler failed: {0}; allow rt_sigaction"
+    )]
+    NoHandler(Errno),
+    #[error(
+        "cannot count `instructions-stepped:u`: a known loop was not stepped exactly, as happens under Valgrind and other emulators; run natively"
+    )]
+    Inexact,
+}
+
+impl Cause for CannotStep {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Unsupported
+    }
+
+    fn errno(&self) -> Option<i32> {
+        match self {
+            Self::NoHandler(errno) => Some(errno.0),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stepper {
+    pub limit: u64,
+}
+
+impl Stepper {
+    /// Checks that this thread can be stepped.
+    pub fn check() -> Result<()> {
+        if !cfg!(linux_x86_64) {
+            return Err(Error::new(CannotStep::Platform));
+        }
+        if let Some(tracer) = tracer() {
+            return Err(Error::new(CannotStep::Traced(tracer)));
+        }
+        let _stepping = Stepping::begin(BRACKET_ALLOWANCE)
+            .map_err(|errno| Error::new(CannotStep::NoHandler(errno)))?;
+        match (steps_of_spin(1), steps_of_spin(11)) {
+            (Some(short), Some(long)) if long == short + 10 * sys::SPIN_INSTRUCTIONS => Ok(()),
+            _ => Err(Error::new(CannotStep::Inexact)),
+        }
+    }
+
+    /// If stepping cannot start, readings will say that it is off.
+    pub fn begin(self) -> Option<Stepping> {
+        Stepping::begin(self.limit.saturating_add(BRACKET_ALLOWANCE)).ok()
+    }
+
+    #[inline]
+    pub fn read(token: Token) -> Stamp {
+        match sys::steps() {
+            Ok((value, stretch)) => Stamp {
+                value,
+                token: token.in_stretch(stretch),
+            },
+            Err(gap) => Stamp {
+                value: 0,
+                token: token.failed(gap),
+            },
+        }
+    }
+}
+
+#[inline(never)]
+fn steps_of_spin(iterations: u64) -> Option<u64> {
+    let (start, _) = sys::steps().ok()?;
+    sys::spin(iterations);
+    Some(sys::steps().ok()?.0 - start)
+}
+
+fn tracer() -> Option<u32> {
+    let status = fs::read("/proc/thread-self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let pid = status
+        .lines()
+        .find_map(|line| line.strip_prefix("TracerPid:"))?;
+    pid.trim().parse().ok().filter(|pid| *pid != 0)
+}

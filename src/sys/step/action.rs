@@ -1,0 +1,129 @@
+//! Borrowing SIGTRAP from the program for as long as any thread is being stepped.
+
+use std::cell::UnsafeCell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{mem, process, ptr, thread};
+
+use super::handler::on_trap;
+use super::kernel::{self, Action};
+use crate::sys::Errno;
+
+struct Loan {
+    /// The process that `borrowers` was counted in. A forked child has none of those threads.
+    process: u32,
+    borrowers: usize,
+    programs_action: Action,
+}
+
+/// A spin lock that holds its owner's pid, so that a forked child can tell a stale one.
+struct Shared {
+    owner: AtomicU32,
+    loan: UnsafeCell<Loan>,
+}
+
+// SAFETY: `with_loan` is the only way to the cell, and it holds the lock.
+unsafe impl Sync for Shared {}
+
+static SHARED: Shared = Shared {
+    owner: AtomicU32::new(0),
+    loan: UnsafeCell::new(Loan {
+        process: 0,
+        borrowers: 0,
+        programs_action: Action::DEFAULT,
+    }),
+};
+
+/// The caller must not be being stepped. Signals are blocked, so no handler can want the lock too.
+fn with_loan<T>(change: impl FnOnce(&mut Loan) -> T) -> T {
+    let mask = kernel::change_mask(libc::SIG_BLOCK, !0);
+    let process = process::id();
+    while SHARED.owner.swap(process, Ordering::Acquire) == process {
+        thread::yield_now();
+    }
+    // SAFETY: this thread holds the lock.
+    let loan = unsafe { &mut *SHARED.loan.get() };
+    if mem::replace(&mut loan.process, process) != process {
+        loan.borrowers = 0;
+    }
+    let result = change(loan);
+    SHARED.owner.store(0, Ordering::Release);
+    if let Ok(mask) = mask {
+        let _ = kernel::change_mask(libc::SIG_SETMASK, mask);
+    }
+    result
+}
+
+fn is_ours(action: &Action) -> bool {
+    action.handler == on_trap as *const () as usize
+}
+
+pub(super) fn acquire() -> Result<(), Errno> {
+    with_loan(|loan| {
+        // SAFETY: nothing is installed.
+        let current = unsafe { kernel::swap_trap_action(None) }?;
+        if !is_ours(&current) {
+            // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that
+            // `SA_SIGINFO` calls for. libc's own functions would leave two signals out of the mask.
+            Errno::check(unsafe {
+                let mut ours: libc::sigaction = mem::zeroed();
+                ours.sa_sigaction = on_trap as *const () as usize;
+                ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+                (&raw mut ours.sa_mask).cast::<kernel::Mask>().write(!0);
+                libc::sigaction(libc::SIGTRAP, &ours, ptr::null_mut())
+            })?;
+            loan.programs_action = current;
+        }
+        loan.borrowers += 1;
+        Ok(())
+    })
+}
+
+pub(super) fn release() {
+    with_loan(|loan| {
+        loan.borrowers = loan.borrowers.saturating_sub(1);
+        // SAFETY: the second call installs what the program had, or asked for meanwhile.
+        unsafe {
+            if loan.borrowers == 0
+                && kernel::swap_trap_action(None).is_ok_and(|action| is_ours(&action))
+            {
+                let _ = kernel::swap_trap_action(Some(&loan.programs_action));
+            }
+        }
+    });
+}
+
+/// Stands in for `sigaction`. The new action is installed once no thread is being stepped.
+pub(super) fn swap_programs(new: Option<Action>) -> Action {
+    with_loan(|loan| {
+        let new = new
+            .filter(|action| !is_ours(action))
+            .unwrap_or(loan.programs_action);
+        mem::replace(&mut loan.programs_action, new)
+    })
+}
+
+/// Does with a SIGTRAP that is not ours what would have happened without us.
+///
+/// # Safety
+/// The arguments must be those of a running SIGTRAP handler.
+pub(super) unsafe fn forward(info: *mut libc::siginfo_t, context: *mut c_void) {
+    type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+    let action = swap_programs(None);
+    if action.flags & libc::SA_RESETHAND as u32 as u64 != 0 {
+        swap_programs(Some(Action::DEFAULT));
+    }
+    match action.handler {
+        libc::SIG_IGN => {}
+        // SAFETY: the default action ends the process as soon as this handler returns.
+        libc::SIG_DFL => unsafe {
+            let _ = kernel::swap_trap_action(Some(&action));
+            libc::raise(libc::SIGTRAP);
+        },
+        // SAFETY: the program installed it. On x86-64 the kernel passes every handler all three.
+        handler => unsafe {
+            mem::transmute::<usize, Handler>(handler)(libc::SIGTRAP, info, context)
+        },
+    }
+}

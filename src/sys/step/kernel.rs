@@ -1,0 +1,94 @@
+//! Signal system calls that leave `errno` alone, as a handler must.
+
+use std::arch::asm;
+use std::ffi::{c_int, c_long};
+
+use crate::sys::Errno;
+
+/// The kernel's set of signals: bit `n - 1` is signal `n`.
+pub(super) type Mask = u64;
+pub(super) const TRAP_BIT: Mask = 1 << (libc::SIGTRAP - 1);
+pub(super) const MASK_BYTES: u64 = size_of::<Mask>() as u64;
+
+/// The kernel's `struct sigaction`, which differs from libc's.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Action {
+    pub handler: usize,
+    pub flags: u64,
+    restorer: usize,
+    mask: Mask,
+}
+
+impl Action {
+    pub const DEFAULT: Self = Self {
+        handler: libc::SIG_DFL,
+        flags: 0,
+        restorer: 0,
+        mask: 0,
+    };
+}
+
+/// # Safety
+/// The call must be harmless with these arguments.
+pub(super) unsafe fn syscall(number: c_long, arguments: [u64; 4]) -> Result<u64, Errno> {
+    let result: i64;
+    // SAFETY: the caller's promise. The instruction itself changes only the registers named.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2], in("r10") arguments[3],
+            out("rcx") _, out("r11") _,
+            options(nostack),
+        );
+    }
+    u64::try_from(result).map_err(|_| Errno(-result as i32))
+}
+
+/// Returns the mask as it was.
+pub(super) fn change_mask(how: c_int, signals: Mask) -> Result<Mask, Errno> {
+    let mut before: Mask = 0;
+    let arguments = [
+        how as u64,
+        &raw const signals as u64,
+        &raw mut before as u64,
+        MASK_BYTES,
+    ];
+    // SAFETY: both pointers are to live masks.
+    unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) }.map(|_| before)
+}
+
+/// Returns SIGTRAP's action as it was.
+///
+/// # Safety
+/// `new` must be an action that the kernel or the program gave.
+pub(super) unsafe fn swap_trap_action(new: Option<&Action>) -> Result<Action, Errno> {
+    let mut old = Action::DEFAULT;
+    let new = new.map_or(0, |action| &raw const *action as u64);
+    // SAFETY: both pointers are null or to live actions, and the caller vouches for the handler.
+    unsafe {
+        syscall(
+            libc::SYS_rt_sigaction,
+            [libc::SIGTRAP as u64, new, &raw mut old as u64, MASK_BYTES],
+        )
+    }
+    .map(|_| old)
+}
+
+/// Whether the program passed a pointer to `words` words that can be read, or written.
+/// Call it only from the handler, where every signal is blocked already.
+pub(super) fn is_accessible(address: u64, words: u64, write: bool) -> bool {
+    (0..words).all(|word| {
+        let address = address.wrapping_add(word * MASK_BYTES);
+        let (read_from, write_to) = if write { (0, address) } else { (address, 0) };
+        // SAFETY: blocking more changes nothing, and the program asked for that memory to be written.
+        unsafe {
+            syscall(
+                libc::SYS_rt_sigprocmask,
+                [libc::SIG_BLOCK as u64, read_from, write_to, MASK_BYTES],
+            )
+        }
+        .is_ok()
+    })
+}

@@ -1,0 +1,89 @@
+//! Counting instructions with the trap flag: the CPU raises SIGTRAP after each one.
+
+mod action;
+mod decode;
+mod detour;
+mod handler;
+mod kernel;
+mod thread;
+
+use std::arch::asm;
+use std::marker::PhantomData;
+
+use super::{Errno, Gap};
+use kernel::TRAP_BIT;
+use thread::{Saved, Status, THREAD, Thread};
+
+const TRAP_FLAG: i64 = 1 << 8;
+
+/// While one lives, its thread is being stepped, unless a limit or a conflict has ended that.
+pub(crate) struct Stepping {
+    /// `None` if the thread was being stepped already.
+    outer: Option<Saved>,
+    this_thread: PhantomData<*const ()>,
+}
+
+impl Stepping {
+    /// Steps for at most `limit` traps. Inside other stepping, that one's limit applies.
+    pub fn begin(limit: u64) -> Result<Self, Errno> {
+        if THREAD.with(Thread::is_trapping) {
+            return Ok(Self {
+                outer: None,
+                this_thread: PhantomData,
+            });
+        }
+        action::acquire()?;
+        let outer = THREAD.with(|thread| {
+            let outer = thread.begin(limit);
+            // A blocked SIGTRAP would kill the process, so from here on the block is only pretended.
+            let before = kernel::change_mask(libc::SIG_UNBLOCK, TRAP_BIT);
+            thread
+                .pretends_blocked
+                .set(before.is_ok_and(|mask| mask & TRAP_BIT != 0));
+            if before.is_ok() {
+                // SAFETY: the handler is installed and its signal unblocked. `drop` clears the flag.
+                unsafe {
+                    asm!("pushfq", "or qword ptr [rsp], {}", "popfq", "nop", const TRAP_FLAG)
+                };
+            }
+            outer
+        });
+        Ok(Self {
+            outer: Some(outer),
+            this_thread: PhantomData,
+        })
+    }
+}
+
+impl Drop for Stepping {
+    fn drop(&mut self) {
+        let Some(outer) = self.outer.take() else {
+            return;
+        };
+        THREAD.with(|thread| {
+            // The next trap sees this and ends the stepping, if it reaches our handler.
+            thread.set_status(Status::Idle);
+            // SAFETY: it only clears the trap flag.
+            unsafe { asm!("pushfq", "and qword ptr [rsp], {}", "popfq", const !TRAP_FLAG) };
+            if thread.pretends_blocked.get() {
+                let _ = kernel::change_mask(libc::SIG_BLOCK, TRAP_BIT);
+            }
+            thread.end(outer);
+        });
+        action::release();
+    }
+}
+
+/// The instructions stepped on this thread, and the number of the current stretch of stepping.
+#[inline]
+pub(crate) fn steps() -> Result<(u64, u64), Gap> {
+    THREAD.with(|thread| {
+        let (is_trapping, count) = (thread.is_trapping(), thread.instructions.get());
+        match thread.status() {
+            Status::Counting if is_trapping => Ok((count, thread.stretch.get())),
+            Status::Idle => Err(Gap::NotStepping),
+            Status::PastLimit => Err(Gap::StepLimit),
+            Status::Counting | Status::Spoiled => Err(Gap::TrapTaken),
+        }
+    })
+}

@@ -1,6 +1,6 @@
 //! Every path counts a known piece of code.
 
-use pmcount::{Caveat, Counter, ErrorKind, Fallback, Fence, Path, Reader};
+use pmcount::{Caveat, Counter, ErrorKind, Fallback, Fence, ReadPath, Reader};
 
 use crate::support::assembly::nops;
 use crate::support::handle::Kind;
@@ -136,7 +136,7 @@ fn subtraction_counts_the_loop_or_is_refused() {
 fn readers_use_rdpmc_where_the_kernel_offers_it() {
     assert_eq!(
         Counter::builder("instructions").reader().unwrap().path(),
-        Path::Rdpmc
+        ReadPath::Rdpmc
     );
     let readers = Counter::builder("page-faults,cycles")
         .group_reader()
@@ -144,7 +144,7 @@ fn readers_use_rdpmc_where_the_kernel_offers_it() {
     assert!(
         readers
             .paths()
-            .eq([Path::Syscall(Fallback::SoftwareEvent), Path::Rdpmc])
+            .eq([ReadPath::Syscall(Fallback::SoftwareEvent), ReadPath::Rdpmc])
     );
 }
 
@@ -154,8 +154,8 @@ fn require_rdpmc_agrees_with_the_path() {
         .require_rdpmc(true)
         .reader();
     match path {
-        Path::Rdpmc => assert_eq!(required.unwrap().path(), Path::Rdpmc),
-        Path::Syscall(reason) if reason != Fallback::SoftwareEvent => {
+        ReadPath::Rdpmc => assert_eq!(required.unwrap().path(), ReadPath::Rdpmc),
+        ReadPath::Syscall(reason) if reason != Fallback::SoftwareEvent => {
             assert_refused(required, ErrorKind::Unsupported, &[&reason.to_string()]);
         }
         _ => panic!("instructions are read by {path:?}"),

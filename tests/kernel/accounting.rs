@@ -22,6 +22,7 @@ pub const TESTS: &[Test] = tests![
     every_handle_works_after_a_panic,
     random_sequences_agree_with_a_model,
     a_counter_switched_off_behind_its_back_is_not_zero,
+    pure_work_stays_in_the_region,
 ];
 
 fn faults_and_clocks() -> Group {
@@ -81,7 +82,7 @@ fn reset_clears_counts_and_times() {
         assert_eq!(value(count), 0);
         assert_eq!(
             [count.time_enabled(), count.time_running()],
-            [Duration::ZERO; 2]
+            [Some(Duration::ZERO); 2]
         );
     }
 }
@@ -191,4 +192,13 @@ fn a_counter_switched_off_behind_its_back_is_not_zero() {
     process::disable_own_events();
     let (_, count) = counter.measure(|| take_faults(10));
     assert_eq!(count.missing(), Some(Missing::NeverRan));
+}
+
+fn pure_work_stays_in_the_region() {
+    let rounds = std::hint::black_box(5_000_000_u64);
+    let mix = |state: u64, round| (state ^ state >> 7).wrapping_mul(31).wrapping_add(round);
+    let mut counter = Counter::builder("task-clock").open().unwrap();
+    let (_, count) = counter.measure(|| (0..rounds).fold(1, mix));
+    // No CPU does ten dependent rounds in a nanosecond, so less means that the work was dropped.
+    assert!(value(count) > rounds / 10, "{count}");
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::iter;
 
-use pmcount::{Counter, ErrorKind, Fence, GroupReader, Missing, Path, Target};
+use pmcount::{Counter, ErrorKind, Fence, GroupReader, Missing, ReadPath, Target};
 
 use crate::support::assert_refused;
 use crate::support::handle::Kind;
@@ -336,7 +336,7 @@ fn assert_absent(event: &str, why: ErrorKind) {
         );
     }
     assert_eq!(group.read().unwrap()[0].missing(), Some(Missing::Absent));
-    assert_eq!(readers.paths().next(), Some(Path::Absent));
+    assert_eq!(readers.paths().next(), Some(ReadPath::Absent));
 }
 
 fn optional_hardware_events_are_absent() {

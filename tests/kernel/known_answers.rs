@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use pmcount::{Counter, Event, Fallback, GroupReader, Missing, Path};
+use pmcount::{Counter, Event, Fallback, GroupReader, Missing, ReadPath};
 
 use crate::support::handle::{Kind, each};
 use crate::support::pages::FreshPages;
@@ -242,7 +242,7 @@ fn readings_out_of_order_or_of_another_reader_give_no_value() {
 }
 
 fn readers_say_which_path_they_take() {
-    let syscall = Path::Syscall(Fallback::SoftwareEvent);
+    let syscall = ReadPath::Syscall(Fallback::SoftwareEvent);
     let reader = Counter::builder("page-faults").reader().unwrap();
     assert_eq!(
         (reader.path(), reader.fence(), reader.caveats()),
@@ -253,7 +253,7 @@ fn readers_say_which_path_they_take() {
     let readers = Counter::builder("wall-time,task-clock")
         .group_reader()
         .unwrap();
-    assert!(readers.paths().eq([Path::Clock, syscall]));
+    assert!(readers.paths().eq([ReadPath::Clock, syscall]));
     // A clock's overhead varies, so it is reported and left in.
     assert!(value(readers.overhead()[1]) > 0);
     for count in each(&readers.measure(|| ()).1) {

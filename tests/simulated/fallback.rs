@@ -1,6 +1,6 @@
 //! Readers use `read(2)` where they must, and say so.
 
-use pmcount::{Counter, Fallback, Path};
+use pmcount::{Counter, Fallback, ReadPath};
 
 use super::refusals::assert_refused;
 use super::workload::spin;
@@ -16,7 +16,7 @@ fn denied_user_reads_stay_exact() {
         .unwrap();
     assert_eq!(
         [reader.path(), readers.path()],
-        [Path::Syscall(Fallback::UserReadsOff); 2]
+        [ReadPath::Syscall(Fallback::UserReadsOff); 2]
     );
     guest::disturb_randomly(50, &[Interrupt, MoveRegisters]);
     for _ in 0..5 {
@@ -34,7 +34,10 @@ fn two_subtractions_stay_exact() {
     let readers = Counter::builder("instructions-minus-irqs:u,instructions-minus-r0420:u")
         .group_reader()
         .unwrap();
-    assert_eq!(readers.path(), Path::Syscall(Fallback::SeveralSubtractions));
+    assert_eq!(
+        readers.path(),
+        ReadPath::Syscall(Fallback::SeveralSubtractions)
+    );
     guest::disturb_every(20, &[Interrupt]);
     let counts = readers.measure(spin::<50>).1;
     assert_eq!([counts[0].value(), counts[1].value()], [Some(101); 2]);
@@ -45,9 +48,9 @@ fn each_event_has_its_own_path() {
         .group_reader()
         .unwrap();
     let expected = [
-        Path::Syscall(Fallback::SoftwareEvent),
-        Path::Rdpmc,
-        Path::Clock,
+        ReadPath::Syscall(Fallback::SoftwareEvent),
+        ReadPath::Rdpmc,
+        ReadPath::Clock,
     ];
     assert_eq!(readers.paths().collect::<Vec<_>>(), expected);
 }
@@ -61,9 +64,44 @@ fn assert_rdpmc_cannot_be_required(events: &str, reason: &str) {
     );
 }
 
+fn a_second_thread_does_not_lengthen_the_read() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    guest::unobserved(|| std::thread::spawn(|| ()).join().unwrap());
+    assert_eq!(
+        reader.measure(super::workload::nops::<7>).1.value(),
+        Some(7)
+    );
+}
+
+fn a_dropped_reader_frees_registers_that_a_child_holds() {
+    let fill_the_pmu = || Counter::builder(["branches"; 6]).group_reader();
+    let readers = fill_the_pmu().unwrap();
+    let (mut waiting, gate) = std::io::pipe().unwrap();
+    // SAFETY: the trial has one thread, and the child only waits and exits.
+    if unsafe { libc::fork() } == 0 {
+        drop(gate);
+        let _ = std::io::Read::read(&mut waiting, &mut [0]);
+        // SAFETY: takes no pointer.
+        unsafe { libc::_exit(0) };
+    }
+    drop(readers);
+    fill_the_pmu().unwrap();
+}
+
 pub fn trials() -> Vec<Trial> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     vec![
+        trial(
+            "a_second_thread_does_not_lengthen_the_read",
+            intel().user_reads(false),
+            a_second_thread_does_not_lengthen_the_read,
+        )
+        .release_only(),
+        trial(
+            "a_dropped_reader_frees_registers_that_a_child_holds",
+            amd(),
+            a_dropped_reader_frees_registers_that_a_child_holds,
+        ),
         trial(
             "denied_user_reads_stay_exact",
             intel().user_reads(false),
@@ -87,7 +125,7 @@ pub fn trials() -> Vec<Trial> {
                 .require_rdpmc(true)
                 .reader()
                 .unwrap();
-            assert_eq!(reader.path(), Path::Rdpmc);
+            assert_eq!(reader.path(), ReadPath::Rdpmc);
             assert_rdpmc_cannot_be_required("instructions,page-faults", "software events");
         }),
         trial("required_rdpmc::denied", intel().user_reads(false), || {

@@ -1,6 +1,6 @@
 //! When counting is broken off, the answer is right or there is none.
 
-use pmcount::{Count, Counter, ErrorKind, Fallback, Missing, Path};
+use pmcount::{Count, Counter, ErrorKind, Fallback, Missing, ReadPath};
 
 use super::disturbed::bracket_length;
 use super::workload::{FreshPages, in_forked_child, spin};
@@ -171,7 +171,7 @@ fn visit_the_other_core_type() {
 
 fn a_hybrid_cpu_never_undercounts() {
     let reader = Counter::builder("instructions").reader().unwrap();
-    assert_eq!(reader.path(), Path::Syscall(Fallback::HybridCpu));
+    assert_eq!(reader.path(), ReadPath::Syscall(Fallback::HybridCpu));
     let readers = Counter::builder("instructions,branches")
         .group_reader()
         .unwrap();

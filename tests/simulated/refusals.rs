@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use nix::errno::Errno;
-use pmcount::{Counter, Error, ErrorKind, Missing, Path};
+use pmcount::{Counter, Error, ErrorKind, Missing, ReadPath};
 
 use super::workload::spin;
 use crate::sim::{Disturbance, Machine, Trial, guest, trial};
@@ -64,7 +64,7 @@ fn an_optional_event_is_absent() {
     }
     assert_eq!(
         readers.paths().collect::<Vec<_>>(),
-        [Path::Absent, Path::Rdpmc]
+        [ReadPath::Absent, ReadPath::Rdpmc]
     );
     assert_eq!((group.absent().len(), readers.absent().len()), (1, 1));
 }

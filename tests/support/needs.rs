@@ -28,6 +28,8 @@ pub enum Need {
     /// Process 1 belongs to another user.
     ForeignProcess,
     SeccompFilters,
+    /// Permission to trace a child, which the simulated PMU needs.
+    Simulator,
     X86,
     /// An architecture that the blocks of known length are written for.
     Assembly,
@@ -81,6 +83,10 @@ impl Need {
             Self::SeccompFilters => unless(
                 fs::read_to_string("/proc/self/status").is_ok_and(|text| text.contains("Seccomp:")),
                 "seccomp filters",
+            ),
+            Self::Simulator => unless(
+                cfg!(linux_x86_64) && process::may_trace(),
+                "x86-64 and ptrace",
             ),
             Self::X86 => unless(cfg!(linux_x86_64), "x86-64"),
             Self::Assembly => unless(

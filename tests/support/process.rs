@@ -220,3 +220,16 @@ pub fn thread_id() -> u32 {
     // SAFETY: takes no pointer.
     unsafe { libc::gettid() as u32 }
 }
+
+pub fn may_trace() -> bool {
+    let mut status = -1;
+    // SAFETY: the child makes two system calls and exits, and `status` is writable.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::_exit((libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) != 0).into());
+        }
+        libc::waitpid(child, &mut status, 0);
+    }
+    status == 0
+}

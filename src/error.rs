@@ -93,4 +93,8 @@ pub enum ErrorKind {
     Forked,
     /// Any other failure of the operating system.
     Io,
+    /// A region counted more than its budget allows.
+    OverBudget,
+    /// A budget could not be checked, because a run had no value.
+    NoValue,
 }

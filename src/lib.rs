@@ -24,6 +24,7 @@
 
 #![deny(unsafe_code)]
 
+pub mod bench;
 mod counter;
 mod cpu;
 mod error;

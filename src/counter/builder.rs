@@ -170,6 +170,19 @@ impl Builder {
         on_a_counting_core(|| GroupReader::open(wanted, &self.options))
     }
 
+    /// The cheapest handle that can take these events and options.
+    pub(crate) fn fit(&self) -> Fit {
+        let wanted = self.wanted.as_deref().unwrap_or_default();
+        let is_stepped = |wanted: &Wanted| wanted.event == Event::INSTRUCTIONS_STEPPED;
+        match wanted.len() {
+            _ if wanted.iter().any(is_stepped) => Fit::Reader,
+            _ if self.options.conflict_with_reader().is_some() => Fit::Group,
+            ..=1 => Fit::Reader,
+            2..=GroupReader::MAX_EVENTS => Fit::GroupReader,
+            _ => Fit::Group,
+        }
+    }
+
     fn checked(&self, handle: Handle) -> Result<&[Wanted]> {
         let wanted = self.wanted.as_ref().map_err(Clone::clone)?;
         if wanted
@@ -206,6 +219,12 @@ fn on_a_counting_core<T>(open: impl FnOnce() -> T) -> T {
     };
     let _confined = core_types.first().and_then(Confinement::to);
     open()
+}
+
+pub(crate) enum Fit {
+    Reader,
+    GroupReader,
+    Group,
 }
 
 #[derive(Clone, Copy, PartialEq)]

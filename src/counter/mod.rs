@@ -22,6 +22,7 @@ mod target;
 mod threads;
 
 pub use builder::Builder;
+pub(crate) use builder::Fit;
 pub use caveat::Caveat;
 pub use count::{Count, Missing};
 pub use counts::Counts;

@@ -122,6 +122,19 @@ impl Event {
         self.source.scope() != Scope::KernelOnly
     }
 
+    /// This event at the privilege levels of `other`, for comparing the two.
+    pub(crate) fn at_levels_of(self, other: Self) -> Self {
+        Self {
+            levels: other.levels,
+            ..self
+        }
+    }
+
+    /// The letters of the privilege levels.
+    pub(crate) fn modifiers(self) -> impl fmt::Display {
+        self.levels
+    }
+
     const fn unmodified(source: Source) -> Self {
         // Clocks ask for user mode so that they open without privilege; they run in both modes.
         let levels = match source.scope() {

@@ -1,0 +1,72 @@
+//! Limits on a region's count, for tests.
+
+use super::error::{BenchError, one_event};
+use super::{Figure, Repeat, Summary};
+use crate::{Event, IntoEvents, Result};
+
+/// Fails a test unless `region` counts at most `limit` of `event`.
+///
+/// ```
+/// use std::hint::black_box;
+///
+/// // On x86-64, try "instructions-stepped:u": exact with no PMU, at about 10 µs an instruction.
+/// pmcount::bench::assert_budget("page-faults", 0, || black_box(21_u64) * 2);
+/// ```
+///
+/// # Panics
+/// Wherever [`check_budget`] gives an error, so a region that could not be counted never passes.
+#[track_caller]
+pub fn assert_budget<T>(event: impl IntoEvents, limit: u64, region: impl FnMut() -> T) {
+    if let Err(error) = check_budget(event, limit, region) {
+        panic!("{error}");
+    }
+}
+
+/// Runs `region` as a default [`Repeat`] does, and applies [`Summary::check_budget`].
+///
+/// # Errors
+/// As [`Repeat::run`] and [`Summary::check_budget`].
+pub fn check_budget<T>(
+    event: impl IntoEvents,
+    limit: u64,
+    region: impl FnMut() -> T,
+) -> Result<Figure> {
+    let event = one_event("a budget", event)?;
+    Repeat::new(event).run(region)?.check_budget(event, limit)
+}
+
+impl Summary {
+    /// Checks that a whole run counts at most `limit` of `event`, and returns the figure it compared.
+    ///
+    /// That is the minimum, as noise only adds. The stepped event has no noise, so its maximum is used.
+    ///
+    /// # Errors
+    /// [`OverBudget`](crate::ErrorKind::OverBudget) past the limit, and
+    /// [`NoValue`](crate::ErrorKind::NoValue) if any run had no value, or only an estimate.
+    pub fn check_budget(&self, event: impl IntoEvents, limit: u64) -> Result<Figure> {
+        let event = one_event("a budget", event)?;
+        let Some(summary) = self.event(event) else {
+            return BenchError::BudgetInput(event).fail();
+        };
+        let (statistic, found) = match event == Event::INSTRUCTIONS_STEPPED {
+            true => ("the maximum", summary.max()),
+            false => ("the minimum", summary.min()),
+        };
+        let runs = self.runs;
+        match (found, summary.shortfalls(runs).next()) {
+            (Some(found), None) if found.rank() <= Figure::whole(limit).rank() => Ok(found),
+            (Some(found), None) => BenchError::OverBudget {
+                event,
+                found,
+                limit,
+                statistic,
+                runs,
+            }
+            .fail(),
+            (_, reason) => {
+                let reason = reason.unwrap_or_else(|| "there were no runs".to_owned());
+                BenchError::Unchecked { event, reason }.fail()
+            }
+        }
+    }
+}

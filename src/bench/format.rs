@@ -1,0 +1,276 @@
+//! The saved form of a [`Summary`]. docs/repeats.md specifies it, and version 1 must open for good.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+use serde::de::{self, Deserializer, Unexpected};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::statistics::Statistics;
+use super::summary::Gap;
+use super::text::Escaped;
+use super::{EventSummary, Figure, MetricSummary, Summary};
+
+const FORMAT: &str = "pmcount-results";
+const VERSION: u64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+enum FormatError {
+    #[error("this is not a saved pmcount result: its `format` is not `{FORMAT}`")]
+    Foreign,
+    #[error(
+        "this result has version {0}, and this pmcount reads version {VERSION}; a later version needs a newer pmcount"
+    )]
+    Version(u64),
+    #[error("the result is damaged: `{}` needs min <= median <= max and a cv of 0 or more, or none of them", Escaped(.0))]
+    Statistics(String),
+    #[error("the result is damaged: the runs of `{}` with and without a value do not add up to `runs`", Escaped(.0))]
+    Runs(String),
+    #[error("the result is damaged: the metric `{}` needs either a value of 0 or more, or `missing`", Escaped(.0))]
+    Metric(String),
+}
+
+/// A flattened field is read last, so another format or version is named as such, whatever the
+/// order and the shape of its other fields.
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "a saved pmcount result")]
+struct Saved {
+    #[serde(deserialize_with = "known_format")]
+    format: String,
+    #[serde(deserialize_with = "known_version")]
+    version: u64,
+    #[serde(flatten)]
+    body: Body,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    name: String,
+    runs: u64,
+    operations: Option<NonZeroU64>,
+    events: Vec<SavedEvent>,
+    #[serde(default)]
+    metrics: Vec<SavedMetric>,
+    #[serde(default)]
+    notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedEvent {
+    name: String,
+    unit: String,
+    min: Option<Figure>,
+    median: Option<Figure>,
+    max: Option<Figure>,
+    cv: Option<f64>,
+    #[serde(skip_deserializing)]
+    per_operation: Option<PerOperation>,
+    #[serde(default)]
+    estimated_runs: u64,
+    #[serde(default)]
+    missing: Vec<Gap>,
+}
+
+#[derive(Serialize)]
+struct PerOperation {
+    min: f64,
+    median: f64,
+    max: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedMetric {
+    name: String,
+    numerator: String,
+    denominator: String,
+    value: Option<f64>,
+    #[serde(default)]
+    estimated: bool,
+    missing: Option<String>,
+}
+
+fn known_format<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    match String::deserialize(input)? {
+        format if format == FORMAT => Ok(format),
+        _ => Err(de::Error::custom(FormatError::Foreign)),
+    }
+}
+
+fn known_version<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    match u64::deserialize(input)? {
+        VERSION => Ok(VERSION),
+        other => Err(de::Error::custom(FormatError::Version(other))),
+    }
+}
+
+fn is_sound(number: f64) -> bool {
+    Figure::real(number).is_some()
+}
+
+impl SavedEvent {
+    fn of(event: &EventSummary, summary: &Summary) -> Self {
+        let divided = event.statistics.filter(|_| summary.operations.is_some());
+        Self {
+            name: event.name.clone(),
+            unit: event.unit.clone(),
+            min: event.min(),
+            median: event.median(),
+            max: event.max(),
+            cv: event.cv(),
+            per_operation: divided.map(|it| PerOperation {
+                min: summary.per_operation(it.min),
+                median: summary.per_operation(it.median),
+                max: summary.per_operation(it.max),
+            }),
+            estimated_runs: event.estimated_runs,
+            missing: event.missing.clone(),
+        }
+    }
+
+    fn load(self, runs: u64) -> Result<EventSummary, FormatError> {
+        let statistics = match (self.min, self.median, self.max, self.cv) {
+            (None, None, None, None) => None,
+            (Some(min), Some(median), Some(max), cv)
+                if [min, median, max].is_sorted_by_key(|it| it.rank())
+                    && cv.is_none_or(is_sound) =>
+            {
+                Some(Statistics {
+                    min,
+                    median,
+                    max,
+                    cv,
+                })
+            }
+            _ => return Err(FormatError::Statistics(self.name)),
+        };
+        let counted = self
+            .missing
+            .iter()
+            .try_fold(runs, |left, gap| left.checked_sub(gap.runs));
+        if !counted.is_some_and(|it| it >= self.estimated_runs && (it > 0) == statistics.is_some())
+        {
+            return Err(FormatError::Runs(self.name));
+        }
+        Ok(EventSummary {
+            name: self.name,
+            unit: self.unit,
+            statistics,
+            estimated_runs: self.estimated_runs,
+            missing: self.missing,
+        })
+    }
+}
+
+impl SavedMetric {
+    fn of(metric: &MetricSummary) -> Self {
+        Self {
+            name: metric.name.clone(),
+            numerator: metric.numerator.clone(),
+            denominator: metric.denominator.clone(),
+            value: metric.value(),
+            estimated: metric.is_estimate,
+            missing: metric.missing().map(str::to_owned),
+        }
+    }
+
+    fn load(self) -> Result<MetricSummary, FormatError> {
+        let value = match (self.value, self.missing) {
+            (Some(value), None) if is_sound(value) => Ok(value.abs()),
+            (None, Some(reason)) => Err(reason),
+            _ => return Err(FormatError::Metric(self.name)),
+        };
+        Ok(MetricSummary {
+            name: self.name,
+            numerator: self.numerator,
+            denominator: self.denominator,
+            value,
+            is_estimate: self.estimated,
+        })
+    }
+}
+
+impl Body {
+    fn load(self) -> Result<Summary, FormatError> {
+        let events = self.events.into_iter().map(|event| event.load(self.runs));
+        let metrics = self.metrics.into_iter().map(SavedMetric::load);
+        Ok(Summary {
+            name: self.name,
+            runs: self.runs,
+            operations: self.operations,
+            events: events.collect::<Result<_, _>>()?,
+            metrics: metrics.collect::<Result<_, _>>()?,
+            notes: self.notes,
+        })
+    }
+}
+
+impl Serialize for Summary {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        let body = Body {
+            name: self.name.clone(),
+            runs: self.runs,
+            operations: self.operations,
+            events: self
+                .events
+                .iter()
+                .map(|it| SavedEvent::of(it, self))
+                .collect(),
+            metrics: self.metrics.iter().map(SavedMetric::of).collect(),
+            notes: self.notes.clone(),
+        };
+        Saved {
+            format: FORMAT.to_owned(),
+            version: VERSION,
+            body,
+        }
+        .serialize(output)
+    }
+}
+
+impl<'de> Deserialize<'de> for Summary {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Saved::deserialize(input)?
+            .body
+            .load()
+            .map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for Figure {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        match self.as_u64() {
+            Some(whole) => output.serialize_u64(whole),
+            None => output.serialize_f64(self.as_f64()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Figure {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(FigureVisitor)
+    }
+}
+
+struct FigureVisitor;
+
+impl de::Visitor<'_> for FigureVisitor {
+    type Value = Figure;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a count of 0 or more")
+    }
+
+    fn visit_u64<E: de::Error>(self, whole: u64) -> Result<Figure, E> {
+        Ok(Figure::whole(whole))
+    }
+
+    fn visit_i64<E: de::Error>(self, signed: i64) -> Result<Figure, E> {
+        let whole =
+            u64::try_from(signed).map_err(|_| E::invalid_value(Unexpected::Signed(signed), &self));
+        whole.map(Figure::whole)
+    }
+
+    fn visit_f64<E: de::Error>(self, real: f64) -> Result<Figure, E> {
+        Figure::real(real).ok_or_else(|| E::invalid_value(Unexpected::Float(real), &self))
+    }
+}

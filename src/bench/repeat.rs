@@ -1,0 +1,193 @@
+//! Running a closure many times.
+
+use std::hint::black_box;
+
+use super::error::BenchError;
+use super::handle::Handle;
+use super::samples::Series;
+use super::summary::checked_operations;
+use super::text::Grouped;
+use super::{EventSummary, Metric, Summary, metric};
+use crate::{Builder, Count, Counter, IntoEvents, Result};
+
+const DEFAULT_WARM_UP: usize = 3;
+const DEFAULT_RUNS: usize = 30;
+/// Stepping is slow and has no noise, so a few runs show whether the region itself varies.
+const DEFAULT_STEPPED_RUNS: usize = 3;
+/// How many empty regions are measured to find the bracket's cost.
+const EMPTY_RUNS: usize = 8;
+
+/// Runs a closure many times, and gives a [`Summary`] of its counts.
+///
+/// ```
+/// use pmcount::bench::Repeat;
+///
+/// let summary = Repeat::new("task-clock,page-faults")
+///     .name("sort")
+///     .runs(20)
+///     .operations(10_000)
+///     .run_with_setup(|| (0..10_000).rev().collect::<Vec<u32>>(), |numbers| numbers.sort())?;
+/// println!("{summary}");
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+///
+/// Bad names and options surface when it is run, before the closure is called.
+#[derive(Clone, Debug)]
+#[must_use = "nothing is counted until `run`"]
+pub struct Repeat {
+    builder: Builder,
+    name: String,
+    warm_up: usize,
+    runs: Option<usize>,
+    operations: Option<u64>,
+    metrics: Vec<Metric>,
+}
+
+impl Repeat {
+    /// The most runs, and the most warm-up runs. Runs times events may not pass 16,000,000.
+    pub const MAX_RUNS: usize = 1_000_000;
+
+    /// Counts these events on the thread that calls `run`.
+    ///
+    /// [`instructions-stepped:u`](crate::Event::INSTRUCTIONS_STEPPED) needs no PMU. It must be alone,
+    /// and costs about 10 µs an instruction in a virtual machine.
+    pub fn new(events: impl IntoEvents) -> Self {
+        Self::with_builder(Counter::builder(events))
+    }
+
+    /// Counts with a builder's events and options.
+    ///
+    /// A reader is used where one can be. Another target, inheritance, multiplexing or more than 16
+    /// events need a [`Group`](crate::Group), whose own cost stays in the counts.
+    pub fn with_builder(builder: Builder) -> Self {
+        Self {
+            builder,
+            name: "region".to_owned(),
+            warm_up: DEFAULT_WARM_UP,
+            runs: None,
+            operations: None,
+            metrics: Vec::new(),
+        }
+    }
+
+    /// Names the result. The default is `region`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Sets how many runs come first and are left out. The default is 3.
+    pub fn warm_up(mut self, runs: usize) -> Self {
+        self.warm_up = runs;
+        self
+    }
+
+    /// Sets how many runs are counted. The default is 30, or 3 for the stepped event.
+    pub fn runs(mut self, runs: usize) -> Self {
+        self.runs = Some(runs);
+        self
+    }
+
+    /// Says how many operations one run does, so that figures are also given per operation.
+    pub fn operations(mut self, operations: u64) -> Self {
+        self.operations = Some(operations);
+        self
+    }
+
+    /// Adds a ratio. Instructions per cycle and the miss rates come unasked with their events.
+    pub fn metric(mut self, metric: Metric) -> Self {
+        self.metrics.push(metric);
+        self
+    }
+
+    /// Runs `region` repeatedly. Its result is kept from the optimizer, and dropped uncounted.
+    ///
+    /// # Errors
+    /// If an option is out of range, a metric's event is not counted, or the events cannot be opened.
+    /// A run with no value is not an error: the summary reports it.
+    pub fn run<T>(&self, mut region: impl FnMut() -> T) -> Result<Summary> {
+        self.run_with_setup(|| (), move |()| region())
+    }
+
+    /// As [`run`](Self::run), with a fresh input for each run. Making the input and dropping it are
+    /// not counted. A region that needs to own its input can use [`std::mem::take`].
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn run_with_setup<I, T>(
+        &self,
+        mut setup: impl FnMut() -> I,
+        mut region: impl FnMut(&mut I) -> T,
+    ) -> Result<Summary> {
+        let operations = self.operations.map(checked_operations).transpose()?;
+        if self.warm_up > Self::MAX_RUNS {
+            return BenchError::WarmUp(self.warm_up).fail();
+        }
+        let mut handle = Handle::open(self.builder.clone())?;
+        let events = handle.events();
+        let ratios = metric::ratios(&events, &self.metrics)?;
+        let runs = self.runs.unwrap_or(match handle.is_stepped() {
+            true => DEFAULT_STEPPED_RUNS,
+            false => DEFAULT_RUNS,
+        });
+        let mut series = Series::for_each(&events, runs)?;
+        let brackets = bracket_costs(&mut handle, events.len());
+
+        let record: &mut dyn FnMut(usize, Count) = &mut |at, count| series[at].push(count);
+        for run in 0..self.warm_up + runs {
+            let mut input = setup();
+            let record =
+                (run >= self.warm_up).then_some(&mut *record as &mut dyn FnMut(usize, Count));
+            drop(black_box(handle.measure(|| region(&mut input), record)));
+        }
+
+        let mut summary = Summary::of_series(self.name.clone(), &series, ratios);
+        summary.operations = operations;
+        let sizes = summary.events.iter().zip(brackets);
+        let too_small = sizes.filter_map(|(event, bracket)| size_note(event, bracket?));
+        let notes: Vec<String> = too_small.chain(handle.notes()).collect();
+        Ok(notes.into_iter().fold(summary, Summary::with_note))
+    }
+}
+
+/// The least that each event counts for an empty region: 0 where a reader takes its cost off.
+fn bracket_costs(handle: &mut Handle, events: usize) -> Vec<Option<u64>> {
+    let mut least = vec![None; events];
+    let mut record = |at: usize, count: Count| {
+        least[at] = least[at].into_iter().chain(count.estimate()).min();
+    };
+    for _ in 0..EMPTY_RUNS {
+        handle.measure(|| (), Some(&mut record));
+    }
+    least
+}
+
+/// Warns if the bracket that is left in the figures is a notable share of the minimum.
+fn size_note(event: &EventSummary, bracket: u64) -> Option<String> {
+    let min = event.min()?.as_u64()?;
+    let is_above = |percent: &u128| u128::from(bracket) * 100 > u128::from(min) * percent;
+    let percent = [5, 1].into_iter().find(is_above)?;
+    let verdict = if percent == 5 { "too small" } else { "small" };
+    Some(format!(
+        "the region is {verdict} for {}: the bracket adds about {} to each run, \
+         which is over {percent}% of the minimum; do more work in a run",
+        event.name,
+        Grouped(bracket),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Event;
+
+    #[test]
+    fn the_size_note_starts_just_above_each_threshold() {
+        let summary = Summary::from_iterations("", Event::CYCLES, &[10_000.0]);
+        let note = |bracket| size_note(&summary.events[0], bracket);
+        assert_eq!([note(0), note(100)], [None, None]);
+        for (bracket, words) in [(101, "over 1%"), (500, "over 1%"), (501, "over 5%")] {
+            assert!(note(bracket).unwrap().contains(words));
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Every event's count in every run.
+
+use super::error::BenchError;
+use super::statistics::Statistics;
+use super::summary::{EventSummary, Gap};
+use super::{Figure, Repeat};
+use crate::{Count, Event, Missing, Result};
+
+/// The most runs times events, which keeps the samples within 256 MiB.
+pub(super) const MAX_COUNTS: usize = 16_000_000;
+
+/// As much of a [`Count`] as the statistics need.
+#[derive(Clone, Copy)]
+pub(super) enum Sample {
+    Value(u64),
+    Estimate(u64),
+    None(Missing),
+}
+
+impl Sample {
+    pub fn figure(self) -> Option<u64> {
+        match self {
+            Self::Value(figure) | Self::Estimate(figure) => Some(figure),
+            Self::None(_) => None,
+        }
+    }
+}
+
+/// One event's samples, in the order of the runs.
+pub(super) struct Series {
+    pub event: Event,
+    pub samples: Vec<Sample>,
+}
+
+impl Series {
+    /// An empty series for each event, with room for all the runs.
+    pub fn for_each(events: &[Event], runs: usize) -> Result<Vec<Self>> {
+        if !(1..=Repeat::MAX_RUNS).contains(&runs) {
+            return BenchError::Runs(runs).fail();
+        } else if runs * events.len() > MAX_COUNTS {
+            return BenchError::TooManyCounts {
+                runs,
+                events: events.len(),
+            }
+            .fail();
+        }
+        let empty = |&event| Self {
+            event,
+            samples: Vec::with_capacity(runs),
+        };
+        Ok(events.iter().map(empty).collect())
+    }
+
+    pub fn push(&mut self, count: Count) {
+        self.samples
+            .push(match (count.estimate(), count.missing()) {
+                (Some(value), None) => Sample::Value(value),
+                (Some(estimate), Some(_)) => Sample::Estimate(estimate),
+                (None, reason) => Sample::None(reason.unwrap_or(Missing::ReadFailed)),
+            });
+    }
+
+    pub fn summarize(&self) -> EventSummary {
+        let figures = self.samples.iter().filter_map(|sample| sample.figure());
+        let statistics = Statistics::of(figures.map(Figure::whole).collect());
+        let mut summary = EventSummary::new(self.event, statistics);
+        let mut reasons: Vec<(Missing, u64)> = Vec::new();
+        for &sample in &self.samples {
+            match sample {
+                Sample::Value(_) => {}
+                Sample::Estimate(_) => summary.estimated_runs += 1,
+                Sample::None(reason) => {
+                    match reasons.iter_mut().find(|(seen, _)| *seen == reason) {
+                        Some((_, runs)) => *runs += 1,
+                        None => reasons.push((reason, 1)),
+                    }
+                }
+            }
+        }
+        let gap = |(reason, runs): (Missing, u64)| Gap {
+            reason: reason.to_string(),
+            runs,
+        };
+        summary.missing = reasons.into_iter().map(gap).collect();
+        summary
+    }
+}

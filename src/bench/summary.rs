@@ -1,0 +1,262 @@
+//! The result of repeated runs.
+
+use std::num::NonZeroU64;
+
+use super::Figure;
+use super::error::{BenchError, one_event};
+use super::metric::{self, MetricSummary, Ratio};
+use super::samples::Series;
+use super::statistics::Statistics;
+use super::text::{Escaped, counted};
+use crate::{Counts, Event, IntoEvents, Missing, Result, Unit};
+
+/// Statistics for each event over several runs, with derived metrics and notes.
+///
+/// `Display` gives an aligned table. With the feature `serde` it can be saved and loaded, in the
+/// format that `docs/repeats.md` specifies.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub(super) name: String,
+    pub(super) runs: u64,
+    pub(super) operations: Option<NonZeroU64>,
+    pub(super) events: Vec<EventSummary>,
+    pub(super) metrics: Vec<MetricSummary>,
+    pub(super) notes: Vec<String>,
+}
+
+impl Summary {
+    /// Summarizes counts that you collected yourself, with the usual metrics.
+    ///
+    /// ```
+    /// use pmcount::{Counter, bench::Summary};
+    ///
+    /// let mut group = Counter::builder("task-clock,page-faults").inherit(true).group()?;
+    /// let mut run = || group.measure(|| std::process::Command::new("true").status()).1;
+    /// let summary = Summary::from_runs("true", &[run(), run(), run()])?.with_note("no shell");
+    /// println!("{summary}");
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are no runs, more than a [`Repeat`](super::Repeat) allows, or their events differ.
+    pub fn from_runs(name: impl Into<String>, runs: &[Counts]) -> Result<Self> {
+        let first = runs.iter().take(1).flat_map(Counts::iter);
+        let events: Vec<Event> = first.map(|(event, _)| event).collect();
+        let mut series = Series::for_each(&events, runs.len())?;
+        for (at, run) in runs.iter().enumerate() {
+            if !run
+                .iter()
+                .map(|(event, _)| event)
+                .eq(events.iter().copied())
+            {
+                return BenchError::UnevenRuns(at).fail();
+            }
+            for (series, (_, count)) in series.iter_mut().zip(run.iter()) {
+                series.push(count);
+            }
+        }
+        Ok(Self::of_series(
+            name.into(),
+            &series,
+            metric::ratios(&events, &[])?,
+        ))
+    }
+
+    pub(super) fn of_series(name: String, series: &[Series], ratios: Vec<Ratio>) -> Self {
+        Self {
+            name,
+            runs: series.first().map_or(0, |first| first.samples.len() as u64),
+            operations: None,
+            events: series.iter().map(Series::summarize).collect(),
+            metrics: ratios.into_iter().map(|it| it.evaluate(series)).collect(),
+            notes: Vec::new(),
+        }
+    }
+
+    /// Summarizes one event from samples that are each an average over some iterations. A sample
+    /// that no count can be, such as NaN, is reported as a run with no value.
+    #[allow(dead_code, reason = "only the criterion adapter has such samples")]
+    pub(crate) fn from_iterations(name: impl Into<String>, event: Event, samples: &[f64]) -> Self {
+        let figures: Vec<Figure> = samples.iter().copied().filter_map(Figure::real).collect();
+        let runs = (samples.len() - figures.len()) as u64;
+        let mut summary = EventSummary::new(event, Statistics::of(figures));
+        let reason = Missing::ReadFailed.to_string();
+        summary
+            .missing
+            .extend((runs > 0).then_some(Gap { reason, runs }));
+        Self {
+            runs: samples.len() as u64,
+            events: vec![summary],
+            ..Self::of_series(name.into(), &[], Vec::new())
+        }
+    }
+
+    /// Adds a note, unless it is there already.
+    #[must_use]
+    pub fn with_note(mut self, note: impl Into<String>) -> Self {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+        self
+    }
+
+    /// Says how many operations each run did.
+    ///
+    /// # Errors
+    /// If that is 0.
+    pub fn with_operations(mut self, operations: u64) -> Result<Self> {
+        self.operations = Some(checked_operations(operations)?);
+        Ok(self)
+    }
+
+    /// What was measured.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The number of runs, with or without a value. Warm-up runs are not among them.
+    pub fn runs(&self) -> u64 {
+        self.runs
+    }
+
+    /// The number of operations in one run, if it was given.
+    pub fn operations(&self) -> Option<u64> {
+        self.operations.map(NonZeroU64::get)
+    }
+
+    /// A figure of one run, divided by the [`operations`](Self::operations) if they were given.
+    pub fn per_operation(&self, figure: Figure) -> f64 {
+        figure.as_f64() / self.operations().unwrap_or(1) as f64
+    }
+
+    /// Each event's statistics, in the order asked for.
+    pub fn events(&self) -> &[EventSummary] {
+        &self.events
+    }
+
+    /// The statistics of an [`Event`], or of an event's name. `None` if it was not asked for.
+    /// An event of another machine, whose name does not parse here, is only in
+    /// [`events`](Self::events).
+    pub fn event(&self, event: impl IntoEvents) -> Option<&EventSummary> {
+        let name = one_event("a look-up", event).ok()?.to_string();
+        self.events.iter().find(|event| event.name == name)
+    }
+
+    /// The metrics whose events were asked for, with or without a value.
+    pub fn metrics(&self) -> &[MetricSummary] {
+        &self.metrics
+    }
+
+    /// The value of the metric with this name, if it has one.
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        self.metrics.iter().find(|it| it.name == name)?.value()
+    }
+
+    /// What may bias the figures, and why optional events are absent.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+pub(super) fn checked_operations(operations: u64) -> Result<NonZeroU64> {
+    NonZeroU64::new(operations).map_or_else(|| BenchError::NoOperations.fail(), Ok)
+}
+
+/// One event's statistics. The figures are for a whole run, and cover the runs that had a value or
+/// an estimate; they are `None` if no run did.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventSummary {
+    pub(super) name: String,
+    /// As the saved format spells it, so that a unit of a later release survives loading.
+    pub(super) unit: String,
+    pub(super) statistics: Option<Statistics>,
+    pub(super) estimated_runs: u64,
+    pub(super) missing: Vec<Gap>,
+}
+
+/// The runs that had no figure for one reason.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Gap {
+    pub reason: String,
+    pub runs: u64,
+}
+
+fn spelling(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Count => "count",
+        Unit::Nanoseconds => "ns",
+    }
+}
+
+impl EventSummary {
+    pub(super) fn new(event: Event, statistics: Option<Statistics>) -> Self {
+        Self {
+            name: event.to_string(),
+            unit: spelling(event.unit()).to_owned(),
+            statistics,
+            estimated_runs: 0,
+            missing: Vec::new(),
+        }
+    }
+
+    /// The event's canonical name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The unit of the figures. `None` if a loaded file has one that this release does not know.
+    pub fn unit(&self) -> Option<Unit> {
+        [Unit::Count, Unit::Nanoseconds]
+            .into_iter()
+            .find(|&unit| spelling(unit) == self.unit)
+    }
+
+    /// The lowest figure. Noise only adds, so this is the one to compare.
+    pub fn min(&self) -> Option<Figure> {
+        self.statistics.map(|it| it.min)
+    }
+
+    /// The middle figure, or the lower of the two in the middle.
+    pub fn median(&self) -> Option<Figure> {
+        self.statistics.map(|it| it.median)
+    }
+
+    /// The highest figure.
+    pub fn max(&self) -> Option<Figure> {
+        self.statistics.map(|it| it.max)
+    }
+
+    /// The coefficient of variation: the sample standard deviation over the mean, so 1% is 0.01.
+    /// It is 0 if all the figures are the same, and `None` if there are fewer than two.
+    pub fn cv(&self) -> Option<f64> {
+        self.statistics?.cv
+    }
+
+    /// In how many runs the event was multiplexed. Unless this is 0, the figures are estimates.
+    pub fn estimated_runs(&self) -> u64 {
+        self.estimated_runs
+    }
+
+    /// Each reason why runs had no figure, with the number of those runs.
+    pub fn missing(&self) -> impl ExactSizeIterator<Item = (&str, u64)> {
+        self.missing
+            .iter()
+            .map(|gap| (gap.reason.as_str(), gap.runs))
+    }
+
+    /// A sentence for each way in which some of the `runs` fell short of a value.
+    pub(super) fn shortfalls(&self, runs: u64) -> impl Iterator<Item = String> {
+        let share = move |some| format!("in {some} of {}", counted(runs, "run"));
+        let estimated = (self.estimated_runs > 0).then(|| {
+            format!(
+                "multiplexed {}, so ~ marks estimates",
+                share(self.estimated_runs)
+            )
+        });
+        self.missing()
+            .map(move |(reason, some)| format!("no value {}: {}", share(some), Escaped(reason)))
+            .chain(estimated)
+    }
+}

@@ -1,0 +1,121 @@
+//! The saved form of a summary.
+
+use pmcount::Unit;
+use pmcount::bench::Summary;
+use serde_json::{Value, json};
+
+/// Never change this file: every release must open it.
+const VERSION_1: &str = include_str!("../samples/results-v1.json");
+
+fn samples() -> [Summary; 2] {
+    serde_json::from_str(VERSION_1).unwrap()
+}
+
+/// Loads the first sample after an edit, with its keys sorted so that `version` comes last.
+fn edited(edit: impl FnOnce(&mut Value)) -> serde_json::Result<Summary> {
+    let mut saved = serde_json::from_str::<Value>(VERSION_1).unwrap()[0].take();
+    edit(&mut saved);
+    saved.sort_all_objects();
+    serde_json::from_str(&saved.to_string())
+}
+
+#[test]
+fn version_1_opens_whole() {
+    let written = serde_json::to_value(samples()).unwrap();
+    assert_eq!(written, serde_json::from_str::<Value>(VERSION_1).unwrap());
+
+    let [_, extremes] = samples();
+    let time = extremes.event("wall-time").unwrap();
+    let figures = [time.min(), time.median(), time.max()].map(|it| it.unwrap().as_u64());
+    assert_eq!(figures, [None, Some((1 << 53) + 1), Some(u64::MAX)]);
+    assert_eq!(time.unit(), Some(Unit::Nanoseconds));
+}
+
+#[test]
+fn a_loaded_summary_prints_all_that_it_holds() {
+    let expected = "\
+sort: 5 runs of 1,000 operations, per operation
+  event                   min  median    max   cv
+  instructions:u           12   12.00  12.50   2%
+  cycles:u                 ~4      ~5     ~8  25%
+  elsewhere/event=0x3c/u    -       -      -    -
+  metric                  value
+  instructions-per-cycle  ~2.25
+  mine                        -
+  instructions:u: no value in 1 of 5 runs: the counters were taken away
+  cycles:u: multiplexed in 5 of 5 runs, so ~ marks estimates
+  elsewhere/event=0x3c/u: no value in 5 of 5 runs: absent
+  mine: no value: no run counted both
+  note: the figures in this sample are made up";
+    assert_eq!(samples()[0].to_string(), expected);
+}
+
+#[test]
+fn unknown_fields_and_units_do_no_harm() {
+    let extended = edited(|saved| {
+        saved["host"] = json!({"cpu": [1, 2]});
+        saved["events"][0]["mean"] = json!(3.5);
+    });
+    assert_eq!(extended.unwrap(), samples()[0]);
+
+    let joules = edited(|saved| saved["events"][0]["unit"] = json!("J")).unwrap();
+    assert_eq!(joules.events()[0].unit(), None);
+    assert!(joules.to_string().contains("instructions:u (J)"));
+}
+
+#[test]
+fn every_text_in_a_file_is_escaped() {
+    let places = [
+        "/name",
+        "/notes/0",
+        "/events/0/name",
+        "/events/0/unit",
+        "/events/0/missing/0/reason",
+        "/metrics/1/name",
+        "/metrics/1/missing",
+    ];
+    for place in places {
+        let summary = edited(|saved| *saved.pointer_mut(place).unwrap() = json!("a\u{1b}\nb"));
+        let table = summary.unwrap().to_string();
+        assert!(
+            table.contains(r"a\u{1b}\nb") && !table.contains('\u{1b}'),
+            "{place}"
+        );
+    }
+}
+
+#[test]
+fn another_format_or_version_is_named_whatever_its_shape() {
+    for (field, value, words) in [
+        ("version", json!(2), "version 2"),
+        (
+            "format",
+            json!("pmcount-report"),
+            "not a saved pmcount result",
+        ),
+    ] {
+        let error =
+            edited(|saved| (saved[field], saved["events"]) = (value, json!(7))).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+    let error = serde_json::from_str::<Summary>(r#"{"events": 7}"#).unwrap_err();
+    assert!(error.to_string().contains("`format`"), "{error}");
+}
+
+#[test]
+fn damage_is_refused() {
+    for (place, value, words) in [
+        ("/operations", json!(0), "nonzero"),
+        ("/events/0/min", json!(-1), "0 or more"),
+        ("/events/0/min", json!(12_002), "min <= median"),
+        ("/events/0/max", json!(null), "min <= median"),
+        ("/events/0/cv", json!(-0.5), "cv"),
+        ("/events/0/missing/0/runs", json!(u64::MAX), "add up"),
+        ("/events/1/estimated_runs", json!(6), "add up"),
+        ("/events/2/missing", json!([]), "add up"),
+        ("/metrics/0/value", json!(null), "either a value"),
+    ] {
+        let error = edited(|saved| *saved.pointer_mut(place).unwrap() = value).unwrap_err();
+        assert!(error.to_string().contains(words), "{place}: {error}");
+    }
+}

@@ -12,6 +12,10 @@ const ARCHES_WITH_BINDINGS: [&str; 6] = [
 ];
 
 fn main() {
+    // Tests that run Cargo pass the same features, so that nothing is built twice.
+    let features = std::env::var("CARGO_CFG_FEATURE").unwrap_or_default();
+    println!("cargo::rustc-env=PMCOUNT_BUILD_FEATURES={features}");
+
     println!("cargo::rerun-if-changed=build.rs");
     let os = env::var("CARGO_CFG_TARGET_OS").unwrap_or_default();
     let arch = env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default();

@@ -27,6 +27,9 @@
 pub mod bench;
 mod counter;
 mod cpu;
+#[cfg(feature = "criterion")]
+#[path = "bench/criterion/mod.rs"]
+pub mod criterion;
 mod error;
 mod event;
 mod sys;

@@ -75,7 +75,7 @@ impl Summary {
 
     /// Summarizes one event from samples that are each an average over some iterations. A sample
     /// that no count can be, such as NaN, is reported as a run with no value.
-    #[allow(dead_code, reason = "only the criterion adapter has such samples")]
+    #[cfg_attr(not(feature = "criterion"), allow(dead_code))]
     pub(crate) fn from_iterations(name: impl Into<String>, event: Event, samples: &[f64]) -> Self {
         let figures: Vec<Figure> = samples.iter().copied().filter_map(Figure::real).collect();
         let runs = (samples.len() - figures.len()) as u64;

@@ -60,6 +60,15 @@ impl Builder {
         }
     }
 
+    /// The same options, for other events.
+    #[cfg(feature = "criterion")]
+    pub(crate) fn with_events(self, events: impl IntoEvents) -> Self {
+        Self {
+            options: self.options,
+            ..Self::new(events)
+        }
+    }
+
     /// Marks events as optional, and appends those that are not in the list yet.
     ///
     /// Where the machine lacks an optional event or forbids it, opening succeeds, the event's count

@@ -114,6 +114,18 @@ impl Reader {
         self.sampler().stepper?.begin()
     }
 
+    /// For the stepped event, the most instructions that a region may have.
+    #[cfg(feature = "criterion")]
+    pub(crate) fn step_limit(&self) -> Option<u64> {
+        Some(self.sampler().stepper?.limit)
+    }
+
+    /// Whether `measure` takes the overhead off, because it is the same every time.
+    #[cfg(feature = "criterion")]
+    pub(crate) fn is_corrected(&self) -> bool {
+        self.sampler().columns[0].correctable
+    }
+
     /// One compiled copy serves every closure and the calibration, so its length is always the same.
     #[inline(never)]
     fn bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {

@@ -4,6 +4,8 @@
 
 mod errno;
 mod fence;
+#[cfg(feature = "criterion")]
+mod heap;
 mod intern;
 mod region;
 mod request;
@@ -55,3 +57,6 @@ pub(crate) use {
     perf::EventFd,
     process::{descriptor_limit, monotonic_nanos},
 };
+
+#[cfg(feature = "criterion")]
+pub(crate) use heap::Ballast;

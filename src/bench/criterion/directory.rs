@@ -1,0 +1,98 @@
+//! Where criterion keeps an event's baselines, and reading its samples back.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::SystemTime;
+use std::{env, fs, io};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::Event;
+
+/// Group, function, parameter and `new`.
+const DEEPEST_LEVEL: usize = 4;
+
+/// Our folder in criterion's default directory. Criterion does not tell that, so this follows its rules.
+pub(super) fn home() -> PathBuf {
+    static TARGET: OnceLock<PathBuf> = OnceLock::new();
+    let in_target = || {
+        let target = TARGET.get_or_init(|| target_directory().unwrap_or_else(|| "target".into()));
+        target.join("criterion")
+    };
+    let criterion = env::var_os("CRITERION_HOME").map_or_else(in_target, PathBuf::from);
+    criterion.join("pmcount")
+}
+
+fn target_directory() -> Option<PathBuf> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        target_directory: PathBuf,
+    }
+
+    if let Some(directory) = env::var_os("CARGO_TARGET_DIR") {
+        return Some(directory.into());
+    }
+    let output = Command::new(env::var_os("CARGO")?)
+        .args(["metadata", "--format-version=1", "--no-deps"])
+        .output()
+        .ok()?;
+    let metadata: Metadata = serde_json::from_slice(&output.stdout).ok()?;
+    Some(metadata.target_directory)
+}
+
+/// CI artifact stores refuse a colon, and a slash would nest one event in another.
+pub(super) fn of_event(home: &Path, event: Event) -> PathBuf {
+    home.join(event.to_string().replace([':', '/'], "_"))
+}
+
+/// The folder of each benchmark's latest run, and when that run was complete.
+pub(super) fn latest_runs(output: &Path) -> BTreeMap<PathBuf, SystemTime> {
+    let mut runs = BTreeMap::new();
+    let mut level = vec![output.to_owned()];
+    for _ in 0..DEEPEST_LEVEL {
+        let entries = level.iter().flat_map(fs::read_dir).flatten().flatten();
+        level = entries.map(|entry| entry.path()).collect();
+        for folder in level.iter().filter(|folder| folder.ends_with("new")) {
+            let written = fs::metadata(folder.join("benchmark.json")).and_then(|it| it.modified());
+            runs.extend(written.map(|time| (folder.clone(), time)));
+        }
+    }
+    runs
+}
+
+/// One benchmark as criterion saved it.
+pub(super) struct Sampled {
+    pub name: String,
+    /// The count and the iterations of each sample.
+    pub samples: Vec<(f64, f64)>,
+}
+
+impl Sampled {
+    pub fn load(folder: &Path) -> io::Result<Self> {
+        #[derive(Deserialize)]
+        struct Benchmark {
+            full_id: String,
+        }
+        #[derive(Deserialize)]
+        struct Samples {
+            iters: Vec<f64>,
+            times: Vec<f64>,
+        }
+
+        let Benchmark { full_id } = read_json(&folder.join("benchmark.json"))?;
+        let Samples { iters, times } = read_json(&folder.join("sample.json"))?;
+        // Counts are whole, so rounding undoes the floor and nothing else.
+        let counts = times.into_iter().map(f64::round);
+        Ok(Self {
+            name: full_id,
+            samples: counts.zip(iters).collect(),
+        })
+    }
+}
+
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}

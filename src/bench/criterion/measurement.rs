@@ -1,0 +1,226 @@
+//! A reader behind criterion's `Measurement` trait.
+
+use std::cell::Cell;
+use std::fmt;
+use std::hint::black_box;
+use std::io::{self, IsTerminal};
+
+use criterion::measurement::{Measurement, ValueFormatter, WallTime};
+
+use super::error::SetupError;
+use super::format::{CountFormatter, FLOOR};
+use super::saving::Saver;
+use crate::sys::{Ballast, Stepping};
+use crate::{Count, Error, Event, Missing, ReadPath, Reader, Reading, Result, Unit};
+
+/// A criterion `Measurement` that counts one event on this thread.
+///
+/// [`config`](super::config) makes one, along with the settings that it needs. A value is a number
+/// of events, or of nanoseconds; that is what `iter_custom` must return.
+///
+/// # Panics
+/// A sample with no value panics with the reason, as the trait has no other way to stop.
+pub struct EventMeasurement {
+    reader: Reader,
+    overhead: u64,
+    formatter: CountFormatter,
+    /// Since criterion last reported a benchmark.
+    samples: Cell<Samples>,
+    reported: Cell<usize>,
+    saver: Option<Saver>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Samples {
+    taken: u64,
+    zero: u64,
+}
+
+/// A sample that has been started. Dropping it, as a panic does, ends any stepping.
+// One pointer, so that criterion has nothing to copy while the event is counted.
+pub struct OpenSample(Box<Start>);
+
+struct Start {
+    reading: Reading,
+    stepping: Option<Stepping>,
+    /// After `stepping`, so that it is released at full speed.
+    ballast: Option<Ballast>,
+}
+
+impl EventMeasurement {
+    /// A measurement alone, for `Criterion::with_measurement`. Sampling, plots and keeping the
+    /// baselines of different events apart are then up to the caller.
+    ///
+    /// # Errors
+    /// If the reader's event is absent, or gives no value.
+    pub fn new(reader: Reader) -> Result<Self> {
+        if let Some(absence) = reader.absent().first() {
+            return Err(absence.clone());
+        }
+        let mut measurement = Self {
+            formatter: CountFormatter::new(reader.event()),
+            reader,
+            overhead: 0,
+            samples: Cell::default(),
+            reported: Cell::new(0),
+            saver: None,
+        };
+        measurement.overhead = measurement.calibrate()?;
+        Ok(measurement)
+    }
+
+    /// The event that is counted.
+    pub fn event(&self) -> Event {
+        self.reader.event()
+    }
+
+    pub(super) fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    pub(super) fn overhead(&self) -> u64 {
+        self.overhead
+    }
+
+    pub(super) fn save_with(&mut self, saver: Saver) {
+        self.saver = Some(saver);
+    }
+
+    /// The least that an empty sample counts.
+    fn calibrate(&self) -> Result<u64> {
+        let rounds = match self.reader.path() {
+            // Stepping is slow, and nothing disturbs it.
+            ReadPath::Stepped => 2,
+            _ if self.reader.is_corrected() => 32,
+            _ => 256,
+        };
+        let least = (0..rounds)
+            .map(|_| black_box(self).empty_sample())
+            .min_by_key(|count| count.value().unwrap_or(u64::MAX));
+        least.and_then(|count| count.value()).ok_or_else(|| {
+            let reason = least.and_then(|count| count.missing());
+            let reason = reason.unwrap_or(Missing::NeverRan);
+            Error::new(SetupError::Uncalibrated(self.event(), reason))
+        })
+    }
+
+    /// Has the least that any caller needs between the two calls, so too much is never taken off.
+    #[inline(never)]
+    fn empty_sample(&self) -> Count {
+        // As a tail call, it would have this function's epilogue inside the sample.
+        black_box(self.close(self.open(false)))
+    }
+
+    /// Never inlined, like `close`: one copy serves the calibration and every benchmark.
+    #[inline(never)]
+    fn open(&self, steady_heap: bool) -> OpenSample {
+        let mut start = Box::new(Start {
+            reading: self.reader.read(),
+            stepping: None,
+            ballast: None,
+        });
+        start.ballast = steady_heap.then(Ballast::take);
+        start.stepping = self.reader.begin_stepping();
+        start.reading = self.reader.read();
+        OpenSample(start)
+    }
+
+    #[inline(never)]
+    fn close(&self, sample: OpenSample) -> Count {
+        let end = self.reader.read();
+        let start = sample.0.reading;
+        drop(sample);
+        end.since(start)
+    }
+
+    #[inline(never)]
+    fn value_of(&self, count: Count) -> u64 {
+        let value = count.value().map(|raw| raw.saturating_sub(self.overhead));
+        let count = match (value, self.reader.step_limit()) {
+            (Some(value), Some(limit)) if value > limit => Count::none(Missing::StepLimit),
+            (Some(value), _) => return value,
+            (None, _) => count,
+        };
+        panic!("pmcount: a sample of `{}` has {count}", self.event())
+    }
+
+    fn disclose_floor(Samples { taken, zero }: Samples) {
+        // On a terminal, criterion has left its progress line open.
+        let break_line = if io::stdout().is_terminal() { "\n" } else { "" };
+        eprintln!(
+            "{break_line}pmcount: {zero} of {taken} samples counted 0, which criterion refuses; it got a \
+             floor of {FLOOR:.1e} that prints as 0, and a percentage against that means nothing"
+        );
+    }
+}
+
+impl Measurement for EventMeasurement {
+    type Intermediate = OpenSample;
+    type Value = u64;
+
+    #[inline(always)]
+    fn start(&self) -> OpenSample {
+        // Criterion leaves another heap behind when it has a baseline to compare with.
+        self.open(self.reader.is_corrected())
+    }
+
+    #[inline(always)]
+    fn end(&self, sample: OpenSample) -> u64 {
+        self.value_of(self.close(sample))
+    }
+
+    fn add(&self, first: &u64, second: &u64) -> u64 {
+        first.saturating_add(*second)
+    }
+
+    fn zero(&self) -> u64 {
+        0
+    }
+
+    fn to_f64(&self, value: &u64) -> f64 {
+        let Samples { taken, zero } = self.samples.get();
+        self.samples.set(Samples {
+            taken: taken + 1,
+            zero: zero + u64::from(*value == 0),
+        });
+        (*value as f64).max(FLOOR)
+    }
+
+    /// Criterion asks for this just before it prints a benchmark's result.
+    fn formatter(&self) -> &dyn ValueFormatter {
+        let samples = self.samples.take();
+        if samples.taken > 0 {
+            self.reported.set(self.reported.get() + 1);
+        }
+        if samples.zero > 0 {
+            Self::disclose_floor(samples);
+        }
+        match self.event().unit() {
+            Unit::Nanoseconds => WallTime.formatter(),
+            Unit::Count => &self.formatter,
+        }
+    }
+}
+
+impl Drop for EventMeasurement {
+    fn drop(&mut self) {
+        if let Some(saver) = &self.saver {
+            saver.finish(&self.reader, self.reported.get());
+        }
+    }
+}
+
+impl fmt::Debug for EventMeasurement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventMeasurement")
+            .field("reader", &self.reader)
+            .field("overhead", &self.overhead)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for OpenSample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenSample").finish_non_exhaustive()
+    }
+}

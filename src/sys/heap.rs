@@ -83,7 +83,7 @@ impl Drop for Ballast {
 fn top_chunk() -> Option<(usize, usize)> {
     // SAFETY: none of the calls takes a pointer, and `sbrk(0)` changes nothing.
     let (is_main_thread, end, room) = unsafe {
-        let is_main_thread = libc::syscall(libc::SYS_gettid) == libc::getpid().into();
+        let is_main_thread = libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid());
         (is_main_thread, libc::sbrk(0), libc::mallinfo().keepcost)
     };
     let room = usize::try_from(room).ok().filter(|room| *room > 0)?;

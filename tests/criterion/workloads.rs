@@ -56,7 +56,11 @@ fn known(c: &mut Criterion) {
 
 fn changing(c: &mut Criterion) {
     let grown = env::var_os("FIXTURE_GROWN").is_some();
-    let work: fn() = if grown { nops::<10_001> } else { nops::<10_000> };
+    let work: fn() = if grown {
+        nops::<10_001>
+    } else {
+        nops::<10_000>
+    };
     c.bench_function("changing", |b| b.iter(black_box(work)));
     c.bench_function("faults", |b| {
         let touch = |pages: &mut FreshPages| pages.touch(7 + u64::from(grown));
@@ -71,11 +75,21 @@ fn allocating(c: &mut Criterion) {
         b.iter(|| Vec::<u8>::with_capacity(black_box(5000)));
     });
     group.bench_function("growing", |b| {
-        b.iter(|| (0..black_box(200_u64)).filter(|n| n % 3 > 0).collect::<Vec<_>>());
+        b.iter(|| {
+            (0..black_box(200_u64))
+                .filter(|n| n % 3 > 0)
+                .collect::<Vec<_>>()
+        });
     });
-    group.bench_function("text", |b| b.iter(|| format!("{:?}", black_box([1, 22, 333]))));
+    group.bench_function("text", |b| {
+        b.iter(|| format!("{:?}", black_box([1, 22, 333])))
+    });
     group.bench_function("tree", |b| {
-        b.iter(|| (0..black_box(12)).map(|n| (n, Box::new(n))).collect::<BTreeMap<_, _>>());
+        b.iter(|| {
+            (0..black_box(12))
+                .map(|n| (n, Box::new(n)))
+                .collect::<BTreeMap<_, _>>()
+        });
     });
     group.bench_function("lazy", |b| {
         static ONCE: std::sync::Once = std::sync::Once::new();

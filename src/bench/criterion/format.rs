@@ -44,7 +44,12 @@ impl ValueFormatter for CountFormatter {
         self.unit
     }
 
-    fn scale_throughputs(&self, _: f64, throughput: &Throughput, values: &mut [f64]) -> &'static str {
+    fn scale_throughputs(
+        &self,
+        _: f64,
+        throughput: &Throughput,
+        values: &mut [f64],
+    ) -> &'static str {
         let (amount, unit) = match *throughput {
             Throughput::Bits(bits) => (bits, self.per_bit),
             Throughput::Bytes(bytes) | Throughput::BytesDecimal(bytes) => (bytes, self.per_byte),
@@ -72,7 +77,10 @@ fn in_full(value: f64) -> String {
     }
     let decimals = (4.0 - value.log10().floor()).clamp(1.0, 16.0) as usize;
     let digits = format!("{value:.decimals$}");
-    digits.trim_end_matches('0').trim_end_matches('.').to_owned()
+    digits
+        .trim_end_matches('0')
+        .trim_end_matches('.')
+        .to_owned()
 }
 
 #[cfg(test)]

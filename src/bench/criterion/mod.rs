@@ -67,13 +67,13 @@ pub fn config(event: impl IntoEvents) -> Result<Criterion> {
 /// # Errors
 /// As [`config`].
 pub fn config_with(builder: Builder) -> Result<Criterion> {
-    let measurement = match event_override() {
-        None => EventMeasurement::new(builder.reader()?)?,
-        Some(name) => (builder.with_events(name).reader())
-            .and_then(EventMeasurement::new)
-            .map_err(SetupError::of_override)?,
-    };
-    configure(measurement)
+    configure(|| match event_override() {
+        None => builder.reader(),
+        Some(name) => builder
+            .with_events(name)
+            .reader()
+            .map_err(SetupError::of_override),
+    })
 }
 
 /// Like [`config`], with the first of `events` that this machine can count. It prints which.
@@ -88,11 +88,10 @@ pub fn config_with(builder: Builder) -> Result<Criterion> {
 /// # Errors
 /// If a name is bad or none of the events can be counted, and as [`config`].
 pub fn config_first_of(events: impl IntoEvents) -> Result<Criterion> {
-    let reader = match event_override() {
-        None => first_reader(events)?,
-        Some(names) => first_reader(names).map_err(SetupError::of_override)?,
-    };
-    configure(EventMeasurement::new(reader)?)
+    configure(|| match event_override() {
+        None => first_reader(events),
+        Some(names) => first_reader(names).map_err(SetupError::of_override),
+    })
 }
 
 fn event_override() -> Option<String> {
@@ -116,13 +115,15 @@ fn first_reader(events: impl IntoEvents) -> Result<Reader> {
     Err(Error::new(SetupError::NoEvent(refusals)))
 }
 
-fn configure(mut measurement: EventMeasurement) -> Result<Criterion> {
+fn configure(open: impl FnOnce() -> Result<Reader>) -> Result<Criterion> {
+    let home = directory::home();
+    let results_file = saving::claim_file(&home)?;
+    let mut measurement = EventMeasurement::new(open()?)?;
     let event = measurement.event();
     let is_exact = is_exact(measurement.reader());
-    let home = directory::home();
     let output = directory::of_event(&home, event);
-    if let Some(saver) = Saver::from_env(&home, &output)? {
-        measurement.save_with(saver);
+    if let Some(file) = results_file {
+        measurement.save_with(Saver::new(file, &output));
     }
     announce(&measurement, is_exact);
 

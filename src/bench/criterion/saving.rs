@@ -18,6 +18,23 @@ const RESULTS_VARIABLE: &str = "PMCOUNT_RESULTS";
 /// Names the run that last started a results file, and that file.
 const OWNER_FILE: &str = "results-owner";
 
+/// The results file, if one is wanted. The first call in a run empties it, so that a run that fails
+/// leaves nothing stale.
+pub(super) fn claim_file(home: &Path) -> Result<Option<PathBuf>> {
+    let Some(file) = env::var_os(RESULTS_VARIABLE).filter(|file| !file.is_empty()) else {
+        return Ok(None);
+    };
+    let file = THIS_RUN.directory.join(file);
+    let (owner_file, owner) = (home.join(OWNER_FILE), format!("{} {file:?}", THIS_RUN.id));
+    if !(file.exists() && fs::read_to_string(&owner_file).is_ok_and(|it| it == owner)) {
+        write(&file, &[]).map_err(|error| SetupError::of_file(&file, &error))?;
+        fs::create_dir_all(home)
+            .and_then(|()| fs::write(&owner_file, owner))
+            .map_err(|error| SetupError::of_file(&owner_file, &error))?;
+    }
+    Ok(Some(file))
+}
+
 pub(super) struct Saver {
     file: PathBuf,
     output: PathBuf,
@@ -25,27 +42,15 @@ pub(super) struct Saver {
 }
 
 impl Saver {
-    /// The first call in a run empties the file, so that a run that fails leaves nothing stale.
-    pub fn from_env(home: &Path, output: &Path) -> Result<Option<Self>> {
-        let Some(file) = env::var_os(RESULTS_VARIABLE).filter(|file| !file.is_empty()) else {
-            return Ok(None);
-        };
-        let file = THIS_RUN.directory.join(file);
-        let (owner_file, owner) = (home.join(OWNER_FILE), format!("{} {file:?}", THIS_RUN.id));
-        if !(file.exists() && fs::read_to_string(&owner_file).is_ok_and(|it| it == owner)) {
-            write(&file, &[]).map_err(|error| SetupError::of_file(&file, &error))?;
-            fs::create_dir_all(home)
-                .and_then(|()| fs::write(&owner_file, owner))
-                .map_err(|error| SetupError::of_file(&owner_file, &error))?;
-        }
-        Ok(Some(Self {
+    pub fn new(file: PathBuf, output: &Path) -> Self {
+        Self {
             file,
             output: output.to_owned(),
             earlier_runs: directory::latest_runs(output),
-        }))
+        }
     }
 
-    /// Adds the benchmarks that have run since `from_env`, of which there should be `expected`.
+    /// Adds the benchmarks that have run since `new`, of which there should be `expected`.
     pub fn finish(&self, reader: &Reader, expected: usize) {
         let file = &self.file;
         match self.append(reader) {

@@ -86,8 +86,11 @@ impl Project {
 
     pub fn simulate(&self, machine: &Machine, variables: &[(&str, &str)], filter: &str) -> Printed {
         let mut command = self.executable(variables, filter);
-        // The rig steps through criterion's analysis too.
-        command.args(["--nresamples=2", "--discard-baseline"]);
+        // The rig steps through criterion's own work too, so there must be little of it.
+        command.args(["--exact", "--nresamples=2", "--discard-baseline"]);
+        command
+            .env("FIXTURE_BRIEF", "1")
+            .env_remove("PMCOUNT_RESULTS");
         let outcome = machine.run(command).unwrap();
         Printed {
             succeeded: outcome.status.success(),

@@ -78,11 +78,11 @@ fn reset_clears_counts_and_times() {
     take_faults(10);
     group.disable().unwrap();
     group.reset().unwrap();
-    for count in each(&group.read().unwrap()) {
+    for (event, count) in group.read().unwrap().iter() {
         assert_eq!(value(count), 0);
         assert_eq!(
             [count.time_enabled(), count.time_running()],
-            [Some(Duration::ZERO); 2]
+            [(event != pmcount::Event::WALL_TIME).then_some(Duration::ZERO); 2]
         );
     }
 }

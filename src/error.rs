@@ -91,6 +91,8 @@ pub enum ErrorKind {
     NotCounting,
     /// The handle belongs to the process that this one was forked from.
     Forked,
+    /// A file is damaged, is of another kind, or has a newer format.
+    BadFile,
     /// Any other failure of the operating system.
     Io,
     /// A region counted more than its budget allows.

@@ -32,6 +32,7 @@ mod cpu;
 pub mod criterion;
 mod error;
 mod event;
+pub mod profile;
 mod sys;
 
 pub use counter::{
@@ -40,4 +41,5 @@ pub use counter::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, IntoEvents, Unit};
+pub use profile::{Label, Profiler, Span};
 pub use sys::Fence;

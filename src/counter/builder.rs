@@ -69,6 +69,24 @@ impl Builder {
         }
     }
 
+    pub(crate) fn events(&self) -> Result<Vec<Event>> {
+        let wanted = self.wanted.as_ref().map_err(Clone::clone)?;
+        Ok(wanted.iter().map(|wanted| wanted.event).collect())
+    }
+
+    /// Keeps the first mention of each event that `keep` accepts, which must be at least one.
+    pub(crate) fn keeping(mut self, keep: impl Fn(Event) -> bool) -> Self {
+        if let Ok(wanted) = &mut self.wanted {
+            let mut seen = Vec::new();
+            wanted.retain(|wanted| {
+                let is_new = !seen.contains(&wanted.event);
+                seen.push(wanted.event);
+                is_new && keep(wanted.event)
+            });
+        }
+        self
+    }
+
     /// Marks events as optional, and appends those that are not in the list yet.
     ///
     /// Where the machine lacks an optional event or forbids it, opening succeeds, the event's count

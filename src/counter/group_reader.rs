@@ -159,12 +159,26 @@ impl GroupReader {
         &self.sampler().notes.caveats
     }
 
+    pub(crate) fn columns(&self) -> &[Column] {
+        &self.layout.columns
+    }
+
     fn sampler(&self) -> &Sampler {
         self.routine.source()
     }
 }
 
 impl GroupReading {
+    /// The token's status and each event's value, for a profile. A failed reading has zeros.
+    #[inline]
+    pub(crate) fn raw(&self) -> (u32, impl Iterator<Item = u64>) {
+        let value_of = |column: &Column| self.0.values().get(column.position).copied().unwrap_or(0);
+        (
+            self.0.token.status(),
+            self.0.tag.columns.iter().map(value_of),
+        )
+    }
+
     /// The counts from `start` to this reading. Nothing is taken off, so they include one read.
     #[inline]
     pub fn since(self, start: Self) -> Counts {

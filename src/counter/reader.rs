@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::builder::Options;
 use super::plan::Wanted;
-use super::sampler::Sampler;
+use super::sampler::{Column, Sampler};
 use super::stepper::Stepper;
 use super::{Caveat, Count, Missing, ReadPath};
 use crate::sys::{self, Ran, Region, Routine, Stamp, Stepping};
@@ -109,7 +109,6 @@ impl Reader {
     }
 
     /// For the stepped event, switches stepping on until the result is dropped.
-    #[cfg_attr(not(feature = "criterion"), expect(dead_code))]
     pub(crate) fn begin_stepping(&self) -> Option<Stepping> {
         self.sampler().stepper?.begin()
     }
@@ -164,12 +163,22 @@ impl Reader {
         &self.sampler().notes.caveats
     }
 
+    pub(crate) fn columns(&self) -> &[Column] {
+        &self.sampler().columns
+    }
+
     fn sampler(&self) -> &Sampler {
         self.routine.source()
     }
 }
 
 impl Reading {
+    /// The token's status and the value, for a profile.
+    #[inline(always)]
+    pub(crate) fn raw(self) -> (u32, u64) {
+        (self.0.token.status(), self.0.value)
+    }
+
     /// The count from `start` to this reading. Nothing is taken off, so it includes one read.
     #[inline]
     pub fn since(self, start: Self) -> Count {

@@ -24,7 +24,7 @@ const CALIBRATION_ATTEMPTS: usize = 128;
 
 /// How one event is found in a reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Column {
+pub(crate) struct Column {
     pub path: ReadPath,
     /// Its place among the values.
     pub position: usize,

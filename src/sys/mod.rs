@@ -10,6 +10,7 @@ mod intern;
 mod region;
 mod request;
 mod routine;
+mod tape;
 mod token;
 
 #[cfg(has_perf)]
@@ -44,18 +45,20 @@ pub(crate) use registers::Registers;
 pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
 pub(crate) use routine::{MAX_VALUES, Routine, Snapshot, Source, Stamp};
 pub(crate) use step::{Stepping, steps};
+pub(crate) use tape::{Spool, Tape, words_as_bytes};
 pub(crate) use token::{Gap, Token};
 
 #[cfg(not(has_perf))]
 pub(crate) use unsupported::{
-    EventFd, ProcessMark, allow_cpus, allowed_cpus, descriptor_limit, monotonic_nanos,
+    EventFd, ProcessMark, allow_cpus, allowed_cpus, descriptor_limit, file_size_limit,
+    monotonic_nanos, thread_id,
 };
 #[cfg(has_perf)]
 pub(crate) use {
     affinity::{allow_cpus, allowed_cpus},
     fork::ProcessMark,
     perf::EventFd,
-    process::{descriptor_limit, monotonic_nanos},
+    process::{descriptor_limit, file_size_limit, monotonic_nanos, thread_id},
 };
 
 #[cfg(feature = "criterion")]

@@ -1,4 +1,4 @@
-//! The process's clock and limits.
+//! The process's clock, ids and limits.
 
 #[inline]
 pub(crate) fn monotonic_nanos() -> u64 {
@@ -13,4 +13,18 @@ pub(crate) fn monotonic_nanos() -> u64 {
 pub(crate) fn descriptor_limit() -> Option<usize> {
     // SAFETY: `sysconf` takes no pointer.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_OPEN_MAX) }).ok()
+}
+
+pub(crate) fn file_size_limit() -> Option<u64> {
+    let mut limit = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: `limit` is writable.
+    (unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) } == 0).then_some(limit.rlim_cur)
+}
+
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: the call takes no argument and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) enum Gap {
     /// Zero, because that is what a forked child finds in a wiped page.
     Forked = 0,
-    Lost,
-    Unsettled,
-    OtherCoreType,
+    // The profile format depends on these three numbers.
+    Lost = 1,
+    Unsettled = 2,
+    OtherCoreType = 3,
     ReadFailed,
     Absent,
     OtherReader,
@@ -113,6 +114,12 @@ impl Token {
         } else {
             failures.next().unwrap_or(self.gap())
         }
+    }
+
+    /// The epoch, the "counting" bit and the gap. Profiles store this, so its layout is fixed.
+    #[inline]
+    pub fn status(self) -> u32 {
+        self.0 as u32
     }
 
     fn reader(self) -> u64 {

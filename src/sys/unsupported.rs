@@ -57,3 +57,11 @@ pub(crate) fn allowed_cpus() -> Result<BTreeSet<u32>, Errno> {
 pub(crate) fn allow_cpus(_: &BTreeSet<u32>) -> Result<(), Errno> {
     Err(Errno(libc::ENOSYS))
 }
+
+pub(crate) fn file_size_limit() -> Option<u64> {
+    None
+}
+
+pub(crate) fn thread_id() -> u32 {
+    0
+}

@@ -1,0 +1,190 @@
+//! The payloads that describe the run and each thread.
+
+use super::{Edge, PauseCause};
+use crate::Unit;
+use crate::profile::error::Flaw;
+use crate::sys::MAX_VALUES;
+
+const CORRECTED: u32 = 1;
+const INTERRUPTIBLE: u32 = 2;
+const NANOSECONDS: u32 = 4;
+
+#[derive(Clone, Debug)]
+pub struct Header {
+    pub pid: u32,
+    /// The upper half of this profiler's own labels.
+    pub key: u32,
+    pub cpu: String,
+    pub events: Vec<EventEntry>,
+    pub caveats: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EventEntry {
+    pub name: String,
+    pub path: String,
+    pub unit: Unit,
+    /// Whether the calibration is to be taken off.
+    pub is_corrected: bool,
+    /// Whether it stops counting between epochs, as hardware does and a clock does not.
+    pub is_interruptible: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ThreadEntry {
+    pub id: u32,
+    pub name: String,
+    /// Why the thread has no counts, or empty.
+    pub failure: String,
+    /// One for each event.
+    pub calibration: Vec<Calibration>,
+}
+
+/// What the profiler itself adds to an event between two records.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Calibration {
+    /// By the earlier record's edge, and then the later one's.
+    pub between: [[u64; Edge::COUNT]; Edge::COUNT],
+    /// What a pause adds to that, beyond what its two readings cover.
+    pub pause: [u64; PauseCause::COUNT],
+}
+
+impl Header {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = [self.pid, self.key].map(u32::to_le_bytes).concat();
+        put_text(&mut bytes, &self.cpu);
+        bytes.extend((self.events.len() as u32).to_le_bytes());
+        for event in &self.events {
+            put_text(&mut bytes, &event.name);
+            put_text(&mut bytes, &event.path);
+            let flags = [
+                (CORRECTED, event.is_corrected),
+                (INTERRUPTIBLE, event.is_interruptible),
+                (NANOSECONDS, event.unit == Unit::Nanoseconds),
+            ];
+            bytes.extend(
+                flags
+                    .into_iter()
+                    .map(|(flag, is_set)| flag * u32::from(is_set))
+                    .sum::<u32>()
+                    .to_le_bytes(),
+            );
+        }
+        bytes.extend((self.caveats.len() as u32).to_le_bytes());
+        self.caveats
+            .iter()
+            .for_each(|caveat| put_text(&mut bytes, caveat));
+        bytes
+    }
+
+    pub fn decode(mut fields: Fields<'_>) -> Result<Self, Flaw> {
+        let (pid, key, cpu) = (fields.u32()?, fields.u32()?, fields.text()?.to_owned());
+        let events = fields.list(|fields| {
+            let (name, path, flags) = (
+                fields.text()?.to_owned(),
+                fields.text()?.to_owned(),
+                fields.u32()?,
+            );
+            let unit = if flags & NANOSECONDS == 0 {
+                Unit::Count
+            } else {
+                Unit::Nanoseconds
+            };
+            Ok(EventEntry {
+                name,
+                path,
+                unit,
+                is_corrected: flags & CORRECTED != 0,
+                is_interruptible: flags & INTERRUPTIBLE != 0,
+            })
+        })?;
+        if !(1..=MAX_VALUES).contains(&events.len()) {
+            return Err(Flaw::Field);
+        }
+        let caveats = fields.list(|fields| fields.text().map(str::to_owned))?;
+        Ok(Self {
+            pid,
+            key,
+            cpu,
+            events,
+            caveats,
+        })
+    }
+}
+
+impl ThreadEntry {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = self.id.to_le_bytes().to_vec();
+        put_text(&mut bytes, &self.name);
+        put_text(&mut bytes, &self.failure);
+        for Calibration { between, pause } in &self.calibration {
+            bytes.extend(
+                between
+                    .iter()
+                    .flatten()
+                    .chain(pause)
+                    .flat_map(|cost| cost.to_le_bytes()),
+            );
+        }
+        bytes
+    }
+
+    pub fn decode(mut fields: Fields<'_>, events: usize) -> Result<Self, Flaw> {
+        let (id, name, failure) = (
+            fields.u32()?,
+            fields.text()?.to_owned(),
+            fields.text()?.to_owned(),
+        );
+        let mut calibration = vec![Calibration::default(); events];
+        for Calibration { between, pause } in &mut calibration {
+            for cost in between.iter_mut().flatten().chain(pause) {
+                *cost = fields.u64()?;
+            }
+        }
+        Ok(Self {
+            id,
+            name,
+            failure,
+            calibration,
+        })
+    }
+}
+
+pub fn put_text(bytes: &mut Vec<u8>, text: &str) {
+    bytes.extend((text.len() as u32).to_le_bytes());
+    bytes.extend(text.as_bytes());
+}
+
+/// The part of a payload that is yet to be read.
+pub struct Fields<'a>(pub &'a [u8]);
+
+impl<'a> Fields<'a> {
+    fn take<const N: usize>(&mut self) -> Result<[u8; N], Flaw> {
+        let (field, rest) = self.0.split_first_chunk().ok_or(Flaw::Field)?;
+        self.0 = rest;
+        Ok(*field)
+    }
+
+    pub fn u32(&mut self) -> Result<u32, Flaw> {
+        self.take().map(u32::from_le_bytes)
+    }
+
+    pub fn u64(&mut self) -> Result<u64, Flaw> {
+        self.take().map(u64::from_le_bytes)
+    }
+
+    pub fn text(&mut self) -> Result<&'a str, Flaw> {
+        let length = self.u32()? as usize;
+        let (text, rest) = self.0.split_at_checked(length).ok_or(Flaw::Field)?;
+        self.0 = rest;
+        std::str::from_utf8(text).map_err(|_| Flaw::Field)
+    }
+
+    /// Grows with the items that are really there, whatever number is claimed.
+    fn list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, Flaw>,
+    ) -> Result<Vec<T>, Flaw> {
+        (0..self.u32()?).map(|_| item(self)).collect()
+    }
+}

@@ -1,0 +1,18 @@
+//! The profile file, as `docs/profile-format.md` specifies it. Every later release must read it.
+
+mod chunk;
+mod metadata;
+mod records;
+
+pub(super) use chunk::{CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, checksum};
+pub(super) use metadata::{Calibration, EventEntry, Fields, Header, ThreadEntry, put_text};
+pub(super) use records::{Boundary, Edge, Intervals, PauseCause, RawRecord, SPAN_ID_PERIOD, tag};
+
+pub(super) const MAGIC: [u8; 12] = *b"\x89pmcount\r\n\x1a\n";
+pub(super) const VERSION: u32 = 1;
+
+pub(super) const MAX_LABEL_BYTES: usize = 1 << 20;
+pub(super) const MAX_LABELS: usize = 1 << 24;
+
+/// Label 0, which stands in for another profiler's label and for one past a limit.
+pub(super) const UNKNOWN_LABEL: &str = "(unknown label)";

@@ -1,0 +1,15 @@
+//! Recording spans to a file, and reading them back.
+//!
+//! A [`Profiler`] writes a profile, which the `pmcount` program reports on. [`Profile`] reads one
+//! from your own code, record by record or as a [`Summary`] for each label.
+
+mod error;
+mod format;
+mod read;
+mod record;
+
+pub use read::{
+    Amount, ArgumentValue, EventInfo, LabelSummary, Profile, Record, RecordKind, Summary,
+    ThreadInfo, Warning,
+};
+pub use record::{Argument, Label, Profiler, Span};

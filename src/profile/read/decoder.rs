@@ -1,0 +1,325 @@
+//! A profile file as a [`Timeline`], one chunk in memory at a time.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
+use super::{EventInfo, ThreadInfo, Warning};
+use crate::profile::error::{Damage, Flaw, ProfileError};
+use crate::profile::format::{
+    self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Fields, Header, Intervals,
+    RawRecord, SPAN_ID_PERIOD, ThreadEntry, tag,
+};
+use crate::{Error, Result};
+
+pub(super) struct Decoder<R> {
+    chunks: Chunks<R>,
+    header: Header,
+    /// The threads that have started and not ended, apart from the current one.
+    streams: HashMap<usize, Stream>,
+    /// The thread whose records are in the payload.
+    current: Option<(usize, Stream)>,
+    next_word: usize,
+}
+
+struct Stream {
+    intervals: Intervals,
+    /// Zero for events that are not corrected.
+    calibration: Vec<Calibration>,
+    words_read: u64,
+}
+
+struct Chunks<R> {
+    source: R,
+    name: String,
+    payload: Vec<u8>,
+    /// Where the current chunk starts and ends.
+    offset: u64,
+    end: u64,
+    is_cut_short: bool,
+}
+
+impl<R: Read> Chunks<R> {
+    /// Reads up to `length` bytes into the payload, which grows only with what is really there.
+    fn fill(&mut self, length: usize) -> Result<bool> {
+        self.payload.clear();
+        let read = (&mut self.source)
+            .take(length as u64)
+            .read_to_end(&mut self.payload);
+        self.end += read.map_err(|error| ProfileError::read(&self.name, error))? as u64;
+        self.is_cut_short |= self.payload.len() < length;
+        Ok(!self.is_cut_short)
+    }
+
+    /// A chunk that is cut short has no checksum to check.
+    fn next(&mut self) -> Result<Option<ChunkHead>> {
+        self.offset = self.end;
+        self.fill(CHUNK_HEAD_BYTES)?;
+        let Some(&head) = self.payload.first_chunk().filter(|_| !self.is_cut_short) else {
+            return Ok(None);
+        };
+        // After a power cut, a file system may give zeros for what was never written.
+        if head == [0; CHUNK_HEAD_BYTES] && self.has_only_zeros_left()? {
+            return Ok(None);
+        }
+        let head = ChunkHead::decode(&head).map_err(|flaw| self.flawed(flaw))?;
+        if self.fill(head.length as usize)? && format::checksum(&self.payload) != head.checksum {
+            return Err(self.flawed(Flaw::Checksum));
+        }
+        Ok(Some(head))
+    }
+
+    fn has_only_zeros_left(&mut self) -> Result<bool> {
+        while !self.is_cut_short {
+            self.fill(1 << 16)?;
+            if self.payload.iter().any(|byte| *byte != 0) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn damaged(&self, damage: Damage) -> Error {
+        Error::new(ProfileError::Content(self.name.clone(), damage))
+    }
+
+    #[cold]
+    fn flawed(&self, flaw: Flaw) -> Error {
+        self.damaged(Damage::InChunk {
+            offset: self.offset,
+            flaw,
+        })
+    }
+}
+
+impl<R: Read> Decoder<R> {
+    /// `name` is what errors call the source.
+    pub fn open(source: R, name: String) -> Result<(Self, Catalogue)> {
+        let mut chunks = Chunks {
+            source,
+            name,
+            payload: Vec::new(),
+            offset: 0,
+            end: 0,
+            is_cut_short: false,
+        };
+        chunks.fill(format::MAGIC.len())?;
+        if !format::MAGIC.starts_with(&chunks.payload) {
+            return Err(chunks.damaged(Damage::Foreign));
+        }
+        chunks.fill(size_of::<u32>())?;
+        match Fields(&chunks.payload).u32() {
+            Ok(format::VERSION) => {}
+            Ok(0) => return Err(chunks.damaged(Damage::Foreign)),
+            Ok(version) => return Err(chunks.damaged(Damage::Newer(version))),
+            Err(_) => return Err(chunks.damaged(Damage::NoHeader)),
+        }
+        let header = match chunks.next()?.filter(|_| !chunks.is_cut_short) {
+            None => return Err(chunks.damaged(Damage::NoHeader)),
+            Some(head) if head.kind != ChunkKind::Header => Err(Flaw::Kind),
+            Some(_) => Header::decode(Fields(&chunks.payload)),
+        };
+        let header = header.map_err(|flaw| chunks.flawed(flaw))?;
+        let events = header.events.iter().cloned();
+        let catalogue = Catalogue {
+            events: events
+                .map(|event| EventInfo {
+                    name: event.name,
+                    unit: event.unit,
+                    path: event.path,
+                    is_corrected: event.is_corrected,
+                })
+                .collect(),
+            cpu: header.cpu.clone(),
+            process_id: header.pid,
+            caveats: header.caveats.clone(),
+            labels: vec![format::UNKNOWN_LABEL.into()],
+            ..Catalogue::default()
+        };
+        Ok((
+            Self {
+                chunks,
+                header,
+                streams: HashMap::new(),
+                current: None,
+                next_word: 0,
+            },
+            catalogue,
+        ))
+    }
+
+    /// The next boundary in the current chunk of records.
+    #[inline]
+    fn next_in_chunk(
+        &mut self,
+        labels: usize,
+        interval: &mut [Option<u64>],
+    ) -> Result<Option<Step>, Flaw> {
+        let Some((thread, stream)) = &mut self.current else {
+            return Ok(None);
+        };
+        let (words, rest) = self.chunks.payload.as_chunks();
+        while let Some((record, length)) =
+            RawRecord::split_off(&words[self.next_word..], interval.len())
+        {
+            self.next_word += length;
+            let id = stream.words_read;
+            stream.words_read += length as u64;
+            let Some(boundary) = stream.intervals.feed(&record, interval)? else {
+                continue;
+            };
+            for (count, calibration) in interval.iter_mut().zip(&stream.calibration) {
+                *count = count.map(|count| count.saturating_sub(boundary.cost(calibration)));
+            }
+            let defined = |label: u32| {
+                ((label as usize) < labels)
+                    .then_some(label)
+                    .ok_or(Flaw::Label)
+            };
+            let argument = match record.kind {
+                tag::END => {
+                    let distance = id.wrapping_sub(record.payload.into()) % SPAN_ID_PERIOD;
+                    let action = Action::End {
+                        id: id.checked_sub(distance).ok_or(Flaw::Span)?,
+                        id_period: SPAN_ID_PERIOD,
+                    };
+                    return Ok(Some(Step {
+                        thread: *thread,
+                        action,
+                    }));
+                }
+                tag::BEGIN_WITH_NUMBER => Some(RawArgument::Number(record.argument)),
+                tag::BEGIN_WITH_LABEL if record.argument >> 32 != self.header.key.into() => {
+                    Some(RawArgument::Label(0))
+                }
+                tag::BEGIN_WITH_LABEL => Some(RawArgument::Label(defined(
+                    record.argument as u32 >> tag::BITS,
+                )?)),
+                _ => None,
+            };
+            return Ok(Some(Step {
+                thread: *thread,
+                action: Action::Begin {
+                    id,
+                    label: defined(record.payload)?,
+                    argument,
+                },
+            }));
+        }
+        if !self.chunks.is_cut_short && (self.next_word < words.len() || !rest.is_empty()) {
+            return Err(Flaw::Length);
+        }
+        self.streams.extend(self.current.take());
+        Ok(None)
+    }
+
+    /// Takes in any chunk but the last. Returns the step that it amounts to, if any.
+    fn accept(&mut self, head: ChunkHead, catalogue: &mut Catalogue) -> Result<Option<Step>, Flaw> {
+        let thread = head.thread as usize;
+        let mut fields = Fields(&self.chunks.payload);
+        match head.kind {
+            ChunkKind::Records => {
+                self.current = Some(self.streams.remove_entry(&thread).ok_or(Flaw::Thread)?);
+                self.next_word = 0;
+            }
+            _ if self.chunks.is_cut_short => {}
+            ChunkKind::Labels => {
+                while !fields.0.is_empty() {
+                    catalogue.labels.push(fields.text()?.into());
+                }
+            }
+            ChunkKind::ThreadStart if thread != catalogue.threads.len() => {
+                return Err(Flaw::Thread);
+            }
+            ChunkKind::ThreadStart => {
+                let ThreadEntry {
+                    id,
+                    name,
+                    failure,
+                    mut calibration,
+                } = ThreadEntry::decode(fields, self.header.events.len())?;
+                let empty_span =
+                    |costs: &Calibration| costs.between[Edge::Begin as usize][Edge::End as usize];
+                let overhead = calibration
+                    .iter()
+                    .filter(|_| failure.is_empty())
+                    .map(empty_span)
+                    .collect();
+                catalogue.threads.push(ThreadInfo {
+                    id,
+                    name: Some(name).filter(|name| !name.is_empty()),
+                    overhead,
+                });
+                if !failure.is_empty() {
+                    catalogue.warnings.push(Warning::NoCounters {
+                        thread,
+                        reason: failure,
+                    });
+                }
+                for (costs, _) in calibration
+                    .iter_mut()
+                    .zip(&self.header.events)
+                    .filter(|(_, event)| !event.is_corrected)
+                {
+                    *costs = Calibration::default();
+                }
+                self.streams.insert(
+                    thread,
+                    Stream {
+                        intervals: Intervals::new(&self.header.events),
+                        calibration,
+                        words_read: 0,
+                    },
+                );
+            }
+            ChunkKind::ThreadEnd => {
+                self.streams.remove(&thread).ok_or(Flaw::Thread)?;
+                return Ok(Some(Step {
+                    thread,
+                    action: Action::ThreadEnd,
+                }));
+            }
+            ChunkKind::Header | ChunkKind::Finish => return Err(Flaw::Kind),
+        }
+        Ok(None)
+    }
+}
+
+impl<R: Read + Send> Timeline for Decoder<R> {
+    fn next_step(
+        &mut self,
+        catalogue: &mut Catalogue,
+        interval: &mut [Option<u64>],
+    ) -> Result<Option<Step>> {
+        loop {
+            if let Some(step) = self
+                .next_in_chunk(catalogue.labels.len(), interval)
+                .map_err(|flaw| self.chunks.flawed(flaw))?
+            {
+                return Ok(Some(step));
+            }
+            let Some(head) = self.chunks.next()? else {
+                catalogue.warnings.push(Warning::CutShort);
+                return Ok(None);
+            };
+            if head.kind == ChunkKind::Finish {
+                self.chunks.offset = self.chunks.end;
+                return if self.chunks.fill(1)? {
+                    Err(self.chunks.flawed(Flaw::Kind))
+                } else {
+                    Ok(None)
+                };
+            }
+            if let Some(step) = self
+                .accept(head, catalogue)
+                .map_err(|flaw| self.chunks.flawed(flaw))?
+            {
+                return Ok(Some(step));
+            }
+        }
+    }
+
+    fn unmatched_end(&self) -> Error {
+        self.chunks.flawed(Flaw::Span)
+    }
+}

@@ -1,0 +1,13 @@
+//! The reading side: from a file to a timeline, and from that to spans with their counts.
+
+mod amount;
+mod decoder;
+mod profile;
+mod replay;
+mod summary;
+mod timeline;
+
+pub use amount::Amount;
+pub use profile::{ArgumentValue, Profile, Record, RecordKind};
+pub use summary::{LabelSummary, Summary};
+pub use timeline::{EventInfo, ThreadInfo, Warning};

@@ -1,0 +1,353 @@
+//! A profile, read as a stream of records.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use super::decoder::Decoder;
+use super::replay::{OpenSpan, Outcome, Replay};
+use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
+use super::{Amount, EventInfo, Summary, ThreadInfo, Warning};
+use crate::profile::error::ProfileError;
+use crate::{Error, Result};
+
+/// A profile that is being read. It streams, so memory does not grow with the number of spans.
+///
+/// ```
+/// use pmcount::profile::{Profile, RecordKind};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("run.pmprof");
+/// # let profiler = pmcount::Profiler::create(&path, "wall-time")?;
+/// # drop(profiler.span(profiler.label("parse")));
+/// # profiler.finish()?;
+/// let mut profile = Profile::open(&path)?;
+/// while let Some(record) = profile.next_record()? {
+///     if record.kind() == RecordKind::End {
+///         println!("{}: {:?}", record.label(), record.self_amounts()[0].value());
+///     }
+/// }
+/// assert!(profile.warnings().is_empty());
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+pub struct Profile {
+    timeline: Box<dyn Timeline>,
+    pub(super) catalogue: Catalogue,
+    threads: Vec<Replay>,
+    interval: Vec<Option<u64>>,
+    outcome: Outcome,
+    /// Threads that have no more steps, and may have spans open.
+    ending: Vec<usize>,
+    stage: Stage,
+}
+
+enum Stage {
+    Reading,
+    Ended,
+    Failed(Error),
+}
+
+impl Profile {
+    /// Opens a file that a [`Profiler`](crate::Profiler) wrote, and reads its header.
+    ///
+    /// # Errors
+    /// If it cannot be read, is not a profile, is damaged, or has a newer format.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let name = format!("{:?}", path.as_ref());
+        let file = File::open(path).map_err(|error| ProfileError::read(&name, error))?;
+        Self::decode(BufReader::new(file), name)
+    }
+
+    /// Like [`open`](Self::open), from any source of bytes.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub fn from_reader(source: impl Read + Send + 'static) -> Result<Self> {
+        Self::decode(source, "the profile".to_owned())
+    }
+
+    fn decode(source: impl Read + Send + 'static, name: String) -> Result<Self> {
+        let (decoder, catalogue) = Decoder::open(source, name)?;
+        Ok(Self::of_timeline(decoder, catalogue))
+    }
+
+    pub(crate) fn of_timeline(timeline: impl Timeline + 'static, catalogue: Catalogue) -> Self {
+        Self {
+            timeline: Box::new(timeline),
+            interval: vec![None; catalogue.events.len()],
+            catalogue,
+            threads: Vec::new(),
+            outcome: Outcome::default(),
+            ending: Vec::new(),
+            stage: Stage::Reading,
+        }
+    }
+
+    /// The events, in the order of every list of amounts.
+    pub fn events(&self) -> &[EventInfo] {
+        &self.catalogue.events
+    }
+
+    /// The CPU that it was recorded on, in words.
+    pub fn cpu(&self) -> &str {
+        &self.catalogue.cpu
+    }
+
+    /// The id of the process that recorded it.
+    pub fn process_id(&self) -> u32 {
+        self.catalogue.process_id
+    }
+
+    /// That machine's known biases, and why any optional event was absent, in words.
+    pub fn caveats(&self) -> &[String] {
+        &self.catalogue.caveats
+    }
+
+    /// The threads that have appeared so far.
+    pub fn threads(&self) -> &[ThreadInfo] {
+        &self.catalogue.threads
+    }
+
+    /// What has turned out to be missing so far. Look once the records have run out.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.catalogue.warnings
+    }
+
+    /// Reads the remaining records, and adds them up by label.
+    ///
+    /// # Errors
+    /// As [`next_record`](Self::next_record).
+    pub fn summary(&mut self) -> Result<Summary> {
+        Summary::of(self)
+    }
+
+    /// The next beginning or end of a span. Each thread's come in order, and each span has both.
+    ///
+    /// # Errors
+    /// If the file cannot be read or is damaged. One that is merely cut short gives a
+    /// [warning](Self::warnings) instead.
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
+        let found = self
+            .advance()
+            .inspect_err(|error| self.stage = Stage::Failed(error.clone()))?;
+        Ok(found.map(|(kind, thread, span)| Record {
+            profile: self,
+            kind,
+            thread,
+            span,
+        }))
+    }
+
+    fn advance(&mut self) -> Result<Option<(RecordKind, usize, OpenSpan)>> {
+        loop {
+            if let Some(&thread) = self.ending.last() {
+                match self.end_unfinished(thread) {
+                    Some(span) => return Ok(Some((RecordKind::Unfinished, thread, span))),
+                    None => self.threads[thread] = Replay::default(),
+                }
+                self.ending.pop();
+                continue;
+            }
+            match &self.stage {
+                Stage::Reading => {}
+                Stage::Ended => return Ok(None),
+                Stage::Failed(error) => return Err(error.clone()),
+            }
+            let Some(Step { thread, action }) = self
+                .timeline
+                .next_step(&mut self.catalogue, &mut self.interval)?
+            else {
+                self.stage = Stage::Ended;
+                self.ending.extend((0..self.threads.len()).rev());
+                continue;
+            };
+            if thread >= self.threads.len() {
+                self.threads.resize_with(thread + 1, Replay::default);
+            }
+            let replay = &mut self.threads[thread];
+            match action {
+                Action::Begin {
+                    id,
+                    label,
+                    argument,
+                } => {
+                    replay.advance(&self.interval);
+                    return Ok(Some((
+                        RecordKind::Begin,
+                        thread,
+                        replay.begin(id, label, argument),
+                    )));
+                }
+                Action::End { id, id_period } => {
+                    replay.advance(&self.interval);
+                    let span = replay
+                        .end(id, id_period, &mut self.outcome)
+                        .ok_or_else(|| self.timeline.unmatched_end())?;
+                    return Ok(Some((RecordKind::End, thread, span)));
+                }
+                Action::ThreadEnd => self.ending.push(thread),
+            }
+        }
+    }
+
+    /// Nothing is known of what followed the thread's last reading.
+    fn end_unfinished(&mut self, thread: usize) -> Option<OpenSpan> {
+        let replay = &mut self.threads[thread];
+        let id = replay.innermost()?;
+        self.interval.fill(None);
+        replay.advance(&self.interval);
+        replay.end(id, u64::MAX, &mut self.outcome)
+    }
+}
+
+impl fmt::Debug for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Profile")
+            .field("events", &self.events())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The beginning or the end of one span. Its lists have an item for each of the profile's events.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    profile: &'a Profile,
+    kind: RecordKind,
+    thread: usize,
+    span: OpenSpan,
+}
+
+/// What a [`Record`] marks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RecordKind {
+    /// A span began.
+    Begin,
+    /// A span ended.
+    End,
+    /// A span was still open when its thread or the profile ended. Its amounts have no value.
+    Unfinished,
+}
+
+/// A span's argument, as it was recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum ArgumentValue<'a> {
+    /// A number.
+    Number(u64),
+    /// A label's text.
+    Text(&'a str),
+}
+
+impl fmt::Display for ArgumentValue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+impl<'a> Record<'a> {
+    /// Whether the span begins or ends here.
+    #[inline]
+    pub fn kind(&self) -> RecordKind {
+        self.kind
+    }
+
+    /// An index into [`Profile::threads`].
+    #[inline]
+    pub fn thread(&self) -> usize {
+        self.thread
+    }
+
+    /// The span's label.
+    #[inline]
+    pub fn label(&self) -> &'a str {
+        &self.profile.catalogue.labels[self.label_index()]
+    }
+
+    /// A small number that stands for the label throughout this profile.
+    #[inline]
+    pub fn label_index(&self) -> usize {
+        self.span.label as usize
+    }
+
+    /// The span's argument, if it has one.
+    #[inline]
+    pub fn argument(&self) -> Option<ArgumentValue<'a>> {
+        self.span.argument.map(|argument| match argument {
+            RawArgument::Number(number) => ArgumentValue::Number(number),
+            RawArgument::Label(label) => {
+                ArgumentValue::Text(&self.profile.catalogue.labels[label as usize])
+            }
+        })
+    }
+
+    /// A number that is the same in both of a span's records, and grows from span to span of a thread.
+    #[inline]
+    pub fn span_id(&self) -> u64 {
+        self.span.id
+    }
+
+    /// The id of the innermost span that was open when this one began. Spans can end in any order,
+    /// so that one may end first.
+    #[inline]
+    pub fn parent_id(&self) -> Option<u64> {
+        self.span.parent
+    }
+
+    /// How many of the thread's spans were open when this one began.
+    #[inline]
+    pub fn depth(&self) -> usize {
+        self.span.depth
+    }
+
+    /// What the thread counted since its previous record, less the profiler's own cost. `None` where
+    /// the counter was lost, and in a thread's first record.
+    #[inline]
+    pub fn interval(&self) -> &'a [Option<u64>] {
+        &self.profile.interval
+    }
+
+    /// What was counted while no later span was open. Empty in a `Begin` record.
+    #[inline]
+    pub fn self_amounts(&self) -> &'a [Amount] {
+        self.at_end(&self.profile.outcome.own)
+    }
+
+    /// What was counted from the span's beginning to its end. Empty in a `Begin` record.
+    #[inline]
+    pub fn total_amounts(&self) -> &'a [Amount] {
+        self.at_end(&self.profile.outcome.total)
+    }
+
+    /// What the span adds to its label's total, so that recursion counts once: zero while another
+    /// span of that label is open on the thread. Empty in a `Begin` record.
+    #[inline]
+    pub fn label_total_amounts(&self) -> &'a [Amount] {
+        self.at_end(&self.profile.outcome.label_total)
+    }
+
+    #[inline]
+    fn at_end(&self, amounts: &'a [Amount]) -> &'a [Amount] {
+        if self.kind == RecordKind::Begin {
+            &[]
+        } else {
+            amounts
+        }
+    }
+}
+
+impl fmt::Debug for Record<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("kind", &self.kind)
+            .field("thread", &self.thread)
+            .field("label", &self.label())
+            .field("argument", &self.argument())
+            .field("interval", &self.interval())
+            .finish_non_exhaustive()
+    }
+}

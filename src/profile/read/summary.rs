@@ -1,0 +1,125 @@
+//! A profile added up by label.
+
+use super::{Amount, Profile, Record, RecordKind};
+use crate::Result;
+
+/// The spans of a [`Profile`] added up by label, over all threads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    labels: Vec<LabelSummary>,
+}
+
+/// All the spans of one label. Its lists have an item for each of the profile's events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LabelSummary {
+    label: String,
+    calls: u64,
+    lost: u64,
+    unfinished: u64,
+    own: Vec<Amount>,
+    total: Vec<Amount>,
+}
+
+impl Summary {
+    pub(super) fn of(profile: &mut Profile) -> Result<Self> {
+        // Most labels may be arguments, so this holds only a position for each.
+        let mut positions: Vec<Option<u32>> = Vec::new();
+        let mut labels = Vec::new();
+        while let Some(record) = profile.next_record()? {
+            if record.kind() == RecordKind::Begin {
+                continue;
+            }
+            if record.label_index() >= positions.len() {
+                positions.resize(record.label_index() + 1, None);
+            }
+            let position = *positions[record.label_index()].get_or_insert_with(|| {
+                labels.push(LabelSummary::new(record.label(), record.interval().len()));
+                labels.len() as u32 - 1
+            });
+            labels[position as usize].add(&record);
+        }
+        let weight = |label: &LabelSummary| label.own.first().map(Amount::counted);
+        labels.sort_by(|a, b| {
+            weight(b)
+                .cmp(&weight(a))
+                .then_with(|| a.label.cmp(&b.label))
+        });
+        Ok(Self { labels })
+    }
+
+    /// Every label that has a span, by falling self amount of the first event.
+    pub fn labels(&self) -> &[LabelSummary] {
+        &self.labels
+    }
+
+    /// The label with this text.
+    pub fn get(&self, label: &str) -> Option<&LabelSummary> {
+        self.labels.iter().find(|summary| summary.label == label)
+    }
+}
+
+impl LabelSummary {
+    fn new(label: &str, events: usize) -> Self {
+        let zeros = vec![Amount::default(); events];
+        Self {
+            label: label.to_owned(),
+            calls: 0,
+            lost: 0,
+            unfinished: 0,
+            own: zeros.clone(),
+            total: zeros,
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, record: &Record<'_>) {
+        self.calls += 1;
+        if record.kind() == RecordKind::Unfinished {
+            self.unfinished += 1;
+        } else if record
+            .total_amounts()
+            .iter()
+            .any(|amount| amount.is_partial)
+        {
+            self.lost += 1;
+        }
+        self.own
+            .iter_mut()
+            .zip(record.self_amounts())
+            .for_each(|(sum, amount)| *sum += *amount);
+        self.total
+            .iter_mut()
+            .zip(record.label_total_amounts())
+            .for_each(|(sum, amount)| *sum += *amount);
+    }
+
+    /// The label's text.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// How many spans it has, lost and unfinished ones included.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    /// How many of them lost a counter, themselves or in a span inside them.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// How many of them were still open when their thread or the profile ended.
+    pub fn unfinished(&self) -> u64 {
+        self.unfinished
+    }
+
+    /// What its spans took, without the spans inside them.
+    pub fn self_amounts(&self) -> &[Amount] {
+        &self.own
+    }
+
+    /// What its spans took, with the spans inside them. Recursion counts once.
+    pub fn total_amounts(&self) -> &[Amount] {
+        &self.total
+    }
+}

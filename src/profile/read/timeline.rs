@@ -1,0 +1,146 @@
+//! What any kind of profile file comes down to: for each thread, span boundaries in order, and what
+//! was counted from each to the next.
+
+use std::fmt;
+
+use crate::{Error, Result, Unit};
+
+pub(crate) trait Timeline: Send {
+    /// Sets `interval` to each event's count since the thread's previous step, with the profiler's
+    /// own cost taken off, or to `None` where the counter was lost. Adds to `catalogue` whatever the
+    /// step refers to.
+    fn next_step(
+        &mut self,
+        catalogue: &mut Catalogue,
+        interval: &mut [Option<u64>],
+    ) -> Result<Option<Step>>;
+
+    /// The error for the last step, if it ended a span that is not open.
+    fn unmatched_end(&self) -> Error;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Step {
+    /// An index into [`Catalogue::threads`].
+    pub thread: usize,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    /// Ids must grow within a thread.
+    Begin {
+        id: u64,
+        label: u32,
+        argument: Option<RawArgument>,
+    },
+    /// Ends the open span with this id or, failing that, with one that is less by a multiple of
+    /// `id_period`.
+    End {
+        id: u64,
+        id_period: u64,
+    },
+    ThreadEnd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum RawArgument {
+    Number(u64),
+    /// An index into [`Catalogue::labels`].
+    Label(u32),
+}
+
+/// Everything in a profile apart from its spans. Labels, threads and warnings grow as it is read.
+#[derive(Debug, Default)]
+pub(crate) struct Catalogue {
+    pub events: Vec<EventInfo>,
+    pub cpu: String,
+    pub process_id: u32,
+    pub caveats: Vec<String>,
+    pub labels: Vec<Box<str>>,
+    pub threads: Vec<ThreadInfo>,
+    pub warnings: Vec<Warning>,
+}
+
+/// An event that a profile recorded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EventInfo {
+    pub(crate) name: String,
+    pub(crate) unit: Unit,
+    pub(crate) path: String,
+    pub(crate) is_corrected: bool,
+}
+
+impl EventInfo {
+    /// Its canonical name. It is text, as the machine that reads a profile may not know the event.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What its amounts are measured in.
+    pub fn unit(&self) -> Unit {
+        self.unit
+    }
+
+    /// How it was read, in words.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Whether the cost of each span is taken off, as it is for user-mode instructions and branches.
+    /// Flushes are left out of every event.
+    pub fn is_corrected(&self) -> bool {
+        self.is_corrected
+    }
+}
+
+/// A thread that recorded spans.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ThreadInfo {
+    pub(crate) id: u32,
+    pub(crate) name: Option<String>,
+    pub(crate) overhead: Vec<u64>,
+}
+
+impl ThreadInfo {
+    /// The kernel's id for it.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// The name that it was started with, if any.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// For each event, the least that an empty span counted on this thread before correction.
+    /// Empty if that is not known.
+    pub fn overhead(&self) -> &[u64] {
+        &self.overhead
+    }
+}
+
+/// Something that makes a profile less than complete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Warning {
+    /// The file ends early, as it does after a crash. All its whole records were read.
+    CutShort,
+    /// A thread could not open its counters, so its spans are all lost.
+    #[non_exhaustive]
+    NoCounters {
+        /// An index into the profile's threads.
+        thread: usize,
+        /// The error's message.
+        reason: String,
+    },
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CutShort => f.write_str("the profile is cut short, as after a crash or without `finish`; its last spans are missing"),
+            Self::NoCounters { thread, reason } => write!(f, "thread {thread} has no counts: {}", reason.escape_debug()),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The names of spans, and their arguments.
+
+use crate::profile::format::{MAX_LABELS, tag};
+
+/// A span's name, made once by [`Profiler::label`](crate::Profiler::label).
+///
+/// Used with another profiler, it does no harm, and shows as `(unknown label)`.
+// The profiler's key in the upper half, and the lower half of a record's tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Label(pub(super) u64);
+
+impl Label {
+    pub(super) const UNKNOWN: Self = Self(0);
+
+    pub(super) fn new(key: u32, index: u32) -> Self {
+        Self(u64::from(key) << 32 | u64::from(index) << tag::BITS)
+    }
+
+    /// The tag for `bits`, which are a label's and a record's kind, in the profiler whose label 0 is
+    /// `origin`.
+    #[inline(always)]
+    pub(super) fn tag(bits: u64, origin: Self, kind_mask: u32) -> u32 {
+        let own = bits ^ origin.0;
+        if own < (MAX_LABELS as u64) << tag::BITS {
+            own as u32
+        } else {
+            bits as u32 & kind_mask
+        }
+    }
+}
+
+/// What a span is about, such as a query's key: a `u64` or a [`Label`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Argument {
+    pub(super) kind: u32,
+    pub(super) bits: u64,
+}
+
+impl From<u64> for Argument {
+    #[inline]
+    fn from(number: u64) -> Self {
+        Self {
+            kind: tag::BEGIN_WITH_NUMBER,
+            bits: number,
+        }
+    }
+}
+
+impl From<Label> for Argument {
+    #[inline]
+    fn from(label: Label) -> Self {
+        Self {
+            kind: tag::BEGIN_WITH_LABEL,
+            bits: label.0,
+        }
+    }
+}

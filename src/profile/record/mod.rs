@@ -1,0 +1,12 @@
+//! The recording side: a handle that all threads share, and a recorder for each.
+
+mod calibrate;
+mod environment;
+mod label;
+mod local;
+mod profiler;
+mod recorder;
+mod sink;
+
+pub use label::{Argument, Label};
+pub use profiler::{Profiler, Span};

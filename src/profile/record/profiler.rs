@@ -1,0 +1,300 @@
+//! The handle that a program records spans with.
+
+use std::fmt;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::recorder::{Counters, Recorder};
+use super::sink::Sink;
+use super::{Argument, Label, calibrate, local};
+use crate::cpu::Cpu;
+use crate::profile::format::{Calibration, EventEntry, Header, PauseCause, ThreadEntry};
+use crate::{Builder, Counter, Event, IntoEvents, ReadPath, Result, sys};
+
+/// Records what each span of a program costs, on any number of threads, to a file.
+///
+/// Each thread gets its own counters at its first span, and gives them back when it ends. A span
+/// takes no lock and allocates nothing. The profiler's own cost is measured, and taken off
+/// instruction and branch counts when the file is read.
+///
+/// ```
+/// use pmcount::Profiler;
+/// use pmcount::profile::Profile;
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("run.pmprof");
+/// // With a PMU, try "instructions-minus-irqs:u,page-faults".
+/// let profiler = Profiler::create(&path, "wall-time,page-faults")?;
+/// let typeck = profiler.label("typeck");
+/// for item in 0..3 {
+///     let _span = profiler.span_with(typeck, item);
+///     // ... the query's work ...
+/// }
+/// profiler.finish()?;
+///
+/// let summary = Profile::open(&path)?.summary()?;
+/// assert_eq!(summary.get("typeck").map(|label| label.calls()), Some(3));
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Profiler {
+    /// Unique in the process, or 0 if disabled.
+    key: u32,
+    owner: Option<Arc<Owner>>,
+}
+
+/// Shared by the clones of a profiler but not by its threads, so that the last clone ends the file.
+struct Owner(Arc<Sink>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // Only `finish` has somebody to tell.
+        let _ = self.0.finish();
+        local::release_finished();
+    }
+}
+
+impl Profiler {
+    /// Starts a profile of up to 16 events, replacing any file at `path`.
+    ///
+    /// Hardware events, software events and `wall-time` can be mixed. `instructions-stepped:u` works
+    /// alone, at about 10 µs an instruction in a virtual machine.
+    ///
+    /// # Errors
+    /// If the events cannot be counted, in which case the file is not touched, or if the file cannot
+    /// be created.
+    pub fn create(path: impl AsRef<Path>, events: impl IntoEvents) -> Result<Self> {
+        Self::with_builder(path, Counter::builder(events))
+    }
+
+    /// Like [`create`](Self::create), with the events and options of a reader's builder. Optional
+    /// events that are absent are left out, and the profile's caveats say why.
+    ///
+    /// # Errors
+    /// As [`create`](Self::create).
+    pub fn with_builder(path: impl AsRef<Path>, builder: Builder) -> Result<Self> {
+        let (header, builder) = describe(builder)?;
+        let key = header.key;
+        let sink = Sink::create(path.as_ref(), header, builder)?;
+        Ok(Self {
+            key,
+            owner: Some(Arc::new(Owner(Arc::new(sink)))),
+        })
+    }
+
+    /// A profiler that records nothing. Each of its spans costs a branch at either end.
+    pub const fn disabled() -> Self {
+        Self {
+            key: 0,
+            owner: None,
+        }
+    }
+
+    /// Whether spans are recorded, so that work on their arguments can be skipped if not.
+    #[inline]
+    pub fn is_enabled(&self) -> bool {
+        self.key != 0
+    }
+
+    /// The label for `text`, which is the same each time.
+    ///
+    /// This takes a lock, so keep the labels of hot spans. Its cost is left out of any open span.
+    /// Each distinct text stays in memory until `finish`. The limits are 1 MiB of text and
+    /// 16,777,216 labels; `finish` reports a label that was past them.
+    #[must_use]
+    #[inline(never)]
+    pub fn label(&self, text: &str) -> Label {
+        let Some(Owner(sink)) = self.owner.as_deref() else {
+            return Label::UNKNOWN;
+        };
+        let mut label = Label::UNKNOWN;
+        match local::current(self.key) {
+            Some(recorder) => recorder.pause(PauseCause::Label, &mut || label = sink.label(text)),
+            None => label = sink.label(text),
+        }
+        label
+    }
+
+    /// Opens a span, which lasts until it is dropped.
+    #[inline(always)]
+    pub fn span(&self, label: Label) -> Span {
+        Span(self.recorder().map(|recorder| {
+            let end_tag = (recorder.begin)(&recorder, label.0, 0);
+            (recorder, end_tag)
+        }))
+    }
+
+    /// Opens a span with an argument, such as the query's key: a `u64` or a [`Label`].
+    #[inline(always)]
+    pub fn span_with(&self, label: Label, argument: impl Into<Argument>) -> Span {
+        let Argument { kind, bits } = argument.into();
+        Span(self.recorder().map(|recorder| {
+            let end_tag = (recorder.begin_with)(&recorder, label.0 | u64::from(kind), bits);
+            (recorder, end_tag)
+        }))
+    }
+
+    /// Writes every thread's spans and closes the file. Spans that are still open are marked
+    /// unfinished, and later ones are ignored. A second call gives the same result.
+    ///
+    /// Dropping the last clone does the same, but cannot report a failure.
+    ///
+    /// # Errors
+    /// If any write failed, as on a full disk; if a label was past a limit; or in a forked child.
+    pub fn finish(&self) -> Result<()> {
+        let outcome = self.owner.as_ref().map_or(Ok(()), |owner| owner.0.finish());
+        local::release_finished();
+        outcome
+    }
+
+    #[inline(always)]
+    fn recorder(&self) -> Option<Rc<Recorder>> {
+        if self.key == 0 {
+            return None;
+        }
+        local::current(self.key).or_else(|| self.find_recorder())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_recorder(&self) -> Option<Rc<Recorder>> {
+        let Owner(sink) = self.owner.as_deref()?;
+        local::find_or_start(self.key, || {
+            sink.is_recording()
+                .then(|| self.start_thread(sink))
+                .flatten()
+        })
+    }
+
+    fn start_thread(&self, sink: &Arc<Sink>) -> Option<Rc<Recorder>> {
+        let calibrated = Counters::open(&sink.builder).map_err(|error| error.to_string()).and_then(|counters| {
+            // Stepping is slow, and nothing disturbs it.
+            let is_stepped = matches!(&counters, Counters::One(reader) if reader.path() == ReadPath::Stepped);
+            let recorder = Rc::new(Recorder::new(Arc::clone(sink), counters));
+            local::make_current(Some(Rc::clone(&recorder)));
+            let calibration = calibrate::calibrate(self, &recorder, if is_stepped { 1 } else { 3 });
+            local::make_current(None);
+            Ok((recorder, calibration.ok_or("its counters kept stopping while the profiler measured its own cost")?))
+        });
+        // A thread with no counters still records its spans, as lost ones.
+        let (recorder, calibration, failure) = match calibrated {
+            Ok((recorder, calibration)) => (recorder, calibration, String::new()),
+            Err(failure) => {
+                let calibration = vec![Calibration::default(); sink.header.events.len()];
+                (
+                    Rc::new(Recorder::new(Arc::clone(sink), Counters::None)),
+                    calibration,
+                    failure,
+                )
+            }
+        };
+        recorder.tape.restart_offsets();
+        let name = std::thread::current()
+            .name()
+            .unwrap_or_default()
+            .chars()
+            .take(MAX_THREAD_NAME_CHARS)
+            .collect();
+        let entry = ThreadEntry {
+            id: sys::thread_id(),
+            name,
+            failure,
+            calibration,
+        };
+        recorder
+            .thread
+            .set(sink.start_thread(&entry, &recorder.tape)?)
+            .ok()?;
+        Some(recorder)
+    }
+}
+
+const MAX_THREAD_NAME_CHARS: usize = 256;
+
+/// Tries the events on this thread. Returns the header, and a builder for those that are present.
+fn describe(builder: Builder) -> Result<(Header, Builder)> {
+    static KEYS: AtomicU32 = AtomicU32::new(0);
+
+    let builder = builder.keeping(|_| true);
+    let (columns, absent, caveats) = match Counters::open(&builder)? {
+        Counters::One(reader) => (
+            reader.columns().to_vec(),
+            reader.absent().to_vec(),
+            reader.caveats().to_vec(),
+        ),
+        Counters::Several(readers) => (
+            readers.columns().to_vec(),
+            readers.absent().to_vec(),
+            readers.caveats().to_vec(),
+        ),
+        Counters::None => Default::default(),
+    };
+    let present: Vec<_> = builder
+        .events()?
+        .into_iter()
+        .zip(columns)
+        .filter(|(_, column)| column.path != ReadPath::Absent)
+        .collect();
+    if let ([], [error, ..]) = (&present[..], &absent[..]) {
+        return Err(error.clone());
+    }
+    let events = present.iter().map(|(event, column)| EventEntry {
+        name: event.to_string(),
+        path: column.path.to_string(),
+        unit: event.unit(),
+        is_corrected: column.correctable,
+        is_interruptible: column.on_pmu || column.path == ReadPath::Stepped,
+    });
+    let header = Header {
+        pid: std::process::id(),
+        key: KEYS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1,
+        cpu: Cpu::detect().to_string(),
+        events: events.collect(),
+        caveats: caveats
+            .iter()
+            .map(ToString::to_string)
+            .chain(absent.iter().map(ToString::to_string))
+            .collect(),
+    };
+    let is_present = |event: Event| present.iter().any(|(present, _)| *present == event);
+    Ok((header, builder.keeping(is_present)))
+}
+
+impl fmt::Debug for Profiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Profiler")
+            .field("enabled", &self.is_enabled())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A region of one thread, which ends when this is dropped: after a panic too, and in any order.
+///
+/// ```compile_fail,E0277
+/// let profiler = pmcount::Profiler::disabled();
+/// let span = profiler.span(profiler.label("parse"));
+/// std::thread::spawn(move || drop(span));
+/// ```
+#[must_use = "a span ends when it is dropped; keep it with `let _span = ...`"]
+pub struct Span(Option<(Rc<Recorder>, u32)>);
+
+impl Drop for Span {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some((recorder, end_tag)) = self.0.take() {
+            (recorder.end)(recorder, end_tag);
+        }
+    }
+}
+
+// A panic cannot leave a recorder half changed.
+impl std::panic::UnwindSafe for Span {}
+impl std::panic::RefUnwindSafe for Span {}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Span").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,213 @@
+//! The file, and everything else that a profiler's threads share.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::Label;
+use crate::profile::error::ProfileError;
+use crate::profile::format::{
+    self, ChunkHead, ChunkKind, Header, MAX_LABEL_BYTES, MAX_LABELS, ThreadEntry, UNKNOWN_LABEL,
+};
+use crate::sys::{self, Errno, ProcessMark, Spool, Tape};
+use crate::{Builder, Error, Result};
+
+const LABEL_BATCH_BYTES: usize = 64 << 10;
+
+pub(super) struct Sink {
+    pub header: Header,
+    /// Opens each thread's counters.
+    pub builder: Builder,
+    path: PathBuf,
+    process: ProcessMark,
+    is_finished: AtomicBool,
+    state: Mutex<State>,
+}
+
+struct State {
+    output: Output,
+    labels: HashMap<Box<str>, u32>,
+    refused_a_label: bool,
+    threads: BTreeMap<u32, Arc<Spool>>,
+    threads_started: u32,
+}
+
+struct Output {
+    /// `None` after `finish`, or after the first failure.
+    file: Option<File>,
+    failure: Option<Errno>,
+    /// The bytes written, if the file is one that the limit on file sizes applies to.
+    size: Option<u64>,
+    /// Labels that no chunk holds yet.
+    new_labels: Vec<u8>,
+}
+
+impl Sink {
+    pub fn create(path: &Path, header: Header, builder: Builder) -> Result<Self> {
+        let cannot_create = |errno| Error::new(ProfileError::Create(path.to_owned(), errno));
+        let process = ProcessMark::new().map_err(cannot_create)?;
+        let file = File::create(path).map_err(|error| cannot_create(error.into()))?;
+        let size = file
+            .metadata()
+            .is_ok_and(|metadata| metadata.is_file())
+            .then_some(0);
+        let mut output = Output {
+            file: Some(file),
+            failure: None,
+            size,
+            new_labels: Vec::new(),
+        };
+        output.write(&format::MAGIC);
+        output.write(&format::VERSION.to_le_bytes());
+        output.write_chunk(ChunkKind::Header, 0, &header.encode());
+        let labels = HashMap::from([(UNKNOWN_LABEL.into(), 0)]);
+        let state = State {
+            output,
+            labels,
+            refused_a_label: false,
+            threads: BTreeMap::new(),
+            threads_started: 0,
+        };
+        Ok(Self {
+            header,
+            builder,
+            path: path.to_owned(),
+            process,
+            is_finished: AtomicBool::new(false),
+            state: Mutex::new(state),
+        })
+    }
+
+    /// `None` in a forked child, where the file is the parent's and the lock may be held for good.
+    fn state(&self) -> Option<MutexGuard<'_, State>> {
+        (!self.process.is_forked())
+            .then(|| self.state.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn is_recording(&self) -> bool {
+        !self.is_finished.load(Ordering::Relaxed) && !self.process.is_forked()
+    }
+
+    pub fn label(&self, text: &str) -> Label {
+        let index = self
+            .is_recording()
+            .then(|| self.state())
+            .flatten()
+            .map_or(0, |mut state| state.intern(text));
+        Label::new(self.header.key, index)
+    }
+
+    /// Returns the thread's number in the file.
+    pub fn start_thread(&self, entry: &ThreadEntry, tape: &Tape) -> Option<u32> {
+        let mut state = self.state()?;
+        let thread = state.threads_started;
+        state.threads_started = thread.checked_add(1)?;
+        state.threads.insert(thread, Arc::clone(tape.spool()));
+        state
+            .output
+            .write_chunk(ChunkKind::ThreadStart, thread, &entry.encode());
+        Some(thread)
+    }
+
+    pub fn flush(&self, thread: u32, tape: &Tape) {
+        if let Some(mut state) = self.state() {
+            tape.drain(|words| state.output.write_records(thread, words));
+        }
+    }
+
+    pub fn end_thread(&self, thread: u32) {
+        let Some(mut state) = self.state() else {
+            return;
+        };
+        if let Some(spool) = state.threads.remove(&thread) {
+            spool.collect(|words| state.output.write_records(thread, words));
+            state.output.write_chunk(ChunkKind::ThreadEnd, thread, &[]);
+        }
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        let mut state = self
+            .state()
+            .ok_or_else(|| Error::new(ProfileError::Forked(self.path.clone())))?;
+        if !self.is_finished.swap(true, Ordering::Relaxed) {
+            for (thread, spool) in std::mem::take(&mut state.threads) {
+                spool.collect(|words| state.output.write_records(thread, words));
+            }
+            state.output.write_chunk(ChunkKind::Finish, 0, &[]);
+            state.output.file = None;
+            state.labels = HashMap::new();
+        }
+        match (state.output.failure, state.refused_a_label) {
+            (Some(errno), _) => Err(Error::new(ProfileError::Write(self.path.clone(), errno))),
+            (None, true) => Err(Error::new(ProfileError::LabelLimit(self.path.clone()))),
+            (None, false) => Ok(()),
+        }
+    }
+}
+
+impl State {
+    fn intern(&mut self, text: &str) -> u32 {
+        let is_short = text.len() <= MAX_LABEL_BYTES;
+        if is_short && let Some(index) = self.labels.get(text) {
+            return *index;
+        }
+        if !is_short || self.labels.len() == MAX_LABELS {
+            self.refused_a_label = true;
+            return 0;
+        }
+        let index = self.labels.len() as u32;
+        self.labels.insert(text.into(), index);
+        format::put_text(&mut self.output.new_labels, text);
+        if self.output.new_labels.len() > LABEL_BATCH_BYTES {
+            self.output.write_labels();
+        }
+        index
+    }
+}
+
+impl Output {
+    fn write_records(&mut self, thread: u32, words: &[u64]) {
+        if !words.is_empty() {
+            self.write_labels();
+            self.write_chunk(ChunkKind::Records, thread, sys::words_as_bytes(words));
+        }
+    }
+
+    fn write_labels(&mut self) {
+        if !self.new_labels.is_empty() {
+            let mut labels = std::mem::take(&mut self.new_labels);
+            self.write_chunk(ChunkKind::Labels, 0, &labels);
+            labels.clear();
+            self.new_labels = labels;
+        }
+    }
+
+    fn write_chunk(&mut self, kind: ChunkKind, thread: u32, payload: &[u8]) {
+        if self.file.is_some() {
+            let head = ChunkHead {
+                kind,
+                thread,
+                length: payload.len() as u32,
+                checksum: format::checksum(payload),
+            };
+            self.write(&head.encode());
+            self.write(payload);
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        let Some(file) = &mut self.file else { return };
+        self.size = self.size.map(|size| size + bytes.len() as u64);
+        // Writing past the limit would raise SIGXFSZ, which ends the program.
+        let outcome = match self.size.zip(sys::file_size_limit()) {
+            Some((size, limit)) if size > limit => Err(Errno(libc::EFBIG)),
+            _ => file.write_all(bytes).map_err(Errno::from),
+        };
+        if let Err(errno) = outcome {
+            (self.file, self.failure) = (None, Some(errno));
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! A buffer that one thread appends to without a lock, while any thread may collect from it.
+
+use std::cell::{Cell, UnsafeCell};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::MAX_VALUES;
+
+/// A head word, an argument and the values.
+const LONGEST_RECORD: usize = 2 + MAX_VALUES;
+const CAPACITY: usize = 8192;
+/// The cursor never passes this, so there is always room for one more record.
+const LAST_START: usize = CAPACITY - LONGEST_RECORD;
+/// Leaves room for the records that bracket a flush.
+const FULL: usize = LAST_START - 4 * LONGEST_RECORD;
+
+/// The side of a tape that other threads see.
+pub(crate) struct Spool {
+    /// Everything before this is complete, and stays as it is while `collected` is locked.
+    published: AtomicPtr<u64>,
+    collected: Mutex<usize>,
+    words: Box<[UnsafeCell<u64>]>,
+}
+
+// SAFETY: other threads read only published words, and the writer changes only unpublished ones.
+unsafe impl Sync for Spool {}
+
+impl Spool {
+    fn start(&self) -> *mut u64 {
+        UnsafeCell::raw_get(self.words.as_ptr())
+    }
+
+    /// Passes `sink` the words that have not been collected yet.
+    pub fn collect(&self, sink: impl FnOnce(&[u64])) {
+        self.collect_locked(
+            &mut self
+                .collected
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+            sink,
+        );
+    }
+
+    fn collect_locked(&self, collected: &mut usize, sink: impl FnOnce(&[u64])) {
+        let published = (self.published.load(Ordering::Acquire).addr() - self.start().addr())
+            / size_of::<u64>();
+        // SAFETY: these words are in the buffer, and only a rewind, which takes the lock, frees them
+        // for writing.
+        sink(&unsafe { std::slice::from_raw_parts(self.start(), published) }[*collected..]);
+        *collected = published;
+    }
+}
+
+/// The writer's side. A record is a 32-bit status, a 32-bit tag and then words, all little-endian.
+pub(crate) struct Tape {
+    cursor: Cell<*mut u64>,
+    /// Never past `LAST_START`.
+    limit: Cell<*mut u64>,
+    /// Added to the cursor's address, gives the bytes written since the tape was made.
+    bias: Cell<u32>,
+    spool: Arc<Spool>,
+}
+
+impl Tape {
+    pub fn new() -> Self {
+        // Not zeros, which the allocator could provide without touching the pages.
+        let words = (0..CAPACITY).map(|_| UnsafeCell::new(u64::MAX)).collect();
+        let spool = Arc::new(Spool {
+            published: AtomicPtr::default(),
+            collected: Mutex::new(0),
+            words,
+        });
+        let start = spool.start();
+        spool.published.store(start, Ordering::Release);
+        let bias = Cell::new((start.addr() as u32).wrapping_neg());
+        Self {
+            cursor: Cell::new(start),
+            limit: Cell::new(start.wrapping_add(FULL)),
+            bias,
+            spool,
+        }
+    }
+
+    pub fn spool(&self) -> &Arc<Spool> {
+        &self.spool
+    }
+
+    /// Writes the parts of the next record that are known before the counters are read, so that they
+    /// need not be kept in registers meanwhile.
+    #[inline(always)]
+    pub fn prepare(&self, tag: u32, argument: Option<u64>) {
+        let record = self.cursor.get();
+        // SAFETY: there is room for a record at the cursor, and it is unpublished.
+        unsafe {
+            record.cast::<u32>().add(1).write(tag.to_le());
+            if let Some(argument) = argument {
+                record.add(1).write(argument.to_le());
+            }
+        }
+    }
+
+    /// Completes and publishes the prepared record. Returns the low bits of its offset in bytes, and
+    /// whether the tape is full. A record that would leave no room for another is dropped.
+    #[inline(always)]
+    pub fn commit(
+        &self,
+        has_argument: bool,
+        status: u32,
+        values: impl IntoIterator<Item = u64>,
+    ) -> (u32, bool) {
+        let record = self.cursor.get();
+        // SAFETY: as in `prepare`; no more than `LONGEST_RECORD` words are written.
+        let end = unsafe {
+            record.cast::<u32>().write(status.to_le());
+            values.into_iter().take(MAX_VALUES).fold(
+                record.add(1 + usize::from(has_argument)),
+                |at, value| {
+                    at.write(value.to_le());
+                    at.add(1)
+                },
+            )
+        };
+        let offset = self.bias.get().wrapping_add(record.addr() as u32);
+        let is_full = end > self.limit.get();
+        if is_full {
+            self.publish_if_room(end);
+        } else {
+            self.publish(end);
+        }
+        (offset, is_full)
+    }
+
+    #[inline(always)]
+    fn publish(&self, end: *mut u64) {
+        self.cursor.set(end);
+        self.spool.published.store(end, Ordering::Release);
+    }
+
+    #[inline(always)]
+    fn publish_if_room(&self, end: *mut u64) {
+        if end <= self.spool.start().wrapping_add(LAST_START) {
+            self.publish(end);
+        }
+    }
+
+    /// Makes `commit` report a full tape once more than `words` further words are written.
+    pub fn feign_full_after(&self, words: usize) {
+        self.limit.set(
+            self.spool
+                .start()
+                .wrapping_add(FULL.min(self.len().saturating_add(words))),
+        );
+    }
+
+    /// Ends any feigning, and says whether one more record could really fill the tape.
+    pub fn is_nearly_full(&self) -> bool {
+        self.limit.set(self.spool.start().wrapping_add(FULL));
+        self.len() + LONGEST_RECORD > FULL
+    }
+
+    fn len(&self) -> usize {
+        (self.cursor.get().addr() - self.spool.start().addr()) / size_of::<u64>()
+    }
+
+    /// Passes `sink` the words that have not been collected yet, and empties the tape.
+    pub fn drain(&self, sink: impl FnOnce(&[u64])) {
+        let mut collected = self
+            .spool
+            .collected
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        self.spool.collect_locked(&mut collected, sink);
+        self.bias.set(
+            self.bias
+                .get()
+                .wrapping_add((self.len() * size_of::<u64>()) as u32),
+        );
+        self.publish(self.spool.start());
+        *collected = 0;
+    }
+
+    /// Counts offsets from the cursor on, as if nothing had been written.
+    pub fn restart_offsets(&self) {
+        self.bias
+            .set((self.cursor.get().addr() as u32).wrapping_neg());
+    }
+}
+
+pub(crate) fn words_as_bytes(words: &[u64]) -> &[u8] {
+    // SAFETY: the same memory, in which there is no padding.
+    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_collector_and_the_writer_together_see_each_record_once() {
+        let (tape, seen) = (Tape::new(), Mutex::new(Vec::new()));
+        let keep = |words: &[u64]| {
+            seen.lock()
+                .unwrap()
+                .extend(words.chunks(2).map(|record| u64::from_le(record[1])))
+        };
+        let spool = Arc::clone(tape.spool());
+        std::thread::scope(|scope| {
+            scope.spawn(|| (0..2_000).for_each(|_| spool.collect(keep)));
+            for number in 0..100_000 {
+                tape.prepare(0, None);
+                let (offset, is_full) = tape.commit(false, 0, [number]);
+                assert_eq!(u64::from(offset), number * 16);
+                if is_full {
+                    tape.drain(keep);
+                }
+            }
+        });
+        tape.drain(keep);
+        assert!(seen.into_inner().unwrap().into_iter().eq(0..100_000));
+    }
+
+    #[test]
+    fn a_writer_that_ignores_a_full_tape_stays_inside_it() {
+        let tape = Tape::new();
+        (0..CAPACITY).for_each(|_| _ = tape.commit(true, 0, 0..100));
+        assert!((FULL..=LAST_START).contains(&tape.len()));
+    }
+}

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::error::Cause;
 use crate::sys::{self, Errno, Stamp, Stepping, Token};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Missing, Result};
 
 /// About 20 s of stepping in a virtual machine.
 pub(super) const DEFAULT_LIMIT: u64 = 2_000_000;
@@ -23,13 +23,15 @@ enum CannotStep {
     )]
     Traced(u32),
     #[error(
-        "cannot count `instructions-stepped:u`: installing a SIGTRAP handler failed: {0}; allow rt_sigaction"
+        "cannot count `instructions-stepped:u`: SIGTRAP cannot be handled here: {0}; allow rt_sigaction, and open the reader outside signal handlers"
     )]
     NoHandler(Errno),
     #[error(
         "cannot count `instructions-stepped:u`: a known loop was not stepped exactly, as happens under Valgrind and other emulators; run natively"
     )]
     Inexact,
+    #[error("cannot count `instructions-stepped:u`: {0}; open the reader before the region")]
+    InsideStoppedRegion(Missing),
 }
 
 impl Cause for CannotStep {
@@ -59,11 +61,15 @@ impl Stepper {
         if let Some(tracer) = tracer() {
             return Err(Error::new(CannotStep::Traced(tracer)));
         }
+        let is_nested = sys::steps().err() != Some(sys::Gap::NotStepping);
         let _stepping = Stepping::begin(BRACKET_ALLOWANCE)
             .map_err(|errno| Error::new(CannotStep::NoHandler(errno)))?;
         match (steps_of_spin(1), steps_of_spin(11)) {
             (Some(short), Some(long)) if long == short + 10 * sys::SPIN_INSTRUCTIONS => Ok(()),
-            _ => Err(Error::new(CannotStep::Inexact)),
+            _ => Err(Error::new(match sys::steps() {
+                Err(gap) if is_nested => CannotStep::InsideStoppedRegion(Missing::of_gap(gap)),
+                _ => CannotStep::Inexact,
+            })),
         }
     }
 

@@ -5,7 +5,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::{io, ptr};
 
-use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
+use nix::sys::signal::{
+    SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction,
+};
 use pmcount::{Counter, Missing};
 
 use crate::counting::{assert_healthy, stepper};
@@ -22,6 +24,9 @@ pub const TESTS: &[Test] = tests![
     a_timers_handler_keeps_running_and_is_not_counted,
     a_signal_interrupts_a_blocking_call,
     a_handler_may_measure,
+    a_handler_on_a_small_stack_survives,
+    a_blocked_sigtrap_stays_pending,
+    a_jump_to_nowhere_reaches_the_programs_handler,
     a_region_that_takes_over_sigtrap_has_no_value,
     the_programs_sigtrap_handler_gets_its_own_traps,
     an_unhandled_breakpoint_still_ends_the_process,
@@ -269,4 +274,51 @@ fn an_unhandled_breakpoint_still_ends_the_process() {
         std::process::ExitStatus::from_raw(status).signal(),
         Some(libc::SIGTRAP)
     );
+}
+
+fn a_handler_on_a_small_stack_survives() {
+    thread_local!(static READER: pmcount::Reader = stepper());
+    extern "C" fn measure(_: c_int) {
+        let count = READER.with(|reader| reader.measure(nops::<12>).1);
+        HANDLED.store(
+            count.value().map_or(1, |value| (value == 12).into()),
+            SeqCst,
+        );
+    }
+    READER.with(assert_healthy);
+    let action = SigAction::new(
+        SigHandler::Handler(measure),
+        SaFlags::SA_ONSTACK,
+        SigSet::empty(),
+    );
+    // SAFETY: the handler runs only during the `raise` below.
+    unsafe { sigaction(Signal::SIGUSR1, &action) }.unwrap();
+    raise(Signal::SIGUSR1).unwrap();
+    assert_eq!(HANDLED.load(SeqCst), 1);
+}
+
+fn a_blocked_sigtrap_stays_pending() {
+    swap_handler(libc::SIGTRAP, Some(noting()));
+    let trap = SigSet::from(Signal::SIGTRAP);
+    let ((), count) = stepper().measure(|| {
+        trap.thread_block().unwrap();
+        raise(Signal::SIGTRAP).unwrap();
+    });
+    assert_eq!(
+        (count.missing(), HANDLED.load(SeqCst)),
+        (Some(Missing::TrapTaken), 0)
+    );
+    trap.thread_unblock().unwrap();
+    assert_eq!(HANDLED.load(SeqCst), 1);
+}
+
+fn a_jump_to_nowhere_reaches_the_programs_handler() {
+    extern "C" fn pass(_: c_int) {
+        // SAFETY: takes no pointer.
+        unsafe { libc::_exit(0) }
+    }
+    swap_handler(libc::SIGSEGV, Some(pass as *const () as usize));
+    // SAFETY: the jump faults, and the handler ends the process.
+    stepper().measure(|| unsafe { std::arch::asm!("jmp {}", in(reg) 0x2000_usize) });
+    unreachable!("the jump did not fault");
 }

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::sync::Barrier;
 use std::thread;
 
+use nix::sys::signal::{SigSet, Signal};
 use pmcount::Missing;
 
 use crate::counting::{assert_healthy, stepper};
@@ -16,6 +17,7 @@ pub const TESTS: &[Test] = tests![
     a_new_thread_runs_freely_and_is_not_counted,
     a_new_process_runs_freely_and_is_not_counted,
     a_forked_child_leaves_the_region_with_no_value,
+    a_forked_child_keeps_its_mask_and_its_own_steppers,
     threads_measure_at_once,
     one_region_cannot_take_sigtrap_from_another,
 ];
@@ -125,4 +127,28 @@ fn one_region_cannot_take_sigtrap_from_another() {
         assert!(value(inner) == 8 && value(count) > 8);
     });
     assert_eq!(swap_handler(libc::SIGTRAP, None), libc::SIG_IGN);
+}
+
+fn a_forked_child_keeps_its_mask_and_its_own_steppers() {
+    static MEETING: Barrier = Barrier::new(2);
+    let ((child, worker), _) = stepper().measure(|| {
+        SigSet::all().thread_block().unwrap();
+        // SAFETY: this process has one thread.
+        let child = unsafe { libc::fork() };
+        SigSet::all().thread_unblock().unwrap();
+        let meet_twice = || [MEETING.wait(), MEETING.wait()];
+        let worker = (child == 0).then(|| thread::spawn(move || stepper().measure(meet_twice).1));
+        worker.iter().for_each(|_| _ = MEETING.wait());
+        (child, worker)
+    });
+    let mut status = -1;
+    if let Some(worker) = worker {
+        MEETING.wait();
+        let is_blocked = SigSet::thread_get_mask().unwrap().contains(Signal::SIGTRAP);
+        // SAFETY: takes no pointer.
+        unsafe { libc::_exit((is_blocked || worker.join().unwrap().value().is_none()).into()) };
+    }
+    // SAFETY: `status` is writable.
+    unsafe { libc::waitpid(child, &mut status, 0) };
+    assert_eq!(status, 0);
 }

@@ -58,7 +58,8 @@ fn is_ours(action: &Action) -> bool {
     action.handler == on_trap as *const () as usize
 }
 
-pub(super) fn acquire() -> Result<(), Errno> {
+/// Returns the process that the loan is counted in.
+pub(super) fn acquire() -> Result<u32, Errno> {
     with_loan(|loan| {
         // SAFETY: nothing is installed.
         let current = unsafe { kernel::swap_trap_action(None) }?;
@@ -75,13 +76,15 @@ pub(super) fn acquire() -> Result<(), Errno> {
             loan.programs_action = current;
         }
         loan.borrowers += 1;
-        Ok(())
+        Ok(loan.process)
     })
 }
 
-pub(super) fn release() {
+pub(super) fn release(counted_in: u32) {
     with_loan(|loan| {
-        loan.borrowers = loan.borrowers.saturating_sub(1);
+        loan.borrowers = loan
+            .borrowers
+            .saturating_sub((counted_in == loan.process).into());
         // SAFETY: the second call installs what the program had, or asked for meanwhile.
         unsafe {
             if loan.borrowers == 0

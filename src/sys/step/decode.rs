@@ -6,8 +6,8 @@ pub(super) enum Instruction {
     Syscall {
         length: u64,
     },
-    /// `int 0x80` or `sysenter`, whose calls have other numbers.
-    LegacySyscall,
+    /// One that cannot be read, or an `int 0x80` or `sysenter`, whose calls have other numbers.
+    Opaque,
     /// `rep movs` or `rep stos`, which can be run elsewhere at full speed.
     Bulk {
         operation: Bulk,
@@ -27,20 +27,22 @@ pub(super) enum Bulk {
 const LONGEST_INSTRUCTION: u64 = 15;
 
 /// Asks `byte_at` only for bytes that belong to the instruction.
-pub(super) fn decode(byte_at: impl Fn(u64) -> u8) -> Instruction {
+pub(super) fn decode(byte_at: impl Fn(u64) -> Option<u8>) -> Option<Instruction> {
     let (mut rep, mut repne, mut narrow, mut wide, mut other_addressing) =
         (false, false, false, false, false);
     for at in 0..LONGEST_INSTRUCTION {
-        let byte = byte_at(at);
+        let byte = byte_at(at)?;
         match byte {
             0xf3 => rep = true,
             0xf2 => repne = true,
             0x66 => narrow = true,
             0x26 | 0x2e | 0x36 | 0x3e | 0x64 | 0x65 | 0x67 => other_addressing = true,
             0x40..=0x4f => {}
-            0x0f if byte_at(at + 1) == 0x05 => return Instruction::Syscall { length: at + 2 },
-            0x0f if byte_at(at + 1) == 0x34 => return Instruction::LegacySyscall,
-            0xcd if byte_at(at + 1) == 0x80 => return Instruction::LegacySyscall,
+            0x0f if byte_at(at + 1)? == 0x05 => {
+                return Some(Instruction::Syscall { length: at + 2 });
+            }
+            0x0f if byte_at(at + 1)? == 0x34 => return Some(Instruction::Opaque),
+            0xcd if byte_at(at + 1)? == 0x80 => return Some(Instruction::Opaque),
             0xa4 | 0xa5 | 0xaa | 0xab if rep && !repne && !other_addressing => {
                 let operation = if byte < 0xaa { Bulk::Move } else { Bulk::Store };
                 let size_log2 = match (byte & 1 == 0, wide, narrow) {
@@ -49,19 +51,19 @@ pub(super) fn decode(byte_at: impl Fn(u64) -> u8) -> Instruction {
                     (_, _, true) => 1,
                     _ => 2,
                 };
-                return Instruction::Bulk {
+                return Some(Instruction::Bulk {
                     operation,
                     size_log2,
                     length: at + 1,
-                };
+                });
             }
-            0xa4..=0xa7 | 0xaa..=0xaf if rep || repne => return Instruction::Repeating,
+            0xa4..=0xa7 | 0xaa..=0xaf if rep || repne => return Some(Instruction::Repeating),
             _ => break,
         }
         // A REX prefix counts only if it comes last.
         wide = matches!(byte, 0x48..=0x4f);
     }
-    Instruction::Ordinary
+    Some(Instruction::Ordinary)
 }
 
 #[cfg(test)]
@@ -81,7 +83,7 @@ mod tests {
             (&[0xf3, 0x0f, 0x1e, 0xfa], Instruction::Ordinary),
             (&[0xa4], Instruction::Ordinary),
             (&[0x0f, 0x05], Instruction::Syscall { length: 2 }),
-            (&[0xcd, 0x80], Instruction::LegacySyscall),
+            (&[0xcd, 0x80], Instruction::Opaque),
             (&[0xf3, 0xa4], bulk(Bulk::Move, 0, 2)),
             (&[0x66, 0xf3, 0xa5], bulk(Bulk::Move, 1, 3)),
             (&[0x48, 0xf3, 0xab], bulk(Bulk::Store, 2, 3)),
@@ -90,7 +92,11 @@ mod tests {
             (&[0xf2, 0xae], Instruction::Repeating),
         ];
         for (bytes, expected) in cases {
-            assert_eq!(decode(|at| bytes[at as usize]), expected, "{bytes:02x?}");
+            assert_eq!(
+                decode(|at| bytes.get(at as usize).copied()),
+                Some(expected),
+                "{bytes:02x?}"
+            );
         }
     }
 }

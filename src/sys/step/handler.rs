@@ -62,12 +62,17 @@ pub(super) unsafe extern "C" fn on_trap(
                 frame.set(REG_RIP, thread.resume_at.get());
                 if detour == Detour::Syscall {
                     frame.set(REG_RCX, thread.resume_at.get());
+                    thread.readable_page.set(u64::MAX);
                 }
             }
             _ => {
                 // It may have swallowed one of our traps, since signals of one number do not queue.
                 thread.stop(Status::Spoiled);
-                return false;
+                let was_sent = code <= libc::SI_USER;
+                thread
+                    .holds_a_trap
+                    .set(was_sent && thread.pretends_blocked.get());
+                return thread.holds_a_trap.get();
             }
         }
         let keep_stepping = prepare_next(thread, &mut frame);
@@ -82,6 +87,12 @@ pub(super) unsafe extern "C" fn on_trap(
 
 /// Arranges for the next instruction to run, and says whether it needs the trap flag.
 fn prepare_next(thread: &Thread, frame: &mut Frame<'_>) -> bool {
+    if thread.holds_a_trap.get() {
+        thread.holds_a_trap.set(false);
+        // SAFETY: the signal stays pending, here and under the mask that the thread gets back.
+        unsafe { libc::raise(libc::SIGTRAP) };
+        return stop_pretending(thread, frame);
+    }
     loop {
         // A spoiled region is still followed, so that it cannot take SIGTRAP from other threads.
         if matches!(thread.status(), Status::Idle | Status::PastLimit) {
@@ -94,8 +105,8 @@ fn prepare_next(thread: &Thread, frame: &mut Frame<'_>) -> bool {
         thread.traps_left.set(traps_left);
 
         let at = frame.get(REG_RIP);
-        // SAFETY: these bytes are about to be executed, so they are mapped.
-        let instruction = decode(|offset| unsafe { ((at + offset) as *const u8).read_volatile() });
+        let instruction = decode(|offset| code_byte(thread, at.wrapping_add(offset)))
+            .unwrap_or(Instruction::Opaque);
         thread
             .repeating_at
             .set(if instruction == Instruction::Repeating {
@@ -105,7 +116,7 @@ fn prepare_next(thread: &Thread, frame: &mut Frame<'_>) -> bool {
             });
         let (detour, length) = match instruction {
             Instruction::Ordinary | Instruction::Repeating => return true,
-            Instruction::LegacySyscall => (None, 0),
+            Instruction::Opaque => (None, 0),
             Instruction::Bulk {
                 operation,
                 size_log2,
@@ -141,6 +152,19 @@ fn prepare_next(thread: &Thread, frame: &mut Frame<'_>) -> bool {
         frame.set(REG_RIP, detour);
         return false;
     }
+}
+
+/// `None` after a jump to nowhere, and in code that may be executed but not read.
+fn code_byte(thread: &Thread, address: u64) -> Option<u8> {
+    const PAGE_BYTES: u64 = 4096;
+    let page = address / PAGE_BYTES;
+    if page != thread.readable_page.get() {
+        // The probe would take a null pointer for "no mask".
+        (page != 0 && kernel::is_accessible(page * PAGE_BYTES, 1, false)).then_some(())?;
+        thread.readable_page.set(page);
+    }
+    // SAFETY: the kernel has read from this page, and this thread has unmapped nothing since.
+    Some(unsafe { (address as *const u8).read_volatile() })
 }
 
 /// Lets the thread go, with the signal mask that it believes it has. Returns "no trap flag".

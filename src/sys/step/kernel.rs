@@ -92,3 +92,22 @@ pub(super) fn is_accessible(address: u64, words: u64, write: bool) -> bool {
         .is_ok()
     })
 }
+
+/// False inside a handler whose alternate stack has too little left for ours.
+pub(super) fn has_room_for_a_signal() -> bool {
+    const AT_MINSIGSTKSZ: libc::c_ulong = 51;
+    const HANDLER_BYTES: usize = 4096;
+
+    let mut stack = libc::stack_t {
+        ss_sp: std::ptr::null_mut(),
+        ss_flags: 0,
+        ss_size: 0,
+    };
+    // SAFETY: `stack` is writable, nothing is changed, and `getauxval` takes no pointer.
+    let frame_bytes = unsafe {
+        let _ = syscall(libc::SYS_sigaltstack, [0, &raw mut stack as u64, 0, 0]);
+        libc::getauxval(AT_MINSIGSTKSZ) as usize
+    };
+    let room = (&raw const stack).addr().wrapping_sub(stack.ss_sp.addr());
+    stack.ss_flags & libc::SS_ONSTACK == 0 || room > frame_bytes.max(4096) + HANDLER_BYTES
+}

@@ -18,8 +18,8 @@ const TRAP_FLAG: i64 = 1 << 8;
 
 /// While one lives, its thread is being stepped, unless a limit or a conflict has ended that.
 pub(crate) struct Stepping {
-    /// `None` if the thread was being stepped already.
-    outer: Option<Saved>,
+    /// What to restore, and the process that began. `None` if the thread was being stepped already.
+    outer: Option<(Saved, u32)>,
     this_thread: PhantomData<*const ()>,
 }
 
@@ -32,7 +32,10 @@ impl Stepping {
                 this_thread: PhantomData,
             });
         }
-        action::acquire()?;
+        if !kernel::has_room_for_a_signal() {
+            return Err(Errno(libc::ENOMEM));
+        }
+        let process = action::acquire()?;
         let outer = THREAD.with(|thread| {
             let outer = thread.begin(limit);
             // A blocked SIGTRAP would kill the process, so from here on the block is only pretended.
@@ -49,7 +52,7 @@ impl Stepping {
             outer
         });
         Ok(Self {
-            outer: Some(outer),
+            outer: Some((outer, process)),
             this_thread: PhantomData,
         })
     }
@@ -57,20 +60,22 @@ impl Stepping {
 
 impl Drop for Stepping {
     fn drop(&mut self) {
-        let Some(outer) = self.outer.take() else {
+        let Some((outer, process)) = self.outer.take() else {
             return;
         };
         THREAD.with(|thread| {
+            // A forked child has been running freely, so its mask is already what it believes.
+            let was_followed = thread.is_trapping();
             // The next trap sees this and ends the stepping, if it reaches our handler.
             thread.set_status(Status::Idle);
             // SAFETY: it only clears the trap flag.
             unsafe { asm!("pushfq", "and qword ptr [rsp], {}", "popfq", const !TRAP_FLAG) };
-            if thread.pretends_blocked.get() {
+            if was_followed && thread.pretends_blocked.get() {
                 let _ = kernel::change_mask(libc::SIG_BLOCK, TRAP_BIT);
             }
             thread.end(outer);
         });
-        action::release();
+        action::release(process);
     }
 }
 

@@ -60,6 +60,10 @@ pub(super) struct Thread {
     pub repeating_at: Word,
     /// Whether the program believes that SIGTRAP is blocked.
     pub pretends_blocked: Flag,
+    /// Whether a SIGTRAP was sent meanwhile, and ought to be pending.
+    pub holds_a_trap: Flag,
+    /// The number of a page of code that was readable after the last system call.
+    pub readable_page: Word,
 }
 
 /// The state of a stretch that another interrupted: from a signal handler, or after it had stopped.
@@ -76,6 +80,8 @@ impl Thread {
             resume_at: Word::new(),
             repeating_at: Word::new(),
             pretends_blocked: Flag(Word::new()),
+            holds_a_trap: Flag(Word::new()),
+            readable_page: Word::new(),
         }
     }
 
@@ -120,6 +126,7 @@ impl Thread {
         self.stretch.set(self.stretches.get());
         self.traps_left.set(limit);
         self.repeating_at.set(0);
+        self.readable_page.set(u64::MAX);
         self.set_status(Status::Counting);
         outer
     }

@@ -189,7 +189,7 @@ impl<R: Read> Decoder<R> {
                     }));
                 }
                 tag::BEGIN_WITH_NUMBER => Some(RawArgument::Number(record.argument)),
-                tag::BEGIN_WITH_LABEL if record.argument >> 32 != self.header.key.into() => {
+                tag::BEGIN_WITH_LABEL if record.argument >> 32 != u64::from(self.header.key) => {
                     Some(RawArgument::Label(0))
                 }
                 tag::BEGIN_WITH_LABEL => Some(RawArgument::Label(defined(

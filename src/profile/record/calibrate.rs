@@ -80,12 +80,14 @@ fn keep_only_the_pauses_part(least: &mut Calibration) {
     }
 }
 
+type Scene = fn(&Profiler, Label);
+
 /// Makes every kind of record follow every other, and causes every kind of pause.
 fn rehearse(profiler: &Profiler, recorder: &Recorder, label: Label) {
     // Stepping is switched on and off around the outermost span, at a cost that no span sees.
     let _outermost = profiler.span(label);
     let record_words = 1 + recorder.sink.header.events.len();
-    let scenes: [(fn(&Profiler, Label), Option<usize>); 8] = [
+    let scenes: [(Scene, Option<usize>); 8] = [
         (nested::<false, false>, Some(record_words)),
         (nested::<false, true>, Some(record_words)),
         (nested::<false, false>, Some(2 * record_words)),

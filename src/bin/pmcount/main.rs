@@ -1,0 +1,49 @@
+//! The `pmcount` program: arguments and printing, with a module for each subcommand.
+
+#![forbid(unsafe_code)]
+
+mod output;
+
+mod report;
+
+mod diff;
+
+mod aggregate;
+
+mod export;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Count instructions, cycles and cache misses, and find out where they go.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 fine, 1 error, 2 usage, 3 a limit was exceeded."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Report(report::Arguments),
+    Diff(diff::Arguments),
+    Aggregate(aggregate::Arguments),
+    Export(export::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Report(arguments) => report::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
+        Command::Aggregate(arguments) => aggregate::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::FAILURE
+    })
+}

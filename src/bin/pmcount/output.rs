@@ -1,0 +1,195 @@
+//! What every subcommand prints with: results on stdout, notes on stderr, and users' text kept inert.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+
+use anyhow::Context;
+use comfy_table::{CellAlignment, presets};
+use pmcount::Unit;
+use pmcount::profile::Profile;
+use serde::Serialize;
+
+/// The exit status when a limit was exceeded.
+pub const LIMIT_EXCEEDED: u8 = 3;
+
+/// Writes to stdout. A reader that has gone away, such as `head`, is no error, and does not change
+/// the exit status.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// Prints `body`'s fields in an object that says what it is.
+pub fn print_json(format: &str, version: u32, body: &impl Serialize) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        format: &'a str,
+        version: u32,
+        #[serde(flatten)]
+        body: &'a T,
+    }
+    print(|out| {
+        serde_json::to_writer_pretty(
+            &mut *out,
+            &Versioned {
+                format,
+                version,
+                body,
+            },
+        )?;
+        writeln!(out)
+    })
+}
+
+pub fn note(message: impl Display) {
+    to_stderr("note", message);
+}
+
+pub fn warning(message: impl Display) {
+    to_stderr("warning", message);
+}
+
+pub fn error(error: &anyhow::Error) {
+    to_stderr("error", format_args!("{error:#}"));
+}
+
+fn to_stderr(level: &str, message: impl Display) {
+    // With stderr gone there is nobody to tell.
+    let _ = writeln!(io::stderr(), "{level}: {}", inert(&message.to_string()));
+}
+
+/// Passes on the caveats and warnings of a profile that has been read to its end.
+pub fn profile_notes(name: impl Display, profile: &Profile) {
+    profile
+        .caveats()
+        .iter()
+        .for_each(|caveat| note(format_args!("{name}: {caveat}")));
+    profile
+        .warnings()
+        .iter()
+        .for_each(|problem| warning(format_args!("{name}: {problem}")));
+}
+
+/// Text with the characters that a terminal would act on written as escapes.
+pub fn inert(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        let steers_text = matches!(character, '\u{200e}' | '\u{200f}' | '\u{61c}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || steers_text {
+            let _ = write!(safe, "{}", character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// A count in full, as in `1,234,567`, or a time to four digits, as in `1.235 ms`.
+pub fn quantity(amount: u64, unit: Unit) -> String {
+    if unit != Unit::Nanoseconds {
+        return grouped(amount);
+    }
+    let Some((scale, name)) = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]
+        .into_iter()
+        .find(|(scale, _)| amount as f64 >= *scale)
+    else {
+        return format!("{amount} ns");
+    };
+    let scaled = amount as f64 / scale;
+    format!(
+        "{scaled:.*} {name}",
+        3_usize.saturating_sub(scaled.log10() as usize)
+    )
+}
+
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+/// Aligned columns with no borders. Every cell is made [`inert`].
+pub struct Table(comfy_table::Table);
+
+impl Table {
+    pub fn new<S: AsRef<str>>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
+        let (titles, aligns): (Vec<String>, Vec<Align>) = columns
+            .into_iter()
+            .map(|(title, align)| (inert(title.as_ref()), align))
+            .unzip();
+        let mut table = comfy_table::Table::new();
+        table.load_preset(presets::NOTHING).set_header(titles);
+        for (column, align) in table.column_iter_mut().zip(aligns) {
+            column
+                .set_padding((0, 2))
+                .set_cell_alignment(if align == Align::Left {
+                    CellAlignment::Left
+                } else {
+                    CellAlignment::Right
+                });
+        }
+        Self(table)
+    }
+
+    pub fn row<S: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = S>) {
+        self.0.add_row(
+            cells
+                .into_iter()
+                .map(|cell| shortened(inert(cell.as_ref()))),
+        );
+    }
+}
+
+/// One long label would otherwise widen every row. JSON has the whole text.
+fn shortened(cell: String) -> String {
+    const WIDEST: usize = 200;
+    match cell.char_indices().nth(WIDEST) {
+        Some((end, _)) => format!("{}…", &cell[..end]),
+        None => cell,
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0
+            .lines()
+            .try_for_each(|line| writeln!(f, "{}", line.trim_end()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_print_in_full_and_times_in_their_unit() {
+        assert_eq!(
+            [0, 999, 1_002_030].map(|count| quantity(count, Unit::Count)),
+            ["0", "999", "1,002,030"]
+        );
+        let times =
+            [999, 1_234_567, 12_345_678_900].map(|nanos| quantity(nanos, Unit::Nanoseconds));
+        assert_eq!(times, ["999 ns", "1.235 ms", "12.35 s"]);
+    }
+
+    #[test]
+    fn a_table_keeps_text_inert_and_aligned() {
+        let mut table = Table::new([("label", Align::Left), ("n", Align::Right)]);
+        table.row(["a\n\u{1b}[1m", "10"]);
+        table.row(["語\u{202e}", "2"]);
+        assert_eq!(
+            table.to_string(),
+            "label          n\na\\n\\u{1b}[1m  10\n語\\u{202e}     2\n"
+        );
+    }
+}

@@ -1,0 +1,7 @@
+//! The `pmcount` program, run as a user runs it. There is a module for each subcommand.
+
+mod common;
+#[path = "../support/profile_file.rs"]
+mod profile_file;
+
+mod report;

@@ -31,6 +31,42 @@ pub(super) enum ProfileError {
     Read(String, Errno),
     #[error("cannot read {0}: {1}")]
     Content(String, Damage),
+    #[error("cannot read {0}, a measureme profile: {1}")]
+    Measureme(String, MeasuremeFlaw),
+}
+
+#[cfg(not(feature = "measureme"))]
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum MeasuremeFlaw {
+    #[error("that needs pmcount's feature `measureme`, which is off in this build")]
+    FeatureOff,
+}
+
+/// Why a `.mm_profdata` file cannot be read.
+#[cfg(feature = "measureme")]
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum MeasuremeFlaw {
+    #[error(
+        "it has format version {0}, and this release reads versions {known:?}; use a pmcount and a rustc of about the same age",
+        known = super::format::MEASUREME_VERSIONS
+    )]
+    Version(u32),
+    #[error("it is cut short, and its labels come last; let its writer run to the end")]
+    CutShort,
+    #[error("it is larger than the limit of {} GiB", super::format::MAX_MEASUREME_BYTES >> 30)]
+    TooLarge,
+    #[error("it is damaged: a page has an impossible kind, length or header")]
+    Page,
+    #[error("it is damaged or cut short: a label is missing, is not UTF-8 or includes itself")]
+    Text,
+    #[error("it is damaged: its labels expand to many times the size of the file")]
+    Expansion,
+    #[error("it is damaged: its metadata is missing or malformed")]
+    Metadata,
+    #[error("it is damaged: a span ends before it starts")]
+    Backwards,
+    #[error("analyzeme cannot decode it: {0}")]
+    Refused(String),
 }
 
 /// What is wrong with a file's content.
@@ -78,7 +114,7 @@ impl Cause for ProfileError {
             Self::Create(..) | Self::Write(..) | Self::Read(..) => ErrorKind::Io,
             Self::Forked(_) => ErrorKind::Forked,
             Self::LabelLimit(_) | Self::Environment { .. } => ErrorKind::InvalidInput,
-            Self::Content(..) => ErrorKind::BadFile,
+            Self::Content(..) | Self::Measureme(..) => ErrorKind::BadFile,
         }
     }
 

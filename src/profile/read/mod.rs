@@ -2,6 +2,8 @@
 
 mod amount;
 mod decoder;
+#[cfg(feature = "measureme")]
+mod measureme;
 mod profile;
 mod replay;
 mod summary;

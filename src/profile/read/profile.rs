@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{BufReader, Cursor, Read};
 use std::path::Path;
 
 use super::decoder::Decoder;
@@ -10,6 +10,7 @@ use super::replay::{OpenSpan, Outcome, Replay};
 use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
 use super::{Amount, EventInfo, Summary, ThreadInfo, Warning};
 use crate::profile::error::ProfileError;
+use crate::profile::format::MEASUREME_MAGIC;
 use crate::{Error, Result};
 
 /// A profile that is being read. It streams, so memory does not grow with the number of spans.
@@ -51,6 +52,9 @@ enum Stage {
 impl Profile {
     /// Opens a file that a [`Profiler`](crate::Profiler) wrote, and reads its header.
     ///
+    /// With the feature `measureme` it also opens the `.mm_profdata` of rustc's `-Zself-profile`,
+    /// whatever the file is called. That format does not stream, so it is read whole.
+    ///
     /// # Errors
     /// If it cannot be read, is not a profile, is damaged, or has a newer format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -67,9 +71,29 @@ impl Profile {
         Self::decode(source, "the profile".to_owned())
     }
 
-    fn decode(source: impl Read + Send + 'static, name: String) -> Result<Self> {
-        let (decoder, catalogue) = Decoder::open(source, name)?;
+    fn decode(mut source: impl Read + Send + 'static, name: String) -> Result<Self> {
+        let mut magic = Vec::new();
+        let mut start = source.by_ref().take(MEASUREME_MAGIC.len() as u64);
+        start
+            .read_to_end(&mut magic)
+            .map_err(|error| ProfileError::read(&name, error))?;
+        if magic == MEASUREME_MAGIC {
+            return Self::import(source, name);
+        }
+        let (decoder, catalogue) = Decoder::open(Cursor::new(magic).chain(source), name)?;
         Ok(Self::of_timeline(decoder, catalogue))
+    }
+
+    #[cfg(feature = "measureme")]
+    fn import(source: impl Read, name: String) -> Result<Self> {
+        let (import, catalogue) = super::measureme::Import::open(source, name)?;
+        Ok(Self::of_timeline(import, catalogue))
+    }
+
+    #[cfg(not(feature = "measureme"))]
+    fn import(_: impl Read, name: String) -> Result<Self> {
+        let flaw = crate::profile::error::MeasuremeFlaw::FeatureOff;
+        Err(Error::new(ProfileError::Measureme(name, flaw)))
     }
 
     pub(crate) fn of_timeline(timeline: impl Timeline + 'static, catalogue: Catalogue) -> Self {

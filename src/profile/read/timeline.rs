@@ -103,7 +103,7 @@ pub struct ThreadInfo {
 }
 
 impl ThreadInfo {
-    /// The kernel's id for it.
+    /// The kernel's id for it, or the writer's own in a measureme file.
     pub fn id(&self) -> u32 {
         self.id
     }

@@ -1,0 +1,153 @@
+//! The file's pages, checked and joined into its three streams.
+
+use std::io::Read;
+
+use super::Flaw;
+use super::strings::{METADATA_ID, TERMINATOR};
+use crate::Result;
+use crate::profile::error::ProfileError;
+use crate::profile::format::{MAX_MEASUREME_BYTES, MEASUREME_MAGIC, MEASUREME_VERSIONS};
+
+/// A magic number and a version start the file and each stream.
+pub const HEADER_BYTES: usize = 8;
+const MAX_PAGE_BYTES: usize = 256 << 10;
+/// An event's thread and two 48-bit values, which follow its two string ids.
+const EVENT_TAIL_BYTES: usize = 16;
+/// An end value from here up marks an integer or an instant.
+const FIRST_MARKER: u64 = (1 << 48) - 2;
+
+pub struct Streams {
+    version: u32,
+    events: Vec<u8>,
+    pub strings: Vec<u8>,
+    pub index: Vec<u8>,
+}
+
+pub struct RawSpan {
+    /// Its position among all events.
+    pub event: usize,
+    pub kind_id: u64,
+    pub title_id: u64,
+}
+
+impl Streams {
+    pub fn read(mut source: impl Read, name: &str) -> Result<Self> {
+        let mut append = |length: usize, bytes: &mut Vec<u8>| {
+            let read = source.by_ref().take(length as u64).read_to_end(bytes);
+            read.map_err(|error| ProfileError::read(name, error))
+        };
+        let mut head = Vec::new();
+        if append(4, &mut head)? < 4 {
+            return Err(Flaw::CutShort.of(name));
+        }
+        let mut streams = Self {
+            version: number(&head) as u32,
+            events: Vec::new(),
+            strings: Vec::new(),
+            index: Vec::new(),
+        };
+        if !MEASUREME_VERSIONS.contains(&streams.version) {
+            return Err(Flaw::Version(streams.version).of(name));
+        }
+        loop {
+            head.clear();
+            match append(5, &mut head)? {
+                0 => break,
+                5 => {}
+                _ => return Err(Flaw::CutShort.of(name)),
+            }
+            let length = number(&head[1..]) as usize;
+            let stream = streams.by_tag().into_iter().nth(head[0].into());
+            let stream = stream
+                .filter(|_| (1..=MAX_PAGE_BYTES).contains(&length))
+                .ok_or_else(|| Flaw::Page.of(name))?;
+            if append(length, stream)? < length {
+                return Err(Flaw::CutShort.of(name));
+            }
+            if streams.bytes() as u64 > MAX_MEASUREME_BYTES {
+                return Err(Flaw::TooLarge.of(name));
+            }
+        }
+        streams.check().map_err(|flaw| flaw.of(name))?;
+        Ok(streams)
+    }
+
+    fn by_tag(&mut self) -> [&mut Vec<u8>; 3] {
+        [&mut self.events, &mut self.strings, &mut self.index]
+    }
+
+    fn check(&self) -> Result<(), Flaw> {
+        for (stream, magic, item_bytes) in [
+            (&self.events, b"MMES", self.event_bytes()),
+            (&self.strings, b"MMSD", 1),
+            (&self.index, b"MMSI", 2 * self.id_bytes()),
+        ] {
+            let (header, items) = stream
+                .split_at_checked(HEADER_BYTES)
+                .ok_or(Flaw::CutShort)?;
+            if header != [*magic, self.version.to_le_bytes()].as_flattened() {
+                return Err(Flaw::Page);
+            }
+            if !items.len().is_multiple_of(item_bytes) {
+                return Err(Flaw::CutShort);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.events.len() + self.strings.len() + self.index.len()
+    }
+
+    /// The width of a string's id or address, which is all that the versions differ in.
+    pub fn id_bytes(&self) -> usize {
+        if self.version == 8 { 4 } else { 8 }
+    }
+
+    fn event_bytes(&self) -> usize {
+        2 * self.id_bytes() + EVENT_TAIL_BYTES
+    }
+
+    /// The events that have a start and an end.
+    pub fn spans(&self) -> impl Iterator<Item = RawSpan> {
+        let events = self.events[HEADER_BYTES..].chunks_exact(self.event_bytes());
+        events.enumerate().filter_map(|(event, bytes)| {
+            let (ids, tail) = bytes.split_at(2 * self.id_bytes());
+            let (kind, title) = ids.split_at(self.id_bytes());
+            (number(&tail[8..14]) < FIRST_MARKER).then(|| RawSpan {
+                event,
+                kind_id: number(kind),
+                title_id: number(title),
+            })
+        })
+    }
+
+    /// The file again, with blank metadata. measureme writes JSON that analyzeme refuses if the
+    /// command line has an apostrophe or is not ASCII.
+    pub fn into_file(mut self) -> Vec<u8> {
+        let id_bytes = self.id_bytes();
+        for field in [METADATA_ID, self.strings.len() as u64] {
+            self.index.extend(&field.to_le_bytes()[..id_bytes]);
+        }
+        self.strings
+            .extend(br#"{"start_time":0,"process_id":0,"cmd":""}"#);
+        self.strings.push(TERMINATOR);
+        let mut file = Vec::with_capacity(self.bytes() + self.bytes() / 1000 + 64);
+        file.extend([MEASUREME_MAGIC, self.version.to_le_bytes()].as_flattened());
+        for (tag, stream) in (0..).zip(self.by_tag()) {
+            for page in std::mem::take(stream).chunks(MAX_PAGE_BYTES) {
+                file.push(tag);
+                file.extend((page.len() as u32).to_le_bytes());
+                file.extend(page);
+            }
+        }
+        file
+    }
+}
+
+/// Up to eight little-endian bytes.
+pub fn number(bytes: &[u8]) -> u64 {
+    bytes
+        .iter()
+        .rfold(0, |number, byte| number << 8 | u64::from(*byte))
+}

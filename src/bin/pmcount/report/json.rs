@@ -1,0 +1,217 @@
+//! A report as JSON. docs/report.md lists the fields.
+
+use pmcount::Unit;
+use pmcount::profile::Profile;
+use serde::{Serialize, Serializer};
+
+use super::gather::Report;
+use super::rows::{Calls, Figure, Line, Name, Rows};
+use crate::output;
+
+const FORMAT: &str = "pmcount-report";
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    cpu: &'a str,
+    process_id: u32,
+    caveats: &'a [String],
+    warnings: Vec<String>,
+    events: Vec<Event<'a>>,
+    threads: Vec<Thread<'a>>,
+    #[serde(flatten)]
+    calls: Calls,
+    spans: List<'a>,
+    spans_omitted: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows_omitted: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<List<'a>>,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    name: &'a str,
+    unit: &'a str,
+    path: &'a str,
+    corrected: bool,
+    counted: u64,
+}
+
+#[derive(Serialize)]
+struct Thread<'a> {
+    id: u32,
+    name: Option<&'a str>,
+    overhead: ByEvent<'a, u64>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    subject: Subject<'a>,
+    #[serde(flatten)]
+    place: Option<Place>,
+    #[serde(flatten)]
+    calls: Calls,
+    #[serde(rename = "self")]
+    own: ByEvent<'a, u64>,
+    total: ByEvent<'a, u64>,
+    share: ByEvent<'a, Option<f64>>,
+    lower_bounds: LowerBounds<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Subject<'a> {
+    Thread(usize),
+    Label(&'a str),
+    #[serde(rename = "argument")]
+    Number(u64),
+    #[serde(rename = "argument")]
+    Text(&'a str),
+}
+
+#[derive(Serialize)]
+struct Place {
+    parent: Option<usize>,
+    depth: usize,
+}
+
+#[derive(Serialize)]
+struct LowerBounds<'a> {
+    #[serde(rename = "self")]
+    own: Vec<&'a str>,
+    total: Vec<&'a str>,
+}
+
+/// An object with the events' names for keys, in the profile's order.
+struct ByEvent<'a, T>(&'a Profile, Vec<T>);
+
+impl<T: Serialize> Serialize for ByEvent<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(
+            self.0
+                .events()
+                .iter()
+                .map(|event| event.name())
+                .zip(&self.1),
+        )
+    }
+}
+
+/// Makes each row only as it is written. It is flat, as parsers refuse deep nesting.
+struct List<'a> {
+    profile: &'a Profile,
+    report: &'a Report,
+    rows: &'a Rows,
+    lines: Vec<Line>,
+    has_places: bool,
+}
+
+impl Serialize for List<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.lines.iter().map(|line| self.row(line)))
+    }
+}
+
+impl List<'_> {
+    fn omitted(&self) -> usize {
+        self.rows.len() - self.lines.len()
+    }
+
+    fn row(&self, line: &Line) -> Row<'_> {
+        let (row, figures) = (self.rows.row(line.row), self.rows.figures(line.row));
+        let (own, own_bounds) = self.split(figures.iter().map(|figures| figures.own));
+        let (total, total_bounds) = self.split(figures.iter().map(|figures| figures.total));
+        let shares = figures
+            .iter()
+            .enumerate()
+            .map(|(event, figures)| self.report.share(self.rows.weight, *figures, event));
+        Row {
+            subject: match &row.name {
+                Name::Thread(index) => Subject::Thread(*index),
+                Name::Label(text) => Subject::Label(text),
+                Name::NumberArgument(number) => Subject::Number(*number),
+                Name::TextArgument(text) => Subject::Text(text),
+            },
+            place: self.has_places.then_some(Place {
+                parent: line.parent,
+                depth: line.depth,
+            }),
+            calls: row.calls,
+            own,
+            total,
+            share: ByEvent(self.profile, shares.collect()),
+            lower_bounds: LowerBounds {
+                own: own_bounds,
+                total: total_bounds,
+            },
+        }
+    }
+
+    /// The numbers, and the events whose number is only a lower bound.
+    fn split(
+        &self,
+        figures: impl Iterator<Item = Figure> + Clone,
+    ) -> (ByEvent<'_, u64>, Vec<&str>) {
+        let events = self.profile.events().iter().zip(figures.clone());
+        let bounds = events
+            .filter(|(_, figure)| figure.is_lower_bound)
+            .map(|(event, _)| event.name());
+        (
+            ByEvent(self.profile, figures.map(|figure| figure.counted).collect()),
+            bounds.collect(),
+        )
+    }
+}
+
+pub fn print(
+    profile: &Profile,
+    report: &Report,
+    sort_event: usize,
+    top: usize,
+) -> anyhow::Result<()> {
+    let list = |rows, has_places| List {
+        profile,
+        report,
+        rows,
+        lines: rows.lines(sort_event, top),
+        has_places,
+    };
+    let spans = list(&report.labels, false);
+    let rows = report.breakdown.as_ref().map(|rows| list(rows, true));
+    let events = profile
+        .events()
+        .iter()
+        .zip(&report.whole)
+        .map(|(event, whole)| Event {
+            name: event.name(),
+            unit: if event.unit() == Unit::Nanoseconds {
+                "nanoseconds"
+            } else {
+                "count"
+            },
+            path: event.path(),
+            corrected: event.is_corrected(),
+            counted: whole.counted,
+        });
+    let threads = profile.threads().iter().map(|thread| Thread {
+        id: thread.id(),
+        name: thread.name(),
+        overhead: ByEvent(profile, thread.overhead().to_vec()),
+    });
+    let body = Body {
+        cpu: profile.cpu(),
+        process_id: profile.process_id(),
+        caveats: profile.caveats(),
+        warnings: profile.warnings().iter().map(ToString::to_string).collect(),
+        events: events.collect(),
+        threads: threads.collect(),
+        calls: report.calls,
+        spans_omitted: spans.omitted(),
+        spans,
+        rows_omitted: rows.as_ref().map(List::omitted),
+        rows,
+    };
+    output::print_json(FORMAT, VERSION, &body)
+}

@@ -1,0 +1,213 @@
+//! The rows of a report, as a forest: every view is threads, labels or arguments under one another.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::ops::AddAssign;
+use std::rc::Rc;
+
+use pmcount::profile::{Amount, Record, RecordKind};
+
+/// What a row stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Name {
+    /// An index into the profile's threads.
+    Thread(usize),
+    Label(Rc<str>),
+    NumberArgument(u64),
+    TextArgument(Rc<str>),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Figure {
+    pub counted: u64,
+    pub is_lower_bound: bool,
+}
+
+impl From<Amount> for Figure {
+    fn from(amount: Amount) -> Self {
+        Self {
+            counted: amount.counted(),
+            is_lower_bound: amount.value().is_none(),
+        }
+    }
+}
+
+impl AddAssign for Figure {
+    fn add_assign(&mut self, other: Self) {
+        let sum = self.counted.checked_add(other.counted);
+        self.counted = sum.unwrap_or(u64::MAX);
+        self.is_lower_bound |= other.is_lower_bound || sum.is_none();
+    }
+}
+
+/// A row's figures for one event.
+#[derive(Clone, Copy, Default)]
+pub struct Figures {
+    pub own: Figure,
+    pub total: Figure,
+}
+
+/// Numbers of spans. `calls` includes the other two.
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub struct Calls {
+    pub calls: u64,
+    pub lost: u64,
+    pub unfinished: u64,
+}
+
+impl Calls {
+    pub fn count(&mut self, end: &Record<'_>) {
+        self.calls += 1;
+        if end.kind() == RecordKind::Unfinished {
+            self.unfinished += 1;
+        } else if end
+            .total_amounts()
+            .iter()
+            .any(|amount| amount.value().is_none())
+        {
+            self.lost += 1;
+        }
+    }
+}
+
+pub struct Row {
+    pub name: Name,
+    /// Always an earlier row.
+    pub parent: Option<usize>,
+    pub calls: Calls,
+}
+
+/// Which of its figures ranks a row and gives its share. No row has more of it than its parent.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Weight {
+    Own,
+    Total,
+}
+
+impl Weight {
+    pub fn of(self, figures: Figures) -> u64 {
+        match self {
+            Self::Own => figures.own.counted,
+            Self::Total => figures.total.counted,
+        }
+    }
+}
+
+/// A row's place in the printed order.
+pub struct Line {
+    pub row: usize,
+    pub depth: usize,
+    /// An index into the lines.
+    pub parent: Option<usize>,
+}
+
+pub struct Rows {
+    pub weight: Weight,
+    rows: Vec<Row>,
+    events: usize,
+    /// For each row, one for each event.
+    figures: Vec<Figures>,
+}
+
+impl Rows {
+    pub fn new(events: usize, weight: Weight) -> Self {
+        Self {
+            weight,
+            rows: Vec::new(),
+            events,
+            figures: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn push(&mut self, parent: Option<usize>, name: Name) -> usize {
+        self.rows.push(Row {
+            name,
+            parent,
+            calls: Calls::default(),
+        });
+        self.figures
+            .resize(self.rows.len() * self.events, Figures::default());
+        self.rows.len() - 1
+    }
+
+    pub fn row(&self, row: usize) -> &Row {
+        &self.rows[row]
+    }
+
+    pub fn figures(&self, row: usize) -> &[Figures] {
+        &self.figures[row * self.events..][..self.events]
+    }
+
+    fn figures_mut(&mut self, row: usize) -> &mut [Figures] {
+        &mut self.figures[row * self.events..][..self.events]
+    }
+
+    /// Adds a span's call and its self amounts.
+    pub fn add_span(&mut self, row: usize, end: &Record<'_>) {
+        self.rows[row].calls.count(end);
+        for (figures, amount) in self.figures_mut(row).iter_mut().zip(end.self_amounts()) {
+            figures.own += (*amount).into();
+        }
+    }
+
+    pub fn add_totals(&mut self, row: usize, totals: impl IntoIterator<Item = impl Into<Figure>>) {
+        for (figures, total) in self.figures_mut(row).iter_mut().zip(totals) {
+            figures.total += total.into();
+        }
+    }
+
+    /// Adds each row's totals to all its ancestors'.
+    pub fn carry_totals_up(&mut self) {
+        for (index, row) in self.rows.iter().enumerate().rev() {
+            let Some(parent) = row.parent else { continue };
+            for event in 0..self.events {
+                let total = self.figures[index * self.events + event].total;
+                self.figures[parent * self.events + event].total += total;
+            }
+        }
+    }
+
+    /// The `limit` heaviest rows, each followed by its children from the heaviest down.
+    pub fn lines(&self, event: usize, limit: usize) -> Vec<Line> {
+        let mut depths: Vec<usize> = Vec::with_capacity(self.len());
+        for row in &self.rows {
+            depths.push(row.parent.map_or(0, |parent| depths[parent] + 1));
+        }
+        // Depth breaks ties, so that no row is chosen without its parent.
+        let rank = |&row: &usize| {
+            let weight = self.weight.of(self.figures(row)[event]);
+            (Reverse(weight), depths[row], &self.rows[row].name, row)
+        };
+        let mut chosen: Vec<usize> = (0..self.len()).collect();
+        if limit < chosen.len() {
+            chosen.select_nth_unstable_by_key(limit, rank);
+            chosen.truncate(limit);
+        }
+        chosen.sort_unstable_by_key(rank);
+
+        let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
+        for &row in chosen.iter().rev() {
+            children.entry(self.rows[row].parent).or_default().push(row);
+        }
+        let mut lines_under = |row, parent| {
+            let rows = children.remove(&row).unwrap_or_default().into_iter();
+            let depths = &depths;
+            rows.map(move |row| Line {
+                row,
+                depth: depths[row],
+                parent,
+            })
+        };
+        let mut pending: Vec<Line> = lines_under(None, None).collect();
+        let mut lines = Vec::with_capacity(chosen.len());
+        while let Some(line) = pending.pop() {
+            pending.extend(lines_under(Some(line.row), Some(lines.len())));
+            lines.push(line);
+        }
+        lines
+    }
+}

@@ -1,0 +1,187 @@
+//! A report as tables.
+
+use std::io::{self, Write};
+
+use pmcount::Unit;
+use pmcount::profile::Profile;
+
+use super::gather::Report;
+use super::rows::{Calls, Figure, Line, Name, Rows};
+use crate::output::{Align, Table, grouped, inert, quantity};
+
+/// Deeper rows give their depth as a number. Otherwise output would grow with the square of it.
+const DEEPEST_INDENT: usize = 24;
+
+pub fn write(
+    out: &mut dyn Write,
+    profile: &Profile,
+    report: &Report,
+    sort_event: usize,
+    top: usize,
+) -> io::Result<()> {
+    let Calls {
+        calls,
+        lost,
+        unfinished,
+    } = report.calls;
+    write!(
+        out,
+        "{} on {}",
+        number_of(calls, "span"),
+        number_of(profile.threads().len() as u64, "thread")
+    )?;
+    match profile.cpu() {
+        "" => writeln!(out)?,
+        cpu => writeln!(out, ", recorded on {}", inert(cpu))?,
+    }
+    if calls == 0 {
+        return Ok(());
+    }
+    let rows = report.breakdown.as_ref().unwrap_or(&report.labels);
+    let lines = rows.lines(sort_event, top);
+    write!(
+        out,
+        "\n{}\n{}",
+        events_table(profile, report),
+        rows_table(profile, report, rows, &lines)
+    )?;
+    if lines.len() < rows.len() {
+        let rest = number_of((rows.len() - lines.len()) as u64, "smaller row");
+        writeln!(out, "… and {rest}; --top {} shows all", rows.len())?;
+    }
+    if report.whole.iter().any(|figure| figure.is_lower_bound) {
+        writeln!(out)?;
+        if lost > 0 {
+            writeln!(
+                out,
+                "Lost: {} of {}, during which a counter stopped.",
+                grouped(lost),
+                number_of(calls, "span")
+            )?;
+        }
+        if unfinished > 0 {
+            writeln!(
+                out,
+                "Unfinished: {} of {}, still open when the thread or the profile ended.",
+                grouped(unfinished),
+                number_of(calls, "span")
+            )?;
+        }
+        writeln!(
+            out,
+            "≥ marks a lower bound. Shares are of what was counted."
+        )?;
+    }
+    Ok(())
+}
+
+fn events_table(profile: &Profile, report: &Report) -> Table {
+    let mut table = Table::new([
+        ("event", Align::Left),
+        ("in spans", Align::Right),
+        ("read with", Align::Left),
+        ("profiler's cost", Align::Left),
+    ]);
+    for (index, event) in profile.events().iter().enumerate() {
+        let overheads = profile
+            .threads()
+            .iter()
+            .filter_map(|thread| thread.overhead().get(index));
+        let cost = match overheads.min() {
+            _ if event.is_corrected() => "taken off".to_owned(),
+            Some(0) => "left in; an empty span counts 0".to_owned(),
+            Some(least) => format!(
+                "left in: at least {} a span",
+                quantity(*least, event.unit())
+            ),
+            None => "left in".to_owned(),
+        };
+        table.row([
+            event.name(),
+            &figure(report.whole[index], event.unit()),
+            event.path(),
+            &cost,
+        ]);
+    }
+    table
+}
+
+fn rows_table(profile: &Profile, report: &Report, rows: &Rows, lines: &[Line]) -> Table {
+    // Columns of zeros would only be in the way.
+    let is_shown = [true, report.calls.lost > 0, report.calls.unfinished > 0];
+    let shown = |cells: [String; 3]| {
+        cells
+            .into_iter()
+            .zip(is_shown)
+            .filter_map(|(cell, is_shown)| is_shown.then_some(cell))
+    };
+    let events = profile.events();
+    let mut titles = vec!["label".to_owned()];
+    titles.extend(shown(["calls", "lost", "unfinished"].map(str::to_owned)));
+
+    let mut above = vec![""; titles.len()];
+    above.extend(events.iter().flat_map(|event| [event.name(), "", ""]));
+    titles.extend(
+        events
+            .iter()
+            .flat_map(|_| ["self", "total", "share"].map(str::to_owned)),
+    );
+    let aligns = std::iter::once(Align::Left).chain(std::iter::repeat(Align::Right));
+    let mut table = Table::new(above.into_iter().zip(aligns));
+    table.row(titles);
+
+    for line in lines {
+        let row = rows.row(line.row);
+        let mut cells = vec![indented(line.depth, &name(profile, &row.name))];
+        cells.extend(shown(
+            [row.calls.calls, row.calls.lost, row.calls.unfinished].map(grouped),
+        ));
+        for (index, (event, figures)) in events.iter().zip(rows.figures(line.row)).enumerate() {
+            let share = report.share(rows.weight, *figures, index);
+            cells.extend([
+                figure(figures.own, event.unit()),
+                figure(figures.total, event.unit()),
+                share.map_or("-".to_owned(), |share| format!("{:.1}%", share * 100.0)),
+            ]);
+        }
+        table.row(cells);
+    }
+    table
+}
+
+fn name(profile: &Profile, name: &Name) -> String {
+    match name {
+        Name::Thread(index) => {
+            let thread = &profile.threads()[*index];
+            let name = thread
+                .name()
+                .map(|name| format!("{name}, "))
+                .unwrap_or_default();
+            format!("thread {index} ({name}id {})", thread.id())
+        }
+        Name::Label(text) | Name::TextArgument(text) => text.to_string(),
+        Name::NumberArgument(number) => number.to_string(),
+    }
+}
+
+fn indented(depth: usize, name: &str) -> String {
+    let indent = "  ".repeat(depth.min(DEEPEST_INDENT));
+    if depth > DEEPEST_INDENT {
+        format!("{indent}[{depth}] {name}")
+    } else {
+        indent + name
+    }
+}
+
+fn figure(figure: Figure, unit: Unit) -> String {
+    let mark = if figure.is_lower_bound { "≥" } else { "" };
+    format!("{mark}{}", quantity(figure.counted, unit))
+}
+
+fn number_of(count: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        grouped(count),
+        if count == 1 { "" } else { "s" }
+    )
+}

@@ -34,6 +34,9 @@ mod error;
 mod event;
 pub mod profile;
 mod sys;
+#[cfg(feature = "tracing")]
+#[path = "profile/tracing.rs"]
+pub mod tracing;
 
 pub use counter::{
     Builder, Caveat, Count, Counter, Counts, Fallback, Group, GroupReader, GroupReading, Missing,

@@ -5,6 +5,7 @@
 
 mod error;
 mod format;
+pub(crate) mod hasher;
 mod read;
 mod record;
 

@@ -186,6 +186,34 @@ impl Tape {
     }
 }
 
+#[cfg(feature = "tracing")]
+impl Tape {
+    pub fn is_half_full(&self) -> bool {
+        self.len() > FULL / 2
+    }
+
+    /// Lets `change` edit the tag and the argument of the record that `commit` gave `offset` for,
+    /// unless it has been collected.
+    pub fn amend(&self, offset: u32, change: impl FnOnce(&mut u32, &mut u64)) {
+        let collected = self.spool.collected.lock();
+        let collected = collected.unwrap_or_else(PoisonError::into_inner);
+        let first = self
+            .bias
+            .get()
+            .wrapping_add(self.spool.start().addr() as u32);
+        let at = offset.wrapping_sub(first) as usize / size_of::<u64>();
+        if *collected <= at && at + 2 <= self.len() {
+            // SAFETY: both words are in the buffer, and other threads read only with the lock.
+            let [head, argument] = unsafe { &mut *self.spool.start().add(at).cast::<[u64; 2]>() };
+            let status = u64::from_le(*head) as u32;
+            let (mut tag, mut bits) = ((u64::from_le(*head) >> 32) as u32, u64::from_le(*argument));
+            change(&mut tag, &mut bits);
+            *head = (u64::from(tag) << 32 | u64::from(status)).to_le();
+            *argument = bits.to_le();
+        }
+    }
+}
+
 pub(crate) fn words_as_bytes(words: &[u64]) -> &[u8] {
     // SAFETY: the same memory, in which there is no padding.
     unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }

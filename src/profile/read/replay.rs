@@ -4,10 +4,11 @@
 //! self amounts still add up to what the thread counted inside spans.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use std::hash::BuildHasherDefault;
 
 use super::Amount;
 use super::timeline::RawArgument;
+use crate::profile::hasher::IndexHasher;
 
 /// A thread's running total of one event, and the number of intervals that are missing from it.
 #[derive(Clone, Copy, Default)]
@@ -174,25 +175,5 @@ impl Replay {
             self.lanes.retain(|_| is_open.next() == Some(true));
             self.spans.retain(|span| span.is_open);
         }
-    }
-}
-
-/// Label indices are small and dense, so one multiplication spreads them.
-#[derive(Default)]
-struct IndexHasher(u64);
-
-impl Hasher for IndexHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.write_u32((*byte).into()));
-    }
-
-    fn write_u32(&mut self, index: u32) {
-        self.0 = (self.0 ^ u64::from(index))
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            .rotate_left(26);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
     }
 }

@@ -41,7 +41,7 @@ use crate::{Builder, Counter, Event, IntoEvents, ReadPath, Result, sys};
 #[derive(Clone, Default)]
 pub struct Profiler {
     /// Unique in the process, or 0 if disabled.
-    key: u32,
+    pub(super) key: u32,
     owner: Option<Arc<Owner>>,
 }
 
@@ -150,7 +150,7 @@ impl Profiler {
     }
 
     #[inline(always)]
-    fn recorder(&self) -> Option<Rc<Recorder>> {
+    pub(super) fn recorder(&self) -> Option<Rc<Recorder>> {
         if self.key == 0 {
             return None;
         }
@@ -278,7 +278,7 @@ impl fmt::Debug for Profiler {
 /// std::thread::spawn(move || drop(span));
 /// ```
 #[must_use = "a span ends when it is dropped; keep it with `let _span = ...`"]
-pub struct Span(Option<(Rc<Recorder>, u32)>);
+pub struct Span(pub(super) Option<(Rc<Recorder>, u32)>);
 
 impl Drop for Span {
     #[inline(always)]

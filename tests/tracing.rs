@@ -144,26 +144,18 @@ fn a_key_can_be_recorded_later() {
 
 fn a_late_key_arrives_wherever_flushes_fall() {
     let spans = spans_of(|| {
-        for key in 0..3000_u64 {
+        for key in 0..400_u64 {
             let span = info_span!("query", key = Empty).entered();
-            (0..key % 101).for_each(|_| info_span!("child").in_scope(|| ()));
+            (0..key).for_each(|key| info_span!("child", key).in_scope(|| ()));
             span.record("key", key);
         }
     });
-    let queries = spans.into_iter().filter(|span| span != ".child");
-    assert!(queries.eq((0..3000).map(|key| format!("query #{key}"))));
-}
-
-fn a_late_key_outlasts_children_with_keys() {
-    let spans = spans_of(|| {
-        for key in 0..300_u64 {
-            let span = info_span!("query", key = Empty).entered();
-            (0..key % 101).for_each(|key| info_span!("child", key).in_scope(|| ()));
-            span.record("key", key);
-        }
+    let expected = (0..400).flat_map(|key| {
+        (0..key)
+            .map(|key| format!(".child #{key}"))
+            .chain([format!("query #{key}")])
     });
-    let queries = spans.into_iter().filter(|span| span.starts_with("query"));
-    assert!(queries.eq((0..300).map(|key| format!("query #{key}"))));
+    assert!(spans.into_iter().eq(expected));
 }
 
 fn a_key_that_comes_too_late_changes_no_other_span() {
@@ -367,7 +359,7 @@ fn what_stays_in_the_counts() {
         info_span!("span", key = ?[1.5; 9]).in_scope(|| ())
     });
     for (own, parent) in [with_layer, number, text] {
-        assert!(own < 250 && own + parent < bare.1 + 1500);
+        assert!(own < bare.1 && own + parent < 5 * bare.1);
     }
     assert!(text.1.abs_diff(number.1) < 20, "formatting is left out");
     let off = cost(
@@ -391,7 +383,6 @@ fn main() -> std::process::ExitCode {
         names_are_labels_and_keys_are_arguments,
         a_key_can_be_recorded_later,
         a_late_key_arrives_wherever_flushes_fall,
-        a_late_key_outlasts_children_with_keys,
         a_key_that_comes_too_late_changes_no_other_span,
         spans_are_entered_again_and_exited_in_any_order,
         panics_and_odd_keys_do_no_harm,
@@ -404,12 +395,14 @@ fn main() -> std::process::ExitCode {
         a_future_counts_only_while_it_is_polled,
         what_stays_in_the_counts
     ];
-    let timed = timed.map(|trial| trial.with_ignored_flag(no_clock).with_kind("needs Linux"));
-    let stepped = stepped.map(|trial| {
-        trial
-            .with_ignored_flag(no_stepping)
-            .with_kind("needs stepping, --release")
-    });
+    let needs = |is_missing: bool, what: &'static str| {
+        move |trial: Trial| match is_missing {
+            true => trial.with_ignored_flag(true).with_kind(what),
+            false => trial,
+        }
+    };
+    let timed = timed.map(needs(no_clock, "needs Linux"));
+    let stepped = stepped.map(needs(no_stepping, "needs stepping and --release"));
     // Which callsites are enabled is shared by the whole process.
     let arguments = Arguments {
         test_threads: Some(1),

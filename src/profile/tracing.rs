@@ -24,13 +24,13 @@
 //! that fits a `u64`, and otherwise its text, cut to 1,024 characters. Each distinct text stays in
 //! memory until `finish`. A field that is still empty shows as `(not recorded)`. A value that is
 //! recorded later goes to all later entries, and to those that are open on the recording thread if
-//! no more than 100 spans have been entered or given arguments there since.
+//! they began within its last 30 KiB of records: about 400 spans, with one event.
 //!
 //! # What stays in the counts
 //!
 //! The profiler's reads and flushes are taken off as usual, and so is the work of formatting and
 //! storing an argument. The rest stays in: `tracing`'s dispatch, the registry, any other layer, and
-//! this layer's look-ups. That is several hundred instructions a span, most of it in the parent's
+//! this layer's look-ups. That is about two thousand instructions a span, most of it in the parent's
 //! self count; `docs/profiling.md` has figures. It varies a little when threads share spans. For
 //! counts of your own code alone, use [`Profiler::span`].
 //!

@@ -58,6 +58,8 @@ pub(crate) struct Tape {
     limit: Cell<*mut u64>,
     /// Added to the cursor's address, gives the bytes written since the tape was made.
     bias: Cell<u32>,
+    /// The word from which the next drain leaves records on the tape, or 0.
+    held: Cell<usize>,
     spool: Arc<Spool>,
 }
 
@@ -77,6 +79,7 @@ impl Tape {
             cursor: Cell::new(start),
             limit: Cell::new(start.wrapping_add(FULL)),
             bias,
+            held: Cell::new(0),
             spool,
         }
     }
@@ -162,20 +165,28 @@ impl Tape {
         (self.cursor.get().addr() - self.spool.start().addr()) / size_of::<u64>()
     }
 
-    /// Passes `sink` the words that have not been collected yet, and empties the tape.
+    /// Passes `sink` the words that have not been collected yet, and empties the tape. Held records
+    /// move to its start instead.
     pub fn drain(&self, sink: impl FnOnce(&[u64])) {
         let mut collected = self
             .spool
             .collected
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
+        let (start, len) = (self.spool.start(), self.len());
+        let drained = Some(self.held.take())
+            .filter(|held| *held > *collected)
+            .unwrap_or(len);
+        self.publish(start.wrapping_add(drained));
         self.spool.collect_locked(&mut collected, sink);
+        // SAFETY: `drained <= len`, as only this shortens the tape. Other threads read only with the lock.
+        unsafe { start.copy_from(start.add(drained), len - drained) };
         self.bias.set(
             self.bias
                 .get()
-                .wrapping_add((self.len() * size_of::<u64>()) as u32),
+                .wrapping_add((drained * size_of::<u64>()) as u32),
         );
-        self.publish(self.spool.start());
+        self.publish(start.wrapping_add(len - drained));
         *collected = 0;
     }
 
@@ -188,8 +199,11 @@ impl Tape {
 
 #[cfg(feature = "tracing")]
 impl Tape {
-    pub fn is_half_full(&self) -> bool {
-        self.len() > FULL / 2
+    /// Keeps the next record on the tape until half a tape of others has followed it.
+    pub fn hold(&self) {
+        if self.held.get() == 0 && self.len() > FULL / 2 {
+            self.held.set(self.len());
+        }
     }
 
     /// Lets `change` edit the tag and the argument of the record that `commit` gave `offset` for,

@@ -20,13 +20,8 @@ impl Profiler {
     /// Opens a span whose argument can be [replaced](Span::replace_argument) until half a buffer of
     /// further records is written.
     pub(crate) fn amendable_span(&self, label: Label, argument: Argument) -> Span {
-        if let Some(recorder) = self.recorder()
-            && recorder.tape.is_half_full()
-            && let Some(thread) = recorder.thread.get()
-        {
-            recorder.pause(PauseCause::Label, &mut || {
-                recorder.sink.flush(*thread, &recorder.tape);
-            });
+        if let Some(recorder) = self.recorder() {
+            recorder.tape.hold();
         }
         self.span_with(label, argument)
     }

@@ -9,10 +9,11 @@ use pmcount::Counter;
 use pmcount::bench::Summary;
 use tempfile::TempDir;
 
+use crate::cargo;
 use crate::sim::{Machine, Trial, host_trial};
 
 pub const STEPPED: (&str, &str) = ("FIXTURE_EVENT", "instructions-stepped:u");
-const FIXTURE: &str = "--bench=criterion_fixture";
+const FIXTURE: &str = "criterion_fixture";
 
 /// Lists test functions under their module's name.
 macro_rules! trials {
@@ -29,23 +30,7 @@ pub fn trial(path: &str, body: fn()) -> Trial {
         .ignored_if(is_forbidden, "needs perf events")
 }
 
-fn cargo_bench() -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["bench", "--quiet", "--offline", FIXTURE]);
-    cargo.args(["--features", env!("PMCOUNT_BUILD_FEATURES")]);
-    cargo.arg(concat!("--manifest-path=", env!("CARGO_MANIFEST_PATH")));
-    cargo
-}
-
-static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let arguments = ["--no-run", "--message-format=json"];
-    let output = cargo_bench().args(arguments).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-    let mut messages = messages.map(Result::<serde_json::Value, _>::unwrap);
-    let fixture = messages.find(|it| it["target"]["name"] == "criterion_fixture");
-    fixture.unwrap()["executable"].as_str().unwrap().into()
-});
+static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| cargo::executable("bench", FIXTURE));
 
 pub struct Project(TempDir);
 
@@ -70,7 +55,8 @@ impl Project {
         variables: &[(&str, &str)],
         arguments: &[&str],
     ) -> Printed {
-        let mut cargo = cargo_bench();
+        let mut cargo = cargo::command("bench");
+        cargo.args(["--bench", FIXTURE]);
         cargo.args(targets).arg("--").args(arguments);
         self.prepare(&mut cargo, variables);
         Printed::of(cargo)

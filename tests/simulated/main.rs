@@ -3,6 +3,9 @@
 use std::process::ExitCode;
 
 #[cfg(linux_x86_64)]
+#[path = "../support/cargo.rs"]
+mod cargo;
+#[cfg(linux_x86_64)]
 #[path = "../sim/mod.rs"]
 mod sim;
 

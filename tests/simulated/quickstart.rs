@@ -4,32 +4,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::cargo;
 use crate::sim::{Disturbance, Machine, Trial, host_trial};
 
-/// Asking Cargo makes sure that the example is there and fresh, however this target was started.
-static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let output = Command::new(env!("CARGO"))
-        .args([
-            "build",
-            "--release",
-            "--offline",
-            "--example=quickstart",
-            "--message-format=json",
-        ])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let messages =
-        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
-    let executables =
-        messages.filter_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from));
-    executables.last().expect("Cargo names the example")
-});
+static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| cargo::executable("example", "quickstart"));
 
 fn output_on(machine: Machine) -> String {
     let outcome = machine.run(Command::new(&*EXAMPLE)).unwrap();

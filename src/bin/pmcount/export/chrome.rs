@@ -1,0 +1,178 @@
+//! The Trace Event Format that Perfetto and chrome://tracing open, written as it is read.
+
+use std::io::{self, Write};
+
+use pmcount::Unit;
+use pmcount::profile::{Amount, ArgumentValue, Record};
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+use super::escape::is_active;
+use super::source::{Position, Shortfall, Source, Visitor};
+
+/// Viewers round larger numbers.
+const MAX_EXACT_NUMBER: u64 = 1 << 53;
+
+pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
+    let event = source.event().name().to_owned();
+    let (axis, display_unit) = if source.is_time() {
+        (format!("{event}; each thread starts at 0"), "ns")
+    } else {
+        let axis = format!("{event}, a count and not time: 1 us on the axis is a count of 1");
+        (axis, "ms")
+    };
+    let keys = source.profile.events().iter().map(|event| {
+        let unit = match event.unit() {
+            Unit::Nanoseconds => " (ns)",
+            _ => "",
+        };
+        ["self", "total"].map(|part| format!("{part} {}{unit}", event.name()))
+    });
+    let mut trace = Trace {
+        out,
+        process: source.profile.process_id(),
+        is_time: source.is_time(),
+        keys: keys.collect(),
+    };
+    writeln!(
+        trace.out,
+        r#"{{"displayTimeUnit":"{display_unit}","traceEvents":["#
+    )?;
+    trace.name("process_name", 0, &axis)?;
+    source.walk(&mut trace)?;
+    for (index, thread) in source.profile.threads().iter().enumerate() {
+        let fallback = format!("thread {}", thread.id());
+        trace.out.write_all(b",\n")?;
+        trace.name("thread_name", index + 1, thread.name().unwrap_or(&fallback))?;
+    }
+
+    #[derive(Serialize)]
+    struct OtherData<'a> {
+        event: &'a str,
+        axis: &'a str,
+        cpu: &'a str,
+        caveats: Vec<String>,
+    }
+    out.write_all(b"\n],\"otherData\":")?;
+    let other = OtherData {
+        event: &event,
+        axis: &axis,
+        cpu: source.profile.cpu(),
+        caveats: source.caveats(),
+    };
+    json(out, &other)?;
+    Ok(out.write_all(b"}\n")?)
+}
+
+struct Trace<'a> {
+    out: &'a mut dyn Write,
+    process: u32,
+    is_time: bool,
+    /// The names of each event's self and total amounts.
+    keys: Vec<[String; 2]>,
+}
+
+#[derive(Default)]
+struct Outcome {
+    amounts: Vec<[Amount; 2]>,
+    shortfall: Option<Shortfall>,
+}
+
+impl Trace<'_> {
+    fn name(&mut self, kind: &str, thread: usize, name: &str) -> io::Result<()> {
+        let process = self.process;
+        write!(
+            self.out,
+            r#"{{"ph":"M","name":"{kind}","pid":{process},"tid":{thread},"args":{{"name":"#
+        )?;
+        json(self.out, name)?;
+        self.out.write_all(b"}}")
+    }
+
+    /// Threads are numbered by us, as the kernel gives an ended thread's id to another.
+    fn start_entry(&mut self, phase: char, at: Position) -> io::Result<()> {
+        let (process, thread) = (self.process, at.thread + 1);
+        write!(
+            self.out,
+            ",\n{{\"ph\":\"{phase}\",\"pid\":{process},\"tid\":{thread},\"ts\":"
+        )?;
+        if self.is_time {
+            write!(self.out, "{}.{:03}", at.count / 1000, at.count % 1000)
+        } else {
+            write!(self.out, "{}", at.count)
+        }
+    }
+}
+
+// Separate begin and end entries keep their nesting even where counts are equal.
+impl Visitor for Trace<'_> {
+    type Span = Outcome;
+
+    fn open(
+        &mut self,
+        record: &Record<'_>,
+        _: Option<&Outcome>,
+        at: Position,
+    ) -> anyhow::Result<Outcome> {
+        self.start_entry('B', at)?;
+        self.out.write_all(br#","name":"#)?;
+        json(self.out, record.label())?;
+        if let Some(argument) = record.argument() {
+            self.out.write_all(br#","args":{"argument":"#)?;
+            match argument {
+                ArgumentValue::Number(number @ ..MAX_EXACT_NUMBER) => json(self.out, &number)?,
+                _ => json(self.out, &argument.to_string())?,
+            }
+            self.out.write_all(b"}")?;
+        }
+        self.out.write_all(b"}")?;
+        Ok(Outcome::default())
+    }
+
+    fn end(&mut self, span: &mut Outcome, record: &Record<'_>) {
+        let amounts = record.self_amounts().iter().zip(record.total_amounts());
+        span.amounts = amounts.map(|(own, total)| [*own, *total]).collect();
+        span.shortfall = Shortfall::of(record, record.total_amounts());
+    }
+
+    fn close(&mut self, span: Outcome, at: Position) -> anyhow::Result<()> {
+        self.start_entry('E', at)?;
+        let mut separator = r#","args":{"#;
+        let amounts = span.amounts.iter().flatten();
+        for (key, amount) in self.keys.iter().flatten().zip(amounts) {
+            self.out.write_all(separator.as_bytes())?;
+            json(self.out, key)?;
+            match amount.value() {
+                Some(value) => write!(self.out, ":{value}")?,
+                None => write!(self.out, ":\"at least {}\"", amount.counted())?,
+            }
+            separator = ",";
+        }
+        Ok(self.out.write_all(match span.shortfall {
+            Some(Shortfall::Lost) => br#","lost":true}}"#,
+            Some(Shortfall::Unfinished) => br#","unfinished":true}}"#,
+            None => b"}}",
+        })?)
+    }
+}
+
+fn json(out: &mut dyn Write, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
+    Ok(value.serialize(&mut Serializer::with_formatter(out, Inert))?)
+}
+
+/// Also escapes the characters that JSON allows and a terminal acts on.
+struct Inert;
+
+impl Formatter for Inert {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        mut text: &str,
+    ) -> io::Result<()> {
+        while let Some((at, active)) = text.char_indices().find(|(_, c)| is_active(*c)) {
+            write!(out, "{}\\u{:04x}", &text[..at], u32::from(active))?;
+            text = &text[at + active.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
+}

@@ -1,0 +1,87 @@
+//! Where an export goes. A file is replaced only by a complete export.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use crate::output;
+
+pub enum Destination {
+    Stdout,
+    File(PathBuf),
+}
+
+impl Destination {
+    pub fn of(path: &Path, input: &Path) -> anyhow::Result<Self> {
+        if path == Path::new("-") {
+            return Ok(Self::Stdout);
+        }
+        ensure!(
+            !identity(path).is_ok_and(|out| identity(input).is_ok_and(|input| input == out)),
+            "{path:?} is the profile that is being exported; choose another name for -o"
+        );
+        Ok(Self::File(path.to_owned()))
+    }
+
+    /// A bare `io::Error` from `export` is taken to be a failure to write.
+    pub fn write(
+        &self,
+        export: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut failure = None;
+        let write = |out: &mut dyn Write| {
+            export(out).map_err(|error| {
+                error.downcast().unwrap_or_else(|error| {
+                    failure = Some(error);
+                    io::ErrorKind::Other.into()
+                })
+            })
+        };
+        let outcome = match self {
+            Self::Stdout => output::print(write),
+            Self::File(path) => {
+                replace(path, write).with_context(|| format!("cannot write {path:?}"))
+            }
+        };
+        failure.map_or(outcome, Err)
+    }
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let fill = |file: &File| {
+        let mut out = BufWriter::with_capacity(1 << 16, file);
+        write(&mut out).and_then(|()| out.flush())
+    };
+    // Opening it checks that we may write to it, which a rename would not.
+    let (path, permissions) = match File::options().write(true).open(path) {
+        Ok(device) if !device.metadata()?.is_file() => return fill(&device),
+        Ok(old) => (fs::canonicalize(path)?, Some(old.metadata()?.permissions())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => (std::path::absolute(path)?, None),
+        Err(error) => return Err(error),
+    };
+    let new = tempfile::Builder::new()
+        .prefix(".pmcount-")
+        .make_in(path.parent().unwrap_or(&path), |path| {
+            File::create_new(path)
+        })?;
+    if let Some(permissions) = permissions {
+        new.as_file().set_permissions(permissions)?;
+    }
+    fill(new.as_file())?;
+    new.as_file().sync_all()?;
+    new.persist(path)?;
+    Ok(())
+}
+
+#[cfg(unix)]
+fn identity(path: &Path) -> io::Result<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(path).map(|file| (file.dev(), file.ino()))
+}
+
+#[cfg(not(unix))]
+fn identity(path: &Path) -> io::Result<PathBuf> {
+    fs::canonicalize(path)
+}

@@ -1,0 +1,89 @@
+//! A flame graph, drawn by inferno.
+
+use std::fmt::Write as _;
+use std::io::Write;
+
+use anyhow::ensure;
+use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use pmcount::profile::Warning;
+
+use super::escape::{escaped, is_outer_space};
+use super::source::Source;
+use super::stacks::Stacks;
+use crate::output;
+
+/// Frames narrower than one part in this many are not drawn.
+const RESOLUTION: u64 = 10_000;
+const MAX_STACK_BYTES: usize = 1 << 30;
+
+/// Characters that mean something in inferno's input, and the control characters that stand in
+/// for them until it has drawn the picture. Escaped text has none of the latter.
+const STAND_INS: [(u8, u8); 3] = [(b';', 1), (b' ', 2), (b']', 3)];
+
+pub fn write(stacks: &Stacks, source: &Source, out: &mut dyn Write) -> anyhow::Result<()> {
+    let (path, event) = (&source.path, source.event());
+    ensure!(
+        !stacks.is_empty(),
+        "{path:?} has no spans, so there is no flame graph to draw"
+    );
+    ensure!(
+        stacks.total() > 0,
+        "no span of {path:?} counted any `{}`, so there is no flame graph to draw",
+        event.name()
+    );
+    let mut lines = String::new();
+    stacks.each_stack(
+        frame,
+        (stacks.total() / RESOLUTION).max(1),
+        |stack, count| {
+            ensure!(
+                lines.len() < MAX_STACK_BYTES,
+                "the stacks of {path:?} come to more than 1 GiB of text; lower --max-depth"
+            );
+            Ok(writeln!(lines, "{stack} {count}")?)
+        },
+    )?;
+
+    let mut subtitle = vec![format!(
+        "{} in all",
+        output::quantity(stacks.total(), event.unit())
+    )];
+    subtitle.extend(source.shortfalls());
+    if source.profile.warnings().contains(&Warning::CutShort) {
+        subtitle.push("the profile is cut short".to_owned());
+    }
+    let file = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut options = Options::default();
+    options.title = escaped(&format!("{} in {file}", event.name()), |_, _| false);
+    options.subtitle = Some(subtitle.join("; "));
+    options.count_name = escaped(source.unit_name(), |_, _| false);
+    options.name_type = "Span:".to_owned();
+    options.min_width = 100.0 / RESOLUTION as f64;
+    options.text_truncate_direction = TextTruncateDirection::Right;
+    options.deterministic = true;
+    // This keeps our order, reversed. Sorted as text, `a2` would split `a` from `a;b`.
+    options.flame_chart = true;
+
+    let mut picture = Vec::new();
+    flamegraph::from_lines(&mut options, lines.lines().rev(), &mut picture)?;
+    swap(
+        &mut picture,
+        STAND_INS.map(|(text, stand_in)| (stand_in, text)),
+    );
+    // XML forbids `]]>` in text, but inferno has escaped every `>`.
+    Ok(out.write_all(&picture)?)
+}
+
+fn frame(label: &str) -> String {
+    let mut bytes = escaped(label, |at, c| is_outer_space(label, at, c)).into_bytes();
+    swap(&mut bytes, STAND_INS);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn swap(bytes: &mut [u8], pairs: [(u8, u8); STAND_INS.len()]) {
+    for byte in bytes {
+        if let Some((_, new)) = pairs.iter().find(|(old, _)| old == byte) {
+            *byte = *new;
+        }
+    }
+}

@@ -5,3 +5,7 @@ mod common;
 mod profile_file;
 
 mod report;
+
+mod export;
+
+mod rustc;

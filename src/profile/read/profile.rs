@@ -375,3 +375,12 @@ impl fmt::Debug for Record<'_> {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(all(test, not(feature = "measureme")))]
+mod tests {
+    #[test]
+    fn a_measureme_file_names_the_feature_that_reads_it() {
+        let error = super::Profile::from_reader(&b"MMPD\x09\0\0\0"[..]).unwrap_err();
+        assert!(error.to_string().contains("feature `measureme`"), "{error}");
+    }
+}

@@ -60,6 +60,8 @@ pub fn write(stacks: &Stacks, source: &Source, out: &mut dyn Write) -> anyhow::R
     options.name_type = "Span:".to_owned();
     options.min_width = 100.0 / RESOLUTION as f64;
     options.text_truncate_direction = TextTruncateDirection::Right;
+    // With the default, text runs over the edge of its frame.
+    options.font_width = 0.66;
     options.deterministic = true;
     // This keeps our order, reversed. Sorted as text, `a2` would split `a` from `a;b`.
     options.flame_chart = true;

@@ -146,7 +146,7 @@ impl Import {
         }
         if overlaps > 0 {
             catalogue.caveats.push(format!(
-                "{overlaps} spans overlap another of their thread without nesting, so what they share counts twice"
+                "spans that overlap another of their thread without nesting: {overlaps}; what they share counts twice"
             ));
         }
         Ok(())
@@ -161,7 +161,7 @@ impl Import {
         let unnamed = titles.filter(is_unnamed).count();
         if unnamed > 0 {
             catalogue.caveats.push(format!(
-                "{unnamed} spans have no label in the file, and are under `{}`; its writer may have stopped early",
+                "spans with no label, shown as `{}`: {unnamed}; a few are usual with rustc, but many mean that the file is cut short",
                 strings::UNKNOWN
             ));
         }

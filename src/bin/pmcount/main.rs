@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod comparable;
 mod output;
 
 mod report;

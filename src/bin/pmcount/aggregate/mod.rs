@@ -1,10 +1,124 @@
-//! `pmcount aggregate`.
+//! `pmcount aggregate`: how much several runs of the same work differ, and where.
+//!
+//! Runs are read one at a time and folded into the first, so memory does not grow with their number.
 
+mod alignment;
+mod intervals;
+mod matching;
+mod run;
+mod spread;
+mod text;
+mod track;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Arguments {}
+use pmcount::Unit;
+use pmcount::profile::Profile;
+use serde::Serialize;
 
-pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not written yet")
+use crate::comparable::{EventKind, Origin};
+use crate::output;
+use alignment::{Alignment, Divergence};
+use intervals::Intervals;
+use run::{Labels, Run};
+use spread::{LabelSpread, Spreads};
+
+/// Show the noise between profiles of the same work, by label and by interval
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Two or more profiles
+    #[arg(value_name = "RUN", required = true, num_args = 2..)]
+    runs: Vec<PathBuf>,
+    /// Show only this event; can be repeated [default: all]
+    #[arg(short, long)]
+    event: Vec<String>,
+    /// How many labels, noisy intervals and divergences to show. JSON has all labels and divergences
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+    /// Print a versioned JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// docs/aggregate.md specifies its JSON.
+#[derive(Serialize)]
+struct Noise {
+    runs: Vec<String>,
+    events: Vec<EventNoise>,
+    divergences: Vec<Divergence>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct EventNoise {
+    name: String,
+    unit: &'static str,
+    #[serde(skip)]
+    measured_in: Unit,
+    labels: Vec<LabelSpread>,
+    intervals: Intervals,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let noise = measure(&arguments)?;
+    if arguments.json {
+        output::print_json("pmcount-aggregate", 1, &noise)?;
+    } else {
+        output::print(|out| text::write(out, &noise, arguments.top))?;
+    }
+    noise.warnings.iter().for_each(output::warning);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn measure(arguments: &Arguments) -> anyhow::Result<Noise> {
+    let (mut labels, mut spreads, mut alignment) =
+        (Labels::default(), Spreads::default(), Alignment::default());
+    let mut first: Option<Origin> = None;
+    let mut events: Vec<EventKind> = Vec::new();
+    let (mut warnings, mut caveats, mut files) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for path in &arguments.runs {
+        let mut profile = Profile::open(path)?;
+        let origin = Origin::of_profile(path.display().to_string(), &profile);
+        let reference = first.as_ref().unwrap_or(&origin);
+        events = reference.shared_events(&origin, &arguments.event)?;
+        warnings.extend(reference.mismatches(&origin, &events));
+        if path.canonicalize().is_ok_and(|file| !files.insert(file)) {
+            warnings.push(format!(
+                "{} is given more than once, and a run always agrees with itself",
+                origin.file
+            ));
+        }
+        let run = Run::read(&mut profile, &origin, &events, &mut labels)?;
+        warnings.extend(
+            profile
+                .warnings()
+                .iter()
+                .map(|warning| format!("{}: {warning}", origin.file)),
+        );
+        caveats.extend(profile.caveats().iter().cloned());
+        spreads.add(&run, events.len());
+        alignment.add(run.tracks, events.len(), &labels);
+        first.get_or_insert(origin);
+    }
+    caveats.iter().for_each(output::note);
+    warnings.extend(alignment.warnings());
+    let noise_of = |(at, event): (usize, &EventKind)| EventNoise {
+        name: event.name.clone(),
+        unit: event.unit_name(),
+        measured_in: event.unit.unwrap_or(Unit::Count),
+        labels: spreads.of_event(at, &labels),
+        intervals: Intervals::of(&alignment.tracks, at, &labels, arguments.top),
+    };
+    Ok(Noise {
+        runs: arguments
+            .runs
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect(),
+        events: events.iter().enumerate().map(noise_of).collect(),
+        divergences: alignment.divergences,
+        warnings,
+    })
 }

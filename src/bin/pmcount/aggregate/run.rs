@@ -1,0 +1,145 @@
+//! Reading one run.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use anyhow::ensure;
+use pmcount::profile::{Amount, Profile, Record, Warning};
+
+use super::track::{Edge, Range, Ranges, Step, Thread, Track};
+use crate::comparable::{EventKind, Origin};
+use crate::output;
+
+const MAX_SPANS: u64 = 100_000_000;
+
+/// Numbers for labels that hold in all runs.
+#[derive(Default)]
+pub struct Labels {
+    texts: Vec<String>,
+    numbers: HashMap<String, usize>,
+}
+
+impl Labels {
+    fn number(&mut self, text: &str) -> usize {
+        *self.numbers.entry(text.to_owned()).or_insert_with(|| {
+            self.texts.push(text.to_owned());
+            self.texts.len() - 1
+        })
+    }
+
+    pub fn text(&self, number: usize) -> String {
+        self.texts[number].clone()
+    }
+}
+
+#[derive(Clone)]
+pub struct LabelTotal {
+    pub calls: u64,
+    /// For each chosen event.
+    pub own: Vec<Amount>,
+}
+
+pub struct Run {
+    pub tracks: Vec<Track>,
+    /// For each label of this run and the earlier ones.
+    pub totals: Vec<LabelTotal>,
+    pub is_cut_short: bool,
+}
+
+impl Run {
+    pub fn read(
+        profile: &mut Profile,
+        origin: &Origin,
+        events: &[EventKind],
+        labels: &mut Labels,
+    ) -> anyhow::Result<Self> {
+        let columns: Vec<usize> = events
+            .iter()
+            .filter_map(|event| origin.events.iter().position(|it| it == event))
+            .collect();
+        let unused = LabelTotal {
+            calls: 0,
+            own: vec![Amount::default(); columns.len()],
+        };
+        let mut totals = vec![unused.clone(); labels.texts.len()];
+        let mut threads: Vec<ThreadReader> = Vec::new();
+        let mut numbers: Vec<Option<usize>> = Vec::new();
+        let mut spans = 0;
+        while let Some(record) = profile.next_record()? {
+            numbers.resize(numbers.len().max(record.label_index() + 1), None);
+            let label =
+                *numbers[record.label_index()].get_or_insert_with(|| labels.number(record.label()));
+            totals.resize_with(labels.texts.len(), || unused.clone());
+            threads.resize_with(
+                threads.len().max(record.thread() + 1),
+                ThreadReader::default,
+            );
+            threads[record.thread()].add(&record, label, &columns);
+            if Edge::from(record.kind()) != Edge::Begin {
+                spans += 1;
+                ensure!(
+                    spans <= MAX_SPANS,
+                    "{} has over {} spans; profile a smaller piece of work",
+                    origin.file,
+                    output::grouped(MAX_SPANS)
+                );
+                totals[label].calls += 1;
+                for (sum, column) in totals[label].own.iter_mut().zip(&columns) {
+                    *sum += record.self_amounts()[*column];
+                }
+            }
+        }
+        let tracks = threads.into_iter().zip(profile.threads()).enumerate().map(
+            |(index, (reader, info))| Track {
+                thread: Thread {
+                    index,
+                    name: info.name().map(str::to_owned),
+                },
+                ..reader.track
+            },
+        );
+        Ok(Self {
+            tracks: tracks
+                .filter(|track| !track.packed_steps.is_empty())
+                .collect(),
+            totals,
+            is_cut_short: profile.warnings().contains(&Warning::CutShort),
+        })
+    }
+}
+
+#[derive(Default)]
+struct ThreadReader {
+    track: Track,
+    /// The labels of the open spans, by id. Spans can end in any order.
+    open: BTreeMap<u64, usize>,
+}
+
+impl ThreadReader {
+    fn add(&mut self, record: &Record<'_>, label: usize, columns: &[usize]) {
+        let (track, edge) = (&mut self.track, Edge::from(record.kind()));
+        let inside = self.open.last_key_value().map(|(_, label)| *label);
+        track.push(Step {
+            edge,
+            label,
+            inside,
+        });
+        track.ranges.resize_with(columns.len(), Ranges::default);
+        for (ranges, column) in track.ranges.iter_mut().zip(columns) {
+            ranges.push(inside.and(record.interval()[*column]).map(Range::of));
+        }
+        let counted = inside
+            .and(columns.first())
+            .and_then(|column| record.interval()[*column]);
+        track.weight = track.weight.saturating_add(counted.unwrap_or(0));
+        if edge != Edge::Begin {
+            self.open.remove(&record.span_id());
+            return;
+        }
+        self.open.insert(record.span_id(), label);
+        if let Some(argument) = record.argument() {
+            track.arguments = BuildHasherDefault::<DefaultHasher>::default()
+                .hash_one((track.arguments, argument));
+        }
+    }
+}

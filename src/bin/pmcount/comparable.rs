@@ -1,0 +1,160 @@
+//! Whether two files can be compared, and in which events.
+
+use anyhow::bail;
+use pmcount::profile::Profile;
+use pmcount::{Event, Unit};
+
+#[derive(Clone, PartialEq)]
+pub struct EventKind {
+    pub name: String,
+    /// `None` for a unit of a later release.
+    pub unit: Option<Unit>,
+}
+
+impl EventKind {
+    pub fn unit_name(&self) -> &'static str {
+        match self.unit {
+            Some(Unit::Count) => "count",
+            Some(Unit::Nanoseconds) => "ns",
+            _ => "unknown",
+        }
+    }
+}
+
+/// What a file says about how its figures were taken.
+pub struct Origin {
+    pub file: String,
+    pub events: Vec<EventKind>,
+    cpu: Option<String>,
+    /// The events that have the profiler's own cost taken off.
+    corrected: Vec<String>,
+}
+
+impl Origin {
+    pub fn new(file: String, events: Vec<EventKind>) -> Self {
+        Self {
+            file,
+            events,
+            cpu: None,
+            corrected: Vec::new(),
+        }
+    }
+
+    pub fn of_profile(file: String, profile: &Profile) -> Self {
+        let events = || profile.events().iter();
+        let kinds = events().map(|event| EventKind {
+            name: event.name().to_owned(),
+            unit: Some(event.unit()),
+        });
+        Self {
+            cpu: Some(profile.cpu().to_owned()).filter(|cpu| !cpu.is_empty()),
+            corrected: events()
+                .filter(|event| event.is_corrected())
+                .map(|event| event.name().to_owned())
+                .collect(),
+            ..Self::new(file, kinds.collect())
+        }
+    }
+
+    /// The events that `--event` asked for, or all of them.
+    pub fn choose(&self, wanted: &[String]) -> anyhow::Result<Vec<EventKind>> {
+        if wanted.is_empty() {
+            return Ok(self.events.clone());
+        }
+        let mut chosen = Vec::new();
+        for text in wanted {
+            // One event's name can have commas too, as in `cpu/event=1,umask=2/`.
+            let found = self
+                .find(text)
+                .map(|event| vec![event])
+                .or_else(|| text.split(',').map(|name| self.find(name)).collect());
+            let Some(found) = found else {
+                bail!(
+                    "{} has no event `{text}`: it has {}",
+                    self.file,
+                    listed(&self.events)
+                );
+            };
+            for event in found {
+                if !chosen.contains(event) {
+                    chosen.push(event.clone());
+                }
+            }
+        }
+        Ok(chosen)
+    }
+
+    fn find(&self, name: &str) -> Option<&EventKind> {
+        let named = |name: &str| self.events.iter().find(|event| event.name == name);
+        named(name).or_else(|| named(&name.parse::<Event>().ok()?.to_string()))
+    }
+
+    /// The events to compare, in this file's order. Both files must have them all.
+    pub fn shared_events(&self, other: &Self, wanted: &[String]) -> anyhow::Result<Vec<EventKind>> {
+        let (ours, theirs) = (self.choose(wanted)?, other.choose(wanted)?);
+        for event in &ours {
+            if let Some(twin) = theirs
+                .iter()
+                .find(|it| it.name == event.name && it.unit != event.unit)
+            {
+                bail!(
+                    "`{}` has the unit `{}` in {} and `{}` in {}",
+                    event.name,
+                    event.unit_name(),
+                    self.file,
+                    twin.unit_name(),
+                    other.file
+                );
+            }
+        }
+        let shared = ours.iter().filter(|event| theirs.contains(event)).count();
+        if shared < ours.len() || theirs.iter().any(|event| !ours.contains(event)) {
+            let remedy = match shared {
+                0 => "record both with the same events",
+                _ => "choose one that both have with --event",
+            };
+            bail!(
+                "the events differ: {} has {}, and {} has {}; {remedy}",
+                self.file,
+                listed(&ours),
+                other.file,
+                listed(&theirs)
+            );
+        }
+        Ok(ours)
+    }
+
+    /// A sentence for each reason why the same code could count differently in the two files.
+    pub fn mismatches(&self, other: &Self, events: &[EventKind]) -> Vec<String> {
+        let mut sentences = Vec::new();
+        if let (Some(ours), Some(theirs)) = (&self.cpu, &other.cpu)
+            && ours != theirs
+        {
+            sentences.push(format!(
+                "the CPUs differ, which can change counts: {} is from {ours}, and {} from {theirs}",
+                self.file, other.file
+            ));
+        }
+        for EventKind { name, .. } in events {
+            if self.corrected.contains(name) != other.corrected.contains(name) {
+                sentences.push(format!(
+                    "the profiler's own cost is taken off `{name}` in only one of {} and {}",
+                    self.file, other.file
+                ));
+            }
+        }
+        sentences
+    }
+}
+
+pub fn listed<'a>(events: impl IntoIterator<Item = &'a EventKind>) -> String {
+    let names: Vec<String> = events
+        .into_iter()
+        .map(|event| format!("`{}`", event.name))
+        .collect();
+    if names.is_empty() {
+        "no events".to_owned()
+    } else {
+        names.join(", ")
+    }
+}

@@ -1,0 +1,225 @@
+//! A profile or a file of saved results, brought to one shape.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use pmcount::bench::{self, EventSummary};
+use pmcount::profile::{Profile, Warning};
+use serde::Serialize;
+
+use super::number::{self, Number};
+use crate::comparable::{EventKind, Origin};
+
+const MAX_RESULTS_MIB: u64 = 256;
+const MAX_RESULTS_EVENTS: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Profile,
+    Results,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Value {
+    Exact(Number),
+    AtLeast(Number),
+    Estimate(Number),
+    Missing,
+}
+
+impl Value {
+    pub fn exact(&self) -> Option<&Number> {
+        match self {
+            Self::Exact(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    pub fn lower_bound(&self) -> Option<&Number> {
+        match self {
+            Self::Exact(number) | Self::AtLeast(number) => Some(number),
+            _ => None,
+        }
+    }
+}
+
+/// One event of one label or result.
+pub struct Measure {
+    pub value: Value,
+    /// A label's calls, or the operations that a result's value is divided by.
+    pub calls: Option<u64>,
+    /// What was not counted, in words.
+    pub shortfall: Option<String>,
+}
+
+/// A name, and which of the results with that name and event it is, from 1.
+pub type Key = (String, usize);
+
+pub struct Input {
+    pub kind: Kind,
+    pub origin: Origin,
+    /// For each event's name.
+    pub measures: BTreeMap<String, BTreeMap<Key, Measure>>,
+    pub is_cut_short: bool,
+    pub notes: BTreeSet<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Input {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let file = path.display().to_string();
+        let unreadable = || format!("cannot read {path:?}");
+        let mut source = BufReader::new(File::open(path).with_context(unreadable)?);
+        let start = source.fill_buf().with_context(unreadable)?;
+        ensure!(!start.is_empty(), "cannot read {path:?}: it is empty");
+        if let Some(b'{' | b'[') = start.trim_ascii_start().first() {
+            let results = read_results(source)
+                .with_context(|| format!("cannot read {path:?} as saved results"))?;
+            Self::of_results(file, &results).with_context(unreadable)
+        } else if path.is_file() {
+            Ok(Self::of_profile(file, Profile::open(path)?)?)
+        } else {
+            // A pipe cannot be opened twice.
+            Profile::from_reader(source)
+                .and_then(|profile| Self::of_profile(file, profile))
+                .with_context(unreadable)
+        }
+    }
+
+    fn empty(kind: Kind, origin: Origin) -> Self {
+        Self {
+            kind,
+            origin,
+            measures: BTreeMap::new(),
+            is_cut_short: false,
+            notes: BTreeSet::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn of_profile(file: String, mut profile: Profile) -> pmcount::Result<Self> {
+        let summary = profile.summary()?;
+        let mut input = Self::empty(Kind::Profile, Origin::of_profile(file, &profile));
+        input.is_cut_short = profile.warnings().contains(&Warning::CutShort);
+        input.notes.extend(profile.caveats().iter().cloned());
+        input
+            .warnings
+            .extend(profile.warnings().iter().map(Warning::to_string));
+        for (at, event) in profile.events().iter().enumerate() {
+            let measures = summary.labels().iter().map(|label| {
+                let amount = label.self_amounts()[at];
+                let shortfall = amount.value().is_none().then(|| {
+                    format!(
+                        "of {} spans, {} lost a counter and {} did not finish",
+                        label.calls(),
+                        label.lost(),
+                        label.unfinished()
+                    )
+                });
+                let counted = number::whole(amount.counted());
+                let value = if shortfall.is_some() || input.is_cut_short {
+                    Value::AtLeast(counted)
+                } else {
+                    Value::Exact(counted)
+                };
+                (
+                    (label.label().to_owned(), 1),
+                    Measure {
+                        value,
+                        calls: Some(label.calls()),
+                        shortfall,
+                    },
+                )
+            });
+            input
+                .measures
+                .insert(event.name().to_owned(), measures.collect());
+        }
+        Ok(input)
+    }
+
+    fn of_results(file: String, results: &[bench::Summary]) -> anyhow::Result<Self> {
+        ensure!(
+            !results.is_empty(),
+            "it holds no results; did the run that wrote it fail?"
+        );
+        let mut input = Self::empty(Kind::Results, Origin::new(file, Vec::new()));
+        let mut copies = BTreeMap::<(&str, &str), usize>::new();
+        for result in results {
+            input.notes.extend(result.notes().iter().cloned());
+            for event in result.events() {
+                let kind = EventKind {
+                    name: event.name().to_owned(),
+                    unit: event.unit(),
+                };
+                let events = &mut input.origin.events;
+                match events.iter().find(|known| known.name == kind.name) {
+                    Some(known) => ensure!(*known == kind, "`{}` has two units", kind.name),
+                    None => events.push(kind),
+                }
+                ensure!(
+                    events.len() <= MAX_RESULTS_EVENTS,
+                    "it has over {MAX_RESULTS_EVENTS} events"
+                );
+                let copy = copies.entry((result.name(), event.name())).or_default();
+                *copy += 1;
+                let measures = input.measures.entry(event.name().to_owned()).or_default();
+                measures.insert((result.name().to_owned(), *copy), least_run(result, event));
+            }
+        }
+        Ok(input)
+    }
+
+    /// The value of a label or result that the file does not have.
+    pub fn absent_value(&self) -> Value {
+        match self.kind {
+            Kind::Profile if self.is_cut_short => Value::AtLeast(number::whole(0)),
+            Kind::Profile => Value::Exact(number::whole(0)),
+            Kind::Results => Value::Missing,
+        }
+    }
+}
+
+fn read_results(source: impl Read) -> anyhow::Result<Vec<bench::Summary>> {
+    let (mut bytes, most) = (Vec::new(), MAX_RESULTS_MIB << 20);
+    source.take(most + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= most,
+        "it is larger than {MAX_RESULTS_MIB} MiB"
+    );
+    Ok(if bytes.trim_ascii_start().starts_with(b"[") {
+        serde_json::from_slice(&bytes)?
+    } else {
+        // `>>` leaves several objects in a row.
+        serde_json::Deserializer::from_slice(&bytes)
+            .into_iter()
+            .collect::<Result<_, _>>()?
+    })
+}
+
+fn least_run(result: &bench::Summary, event: &EventSummary) -> Measure {
+    let (runs, estimated) = (result.runs(), event.estimated_runs());
+    let least = event
+        .min()
+        .and_then(|least| number::decimal(&least.to_string()));
+    let value = match least.map(|least| least / number::whole(result.operations().unwrap_or(1))) {
+        Some(least) if estimated > 0 => Value::Estimate(least),
+        Some(least) => Value::Exact(least),
+        None => Value::Missing,
+    };
+    let shortfalls: Vec<String> = event
+        .missing()
+        .map(|(reason, some)| format!("no value in {some} of {runs} runs: {reason}"))
+        .chain((estimated > 0).then(|| format!("only an estimate in {estimated} of {runs} runs")))
+        .chain((runs == 0).then(|| "no runs".to_owned()))
+        .collect();
+    Measure {
+        value,
+        calls: result.operations(),
+        shortfall: (!shortfalls.is_empty()).then(|| shortfalls.join("; ")),
+    }
+}

@@ -4,6 +4,10 @@ mod common;
 #[path = "../support/profile_file.rs"]
 mod profile_file;
 
+mod aggregate;
+
+mod diff;
+
 mod report;
 
 mod export;

@@ -12,6 +12,9 @@ use crate::profile::format::{
 };
 use crate::{Error, Result};
 
+/// More zeros than a record can end with, so that damage does not pass for a power cut.
+const SHORTEST_UNWRITTEN_RUN: u64 = 256;
+
 pub(super) struct Decoder<R> {
     chunks: Chunks<R>,
     header: Header,
@@ -58,25 +61,44 @@ impl<R: Read> Chunks<R> {
         let Some(&head) = self.payload.first_chunk().filter(|_| !self.is_cut_short) else {
             return Ok(None);
         };
-        // After a power cut, a file system may give zeros for what was never written.
-        if head == [0; CHUNK_HEAD_BYTES] && self.has_only_zeros_left()? {
-            return Ok(None);
-        }
-        let head = ChunkHead::decode(&head).map_err(|flaw| self.flawed(flaw))?;
-        if self.fill(head.length as usize)? && format::checksum(&self.payload) != head.checksum {
-            return Err(self.flawed(Flaw::Checksum));
+        let head = match ChunkHead::decode(&head) {
+            Ok(head) => head,
+            Err(flaw) => return self.cut_at_zeros(flaw).map(|()| None),
+        };
+        if self.fill(head.length as usize)? && !self.is_intact(head) {
+            self.cut_at_zeros(Flaw::Checksum)?;
         }
         Ok(Some(head))
     }
 
-    fn has_only_zeros_left(&mut self) -> Result<bool> {
-        while !self.is_cut_short {
+    /// Zeros match a checksum that was zeroed with them, but are never records or several labels.
+    fn is_intact(&self, head: ChunkHead) -> bool {
+        let is_blank = matches!(head.kind, ChunkKind::Records | ChunkKind::Labels)
+            && self.payload.len() > size_of::<u32>()
+            && self.payload.iter().all(|byte| *byte == 0);
+        !is_blank && format::checksum(&self.payload) == head.checksum
+    }
+
+    /// After a power cut, a file system may give zeros for what was never written. If the payload
+    /// ends in a run of them that lasts to the end of the file, the file is cut short where the run
+    /// starts. If not, it has the `flaw`.
+    #[cold]
+    fn cut_at_zeros(&mut self, flaw: Flaw) -> Result<()> {
+        let mut written = std::mem::take(&mut self.payload);
+        let zeros = written.iter().rev().take_while(|byte| **byte == 0).count();
+        let start = self.end - zeros as u64;
+        while zeros > 0 && !self.is_cut_short {
             self.fill(1 << 16)?;
             if self.payload.iter().any(|byte| *byte != 0) {
-                return Ok(false);
+                return Err(self.flawed(flaw));
             }
         }
-        Ok(true)
+        if self.end - start < SHORTEST_UNWRITTEN_RUN {
+            return Err(self.flawed(flaw));
+        }
+        written.truncate(written.len() - zeros);
+        self.payload = written;
+        Ok(())
     }
 
     fn damaged(&self, damage: Damage) -> Error {
@@ -225,7 +247,13 @@ impl<R: Read> Decoder<R> {
             _ if self.chunks.is_cut_short => {}
             ChunkKind::Labels => {
                 while !fields.0.is_empty() {
-                    catalogue.labels.push(fields.text()?.into());
+                    let text = fields.text()?;
+                    if text.len() > format::MAX_LABEL_BYTES
+                        || catalogue.labels.len() == format::MAX_LABELS
+                    {
+                        return Err(Flaw::Length);
+                    }
+                    catalogue.labels.push(text.into());
                 }
             }
             ChunkKind::ThreadStart if thread != catalogue.threads.len() => {
@@ -302,7 +330,7 @@ impl<R: Read + Send> Timeline for Decoder<R> {
                 catalogue.warnings.push(Warning::CutShort);
                 return Ok(None);
             };
-            if head.kind == ChunkKind::Finish {
+            if head.kind == ChunkKind::Finish && head.length == 0 {
                 self.chunks.offset = self.chunks.end;
                 return if self.chunks.fill(1)? {
                     Err(self.chunks.flawed(Flaw::Kind))

@@ -1,0 +1,13 @@
+//! The profile reader on any bytes. docs/profile-format.md has the command.
+
+#![no_main]
+
+#[path = "../../tests/profile_reading/harness.rs"]
+mod harness;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut file = bytes.to_vec();
+    harness::check(&file);
+    harness::repair(&mut file);
+    harness::check(&file);
+});

@@ -35,7 +35,7 @@ usage: compiler [--regress] [--size MODULES | FILE...]
 
 Compiles each FILE as a module and prints its constants.
 
-  --size MODULES   with no FILE, generate this many modules: 1 to 10000 (default 6)
+  --size MODULES   with no FILE, generate this many modules: 1 to 10000 (default 5)
   --regress        make one query dearer, as a careless change would";
 
 const WORKERS: usize = 3;
@@ -106,7 +106,7 @@ fn run(options: &Options) -> Result<ExitCode, Box<dyn Error>> {
 
 fn options() -> Result<Options, String> {
     let mut options = Options {
-        size: 6,
+        size: 5,
         files: Vec::new(),
         lookup: Lookup::Table,
     };

@@ -1,5 +1,7 @@
 //! The `pmcount` program, run as a user runs it. There is a module for each subcommand.
 
+#[path = "../support/cargo.rs"]
+mod cargo;
 mod common;
 #[path = "../support/profile_file.rs"]
 mod profile_file;
@@ -13,3 +15,4 @@ mod report;
 mod export;
 
 mod rustc;
+mod walkthrough;

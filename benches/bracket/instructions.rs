@@ -5,7 +5,8 @@ use std::hint::black_box;
 use std::process::Command;
 
 use perf_event::events::Hardware;
-use pmcount::{Counter, Fence};
+use pmcount::profile::Profile;
+use pmcount::{Counter, Fence, Profiler};
 
 use crate::peers::{IoctlGroup, Spans, UserRead};
 use crate::sim::{Machine, guest};
@@ -66,6 +67,7 @@ fn print_table() {
     row("perf-event2 read_user, no fence", &peer);
     for event in ["instructions:u", "instructions-minus-irqs:u"] {
         row(&format!("measureme span, {event}"), &measureme_span(event));
+        row(&format!("pmcount span, {event}, cpuid"), &span(event));
         for fence in [Fence::Cpuid, Fence::Mfence, Fence::None] {
             row(
                 &format!("pmcount read, {event}, {fence}"),
@@ -110,6 +112,27 @@ fn measureme_span(event: &str) -> Cost {
         added: guest::unobserved(|| spans.least()),
         whole,
     }
+}
+
+fn span(event: &str) -> Cost {
+    let file = guest::unobserved(|| tempfile::NamedTempFile::new().unwrap());
+    let profiler = Profiler::create(&file, event).unwrap();
+    let label = profiler.label("span");
+    let Cost { whole, .. } = cost(|| {
+        drop(profiler.span(label));
+        0
+    });
+    guest::unobserved(|| {
+        profiler.finish().unwrap();
+        let mut profile = Profile::open(&file).unwrap();
+        let summary = profile.summary().unwrap();
+        assert_eq!(profile.warnings(), []);
+        let span = &summary.labels()[0];
+        Cost {
+            added: span.self_amounts()[0].value().unwrap() / span.calls(),
+            whole,
+        }
+    })
 }
 
 fn two_reads(event: &str, fence: Fence) -> Cost {

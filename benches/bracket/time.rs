@@ -1,7 +1,7 @@
 //! Time, on whatever this machine has.
 
 use perf_event::events::{Event, Hardware, Software};
-use pmcount::{Counter, Fence};
+use pmcount::{Counter, Fence, Profiler};
 
 use crate::peers::{IoctlGroup, Spans, UserRead};
 use crate::race::{entrant, race};
@@ -47,8 +47,12 @@ fn wall_time() {
         Spans::open("wall-time").unwrap(),
         Counter::builder("wall-time").reader().unwrap(),
     );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let profiler = Profiler::create(&file, "wall-time").unwrap();
+    let label = profiler.label("span");
     let entrants = vec![
         entrant("measureme span", || spans.bracket()),
+        entrant("pmcount span", || drop(profiler.span(label))),
         entrant("pmcount Reader::measure", || reader.measure(|| ())),
     ];
     race("Time (this machine): wall-time", entrants);

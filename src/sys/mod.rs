@@ -10,6 +10,7 @@ mod intern;
 mod region;
 mod request;
 mod routine;
+mod slot;
 mod tape;
 mod token;
 
@@ -44,6 +45,7 @@ pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use registers::Registers;
 pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
 pub(crate) use routine::{MAX_VALUES, Routine, Snapshot, Source, Stamp};
+pub(crate) use slot::RcSlot;
 pub(crate) use step::{Stepping, steps};
 pub(crate) use tape::{Spool, Tape, words_as_bytes};
 pub(crate) use token::{Gap, Token};

@@ -64,7 +64,8 @@ pub(crate) struct Tape {
 }
 
 impl Tape {
-    pub fn new() -> Self {
+    /// Offsets start at `first_offset`.
+    pub fn new(first_offset: u32) -> Self {
         // Not zeros, which the allocator could provide without touching the pages.
         let words = (0..CAPACITY).map(|_| UnsafeCell::new(u64::MAX)).collect();
         let spool = Arc::new(Spool {
@@ -74,7 +75,7 @@ impl Tape {
         });
         let start = spool.start();
         spool.published.store(start, Ordering::Release);
-        let bias = Cell::new((start.addr() as u32).wrapping_neg());
+        let bias = Cell::new(first_offset.wrapping_sub(start.addr() as u32));
         Self {
             cursor: Cell::new(start),
             limit: Cell::new(start.wrapping_add(FULL)),
@@ -139,7 +140,8 @@ impl Tape {
         self.spool.published.store(end, Ordering::Release);
     }
 
-    #[inline(always)]
+    #[cold]
+    #[inline(never)]
     fn publish_if_room(&self, end: *mut u64) {
         if end <= self.spool.start().wrapping_add(LAST_START) {
             self.publish(end);
@@ -190,10 +192,10 @@ impl Tape {
         *collected = 0;
     }
 
-    /// Counts offsets from the cursor on, as if nothing had been written.
-    pub fn restart_offsets(&self) {
+    /// Counts offsets from the cursor on, starting at `first`.
+    pub fn restart_offsets(&self, first: u32) {
         self.bias
-            .set((self.cursor.get().addr() as u32).wrapping_neg());
+            .set(first.wrapping_sub(self.cursor.get().addr() as u32));
     }
 }
 
@@ -239,7 +241,7 @@ mod tests {
 
     #[test]
     fn a_collector_and_the_writer_together_see_each_record_once() {
-        let (tape, seen) = (Tape::new(), Mutex::new(Vec::new()));
+        let (tape, seen) = (Tape::new(0), Mutex::new(Vec::new()));
         let keep = |words: &[u64]| {
             seen.lock()
                 .unwrap()
@@ -263,7 +265,7 @@ mod tests {
 
     #[test]
     fn a_writer_that_ignores_a_full_tape_stays_inside_it() {
-        let tape = Tape::new();
+        let tape = Tape::new(0);
         (0..CAPACITY).for_each(|_| _ = tape.commit(true, 0, 0..100));
         assert!((FULL..=LAST_START).contains(&tape.len()));
     }

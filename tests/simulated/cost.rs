@@ -13,6 +13,10 @@ const FOUR_EVENTS: &str = "instructions,cycles,branches,cache-misses";
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
+pub fn allocations() -> u64 {
+    ALLOCATIONS.get()
+}
+
 struct CountingAllocator;
 
 #[global_allocator]

@@ -8,6 +8,9 @@ mod cargo;
 #[cfg(linux_x86_64)]
 #[path = "../sim/mod.rs"]
 mod sim;
+#[cfg(linux_x86_64)]
+#[path = "../support/mod.rs"]
+mod support;
 
 // With `path`, the topics' files sit beside this one.
 #[cfg(linux_x86_64)]

@@ -8,6 +8,7 @@ mod exact;
 mod fallback;
 mod groups;
 mod loss;
+mod profiler;
 mod quickstart;
 mod refusals;
 mod rig_kernel;
@@ -26,6 +27,7 @@ pub fn trials() -> Vec<Trial> {
         ("fallback", fallback::trials()),
         ("groups", groups::trials()),
         ("loss", loss::trials()),
+        ("profiler", profiler::trials()),
         ("quickstart", quickstart::trials()),
         ("refusals", refusals::trials()),
         ("rig_kernel", rig_kernel::trials()),

@@ -1,13 +1,15 @@
 //! What the tests on the real kernel share.
 
 // Each test target uses its own part of this.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 pub mod assembly;
 pub mod handle;
 pub mod needs;
 pub mod pages;
 pub mod process;
+pub mod recording;
+pub mod span_accuracy;
 pub mod suite;
 
 use std::ops::RangeInclusive;

@@ -31,6 +31,8 @@ pub enum Need {
     /// Permission to trace a child, which the simulated PMU needs.
     Simulator,
     X86,
+    /// An optimized build, for tests of exact lengths.
+    Release,
     /// An architecture that the blocks of known length are written for.
     Assembly,
 }
@@ -88,6 +90,7 @@ impl Need {
                 cfg!(linux_x86_64) && process::may_trace(),
                 "x86-64 and ptrace",
             ),
+            Self::Release => unless(!cfg!(debug_assertions), "a release build"),
             Self::X86 => unless(cfg!(linux_x86_64), "x86-64"),
             Self::Assembly => unless(
                 cfg!(any(target_arch = "x86_64", target_arch = "aarch64")),

@@ -25,6 +25,7 @@ const HARDWARE_ONLY_REASONS: std::ops::RangeInclusive<u32> = 1..=3;
 
 /// Which of the profiler's functions made a record, and so what it cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Edge {
     Begin,
     BeginWithArgument,

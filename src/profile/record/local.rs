@@ -1,14 +1,14 @@
 //! Finding the calling thread's recorder.
 
-use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::recorder::Recorder;
+use crate::sys::RcSlot;
 
 thread_local! {
-    /// The recorder that was used last. It has no destructor, so reaching it needs no check.
-    static CURRENT: Cell<Option<ManuallyDrop<Rc<Recorder>>>> = const { Cell::new(None) };
+    /// The recorder that was used last.
+    static CURRENT: RcSlot<Recorder> = const { RcSlot::new() };
     static ALL: Recorders = const { Recorders(RefCell::new(Vec::new())) };
 }
 
@@ -23,23 +23,13 @@ impl Drop for Recorders {
 
 #[inline(always)]
 pub(super) fn current(key: u32) -> Option<Rc<Recorder>> {
-    CURRENT.with(|current| {
-        let recorder = current.take();
-        let found = recorder
-            .as_deref()
-            .filter(|recorder| recorder.key == key)
-            .cloned();
-        current.set(recorder);
-        found
-    })
+    CURRENT
+        .with(RcSlot::get)
+        .filter(|recorder| recorder.key == key)
 }
 
 pub(super) fn make_current(recorder: Option<Rc<Recorder>>) {
-    drop(
-        CURRENT
-            .replace(recorder.map(ManuallyDrop::new))
-            .map(ManuallyDrop::into_inner),
-    );
+    CURRENT.with(|current| current.set(recorder));
 }
 
 /// Makes the recorder for `key` current, starting one if there is none. `None` while the thread is

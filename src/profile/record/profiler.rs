@@ -10,7 +10,7 @@ use super::recorder::{Counters, Recorder};
 use super::sink::Sink;
 use super::{Argument, Label, calibrate, local};
 use crate::cpu::Cpu;
-use crate::profile::format::{Calibration, EventEntry, Header, PauseCause, ThreadEntry};
+use crate::profile::format::{Calibration, EventEntry, Header, PauseCause, ThreadEntry, tag};
 use crate::{Builder, Counter, Event, IntoEvents, ReadPath, Result, sys};
 
 /// Records what each span of a program costs, on any number of threads, to a file.
@@ -121,7 +121,7 @@ impl Profiler {
     #[inline(always)]
     pub fn span(&self, label: Label) -> Span {
         Span(self.recorder().map(|recorder| {
-            let end_tag = (recorder.begin)(&recorder, label.0, 0);
+            let end_tag = (recorder.entries.begin)(&recorder, label.0);
             (recorder, end_tag)
         }))
     }
@@ -131,7 +131,7 @@ impl Profiler {
     pub fn span_with(&self, label: Label, argument: impl Into<Argument>) -> Span {
         let Argument { kind, bits } = argument.into();
         Span(self.recorder().map(|recorder| {
-            let end_tag = (recorder.begin_with)(&recorder, label.0 | u64::from(kind), bits);
+            let end_tag = (recorder.entries.begin_with)(&recorder, label.0 | u64::from(kind), bits);
             (recorder, end_tag)
         }))
     }
@@ -190,7 +190,7 @@ impl Profiler {
                 )
             }
         };
-        recorder.tape.restart_offsets();
+        recorder.tape.restart_offsets(tag::END);
         let name = std::thread::current()
             .name()
             .unwrap_or_default()
@@ -284,7 +284,7 @@ impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some((recorder, end_tag)) = self.0.take() {
-            (recorder.end)(recorder, end_tag);
+            (recorder.entries.end)(recorder, end_tag);
         }
     }
 }

@@ -11,17 +11,101 @@ use super::Label;
 use super::sink::Sink;
 use crate::profile::format::{Edge, PauseCause, tag};
 use crate::sys::{Gap, Stepping, Tape, Token};
-use crate::{Builder, Event, GroupReader, Reader, Result};
+use crate::{Builder, GroupReader, ReadPath, Reader, Result};
 
-/// Takes a label's bits with the record's kind, and the argument. Returns the tag that ends the span.
-type Begin = fn(&Recorder, u64, u64) -> u32;
+/// The ways in, chosen once for the kind of counters. They cannot unwind, which spares their callers
+/// the clean-up code. A `begin` takes a label's bits with the record's kind, and returns the tag that
+/// `end` takes.
+pub(super) struct Entries {
+    pub begin: extern "C" fn(&Recorder, u64) -> u32,
+    pub begin_with: extern "C" fn(&Recorder, u64, u64) -> u32,
+    #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
+    pub end: extern "C" fn(Rc<Recorder>, u32),
+}
+
+/// How a record gets its readings.
+trait Mode {
+    /// Completes the prepared record. Returns its offset, and whether the tape is full.
+    #[inline(always)]
+    fn read(recorder: &Recorder, has_argument: bool) -> (u32, bool) {
+        recorder.read_any(has_argument)
+    }
+
+    #[inline(always)]
+    fn before_begin(_: &Recorder) {}
+
+    #[inline(always)]
+    fn after_end(_: &Recorder) {}
+}
+
+/// Any counters.
+enum General {}
+
+impl Mode for General {}
+
+/// One event, with no call beyond the reader's own.
+enum Single {}
+
+impl Mode for Single {
+    #[inline(always)]
+    fn read(recorder: &Recorder, has_argument: bool) -> (u32, bool) {
+        let Counters::One(reader) = &recorder.counters else {
+            return (0, false);
+        };
+        let (status, value) = reader.read().raw();
+        recorder.tape.commit(has_argument, status, [value])
+    }
+}
+
+/// Stepping is on while any span is open.
+enum Stepped {}
+
+impl Mode for Stepped {
+    fn before_begin(recorder: &Recorder) {
+        if recorder.open_spans.replace(recorder.open_spans.get() + 1) == 0 {
+            recorder.switch_stepping(true);
+        }
+    }
+
+    fn after_end(recorder: &Recorder) {
+        if recorder.open_spans.replace(recorder.open_spans.get() - 1) == 1 {
+            recorder.switch_stepping(false);
+        }
+    }
+}
+
+impl Entries {
+    fn of<M: Mode>() -> Self {
+        extern "C" fn begin<M: Mode>(recorder: &Recorder, label: u64) -> u32 {
+            M::before_begin(recorder);
+            recorder.record::<M>(Edge::Begin, Label::tag(label, recorder.origin, 0), None)
+        }
+
+        extern "C" fn begin_with<M: Mode>(recorder: &Recorder, label: u64, argument: u64) -> u32 {
+            M::before_begin(recorder);
+            recorder.record::<M>(
+                Edge::BeginWithArgument,
+                Label::tag(label, recorder.origin, tag::MASK),
+                Some(argument),
+            )
+        }
+
+        extern "C" fn end<M: Mode>(recorder: Rc<Recorder>, end_tag: u32) {
+            recorder.record::<M>(Edge::End, end_tag, None);
+            M::after_end(&recorder);
+        }
+
+        Self {
+            begin: begin::<M>,
+            begin_with: begin_with::<M>,
+            end: end::<M>,
+        }
+    }
+}
 
 pub(super) struct Recorder {
     pub key: u32,
-    /// Chosen once for the kind of counters, so that a span does not ask again.
-    pub begin: Begin,
-    pub begin_with: Begin,
-    pub end: fn(Rc<Self>, u32),
+    pub entries: Entries,
     pub tape: Tape,
     pub sink: Arc<Sink>,
     /// The thread's number in the file, once it is calibrated.
@@ -54,21 +138,15 @@ impl Counters {
 
 impl Recorder {
     pub fn new(sink: Arc<Sink>, counters: Counters) -> Self {
-        let is_stepped = matches!(&counters, Counters::One(reader) if reader.event() == Event::INSTRUCTIONS_STEPPED);
-        let (begin, begin_with, end): (Begin, Begin, fn(Rc<Self>, u32)) = match is_stepped {
-            false => (Self::begin::<false>, Self::begin::<true>, Self::end),
-            true => (
-                Self::begin_stepped::<false>,
-                Self::begin_stepped::<true>,
-                Self::end_stepped,
-            ),
+        let entries = match &counters {
+            Counters::One(reader) if reader.path() == ReadPath::Stepped => Entries::of::<Stepped>(),
+            Counters::One(_) => Entries::of::<Single>(),
+            Counters::Several(_) | Counters::None => Entries::of::<General>(),
         };
         Self {
             key: sink.header.key,
-            begin,
-            begin_with,
-            end,
-            tape: Tape::new(),
+            entries,
+            tape: Tape::new(tag::END),
             origin: Label::new(sink.header.key, 0),
             sink,
             thread: OnceCell::new(),
@@ -78,46 +156,13 @@ impl Recorder {
         }
     }
 
+    /// Returns the record's offset, to which the tape has added the kind of an end.
     #[inline(always)]
-    fn begin<const HAS_ARGUMENT: bool>(&self, label: u64, argument: u64) -> u32 {
-        let (edge, kind_mask) = if HAS_ARGUMENT {
-            (Edge::BeginWithArgument, tag::MASK)
-        } else {
-            (Edge::Begin, 0)
-        };
-        self.tape.prepare(
-            Label::tag(label, self.origin, kind_mask),
-            HAS_ARGUMENT.then_some(argument),
-        );
-        match self.read_onto_tape(HAS_ARGUMENT) {
-            (offset, false) => offset | tag::END,
-            (offset, true) => self.flush_after(edge, offset | tag::END),
-        }
-    }
-
-    #[inline(always)]
-    fn record_end(&self, end_tag: u32) {
-        self.tape.prepare(end_tag, None);
-        if let (_, true) = self.read_onto_tape(false) {
-            self.flush_after(Edge::End, 0);
-        }
-    }
-
-    fn end(self: Rc<Self>, end_tag: u32) {
-        self.record_end(end_tag);
-    }
-
-    fn begin_stepped<const HAS_ARGUMENT: bool>(&self, label: u64, argument: u64) -> u32 {
-        if self.open_spans.replace(self.open_spans.get() + 1) == 0 {
-            self.switch_stepping(true);
-        }
-        self.begin::<HAS_ARGUMENT>(label, argument)
-    }
-
-    fn end_stepped(self: Rc<Self>, end_tag: u32) {
-        self.record_end(end_tag);
-        if self.open_spans.replace(self.open_spans.get() - 1) == 1 {
-            self.switch_stepping(false);
+    fn record<M: Mode>(&self, edge: Edge, tag: u32, argument: Option<u64>) -> u32 {
+        self.tape.prepare(tag, argument);
+        match M::read(self, argument.is_some()) {
+            (end_tag, false) => end_tag,
+            (end_tag, true) => self.flush_after(edge, end_tag),
         }
     }
 
@@ -129,23 +174,16 @@ impl Recorder {
         });
     }
 
-    #[inline(always)]
-    fn read_onto_tape(&self, has_argument: bool) -> (u32, bool) {
-        match &self.counters {
-            Counters::One(reader) => {
-                let (status, value) = reader.read().raw();
-                self.tape.commit(has_argument, status, [value])
-            }
-            _ => self.read_several_onto_tape(has_argument),
-        }
-    }
-
     #[inline(never)]
-    fn read_several_onto_tape(&self, has_argument: bool) -> (u32, bool) {
-        if let Counters::Several(readers) = &self.counters {
-            let reading = readers.read();
-            let (status, values) = reading.raw();
-            return self.tape.commit(has_argument, status, values);
+    fn read_any(&self, has_argument: bool) -> (u32, bool) {
+        match &self.counters {
+            Counters::One(_) => return Single::read(self, has_argument),
+            Counters::Several(readers) => {
+                let reading = readers.read();
+                let (status, values) = reading.raw();
+                return self.tape.commit(has_argument, status, values);
+            }
+            Counters::None => {}
         }
         let status = Token::FORKED.failed(Gap::Absent).status();
         self.tape.commit(
@@ -158,7 +196,7 @@ impl Recorder {
     /// Returns `result`, so that the caller can jump here and keep nothing.
     #[cold]
     #[inline(never)]
-    fn flush_after(&self, edge: Edge, result: u32) -> u32 {
+    extern "C" fn flush_after(&self, edge: Edge, result: u32) -> u32 {
         self.pause(PauseCause::FlushAfter(edge), &mut || ());
         result
     }
@@ -168,11 +206,11 @@ impl Recorder {
     pub fn pause(&self, cause: PauseCause, work: &mut dyn FnMut()) {
         self.tape
             .prepare((cause.index() as u32) << tag::BITS | tag::PAUSE, None);
-        self.read_onto_tape(false);
+        self.read_any(false);
         work();
         self.flush_if_due();
         self.tape.prepare(tag::RESUME, None);
-        self.read_onto_tape(false);
+        self.read_any(false);
     }
 
     #[inline(never)]

@@ -163,6 +163,10 @@ impl Reader {
         &self.sampler().notes.caveats
     }
 
+    pub(crate) fn first_read(&self) -> sys::FirstRead {
+        self.routine.first_read()
+    }
+
     pub(crate) fn columns(&self) -> &[Column] {
         &self.sampler().columns
     }
@@ -173,12 +177,6 @@ impl Reader {
 }
 
 impl Reading {
-    /// The token's status and the value, for a profile.
-    #[inline(always)]
-    pub(crate) fn raw(self) -> (u32, u64) {
-        (self.0.token.status(), self.0.value)
-    }
-
     /// The count from `start` to this reading. Nothing is taken off, so it includes one read.
     #[inline]
     pub fn since(self, start: Self) -> Count {

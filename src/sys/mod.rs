@@ -44,10 +44,10 @@ pub(crate) use intern::Interner;
 pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use registers::Registers;
 pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
-pub(crate) use routine::{MAX_VALUES, Routine, Snapshot, Source, Stamp};
+pub(crate) use routine::{FirstRead, MAX_VALUES, Routine, Snapshot, Source, Stamp};
 pub(crate) use slot::RcSlot;
 pub(crate) use step::{Stepping, steps};
-pub(crate) use tape::{Spool, Tape, words_as_bytes};
+pub(crate) use tape::{Full, Spool, Tape, words_as_bytes};
 pub(crate) use token::{Gap, Token};
 
 #[cfg(not(has_perf))]

@@ -1,9 +1,10 @@
 //! A read as one indirect call, to assembly where registers are all there is to read.
 
+use std::any::Any;
 use std::mem::{self, MaybeUninit};
 use std::rc::Rc;
 
-use super::{Registers, Token};
+use super::{Gap, Registers, Token};
 
 /// The most values that one read produces.
 pub(crate) const MAX_VALUES: usize = 16;
@@ -84,7 +85,7 @@ pub(super) struct Entries<Tag: 'static> {
 /// A [`Source`] and the way to read it, chosen once.
 pub(crate) struct Routine<S, Tag: 'static> {
     entries: Entries<Tag>,
-    /// Never cloned. Unlike a `Box`, it can be moved without invalidating `entries.context`.
+    /// Unlike a `Box`, it can be moved without invalidating `entries.context`.
     source: Rc<S>,
 }
 
@@ -118,6 +119,17 @@ impl<S: Source, Tag> Routine<S, Tag> {
         &self.source
     }
 
+    pub fn first_read(&self) -> FirstRead
+    where
+        S: 'static,
+    {
+        FirstRead {
+            first: self.entries.first,
+            context: self.entries.context,
+            _source: self.source.clone(),
+        }
+    }
+
     #[inline(always)]
     pub fn read_first(&self) -> Stamp {
         // SAFETY: the context belongs to the function and lives in `source`. The `Rc` keeps `self`
@@ -129,6 +141,35 @@ impl<S: Source, Tag> Routine<S, Tag> {
     pub fn read_all(&self, tag: &'static Tag) -> Snapshot<Tag> {
         // SAFETY: as in `read_first`.
         unsafe { (self.entries.all)(self.entries.context, tag) }
+    }
+}
+
+/// [`Routine::read_first`] on its own, for a caller that cannot spare a branch on what it holds.
+pub(crate) struct FirstRead {
+    first: ReadFirst,
+    context: *const (),
+    _source: Rc<dyn Any>,
+}
+
+impl FirstRead {
+    pub fn absent() -> Self {
+        extern "C" fn absent(_: *const ()) -> Stamp {
+            Stamp {
+                value: 0,
+                token: Token::FORKED.failed(Gap::Absent),
+            }
+        }
+        Self {
+            first: absent,
+            context: std::ptr::null(),
+            _source: Rc::new(()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn read(&self) -> Stamp {
+        // SAFETY: as in `Routine::read_first`.
+        unsafe { (self.first)(self.context) }
     }
 }
 

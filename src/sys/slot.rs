@@ -2,28 +2,37 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::num::NonZeroU32;
 use std::rc::Rc;
 
 /// It has no destructor, so a thread-local of this type needs no check before each use. Its owner
 /// must empty it, or the value leaks.
-pub(crate) struct RcSlot<T>(Cell<Option<ManuallyDrop<Rc<T>>>>);
+pub(crate) struct RcSlot<T> {
+    key: Cell<Option<NonZeroU32>>,
+    value: Cell<Option<ManuallyDrop<Rc<T>>>>,
+}
 
 impl<T> RcSlot<T> {
     pub const fn new() -> Self {
-        Self(Cell::new(None))
+        Self {
+            key: Cell::new(None),
+            value: Cell::new(None),
+        }
     }
 
+    /// The value, if it has this key.
     #[inline(always)]
-    pub fn get(&self) -> Option<Rc<T>> {
-        // SAFETY: the cell is not shared between threads, and cloning an `Rc` cannot reach it.
-        unsafe { &*self.0.as_ptr() }.as_deref().cloned()
+    pub fn get(&self, key: NonZeroU32) -> Option<Rc<T>> {
+        // SAFETY: there is a value whenever there is a key. The cell is not shared between threads,
+        // and cloning an `Rc` cannot reach it.
+        (self.key.get() == Some(key))
+            .then(|| Rc::clone(unsafe { (*self.value.as_ptr()).as_ref().unwrap_unchecked() }))
     }
 
-    pub fn set(&self, value: Option<Rc<T>>) {
-        drop(
-            self.0
-                .replace(value.map(ManuallyDrop::new))
-                .map(ManuallyDrop::into_inner),
-        );
+    pub fn set(&self, entry: Option<(NonZeroU32, Rc<T>)>) {
+        let (key, value) = entry.unzip();
+        let old = self.value.replace(value.map(ManuallyDrop::new));
+        self.key.set(key);
+        drop(old.map(ManuallyDrop::into_inner));
     }
 }

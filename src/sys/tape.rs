@@ -63,6 +63,10 @@ pub(crate) struct Tape {
     spool: Arc<Spool>,
 }
 
+/// The end of a record that is written but not published.
+#[repr(transparent)]
+pub(crate) struct Full(*mut u64);
+
 impl Tape {
     /// Offsets start at `first_offset`.
     pub fn new(first_offset: u32) -> Self {
@@ -103,15 +107,15 @@ impl Tape {
         }
     }
 
-    /// Completes and publishes the prepared record. Returns the low bits of its offset in bytes, and
-    /// whether the tape is full. A record that would leave no room for another is dropped.
+    /// Completes and publishes the prepared record, and returns the low bits of its offset in bytes.
+    /// One that fills the tape is left for [`settle`](Self::settle).
     #[inline(always)]
     pub fn commit(
         &self,
         has_argument: bool,
         status: u32,
         values: impl IntoIterator<Item = u64>,
-    ) -> (u32, bool) {
+    ) -> Result<u32, Full> {
         let record = self.cursor.get();
         // SAFETY: as in `prepare`; no more than `LONGEST_RECORD` words are written.
         let end = unsafe {
@@ -124,28 +128,25 @@ impl Tape {
                 },
             )
         };
-        let offset = self.bias.get().wrapping_add(record.addr() as u32);
-        let is_full = end > self.limit.get();
-        if is_full {
-            self.publish_if_room(end);
+        if end > self.limit.get() {
+            Err(Full(end))
         } else {
-            self.publish(end);
+            Ok(self.publish(record, end))
         }
-        (offset, is_full)
+    }
+
+    /// Publishes the record that filled the tape, unless that would leave no room for another.
+    pub fn settle(&self, Full(end): Full) -> u32 {
+        let record = self.cursor.get();
+        let fits = (record..=self.spool.start().wrapping_add(LAST_START)).contains(&end);
+        self.publish(record, if fits { end } else { record })
     }
 
     #[inline(always)]
-    fn publish(&self, end: *mut u64) {
+    fn publish(&self, record: *mut u64, end: *mut u64) -> u32 {
         self.cursor.set(end);
         self.spool.published.store(end, Ordering::Release);
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn publish_if_room(&self, end: *mut u64) {
-        if end <= self.spool.start().wrapping_add(LAST_START) {
-            self.publish(end);
-        }
+        self.bias.get().wrapping_add(record.addr() as u32)
     }
 
     /// Makes `commit` report a full tape once more than `words` further words are written.
@@ -179,7 +180,7 @@ impl Tape {
         let drained = Some(self.held.take())
             .filter(|held| *held > *collected)
             .unwrap_or(len);
-        self.publish(start.wrapping_add(drained));
+        self.publish(start, start.wrapping_add(drained));
         self.spool.collect_locked(&mut collected, sink);
         // SAFETY: `drained <= len`, as only this shortens the tape. Other threads read only with the lock.
         unsafe { start.copy_from(start.add(drained), len - drained) };
@@ -188,7 +189,7 @@ impl Tape {
                 .get()
                 .wrapping_add((drained * size_of::<u64>()) as u32),
         );
-        self.publish(start.wrapping_add(len - drained));
+        self.publish(start, start.wrapping_add(len - drained));
         *collected = 0;
     }
 
@@ -252,7 +253,9 @@ mod tests {
             scope.spawn(|| (0..2_000).for_each(|_| spool.collect(keep)));
             for number in 0..100_000 {
                 tape.prepare(0, None);
-                let (offset, is_full) = tape.commit(false, 0, [number]);
+                let committed = tape.commit(false, 0, [number]);
+                let is_full = committed.is_err();
+                let offset = committed.unwrap_or_else(|full| tape.settle(full));
                 assert_eq!(u64::from(offset), number * 16);
                 if is_full {
                     tape.drain(keep);
@@ -266,7 +269,11 @@ mod tests {
     #[test]
     fn a_writer_that_ignores_a_full_tape_stays_inside_it() {
         let tape = Tape::new(0);
-        (0..CAPACITY).for_each(|_| _ = tape.commit(true, 0, 0..100));
+        (0..CAPACITY).for_each(|_| {
+            _ = tape
+                .commit(true, 0, 0..100)
+                .map_err(|full| tape.settle(full))
+        });
         assert!((FULL..=LAST_START).contains(&tape.len()));
     }
 }

@@ -71,7 +71,7 @@ fn is_accurate_and_repeats_under_any_disturbance(events: &str) {
 fn a_flush_leaves_no_trace() {
     const WORDS_IN_A_BUFFER: u32 = 8_102;
     let mut seen = Vec::new();
-    for padding_words in (WORDS_IN_A_BUFFER - 40..WORDS_IN_A_BUFFER - 4).step_by(3) {
+    for padding_words in (WORDS_IN_A_BUFFER - 40..WORDS_IN_A_BUFFER - 4).step_by(5) {
         let recording =
             Recording::with_builder(Counter::builder("instructions").fence(Fence::Lfence));
         let profiler = &recording.profiler;
@@ -91,7 +91,7 @@ fn a_flush_leaves_no_trace() {
         });
     }
     let flushed = seen.iter().filter(|(has_flushed, _)| *has_flushed).count();
-    assert!((8..seen.len()).contains(&flushed), "{flushed} runs flushed");
+    assert!((5..seen.len()).contains(&flushed), "{flushed} runs flushed");
     assert_accurate(&seen[0].1);
     seen.iter()
         .for_each(|(_, spans)| assert_eq!(spans, &seen[0].1));

@@ -9,7 +9,7 @@ pub(crate) type Labeller<'a> = &'a dyn Fn(&str) -> Label;
 impl Profiler {
     /// Does `work`, which may lock and allocate, without counting it in any open span.
     pub(crate) fn aside(&self, work: &mut dyn FnMut(Labeller<'_>)) {
-        match local::current(self.key) {
+        match self.key.and_then(local::current) {
             Some(recorder) => recorder.pause(PauseCause::Label, &mut || {
                 work(&|text| recorder.sink.label(text));
             }),

@@ -28,7 +28,7 @@ pub(super) fn calibrate(
         rehearse(
             black_box(profiler),
             recorder,
-            black_box(Label::new(recorder.key, 0)),
+            black_box(Label::new(recorder.key.get(), 0)),
         );
         recorder.tape.drain(|words| {
             let mut words = sys::words_as_bytes(words).as_chunks().0;

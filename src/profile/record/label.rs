@@ -24,9 +24,16 @@ impl Label {
         if own < (MAX_LABELS as u64) << tag::BITS {
             own as u32
         } else {
-            bits as u32 & kind_mask
+            foreign(bits as u32 & kind_mask)
         }
     }
+}
+
+/// Marks the branch as unlikely, which makes the usual case one instruction shorter.
+#[cold]
+#[inline]
+fn foreign(tag: u32) -> u32 {
+    tag
 }
 
 /// What a span is about, such as a query's key: a `u64` or a [`Label`].

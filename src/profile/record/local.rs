@@ -1,6 +1,7 @@
 //! Finding the calling thread's recorder.
 
 use std::cell::RefCell;
+use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use super::recorder::Recorder;
@@ -22,20 +23,18 @@ impl Drop for Recorders {
 }
 
 #[inline(always)]
-pub(super) fn current(key: u32) -> Option<Rc<Recorder>> {
-    CURRENT
-        .with(RcSlot::get)
-        .filter(|recorder| recorder.key == key)
+pub(super) fn current(key: NonZeroU32) -> Option<Rc<Recorder>> {
+    CURRENT.with(|current| current.get(key))
 }
 
 pub(super) fn make_current(recorder: Option<Rc<Recorder>>) {
-    CURRENT.with(|current| current.set(recorder));
+    CURRENT.with(|current| current.set(recorder.map(|recorder| (recorder.key, recorder))));
 }
 
 /// Makes the recorder for `key` current, starting one if there is none. `None` while the thread is
 /// ending, or if this is reached again from within `start`, as it could be through an allocator.
 pub(super) fn find_or_start(
-    key: u32,
+    key: NonZeroU32,
     start: impl FnOnce() -> Option<Rc<Recorder>>,
 ) -> Option<Rc<Recorder>> {
     let recorder = ALL.try_with(|all| {

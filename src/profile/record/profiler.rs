@@ -1,6 +1,7 @@
 //! The handle that a program records spans with.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -40,8 +41,8 @@ use crate::{Builder, Counter, Event, IntoEvents, ReadPath, Result, sys};
 /// ```
 #[derive(Clone, Default)]
 pub struct Profiler {
-    /// Unique in the process, or 0 if disabled.
-    pub(super) key: u32,
+    /// Unique in the process, or `None` if disabled.
+    pub(super) key: Option<NonZeroU32>,
     owner: Option<Arc<Owner>>,
 }
 
@@ -76,7 +77,7 @@ impl Profiler {
     /// As [`create`](Self::create).
     pub fn with_builder(path: impl AsRef<Path>, builder: Builder) -> Result<Self> {
         let (header, builder) = describe(builder)?;
-        let key = header.key;
+        let key = NonZeroU32::new(header.key);
         let sink = Sink::create(path.as_ref(), header, builder)?;
         Ok(Self {
             key,
@@ -87,7 +88,7 @@ impl Profiler {
     /// A profiler that records nothing. Each of its spans costs a branch at either end.
     pub const fn disabled() -> Self {
         Self {
-            key: 0,
+            key: None,
             owner: None,
         }
     }
@@ -95,7 +96,7 @@ impl Profiler {
     /// Whether spans are recorded, so that work on their arguments can be skipped if not.
     #[inline]
     pub fn is_enabled(&self) -> bool {
-        self.key != 0
+        self.key.is_some()
     }
 
     /// The label for `text`, which is the same each time.
@@ -110,7 +111,7 @@ impl Profiler {
             return Label::UNKNOWN;
         };
         let mut label = Label::UNKNOWN;
-        match local::current(self.key) {
+        match self.key.and_then(local::current) {
             Some(recorder) => recorder.pause(PauseCause::Label, &mut || label = sink.label(text)),
             None => label = sink.label(text),
         }
@@ -151,17 +152,14 @@ impl Profiler {
 
     #[inline(always)]
     pub(super) fn recorder(&self) -> Option<Rc<Recorder>> {
-        if self.key == 0 {
-            return None;
-        }
-        local::current(self.key).or_else(|| self.find_recorder())
+        local::current(self.key?).or_else(|| self.find_recorder())
     }
 
     #[cold]
     #[inline(never)]
     fn find_recorder(&self) -> Option<Rc<Recorder>> {
         let Owner(sink) = self.owner.as_deref()?;
-        local::find_or_start(self.key, || {
+        local::find_or_start(self.key?, || {
             sink.is_recording()
                 .then(|| self.start_thread(sink))
                 .flatten()
@@ -169,10 +167,11 @@ impl Profiler {
     }
 
     fn start_thread(&self, sink: &Arc<Sink>) -> Option<Rc<Recorder>> {
+        let key = self.key?;
         let calibrated = Counters::open(&sink.builder).map_err(|error| error.to_string()).and_then(|counters| {
             // Stepping is slow, and nothing disturbs it.
             let is_stepped = matches!(&counters, Counters::One(reader) if reader.path() == ReadPath::Stepped);
-            let recorder = Rc::new(Recorder::new(Arc::clone(sink), counters));
+            let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), counters));
             local::make_current(Some(Rc::clone(&recorder)));
             let calibration = calibrate::calibrate(self, &recorder, if is_stepped { 1 } else { 3 });
             local::make_current(None);
@@ -184,7 +183,7 @@ impl Profiler {
             Err(failure) => {
                 let calibration = vec![Calibration::default(); sink.header.events.len()];
                 (
-                    Rc::new(Recorder::new(Arc::clone(sink), Counters::None)),
+                    Rc::new(Recorder::new(key, Arc::clone(sink), Counters::None)),
                     calibration,
                     failure,
                 )

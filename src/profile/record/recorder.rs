@@ -4,13 +4,14 @@
 //! two readings. That is what lets the calibration take them off.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Label;
 use super::sink::Sink;
 use crate::profile::format::{Edge, PauseCause, tag};
-use crate::sys::{Gap, Stepping, Tape, Token};
+use crate::sys::{FirstRead, Full, Stamp, Stepping, Tape};
 use crate::{Builder, GroupReader, ReadPath, Reader, Result};
 
 /// The ways in, chosen once for the kind of counters. They cannot unwind, which spares their callers
@@ -25,9 +26,9 @@ pub(super) struct Entries {
 
 /// How a record gets its readings.
 trait Mode {
-    /// Completes the prepared record. Returns its offset, and whether the tape is full.
+    /// Completes the prepared record. Returns its offset, to which the tape adds the kind of an end.
     #[inline(always)]
-    fn read(recorder: &Recorder, has_argument: bool) -> (u32, bool) {
+    fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
         recorder.read_any(has_argument)
     }
 
@@ -48,12 +49,9 @@ enum Single {}
 
 impl Mode for Single {
     #[inline(always)]
-    fn read(recorder: &Recorder, has_argument: bool) -> (u32, bool) {
-        let Counters::One(reader) = &recorder.counters else {
-            return (0, false);
-        };
-        let (status, value) = reader.read().raw();
-        recorder.tape.commit(has_argument, status, [value])
+    fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
+        let Stamp { value, token } = recorder.first_read.read();
+        recorder.tape.commit(has_argument, token.status(), [value])
     }
 }
 
@@ -75,6 +73,7 @@ impl Mode for Stepped {
 }
 
 impl Entries {
+    #[expect(improper_ctypes_definitions, reason = "only Rust calls them")]
     fn of<M: Mode>() -> Self {
         extern "C" fn begin<M: Mode>(recorder: &Recorder, label: u64) -> u32 {
             M::before_begin(recorder);
@@ -91,7 +90,25 @@ impl Entries {
         }
 
         extern "C" fn end<M: Mode>(recorder: Rc<Recorder>, end_tag: u32) {
-            recorder.record::<M>(Edge::End, end_tag, None);
+            recorder.tape.prepare(end_tag, None);
+            match M::read(&recorder, false) {
+                Err(full) => end_and_flush::<M>(recorder, full),
+                // With the last reference out of the way, dropping this one is a bare decrement.
+                Ok(_) if Rc::strong_count(&recorder) == 1 => end_last::<M>(recorder),
+                Ok(_) => M::after_end(&recorder),
+            }
+        }
+
+        #[cold]
+        #[inline(never)]
+        extern "C" fn end_last<M: Mode>(recorder: Rc<Recorder>) {
+            M::after_end(&recorder);
+        }
+
+        #[cold]
+        #[inline(never)]
+        extern "C" fn end_and_flush<M: Mode>(recorder: Rc<Recorder>, full: Full) {
+            recorder.flush_after(Edge::End, full);
             M::after_end(&recorder);
         }
 
@@ -104,7 +121,7 @@ impl Entries {
 }
 
 pub(super) struct Recorder {
-    pub key: u32,
+    pub key: NonZeroU32,
     pub entries: Entries,
     pub tape: Tape,
     pub sink: Arc<Sink>,
@@ -112,14 +129,13 @@ pub(super) struct Recorder {
     pub thread: OnceCell<u32>,
     origin: Label,
     counters: Counters,
+    /// Reads the counter, if there is just one.
+    first_read: FirstRead,
     open_spans: Cell<usize>,
     stepping: RefCell<Option<Stepping>>,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "a box would cost the hot path a load"
-)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each thread")]
 pub(super) enum Counters {
     One(Reader),
     Several(GroupReader),
@@ -137,33 +153,33 @@ impl Counters {
 }
 
 impl Recorder {
-    pub fn new(sink: Arc<Sink>, counters: Counters) -> Self {
+    pub fn new(key: NonZeroU32, sink: Arc<Sink>, counters: Counters) -> Self {
         let entries = match &counters {
             Counters::One(reader) if reader.path() == ReadPath::Stepped => Entries::of::<Stepped>(),
             Counters::One(_) => Entries::of::<Single>(),
             Counters::Several(_) | Counters::None => Entries::of::<General>(),
         };
         Self {
-            key: sink.header.key,
+            key,
             entries,
             tape: Tape::new(tag::END),
             origin: Label::new(sink.header.key, 0),
             sink,
             thread: OnceCell::new(),
+            first_read: match &counters {
+                Counters::One(reader) => reader.first_read(),
+                Counters::Several(_) | Counters::None => FirstRead::absent(),
+            },
             counters,
             open_spans: Cell::new(0),
             stepping: RefCell::new(None),
         }
     }
 
-    /// Returns the record's offset, to which the tape has added the kind of an end.
     #[inline(always)]
     fn record<M: Mode>(&self, edge: Edge, tag: u32, argument: Option<u64>) -> u32 {
         self.tape.prepare(tag, argument);
-        match M::read(self, argument.is_some()) {
-            (end_tag, false) => end_tag,
-            (end_tag, true) => self.flush_after(edge, end_tag),
-        }
+        M::read(self, argument.is_some()).unwrap_or_else(|full| self.flush_after(edge, full))
     }
 
     #[inline(never)]
@@ -175,7 +191,7 @@ impl Recorder {
     }
 
     #[inline(never)]
-    fn read_any(&self, has_argument: bool) -> (u32, bool) {
+    fn read_any(&self, has_argument: bool) -> Result<u32, Full> {
         match &self.counters {
             Counters::One(_) => return Single::read(self, has_argument),
             Counters::Several(readers) => {
@@ -185,7 +201,7 @@ impl Recorder {
             }
             Counters::None => {}
         }
-        let status = Token::FORKED.failed(Gap::Absent).status();
+        let status = self.first_read.read().token.status();
         self.tape.commit(
             has_argument,
             status,
@@ -193,12 +209,12 @@ impl Recorder {
         )
     }
 
-    /// Returns `result`, so that the caller can jump here and keep nothing.
     #[cold]
     #[inline(never)]
-    extern "C" fn flush_after(&self, edge: Edge, result: u32) -> u32 {
+    extern "C" fn flush_after(&self, edge: Edge, full: Full) -> u32 {
+        let offset = self.tape.settle(full);
         self.pause(PauseCause::FlushAfter(edge), &mut || ());
-        result
+        offset
     }
 
     /// Does `work`, and flushes if that is due, between two readings that keep both out of every span.
@@ -206,11 +222,11 @@ impl Recorder {
     pub fn pause(&self, cause: PauseCause, work: &mut dyn FnMut()) {
         self.tape
             .prepare((cause.index() as u32) << tag::BITS | tag::PAUSE, None);
-        self.read_any(false);
+        let _ = self.read_any(false).map_err(|full| self.tape.settle(full));
         work();
         self.flush_if_due();
         self.tape.prepare(tag::RESUME, None);
-        self.read_any(false);
+        let _ = self.read_any(false).map_err(|full| self.tape.settle(full));
     }
 
     #[inline(never)]

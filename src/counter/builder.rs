@@ -39,6 +39,7 @@ pub struct Builder {
 pub(super) struct Options {
     pub target: Target,
     pub inherit: bool,
+    pub enable_on_exec: bool,
     pub multiplex: bool,
     pub fence: Fence,
     pub require_rdpmc: bool,
@@ -120,6 +121,22 @@ impl Builder {
     /// Also counts the threads and child processes that the target starts after the handle is opened.
     pub fn inherit(mut self, inherit: bool) -> Self {
         self.options.inherit = inherit;
+        self
+    }
+
+    /// Has the kernel start counting in each task of the target when it next executes a program.
+    ///
+    /// With [`inherit`](Self::inherit), this counts a command from its first instruction, and nothing
+    /// of the thread that starts it. `wall-time` runs from the opening of the handle.
+    ///
+    /// ```
+    /// let faults = pmcount::Counter::builder("page-faults").inherit(true).enable_on_exec(true).open()?;
+    /// std::process::Command::new("true").status().unwrap();
+    /// assert!(faults.read()?.value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    pub fn enable_on_exec(mut self, enable: bool) -> Self {
+        self.options.enable_on_exec = enable;
         self
     }
 
@@ -267,14 +284,15 @@ impl Options {
         if self.fence != Fence::Auto || self.require_rdpmc {
             Some(Conflict::NotAReader)
         } else {
-            (self.inherit && matches!(self.target, Target::Cpu(_))).then_some(Conflict::CpuInherits)
+            ((self.inherit || self.enable_on_exec) && matches!(self.target, Target::Cpu(_)))
+                .then_some(Conflict::CpuInherits)
         }
     }
 
     fn conflict_with_reader(&self) -> Option<Conflict> {
         if self.target != Target::ThisThread {
             Some(Conflict::ReaderTarget(self.target))
-        } else if self.inherit {
+        } else if self.inherit || self.enable_on_exec {
             Some(Conflict::ReaderInherits)
         } else {
             self.multiplex.then_some(Conflict::ReaderMultiplexes)

@@ -62,6 +62,7 @@ pub(super) struct Placement {
     pub scope: Scope,
     pub inherit: Inherit,
     pub pinned: bool,
+    pub enable_on_exec: bool,
 }
 
 impl Placement {
@@ -70,6 +71,7 @@ impl Placement {
         scope: Scope::ThisThread,
         inherit: Inherit::Nothing,
         pinned: false,
+        enable_on_exec: false,
     };
 
     pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
@@ -80,6 +82,7 @@ impl Placement {
             kernel: encoding.kernel,
             hypervisor: encoding.hypervisor,
             pinned: self.pinned,
+            enable_on_exec: self.enable_on_exec,
             inherit: self.inherit,
         };
         EventFd::open(&attributes, self.scope, leader)

@@ -121,7 +121,7 @@ impl Meter {
         let mut meter = Self {
             clock: plan.slots.contains(&Slot::Clock).then(Stopwatch::default),
             thread: (options.target == Target::ThisThread).then(|| thread::current().id()),
-            rests_when_disabled: placement.inherit == Inherit::Nothing,
+            rests_when_disabled: placement.inherit == Inherit::Nothing && !options.enable_on_exec,
             shortfall: if plan.cpu.is_hybrid() {
                 Missing::OtherCoreType
             } else {
@@ -141,6 +141,9 @@ impl Meter {
         // Runs the code of a read once, so that the first real one does not page it in.
         meter.disable()?;
         meter.reset()?;
+        if let (Some(clock), true) = (&mut meter.clock, options.enable_on_exec) {
+            clock.started = Some(sys::monotonic_nanos());
+        }
         Ok(meter)
     }
 
@@ -425,6 +428,7 @@ fn place(options: &Options, event: Event) -> Result<(Placement, Option<i32>)> {
             scope,
             inherit,
             pinned: false,
+            enable_on_exec: options.enable_on_exec,
         },
         whole_process,
     ))

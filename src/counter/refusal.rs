@@ -108,7 +108,9 @@ pub(super) enum Conflict {
     SeveralEvents(usize),
     #[error("a reader counts only this thread, not {0}; use `open()` or `group()`")]
     ReaderTarget(Target),
-    #[error("a reader counts only this thread, so it cannot `inherit`; use `open()` or `group()`")]
+    #[error(
+        "a reader counts only this thread and from now on, so it cannot `inherit` or `enable_on_exec`; use `open()` or `group()`"
+    )]
     ReaderInherits,
     #[error("a reader keeps its registers, so it cannot `multiplex`; use `group()`")]
     ReaderMultiplexes,
@@ -116,7 +118,9 @@ pub(super) enum Conflict {
         "`fence` and `require_rdpmc` apply only to readers; use `reader()` or `group_reader()`"
     )]
     NotAReader,
-    #[error("a CPU starts no threads, so it cannot `inherit`; drop one of the two")]
+    #[error(
+        "a CPU starts no threads or programs, so it cannot `inherit` or `enable_on_exec`; drop one of the two"
+    )]
     CpuInherits,
     #[error(
         "single-stepping opens alone and with `reader()`, as other events would measure the stepper"

@@ -35,6 +35,7 @@ impl EventFd {
         attr.set_inherit_thread((wanted.inherit == Inherit::Threads).into());
         if leader.is_none() {
             attr.set_disabled(1);
+            attr.set_enable_on_exec(wanted.enable_on_exec.into());
             attr.set_pinned(wanted.pinned.into());
         }
         let (pid, cpu) = match scope {

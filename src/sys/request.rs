@@ -15,6 +15,8 @@ pub(crate) struct Attributes {
     pub hypervisor: bool,
     /// Takes effect on a group's leader only.
     pub pinned: bool,
+    /// Likewise.
+    pub enable_on_exec: bool,
     pub inherit: Inherit,
 }
 

@@ -1,9 +1,9 @@
 //! One pass over a profile's records, adding each span to the rows that it belongs to.
 
-use std::collections::btree_map::{BTreeMap, Entry};
-use std::collections::{HashMap, HashSet};
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
+use ahash::{HashMap, HashSet};
 use pmcount::profile::{ArgumentValue, Profile, Record, RecordKind};
 
 use super::rows::{Calls, Figure, Figures, Name, Rows, Weight};
@@ -112,7 +112,7 @@ struct Breakdown {
     rows: Rows,
     by_parent: HashMap<(Option<usize>, Key), usize>,
     /// The row of each open span, by thread and span id.
-    open: BTreeMap<(usize, u64), usize>,
+    open: HashMap<(usize, u64), usize>,
     argument_texts: HashSet<Rc<str>>,
     argument_totals: Coverage,
 }
@@ -127,9 +127,9 @@ impl Breakdown {
         Self {
             view,
             rows: Rows::new(events, weight),
-            by_parent: HashMap::new(),
-            open: BTreeMap::new(),
-            argument_texts: HashSet::new(),
+            by_parent: HashMap::default(),
+            open: HashMap::default(),
+            argument_texts: HashSet::default(),
             argument_totals: Coverage::default(),
         }
     }
@@ -235,7 +235,7 @@ struct Coverage {
     /// For each thread, one for each event.
     clocks: Vec<Vec<Clock>>,
     /// By thread and row: the number of open spans, and the clocks from when there was none.
-    stretches: BTreeMap<(usize, usize), (usize, Vec<Clock>)>,
+    stretches: HashMap<(usize, usize), (usize, Vec<Clock>)>,
 }
 
 /// A running total, and the number of intervals that are missing from it.

@@ -69,6 +69,7 @@ impl Plan {
                     Err(error) => Err(error),
                 },
                 Recipe::Kernel(encoding) => Ok((Tally::plain(event, encoding), None)),
+                Recipe::PerCore(encodings) => Ok((Tally::plain(event, encodings[0]), None)),
                 Recipe::InstructionsMinus(subtrahend) => {
                     irq::choose(event, subtrahend, &cpu, options.irq_event).map(
                         |(minus, caveat)| {

@@ -303,6 +303,7 @@ pub(super) fn out_of_descriptors(errno: Errno) -> Refusal {
 
 /// A software event that counts nothing, and opens wherever perf events work at all.
 const DUMMY: Encoding = Encoding {
+    pmu: crate::event::Pmu::Software,
     pmu_type: 1,
     config: 9,
     ..Encoding::INSTRUCTIONS

@@ -14,6 +14,9 @@ const TYPE_RAW: u32 = 4;
 pub(crate) enum Recipe {
     /// One kernel event.
     Kernel(Encoding),
+    /// One kernel event for each type of core of a hybrid CPU that knows the name.
+    #[allow(dead_code)]
+    PerCore(&'static [Encoding]),
     /// User-mode instructions, less an event whose code depends on the CPU.
     InstructionsMinus(Subtrahend),
     /// Single-stepping.
@@ -31,17 +34,56 @@ pub(crate) enum Subtrahend {
     R0420,
 }
 
-/// The fields of `perf_event_attr` that choose an event. The flags are the levels that are
+/// Which kind of PMU counts an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(dead_code)]
+pub(crate) enum Pmu {
+    /// The kernel's software events.
+    Software,
+    /// The CPU's own, with no type of core named.
+    AnyCore,
+    /// That of one type of core, whose number is the encoding's `pmu_type`.
+    Core,
+    /// `msr`, `power`, an uncore PMU, tracepoints and the like.
+    Other,
+}
+
+/// What the modifiers other than `u`, `k` and `h` ask for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Flags {
+    pub exclude_guest: bool,
+    pub exclude_host: bool,
+    pub exclude_idle: bool,
+    pub pinned: bool,
+    pub exclusive: bool,
+}
+
+impl Flags {
+    pub const NONE: Self = Self {
+        exclude_guest: false,
+        exclude_host: false,
+        exclude_idle: false,
+        pinned: false,
+        exclusive: false,
+    };
+}
+
+/// The fields of `perf_event_attr` that choose an event. The levels are those that are
 /// counted, so each is the opposite of an `exclude_*` bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Encoding {
+    pub pmu: Pmu,
     pub pmu_type: u32,
     pub config: u64,
     pub config1: u64,
     pub config2: u64,
+    pub config3: u64,
     pub user: bool,
     pub kernel: bool,
     pub hypervisor: bool,
+    pub flags: Flags,
+    /// The config of the generic hardware event that sysfs says this one is.
+    pub generic_twin: Option<u64>,
 }
 
 impl Encoding {
@@ -56,15 +98,22 @@ impl Encoding {
 
     /// Whether it needs a register of the CPU's PMU.
     pub const fn is_hardware(self) -> bool {
-        matches!(self.pmu_type, TYPE_HARDWARE | TYPE_HW_CACHE | TYPE_RAW)
+        matches!(self.pmu, Pmu::AnyCore | Pmu::Core)
     }
 
-    /// Whether the two are equal apart from their levels.
-    pub const fn counts_same_as(self, other: Self) -> bool {
-        self.pmu_type == other.pmu_type
-            && self.config == other.config
-            && self.config1 == other.config1
-            && self.config2 == other.config2
+    /// Whether the two count the same thing, whatever their levels and flags.
+    pub fn counts_same_as(self, other: Self) -> bool {
+        self.subject() == other.subject()
+    }
+
+    fn subject(self) -> (u32, [u64; 4]) {
+        match self.generic_twin {
+            Some(config) => (TYPE_HARDWARE, [config, 0, 0, 0]),
+            None => (
+                self.pmu_type,
+                [self.config, self.config1, self.config2, self.config3],
+            ),
+        }
     }
 
     const fn generic(event: Hardware) -> Self {
@@ -78,10 +127,17 @@ impl Encoding {
             hypervisor,
         } = levels;
         Self {
+            pmu: match pmu_type {
+                TYPE_SOFTWARE => Pmu::Software,
+                _ => Pmu::AnyCore,
+            },
             pmu_type,
             config,
             config1: 0,
             config2: 0,
+            config3: 0,
+            flags: Flags::NONE,
+            generic_twin: None,
             user,
             kernel,
             hypervisor,

@@ -14,9 +14,11 @@ mod tests;
 
 use std::fmt;
 
-pub(crate) use encoding::{Encoding, Recipe, Subtrahend};
+#[allow(unused_imports)]
+pub(crate) use encoding::{Encoding, Flags, Pmu, Recipe, Subtrahend};
 pub use list::IntoEvents;
-pub(crate) use list::collect;
+#[allow(unused_imports)]
+pub(crate) use list::{collect, collect_grouped};
 
 use cache::CacheEvent;
 use generic::{Hardware, Software};

@@ -24,6 +24,10 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+#[path = "program.rs"]
+pub mod __program;
 pub mod bench;
 mod counter;
 mod cpu;
@@ -32,6 +36,7 @@ mod cpu;
 pub mod criterion;
 mod error;
 mod event;
+pub mod host;
 pub mod profile;
 mod sys;
 #[cfg(feature = "tracing")]

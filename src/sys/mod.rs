@@ -37,6 +37,12 @@ mod state;
 #[cfg_attr(not(linux_x86_64), path = "no_step.rs")]
 mod step;
 
+#[cfg(feature = "cli")]
+#[cfg_attr(not(has_perf), path = "no_launch.rs")]
+pub(crate) mod launch;
+#[cfg_attr(not(has_perf), path = "no_steady.rs")]
+pub(crate) mod steady;
+
 pub(crate) use arch::{SPIN_INSTRUCTIONS, locked_instruction, spin};
 pub(crate) use errno::Errno;
 pub use fence::Fence;

@@ -4,6 +4,8 @@
 
 mod comparable;
 mod output;
+mod run;
+mod steadying;
 
 mod report;
 
@@ -30,6 +32,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Arguments),
     Report(report::Arguments),
     Diff(diff::Arguments),
     Aggregate(aggregate::Arguments),
@@ -38,6 +41,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
+        Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Aggregate(arguments) => aggregate::run(arguments),

@@ -1,0 +1,131 @@
+//! The steadying options that `run` and `stat` share, and running a command with them.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::{Context, anyhow};
+pub use pmcount::__program::Ended;
+use pmcount::__program::{Launch, Placement, Setting, end_like};
+
+use crate::output;
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Steadying")]
+pub struct Steadying {
+    /// Keep the command and its threads on the quietest of the allowed CPUs
+    #[arg(long)]
+    pin: bool,
+
+    /// Keep the command and its threads on this CPU
+    #[arg(long, value_name = "N")]
+    cpu: Option<u32>,
+
+    /// Run ahead of all ordinary tasks
+    #[arg(long)]
+    realtime: bool,
+
+    /// Make getrandom repeatable, and with it the order of a HashMap. Unsafe for keys
+    #[arg(long)]
+    fixed_random: bool,
+
+    /// Leave address space layout randomization on
+    #[arg(long)]
+    keep_aslr: bool,
+
+    /// Leave jemalloc's timed purge on
+    #[arg(long)]
+    keep_purge: bool,
+}
+
+impl Steadying {
+    /// `command` is a program and its arguments.
+    pub fn launcher(&self, command: &[OsString]) -> anyhow::Result<Launcher> {
+        let (program, arguments) = command.split_first().context("no command was given")?;
+        let mut command = Command::new(program);
+        command.args(arguments);
+        let launch = Launch {
+            fixed_addresses: !self.keep_aslr,
+            untimed_purge: !self.keep_purge,
+            fixed_random: self.fixed_random,
+            placement: match (self.cpu, self.pin) {
+                (Some(cpu), _) => Placement::Cpu(cpu),
+                (None, true) => Placement::Quietest,
+                (None, false) => Placement::Anywhere,
+            },
+            realtime: self.realtime,
+        };
+        Ok(Launcher {
+            command,
+            launch,
+            is_quiet: false,
+            said: Vec::new(),
+        })
+    }
+}
+
+/// Runs one command any number of times, and says each thing about it once.
+pub struct Launcher {
+    /// For a caller that redirects its streams.
+    pub command: Command,
+    /// Leaves out the notes on measures that were applied.
+    pub is_quiet: bool,
+    launch: Launch,
+    said: Vec<String>,
+}
+
+impl Launcher {
+    /// Starts the command and waits for it. It inherits the calling thread's counters, and nothing
+    /// else that is started here calls `exec`.
+    pub fn run(&mut self) -> anyhow::Result<Ended> {
+        let (said, is_quiet) = (&mut self.said, self.is_quiet);
+        let mut say = |print: fn(String), message: String| {
+            if !said.contains(&message) {
+                said.push(message.clone());
+                print(message);
+            }
+        };
+        let report = |settings: &[Setting]| {
+            for setting in settings {
+                if !setting.is_applied() {
+                    say(output::warning, setting.to_string());
+                } else if !is_quiet {
+                    say(output::note, setting.to_string());
+                }
+            }
+            if settings.iter().any(Setting::weakens_keys) {
+                let message = "--fixed-random is unsafe for keys: anyone can predict the keys, \
+                               tokens and nonces that the command makes";
+                say(output::warning, message.to_owned());
+            }
+        };
+        let ended = self
+            .launch
+            .run(&mut self.command, report)
+            .map_err(|error| {
+                let program = self.command.get_program().to_string_lossy();
+                match error.kind() {
+                    ErrorKind::NotFound if !program.contains('/') => {
+                        anyhow!("cannot run `{program}`: command not found in PATH")
+                    }
+                    _ => anyhow!("cannot run `{program}`: {error}"),
+                }
+            })?;
+        if ended.unfixed_calls > 0 {
+            let message = "some getrandom calls were not fixed, because their process may not be \
+                           written to: it is not dumpable, or kernel.yama.ptrace_scope forbids it";
+            say(output::warning, message.to_owned());
+        }
+        if ended.left_descendants && !is_quiet {
+            let message = "the command left processes running, which now get real random bytes";
+            say(output::note, message.to_owned());
+        }
+        Ok(ended)
+    }
+}
+
+/// The command's status as ours. If a signal ended it, the same one ends this process, so print
+/// everything first.
+pub fn pass_on(status: ExitStatus) -> ExitCode {
+    ExitCode::from(end_like(status))
+}

@@ -1,0 +1,140 @@
+//! Measures against noise, for the calling thread and for a command.
+
+#[cfg(feature = "cli")]
+mod fixed_random;
+#[cfg(feature = "cli")]
+pub(crate) mod launch;
+mod mappings;
+mod memory;
+mod outcome;
+mod quiet;
+mod thread;
+
+use std::fmt;
+
+use memory::MemoryLock;
+use outcome::{Effect, Refusal};
+pub use outcome::{Measure, Outcome};
+use thread::{Pin, Priority};
+
+/// Chooses the measures that steady the calling thread. Pinning is always one of them.
+///
+/// ```
+/// use pmcount::host::Steady;
+///
+/// let steadied = Steady::new().lock_memory(true).realtime(true).apply();
+/// for outcome in steadied.outcomes() {
+///     eprintln!("{outcome}"); // Such as "pinning: applied (CPU 3)".
+/// }
+/// // Measure here.
+/// drop(steadied);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "nothing changes until `apply`"]
+pub struct Steady {
+    cpu: Option<u32>,
+    lock_memory: bool,
+    realtime: bool,
+}
+
+impl Steady {
+    /// Pins to the quietest of the CPUs that the thread is allowed, which takes 50 ms to find.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Pins to this CPU instead.
+    pub fn cpu(mut self, cpu: u32) -> Self {
+        self.cpu = Some(cpu);
+        self
+    }
+
+    /// Makes all that the process has mapped present, and keeps it in RAM. Later mappings are not
+    /// locked, so `RLIMIT_MEMLOCK` cannot make them fail: allocate first.
+    pub fn lock_memory(mut self, lock: bool) -> Self {
+        self.lock_memory = lock;
+        self
+    }
+
+    /// Takes the lowest real-time priority, so that no ordinary task preempts the thread.
+    pub fn realtime(mut self, realtime: bool) -> Self {
+        self.realtime = realtime;
+        self
+    }
+
+    /// Takes each measure and reads it back. One that is refused does not stop the others.
+    pub fn apply(self) -> Steadied {
+        let mut outcomes = Vec::new();
+        let mut record = |measure, result| outcomes.push(Outcome { measure, result });
+
+        let (pin, result) = split(Pin::to(self.cpu), |pin| Effect::Cpu(pin.cpu));
+        record(Measure::Pin, result);
+        let memory = self.lock_memory.then(|| {
+            let (lock, result) = split(MemoryLock::take(), |lock| Effect::Locked(lock.bytes));
+            record(Measure::LockMemory, result);
+            lock
+        });
+        let priority = self.realtime.then(|| {
+            let (priority, result) = split(Priority::raise(), Priority::effect);
+            record(Measure::Realtime, result);
+            priority
+        });
+        Steadied {
+            _priority: priority.flatten(),
+            _memory: memory.flatten(),
+            pin,
+            outcomes,
+        }
+    }
+}
+
+fn split<T>(
+    attempt: Result<T, Refusal>,
+    effect: impl FnOnce(&T) -> Effect,
+) -> (Option<T>, Result<Effect, Refusal>) {
+    let result = attempt.as_ref().map(effect).map_err(Refusal::clone);
+    (attempt.ok(), result)
+}
+
+/// Keeps the measures of a [`Steady`] in force, and undoes them when it is dropped.
+///
+/// Guards nest, and may be dropped in any order. Threads and processes that start meanwhile inherit
+/// the CPU and the priority, and keep them. A guard stays on its thread:
+///
+/// ```compile_fail
+/// let steadied = pmcount::host::Steady::new().apply();
+/// std::thread::spawn(move || drop(steadied));
+/// ```
+#[must_use = "the measures end when this is dropped"]
+pub struct Steadied {
+    _priority: Option<Priority>,
+    _memory: Option<MemoryLock>,
+    pin: Option<Pin>,
+    outcomes: Vec<Outcome>,
+}
+
+impl Steadied {
+    /// The CPU that this guard pinned the thread to, unless that was refused.
+    pub fn cpu(&self) -> Option<u32> {
+        self.pin.as_ref().map(|pin| pin.cpu)
+    }
+
+    /// What became of each measure that was asked for.
+    pub fn outcomes(&self) -> &[Outcome] {
+        &self.outcomes
+    }
+}
+
+impl fmt::Debug for Steadied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Steadied").field(&self.outcomes).finish()
+    }
+}
+
+/// A line for each outcome.
+impl fmt::Display for Steadied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.outcomes.iter().map(Outcome::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}

@@ -1,0 +1,124 @@
+//! The thread's CPU and priority, which are given back in whatever order guards are dropped.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::{Rc, Weak};
+use std::thread::LocalKey;
+
+use super::outcome::{Effect, Refusal};
+use super::quiet;
+use crate::sys::steady::Scheduling;
+use crate::sys::{self, Errno};
+
+/// What each live guard of a thread found, oldest first.
+type Stack<T> = RefCell<Vec<Weak<RefCell<T>>>>;
+
+thread_local! {
+    static AFFINITIES: Stack<BTreeSet<u32>> = const { RefCell::new(Vec::new()) };
+    static POLICIES: Stack<Scheduling> = const { RefCell::new(Vec::new()) };
+}
+
+/// Puts a setting back when it is dropped, or leaves that to a younger guard that is still alive.
+struct Undo<T: 'static> {
+    before: Rc<RefCell<T>>,
+    stack: &'static LocalKey<Stack<T>>,
+    restore: fn(&T),
+}
+
+impl<T> Undo<T> {
+    fn new(stack: &'static LocalKey<Stack<T>>, before: T, restore: fn(&T)) -> Self {
+        let before = Rc::new(RefCell::new(before));
+        // The stack is gone only while the thread exits.
+        let _ = stack.try_with(|stack| stack.borrow_mut().push(Rc::downgrade(&before)));
+        Self {
+            before,
+            stack,
+            restore,
+        }
+    }
+}
+
+impl<T> Drop for Undo<T> {
+    fn drop(&mut self) {
+        let younger = self.stack.try_with(|stack| {
+            let mut stack = stack.borrow_mut();
+            let own = Rc::as_ptr(&self.before);
+            let at = stack.iter().rposition(|entry| entry.as_ptr() == own)?;
+            stack.remove(at);
+            stack.get(at)?.upgrade()
+        });
+        match younger {
+            Ok(Some(younger)) => younger.swap(&self.before),
+            _ => (self.restore)(&self.before.borrow()),
+        }
+    }
+}
+
+pub(super) struct Pin {
+    pub cpu: u32,
+    _undo: Undo<BTreeSet<u32>>,
+}
+
+impl Pin {
+    /// To `cpu`, or else to the quietest one.
+    pub fn to(cpu: Option<u32>) -> Result<Self, Refusal> {
+        let allowed = || sys::allowed_cpus().map_err(Refusal::call("sched_getaffinity"));
+        let before = allowed()?;
+        let candidates = cpu.map_or_else(|| quiet::best_first(&before), |cpu| vec![cpu]);
+        let mut refusal = Refusal::NoEffect;
+        for cpu in candidates {
+            match sys::allow_cpus(&[cpu].into()) {
+                Ok(()) => {
+                    // That fails only if all those CPUs have gone, and then the thread has moved.
+                    let undo = Undo::new(&AFFINITIES, before, |cpus| _ = sys::allow_cpus(cpus));
+                    let pinned = allowed()? == [cpu].into();
+                    return pinned
+                        .then_some(Self { cpu, _undo: undo })
+                        .ok_or(Refusal::NoEffect);
+                }
+                Err(Errno(libc::EINVAL)) => refusal = Refusal::NoSuchCpu(cpu),
+                Err(errno) => return Err(Refusal::Call("sched_setaffinity", errno)),
+            }
+        }
+        Err(refusal)
+    }
+}
+
+pub(super) struct Priority {
+    was_realtime: bool,
+    _undo: Undo<Scheduling>,
+}
+
+impl Priority {
+    /// A thread that has a real-time priority keeps the one that it has.
+    pub fn raise() -> Result<Self, Refusal> {
+        let current = || Scheduling::current().map_err(Refusal::call("sched_getscheduler"));
+        let before = current()?;
+        if !before.is_realtime() {
+            before
+                .lowest_realtime()
+                .set()
+                .map_err(|errno| match errno {
+                    Errno(libc::EPERM) => Refusal::NoRealtime,
+                    _ => Refusal::Call("sched_setscheduler", errno),
+                })?;
+        }
+        let raised = Self {
+            was_realtime: before.is_realtime(),
+            // Lowering one's own priority needs no privilege.
+            _undo: Undo::new(&POLICIES, before, |before| _ = before.set()),
+        };
+        current()?
+            .is_realtime()
+            .then_some(raised)
+            .ok_or(Refusal::NoEffect)
+    }
+
+    pub fn effect(&self) -> Effect {
+        if self.was_realtime {
+            Effect::Already
+        } else {
+            Effect::Plain
+        }
+    }
+}

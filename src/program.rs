@@ -1,0 +1,3 @@
+//! What only the `pmcount` program needs. It is not public API, and may change in any release.
+
+pub use crate::host::steady::launch::{Ended, Launch, Placement, Setting, end_like};

@@ -1,0 +1,120 @@
+//! Passing signals on to a command, and ending as it ended.
+
+use std::ffi::{c_int, c_void};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst};
+use std::{mem, ptr};
+
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+
+const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+
+/// The command's process, or 0.
+static COMMAND: AtomicI32 = AtomicI32::new(0);
+/// A bit for each signal that is still to be sent on.
+static PENDING: AtomicU32 = AtomicU32::new(0);
+/// A bit for each signal that has arrived.
+static SEEN: AtomicU32 = AtomicU32::new(0);
+
+/// Catches signals until it is dropped. There must be only one at a time.
+pub(crate) struct Forwarding(Vec<(c_int, libc::sigaction)>);
+
+impl Forwarding {
+    pub fn start() -> Self {
+        PENDING.store(0, SeqCst);
+        SEEN.store(0, SeqCst);
+        // Were SIGCHLD ignored, the kernel would throw the command's status away.
+        let mut replaced = vec![(libc::SIGCHLD, set_handler(libc::SIGCHLD, libc::SIG_DFL))];
+        // A signal that is ignored, as under `nohup`, stays so for the command.
+        for signal in FORWARDED.into_iter().filter(|signal| !is_ignored(*signal)) {
+            replaced.push((signal, set_handler(signal, forward as *const () as usize)));
+        }
+        Self(replaced)
+    }
+
+    pub fn send_to(&self, process: Option<u32>) {
+        COMMAND.store(process.unwrap_or(0) as i32, SeqCst);
+        send_pending();
+    }
+
+    /// Whether a signal has asked this process to end.
+    pub fn was_interrupted(&self) -> bool {
+        SEEN.load(SeqCst) & (1 << SIGHUP | 1 << SIGINT | 1 << SIGQUIT | 1 << SIGTERM) != 0
+    }
+}
+
+impl Drop for Forwarding {
+    fn drop(&mut self) {
+        for (signal, action) in &self.0 {
+            // SAFETY: the action is the one that was installed before.
+            unsafe { libc::sigaction(*signal, action, ptr::null_mut()) };
+        }
+    }
+}
+
+extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    SEEN.fetch_or(1 << signal, SeqCst);
+    // SAFETY: the kernel passes a valid `info`, and errno is this thread's own.
+    let (code, errno) = unsafe { ((*info).si_code, *libc::__errno_location()) };
+    // The terminal sends its keys to the whole process group, so the command has this one already.
+    let is_key = code == libc::SI_KERNEL && matches!(signal, SIGINT | SIGQUIT);
+    if !is_key || COMMAND.load(SeqCst) == 0 {
+        PENDING.fetch_or(1 << signal, SeqCst);
+        send_pending();
+    }
+    // SAFETY: errno is this thread's own.
+    unsafe { *libc::__errno_location() = errno };
+}
+
+fn send_pending() {
+    let command = COMMAND.load(SeqCst);
+    if command > 0 {
+        let pending = PENDING.swap(0, SeqCst);
+        for signal in FORWARDED.into_iter().filter(|it| pending >> it & 1 == 1) {
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::kill(command, signal) };
+        }
+    }
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: zeroes are a valid action, and it is writable.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Returns the action that it replaces.
+fn set_handler(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
+    // SAFETY: zeroes are a valid action. The handler is the default or `forward`, which is
+    // async-signal-safe.
+    unsafe {
+        let [mut action, mut before]: [libc::sigaction; 2] = mem::zeroed();
+        action.sa_sigaction = handler;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        libc::sigaction(signal, &action, &mut before);
+        before
+    }
+}
+
+/// If a signal ended the command, ends this process with the same one. Otherwise, or if that
+/// fails, returns the status that a shell would show.
+pub(crate) fn die_like(status: ExitStatus) -> u8 {
+    let Some(signal) = status.signal() else {
+        return status.code().unwrap_or(1) as u8;
+    };
+    set_handler(signal, libc::SIG_DFL);
+    // SAFETY: zeroes are an empty set, and the other calls take no pointer.
+    unsafe {
+        // A core dump of this process would overwrite the command's.
+        libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong);
+        let mut set: libc::sigset_t = mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+        libc::raise(signal);
+    }
+    128 + signal as u8
+}

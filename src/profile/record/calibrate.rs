@@ -18,11 +18,8 @@ pub(super) fn calibrate(
     const SPARE_ROUNDS: usize = 40;
 
     let events = &recorder.sink.header.events;
-    let unseen = Calibration {
-        between: [[u64::MAX; Edge::COUNT]; Edge::COUNT],
-        pause: [u64::MAX; PauseCause::COUNT],
-    };
-    let mut least = vec![unseen; events.len()];
+    // For each boundary of a rehearsal, the least that each event counted.
+    let mut least: Vec<(Boundary, Vec<Option<u64>>)> = Vec::new();
     let mut counts = vec![None; events.len()];
     for round in 1..=rounds + SPARE_ROUNDS {
         rehearse(
@@ -32,53 +29,71 @@ pub(super) fn calibrate(
         );
         recorder.tape.drain(|words| {
             let mut words = sys::words_as_bytes(words).as_chunks().0;
-            let mut intervals = Intervals::new(events);
+            let (mut intervals, mut at) = (Intervals::new(events), 0);
             while let Some((record, length)) = RawRecord::split_off(words, events.len()) {
                 words = &words[length..];
                 let Ok(Some(boundary)) = intervals.feed(&record, &mut counts) else {
                     continue;
                 };
-                for (least, count) in least.iter_mut().zip(&counts) {
-                    let cost = cost_of(least, &boundary);
-                    *cost = count.unwrap_or(u64::MAX).min(*cost);
+                match least.get_mut(at) {
+                    Some((_, least)) => least
+                        .iter_mut()
+                        .zip(&counts)
+                        .for_each(|(least, count)| *least = lesser(*least, *count)),
+                    None => least.push((boundary, counts.clone())),
                 }
+                at += 1;
             }
         });
-        let is_complete = |least: &Calibration| {
-            !least
-                .between
-                .iter()
-                .flatten()
-                .chain(&least.pause)
-                .any(|cost| *cost == u64::MAX)
-        };
-        if round >= rounds && least.iter().all(is_complete) {
-            least.iter_mut().for_each(keep_only_the_pauses_part);
-            return Some(least);
+        let calibration: Option<Vec<_>> = (0..events.len())
+            .map(|event| costs(&least, event))
+            .collect();
+        if round >= rounds && calibration.is_some() {
+            return calibration;
         }
     }
     None
 }
 
-fn cost_of<'a>(least: &'a mut Calibration, boundary: &Boundary) -> &'a mut u64 {
-    match boundary.pauses.iter().position(|times| *times > 0) {
-        Some(cause) => &mut least.pause[cause],
-        None => &mut least.between[boundary.from as usize][boundary.to as usize],
-    }
+fn lesser(one: Option<u64>, other: Option<u64>) -> Option<u64> {
+    one.into_iter().chain(other).min()
 }
 
-/// Each pause was timed with the interval that it fell in, which always ran up to an end.
-fn keep_only_the_pauses_part(least: &mut Calibration) {
-    let flushes = [Edge::Begin, Edge::BeginWithArgument, Edge::End]
-        .map(|edge| (PauseCause::FlushAfter(edge), edge));
-    for (cause, from) in flushes
-        .into_iter()
-        .chain([(PauseCause::Label, Edge::Begin)])
-    {
-        let pause = &mut least.pause[cause.index()];
-        *pause = pause.saturating_sub(least.between[from as usize][Edge::End as usize]);
+fn costs(least: &[(Boundary, Vec<Option<u64>>)], event: usize) -> Option<Calibration> {
+    let mut between = [[None; Edge::COUNT]; Edge::COUNT];
+    let mut pause = [None; PauseCause::COUNT];
+    for (at, (boundary, counts)) in least.iter().enumerate() {
+        let cost = &mut between[boundary.from as usize][boundary.to as usize];
+        let Some(cause) = boundary.pauses.iter().position(|times| *times > 0) else {
+            *cost = lesser(*cost, counts[event]);
+            continue;
+        };
+        // A scene with a flush follows the same scene without one.
+        let unpaused = if cause == PauseCause::Label.index() {
+            *cost
+        } else {
+            least[at.checked_sub(NESTED_RECORDS)?].1[event]
+        };
+        pause[cause] = counts[event]
+            .zip(unpaused)
+            .map(|(paused, unpaused)| paused.saturating_sub(unpaused));
     }
+    let mut calibration = Calibration::default();
+    let found = between.into_iter().flatten().chain(pause);
+    for (cost, found) in calibration
+        .between
+        .iter_mut()
+        .flatten()
+        .chain(&mut calibration.pause)
+        .zip(found)
+    {
+        *cost = found?;
+    }
+    Some(calibration)
 }
+
+/// The records that [`nested`] makes.
+const NESTED_RECORDS: usize = 4;
 
 type Scene = fn(&Profiler, Label);
 

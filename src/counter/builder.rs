@@ -1,11 +1,9 @@
 //! Collecting the events and options, and refusing those that conflict.
 
-use super::confinement::Confinement;
 use super::meter::Meter;
 use super::plan::Wanted;
 use super::refusal::{Conflict, Refusal};
 use super::{Counter, Group, GroupReader, Reader, Target};
-use crate::cpu::{self, Cpu};
 use crate::{Event, Fence, IntoEvents, Result, event};
 
 /// The events and options of a handle that is yet to be opened. [`Counter::builder`] makes one.
@@ -43,18 +41,20 @@ pub(super) struct Options {
     pub multiplex: bool,
     pub fence: Fence,
     pub require_rdpmc: bool,
+    pub pin_to_core_type: bool,
     pub irq_event: Option<u64>,
     pub step_limit: Option<u64>,
 }
 
 impl Builder {
     pub(super) fn new(events: impl IntoEvents) -> Self {
-        let required = |event| Wanted {
+        let required = |(event, braces)| Wanted {
             event,
             optional: false,
+            braces,
         };
         let wanted =
-            event::collect(events).map(|events| events.into_iter().map(required).collect());
+            event::collect_grouped(events).map(|events| events.into_iter().map(required).collect());
         Self {
             wanted,
             options: Options::default(),
@@ -99,6 +99,7 @@ impl Builder {
                     wanted.push(Wanted {
                         event,
                         optional: true,
+                        braces: None,
                     });
                 }
                 wanted
@@ -142,7 +143,8 @@ impl Builder {
 
     /// Lets a [`Group`] have more hardware events than there are registers.
     ///
-    /// They are split into groups that take turns. A count that missed part of the region then has
+    /// They are split into groups that take turns; events in one `{...}` stay together.
+    /// A count that missed part of the region then has
     /// an [`estimate`](crate::Count::estimate) but no value. Software events stay exact.
     pub fn multiplex(mut self, multiplex: bool) -> Self {
         self.options.multiplex = multiplex;
@@ -158,6 +160,17 @@ impl Builder {
     /// Makes it an error for a reader to fall back to `read(2)` for any event.
     pub fn require_rdpmc(mut self, require: bool) -> Self {
         self.options.require_rdpmc = require;
+        self
+    }
+
+    /// On a hybrid CPU, keeps the thread on one type of core while the reader lives, so that it can use
+    /// `rdpmc`. Elsewhere it does nothing.
+    ///
+    /// The type is the one that an event names, or else the first that the thread may run on: on Intel,
+    /// the performance cores. Threads started meanwhile inherit the affinity, and changing it
+    /// meanwhile makes counts wrong.
+    pub fn pin_to_core_type(mut self, pin: bool) -> Self {
+        self.options.pin_to_core_type = pin;
         self
     }
 
@@ -202,7 +215,7 @@ impl Builder {
     /// As [`open`](Self::open). Any target but this thread is a conflict.
     pub fn reader(self) -> Result<Reader> {
         let wanted = self.checked(Handle::Reader)?;
-        on_a_counting_core(|| Reader::open(wanted, &self.options))
+        Reader::open(wanted, &self.options)
     }
 
     /// Opens up to [`GroupReader::MAX_EVENTS`] events for cheap reads on this thread.
@@ -211,7 +224,7 @@ impl Builder {
     /// As [`reader`](Self::reader), and if the events do not fit in the registers at once.
     pub fn group_reader(self) -> Result<GroupReader> {
         let wanted = self.checked(Handle::GroupReader)?;
-        on_a_counting_core(|| GroupReader::open(wanted, &self.options))
+        GroupReader::open(wanted, &self.options)
     }
 
     /// The cheapest handle that can take these events and options.
@@ -254,17 +267,6 @@ impl Builder {
     }
 }
 
-/// A reader calibrates itself as it opens, which on a hybrid CPU works only where its events count.
-fn on_a_counting_core<T>(open: impl FnOnce() -> T) -> T {
-    let core_types = if Cpu::detect().is_hybrid() {
-        cpu::core_types()
-    } else {
-        Vec::new()
-    };
-    let _confined = core_types.first().and_then(Confinement::to);
-    open()
-}
-
 pub(crate) enum Fit {
     Reader,
     GroupReader,
@@ -281,7 +283,7 @@ enum Handle {
 
 impl Options {
     fn conflict_with_meter(&self) -> Option<Conflict> {
-        if self.fence != Fence::Auto || self.require_rdpmc {
+        if self.fence != Fence::Auto || self.require_rdpmc || self.pin_to_core_type {
             Some(Conflict::NotAReader)
         } else {
             ((self.inherit || self.enable_on_exec) && matches!(self.target, Target::Cpu(_)))

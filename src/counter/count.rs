@@ -198,7 +198,8 @@ pub enum Missing {
     Lost,
     /// The thread spent time on a type of core where the event is not counted.
     OtherCoreType,
-    /// A read was disturbed 64 times in a row, as it is under a debugger.
+    /// A read was disturbed 64 times in a row, as it is under a debugger, or the thread moved to another
+    /// type of core in the middle of it.
     Unsettled,
     /// The handle was opened by the process that this one was forked from.
     Forked,
@@ -246,7 +247,7 @@ impl fmt::Display for Missing {
             Self::OtherCoreType => {
                 "the thread ran on a type of core where the event is not counted"
             }
-            Self::Unsettled => "the read was disturbed 64 times in a row; is a debugger stepping?",
+            Self::Unsettled => "a read was disturbed 64 times in a row, as by a debugger, or by a move to another type of core",
             Self::Forked => "the handle belongs to the parent of this forked process",
             Self::OtherThread => "the region ran on another thread than the one being counted",
             Self::OtherReader => "the readings come from different readers",

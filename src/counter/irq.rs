@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use super::confinement::Confinement;
 use super::kernel_group::{HEADER_WORDS, KernelGroup, ReadFailure, Tally};
+use super::topology::{Cores, Topology};
 use super::{Caveat, probe};
 use crate::cpu::{Cpu, IrqEvent};
 use crate::error::Cause;
@@ -41,45 +43,88 @@ impl Cause for NoIrqEvent {
     }
 }
 
-/// The encoding to subtract for `event`, with a caveat unless the vendor lists it.
+/// The tally for `event`, with a caveat unless the vendor lists what it subtracts.
 pub(super) fn choose(
     event: Event,
     subtrahend: Subtrahend,
     cpu: &Cpu,
+    topology: &Topology,
     chosen_by_user: Option<u64>,
-) -> Result<(Encoding, Option<Caveat>)> {
+) -> Result<(Tally, Option<Caveat>)> {
     let known = match subtrahend {
         Subtrahend::Irqs => cpu.irq_event(),
         Subtrahend::R0420 => cpu.r0420_event(),
     };
-    let unlisted = |config| Ok((Encoding::raw(config), Some(Caveat::UnlistedIrqEvent)));
     let instructions = Tally::plain(event, Encoding::INSTRUCTIONS);
+    let subtracting = |config| {
+        let tally = Tally {
+            subtracted: Some(Encoding::raw(config)),
+            ..instructions
+        };
+        Tally {
+            cores: topology.cores_for(&tally),
+            ..tally
+        }
+    };
+    let unlisted = Some(Caveat::UnlistedIrqEvent);
     let doubt = match (
         chosen_by_user.filter(|_| matches!(subtrahend, Subtrahend::Irqs)),
         known,
     ) {
         (Some(config), IrqEvent::Listed(listed)) if config == listed => {
-            return Ok((Encoding::raw(config), None));
+            return Ok((subtracting(config), None));
         }
-        (Some(config), _) | (None, IrqEvent::Tested(config)) => return unlisted(config),
-        (None, IrqEvent::Listed(config)) => return Ok((Encoding::raw(config), None)),
-        (None, IrqEvent::Candidate(config)) => match try_candidate(instructions, config)? {
-            Verdict::Confirmed => return unlisted(config),
-            Verdict::Refuted => Doubt::Refuted(config),
-            Verdict::Inconclusive => Doubt::Inconclusive(config),
-        },
+        (Some(config), _) | (None, IrqEvent::Tested(config)) => {
+            return Ok((subtracting(config), unlisted));
+        }
+        (None, IrqEvent::Listed(config)) => return Ok((subtracting(config), None)),
+        (None, IrqEvent::Candidate(config)) => {
+            match try_on_each_core_type(subtracting(config), config, topology)? {
+                Ok(tally) => return Ok((tally, unlisted)),
+                Err(Verdict::Refuted) => Doubt::Refuted(config),
+                Err(_) => Doubt::Inconclusive(config),
+            }
+        }
         (None, IrqEvent::CountsSomethingElse { config, meaning }) => {
             Doubt::CountsSomethingElse { config, meaning }
         }
         (None, IrqEvent::Unknown) => Doubt::Unknown,
     };
     // If instructions cannot be counted at all, that is the thing to say.
-    probe::check(&[instructions])?;
+    probe::check_on_one_pmu(&[instructions])?;
     Err(Error::new(NoIrqEvent {
         event,
         cpu: cpu.clone(),
         doubt,
     }))
+}
+
+/// The tally, kept to the types of core where the candidate holds, or the verdict if there is none.
+fn try_on_each_core_type(
+    tally: Tally,
+    config: u64,
+    topology: &Topology,
+) -> Result<Result<Tally, Verdict>> {
+    let mut verdicts = Vec::new();
+    for core in topology.types_in(tally.cores) {
+        // If the thread may not go there, the trial sees nothing and soon gives up.
+        let _confined = Confinement::to(core);
+        verdicts.push((core, try_candidate(tally.on(core), config)?));
+    }
+    let Some(&(_, first)) = verdicts.first() else {
+        let verdict = try_candidate(tally, config)?;
+        return Ok(if verdict == Verdict::Confirmed {
+            Ok(tally)
+        } else {
+            Err(verdict)
+        });
+    };
+    let cores = topology.select(|core| verdicts.contains(&(core, Verdict::Confirmed)));
+    Ok(if cores == Cores::UNSPECIFIED {
+        Err(first)
+    } else {
+        Ok(Tally { cores, ..tally })
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,27 +140,40 @@ const FEWEST_INTERRUPTED: u32 = 4;
 /// It gives up once both are spent. The second matters where instructions are slow, as in emulators.
 const TIME_BUDGET: Duration = Duration::from_millis(400);
 const INSTRUCTION_BUDGET: u64 = 100_000;
+/// After so many in a row, the thread is taken to be on another type of core for good.
+const MISSED_LOOPS: u32 = 4;
 /// Loops grow to about this long, so that most interrupts arrive in user mode.
 const LOOP_TIME: Duration = Duration::from_micros(100);
 
 /// Runs loops of known length, and looks at what is counted beyond that length.
-fn try_candidate(instructions: Tally, config: u64) -> Result<Verdict> {
+fn try_candidate(tally: Tally, config: u64) -> Result<Verdict> {
     // The CPU does not change, and each thread of a profiler opens a reader.
-    static CONFIRMED: AtomicU64 = AtomicU64::new(u64::MAX);
-    if CONFIRMED.load(Ordering::Relaxed) == config {
+    static CONFIRMED: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+    let key = u64::from(tally.core_pmu.unwrap_or(0)) << 32 | config;
+    if CONFIRMED
+        .iter()
+        .any(|confirmed| confirmed.load(Ordering::Relaxed) == key)
+    {
         return Ok(Verdict::Confirmed);
     }
-    probe::check(&[instructions])?;
+    let instructions = Tally {
+        subtracted: None,
+        ..tally
+    };
+    probe::check_on_one_pmu(&[instructions])?;
     let group = KernelGroup::open_pinned(&[
         instructions,
-        Tally::plain(instructions.event, Encoding::raw(config)),
+        Tally {
+            counted: Encoding::raw(config),
+            ..instructions
+        },
     ])?;
     group
         .enable()
         .map_err(|errno| group.error(ReadFailure::Os(errno)))?;
 
     let (started, mut executed, mut iterations) = (Instant::now(), 0, 256);
-    let mut evidence = Evidence::default();
+    let (mut evidence, mut missed_in_a_row) = (Evidence::default(), 0);
     // The first loop pages the code in, and each fault counts as an instruction.
     run_loop(&group, iterations).map_err(|failure| group.error(failure))?;
     let verdict = loop {
@@ -127,6 +185,14 @@ fn try_candidate(instructions: Tally, config: u64) -> Result<Verdict> {
             iterations *= 2;
         }
         executed += length * sys::SPIN_INSTRUCTIONS;
+        missed_in_a_row = if observation.is_some() {
+            0
+        } else {
+            missed_in_a_row + 1
+        };
+        if missed_in_a_row == MISSED_LOOPS {
+            break Verdict::Inconclusive;
+        }
         if let Some(verdict) = observation.and_then(|observation| evidence.add(observation)) {
             break verdict;
         }
@@ -137,7 +203,10 @@ fn try_candidate(instructions: Tally, config: u64) -> Result<Verdict> {
         }
     };
     if verdict == Verdict::Confirmed {
-        CONFIRMED.store(config, Ordering::Relaxed);
+        CONFIRMED.iter().find(|free| {
+            free.compare_exchange(0, key, Ordering::Relaxed, Ordering::Relaxed)
+                .is_ok()
+        });
     }
     Ok(verdict)
 }

@@ -3,6 +3,8 @@
 use super::Target;
 use super::count::Times;
 use super::refusal::{self, Refusal};
+use super::topology::Cores;
+use crate::cpu::CoreType;
 use crate::event::Encoding;
 use crate::sys::{Attributes, Constant, Errno, EventFd, Inherit, ProcessMark, Scope};
 use crate::{Error, Event, Result};
@@ -19,6 +21,14 @@ pub(super) struct Tally {
     pub event: Event,
     pub counted: Encoding,
     pub subtracted: Option<Encoding>,
+    /// If the name means a different code on each type of core, those codes.
+    pub by_core: &'static [Encoding],
+    /// The types of core that can count it.
+    pub cores: Cores,
+    /// The PMU of the one that this copy is for.
+    pub core_pmu: Option<u32>,
+    /// The `{...}` that it was written in.
+    pub braces: Option<u16>,
 }
 
 impl Tally {
@@ -29,6 +39,10 @@ impl Tally {
             event,
             counted,
             subtracted: None,
+            by_core: &[],
+            cores: Cores::UNSPECIFIED,
+            core_pmu: None,
+            braces: None,
         }
     }
 
@@ -49,8 +63,34 @@ impl Tally {
         }
     }
 
-    fn encodings(&self) -> impl Iterator<Item = Encoding> {
-        [self.counted].into_iter().chain(self.subtracted)
+    pub fn keeps_its_registers(&self) -> bool {
+        self.counted.flags.pinned || self.counted.flags.exclusive
+    }
+
+    /// The copy for one type of core.
+    pub fn on(&self, core: &CoreType) -> Self {
+        let counted = self
+            .encodings_by_core()
+            .find(|encoding| encoding.pmu_type == core.pmu_type);
+        Self {
+            counted: counted.unwrap_or(self.counted),
+            core_pmu: Some(core.pmu_type),
+            ..*self
+        }
+    }
+
+    pub fn encodings_by_core(&self) -> impl Iterator<Item = Encoding> {
+        self.by_core.iter().copied().chain([self.counted])
+    }
+
+    /// What the kernel is asked for.
+    pub fn encodings(&self) -> impl Iterator<Item = Encoding> {
+        let placed =
+            |encoding: Encoding| self.core_pmu.map_or(encoding, |pmu| encoding.on_core(pmu));
+        [self.counted]
+            .into_iter()
+            .chain(self.subtracted)
+            .map(placed)
     }
 }
 
@@ -62,6 +102,7 @@ pub(super) struct Placement {
     pub scope: Scope,
     pub inherit: Inherit,
     pub pinned: bool,
+    pub exclusive: bool,
     pub enable_on_exec: bool,
 }
 
@@ -71,16 +112,26 @@ impl Placement {
         scope: Scope::ThisThread,
         inherit: Inherit::Nothing,
         pinned: false,
+        exclusive: false,
         enable_on_exec: false,
     };
 
     pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
         let attributes = Attributes {
             pmu_type: encoding.pmu_type,
-            config: [encoding.config, encoding.config1, encoding.config2],
+            config: [
+                encoding.config,
+                encoding.config1,
+                encoding.config2,
+                encoding.config3,
+            ],
             user: encoding.user,
             kernel: encoding.kernel,
             hypervisor: encoding.hypervisor,
+            guest: !encoding.flags.exclude_guest,
+            host: !encoding.flags.exclude_host,
+            idle: !encoding.flags.exclude_idle,
+            exclusive: self.exclusive,
             pinned: self.pinned,
             enable_on_exec: self.enable_on_exec,
             inherit: self.inherit,
@@ -120,6 +171,11 @@ impl KernelGroup {
     pub fn open(tallies: &[Tally], placement: Placement) -> Result<Self> {
         let process =
             ProcessMark::new().map_err(|errno| Refusal::Os(errno).of(tallies[0].event))?;
+        let placement = Placement {
+            pinned: placement.pinned || tallies.iter().any(|tally| tally.counted.flags.pinned),
+            exclusive: tallies.iter().any(|tally| tally.counted.flags.exclusive),
+            ..placement
+        };
         let mut events = Vec::new();
         for tally in tallies {
             for encoding in tally.encodings() {
@@ -175,6 +231,12 @@ impl KernelGroup {
     #[inline]
     pub fn enable(&self) -> Result<(), Errno> {
         self.events[0].enable()
+    }
+
+    pub fn enabled(self) -> Result<Self> {
+        self.enable()
+            .map_err(|errno| self.error(ReadFailure::Os(errno)))?;
+        Ok(self)
     }
 
     #[inline]
@@ -237,7 +299,7 @@ impl KernelGroup {
                 0
             };
             values[to] = values[from].wrapping_sub(subtrahend);
-            from += tally.encodings().count();
+            from += 1 + usize::from(tally.subtracted.is_some());
         }
     }
 

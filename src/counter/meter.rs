@@ -6,13 +6,17 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
+use super::banks::{self, Bank};
 use super::builder::Options;
 use super::count::Times;
-use super::kernel_group::{KernelGroup, Placement, Tally};
+use super::kernel_group::{Placement, Tally};
+use super::part::Part;
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
-use super::{Caveat, Count, Missing, Target, probe, threads};
-use crate::sys::{self, Errno, Inherit, ProcessMark, Scope};
+use super::spread::Spread;
+use super::target::place;
+use super::{Caveat, Count, Missing, Target, threads};
+use crate::sys::{self, Errno, Inherit, ProcessMark};
 use crate::{Error, ErrorKind, Event, Result};
 
 #[derive(Debug)]
@@ -20,6 +24,7 @@ pub(super) struct Meter {
     pub events: Vec<Event>,
     pub notes: Notes,
     slots: Vec<Slot>,
+    seats: Vec<Seat>,
     parts: Vec<Part>,
     clock: Option<Stopwatch>,
     process: ProcessMark,
@@ -28,8 +33,6 @@ pub(super) struct Meter {
     /// Whether nothing can be counted once `disable` has returned. A task that is being started at
     /// that moment can inherit the enabled state.
     rests_when_disabled: bool,
-    /// What it means if an event ran for less time than it was enabled.
-    shortfall: Missing,
     enabled: bool,
     /// The totals at the last reset. The kernel's own reset keeps the times, and the counts of
     /// children that have exited.
@@ -40,14 +43,13 @@ pub(super) struct Meter {
     latest_is_current: bool,
 }
 
-/// One kernel group on one thread or CPU.
-#[derive(Debug)]
-struct Part {
-    group: KernelGroup,
-    /// The plan's index of the group's first tally.
-    first_tally: usize,
-    /// Where its read goes in [`Totals::words`].
-    first_word: usize,
+/// Where one of the plan's tallies is.
+#[derive(Clone, Copy, Debug)]
+struct Seat {
+    bank: usize,
+    position: usize,
+    /// What it means if it ran for less time than it was enabled.
+    shortfall: Missing,
 }
 
 #[derive(Clone, Debug)]
@@ -75,17 +77,18 @@ impl Meter {
     pub fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
         let (placement, whole_process) = place(options, wanted[0].event)?;
         let mut plan = Plan::new(wanted, options, placement)?;
-        let banks = if options.multiplex {
-            split_to_fit(&plan)?
-        } else {
-            probe::check(&plan.tallies)?;
-            vec![&plan.tallies[..]]
-        };
-        let open_banks = |scope| -> Result<Vec<KernelGroup>> {
-            let banks = banks.iter().filter(|bank| !bank.is_empty());
-            banks
-                .map(|bank| KernelGroup::open(bank, Placement { scope, ..placement }))
-                .collect()
+        let banks = banks::divide(&plan, options.multiplex)?;
+        let open_banks = |scope| -> Result<Vec<Spread>> {
+            let open = |bank: &Bank| {
+                let tallies: Vec<Tally> = bank.iter().map(|at| plan.tallies[*at]).collect();
+                Spread::open(
+                    &tallies,
+                    tallies[0].cores,
+                    &plan.topology,
+                    Placement { scope, ..placement },
+                )
+            };
+            banks.iter().map(open).collect()
         };
         let mut caveat = None;
         let groups_by_task = match whole_process {
@@ -101,18 +104,13 @@ impl Meter {
         plan.notes.caveats.extend(caveat);
 
         let (mut parts, mut first_word) = (Vec::new(), 0);
-        for groups in groups_by_task {
-            let mut first_tally = 0;
-            for group in groups {
-                let (tallies, words) = (group.tallies().len(), group.words());
-                parts.push(Part {
-                    group,
-                    first_tally,
-                    first_word,
-                });
-                first_tally += tallies;
-                first_word += words;
-            }
+        for (bank, spread) in groups_by_task
+            .into_iter()
+            .flat_map(|spreads| spreads.into_iter().enumerate())
+        {
+            let part = Part::new(spread, bank, first_word);
+            first_word = part.end_word();
+            parts.push(part);
         }
         let totals = Totals {
             clock: 0,
@@ -122,11 +120,7 @@ impl Meter {
             clock: plan.slots.contains(&Slot::Clock).then(Stopwatch::default),
             thread: (options.target == Target::ThisThread).then(|| thread::current().id()),
             rests_when_disabled: placement.inherit == Inherit::Nothing && !options.enable_on_exec,
-            shortfall: if plan.cpu.is_hybrid() {
-                Missing::OtherCoreType
-            } else {
-                Missing::Multiplexed
-            },
+            seats: seats(&plan, &banks),
             events: plan.events,
             notes: plan.notes,
             slots: plan.slots,
@@ -157,7 +151,7 @@ impl Meter {
     pub fn enable(&mut self) -> Result<()> {
         let was_enabled = self.enabled;
         self.enable_all_but_last()?;
-        match self.parts.last().map(|part| part.group.enable()) {
+        match self.parts.last().map(|part| part.spread.enable()) {
             Some(Err(errno)) => Err(self.failed_to_enable(errno, was_enabled)),
             _ => Ok(()),
         }
@@ -172,7 +166,7 @@ impl Meter {
         let was_enabled = mem::replace(&mut self.enabled, true);
         let outcome = all_but_last(&self.parts)
             .iter()
-            .try_for_each(|part| part.group.enable());
+            .try_for_each(|part| part.spread.enable());
         outcome.map_err(|errno| self.failed_to_enable(errno, was_enabled))
     }
 
@@ -191,13 +185,13 @@ impl Meter {
         let last = self
             .parts
             .last()
-            .map_or(Ok(()), |part| part.group.disable());
+            .map_or(Ok(()), |part| part.spread.disable());
         self.disable_all_but_last(last)
     }
 
     fn disable_all_but_last(&mut self, mut outcome: Result<(), Errno>) -> Result<()> {
         for part in all_but_last(&self.parts).iter().rev() {
-            outcome = outcome.and(part.group.disable());
+            outcome = outcome.and(part.spread.disable());
         }
         if let Some(clock) = &mut self.clock {
             *clock = Stopwatch {
@@ -205,7 +199,15 @@ impl Meter {
                 started: None,
             };
         }
-        self.enabled &= outcome.is_err();
+        if mem::replace(&mut self.enabled, outcome.is_err()) {
+            let scratch = self
+                .latest
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner);
+            self.parts
+                .iter_mut()
+                .for_each(|part| part.settle(&mut scratch.words));
+        }
         outcome.map_err(|errno| Refusal::Os(errno).of(self.events[0]))
     }
 
@@ -225,7 +227,7 @@ impl Meter {
     pub fn read<R>(&self, collect: impl FnOnce(&dyn Fn(usize) -> Count) -> R) -> Result<R> {
         self.check_process()?;
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        read_into(&self.parts, self.clock.as_ref(), &mut latest)?;
+        read_into(&self.parts, self.clock.as_ref(), self.enabled, &mut latest)?;
         Ok(collect(&|at| self.count(at, &self.baseline, &latest)))
     }
 
@@ -289,7 +291,7 @@ impl Meter {
             .get_mut()
             .unwrap_or_else(PoisonError::into_inner);
         self.latest_is_current = false;
-        read_into(&self.parts, self.clock.as_ref(), latest)?;
+        read_into(&self.parts, self.clock.as_ref(), self.enabled, latest)?;
         self.latest_is_current = !self.enabled && self.rests_when_disabled;
         Ok(())
     }
@@ -317,32 +319,22 @@ impl Meter {
     }
 
     fn count(&self, at: usize, start: &Totals, end: &Totals) -> Count {
-        let tally = match self.slots[at] {
+        let seat = match self.slots[at] {
             Slot::Absent | Slot::Stepped => return Count::none(Missing::Absent),
             Slot::Clock => return Count::between(start.clock, end.clock),
-            Slot::Tally(tally) => tally,
+            Slot::Tally(tally) => self.seats[tally],
         };
         let (mut counted, mut times) = (0_u64, Times::default());
-        for part in &self.parts {
-            let [start, end] =
-                [start, end].map(|totals| part.group.sample(&totals.words[part.first_word..]));
-            let Some(at) = tally
-                .checked_sub(part.first_tally)
-                .filter(|at| *at < end.values.len())
-            else {
-                continue;
+        for part in self.parts.iter().filter(|part| part.bank == seat.bank) {
+            let (value, its) = match part.between(seat.position, &start.words, &end.words) {
+                Ok(between) => between,
+                Err(reason) => return Count::none(reason),
             };
-            let enabled = end.times.enabled.saturating_sub(start.times.enabled);
-            let running = end
-                .times
-                .running
-                .saturating_sub(start.times.running)
-                .min(enabled);
-            counted = counted.wrapping_add(end.values[at].wrapping_sub(start.values[at]));
-            times.enabled = times.enabled.saturating_add(enabled);
-            times.running = times.running.saturating_add(running);
+            counted = counted.wrapping_add(value);
+            times.enabled = times.enabled.saturating_add(its.enabled);
+            times.running = times.running.saturating_add(its.running);
         }
-        Count::between(0, counted).timed(times, self.shortfall)
+        Count::between(0, counted).timed(times, seat.shortfall)
     }
 }
 
@@ -386,71 +378,44 @@ fn missing(error: &Error) -> Missing {
     }
 }
 
-fn read_into(parts: &[Part], clock: Option<&Stopwatch>, totals: &mut Totals) -> Result<()> {
-    for part in parts {
-        part.group
-            .read(&mut totals.words[part.first_word..])
-            .map_err(|failure| part.group.error(failure))?;
-    }
+fn read_into(
+    parts: &[Part],
+    clock: Option<&Stopwatch>,
+    is_enabled: bool,
+    totals: &mut Totals,
+) -> Result<()> {
+    parts
+        .iter()
+        .try_for_each(|part| part.read_into(&mut totals.words, is_enabled))?;
     totals.clock = clock.map_or(0, Stopwatch::read);
     Ok(())
 }
 
-/// Where the target is opened, and its pid if it is a whole process.
-fn place(options: &Options, event: Event) -> Result<(Placement, Option<i32>)> {
-    let target = options.target;
-    // The kernel reads 0 as "this thread", and negative ids as "every thread".
-    let task = |id| {
-        i32::try_from(id)
-            .ok()
-            .filter(|id| *id > 0)
-            .ok_or_else(|| Refusal::NoSuchProcess(target).of(event))
-    };
-    let (scope, whole_process) = match target {
-        Target::ThisThread => (Scope::ThisThread, None),
-        Target::ThisProcess => (Scope::ThisThread, Some(task(std::process::id())?)),
-        Target::Thread(id) => (Scope::Thread(task(id)?), None),
-        Target::Process(id) => (Scope::Thread(task(id)?), Some(task(id)?)),
-        Target::Cpu(number) => {
-            let number =
-                i32::try_from(number).map_err(|_| Refusal::NoSuchCpu(target, None).of(event))?;
-            (Scope::Cpu(number), None)
+fn seats(plan: &Plan, banks: &[Bank]) -> Vec<Seat> {
+    let mut seats = vec![
+        Seat {
+            bank: 0,
+            position: 0,
+            shortfall: Missing::Multiplexed
+        };
+        plan.tallies.len()
+    ];
+    for (bank, members) in banks.iter().enumerate() {
+        for (position, at) in members.iter().enumerate() {
+            let tally = &plan.tallies[*at];
+            // One type of core says nothing of another, so such a count is not scaled.
+            let follows = !tally.is_hardware() || plan.topology.is_covered_by(tally.cores);
+            let shortfall = if follows {
+                Missing::Multiplexed
+            } else {
+                Missing::OtherCoreType
+            };
+            seats[*at] = Seat {
+                bank,
+                position,
+                shortfall,
+            };
         }
-    };
-    let inherit = match (options.inherit, whole_process) {
-        (true, _) => Inherit::ThreadsAndProcesses,
-        (false, Some(_)) => Inherit::Threads,
-        (false, None) => Inherit::Nothing,
-    };
-    Ok((
-        Placement {
-            target,
-            scope,
-            inherit,
-            pinned: false,
-            enable_on_exec: options.enable_on_exec,
-        },
-        whole_process,
-    ))
-}
-
-/// Runs of hardware tallies that each fit the PMU, and then the software ones, which need no turns.
-fn split_to_fit(plan: &Plan) -> Result<Vec<&[Tally]>> {
-    let (mut hardware, software) = plan.split();
-    let mut banks = Vec::new();
-    while !hardware.is_empty() {
-        let mut fitting = 0;
-        while fitting < hardware.len() {
-            match probe::check(&hardware[..=fitting]) {
-                Ok(()) => fitting += 1,
-                Err(error) if fitting > 0 && error.kind() == ErrorKind::TooManyEvents => break,
-                Err(error) => return Err(error),
-            }
-        }
-        let (bank, rest) = hardware.split_at(fitting);
-        banks.push(bank);
-        hardware = rest;
     }
-    banks.push(software);
-    Ok(banks)
+    seats
 }

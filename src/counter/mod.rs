@@ -1,5 +1,6 @@
 //! Opening events and reading them: through the kernel, or from user space.
 
+mod banks;
 mod builder;
 mod caveat;
 mod confinement;
@@ -7,9 +8,11 @@ mod count;
 mod counts;
 mod group;
 mod group_reader;
+mod hardware;
 mod irq;
 mod kernel_group;
 mod meter;
+mod part;
 mod path;
 mod plan;
 mod probe;
@@ -17,9 +20,11 @@ mod reader;
 mod refusal;
 mod sampler;
 mod single;
+mod spread;
 mod stepper;
 mod target;
 mod threads;
+mod topology;
 
 pub use builder::Builder;
 pub(crate) use builder::Fit;

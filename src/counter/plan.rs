@@ -1,12 +1,17 @@
 //! From the events asked for to what will be opened on this machine.
 
+use std::rc::Rc;
+
 use super::builder::Options;
-use super::kernel_group::{KernelGroup, Placement, Tally};
+use super::confinement::{self, Confinement};
+use super::kernel_group::{Placement, Tally};
 use super::refusal::Refusal;
+use super::spread::Spread;
 use super::stepper::Stepper;
+use super::topology::Topology;
 use super::{Caveat, caveat, irq, probe};
 use crate::cpu::Cpu;
-use crate::event::{Encoding, Recipe};
+use crate::event::{Encoding, Pmu, Recipe};
 use crate::sys::{ProcessMark, Scope};
 use crate::{Error, ErrorKind, Event, Result};
 
@@ -15,6 +20,8 @@ use crate::{Error, ErrorKind, Event, Result};
 pub(super) struct Wanted {
     pub event: Event,
     pub optional: bool,
+    /// The `{...}` that it was written in.
+    pub braces: Option<u16>,
 }
 
 /// Where an event's count comes from.
@@ -42,6 +49,9 @@ pub(super) struct Plan {
     pub tallies: Vec<Tally>,
     pub notes: Notes,
     pub cpu: Cpu,
+    pub topology: Topology,
+    /// Keeps the thread on the one type of core in `topology`.
+    pub confinement: Option<Rc<Confinement>>,
     pub process: ProcessMark,
 }
 
@@ -52,10 +62,31 @@ impl Plan {
             _ => Refusal::Os(errno).of(wanted[0].event),
         })?;
         let cpu = Cpu::detect();
+        let mut topology = Topology::detect(&cpu, placement.target);
+        let confinement = (options.pin_to_core_type && topology.migrates)
+            .then(|| confine(&mut topology, wanted))
+            .transpose()?;
+        let placed = |tally: Tally| {
+            Ok((
+                Tally {
+                    cores: topology.cores_for(&tally),
+                    ..tally
+                },
+                None,
+            ))
+        };
         let mut notes = Notes::default();
         let mut slots = vec![Slot::Absent; wanted.len()];
         let mut tallies = Vec::new();
-        for (at, &Wanted { event, optional }) in wanted.iter().enumerate() {
+        for (
+            at,
+            &Wanted {
+                event,
+                optional,
+                braces,
+            },
+        ) in wanted.iter().enumerate()
+        {
             let resolved = match event.recipe() {
                 Recipe::WallTime => {
                     slots[at] = Slot::Clock;
@@ -68,30 +99,22 @@ impl Plan {
                     }
                     Err(error) => Err(error),
                 },
-                Recipe::Kernel(encoding) => Ok((Tally::plain(event, encoding), None)),
-                Recipe::PerCore(encodings) => Ok((Tally::plain(event, encodings[0]), None)),
+                Recipe::Kernel(encoding) => placed(Tally::plain(event, encoding)),
+                Recipe::PerCore(by_core) => placed(Tally {
+                    by_core,
+                    ..Tally::plain(event, by_core[0])
+                }),
                 Recipe::InstructionsMinus(subtrahend) => {
-                    irq::choose(event, subtrahend, &cpu, options.irq_event).map(
-                        |(minus, caveat)| {
-                            (
-                                Tally {
-                                    event,
-                                    counted: Encoding::INSTRUCTIONS,
-                                    subtracted: Some(minus),
-                                },
-                                caveat,
-                            )
-                        },
-                    )
+                    irq::choose(event, subtrahend, &cpu, &topology, options.irq_event)
                 }
             };
             let tried = match resolved {
-                Ok((tally, _)) if optional => try_alone(tally, placement).and(resolved),
+                Ok((tally, _)) if optional => try_alone(tally, &topology, placement).and(resolved),
                 _ => resolved,
             };
             match tried {
                 Ok((tally, caveat)) => {
-                    tallies.push((at, tally));
+                    tallies.push((at, Tally { braces, ..tally }));
                     notes.caveats.extend(caveat);
                 }
                 Err(error) if optional && means_absent(error.kind()) => notes.absent.push(error),
@@ -112,6 +135,8 @@ impl Plan {
             tallies,
             notes,
             cpu,
+            topology,
+            confinement,
             process,
         })
     }
@@ -134,18 +159,33 @@ fn reading_order(tally: &Tally) -> [bool; 4] {
     .map(|first| !first)
 }
 
-fn try_alone(tally: Tally, placement: Placement) -> Result<()> {
+fn confine(topology: &mut Topology, wanted: &[Wanted]) -> Result<Rc<Confinement>> {
+    let named = wanted
+        .iter()
+        .find_map(|wanted| match wanted.event.recipe() {
+            Recipe::Kernel(encoding) if encoding.pmu == Pmu::Core => Some(encoding.pmu_type),
+            _ => None,
+        });
+    topology
+        .narrow(named)
+        .and_then(confinement::lasting)
+        .ok_or_else(|| Refusal::NoCoreType.of(wanted[0].event))
+}
+
+fn try_alone(tally: Tally, topology: &Topology, placement: Placement) -> Result<()> {
     // A process that may not be watched is an error, and no sign that the event is absent.
     let on_cpu = matches!(placement.scope, Scope::Cpu(_));
-    KernelGroup::open(
+    Spread::open(
         &[tally],
+        tally.cores,
+        topology,
         if on_cpu {
             placement
         } else {
             Placement::THIS_THREAD
         },
     )?;
-    probe::check(&[tally])
+    probe::check(&[tally], topology)
 }
 
 fn means_absent(kind: ErrorKind) -> bool {

@@ -2,7 +2,9 @@
 
 use super::kernel_group::{KernelGroup, ReadFailure, Tally};
 use super::refusal::Refusal;
+use super::topology::{Cores, Topology};
 use crate::Result;
+use crate::cpu::CoreType;
 use crate::event::Encoding;
 use crate::sys;
 
@@ -12,12 +14,34 @@ const ITERATIONS: u64 = 100;
 ///
 /// The kernel accepts any group that would fit an empty PMU, even if the NMI watchdog means that it
 /// can never run. A pinned trial goes ahead of multiplexed events, so only a lasting lack fails it.
-pub(super) fn check(tallies: &[Tally]) -> Result<()> {
-    let hardware: Vec<Tally> = tallies.iter().copied().filter(Tally::is_hardware).collect();
+pub(super) fn check(tallies: &[Tally], topology: &Topology) -> Result<()> {
+    let on = |core: Option<&CoreType>| -> Vec<Tally> {
+        let is_there = |tally: &&Tally| {
+            topology
+                .types_in(tally.cores)
+                .any(|counting| Some(counting) == core)
+        };
+        let unplaced = |tally: &&Tally| core.is_none() && tally.cores == Cores::UNSPECIFIED;
+        let hardware = tallies
+            .iter()
+            .filter(|tally| tally.is_hardware() && (is_there(tally) || unplaced(tally)));
+        hardware
+            .map(|tally| core.map_or(*tally, |core| tally.on(core)))
+            .collect()
+    };
+    topology
+        .types()
+        .iter()
+        .map(Some)
+        .chain([None])
+        .try_for_each(|core| check_on_one_pmu(&on(core)))
+}
+
+pub(super) fn check_on_one_pmu(hardware: &[Tally]) -> Result<()> {
     if hardware.is_empty() {
         return Ok(());
     }
-    let Some(counts) = count_spin(&hardware)? else {
+    let Some(counts) = count_spin(hardware)? else {
         return Ok(());
     };
     for (tally, counted) in hardware.iter().zip(counts) {

@@ -6,7 +6,7 @@ use std::fs;
 use super::kernel_group::{Placement, Tally};
 use super::{Fallback, Target};
 use crate::error::Cause;
-use crate::event::Encoding;
+use crate::event::{Encoding, Pmu};
 use crate::sys::{self, Errno, Fence, Inherit, Scope};
 use crate::{Error, ErrorKind, Event};
 
@@ -25,6 +25,14 @@ pub(super) enum Refusal {
         "this CPU or kernel does not offer the event: {0}; choose another, or mark it optional"
     )]
     NoSuchEvent(Errno),
+    #[error(
+        "its PMU refuses it: {0}; uncore and power events count only a whole CPU (`Target::Cpu`)"
+    )]
+    NotForTasks(Errno),
+    #[error(
+        "the thread may not run on a type of core that counts it; widen its affinity, or unset `pin_to_core_type`"
+    )]
+    NoCoreType,
     #[error(
         "this system has no perf events: {0}; they need Linux 4.14 or later, built with CONFIG_PERF_EVENTS and not under gVisor"
     )]
@@ -115,13 +123,17 @@ pub(super) enum Conflict {
     #[error("a reader keeps its registers, so it cannot `multiplex`; use `group()`")]
     ReaderMultiplexes,
     #[error(
-        "`fence` and `require_rdpmc` apply only to readers; use `reader()` or `group_reader()`"
+        "`fence`, `require_rdpmc` and `pin_to_core_type` apply only to readers; use `reader()` or `group_reader()`"
     )]
     NotAReader,
     #[error(
         "a CPU starts no threads or programs, so it cannot `inherit` or `enable_on_exec`; drop one of the two"
     )]
     CpuInherits,
+    #[error(
+        "no one type of core counts all of a reader's hardware events; use `group()`, or a reader for each"
+    )]
+    NoCommonCoreType,
     #[error(
         "single-stepping opens alone and with `reader()`, as other events would measure the stepper"
     )]
@@ -179,6 +191,8 @@ impl Cause for Refused {
         match self.refusal {
             R::NoPmu(_) => ErrorKind::NoPmu,
             R::NoSuchEvent(_)
+            | R::NotForTasks(_)
+            | R::NoCoreType
             | R::NoPerfEvents(_)
             | R::NoThreadInheritance(_)
             | R::NoSuchFence(_)
@@ -205,6 +219,7 @@ impl Cause for Refused {
         match self.refusal {
             R::NoPmu(errno)
             | R::NoSuchEvent(errno)
+            | R::NotForTasks(errno)
             | R::NoPerfEvents(errno)
             | R::NoThreadInheritance(errno)
             | R::Denied { errno, .. }
@@ -265,6 +280,8 @@ pub(super) fn of_open(
                 Refusal::NoSuchCpu(placement.target, Some(errno))
             } else if placement.inherit == Inherit::Threads && opens(with_processes, encoding) {
                 Refusal::NoThreadInheritance(errno)
+            } else if encoding.pmu == Pmu::Other && errno.0 == libc::EINVAL && !on_cpu {
+                Refusal::NotForTasks(errno)
             } else if encoding.is_hardware() && lacks_pmu() {
                 Refusal::NoPmu(errno)
             } else {
@@ -303,7 +320,7 @@ pub(super) fn out_of_descriptors(errno: Errno) -> Refusal {
 
 /// A software event that counts nothing, and opens wherever perf events work at all.
 const DUMMY: Encoding = Encoding {
-    pmu: crate::event::Pmu::Software,
+    pmu: Pmu::Software,
     pmu_type: 1,
     config: 9,
     ..Encoding::INSTRUCTIONS

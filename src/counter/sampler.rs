@@ -1,22 +1,22 @@
 //! What `Reader` and `GroupReader` share: a path for each event, and the read that combines them.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use super::builder::Options;
-use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, ReadFailure, Tally};
+use super::confinement::Confinement;
+use super::hardware::Hardware;
+use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
 use super::stepper::{self, Stepper};
-use super::{Count, Fallback, ReadPath, probe};
+use super::{Count, Fallback, ReadPath};
 use crate::cpu::Cpu;
-use crate::sys::{
-    self, Errno, Gap, Lane, MAX_VALUES, MapFailure, ProcessMark, Registers, Snapshot, Source,
-    Stamp, Token,
-};
+use crate::sys::{self, Gap, MAX_VALUES, ProcessMark, Registers, Snapshot, Source, Stamp, Token};
 use crate::{Event, Fence, Result};
 
 /// Room for a read of the largest group, in which every event subtracts.
-const BUFFER_WORDS: usize = HEADER_WORDS + 2 * MAX_VALUES;
+pub(super) const BUFFER_WORDS: usize = HEADER_WORDS + 2 * MAX_VALUES;
 
 /// Empty regions measured at open. The first few warm the code up, and any may be interrupted.
 const CALIBRATION_ROUNDS: usize = 16;
@@ -50,18 +50,11 @@ pub(super) struct Sampler {
     software: Option<KernelGroup>,
     has_clock: bool,
     process: ProcessMark,
+    _confinement: Option<Rc<Confinement>>,
     /// Unused with registers, which keep their own.
     token: Cell<Token>,
     /// What the hardware counted while the other values were being read.
     skipped: [Cell<u64>; MAX_VALUES],
-}
-
-struct Hardware {
-    registers: Result<Registers, Fallback>,
-    group: KernelGroup,
-    /// The group's missed time at the last `read(2)`, and what it means if that grows.
-    missed: Cell<u64>,
-    shortfall: Gap,
 }
 
 impl Sampler {
@@ -80,11 +73,11 @@ impl Sampler {
             .ok_or_else(|| Refusal::NoSuchFence(options.fence).of(plan.events[0]))?;
         let hardware = match hardware_tallies {
             [] => None,
-            tallies => Some(Hardware::open(tallies, &plan.cpu, fence, token)?),
+            tallies => Some(Hardware::open(tallies, &plan.topology, fence, token)?),
         };
         let software = match software_tallies {
             [] => None,
-            tallies => Some(KernelGroup::open(tallies, Placement::THIS_THREAD).and_then(enabled)?),
+            tallies => Some(KernelGroup::open(tallies, Placement::THIS_THREAD)?.enabled()?),
         };
 
         let hardware_path = hardware.as_ref().map_or(ReadPath::Absent, Hardware::path);
@@ -137,6 +130,7 @@ impl Sampler {
             events: plan.events,
             notes: plan.notes,
             process: plan.process,
+            _confinement: plan.confinement,
             columns,
             hardware,
             software,
@@ -147,6 +141,10 @@ impl Sampler {
 
     /// The least of each event's counts over several calls of `measure_nothing`.
     pub fn calibrate(&self, mut measure_nothing: impl FnMut(&mut [Count])) -> Result<Vec<Count>> {
+        let _confined = self
+            .hardware
+            .as_ref()
+            .and_then(Hardware::go_where_it_counts);
         let mut least = vec![Count::none(super::Missing::Absent); self.columns.len()];
         let mut counts = least.clone();
         // Stepping is slow, and nothing disturbs it.
@@ -197,9 +195,7 @@ impl Source for Sampler {
     fn registers_alone(&self) -> Option<&Registers> {
         self.hardware
             .as_ref()?
-            .registers
-            .as_ref()
-            .ok()
+            .registers()
             .filter(|_| !self.has_others())
     }
 
@@ -245,10 +241,7 @@ impl Source for Sampler {
         };
         let before = hardware.read(&self.token);
         let mut snapshot = Snapshot::new(tag, before.token);
-        for (at, skipped) in self.skipped[..hardware.group.tallies().len()]
-            .iter()
-            .enumerate()
-        {
+        for (at, skipped) in self.skipped[..hardware.len()].iter().enumerate() {
             snapshot.push(
                 before
                     .values()
@@ -269,116 +262,6 @@ impl Source for Sampler {
         }
         snapshot
     }
-}
-
-impl Hardware {
-    fn open(tallies: &[Tally], cpu: &Cpu, fence: Fence, token: Token) -> Result<Self> {
-        probe::check(tallies)?;
-        let group = KernelGroup::open_pinned(tallies)?;
-        let mut registers = if cpu.is_hybrid() {
-            Err(Fallback::HybridCpu)
-        } else if tallies[1..].iter().any(|tally| tally.subtracted.is_some()) {
-            Err(Fallback::SeveralSubtractions)
-        } else {
-            map_registers(&group, fence, token)?
-        };
-        let group = enabled(group)?;
-        if registers
-            .as_ref()
-            .is_ok_and(|registers| !registers.are_offered())
-        {
-            // A group that is on the PMU but shows no register may not be read from user space.
-            group
-                .read(&mut [0; BUFFER_WORDS])
-                .map_err(|failure| group.error(failure))?;
-            registers = Err(Fallback::UserReadsOff);
-        }
-        let shortfall = if cpu.is_hybrid() {
-            Gap::OtherCoreType
-        } else {
-            Gap::Lost
-        };
-        Ok(Self {
-            registers,
-            group,
-            missed: Cell::new(0),
-            shortfall,
-        })
-    }
-
-    fn path(&self) -> ReadPath {
-        self.registers
-            .as_ref()
-            .map_or_else(|reason| ReadPath::Syscall(*reason), |_| ReadPath::Rdpmc)
-    }
-
-    #[inline]
-    fn read(&self, token: &Cell<Token>) -> Snapshot<()> {
-        match &self.registers {
-            Ok(registers) => registers.read(),
-            Err(_) => self.read_through_kernel(token),
-        }
-    }
-
-    fn read_through_kernel(&self, token: &Cell<Token>) -> Snapshot<()> {
-        match self.group.read(&mut [0; BUFFER_WORDS]) {
-            Ok(sample) => {
-                // Without a branch: this read may start a region, which would count the longer way.
-                let fell_short =
-                    self.missed.replace(sample.times.missed()) != sample.times.missed();
-                let tokens = [token.get(), token.get().renewed(self.shortfall)];
-                token.set(std::hint::black_box(tokens)[usize::from(fell_short)]);
-                let mut snapshot = Snapshot::new(&(), token.get());
-                sample.values.iter().for_each(|value| snapshot.push(*value));
-                snapshot
-            }
-            Err(ReadFailure::OffThePmu) => {
-                // If this fails, the next read finds that and tries once more.
-                let _ = self.group.enable();
-                token.set(token.get().renewed(Gap::Lost));
-                Snapshot::new(&(), token.get().failed(Gap::Lost))
-            }
-            Err(ReadFailure::Malformed | ReadFailure::Os(_)) => {
-                token.set(token.get().renewed(Gap::ReadFailed));
-                Snapshot::new(&(), token.get().failed(Gap::ReadFailed))
-            }
-        }
-    }
-}
-
-/// Only the group's first tally may subtract.
-fn map_registers(
-    group: &KernelGroup,
-    fence: Fence,
-    token: Token,
-) -> Result<Result<Registers, Fallback>> {
-    let tallies = group.tallies();
-    let mut events: Vec<_> = group.events().iter().collect();
-    let subtrahend = tallies[0].subtracted.map(|_| events.remove(1));
-    let lanes: Vec<Lane<'_>> = events
-        .into_iter()
-        .zip(tallies)
-        .map(|(event, tally)| Lane {
-            event,
-            constant: tally.constant(),
-        })
-        .collect();
-    match Registers::map(&lanes, subtrahend, fence, token) {
-        Ok(registers) => Ok(Ok(registers)),
-        Err(MapFailure::Architecture) => Ok(Err(Fallback::Architecture)),
-        Err(MapFailure::NotOffered) => Ok(Err(Fallback::UserReadsOff)),
-        Err(MapFailure::Os(errno @ Errno(libc::EPERM | libc::EAGAIN))) => {
-            Err(Refusal::LockedMemory(errno).of(tallies[0].event))
-        }
-        Err(MapFailure::Os(errno)) => Err(Refusal::Os(errno).of(tallies[0].event)),
-    }
-}
-
-fn enabled(group: KernelGroup) -> Result<KernelGroup> {
-    group
-        .enable()
-        .map_err(|errno| group.error(ReadFailure::Os(errno)))?;
-    Ok(group)
 }
 
 /// `None` if the CPU lacks the fence that was asked for.

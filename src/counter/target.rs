@@ -2,6 +2,12 @@
 
 use std::fmt;
 
+use super::builder::Options;
+use super::kernel_group::Placement;
+use super::refusal::Refusal;
+use crate::sys::{Inherit, Scope};
+use crate::{Event, Result};
+
 /// What a [`Counter`](crate::Counter) or [`Group`](crate::Group) watches.
 ///
 /// [`Builder::inherit`](crate::Builder::inherit) adds the threads and processes that the target
@@ -33,4 +39,43 @@ impl fmt::Display for Target {
             Self::Cpu(number) => write!(f, "CPU {number}"),
         }
     }
+}
+
+/// Where the target is opened, and its pid if it is a whole process.
+pub(super) fn place(options: &Options, event: Event) -> Result<(Placement, Option<i32>)> {
+    let target = options.target;
+    // The kernel reads 0 as "this thread", and negative ids as "every thread".
+    let task = |id| {
+        i32::try_from(id)
+            .ok()
+            .filter(|id| *id > 0)
+            .ok_or_else(|| Refusal::NoSuchProcess(target).of(event))
+    };
+    let (scope, whole_process) = match target {
+        Target::ThisThread => (Scope::ThisThread, None),
+        Target::ThisProcess => (Scope::ThisThread, Some(task(std::process::id())?)),
+        Target::Thread(id) => (Scope::Thread(task(id)?), None),
+        Target::Process(id) => (Scope::Thread(task(id)?), Some(task(id)?)),
+        Target::Cpu(number) => {
+            let number =
+                i32::try_from(number).map_err(|_| Refusal::NoSuchCpu(target, None).of(event))?;
+            (Scope::Cpu(number), None)
+        }
+    };
+    let inherit = match (options.inherit, whole_process) {
+        (true, _) => Inherit::ThreadsAndProcesses,
+        (false, Some(_)) => Inherit::Threads,
+        (false, None) => Inherit::Nothing,
+    };
+    Ok((
+        Placement {
+            target,
+            scope,
+            inherit,
+            pinned: false,
+            exclusive: false,
+            enable_on_exec: options.enable_on_exec,
+        },
+        whole_process,
+    ))
 }

@@ -1,7 +1,11 @@
 //! The types of core of a hybrid CPU, as sysfs describes them.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
+use std::path::Path;
+
+const DEVICES: &str = "/sys/bus/event_source/devices";
 
 /// Far above the most CPUs that Linux can be built for.
 const MAX_CPU_NUMBER: u32 = 1 << 16;
@@ -16,19 +20,28 @@ pub(crate) struct CoreType {
 
 /// Every type of core, lowest PMU number first. Empty unless there are several.
 pub(crate) fn core_types() -> Vec<CoreType> {
-    let pmus = fs::read_dir("/sys/bus/event_source/devices")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let describe = |pmu: fs::DirEntry| {
-        let read = |file| fs::read_to_string(pmu.path().join(file)).ok();
+    // Listing every PMU takes a while, and Intel's have fixed names.
+    let names: Vec<OsString> = if cfg!(has_cpuid) {
+        ["cpu_core", "cpu_atom", "cpu_lowpower"]
+            .map(OsString::from)
+            .into()
+    } else {
+        fs::read_dir(DEVICES)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|pmu| pmu.file_name())
+            .collect()
+    };
+    let describe = |name: OsString| {
+        let read = |file| fs::read_to_string(Path::new(DEVICES).join(&name).join(file)).ok();
         Some(CoreType {
             cpus: parse_cpu_list(&read("cpus")?).filter(|cpus| !cpus.is_empty())?,
             pmu_type: read("type")?.trim().parse().ok()?,
-            name: pmu.file_name().into_string().ok()?,
+            name: name.into_string().ok()?,
         })
     };
-    let mut types: Vec<CoreType> = pmus.filter_map(describe).collect();
+    let mut types: Vec<CoreType> = names.into_iter().filter_map(describe).collect();
     types.sort_by_key(|core| core.pmu_type);
     if types.len() > 1 { types } else { Vec::new() }
 }

@@ -101,6 +101,23 @@ impl Encoding {
         matches!(self.pmu, Pmu::AnyCore | Pmu::Core)
     }
 
+    /// Whether it is one of the kernel's hardware or cache events, which mean the same on any core.
+    pub const fn is_generic(self) -> bool {
+        matches!(self.pmu_type, TYPE_HARDWARE | TYPE_HW_CACHE)
+    }
+
+    /// The request for this event to the core PMU with number `pmu_type`.
+    pub const fn on_core(self, pmu_type: u32) -> Self {
+        match self.pmu {
+            Pmu::AnyCore if self.is_generic() => Self {
+                config: self.config | (pmu_type as u64) << 32,
+                ..self
+            },
+            Pmu::AnyCore => Self { pmu_type, ..self },
+            Pmu::Software | Pmu::Core | Pmu::Other => self,
+        }
+    }
+
     /// Whether the two count the same thing, whatever their levels and flags.
     pub fn counts_same_as(self, other: Self) -> bool {
         self.subject() == other.subject()

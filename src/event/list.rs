@@ -25,7 +25,6 @@ pub(crate) fn collect(events: impl IntoEvents) -> Result<Vec<Event>> {
 }
 
 /// Each event with the number of the `{...}` group that it was written in.
-#[allow(dead_code)]
 pub(crate) fn collect_grouped(events: impl IntoEvents) -> Result<Vec<(Event, Option<u16>)>> {
     Ok(collect(events)?
         .into_iter()

@@ -28,6 +28,10 @@ impl EventFd {
         };
         attr.config1 = wanted.config[1];
         attr.config2 = wanted.config[2];
+        attr.config3 = wanted.config[3];
+        attr.set_exclude_guest((!wanted.guest).into());
+        attr.set_exclude_host((!wanted.host).into());
+        attr.set_exclude_idle((!wanted.idle).into());
         attr.set_exclude_user((!wanted.user).into());
         attr.set_exclude_kernel((!wanted.kernel).into());
         attr.set_exclude_hv((!wanted.hypervisor).into());
@@ -35,6 +39,7 @@ impl EventFd {
         attr.set_inherit_thread((wanted.inherit == Inherit::Threads).into());
         if leader.is_none() {
             attr.set_disabled(1);
+            attr.set_exclusive(wanted.exclusive.into());
             attr.set_enable_on_exec(wanted.enable_on_exec.into());
             attr.set_pinned(wanted.pinned.into());
         }

@@ -9,12 +9,17 @@ use super::{Errno, EventFd};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Attributes {
     pub pmu_type: u32,
-    pub config: [u64; 3],
+    pub config: [u64; 4],
     pub user: bool,
     pub kernel: bool,
     pub hypervisor: bool,
+    pub guest: bool,
+    pub host: bool,
+    pub idle: bool,
     /// Takes effect on a group's leader only.
     pub pinned: bool,
+    /// Likewise.
+    pub exclusive: bool,
     /// Likewise.
     pub enable_on_exec: bool,
     pub inherit: Inherit,

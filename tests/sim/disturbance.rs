@@ -17,7 +17,8 @@ pub enum Disturbance {
     LosePmu,
     /// The registers are free again. Pinned groups stay in error state until enabled.
     ReturnPmu,
-    /// Migrates to a core that the events' PMU does not cover. Nothing goes into error state.
+    /// Migrates to the second type of core, where only `cpu_atom` events run. The others stop, with no
+    /// error state.
     LeaveCoreType,
     ReturnToCoreType,
     /// Delivers `SIGUSR1`.

@@ -99,6 +99,16 @@ impl Event {
         }
     }
 
+    pub fn is_on_atom(&self) -> bool {
+        let is_generic = self.attr.type_ < perf_event_open_sys::bindings::PERF_TYPE_RAW;
+        let pmu = if is_generic {
+            (self.attr.config >> 32) as u32
+        } else {
+            self.attr.type_
+        };
+        pmu == super::machine::ATOM_TYPE
+    }
+
     /// Brings the count up to date. The page is left alone.
     pub fn update(&mut self, machine: &Machine) {
         if let Source::Software(software) = &mut self.source {

@@ -13,6 +13,9 @@ pub const INTEL: &str = "GenuineIntel";
 pub const AMD: &str = "AuthenticAMD";
 pub const HYGON: &str = "HygonGenuine";
 
+/// The PMU number of a hybrid machine's second type of core.
+pub(super) const ATOM_TYPE: u32 = 4010;
+
 /// What a hardware event counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {
@@ -51,6 +54,7 @@ pub struct Machine {
     pub(super) open_errno: Option<Errno>,
     pub(super) mmap_errno: Option<Errno>,
     raw_events: BTreeMap<u64, Quantity>,
+    atom_raw_events: BTreeMap<u64, Quantity>,
     missing: Vec<(u32, u64)>,
     pub(super) rotation_period: u64,
     pub(super) plan: Plan,
@@ -105,6 +109,7 @@ impl Machine {
             open_errno: None,
             mmap_errno: None,
             raw_events: raw_events.iter().copied().collect(),
+            atom_raw_events: [(0xc0, Instructions)].into(),
             missing: Vec::new(),
             rotation_period: 1000,
             plan: Plan::default(),
@@ -184,6 +189,17 @@ impl Machine {
         self
     }
 
+    /// The same, on a hybrid machine's second type of core.
+    pub fn atom_raw_event(mut self, config: u64, quantity: Quantity) -> Self {
+        self.atom_raw_events.insert(config, quantity);
+        self
+    }
+
+    /// Makes an event on the second type of core fail with `ENOENT`.
+    pub fn without_atom_event(self, kind: u32, config: u64) -> Self {
+        self.without_event(kind, u64::from(ATOM_TYPE) << 32 | config)
+    }
+
     /// Makes an event, given by its `perf_event_attr` type and config, fail with `ENOENT`.
     pub fn without_event(mut self, kind: u32, config: u64) -> Self {
         self.missing.push((kind, config));
@@ -227,6 +243,14 @@ impl Machine {
         if self.missing.contains(&(kind, config)) {
             return None;
         }
+        if kind == ATOM_TYPE {
+            return self.hybrid.then(|| {
+                *self
+                    .atom_raw_events
+                    .get(&config)
+                    .unwrap_or(&Quantity::Nothing)
+            });
+        }
         if kind == perf::PERF_TYPE_RAW {
             // The kernel sets the user, OS, interrupt and enable bits itself.
             return Some(match config & !0x53_0000 {
@@ -235,7 +259,7 @@ impl Machine {
             });
         }
         let pmu = (config >> 32) as u32;
-        if pmu != 0 && !(self.hybrid && pmu == perf::PERF_TYPE_RAW) {
+        if pmu != 0 && !(self.hybrid && matches!(pmu, perf::PERF_TYPE_RAW | ATOM_TYPE)) {
             return None;
         }
         if kind == perf::PERF_TYPE_HW_CACHE {

@@ -10,7 +10,6 @@ use super::Machine;
 
 const DEVICES: &str = "/sys/bus/event_source/devices";
 /// The type of `cpu_atom`. It is only listed: no event of that type opens.
-const ATOM_TYPE: &str = "4010";
 
 pub struct Overlay(TempDir);
 
@@ -29,7 +28,10 @@ impl Overlay {
         )?;
         if machine.hybrid {
             device_file("cpu_core/cpus".into(), &cpu.to_string())?;
-            device_file("cpu_atom/type".into(), ATOM_TYPE)?;
+            device_file(
+                "cpu_atom/type".into(),
+                &super::machine::ATOM_TYPE.to_string(),
+            )?;
             device_file("cpu_atom/cpus".into(), &(cpu + 1).to_string())?;
         }
         overlay.add(

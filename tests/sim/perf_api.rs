@@ -21,7 +21,7 @@ impl Request {
         use perf::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW};
         matches!(
             self.attr.type_,
-            PERF_TYPE_HARDWARE | PERF_TYPE_HW_CACHE | PERF_TYPE_RAW
+            PERF_TYPE_HARDWARE | PERF_TYPE_HW_CACHE | PERF_TYPE_RAW | super::machine::ATOM_TYPE
         )
     }
 }
@@ -67,7 +67,16 @@ impl Pmu {
         let group = self.group(leader_key);
         let events = group.iter().map(|key| &self.events[key]).chain([member]);
         let quantities: Vec<_> = events.filter_map(Event::quantity).collect();
+        let hardware = group
+            .iter()
+            .map(|key| &self.events[key])
+            .filter(|it| it.quantity().is_some());
+        let spans_pmus = member.quantity().is_some()
+            && hardware
+                .clone()
+                .any(|it| it.is_on_atom() != member.is_on_atom());
         let valid = leader.leader == leader_key
+            && !spans_pmus
             && (leader.thread, leader.cpu) == (member.thread, member.cpu)
             && leader.attr.inherit() == member.attr.inherit()
             && member.attr.pinned() == 0

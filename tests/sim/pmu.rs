@@ -162,7 +162,7 @@ impl Pmu {
             let mut wanted = quantities.clone();
             wanted.extend(members.iter().filter_map(|key| self.events[key].quantity()));
             let needs_pmu = wanted.len() > quantities.len();
-            if needs_pmu && away {
+            if needs_pmu && away != members.iter().any(|key| self.events[key].is_on_atom()) {
                 continue;
             }
             if !needs_pmu || !(lost || multiplexing) && self.assign(&wanted, moves).is_some() {

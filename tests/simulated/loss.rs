@@ -1,13 +1,10 @@
 //! When counting is broken off, the answer is right or there is none.
 
-use pmcount::{Count, Counter, ErrorKind, Fallback, Missing, ReadPath};
+use pmcount::{Count, Counter, ErrorKind, Missing};
 
 use super::disturbed::bracket_length;
 use super::workload::{FreshPages, in_forked_child, spin};
-use crate::sim::Disturbance::{
-    self, ContextSwitch, Interrupt, LeaveCoreType, LosePmu, MoveRegisters, ReturnPmu,
-    ReturnToCoreType,
-};
+use crate::sim::Disturbance::{self, ContextSwitch, Interrupt, LosePmu, MoveRegisters, ReturnPmu};
 use crate::sim::{Machine, Trial, guest, trial};
 
 const SUBTRACTED: &str = "instructions-minus-irqs:u";
@@ -163,41 +160,6 @@ fn a_forked_child_leaves_the_counters_alone() {
     assert!(counter.read().unwrap().value() < counter.read().unwrap().value());
 }
 
-fn visit_the_other_core_type() {
-    guest::disturb_now(&[LeaveCoreType]);
-    spin::<100>();
-    guest::disturb_now(&[ReturnToCoreType]);
-}
-
-fn a_hybrid_cpu_never_undercounts() {
-    let reader = Counter::builder("instructions").reader().unwrap();
-    assert_eq!(reader.path(), ReadPath::Syscall(Fallback::HybridCpu));
-    let readers = Counter::builder("instructions,branches")
-        .group_reader()
-        .unwrap();
-    let mut counter = Counter::builder("instructions").open().unwrap();
-    let mut group = Counter::builder("instructions,branches").group().unwrap();
-    for count in [
-        reader.measure(visit_the_other_core_type).1,
-        readers.measure(visit_the_other_core_type).1[1],
-        counter.measure(visit_the_other_core_type).1,
-        group.measure(visit_the_other_core_type).1[1],
-    ] {
-        assert_eq!(
-            (count.estimate(), count.missing()),
-            (None, Some(Missing::OtherCoreType))
-        );
-    }
-    assert_eq!(reader.measure(region).1.value(), Some(LENGTH));
-}
-
-fn random_visits_to_the_other_core_type() {
-    let reader = Counter::builder("instructions").reader().unwrap();
-    guest::disturb_randomly(500, &[LeaveCoreType]);
-    guest::disturb_randomly(50, &[ReturnToCoreType]);
-    assert_sometimes_missing(Missing::OtherCoreType, || reader.measure(region).1);
-}
-
 pub fn trials() -> Vec<Trial> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let trials = [
@@ -240,16 +202,6 @@ pub fn trials() -> Vec<Trial> {
             "a_forked_child_leaves_the_counters_alone",
             amd(),
             a_forked_child_leaves_the_counters_alone,
-        ),
-        trial(
-            "a_hybrid_cpu_never_undercounts",
-            Machine::intel_alder_lake(),
-            a_hybrid_cpu_never_undercounts,
-        ),
-        trial(
-            "random_visits_to_the_other_core_type",
-            Machine::intel_alder_lake(),
-            random_visits_to_the_other_core_type,
         ),
     ];
     trials.map(Trial::release_only).into()

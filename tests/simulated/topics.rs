@@ -7,6 +7,7 @@ mod disturbed;
 mod exact;
 mod fallback;
 mod groups;
+mod hybrid;
 mod loss;
 mod profiler;
 mod quickstart;
@@ -26,6 +27,7 @@ pub fn trials() -> Vec<Trial> {
         ("exact", exact::trials()),
         ("fallback", fallback::trials()),
         ("groups", groups::trials()),
+        ("hybrid", hybrid::trials()),
         ("loss", loss::trials()),
         ("profiler", profiler::trials()),
         ("quickstart", quickstart::trials()),

@@ -1,0 +1,82 @@
+//! One bank of a `Counter` or `Group` on one thread or CPU.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::Missing;
+use super::count::Times;
+use super::kernel_group::ReadFailure;
+use super::spread::Spread;
+use crate::Result;
+
+#[derive(Debug)]
+pub(super) struct Part {
+    pub spread: Spread,
+    pub bank: usize,
+    /// Where its words start in a buffer: the number of losses, and then the read.
+    first_word: usize,
+    /// Grows by two each time that a pinned group is found off the PMU. That reading gets the odd
+    /// number in between.
+    losses: AtomicU64,
+}
+
+impl Part {
+    pub fn new(spread: Spread, bank: usize, first_word: usize) -> Self {
+        Self {
+            spread,
+            bank,
+            first_word,
+            losses: AtomicU64::new(0),
+        }
+    }
+
+    pub fn end_word(&self) -> usize {
+        self.first_word + 1 + self.spread.words()
+    }
+
+    pub fn read_into(&self, words: &mut [u64], is_enabled: bool) -> Result<()> {
+        words[self.first_word] = match self.spread.read(&mut words[self.first_word + 1..]) {
+            Ok(_) => self.losses.load(Ordering::Relaxed),
+            Err(ReadFailure::OffThePmu) => {
+                if is_enabled {
+                    // If this fails, the next read finds that and tries once more.
+                    let _ = self.spread.enable();
+                }
+                self.losses.fetch_add(2, Ordering::Relaxed) + 1
+            }
+            Err(failure) => return Err(self.spread.error(failure)),
+        };
+        Ok(())
+    }
+
+    /// Call this once it is disabled. `scratch` is overwritten only if there are several copies.
+    pub fn settle(&mut self, scratch: &mut [u64]) {
+        self.spread
+            .write_off_surplus(&mut scratch[self.first_word + 1..]);
+    }
+
+    /// What the tally at `position` counted between two reads, and for how long.
+    pub fn between(
+        &self,
+        position: usize,
+        start: &[u64],
+        end: &[u64],
+    ) -> Result<(u64, Times), Missing> {
+        let losses = end[self.first_word];
+        if losses != start[self.first_word] || losses % 2 == 1 {
+            return Err(Missing::Lost);
+        }
+        let [start, end] =
+            [start, end].map(|words| self.spread.totals(&words[self.first_word + 1..]));
+        let enabled = end.times.enabled.saturating_sub(start.times.enabled);
+        let running = end
+            .times
+            .running
+            .saturating_add(start.doubt)
+            .saturating_sub(start.times.running)
+            .min(enabled);
+        Ok((
+            end.values[position].wrapping_sub(start.values[position]),
+            Times { enabled, running },
+        ))
+    }
+}

@@ -1,0 +1,107 @@
+//! Which types of core an event is opened on.
+
+use super::Target;
+use super::kernel_group::{Placement, Tally};
+use crate::cpu::{self, CoreType, Cpu};
+use crate::event::Pmu;
+use crate::sys;
+
+/// A set of positions in [`Topology::types`]. Empty means that the kernel picks the PMU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Cores(u32);
+
+impl Cores {
+    pub const UNSPECIFIED: Self = Self(0);
+
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Topology {
+    /// The types that the target can run on. Empty if the CPU has only one.
+    types: Vec<CoreType>,
+    /// Whether the target can move from one type to another.
+    pub migrates: bool,
+}
+
+impl Topology {
+    pub fn detect(cpu: &Cpu, target: Target) -> Self {
+        let mut types = cpu::core_types();
+        types.truncate(u32::BITS as usize);
+        let mut migrates = cpu.is_hybrid() || !types.is_empty();
+        if let Target::Cpu(number) = target {
+            types.retain(|core| core.cpus.contains(&number));
+            migrates = false;
+        }
+        Self { types, migrates }
+    }
+
+    /// Keeps only the first type that the thread may run on, or else the one with PMU number `named`.
+    pub fn narrow(&mut self, named: Option<u32>) -> Option<&CoreType> {
+        let allowed = sys::allowed_cpus().ok()?;
+        let suits = |core: &CoreType| {
+            !core.cpus.is_disjoint(&allowed) && named.is_none_or(|named| named == core.pmu_type)
+        };
+        let chosen = self.types.iter().position(suits)?;
+        self.types = vec![self.types.swap_remove(chosen)];
+        self.migrates = false;
+        self.types.first()
+    }
+
+    pub fn types(&self) -> &[CoreType] {
+        &self.types
+    }
+
+    pub fn types_in(&self, cores: Cores) -> impl Iterator<Item = &CoreType> {
+        (0..)
+            .zip(&self.types)
+            .filter(move |(at, _)| cores.0 >> at & 1 == 1)
+            .map(|(_, core)| core)
+    }
+
+    pub fn select(&self, mut keep: impl FnMut(&CoreType) -> bool) -> Cores {
+        Cores(
+            (0..)
+                .zip(&self.types)
+                .filter(|(_, core)| keep(core))
+                .map(|(at, _)| 1 << at)
+                .sum(),
+        )
+    }
+
+    /// Whether events that are opened on `cores` follow the target wherever it goes.
+    pub fn is_covered_by(&self, cores: Cores) -> bool {
+        !self.migrates || (cores != Cores::UNSPECIFIED && cores == self.select(|_| true))
+    }
+
+    /// The types that can count `tally`. A raw code means something else on each, so it goes to the
+    /// first alone.
+    pub fn cores_for(&self, tally: &Tally) -> Cores {
+        self.select(|core| {
+            let is_meant = match tally.counted.pmu {
+                Pmu::Software | Pmu::Other => false,
+                Pmu::AnyCore => tally.counted.is_generic() || Some(core) == self.types.first(),
+                Pmu::Core => tally
+                    .encodings_by_core()
+                    .any(|encoding| encoding.pmu_type == core.pmu_type),
+            };
+            is_meant
+                && tally
+                    .on(core)
+                    .encodings()
+                    .all(|encoding| Placement::THIS_THREAD.open(encoding, None).is_ok())
+        })
+    }
+
+    /// The tallies as each of their types of core must be asked for them.
+    pub fn copies(&self, tallies: &[Tally], cores: Cores) -> Vec<Vec<Tally>> {
+        if cores == Cores::UNSPECIFIED {
+            return vec![tallies.to_vec()];
+        }
+        self.types_in(cores)
+            .map(|core| tallies.iter().map(|tally| tally.on(core)).collect())
+            .collect()
+    }
+}

@@ -28,6 +28,10 @@ pub enum Need {
     /// Process 1 belongs to another user.
     ForeignProcess,
     SeccompFilters,
+    /// ASLR is on, and a process may turn it off for itself.
+    Personality,
+    /// Permission to lock as much memory as a test has mapped.
+    RoomToLock,
     /// Permission to trace a child, which the simulated PMU needs.
     Simulator,
     X86,
@@ -85,6 +89,20 @@ impl Need {
             Self::SeccompFilters => unless(
                 fs::read_to_string("/proc/self/status").is_ok_and(|text| text.contains("Seccomp:")),
                 "seccomp filters",
+            ),
+            Self::Personality => unless(
+                fs::read("/proc/sys/kernel/randomize_va_space").is_ok_and(|text| text == b"2\n")
+                    // SAFETY: takes no pointer, and the second call undoes the first.
+                    && unsafe {
+                        let before = libc::personality(libc::ADDR_NO_RANDOMIZE as libc::c_ulong);
+                        before >= 0 && libc::personality(before as libc::c_ulong) >= 0 && before == 0
+                    },
+                "ASLR that can be turned off",
+            ),
+            Self::RoomToLock => unless(
+                // SAFETY: takes no pointer, and the second call undoes the first.
+                unsafe { libc::mlockall(libc::MCL_CURRENT) == 0 && libc::munlockall() == 0 },
+                "a higher `ulimit -l`",
             ),
             Self::Simulator => unless(
                 cfg!(linux_x86_64) && process::may_trace(),

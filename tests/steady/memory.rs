@@ -76,12 +76,10 @@ fn locked_pages_do_not_fault_and_the_last_guard_unlocks() {
 
 fn the_programs_own_locks_stay() {
     let [before, on_fault, during] = [(); 3].map(|()| untouched_block());
-    // SAFETY: locking changes no memory.
     let lock_block = |block: *mut libc::c_void, flags: libc::c_uint| {
-        assert_eq!(
-            unsafe { libc::syscall(libc::SYS_mlock2, block, BLOCK, flags) },
-            0
-        )
+        // SAFETY: locking changes no memory.
+        let result = unsafe { libc::syscall(libc::SYS_mlock2, block, BLOCK, flags) };
+        assert_eq!(result, 0);
     };
     lock_block(before, 0);
     let steadied = lock();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Errno;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scheduling {}
+pub(crate) struct Scheduling;
 
 impl Scheduling {
     pub fn current() -> Result<Self, Errno> {
@@ -13,7 +13,7 @@ impl Scheduling {
     }
 
     pub fn is_realtime(self) -> bool {
-        match self {}
+        false
     }
 
     pub fn lowest_realtime(self) -> Self {
@@ -21,7 +21,7 @@ impl Scheduling {
     }
 
     pub fn set(self) -> Result<(), Errno> {
-        match self {}
+        Err(Errno(libc::ENOSYS))
     }
 }
 

@@ -4,6 +4,8 @@
 //! region counts too much.
 
 mod budget;
+#[cfg(feature = "cli")]
+pub(crate) mod collector;
 mod error;
 mod figure;
 #[cfg(feature = "serde")]

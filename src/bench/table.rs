@@ -25,21 +25,8 @@ impl fmt::Display for Summary {
             rows.extend(self.metrics.iter().map(metric_row));
             write_aligned(f, &rows)?;
         }
-        for event in &self.events {
-            for shortfall in event.shortfalls(self.runs) {
-                write!(f, "\n  {}: {shortfall}", Escaped(&event.name))?;
-            }
-        }
-        for metric in &self.metrics {
-            if let Some(reason) = metric.missing() {
-                write!(
-                    f,
-                    "\n  {}: no value: {}",
-                    Escaped(&metric.name),
-                    Escaped(reason)
-                )?;
-            }
-        }
+        self.shortfalls()
+            .try_for_each(|shortfall| write!(f, "\n  {shortfall}"))?;
         self.notes
             .iter()
             .try_for_each(|note| write!(f, "\n  note: {}", Escaped(note)))
@@ -47,6 +34,19 @@ impl fmt::Display for Summary {
 }
 
 impl Summary {
+    /// A sentence for each event or metric whose figures are missing or estimated.
+    pub(super) fn shortfalls(&self) -> impl Iterator<Item = String> {
+        let of_events = self.events.iter().flat_map(|event| {
+            let shortfalls = event.shortfalls(self.runs);
+            shortfalls.map(|shortfall| format!("{}: {shortfall}", Escaped(&event.name)))
+        });
+        let of_metrics = self.metrics.iter().filter_map(|metric| {
+            let reason = Escaped(metric.missing()?);
+            Some(format!("{}: no value: {reason}", Escaped(&metric.name)))
+        });
+        of_events.chain(of_metrics)
+    }
+
     fn event_row(&self, event: &EventSummary) -> [String; 5] {
         let label = match event.unit() {
             Some(Unit::Count) => Escaped(&event.name).to_string(),

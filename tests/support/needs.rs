@@ -3,6 +3,7 @@
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::Path;
+use std::process::Command;
 use std::{fs, io, ptr};
 
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
@@ -32,6 +33,8 @@ pub enum Need {
     Personality,
     /// Permission to lock as much memory as a test has mapped.
     RoomToLock,
+    /// The `perf` program, to compare with.
+    Perf,
     /// Permission to trace a child, which the simulated PMU needs.
     Simulator,
     X86,
@@ -103,6 +106,11 @@ impl Need {
                 // SAFETY: takes no pointer, and the second call undoes the first.
                 unsafe { libc::mlockall(libc::MCL_CURRENT) == 0 && libc::munlockall() == 0 },
                 "a higher `ulimit -l`",
+            ),
+            Self::Perf => unless(
+                (Command::new("perf").arg("--version").output())
+                    .is_ok_and(|it| it.status.success()),
+                "the perf program",
             ),
             Self::Simulator => unless(
                 cfg!(linux_x86_64) && process::may_trace(),

@@ -5,11 +5,14 @@
 mod comparable;
 mod output;
 mod run;
+mod saving;
 mod steadying;
 
 mod report;
 
 mod diff;
+
+mod stat;
 
 mod aggregate;
 
@@ -33,6 +36,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Arguments),
+    Stat(stat::Arguments),
     Report(report::Arguments),
     Diff(diff::Arguments),
     Aggregate(aggregate::Arguments),
@@ -42,6 +46,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
+        Command::Stat(arguments) => stat::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Aggregate(arguments) => aggregate::run(arguments),

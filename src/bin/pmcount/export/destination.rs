@@ -1,12 +1,13 @@
 //! Where an export goes. A file is replaced only by a complete export.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
 use crate::output;
+use crate::saving::replace;
 
 pub enum Destination {
     Stdout,
@@ -47,32 +48,6 @@ impl Destination {
         };
         failure.map_or(outcome, Err)
     }
-}
-
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let fill = |file: &File| {
-        let mut out = BufWriter::with_capacity(1 << 16, file);
-        write(&mut out).and_then(|()| out.flush())
-    };
-    // Opening it checks that we may write to it, which a rename would not.
-    let (path, permissions) = match File::options().write(true).open(path) {
-        Ok(device) if !device.metadata()?.is_file() => return fill(&device),
-        Ok(old) => (fs::canonicalize(path)?, Some(old.metadata()?.permissions())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => (std::path::absolute(path)?, None),
-        Err(error) => return Err(error),
-    };
-    let new = tempfile::Builder::new()
-        .prefix(".pmcount-")
-        .make_in(path.parent().unwrap_or(&path), |path| {
-            File::create_new(path)
-        })?;
-    if let Some(permissions) = permissions {
-        new.as_file().set_permissions(permissions)?;
-    }
-    fill(new.as_file())?;
-    new.as_file().sync_all()?;
-    new.persist(path)?;
-    Ok(())
 }
 
 #[cfg(unix)]

@@ -1,0 +1,69 @@
+//! Gathering the runs of a command, one at a time, for the program.
+
+use std::time::Duration;
+
+use super::metric::{self, Ratio};
+use super::samples::{Sample, Series};
+use super::{Metric, Summary};
+use crate::{Builder, Counts, Event, Result};
+
+/// The counts of the runs so far.
+pub struct Collector {
+    series: Vec<Series>,
+    ratios: Vec<Ratio>,
+}
+
+impl Collector {
+    /// Makes room for `runs` runs of the builder's events.
+    ///
+    /// # Errors
+    /// If a name is bad, or there are more runs than a summary takes.
+    pub fn new(builder: &Builder, runs: usize) -> Result<Self> {
+        let events = builder.events()?;
+        let clocks = [Event::TASK_CLOCK, Event::WALL_TIME];
+        let cpus_used = (clocks.iter().all(|clock| events.contains(clock)))
+            .then(|| Metric::ratio("cpus-used", clocks[0], clocks[1]));
+        Ok(Self {
+            series: Series::for_each(&events, runs)?,
+            ratios: metric::ratios(&events, cpus_used.as_slice())?,
+        })
+    }
+
+    /// The events, in the order asked for.
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        self.series.iter().map(|series| series.event)
+    }
+
+    /// How many runs were added.
+    pub fn runs(&self) -> usize {
+        self.series.first().map_or(0, |first| first.samples.len())
+    }
+
+    /// Adds a run of a group that the builder opened. The group's own `wall-time` includes the
+    /// preparations for the command, so `elapsed` takes its place.
+    pub fn push(&mut self, counts: &Counts, elapsed: Duration) {
+        for (series, (_, count)) in self.series.iter_mut().zip(counts.iter()) {
+            match series.event == Event::WALL_TIME {
+                true => series
+                    .samples
+                    .push(Sample::Value(elapsed.as_nanos() as u64)),
+                false => series.push(count),
+            }
+        }
+    }
+
+    /// The statistics and the metrics.
+    pub fn summarize(&self, name: &str) -> Summary {
+        Summary::of_series(name.to_owned(), &self.series, self.ratios.clone())
+    }
+}
+
+/// A sentence for each event or metric whose figures are missing or estimated.
+pub fn shortfalls(summary: &Summary) -> impl Iterator<Item = String> {
+    summary.shortfalls()
+}
+
+/// A number with two decimals, or as many more as show three digits.
+pub fn rounded(number: f64) -> String {
+    super::text::rounded(number)
+}

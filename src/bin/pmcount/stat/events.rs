@@ -1,0 +1,65 @@
+//! What to count: the events that were named, or the usual ones that this machine has.
+
+use std::collections::BTreeMap;
+
+use pmcount::{Builder, Counter, ErrorKind, Event, IntoEvents};
+
+use crate::output;
+
+/// Four hardware events fit the registers of every x86 CPU at once, so none is an estimate.
+const USUAL: [Event; 9] = [
+    Event::WALL_TIME,
+    Event::TASK_CLOCK,
+    Event::PAGE_FAULTS,
+    Event::CONTEXT_SWITCHES,
+    Event::CPU_MIGRATIONS,
+    Event::INSTRUCTIONS,
+    Event::CYCLES,
+    Event::BRANCHES,
+    Event::BRANCH_MISSES,
+];
+
+/// Counts the next command that this thread starts, from its exec on, and nothing of this thread.
+pub fn of_command(events: impl IntoEvents) -> Builder {
+    Counter::builder(events)
+        .inherit(true)
+        .enable_on_exec(true)
+        .multiplex(true)
+}
+
+pub fn choose(named: &[String]) -> pmcount::Result<Builder> {
+    if !named.is_empty() {
+        return Ok(of_command(named));
+    }
+    let (mut present, mut absent) = (Vec::new(), BTreeMap::<&str, Vec<String>>::new());
+    for event in USUAL {
+        match of_command(event).optional(event).group()?.absent().first() {
+            None => present.push(event),
+            Some(error) => {
+                let alike = absent.entry(in_short(error.kind())).or_default();
+                alike.push(event.to_string());
+            }
+        }
+    }
+    if !absent.is_empty() {
+        let lists = absent
+            .iter()
+            .map(|(why, events)| format!("{} ({why})", events.join(", ")));
+        let lists: Vec<String> = lists.collect();
+        output::note(format_args!(
+            "left out {}; see `pmcount doctor`",
+            lists.join(" and ")
+        ));
+    }
+    Ok(of_command(present))
+}
+
+fn in_short(kind: ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::NoPmu => "no PMU",
+        ErrorKind::PermissionDenied => "not permitted",
+        ErrorKind::Seccomp => "blocked by seccomp",
+        ErrorKind::NotCounting => "the counter does not move",
+        _ => "not offered here",
+    }
+}

@@ -1,0 +1,101 @@
+//! The series of runs, and what a failure or an interruption does to it.
+
+use std::process::ExitStatus;
+
+use anyhow::{Context, ensure};
+use pmcount::__program::Collector;
+
+use super::Arguments;
+use super::process::{self, Interruption};
+use super::progress::Progress;
+use super::runner::{Run, Runner};
+use super::witness::{CAUSE, Coverage};
+
+#[derive(Default)]
+pub struct Ending {
+    pub status: ExitStatus,
+    /// Whether every run that was asked for is in the results.
+    pub is_complete: bool,
+    /// What a reader of the results needs to know.
+    pub notes: Vec<String>,
+}
+
+/// Runs the command until the repeats are done or something stops them. After an error, too,
+/// `collector` and `ending` hold what there is.
+pub fn make(
+    arguments: &Arguments,
+    mut runner: Runner,
+    collector: &mut Collector,
+    ending: &mut Ending,
+) -> anyhow::Result<()> {
+    let interruption = Interruption::watch().context("cannot handle signals")?;
+    let total = arguments.warm_up + arguments.repeat;
+    let progress = Progress::start(total, !arguments.no_progress);
+    let mut failed = 0;
+    for at in 0..total {
+        let which = match at.checked_sub(arguments.warm_up) {
+            Some(at) => format!("run {} of {}", at + 1, arguments.repeat),
+            None => format!("warm-up run {} of {}", at + 1, arguments.warm_up),
+        };
+        if let Some(status) = interruption.status() {
+            ending.status = status;
+            ending.notes.push(format!("interrupted before {which}"));
+            return Ok(());
+        }
+        progress.begin(at, &which);
+        let Run {
+            counts,
+            coverage,
+            ended,
+        } = runner.run()?;
+        let status = ended.status;
+        // A signal can reach this process just after the command has died of it.
+        let was_interrupted = ended.was_interrupted
+            || interruption.status().is_some()
+            || process::died_of_ctrl_c(status);
+        // A signal can end a command before its first instruction.
+        ensure!(
+            coverage != Coverage::Nothing || was_interrupted,
+            "{:?} ran ({status}), but none of it was counted: {CAUSE}; count a plain copy of it",
+            arguments.command[0]
+        );
+        if coverage == Coverage::Partial {
+            ending.notes.push(format!(
+                "the counts may be too low, as the command used far more CPU time than was counted: {CAUSE}"
+            ));
+        }
+        if was_interrupted || !(status.success() || arguments.ignore_failure) {
+            // A run that was cut short would pass for the minimum, so it is shown only alone.
+            let shown = if collector.runs() == 0 && coverage != Coverage::Nothing {
+                collector.push(&counts, ended.elapsed);
+                "the figures are that run's"
+            } else {
+                "it is left out of the figures"
+            };
+            let loses_more = at + 1 < total || arguments.output.is_some();
+            ending.status = status;
+            ending.notes.push(match (was_interrupted, loses_more) {
+                (true, _) => format!("{which} was interrupted; {shown}"),
+                (_, false) => format!("{which} failed ({status}); {shown}"),
+                (_, true) => {
+                    format!("{which} failed ({status}); {shown}; --ignore-failure would go on")
+                }
+            });
+            return Ok(());
+        }
+        if at >= arguments.warm_up {
+            collector.push(&counts, ended.elapsed);
+            if !status.success() {
+                (failed, ending.status) = (failed + 1, status);
+            }
+        }
+    }
+    ending.notes.extend((failed > 0).then(|| {
+        format!(
+            "{failed} of {} runs failed (the last with {})",
+            arguments.repeat, ending.status
+        )
+    }));
+    ending.is_complete = true;
+    Ok(())
+}

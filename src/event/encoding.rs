@@ -1,11 +1,12 @@
 //! What has to be opened in order to count an event.
 
 use super::generic::Hardware;
-use super::{Event, Levels, Source};
+use super::{Event, Levels, Scope, Source, generic};
+use crate::sys::Interner;
 
 // `enum perf_type_id`, spelled out because events also exist where the kernel bindings do not.
 const TYPE_HARDWARE: u32 = 0;
-const TYPE_SOFTWARE: u32 = 1;
+pub(super) const TYPE_SOFTWARE: u32 = 1;
 const TYPE_HW_CACHE: u32 = 3;
 const TYPE_RAW: u32 = 4;
 
@@ -15,7 +16,6 @@ pub(crate) enum Recipe {
     /// One kernel event.
     Kernel(Encoding),
     /// One kernel event for each type of core of a hybrid CPU that knows the name.
-    #[allow(dead_code)]
     PerCore(&'static [Encoding]),
     /// User-mode instructions, less an event whose code depends on the CPU.
     InstructionsMinus(Subtrahend),
@@ -36,7 +36,6 @@ pub(crate) enum Subtrahend {
 
 /// Which kind of PMU counts an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(dead_code)]
 pub(crate) enum Pmu {
     /// The kernel's software events.
     Software,
@@ -133,6 +132,34 @@ impl Encoding {
         }
     }
 
+    pub(super) const fn on(pmu: Pmu, pmu_type: u32, words: [u64; 4]) -> Self {
+        let [config, config1, config2, config3] = words;
+        Self {
+            pmu,
+            config1,
+            config2,
+            config3,
+            ..Self::new(pmu_type, config, Levels::USER)
+        }
+    }
+
+    /// `software/config=3/` is bound by the same rules as `context-switches`.
+    pub(super) fn scope(self) -> Scope {
+        let is_this =
+            |source: &Source| matches!(source, Source::Software(it) if *it as u64 == self.config);
+        match self.pmu {
+            Pmu::AnyCore | Pmu::Core => Scope::AnyLevel,
+            Pmu::Other => Scope::Unfiltered,
+            Pmu::Software => {
+                let known = generic::NAMES
+                    .iter()
+                    .map(|&(_, source)| source)
+                    .find(is_this);
+                known.map_or(Scope::UserOrKernel, Source::scope)
+            }
+        }
+    }
+
     const fn generic(event: Hardware) -> Self {
         Self::new(TYPE_HARDWARE, event as u64, Levels::USER)
     }
@@ -162,17 +189,66 @@ impl Encoding {
     }
 }
 
-impl Event {
-    pub(crate) const fn recipe(self) -> Recipe {
-        let (pmu_type, config) = match self.source {
-            Source::Hardware(event) => (TYPE_HARDWARE, event as u64),
-            Source::Software(event) => (TYPE_SOFTWARE, event as u64),
-            Source::Cache(event) => (TYPE_HW_CACHE, event.config()),
-            Source::Raw(config) => (TYPE_RAW, config),
-            Source::InstructionsMinus(subtrahend) => return Recipe::InstructionsMinus(subtrahend),
-            Source::InstructionsStepped => return Recipe::Stepped,
-            Source::WallTime => return Recipe::WallTime,
+impl Source {
+    /// In user mode and with no flags.
+    fn recipe(self) -> Recipe {
+        let (pmu_type, config) = match self {
+            Self::Hardware(event) => (TYPE_HARDWARE, event as u64),
+            Self::Software(event) => (TYPE_SOFTWARE, event as u64),
+            Self::Cache(event) => (TYPE_HW_CACHE, event.config()),
+            Self::Raw(config) => (TYPE_RAW, config),
+            Self::Named(named) => match named.encodings.as_slice() {
+                [one] => return Recipe::Kernel(*one),
+                several => return Recipe::PerCore(several),
+            },
+            Self::InstructionsMinus(subtrahend) => return Recipe::InstructionsMinus(subtrahend),
+            Self::InstructionsStepped => return Recipe::Stepped,
+            Self::WallTime => return Recipe::WallTime,
         };
-        Recipe::Kernel(Encoding::new(pmu_type, config, self.levels))
+        Recipe::Kernel(Encoding::new(pmu_type, config, Levels::USER))
+    }
+
+    /// `None` for this crate's own events.
+    pub(super) fn encodings(self) -> Option<Vec<Encoding>> {
+        match self.recipe() {
+            Recipe::Kernel(encoding) => Some(vec![encoding]),
+            Recipe::PerCore(encodings) => Some(encodings.to_vec()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn pmu(self) -> Option<Pmu> {
+        Some(self.encodings()?[0].pmu)
+    }
+}
+
+impl Event {
+    pub(crate) fn recipe(self) -> Recipe {
+        static PER_CORE: Interner<Vec<Encoding>> = Interner::new();
+        match self.source.recipe() {
+            Recipe::Kernel(encoding) => Recipe::Kernel(self.modify(encoding)),
+            Recipe::PerCore(_) => Recipe::PerCore(PER_CORE.intern(self.encodings())),
+            own => own,
+        }
+    }
+
+    pub(super) fn encodings(self) -> Vec<Encoding> {
+        let plain = self.source.encodings().into_iter().flatten();
+        plain.map(|encoding| self.modify(encoding)).collect()
+    }
+
+    fn modify(self, encoding: Encoding) -> Encoding {
+        let Levels {
+            user,
+            kernel,
+            hypervisor,
+        } = self.levels;
+        Encoding {
+            user,
+            kernel,
+            hypervisor,
+            flags: self.flags,
+            ..encoding
+        }
     }
 }

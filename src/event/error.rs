@@ -5,11 +5,25 @@ use std::fmt;
 use super::cache::CacheEvent;
 use super::{MAX_EVENTS, MAX_NAME_BYTES, Source};
 use crate::error::{Cause, ErrorKind};
+use crate::sys::libpfm::Unavailable;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum NameError {
-    #[error("unknown event {name}: the nearest name is `{nearest}`")]
-    Unknown { name: Quoted, nearest: String },
+    #[error(
+        "unknown event {name}: the nearest name is `{nearest}`{}",
+        .vendor_names.map(|obstacle| format!("; {obstacle}")).unwrap_or_default()
+    )]
+    Unknown {
+        name: Quoted,
+        nearest: String,
+        vendor_names: Option<&'static Unavailable>,
+    },
+    #[error("unknown event {name}: libpfm4 says \"{reason}\"; the nearest name is `{nearest}`")]
+    VendorRefused {
+        name: Quoted,
+        reason: String,
+        nearest: String,
+    },
     #[error("unknown event {0}: that cache has no such operation; count its loads instead")]
     NoSuchOperation(Quoted),
     #[error(
@@ -20,24 +34,85 @@ pub(super) enum NameError {
     #[error("bad raw event {0}: a code is 1 to 16 hex digits, as in `r01cb` or `0x01cb`")]
     BadRawCode(Quoted),
     #[error(
-        "bad modifier in {0}: after the colon come `u` (user), `k` (kernel) or `h` (hypervisor)"
+        "bad modifier in {0}: a name may end in `u` (user), `k` (kernel), `h` (hypervisor), \
+         `G` (guest), `H` (host), `I` (not idle), `D` (pinned) and `e` (exclusive), as in `cycles:uk`"
     )]
     BadModifier(Quoted),
-    #[error("{name} would always be 0: the event happens only in kernel mode; write `{event}`")]
-    KernelOnly { name: Quoted, event: Source },
+    #[error("modifier `{letter}` in {name} {purpose}, which makes no sense for counting; drop it")]
+    ModifierNotForCounting {
+        name: Quoted,
+        letter: char,
+        purpose: &'static str,
+    },
+    #[error("{0} would always be 0: the event happens only in kernel mode; write `{1}`")]
+    KernelOnly(Quoted, Source),
+    #[error("{0} would always be 0: software events do not happen in a hypervisor; write `{1}`")]
+    NeverInHypervisor(Quoted, Source),
+    #[error("cannot count {0}: the kernel does not count a guest's software events; write `{1}`")]
+    NeverInGuest(Quoted, Source),
+    #[error("cannot count {0}: the event exists only in user mode; write `{1}:u`")]
+    UserOnly(Quoted, Source),
+    #[error("cannot count {0}: a clock runs in every mode and cannot be split; write `{1}`")]
+    IndivisibleClock(Quoted, Source),
+    #[error("cannot count {0}: its PMU counts in every mode and cannot leave one out; write `{1}`")]
+    Unfiltered(Quoted, Source),
     #[error(
-        "{name} would always be 0: software events do not happen in a hypervisor; write `{event}`"
+        "cannot count {0}: `G`, `H`, `I`, `D` and `e` are for the kernel's events; write `{1}`"
     )]
-    NeverInHypervisor { name: Quoted, event: Source },
-    #[error("cannot count {name}: the event exists only in user mode; write `{event}:u`")]
-    UserOnly { name: Quoted, event: Source },
-    #[error("cannot count {name}: a clock runs in every mode and cannot be split; write `{event}`")]
-    IndivisibleClock { name: Quoted, event: Source },
+    NotAKernelEvent(Quoted, Source),
+    #[error("cannot read {0}: a slash is not closed; the form is `pmu/term=value,.../`")]
+    UnclosedSlash(Quoted),
     #[error(
-        "cannot read {0}: `pmu/terms/` and `{{group}}` are not supported; \
-         write plain names or raw codes, as in `instructions,r01cb`"
+        "cannot read {0}: a group is `{{a,b}}` or `{{a,b}}:modifiers`, and holds no other group"
     )]
-    UnsupportedSyntax(Quoted),
+    BadGroup(Quoted),
+    #[error("{0} does not lead its group; put `D` and `e` on the first event, or after the braces")]
+    NotTheLeader(Quoted),
+    #[error("unknown PMU in {0}: this machine has {1}")]
+    UnknownPmu(Quoted, String),
+    #[error(
+        "cannot count {0}: this machine has no PMU (hardware counters), as is usual in virtual \
+         machines; `pmcount list` shows what works without one"
+    )]
+    NoCorePmu(Quoted),
+    #[error("{0} is an event of several PMUs ({1}); name one, in the form `pmu/event/`")]
+    SeveralPmus(Quoted, String),
+    #[error("unknown term or event {term} in {name}: the nearest name is `{nearest}`")]
+    UnknownTerm {
+        name: Quoted,
+        term: Quoted,
+        nearest: String,
+    },
+    #[error(
+        "bad term {1} in {0}: write `term` or `term=value`, with 64 bits in decimal or `0x` hex"
+    )]
+    BadTerm(Quoted, Quoted),
+    #[error("bad term {1} in {0}: a name has letters, digits and `_-.:=`")]
+    BadGivenName(Quoted, Quoted),
+    #[error(
+        "term {1} in {0} is for sampling or the perf tool, and makes no sense for counting; drop it"
+    )]
+    TermNotForCounting(Quoted, Quoted),
+    #[error("term {1} in {0} is set twice; keep one")]
+    RepeatedTerm(Quoted, Quoted),
+    #[error("{1} in {0} is an event, not a term; drop its value")]
+    AliasWithValue(Quoted, Quoted),
+    #[error("{1} in {0} is a second event; give each its own `pmu/event/`")]
+    SecondAlias(Quoted, Quoted),
+    #[error("{0} names no event; put one, or its terms, between the slashes")]
+    NoTerms(Quoted),
+    #[error("cannot read {0}: `{1}` does not take these terms; put a PMU's name before the slash")]
+    TakesNoTerms(Quoted, Source),
+    #[error("{0} needs a value for `{1}`; add `{1}=N` between the slashes")]
+    ValueNeeded(Quoted, String),
+    #[error("the value of {term} in {name} is too wide: the largest is {largest:#x}")]
+    TooWide {
+        name: Quoted,
+        term: Quoted,
+        largest: u64,
+    },
+    #[error("cannot make sense of the kernel's file {0} in sysfs; give the code with `config=`")]
+    BadSysfsFile(Quoted),
     #[error("{0} is a list, where one event is expected; parse each name separately")]
     NotOneEvent(Quoted),
     #[error("event name {0} is longer than the limit of {MAX_NAME_BYTES} bytes")]
@@ -53,9 +128,14 @@ pub(super) enum NameError {
 impl Cause for NameError {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Unknown { .. } | Self::NoSuchOperation(_) | Self::AmbiguousL2 { .. } => {
-                ErrorKind::UnknownEvent
-            }
+            Self::Unknown { .. }
+            | Self::VendorRefused { .. }
+            | Self::NoSuchOperation(_)
+            | Self::AmbiguousL2 { .. }
+            | Self::UnknownPmu(..)
+            | Self::UnknownTerm { .. } => ErrorKind::UnknownEvent,
+            Self::NoCorePmu(_) => ErrorKind::NoPmu,
+            Self::BadSysfsFile(_) => ErrorKind::Unsupported,
             Self::TooMany => ErrorKind::TooManyEvents,
             _ => ErrorKind::InvalidInput,
         }

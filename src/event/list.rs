@@ -1,12 +1,14 @@
 //! Lists of events, from whatever form the caller has them in.
 
-use super::error::{NameError, Quoted};
-use super::{Event, MAX_EVENTS, parse};
+use super::Event;
+use super::error::NameError;
+use super::syntax::Listed;
+use super::sysfs::Sysfs;
 use crate::{Error, Result};
 
 use sealed::{List, Sealed};
 
-/// One event or several: an [`Event`], a string in the syntax of `perf stat -e` (`"a,b,c"`), or a
+/// One event or several: an [`Event`], a string in the syntax of `perf stat -e` (`"a,{b,c}"`), or a
 /// slice, array or `Vec` of either, owned or borrowed.
 ///
 /// A list holds 1 to 1,024 events, in the order given. This trait is sealed.
@@ -16,26 +18,26 @@ use sealed::{List, Sealed};
 pub trait IntoEvents: Sealed {}
 
 pub(crate) fn collect(events: impl IntoEvents) -> Result<Vec<Event>> {
-    let mut list = List(Vec::new());
-    events.append_to(&mut list)?;
-    match list.0.is_empty() {
-        true => Err(Error::new(NameError::Empty)),
-        false => Ok(list.0),
-    }
+    Ok(collect_grouped(events)?
+        .into_iter()
+        .map(|(event, _)| event)
+        .collect())
 }
 
 /// Each event with the number of the `{...}` group that it was written in.
 pub(crate) fn collect_grouped(events: impl IntoEvents) -> Result<Vec<(Event, Option<u16>)>> {
-    Ok(collect(events)?
-        .into_iter()
-        .map(|event| (event, None))
-        .collect())
+    let mut list = List(Listed::default());
+    events.append_to(&mut list)?;
+    match list.0.events.is_empty() {
+        true => Err(Error::new(NameError::Empty)),
+        false => Ok(list.0.events),
+    }
 }
 
 mod sealed {
-    use super::{Event, Result};
+    use super::{Listed, Result};
 
-    pub struct List(pub(super) Vec<Event>);
+    pub struct List(pub(super) Listed);
 
     pub trait Sealed {
         fn append_to(&self, list: &mut List) -> Result<()>;
@@ -45,25 +47,14 @@ mod sealed {
 impl IntoEvents for Event {}
 impl Sealed for Event {
     fn append_to(&self, list: &mut List) -> Result<()> {
-        if list.0.len() == MAX_EVENTS {
-            return Err(Error::new(NameError::TooMany));
-        }
-        list.0.push(*self);
-        Ok(())
+        list.0.push(*self, None).map_err(Error::new)
     }
 }
 
 impl IntoEvents for str {}
 impl Sealed for str {
     fn append_to(&self, list: &mut List) -> Result<()> {
-        for (item, position) in self.split(',').zip(1..) {
-            if item.trim().is_empty() && item.len() < self.len() {
-                let list = Quoted::new(self);
-                return Err(Error::new(NameError::EmptyItem { list, position }));
-            }
-            parse::event(item).map_err(Error::new)?.append_to(list)?;
-        }
-        Ok(())
+        list.0.parse(self, Sysfs::system()).map_err(Error::new)
     }
 }
 

@@ -1,20 +1,26 @@
 //! Events: their names in perf's spelling, and what the kernel is asked for.
 
 mod cache;
+#[cfg(feature = "cli")]
+pub(crate) mod catalogue;
 mod constants;
 mod encoding;
 mod error;
 mod generic;
-mod levels;
 mod list;
+mod modifiers;
+mod named;
 mod nearest;
 mod parse;
+mod syntax;
+mod sysfs;
+mod terms;
 #[cfg(test)]
 mod tests;
+mod vendor;
 
 use std::fmt;
 
-#[allow(unused_imports)]
 pub(crate) use encoding::{Encoding, Flags, Pmu, Recipe, Subtrahend};
 pub use list::IntoEvents;
 #[allow(unused_imports)]
@@ -22,7 +28,8 @@ pub(crate) use list::{collect, collect_grouped};
 
 use cache::CacheEvent;
 use generic::{Hardware, Software};
-use levels::Levels;
+use modifiers::Levels;
+use named::Named;
 
 /// The most events that one list may hold.
 pub(crate) const MAX_EVENTS: usize = 1024;
@@ -53,15 +60,19 @@ const MAX_NAME_BYTES: usize = 256;
 /// | Software | `page-faults`, `context-switches`, `task-clock` |
 /// | Cache | `L1-dcache-loads`, `LLC-load-misses`, `dTLB-store-misses` |
 /// | Raw | `r01cb`, `0x53a2d6` |
+/// | A PMU's, from sysfs | `cpu/event=0x3c,umask=1/`, `msr/tsc/`, `mem-loads` |
+/// | A vendor's, with the `libpfm` feature | `CYCLES_NO_RETIRE.NOT_COMPLETE_MISSING_LOAD` |
 /// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-stepped:u`, `wall-time` |
 ///
-/// The modifiers are `:u` (user), `:k` (kernel) and `:h` (hypervisor), in any combination. A name
-/// may be 256 bytes long. Parsing does not look at the machine: whether it has the event shows
-/// when a counter is opened.
+/// The modifiers are `u` (user), `k` (kernel), `h` (hypervisor), `G` (guest), `H` (host), `I` (not
+/// idle), `D` (pinned) and `e` (exclusive). A name may be 256 bytes long. Only a PMU's or a vendor's
+/// name is looked up on this machine as it is parsed, and each distinct one is kept until the
+/// process ends. Whether an event can be counted shows when a counter is opened.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Event {
     source: Source,
     levels: Levels,
+    flags: Flags,
 }
 
 /// What the counts of an [`Event`] are measured in.
@@ -81,13 +92,14 @@ enum Source {
     Software(Software),
     Cache(CacheEvent),
     Raw(u64),
+    Named(&'static Named),
     InstructionsMinus(Subtrahend),
     InstructionsStepped,
     WallTime,
 }
 
 /// How a source responds to privilege levels.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Scope {
     AnyLevel,
     /// Raised by the kernel for user or kernel code, never for a hypervisor.
@@ -96,6 +108,15 @@ enum Scope {
     KernelOnly,
     /// Runs whatever the level.
     Clock,
+    /// Its PMU refuses to leave any level out.
+    Unfiltered,
+}
+
+impl Scope {
+    /// Whether the levels are the user's to choose, and so part of the name.
+    const fn has_levels(self) -> bool {
+        !matches!(self, Self::KernelOnly | Self::Clock | Self::Unfiltered)
+    }
 }
 
 impl Event {
@@ -119,9 +140,45 @@ impl Event {
         }
     }
 
+    /// What one count is worth in [`scaled_unit`](Self::scaled_unit)s, as sysfs gives it for an
+    /// event such as `power/energy-pkg/`. It is 1 for most. Counts are never multiplied by it.
+    ///
+    /// ```
+    /// let event = pmcount::Event::PAGE_FAULTS;
+    /// assert_eq!((event.scale(), event.scaled_unit()), (1.0, None));
+    /// ```
+    pub fn scale(self) -> f64 {
+        self.named()
+            .map_or(1.0, |named| f64::from_bits(named.scale.factor_bits))
+    }
+
+    /// The unit of a count times its [`scale`](Self::scale), such as `Joules`, if sysfs names one.
+    pub fn scaled_unit(self) -> Option<&'static str> {
+        self.named()?.scale.unit.as_deref()
+    }
+
+    /// What the event's `name=` term calls it.
+    ///
+    /// ```
+    /// let event: pmcount::Event = "faults/name=touched/".parse()?;
+    /// assert_eq!(event.given_name(), Some("touched"));
+    /// assert_eq!(event.to_string(), "page-faults/name=touched/u");
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    pub fn given_name(self) -> Option<&'static str> {
+        self.named()?.given_name.as_deref()
+    }
+
+    fn named(self) -> Option<&'static Named> {
+        match self.source {
+            Source::Named(named) => Some(named),
+            _ => None,
+        }
+    }
+
     /// Whether the event can be counted with `:u`.
     pub(crate) fn has_user_mode(self) -> bool {
-        self.source.scope() != Scope::KernelOnly
+        !matches!(self.source.scope(), Scope::KernelOnly | Scope::Unfiltered)
     }
 
     /// This event at the privilege levels of `other`, for comparing the two.
@@ -140,10 +197,14 @@ impl Event {
     const fn unmodified(source: Source) -> Self {
         // Clocks ask for user mode so that they open without privilege; they run in both modes.
         let levels = match source.scope() {
-            Scope::KernelOnly => Levels::ALL,
+            Scope::KernelOnly | Scope::Unfiltered => Levels::ALL,
             _ => Levels::USER,
         };
-        Self { source, levels }
+        Self {
+            source,
+            levels,
+            flags: Flags::NONE,
+        }
     }
 }
 
@@ -152,6 +213,7 @@ impl Source {
         use Software::{CgroupSwitches, ContextSwitches, CpuClock, CpuMigrations, TaskClock};
         match self {
             Self::Hardware(_) | Self::Cache(_) | Self::Raw(_) => Scope::AnyLevel,
+            Self::Named(named) => named.scope,
             Self::Software(CpuClock | TaskClock) | Self::WallTime => Scope::Clock,
             Self::Software(ContextSwitches | CpuMigrations | CgroupSwitches) => Scope::KernelOnly,
             Self::Software(_) => Scope::UserOrKernel,
@@ -165,18 +227,25 @@ impl fmt::Display for Source {
         match *self {
             Self::Cache(event) => event.fmt(f),
             Self::Raw(config) => write!(f, "r{config:04x}"),
-            named => f.write_str(generic::canonical_name(named)),
+            Self::Named(named) => f.write_str(&named.spelling),
+            fixed => f.write_str(generic::canonical_name(fixed)),
         }
     }
 }
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = match self.source.scope() {
-            Scope::KernelOnly | Scope::Clock => self.source.to_string(),
-            _ => format!("{}:{}", self.source, self.levels),
+        let name = self.source.to_string();
+        let letters = match self.source.scope().has_levels() {
+            true => format!("{}{}", self.levels, self.flags),
+            false => self.flags.to_string(),
         };
-        f.pad(&name)
+        let colon = if letters.is_empty() || name.ends_with('/') {
+            ""
+        } else {
+            ":"
+        };
+        f.pad(&format!("{name}{colon}{letters}"))
     }
 }
 

@@ -1,12 +1,26 @@
 //! The known name that is nearest to an unknown one.
 
 use super::cache::CacheEvent;
-use super::generic;
+use super::sysfs::Device;
+use super::{generic, vendor};
 
-pub(super) fn name(unknown: &str) -> String {
-    let unknown = fold(unknown);
+pub(super) fn name(unknown: &str, devices: &[Device]) -> String {
     let fixed = generic::NAMES.iter().map(|&(name, _)| name.to_owned());
-    let known = fixed.chain(CacheEvent::all().map(|event| event.to_string()));
+    let caches = CacheEvent::all().map(|event| event.to_string());
+    let aliases = devices.iter().flat_map(Device::aliases);
+    // Among a vendor's thousands of names, one would be near to any slip in a common name.
+    let vendors = unknown.contains(['_', '.']).then(vendor::known_names);
+    among(
+        unknown,
+        fixed
+            .chain(caches)
+            .chain(aliases)
+            .chain(vendors.into_iter().flatten()),
+    )
+}
+
+pub(super) fn among(unknown: &str, known: impl Iterator<Item = String>) -> String {
+    let unknown = fold(unknown);
     let nearest = known.min_by_key(|name| {
         let name = fold(name);
         // An abbreviation is many edits from its word: `inst` is nearer to `cs` than to
@@ -18,7 +32,7 @@ pub(super) fn name(unknown: &str) -> String {
 
 /// Drops the differences that say nothing about which name was meant.
 fn fold(name: &str) -> Vec<u8> {
-    let letters = name.bytes().filter(|byte| !b"-_. ".contains(byte));
+    let letters = name.bytes().filter(|byte| !b"-_.: ".contains(byte));
     letters.map(|byte| byte.to_ascii_lowercase()).collect()
 }
 

@@ -4,72 +4,176 @@ use std::str::FromStr;
 
 use super::cache::CacheEvent;
 use super::error::{NameError, Quoted};
-use super::{Event, Levels, MAX_NAME_BYTES, Scope, Source, generic, nearest};
+use super::modifiers::Modifiers;
+use super::named::Named;
+use super::sysfs::{Device, Sysfs};
+use super::terms::Terms;
+use super::{Event, MAX_NAME_BYTES, Source, generic, nearest, syntax, vendor};
 use crate::Error;
 
 impl FromStr for Event {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        event(text).map_err(Error::new)
+        if syntax::is_list(text) {
+            return Err(Error::new(NameError::NotOneEvent(Quoted::new(text.trim()))));
+        }
+        event(text, Modifiers::default(), Sysfs::system()).map_err(Error::new)
     }
 }
 
-pub(super) fn event(text: &str) -> Result<Event, NameError> {
+/// Reads one name, whose own modifiers are added to those of its group.
+pub(super) fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
     let text = text.trim();
     if text.len() > MAX_NAME_BYTES {
         return Err(NameError::TooLong(Quoted::new(text)));
     }
-    if text.contains(['/', '{', '}']) {
-        return Err(NameError::UnsupportedSyntax(Quoted::new(text)));
-    }
-    if text.contains(',') {
-        return Err(NameError::NotOneEvent(Quoted::new(text)));
-    }
-    let Some((name, letters)) = text.split_once(':') else {
-        return source(text).map(Event::unmodified);
+    let (source, letters) = match text.split_once('/') {
+        Some((head, rest)) => {
+            let unclosed = || NameError::UnclosedSlash(Quoted::new(text));
+            let (terms, letters) = rest.split_once('/').ok_or_else(unclosed)?;
+            let source = with_terms(head.trim(), Terms::parse(terms, text)?, text, sysfs)?;
+            let letters = Some(letters.trim()).filter(|letters| !letters.is_empty());
+            (source, letters.map(|it| it.strip_prefix(':').unwrap_or(it)))
+        }
+        None => without_terms(text, sysfs)?,
     };
-    let source = source(name.trim_end())?;
-    match Levels::parse(letters.trim_start()) {
-        Some(levels) => with_levels(source, levels, text),
-        None => Err(NameError::BadModifier(Quoted::new(text))),
+    let modifiers = letters.map_or(Ok(of_group), |letters| of_group.and(letters.trim(), text))?;
+    let event = modifiers.apply(source, text)?;
+    // The canonical name may be the longer one, and it has to parse too.
+    if matches!(source, Source::Named(_)) && event.to_string().len() > MAX_NAME_BYTES {
+        return Err(NameError::TooLong(Quoted::new(text)));
+    }
+    Ok(event)
+}
+
+/// The source, and the letters after it.
+fn without_terms<'a>(text: &'a str, sysfs: Sysfs) -> Result<(Source, Option<&'a str>), NameError> {
+    let (name, letters) = match text.split_once(':') {
+        Some((name, letters)) => (name.trim_end(), Some(letters)),
+        None => (text, None),
+    };
+    if let Some(source) = fixed(name)? {
+        return Ok((source, letters));
+    }
+    let devices = sysfs.devices();
+    if let Some(source) = alias(name, Terms::default(), text, &devices)? {
+        return Ok((source, letters));
+    }
+    // libpfm4's names have colons of their own.
+    let (whole_name, letters) = match text.rsplit_once(':') {
+        Some((name, last)) if Modifiers::are_letters(last.trim()) => (name.trim_end(), Some(last)),
+        _ => (text, None),
+    };
+    match vendor::resolve(whole_name, &devices)? {
+        Some(source) => Ok((source, letters)),
+        None => Err(NameError::Unknown {
+            name: Quoted::new(whole_name),
+            nearest: nearest::name(name, &devices),
+            vendor_names: vendor::obstacle_to(whole_name),
+        }),
     }
 }
 
-fn source(name: &str) -> Result<Source, NameError> {
+/// `head` is a PMU, or an event as in `mem-loads/ldlat=30/`.
+fn with_terms(head: &str, terms: Terms, text: &str, sysfs: Sysfs) -> Result<Source, NameError> {
+    if let Some(device) = sysfs.device(head) {
+        return terms.resolve(&device, text).map(Named::intern);
+    }
+    if let Some(source) = fixed(head)? {
+        return terms.rename(source, text);
+    }
+    let devices = sysfs.devices();
+    if let Some(source) = alias(head, terms.clone(), text, &devices)? {
+        return Ok(source);
+    }
+    if let Some(source) = vendor::resolve(head, &devices)? {
+        return terms.rename(source, text);
+    }
+    let name = Quoted::new(text);
+    let cores: Vec<Device> = devices.iter().filter(|it| it.is_core()).cloned().collect();
+    Err(match (head.starts_with("cpu"), cores.is_empty()) {
+        (true, true) => NameError::NoCorePmu(name),
+        (true, false) => NameError::UnknownPmu(name, names_of(&cores)),
+        (false, _) => NameError::UnknownPmu(name, names_of(&devices)),
+    })
+}
+
+fn names_of(devices: &[Device]) -> String {
+    const SHOWN: usize = 12;
+    let names = devices
+        .iter()
+        .take(SHOWN)
+        .map(|it| format!("`{}`", it.name));
+    let more = (devices.len() > SHOWN).then(|| "and more".to_owned());
+    let none = devices.is_empty().then(|| "none".to_owned());
+    names.chain(more).chain(none).collect::<Vec<_>>().join(", ")
+}
+
+/// An alias with no PMU in front. The cores' PMUs go before the others.
+fn alias(
+    name: &str,
+    terms: Terms,
+    text: &str,
+    devices: &[Device],
+) -> Result<Option<Source>, NameError> {
+    let owners = devices.iter().filter(|device| device.alias(name).is_some());
+    let (cores, others): (Vec<Device>, Vec<Device>) = owners.cloned().partition(Device::is_core);
+    if cores.is_empty() && others.len() > 1 {
+        return Err(NameError::SeveralPmus(Quoted::new(name), names_of(&others)));
+    }
+    let owners = if cores.is_empty() { others } else { cores };
+    let all_terms = terms.after(name);
+    let mut each = owners.iter().map(|device| all_terms.resolve(device, text));
+    let Some(mut named) = each.next().transpose()? else {
+        return Ok(None);
+    };
+    for other in each {
+        named.encodings.extend(other?.encodings);
+    }
+    if owners.len() > 1 {
+        // `cpu_core/alias/` becomes `alias`, and `cpu_core/alias,terms/` becomes `alias/terms/`.
+        let inside = named.spelling.split('/').nth(1).unwrap_or(name);
+        named.spelling = match inside.split_once(',') {
+            Some((alias, terms)) => format!("{alias}/{terms}/"),
+            None => inside.to_owned(),
+        };
+    }
+    Ok(Some(named.intern()))
+}
+
+/// The names that mean the same on every machine.
+fn fixed(name: &str) -> Result<Option<Source>, NameError> {
     if name.is_empty() {
         return Err(NameError::Empty);
     }
     // First, because `branches` and `branch-misses` would also pass for cache events.
     if let Some(source) = generic::find(name) {
-        return Ok(source);
+        return Ok(Some(source));
     }
     if let Some(event) = CacheEvent::parse(name) {
         return match event.exists() {
-            true => Ok(Source::Cache(event)),
+            true => Ok(Some(Source::Cache(event))),
             false => Err(NameError::NoSuchOperation(Quoted::new(name))),
         };
     }
     if let Some(digits) = raw_digits(name) {
         return match hex(digits) {
-            Some(config) => Ok(Source::Raw(config)),
+            Some(config) => Ok(Some(Source::Raw(config))),
             None => Err(NameError::BadRawCode(Quoted::new(name))),
         };
     }
-    Err(match CacheEvent::parse_l2(name) {
-        Some(meant) => NameError::AmbiguousL2 {
+    match CacheEvent::parse_l2(name) {
+        Some(meant) => Err(NameError::AmbiguousL2 {
             name: Quoted::new(name),
             meant,
-        },
-        None => NameError::Unknown {
-            name: Quoted::new(name),
-            nearest: nearest::name(name),
-        },
-    })
+        }),
+        None => Ok(None),
+    }
 }
 
 /// The digits of a name that is meant as a raw code, be they valid or not.
-fn raw_digits(name: &str) -> Option<&str> {
+pub(super) fn raw_digits(name: &str) -> Option<&str> {
     let after_r = name.strip_prefix(['r', 'R']);
     let code = after_r.unwrap_or(name);
     let after_0x = code.strip_prefix("0x").or_else(|| code.strip_prefix("0X"));
@@ -79,36 +183,16 @@ fn raw_digits(name: &str) -> Option<&str> {
     }))
 }
 
-fn hex(digits: &str) -> Option<u64> {
+pub(super) fn hex(digits: &str) -> Option<u64> {
     // `from_str_radix` alone would take a sign.
     let plain = digits.len() <= 16 && digits.bytes().all(|b| b.is_ascii_hexdigit());
     u64::from_str_radix(digits, 16).ok().filter(|_| plain)
 }
 
-/// Refuses levels that the kernel would accept and then answer with 0 or ignore.
-fn with_levels(source: Source, levels: Levels, text: &str) -> Result<Event, NameError> {
-    let (name, event) = (|| Quoted::new(text), source);
-    match source.scope() {
-        Scope::KernelOnly if !levels.kernel => Err(NameError::KernelOnly {
-            name: name(),
-            event,
-        }),
-        Scope::UserOrKernel if !levels.user && !levels.kernel => {
-            Err(NameError::NeverInHypervisor {
-                name: name(),
-                event,
-            })
-        }
-        Scope::UserOnly if levels != Levels::USER => Err(NameError::UserOnly {
-            name: name(),
-            event,
-        }),
-        // `task-clock:u` is what perf itself prints for an ordinary user, so it has to parse.
-        Scope::Clock if !levels.user => Err(NameError::IndivisibleClock {
-            name: name(),
-            event,
-        }),
-        Scope::KernelOnly | Scope::Clock => Ok(Event::unmodified(source)),
-        Scope::AnyLevel | Scope::UserOrKernel | Scope::UserOnly => Ok(Event { source, levels }),
-    }
+/// Whether this is safe to print, and has nothing that would end a term or a list item.
+pub(super) fn is_plain(name: &str) -> bool {
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.:=".contains(c))
 }

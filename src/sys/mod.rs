@@ -7,6 +7,8 @@ mod fence;
 #[cfg(feature = "criterion")]
 mod heap;
 mod intern;
+#[cfg_attr(not(all(has_perf, feature = "libpfm")), path = "no_libpfm.rs")]
+pub(crate) mod libpfm;
 mod region;
 mod request;
 mod routine;

@@ -1,0 +1,189 @@
+//! The letters after a name: privilege levels, and the other flags that bear on counting.
+
+use std::fmt::{self, Write};
+
+use super::error::{NameError, Quoted};
+use super::{Event, Flags, Pmu, Scope, Source};
+
+/// The levels that are counted. At least one is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Levels {
+    pub user: bool,
+    pub kernel: bool,
+    pub hypervisor: bool,
+}
+
+impl Levels {
+    pub const USER: Self = Self {
+        user: true,
+        kernel: false,
+        hypervisor: false,
+    };
+    pub const ALL: Self = Self {
+        user: true,
+        kernel: true,
+        hypervisor: true,
+    };
+}
+
+/// perf's letters that have no bearing on a count, and what each is for.
+const NOT_FOR_COUNTING: [(char, &str); 7] = [
+    ('p', "asks for precise samples"),
+    ('P', "asks for the most precise samples"),
+    ('S', "reads the group at each sample"),
+    ('W', "lets the perf tool break up a group"),
+    ('b', "has the perf tool count through BPF"),
+    ('R', "has the perf tool sample retirement latency"),
+    ('X', "stops the perf tool from regrouping events"),
+];
+
+/// The letters as written, before the event's defaults fill in the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Modifiers {
+    user: bool,
+    kernel: bool,
+    hypervisor: bool,
+    guest: bool,
+    host: bool,
+    not_idle: bool,
+    pinned: bool,
+    exclusive: bool,
+}
+
+impl Modifiers {
+    /// Adds `letters`, which are part of `text`.
+    pub fn and(mut self, letters: &str, text: &str) -> Result<Self, NameError> {
+        if !Self::are_letters(letters) {
+            return Err(NameError::BadModifier(Quoted::new(text)));
+        }
+        for letter in letters.chars() {
+            if let Some(&(_, purpose)) = NOT_FOR_COUNTING.iter().find(|(it, _)| *it == letter) {
+                let name = Quoted::new(text);
+                return Err(NameError::ModifierNotForCounting {
+                    name,
+                    letter,
+                    purpose,
+                });
+            }
+            self.field(letter)
+                .into_iter()
+                .for_each(|field| *field = true);
+        }
+        Ok(self)
+    }
+
+    /// Whether perf would read this as modifiers.
+    pub fn are_letters(letters: &str) -> bool {
+        let known = |letter| {
+            Self::default().field(letter).is_some()
+                || NOT_FOR_COUNTING.iter().any(|&(it, _)| it == letter)
+        };
+        !letters.is_empty() && letters.chars().all(known)
+    }
+
+    fn field(&mut self, letter: char) -> Option<&mut bool> {
+        Some(match letter {
+            'u' | 'U' => &mut self.user,
+            'k' | 'K' => &mut self.kernel,
+            'h' => &mut self.hypervisor,
+            'G' => &mut self.guest,
+            'H' => &mut self.host,
+            'I' => &mut self.not_idle,
+            'D' => &mut self.pinned,
+            'e' => &mut self.exclusive,
+            _ => return None,
+        })
+    }
+
+    /// Without the letters that only a group's leader takes.
+    pub fn for_a_follower(self) -> Self {
+        Self {
+            pinned: false,
+            exclusive: false,
+            ..self
+        }
+    }
+
+    fn levels(self) -> Option<Levels> {
+        let Self {
+            user,
+            kernel,
+            hypervisor,
+            ..
+        } = self;
+        (user || kernel || hypervisor).then_some(Levels {
+            user,
+            kernel,
+            hypervisor,
+        })
+    }
+
+    fn flags(self) -> Flags {
+        Flags {
+            exclude_guest: self.host && !self.guest,
+            exclude_host: self.guest && !self.host,
+            exclude_idle: self.not_idle,
+            pinned: self.pinned,
+            exclusive: self.exclusive,
+        }
+    }
+
+    /// Refuses what the kernel would reject, or accept and then ignore or answer with 0.
+    pub fn apply(self, source: Source, text: &str) -> Result<Event, NameError> {
+        let plain = Event::unmodified(source);
+        let (levels, flags) = (self.levels().unwrap_or(plain.levels), self.flags());
+        let filters = flags.exclude_guest || flags.exclude_host || flags.exclude_idle;
+        let refusal: fn(Quoted, Source) -> NameError = match source.scope() {
+            Scope::KernelOnly if !levels.kernel => NameError::KernelOnly,
+            Scope::UserOrKernel if !levels.user && !levels.kernel => NameError::NeverInHypervisor,
+            Scope::UserOnly if levels != Levels::USER => NameError::UserOnly,
+            // `task-clock:u` is what perf itself prints for an ordinary user, so it has to parse.
+            Scope::Clock if !levels.user => NameError::IndivisibleClock,
+            Scope::Unfiltered if levels != Levels::ALL || filters => NameError::Unfiltered,
+            _ if source.pmu().is_none() && flags != Flags::NONE => NameError::NotAKernelEvent,
+            _ if source.pmu() == Some(Pmu::Software) && flags.exclude_host => {
+                NameError::NeverInGuest
+            }
+            scope => {
+                let levels = if scope.has_levels() {
+                    levels
+                } else {
+                    plain.levels
+                };
+                return Ok(Event {
+                    source,
+                    levels,
+                    flags,
+                });
+            }
+        };
+        Err(refusal(Quoted::new(text), source))
+    }
+}
+
+fn write_letters(f: &mut fmt::Formatter<'_>, letters: &[(bool, char)]) -> fmt::Result {
+    let mut set = letters.iter().filter(|&&(is_set, _)| is_set);
+    set.try_for_each(|&(_, letter)| f.write_char(letter))
+}
+
+impl fmt::Display for Levels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_letters(
+            f,
+            &[(self.user, 'u'), (self.kernel, 'k'), (self.hypervisor, 'h')],
+        )
+    }
+}
+
+impl fmt::Display for Flags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let letters = [
+            (self.exclude_host, 'G'),
+            (self.exclude_guest, 'H'),
+            (self.exclude_idle, 'I'),
+            (self.pinned, 'D'),
+            (self.exclusive, 'e'),
+        ];
+        write_letters(f, &letters)
+    }
+}

@@ -1,0 +1,94 @@
+//! The commas and braces of a list.
+
+use super::error::{NameError, Quoted};
+use super::modifiers::Modifiers;
+use super::sysfs::Sysfs;
+use super::{Event, MAX_EVENTS, parse};
+
+/// The events of a list so far, each with the number of its group.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub events: Vec<(Event, Option<u16>)>,
+    groups: u16,
+}
+
+impl Listed {
+    pub fn push(&mut self, event: Event, group: Option<u16>) -> Result<(), NameError> {
+        if self.events.len() == MAX_EVENTS {
+            return Err(NameError::TooMany);
+        }
+        self.events.push((event, group));
+        Ok(())
+    }
+
+    pub fn parse(&mut self, list: &str, sysfs: Sysfs) -> Result<(), NameError> {
+        for item in items(list) {
+            let item = item?;
+            match item.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+                Some((members, after)) => self.group(members, after.trim(), item, sysfs)?,
+                None => self.push(member(item, item, Modifiers::default(), sysfs)?, None)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn group(
+        &mut self,
+        members: &str,
+        after: &str,
+        text: &str,
+        sysfs: Sysfs,
+    ) -> Result<(), NameError> {
+        let mut modifiers = match after.strip_prefix(':') {
+            Some(letters) => Modifiers::default().and(letters.trim(), text)?,
+            None if after.is_empty() => Modifiers::default(),
+            None => return Err(NameError::BadGroup(Quoted::new(text))),
+        };
+        for (position, name) in items(members).enumerate() {
+            let name = name?;
+            let event = member(name, text, modifiers, sysfs)?;
+            if position > 0 && (event.flags.pinned || event.flags.exclusive) {
+                return Err(NameError::NotTheLeader(Quoted::new(name)));
+            }
+            self.push(event, Some(self.groups))?;
+            modifiers = modifiers.for_a_follower();
+        }
+        // No group is empty, so the limit on events bounds this.
+        self.groups += 1;
+        Ok(())
+    }
+}
+
+fn member(name: &str, text: &str, modifiers: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
+    match name.contains(['{', '}']) {
+        true => Err(NameError::BadGroup(Quoted::new(text))),
+        false => parse::event(name, modifiers, sysfs),
+    }
+}
+
+pub(super) fn is_list(text: &str) -> bool {
+    text.contains(['{', '}']) || items(text).nth(1).is_some()
+}
+
+/// Splits at the commas that are outside slashes and braces.
+fn items(list: &str) -> impl Iterator<Item = Result<&str, NameError>> {
+    let (mut in_slashes, mut in_braces) = (false, false);
+    let parts = list.split(move |character| {
+        match character {
+            '/' => in_slashes = !in_slashes,
+            '{' => in_braces = true,
+            '}' => in_braces = false,
+            _ => {}
+        }
+        character == ',' && !in_slashes && !in_braces
+    });
+    parts.zip(1..).map(move |(item, position)| {
+        match item.trim().is_empty() && item.len() < list.len() {
+            true => Err(NameError::EmptyItem {
+                list: Quoted::new(list),
+                position,
+            }),
+            false => Ok(item.trim()),
+        }
+    })
+}

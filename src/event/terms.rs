@@ -1,0 +1,250 @@
+//! What stands between the slashes of `pmu/term=value,.../`.
+
+use std::fmt;
+
+use super::error::{NameError, Quoted};
+use super::generic::{self, Hardware};
+use super::named::Named;
+use super::sysfs::{CONFIG_WORDS, Device, is_word};
+use super::{Encoding, Source, nearest, parse};
+
+/// perf's own terms that set up sampling or tracing, or steer the perf tool.
+#[rustfmt::skip]
+const NOT_FOR_COUNTING: &[&str] = &[
+    "period", "freq", "time", "call-graph", "stack-size", "max-stack", "nr", "branch_type",
+    "inherit", "no-inherit", "overwrite", "no-overwrite", "percore", "aux-output", "aux-action",
+    "aux-sample-size", "metric-id", "driver-config",
+];
+
+/// A word, with or without a number.
+#[derive(Clone, Debug)]
+struct Term {
+    key: String,
+    value: Option<u64>,
+}
+
+/// The user's terms, not yet held against a PMU.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Terms {
+    terms: Vec<Term>,
+    given_name: Option<String>,
+}
+
+impl Terms {
+    /// Reads `list`, which is part of `text`.
+    pub fn parse(list: &str, text: &str) -> Result<Self, NameError> {
+        let mut parsed = Self::default();
+        if list.trim().is_empty() {
+            return Ok(parsed);
+        }
+        for item in list.split(',') {
+            let (key, value) = split(item);
+            let refuse =
+                |refusal: fn(_, _) -> _| Err(refusal(Quoted::new(text), Quoted::new(item.trim())));
+            if key.eq_ignore_ascii_case("name") {
+                match value.and_then(given_name) {
+                    None => return refuse(NameError::BadGivenName),
+                    Some(_) if parsed.given_name.is_some() => {
+                        return refuse(NameError::RepeatedTerm);
+                    }
+                    name => parsed.given_name = name,
+                }
+            } else if NOT_FOR_COUNTING
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(key))
+            {
+                return refuse(NameError::TermNotForCounting);
+            } else if !is_word(key) || value.is_some_and(|value| number(value).is_none()) {
+                return refuse(NameError::BadTerm);
+            } else {
+                let (key, value) = (key.to_owned(), value.and_then(number));
+                parsed.terms.push(Term { key, value });
+            }
+        }
+        Ok(parsed)
+    }
+
+    /// The same, with an alias in front.
+    pub fn after(mut self, alias: &str) -> Self {
+        self.terms.insert(
+            0,
+            Term {
+                key: alias.to_owned(),
+                value: None,
+            },
+        );
+        self
+    }
+
+    /// Puts `name=` on an event that has no terms of its own, as in `cycles/name=c/`.
+    pub fn rename(self, source: Source, text: &str) -> Result<Source, NameError> {
+        let Some(encoding) = source.encodings().filter(|_| self.terms.is_empty()) else {
+            return Err(NameError::TakesNoTerms(Quoted::new(text), source));
+        };
+        if self.given_name.is_none() {
+            return Ok(source);
+        }
+        let named = Named::new(format!("{source}/{self}/"), encoding);
+        Ok(Named {
+            given_name: self.given_name,
+            ..named
+        }
+        .intern())
+    }
+
+    /// The event that these terms make on `device`.
+    pub fn resolve(&self, device: &Device, text: &str) -> Result<Named, NameError> {
+        let (alias, own) = self.recognise(device, text)?;
+        if alias.is_none() && own.is_empty() {
+            return Err(NameError::NoTerms(Quoted::new(text)));
+        }
+        let mut values: Vec<(String, u64)> = own.clone();
+        if let Some(alias) = &alias {
+            values.extend(inherited(device, alias, &own, text)?);
+        }
+        let mut config = [0; CONFIG_WORDS.len()];
+        for (term, value) in &values {
+            let format = device.format(term)?;
+            config[format.word] |= format.spread(*value).ok_or_else(|| NameError::TooWide {
+                name: Quoted::new(text),
+                term: Quoted::new(term),
+                largest: format.largest_value(),
+            })?;
+        }
+        let mut encoding = Encoding::on(device.kind, device.pmu_type, config);
+        if device.is_core() && own.is_empty() {
+            encoding.generic_twin = alias.as_deref().and_then(generic_twin).map(|it| it as u64);
+        }
+
+        let term = |(key, value)| Term {
+            key,
+            value: Some(value),
+        };
+        let mut canonical = Self {
+            terms: own.into_iter().map(term).collect(),
+            given_name: self.given_name.clone(),
+        };
+        let mut named = Named::new(String::new(), vec![encoding]);
+        if let Some(alias) = &alias {
+            canonical = canonical.after(alias);
+            named.scale = device.scale(alias)?;
+        }
+        named.spelling = format!("{}/{canonical}/", device.name);
+        named.given_name = canonical.given_name;
+        Ok(named)
+    }
+
+    /// Sorts the words into at most one alias and the values of terms, in the kernel's spelling.
+    fn recognise(
+        &self,
+        device: &Device,
+        text: &str,
+    ) -> Result<(Option<String>, Values), NameError> {
+        let (mut alias, mut values) = (None, Values::new());
+        for Term { key, value } in &self.terms {
+            let refuse = |refusal: fn(_, _) -> _| Err(refusal(Quoted::new(text), Quoted::new(key)));
+            let (term, value) = if let Some(term) = device.term(key) {
+                (term, value.unwrap_or(1))
+            } else if let Some(found) = find_alias(device, key) {
+                if value.is_some_and(|value| value != 1) {
+                    return refuse(NameError::AliasWithValue);
+                } else if alias.replace(found).is_some() {
+                    return refuse(NameError::SecondAlias);
+                }
+                continue;
+            } else if let (None, Some(code)) = (value, parse::raw_digits(key).and_then(parse::hex))
+            {
+                (CONFIG_WORDS[0].to_owned(), code)
+            } else {
+                let aliases = value
+                    .is_none()
+                    .then(|| device.aliases())
+                    .unwrap_or_default();
+                return Err(NameError::UnknownTerm {
+                    name: Quoted::new(text),
+                    term: Quoted::new(key),
+                    nearest: nearest::among(key, aliases.into_iter().chain(device.terms())),
+                });
+            };
+            // perf would OR the two values, which is never what was meant.
+            if values.iter().any(|(earlier, _)| *earlier == term) {
+                return refuse(NameError::RepeatedTerm);
+            }
+            values.push((term, value));
+        }
+        Ok((alias, values))
+    }
+}
+
+type Values = Vec<(String, u64)>;
+
+/// The alias's values for the terms that the user left out.
+fn inherited(device: &Device, alias: &str, own: &Values, text: &str) -> Result<Values, NameError> {
+    let damaged = || device.unreadable(&format!("events/{alias}"));
+    let mut values = Values::new();
+    for (key, value) in device.definition(alias)?.split(',').map(split) {
+        if NOT_FOR_COUNTING.contains(&key) {
+            continue;
+        }
+        let term = device.term(key).ok_or_else(damaged)?;
+        match value {
+            _ if own.iter().any(|(given, _)| *given == term) => {}
+            Some("?") => return Err(NameError::ValueNeeded(Quoted::new(text), term)),
+            _ => values.push((term, value.map_or(Some(1), number).ok_or_else(damaged)?)),
+        }
+    }
+    Ok(values)
+}
+
+/// A core's PMU also answers to the other names of a generic event, as in `cpu_atom/cycles/`.
+fn find_alias(device: &Device, name: &str) -> Option<String> {
+    device.alias(name).or_else(|| {
+        let wanted = generic_twin(name).filter(|_| device.is_core())?;
+        let mut aliases = device.aliases().into_iter();
+        aliases.find(|alias| generic_twin(alias) == Some(wanted))
+    })
+}
+
+fn generic_twin(alias: &str) -> Option<Hardware> {
+    match (alias, generic::find(alias)) {
+        (_, Some(Source::Hardware(event))) => Some(event),
+        // Arm's names.
+        ("inst_retired", _) => Some(Hardware::Instructions),
+        ("cpu_cycles", _) => Some(Hardware::Cycles),
+        _ => None,
+    }
+}
+
+fn split(item: &str) -> (&str, Option<&str>) {
+    match item.split_once('=') {
+        Some((key, value)) => (key.trim(), Some(value.trim())),
+        None => (item.trim(), None),
+    }
+}
+
+fn number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => parse::hex(digits),
+        None => text.parse().ok().filter(|_| !text.starts_with('+')),
+    }
+}
+
+fn given_name(value: &str) -> Option<String> {
+    let unquoted = value
+        .strip_prefix('\'')
+        .and_then(|rest| rest.strip_suffix('\''));
+    let name = unquoted.unwrap_or(value);
+    parse::is_plain(name).then(|| name.to_owned())
+}
+
+impl fmt::Display for Terms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms = self.terms.iter().map(|Term { key, value }| match value {
+            None => key.clone(),
+            Some(value @ ..10) => format!("{key}={value}"),
+            Some(value) => format!("{key}={value:#x}"),
+        });
+        let name = self.given_name.iter().map(|name| format!("name={name}"));
+        f.write_str(&terms.chain(name).collect::<Vec<_>>().join(","))
+    }
+}

@@ -1,0 +1,97 @@
+//! The CPU makers' own names, which libpfm4 translates.
+
+use super::error::{NameError, Quoted};
+use super::named::Named;
+use super::sysfs::Device;
+use super::{Encoding, Pmu, Source, nearest, parse};
+use crate::sys::libpfm::{self, Code, Failure, Library, Unavailable};
+
+/// libpfm4's spellings of what modifiers are for. Its choice of levels is not taken over.
+const LEVEL_ATTRIBUTES: [&str; 5] = ["u", "k", "h", "mg", "mh"];
+
+/// `None` if libpfm4 is not there or does not know the event.
+pub(super) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, NameError> {
+    let Some(library) = parse::is_plain(name)
+        .then(libpfm::library)
+        .and_then(Result::ok)
+    else {
+        return Ok(None);
+    };
+    let mut codes = vec![library.encode(name)];
+    let is_hybrid = devices.iter().filter(|device| device.is_core()).count() > 1;
+    if is_hybrid && !name.contains("::") {
+        let on_each = library.core_tables().into_iter();
+        codes.extend(on_each.map(|table| library.encode(&format!("{table}::{name}"))));
+    }
+    let encodings = encodings(codes.iter().flatten().copied(), devices);
+    if encodings.is_empty() {
+        return match codes.swap_remove(0) {
+            Err(Failure::Refused(reason)) => Err(NameError::VendorRefused {
+                name: Quoted::new(name),
+                reason,
+                nearest: nearest::among(name, names(library)),
+            }),
+            _ => Ok(None),
+        };
+    }
+    let mut attributes = name
+        .split([':', '.'])
+        .skip(1)
+        .filter_map(|it| it.split('=').next());
+    if attributes.any(|key| {
+        LEVEL_ATTRIBUTES
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(key))
+    }) {
+        return Err(NameError::BadModifier(Quoted::new(name)));
+    }
+    Ok(Some(Named::new(canonical(name), encodings).intern()))
+}
+
+/// The first code, and the first for each other type of core.
+pub(super) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -> Vec<Encoding> {
+    let mut encodings: Vec<Encoding> = Vec::new();
+    for Code {
+        pmu_type,
+        config: [config, config1, config2],
+        on_core,
+    } in codes
+    {
+        let device = devices.iter().find(|device| device.pmu_type == pmu_type);
+        let pmu = match device {
+            _ if !on_core => Pmu::Other,
+            Some(device) if device.kind == Pmu::Core => Pmu::Core,
+            _ => Pmu::AnyCore,
+        };
+        let adds_a_core = |earlier: &Encoding| {
+            (earlier.pmu, pmu) == (Pmu::Core, Pmu::Core) && earlier.pmu_type != pmu_type
+        };
+        if encodings.iter().all(adds_a_core) {
+            encodings.push(Encoding::on(pmu, pmu_type, [config, config1, config2, 0]));
+        }
+    }
+    encodings.sort_by_key(|encoding| encoding.pmu_type);
+    encodings
+}
+
+/// `table::EVENT.UMASK`: with dots, no part can be taken for a modifier.
+fn canonical(name: &str) -> String {
+    let dotted = |event: &str| event.replace(':', ".").to_ascii_uppercase();
+    match name.split_once("::") {
+        Some((table, event)) => format!("{}::{}", table.to_ascii_lowercase(), dotted(event)),
+        None => dotted(name),
+    }
+}
+
+fn names(library: &Library) -> impl Iterator<Item = String> {
+    library.events().into_iter().map(|event| event.name)
+}
+
+pub(super) fn known_names() -> impl Iterator<Item = String> {
+    libpfm::library().into_iter().flat_map(names)
+}
+
+/// Why `name` could not be looked up, if it looks like a vendor's.
+pub(super) fn obstacle_to(name: &str) -> Option<&'static Unavailable> {
+    name.contains(['_', '.']).then(libpfm::library)?.err()
+}

@@ -119,10 +119,11 @@ impl Catalogue {
         let library = libpfm::library();
         let mut seen = std::collections::HashSet::new();
         for event in library.iter().flat_map(|library| library.events()) {
-            if wanted(&event.name) && seen.insert(event.name.clone()) {
-                if let Some(source) = vendor::resolve(&event.name, &devices).ok().flatten() {
-                    add(event.name, Origin::Vendor, event.description, Ok(source));
-                }
+            if wanted(&event.name)
+                && seen.insert(event.name.clone())
+                && let Some(source) = vendor::resolve(&event.name, &devices).transpose()
+            {
+                add(event.name, Origin::Vendor, event.description, source);
             }
         }
         entries.sort_by_key(|entry| entry.origin);

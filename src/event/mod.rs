@@ -14,6 +14,8 @@ mod nearest;
 mod parse;
 mod syntax;
 mod sysfs;
+#[cfg(test)]
+mod sysfs_tests;
 mod terms;
 #[cfg(test)]
 mod tests;

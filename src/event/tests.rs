@@ -181,22 +181,12 @@ fn bad_names_are_refused_with_the_reason() {
             "only in user mode",
         ),
         (
-            &[
-                "cycles:",
-                "cycles:p",
-                "cycles:H",
-                "cycles:u:k",
-                "cycles:u k",
-            ],
+            &["cycles:", "cycles:z", "cycles:u:k", "cycles:u k"],
             "bad modifier",
         ),
         (
             &["r", "0x", "r01cg", "0x+1", "r00000000000000001"],
             "1 to 16 hex digits",
-        ),
-        (
-            &["cpu/event=0x3c,umask=1/u", "{cycles,branches}"],
-            "not supported",
         ),
         (&["", " \t", ":u"], "no event is named"),
         (&["cycles,", "cycles, ,branches"], "item 2 of"),

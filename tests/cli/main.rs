@@ -10,6 +10,9 @@ mod aggregate;
 
 mod diff;
 
+#[cfg(has_perf)]
+mod list;
+
 mod report;
 
 mod export;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod comparable;
+mod list;
 mod output;
 mod run;
 mod saving;
@@ -37,6 +38,7 @@ struct Arguments {
 enum Command {
     Run(run::Arguments),
     Stat(stat::Arguments),
+    List(list::Arguments),
     Report(report::Arguments),
     Diff(diff::Arguments),
     Aggregate(aggregate::Arguments),
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Stat(arguments) => stat::run(arguments),
+        Command::List(arguments) => list::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Aggregate(arguments) => aggregate::run(arguments),

@@ -1,0 +1,97 @@
+//! The table, and under it the reasons for what cannot be counted.
+
+use pmcount::__program::{Code, Origin};
+
+use super::trial::{Reach, Row};
+use crate::output::{self, Align, Table};
+
+pub fn print(rows: &[Row], all: bool) -> anyhow::Result<()> {
+    let mut table =
+        Table::new(["event", "kind", "type:config", "counts"].map(|title| (title, Align::Left)));
+    let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
+    for row in rows {
+        let mark = match &row.countable {
+            Ok(Reach::Thread) => String::new(),
+            Ok(Reach::WholeCpu) => "[whole CPU only] ".to_owned(),
+            Err(reason) => {
+                let known = reasons.iter().position(|(known, _)| known == reason);
+                let at = known.unwrap_or_else(|| {
+                    reasons.push((reason, Vec::new()));
+                    reasons.len() - 1
+                });
+                reasons[at].1.push(&row.entry.name);
+                format!("[cannot: {}] ", at + 1)
+            }
+        };
+        if all || row.countable.is_ok() {
+            let codes: Vec<String> = row.codes.iter().map(code).collect();
+            let counts = mark + &description(row);
+            table.row([
+                &row.entry.name,
+                kind(row.entry.origin),
+                &codes.join(" "),
+                &counts,
+            ]);
+        }
+    }
+    let has_table = all || rows.iter().any(|row| row.countable.is_ok());
+    output::print(|out| {
+        if has_table {
+            write!(out, "{table}{}", if reasons.is_empty() { "" } else { "\n" })?;
+        }
+        for ((reason, names), number) in reasons.iter().zip(1..) {
+            let which = match names.len() - 1 {
+                0 => format!("`{}`", names[0]),
+                more => format!("`{}` and {more} more", names[0]),
+            };
+            writeln!(
+                out,
+                "[{number}] Cannot count {which}: {}",
+                output::inert(reason)
+            )?;
+        }
+        match all || reasons.is_empty() {
+            true => Ok(()),
+            false => writeln!(out, "`--all` lists them."),
+        }
+    })
+}
+
+fn kind(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Hardware => "hardware",
+        Origin::Cache => "cache",
+        Origin::Software => "software",
+        Origin::Pmcount => "pmcount",
+        Origin::Sysfs => "sysfs",
+        Origin::Vendor => "vendor",
+        Origin::Custom => "custom",
+    }
+}
+
+fn code(code: &Code) -> String {
+    let further = code
+        .config
+        .iter()
+        .enumerate()
+        .skip(1)
+        .filter(|(_, word)| **word != 0);
+    let further: String = further
+        .map(|(at, word)| format!(",config{at}={word:#x}"))
+        .collect();
+    format!("{}:{:#x}{further}", code.pmu_type, code.config[0])
+}
+
+fn description(row: &Row) -> String {
+    let mut text = row.entry.description.clone();
+    if !row.entry.aliases.is_empty() {
+        text += &format!(" (also {})", row.entry.aliases.join(", "));
+    }
+    if let Ok(event) = row.entry.event
+        && (event.scale() != 1.0 || event.scaled_unit().is_some())
+    {
+        let unit = event.scaled_unit().unwrap_or("units");
+        text += &format!(" (a count is {:e} {unit})", event.scale());
+    }
+    text
+}

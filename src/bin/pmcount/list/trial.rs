@@ -1,0 +1,61 @@
+//! Opens each event, which is the only way to know that it can be counted.
+
+use pmcount::__program::{Code, Entry, codes};
+use pmcount::{Counter, Event, Target};
+
+pub struct Row {
+    pub entry: Entry,
+    pub codes: Vec<Code>,
+    /// Or the reason why not, which leaves the event's name out so that equal reasons compare equal.
+    pub countable: Result<Reach, String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Thread,
+    WholeCpu,
+}
+
+pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
+    // The kernel sets the PMU up for the first event and tears it down after the last, slowly.
+    let _keeps_the_pmu = Counter::builder(Event::CYCLES).open();
+    let row = |entry: Entry| {
+        let codes = entry
+            .event
+            .as_ref()
+            .map_or(Vec::new(), |event| codes(*event));
+        let home = home_cpus
+            .iter()
+            .find(|(pmu, _)| codes.iter().any(|code| code.pmu_type == *pmu));
+        let countable = match &entry.event {
+            Ok(event) => open(*event, home.map(|&(_, cpu)| cpu)).map_err(|error| {
+                let message = error.to_string();
+                let after_name = message.split_once(&format!("`{event}`: "));
+                after_name
+                    .map_or(message.as_str(), |(_, reason)| reason)
+                    .to_owned()
+            }),
+            Err(error) => Err(error.to_string()),
+        };
+        Row {
+            entry,
+            codes,
+            countable,
+        }
+    };
+    entries.into_iter().map(row).collect()
+}
+
+fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<Reach> {
+    let builder = Counter::builder(event);
+    if event == Event::INSTRUCTIONS_STEPPED {
+        return builder.reader().map(|_| Reach::Thread);
+    }
+    match (builder.clone().open(), home_cpu) {
+        (Err(_), Some(cpu)) => builder
+            .target(Target::Cpu(cpu))
+            .open()
+            .map(|_| Reach::WholeCpu),
+        (outcome, _) => outcome.map(|_| Reach::Thread),
+    }
+}

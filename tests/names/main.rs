@@ -1,0 +1,20 @@
+//! Event names against perf, libpfm4, this machine's sysfs and the simulated PMU's.
+
+#[cfg(linux_x86_64)]
+#[path = "../cli/common.rs"]
+mod common;
+#[cfg(linux_x86_64)]
+#[path = "../sim/mod.rs"]
+mod sim;
+#[cfg(linux_x86_64)]
+mod trials;
+
+#[cfg(linux_x86_64)]
+fn main() -> std::process::ExitCode {
+    sim::main(trials::all())
+}
+
+#[cfg(not(linux_x86_64))]
+fn main() {
+    println!("ignored: needs x86-64 Linux");
+}

@@ -3,3 +3,8 @@
 pub use crate::bench::collector::{Collector, rounded, shortfalls};
 pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
 pub use crate::host::steady::launch::{Ended, Launch, Placement, Setting, end_like};
+
+/// For `pmcount doctor`.
+pub mod diagnosis {
+    pub use crate::host::diagnosis::*;
+}

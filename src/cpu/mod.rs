@@ -80,6 +80,13 @@ impl Cpu {
         self.is_amd() && self.family >= table::FIRST_ZEN_FAMILY
     }
 
+    /// Whether its event list has [`SPEC_LOCK_MAP_EVENT`], as those after Zen 3 do not.
+    #[cfg(feature = "cli")]
+    pub fn documents_spec_lock_map_event(&self) -> bool {
+        self.row()
+            .is_some_and(|row| matches!(row.microarchitecture, "Zen" | "Zen 2" | "Zen 3"))
+    }
+
     /// Whether it has more than one type of core.
     pub fn is_hybrid(&self) -> bool {
         self.hybrid

@@ -1,5 +1,7 @@
 //! The machine that the counts are taken on, and making it steadier.
 
+#[cfg(feature = "cli")]
+pub(crate) mod diagnosis;
 pub(crate) mod steady;
 
 pub use steady::{Measure, Outcome, Steadied, Steady};

@@ -9,6 +9,8 @@ mod run;
 mod saving;
 mod steadying;
 
+mod doctor;
+
 mod report;
 
 mod diff;
@@ -36,6 +38,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Doctor(doctor::Arguments),
     Run(run::Arguments),
     Stat(stat::Arguments),
     List(list::Arguments),
@@ -47,6 +50,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
+        Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Stat(arguments) => stat::run(arguments),
         Command::List(arguments) => list::run(arguments),

@@ -1,0 +1,93 @@
+//! Reading procfs and sysfs, where any file may be missing or hold anything.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use pmcount::__program::diagnosis::parse_cpu_list;
+
+use super::finding::Finding;
+
+/// Far more than any setting, and than the first CPU's part of `/proc/cpuinfo`.
+const MOST_BYTES: u64 = 1 << 16;
+
+/// Why a file gave no setting.
+pub struct Unread {
+    path: String,
+    fault: Fault,
+}
+
+enum Fault {
+    Io(io::ErrorKind),
+    Unexpected,
+}
+
+impl Unread {
+    /// Whether the kernel lacks the feature. `witness` is a file that every kernel has, so that a
+    /// hidden or unmounted directory is not taken for that.
+    pub fn is_not_offered(&self, witness: &str) -> bool {
+        matches!(self.fault, Fault::Io(io::ErrorKind::NotFound)) && Path::new(witness).exists()
+    }
+}
+
+impl From<Unread> for Finding {
+    fn from(Unread { path, fault }: Unread) -> Self {
+        Self::unknown(match fault {
+            Fault::Io(io::ErrorKind::NotFound) => format!("there is no {path}"),
+            Fault::Io(kind) => format!("cannot read {path}: {kind}"),
+            Fault::Unexpected => format!("unexpected text in {path}"),
+        })
+    }
+}
+
+pub fn parsed<T>(path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Unread> {
+    let unread = |fault| Unread {
+        path: path.to_owned(),
+        fault,
+    };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes))
+        .map_err(|error| unread(Fault::Io(error.kind())))?;
+    parse(String::from_utf8_lossy(&bytes).trim()).ok_or_else(|| unread(Fault::Unexpected))
+}
+
+pub fn switch(path: &str) -> Result<bool, Unread> {
+    parsed(path, |text| match text {
+        "0" => Some(false),
+        "1" => Some(true),
+        _ => None,
+    })
+}
+
+pub fn cpus(path: &str) -> Result<BTreeSet<u32>, Unread> {
+    parsed(path, parse_cpu_list)
+}
+
+/// The value of the first `name: value` line, cut to a length that suits a screen.
+pub fn field(path: &str, name: &str) -> Option<String> {
+    let find = |text: &str| {
+        let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+        fields
+            .find(|(key, _)| key.trim() == name)
+            .and_then(|(_, value)| short(value.trim()))
+    };
+    parsed(path, find).ok()
+}
+
+pub fn short(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.chars().take(100).collect())
+}
+
+/// A set of CPUs as the kernel writes it, such as `0-3,8`.
+pub fn cpu_list(cpus: &BTreeSet<u32>) -> String {
+    let cpus = Vec::from_iter(cpus.iter().copied());
+    let ranges = cpus
+        .chunk_by(|cpu, next| cpu + 1 == *next)
+        .map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+    ranges.collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,207 @@
+//! The PMU, and how the library would read it.
+
+use std::time::Instant;
+
+use pmcount::__program::diagnosis::{Processor, core_types, on_cpus};
+use pmcount::{Caveat, Counter, Error, ErrorKind, Event, Fallback, Fence, ReadPath};
+
+use super::access::is_denial;
+use super::finding::{Finding, reason};
+use super::loops::{Loops, Trial};
+use super::registers::{self, Pmu};
+
+pub struct Hardware {
+    plain: Result<Opened, Error>,
+    /// `None` if not even plain instructions can be counted.
+    pub subtracting: Option<Result<Opened, Error>>,
+    pub pmus: Vec<Pmu>,
+    pub trials: Vec<Trial>,
+}
+
+/// What a reader said of itself. It is closed again, so as to leave its registers to the next trial.
+pub struct Opened {
+    path: ReadPath,
+    fence: Option<Fence>,
+    caveats: Vec<Caveat>,
+}
+
+fn try_reader(event: Event, loops: &mut Loops) -> Result<Opened, Error> {
+    let reader = Counter::builder(event).reader()?;
+    let opened = Opened {
+        path: reader.path(),
+        fence: reader.fence(),
+        caveats: reader.caveats().to_vec(),
+    };
+    loops.try_reader(reader);
+    Ok(opened)
+}
+
+/// The loops' figures mean more if they all come from the same type of core.
+fn on_one_core_type<T>(mut work: impl FnMut() -> T) -> T {
+    let confined = core_types()
+        .iter()
+        .find_map(|(_, cpus)| on_cpus(cpus, &mut work));
+    confined.unwrap_or_else(work)
+}
+
+impl Hardware {
+    pub fn examine(deadline: Instant) -> Self {
+        let mut loops = Loops::until(deadline);
+        let plain = on_one_core_type(|| try_reader(Event::INSTRUCTIONS, &mut loops));
+        if plain.is_err() {
+            return Self {
+                plain,
+                subtracting: None,
+                pmus: Vec::new(),
+                trials: Vec::new(),
+            };
+        }
+        let pmus = registers::examine();
+        let subtracting =
+            on_one_core_type(|| try_reader(Event::INSTRUCTIONS_MINUS_IRQS, &mut loops));
+        on_one_core_type(|| loops.try_counters());
+        Self {
+            plain,
+            subtracting: Some(subtracting),
+            pmus,
+            trials: loops.trials,
+        }
+    }
+
+    pub fn refusal(&self) -> Option<&Error> {
+        self.plain.as_ref().err()
+    }
+
+    /// Whether it is certain that there is no PMU to use.
+    pub fn is_absent(&self) -> bool {
+        self.refusal()
+            .is_some_and(|error| matches!(error.kind(), ErrorKind::NoPmu | ErrorKind::Unsupported))
+    }
+
+    pub fn caveats(&self) -> &[Caveat] {
+        let subtracting = self.subtracting.iter().flatten();
+        subtracting
+            .chain(&self.plain)
+            .next()
+            .map_or(&[], |opened| &opened.caveats)
+    }
+
+    /// Leaves to `judge` a topic that can be examined only on a working PMU.
+    fn if_counting(&self, judge: impl FnOnce(&Opened) -> Finding) -> Finding {
+        match &self.plain {
+            Ok(opened) => judge(opened),
+            Err(_) if self.is_absent() => Finding::not_applicable("no PMU"),
+            Err(_) => Finding::unknown("cannot be tried until instructions can be counted"),
+        }
+    }
+
+    pub fn pmu(&self, in_guest: bool) -> Finding {
+        let Some(error) = self.refusal() else {
+            let types = self.pmus.iter().filter_map(|pmu| pmu.core_type.as_ref());
+            let types =
+                Vec::from_iter(types.map(|core| format!("{} (CPUs {})", core.name, core.cpus)));
+            return Finding::fine(match types[..] {
+                [] => "counts instructions".to_owned(),
+                _ => format!("hybrid: {}", types.join(", ")),
+            });
+        };
+        let missing = |detail: &str| match in_guest {
+            true => {
+                let machine = if cfg!(target_arch = "aarch64") {
+                    "aarch64 -M virt"
+                } else {
+                    "x86_64"
+                };
+                Finding::problem(
+                    detail,
+                    format!("qemu-system-{machine} -enable-kvm -cpu host,pmu=on ..."),
+                )
+                .noting("on the host; in a cloud, choose an instance type that has a PMU")
+            }
+            false => Finding::problem(detail, "sudo dmesg | grep -iE 'perf ?events|pmu'")
+                .noting("shows the cause, which lies in the firmware or the kernel"),
+        };
+        let finding = match error.kind() {
+            ErrorKind::NoPmu if in_guest => {
+                missing("none: the hypervisor offers no hardware counters")
+            }
+            ErrorKind::NoPmu => missing("none: the kernel offers no hardware counters"),
+            ErrorKind::NotCounting => missing("the instruction counter opens, but does not move"),
+            ErrorKind::Busy => registers::held("something else holds the counters"),
+            ErrorKind::LockedMemoryLimit => Finding::problem(
+                "a reader cannot lock its page of memory",
+                "sudo sysctl kernel.perf_event_mlock_kb=8192",
+            ),
+            ErrorKind::Unsupported => Finding::not_applicable(reason(error)),
+            _ if is_denial(error) => Finding::unknown("cannot be tried without permission"),
+            _ => Finding::unknown(reason(error)),
+        };
+        finding.because(error)
+    }
+
+    pub fn registers(&self) -> Finding {
+        self.if_counting(|_| registers::finding(&self.pmus))
+    }
+
+    pub fn user_reads(&self) -> Finding {
+        self.if_counting(|opened| match opened.path {
+            ReadPath::Rdpmc => Finding::fine("on: a read needs no system call"),
+            ReadPath::Syscall(Fallback::UserReadsOff) => Finding::problem(
+                "off: every read is a system call",
+                if cfg!(target_arch = "aarch64") {
+                    "sudo sysctl kernel.perf_user_access=1"
+                } else {
+                    "echo 1 | sudo tee /sys/bus/event_source/devices/cpu*/rdpmc"
+                },
+            ),
+            path => Finding::not_applicable(format!("readers use {path}")),
+        })
+    }
+
+    pub fn fence(&self) -> Finding {
+        self.if_counting(|opened| match opened.fence {
+            Some(Fence::Mfence) => Finding::fine("mfence and lfence, as cpuid traps in a guest"),
+            Some(fence) => Finding::fine(fence.to_string()),
+            None => Finding::not_applicable("only a read in user space needs one"),
+        })
+    }
+
+    pub fn irq_event(&self, processor: Option<&Processor>) -> Finding {
+        let Some(config) = processor.and_then(|processor| processor.irq_event) else {
+            return Finding::not_applicable("this CPU is not known to have one");
+        };
+        let event = format!("r{config:04x}");
+        self.if_counting(|_| match &self.subtracting {
+            Some(Err(error)) => {
+                // What follows is advice to a programmer.
+                let reason = reason(error);
+                Finding::unknown(reason.split("; use").next().unwrap_or(&reason)).because(error)
+            }
+            _ if self.caveats().contains(&Caveat::UnlistedIrqEvent) => Finding::fine(format!(
+                "{event}, known from trials and not from the vendor's list"
+            )),
+            _ => Finding::fine(format!("{event}, listed for this CPU")),
+        })
+    }
+
+    pub fn spec_lock_map(&self, processor: Option<&Processor>) -> Finding {
+        let Some(zen) = processor.filter(|processor| processor.is_zen) else {
+            return Finding::not_applicable("only AMD Zen has it");
+        };
+        self.if_counting(|opened| {
+            if opened.caveats.contains(&Caveat::SpecLockMap) {
+                Finding::problem(
+                    "on: code with atomics overcounts instructions by a varying amount",
+                    "sudo modprobe msr && sudo wrmsr -a 0xc0011020 $(($(sudo rdmsr -c 0xc0011020) | 1 << 54))",
+                )
+                .noting(if zen.is_guest { "on the host; needs msr-tools" } else { "needs msr-tools" })
+            } else if !zen.documents_spec_lock_map_event {
+                Finding::unknown("not seen, but this CPU does not document the event that shows it")
+            } else if zen.is_guest {
+                Finding::unknown("not seen, but a hypervisor can hide the event that shows it")
+            } else {
+                Finding::fine("off")
+            }
+        })
+    }
+}

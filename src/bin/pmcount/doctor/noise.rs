@@ -1,0 +1,169 @@
+//! The kernel's settings that take a register, or make runs differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use pmcount::__program::diagnosis::parse_cpu_list;
+
+use super::files::{self, cpu_list};
+use super::finding::Finding;
+
+pub const ONLINE: &str = "/sys/devices/system/cpu/online";
+const CPU: &str = "/sys/devices/system/cpu";
+
+pub fn watchdog(no_pmu: bool) -> Finding {
+    match files::switch("/proc/sys/kernel/nmi_watchdog") {
+        Ok(false) => Finding::fine("off"),
+        Ok(true) if no_pmu => {
+            Finding::not_applicable("on, but there is no register for it to hold")
+        }
+        Ok(true) => Finding::problem(
+            "on: it holds a register on every CPU",
+            "sudo sysctl kernel.nmi_watchdog=0",
+        ),
+        Err(unread) if unread.is_not_offered("/proc/sys/kernel/osrelease") => {
+            Finding::not_applicable("this kernel has none")
+        }
+        Err(unread) => unread.into(),
+    }
+}
+
+/// For a frequency setting that the kernel does not have.
+fn out_of_reach(in_guest: bool) -> Finding {
+    Finding::unknown(if in_guest {
+        "up to the host"
+    } else {
+        "up to the firmware: the kernel has no setting"
+    })
+}
+
+pub fn governor(in_guest: bool) -> Finding {
+    const PERFORMANCE: &str = "performance";
+    const GOVERNORS: [&str; 6] = [
+        PERFORMANCE,
+        "powersave",
+        "ondemand",
+        "conservative",
+        "schedutil",
+        "userspace",
+    ];
+    let online = match files::cpus(ONLINE) {
+        Ok(online) => online,
+        Err(unread) => return unread.into(),
+    };
+    let mut users = BTreeMap::<&str, BTreeSet<u32>>::new();
+    for cpu in online {
+        let path = format!("{CPU}/cpu{cpu}/cpufreq/scaling_governor");
+        match files::parsed(&path, |text| {
+            GOVERNORS.into_iter().find(|name| *name == text)
+        }) {
+            Ok(governor) => _ = users.entry(governor).or_default().insert(cpu),
+            Err(unread) if unread.is_not_offered(ONLINE) => {}
+            Err(unread) => return unread.into(),
+        }
+    }
+    if users.is_empty() {
+        return out_of_reach(in_guest);
+    }
+    users.remove(PERFORMANCE);
+    let others = Vec::from_iter(
+        users
+            .iter()
+            .map(|(name, cpus)| format!("{name} on CPUs {}", cpu_list(cpus))),
+    );
+    if others.is_empty() {
+        return Finding::fine(PERFORMANCE);
+    }
+    Finding::problem(
+        format!(
+            "{}: the clock may not stay at full speed",
+            others.join(", ")
+        ),
+        format!("echo {PERFORMANCE} | sudo tee {CPU}/cpu*/cpufreq/scaling_governor"),
+    )
+}
+
+pub fn turbo(in_guest: bool) -> Finding {
+    for (file, off) in [("intel_pstate/no_turbo", true), ("cpufreq/boost", false)] {
+        let path = format!("{CPU}/{file}");
+        match files::switch(&path) {
+            Ok(setting) if setting == off => return Finding::fine("off"),
+            Ok(_) => {
+                let command = format!("echo {} | sudo tee {path}", u8::from(off));
+                return Finding::problem("on: the clock varies with heat and load", command);
+            }
+            Err(unread) if unread.is_not_offered(ONLINE) => {}
+            Err(unread) => return unread.into(),
+        }
+    }
+    out_of_reach(in_guest)
+}
+
+pub fn smt(in_guest: bool) -> Finding {
+    match files::switch(&format!("{CPU}/smt/active")) {
+        Ok(true) => Finding::problem(
+            "on: two threads share a core and its caches",
+            format!("echo off | sudo tee {CPU}/smt/control"),
+        ),
+        Ok(false) if in_guest => {
+            Finding::unknown("off in this guest, but the host may share its cores")
+        }
+        Ok(false) => Finding::fine("off"),
+        Err(unread) => unread.into(),
+    }
+}
+
+pub fn isolated_cpus() -> Finding {
+    let lists = files::cpus(&format!("{CPU}/isolated"))
+        .and_then(|isolated| Ok((isolated, files::cpus(ONLINE)?)));
+    let (isolated, online) = match lists {
+        Ok(lists) => lists,
+        Err(unread) => return unread.into(),
+    };
+    if !isolated.is_empty() {
+        return Finding::fine(cpu_list(&isolated));
+    }
+    // Isolating one thread of a core is of little use.
+    let last_core = online.last().map(|last| {
+        let siblings = format!("{CPU}/cpu{last}/topology/thread_siblings_list");
+        let siblings = files::parsed(&siblings, |text| {
+            parse_cpu_list(text).filter(|cpus| cpus.contains(last))
+        });
+        siblings.unwrap_or_else(|_| [*last].into())
+    });
+    let Some(spare) = last_core.filter(|core| !online.is_subset(core)) else {
+        return Finding::not_applicable("none, and there is no core to spare");
+    };
+    let argument = format!("isolcpus={}", cpu_list(&spare));
+    let command = if Path::new("/usr/sbin/grubby").exists() {
+        format!("sudo grubby --update-kernel=ALL --args={argument}")
+    } else {
+        format!(
+            "sudo sed -i '$a GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX {argument}\"' /etc/default/grub && sudo update-grub"
+        )
+    };
+    Finding::problem("none: other tasks can run on every CPU", command)
+        .noting("then reboot; only for a machine that is kept for benchmarks")
+}
+
+pub fn aslr() -> Finding {
+    const ADDR_NO_RANDOMIZE: u32 = 0x0004_0000;
+    let personality = files::parsed("/proc/self/personality", |text| {
+        u32::from_str_radix(text, 16).ok()
+    });
+    let level = files::parsed("/proc/sys/kernel/randomize_va_space", |text| {
+        text.parse::<u8>().ok().filter(|level| *level <= 2)
+    });
+    match level {
+        Ok(0) => Finding::fine("off"),
+        _ if personality.is_ok_and(|flags| flags & ADDR_NO_RANDOMIZE != 0) => {
+            Finding::fine("off for this process and its children")
+        }
+        Ok(_) => Finding::problem(
+            "on: code that hashes or sorts addresses differs from run to run",
+            "pmcount run -- COMMAND",
+        )
+        .noting("turns it off for that command alone"),
+        Err(unread) => unread.into(),
+    }
+}

@@ -1,0 +1,152 @@
+//! The diagnosis as one screen of text.
+
+use std::io::{self, Write};
+
+use pmcount::Unit;
+
+use super::finding::Status;
+use super::loops::{Path, Trial};
+use super::{Diagnosis, Entry};
+use crate::output::{Align, Table, grouped, inert, quantity};
+
+const WIDTH: usize = 100;
+
+pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
+    let system = &diagnosis.system;
+    let kernel = inert(system.kernel.as_deref().unwrap_or("(version unknown)"));
+    writeln!(
+        out,
+        "pmcount {} on {} {kernel}, {}\n",
+        system.pmcount, system.os, system.architecture
+    )?;
+    for entry in &diagnosis.findings {
+        write_finding(out, entry)?;
+    }
+    if !diagnosis.paths.is_empty() {
+        write!(out, "\n{}", costs(&diagnosis.paths))?;
+        writeln!(
+            out,
+            "(regions in instructions, with the bracket left in; a reader's `measure` takes it off)"
+        )?;
+    }
+    if let Some(errors) = errors(&diagnosis.paths) {
+        write!(out, "\n{errors}")?;
+    }
+    writeln!(out)?;
+    write_wrapped(out, "Verdict: ", &diagnosis.verdict.summary.join(" "))
+}
+
+fn write_finding(out: &mut dyn Write, Entry { topic, finding }: &Entry) -> io::Result<()> {
+    let status = match finding.status {
+        Status::Fine => "fine",
+        Status::Problem { .. } => "PROBLEM",
+        Status::Unknown => "unknown",
+        Status::NotApplicable => "n/a",
+    };
+    write_wrapped(
+        out,
+        &format!("{:16}{status:9}", topic.title()),
+        &finding.detail,
+    )?;
+    if let Status::Problem { fix } = &finding.status {
+        // Never wrapped, so that it can be pasted.
+        writeln!(out, "{:16}{:9}{}", "", "fix:", fix.command)?;
+        if let Some(note) = fix.note {
+            writeln!(out, "{:25}({note})", "")?;
+        }
+    }
+    Ok(())
+}
+
+fn write_wrapped(out: &mut dyn Write, heading: &str, text: &str) -> io::Result<()> {
+    let mut line = heading.to_owned();
+    for word in inert(text).split_whitespace() {
+        if line.len() > heading.len() && line.chars().count() + word.chars().count() > WIDTH {
+            writeln!(out, "{}", line.trim_end())?;
+            line = " ".repeat(heading.len());
+        }
+        line.extend([word, " "]);
+    }
+    writeln!(out, "{}", line.trim_end())
+}
+
+fn costs(trials: &[Trial]) -> Table {
+    let figures = ["instructions", "time", "good to 5% from", "to 1% from"]
+        .map(|title| (title, Align::Right));
+    let mut table = Table::new([("bracket", Align::Left)].into_iter().chain(figures));
+    for trial in trials {
+        let path = match trial.path {
+            Path::Rdpmc => "reader, rdpmc",
+            Path::ReaderSyscall => "reader, read(2)",
+            Path::Read => "counter, read(2)",
+            Path::Ioctl => "counter, ioctl",
+        };
+        let none = if trial.loops.is_empty() {
+            "unknown"
+        } else {
+            "not reached"
+        };
+        let region = |size: Option<u64>| size.map_or(none.to_owned(), grouped);
+        table.row([
+            format!(
+                "{path}{}",
+                if trial.subtracts_irqs {
+                    ", minus IRQs"
+                } else {
+                    ""
+                }
+            ),
+            grouped(trial.bracket_instructions),
+            quantity(trial.bracket_nanoseconds, Unit::Nanoseconds),
+            region(trial.good_to_5_percent),
+            region(trial.good_to_1_percent),
+        ]);
+    }
+    table
+}
+
+/// The readers' worst errors, with a column for each length.
+fn errors(trials: &[Trial]) -> Option<Table> {
+    let readers = || {
+        trials
+            .iter()
+            .filter(|trial| matches!(trial.path, Path::Rdpmc | Path::ReaderSyscall))
+    };
+    let mut lengths = Vec::from_iter(
+        readers()
+            .flat_map(|trial| &trial.loops)
+            .map(|known| known.instructions),
+    );
+    lengths.sort_unstable();
+    lengths.dedup();
+    let columns = lengths
+        .iter()
+        .map(|length| (grouped(*length), Align::Right));
+    let mut table = Table::new(
+        [("worst error in a loop of".to_owned(), Align::Left)]
+            .into_iter()
+            .chain(columns),
+    );
+    for trial in readers() {
+        let cell = |length: &u64| match trial
+            .loops
+            .iter()
+            .find(|known| known.instructions == *length)
+        {
+            Some(known) if known.worst_error == 0 => "0".to_owned(),
+            Some(known) => format!("{:+}", known.worst_error),
+            None => "-".to_owned(),
+        };
+        let title = if trial.subtracts_irqs {
+            "with IRQs subtracted"
+        } else {
+            "without subtraction"
+        };
+        table.row(
+            [title.to_owned()]
+                .into_iter()
+                .chain(lengths.iter().map(cell)),
+        );
+    }
+    (!lengths.is_empty()).then_some(table)
+}

@@ -1,0 +1,129 @@
+//! The closing word: what can be counted, and how far to trust it.
+
+use pmcount::Caveat;
+use serde::Serialize;
+
+use super::Entry;
+use super::access::Access;
+use super::finding::{Status, Topic};
+use super::hardware::Hardware;
+use super::loops::Trial;
+use crate::output::grouped;
+
+#[derive(Serialize)]
+pub struct Verdict {
+    software_events: bool,
+    hardware_events: bool,
+    instructions_minus_irqs: bool,
+    instructions_stepped: bool,
+    caveats: Vec<String>,
+    pub summary: Vec<String>,
+}
+
+impl Verdict {
+    pub fn new(findings: &[Entry], access: &Access, hardware: &Hardware, can_step: bool) -> Self {
+        let hardware_events = hardware.refusal().is_none();
+        let mut summary = vec![
+            match (hardware_events, access.user_mode) {
+                (true, _) => "This machine counts hardware and software events.",
+                (false, true) => "This machine counts software events, such as task-clock and page-faults, but no hardware events.",
+                (false, false) => "No perf event can be counted here; wall-time still works.",
+            }
+            .to_owned(),
+        ];
+        if hardware_events {
+            summary.push(accuracy(&hardware.trials));
+        } else if can_step {
+            summary.push(
+                "For exact instruction counts of small regions, use instructions-stepped:u."
+                    .to_owned(),
+            );
+        }
+        summary.extend(hardware.caveats().iter().map(|caveat| match caveat {
+            Caveat::SpecLockMap => {
+                "Code with atomics overcounts until SpecLockMap is off.".to_owned()
+            }
+            _ => format!("Note that {caveat}."),
+        }));
+        summary.extend(steadiness(findings));
+        Self {
+            software_events: access.user_mode,
+            hardware_events,
+            instructions_minus_irqs: matches!(hardware.subtracting, Some(Ok(_))),
+            instructions_stepped: can_step,
+            caveats: hardware.caveats().iter().map(Caveat::to_string).collect(),
+            summary,
+        }
+    }
+}
+
+fn worst_error(trial: &Trial) -> Option<u64> {
+    trial
+        .loops
+        .iter()
+        .map(|known| known.worst_error.unsigned_abs())
+        .max()
+}
+
+/// Judges by the subtracting reader, unless the plain one did better on loops at least as long.
+fn accuracy(trials: &[Trial]) -> String {
+    let longest = |trial: &Trial| trial.loops.last().map_or(0, |known| known.instructions);
+    let first = |subtracts| {
+        trials
+            .iter()
+            .find(|trial| trial.subtracts_irqs == subtracts && !trial.loops.is_empty())
+    };
+    let best = match (first(false), first(true)) {
+        (Some(plain), Some(minus))
+            if worst_error(plain) < worst_error(minus) && longest(plain) >= longest(minus) =>
+        {
+            plain
+        }
+        (_, Some(trial)) | (Some(trial), None) => trial,
+        (None, None) => {
+            return "No known loop could be counted, so the accuracy is unknown.".to_owned();
+        }
+    };
+    let event = if best.subtracts_irqs {
+        "instructions-minus-irqs:u"
+    } else {
+        "instructions:u"
+    };
+    let loops = format!(
+        "known loops of up to {} instructions",
+        grouped(longest(best))
+    );
+    match worst_error(best).unwrap_or_default() {
+        0 => format!("{event} was exact on {loops}."),
+        error if best.good_to_1_percent.is_some() => {
+            format!("{event} was off by at most {} on {loops}.", grouped(error))
+        }
+        _ => format!("Do not trust instruction counts: {event} was off by 1% or more on {loops}."),
+    }
+}
+
+fn steadiness(findings: &[Entry]) -> Vec<String> {
+    let timing = || findings.iter().filter(|entry| entry.topic.moves_timing());
+    let problems = Vec::from_iter(
+        timing()
+            .filter(|entry| entry.finding.is_problem())
+            .map(|entry| entry.topic.title()),
+    );
+    let mut sentences = vec![if !problems.is_empty() {
+        format!(
+            "Expect times, cycles and misses to vary (see {}).",
+            problems.join(", ")
+        )
+    } else if timing().any(|entry| matches!(entry.finding.status, Status::Unknown)) {
+        "Times, cycles and misses may not be steady.".to_owned()
+    } else {
+        "The machine is set up for steady times and cycles.".to_owned()
+    }];
+    if findings
+        .iter()
+        .any(|entry| entry.topic == Topic::Aslr && entry.finding.is_problem())
+    {
+        sentences.push("With ASLR on, even instruction counts can differ between runs.".to_owned());
+    }
+    sentences
+}

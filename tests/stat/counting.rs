@@ -29,10 +29,8 @@ pub const TESTS: &[Test] = tests![
 /// Turns ASLR off for every process that this one starts.
 fn fix_addresses() {
     // SAFETY: takes no pointer.
-    assert_ne!(
-        unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) },
-        -1
-    );
+    let before = unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
+    assert_ne!(before, -1);
 }
 
 fn agrees_with_perf(event: &str) {

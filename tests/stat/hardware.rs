@@ -24,6 +24,7 @@ pub fn trials() -> Vec<Trial> {
             default_list,
         ),
         host_trial("too_many_events_are_shown_as_estimates", multiplexed),
+        host_trial("the_table_is_scaled_and_the_json_is_not", scaled),
     ];
     let lacks_cc = lacks("cc");
     trials
@@ -93,6 +94,18 @@ fn default_list() {
     assert_eq!(run.row("instructions:u")[1], "6,025");
     assert_eq!(run.row("cycles:u")[1], "6,026");
     assert_eq!(run.row("instructions-per-cycle")[1], "1.000");
+}
+
+fn scaled() {
+    let alias = "/sys/bus/event_source/devices/cpu/events/work";
+    let machine = Machine::intel_skylake()
+        .file(alias, "event=0xc0")
+        .file(&format!("{alias}.scale"), "0.5")
+        .file(&format!("{alias}.unit"), "pairs");
+    let run = stat(machine.clone(), "-e cpu/work,name=done/u");
+    assert_eq!(run.row("done")[1], "3,012.50 pairs");
+    let json = stat(machine, "--json -e cpu/work/u").json();
+    assert_eq!(json["events"][0]["min"], INSTRUCTIONS);
 }
 
 fn multiplexed() {

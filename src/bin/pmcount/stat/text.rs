@@ -43,7 +43,8 @@ pub fn write(
             )
         });
         let cv = cell(row.cv().map(percent), false);
-        table.row(&[row.name().to_owned(), min, median, max, cv][..=titles.len()]);
+        let name = event.given_name().unwrap_or(row.name());
+        table.row(&[name.to_owned(), min, median, max, cv][..=titles.len()]);
     }
     write!(out, "{table}")?;
 
@@ -65,8 +66,16 @@ pub fn write(
     Ok(())
 }
 
+/// In the unit that sysfs gives the event, if it gives one.
 fn amount(event: Event, count: u64) -> String {
-    output::quantity(count, event.unit())
+    let number = match event.scale() {
+        1.0 => output::quantity(count, event.unit()),
+        scale => rounded(count as f64 * scale),
+    };
+    match event.scaled_unit() {
+        Some(unit) => format!("{number} {unit}"),
+        None => number,
+    }
 }
 
 fn percent(share: f64) -> String {

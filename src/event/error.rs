@@ -24,6 +24,8 @@ pub(super) enum NameError {
         reason: String,
         nearest: String,
     },
+    #[error("cannot count {0}: libpfm4 knows the event, but finds no PMU for it in this kernel")]
+    VendorUnsupported(Quoted),
     #[error("unknown event {0}: that cache has no such operation; count its loads instead")]
     NoSuchOperation(Quoted),
     #[error(
@@ -135,7 +137,7 @@ impl Cause for NameError {
             | Self::UnknownPmu(..)
             | Self::UnknownTerm { .. } => ErrorKind::UnknownEvent,
             Self::NoCorePmu(_) => ErrorKind::NoPmu,
-            Self::BadSysfsFile(_) => ErrorKind::Unsupported,
+            Self::BadSysfsFile(_) | Self::VendorUnsupported(_) => ErrorKind::Unsupported,
             Self::TooMany => ErrorKind::TooManyEvents,
             _ => ErrorKind::InvalidInput,
         }

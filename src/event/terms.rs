@@ -156,10 +156,7 @@ impl Terms {
             {
                 (CONFIG_WORDS[0].to_owned(), code)
             } else {
-                let aliases = value
-                    .is_none()
-                    .then(|| device.aliases())
-                    .unwrap_or_default();
+                let aliases = value.map_or_else(|| device.aliases(), |_| Vec::new());
                 return Err(NameError::UnknownTerm {
                     name: Quoted::new(text),
                     term: Quoted::new(key),

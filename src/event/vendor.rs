@@ -26,6 +26,7 @@ pub(super) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, 
     let encodings = encodings(codes.iter().flatten().copied(), devices);
     if encodings.is_empty() {
         return match codes.swap_remove(0) {
+            Err(Failure::NotSupported) => Err(NameError::VendorUnsupported(Quoted::new(name))),
             Err(Failure::Refused(reason)) => Err(NameError::VendorRefused {
                 name: Quoted::new(name),
                 reason,

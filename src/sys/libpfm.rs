@@ -11,6 +11,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 pub(crate) use types::{Code, Failure, Unavailable, VendorEvent};
 
 const SUCCESS: c_int = 0;
+const ERR_NOTSUPP: c_int = -1;
 const ERR_NOTFOUND: c_int = -4;
 const OS_NONE: c_int = 0;
 const OS_PERF_EVENT: c_int = 1;
@@ -171,6 +172,7 @@ impl Library {
             (functions.encode)(name.as_ptr(), USER_LEVEL, OS_PERF_EVENT, &mut arguments)
         } {
             SUCCESS => {}
+            ERR_NOTSUPP => return Err(Failure::NotSupported),
             ERR_NOTFOUND => return Err(Failure::NoSuchEvent),
             status => return Err(Failure::Refused(functions.message(status))),
         }

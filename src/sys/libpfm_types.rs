@@ -26,6 +26,8 @@ pub(crate) struct Code {
 #[derive(Debug)]
 pub(crate) enum Failure {
     NoSuchEvent,
+    /// The event exists, but the kernel has no PMU for it.
+    NotSupported,
     /// The event exists, but not with these attributes. The words are libpfm4's.
     Refused(String),
 }

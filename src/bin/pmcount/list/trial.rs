@@ -27,16 +27,11 @@ pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
         let home = home_cpus
             .iter()
             .find(|(pmu, _)| codes.iter().any(|code| code.pmu_type == *pmu));
-        let countable = match &entry.event {
-            Ok(event) => open(*event, home.map(|&(_, cpu)| cpu)).map_err(|error| {
-                let message = error.to_string();
-                let after_name = message.split_once(&format!("`{event}`: "));
-                after_name
-                    .map_or(message.as_str(), |(_, reason)| reason)
-                    .to_owned()
-            }),
-            Err(error) => Err(error.to_string()),
-        };
+        let opened = entry
+            .event
+            .clone()
+            .and_then(|event| open(event, home.map(|&(_, cpu)| cpu)));
+        let countable = opened.map_err(reason);
         Row {
             entry,
             codes,
@@ -44,6 +39,16 @@ pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
         }
     };
     entries.into_iter().map(row).collect()
+}
+
+fn reason(error: pmcount::Error) -> String {
+    let message = error.to_string();
+    let after_name = message
+        .strip_prefix("cannot count `")
+        .and_then(|rest| rest.split_once("`: "));
+    after_name
+        .map_or(message.as_str(), |(_, reason)| reason)
+        .to_owned()
 }
 
 fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<Reach> {

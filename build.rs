@@ -23,9 +23,11 @@ fn main() {
 
     let has_perf = os == "linux" && ARCHES_WITH_BINDINGS.contains(&arch.as_str());
     let linux_x86_64 = has_perf && arch == "x86_64" && pointer_width == "64";
+    let linux_aarch64 = has_perf && arch == "aarch64" && pointer_width == "64";
     alias("has_perf", has_perf);
     alias("has_cpuid", arch == "x86_64");
-    alias("has_user_reads", linux_x86_64);
+    alias("has_user_reads", linux_x86_64 || linux_aarch64);
+    alias("linux_aarch64", linux_aarch64);
     alias("linux_x86_64", linux_x86_64);
 }
 

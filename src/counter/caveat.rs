@@ -1,13 +1,14 @@
 //! Known biases of the machine.
 
 use std::fmt;
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::kernel_group::{KernelGroup, Tally};
 use super::probe;
 use crate::Event;
 use crate::cpu::{Cpu, SPEC_LOCK_MAP_EVENT};
 use crate::event::Encoding;
-use crate::sys;
 
 /// A known way in which this machine biases counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +71,10 @@ fn spec_lock_map_is_on() -> bool {
         Encoding::raw(SPEC_LOCK_MAP_EVENT),
     );
     KernelGroup::open_pinned(&[tally])
-        .and_then(|group| probe::count(&group, sys::locked_instruction))
+        .and_then(|group| {
+            probe::count(&group, || {
+                _ = black_box(&AtomicU32::new(0)).fetch_add(1, Ordering::SeqCst)
+            })
+        })
         .is_ok_and(|counts| counts.is_some_and(|counts| counts[0] > 0))
 }

@@ -46,6 +46,7 @@ impl Hardware {
             topology,
             Placement {
                 pinned: true,
+                user_reads: !topology.migrates,
                 ..Placement::THIS_THREAD
             },
         )?;

@@ -103,6 +103,7 @@ pub(super) struct Placement {
     pub inherit: Inherit,
     pub pinned: bool,
     pub exclusive: bool,
+    pub user_reads: bool,
     pub enable_on_exec: bool,
 }
 
@@ -113,6 +114,7 @@ impl Placement {
         inherit: Inherit::Nothing,
         pinned: false,
         exclusive: false,
+        user_reads: false,
         enable_on_exec: false,
     };
 
@@ -132,6 +134,7 @@ impl Placement {
             host: !encoding.flags.exclude_host,
             idle: !encoding.flags.exclude_idle,
             exclusive: self.exclusive,
+            user_reads: self.user_reads,
             pinned: self.pinned,
             enable_on_exec: self.enable_on_exec,
             inherit: self.inherit,

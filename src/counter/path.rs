@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReadPath {
-    /// Straight from the hardware register, with no system call.
+    /// Straight from the hardware register, with no system call: `rdpmc` on x86-64, and `mrs` on arm64.
     Rdpmc,
     /// With `read(2)`, for the reason given. Counts are as right, but a read takes longer.
     Syscall(Fallback),
@@ -50,10 +50,13 @@ impl fmt::Display for Fallback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::SoftwareEvent => "software events have no register",
+            Self::UserReadsOff if cfg!(linux_aarch64) => {
+                "user-space reads are off (`sysctl kernel.perf_user_access=1` turns them on)"
+            }
             Self::UserReadsOff => {
                 "user-space reads are off (see /sys/bus/event_source/devices/cpu/rdpmc)"
             }
-            Self::Architecture => "this architecture has no user-space read",
+            Self::Architecture => "this architecture has no user-space read for it",
             Self::HybridCpu => "the CPU has several types of core",
             Self::SeveralSubtractions => "more than one event subtracts interrupts",
         })

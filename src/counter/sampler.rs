@@ -268,6 +268,8 @@ impl Source for Sampler {
 fn choose_fence(asked: Fence, cpu: &Cpu) -> Option<Fence> {
     match asked {
         Fence::None => Some(asked),
+        Fence::Auto | Fence::Isb if cfg!(linux_aarch64) => Some(Fence::Isb),
+        Fence::Isb => None,
         Fence::Auto if !cfg!(has_cpuid) => Some(Fence::None),
         _ if !cfg!(has_cpuid) => None,
         Fence::Auto if cpu.has_serialize() => Some(Fence::Serialize),

@@ -72,9 +72,9 @@ pub(super) fn place(options: &Options, event: Event) -> Result<(Placement, Optio
             target,
             scope,
             inherit,
-            pinned: false,
-            exclusive: false,
+
             enable_on_exec: options.enable_on_exec,
+            ..Placement::THIS_THREAD
         },
         whole_process,
     ))

@@ -10,6 +10,7 @@ use std::fmt;
 #[non_exhaustive]
 pub enum Fence {
     /// `Serialize` where the CPU has it; otherwise `Cpuid` on bare metal and `Mfence` in a guest.
+    /// `Isb` on arm64.
     #[default]
     Auto,
     /// `cpuid`: serializing on every x86 CPU, but it traps to the hypervisor in a guest.
@@ -20,6 +21,8 @@ pub enum Fence {
     Lfence,
     /// `serialize`: serializing and free of traps, on recent Intel CPUs.
     Serialize,
+    /// `isb`: arm64's fence, and its only one.
+    Isb,
     /// No fence.
     None,
 }
@@ -32,6 +35,7 @@ impl fmt::Display for Fence {
             Self::Mfence => "mfence",
             Self::Lfence => "lfence",
             Self::Serialize => "serialize",
+            Self::Isb => "isb",
             Self::None => "none",
         })
     }

@@ -2,6 +2,10 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(has_user_reads)]
+#[macro_use]
+mod assembly;
+
 mod errno;
 mod fence;
 #[cfg(feature = "criterion")]
@@ -30,6 +34,7 @@ mod process;
 mod unsupported;
 
 #[cfg_attr(linux_x86_64, path = "x86_64.rs")]
+#[cfg_attr(linux_aarch64, path = "aarch64.rs")]
 #[cfg_attr(not(has_user_reads), path = "portable.rs")]
 mod arch;
 #[cfg_attr(not(has_user_reads), path = "no_registers.rs")]
@@ -45,7 +50,7 @@ pub(crate) mod launch;
 #[cfg_attr(not(has_perf), path = "no_steady.rs")]
 pub(crate) mod steady;
 
-pub(crate) use arch::{SPIN_INSTRUCTIONS, locked_instruction, spin};
+pub(crate) use arch::{SPIN_INSTRUCTIONS, spin};
 pub(crate) use errno::Errno;
 pub use fence::Fence;
 pub(crate) use intern::Interner;

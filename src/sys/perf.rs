@@ -26,7 +26,12 @@ impl EventFd {
             read_format: READ_FORMAT.into(),
             ..Default::default()
         };
-        attr.config1 = wanted.config[1];
+        attr.config1 = wanted.config[1]
+            | if wanted.user_reads {
+                super::arch::USER_READ_CONFIG1
+            } else {
+                0
+            };
         attr.config2 = wanted.config[2];
         attr.config3 = wanted.config[3];
         attr.set_exclude_guest((!wanted.guest).into());

@@ -88,7 +88,7 @@ impl Registers {
                 ptr::read_volatile(&raw const (*header).pmc_width),
             )
         };
-        if capabilities & CAP_USER_RDPMC == 0 || !(1..=64).contains(&width) {
+        if capabilities & CAP_USER_RDPMC == 0 || !arch::WIDTHS.contains(&width) {
             return Err(MapFailure::NotOffered);
         }
         let distance = header

@@ -16,6 +16,8 @@ pub(crate) struct Attributes {
     pub guest: bool,
     pub host: bool,
     pub idle: bool,
+    /// Asks for the register to be readable from user space, where that must be asked for.
+    pub user_reads: bool,
     /// Takes effect on a group's leader only.
     pub pinned: bool,
     /// Likewise.

@@ -41,6 +41,12 @@ pub(super) struct State {
 
 const _: () = assert!(size_of::<State>() <= 4096);
 
+// One 16-byte move copies the token and the length.
+const _: () = assert!(
+    std::mem::offset_of!(State, len) - std::mem::offset_of!(State, token) == 8
+        && std::mem::offset_of!(Snapshot<()>, len) - std::mem::offset_of!(Snapshot<()>, token) == 8
+);
+
 impl State {
     #[cold]
     fn give_up(&self, gap: Gap) -> Token {

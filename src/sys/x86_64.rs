@@ -13,9 +13,8 @@ use std::mem::offset_of;
 use super::state::{ATTEMPTS, Cost, Routines, SUBTRAHEND, State, give_up_all, give_up_first};
 use super::{Fence, Gap, Snapshot, Stamp};
 
-macro_rules! lines {
-    ($($line:expr),* $(,)?) => { concat!($($line, "\n"),*) };
-}
+pub(super) const USER_READ_CONFIG1: u64 = 0;
+pub(super) const WIDTHS: std::ops::RangeInclusive<u16> = 1..=64;
 
 /// Fences, then reads the register numbered `esi` into `edx:eax`.
 macro_rules! fenced_read {
@@ -173,19 +172,6 @@ macro_rules! piece {
     };
 }
 
-/// Repeats a piece for `$count` lanes, with `.Llane` set to each one's byte offset.
-macro_rules! for_lanes {
-    ($count:literal from $first:literal: $piece:ident) => {
-        lines!(
-            concat!(".set .Llane, 8 * ", $first),
-            concat!(".rept ", $count),
-            piece!($piece),
-            ".set .Llane, .Llane + 8",
-            ".endr"
-        )
-    };
-}
-
 macro_rules! cost {
     ($($code:expr),* $(,)?) => { const { Cost::of(lines!($($code),*), b'j') } };
 }
@@ -228,12 +214,6 @@ macro_rules! routine {
         )
     };
 }
-
-// One 16-byte move copies the token and the length.
-const _: () = assert!(
-    offset_of!(State, len) - offset_of!(State, token) == 8
-        && offset_of!(Snapshot<()>, len) - offset_of!(Snapshot<()>, token) == 8
-);
 
 macro_rules! routines {
     ($kind:ident, $fence:ident) => {{
@@ -341,7 +321,7 @@ pub(super) fn routines(fence: Fence, subtracting: bool) -> Option<Routines> {
         Fence::Lfence => with!(lfence),
         Fence::Serialize => with!(serialize),
         Fence::None => with!(none),
-        Fence::Auto => None,
+        Fence::Auto | Fence::Isb => None,
     }
 }
 
@@ -354,15 +334,5 @@ pub(crate) fn spin(iterations: u64) {
     // SAFETY: the loop touches only its own register and the flags.
     unsafe {
         asm!("2:", "sub {0}, 1", "jae 2b", inout(reg) iterations => _, options(nomem, nostack))
-    };
-}
-
-/// Runs one uncontended atomic instruction.
-#[inline(always)]
-pub(crate) fn locked_instruction() {
-    let mut word = 0_u64;
-    // SAFETY: it adds to a local that nothing else can see.
-    unsafe {
-        asm!("lock xadd [{0}], {1}", in(reg) &raw mut word, inout(reg) 1_u64 => _, options(nostack))
     };
 }

@@ -18,7 +18,7 @@ pub enum Need {
     NoPmu,
     /// A PMU that counts branches, which an emulator's may not.
     Branches,
-    /// An x86 PMU with one type of core, whose registers user space may read.
+    /// A PMU with one type of core, whose registers user space may read.
     Rdpmc,
     KernelMode,
     NoKernelMode,
@@ -37,6 +37,10 @@ pub enum Need {
     Perf,
     /// Permission to trace a child, which the simulated PMU needs.
     Simulator,
+    /// The guest that `tests/arm64/run` boots.
+    QemuGuest,
+    /// Leaves out the run as an ordinary user.
+    Root,
     X86,
     /// An optimized build, for tests of exact lengths.
     Release,
@@ -70,7 +74,9 @@ impl Need {
             Self::Rdpmc => unless(
                 cfg!(has_user_reads)
                     && !Path::new("/sys/bus/event_source/devices/cpu_core").exists()
-                    && hardware(abi::PERF_COUNT_HW_INSTRUCTIONS).is_ok_and(offers_rdpmc),
+                    && hardware(abi::PERF_COUNT_HW_INSTRUCTIONS).is_ok_and(offers_rdpmc)
+                    && fs::read_to_string("/proc/sys/kernel/perf_user_access")
+                        .map_or(true, |access| access.trim() == "1"),
                 "rdpmc, on a CPU that is not hybrid",
             ),
             Self::KernelMode => needs("to count kernel mode", open(faults, Reach::KernelMode)),
@@ -117,6 +123,11 @@ impl Need {
                 "x86-64 and ptrace",
             ),
             Self::Release => unless(!cfg!(debug_assertions), "a release build"),
+            Self::QemuGuest => unless(
+                std::env::var_os("PMCOUNT_QEMU_GUEST").is_some(),
+                "the guest of tests/arm64/run",
+            ),
+            Self::Root => unless(process::is_root(), "root"),
             Self::X86 => unless(cfg!(linux_x86_64), "x86-64"),
             Self::Assembly => unless(
                 cfg!(any(target_arch = "x86_64", target_arch = "aarch64")),
@@ -140,6 +151,8 @@ fn open((pmu_type, config): (u32, u32), reach: Reach) -> io::Result<OwnedFd> {
         config: config.into(),
         ..Default::default()
     };
+    // On arm64, user-space reads must be asked for.
+    attr.config1 = u64::from(cfg!(linux_aarch64) && pmu_type == abi::PERF_TYPE_HARDWARE) << 1;
     attr.set_disabled(1);
     attr.set_exclude_hv(1);
     attr.set_exclude_kernel((reach != Reach::KernelMode).into());

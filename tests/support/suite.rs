@@ -54,6 +54,7 @@ impl Test {
         let refusals = [Need::NoKernelMode, Need::NoWholeCpu, Need::ForeignProcess];
         match self.needs.iter().any(|need| refusals.contains(need)) {
             true => &[User::Ordinary],
+            false if self.needs.contains(&Need::Root) => &[User::Root],
             false => &[User::Root, User::Ordinary],
         }
     }

@@ -139,7 +139,7 @@ const AMPLE_INTERRUPTED: u32 = 10;
 const FEWEST_INTERRUPTED: u32 = 4;
 /// It gives up once both are spent. The second matters where instructions are slow, as in emulators.
 const TIME_BUDGET: Duration = Duration::from_millis(400);
-const INSTRUCTION_BUDGET: u64 = 100_000;
+const INSTRUCTION_BUDGET: u64 = 60_000;
 /// After so many in a row, the thread is taken to be on another type of core for good.
 const MISSED_LOOPS: u32 = 4;
 /// Loops grow to about this long, so that most interrupts arrive in user mode.

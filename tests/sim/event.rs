@@ -151,7 +151,9 @@ impl Event {
 
     pub fn publish(&mut self, machine: &Machine) {
         let user_reads = machine.user_reads && self.quantity().is_some();
-        let register = self.register.filter(|_| user_reads);
+        let register = self
+            .register
+            .filter(|_| user_reads && !machine.withholds_registers);
         if let Some(page) = &mut self.page {
             page.publish(&Contents {
                 index: register.map_or(0, |number| number + 1),

@@ -49,6 +49,9 @@ pub struct Machine {
     pub(super) width: u32,
     max_period: u64,
     pub(super) user_reads: bool,
+    pub(super) withholds_registers: bool,
+    pub(super) noisy_upper_bits: bool,
+    pub(super) overlooks_disabled_leaders: bool,
     pub(super) stuck_instructions: bool,
     pub(super) spec_lock_map: bool,
     pub(super) open_errno: Option<Errno>,
@@ -104,6 +107,9 @@ impl Machine {
             width: 48,
             max_period: u64::MAX,
             user_reads: true,
+            withholds_registers: false,
+            noisy_upper_bits: false,
+            overlooks_disabled_leaders: false,
             stuck_instructions: false,
             spec_lock_map: false,
             open_errno: None,
@@ -160,6 +166,12 @@ impl Machine {
         max_period: u64,
         /// Whether `rdpmc` is allowed.
         user_reads: bool,
+        /// As on arm64 with `perf_user_access` off: the page offers reads, but its index stays 0.
+        withholds_registers: bool,
+        /// As on arm64: a register's bits above its width are garbage.
+        noisy_upper_bits: bool,
+        /// As on arm64: the check at open leaves out a disabled leader, so a group can be one too large.
+        overlooks_disabled_leaders: bool,
         /// Instruction counters open and run, but stay at 0.
         stuck_instructions: bool,
         /// Zen's quirk: `r0825` counts locked instructions, and each inflates the instruction count.

@@ -9,7 +9,6 @@ use tempfile::TempDir;
 use super::Machine;
 
 const DEVICES: &str = "/sys/bus/event_source/devices";
-/// The type of `cpu_atom`. It is only listed: no event of that type opens.
 
 pub struct Overlay(TempDir);
 

@@ -66,7 +66,11 @@ impl Pmu {
         let leader = &self.events[&leader_key];
         let group = self.group(leader_key);
         let events = group.iter().map(|key| &self.events[key]).chain([member]);
-        let quantities: Vec<_> = events.filter_map(Event::quantity).collect();
+        let is_overlooked = self.machine.overlooks_disabled_leaders && leader.state == State::Off;
+        let quantities: Vec<_> = events
+            .skip(is_overlooked.into())
+            .filter_map(Event::quantity)
+            .collect();
         let hardware = group
             .iter()
             .map(|key| &self.events[key])

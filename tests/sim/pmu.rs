@@ -190,11 +190,16 @@ impl Pmu {
     pub fn read_register(&mut self, thread: Pid, register: u32) -> Option<u64> {
         let fixed = self.machine.fixed_registers && (FIXED..FIXED + 3).contains(&register);
         let garbage = self.random.u64(..) & self.machine.register_mask();
+        let noise = if self.machine.noisy_upper_bits {
+            self.random.u64(..) & !self.machine.register_mask()
+        } else {
+            0
+        };
         let holder = self
             .events_of(thread)
             .find(|it| it.register == Some(register));
         (fixed || register < self.machine.general_registers)
-            .then(|| holder.map_or(garbage, |event| event.raw))
+            .then(|| holder.map_or(garbage, |event| event.raw) | noise)
     }
 
     pub fn retire(&mut self, thread: Pid, instruction: Instruction) {

@@ -20,11 +20,11 @@ use super::{control, tracee};
 
 /// The syscalls at which the seccomp filter stops the guest.
 #[rustfmt::skip]
-pub const TRACED: [i64; 18] = [
+pub const TRACED: [i64; 19] = [
     libc::SYS_perf_event_open, libc::SYS_ioctl, libc::SYS_read, libc::SYS_mmap, libc::SYS_munmap,
     libc::SYS_close, libc::SYS_close_range, libc::SYS_dup, libc::SYS_dup2, libc::SYS_dup3,
     libc::SYS_fcntl, libc::SYS_open, libc::SYS_stat, libc::SYS_access, libc::SYS_openat,
-    libc::SYS_statx, libc::SYS_newfstatat, libc::SYS_faccessat2,
+    libc::SYS_statx, libc::SYS_newfstatat, libc::SYS_faccessat2, libc::SYS_prctl,
 ];
 
 /// What is left to do once the real kernel has run a syscall.
@@ -91,6 +91,17 @@ impl Tracer {
             libc::SYS_close => {
                 self.process(tid).descriptors.remove(&fd);
                 self.close_unheld_events();
+                Ok(Action::Pass)
+            }
+            libc::SYS_prctl => {
+                let command = match regs.rdi as i32 {
+                    libc::PR_TASK_PERF_EVENTS_DISABLE => Command::Disable,
+                    libc::PR_TASK_PERF_EVENTS_ENABLE => Command::Enable,
+                    _ => return Ok(Action::Pass),
+                };
+                for key in self.pmu.keys_of(tid) {
+                    self.pmu.command(key, command, false);
+                }
                 Ok(Action::Pass)
             }
             libc::SYS_close_range => Ok(Action::Then(Sequel::ClosedRange)),

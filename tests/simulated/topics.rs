@@ -8,6 +8,7 @@ mod exact;
 mod fallback;
 mod groups;
 mod hybrid;
+mod kernel_quirks;
 mod loss;
 mod profiler;
 mod quickstart;
@@ -28,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
         ("fallback", fallback::trials()),
         ("groups", groups::trials()),
         ("hybrid", hybrid::trials()),
+        ("kernel_quirks", kernel_quirks::trials()),
         ("loss", loss::trials()),
         ("profiler", profiler::trials()),
         ("quickstart", quickstart::trials()),

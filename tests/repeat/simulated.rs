@@ -7,7 +7,6 @@ mod hardware;
 mod sim;
 #[cfg(linux_x86_64)]
 #[path = "../support/mod.rs"]
-#[expect(unused_imports, unused_macros, reason = "the rig has its own runner")]
 mod support;
 
 #[cfg(linux_x86_64)]

@@ -112,11 +112,11 @@ impl Writer<'_> {
         if let Some(title) = self.titles.get(&key) {
             return Ok(*title);
         }
-        let argument = plain(&key.1);
+        let text = plain(&key.1);
         let parts = [
             StringComponent::Ref(label),
             StringComponent::Value(SEPARATOR_BYTE),
-            StringComponent::Value(&argument),
+            StringComponent::Value(&text),
         ];
         let title = self.strings.add_string(&parts, self.out)?;
         if matches!(argument, ArgumentValue::Text(_)) {

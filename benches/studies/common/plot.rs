@@ -205,7 +205,7 @@ fn draw_panel(panel: &Lines, names: &[&str], area: &Area) -> Result<()> {
                 .unwrap_or(0),
         );
         // Later dots are smaller, so that series which coincide all show.
-        let radius = if order % 2 == 0 { 4 } else { 2 };
+        let radius = 2 + (panel.series.len() - 1 - order) as u32 % 4;
         let line = LineSeries::new(places(series), colour.filled().stroke_width(2));
         chart.draw_series(line.point_size(radius))?;
     }

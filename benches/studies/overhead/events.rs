@@ -56,7 +56,7 @@ impl Family {
         }
         if let Some(error) = refusal {
             println!(
-                "\nOnly {} of {MOST} {} events can be counted: {error}",
+                "\n{} of {MOST} {} events can be counted: {error}",
                 events.len(),
                 self.name()
             );

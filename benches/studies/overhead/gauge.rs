@@ -75,10 +75,15 @@ impl Gauge {
         (result, nanos * self.scale - self.floor)
     }
 
+    /// For a call whose result is not needed, which is then dropped in place.
+    pub fn once<T>(&self, call: impl FnOnce() -> T) -> f64 {
+        self.call(|| _ = black_box(&call())).1
+    }
+
     /// For a call that can be repeated, and may be shorter than a tick of the clock.
     pub fn batch<T>(&self, mut call: impl FnMut() -> T) -> f64 {
         if self.rig == Rig::Simulated {
-            return self.call(call).1;
+            return self.once(call);
         }
         let batch = || (0..READS_IN_A_BATCH).for_each(|_| _ = black_box(&call()));
         self.call(batch).1 / f64::from(READS_IN_A_BATCH)
@@ -95,9 +100,8 @@ impl Gauge {
                 .and_then(|()| back.read_exact(&mut [0]))
                 .expect("an echo");
         };
-        round_trip();
-        let ((), cost) = self.call(|| (0..ROUND_TRIPS).for_each(|_| round_trip()));
-        Some(cost / f64::from(2 * ROUND_TRIPS))
+        // One by one, so that the median drops those in which another task ran.
+        median((0..ROUND_TRIPS).map(|_| self.call(round_trip).1 / 2.0))
     }
 }
 

@@ -236,7 +236,7 @@ fn operate<Handle, Started, Stopped, Reading>(
 ) -> Costs {
     let mut costs = Costs::default();
     let read = read.as_ref();
-    let first_read = |handle: &mut Handle| read.map(|read| gauge.call(|| read(handle)).1);
+    let first_read = |handle: &mut Handle| read.map(|read| gauge.once(|| read(handle)));
     // A reader counts already, and its start is a read, which would leave the next one warm.
     let before_start = (opens == Opens::Counting).then(|| first_read(handle));
     let started = start(handle);
@@ -248,7 +248,7 @@ fn operate<Handle, Started, Stopped, Reading>(
 
     let bracket = |_| {
         let (started, starting) = gauge.call(|| start(handle));
-        (starting, gauge.call(|| stop(handle, started)).1)
+        (starting, gauge.once(|| stop(handle, started)))
     };
     let (starts, stops): (Vec<_>, Vec<_>) = (0..gauge.repeats()).map(bracket).unzip();
     Costs {

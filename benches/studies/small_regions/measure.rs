@@ -156,15 +156,7 @@ impl Findings {
         );
         self.note(readers.absent());
         self.add(plan, &format!("rdpmc, {modes}"), &regions, Count::value);
-        let is_corrected = |count: &Count| count.raw() != count.value();
-        if regions[0][0].iter().any(is_corrected) {
-            self.add(
-                plan,
-                &format!("rdpmc, {modes}, uncorrected"),
-                &regions,
-                Count::raw,
-            );
-        }
+        self.add_uncorrected(plan, &format!("rdpmc, {modes}"), &regions);
         Ok(())
     }
 
@@ -175,8 +167,14 @@ impl Findings {
             |reader, armed| vec![reader.measure(|| armed.run()).1],
         );
         self.add(plan, "stepped, user", &regions, Count::value);
-        self.add(plan, "stepped, user, uncorrected", &regions, Count::raw);
+        self.add_uncorrected(plan, "stepped, user", &regions);
         Ok(())
+    }
+
+    /// Adds what the counters showed, for the events from which the reader takes its own cost.
+    fn add_uncorrected(&mut self, plan: &Plan, method: &str, regions: &[Vec<Vec<Count>>]) {
+        let raw = |count: &Count| count.raw().filter(|raw| Some(*raw) != count.value());
+        self.add(plan, &format!("{method}, uncorrected"), regions, raw);
     }
 
     fn note(&mut self, absent: &[Error]) {

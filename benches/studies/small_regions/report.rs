@@ -148,7 +148,7 @@ fn panel(quantity: Quantity, series: Vec<Series>) -> Lines {
             None => name.into(),
         },
         x: Axis::logarithmic("bytes visited"),
-        y: Axis::logarithmic("count for each cache line"),
+        y: Axis::linear("count for each cache line"),
         series,
     }
 }

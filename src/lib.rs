@@ -20,8 +20,38 @@
 //! | Through the kernel | [`Counter`] | [`Group`] | other threads, processes and CPUs; pausing; multiplexing |
 //! | With `rdpmc` | [`Reader`] | [`GroupReader`] | small regions of this thread; exact instruction counts |
 //!
-//! Off Linux the crate has the same API, and opening gives [`ErrorKind::Unsupported`].
+//! Built on those:
+//!
+//! | To | Use |
+//! |---|---|
+//! | Repeat a closure and get statistics, or hold a test to a budget | [`mod@bench`] |
+//! | Find out which query of a program got dearer | [`Profiler`] |
+//! | Keep a thread on one CPU, with its memory locked | [`host::Steady`] |
+//! | Count instructions exactly with no PMU, on x86-64 | the event `instructions-stepped:u` |
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cli` | The `pmcount` program: `cargo install pmcount --features cli` |
+//! | `criterion` | `pmcount::criterion`, to count events in criterion 0.8 benchmarks |
+//! | `libpfm` | Vendors' event names, through the system's libpfm4, which is loaded at run time |
+//! | `measureme` | Reading rustc's `.mm_profdata` files with [`profile::Profile`] |
+//! | `serde` | Saving and loading a [`bench::Summary`] |
+//! | `tracing` | `pmcount::tracing`, a layer that records `tracing`'s spans in a profile |
+//!
+//! # Platforms
+//!
+//! Counting needs Linux 4.14 or later, and hardware events need a PMU. Off Linux the crate has the
+//! same API, and opening a perf event gives [`ErrorKind::Unsupported`].
+//!
+//! Hardware events have been tested on a simulated x86 PMU and on arm64 Linux under QEMU, and not yet
+//! on real silicon. `pmcount doctor` checks a machine against loops of known length. The manual is
+//! the `docs/` folder of the crate's source.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 
 #[cfg(feature = "cli")]
@@ -37,6 +67,8 @@ pub mod criterion;
 mod error;
 mod event;
 pub mod host;
+#[cfg(all(doctest, has_perf))]
+mod manual;
 pub mod profile;
 mod sys;
 #[cfg(feature = "tracing")]

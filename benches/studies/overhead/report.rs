@@ -122,7 +122,7 @@ fn panel(title: &str, unit: &str, operation: Operation, subjects: &[&[Row]]) -> 
     Lines {
         title: title.into(),
         x: Axis::linear("events"),
-        y: Axis::linear(unit),
+        y: Axis::logarithmic(unit),
         series: series.collect(),
     }
 }

@@ -42,22 +42,31 @@ pub fn measure(rig: Rig, gauge: &Gauge, family: Family) -> Vec<Row> {
         Rig::Simulated => 1,
     };
     let started = Instant::now();
+    let mut order: Vec<usize> = (0..rows.len()).collect();
+    let mut random = fastrand::Rng::with_seed(1);
     let mut refused = Vec::new();
     for _ in (0..rounds).take_while(|_| started.elapsed() < TIME_LIMIT) {
-        rows.retain_mut(|row| {
+        order.retain(|at| {
+            let row = &mut rows[*at];
             let costs = row.subject.measure(gauge, &events[..row.events]);
-            if let Err(error) = &costs
-                && !refused.contains(&row.subject)
-            {
-                refused.push(row.subject);
-                println!(
-                    "Not measured: {}, with {}: {error}",
-                    row.subject.name(),
-                    row.events
-                );
+            if let Err(error) = &costs {
+                row.rounds.clear();
+                if !refused.contains(&row.subject) {
+                    refused.push(row.subject);
+                    println!(
+                        "Not measured: {} ×{}: {error}",
+                        row.subject.name(),
+                        row.events
+                    );
+                }
             }
             costs.map(|costs| row.rounds.push(costs)).is_ok()
         });
+        // What ran just before decides how warm the caches are.
+        if rig == Rig::Host {
+            random.shuffle(&mut order);
+        }
     }
+    rows.retain(|row| !row.rounds.is_empty());
     rows
 }

@@ -61,7 +61,7 @@ pub fn run_if_asked() -> Option<ExitCode> {
     let Ok(reader) = reader.inspect_err(|error| println!("{error:?}")) else {
         return Some(ExitCode::FAILURE);
     };
-    let measure_warm = |work: fn()| (0..3).map(|_| reader.measure(work).1).last().unwrap();
+    let measure_warm = |work: fn()| [(); 3].map(|()| reader.measure(work).1)[2];
     println!(
         "{:?}",
         WORKLOADS.map(|(name, work)| (name, measure_warm(work).value().unwrap()))

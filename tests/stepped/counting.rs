@@ -37,6 +37,7 @@ pub fn assert_healthy(reader: &Reader) {
     assert_eq!(value(reader.measure(nops::<7>).1), 7);
 }
 
+#[allow(clippy::redundant_closure, reason = "users measure closures")]
 fn a_block_of_n_instructions_is_n() {
     let reader = stepper();
     assert_eq!(reader.path(), ReadPath::Stepped);

@@ -70,10 +70,8 @@ fn start_timer(microseconds: i64) {
         it_value: period,
     };
     // SAFETY: `timer` is live, and the old value is not asked for.
-    assert_eq!(
-        unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, 0) },
-        0
-    );
+    let status = unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, 0) };
+    assert_eq!(status, 0);
 }
 
 fn trap_is_blocked() -> bool {
@@ -183,9 +181,9 @@ fn a_signal_interrupts_a_blocking_call() {
     let reader = stepper();
     swap_handler(libc::SIGALRM, Some(noting()));
     start_timer(5_000);
-    // SAFETY: takes no pointer.
     let (errno, count) = reader.measure(|| {
         (
+            // SAFETY: takes no pointer.
             unsafe { libc::pause() },
             io::Error::last_os_error().raw_os_error(),
         )

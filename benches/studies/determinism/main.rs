@@ -202,17 +202,18 @@ fn distribution(findings: &[Finding]) -> Table {
     table
 }
 
+/// The intervals that differ, since a bar of 99.98% would look like one of 100%.
 fn plot(findings: &[Finding]) -> Bars {
     let bars = findings.iter().flat_map(|Finding { subject, noise, .. }| {
         let event = subject.event;
         let published = subject.published;
-        let published = published.map(|share| (format!("{event}, published"), share));
-        [(event.to_owned(), exact_share(noise))]
+        let published = published.map(|share| (format!("{event}, published"), 100.0 - share));
+        [(event.to_owned(), 100.0 - exact_share(noise))]
             .into_iter()
             .chain(published)
     });
     Bars {
-        title: format!("Intervals that are the same in all {RUNS} runs"),
+        title: format!("Intervals that differ between {RUNS} runs"),
         unit: "%".into(),
         bars: bars.collect(),
     }

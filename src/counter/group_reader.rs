@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::builder::Options;
+use super::confinement::Confinement;
 use super::plan::Wanted;
 use super::sampler::{Column, Sampler};
 use super::{Caveat, Count, Counts, Missing, ReadPath};
@@ -157,6 +158,10 @@ impl GroupReader {
     /// The known ways in which this machine biases the counts.
     pub fn caveats(&self) -> &[Caveat] {
         &self.sampler().notes.caveats
+    }
+
+    pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
+        self.sampler().go_where_it_counts()
     }
 
     pub(crate) fn columns(&self) -> &[Column] {

@@ -73,7 +73,9 @@ impl Tally {
             .encodings_by_core()
             .find(|encoding| encoding.pmu_type == core.pmu_type);
         Self {
-            counted: counted.unwrap_or(self.counted),
+            counted: counted
+                .or_else(|| self.counted.on_arm_core(core))
+                .unwrap_or(self.counted),
             core_pmu: Some(core.pmu_type),
             ..*self
         }

@@ -160,6 +160,13 @@ impl Meter {
     fn enable_all_but_last(&mut self) -> Result<()> {
         self.check_process()?;
         self.latest_is_current = false;
+        let scratch = self
+            .latest
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        self.parts
+            .iter()
+            .for_each(|part| part.note_any_loss(&mut scratch.words));
         if let Some(clock) = &mut self.clock {
             clock.started.get_or_insert_with(sys::monotonic_nanos);
         }

@@ -25,6 +25,7 @@ mod stepper;
 mod target;
 mod threads;
 mod topology;
+pub(crate) mod undo;
 
 pub use builder::Builder;
 pub(crate) use builder::Fit;

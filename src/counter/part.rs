@@ -17,11 +17,16 @@ pub(super) struct Part {
     /// Grows by two each time that a pinned group is found off the PMU. That reading gets the odd
     /// number in between.
     losses: AtomicU64,
+    is_pinned: bool,
 }
 
 impl Part {
     pub fn new(spread: Spread, bank: usize, first_word: usize) -> Self {
         Self {
+            is_pinned: spread
+                .tallies()
+                .iter()
+                .any(|tally| tally.counted.flags.pinned),
             spread,
             bank,
             first_word,
@@ -52,6 +57,14 @@ impl Part {
     pub fn settle(&mut self, scratch: &mut [u64]) {
         self.spread
             .write_off_surplus(&mut scratch[self.first_word + 1..]);
+    }
+
+    /// Call this before enabling, which would wipe out the sign that a pinned group was lost.
+    pub fn note_any_loss(&self, scratch: &mut [u64]) {
+        if self.is_pinned {
+            // Any other failure will show at the next read.
+            let _ = self.read_into(scratch, false);
+        }
     }
 
     /// What the tally at `position` counted between two reads, and for how long.

@@ -1,9 +1,7 @@
 //! From the events asked for to what will be opened on this machine.
 
-use std::rc::Rc;
-
 use super::builder::Options;
-use super::confinement::{self, Confinement};
+use super::confinement::Confinement;
 use super::kernel_group::{Placement, Tally};
 use super::refusal::Refusal;
 use super::spread::Spread;
@@ -51,7 +49,7 @@ pub(super) struct Plan {
     pub cpu: Cpu,
     pub topology: Topology,
     /// Keeps the thread on the one type of core in `topology`.
-    pub confinement: Option<Rc<Confinement>>,
+    pub confinement: Option<Confinement>,
     pub process: ProcessMark,
 }
 
@@ -159,7 +157,7 @@ fn reading_order(tally: &Tally) -> [bool; 4] {
     .map(|first| !first)
 }
 
-fn confine(topology: &mut Topology, wanted: &[Wanted]) -> Result<Rc<Confinement>> {
+fn confine(topology: &mut Topology, wanted: &[Wanted]) -> Result<Confinement> {
     let named = wanted
         .iter()
         .find_map(|wanted| match wanted.event.recipe() {
@@ -168,7 +166,7 @@ fn confine(topology: &mut Topology, wanted: &[Wanted]) -> Result<Rc<Confinement>
         });
     topology
         .narrow(named)
-        .and_then(confinement::lasting)
+        .and_then(Confinement::to)
         .ok_or_else(|| Refusal::NoCoreType.of(wanted[0].event))
 }
 

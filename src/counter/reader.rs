@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::builder::Options;
+use super::confinement::Confinement;
 use super::plan::Wanted;
 use super::sampler::{Column, Sampler};
 use super::stepper::Stepper;
@@ -165,6 +166,10 @@ impl Reader {
 
     pub(crate) fn first_read(&self) -> sys::FirstRead {
         self.routine.first_read()
+    }
+
+    pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
+        self.sampler().go_where_it_counts()
     }
 
     pub(crate) fn columns(&self) -> &[Column] {

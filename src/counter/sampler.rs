@@ -1,7 +1,6 @@
 //! What `Reader` and `GroupReader` share: a path for each event, and the read that combines them.
 
 use std::cell::Cell;
-use std::rc::Rc;
 
 use super::builder::Options;
 use super::confinement::Confinement;
@@ -50,7 +49,7 @@ pub(super) struct Sampler {
     software: Option<KernelGroup>,
     has_clock: bool,
     process: ProcessMark,
-    _confinement: Option<Rc<Confinement>>,
+    _confinement: Option<Confinement>,
     /// Unused with registers, which keep their own.
     token: Cell<Token>,
     /// What the hardware counted while the other values were being read.
@@ -141,10 +140,7 @@ impl Sampler {
 
     /// The least of each event's counts over several calls of `measure_nothing`.
     pub fn calibrate(&self, mut measure_nothing: impl FnMut(&mut [Count])) -> Result<Vec<Count>> {
-        let _confined = self
-            .hardware
-            .as_ref()
-            .and_then(Hardware::go_where_it_counts);
+        let _confined = self.go_where_it_counts();
         let mut least = vec![Count::none(super::Missing::Absent); self.columns.len()];
         let mut counts = least.clone();
         // Stepping is slow, and nothing disturbs it.
@@ -171,6 +167,13 @@ impl Sampler {
             }
         }
         Ok(least)
+    }
+
+    /// Moves the thread to a type of core that counts the events, if not every type does.
+    pub fn go_where_it_counts(&self) -> Option<Confinement> {
+        self.hardware
+            .as_ref()
+            .and_then(Hardware::go_where_it_counts)
     }
 
     /// Appends the software values and the clock.

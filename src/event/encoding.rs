@@ -2,6 +2,7 @@
 
 use super::generic::Hardware;
 use super::{Event, Levels, Scope, Source, generic};
+use crate::cpu::CoreType;
 use crate::sys::Interner;
 
 // `enum perf_type_id`, spelled out because events also exist where the kernel bindings do not.
@@ -115,6 +116,23 @@ impl Encoding {
             Pmu::AnyCore => Self { pmu_type, ..self },
             Pmu::Software | Pmu::Core | Pmu::Other => self,
         }
+    }
+
+    /// Arm's own code for instructions or cycles, on one of its PMUs. Kernels such as 6.1 cannot be
+    /// asked for a generic event on a chosen PMU.
+    pub fn on_arm_core(self, core: &CoreType) -> Option<Self> {
+        let codes = [(Self::INSTRUCTIONS, 0x08), (Self::CYCLES, 0x11)];
+        let (generic, config) = codes
+            .into_iter()
+            .find(|(generic, _)| self.is_generic() && self.counts_same_as(*generic))?;
+        let named = Self {
+            pmu: Pmu::Core,
+            pmu_type: core.pmu_type,
+            config,
+            generic_twin: Some(generic.config),
+            ..self
+        };
+        core.name.starts_with("armv").then_some(named)
     }
 
     /// Whether the two count the same thing, whatever their levels and flags.

@@ -348,3 +348,23 @@ proptest! {
         prop_assert_eq!(encoding(&format!("{config:#x}")), Encoding::raw(config));
     }
 }
+
+#[test]
+fn arm_cores_are_asked_for_their_own_codes() {
+    let core = |name: &str| crate::cpu::CoreType {
+        name: name.into(),
+        pmu_type: 9,
+        cpus: [0].into(),
+    };
+    let little = Encoding::INSTRUCTIONS
+        .on_arm_core(&core("armv8_cortex_a55"))
+        .unwrap()
+        .on_core(9);
+    assert_eq!((little.pmu_type, little.config), (9, 0x08));
+    assert!(little.counts_same_as(Encoding::INSTRUCTIONS));
+    assert_eq!(
+        Encoding::BRANCHES.on_arm_core(&core("armv8_cortex_a55")),
+        None
+    );
+    assert_eq!(Encoding::INSTRUCTIONS.on_arm_core(&core("cpu_atom")), None);
+}

@@ -11,6 +11,10 @@ use crate::{Error, ErrorKind, sys::Errno};
 pub(super) enum ProfileError {
     #[error("cannot create the profile {0:?}: {1}; check that its folder exists and is writable")]
     Create(PathBuf, Errno),
+    #[error(
+        "another profiler is writing {0:?}; give each its own file, as `%p` in PMCOUNT_PROFILE does"
+    )]
+    InUse(PathBuf),
     #[error("cannot write the profile {0:?}: {1}; it holds the spans up to that point")]
     Write(PathBuf, Errno),
     #[error(
@@ -112,6 +116,7 @@ impl Cause for ProfileError {
     fn kind(&self) -> ErrorKind {
         match self {
             Self::Create(..) | Self::Write(..) | Self::Read(..) => ErrorKind::Io,
+            Self::InUse(_) => ErrorKind::Busy,
             Self::Forked(_) => ErrorKind::Forked,
             Self::LabelLimit(_) | Self::Environment { .. } => ErrorKind::InvalidInput,
             Self::Content(..) | Self::Measureme(..) => ErrorKind::BadFile,

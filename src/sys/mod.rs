@@ -66,14 +66,14 @@ pub(crate) use token::{Gap, Token};
 #[cfg(not(has_perf))]
 pub(crate) use unsupported::{
     EventFd, ProcessMark, allow_cpus, allowed_cpus, descriptor_limit, file_size_limit,
-    monotonic_nanos, thread_id,
+    monotonic_nanos, thread_id, try_lock, unlock,
 };
 #[cfg(has_perf)]
 pub(crate) use {
     affinity::{allow_cpus, allowed_cpus},
     fork::ProcessMark,
     perf::EventFd,
-    process::{descriptor_limit, file_size_limit, monotonic_nanos, thread_id},
+    process::{descriptor_limit, file_size_limit, monotonic_nanos, thread_id, try_lock, unlock},
 };
 
 #[cfg(feature = "criterion")]

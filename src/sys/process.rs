@@ -1,4 +1,9 @@
-//! The process's clock, ids and limits.
+//! The process's clock, ids, limits and file locks.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+use super::Errno;
 
 #[inline]
 pub(crate) fn monotonic_nanos() -> u64 {
@@ -27,4 +32,15 @@ pub(crate) fn file_size_limit() -> Option<u64> {
 pub(crate) fn thread_id() -> u32 {
     // SAFETY: the call takes no argument and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// Takes an advisory lock, unless another open file has it.
+pub(crate) fn try_lock(file: &File) -> Result<(), Errno> {
+    // SAFETY: the call takes no pointer.
+    Errno::check(unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) }).map(drop)
+}
+
+pub(crate) fn unlock(file: &File) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_UN) };
 }

@@ -65,3 +65,9 @@ pub(crate) fn file_size_limit() -> Option<u64> {
 pub(crate) fn thread_id() -> u32 {
     0
 }
+
+pub(crate) fn try_lock(_: &std::fs::File) -> Result<(), Errno> {
+    Err(Errno(libc::ENOSYS))
+}
+
+pub(crate) fn unlock(_: &std::fs::File) {}

@@ -11,6 +11,7 @@ use crate::support::{assert_refused, process};
 
 pub const TESTS: &[Test] = tests![
     bad_events_leave_an_old_file_alone,
+    a_file_has_one_writer_at_a_time,
     a_full_disk_comes_back_from_finish,
     the_file_size_limit_does_not_end_the_program,
     a_thread_without_counters_records_lost_spans,
@@ -136,4 +137,17 @@ fn the_environment_switches_it_on() {
         ErrorKind::InvalidInput,
         &["PMCOUNT_STEP_LIMIT", "lots"],
     );
+}
+
+fn a_file_has_one_writer_at_a_time() {
+    let recording = Recording::start("wall-time");
+    record(&recording.profiler, 5_000);
+    assert_refused(
+        Profiler::create(recording.path(), "wall-time"),
+        ErrorKind::Busy,
+        &["%p"],
+    );
+    assert_eq!(recording.spans().len(), 5_000);
+    drop(Profiler::create(recording.path(), "wall-time").unwrap());
+    assert_eq!(recording.spans(), []);
 }

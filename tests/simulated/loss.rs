@@ -160,9 +160,24 @@ fn a_forked_child_leaves_the_counters_alone() {
     assert!(counter.read().unwrap().value() < counter.read().unwrap().value());
 }
 
+fn a_pinned_counter_remembers_a_loss_across_a_pause() {
+    let mut counter = Counter::builder("instructions:uD").open().unwrap();
+    counter.enable().unwrap();
+    guest::disturb_now(&[LosePmu, ReturnPmu]);
+    counter.disable().unwrap();
+    counter.enable().unwrap();
+    assert_eq!(counter.read().unwrap().missing(), Some(Missing::Lost));
+    assert!(counter.measure(spin::<50>).1.value() > Some(101));
+}
+
 pub fn trials() -> Vec<Trial> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let trials = [
+        trial(
+            "a_pinned_counter_remembers_a_loss",
+            amd(),
+            a_pinned_counter_remembers_a_loss_across_a_pause,
+        ),
         trial("brief_loss_at_every_boundary", intel(), || {
             sweep_reader("instructions", &[LosePmu, ReturnPmu]);
             sweep_reader(SUBTRACTED, &[LosePmu, ReturnPmu]);

@@ -2,56 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::rc::{Rc, Weak};
-use std::thread::LocalKey;
 
 use super::outcome::{Effect, Refusal};
 use super::quiet;
+use crate::counter::undo::{Stack, Undo};
 use crate::sys::steady::Scheduling;
 use crate::sys::{self, Errno};
 
-/// What each live guard of a thread found, oldest first.
-type Stack<T> = RefCell<Vec<Weak<RefCell<T>>>>;
-
 thread_local! {
-    static AFFINITIES: Stack<BTreeSet<u32>> = const { RefCell::new(Vec::new()) };
     static POLICIES: Stack<Scheduling> = const { RefCell::new(Vec::new()) };
-}
-
-/// Puts a setting back when it is dropped, or leaves that to a younger guard that is still alive.
-struct Undo<T: 'static> {
-    before: Rc<RefCell<T>>,
-    stack: &'static LocalKey<Stack<T>>,
-    restore: fn(&T),
-}
-
-impl<T> Undo<T> {
-    fn new(stack: &'static LocalKey<Stack<T>>, before: T, restore: fn(&T)) -> Self {
-        let before = Rc::new(RefCell::new(before));
-        // The stack is gone only while the thread exits.
-        let _ = stack.try_with(|stack| stack.borrow_mut().push(Rc::downgrade(&before)));
-        Self {
-            before,
-            stack,
-            restore,
-        }
-    }
-}
-
-impl<T> Drop for Undo<T> {
-    fn drop(&mut self) {
-        let younger = self.stack.try_with(|stack| {
-            let mut stack = stack.borrow_mut();
-            let own = Rc::as_ptr(&self.before);
-            let at = stack.iter().rposition(|entry| entry.as_ptr() == own)?;
-            stack.remove(at);
-            stack.get(at)?.upgrade()
-        });
-        match younger {
-            Ok(Some(younger)) => younger.swap(&self.before),
-            _ => (self.restore)(&self.before.borrow()),
-        }
-    }
 }
 
 pub(super) struct Pin {
@@ -69,8 +28,7 @@ impl Pin {
         for cpu in candidates {
             match sys::allow_cpus(&[cpu].into()) {
                 Ok(()) => {
-                    // That fails only if all those CPUs have gone, and then the thread has moved.
-                    let undo = Undo::new(&AFFINITIES, before, |cpus| _ = sys::allow_cpus(cpus));
+                    let undo = Undo::affinity(before);
                     let pinned = allowed()? == [cpu].into();
                     return pinned
                         .then_some(Self { cpu, _undo: undo })

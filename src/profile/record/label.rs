@@ -37,6 +37,7 @@ fn foreign(tag: u32) -> u32 {
 }
 
 /// What a span is about, such as a query's key: a `u64` or a [`Label`].
+// No other integer type may ever convert to it, or `span_with(label, 0)` would stop compiling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Argument {
     pub(super) kind: u32,

@@ -65,7 +65,7 @@ impl Profiler {
     ///
     /// # Errors
     /// If the events cannot be counted, in which case the file is not touched, or if the file cannot
-    /// be created.
+    /// be created or another profiler is writing it.
     pub fn create(path: impl AsRef<Path>, events: impl IntoEvents) -> Result<Self> {
         Self::with_builder(path, Counter::builder(events))
     }
@@ -169,7 +169,12 @@ impl Profiler {
     fn start_thread(&self, sink: &Arc<Sink>) -> Option<Rc<Recorder>> {
         let key = self.key?;
         let calibrated = Counters::open(&sink.builder).map_err(|error| error.to_string()).and_then(|counters| {
-            // Stepping is slow, and nothing disturbs it.
+            let _confined = match &counters {
+Counters::One(reader) => reader.go_where_it_counts(),
+Counters::Several(readers) => readers.go_where_it_counts(),
+Counters::None => None,
+};
+// Stepping is slow, and nothing disturbs it.
             let is_stepped = matches!(&counters, Counters::One(reader) if reader.path() == ReadPath::Stepped);
             let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), counters));
             local::make_current(Some(Rc::clone(&recorder)));

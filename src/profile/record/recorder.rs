@@ -185,7 +185,7 @@ impl Recorder {
     #[inline(never)]
     fn switch_stepping(&self, on: bool) {
         self.stepping.replace(match &self.counters {
-            Counters::One(reader) if on => reader.begin_stepping(),
+            Counters::One(reader) if on && self.sink.is_recording() => reader.begin_stepping(),
             _ => None,
         });
     }

@@ -1,8 +1,10 @@
 //! The file, and everything else that a profiler's threads share.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Write;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -27,6 +29,32 @@ pub(super) struct Sink {
     state: Mutex<State>,
 }
 
+thread_local! {
+    static HOLDS_A_LOCK: Cell<bool> = const { Cell::new(false) };
+}
+
+struct Locked<'a>(MutexGuard<'a, State>);
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        HOLDS_A_LOCK.set(false);
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
 struct State {
     output: Output,
     labels: HashMap<Box<str>, u32>,
@@ -49,11 +77,20 @@ impl Sink {
     pub fn create(path: &Path, header: Header, builder: Builder) -> Result<Self> {
         let cannot_create = |errno| Error::new(ProfileError::Create(path.to_owned(), errno));
         let process = ProcessMark::new().map_err(cannot_create)?;
-        let file = File::create(path).map_err(|error| cannot_create(error.into()))?;
-        let size = file
-            .metadata()
-            .is_ok_and(|metadata| metadata.is_file())
-            .then_some(0);
+        let io = |error: std::io::Error| cannot_create(error.into());
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .map_err(io)?;
+        let size = file.metadata().map_err(io)?.is_file().then_some(0);
+        if size.is_some() {
+            if sys::try_lock(&file) == Err(Errno(libc::EWOULDBLOCK)) {
+                return Err(Error::new(ProfileError::InUse(path.to_owned())));
+            }
+            file.set_len(0).map_err(io)?;
+        }
         let mut output = Output {
             file: Some(file),
             failure: None,
@@ -81,10 +118,11 @@ impl Sink {
         })
     }
 
-    /// `None` in a forked child, where the file is the parent's and the lock may be held for good.
-    fn state(&self) -> Option<MutexGuard<'_, State>> {
-        (!self.process.is_forked())
-            .then(|| self.state.lock().unwrap_or_else(PoisonError::into_inner))
+    /// `None` in a forked child, where the file is the parent's and the lock may be held for good, and
+    /// on a thread that holds the lock already, as it does if its allocator opens spans.
+    fn state(&self) -> Option<Locked<'_>> {
+        let may_lock = !self.process.is_forked() && !HOLDS_A_LOCK.replace(true);
+        may_lock.then(|| Locked(self.state.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     pub fn is_recording(&self) -> bool {
@@ -137,7 +175,7 @@ impl Sink {
                 spool.collect(|words| state.output.write_records(thread, words));
             }
             state.output.write_chunk(ChunkKind::Finish, 0, &[]);
-            state.output.file = None;
+            state.output.close();
             state.labels = HashMap::new();
         }
         match (state.output.failure, state.refused_a_label) {
@@ -198,6 +236,11 @@ impl Output {
         }
     }
 
+    /// A forked child may keep the descriptor, and the lock would stay with it.
+    fn close(&mut self) {
+        self.file.take().iter().for_each(sys::unlock);
+    }
+
     fn write(&mut self, bytes: &[u8]) {
         let Some(file) = &mut self.file else { return };
         self.size = self.size.map(|size| size + bytes.len() as u64);
@@ -207,7 +250,8 @@ impl Output {
             _ => file.write_all(bytes).map_err(Errno::from),
         };
         if let Err(errno) = outcome {
-            (self.file, self.failure) = (None, Some(errno));
+            self.failure = Some(errno);
+            self.close();
         }
     }
 }

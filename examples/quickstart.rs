@@ -23,7 +23,8 @@ fn run() -> pmcount::Result<()> {
     match group.absent().first() {
         Some(error) if error.kind() == ErrorKind::NoPmu => {
             println!(
-                "This machine has no PMU (hardware counters), so this counts what it can without one.\n"
+                "This machine has no PMU (hardware counters), so this counts what it can without \
+                 one.\n"
             );
         }
         Some(error) => println!("Some events are left out: {error}\n"),

@@ -68,7 +68,8 @@ usage: simulate [OPTIONS] -- PROGRAM [ARGS]
         match machine.run_attached(command) {
             Ok((status, tally)) => {
                 eprintln!(
-                    "simulate: {} instructions with a counter on, {} rdpmc, {} disturbances; {status}",
+                    "simulate: {} instructions with a counter on, {} rdpmc, {} disturbances; \
+                     {status}",
                     tally.instructions, tally.rdpmc, tally.disturbances
                 );
                 let code = status.code().or(status.signal().map(|signal| 128 + signal));

@@ -19,7 +19,8 @@ enum FormatError {
     #[error("this is not a saved pmcount result: its `format` is not `{FORMAT}`")]
     Foreign,
     #[error(
-        "this result has version {0}, and this pmcount reads version {VERSION}; a later version needs a newer pmcount"
+        "this result has version {0}, and this pmcount reads version {VERSION}; a later version \
+         needs a newer pmcount"
     )]
     Version(u64),
     #[error("the result is damaged: `{}` needs min <= median <= max and a cv of 0 or more, or none of them", Escaped(.0))]

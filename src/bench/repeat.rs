@@ -169,8 +169,8 @@ fn size_note(event: &EventSummary, bracket: u64) -> Option<String> {
     let percent = [5, 1].into_iter().find(is_above)?;
     let verdict = if percent == 5 { "too small" } else { "small" };
     Some(format!(
-        "the region is {verdict} for {}: the bracket adds about {} to each run, \
-         which is over {percent}% of the minimum; do more work in a run",
+        "the region is {verdict} for {}: the bracket adds about {} to each run, which is over \
+         {percent}% of the minimum; do more work in a run",
         event.name,
         Grouped(bracket),
     ))

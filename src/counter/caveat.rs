@@ -31,14 +31,23 @@ pub enum Caveat {
 impl fmt::Display for Caveat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::ThreadsWereStarting => "threads kept starting while the counters were attached, so one may be missing",
-Self::SpecLockMap => {
-                "SpecLockMap is on, so code with atomics overcounts by a varying amount; \
-                 setting bit 54 of MSR 0xc0011020 on every CPU turns it off"
+            Self::ThreadsWereStarting => {
+                "threads kept starting while the counters were attached, so one may be missing"
             }
-            Self::AmdGuest => "this is an AMD guest, where each exit to the hypervisor adds an instruction and a branch",
-            Self::UnlistedIrqEvent => "the subtracted event is not in the vendor's list for this CPU",
-            Self::InterruptReturnErratum => "this CPU can count more than one extra instruction for an interrupt",
+            Self::SpecLockMap => {
+                "SpecLockMap is on, so code with atomics overcounts by a varying amount; setting \
+                 bit 54 of MSR 0xc0011020 on every CPU turns it off"
+            }
+            Self::AmdGuest => {
+                "this is an AMD guest, where each exit to the hypervisor adds an instruction and a \
+                 branch"
+            }
+            Self::UnlistedIrqEvent => {
+                "the subtracted event is not in the vendor's list for this CPU"
+            }
+            Self::InterruptReturnErratum => {
+                "this CPU can count more than one extra instruction for an interrupt"
+            }
         })
     }
 }

@@ -247,7 +247,10 @@ impl fmt::Display for Missing {
             Self::OtherCoreType => {
                 "the thread ran on a type of core where the event is not counted"
             }
-            Self::Unsettled => "a read was disturbed 64 times in a row, as by a debugger, or by a move to another type of core",
+            Self::Unsettled => {
+                "a read was disturbed 64 times in a row, as by a debugger, or by a move to another \
+                 type of core"
+            }
             Self::Forked => "the handle belongs to the parent of this forked process",
             Self::OtherThread => "the region ran on another thread than the one being counted",
             Self::OtherReader => "the readings come from different readers",

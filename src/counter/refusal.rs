@@ -30,11 +30,13 @@ pub(super) enum Refusal {
     )]
     NotForTasks(Errno),
     #[error(
-        "the thread may not run on a type of core that counts it; widen its affinity, or unset `pin_to_core_type`"
+        "the thread may not run on a type of core that counts it; widen its affinity, or unset \
+         `pin_to_core_type`"
     )]
     NoCoreType,
     #[error(
-        "this system has no perf events: {0}; they need Linux 4.14 or later, built with CONFIG_PERF_EVENTS and not under gVisor"
+        "this system has no perf events: {0}; they need Linux 4.14 or later, built with \
+         CONFIG_PERF_EVENTS and not under gVisor"
     )]
     NoPerfEvents(Errno),
     #[error("following threads but not child processes needs Linux 5.13: {0}; use `inherit(true)`")]
@@ -46,7 +48,8 @@ pub(super) enum Refusal {
         no_pmu: bool,
     },
     #[error(
-        "a seccomp filter blocks perf_event_open: {0}; in a container, add CAP_PERFMON (`--cap-add PERFMON`) or allow the call in its profile"
+        "a seccomp filter blocks perf_event_open: {0}; in a container, add CAP_PERFMON \
+         (`--cap-add PERFMON`) or allow the call in its profile"
     )]
     Seccomp(Errno),
     #[error("too many events: the group is full after {fitted} hardware or software counters (os error {}); {FEWER}", .errno.0)]
@@ -57,11 +60,13 @@ pub(super) enum Refusal {
     )]
     TooFewRegisters { needed: usize, watchdog: bool },
     #[error(
-        "too many events: a reader takes at most {limit}, and {asked} were given; use `group()` for more"
+        "too many events: a reader takes at most {limit}, and {asked} were given; use `group()` \
+         for more"
     )]
     TooManyForReader { asked: usize, limit: usize },
     #[error(
-        "the hardware counters are held by something else; close other readers and profilers, and try again"
+        "the hardware counters are held by something else; close other readers and profilers, and \
+         try again"
     )]
     Busy(Option<Errno>),
     #[error(
@@ -70,7 +75,8 @@ pub(super) enum Refusal {
     )]
     Descriptors { errno: Errno, limit: Option<usize> },
     #[error(
-        "the limit on locked memory is reached: {0}; each event of a reader locks a page, so raise `ulimit -l` or kernel.perf_event_mlock_kb, or use `group()`"
+        "the limit on locked memory is reached: {0}; each event of a reader locks a page, so \
+         raise `ulimit -l` or kernel.perf_event_mlock_kb, or use `group()`"
     )]
     LockedMemory(Errno),
     #[error("{0} does not exist or has exited (no such process); check the id")]
@@ -80,11 +86,13 @@ pub(super) enum Refusal {
     #[error("cannot list the threads of {0}: {1}; mount /proc for this pid namespace")]
     NoThreadList(Target, Errno),
     #[error(
-        "{0} starts threads faster than counters can be attached to them; open the counter before they start"
+        "{0} starts threads faster than counters can be attached to them; open the counter before \
+         they start"
     )]
     ThreadsKeepStarting(Target),
     #[error(
-        "the instruction counter opens but does not move ({counted} counted in a loop of at least {executed}); in a virtual machine, have the hypervisor pass the PMU through"
+        "the instruction counter opens but does not move ({counted} counted in a loop of at least \
+         {executed}); in a virtual machine, have the hypervisor pass the PMU through"
     )]
     NotCounting { counted: u64, executed: u64 },
     #[error("the reader's own cost could not be measured, as {0}; try again")]
@@ -103,39 +111,46 @@ pub(super) enum Refusal {
     Os(Errno),
 }
 
-const NO_PMU: &str = "this machine has no PMU (hardware counters), as is usual in virtual machines; \
-    software events such as `task-clock` and `page-faults` work without one, and on x86-64 so does \
-    `instructions-stepped:u`, which is exact but takes about 10 microseconds an instruction";
+const NO_PMU: &str = "this machine has no PMU (hardware counters), as is usual in virtual \
+                      machines; software events such as `task-clock` and `page-faults` work \
+                      without one, and on x86-64 so does `instructions-stepped:u`, which is exact \
+                      but takes about 10 microseconds an instruction";
 const FEWER: &str = "count fewer at once, or let `multiplex(true)` estimate them in a `group()`";
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum Conflict {
     #[error(
-        "`open()` and `reader()` take one event, and {0} were given; use `group()` or `group_reader()`"
+        "`open()` and `reader()` take one event, and {0} were given; use `group()` or \
+         `group_reader()`"
     )]
     SeveralEvents(usize),
     #[error("a reader counts only this thread, not {0}; use `open()` or `group()`")]
     ReaderTarget(Target),
     #[error(
-        "a reader counts only this thread and from now on, so it cannot `inherit` or `enable_on_exec`; use `open()` or `group()`"
+        "a reader counts only this thread and from now on, so it cannot `inherit` or \
+         `enable_on_exec`; use `open()` or `group()`"
     )]
     ReaderInherits,
     #[error("a reader keeps its registers, so it cannot `multiplex`; use `group()`")]
     ReaderMultiplexes,
     #[error(
-        "`fence`, `require_rdpmc` and `pin_to_core_type` apply only to readers; use `reader()` or `group_reader()`"
+        "`fence`, `require_rdpmc` and `pin_to_core_type` apply only to readers; use `reader()` or \
+         `group_reader()`"
     )]
     NotAReader,
     #[error(
-        "a CPU starts no threads or programs, so it cannot `inherit` or `enable_on_exec`; drop one of the two"
+        "a CPU starts no threads or programs, so it cannot `inherit` or `enable_on_exec`; drop \
+         one of the two"
     )]
     CpuInherits,
     #[error(
-        "no one type of core counts all of a reader's hardware events; use `group()`, or a reader for each"
+        "no one type of core counts all of a reader's hardware events; use `group()`, or a reader \
+         for each"
     )]
     NoCommonCoreType,
     #[error(
-        "single-stepping opens alone and with `reader()`, as other events would measure the stepper"
+        "single-stepping opens alone and with `reader()`, as other events would measure the \
+         stepper"
     )]
     SteppedNotAlone,
     #[error("single-stepping uses no `rdpmc`, so `require_rdpmc` cannot hold; drop one of the two")]
@@ -157,19 +172,35 @@ pub(super) enum Denial {
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Paranoid { level, allowed, user_mode_would_do } => {
+            Self::Paranoid {
+                level,
+                allowed,
+                user_mode_would_do,
+            } => {
                 // Distributions that add levels above 2 do not accept CAP_PERFMON for them.
-                let capability = if level > 2 { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
-                let user_mode = if user_mode_would_do { "count user mode only (`:u`), " } else { "" };
+                let capability = if level > 2 {
+                    "CAP_SYS_ADMIN"
+                } else {
+                    "CAP_PERFMON"
+                };
+                let user_mode = if user_mode_would_do {
+                    "count user mode only (`:u`), "
+                } else {
+                    ""
+                };
                 write!(
                     f,
-                    "kernel.perf_event_paranoid is {level}; {user_mode}run \
-                     `sysctl kernel.perf_event_paranoid={allowed}` as root, or grant {capability}"
+                    "kernel.perf_event_paranoid is {level}; {user_mode}run `sysctl \
+                     kernel.perf_event_paranoid={allowed}` as root, or grant {capability}"
                 )
             }
-            Self::NotOurs(target) => write!(f, "{target} may not be traced by this user; run as its owner, or grant CAP_PERFMON"),
+            Self::NotOurs(target) => write!(
+                f,
+                "{target} may not be traced by this user; run as its owner, or grant CAP_PERFMON"
+            ),
             Self::Unexplained => f.write_str(
-                "kernel.perf_event_paranoid must be 2 or less, and any security module (SELinux, AppArmor) must allow perf events",
+                "kernel.perf_event_paranoid must be 2 or less, and any security module (SELinux, \
+                 AppArmor) must allow perf events",
             ),
         }
     }

@@ -15,19 +15,23 @@ const BRACKET_ALLOWANCE: u64 = 2_000;
 #[derive(Debug, thiserror::Error)]
 enum CannotStep {
     #[error(
-        "cannot count `instructions-stepped:u`: it needs x86-64 Linux; use `instructions:u` or `task-clock`"
+        "cannot count `instructions-stepped:u`: it needs x86-64 Linux; use `instructions:u` or \
+         `task-clock`"
     )]
     Platform,
     #[error(
-        "cannot count `instructions-stepped:u`: process {0} is tracing this one, and would get the traps; run without the debugger"
+        "cannot count `instructions-stepped:u`: process {0} is tracing this one, and would get \
+         the traps; run without the debugger"
     )]
     Traced(u32),
     #[error(
-        "cannot count `instructions-stepped:u`: SIGTRAP cannot be handled here: {0}; allow rt_sigaction, and open the reader outside signal handlers"
+        "cannot count `instructions-stepped:u`: SIGTRAP cannot be handled here: {0}; allow \
+         rt_sigaction, and open the reader outside signal handlers"
     )]
     NoHandler(Errno),
     #[error(
-        "cannot count `instructions-stepped:u`: a known loop was not stepped exactly, as happens under Valgrind and other emulators; run natively"
+        "cannot count `instructions-stepped:u`: a known loop was not stepped exactly, as happens \
+         under Valgrind and other emulators; run natively"
     )]
     Inexact,
     #[error("cannot count `instructions-stepped:u`: {0}; open the reader before the region")]

@@ -29,15 +29,15 @@ pub(super) enum NameError {
     #[error("unknown event {0}: that cache has no such operation; count its loads instead")]
     NoSuchOperation(Quoted),
     #[error(
-        "unknown event {name}: perf takes `L2` for the last level, which is usually L3; \
-         write `{meant}` for that, or use a raw code for the L2 cache"
+        "unknown event {name}: perf takes `L2` for the last level, which is usually L3; write \
+         `{meant}` for that, or use a raw code for the L2 cache"
     )]
     AmbiguousL2 { name: Quoted, meant: CacheEvent },
     #[error("bad raw event {0}: a code is 1 to 16 hex digits, as in `r01cb` or `0x01cb`")]
     BadRawCode(Quoted),
     #[error(
-        "bad modifier in {0}: a name may end in `u` (user), `k` (kernel), `h` (hypervisor), \
-         `G` (guest), `H` (host), `I` (not idle), `D` (pinned) and `e` (exclusive), as in `cycles:uk`"
+        "bad modifier in {0}: a name may end in `u` (user), `k` (kernel), `h` (hypervisor), `G` \
+         (guest), `H` (host), `I` (not idle), `D` (pinned) and `e` (exclusive), as in `cycles:uk`"
     )]
     BadModifier(Quoted),
     #[error("modifier `{letter}` in {name} {purpose}, which makes no sense for counting; drop it")]
@@ -92,7 +92,8 @@ pub(super) enum NameError {
     #[error("bad term {1} in {0}: a name has letters, digits and `_-.:=`")]
     BadGivenName(Quoted, Quoted),
     #[error(
-        "term {1} in {0} is for sampling or the perf tool, and makes no sense for counting; drop it"
+        "term {1} in {0} is for sampling or the perf tool, and makes no sense for counting; drop \
+         it"
     )]
     TermNotForCounting(Quoted, Quoted),
     #[error("term {1} in {0} is set twice; keep one")]

@@ -12,7 +12,8 @@ pub(super) enum ProfileError {
     #[error("cannot create the profile {0:?}: {1}; check that its folder exists and is writable")]
     Create(PathBuf, Errno),
     #[error(
-        "another profiler is writing {0:?}; give each its own file, as `%p` in PMCOUNT_PROFILE does"
+        "another profiler is writing {0:?}; give each its own file, as `%p` in PMCOUNT_PROFILE \
+         does"
     )]
     InUse(PathBuf),
     #[error("cannot write the profile {0:?}: {1}; it holds the spans up to that point")]
@@ -22,7 +23,8 @@ pub(super) enum ProfileError {
     )]
     Forked(PathBuf),
     #[error(
-        "the profile {0:?} is complete, but a label was longer than {MAX_LABEL_BYTES} bytes or past the first {MAX_LABELS}; its spans are under `(unknown label)`"
+        "the profile {0:?} is complete, but a label was longer than {MAX_LABEL_BYTES} bytes or \
+         past the first {MAX_LABELS}; its spans are under `(unknown label)`"
     )]
     LabelLimit(PathBuf),
     #[error("{variable} is {value:?}, which is not {expected}")]
@@ -79,7 +81,8 @@ pub(super) enum Damage {
     #[error("it is not a pmcount profile")]
     Foreign,
     #[error(
-        "it has format version {0}, and this release reads up to version {VERSION}; upgrade pmcount"
+        "it has format version {0}, and this release reads up to version {VERSION}; upgrade \
+         pmcount"
     )]
     Newer(u32),
     #[error("it is cut short before the end of its header, so it holds no spans")]

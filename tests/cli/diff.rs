@@ -349,7 +349,10 @@ fn labels_stay_text() {
     diff(&old, &new, "--markdown --max-increase 1")
         .exits(3)
         .prints("**Failed: 1 figure rose by more than 1.**")
-        .prints("\n| <code>a&#124;&#96;b&#96;&#92;n&#60;i&#62;&#64;c&#92;u&#123;1b&#125;</code> | 1 | 3 | +2 |")
+        .prints(
+            "\n| <code>a&#124;&#96;b&#96;&#92;n&#60;i&#62;&#64;c&#92;u&#123;1b&#125;</code> | 1 | \
+             3 | +2 |",
+        )
         .prints("\n| `type_of` | 1 | 2 | +1 | +100.00% | 1 |  |\n");
     diff(&old, &new, "").prints("a|`b`\\n<i>@c\\u{1b}");
     assert_eq!(

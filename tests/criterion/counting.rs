@@ -100,7 +100,8 @@ fn zero_is_shown_and_saved_as_zero() {
 fn equal_samples_are_not_plotted() {
     let project = Project::new();
     let gnuplot = project.path("gnuplot");
-    let script = "#!/bin/sh\n[ \"$1\" = --version ] && echo gnuplot 5.4 patchlevel 4 || /bin/cat >/dev/null\n";
+    let script = "#!/bin/sh\n[ \"$1\" = --version ] && echo gnuplot 5.4 patchlevel 4 || /bin/cat \
+                  >/dev/null\n";
     fs::write(&gnuplot, script).unwrap();
     fs::set_permissions(&gnuplot, fs::Permissions::from_mode(0o755)).unwrap();
     let directory = project.path("");

@@ -22,8 +22,8 @@ impl Compiler {
         let path = Path::new(env!("CARGO_BIN_EXE_pmcount")).with_file_name("examples/compiler");
         ensure!(
             path.exists(),
-            "the guest lacks the example: first run \
-             `tests/arm64/cargo build --release --features cli --example compiler`"
+            "the guest lacks the example: first run `tests/arm64/cargo build --release --features \
+             cli --example compiler`"
         );
         Ok(Self(path))
     }

@@ -5,8 +5,10 @@ use crate::measure::{Curve, Quantity};
 use crate::walk::{EACH_LINE, LINE_BYTES, SET_UP};
 
 const PUBLISHED: &str = "\
-Published for perf-cpp on Zen 4, Skylake and Sapphire Rapids: rdpmc adds about 400 instructions, and
-is within 5% from 12,000 instructions or 4,000 loads, and within 1% from 49,000 or 16,000. ioctl adds
+Published for perf-cpp on Zen 4, Skylake and Sapphire Rapids: rdpmc adds about 400 instructions, \
+                         and
+is within 5% from 12,000 instructions or 4,000 loads, and within 1% from 49,000 or 16,000. ioctl \
+                         adds
 3,000 to 11,200, and is within 5% from 98,000 to 393,000 instructions.";
 
 /// One size of one curve.
@@ -126,8 +128,9 @@ pub fn write(study: &Study, curves: &[Curve]) -> Result<()> {
         &summary,
     );
     println!(
-        "Figures are in the row's event. The bracket is the count of an empty region. The error is the\n\
-         count less the loop and its set-up ({} instructions, {} loads); for cycles it is the bracket.",
+        "Figures are in the row's event. The bracket is the count of an empty region. The error \
+         is the\ncount less the loop and its set-up ({} instructions, {} loads); for cycles it is \
+         the bracket.",
         SET_UP.instructions, SET_UP.loads
     );
     match study.rig {

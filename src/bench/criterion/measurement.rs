@@ -148,8 +148,9 @@ impl EventMeasurement {
         // On a terminal, criterion has left its progress line open.
         let break_line = if io::stdout().is_terminal() { "\n" } else { "" };
         eprintln!(
-            "{break_line}pmcount: {zero} of {taken} samples counted 0, which criterion refuses; it got a \
-             floor of {FLOOR:.1e} that prints as 0, and a percentage against that means nothing"
+            "{break_line}pmcount: {zero} of {taken} samples counted 0, which criterion refuses; \
+             it got a floor of {FLOOR:.1e} that prints as 0, and a percentage against that means \
+             nothing"
         );
     }
 }

@@ -173,7 +173,8 @@ fn announce(measurement: &EventMeasurement, is_exact: bool) {
     }
     if is_exact {
         eprintln!(
-            "pmcount: a sample is one iteration on purpose; ignore criterion's warning about the target time"
+            "pmcount: a sample is one iteration on purpose; ignore criterion's warning about the \
+             target time"
         );
     }
     for caveat in reader.caveats() {

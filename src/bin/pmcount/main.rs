@@ -2,24 +2,18 @@
 
 #![forbid(unsafe_code)]
 
+mod aggregate;
 mod comparable;
+mod diff;
+mod doctor;
+mod export;
 mod list;
 mod output;
+mod report;
 mod run;
 mod saving;
-mod steadying;
-
-mod doctor;
-
-mod report;
-
-mod diff;
-
 mod stat;
-
-mod aggregate;
-
-mod export;
+mod steadying;
 
 use std::process::ExitCode;
 

@@ -90,7 +90,8 @@ pub(super) enum Refusal {
     #[error("the call succeeded but changed nothing, as in some sandboxes")]
     NoEffect,
     #[error(
-        "CPU {0} is absent, offline or outside this process's cpuset; `taskset -cp $$` lists others"
+        "CPU {0} is absent, offline or outside this process's cpuset; `taskset -cp $$` lists \
+         others"
     )]
     NoSuchCpu(u32),
     #[error("it needs CAP_SYS_NICE or `ulimit -r 1`, in a cgroup that is given real-time")]
@@ -104,7 +105,8 @@ pub(super) enum Refusal {
     #[error("it needs Linux 5.9")]
     OldKernel,
     #[error(
-        "an outer `--fixed-random` or the container already has a seccomp listener, and there can be only one"
+        "an outer `--fixed-random` or the container already has a seccomp listener, and there can \
+         be only one"
     )]
     ListenerTaken,
     #[error("process_vm_writev is not allowed to write the bytes")]

@@ -139,8 +139,15 @@ pub enum Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::CutShort => f.write_str("the profile is cut short, as after a crash or without `finish`; its last spans are missing"),
-            Self::NoCounters { thread, reason } => write!(f, "thread {thread} has no counts: {}", reason.escape_debug()),
+            Self::CutShort => f.write_str(
+                "the profile is cut short, as after a crash or without `finish`; its last spans \
+                 are missing",
+            ),
+            Self::NoCounters { thread, reason } => write!(
+                f,
+                "thread {thread} has no counts: {}",
+                reason.escape_debug()
+            ),
         }
     }
 }

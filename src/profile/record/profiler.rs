@@ -168,31 +168,14 @@ impl Profiler {
 
     fn start_thread(&self, sink: &Arc<Sink>) -> Option<Rc<Recorder>> {
         let key = self.key?;
-        let calibrated = Counters::open(&sink.builder).map_err(|error| error.to_string()).and_then(|counters| {
-            let _confined = match &counters {
-Counters::One(reader) => reader.go_where_it_counts(),
-Counters::Several(readers) => readers.go_where_it_counts(),
-Counters::None => None,
-};
-// Stepping is slow, and nothing disturbs it.
-            let is_stepped = matches!(&counters, Counters::One(reader) if reader.path() == ReadPath::Stepped);
-            let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), counters));
-            local::make_current(Some(Rc::clone(&recorder)));
-            let calibration = calibrate::calibrate(self, &recorder, if is_stepped { 1 } else { 3 });
-            local::make_current(None);
-            Ok((recorder, calibration.ok_or("its counters kept stopping while the profiler measured its own cost")?))
-        });
         // A thread with no counters still records its spans, as lost ones.
-        let (recorder, calibration, failure) = match calibrated {
+        let (recorder, calibration, failure) = match self.calibrated_recorder(key, sink) {
             Ok((recorder, calibration)) => (recorder, calibration, String::new()),
-            Err(failure) => {
-                let calibration = vec![Calibration::default(); sink.header.events.len()];
-                (
-                    Rc::new(Recorder::new(key, Arc::clone(sink), Counters::None)),
-                    calibration,
-                    failure,
-                )
-            }
+            Err(failure) => (
+                Rc::new(Recorder::new(key, Arc::clone(sink), Counters::None)),
+                vec![Calibration::default(); sink.header.events.len()],
+                failure.to_string(),
+            ),
         };
         recorder.tape.restart_offsets(tag::END);
         let name = std::thread::current()
@@ -213,6 +196,34 @@ Counters::None => None,
             .ok()?;
         Some(recorder)
     }
+
+    fn calibrated_recorder(
+        &self,
+        key: NonZeroU32,
+        sink: &Arc<Sink>,
+    ) -> Result<(Rc<Recorder>, Vec<Calibration>), NoCounters> {
+        let counters = Counters::open(&sink.builder)?;
+        let _confined = match &counters {
+            Counters::One(reader) => reader.go_where_it_counts(),
+            Counters::Several(readers) => readers.go_where_it_counts(),
+            Counters::None => None,
+        };
+        // Stepping is slow, and nothing disturbs it.
+        let rounds = if counters.are_stepped() { 1 } else { 3 };
+        let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), counters));
+        local::make_current(Some(Rc::clone(&recorder)));
+        let calibration = calibrate::calibrate(self, &recorder, rounds);
+        local::make_current(None);
+        Ok((recorder, calibration.ok_or(NoCounters::Uncalibrated)?))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum NoCounters {
+    #[error(transparent)]
+    Refused(#[from] crate::Error),
+    #[error("its counters kept stopping while the profiler measured its own cost")]
+    Uncalibrated,
 }
 
 const MAX_THREAD_NAME_CHARS: usize = 256;

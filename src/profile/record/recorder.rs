@@ -150,12 +150,16 @@ impl Counters {
             _ => builder.clone().group_reader().map(Self::Several),
         }
     }
+
+    pub fn are_stepped(&self) -> bool {
+        matches!(self, Self::One(reader) if reader.path() == ReadPath::Stepped)
+    }
 }
 
 impl Recorder {
     pub fn new(key: NonZeroU32, sink: Arc<Sink>, counters: Counters) -> Self {
         let entries = match &counters {
-            Counters::One(reader) if reader.path() == ReadPath::Stepped => Entries::of::<Stepped>(),
+            _ if counters.are_stepped() => Entries::of::<Stepped>(),
             Counters::One(_) => Entries::of::<Single>(),
             Counters::Several(_) | Counters::None => Entries::of::<General>(),
         };

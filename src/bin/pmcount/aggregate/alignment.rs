@@ -83,11 +83,14 @@ impl Alignment {
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let diverged = (!self.divergences.is_empty()).then(|| {
-            "the runs diverge, so a label's spread may be different work and not noise; intervals are compared only up to each divergence".to_owned()
+            "the runs diverge, so a label's spread may be different work and not noise; intervals \
+             are compared only up to each divergence"
+                .to_owned()
         });
         let other_arguments = (!self.runs_with_other_arguments.is_empty()).then(|| {
             format!(
-                "spans with the same labels have other arguments than in run 1, so their spread may be different work: run {}",
+                "spans with the same labels have other arguments than in run 1, so their spread \
+                 may be different work: run {}",
                 self.runs_with_other_arguments.join(", ")
             )
         });

@@ -88,7 +88,8 @@ impl<'a> Comparison<'a> {
                 (new, old)
             };
             bail!(
-                "{} is a profile and {} holds saved results; compare two profiles, or two files of results",
+                "{} is a profile and {} holds saved results; compare two profiles, or two files \
+                 of results",
                 profile.origin.file,
                 results.origin.file
             );
@@ -180,7 +181,10 @@ impl<'a> Comparison<'a> {
             format!("{name} ({copy})")
         };
         if *copy > 1 {
-            self.warnings.push(format!("several results are named `{name}`, so they are paired in order; give each its own name"));
+            self.warnings.push(format!(
+                "several results are named `{name}`, so they are paired in order; give each its \
+                 own name"
+            ));
         }
         let [(old, old_calls), (new, new_calls)] =
             [(self.old, measures[0]), (self.new, measures[1])].map(|(input, measure)| {
@@ -272,7 +276,8 @@ fn check_each_result(old: &Input, new: &Input, events: &[EventKind]) -> anyhow::
                 .any(|event| ours.contains(&event) != theirs.contains(&event))
         {
             bail!(
-                "the events of `{name}` differ: {} has {}, and {} has {}; measure both with the same events",
+                "the events of `{name}` differ: {} has {}, and {} has {}; measure both with the \
+                 same events",
                 old.origin.file,
                 listed(ours),
                 new.origin.file,

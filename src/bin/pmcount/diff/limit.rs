@@ -33,7 +33,10 @@ impl FromStr for Limit {
         let size = Some(percent.unwrap_or(text))
             .filter(|digits| digits.len() <= LONGEST)
             .and_then(number::decimal)
-            .ok_or("expected a percentage such as `1%` or `0.5%`, or an amount such as `500`, with no sign or unit")?;
+            .ok_or(
+                "expected a percentage such as `1%` or `0.5%`, or an amount such as `500`, with \
+                 no sign or unit",
+            )?;
         Ok(Self {
             text: text.to_owned(),
             size,

@@ -19,7 +19,8 @@ use limit::Limit;
 /// Compare two profiles, or two files of saved benchmark or repeat results
 #[derive(clap::Args)]
 #[command(
-    after_help = "With --max-increase, the exit status is 3 if the limit is exceeded, and 1 if missing counts leave that open."
+    after_help = "With --max-increase, the exit status is 3 if the limit is exceeded, and 1 if \
+                  missing counts leave that open."
 )]
 pub struct Arguments {
     /// The baseline
@@ -66,7 +67,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None | Some(Outcome::Passed) => Ok(ExitCode::SUCCESS),
         Some(Outcome::Exceeded) => Ok(ExitCode::from(output::LIMIT_EXCEEDED)),
         Some(Outcome::Undecided) => anyhow::bail!(
-            "the limit cannot be checked, for the reasons above; measure again, or gate only events that were counted, with --event"
+            "the limit cannot be checked, for the reasons above; measure again, or gate only \
+             events that were counted, with --event"
         ),
     }
 }

@@ -192,9 +192,14 @@ impl Hardware {
             if opened.caveats.contains(&Caveat::SpecLockMap) {
                 Finding::problem(
                     "on: code with atomics overcounts instructions by a varying amount",
-                    "sudo modprobe msr && sudo wrmsr -a 0xc0011020 $(($(sudo rdmsr -c 0xc0011020) | 1 << 54))",
+                    "sudo modprobe msr && sudo wrmsr -a 0xc0011020 $(($(sudo rdmsr -c 0xc0011020) \
+                     | 1 << 54))",
                 )
-                .noting(if zen.is_guest { "on the host; needs msr-tools" } else { "needs msr-tools" })
+                .noting(if zen.is_guest {
+                    "on the host; needs msr-tools"
+                } else {
+                    "needs msr-tools"
+                })
             } else if !zen.documents_spec_lock_map_event {
                 Finding::unknown("not seen, but this CPU does not document the event that shows it")
             } else if zen.is_guest {

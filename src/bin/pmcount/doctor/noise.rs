@@ -139,7 +139,8 @@ pub fn isolated_cpus() -> Finding {
         format!("sudo grubby --update-kernel=ALL --args={argument}")
     } else {
         format!(
-            "sudo sed -i '$a GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX {argument}\"' /etc/default/grub && sudo update-grub"
+            "sudo sed -i '$a GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX {argument}\"' \
+             /etc/default/grub && sudo update-grub"
         )
     };
     Finding::problem("none: other tasks can run on every CPU", command)

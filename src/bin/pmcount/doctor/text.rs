@@ -26,7 +26,8 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         write!(out, "\n{}", costs(&diagnosis.paths))?;
         writeln!(
             out,
-            "(regions in instructions, with the bracket left in; a reader's `measure` takes it off)"
+            "(regions in instructions, with the bracket left in; a reader's `measure` takes it \
+             off)"
         )?;
     }
     if let Some(errors) = errors(&diagnosis.paths) {

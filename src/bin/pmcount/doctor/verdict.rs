@@ -26,7 +26,10 @@ impl Verdict {
         let mut summary = vec![
             match (hardware_events, access.user_mode) {
                 (true, _) => "This machine counts hardware and software events.",
-                (false, true) => "This machine counts software events, such as task-clock and page-faults, but no hardware events.",
+                (false, true) => {
+                    "This machine counts software events, such as task-clock and page-faults, but \
+                     no hardware events."
+                }
                 (false, false) => "No perf event can be counted here; wall-time still works.",
             }
             .to_owned(),

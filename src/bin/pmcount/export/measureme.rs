@@ -145,7 +145,8 @@ impl Visitor for Writer<'_> {
     fn close(&mut self, (title, start): Self::Span, at: Position) -> anyhow::Result<()> {
         ensure!(
             at.count <= MAX_INTERVAL_VALUE,
-            "a thread counts to {}, and measureme's format has only 48 bits for that; choose another --format",
+            "a thread counts to {}, and measureme's format has only 48 bits for that; choose \
+             another --format",
             at.count
         );
         let (id, thread) = (EventId::from_label(title), u32::try_from(at.thread)?);

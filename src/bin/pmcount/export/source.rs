@@ -187,7 +187,8 @@ impl Source {
             .for_each(|shortfall| output::warning(format_args!("{name}: {shortfall}")));
         if self.out_of_order > 0 {
             output::note(format_args!(
-                "{name}: spans that ended out of order: {}; each is drawn up to the end of the spans inside it, which changes no self count",
+                "{name}: spans that ended out of order: {}; each is drawn up to the end of the \
+                 spans inside it, which changes no self count",
                 output::grouped(self.out_of_order)
             ));
         }

@@ -55,7 +55,8 @@ impl Stacks {
         }
         if stacks.too_deep > 0 {
             output::note(format_args!(
-                "spans deeper than {max_depth} frames: {}; they are shown at that depth, which --max-depth raises",
+                "spans deeper than {max_depth} frames: {}; they are shown at that depth, which \
+                 --max-depth raises",
                 output::grouped(stacks.too_deep)
             ));
         }

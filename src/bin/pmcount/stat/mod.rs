@@ -32,7 +32,8 @@ const INTERRUPTED: u8 = 130;
 /// Count a whole command and its children, over repeated runs
 #[derive(clap::Args)]
 #[command(
-    after_help = "The exit status, or the signal, is the command's. It is 1 if the command cannot be started or counted."
+    after_help = "The exit status, or the signal, is the command's. It is 1 if the command cannot \
+                  be started or counted."
 )]
 pub struct Arguments {
     /// Events to count, as in `instructions,page-faults:uk`; can be repeated [default: the usual

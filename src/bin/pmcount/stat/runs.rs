@@ -61,7 +61,8 @@ pub fn make(
         );
         if coverage == Coverage::Partial {
             ending.notes.push(format!(
-                "the counts may be too low, as the command used far more CPU time than was counted: {CAUSE}"
+                "the counts may be too low, as the command used far more CPU time than was \
+                 counted: {CAUSE}"
             ));
         }
         if was_interrupted || !(status.success() || arguments.ignore_failure) {

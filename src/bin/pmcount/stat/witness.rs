@@ -10,7 +10,7 @@ use pmcount::{Counts, Event, Group};
 use super::{events, process};
 
 pub const CAUSE: &str = "the kernel drops the counters of a program that is set-uid or set-gid, \
-    has file capabilities, or may not be read";
+                         has file capabilities, or may not be read";
 
 /// The kernel's own account is coarse, and includes each process's exit, which no counter sees.
 const SLACK: Duration = Duration::from_millis(20);

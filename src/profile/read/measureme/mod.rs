@@ -146,7 +146,8 @@ impl Import {
         }
         if overlaps > 0 {
             catalogue.caveats.push(format!(
-                "spans that overlap another of their thread without nesting: {overlaps}; what they share counts twice"
+                "spans that overlap another of their thread without nesting: {overlaps}; what \
+                 they share counts twice"
             ));
         }
         Ok(())
@@ -161,7 +162,8 @@ impl Import {
         let unnamed = titles.filter(is_unnamed).count();
         if unnamed > 0 {
             catalogue.caveats.push(format!(
-                "spans with no label, shown as `{}`: {unnamed}; a few are usual with rustc, but many mean that the file is cut short",
+                "spans with no label, shown as `{}`: {unnamed}; a few are usual with rustc, but \
+                 many mean that the file is cut short",
                 strings::UNKNOWN
             ));
         }

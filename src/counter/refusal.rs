@@ -281,6 +281,10 @@ pub(super) fn of_open(
     let refusal = match errno.0 {
         libc::EMFILE | libc::ENFILE => out_of_descriptors(errno),
         libc::ESRCH => Refusal::NoSuchProcess(placement.target),
+        // Newer kernels answer so for a member if the thread has exited since its leader opened.
+        libc::ENODEV if matches!(placement.open(DUMMY, None), Err(Errno(libc::ESRCH))) => {
+            Refusal::NoSuchProcess(placement.target)
+        }
         libc::EBUSY => Refusal::Busy(Some(errno)),
         libc::EPERM if has_seccomp_filter() => Refusal::Seccomp(errno),
         libc::ENOSYS if has_seccomp_filter() && paranoid_level().is_some() => {

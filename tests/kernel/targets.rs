@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use pmcount::{Count, Counter, Group, Missing, Target};
+use pmcount::{Count, Counter, ErrorKind, Group, Missing, Target};
 
 use crate::support::handle::Kind;
 use crate::support::pages::{FreshPages, take_faults};
@@ -22,6 +22,7 @@ pub const TESTS: &[Test] = tests![
     this_process_has_children_only_with_inherit,
     threads_that_start_during_open_count_once,
     open_succeeds_while_threads_come_and_go,
+    a_thread_that_exits_while_its_group_opens_is_no_such_process,
     a_group_can_be_read_while_threads_come_and_go,
     another_thread_is_counted_alone,
     another_process_is_counted_past_its_exit,
@@ -196,6 +197,20 @@ fn open_succeeds_while_threads_come_and_go() {
         }
     });
     assert_eq!(process::open_events(std::process::id()), 0);
+}
+
+fn a_thread_that_exits_while_its_group_opens_is_no_such_process() {
+    // Many members, so that the exit often falls between two of them.
+    let events = ["page-faults"; 48].join(",");
+    for _ in 0..200 {
+        let worker = Worker::start(|| ());
+        let builder = Counter::builder(events.as_str()).target(Target::Thread(worker.id));
+        worker.release.send(()).unwrap();
+        if let Err(error) = builder.group() {
+            assert_eq!(error.kind(), ErrorKind::NoSuchProcess, "{error}");
+        }
+        worker.thread.join().unwrap();
+    }
 }
 
 fn a_group_can_be_read_while_threads_come_and_go() {

@@ -217,6 +217,8 @@ pub enum Missing {
     StepLimit,
     /// Stepping was cut off: the region used SIGTRAP itself, or the reading is in a signal handler.
     TrapTaken,
+    /// Something else switched the event off, as `prctl(PR_TASK_PERF_EVENTS_DISABLE)` does.
+    SwitchedOff,
 }
 
 impl Missing {
@@ -233,6 +235,7 @@ impl Missing {
             Gap::NotStepping => Self::NotStepping,
             Gap::StepLimit => Self::StepLimit,
             Gap::TrapTaken => Self::TrapTaken,
+            Gap::SwitchedOff => Self::SwitchedOff,
         }
     }
 }
@@ -264,6 +267,9 @@ impl fmt::Display for Missing {
             }
             Self::TrapTaken => {
                 "stepping was cut off, as the region used SIGTRAP or left through a signal handler"
+            }
+            Self::SwitchedOff => {
+                "something else switched the event off, as prctl can; open the handle anew"
             }
         })
     }

@@ -5,6 +5,7 @@ use std::hint::black_box;
 
 use super::confinement::Confinement;
 use super::kernel_group::{KernelGroup, Placement, ReadFailure, Tally};
+use super::pulse::Pulse;
 use super::refusal::{Conflict, Refusal};
 use super::sampler::BUFFER_WORDS;
 use super::spread::Spread;
@@ -17,6 +18,7 @@ use crate::{Fence, Result};
 pub(super) struct Hardware {
     registers: Result<Registers, Fallback>,
     spread: Spread,
+    pulse: Pulse,
     /// The group's missed time at the last `read(2)`.
     missed: Cell<u64>,
     /// What it means if that grows. The copies of a group that covers every type of core cannot
@@ -84,6 +86,7 @@ impl Hardware {
         Ok(Self {
             registers,
             spread,
+            pulse: Pulse::default(),
             missed: Cell::new(0),
             shortfall,
             home,
@@ -121,6 +124,10 @@ impl Hardware {
         let gap = match self.spread.read(&mut buffer) {
             Ok(true) => {
                 let totals = self.spread.totals(&buffer);
+                let group = self.spread.inner();
+                if (self.pulse).has_stopped(group, totals.times.enabled, totals.values[0]) {
+                    return Snapshot::new(&(), token.get().failed(Gap::SwitchedOff));
+                }
                 if let Some(shortfall) = self.shortfall {
                     // Without a branch: this read may start a region, which would count the longer way.
                     let missed = totals.times.missed();

@@ -282,6 +282,14 @@ impl KernelGroup {
         }
     }
 
+    /// The last member's own enabled time, which is the leader's unless it was switched off alone.
+    pub fn member_time_enabled(&self) -> Option<u64> {
+        let mut answer = [0; 2];
+        let bytes = self.events[1..].last()?.read(&mut answer).ok()?;
+        let [_value, enabled] = answer;
+        (bytes == size_of_val(&answer)).then_some(enabled)
+    }
+
     #[cold]
     fn read_again(&self, buffer: &mut [u64], errno: Errno) -> Result<usize, Errno> {
         let mut outcome = Err(errno);

@@ -235,7 +235,12 @@ impl Meter {
         self.check_process()?;
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         read_into(&self.parts, self.clock.as_ref(), self.enabled, &mut latest)?;
-        Ok(collect(&|at| self.count(at, &self.baseline, &latest)))
+        let members = self.check_members(&self.baseline, &latest);
+        Ok(collect(&|at| match (members, self.slots[at]) {
+            (Err(reason), Slot::Tally(_)) => Count::none(reason),
+            _ if self.enabled => self.count_while_enabled(at, &self.baseline, &latest),
+            _ => self.count(at, &self.baseline, &latest),
+        }))
     }
 
     /// Like [`read`](Self::read), for the counts of `region` alone.
@@ -261,9 +266,10 @@ impl Meter {
             .and(began)
             .and_then(|()| self.refresh().map_err(|error| missing(&error)));
         let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let outcome = outcome.and_then(|()| self.check_members(&self.region_start, &latest));
         let counts = collect(&|at| match outcome {
             Err(reason) if self.slots[at] != Slot::Absent => Count::none(reason),
-            _ => self.count_of_region(at, &latest),
+            _ => self.count_while_enabled(at, &self.region_start, &latest),
         });
         (output, counts)
     }
@@ -312,14 +318,24 @@ impl Meter {
         }
     }
 
-    fn count_of_region(&self, at: usize, end: &Totals) -> Count {
-        let count = self.count(at, &self.region_start, end);
+    /// Not for inherited events, whose times the kernel adds up one event at a time as tasks end.
+    fn check_members(&self, start: &Totals, end: &Totals) -> Result<(), Missing> {
+        let is_off = |part: &Part| part.ran_without_members(&start.words, &end.words);
+        if self.rests_when_disabled && self.parts.iter().any(is_off) {
+            Err(Missing::SwitchedOff)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn count_while_enabled(&self, at: usize, start: &Totals, end: &Totals) -> Count {
+        let count = self.count(at, start, end);
         // This thread did run, so something else had switched its counters off.
-        let never_enabled = self.thread.is_some()
-            && count.time_enabled() == Some(Duration::ZERO)
-            && count.value() == Some(0);
+        let never_enabled = count.time_enabled() == Some(Duration::ZERO)
+            && count.value() == Some(0)
+            && self.thread == Some(thread::current().id());
         if never_enabled {
-            Count::none(Missing::NeverRan)
+            Count::none(Missing::SwitchedOff)
         } else {
             count
         }

@@ -16,6 +16,7 @@ mod part;
 mod path;
 mod plan;
 mod probe;
+mod pulse;
 mod reader;
 mod refusal;
 mod sampler;

@@ -67,6 +67,17 @@ impl Part {
         }
     }
 
+    /// Whether the leader ran alone between two reads, as it does if `prctl` switched the whole
+    /// group off before it was enabled. This makes a system call only if no member moved.
+    pub fn ran_without_members(&self, start: &[u64], end: &[u64]) -> bool {
+        let [start, end] =
+            [start, end].map(|words| self.spread.totals(&words[self.first_word + 1..]));
+        let ran = end.times.enabled > start.times.enabled;
+        let is_behind = |member_time| member_time <= start.times.enabled;
+        ran && start.values[1..] == end.values[1..]
+            && (self.spread.inner().member_time_enabled()).is_some_and(is_behind)
+    }
+
     /// What the tally at `position` counted between two reads, and for how long.
     pub fn between(
         &self,

@@ -5,8 +5,9 @@ use std::cell::Cell;
 use super::builder::Options;
 use super::confinement::Confinement;
 use super::hardware::Hardware;
-use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement};
+use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, Sample};
 use super::plan::{Notes, Plan, Slot, Wanted};
+use super::pulse::Pulse;
 use super::refusal::Refusal;
 use super::stepper::{self, Stepper};
 use super::{Count, Fallback, ReadPath};
@@ -47,6 +48,7 @@ pub(super) struct Sampler {
     pub stepper: Option<Stepper>,
     hardware: Option<Hardware>,
     software: Option<KernelGroup>,
+    software_pulse: Pulse,
     has_clock: bool,
     process: ProcessMark,
     _confinement: Option<Confinement>,
@@ -133,6 +135,7 @@ impl Sampler {
             columns,
             hardware,
             software,
+            software_pulse: Pulse::default(),
             token: Cell::new(token),
             skipped: Default::default(),
         })
@@ -180,7 +183,12 @@ impl Sampler {
     fn read_others<Tag>(&self, snapshot: &mut Snapshot<Tag>) {
         if let Some(group) = &self.software {
             match group.read(&mut [0; BUFFER_WORDS]) {
-                Ok(sample) => sample.values.iter().for_each(|value| snapshot.push(*value)),
+                Ok(Sample { times, values }) => {
+                    values.iter().for_each(|value| snapshot.push(*value));
+                    if (self.software_pulse).has_stopped(group, times.enabled, values[0]) {
+                        snapshot.token = snapshot.token.failed(Gap::SwitchedOff);
+                    }
+                }
                 Err(_) => snapshot.token = snapshot.token.failed(Gap::ReadFailed),
             }
         }

@@ -66,6 +66,11 @@ impl Spread {
         self.outer.is_empty().then_some(&self.inner)
     }
 
+    /// The copy whose enabled time is the group's.
+    pub fn inner(&self) -> &KernelGroup {
+        &self.inner
+    }
+
     pub fn tallies(&self) -> &[Tally] {
         self.inner.tallies()
     }

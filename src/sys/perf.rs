@@ -6,9 +6,10 @@ use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 
 use super::{Attributes, Errno, Inherit, Scope};
 
-const READ_FORMAT: u32 = bindings::PERF_FORMAT_GROUP
+const LEADER_FORMAT: u32 = bindings::PERF_FORMAT_GROUP
     | bindings::PERF_FORMAT_TOTAL_TIME_ENABLED
     | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING;
+const MEMBER_FORMAT: u32 = bindings::PERF_FORMAT_TOTAL_TIME_ENABLED;
 
 #[derive(Debug)]
 pub(crate) struct EventFd(OwnedFd);
@@ -23,7 +24,7 @@ impl EventFd {
             type_: wanted.pmu_type,
             size: size_of::<bindings::perf_event_attr>() as u32,
             config: wanted.config[0],
-            read_format: READ_FORMAT.into(),
+            read_format: leader.map_or(LEADER_FORMAT, |_| MEMBER_FORMAT).into(),
             ..Default::default()
         };
         attr.config1 = wanted.config[1]
@@ -72,8 +73,8 @@ impl EventFd {
         Errno::check(unsafe { ioctls::DISABLE(self.raw(), 0) }).map(drop)
     }
 
-    /// Reads the member count, the enabled and running times and each member's value.
-    /// Returns how many bytes the kernel wrote.
+    /// A leader gives the member count, the enabled and running times and each member's value. A
+    /// member gives its own value and enabled time. Returns how many bytes the kernel wrote.
     #[inline]
     pub fn read(&self, words: &mut [u64]) -> Result<usize, Errno> {
         // Not `libc::read`, which gets longer once the process has a second thread.

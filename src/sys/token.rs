@@ -19,10 +19,11 @@ pub(crate) enum Gap {
     NotStepping,
     StepLimit,
     TrapTaken,
+    SwitchedOff,
 }
 
 impl Gap {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::Forked,
         Self::Lost,
         Self::Unsettled,
@@ -34,6 +35,7 @@ impl Gap {
         Self::NotStepping,
         Self::StepLimit,
         Self::TrapTaken,
+        Self::SwitchedOff,
     ];
 
     /// Whether software events and clocks kept counting through it.

@@ -19,6 +19,7 @@ pub const TESTS: &[Test] = tests![
     inherit_adds_a_threads_instructions: Pmu + Assembly,
     a_forked_child_gets_no_value_and_harms_nothing: Pmu + Assembly,
     events_switched_off_give_no_value_and_then_recover: Pmu + Assembly + Rdpmc,
+    members_switched_off_are_never_zero: Pmu + Assembly,
 ];
 
 fn a_count_survives_sleeps() {
@@ -123,5 +124,15 @@ fn events_switched_off_give_no_value_and_then_recover() {
             "{count:?}"
         );
         assert_within(quietest(&mut handle, known_loop)[0], about(INSTRUCTIONS));
+    }
+}
+
+fn members_switched_off_are_never_zero() {
+    for kind in Kind::OF_SEVERAL {
+        let mut handle = kind.open("cycles,instructions");
+        process::disable_own_events();
+        for _ in 0..3 {
+            assert_eq!(handle.values(known_loop)[1], None, "{kind:?}");
+        }
     }
 }

@@ -22,6 +22,9 @@ pub const TESTS: &[Test] = tests![
     every_handle_works_after_a_panic,
     random_sequences_agree_with_a_model,
     a_counter_switched_off_behind_its_back_is_not_zero,
+    no_handle_counts_zero_after_it_was_switched_off,
+    a_group_whose_members_were_switched_off_does_not_read_zero,
+    a_true_zero_stays_a_value,
     pure_work_stays_in_the_region,
 ];
 
@@ -191,7 +194,57 @@ fn a_counter_switched_off_behind_its_back_is_not_zero() {
     counter.enable().unwrap();
     process::disable_own_events();
     let (_, count) = counter.measure(|| take_faults(10));
-    assert_eq!(count.missing(), Some(Missing::NeverRan));
+    assert_eq!(count.missing(), Some(Missing::SwitchedOff));
+    counter.reset().unwrap();
+    take_faults(10);
+    assert_eq!(
+        counter.read().unwrap().missing(),
+        Some(Missing::SwitchedOff)
+    );
+}
+
+fn no_handle_counts_zero_after_it_was_switched_off() {
+    for kind in Kind::ALL {
+        let several = Kind::OF_SEVERAL.contains(&kind);
+        let mut handle = kind.open(if several {
+            "task-clock,page-faults"
+        } else {
+            "page-faults"
+        });
+        let mut pages = FreshPages::new(30);
+        assert_eq!(handle.values(|| pages.touch(10)).pop(), Some(Some(10)));
+        process::disable_own_events();
+        for _ in 0..2 {
+            let faults = handle.measure(|| pages.touch(10)).pop().unwrap();
+            // A counter's `measure` switches its only event on again.
+            match kind {
+                Kind::Counter => assert_eq!(faults.value(), Some(10)),
+                _ => assert_eq!(faults.missing(), Some(Missing::SwitchedOff), "{kind:?}"),
+            }
+        }
+    }
+}
+
+fn a_group_whose_members_were_switched_off_does_not_read_zero() {
+    let mut group = Counter::builder("task-clock,page-faults").group().unwrap();
+    process::disable_own_events();
+    group.enable().unwrap();
+    take_faults(10);
+    let faults = group.read().unwrap()[1];
+    assert_eq!(faults.missing(), Some(Missing::SwitchedOff));
+}
+
+fn a_true_zero_stays_a_value() {
+    for kind in Kind::OF_SEVERAL {
+        for events in ["task-clock,major-faults", "page-faults,major-faults"] {
+            let mut handle = kind.open(events);
+            for round in 0..20_000 {
+                let sleep = || thread::sleep(Duration::from_micros(1));
+                let counts = handle.measure(|| (round % 1_000 == 0).then(sleep).unwrap_or(()));
+                assert!(counts[1].value().is_some(), "{kind:?}: {}", counts[1]);
+            }
+        }
+    }
 }
 
 fn pure_work_stays_in_the_region() {

@@ -1,6 +1,6 @@
 //! Readers use `read(2)` where they must, and say so.
 
-use pmcount::{Counter, Fallback, ReadPath};
+use pmcount::{Counter, Fallback, Missing, ReadPath};
 
 use super::refusals::assert_refused;
 use super::workload::spin;
@@ -88,9 +88,32 @@ fn a_dropped_reader_frees_registers_that_a_child_holds() {
     fill_the_pmu().unwrap();
 }
 
+fn events_switched_off_have_no_value() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    let mut subtracting = Counter::builder("instructions-minus-irqs:u")
+        .open()
+        .unwrap();
+    assert!(subtracting.measure(spin::<50>).1.value() > Some(101));
+    // SAFETY: takes no pointer.
+    unsafe { libc::prctl(libc::PR_TASK_PERF_EVENTS_DISABLE) };
+    let counts = [
+        reader.measure(spin::<50>).1,
+        subtracting.measure(spin::<50>).1,
+    ];
+    assert_eq!(
+        counts.map(|count| count.missing()),
+        [Some(Missing::SwitchedOff); 2]
+    );
+}
+
 pub fn trials() -> Vec<Trial> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     vec![
+        trial(
+            "events_switched_off_have_no_value",
+            intel().user_reads(false),
+            events_switched_off_have_no_value,
+        ),
         trial(
             "a_second_thread_does_not_lengthen_the_read",
             intel().user_reads(false),

@@ -30,6 +30,8 @@ mod memory;
 mod perf;
 #[cfg(has_perf)]
 mod process;
+#[cfg(has_perf)]
+mod thread_exit;
 #[cfg(not(has_perf))]
 mod unsupported;
 
@@ -65,8 +67,8 @@ pub(crate) use token::{Gap, Token};
 
 #[cfg(not(has_perf))]
 pub(crate) use unsupported::{
-    EventFd, ProcessMark, allow_cpus, allowed_cpus, descriptor_limit, file_size_limit,
-    monotonic_nanos, thread_id, try_lock, unlock,
+    EventFd, ProcessMark, allow_cpus, allowed_cpus, at_thread_exit, descriptor_limit,
+    file_size_limit, monotonic_nanos, thread_id, try_lock, unlock,
 };
 #[cfg(has_perf)]
 pub(crate) use {
@@ -74,6 +76,7 @@ pub(crate) use {
     fork::ProcessMark,
     perf::EventFd,
     process::{descriptor_limit, file_size_limit, monotonic_nanos, thread_id, try_lock, unlock},
+    thread_exit::at_thread_exit,
 };
 
 #[cfg(feature = "criterion")]

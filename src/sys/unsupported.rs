@@ -71,3 +71,7 @@ pub(crate) fn try_lock(_: &std::fs::File) -> Result<(), Errno> {
 }
 
 pub(crate) fn unlock(_: &std::fs::File) {}
+
+pub(crate) fn at_thread_exit(_: fn()) -> bool {
+    false
+}

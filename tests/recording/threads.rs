@@ -129,7 +129,9 @@ fn spans_may_outlive_the_threads_own_storage() {
     struct Late(Profiler, #[expect(dead_code, reason = "only dropped")] Span);
     impl Drop for Late {
         fn drop(&mut self) {
-            drop(self.0.span(self.0.label("in a destructor")));
+            let mut pages = FreshPages::new(7);
+            let _span = self.0.span(self.0.label("in a destructor"));
+            pages.touch(7);
         }
     }
     thread_local!(static LATE: RefCell<Option<Late>> = const { RefCell::new(None) });
@@ -146,12 +148,10 @@ fn spans_may_outlive_the_threads_own_storage() {
     };
     thread::spawn(work).join().unwrap();
     assert_eq!(process::open_events(std::process::id()), 0);
-    assert!(
-        recording
-            .spans()
-            .iter()
-            .any(|span| span.label == "kept" && span.is_finished)
-    );
+    let spans = recording.spans();
+    let named = |label: &str| spans.iter().find(|span| span.label == label).unwrap();
+    assert!(named("kept").is_finished);
+    assert_eq!(named("in a destructor").own[0], Some(7));
 }
 
 fn a_forked_child_leaves_the_file_alone() {

@@ -1,25 +1,37 @@
 //! Finding the calling thread's recorder.
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use super::recorder::Recorder;
-use crate::sys::RcSlot;
+use crate::sys::{self, RcSlot};
 
+// The first two have no destructor, so that those of other thread-locals can still open spans.
 thread_local! {
     /// The recorder that was used last.
     static CURRENT: RcSlot<Recorder> = const { RcSlot::new() };
-    static ALL: Recorders = const { Recorders(RefCell::new(Vec::new())) };
+    static ALL: ManuallyDrop<RefCell<Vec<Rc<Recorder>>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static RELEASE: ReleaseAll = const { ReleaseAll };
 }
 
 /// Gives the thread's counters back when it ends.
-struct Recorders(RefCell<Vec<Rc<Recorder>>>);
+struct ReleaseAll;
 
-impl Drop for Recorders {
+impl Drop for ReleaseAll {
     fn drop(&mut self) {
-        make_current(None);
+        release_all();
     }
+}
+
+/// Where a thread is in its life when it starts a recorder.
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    Running,
+    /// Its thread-locals are being destroyed, and its earlier recorders are gone.
+    Exiting,
 }
 
 #[inline(always)]
@@ -31,31 +43,37 @@ pub(super) fn make_current(recorder: Option<Rc<Recorder>>) {
     CURRENT.with(|current| current.set(recorder.map(|recorder| (recorder.key, recorder))));
 }
 
-/// Makes the recorder for `key` current, starting one if there is none. `None` while the thread is
-/// ending, or if this is reached again from within `start`, as it could be through an allocator.
+/// Makes the recorder for `key` current, starting one if there is none. `None` if this is reached
+/// again from within `start`, as it could be through an allocator.
 pub(super) fn find_or_start(
     key: NonZeroU32,
-    start: impl FnOnce() -> Option<Rc<Recorder>>,
+    start: impl FnOnce(Stage) -> Option<Rc<Recorder>>,
 ) -> Option<Rc<Recorder>> {
-    let recorder = ALL.try_with(|all| {
-        let mut all = all.0.try_borrow_mut().ok()?;
+    let recorder = ALL.with(|all| {
+        let mut all = all.try_borrow_mut().ok()?;
         if let Some(recorder) = all.iter().find(|recorder| recorder.key == key) {
             return Some(Rc::clone(recorder));
         }
         // Their counters could be in the new one's way.
         release(&mut all);
-        let recorder = start()?;
+        let recorder = start(arrange_release()?)?;
         all.push(Rc::clone(&recorder));
         Some(recorder)
-    });
-    let recorder = recorder.ok()??;
+    })?;
     make_current(Some(Rc::clone(&recorder)));
     Some(recorder)
 }
 
+fn arrange_release() -> Option<Stage> {
+    match RELEASE.try_with(|_| ()) {
+        Ok(()) => Some(Stage::Running),
+        Err(_) => sys::at_thread_exit(release_all).then_some(Stage::Exiting),
+    }
+}
+
 /// Gives back this thread's counters for profilers that have finished.
 pub(super) fn release_finished() {
-    let _ = ALL.try_with(|all| all.0.try_borrow_mut().map(|mut all| release(&mut all)));
+    let _ = ALL.with(|all| all.try_borrow_mut().map(|mut all| release(&mut all)));
 }
 
 fn release(all: &mut Vec<Rc<Recorder>>) {
@@ -64,4 +82,14 @@ fn release(all: &mut Vec<Rc<Recorder>>) {
     if all.len() < before {
         make_current(None);
     }
+}
+
+/// The list stays borrowed meanwhile, so an allocator that opens spans starts no new recorder.
+fn release_all() {
+    ALL.with(|all| {
+        if let Ok(mut all) = all.try_borrow_mut() {
+            make_current(None);
+            *all = Vec::new();
+        }
+    });
 }

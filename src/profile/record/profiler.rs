@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::local::Stage;
 use super::recorder::{Counters, Recorder};
 use super::sink::Sink;
 use super::{Argument, Label, calibrate, local};
@@ -159,14 +160,14 @@ impl Profiler {
     #[inline(never)]
     fn find_recorder(&self) -> Option<Rc<Recorder>> {
         let Owner(sink) = self.owner.as_deref()?;
-        local::find_or_start(self.key?, || {
+        local::find_or_start(self.key?, |stage| {
             sink.is_recording()
-                .then(|| self.start_thread(sink))
+                .then(|| self.start_thread(sink, stage))
                 .flatten()
         })
     }
 
-    fn start_thread(&self, sink: &Arc<Sink>) -> Option<Rc<Recorder>> {
+    fn start_thread(&self, sink: &Arc<Sink>, stage: Stage) -> Option<Rc<Recorder>> {
         let key = self.key?;
         // A thread with no counters still records its spans, as lost ones.
         let (recorder, calibration, failure) = match self.calibrated_recorder(key, sink) {
@@ -178,15 +179,9 @@ impl Profiler {
             ),
         };
         recorder.tape.restart_offsets(tag::END);
-        let name = std::thread::current()
-            .name()
-            .unwrap_or_default()
-            .chars()
-            .take(MAX_THREAD_NAME_CHARS)
-            .collect();
         let entry = ThreadEntry {
             id: sys::thread_id(),
-            name,
+            name: thread_name(stage),
             failure,
             calibration,
         };
@@ -226,7 +221,18 @@ enum NoCounters {
     Uncalibrated,
 }
 
-const MAX_THREAD_NAME_CHARS: usize = 256;
+fn thread_name(stage: Stage) -> String {
+    const MAX_CHARS: usize = 256;
+    match stage {
+        Stage::Running => {
+            let thread = std::thread::current();
+            let name = thread.name().unwrap_or_default();
+            name.chars().take(MAX_CHARS).collect()
+        }
+        // By now `thread::current` may panic.
+        Stage::Exiting => "(exiting)".to_owned(),
+    }
+}
 
 /// Tries the events on this thread. Returns the header, and a builder for those that are present.
 fn describe(builder: Builder) -> Result<(Header, Builder)> {

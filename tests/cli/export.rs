@@ -186,6 +186,27 @@ fn a_trace_has_threads_arguments_and_every_event() {
 }
 
 #[test]
+fn threads_line_up_in_a_trace_of_wall_time_only() {
+    let mut file = ProfileFile::new(&[Event::time("wall-time"), Event::time("task-clock")]);
+    let (main, late) = (file.thread("main"), file.thread("late"));
+    file.span(late, "a", [7_000, 7_000], [8_000, 8_000]);
+    file.span(main, "b", [2_000, 2_000], [3_000, 3_000]);
+    file.span(main, "c", [9_000, 9_000], [9_500, 9_500]);
+    let folder = Folder::with("p", file.finish());
+    let beginnings = |event| {
+        let trace = folder.run(["export", "--format", "chrome", "--event", event, "p"]);
+        let trace = trace.exits(0).json();
+        let start = |label| {
+            let entries = entries(&trace, "B");
+            entries.iter().find(|entry| entry["name"] == label).unwrap()["ts"].as_f64()
+        };
+        ["a", "b", "c"].map(|label| start(label).unwrap())
+    };
+    assert_eq!(beginnings("wall-time"), [7.0, 2.0, 9.0]);
+    assert_eq!(beginnings("task-clock"), [0.0, 0.0, 7.0]);
+}
+
+#[test]
 fn a_flame_graph_has_one_frame_for_each_stack_in_the_events_unit() {
     let folder = compiler();
     let mut frames = frames(&exported(&folder, "svg"));

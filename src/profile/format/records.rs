@@ -127,6 +127,14 @@ impl Intervals {
         }
     }
 
+    /// The last record's reading of an event, if it has a value.
+    pub fn reading(&self, event: usize) -> Option<u64> {
+        let lane = self.lanes.get(event)?;
+        let has_value =
+            self.status & COUNTING != 0 || (!lane.is_interruptible && is_readable(self.status));
+        has_value.then_some(lane.reading)
+    }
+
     /// At a boundary, sets `counts` to each event's uncorrected count, or `None` where it was lost.
     #[inline]
     pub fn feed(
@@ -135,9 +143,6 @@ impl Intervals {
         counts: &mut [Option<u64>],
     ) -> Result<Option<Boundary>, Flaw> {
         let is_unbroken = record.status == self.status && record.status & COUNTING != 0;
-        let is_readable = |status: u32| {
-            status & COUNTING != 0 || HARDWARE_ONLY_REASONS.contains(&(status & REASON_MASK))
-        };
         let are_both_readable = is_readable(record.status) && is_readable(self.status);
         self.status = record.status;
         for (lane, value) in self.lanes.iter_mut().zip(record.values) {
@@ -179,6 +184,12 @@ impl Intervals {
             pauses: std::mem::take(&mut self.pauses),
         }))
     }
+}
+
+/// Whether the events that are not interruptible have a value.
+#[inline]
+fn is_readable(status: u32) -> bool {
+    status & COUNTING != 0 || HARDWARE_ONLY_REASONS.contains(&(status & REASON_MASK))
 }
 
 impl Boundary {

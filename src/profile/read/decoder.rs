@@ -347,6 +347,11 @@ impl<R: Read + Send> Timeline for Decoder<R> {
         }
     }
 
+    fn raw_reading(&self, event: usize) -> Option<u64> {
+        let (_, stream) = self.current.as_ref()?;
+        stream.intervals.reading(event)
+    }
+
     fn unmatched_end(&self) -> Error {
         self.chunks.flawed(Flaw::Span)
     }

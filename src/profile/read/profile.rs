@@ -335,6 +335,15 @@ impl<'a> Record<'a> {
         &self.profile.interval
     }
 
+    /// What the counter of the event at this index showed, with nothing taken off. `None` where it
+    /// could not be read, and in an `Unfinished` record.
+    ///
+    /// For `wall-time` it is a clock that all threads share, so it tells what ran at the same time.
+    /// For how much was counted, use [`interval`](Self::interval), which knows where counting broke.
+    pub fn raw_reading(&self, event: usize) -> Option<u64> {
+        (self.profile.timeline.raw_reading(event)).filter(|_| self.kind != RecordKind::Unfinished)
+    }
+
     /// What was counted while no later span was open. Empty in a `Begin` record.
     #[inline]
     pub fn self_amounts(&self) -> &'a [Amount] {

@@ -15,6 +15,9 @@ pub(crate) trait Timeline: Send {
         interval: &mut [Option<u64>],
     ) -> Result<Option<Step>>;
 
+    /// What an event's counter showed at the last step, if that began or ended a span.
+    fn raw_reading(&self, event: usize) -> Option<u64>;
+
     /// The error for the last step, if it ended a span that is not open.
     fn unmatched_end(&self) -> Error;
 }

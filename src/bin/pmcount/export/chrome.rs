@@ -2,20 +2,27 @@
 
 use std::io::{self, Write};
 
-use pmcount::Unit;
 use pmcount::profile::{Amount, ArgumentValue, Record};
+use pmcount::{Event, Unit};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use super::escape::is_active;
-use super::source::{Position, Shortfall, Source, Visitor};
+use super::source::{Origin, Position, Shortfall, Source, Visitor};
 
 /// Viewers round larger numbers.
 const MAX_EXACT_NUMBER: u64 = 1 << 53;
 
 pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
     let event = source.event().name().to_owned();
-    let (axis, display_unit) = if source.is_time() {
+    let origin = if event == Event::WALL_TIME.to_string() {
+        Origin::Clock
+    } else {
+        Origin::Thread
+    };
+    let (axis, display_unit) = if origin == Origin::Clock {
+        (event.clone(), "ns")
+    } else if source.is_time() {
         (format!("{event}; each thread starts at 0"), "ns")
     } else {
         let axis = format!("{event}, a count and not time: 1 us on the axis is a count of 1");
@@ -32,6 +39,7 @@ pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
         out,
         process: source.profile.process_id(),
         is_time: source.is_time(),
+        origin,
         keys: keys.collect(),
     };
     writeln!(
@@ -68,6 +76,7 @@ struct Trace<'a> {
     out: &'a mut dyn Write,
     process: u32,
     is_time: bool,
+    origin: Origin,
     /// The names of each event's self and total amounts.
     keys: Vec<[String; 2]>,
 }
@@ -107,6 +116,10 @@ impl Trace<'_> {
 // Separate begin and end entries keep their nesting even where counts are equal.
 impl Visitor for Trace<'_> {
     type Span = Outcome;
+
+    fn origin(&self) -> Origin {
+        self.origin
+    }
 
     fn open(
         &mut self,

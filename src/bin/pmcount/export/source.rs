@@ -20,7 +20,16 @@ pub struct Source {
     out_of_order: u64,
 }
 
-/// A place on one thread's axis, which starts at its first span.
+/// Where a thread's axis starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// At its first span.
+    Thread,
+    /// Where the clock's does. Each outermost span begins at the clock's reading.
+    Clock,
+}
+
+/// A place on one thread's axis.
 #[derive(Clone, Copy)]
 pub struct Position {
     pub thread: usize,
@@ -31,6 +40,10 @@ pub struct Position {
 pub trait Visitor {
     /// What is kept of a span while it is open.
     type Span;
+
+    fn origin(&self) -> Origin {
+        Origin::Thread
+    }
 
     fn open(
         &mut self,
@@ -127,6 +140,9 @@ impl Source {
             *count = count
                 .checked_add(record.interval()[self.event].unwrap_or(0))
                 .with_context(|| format!("a thread of {:?} counts past 2^64", self.path))?;
+            if stack.is_empty() && visitor.origin() == Origin::Clock {
+                *count = record.raw_reading(self.event).unwrap_or(0).max(*count);
+            }
             let at = Position {
                 thread: record.thread(),
                 count: *count,

@@ -28,6 +28,7 @@ pub(super) struct Import {
     boundaries: Vec<Boundary>,
     titles: Vec<Title>,
     threads: Vec<Progress>,
+    last_reading: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +91,7 @@ impl Import {
             boundaries: Vec::with_capacity(2 * title_of_span.len()),
             titles,
             threads: Vec::new(),
+            last_reading: None,
         };
         import.nest(&data, title_of_span, &mut catalogue)?;
         import.note_unnamed(&mut catalogue);
@@ -182,6 +184,7 @@ impl Timeline for Import {
         let thread = catalogue
             .threads
             .partition_point(|thread| thread.id < boundary.thread_id);
+        self.last_reading = Some(boundary.reading);
         let progress = &mut self.threads[thread];
         let previous = progress.reading.replace(boundary.reading);
         interval.fill(previous.map(|previous| boundary.reading.saturating_sub(previous)));
@@ -202,6 +205,10 @@ impl Timeline for Import {
             },
         };
         Ok(Some(Step { thread, action }))
+    }
+
+    fn raw_reading(&self, event: usize) -> Option<u64> {
+        self.last_reading.filter(|_| event == 0)
     }
 
     fn unmatched_end(&self) -> Error {

@@ -242,6 +242,18 @@ fn results_compare_their_least_run_per_operation() {
 }
 
 #[test]
+fn operations_are_mentioned_only_if_results_give_them() {
+    for options in ["", "--markdown"] {
+        let printed = |operations| {
+            let [old, new] = [10, 20].map(|min| result("a", min, operations).to_string());
+            diff(old, new, options).exits(0).stdout
+        };
+        assert!(!printed(None).contains("operation"));
+        assert!(printed(Some(2)).contains("the least run, per operation\n"));
+    }
+}
+
+#[test]
 fn the_gate_does_not_pass_on_what_results_lack() {
     let whole = result("a", 100, None);
     let with = |field: &str, value: Value| {

@@ -77,7 +77,8 @@ pub fn profile_notes(name: impl Display, profile: &Profile) {
 pub fn inert(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        let steers_text = matches!(character, '\u{200e}' | '\u{200f}' | '\u{61c}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let steers_text = matches!(character, '\u{200e}' | '\u{200f}' | '\u{61c}')
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         if character.is_control() || steers_text {
             let _ = write!(safe, "{}", character.escape_default());
         } else {

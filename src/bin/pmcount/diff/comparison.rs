@@ -49,6 +49,10 @@ impl Row {
         Some(self.change.as_ref()? * number::whole(100) / old)
     }
 
+    pub fn has_calls(&self) -> bool {
+        self.old_calls.or(self.new_calls).is_some()
+    }
+
     pub fn is_unchanged(&self) -> bool {
         self.presence == Presence::Both
             && self.old_calls == self.new_calls
@@ -60,6 +64,8 @@ impl Row {
 pub struct Section {
     pub event: EventKind,
     pub is_gated: bool,
+    /// Whether any row has calls or operations.
+    pub has_calls: bool,
     pub rows: Vec<Row>,
     /// Whether there is too little to compare, whatever the rows say.
     is_unsound: bool,
@@ -163,6 +169,7 @@ impl<'a> Comparison<'a> {
         Section {
             event,
             is_gated: limit.is_some(),
+            has_calls: rows.iter().any(Row::has_calls),
             rows,
             is_unsound,
         }

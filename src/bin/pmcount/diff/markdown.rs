@@ -25,12 +25,14 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, top: usize) -> io
         )?;
         let (rows, rest) = text::shown(section, top);
         if !rows.is_empty() {
-            let columns = text::columns(comparison.old.kind);
-            let rules = columns.map(|(_, align)| if align == Align::Left { ":--" } else { "--:" });
-            writeln!(out, "| {} |", columns.map(|(title, _)| title).join(" | "))?;
+            let columns = text::columns(comparison.old.kind, section);
+            let (titles, aligns): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+            let rule = |align| if align == Align::Left { ":--" } else { "--:" };
+            let rules: Vec<_> = aligns.into_iter().map(rule).collect();
+            writeln!(out, "| {} |", titles.join(" | "))?;
             writeln!(out, "| {} |", rules.join(" | "))?;
             for row in rows {
-                let mut cells = text::cells(row, section.event.unit);
+                let mut cells = text::cells(row, section);
                 cells[0] = code(&cells[0]);
                 writeln!(out, "| {} |", cells.join(" | "))?;
             }

@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use pmcount::Unit;
-
 use super::comparison::{Comparison, Outcome, Presence, Row, Section};
 use super::input::{Kind, Value};
 use super::number;
@@ -20,9 +18,9 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, top: usize) -> io
         )?;
         let (rows, rest) = shown(section, top);
         if !rows.is_empty() {
-            let mut table = Table::new(columns(comparison.old.kind));
+            let mut table = Table::new(columns(comparison.old.kind, section));
             rows.into_iter()
-                .for_each(|row| table.row(cells(row, section.event.unit)));
+                .for_each(|row| table.row(cells(row, section)));
             write!(out, "{table}")?;
         }
         writeln!(out, "{rest}")?;
@@ -34,27 +32,25 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, top: usize) -> io
 pub fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
     let figures = match comparison.old.kind {
         Kind::Profile => "self, by label",
+        Kind::Results if !section.has_calls => "the least run",
+        Kind::Results if section.rows.iter().all(Row::has_calls) => "the least run, per operation",
         Kind::Results => "the least run, per operation where operations are given",
     };
     let is_exempt = comparison.limit.is_some() && !section.is_gated;
     format!("{figures}{}", if is_exempt { " (not gated)" } else { "" })
 }
 
-pub fn columns(kind: Kind) -> [(&'static str, Align); 7] {
+pub fn columns(kind: Kind, section: &Section) -> Vec<(&'static str, Align)> {
     let (label, calls) = match kind {
         Kind::Profile => ("label", "calls"),
         Kind::Results => ("name", "operations"),
     };
     let right = |title| (title, Align::Right);
-    [
-        (label, Align::Left),
-        right("old"),
-        right("new"),
-        right("change"),
-        right("%"),
-        right(calls),
-        ("", Align::Left),
-    ]
+    let mut columns = vec![(label, Align::Left)];
+    columns.extend(["old", "new", "change", "%"].map(right));
+    columns.extend(section.has_calls.then(|| right(calls)));
+    columns.push(("", Align::Left));
+    columns
 }
 
 /// The rows to print, and a sentence that accounts for all of them.
@@ -74,7 +70,8 @@ pub fn shown(section: &Section, top: usize) -> (Vec<&Row>, String) {
 }
 
 /// Only the first cell holds the user's text.
-pub fn cells(row: &Row, unit: Option<Unit>) -> [String; 7] {
+pub fn cells(row: &Row, section: &Section) -> Vec<String> {
+    let unit = section.event.unit;
     let dash = || "-".to_owned();
     let value = |value: &Value| match value {
         Value::Exact(number) => number::quantity(number, unit),
@@ -101,19 +98,22 @@ pub fn cells(row: &Row, unit: Option<Unit>) -> [String; 7] {
         Some(Outcome::Undecided) => Some("not checked"),
         Some(Outcome::Passed) | None => None,
     };
-    [
+    let mut cells = vec![
         row.label.clone(),
         value(&row.old),
         value(&row.new),
         change.unwrap_or_else(dash),
         percent.unwrap_or_else(dash),
+    ];
+    cells.extend(section.has_calls.then(|| {
         if old_calls == new_calls {
             new_calls
         } else {
             format!("{old_calls} → {new_calls}")
-        },
-        Vec::from_iter(presence.into_iter().chain(outcome)).join(", "),
-    ]
+        }
+    }));
+    cells.push(Vec::from_iter(presence.into_iter().chain(outcome)).join(", "));
+    cells
 }
 
 /// `None` without a limit.

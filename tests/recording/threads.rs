@@ -126,7 +126,7 @@ fn the_last_drop_finishes_the_file() {
 }
 
 fn spans_may_outlive_the_threads_own_storage() {
-    struct Late(Profiler, #[expect(dead_code, reason = "only dropped")] Span);
+    struct Late(Profiler, Option<Span>);
     impl Drop for Late {
         fn drop(&mut self) {
             let mut pages = FreshPages::new(7);
@@ -135,23 +135,25 @@ fn spans_may_outlive_the_threads_own_storage() {
         }
     }
     thread_local!(static LATE: RefCell<Option<Late>> = const { RefCell::new(None) });
-    let recording = Recording::start("page-faults");
-    let profiler = recording.profiler.clone();
-    let work = move || {
-        LATE.with(|late| {
-            late.replace(Some(Late(
-                profiler.clone(),
-                profiler.span(profiler.label("kept")),
-            )))
-            .is_none()
-        })
-    };
-    thread::spawn(work).join().unwrap();
-    assert_eq!(process::open_events(std::process::id()), 0);
-    let spans = recording.spans();
-    let named = |label: &str| spans.iter().find(|span| span.label == label).unwrap();
-    assert!(named("kept").is_finished);
-    assert_eq!(named("in a destructor").own[0], Some(7));
+    for stays_open in [true, false] {
+        let recording = Recording::start("page-faults");
+        let profiler = recording.profiler.clone();
+        let work = move || {
+            LATE.with_borrow_mut(|late| {
+                let late = late.insert(Late(profiler.clone(), None));
+                late.1 = Some(profiler.span(profiler.label("early"))).filter(|_| stays_open);
+            });
+        };
+        thread::spawn(work).join().unwrap();
+        assert_eq!(process::open_events(std::process::id()), 0);
+        let spans = recording.spans();
+        let named = |label: &str| spans.iter().find(|span| span.label == label).unwrap();
+        let (early, late) = (named("early"), named("in a destructor"));
+        assert!(early.is_finished);
+        assert_eq!(late.own[0], Some(7));
+        // Inside an open span it is a child. On new counters, it would be counted twice.
+        assert_eq!(late.thread == early.thread, stays_open);
+    }
 }
 
 fn a_forked_child_leaves_the_file_alone() {

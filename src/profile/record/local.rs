@@ -22,7 +22,9 @@ struct ReleaseAll;
 
 impl Drop for ReleaseAll {
     fn drop(&mut self) {
-        release_all();
+        // A second recorder's start would be charged to a span that is still open on the first.
+        let holds_open_span = |recorder: &Rc<Recorder>| Rc::strong_count(recorder) > 1;
+        release_all_but(|recorder| holds_open_span(recorder) && sys::at_thread_exit(release_all));
     }
 }
 
@@ -30,7 +32,7 @@ impl Drop for ReleaseAll {
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
     Running,
-    /// Its thread-locals are being destroyed, and its earlier recorders are gone.
+    /// Its thread-locals are being destroyed.
     Exiting,
 }
 
@@ -84,12 +86,17 @@ fn release(all: &mut Vec<Rc<Recorder>>) {
     }
 }
 
-/// The list stays borrowed meanwhile, so an allocator that opens spans starts no new recorder.
 fn release_all() {
+    release_all_but(|_| false);
+}
+
+/// The list stays borrowed meanwhile, so an allocator that opens spans starts no new recorder.
+fn release_all_but(keep: impl Fn(&Rc<Recorder>) -> bool) {
     ALL.with(|all| {
         if let Ok(mut all) = all.try_borrow_mut() {
             make_current(None);
-            *all = Vec::new();
+            all.retain(keep);
+            all.shrink_to_fit();
         }
     });
 }

@@ -126,7 +126,7 @@ impl Hardware {
                 let totals = self.spread.totals(&buffer);
                 let group = self.spread.inner();
                 if (self.pulse).has_stopped(group, totals.times.enabled, totals.values[0]) {
-                    return Snapshot::new(&(), token.get().failed(Gap::SwitchedOff));
+                    return failure(token, Gap::SwitchedOff);
                 }
                 if let Some(shortfall) = self.shortfall {
                     // Without a branch: this read may start a region, which would count the longer way.
@@ -149,9 +149,14 @@ impl Hardware {
             }
             Err(ReadFailure::Malformed | ReadFailure::Os(_)) => Gap::ReadFailed,
         };
-        token.set(token.get().renewed(gap));
-        Snapshot::new(&(), token.get().failed(gap))
+        failure(token, gap)
     }
+}
+
+/// A reading with no value. No later one can be compared with an earlier.
+fn failure(token: &Cell<Token>, gap: Gap) -> Snapshot<()> {
+    token.set(token.get().renewed(gap));
+    Snapshot::new(&(), token.get().failed(gap))
 }
 
 /// Only the group's first tally may subtract.

@@ -266,9 +266,11 @@ impl Meter {
             .and(began)
             .and_then(|()| self.refresh().map_err(|error| missing(&error)));
         let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let outcome = outcome.and_then(|()| self.check_members(&self.region_start, &latest));
-        let counts = collect(&|at| match outcome {
-            Err(reason) if self.slots[at] != Slot::Absent => Count::none(reason),
+        let members = outcome.and_then(|()| self.check_members(&self.region_start, &latest));
+        let counts = collect(&|at| match (outcome, members, self.slots[at]) {
+            (_, Err(reason), Slot::Tally(_)) | (Err(reason), _, Slot::Clock | Slot::Stepped) => {
+                Count::none(reason)
+            }
             _ => self.count_while_enabled(at, &self.region_start, &latest),
         });
         (output, counts)

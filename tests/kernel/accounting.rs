@@ -24,6 +24,7 @@ pub const TESTS: &[Test] = tests![
     a_counter_switched_off_behind_its_back_is_not_zero,
     no_handle_counts_zero_after_it_was_switched_off,
     a_group_whose_members_were_switched_off_does_not_read_zero,
+    the_clock_runs_on_when_the_counters_are_switched_off,
     a_true_zero_stays_a_value,
     pure_work_stays_in_the_region,
 ];
@@ -232,6 +233,15 @@ fn a_group_whose_members_were_switched_off_does_not_read_zero() {
     take_faults(10);
     let faults = group.read().unwrap()[1];
     assert_eq!(faults.missing(), Some(Missing::SwitchedOff));
+}
+
+fn the_clock_runs_on_when_the_counters_are_switched_off() {
+    let events = "task-clock,page-faults,wall-time";
+    let mut group = Counter::builder(events).group().unwrap();
+    process::disable_own_events();
+    let (_, counts) = group.measure(|| take_faults(10));
+    assert_eq!(counts[1].missing(), Some(Missing::SwitchedOff));
+    assert!(counts[2].value() > Some(0), "{counts}");
 }
 
 fn a_true_zero_stays_a_value() {

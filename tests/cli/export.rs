@@ -192,6 +192,8 @@ fn threads_line_up_in_a_trace_of_wall_time_only() {
     file.span(late, "a", [7_000, 7_000], [8_000, 8_000]);
     file.span(main, "b", [2_000, 2_000], [3_000, 3_000]);
     file.span(main, "c", [9_000, 9_000], [9_500, 9_500]);
+    let blind = file.thread_without_counters("blind", "too many open files");
+    file.span(blind, "unread", [0, 0], [0, 0]);
     let folder = Folder::with("p", file.finish());
     let beginnings = |event| {
         let trace = folder.run(["export", "--format", "chrome", "--event", event, "p"]);
@@ -200,10 +202,10 @@ fn threads_line_up_in_a_trace_of_wall_time_only() {
             let entries = entries(&trace, "B");
             entries.iter().find(|entry| entry["name"] == label).unwrap()["ts"].as_f64()
         };
-        ["a", "b", "c"].map(|label| start(label).unwrap())
+        ["a", "b", "c", "unread"].map(|label| start(label).unwrap())
     };
-    assert_eq!(beginnings("wall-time"), [7.0, 2.0, 9.0]);
-    assert_eq!(beginnings("task-clock"), [0.0, 0.0, 7.0]);
+    assert_eq!(beginnings("wall-time"), [7.0, 2.0, 9.0, 9.5]);
+    assert_eq!(beginnings("task-clock"), [0.0, 0.0, 7.0, 0.0]);
 }
 
 #[test]

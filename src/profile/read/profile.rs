@@ -335,10 +335,12 @@ impl<'a> Record<'a> {
         &self.profile.interval
     }
 
-    /// What the counter of the event at this index showed, with nothing taken off. `None` where it
-    /// could not be read, and in an `Unfinished` record.
+    /// The file's reading of the event at this index, with the profiler's cost still in it. `None`
+    /// where it could not be read, and in an `Unfinished` record.
     ///
-    /// For `wall-time` it is a clock that all threads share, so it tells what ran at the same time.
+    /// Its origin is arbitrary. Only that of `wall-time` is the same on all threads, so only its
+    /// readings tell what ran at the same time.
+    ///
     /// For how much was counted, use [`interval`](Self::interval), which knows where counting broke.
     pub fn raw_reading(&self, event: usize) -> Option<u64> {
         (self.profile.timeline.raw_reading(event)).filter(|_| self.kind != RecordKind::Unfinished)

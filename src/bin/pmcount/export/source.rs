@@ -129,6 +129,8 @@ impl Source {
 
     pub fn walk<V: Visitor>(&mut self, visitor: &mut V) -> anyhow::Result<()> {
         let mut threads = Vec::<Thread<V::Span>>::new();
+        // A thread with no readings goes beside the others, and not where the clock began.
+        let mut last_reading = 0;
         while let Some(record) = self.profile.next_record()? {
             if record.thread() >= threads.len() {
                 threads.resize_with(record.thread() + 1, || Thread {
@@ -141,7 +143,8 @@ impl Source {
                 .checked_add(record.interval()[self.event].unwrap_or(0))
                 .with_context(|| format!("a thread of {:?} counts past 2^64", self.path))?;
             if stack.is_empty() && visitor.origin() == Origin::Clock {
-                *count = record.raw_reading(self.event).unwrap_or(0).max(*count);
+                last_reading = record.raw_reading(self.event).unwrap_or(last_reading);
+                *count = last_reading.max(*count);
             }
             let at = Position {
                 thread: record.thread(),

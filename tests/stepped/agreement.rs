@@ -54,6 +54,20 @@ const WORKLOADS: [(&str, fn()); 5] = [
     }),
 ];
 
+/// glibc's AVX-512 routines take a longer way near the end of a page, and ASLR moves the stack.
+fn from_a_page_boundary(work: fn()) {
+    extern "C" fn call(work: &fn()) {
+        work();
+    }
+    // SAFETY: the stack only grows, by less than its guard page, and `r12` survives the call.
+    unsafe {
+        std::arch::asm!(
+            "mov r12, rsp", "and rsp, -4096", "call {call}", "mov rsp, r12",
+            call = sym call, in("rdi") &work, out("r12") _, clobber_abi("C"),
+        );
+    }
+}
+
 /// In a second copy of the test binary, prints each workload's count.
 pub fn run_if_asked() -> Option<ExitCode> {
     let event = env::var(EVENT_VARIABLE).ok()?;
@@ -61,7 +75,7 @@ pub fn run_if_asked() -> Option<ExitCode> {
     let Ok(reader) = reader.inspect_err(|error| println!("{error:?}")) else {
         return Some(ExitCode::FAILURE);
     };
-    let measure_warm = |work: fn()| [(); 3].map(|()| reader.measure(work).1)[2];
+    let measure_warm = |work| [(); 3].map(|()| reader.measure(|| from_a_page_boundary(work)).1)[2];
     println!(
         "{:?}",
         WORKLOADS.map(|(name, work)| (name, measure_warm(work).value().unwrap()))

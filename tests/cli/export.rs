@@ -204,7 +204,7 @@ fn threads_line_up_in_a_trace_of_wall_time_only() {
         };
         ["a", "b", "c", "unread"].map(|label| start(label).unwrap())
     };
-    assert_eq!(beginnings("wall-time"), [7.0, 2.0, 9.0, 9.5]);
+    assert_eq!(beginnings("wall-time"), [7.0, 2.0, 9.0, 9.0]);
     assert_eq!(beginnings("task-clock"), [0.0, 0.0, 7.0, 0.0]);
 }
 

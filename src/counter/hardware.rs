@@ -1,6 +1,6 @@
 //! A reader's hardware events: one pinned group, read from registers or through the kernel.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 
 use super::confinement::Confinement;
@@ -18,6 +18,9 @@ use crate::{Fence, Result};
 pub(super) struct Hardware {
     registers: Result<Registers, Fallback>,
     spread: Spread,
+    /// Not on the stack: clearing it there takes more or fewer instructions with the caller's depth,
+    /// so the calibration would not hold.
+    buffer: RefCell<[u64; 2 * BUFFER_WORDS]>,
     pulse: Pulse,
     /// The group's missed time at the last `read(2)`.
     missed: Cell<u64>,
@@ -86,6 +89,7 @@ impl Hardware {
         Ok(Self {
             registers,
             spread,
+            buffer: RefCell::new([0; 2 * BUFFER_WORDS]),
             pulse: Pulse::default(),
             missed: Cell::new(0),
             shortfall,
@@ -120,10 +124,13 @@ impl Hardware {
     }
 
     fn read_through_kernel(&self, token: &Cell<Token>) -> Snapshot<()> {
-        let mut buffer = [0; 2 * BUFFER_WORDS];
-        let gap = match self.spread.read(&mut buffer) {
+        // A signal handler may have interrupted another read.
+        let Ok(mut buffer) = self.buffer.try_borrow_mut() else {
+            return Snapshot::new(&(), token.get().failed(Gap::ReadFailed));
+        };
+        let gap = match self.spread.read(&mut *buffer) {
             Ok(true) => {
-                let totals = self.spread.totals(&buffer);
+                let totals = self.spread.totals(&*buffer);
                 let group = self.spread.inner();
                 if (self.pulse).has_stopped(group, totals.times.enabled, totals.values[0]) {
                     return failure(token, Gap::SwitchedOff);

@@ -7,7 +7,7 @@ use pmcount::{Counter, ErrorKind, Fallback, Missing, ReadPath};
 use crate::support::assembly::{nops, spin};
 use crate::support::process::{self, Child};
 use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, value};
+use crate::support::{assert_refused, at_each_stack_alignment, value};
 
 pub const TESTS: &[Test] = tests![
     ten_multiplexed_events_estimate_within_one_percent: QemuGuest,
@@ -82,7 +82,7 @@ fn readers_fall_back_where_user_access_is_off() {
     let _off = Setting::change("perf_user_access", "0");
     let reader = Counter::builder("instructions").reader().unwrap();
     assert_eq!(reader.path(), ReadPath::Syscall(Fallback::UserReadsOff));
-    assert_eq!(value(reader.measure(nops::<100>).1), 100);
+    at_each_stack_alignment(|| assert_eq!(value(reader.measure(nops::<100>).1), 100));
     let required = Counter::builder("instructions")
         .require_rdpmc(true)
         .reader();

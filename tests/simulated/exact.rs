@@ -7,6 +7,7 @@ use pmcount::{Counter, ErrorKind, Fence};
 
 use super::workload::{FreshPages, nops, spin};
 use crate::sim::{Machine, Trial, guest, trial};
+use crate::support::at_each_stack_alignment;
 
 fn reader_is_exact(event: &str, fence: Fence) {
     let reader = Counter::builder(event).fence(fence).reader().unwrap();
@@ -75,6 +76,18 @@ fn mixed_events_keep_the_hardware_bracket_exact() {
     assert_eq!(faults[1], Some(100));
 }
 
+fn the_stacks_alignment_does_not_matter() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    let readers = ["instructions,branches", "instructions,page-faults"]
+        .map(|events| Counter::builder(events).group_reader().unwrap());
+    at_each_stack_alignment(|| {
+        assert_eq!(reader.measure(nops::<7>).1.value(), Some(7));
+        for readers in &readers {
+            assert_eq!(readers.measure(nops::<7>).1[0].value(), Some(7));
+        }
+    });
+}
+
 fn reads_nest_freely() {
     let reader = Counter::builder("branches").reader().unwrap();
     let first = reader.read();
@@ -136,6 +149,21 @@ pub fn trials() -> Vec<Trial> {
             "mixed_events",
             intel(),
             mixed_events_keep_the_hardware_bracket_exact,
+        ),
+        trial(
+            "any_stack::rdpmc",
+            intel(),
+            the_stacks_alignment_does_not_matter,
+        ),
+        trial(
+            "any_stack::syscall",
+            intel().user_reads(false),
+            the_stacks_alignment_does_not_matter,
+        ),
+        trial(
+            "any_stack::hybrid",
+            Machine::intel_alder_lake(),
+            the_stacks_alignment_does_not_matter,
         ),
         trial("reads_nest_freely", intel(), reads_nest_freely),
         trial(

@@ -6,6 +6,7 @@ use super::refusals::assert_refused;
 use super::workload::spin;
 use crate::sim::Disturbance::{Interrupt, MoveRegisters};
 use crate::sim::{Machine, Trial, guest, trial};
+use crate::support::at_each_stack_alignment;
 
 fn denied_user_reads_stay_exact() {
     let reader = Counter::builder("instructions-minus-irqs:u")
@@ -19,14 +20,14 @@ fn denied_user_reads_stay_exact() {
         [ReadPath::Syscall(Fallback::UserReadsOff); 2]
     );
     guest::disturb_randomly(50, &[Interrupt, MoveRegisters]);
-    for _ in 0..5 {
+    at_each_stack_alignment(|| {
         assert_eq!(reader.measure(spin::<50>).1.value(), Some(101));
         let counts = readers.measure(spin::<50>).1;
         assert_eq!(
             [counts[0].value(), counts[1].value()],
             [Some(50), Some(101)]
         );
-    }
+    });
     assert_eq!(guest::tally().rdpmc, 0);
 }
 

@@ -45,3 +45,17 @@ pub fn assert_refused<T>(result: pmcount::Result<T>, kind: ErrorKind, words: &[&
     }
     error
 }
+
+/// Runs `check` with the stack at each of its alignments, on which libc's `memset` takes more or fewer steps.
+pub fn at_each_stack_alignment(check: impl Fn()) {
+    #[inline(never)]
+    fn below<const BYTES: usize>(check: &dyn Fn()) {
+        let padding = [0_u8; BYTES];
+        std::hint::black_box(&padding);
+        check();
+        std::hint::black_box(&padding);
+    }
+    let first = [below::<16>, below::<32>, below::<48>, below::<64>];
+    let second = [below::<80>, below::<96>, below::<112>, below::<128>];
+    first.iter().chain(&second).for_each(|below| below(&check));
+}

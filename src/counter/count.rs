@@ -209,7 +209,8 @@ pub enum Missing {
     OtherReader,
     /// The end was read before the start, or more interrupts were counted than instructions.
     Reversed,
-    /// The kernel refused a request or gave a malformed answer.
+    /// The kernel refused a request or gave a malformed answer, or a signal handler's `read(2)`
+    /// interrupted another by the same reader.
     ReadFailed,
     /// `instructions-stepped:u` was read outside `measure`, a criterion sample or a profiler span.
     NotStepping,

@@ -1,11 +1,12 @@
 //! One pass over a profile's records, adding each span to the rows that it belongs to.
 
-use std::collections::hash_map::Entry;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use ahash::{HashMap, HashSet};
 use pmcount::profile::{ArgumentValue, Profile, Record, RecordKind};
 
+use super::coverage::Coverage;
 use super::rows::{Calls, Figure, Figures, Name, Rows, Weight};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,7 +100,7 @@ impl Labels {
 }
 
 /// A [`Name`] that is quick to hash, however long its text.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 enum Key {
     Thread(usize),
     Label(usize),
@@ -107,12 +108,42 @@ enum Key {
     Text(*const u8),
 }
 
+/// A key and its parent row in two words, which are hashed in one step and keep the table small.
+#[derive(PartialEq, Eq)]
+struct Place(u64, u64);
+
+impl Place {
+    fn new(parent: Option<usize>, key: Key) -> Self {
+        let (kind, value) = match key {
+            Key::Thread(thread) => (0, thread as u64),
+            Key::Label(label) => (1, label as u64),
+            Key::Number(number) => (2, number),
+            Key::Text(text) => (3, text.addr() as u64),
+        };
+        Self(parent.map_or(0, |row| row as u64 + 1) << 2 | kind, value)
+    }
+}
+
+impl Hash for Place {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(u128::from(self.0) << 64 | u128::from(self.1));
+    }
+}
+
+/// The rows that an open span belongs to, as far as the view has them.
+#[derive(Clone, Copy)]
+struct SpanRows {
+    thread: Option<usize>,
+    label: usize,
+    argument: Option<usize>,
+}
+
 struct Breakdown {
     view: View,
     rows: Rows,
-    by_parent: HashMap<(Option<usize>, Key), usize>,
-    /// The row of each open span, by thread and span id.
-    open: HashMap<(usize, u64), usize>,
+    by_parent: HashMap<Place, usize>,
+    /// By thread and span id.
+    open: HashMap<(usize, u64), SpanRows>,
     argument_texts: HashSet<Rc<str>>,
     argument_totals: Coverage,
 }
@@ -140,75 +171,76 @@ impl Breakdown {
         }
         let span = (record.thread(), record.span_id());
         if record.kind() == RecordKind::Begin {
-            let row = self.begin(record, label);
-            self.open.insert(span, row);
-        } else if let Some(row) = self.open.remove(&span) {
-            self.end(record, row);
+            let rows = self.begin(record, label);
+            self.open.insert(span, rows);
+        } else if let Some(rows) = self.open.remove(&span) {
+            self.end(record, rows);
         }
     }
 
-    /// Returns the innermost of the span's rows.
-    fn begin(&mut self, record: &Record<'_>, label: &Name) -> usize {
+    fn begin(&mut self, record: &Record<'_>, label: &Name) -> SpanRows {
         let thread = record.thread();
+        let thread_row = (self.view.by_thread)
+            .then(|| self.child(None, Key::Thread(thread), &Name::Thread(thread)));
         let caller = record
             .parent_id()
-            .filter(|_| self.view.detail == Detail::Tree);
-        let parent = caller
-            .and_then(|id| self.open.get(&(thread, id)).copied())
-            .or_else(|| {
-                self.view
-                    .by_thread
-                    .then(|| self.child(None, Key::Thread(thread), &Name::Thread(thread)))
-            });
-        let row = self.child(parent, Key::Label(record.label_index()), label);
-        let Some(argument) = record
+            .filter(|_| self.view.detail == Detail::Tree)
+            .and_then(|id| Some(self.open.get(&(thread, id))?.label));
+        let label = self.child(
+            caller.or(thread_row),
+            Key::Label(record.label_index()),
+            label,
+        );
+        let argument = record
             .argument()
             .filter(|_| self.view.detail == Detail::Arguments)
-        else {
-            return row;
-        };
+            .map(|argument| self.begin_argument(thread, label, argument));
+        SpanRows {
+            thread: thread_row,
+            label,
+            argument,
+        }
+    }
+
+    fn begin_argument(
+        &mut self,
+        thread: usize,
+        label: usize,
+        argument: ArgumentValue<'_>,
+    ) -> usize {
         let (key, name) = match argument {
             ArgumentValue::Number(number) => (Key::Number(number), Name::NumberArgument(number)),
             ArgumentValue::Text(text) => self.text_argument(text),
             other => self.text_argument(&other.to_string()),
         };
-        let row = self.child(Some(row), key, &name);
+        let row = self.child(Some(label), key, &name);
         self.argument_totals.open(thread, row);
         row
     }
 
-    fn end(&mut self, record: &Record<'_>, innermost: usize) {
-        if self.view.detail == Detail::Tree {
-            add_as_self(&mut self.rows, innermost, record);
-            if self.view.by_thread {
-                let thread = self.child(
-                    None,
-                    Key::Thread(record.thread()),
-                    &Name::Thread(record.thread()),
-                );
-                self.rows.add_span(thread, record);
-            }
-            return;
+    fn end(&mut self, record: &Record<'_>, rows: SpanRows) {
+        if let Some(row) = rows.argument {
+            self.rows.add_span(row, record);
+            self.rows
+                .add_totals(row, self.argument_totals.close(record.thread(), row));
         }
-        let mut next = Some(innermost);
-        while let Some(row) = next {
-            match self.rows.row(row).name {
-                Name::Thread(_) => add_as_self(&mut self.rows, row, record),
-                Name::Label(_) => add_to_label(&mut self.rows, row, record),
-                Name::NumberArgument(_) | Name::TextArgument(_) => {
-                    self.rows.add_span(row, record);
-                    self.rows
-                        .add_totals(row, self.argument_totals.close(record.thread(), row));
-                }
+        if self.view.detail == Detail::Tree {
+            add_as_self(&mut self.rows, rows.label, record);
+            if let Some(row) = rows.thread {
+                self.rows.add_span(row, record);
             }
-            next = self.rows.row(row).parent;
+        } else {
+            add_to_label(&mut self.rows, rows.label, record);
+            if let Some(row) = rows.thread {
+                add_as_self(&mut self.rows, row, record);
+            }
         }
     }
 
     fn child(&mut self, parent: Option<usize>, key: Key, name: &Name) -> usize {
         *self
             .by_parent
-            .entry((parent, key))
+            .entry(Place::new(parent, key))
             .or_insert_with(|| self.rows.push(parent, name.clone()))
     }
 
@@ -226,66 +258,5 @@ impl Breakdown {
             self.rows.carry_totals_up();
         }
         self.rows
-    }
-}
-
-/// What a thread counts while at least one of a row's spans is open, so that recursion counts once.
-#[derive(Default)]
-struct Coverage {
-    /// For each thread, one for each event.
-    clocks: Vec<Vec<Clock>>,
-    /// By thread and row: the number of open spans, and the clocks from when there was none.
-    stretches: HashMap<(usize, usize), (usize, Vec<Clock>)>,
-}
-
-/// A running total, and the number of intervals that are missing from it.
-#[derive(Clone, Copy, Default)]
-struct Clock {
-    counted: u64,
-    gaps: u64,
-}
-
-impl Coverage {
-    fn advance(&mut self, record: &Record<'_>) {
-        if record.thread() >= self.clocks.len() {
-            self.clocks.resize(
-                record.thread() + 1,
-                vec![Clock::default(); record.interval().len()],
-            );
-        }
-        for (clock, count) in self.clocks[record.thread()]
-            .iter_mut()
-            .zip(record.interval())
-        {
-            match count.and_then(|count| clock.counted.checked_add(count)) {
-                Some(counted) => clock.counted = counted,
-                None => clock.gaps += 1,
-            }
-        }
-    }
-
-    fn open(&mut self, thread: usize, row: usize) {
-        let stretch = self.stretches.entry((thread, row));
-        stretch
-            .or_insert_with(|| (0, self.clocks[thread].clone()))
-            .0 += 1;
-    }
-
-    /// Gives nothing while another of the row's spans is open.
-    fn close(&mut self, thread: usize, row: usize) -> impl Iterator<Item = Figure> {
-        let mut starts = Vec::new();
-        if let Entry::Occupied(mut stretch) = self.stretches.entry((thread, row)) {
-            stretch.get_mut().0 -= 1;
-            if stretch.get().0 == 0 {
-                starts = stretch.remove().1;
-            }
-        }
-        self.clocks[thread]
-            .iter()
-            .zip(starts)
-            .map(|(now, start)| Figure {
-                counted: now.counted - start.counted,
-                is_lower_bound: now.gaps != start.gaps,
-            })
     }
 }

@@ -1,5 +1,6 @@
 //! `pmcount report`: where the counts of a profile went.
 
+mod coverage;
 mod gather;
 mod json;
 mod rows;

@@ -313,7 +313,10 @@ pub(super) fn of_open(
                     .is_err_and(|errno| matches!(errno.0, libc::EINVAL | libc::ENODEV))
             {
                 Refusal::NoSuchCpu(placement.target, Some(errno))
-            } else if placement.inherit == Inherit::Threads && opens(with_processes, encoding) {
+            } else if errno.0 == libc::EINVAL
+                && placement.inherit == Inherit::Threads
+                && opens(with_processes, encoding)
+            {
                 Refusal::NoThreadInheritance(errno)
             } else if encoding.pmu == Pmu::Other && errno.0 == libc::EINVAL && !on_cpu {
                 Refusal::NotForTasks(errno)

@@ -63,9 +63,11 @@ pub(super) fn attach_to_all<T>(
             })
             .collect();
         let attached = match attached {
-            // The kernel refuses a member if the thread started another since the leader opened.
+            // The kernel refuses a member if the thread started another since the leader opened: with
+            // ENODEV if that one took the leader's context and has exited.
             Err(error)
-                if error.errno() == Some(libc::EINVAL) && attach(Scope::ThisThread).is_ok() =>
+                if matches!(error.errno(), Some(libc::EINVAL | libc::ENODEV))
+                    && attach(Scope::ThisThread).is_ok() =>
             {
                 continue;
             }

@@ -190,6 +190,8 @@ fn with_churn(body: impl FnOnce()) {
 
 fn open_succeeds_while_threads_come_and_go() {
     with_churn(|| {
+        // The kernel refuses a member only now and then.
+        (0..300).for_each(|_| drop(group_on(Target::ThisProcess)));
         for _ in 0..5 {
             let worker = Worker::start(work);
             let (_, counts) = group_on(Target::ThisProcess).measure(|| worker.run());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::counter::undo::Undo;
 use crate::cpu::{self, Cpu, IrqEvent};
 use crate::sys;
 
@@ -59,10 +60,8 @@ pub fn allowed_cpus() -> Option<BTreeSet<u32>> {
 pub fn on_cpus<T>(cpus: &BTreeSet<u32>, work: impl FnOnce() -> T) -> Option<T> {
     let before = allowed_cpus()?;
     sys::allow_cpus(&(&before & cpus)).ok()?;
-    let outcome = work();
-    // It fails only if all those CPUs have gone, and then the kernel has moved the thread.
-    let _ = sys::allow_cpus(&before);
-    Some(outcome)
+    let _undo = Undo::affinity(before);
+    Some(work())
 }
 
 /// Whether [`known_loop`] has an exact length. The portable loop promises only one instruction a

@@ -10,6 +10,16 @@ use crate::report::{Report, doctor};
 use crate::sim::{AMD, Disturbance, INTEL, Machine, Quantity, Trial, host_trial};
 use crate::support::process::deny_syscall;
 
+/// The topics that doctor reads from /proc and /sys.
+const TOPICS_FROM_FILES: [&str; 6] = [
+    "nmi_watchdog",
+    "governor",
+    "turbo",
+    "smt",
+    "isolated_cpus",
+    "aslr",
+];
+
 const CPU: &str = "/sys/devices/system/cpu";
 
 fn output_of(machine: &Machine, command: Command) -> String {
@@ -223,14 +233,7 @@ fn garbage_in_files_is_unknown_and_inert() {
             "{text:?}"
         );
         let report = diagnose(machine);
-        for topic in [
-            "nmi_watchdog",
-            "governor",
-            "turbo",
-            "smt",
-            "isolated_cpus",
-            "aslr",
-        ] {
+        for topic in TOPICS_FROM_FILES {
             report.finds(topic, "unknown", "unexpected text in /");
         }
         assert!(report.0["permissions"]["paranoid"].is_null());
@@ -252,14 +255,7 @@ fn missing_files_are_unknown() {
     let output = with_empty_proc_and_sys(&program).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let report = Report::parse(&String::from_utf8(output.stdout).unwrap());
-    for topic in [
-        "nmi_watchdog",
-        "governor",
-        "turbo",
-        "smt",
-        "isolated_cpus",
-        "aslr",
-    ] {
+    for topic in TOPICS_FROM_FILES {
         report.finds(topic, "unknown", "there is no /");
     }
     assert!(report.0["system"]["kernel"].is_null());

@@ -15,9 +15,10 @@ fn main() -> std::process::ExitCode {
 }
 
 #[cfg(not(linux_x86_64))]
+#[path = "../sim/absent.rs"]
+mod absent;
+
+#[cfg(not(linux_x86_64))]
 fn main() -> std::process::ExitCode {
-    use libtest_mimic::{Arguments, Completion, Trial};
-    let ignored = || Ok(Completion::ignored_with("the rig needs x86-64 Linux"));
-    let trials = vec![Trial::ignorable_test("simulated_pmu", ignored)];
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    absent::main("simulated_pmu")
 }

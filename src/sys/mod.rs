@@ -19,6 +19,8 @@ mod routine;
 mod slot;
 mod tape;
 mod token;
+#[allow(dead_code, unused_imports)]
+pub(crate) mod translate;
 
 #[cfg(has_perf)]
 mod affinity;

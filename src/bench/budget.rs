@@ -2,14 +2,14 @@
 
 use super::error::{BenchError, one_event};
 use super::{Figure, Repeat, Summary};
-use crate::{Event, IntoEvents, Result};
+use crate::{IntoEvents, Result};
 
 /// Fails a test unless `region` counts at most `limit` of `event`.
 ///
 /// ```
 /// use std::hint::black_box;
 ///
-/// // On x86-64, try "instructions-stepped:u": exact with no PMU, at about 10 µs an instruction.
+/// // On x86-64, try "instructions-translated:u", which is exact with no PMU.
 /// pmcount::bench::assert_budget("page-faults", 0, || black_box(21_u64) * 2);
 /// ```
 ///
@@ -38,7 +38,8 @@ pub fn check_budget<T>(
 impl Summary {
     /// Checks that a whole run counts at most `limit` of `event`, and returns the figure it compared.
     ///
-    /// That is the minimum, as noise only adds. The stepped event has no noise, so its maximum is used.
+    /// That is the minimum, as noise only adds. Translated and stepped events have no noise, so their
+    /// maximum is used.
     ///
     /// # Errors
     /// [`OverBudget`](crate::ErrorKind::OverBudget) past the limit, and
@@ -48,7 +49,7 @@ impl Summary {
         let Some(summary) = self.event(event) else {
             return BenchError::BudgetInput(event).fail();
         };
-        let (statistic, found) = match event == Event::INSTRUCTIONS_STEPPED {
+        let (statistic, found) = match event.is_exact() {
             true => ("the maximum", summary.max()),
             false => ("the minimum", summary.min()),
         };

@@ -1,7 +1,8 @@
 //! Whichever handle suits a builder best, behind one `measure`.
 
 use crate::counter::Fit;
-use crate::{Builder, Count, Counts, Event, Group, GroupReader, ReadPath, Reader, Result, sys};
+use crate::counter::instrumented::Engine;
+use crate::{Builder, Count, Counts, Event, Group, GroupReader, Reader, Result, sys};
 
 pub(super) enum Handle {
     Reader(Box<Reader>),
@@ -11,10 +12,12 @@ pub(super) enum Handle {
 
 impl Handle {
     pub fn open(builder: Builder) -> Result<Self> {
-        Ok(match builder.fit() {
-            Fit::Reader => Self::Reader(builder.reader()?.into()),
-            Fit::GroupReader => Self::GroupReader(builder.group_reader()?.into()),
-            Fit::Group => Self::Group(builder.group()?.into()),
+        builder.choose(|builder| {
+            Ok(match builder.fit() {
+                Fit::Reader => Self::Reader(builder.reader()?.into()),
+                Fit::GroupReader => Self::GroupReader(builder.group_reader()?.into()),
+                Fit::Group => Self::Group(builder.group()?.into()),
+            })
         })
     }
 
@@ -26,11 +29,16 @@ impl Handle {
         }
     }
 
-    pub fn is_stepped(&self) -> bool {
-        matches!(self, Self::Reader(reader) if reader.path() == ReadPath::Stepped)
+    fn is_slow(&self) -> bool {
+        let engine = match self {
+            Self::Reader(reader) => reader.engine(),
+            Self::GroupReader(readers) => readers.engine(),
+            Self::Group(_) => None,
+        };
+        engine.is_some_and(Engine::is_slow)
     }
 
-    /// The machine's caveats, and why optional events are absent.
+    /// The machine's caveats, and why events that were named are not counted.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let (caveats, absent) = match self {
             Self::Reader(reader) => (reader.caveats(), reader.absent()),
@@ -42,7 +50,7 @@ impl Handle {
     }
 
     /// Runs `region`, and hands `record` each event's position and count. With no `record` this is
-    /// a warm-up, which warms the bracket too but is not stepped.
+    /// a warm-up, which warms the bracket too unless that is slow.
     ///
     /// Every arm goes through `run_inside`, so the region is compiled once, and its captures and
     /// result are hidden from the optimizer at no cost in instructions.
@@ -52,7 +60,7 @@ impl Handle {
         record: Option<&mut dyn FnMut(usize, Count)>,
     ) -> T {
         let (output, counts): (T, Counts) = match self {
-            _ if record.is_none() && self.is_stepped() => {
+            _ if record.is_none() && self.is_slow() => {
                 return sys::run_inside(region, |region| (region.run(), ())).0;
             }
             Self::Reader(reader) => {

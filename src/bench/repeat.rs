@@ -12,8 +12,8 @@ use crate::{Builder, Count, Counter, IntoEvents, Result};
 
 const DEFAULT_WARM_UP: usize = 3;
 const DEFAULT_RUNS: usize = 30;
-/// Stepping is slow and has no noise, so a few runs show whether the region itself varies.
-const DEFAULT_STEPPED_RUNS: usize = 3;
+/// With no noise, a few runs show whether the region itself varies.
+const DEFAULT_EXACT_RUNS: usize = 3;
 /// How many empty regions are measured to find the bracket's cost.
 const EMPTY_RUNS: usize = 8;
 
@@ -49,16 +49,17 @@ impl Repeat {
 
     /// Counts these events on the thread that calls `run`.
     ///
-    /// [`instructions-stepped:u`](crate::Event::INSTRUCTIONS_STEPPED) needs no PMU. It must be alone,
-    /// and costs about 10 µs an instruction in a virtual machine.
+    /// [`instructions-translated:u`](crate::Event::INSTRUCTIONS_TRANSLATED) is exact, and needs no PMU.
     pub fn new(events: impl IntoEvents) -> Self {
         Self::with_builder(Counter::builder(events))
     }
 
-    /// Counts with a builder's events and options.
+    /// Counts with a builder's events and options. That of [`Counter::first_of`] chooses at each `run`,
+    /// and the summary's notes say why not the other events.
     ///
     /// A reader is used where one can be. Another target, inheritance, multiplexing or more than 16
-    /// events need a [`Group`](crate::Group), whose own cost stays in the counts.
+    /// events need a [`Group`](crate::Group), whose own cost stays in the counts. Translated events
+    /// inherit with a reader.
     pub fn with_builder(builder: Builder) -> Self {
         Self {
             builder,
@@ -82,7 +83,7 @@ impl Repeat {
         self
     }
 
-    /// Sets how many runs are counted. The default is 30, or 3 for the stepped event.
+    /// Sets how many runs are counted. The default is 30, or 3 for translated and stepped events.
     pub fn runs(mut self, runs: usize) -> Self {
         self.runs = Some(runs);
         self
@@ -126,10 +127,12 @@ impl Repeat {
         let mut handle = Handle::open(self.builder.clone())?;
         let events = handle.events();
         let ratios = metric::ratios(&events, &self.metrics)?;
-        let runs = self.runs.unwrap_or(match handle.is_stepped() {
-            true => DEFAULT_STEPPED_RUNS,
-            false => DEFAULT_RUNS,
-        });
+        let runs = self
+            .runs
+            .unwrap_or(match events.iter().all(|event| event.is_exact()) {
+                true => DEFAULT_EXACT_RUNS,
+                false => DEFAULT_RUNS,
+            });
         let mut series = Series::for_each(&events, runs)?;
         let brackets = bracket_costs(&mut handle, events.len());
 

@@ -1,12 +1,14 @@
 //! Collecting the events and options, and refusing those that conflict.
 
+use super::choice::{self, Choice};
 use super::meter::Meter;
 use super::plan::Wanted;
 use super::refusal::{Conflict, Refusal};
-use super::{Counter, Group, GroupReader, Reader, Target};
-use crate::{Event, Fence, IntoEvents, Result, event};
+use super::{Counter, Group, GroupReader, Reader, Target, environment, instrumented};
+use crate::{Error, Event, Fence, IntoEvents, Result, event};
 
-/// The events and options of a handle that is yet to be opened. [`Counter::builder`] makes one.
+/// The events and options of a handle that is yet to be opened. [`Counter::builder`] and
+/// [`Counter::first_of`] make one.
 ///
 /// | Last call | Events | Read | Targets |
 /// |---|---|---|---|
@@ -30,10 +32,11 @@ use crate::{Event, Fence, IntoEvents, Result, event};
 #[must_use = "nothing is counted until the builder's last call"]
 pub struct Builder {
     wanted: Result<Vec<Wanted>>,
+    choice: Choice,
     options: Options,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Options {
     pub target: Target,
     pub inherit: bool,
@@ -44,6 +47,8 @@ pub(super) struct Options {
     pub pin_to_core_type: bool,
     pub irq_event: Option<u64>,
     pub step_limit: Option<u64>,
+    /// Why a choice went against other events, for the handle to tell.
+    pub passed_over: Vec<Error>,
 }
 
 impl Builder {
@@ -57,16 +62,80 @@ impl Builder {
             event::collect_grouped(events).map(|events| events.into_iter().map(required).collect());
         Self {
             wanted,
+            choice: Choice::All,
             options: Options::default(),
         }
     }
 
+    pub(super) fn first_of(events: impl IntoEvents) -> Self {
+        let builder = Self::new(events);
+        Self {
+            choice: Choice::FirstOf(builder.wanted.as_ref().map_or(0, Vec::len)),
+            ..builder
+        }
+    }
+
     /// The same options, for other events.
-    #[cfg(feature = "criterion")]
     pub(crate) fn with_events(self, events: impl IntoEvents) -> Self {
         Self {
             options: self.options,
             ..Self::new(events)
+        }
+    }
+
+    /// Lets `PMCOUNT_EVENT` replace the events, and `PMCOUNT_STEP_LIMIT` the step limit.
+    pub(crate) fn with_environment(mut self) -> Result<Self> {
+        if let Some(events) = environment::events()? {
+            self = self.with_events(events);
+            self.choice = Choice::Environment;
+        }
+        self.options.step_limit = environment::step_limit()?.or(self.options.step_limit);
+        Ok(self)
+    }
+
+    pub(crate) fn is_from_environment(&self) -> bool {
+        self.choice == Choice::Environment
+    }
+
+    /// Makes the builder's choice of events, by what `open` accepts. The builders that `open` is
+    /// given have no choice left.
+    pub(crate) fn choose<H>(self, open: impl Fn(Self) -> Result<H>) -> Result<H> {
+        self.choose_for(Room::Several, open)
+    }
+
+    fn choose_for<H>(self, room: Room, open: impl Fn(Self) -> Result<H>) -> Result<H> {
+        let open_these = |wanted: &[Wanted], passed_over: &[Error]| {
+            open(Self {
+                wanted: Ok(wanted.to_vec()),
+                choice: Choice::All,
+                options: Options {
+                    passed_over: passed_over.to_vec(),
+                    ..self.options
+                },
+            })
+        };
+        let wanted = self.wanted.as_deref().map_err(Clone::clone);
+        match self.choice {
+            Choice::All => open(self),
+            Choice::FirstOf(candidates) => {
+                let (candidates, rest) = wanted?.split_at(candidates);
+                choice::first_of(candidates, rest, open_these)
+            }
+            Choice::Environment => wanted
+                .and_then(|wanted| match (wanted, room) {
+                    ([_], _) => open_these(wanted, &[]),
+                    (_, Room::One) => choice::first_of(wanted, &[], open_these),
+                    (_, Room::Several) => choice::most_of(wanted, open_these),
+                })
+                .map_err(environment::blame),
+        }
+    }
+
+    /// Refuses what a reader takes but a profiler does not.
+    pub(crate) fn check_for_profiler(&self) -> Result<()> {
+        match self.options.inherit {
+            true => Err(Refusal::Conflict(Conflict::ProfilerInherits).of(self.events()?[0])),
+            false => Ok(()),
         }
     }
 
@@ -76,6 +145,7 @@ impl Builder {
     }
 
     /// Keeps the first mention of each event that `keep` accepts, which must be at least one.
+    /// The builder must have no choice left.
     pub(crate) fn keeping(mut self, keep: impl Fn(Event) -> bool) -> Self {
         if let Ok(wanted) = &mut self.wanted {
             let mut seen = Vec::new();
@@ -92,6 +162,9 @@ impl Builder {
     ///
     /// Where the machine lacks an optional event or forbids it, opening succeeds, the event's count
     /// is [`Missing::Absent`](crate::Missing::Absent), and the handle's `absent` says why.
+    ///
+    /// After [`Counter::first_of`], appended events are counted beside the one that is chosen. If the
+    /// last candidate is optional, it is absent where no candidate can be counted.
     pub fn optional(mut self, events: impl IntoEvents) -> Self {
         self.wanted = self.wanted.and_then(|mut wanted| {
             for event in event::collect(events)? {
@@ -120,6 +193,9 @@ impl Builder {
     }
 
     /// Also counts the threads and child processes that the target starts after the handle is opened.
+    ///
+    /// A reader can inherit only [translated](Event::INSTRUCTIONS_TRANSLATED) events. It then counts the
+    /// threads that a region starts, but no process.
     pub fn inherit(mut self, inherit: bool) -> Self {
         self.options.inherit = inherit;
         self
@@ -196,8 +272,9 @@ impl Builder {
     /// If a name is bad, options conflict, or the machine cannot count the event; see
     /// [`ErrorKind`](crate::ErrorKind).
     pub fn open(self) -> Result<Counter> {
-        let wanted = self.checked(Handle::Counter)?;
-        Meter::open(wanted, &self.options).map(Counter::new)
+        self.choose_for(Room::One, |it| {
+            Meter::open(it.checked(Handle::Counter)?, &it.options).map(Counter::new)
+        })
     }
 
     /// Opens several events that start, stop and are read together, disabled.
@@ -205,8 +282,7 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open), and if the events do not fit in the registers at once.
     pub fn group(self) -> Result<Group> {
-        let wanted = self.checked(Handle::Group)?;
-        Meter::open(wanted, &self.options).map(Group::new)
+        self.choose(|it| Meter::open(it.checked(Handle::Group)?, &it.options).map(Group::new))
     }
 
     /// Opens one event for cheap reads on this thread. It counts from now on.
@@ -214,8 +290,9 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open). Any target but this thread is a conflict.
     pub fn reader(self) -> Result<Reader> {
-        let wanted = self.checked(Handle::Reader)?;
-        Reader::open(wanted, &self.options)
+        self.choose_for(Room::One, |it| {
+            Reader::open(it.checked(Handle::Reader)?, &it.options)
+        })
     }
 
     /// Opens up to [`GroupReader::MAX_EVENTS`] events for cheap reads on this thread.
@@ -223,16 +300,18 @@ impl Builder {
     /// # Errors
     /// As [`reader`](Self::reader), and if the events do not fit in the registers at once.
     pub fn group_reader(self) -> Result<GroupReader> {
-        let wanted = self.checked(Handle::GroupReader)?;
-        GroupReader::open(wanted, &self.options)
+        self.choose(|it| GroupReader::open(it.checked(Handle::GroupReader)?, &it.options))
     }
 
     /// The cheapest handle that can take these events and options.
     pub(crate) fn fit(&self) -> Fit {
         let wanted = self.wanted.as_deref().unwrap_or_default();
-        let is_stepped = |wanted: &Wanted| wanted.event == Event::INSTRUCTIONS_STEPPED;
+        let needs_reader = wanted
+            .iter()
+            .any(|it| it.event.is_counted_only_in_regions());
         match wanted.len() {
-            _ if wanted.iter().any(is_stepped) => Fit::Reader,
+            2.. if needs_reader => Fit::GroupReader,
+            _ if needs_reader => Fit::Reader,
             _ if self.options.conflict_with_reader().is_some() => Fit::Group,
             ..=1 => Fit::Reader,
             2..=GroupReader::MAX_EVENTS => Fit::GroupReader,
@@ -242,22 +321,15 @@ impl Builder {
 
     fn checked(&self, handle: Handle) -> Result<&[Wanted]> {
         let wanted = self.wanted.as_ref().map_err(Clone::clone)?;
-        if wanted
-            .iter()
-            .any(|wanted| wanted.event == Event::INSTRUCTIONS_STEPPED)
-        {
-            let refuse =
-                |conflict| Err(Refusal::Conflict(conflict).of(Event::INSTRUCTIONS_STEPPED));
-            if handle != Handle::Reader || wanted.len() > 1 {
-                return refuse(Conflict::SteppedNotAlone);
-            } else if self.options.require_rdpmc {
-                return refuse(Conflict::SteppedRequiresRdpmc);
-            }
+        let instrumented = (wanted.iter()).find_map(|it| Some((it.event, it.event.instrument()?)));
+        if let Some((event, instrument)) = instrumented {
+            instrumented::check_request(event, instrument, wanted, handle, &self.options)?;
         }
         let conflict = match handle {
             Handle::Counter | Handle::Reader if wanted.len() > 1 => {
                 Some(Conflict::SeveralEvents(wanted.len()))
             }
+            _ if instrumented.is_some() => None,
             Handle::Counter | Handle::Group => self.options.conflict_with_meter(),
             Handle::Reader | Handle::GroupReader => self.options.conflict_with_reader(),
         };
@@ -273,8 +345,15 @@ pub(crate) enum Fit {
     Group,
 }
 
+/// How many events a handle takes.
+#[derive(Clone, Copy)]
+enum Room {
+    One,
+    Several,
+}
+
 #[derive(Clone, Copy, PartialEq)]
-enum Handle {
+pub(super) enum Handle {
     Counter,
     Group,
     Reader,

@@ -220,6 +220,25 @@ pub enum Missing {
     TrapTaken,
     /// Something else switched the event off, as `prctl(PR_TASK_PERF_EVENTS_DISABLE)` does.
     SwitchedOff,
+    /// A translated event was read outside `measure`, a criterion sample or a profiler span, or the
+    /// two readings are from different ones.
+    NotTranslating,
+    /// The region reached an instruction that cannot be decoded or cannot run from a copy: a trap, a
+    /// far branch, a 32-bit system call or a return from a signal handler. It finished natively.
+    Untranslatable,
+    /// The region jumped to memory that is not known to be both readable and executable. It finished
+    /// natively.
+    UnreadableCode,
+    /// The region entered a restartable sequence (`rseq`), which is atomic only at its own address. It
+    /// finished natively.
+    RestartableSequence,
+    /// The region left its translation through a signal handler, or the reading is in a handler.
+    Escaped,
+    /// The system refused memory for translated code, or refused to make it executable. The region
+    /// finished natively.
+    NoCodeCache,
+    /// A stepped region and a translated one were nested.
+    OtherEngine,
 }
 
 impl Missing {
@@ -237,6 +256,13 @@ impl Missing {
             Gap::StepLimit => Self::StepLimit,
             Gap::TrapTaken => Self::TrapTaken,
             Gap::SwitchedOff => Self::SwitchedOff,
+            Gap::NotTranslating => Self::NotTranslating,
+            Gap::Untranslatable => Self::Untranslatable,
+            Gap::UnreadableCode => Self::UnreadableCode,
+            Gap::RestartableSequence => Self::RestartableSequence,
+            Gap::Escaped => Self::Escaped,
+            Gap::NoCodeCache => Self::NoCodeCache,
+            Gap::OtherEngine => Self::OtherEngine,
         }
     }
 }
@@ -272,6 +298,24 @@ impl fmt::Display for Missing {
             Self::SwitchedOff => {
                 "something else switched the event off, as prctl can; open the handle anew"
             }
+            Self::NotTranslating => {
+                "translation is on only inside `measure`, a criterion sample or a profiler span"
+            }
+            Self::Untranslatable => {
+                "the region reached an instruction that cannot be translated, such as a trap or a \
+                 far branch"
+            }
+            Self::UnreadableCode => {
+                "the region jumped to memory that is not known to be both readable and executable"
+            }
+            Self::RestartableSequence => {
+                "the region entered a restartable sequence, which cannot run from a copy"
+            }
+            Self::Escaped => {
+                "the region left its translation through a signal handler, or was read in one"
+            }
+            Self::NoCodeCache => "the system refused executable memory for the translated code",
+            Self::OtherEngine => "a stepped region and a translated one were nested",
         })
     }
 }

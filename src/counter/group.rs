@@ -86,7 +86,8 @@ impl Group {
         &self.events
     }
 
-    /// Why each [optional](crate::Builder::optional) event that is absent could not be opened.
+    /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
+    /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
         &self.meter.notes.absent
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::builder::Options;
 use super::confinement::Confinement;
+use super::instrumented::Engine;
 use super::plan::Wanted;
 use super::sampler::{Column, Sampler};
 use super::{Caveat, Count, Counts, Missing, ReadPath};
@@ -14,7 +15,7 @@ use crate::{Error, Event, Fence, Result};
 ///
 /// It is a [`Reader`](crate::Reader) for up to [`MAX_EVENTS`](Self::MAX_EVENTS) events. The hardware
 /// ones are never multiplexed, so they must fit in the registers together. Software events and the
-/// clock are read outside the hardware bracket.
+/// clock are read outside the hardware bracket. Translated events go only with each other.
 ///
 /// ```
 /// use pmcount::Counter;
@@ -32,6 +33,8 @@ pub struct GroupReader {
     layout: &'static Layout,
     overhead: Counts,
     corrections: [u64; MAX_VALUES],
+    /// Chosen at open, so that a reader with no engine pays nothing for the choice.
+    bracket: for<'id> fn(&Self, Region<'id>) -> (Ran<'id>, Counts),
 }
 
 /// A [`GroupReader`]'s counters at one instant. Only the difference of two means anything.
@@ -61,6 +64,10 @@ impl GroupReader {
         });
         let overhead = Counts::inline(&layout.events, |_| Count::none(Missing::Absent));
         let mut reader = Self {
+            bracket: match sampler.engine {
+                Some(_) => Self::activated_bracket,
+                None => Self::bracket,
+            },
             routine: Routine::new(sampler),
             layout,
             overhead,
@@ -99,7 +106,12 @@ impl GroupReader {
     /// [`overhead`](Self::overhead) is taken off user-mode instructions and branches.
     #[inline]
     pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Counts) {
-        sys::run_inside(region, |region| self.bracket(region))
+        sys::run_inside(region, |region| (self.bracket)(self, region))
+    }
+
+    fn activated_bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Counts) {
+        let _activation = self.engine().map(Engine::activate);
+        self.bracket(region)
     }
 
     /// One compiled copy serves every closure and the calibration, so its length is always the same.
@@ -150,7 +162,8 @@ impl GroupReader {
         &self.overhead
     }
 
-    /// Why each [optional](crate::Builder::optional) event that is absent could not be opened.
+    /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
+    /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
         &self.sampler().notes.absent
     }
@@ -162,6 +175,11 @@ impl GroupReader {
 
     pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
         self.sampler().go_where_it_counts()
+    }
+
+    /// What has to be activated for the events to be counted, if anything has.
+    pub(crate) fn engine(&self) -> Option<Engine> {
+        self.sampler().engine
     }
 
     pub(crate) fn columns(&self) -> &[Column] {

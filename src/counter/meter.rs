@@ -268,9 +268,8 @@ impl Meter {
         let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let members = outcome.and_then(|()| self.check_members(&self.region_start, &latest));
         let counts = collect(&|at| match (outcome, members, self.slots[at]) {
-            (_, Err(reason), Slot::Tally(_)) | (Err(reason), _, Slot::Clock | Slot::Stepped) => {
-                Count::none(reason)
-            }
+            (_, Err(reason), Slot::Tally(_))
+            | (Err(reason), _, Slot::Clock | Slot::Instrumented(_)) => Count::none(reason),
             _ => self.count_while_enabled(at, &self.region_start, &latest),
         });
         (output, counts)
@@ -345,7 +344,7 @@ impl Meter {
 
     fn count(&self, at: usize, start: &Totals, end: &Totals) -> Count {
         let seat = match self.slots[at] {
-            Slot::Absent | Slot::Stepped => return Count::none(Missing::Absent),
+            Slot::Absent | Slot::Instrumented(_) => return Count::none(Missing::Absent),
             Slot::Clock => return Count::between(start.clock, end.clock),
             Slot::Tally(tally) => self.seats[tally],
         };

@@ -14,6 +14,8 @@ pub enum ReadPath {
     Clock,
     /// By single-stepping, at about 10 µs an instruction in a virtual machine.
     Stepped,
+    /// By running counted copies of the code, at close to full speed.
+    Translated,
     /// Not at all: the event is optional and the machine lacks it.
     Absent,
 }
@@ -41,6 +43,7 @@ impl fmt::Display for ReadPath {
             Self::Syscall(reason) => f.pad(&format!("read(2), because {reason}")),
             Self::Clock => f.pad("clock"),
             Self::Stepped => f.pad("single-stepping"),
+            Self::Translated => f.pad("translation"),
             Self::Absent => f.pad("absent"),
         }
     }

@@ -2,15 +2,15 @@
 
 use super::builder::Options;
 use super::confinement::Confinement;
+use super::instrumented::Engine;
 use super::kernel_group::{Placement, Tally};
 use super::refusal::Refusal;
 use super::spread::Spread;
-use super::stepper::Stepper;
 use super::topology::Topology;
 use super::{Caveat, caveat, irq, probe};
 use crate::cpu::Cpu;
-use crate::event::{Encoding, Pmu, Recipe};
-use crate::sys::{ProcessMark, Scope};
+use crate::event::{Encoding, Pmu, Quantity, Recipe};
+use crate::sys::{Errno, ProcessMark, Scope};
 use crate::{Error, ErrorKind, Event, Result};
 
 /// An event and whether the machine may lack it.
@@ -27,7 +27,8 @@ pub(super) struct Wanted {
 pub(super) enum Slot {
     Absent,
     Clock,
-    Stepped,
+    /// One of the totals of [`Plan::engine`].
+    Instrumented(Quantity),
     /// An index into [`Plan::tallies`].
     Tally(usize),
 }
@@ -45,6 +46,7 @@ pub(super) struct Plan {
     /// In the order of reading: instructions, which belong next to the fence, then branches, other
     /// hardware events and software events.
     pub tallies: Vec<Tally>,
+    pub engine: Option<Engine>,
     pub notes: Notes,
     pub cpu: Cpu,
     pub topology: Topology,
@@ -55,10 +57,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(wanted: &[Wanted], options: &Options, placement: Placement) -> Result<Self> {
-        let process = ProcessMark::new().map_err(|errno| match errno.0 {
-            libc::ENOSYS | libc::EINVAL => Refusal::NoPerfEvents(errno).of(wanted[0].event),
-            _ => Refusal::Os(errno).of(wanted[0].event),
-        })?;
+        let process = ProcessMark::new().map_err(|errno| unmarked(wanted[0].event, errno))?;
         let cpu = Cpu::detect();
         let mut topology = Topology::detect(&cpu, placement.target);
         let confinement = (options.pin_to_core_type && topology.migrates)
@@ -73,7 +72,12 @@ impl Plan {
                 None,
             ))
         };
-        let mut notes = Notes::default();
+        let events: Vec<Event> = wanted.iter().map(|wanted| wanted.event).collect();
+        let mut notes = Notes {
+            absent: options.passed_over.clone(),
+            caveats: Vec::new(),
+        };
+        let mut engine = None;
         let mut slots = vec![Slot::Absent; wanted.len()];
         let mut tallies = Vec::new();
         for (
@@ -90,13 +94,16 @@ impl Plan {
                     slots[at] = Slot::Clock;
                     continue;
                 }
-                Recipe::Stepped => match Stepper::check() {
-                    Ok(()) => {
-                        slots[at] = Slot::Stepped;
-                        continue;
+                Recipe::Instrumented(instrument, quantity) => {
+                    match Engine::check(instrument, event) {
+                        Ok(()) => {
+                            slots[at] = Slot::Instrumented(quantity);
+                            engine = Some(Engine::new(instrument, &events, options));
+                            continue;
+                        }
+                        Err(error) => Err(error),
                     }
-                    Err(error) => Err(error),
-                },
+                }
                 Recipe::Kernel(encoding) => placed(Tally::plain(event, encoding)),
                 Recipe::PerCore(by_core) => placed(Tally {
                     by_core,
@@ -126,11 +133,11 @@ impl Plan {
         let tallies: Vec<Tally> = tallies.into_iter().map(|(_, tally)| tally).collect();
         notes.caveats.dedup();
         notes.caveats.extend(caveat::of_machine(&cpu, &tallies));
-        let events = wanted.iter().map(|wanted| wanted.event).collect();
         Ok(Self {
             events,
             slots,
             tallies,
+            engine,
             notes,
             cpu,
             topology,
@@ -144,6 +151,15 @@ impl Plan {
         self.tallies
             .split_at(self.tallies.partition_point(Tally::is_hardware))
     }
+}
+
+/// Explains a system that cannot tell a forked child from its parent, as none but Linux can.
+fn unmarked(event: Event, errno: Errno) -> Error {
+    let of_engine = (event.instrument()).and_then(|it| Engine::check(it, event).err());
+    of_engine.unwrap_or_else(|| match errno.0 {
+        libc::ENOSYS | libc::EINVAL => Refusal::NoPerfEvents(errno).of(event),
+        _ => Refusal::Os(errno).of(event),
+    })
 }
 
 fn reading_order(tally: &Tally) -> [bool; 4] {

@@ -4,11 +4,11 @@ use std::fmt;
 
 use super::builder::Options;
 use super::confinement::Confinement;
+use super::instrumented::Engine;
 use super::plan::Wanted;
 use super::sampler::{Column, Sampler};
-use super::stepper::Stepper;
 use super::{Caveat, Count, Missing, ReadPath};
-use crate::sys::{self, Ran, Region, Routine, Stamp, Stepping};
+use crate::sys::{self, Ran, Region, Routine, Stamp};
 use crate::{Error, Event, Fence, Result};
 
 /// One event of this thread, read with `rdpmc` where the machine allows it.
@@ -67,7 +67,8 @@ impl Reader {
 
     /// Reads the counter. Readings may nest and overlap freely.
     ///
-    /// The [stepped](Event::INSTRUCTIONS_STEPPED) event has a value only inside `measure`.
+    /// [Translated](Event::INSTRUCTIONS_TRANSLATED) and [stepped](Event::INSTRUCTIONS_STEPPED) events
+    /// have a value only inside `measure`.
     #[inline(always)]
     pub fn read(&self) -> Reading {
         Reading(self.routine.read_first())
@@ -86,19 +87,20 @@ impl Reader {
     /// of the region.
     #[inline]
     pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Count) {
-        sys::run_inside(region, |region| match self.sampler().stepper {
+        sys::run_inside(region, |region| match self.engine() {
             None => self.bracket(region),
-            Some(stepper) => self.stepped_bracket(stepper, region),
+            Some(_) => self.activated_bracket(region),
         })
     }
 
     #[inline(never)]
-    fn stepped_bracket<'id>(&self, stepper: Stepper, region: Region<'id>) -> (Ran<'id>, Count) {
-        let stepping = stepper.begin();
+    fn activated_bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {
+        let activation = self.engine().map(Engine::activate);
         let (ran, count) = self.bracket(region);
-        drop(stepping);
+        drop(activation);
         // The calibration has no correction yet, and no limit.
-        let is_past_limit = self.correction != 0 && count.value() > Some(stepper.limit);
+        let limit = self.step_limit().filter(|_| self.correction != 0);
+        let is_past_limit = limit.is_some() && count.value() > limit;
         (
             ran,
             if is_past_limit {
@@ -109,15 +111,15 @@ impl Reader {
         )
     }
 
-    /// For the stepped event, switches stepping on until the result is dropped.
-    pub(crate) fn begin_stepping(&self) -> Option<Stepping> {
-        self.sampler().stepper?.begin()
+    /// What has to be activated for the event to be counted, if anything has.
+    #[inline]
+    pub(crate) fn engine(&self) -> Option<Engine> {
+        self.sampler().engine
     }
 
-    /// For the stepped event, the most instructions that a region may have.
-    #[cfg(feature = "criterion")]
+    /// The most instructions that a region may have, if there is a limit.
     pub(crate) fn step_limit(&self) -> Option<u64> {
-        Some(self.sampler().stepper?.limit)
+        self.engine()?.limit()
     }
 
     /// Whether `measure` takes the overhead off, because it is the same every time.
@@ -154,7 +156,8 @@ impl Reader {
         self.overhead
     }
 
-    /// Why the event could not be opened, if it is [optional](crate::Builder::optional) and absent.
+    /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
+    /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
         &self.sampler().notes.absent
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs;
 
+use super::instrumented::EngineConflict;
 use super::kernel_group::{Placement, Tally};
 use super::{Fallback, Target};
 use crate::error::Cause;
@@ -97,6 +98,11 @@ pub(super) enum Refusal {
     NotCounting { counted: u64, executed: u64 },
     #[error("the reader's own cost could not be measured, as {0}; try again")]
     Uncalibrated(super::Missing),
+    #[error(
+        "the reader's own cost keeps changing, as threads that it counts are running; open it before \
+         the region"
+    )]
+    UnsteadyCost,
     #[error("this CPU has no `{0}` fence; use `Fence::Auto`")]
     NoSuchFence(Fence),
     #[error("`require_rdpmc` is set, but {0}; unset it to read with read(2)")]
@@ -112,9 +118,10 @@ pub(super) enum Refusal {
 }
 
 const NO_PMU: &str = "this machine has no PMU (hardware counters), as is usual in virtual \
-                      machines; software events such as `task-clock` and `page-faults` work \
-                      without one, and on x86-64 so does `instructions-stepped:u`, which is exact \
-                      but takes about 10 microseconds an instruction";
+                      machines; on x86-64, `instructions-translated:u` (feature `translate`) counts \
+                      instructions exactly without one, as does `instructions-stepped:u` at about \
+                      10 microseconds each; software events such as `task-clock` and \
+                      `page-faults` work too";
 const FEWER: &str = "count fewer at once, or let `multiplex(true)` estimate them in a `group()`";
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -148,13 +155,10 @@ pub(super) enum Conflict {
          for each"
     )]
     NoCommonCoreType,
-    #[error(
-        "single-stepping opens alone and with `reader()`, as other events would measure the \
-         stepper"
-    )]
-    SteppedNotAlone,
-    #[error("single-stepping uses no `rdpmc`, so `require_rdpmc` cannot hold; drop one of the two")]
-    SteppedRequiresRdpmc,
+    #[error("a profiler counts each thread by itself, so it cannot `inherit`; drop that option")]
+    ProfilerInherits,
+    #[error(transparent)]
+    Engine(EngineConflict),
 }
 
 /// Why the kernel denied permission.
@@ -233,7 +237,9 @@ impl Cause for Refused {
             R::GroupFull { .. } | R::TooFewRegisters { .. } | R::TooManyForReader { .. } => {
                 ErrorKind::TooManyEvents
             }
-            R::Busy(_) | R::ThreadsKeepStarting(_) | R::Uncalibrated(_) => ErrorKind::Busy,
+            R::Busy(_) | R::ThreadsKeepStarting(_) | R::Uncalibrated(_) | R::UnsteadyCost => {
+                ErrorKind::Busy
+            }
             R::Descriptors { .. } => ErrorKind::DescriptorLimit,
             R::LockedMemory(_) => ErrorKind::LockedMemoryLimit,
             R::NoSuchProcess(_) => ErrorKind::NoSuchProcess,

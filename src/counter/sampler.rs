@@ -5,11 +5,11 @@ use std::cell::Cell;
 use super::builder::Options;
 use super::confinement::Confinement;
 use super::hardware::Hardware;
+use super::instrumented::Engine;
 use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, Sample};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::pulse::Pulse;
 use super::refusal::Refusal;
-use super::stepper::{self, Stepper};
 use super::{Count, Fallback, ReadPath};
 use crate::cpu::Cpu;
 use crate::sys::{self, Gap, MAX_VALUES, ProcessMark, Registers, Snapshot, Source, Stamp, Token};
@@ -31,21 +31,36 @@ pub(crate) struct Column {
     pub on_pmu: bool,
     /// Whether the reader always adds the same to it, so that this can be taken off.
     pub correctable: bool,
+    /// Whether it is counted only while an engine is activated.
+    pub only_in_regions: bool,
 }
 
 impl Column {
+    const ABSENT: Self = Self {
+        path: ReadPath::Absent,
+        position: 0,
+        on_pmu: false,
+        correctable: false,
+        only_in_regions: false,
+    };
+
+    /// Whether it can stop counting, as a clock cannot.
+    pub fn is_interruptible(&self) -> bool {
+        self.on_pmu || self.only_in_regions
+    }
+
     pub fn correction(&self, overhead: Count) -> u64 {
         overhead.value().filter(|_| self.correctable).unwrap_or(0)
     }
 }
 
-/// Produces the hardware values, then the software ones, then the clock.
+/// Produces the hardware values, then the software ones, then the clock; or an engine's totals.
 pub(super) struct Sampler {
     pub events: Vec<Event>,
     pub columns: Vec<Column>,
     pub notes: Notes,
     pub fence: Option<Fence>,
-    pub stepper: Option<Stepper>,
+    pub engine: Option<Engine>,
     hardware: Option<Hardware>,
     software: Option<KernelGroup>,
     software_pulse: Pulse,
@@ -83,23 +98,18 @@ impl Sampler {
 
         let hardware_path = hardware.as_ref().map_or(ReadPath::Absent, Hardware::path);
         let column_of = |slot: &Slot| match *slot {
-            Slot::Absent => Column {
-                path: ReadPath::Absent,
-                position: 0,
-                on_pmu: false,
-                correctable: false,
-            },
+            Slot::Absent => Column::ABSENT,
             Slot::Clock => Column {
                 path: ReadPath::Clock,
                 position: plan.tallies.len(),
-                on_pmu: false,
-                correctable: false,
+                ..Column::ABSENT
             },
-            Slot::Stepped => Column {
-                path: ReadPath::Stepped,
-                position: 0,
+            Slot::Instrumented(quantity) => Column {
+                path: plan.engine.map_or(ReadPath::Absent, Engine::path),
+                position: quantity as usize,
                 on_pmu: false,
                 correctable: true,
+                only_in_regions: true,
             },
             Slot::Tally(position) => {
                 let on_pmu = position < hardware_tallies.len();
@@ -113,6 +123,7 @@ impl Sampler {
                     position,
                     on_pmu,
                     correctable: plan.tallies[position].constant().is_some(),
+                    only_in_regions: false,
                 }
             }
         };
@@ -123,9 +134,7 @@ impl Sampler {
             }
         }
         Ok(Self {
-            stepper: plan.slots.contains(&Slot::Stepped).then(|| Stepper {
-                limit: options.step_limit.unwrap_or(stepper::DEFAULT_LIMIT),
-            }),
+            engine: plan.engine,
             has_clock: plan.slots.contains(&Slot::Clock),
             fence: (hardware_path == ReadPath::Rdpmc).then_some(fence),
             events: plan.events,
@@ -146,14 +155,13 @@ impl Sampler {
         let _confined = self.go_where_it_counts();
         let mut least = vec![Count::none(super::Missing::Absent); self.columns.len()];
         let mut counts = least.clone();
-        // Stepping is slow, and nothing disturbs it.
-        let rounds = if self.stepper.is_some() {
-            2
-        } else {
-            CALIBRATION_ROUNDS
-        };
         for round in 1..=CALIBRATION_ATTEMPTS {
             measure_nothing(&mut counts);
+            // An engine has no noise, so two rounds that agree are enough.
+            let is_settled = match self.engine {
+                Some(_) => counts == least,
+                None => round >= CALIBRATION_ROUNDS,
+            };
             least
                 .iter_mut()
                 .zip(&counts)
@@ -162,14 +170,14 @@ impl Sampler {
                 least[*at].value().is_none() && self.columns[*at].path != ReadPath::Absent
             });
             match lacking.and_then(|at| Some((self.events[at], least[at].missing()?))) {
-                None if round >= rounds => break,
+                None if is_settled => return Ok(least),
                 Some((event, reason)) if round == CALIBRATION_ATTEMPTS => {
                     return Err(Refusal::Uncalibrated(reason).of(event));
                 }
                 _ => {}
             }
         }
-        Ok(least)
+        Err(Refusal::UnsteadyCost.of(self.events[0]))
     }
 
     /// Moves the thread to a type of core that counts the events, if not every type does.
@@ -218,8 +226,12 @@ impl Source for Sampler {
                 token: self.token.get(),
             };
         }
-        if self.stepper.is_some() && !self.process.is_forked() {
-            return Stepper::read(self.token.get());
+        if let (Some(engine), false) = (self.engine, self.process.is_forked()) {
+            let totals = engine.read(self.token.get());
+            return Stamp {
+                value: totals.values[self.columns[0].position],
+                token: totals.token,
+            };
         }
         let snapshot = self.read_all(&());
         match snapshot.values().first() {
@@ -247,7 +259,14 @@ impl Source for Sampler {
         }
         let Some(hardware) = &self.hardware else {
             let mut snapshot = Snapshot::new(tag, self.token.get());
-            self.read_others(&mut snapshot);
+            match self.engine {
+                Some(engine) => {
+                    let totals = engine.read(snapshot.token);
+                    snapshot.token = totals.token;
+                    totals.values.iter().for_each(|total| snapshot.push(*total));
+                }
+                None => self.read_others(&mut snapshot),
+            }
             return snapshot;
         };
         let before = hardware.read(&self.token);

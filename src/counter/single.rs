@@ -30,6 +30,26 @@ impl Counter {
         Builder::new(events)
     }
 
+    /// Like [`builder`](Self::builder), for the first of `events` that this machine can count with
+    /// the handle and the options that are asked for.
+    ///
+    /// The handle's `event` or `events` says which that is, and its `absent` says why not those
+    /// before it. A bad name anywhere in the list is an error. If no event opens, the error gives
+    /// each reason and has the kind of the first.
+    ///
+    /// ```
+    /// let events = "instructions-minus-irqs:u,instructions-translated:u,wall-time";
+    /// let reader = pmcount::Counter::first_of(events).reader()?;
+    /// println!("counting {}", reader.event());
+    /// for reason in reader.absent() {
+    ///     println!("{reason}");
+    /// }
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    pub fn first_of(events: impl IntoEvents) -> Builder {
+        Builder::first_of(events)
+    }
+
     pub(super) fn new(meter: Meter) -> Self {
         Self { meter }
     }
@@ -87,7 +107,8 @@ impl Counter {
         self.meter.events[0]
     }
 
-    /// Why each [optional](crate::Builder::optional) event that is absent could not be opened.
+    /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
+    /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
         &self.meter.notes.absent
     }

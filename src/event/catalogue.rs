@@ -171,7 +171,7 @@ fn fixed() -> impl Iterator<Item = Entry> {
 }
 
 fn describe(source: Source) -> &'static str {
-    use super::{Hardware as H, Software as S, Subtrahend};
+    use super::{Hardware as H, Quantity, Software as S, Subtrahend};
     match source {
         Source::Hardware(H::Instructions) => "Retired instructions",
         Source::Hardware(H::Cycles) => "Core cycles",
@@ -198,7 +198,9 @@ fn describe(source: Source) -> &'static str {
         Source::InstructionsMinus(Subtrahend::R0420) => {
             "Instructions, less interrupts and faults (experimental)"
         }
-        Source::InstructionsStepped => "Exact with no PMU, at about 10 µs an instruction",
+        Source::Translated(Quantity::Instructions) => "Exact with no PMU, at close to full speed",
+        Source::Translated(Quantity::Branches) => "Branches, exact with no PMU",
+        Source::InstructionsStepped => "A check on translation, at about 10 µs an instruction",
         Source::WallTime => "Nanoseconds of the monotonic clock",
         Source::Cache(_) | Source::Raw(_) | Source::Named(_) => "",
     }

@@ -1,7 +1,7 @@
 //! The typed constants of [`Event`].
 
 use super::cache::{Cache, CacheEvent, Operation, Outcome};
-use super::{Event, Hardware, Software, Source, Subtrahend};
+use super::{Event, Hardware, Quantity, Software, Source, Subtrahend};
 
 const fn hardware(event: Hardware) -> Event {
     Event::unmodified(Source::Hardware(event))
@@ -125,6 +125,18 @@ impl Event {
     /// seems to count page faults as well as interrupts. Experimental.
     pub const INSTRUCTIONS_MINUS_R0420: Self =
         Self::unmodified(Source::InstructionsMinus(Subtrahend::R0420));
+    /// `instructions-translated:u`: the exact number of user-mode instructions, found by running
+    /// counted copies of the region's code.
+    ///
+    /// It needs x86-64 Linux and the feature `translate`, but no PMU, no perf events and no privilege.
+    /// It opens with [`reader`](crate::Builder::reader) or
+    /// [`group_reader`](crate::Builder::group_reader), and goes with no other event than
+    /// [`BRANCHES_TRANSLATED`](Self::BRANCHES_TRANSLATED).
+    pub const INSTRUCTIONS_TRANSLATED: Self =
+        Self::unmodified(Source::Translated(Quantity::Instructions));
+    /// `branches-translated:u`: the exact number of user-mode branch instructions, taken or not. It is
+    /// counted as [`INSTRUCTIONS_TRANSLATED`](Self::INSTRUCTIONS_TRANSLATED) is.
+    pub const BRANCHES_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Branches));
     /// `instructions-stepped:u`: the exact number of user-mode instructions, found by single-stepping.
     ///
     /// It needs x86-64 Linux, but no PMU and no privilege, and costs about 10 µs an instruction in a

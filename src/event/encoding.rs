@@ -1,5 +1,7 @@
 //! What has to be opened in order to count an event.
 
+use std::fmt;
+
 use super::generic::Hardware;
 use super::{Event, Levels, Scope, Source, generic};
 use crate::cpu::CoreType;
@@ -20,10 +22,37 @@ pub(crate) enum Recipe {
     PerCore(&'static [Encoding]),
     /// User-mode instructions, less an event whose code depends on the CPU.
     InstructionsMinus(Subtrahend),
-    /// Single-stepping.
-    Stepped,
+    /// One of the totals of an engine of this crate.
+    Instrumented(Instrument, Quantity),
     /// The monotonic clock.
     WallTime,
+}
+
+/// A way to count with no PMU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Instrument {
+    Stepping,
+    Translation,
+}
+
+impl fmt::Display for Instrument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Stepping => "single-stepping",
+            Self::Translation => "translation",
+        })
+    }
+}
+
+/// What an [`Instrument`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Quantity {
+    Instructions,
+    Branches,
+}
+
+impl Quantity {
+    pub const COUNT: usize = 2;
 }
 
 /// What is taken off the instruction count.
@@ -209,7 +238,7 @@ impl Encoding {
 
 impl Source {
     /// In user mode and with no flags.
-    fn recipe(self) -> Recipe {
+    pub(super) fn recipe(self) -> Recipe {
         let (pmu_type, config) = match self {
             Self::Hardware(event) => (TYPE_HARDWARE, event as u64),
             Self::Software(event) => (TYPE_SOFTWARE, event as u64),
@@ -220,7 +249,12 @@ impl Source {
                 several => return Recipe::PerCore(several),
             },
             Self::InstructionsMinus(subtrahend) => return Recipe::InstructionsMinus(subtrahend),
-            Self::InstructionsStepped => return Recipe::Stepped,
+            Self::InstructionsStepped => {
+                return Recipe::Instrumented(Instrument::Stepping, Quantity::Instructions);
+            }
+            Self::Translated(quantity) => {
+                return Recipe::Instrumented(Instrument::Translation, quantity);
+            }
             Self::WallTime => return Recipe::WallTime,
         };
         Recipe::Kernel(Encoding::new(pmu_type, config, Levels::USER))

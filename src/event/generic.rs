@@ -1,6 +1,6 @@
 //! The events that have a fixed name: the kernel's generic ones, and this crate's own.
 
-use super::{Source, Subtrahend};
+use super::{Quantity, Source, Subtrahend};
 
 /// `enum perf_hw_id`; the discriminant is the config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +68,8 @@ pub(super) const NAMES: &[(&str, Source)] = &[
     ("bpf-output",               Source::Software(Software::BpfOutput)),
     ("instructions-minus-irqs",  Source::InstructionsMinus(Subtrahend::Irqs)),
     ("instructions-minus-r0420", Source::InstructionsMinus(Subtrahend::R0420)),
+    ("instructions-translated",  Source::Translated(Quantity::Instructions)),
+    ("branches-translated",      Source::Translated(Quantity::Branches)),
     ("instructions-stepped",     Source::InstructionsStepped),
     ("wall-time",                Source::WallTime),
     ("duration_time",            Source::WallTime),

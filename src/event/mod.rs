@@ -23,7 +23,7 @@ mod vendor;
 
 use std::fmt;
 
-pub(crate) use encoding::{Encoding, Flags, Pmu, Recipe, Subtrahend};
+pub(crate) use encoding::{Encoding, Flags, Instrument, Pmu, Quantity, Recipe, Subtrahend};
 pub use list::IntoEvents;
 #[allow(unused_imports)]
 pub(crate) use list::{collect, collect_grouped};
@@ -64,7 +64,7 @@ const MAX_NAME_BYTES: usize = 256;
 /// | Raw | `r01cb`, `0x53a2d6` |
 /// | A PMU's, from sysfs | `cpu/event=0x3c,umask=1/`, `msr/tsc/`, `mem-loads` |
 /// | A vendor's, with the `libpfm` feature | `CYCLES_NO_RETIRE.NOT_COMPLETE_MISSING_LOAD` |
-/// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-stepped:u`, `wall-time` |
+/// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-translated:u`, `branches-translated:u`, `instructions-stepped:u`, `wall-time` |
 ///
 /// The modifiers are `u` (user), `k` (kernel), `h` (hypervisor), `G` (guest), `H` (host), `I` (not
 /// idle), `D` (pinned) and `e` (exclusive). A name may be 256 bytes long. Only a PMU's or a vendor's
@@ -97,6 +97,7 @@ enum Source {
     Named(&'static Named),
     InstructionsMinus(Subtrahend),
     InstructionsStepped,
+    Translated(Quantity),
     WallTime,
 }
 
@@ -178,6 +179,24 @@ impl Event {
         }
     }
 
+    /// What runs a region in order to count this event, if the machine does not count it by itself.
+    pub(crate) fn instrument(self) -> Option<Instrument> {
+        match self.source.recipe() {
+            Recipe::Instrumented(instrument, _) => Some(instrument),
+            _ => None,
+        }
+    }
+
+    /// Whether its counts have no noise at all, so that any difference is the region's own.
+    pub(crate) fn is_exact(self) -> bool {
+        self.instrument().is_some()
+    }
+
+    /// Whether it is counted only while a reader of this thread is measuring.
+    pub(crate) fn is_counted_only_in_regions(self) -> bool {
+        self.instrument().is_some()
+    }
+
     /// Whether the event can be counted with `:u`.
     pub(crate) fn has_user_mode(self) -> bool {
         !matches!(self.source.scope(), Scope::KernelOnly | Scope::Unfiltered)
@@ -219,7 +238,9 @@ impl Source {
             Self::Software(CpuClock | TaskClock) | Self::WallTime => Scope::Clock,
             Self::Software(ContextSwitches | CpuMigrations | CgroupSwitches) => Scope::KernelOnly,
             Self::Software(_) => Scope::UserOrKernel,
-            Self::InstructionsMinus(_) | Self::InstructionsStepped => Scope::UserOnly,
+            Self::InstructionsMinus(_) | Self::InstructionsStepped | Self::Translated(_) => {
+                Scope::UserOnly
+            }
         }
     }
 }

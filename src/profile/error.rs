@@ -27,12 +27,6 @@ pub(super) enum ProfileError {
          past the first {MAX_LABELS}; its spans are under `(unknown label)`"
     )]
     LabelLimit(PathBuf),
-    #[error("{variable} is {value:?}, which is not {expected}")]
-    Environment {
-        variable: &'static str,
-        value: std::ffi::OsString,
-        expected: &'static str,
-    },
     #[error("cannot read {0}: {1}")]
     Read(String, Errno),
     #[error("cannot read {0}: {1}")]
@@ -121,7 +115,7 @@ impl Cause for ProfileError {
             Self::Create(..) | Self::Write(..) | Self::Read(..) => ErrorKind::Io,
             Self::InUse(_) => ErrorKind::Busy,
             Self::Forked(_) => ErrorKind::Forked,
-            Self::LabelLimit(_) | Self::Environment { .. } => ErrorKind::InvalidInput,
+            Self::LabelLimit(_) => ErrorKind::InvalidInput,
             Self::Content(..) | Self::Measureme(..) => ErrorKind::BadFile,
         }
     }

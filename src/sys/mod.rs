@@ -19,7 +19,10 @@ mod routine;
 mod slot;
 mod tape;
 mod token;
-#[allow(dead_code, unused_imports)]
+#[allow(
+    dead_code,
+    reason = "the stand-in has no use for most obstacles and stops"
+)]
 pub(crate) mod translate;
 
 #[cfg(has_perf)]

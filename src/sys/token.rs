@@ -20,10 +20,21 @@ pub(crate) enum Gap {
     StepLimit,
     TrapTaken,
     SwitchedOff,
+    NotTranslating,
+    // The token has no room for these, so they share one code and are told apart by the epoch's bits.
+    Untranslatable = STOPPED,
+    UnreadableCode = STOPPED | 1 << EPOCH_SHIFT,
+    RestartableSequence = STOPPED | 2 << EPOCH_SHIFT,
+    Escaped = STOPPED | 3 << EPOCH_SHIFT,
+    NoCodeCache = STOPPED | 4 << EPOCH_SHIFT,
+    OtherEngine = STOPPED | 5 << EPOCH_SHIFT,
 }
 
+/// The code of the gaps that only an engine's reader has. Its failed readings have no epoch.
+const STOPPED: u8 = 13;
+
 impl Gap {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 19] = [
         Self::Forked,
         Self::Lost,
         Self::Unsettled,
@@ -36,6 +47,13 @@ impl Gap {
         Self::StepLimit,
         Self::TrapTaken,
         Self::SwitchedOff,
+        Self::NotTranslating,
+        Self::Untranslatable,
+        Self::UnreadableCode,
+        Self::RestartableSequence,
+        Self::Escaped,
+        Self::NoCodeCache,
+        Self::OtherEngine,
     ];
 
     /// Whether software events and clocks kept counting through it.
@@ -76,11 +94,12 @@ impl Token {
         Self(next.0 | gap as u64)
     }
 
-    /// A new reader's token, moved to an epoch that stands for one stretch of single-stepping.
+    /// A new reader's token, moved to an epoch that stands for one stretch of an engine's counting.
+    /// `between` is what parts it from other stretches.
     #[inline]
-    pub fn in_stretch(self, stretch: u64) -> Self {
+    pub fn in_stretch(self, stretch: u64, between: Gap) -> Self {
         let epoch = stretch << EPOCH_SHIFT & ((1 << READER_SHIFT) - 1);
-        Self(self.0 | epoch | Gap::NotStepping as u64)
+        Self(self.0 | epoch | between as u64)
     }
 
     /// The token of a reading by this reader that has no value.
@@ -129,7 +148,10 @@ impl Token {
     }
 
     fn gap(self) -> Gap {
-        let code = (self.0 & GAP_MASK) as u8;
+        let code = match (self.0 & GAP_MASK) as u8 {
+            STOPPED => self.0 as u8,
+            code => code,
+        };
         Gap::ALL
             .into_iter()
             .find(|gap| *gap as u8 == code)

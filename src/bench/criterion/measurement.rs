@@ -10,7 +10,8 @@ use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 use super::error::SetupError;
 use super::format::{CountFormatter, FLOOR};
 use super::saving::Saver;
-use crate::sys::{Ballast, Stepping};
+use crate::counter::instrumented::{Activation, Engine};
+use crate::sys::Ballast;
 use crate::{Count, Error, Event, Missing, ReadPath, Reader, Reading, Result, Unit};
 
 /// A criterion `Measurement` that counts one event on this thread.
@@ -36,14 +37,14 @@ struct Samples {
     zero: u64,
 }
 
-/// A sample that has been started. Dropping it, as a panic does, ends any stepping.
+/// A sample that has been started. Dropping it, as a panic does, ends any stepping or translation.
 // One pointer, so that criterion has nothing to copy while the event is counted.
 pub struct OpenSample(Box<Start>);
 
 struct Start {
     reading: Reading,
-    stepping: Option<Stepping>,
-    /// After `stepping`, so that it is released at full speed.
+    activation: Option<Activation>,
+    /// After `activation`, so that it is released at full speed.
     ballast: Option<Ballast>,
 }
 
@@ -54,7 +55,7 @@ impl EventMeasurement {
     /// # Errors
     /// If the reader's event is absent, or gives no value.
     pub fn new(reader: Reader) -> Result<Self> {
-        if let Some(absence) = reader.absent().first() {
+        if let (ReadPath::Absent, Some(absence)) = (reader.path(), reader.absent().last()) {
             return Err(absence.clone());
         }
         let mut measurement = Self {
@@ -88,11 +89,10 @@ impl EventMeasurement {
 
     /// The least that an empty sample counts.
     fn calibrate(&self) -> Result<u64> {
-        let rounds = match self.reader.path() {
-            // Stepping is slow, and nothing disturbs it.
-            ReadPath::Stepped => 2,
-            _ if self.reader.is_corrected() => 32,
-            _ => 256,
+        let rounds = match self.event().is_exact() {
+            true => 2,
+            false if self.reader.is_corrected() => 32,
+            false => 256,
         };
         let least = (0..rounds)
             .map(|_| black_box(self).empty_sample())
@@ -116,11 +116,11 @@ impl EventMeasurement {
     fn open(&self, steady_heap: bool) -> OpenSample {
         let mut start = Box::new(Start {
             reading: self.reader.read(),
-            stepping: None,
+            activation: None,
             ballast: None,
         });
         start.ballast = steady_heap.then(Ballast::take);
-        start.stepping = self.reader.begin_stepping();
+        start.activation = self.reader.engine().map(Engine::activate);
         start.reading = self.reader.read();
         OpenSample(start)
     }

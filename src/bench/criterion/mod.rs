@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use criterion::{criterion_group, criterion_main};
-//! use pmcount::criterion::{Criterion, config};
+//! use pmcount::criterion::{Criterion, config_first_of};
 //!
 //! fn parsing(c: &mut Criterion) {
 //!     c.bench_function("parse", |b| b.iter(|| std::hint::black_box("1.5").parse::<f64>()));
@@ -10,8 +10,8 @@
 //!
 //! criterion_group! {
 //!     name = benches;
-//!     // With a PMU, try "instructions-minus-irqs:u".
-//!     config = config("page-faults").unwrap();
+//!     // The PMU where there is one, and translation where there is none.
+//!     config = config_first_of("instructions-minus-irqs:u,instructions-translated:u,wall-time").unwrap();
 //!     targets = parsing
 //! }
 //! criterion_main!(benches);
@@ -19,7 +19,8 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `PMCOUNT_EVENT` | Counts this event in place of the one in the code |
+//! | `PMCOUNT_EVENT` | Counts this event, or the first of this list that can be counted, in place of the one in the code |
+//! | `PMCOUNT_STEP_LIMIT` | Sets the [step limit](crate::Builder::step_limit) of a sample |
 //! | `PMCOUNT_RESULTS` | Saves the results of this `cargo bench` in that file, for `pmcount diff` |
 //!
 //! What is counted, the machine's caveats and any floor are noted on standard error.
@@ -31,16 +32,14 @@ mod measurement;
 mod run;
 mod saving;
 
-use std::env;
 use std::time::Duration;
 
 pub use measurement::{EventMeasurement, OpenSample};
 
-use crate::{Builder, Counter, Error, Event, IntoEvents, ReadPath, Reader, Result, Unit, event};
-use error::SetupError;
+use crate::counter::environment::EVENT_VARIABLE;
+use crate::counter::instrumented::Engine;
+use crate::{Builder, Counter, Event, IntoEvents, Reader, Result, Unit};
 use saving::Saver;
-
-const EVENT_VARIABLE: &str = "PMCOUNT_EVENT";
 
 /// What the `config` functions return, and benchmark functions take.
 pub type Criterion = ::criterion::Criterion<EventMeasurement>;
@@ -57,6 +56,7 @@ pub fn config(event: impl IntoEvents) -> Result<Criterion> {
 }
 
 /// Like [`config`], with a builder's options. They also apply to an event from `PMCOUNT_EVENT`.
+/// The builder may be that of [`Counter::first_of`].
 ///
 /// ```
 /// let builder = pmcount::Counter::builder("page-faults").step_limit(10_000_000);
@@ -67,65 +67,35 @@ pub fn config(event: impl IntoEvents) -> Result<Criterion> {
 /// # Errors
 /// As [`config`].
 pub fn config_with(builder: Builder) -> Result<Criterion> {
-    configure(|| match event_override() {
-        None => builder.reader(),
-        Some(name) => builder
-            .with_events(name)
-            .reader()
-            .map_err(SetupError::of_override),
-    })
+    configure(builder)
 }
 
 /// Like [`config`], with the first of `events` that this machine can count. It prints which.
 ///
-/// `instructions-stepped:u` needs no PMU, but takes about 10 µs an instruction in a virtual machine.
-///
 /// ```
-/// let criterion = pmcount::criterion::config_first_of("instructions:u,task-clock")?;
+/// let criterion = pmcount::criterion::config_first_of("instructions:u,instructions-translated:u,wall-time")?;
 /// # Ok::<(), pmcount::Error>(())
 /// ```
 ///
 /// # Errors
 /// If a name is bad or none of the events can be counted, and as [`config`].
 pub fn config_first_of(events: impl IntoEvents) -> Result<Criterion> {
-    configure(|| match event_override() {
-        None => first_reader(events),
-        Some(names) => first_reader(names).map_err(SetupError::of_override),
-    })
+    configure(Counter::first_of(events))
 }
 
-fn event_override() -> Option<String> {
-    let name = env::var_os(EVENT_VARIABLE).filter(|name| !name.is_empty())?;
-    Some(name.to_string_lossy().into_owned())
-}
-
-fn first_reader(events: impl IntoEvents) -> Result<Reader> {
-    let mut refusals = Vec::new();
-    for event in event::collect(events)? {
-        match Counter::builder(event).reader() {
-            Ok(reader) => {
-                for refusal in refusals {
-                    eprintln!("pmcount: skipped: {refusal}");
-                }
-                return Ok(reader);
-            }
-            Err(refusal) => refusals.push(refusal),
-        }
-    }
-    Err(Error::new(SetupError::NoEvent(refusals)))
-}
-
-fn configure(open: impl FnOnce() -> Result<Reader>) -> Result<Criterion> {
+fn configure(builder: Builder) -> Result<Criterion> {
     let home = directory::home();
     let results_file = saving::claim_file(&home)?;
-    let mut measurement = EventMeasurement::new(open()?)?;
+    let builder = builder.with_environment()?;
+    let is_from_environment = builder.is_from_environment();
+    let mut measurement = EventMeasurement::new(builder.reader()?)?;
     let event = measurement.event();
     let is_exact = is_exact(measurement.reader());
     let output = directory::of_event(&home, event);
     if let Some(file) = results_file {
         measurement.save_with(Saver::new(file, &output));
     }
-    announce(&measurement, is_exact);
+    announce(&measurement, is_exact, is_from_environment);
 
     let mut criterion = ::criterion::Criterion::default()
         .with_measurement(measurement)
@@ -159,12 +129,18 @@ fn is_exact(reader: &Reader) -> bool {
     reader.is_corrected() || faults.contains(&reader.event().at_levels_of(Event::PAGE_FAULTS))
 }
 
-fn announce(measurement: &EventMeasurement, is_exact: bool) {
+fn announce(measurement: &EventMeasurement, is_exact: bool, is_from_environment: bool) {
     let reader = measurement.reader();
-    let origin = event_override().map_or(String::new(), |_| format!(" (from {EVENT_VARIABLE})"));
-    let cost = match reader.path() {
-        ReadPath::Stepped => ", at about 10 microseconds an instruction in a virtual machine",
-        _ => "",
+    for reason in reader.absent() {
+        eprintln!("pmcount: skipped: {reason}");
+    }
+    let origin = match is_from_environment {
+        true => format!(" (from {EVENT_VARIABLE})"),
+        false => String::new(),
+    };
+    let cost = match reader.engine().is_some_and(Engine::is_slow) {
+        true => ", at about 10 microseconds an instruction in a virtual machine",
+        false => "",
     };
     let (event, path) = (reader.event(), reader.path());
     eprintln!("pmcount: counting {event}{origin} by {path}{cost}");

@@ -99,7 +99,7 @@ type Scene = fn(&Profiler, Label);
 
 /// Makes every kind of record follow every other, and causes every kind of pause.
 fn rehearse(profiler: &Profiler, recorder: &Recorder, label: Label) {
-    // Stepping is switched on and off around the outermost span, at a cost that no span sees.
+    // An engine is switched on and off around the outermost span, at a cost that no span sees.
     let _outermost = profiler.span(label);
     let record_words = 1 + recorder.sink.header.events.len();
     let scenes: [(Scene, Option<usize>); 8] = [

@@ -61,8 +61,9 @@ impl Drop for Owner {
 impl Profiler {
     /// Starts a profile of up to 16 events, replacing any file at `path`.
     ///
-    /// Hardware events, software events and `wall-time` can be mixed. `instructions-stepped:u` works
-    /// alone, at about 10 µs an instruction in a virtual machine.
+    /// Hardware events, software events and `wall-time` can be mixed. With no PMU, count
+    /// `instructions-translated:u`, alone or with `branches-translated:u`. `instructions-stepped:u`
+    /// works alone.
     ///
     /// # Errors
     /// If the events cannot be counted, in which case the file is not touched, or if the file cannot
@@ -72,12 +73,13 @@ impl Profiler {
     }
 
     /// Like [`create`](Self::create), with the events and options of a reader's builder. Optional
-    /// events that are absent are left out, and the profile's caveats say why.
+    /// events that are absent are left out, and the profile's caveats say why. That of
+    /// [`Counter::first_of`] chooses once, here, for all threads.
     ///
     /// # Errors
     /// As [`create`](Self::create).
     pub fn with_builder(path: impl AsRef<Path>, builder: Builder) -> Result<Self> {
-        let (header, builder) = describe(builder)?;
+        let (header, builder) = builder.choose(describe)?;
         let key = NonZeroU32::new(header.key);
         let sink = Sink::create(path.as_ref(), header, builder)?;
         Ok(Self {
@@ -203,8 +205,8 @@ impl Profiler {
             Counters::Several(readers) => readers.go_where_it_counts(),
             Counters::None => None,
         };
-        // Stepping is slow, and nothing disturbs it.
-        let rounds = if counters.are_stepped() { 1 } else { 3 };
+        // An engine has no noise.
+        let rounds = if counters.engine().is_some() { 1 } else { 3 };
         let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), counters));
         local::make_current(Some(Rc::clone(&recorder)));
         let calibration = calibrate::calibrate(self, &recorder, rounds);
@@ -238,6 +240,7 @@ fn thread_name(stage: Stage) -> String {
 fn describe(builder: Builder) -> Result<(Header, Builder)> {
     static KEYS: AtomicU32 = AtomicU32::new(0);
 
+    builder.check_for_profiler()?;
     let builder = builder.keeping(|_| true);
     let (columns, absent, caveats) = match Counters::open(&builder)? {
         Counters::One(reader) => (
@@ -266,7 +269,7 @@ fn describe(builder: Builder) -> Result<(Header, Builder)> {
         path: column.path.to_string(),
         unit: event.unit(),
         is_corrected: column.correctable,
-        is_interruptible: column.on_pmu || column.path == ReadPath::Stepped,
+        is_interruptible: column.is_interruptible(),
     });
     let header = Header {
         pid: std::process::id(),

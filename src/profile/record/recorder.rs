@@ -3,16 +3,18 @@
 //! Each function here runs the same instructions every time, apart from what lies between a pause's
 //! two readings. That is what lets the calibration take them off.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
+use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Label;
 use super::sink::Sink;
+use crate::counter::instrumented::{Activation, Engine};
 use crate::profile::format::{Edge, PauseCause, tag};
-use crate::sys::{FirstRead, Full, Stamp, Stepping, Tape};
-use crate::{Builder, GroupReader, ReadPath, Reader, Result};
+use crate::sys::{FirstRead, Full, Stamp, Tape};
+use crate::{Builder, GroupReader, Reader, Result};
 
 /// The ways in, chosen once for the kind of counters. They cannot unwind, which spares their callers
 /// the clean-up code. A `begin` takes a label's bits with the record's kind, and returns the tag that
@@ -55,19 +57,26 @@ impl Mode for Single {
     }
 }
 
-/// Stepping is on while any span is open.
-enum Stepped {}
+/// Reads as `M` does, with the engine activated while any span is open.
+struct Activated<M>(PhantomData<M>);
 
-impl Mode for Stepped {
+impl<M: Mode> Mode for Activated<M> {
+    #[inline(always)]
+    fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
+        M::read(recorder, has_argument)
+    }
+
+    #[inline(always)]
     fn before_begin(recorder: &Recorder) {
         if recorder.open_spans.replace(recorder.open_spans.get() + 1) == 0 {
-            recorder.switch_stepping(true);
+            recorder.activate();
         }
     }
 
+    #[inline(always)]
     fn after_end(recorder: &Recorder) {
         if recorder.open_spans.replace(recorder.open_spans.get() - 1) == 1 {
-            recorder.switch_stepping(false);
+            recorder.deactivate();
         }
     }
 }
@@ -132,7 +141,7 @@ pub(super) struct Recorder {
     /// Reads the counter, if there is just one.
     first_read: FirstRead,
     open_spans: Cell<usize>,
-    stepping: RefCell<Option<Stepping>>,
+    activation: Cell<Option<Activation>>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each thread")]
@@ -151,17 +160,22 @@ impl Counters {
         }
     }
 
-    pub fn are_stepped(&self) -> bool {
-        matches!(self, Self::One(reader) if reader.path() == ReadPath::Stepped)
+    pub fn engine(&self) -> Option<Engine> {
+        match self {
+            Self::One(reader) => reader.engine(),
+            Self::Several(readers) => readers.engine(),
+            Self::None => None,
+        }
     }
 }
 
 impl Recorder {
     pub fn new(key: NonZeroU32, sink: Arc<Sink>, counters: Counters) -> Self {
-        let entries = match &counters {
-            _ if counters.are_stepped() => Entries::of::<Stepped>(),
-            Counters::One(_) => Entries::of::<Single>(),
-            Counters::Several(_) | Counters::None => Entries::of::<General>(),
+        let entries = match (&counters, counters.engine()) {
+            (Counters::One(_), None) => Entries::of::<Single>(),
+            (Counters::One(_), Some(_)) => Entries::of::<Activated<Single>>(),
+            (_, None) => Entries::of::<General>(),
+            (_, Some(_)) => Entries::of::<Activated<General>>(),
         };
         Self {
             key,
@@ -176,7 +190,7 @@ impl Recorder {
             },
             counters,
             open_spans: Cell::new(0),
-            stepping: RefCell::new(None),
+            activation: Cell::new(None),
         }
     }
 
@@ -187,11 +201,14 @@ impl Recorder {
     }
 
     #[inline(never)]
-    fn switch_stepping(&self, on: bool) {
-        self.stepping.replace(match &self.counters {
-            Counters::One(reader) if on && self.sink.is_recording() => reader.begin_stepping(),
-            _ => None,
-        });
+    fn activate(&self) {
+        let engine = self.counters.engine().filter(|_| self.sink.is_recording());
+        self.activation.set(engine.map(Engine::activate));
+    }
+
+    #[inline(never)]
+    fn deactivate(&self) {
+        self.activation.set(None);
     }
 
     #[inline(never)]
@@ -227,8 +244,11 @@ impl Recorder {
         self.tape
             .prepare((cause.index() as u32) << tag::BITS | tag::PAUSE, None);
         let _ = self.read_any(false).map_err(|full| self.tape.settle(full));
-        work();
-        self.flush_if_due();
+        {
+            let _suspended = self.counters.engine().map(Engine::suspend);
+            work();
+            self.flush_if_due();
+        }
         self.tape.prepare(tag::RESUME, None);
         let _ = self.read_any(false).map_err(|full| self.tape.settle(full));
     }

@@ -1,6 +1,6 @@
 //! Opens each event, which is the only way to know that it can be counted.
 
-use pmcount::__program::{Code, Entry, codes};
+use pmcount::__program::{Code, Entry, codes, is_counted_only_in_regions};
 use pmcount::{Counter, Event, Target};
 
 pub struct Row {
@@ -53,7 +53,7 @@ fn reason(error: pmcount::Error) -> String {
 
 fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<Reach> {
     let builder = Counter::builder(event);
-    if event == Event::INSTRUCTIONS_STEPPED {
+    if is_counted_only_in_regions(event) {
         return builder.reader().map(|_| Reach::Thread);
     }
     match (builder.clone().open(), home_cpu) {

@@ -14,10 +14,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use clap::builder::RangedU64ValueParser;
-use pmcount::__program::{Collector, shortfalls};
-use pmcount::Event;
+use pmcount::__program::{Collector, is_counted_only_in_regions, shortfalls};
 use pmcount::bench::{Repeat, Summary};
 use serde::Serialize;
 
@@ -81,14 +80,16 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     let builder = events::choose(&arguments.events)?;
     let mut collector = Collector::new(&builder, arguments.repeat)?;
-    ensure!(
-        !collector
-            .events()
-            .any(|event| event == Event::INSTRUCTIONS_STEPPED),
-        "cannot count `{}` for a command: the library steps a thread from inside its own process; \
-         count `instructions:u`, which needs a PMU, or step a region with `pmcount::bench::Repeat`",
-        Event::INSTRUCTIONS_STEPPED
-    );
+    if let Some(event) = collector
+        .events()
+        .find(|it| is_counted_only_in_regions(*it))
+    {
+        bail!(
+            "cannot count `{event}` for a command: the library counts it for a region of its own \
+             process; count `instructions:u`, which needs a PMU, or measure a region with \
+             `pmcount::bench::Repeat`"
+        );
+    }
     let caveats = builder.clone().group()?.caveats().to_vec();
     if let Some(path) = &arguments.output {
         saving::check(path).with_context(|| format!("cannot write {path:?}"))?;

@@ -2,12 +2,14 @@
 
 use std::fs;
 
-use crate::error::Cause;
-use crate::sys::{self, Errno, Stamp, Stepping, Token};
-use crate::{Error, ErrorKind, Missing, Result};
+use super::Totals;
+use crate::counter::builder::Options;
+use crate::counter::count::Missing;
+use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::sys::{self, Errno, Gap, Stepping, Token};
 
 /// About 20 s of stepping in a virtual machine.
-pub(super) const DEFAULT_LIMIT: u64 = 2_000_000;
+const DEFAULT_LIMIT: u64 = 2_000_000;
 
 /// Steps granted beyond the limit, for the bracket's own instructions even in a debug build.
 const BRACKET_ALLOWANCE: u64 = 2_000;
@@ -57,6 +59,12 @@ pub(super) struct Stepper {
 }
 
 impl Stepper {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            limit: options.step_limit.unwrap_or(DEFAULT_LIMIT),
+        }
+    }
+
     /// Checks that this thread can be stepped.
     pub fn check() -> Result<()> {
         if !cfg!(linux_x86_64) {
@@ -65,7 +73,7 @@ impl Stepper {
         if let Some(tracer) = tracer() {
             return Err(Error::new(CannotStep::Traced(tracer)));
         }
-        let is_nested = sys::steps().err() != Some(sys::Gap::NotStepping);
+        let is_nested = sys::steps().err() != Some(Gap::NotStepping);
         let _stepping = Stepping::begin(BRACKET_ALLOWANCE)
             .map_err(|errno| Error::new(CannotStep::NoHandler(errno)))?;
         match (steps_of_spin(1), steps_of_spin(11)) {
@@ -83,16 +91,13 @@ impl Stepper {
     }
 
     #[inline]
-    pub fn read(token: Token) -> Stamp {
+    pub fn read(token: Token) -> Totals {
         match sys::steps() {
-            Ok((value, stretch)) => Stamp {
-                value,
-                token: token.in_stretch(stretch),
+            Ok((instructions, stretch)) => Totals {
+                values: [instructions, 0],
+                token: token.in_stretch(stretch, Gap::NotStepping),
             },
-            Err(gap) => Stamp {
-                value: 0,
-                token: token.failed(gap),
-            },
+            Err(gap) => Totals::failed(token, gap),
         }
     }
 }

@@ -1,0 +1,70 @@
+//! `PMCOUNT_EVENT` and `PMCOUNT_STEP_LIMIT`, which mean the same to everything that reads them.
+
+use std::env;
+use std::ffi::OsString;
+use std::str::FromStr;
+
+use crate::error::{Cause, Error, ErrorKind, Result};
+
+pub(crate) const EVENT_VARIABLE: &str = "PMCOUNT_EVENT";
+const STEP_LIMIT_VARIABLE: &str = "PMCOUNT_STEP_LIMIT";
+
+#[derive(Debug, thiserror::Error)]
+enum BadVariable {
+    #[error("{name} is {value:?}, which is not {expected}")]
+    Malformed {
+        name: &'static str,
+        value: OsString,
+        expected: &'static str,
+    },
+    #[error("{0} (the event comes from {EVENT_VARIABLE})")]
+    Events(Error),
+}
+
+impl Cause for BadVariable {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Malformed { .. } => ErrorKind::InvalidInput,
+            Self::Events(error) => error.kind(),
+        }
+    }
+
+    fn errno(&self) -> Option<i32> {
+        match self {
+            Self::Malformed { .. } => None,
+            Self::Events(error) => error.errno(),
+        }
+    }
+}
+
+pub(super) fn events() -> Result<Option<String>> {
+    parsed(EVENT_VARIABLE, "UTF-8 text")
+}
+
+pub(super) fn step_limit() -> Result<Option<u64>> {
+    parsed(STEP_LIMIT_VARIABLE, "a whole number")
+}
+
+/// Says where the events that could not be opened came from.
+pub(super) fn blame(error: Error) -> Error {
+    Error::new(BadVariable::Events(error))
+}
+
+/// An empty variable is as good as none.
+pub(crate) fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn parsed<T: FromStr>(name: &'static str, expected: &'static str) -> Result<Option<T>> {
+    let parse = |value: OsString| {
+        let parsed = value.to_str().and_then(|text| text.trim().parse().ok());
+        parsed.ok_or_else(|| {
+            Error::new(BadVariable::Malformed {
+                name,
+                value,
+                expected,
+            })
+        })
+    };
+    variable(name).map(parse).transpose()
+}

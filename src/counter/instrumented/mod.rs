@@ -1,0 +1,118 @@
+//! The engines that count with no PMU, by running a region in a way of their own.
+
+mod conflict;
+mod stepper;
+mod translator;
+
+pub(super) use conflict::{EngineConflict, check_request};
+
+use super::builder::Options;
+use super::path::ReadPath;
+use crate::error::Result;
+use crate::event::{Event, Instrument, Quantity};
+use crate::sys::translate::{Suspension, Translation};
+use crate::sys::{Gap, Stepping, Token};
+use stepper::Stepper;
+use translator::Translator;
+
+/// Counts a thread exactly, and only while it is activated.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Engine(Kind);
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Stepper(Stepper),
+    Translator(Translator),
+}
+
+/// While one lives, its thread is counted. They nest.
+#[expect(dead_code, reason = "the guards act when they are dropped")]
+pub(crate) enum Activation {
+    /// `None` if stepping could not start, in which case readings say that it is off.
+    Stepping(Option<Stepping>),
+    Translation(Translation),
+}
+
+/// While one lives, its thread runs as fast as its engine allows, and readings mean nothing.
+pub(crate) struct Suspended {
+    _translation: Option<Suspension>,
+}
+
+/// An engine's running totals, in the order of [`Quantity`].
+pub(super) struct Totals {
+    pub values: [u64; Quantity::COUNT],
+    pub token: Token,
+}
+
+impl Engine {
+    /// An engine that counts all of `events`, which must share the instrument.
+    pub(super) fn new(instrument: Instrument, events: &[Event], options: &Options) -> Self {
+        Self(match instrument {
+            Instrument::Stepping => Kind::Stepper(Stepper::new(options)),
+            Instrument::Translation => Kind::Translator(Translator::new(events, options)),
+        })
+    }
+
+    /// Checks, on a loop of known length, that this thread can count `event`.
+    pub(super) fn check(instrument: Instrument, event: Event) -> Result<()> {
+        match instrument {
+            Instrument::Stepping => Stepper::check(),
+            Instrument::Translation => Translator::check(event),
+        }
+    }
+
+    /// Starts counting. A failure shows in the readings.
+    #[inline]
+    pub fn activate(self) -> Activation {
+        match self.0 {
+            Kind::Stepper(stepper) => Activation::Stepping(stepper.begin()),
+            Kind::Translator(translator) => Activation::Translation(translator.begin()),
+        }
+    }
+
+    /// Makes way for work that is not to be counted. The stepper cannot pause and steps through it,
+    /// so the caller must also leave out what lies between a reading before and one after.
+    pub fn suspend(self) -> Suspended {
+        Suspended {
+            _translation: matches!(self.0, Kind::Translator(_)).then(Suspension::begin),
+        }
+    }
+
+    /// Takes a new reader's token. Every read that succeeds runs the same instructions.
+    #[inline]
+    pub(super) fn read(self, token: Token) -> Totals {
+        match self.0 {
+            Kind::Stepper(_) => Stepper::read(token),
+            Kind::Translator(translator) => translator.read(token),
+        }
+    }
+
+    pub(super) fn path(self) -> ReadPath {
+        match self.0 {
+            Kind::Stepper(_) => ReadPath::Stepped,
+            Kind::Translator(_) => ReadPath::Translated,
+        }
+    }
+
+    /// Whether a region runs thousands of times as long as it would natively.
+    pub fn is_slow(self) -> bool {
+        matches!(self.0, Kind::Stepper(_))
+    }
+
+    /// The most instructions that a region may have, if there is a limit.
+    pub fn limit(self) -> Option<u64> {
+        match self.0 {
+            Kind::Stepper(stepper) => Some(stepper.limit),
+            Kind::Translator(_) => None,
+        }
+    }
+}
+
+impl Totals {
+    fn failed(token: Token, gap: Gap) -> Self {
+        Self {
+            values: [0; Quantity::COUNT],
+            token: token.failed(gap),
+        }
+    }
+}

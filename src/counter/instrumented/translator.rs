@@ -1,0 +1,149 @@
+//! The translated events: whether translation works here, and its readings.
+
+use super::Totals;
+use crate::counter::builder::Options;
+use crate::counter::count::Missing;
+use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::event::Event;
+use crate::sys::translate::{self, Obstacle, Request, Stop, Translation};
+use crate::sys::{self, Errno, Gap, Token};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot count `{0}`: {1}")]
+struct CannotTranslate(Event, Reason);
+
+#[derive(Debug, thiserror::Error)]
+enum Reason {
+    #[error("translation needs x86-64 Linux; use `instructions:u` or `task-clock`")]
+    Platform,
+    #[error(
+        "this build of pmcount has no translator; turn its feature `translate` on, as with `cargo \
+         add pmcount --features translate`"
+    )]
+    FeatureOff,
+    #[error(
+        "this thread has a shadow stack, which translated calls would violate; run with \
+         GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
+    )]
+    ShadowStack,
+    #[error(
+        "a policy forbids making memory executable: {0}; lift it (SELinux's `execmem`, systemd's \
+         MemoryDenyWriteExecute), or count `instructions-stepped:u`"
+    )]
+    ExecutableMemory(Errno),
+    #[error("the code cache cannot be mapped: {0}; raise `ulimit -v` or vm.max_map_count")]
+    Memory(Errno),
+    #[error(
+        "a known loop was not counted exactly; run outside any emulator, or count \
+         `instructions-stepped:u`"
+    )]
+    Inexact,
+    #[error(
+        "a known loop had no count, as {0}; open the reader outside regions and signal handlers"
+    )]
+    Stopped(Missing),
+}
+
+impl From<Obstacle> for Reason {
+    fn from(obstacle: Obstacle) -> Self {
+        match obstacle {
+            Obstacle::Platform => Self::Platform,
+            Obstacle::FeatureOff => Self::FeatureOff,
+            Obstacle::ShadowStack => Self::ShadowStack,
+            Obstacle::ExecutableMemory(errno) => Self::ExecutableMemory(errno),
+            Obstacle::Memory(errno) => Self::Memory(errno),
+        }
+    }
+}
+
+impl From<Stop> for Reason {
+    fn from(stop: Stop) -> Self {
+        Self::Stopped(Missing::of_gap(gap_of(stop)))
+    }
+}
+
+impl Cause for CannotTranslate {
+    fn kind(&self) -> ErrorKind {
+        match self.1 {
+            Reason::ExecutableMemory(_) => ErrorKind::PermissionDenied,
+            Reason::Memory(_) => ErrorKind::Io,
+            _ => ErrorKind::Unsupported,
+        }
+    }
+
+    fn errno(&self) -> Option<i32> {
+        match self.1 {
+            Reason::ExecutableMemory(errno) | Reason::Memory(errno) => Some(errno.0),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Translator(Request);
+
+impl Translator {
+    pub fn new(events: &[Event], options: &Options) -> Self {
+        Self(Request {
+            branches: events.contains(&Event::BRANCHES_TRANSLATED),
+            inherit: options.inherit,
+        })
+    }
+
+    pub fn check(event: Event) -> Result<()> {
+        Self::new(&[event], &Options::default())
+            .count_known_loop()
+            .map_err(|reason| Error::new(CannotTranslate(event, reason)))
+    }
+
+    fn count_known_loop(self) -> Result<(), Reason> {
+        const EXTRA_ROUNDS: u64 = 10;
+
+        translate::check()?;
+        let _translation = self.begin();
+        let (short, long) = (counts_of_spin(1)?, counts_of_spin(1 + EXTRA_ROUNDS)?);
+        let is_exact = long.0 == short.0.wrapping_add(EXTRA_ROUNDS * sys::SPIN_INSTRUCTIONS)
+            && (!self.0.branches || long.1 == short.1.wrapping_add(EXTRA_ROUNDS));
+        is_exact.then_some(()).ok_or(Reason::Inexact)
+    }
+
+    #[inline]
+    pub fn begin(self) -> Translation {
+        Translation::begin(self.0)
+    }
+
+    #[inline]
+    pub fn read(self, token: Token) -> Totals {
+        match translate::totals(self.0.inherit) {
+            Ok(totals) => Totals {
+                values: [totals.instructions, totals.branches],
+                token: token.in_stretch(totals.stretch, Gap::NotTranslating),
+            },
+            Err(stop) => Totals::failed(token, gap_of(stop)),
+        }
+    }
+}
+
+/// The instructions and the branches.
+#[inline(never)]
+fn counts_of_spin(iterations: u64) -> Result<(u64, u64), Stop> {
+    let start = translate::totals(false)?;
+    sys::spin(iterations);
+    let end = translate::totals(false)?;
+    Ok((
+        end.instructions.wrapping_sub(start.instructions),
+        end.branches.wrapping_sub(start.branches),
+    ))
+}
+
+fn gap_of(stop: Stop) -> Gap {
+    match stop {
+        Stop::NotTranslating => Gap::NotTranslating,
+        Stop::Untranslatable => Gap::Untranslatable,
+        Stop::UnreadableCode => Gap::UnreadableCode,
+        Stop::RestartableSequence => Gap::RestartableSequence,
+        Stop::Escaped => Gap::Escaped,
+        Stop::NoCodeCache => Gap::NoCodeCache,
+        Stop::OtherEngine => Gap::OtherEngine,
+    }
+}

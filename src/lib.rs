@@ -74,6 +74,16 @@ mod sys;
 #[cfg(feature = "tracing")]
 #[path = "profile/tracing.rs"]
 pub mod tracing;
+#[cfg(has_translator)]
+mod translate;
+
+/// For the translator's tests and its fuzzer. It is not public API, and may change in any release.
+#[cfg(has_translator)]
+#[doc(hidden)]
+pub mod __translator {
+    pub use crate::sys::translate::count_by_address;
+    pub use crate::translate::image::translate_bytes;
+}
 
 pub use counter::{
     Builder, Caveat, Count, Counter, Counts, Fallback, Group, GroupReader, GroupReading, Missing,

@@ -19,10 +19,6 @@ mod routine;
 mod slot;
 mod tape;
 mod token;
-#[allow(
-    dead_code,
-    reason = "the stand-in has no use for most obstacles and stops"
-)]
 pub(crate) mod translate;
 
 #[cfg(has_perf)]
@@ -44,8 +40,12 @@ mod unsupported;
 #[cfg_attr(linux_aarch64, path = "aarch64.rs")]
 #[cfg_attr(not(has_user_reads), path = "portable.rs")]
 mod arch;
+#[cfg(linux_x86_64)]
+mod raw;
 #[cfg_attr(not(has_user_reads), path = "no_registers.rs")]
 mod registers;
+#[cfg(linux_x86_64)]
+mod signal_lock;
 #[cfg(has_user_reads)]
 mod state;
 #[cfg_attr(not(linux_x86_64), path = "no_step.rs")]

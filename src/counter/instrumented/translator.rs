@@ -101,7 +101,10 @@ impl Translator {
 
         translate::check()?;
         let _translation = self.begin();
-        let (short, long) = (counts_of_spin(1)?, counts_of_spin(1 + EXTRA_ROUNDS)?);
+        let (short, long) = (
+            counts_of_spin(self.0, 1)?,
+            counts_of_spin(self.0, 1 + EXTRA_ROUNDS)?,
+        );
         let is_exact = long.0 == short.0.wrapping_add(EXTRA_ROUNDS * sys::SPIN_INSTRUCTIONS)
             && (!self.0.branches || long.1 == short.1.wrapping_add(EXTRA_ROUNDS));
         is_exact.then_some(()).ok_or(Reason::Inexact)
@@ -114,7 +117,7 @@ impl Translator {
 
     #[inline]
     pub fn read(self, token: Token) -> Totals {
-        match translate::totals(self.0.inherit) {
+        match translate::totals(self.0) {
             Ok(totals) => Totals {
                 values: [totals.instructions, totals.branches],
                 token: token.in_stretch(totals.stretch, Gap::NotTranslating),
@@ -126,10 +129,10 @@ impl Translator {
 
 /// The instructions and the branches.
 #[inline(never)]
-fn counts_of_spin(iterations: u64) -> Result<(u64, u64), Stop> {
-    let start = translate::totals(false)?;
+fn counts_of_spin(request: Request, iterations: u64) -> Result<(u64, u64), Stop> {
+    let start = translate::totals(request)?;
     sys::spin(iterations);
-    let end = translate::totals(false)?;
+    let end = translate::totals(request)?;
     Ok((
         end.instructions.wrapping_sub(start.instructions),
         end.branches.wrapping_sub(start.branches),

@@ -1,13 +1,13 @@
 //! Borrowing SIGTRAP from the program for as long as any thread is being stepped.
 
-use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::{mem, process, ptr, thread};
+use std::{mem, process, ptr};
 
 use super::handler::on_trap;
 use super::kernel::{self, Action};
 use crate::sys::Errno;
+use crate::sys::raw::Mask;
+use crate::sys::signal_lock::SignalLock;
 
 struct Loan {
     /// The process that `borrowers` was counted in. A forked child has none of those threads.
@@ -16,42 +16,20 @@ struct Loan {
     programs_action: Action,
 }
 
-/// A spin lock that holds its owner's pid, so that a forked child can tell a stale one.
-struct Shared {
-    owner: AtomicU32,
-    loan: UnsafeCell<Loan>,
-}
+static LOAN: SignalLock<Loan> = SignalLock::new(Loan {
+    process: 0,
+    borrowers: 0,
+    programs_action: Action::DEFAULT,
+});
 
-// SAFETY: `with_loan` is the only way to the cell, and it holds the lock.
-unsafe impl Sync for Shared {}
-
-static SHARED: Shared = Shared {
-    owner: AtomicU32::new(0),
-    loan: UnsafeCell::new(Loan {
-        process: 0,
-        borrowers: 0,
-        programs_action: Action::DEFAULT,
-    }),
-};
-
-/// The caller must not be being stepped. Signals are blocked, so no handler can want the lock too.
 fn with_loan<T>(change: impl FnOnce(&mut Loan) -> T) -> T {
-    let mask = kernel::change_mask(libc::SIG_BLOCK, !0);
-    let process = process::id();
-    while SHARED.owner.swap(process, Ordering::Acquire) == process {
-        thread::yield_now();
-    }
-    // SAFETY: this thread holds the lock.
-    let loan = unsafe { &mut *SHARED.loan.get() };
-    if mem::replace(&mut loan.process, process) != process {
-        loan.borrowers = 0;
-    }
-    let result = change(loan);
-    SHARED.owner.store(0, Ordering::Release);
-    if let Ok(mask) = mask {
-        let _ = kernel::change_mask(libc::SIG_SETMASK, mask);
-    }
-    result
+    LOAN.with(|loan| {
+        let process = process::id();
+        if mem::replace(&mut loan.process, process) != process {
+            loan.borrowers = 0;
+        }
+        change(loan)
+    })
 }
 
 fn is_ours(action: &Action) -> bool {
@@ -70,7 +48,7 @@ pub(super) fn acquire() -> Result<u32, Errno> {
                 let mut ours: libc::sigaction = mem::zeroed();
                 ours.sa_sigaction = on_trap as *const () as usize;
                 ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-                (&raw mut ours.sa_mask).cast::<kernel::Mask>().write(!0);
+                (&raw mut ours.sa_mask).cast::<Mask>().write(!0);
                 libc::sigaction(libc::SIGTRAP, &ours, ptr::null_mut())
             })?;
             loan.programs_action = current;

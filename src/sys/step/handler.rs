@@ -6,10 +6,11 @@ use libc::{REG_EFL, REG_R10, REG_R11, REG_RAX, REG_RCX, REG_RDI, REG_RDX, REG_RI
 
 use super::decode::{Instruction, decode};
 use super::detour::{self, Detour};
-use super::kernel::{self, Action, MASK_BYTES, Mask, TRAP_BIT};
+use super::kernel::{self, Action, TRAP_BIT};
 use super::thread::{Status, THREAD, Thread};
 use super::{TRAP_FLAG, action};
 use crate::sys::Errno;
+use crate::sys::raw::{self, MASK_BYTES, Mask};
 
 /// The interrupted thread's registers and signal mask, which it gets back when the handler returns.
 struct Frame<'a> {
@@ -159,8 +160,7 @@ fn code_byte(thread: &Thread, address: u64) -> Option<u8> {
     const PAGE_BYTES: u64 = 4096;
     let page = address / PAGE_BYTES;
     if page != thread.readable_page.get() {
-        // The probe would take a null pointer for "no mask".
-        (page != 0 && kernel::is_accessible(page * PAGE_BYTES, 1, false)).then_some(())?;
+        raw::is_readable(page * PAGE_BYTES).then_some(())?;
         thread.readable_page.set(page);
     }
     // SAFETY: the kernel has read from this page, and this thread has unmapped nothing since.

@@ -1,14 +1,9 @@
-//! Signal system calls that leave `errno` alone, as a handler must.
-
-use std::arch::asm;
-use std::ffi::{c_int, c_long};
+//! What the stepper asks of the kernel about signals.
 
 use crate::sys::Errno;
+use crate::sys::raw::{MASK_BYTES, Mask, mask_of, syscall};
 
-/// The kernel's set of signals: bit `n - 1` is signal `n`.
-pub(super) type Mask = u64;
-pub(super) const TRAP_BIT: Mask = 1 << (libc::SIGTRAP - 1);
-pub(super) const MASK_BYTES: u64 = size_of::<Mask>() as u64;
+pub(super) const TRAP_BIT: Mask = mask_of(&[libc::SIGTRAP]);
 
 /// The kernel's `struct sigaction`, which differs from libc's.
 #[derive(Clone, Copy)]
@@ -27,36 +22,6 @@ impl Action {
         restorer: 0,
         mask: 0,
     };
-}
-
-/// # Safety
-/// The call must be harmless with these arguments.
-pub(super) unsafe fn syscall(number: c_long, arguments: [u64; 4]) -> Result<u64, Errno> {
-    let result: i64;
-    // SAFETY: the caller's promise. The instruction itself changes only the registers named.
-    unsafe {
-        asm!(
-            "syscall",
-            inlateout("rax") number => result,
-            in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2], in("r10") arguments[3],
-            out("rcx") _, out("r11") _,
-            options(nostack),
-        );
-    }
-    u64::try_from(result).map_err(|_| Errno(-result as i32))
-}
-
-/// Returns the mask as it was.
-pub(super) fn change_mask(how: c_int, signals: Mask) -> Result<Mask, Errno> {
-    let mut before: Mask = 0;
-    let arguments = [
-        how as u64,
-        &raw const signals as u64,
-        &raw mut before as u64,
-        MASK_BYTES,
-    ];
-    // SAFETY: both pointers are to live masks.
-    unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) }.map(|_| before)
 }
 
 /// Returns SIGTRAP's action as it was.

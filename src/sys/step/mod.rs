@@ -10,7 +10,7 @@ mod thread;
 use std::arch::asm;
 use std::marker::PhantomData;
 
-use super::{Errno, Gap};
+use super::{Errno, Gap, raw};
 use kernel::TRAP_BIT;
 use thread::{Saved, Status, THREAD, Thread};
 
@@ -26,12 +26,14 @@ pub(crate) struct Stepping {
 impl Stepping {
     /// Steps for at most `limit` traps. Inside other stepping, that one's limit applies.
     pub fn begin(limit: u64) -> Result<Self, Errno> {
-        if THREAD.with(Thread::is_trapping) {
+        if is_stepping() {
             return Ok(Self {
                 outer: None,
                 this_thread: PhantomData,
             });
         }
+        #[cfg(has_translator)]
+        super::translate::make_way_for_stepping();
         if !kernel::has_room_for_a_signal() {
             return Err(Errno(libc::ENOMEM));
         }
@@ -39,7 +41,7 @@ impl Stepping {
         let outer = THREAD.with(|thread| {
             let outer = thread.begin(limit);
             // A blocked SIGTRAP would kill the process, so from here on the block is only pretended.
-            let before = kernel::change_mask(libc::SIG_UNBLOCK, TRAP_BIT);
+            let before = raw::change_mask(libc::SIG_UNBLOCK, TRAP_BIT);
             thread
                 .pretends_blocked
                 .set(before.is_ok_and(|mask| mask & TRAP_BIT != 0));
@@ -71,12 +73,17 @@ impl Drop for Stepping {
             // SAFETY: it only clears the trap flag.
             unsafe { asm!("pushfq", "and qword ptr [rsp], {}", "popfq", const !TRAP_FLAG) };
             if was_followed && thread.pretends_blocked.get() {
-                let _ = kernel::change_mask(libc::SIG_BLOCK, TRAP_BIT);
+                let _ = raw::change_mask(libc::SIG_BLOCK, TRAP_BIT);
             }
             thread.end(outer);
         });
         action::release(process);
     }
+}
+
+#[inline]
+pub(super) fn is_stepping() -> bool {
+    THREAD.with(Thread::is_trapping)
 }
 
 /// The instructions stepped on this thread, and the number of the current stretch of stepping.

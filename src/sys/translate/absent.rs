@@ -20,7 +20,7 @@ impl Suspension {
     }
 }
 
-pub(crate) fn totals(_inherit: bool) -> Result<Totals, Stop> {
+pub(crate) fn totals(_: Request) -> Result<Totals, Stop> {
     Err(Stop::NotTranslating)
 }
 

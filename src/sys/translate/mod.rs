@@ -1,8 +1,23 @@
 //! Running a thread from counted copies of its code. `crate::translate` makes the copies.
 
-mod absent;
+#![cfg_attr(
+    not(has_translator),
+    expect(dead_code, reason = "the stand-in uses few of the reasons")
+)]
 
+#[cfg(not(has_translator))]
+mod absent;
+#[cfg(has_translator)]
+mod engine;
+
+#[cfg(not(has_translator))]
 pub(crate) use absent::{Suspension, Translation, check, totals};
+#[cfg(has_translator)]
+pub use engine::guard::count_by_address;
+#[cfg(has_translator)]
+pub(super) use engine::guard::make_way_for_stepping;
+#[cfg(has_translator)]
+pub(crate) use engine::guard::{Suspension, Translation, check, totals};
 
 use super::Errno;
 
@@ -29,6 +44,7 @@ pub(crate) enum Obstacle {
     /// This is not x86-64 Linux.
     Platform,
     /// The crate was built without the feature `translate`.
+    #[cfg_attr(has_translator, expect(dead_code))]
     FeatureOff,
     /// The CPU checks return addresses against a shadow stack.
     ShadowStack,

@@ -1,0 +1,212 @@
+//! One translator's copies of the program's code, and the ways to find them.
+
+use arrayvec::ArrayVec;
+
+use super::Stop;
+use super::address_map::AddressMap;
+use super::by_address::ByAddress;
+use super::code_pages::CodePages;
+use super::context::Word;
+use super::mapped::MappedVec;
+use super::source::{self, Source};
+use super::switch::step_out;
+use crate::sys::Errno;
+use crate::translate::fragment::{
+    Arrival, Counting, Exit, Fragment, Job, MAX_CODE_BYTES, Refusal, displacement, redirection,
+};
+use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
+use crate::translate::program::{Program, Trust};
+use crate::translate::routines::Routines;
+use crate::translate::translate;
+
+/// Fragments start at a multiple of this, as functions do.
+const ALIGNMENT: u64 = 16;
+
+/// Why the dispatcher needs a copy.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    /// To go on there, this once.
+    Start,
+    /// For the direct branch whose displacement is at this address.
+    Link(u64),
+    Landing,
+    /// In place of the copy at this address.
+    Replacement(u64),
+}
+
+pub(super) struct Cache {
+    pub source: Source,
+    pub by_address: ByAddress,
+    layout: Layout,
+    routines: Routines,
+    counting: Counting,
+    pages: CodePages,
+    /// Where the next fragment goes.
+    end: u64,
+    table: &'static [Word; TABLE_ENTRIES],
+    /// The first copy of each block. When it has gone stale, it leads to the latest.
+    copies: AddressMap<u64>,
+    landings: AddressMap<()>,
+    exits: MappedVec<Exit>,
+}
+
+impl Cache {
+    pub fn new(
+        source: Source,
+        by_address: ByAddress,
+        layout: Layout,
+        routines: Routines,
+        pages: CodePages,
+        table: &'static [Word; TABLE_ENTRIES],
+    ) -> Self {
+        table.iter().for_each(|entry| entry.set(routines.missed));
+        Self {
+            source,
+            by_address,
+            layout,
+            routines,
+            counting: Counting::default(),
+            end: pages.range().start,
+            pages,
+            table,
+            copies: AddressMap::default(),
+            landings: AddressMap::default(),
+            exits: MappedVec::default(),
+        }
+    }
+
+    /// Throws all copies away. No count is lost, and the stack holds no address of a copy.
+    pub fn empty(&mut self) {
+        self.by_address.settle();
+        for (address, ()) in self.landings.entries() {
+            self.table[table_index(*address)].set(self.routines.missed);
+        }
+        self.landings.clear();
+        self.copies.clear();
+        self.exits.clear();
+        self.source.forget_uses();
+        self.end = self.pages.range().start;
+    }
+
+    /// Has copies count at least this from now on. Going back to less would cost more than it saves.
+    #[inline]
+    pub fn count_also(&mut self, more: Counting) {
+        let counting = Counting {
+            branches: self.counting.branches | more.branches,
+            by_address: self.counting.by_address | more.by_address,
+        };
+        if std::mem::replace(&mut self.counting, counting) != counting {
+            self.empty();
+        }
+    }
+
+    pub fn exit(&self, index: u32) -> Option<Exit> {
+        self.exits.get(index as usize).copied()
+    }
+
+    /// Finds or makes the copy of the block at `address`, and sees to it that `need` is met.
+    pub fn provide(&mut self, address: u64, mut need: Need) -> Result<u64, Stop> {
+        let is_full =
+            self.pages.range().end - self.end < MAX_CODE_BYTES as u64 || self.by_address.is_full();
+        if !self.source.prepare() || is_full {
+            self.empty();
+            need = Need::Start;
+        }
+        let (layout, routines) = (self.layout, self.routines);
+        let job = Job {
+            address,
+            arrival: match need {
+                Need::Start | Need::Link(_) => Arrival::Direct,
+                Need::Landing => Arrival::Indirect,
+                Need::Replacement(_) => Arrival::Stale,
+            },
+            counting: self.counting,
+            origin: self.end,
+            first_exit: self.exits.len() as u32,
+            first_counter: self.by_address.counters_in_use(),
+            layout: &layout,
+            routines: &routines,
+        };
+        let mut fragment = Fragment::default();
+        let copy = translate(&job, self, &mut fragment).map_err(|refusal| match refusal {
+            Refusal::Unreadable => Stop::UnreadableCode,
+            Refusal::Untranslatable => Stop::Untranslatable,
+            Refusal::RestartableSequence => Stop::RestartableSequence,
+        })?;
+        if self.install(&fragment, address, copy, need).is_err() {
+            // A map that could not grow has forgotten its landings.
+            self.table
+                .iter()
+                .for_each(|entry| entry.set(routines.missed));
+            self.empty();
+            return Err(Stop::NoCodeCache);
+        }
+        Ok(copy)
+    }
+
+    fn install(
+        &mut self,
+        fragment: &Fragment,
+        address: u64,
+        copy: u64,
+        need: Need,
+    ) -> Result<(), Errno> {
+        let (link, from_first, from_stale);
+        let mut pieces = ArrayVec::<(u64, &[u8]), 3>::new();
+        if !fragment.code.is_empty() {
+            pieces.push((self.end, &fragment.code));
+        }
+        match need {
+            Need::Start | Need::Landing => {}
+            Need::Link(site) => {
+                link = displacement(site, copy);
+                pieces.push((site, &link));
+            }
+            // Later copies lead to the first, so that no chain grows as the code keeps changing.
+            Need::Replacement(stale) => {
+                let first = self.copies.get(address).unwrap_or(stale);
+                (from_first, from_stale) = (redirection(first, copy), redirection(stale, first));
+                pieces.push((first, &from_first));
+                pieces.extend((stale != first).then_some((stale, &from_stale[..])));
+            }
+        }
+        self.pages.write(&mut pieces)?;
+        self.end = (self.end + fragment.code.len() as u64).next_multiple_of(ALIGNMENT);
+
+        self.exits.extend(&fragment.exits)?;
+        self.by_address.add(fragment)?;
+        for block in &fragment.blocks {
+            self.copies.get_or_insert(block.address, block.copy)?;
+        }
+        for landing in &fragment.landings {
+            self.landings.get_or_insert(landing.address, ())?;
+            self.table[table_index(landing.address)].set(landing.copy);
+        }
+        Ok(())
+    }
+}
+
+impl Program for Cache {
+    fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool {
+        self.source.read_code(address, trust, into)
+    }
+
+    fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool {
+        source::read_data(address, into)
+    }
+
+    fn copy_of(&self, address: u64) -> Option<u64> {
+        match address == step_out as *const () as u64 {
+            true => Some(self.routines.leave),
+            false => self.copies.get(address),
+        }
+    }
+
+    fn has_landing(&self, address: u64) -> bool {
+        self.landings.get(address).is_some()
+    }
+
+    fn first_landing(&self, address: u64) -> u64 {
+        self.table[table_index(address)].get()
+    }
+}

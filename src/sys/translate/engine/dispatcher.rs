@@ -1,0 +1,55 @@
+//! What happens when translated code cannot go on by itself.
+//!
+//! The program may be anywhere: inside `malloc`, holding any lock, or on a thread whose
+//! thread-locals do not exist yet. So nothing that is reached from here allocates, takes a lock that
+//! the program can hold, touches a thread-local or sets `errno`.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::cache::Need;
+use super::translator::Translator;
+use super::{Stop, family, syscalls};
+use crate::translate::fragment::Exit;
+use crate::translate::routines::{MISSED, SPAWNED};
+
+/// Decides where the thread goes on.
+pub(super) extern "C" fn dispatch(translator: &'static Translator) {
+    let context = &translator.context;
+    let go_to = |address, need| {
+        let copy = translator.held.cache.borrow_mut().provide(address, need);
+        copy.unwrap_or_else(|stop| go_native(translator, address, Some(stop)))
+    };
+    let index = context.exit.load(Relaxed);
+    let exit = translator.held.cache.borrow().exit(index);
+    context.resume_at.set(match exit {
+        Some(Exit::Branch { target, site }) => go_to(target, Need::Link(site)),
+        Some(Exit::Stale { address, copy }) => go_to(address, Need::Replacement(copy)),
+        Some(Exit::Syscall { address, next }) => syscalls::prepare(translator, address, next),
+        None if index == SPAWNED => syscalls::finish_spawn(translator),
+        None => {
+            debug_assert_eq!(index, MISSED);
+            go_to(context.missed_target.get(), Need::Landing)
+        }
+    });
+}
+
+/// Ends the counting, for a reason or because the thread is done. Returns `address`.
+///
+/// The registers and the stack are the program's own, so its original code can simply take over.
+pub(super) fn go_native(translator: &Translator, address: u64, stop: Option<Stop>) -> u64 {
+    stop_counting(translator, stop);
+    address
+}
+
+pub(super) fn stop_counting(translator: &Translator, stop: Option<Stop>) {
+    let held = &translator.held;
+    held.stop.set(stop);
+    if held.is_inherited.replace(false) {
+        family::leave(translator, stop);
+        held.inheriting_guards.update(|guards| guards - 1);
+        held.guards.update(|guards| guards - 1);
+        if held.guards.get() == 0 {
+            translator.membership.release_at_thread_exit();
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! With `inherit`, the threads that a region started, and those that they started in turn.
+
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+
+use super::pool::{self, Link};
+use super::translator::Translator;
+use super::{Stop, syscalls};
+use crate::sys::signal_lock::SignalLock;
+
+/// Guards every family, since a thread's end moves counts and children from one to another.
+static FAMILIES: SignalLock<()> = SignalLock::new(());
+
+/// The reasons for which a thread's translator can send it back to native code.
+const FLAWS: [Stop; 5] = [
+    Stop::Untranslatable,
+    Stop::UnreadableCode,
+    Stop::RestartableSequence,
+    Stop::NoCodeCache,
+    Stop::OtherEngine,
+];
+
+#[derive(Default)]
+pub(super) struct Family {
+    parent: Link,
+    /// Whether it has had a child since it was last alone. Only its own thread changes this.
+    has_bred: AtomicBool,
+    /// What the translator had counted before this thread got it.
+    before_birth: [AtomicU64; 2],
+    /// What the descendants that have ended counted.
+    of_the_ended: [AtomicU64; 2],
+    /// Why the counts of some descendant are incomplete: an index of `FLAWS` from 1, or 0.
+    flaw: AtomicU8,
+}
+
+impl Family {
+    fn note(&self, flaw: Option<Stop>) {
+        if let Some(at) = FLAWS.iter().position(|stop| Some(*stop) == flaw) {
+            self.flaw.store(at as u8 + 1, Relaxed);
+        }
+    }
+
+    fn flaw(&self) -> Option<Stop> {
+        FLAWS
+            .get(usize::from(self.flaw.load(Relaxed)).checked_sub(1)?)
+            .copied()
+    }
+
+    pub fn has_parent(&self) -> bool {
+        self.parent.get().is_some()
+    }
+}
+
+/// `child` has not started yet. `Err` stands for a thread that cannot be translated.
+pub(super) fn adopt(parent: &'static Translator, child: Result<&Translator, Stop>) {
+    parent.family.has_bred.store(true, Relaxed);
+    FAMILIES.with(|()| match child {
+        Err(flaw) => parent.family.note(Some(flaw)),
+        Ok(child) => {
+            for (before, total) in child.family.before_birth.iter().zip(child.context.totals()) {
+                before.store(total, Relaxed);
+            }
+            child.family.parent.set(Some(parent));
+        }
+    });
+}
+
+/// Hands a thread's counts, its children and any flaw to its parent.
+pub(super) fn leave(child: &Translator, flaw: Option<Stop>) {
+    FAMILIES.with(|()| {
+        let parent = child.family.parent.get();
+        if let Some(parent) = parent {
+            for (ended, count) in parent.family.of_the_ended.iter().zip(since_birth(child)) {
+                ended.fetch_add(count, Relaxed);
+            }
+            parent.family.note(flaw.or(child.family.flaw()));
+        }
+        child.family.parent.set(None);
+        syscalls::watch_the_usual(&child.context);
+        pass_children_on(child, parent);
+    });
+}
+
+/// Call it when no region on the thread counts its descendants any more.
+#[inline]
+pub(super) fn disown(parent: &Translator) {
+    if parent.family.has_bred.load(Relaxed) {
+        FAMILIES.with(|()| pass_children_on(parent, None));
+    }
+}
+
+fn pass_children_on(from: &Translator, to: Option<&'static Translator>) {
+    for other in pool::all() {
+        if other
+            .family
+            .parent
+            .get()
+            .is_some_and(|parent| ptr::eq(parent, from))
+        {
+            other.family.parent.set(to);
+            if to.is_none() {
+                // Nobody counts it now, so its next system call sends it back to native code.
+                syscalls::watch_all(&other.context);
+            }
+        }
+    }
+    from.family
+        .of_the_ended
+        .iter()
+        .for_each(|ended| ended.store(0, Relaxed));
+    from.family.flaw.store(0, Relaxed);
+    from.family.has_bred.store(false, Relaxed);
+}
+
+/// The instructions and branches of all its descendants so far.
+pub(super) fn totals_below(ancestor: &Translator) -> Result<[u64; 2], Stop> {
+    if !ancestor.family.has_bred.load(Relaxed) {
+        return Ok([0; 2]);
+    }
+    FAMILIES.with(|()| {
+        let descends = |other: &&Translator| {
+            std::iter::successors(other.family.parent.get(), |parent| {
+                parent.family.parent.get()
+            })
+            .any(|parent| ptr::eq(parent, ancestor))
+        };
+        let mut totals = ended_below(ancestor);
+        let mut flaw = ancestor.family.flaw();
+        for descendant in pool::all().filter(descends) {
+            totals = sum(totals, since_birth(descendant));
+            flaw = flaw.or(descendant.family.flaw());
+        }
+        flaw.map_or(Ok(totals), Err)
+    })
+}
+
+fn ended_below(translator: &Translator) -> [u64; 2] {
+    translator
+        .family
+        .of_the_ended
+        .each_ref()
+        .map(|ended| ended.load(Relaxed))
+}
+
+/// Its own counts, and those of its descendants that have ended.
+fn since_birth(translator: &Translator) -> [u64; 2] {
+    let before = translator
+        .family
+        .before_birth
+        .each_ref()
+        .map(|before| before.load(Relaxed).wrapping_neg());
+    sum(
+        sum(translator.context.totals(), before),
+        ended_below(translator),
+    )
+}
+
+pub(super) fn sum(one: [u64; 2], other: [u64; 2]) -> [u64; 2] {
+    std::array::from_fn(|at| one[at].wrapping_add(other[at]))
+}

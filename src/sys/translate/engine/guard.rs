@@ -1,0 +1,297 @@
+//! Starting, pausing and ending the translation of this thread, and reading its totals.
+//!
+//! Each operation steps out, does its work natively and steps back in. So what a region counts of
+//! it is the same few instructions every time, however much work there is.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ptr;
+
+use super::process::{self, Process};
+use super::switch::{step_in, step_out};
+use super::translator::Translator;
+use super::{Obstacle, Request, Stop, Totals, dispatcher, family, mapped, pool, syscalls};
+use crate::sys::step;
+use crate::translate::fragment::Counting;
+
+thread_local! {
+    /// Constant and without a destructor, so that a signal handler may use it.
+    static THREAD: Thread = const {
+        Thread {
+            latest: Cell::new(None),
+            innermost: Cell::new(Err(Stop::NotTranslating)),
+            guards: Cell::new(0),
+            stretches: Cell::new(0),
+        }
+    };
+}
+
+type Hold = Result<&'static Translator, Stop>;
+
+struct Thread {
+    /// The translator that is likeliest to be warm.
+    latest: Cell<Option<&'static Translator>>,
+    /// What the newest guard holds. It explains a reading that finds the thread running natively.
+    innermost: Cell<Hold>,
+    guards: Cell<usize>,
+    stretches: Cell<u64>,
+}
+
+/// Does `work` natively. It gets the translator that the thread was running in, and returns the one
+/// to go on in.
+#[inline(always)]
+fn natively<T>(
+    work: impl FnOnce(Option<&'static Translator>) -> (Option<&'static Translator>, T),
+) -> T {
+    let (next, result) = work(step_out());
+    if let Some(translator) = next {
+        // SAFETY: the thread has stepped out, and each `work` returns a translator that it holds.
+        unsafe { step_in(&translator.context) };
+    }
+    result
+}
+
+/// While any lives, its thread runs translated, unless something has ended that.
+pub(crate) struct Translation {
+    hold: Hold,
+    outer: Hold,
+    inherits: bool,
+    this_thread: PhantomData<*const ()>,
+}
+
+impl Translation {
+    /// If translation cannot start, readings say why.
+    #[inline(never)]
+    pub fn begin(request: Request) -> Self {
+        natively(|running| {
+            let running = running.filter(|translator| !dismiss_if_orphan(translator));
+            if let Some(translator) = running {
+                translator.held.guards.update(|guards| guards + 1);
+            }
+            let hold = running.map_or_else(start, Ok);
+            if let Ok(translator) = hold {
+                translator.count_also(Counting {
+                    branches: request.branches,
+                    by_address: false,
+                });
+                translator
+                    .held
+                    .inheriting_guards
+                    .update(|guards| guards + u32::from(request.inherit));
+            }
+            (hold.ok(), Self::new(hold, hold, request.inherit))
+        })
+    }
+
+    fn new(hold: Hold, explanation: Hold, inherits: bool) -> Self {
+        THREAD.with(|thread| {
+            thread.guards.update(|guards| guards + 1);
+            Self {
+                hold,
+                outer: thread.innermost.replace(explanation),
+                inherits,
+                this_thread: PhantomData,
+            }
+        })
+    }
+
+    /// Returns whether the thread still holds the translator.
+    fn release(&self, running: Option<&'static Translator>) -> bool {
+        THREAD.with(|thread| {
+            thread.guards.update(|guards| guards - 1);
+            thread.innermost.set(if thread.guards.get() == 0 {
+                Err(Stop::NotTranslating)
+            } else {
+                self.outer
+            });
+        });
+        let Ok(translator) = self.hold else {
+            return false;
+        };
+        let held = &translator.held;
+        if self.inherits {
+            held.inheriting_guards.update(|guards| guards - 1);
+            if held.inheriting_guards.get() == 0 {
+                held.stretches[1].set(None);
+                family::disown(translator);
+            }
+        }
+        held.guards.update(|guards| guards - 1);
+        if held.guards.get() > 0 {
+            return true;
+        }
+        if self.holds(running) {
+            translator.end_stretch();
+        }
+        THREAD.with(|thread| {
+            if thread
+                .innermost
+                .get()
+                .is_ok_and(|innermost| ptr::eq(innermost, translator))
+            {
+                thread
+                    .innermost
+                    .set(Err(held.stop.get().unwrap_or(Stop::Escaped)));
+            }
+        });
+        translator.membership.release();
+        false
+    }
+
+    fn holds(&self, translator: Option<&'static Translator>) -> bool {
+        self.hold.ok().map(ptr::from_ref) == translator.map(ptr::from_ref)
+    }
+}
+
+impl Drop for Translation {
+    #[inline(never)]
+    fn drop(&mut self) {
+        natively(|running| {
+            let goes_on = self.release(running) || !self.holds(running);
+            (running.filter(|_| goes_on), ())
+        });
+    }
+}
+
+#[inline]
+fn start() -> Hold {
+    if step::is_stepping() {
+        return Err(Stop::OtherEngine);
+    }
+    let latest = THREAD.with(|thread| thread.latest.get());
+    let translator = match latest.filter(|latest| latest.membership.try_hold()) {
+        Some(translator) => translator,
+        None => pool::acquire(Process::get()).map_err(|_| Stop::NoCodeCache)?,
+    };
+    THREAD.with(|thread| thread.latest.set(Some(translator)));
+    translator.begin_stretch();
+    Ok(translator)
+}
+
+/// A thread that was left translated has had no check for stale copies since, so it starts afresh.
+fn dismiss_if_orphan(translator: &Translator) -> bool {
+    let is_orphan = syscalls::is_orphan(translator);
+    if is_orphan {
+        family::leave(translator, None);
+        translator.membership.release();
+    }
+    is_orphan
+}
+
+/// While one lives, its thread runs natively and nothing is counted. The stretch is not broken.
+pub(crate) struct Suspension(Translation);
+
+impl Suspension {
+    #[inline(never)]
+    pub fn begin() -> Self {
+        natively(|running| {
+            if let Some(translator) = running {
+                translator.held.guards.update(|guards| guards + 1);
+            }
+            let idle = Err(Stop::NotTranslating);
+            (
+                None,
+                Self(Translation::new(running.map_or(idle, Ok), idle, false)),
+            )
+        })
+    }
+}
+
+impl Drop for Suspension {
+    #[inline(never)]
+    fn drop(&mut self) {
+        natively(|running| {
+            let suspended = self.0.hold.ok();
+            // A region that began meanwhile and is still open cannot be followed beside this one.
+            if let Some(other) = running.filter(|_| suspended.is_some()) {
+                other.held.stop.set(Some(Stop::Escaped));
+            }
+            (suspended.or(running), ())
+        });
+    }
+}
+
+/// The totals of this thread and, if `request` inherits, of the threads that the region started.
+#[inline(never)]
+pub(crate) fn totals(request: Request) -> Result<Totals, Stop> {
+    natively(|running| {
+        let totals = running.map_or_else(
+            || Err(why_native()),
+            |translator| totals_of(translator, request),
+        );
+        (running, totals)
+    })
+}
+
+fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> {
+    let held = &translator.held;
+    // Some other reader's region may be open, which counts less than this one needs.
+    if (request.branches && !held.counts_branches.get())
+        || (request.inherit && held.inheriting_guards.get() == 0)
+    {
+        return Err(Stop::NotTranslating);
+    }
+    let mut totals = translator.context.totals();
+    if request.inherit {
+        totals = family::sum(totals, family::totals_below(translator)?);
+    }
+    let stretch = &held.stretches[usize::from(request.inherit)];
+    let number = stretch.get().unwrap_or_else(|| {
+        THREAD.with(|thread| thread.stretches.replace(thread.stretches.get() + 1))
+    });
+    stretch.set(Some(number));
+    Ok(Totals {
+        instructions: totals[0],
+        branches: totals[1],
+        stretch: number,
+    })
+}
+
+#[cold]
+fn why_native() -> Stop {
+    let explain = |translator: &Translator| translator.held.stop.get().unwrap_or(Stop::Escaped);
+    THREAD
+        .with(|thread| thread.innermost.get())
+        .map_or_else(|stop| stop, explain)
+}
+
+/// Ends any translation of this thread. The stepper would otherwise count the copies.
+pub(crate) fn make_way_for_stepping() {
+    if let Some(translator) = step_out() {
+        dispatcher::stop_counting(translator, Some(Stop::OtherEngine));
+    }
+}
+
+pub(crate) fn check() -> Result<(), Obstacle> {
+    let _suspension = Suspension::begin();
+    if process::has_shadow_stack() {
+        return Err(Obstacle::ShadowStack);
+    }
+    let translator = pool::acquire(Process::get())?;
+    translator.membership.release();
+    mapped::try_executable_page().map_err(Obstacle::ExecutableMemory)
+}
+
+/// How often each instruction of `region` ran, in the order of their addresses, with a few of this
+/// function's own. `None` if the counting stopped.
+pub fn count_by_address(region: &mut dyn FnMut()) -> Option<Vec<(u64, u64)>> {
+    let _translation = Translation::begin(Request::default());
+    natively(|running| {
+        if let Some(translator) = running {
+            translator.count_also(Counting {
+                branches: false,
+                by_address: true,
+            });
+            translator.held.cache.borrow_mut().by_address.start();
+        }
+        (running, ())
+    });
+    region();
+    natively(|running| {
+        let runs =
+            running.and_then(|translator| translator.held.cache.borrow_mut().by_address.finish());
+        let mut runs = runs.map(|runs| runs.entries().to_vec());
+        runs.iter_mut().for_each(|runs| runs.sort_unstable());
+        (running, runs)
+    })
+}

@@ -1,0 +1,109 @@
+//! What is found out once about the process, before any region, since it takes locks or allocates.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::slice;
+use std::sync::OnceLock;
+
+use super::switch::{VectorState, step_out};
+use crate::sys::raw::syscall;
+use crate::translate::build_decoder_tables;
+use crate::translate::program::PAGE_BYTES;
+
+pub(super) struct Process {
+    /// The pages of code that cannot be unloaded.
+    pub lasting_code: Vec<Range<u64>>,
+    pub vector_state: VectorState,
+}
+
+impl Process {
+    pub fn get() -> &'static Self {
+        static PROCESS: OnceLock<Process> = OnceLock::new();
+        PROCESS.get_or_init(|| {
+            build_decoder_tables();
+            Self {
+                lasting_code: lasting_code(),
+                vector_state: VectorState::of_this_cpu(),
+            }
+        })
+    }
+}
+
+struct Object {
+    base: u64,
+    code: Vec<Range<u64>>,
+}
+
+/// The dynamic loader lists objects in the order of loading, and itself among those that the
+/// program started with. So none up to itself can be unloaded. Nor can this crate's, while it runs.
+fn lasting_code() -> Vec<Range<u64>> {
+    // SAFETY: `getauxval` takes no pointer.
+    let [loader, vdso] =
+        [libc::AT_BASE, libc::AT_SYSINFO_EHDR].map(|key| unsafe { libc::getauxval(key) });
+    let objects = loaded_objects();
+    let loader_at = objects
+        .iter()
+        .position(|object| loader != 0 && object.base == loader);
+    let always_there = [step_out as *const () as u64, vdso];
+    let lasts = |(at, object): &(usize, Object)| {
+        *at <= loader_at.unwrap_or(0)
+            || object
+                .code
+                .iter()
+                .any(|code| always_there.iter().any(|address| code.contains(address)))
+    };
+    objects
+        .into_iter()
+        .enumerate()
+        .filter(lasts)
+        .flat_map(|(_, object)| object.code)
+        .collect()
+}
+
+fn loaded_objects() -> Vec<Object> {
+    unsafe extern "C" fn add(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        objects: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes a loaded object, and passes on the pointer given below.
+        let (base, headers, objects) = unsafe {
+            let headers = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            (
+                (*info).dlpi_addr,
+                headers,
+                &mut *objects.cast::<Vec<Object>>(),
+            )
+        };
+        let is_code = |header: &&libc::Elf64_Phdr| {
+            header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0
+        };
+        let pages = |header: &libc::Elf64_Phdr| {
+            let start = base.wrapping_add(header.p_vaddr);
+            start - start % PAGE_BYTES..(start + header.p_filesz).next_multiple_of(PAGE_BYTES)
+        };
+        let code = headers.iter().filter(is_code).map(pages).collect();
+        objects.push(Object { base, code });
+        0
+    }
+
+    let mut objects = Vec::new();
+    // SAFETY: the callback gets the pointer that it expects, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut objects).cast()) };
+    objects
+}
+
+/// A copy of a `call` is a `push` and a `jmp`, which a shadow stack would not follow.
+pub(super) fn has_shadow_stack() -> bool {
+    const ARCH_SHSTK_STATUS: u64 = 0x5005;
+    const ARCH_SHSTK_SHSTK: u64 = 1;
+    let mut features = 0_u64;
+    // SAFETY: the call writes one word. Older kernels refuse it.
+    let _ = unsafe {
+        syscall(
+            libc::SYS_arch_prctl,
+            [ARCH_SHSTK_STATUS, &raw mut features as u64],
+        )
+    };
+    features & ARCH_SHSTK_SHSTK != 0
+}

@@ -1,0 +1,144 @@
+//! Asking the kernel about this process's pages, without the heap and without `errno`.
+
+use std::ffi::CStr;
+
+use arrayvec::ArrayVec;
+
+use super::mapped::MappedVec;
+use crate::sys::Errno;
+use crate::sys::raw::syscall;
+use crate::translate::program::PAGE_BYTES;
+
+/// Pages that are both readable and executable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct CodeMapping {
+    pub start: u64,
+    pub end: u64,
+    /// Whether it is private and not writable, so that no store can change it.
+    pub is_sealed: bool,
+}
+
+struct File(u64);
+
+impl File {
+    fn open(path: &CStr) -> Result<Self, Errno> {
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+        // SAFETY: the path ends in a null.
+        unsafe {
+            syscall(
+                libc::SYS_openat,
+                [libc::AT_FDCWD as u64, path.as_ptr() as u64, flags as u64],
+            )
+        }
+        .map(Self)
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize, Errno> {
+        let arguments = [self.0, into.as_mut_ptr() as u64, into.len() as u64, offset];
+        // SAFETY: the buffer is writable for that length.
+        unsafe { syscall(libc::SYS_pread64, arguments) }.map(|length| length as usize)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is this value's.
+        let _ = unsafe { syscall(libc::SYS_close, [self.0]) };
+    }
+}
+
+/// Appends them in the order of their addresses.
+pub(super) fn read_code_mappings(mappings: &mut MappedVec<CodeMapping>) -> Result<(), Errno> {
+    // Two addresses and the permissions. The rest of a line is not needed.
+    const LINE_START: usize = 16 + 1 + 16 + 1 + 4;
+    // `self` has no mappings once the main thread has exited, and emulators know only that name.
+    for path in [c"/proc/self/maps", c"/proc/thread-self/maps"] {
+        let file = File::open(path)?;
+        let (mut buffer, mut offset) = ([0; 1024], 0);
+        let mut line = ArrayVec::<u8, LINE_START>::new();
+        while let length @ 1.. = file.read_at(offset, &mut buffer)? {
+            offset += length as u64;
+            for &byte in &buffer[..length] {
+                if byte != b'\n' {
+                    let _ = line.try_push(byte);
+                } else if let Some(mapping) = code_mapping(&line.take()) {
+                    mappings.push(mapping)?;
+                }
+            }
+        }
+        if offset > 0 {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
+    let mut fields = line.split(|byte| matches!(byte, b'-' | b' '));
+    let (start, end) = (fields.next()?, fields.next()?);
+    let permissions = line.get(start.len() + end.len() + 2..)?.first_chunk()?;
+    let address = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    match permissions {
+        [b'r', _, b'x', _] => Some(CodeMapping {
+            start: address(start)?,
+            end: address(end)?,
+            is_sealed: permissions == b"r-xp",
+        }),
+        _ => None,
+    }
+}
+
+/// Tells which pages of a file's private mapping have been written to.
+pub(super) struct PageMap(File);
+
+impl PageMap {
+    pub fn open() -> Result<Self, Errno> {
+        File::open(c"/proc/thread-self/pagemap").map(Self)
+    }
+
+    /// A bit for each of the 64 pages from `start` on.
+    pub fn written_pages(&self, start: u64) -> Result<u64, Errno> {
+        const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+        const OF_A_FILE: u64 = 1 << 61;
+        let mut entries = [[0; 8]; 64];
+        self.0
+            .read_at(start / PAGE_BYTES * 8, entries.as_flattened_mut())?;
+        let is_written = |entry: u64| entry & PRESENT_OR_SWAPPED != 0 && entry & OF_A_FILE == 0;
+        let bits = entries.into_iter().map(u64::from_le_bytes).map(is_written);
+        Ok(bits.rfold(0, |mask, bit| mask << 1 | u64::from(bit)))
+    }
+}
+
+/// The page faults of all threads so far, or `None` where they are not counted.
+pub(super) fn page_faults() -> Option<i64> {
+    // SAFETY: all zeros is a valid `rusage`, and it is writable.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        syscall(
+            libc::SYS_getrusage,
+            [libc::RUSAGE_SELF as u64, &raw mut usage as u64],
+        )
+        .ok()?;
+        usage
+    };
+    Some(usage.ru_minflt + usage.ru_majflt).filter(|faults| *faults > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_readable_code_is_listed_and_only_private_read_only_code_is_sealed() {
+        let sealed = |permissions| {
+            let mapping =
+                code_mapping(format!("7f00a000-7f00c000 {permissions} 00001000 fe:").as_bytes())?;
+            assert_eq!((mapping.start, mapping.end), (0x7f00_a000, 0x7f00_c000));
+            Some(mapping.is_sealed)
+        };
+        assert_eq!(
+            ["r-xp", "rwxp", "r-xs", "--xp", "rw-p"].map(sealed),
+            [Some(true), Some(false), Some(false), None, None]
+        );
+    }
+}

@@ -1,0 +1,176 @@
+//! The system calls that the dispatcher must see before they are made.
+
+use std::ffi::c_long;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::context::{Context, Registers};
+use super::dispatcher::go_native;
+use super::translator::Translator;
+use super::{Stop, family, pool, source};
+use crate::translate::fragment::Counting;
+
+const WATCHED: [c_long; 14] = [
+    libc::SYS_mmap,
+    libc::SYS_munmap,
+    libc::SYS_mremap,
+    libc::SYS_mprotect,
+    libc::SYS_pkey_mprotect,
+    libc::SYS_shmat,
+    libc::SYS_shmdt,
+    libc::SYS_clone,
+    libc::SYS_clone3,
+    libc::SYS_fork,
+    libc::SYS_vfork,
+    libc::SYS_exit,
+    libc::SYS_rt_sigreturn,
+    libc::SYS_arch_prctl,
+];
+
+pub(super) fn watch_the_usual(context: &Context) {
+    for (number, watched) in (0..).zip(&context.watched_syscalls) {
+        let is_watched = WATCHED.iter().any(|watched| watched % 256 == number);
+        watched.store(is_watched.into(), Relaxed);
+    }
+}
+
+pub(super) fn watch_all(context: &Context) {
+    context
+        .watched_syscalls
+        .iter()
+        .for_each(|watched| watched.store(1, Relaxed));
+}
+
+/// For the `syscall` at `address`, returns the code that is to make it.
+pub(super) fn prepare(translator: &'static Translator, address: u64, next: u64) -> u64 {
+    const ARCH_SHSTK_ENABLE: u64 = 0x5001;
+    let Translator {
+        context,
+        held,
+        routines,
+        ..
+    } = translator;
+    if is_orphan(translator) {
+        return go_native(translator, address, None);
+    }
+    context.after_syscall.set(next);
+    let registers = &context.registers;
+    match c_long::from(registers.rax.get() as u32) {
+        libc::SYS_exit => go_native(translator, address, None),
+        libc::SYS_rt_sigreturn => go_native(translator, address, Some(Stop::Untranslatable)),
+        libc::SYS_arch_prctl if registers.rdi.get() == ARCH_SHSTK_ENABLE => {
+            go_native(translator, address, Some(Stop::Untranslatable))
+        }
+        number @ (libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_vfork) => {
+            let is_inherited = held.inheriting_guards.get() > 0 && starts_thread(number, registers);
+            (is_inherited
+                .then(|| start_spawn(translator, next))
+                .flatten())
+            .or_else(|| clone_with_native_child(translator, next))
+            .unwrap_or_else(|| go_native(translator, address, Some(Stop::Untranslatable)))
+        }
+        number => {
+            let mut cache = held.cache.borrow_mut();
+            for range in changed_by(number, registers).into_iter().flatten() {
+                if cache.source.will_change(range) {
+                    cache.empty();
+                }
+            }
+            routines.syscall
+        }
+    }
+}
+
+/// Whether this is a thread that outlived the region that started it, and has none of its own.
+pub(super) fn is_orphan(translator: &Translator) -> bool {
+    let held = &translator.held;
+    held.is_inherited.get() && held.guards.get() == 1 && !translator.family.has_parent()
+}
+
+/// The addresses whose contents or protection the call may change.
+fn changed_by(number: c_long, registers: &Registers) -> [Option<Range<u64>>; 2] {
+    let Registers {
+        rdi,
+        rsi,
+        rdx,
+        r10,
+        r8,
+        ..
+    } = registers;
+    let range = |start: u64, length| Some(start..start.saturating_add(length));
+    let has_flag = |flags: u64, flag| flags & flag as u64 != 0;
+    let first = range(rdi.get(), rsi.get());
+    match number {
+        libc::SYS_mmap => [first.filter(|_| has_flag(r10.get(), libc::MAP_FIXED)), None],
+        libc::SYS_munmap | libc::SYS_mprotect | libc::SYS_pkey_mprotect => [first, None],
+        libc::SYS_mremap => [
+            first,
+            range(r8.get(), rdx.get()).filter(|_| has_flag(r10.get(), libc::MREMAP_FIXED)),
+        ],
+        // These two are not told the segment's length.
+        libc::SYS_shmat => [
+            range(rsi.get(), u64::MAX).filter(|_| has_flag(rdx.get(), libc::SHM_REMAP)),
+            None,
+        ],
+        libc::SYS_shmdt => [range(rdi.get(), u64::MAX), None],
+        _ => [None, None],
+    }
+}
+
+fn starts_thread(number: c_long, registers: &Registers) -> bool {
+    // `clone3`'s arguments start with the flags. A single byte of them cannot lie in two pages.
+    const THREAD_BYTE: u64 = 2;
+    let mut byte = [0];
+    let flags = match number {
+        libc::SYS_clone => registers.rdi.get(),
+        libc::SYS_clone3
+            if source::read_data(registers.rdi.get().wrapping_add(THREAD_BYTE), &mut byte) =>
+        {
+            u64::from(byte[0]) << (8 * THREAD_BYTE)
+        }
+        _ => 0,
+    };
+    flags & libc::CLONE_THREAD as u64 != 0
+}
+
+fn clone_with_native_child(translator: &Translator, next: u64) -> Option<u64> {
+    let sites = &translator.context.child_resumes_at;
+    let site = sites
+        .iter()
+        .position(|site| [0, next].contains(&site.get()))?;
+    sites[site].set(next);
+    Some(translator.routines.clones[site])
+}
+
+/// The parent makes the call in the child's cache, which is how the child finds its own translator.
+fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
+    let Ok(child) = pool::acquire(parent.process) else {
+        family::adopt(parent, Err(Stop::NoCodeCache));
+        return None;
+    };
+    child.membership.add_holder();
+    child.begin_stretch();
+    child.count_also(Counting {
+        branches: parent.held.counts_branches.get(),
+        by_address: false,
+    });
+    child.held.is_inherited.set(true);
+    child.held.inheriting_guards.set(1);
+    child.context.after_syscall.set(next);
+    child.context.spawner.set(parent.routines.spawned);
+    family::adopt(parent, Ok(child));
+    parent.held.child.set(Some(child));
+    Some(child.routines.spawn)
+}
+
+/// Returns where the parent goes on.
+pub(super) fn finish_spawn(parent: &Translator) -> u64 {
+    if let Some(child) = parent.held.child.take() {
+        if parent.context.registers.rax.get().cast_signed() < 0 {
+            family::leave(child, None);
+            child.membership.release();
+        }
+        child.membership.release();
+    }
+    parent.routines.after_syscall
+}

@@ -1,0 +1,184 @@
+//! The few x86-64 instructions that the translator writes. iced's encoder would allocate.
+
+use super::fragment::{Code, displacement};
+
+/// A general-purpose register, by its number in an encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Gpr(pub u8);
+
+impl Gpr {
+    pub const RAX: Self = Self(0);
+    pub const RCX: Self = Self(1);
+    pub const RSP: Self = Self(4);
+    pub const R11: Self = Self(11);
+
+    fn low_bits(self) -> u8 {
+        self.0 & 7
+    }
+
+    fn high_bit(self) -> u8 {
+        self.0 >> 3
+    }
+}
+
+const REX_W: u8 = 0x48;
+const RIP_RELATIVE: u8 = 0b101;
+
+/// The address of a branch's 32-bit displacement, which is its last four bytes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Site(pub u64);
+
+/// Of these instructions, only `add_to` changes the flags.
+pub(super) struct Assembler<'a> {
+    code: &'a mut Code,
+    origin: u64,
+}
+
+impl<'a> Assembler<'a> {
+    pub fn new(code: &'a mut Code, origin: u64) -> Self {
+        Self { code, origin }
+    }
+
+    pub fn here(&self) -> u64 {
+        self.origin + self.code.len() as u64
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        // The limits on a fragment's blocks and instructions leave room for the longest rewriting.
+        let fitted = self.code.try_extend_from_slice(bytes);
+        debug_assert!(fitted.is_ok());
+    }
+
+    /// Whether a RIP-relative operand of the next instruction can name `address`.
+    pub fn reaches(&self, address: u64) -> bool {
+        const LONGEST_INSTRUCTION: u64 = 15;
+        let distance = address.wrapping_sub(self.here()).cast_signed();
+        distance.unsigned_abs() < i32::MAX as u64 - LONGEST_INSTRUCTION
+    }
+
+    /// An instruction with the memory operand `[slot]`, whose ModRM byte has `field` in the middle.
+    fn with_slot(&mut self, opcode: &[u8], field: u8, slot: u64, immediate: &[u8]) {
+        self.bytes(opcode);
+        self.bytes(&[field << 3 | RIP_RELATIVE]);
+        self.bytes(&displacement(self.here() + immediate.len() as u64, slot));
+        self.bytes(immediate);
+    }
+
+    fn with_register_and_slot(&mut self, opcode: u8, register: Gpr, slot: u64) {
+        let rex = REX_W | register.high_bit() << 2;
+        self.with_slot(&[rex, opcode], register.low_bits(), slot, &[]);
+    }
+
+    /// `mov [slot], register`
+    pub fn store(&mut self, slot: u64, register: Gpr) {
+        self.with_register_and_slot(0x89, register, slot);
+    }
+
+    /// `mov register, [slot]`
+    pub fn load(&mut self, register: Gpr, slot: u64) {
+        self.with_register_and_slot(0x8b, register, slot);
+    }
+
+    /// `lea register, [slot]`
+    pub fn load_address(&mut self, register: Gpr, slot: u64) {
+        self.with_register_and_slot(0x8d, register, slot);
+    }
+
+    /// `mov register, value`. The value is the last eight bytes.
+    pub fn load_constant(&mut self, register: Gpr, value: u64) {
+        self.bytes(&[REX_W | register.high_bit(), 0xb8 | register.low_bits()]);
+        self.bytes(&value.to_le_bytes());
+    }
+
+    /// `mov dword [slot], value`
+    pub fn store_constant(&mut self, slot: u64, value: u32) {
+        self.with_slot(&[0xc7], 0, slot, &value.to_le_bytes());
+    }
+
+    /// `mov to, from`
+    pub fn copy(&mut self, to: Gpr, from: Gpr) {
+        let rex = REX_W | from.high_bit() << 2 | to.high_bit();
+        self.bytes(&[rex, 0x89, 0xc0 | from.low_bits() << 3 | to.low_bits()]);
+    }
+
+    /// `add qword [slot], amount`
+    pub fn add_to(&mut self, slot: u64, amount: i32) {
+        match i8::try_from(amount) {
+            Ok(small) => self.with_slot(&[REX_W, 0x83], 0, slot, &small.to_le_bytes()),
+            Err(_) => self.with_slot(&[REX_W, 0x81], 0, slot, &amount.to_le_bytes()),
+        }
+    }
+
+    /// `lea register, [register + amount]`
+    pub fn offset(&mut self, register: Gpr, amount: i32) {
+        const NEEDS_SIB: u8 = 0b100;
+        let (low, high) = (register.low_bits(), register.high_bit());
+        let small = i8::try_from(amount);
+        let mode = if small.is_ok() { 0x40 } else { 0x80 };
+        self.bytes(&[REX_W | high << 2 | high, 0x8d, mode | low << 3 | low]);
+        if low == NEEDS_SIB {
+            self.bytes(&[0x24]);
+        }
+        match small {
+            Ok(small) => self.bytes(&small.to_le_bytes()),
+            Err(_) => self.bytes(&amount.to_le_bytes()),
+        }
+    }
+
+    /// `pop r11`
+    pub fn pop_r11(&mut self) {
+        self.bytes(&[0x41, 0x5b]);
+    }
+
+    /// `push qword [slot]`, with the slot to be given to [`link`](Self::link).
+    pub fn push_later(&mut self) -> Site {
+        self.with_site(&[0xff, 0x35])
+    }
+
+    pub fn syscall(&mut self) {
+        self.bytes(&[0x0f, 0x05]);
+    }
+
+    /// `jmp [slot]`
+    pub fn jump_through(&mut self, slot: u64) {
+        self.with_slot(&[0xff], 4, slot, &[]);
+    }
+
+    /// `jmp register`
+    pub fn jump_to_register(&mut self, register: Gpr) {
+        self.bytes(&[0x40 | register.high_bit(), 0xff, 0xe0 | register.low_bits()]);
+    }
+
+    pub fn jump(&mut self, target: u64) {
+        let site = self.jump_later();
+        self.link(site, target);
+    }
+
+    pub fn jump_later(&mut self) -> Site {
+        self.with_site(&[0xe9])
+    }
+
+    /// `jcc`, where `condition` is the low four bits of the opcode.
+    pub fn jump_later_if(&mut self, condition: u8) -> Site {
+        self.with_site(&[0x0f, 0x80 | condition])
+    }
+
+    /// `jrcxz` over a `jmp`: the only test that needs no flags.
+    pub fn jump_later_unless_rcx_is_zero(&mut self) -> Site {
+        self.with_site(&[0xe3, 5, 0xe9])
+    }
+
+    fn with_site(&mut self, opcode: &[u8]) -> Site {
+        self.bytes(opcode);
+        let site = Site(self.here());
+        self.bytes(&[0; 4]);
+        site
+    }
+
+    pub fn link(&mut self, site: Site, target: u64) {
+        let offset = (site.0 - self.origin) as usize;
+        if let Some(field) = self.code.get_mut(offset..offset + 4) {
+            field.copy_from_slice(&displacement(site.0, target));
+        }
+    }
+}

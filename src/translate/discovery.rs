@@ -1,0 +1,186 @@
+//! Finding the blocks of a fragment.
+//!
+//! A visit to the dispatcher costs as much as translating a dozen blocks, so each visit also takes
+//! blocks that may never run. Whatever cannot be translated is left out, and is refused only if the
+//! program gets there.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+
+use super::fragment::{MAX_BLOCKS, MAX_INSTRUCTIONS, Refusal};
+use super::instruction::{Flow, Instruction, MAX_LENGTH};
+use super::program::{PAGE_BYTES, Program, Trust};
+use super::rseq;
+
+/// No more blocks are decoded past this number. The rest of the room is for splitting them.
+const DECODED_BLOCKS: usize = MAX_BLOCKS / 2;
+
+/// Instructions that run one after another. Only the last may be a branch.
+#[derive(Clone, Debug)]
+pub(super) struct Block {
+    pub start: u64,
+    pub end: u64,
+    instructions: Range<usize>,
+}
+
+pub(super) struct Graph {
+    pub trust: Trust,
+    pub entry: u64,
+    /// In the order of their addresses, so that what falls through in the program does so in the copy.
+    pub blocks: ArrayVec<Block, MAX_BLOCKS>,
+    instructions: ArrayVec<Instruction, MAX_INSTRUCTIONS>,
+}
+
+impl Graph {
+    pub fn new(entry: u64) -> Self {
+        Self {
+            trust: Trust::Fixed,
+            entry,
+            blocks: ArrayVec::new(),
+            instructions: ArrayVec::new(),
+        }
+    }
+
+    pub fn discover(&mut self, program: &mut dyn Program) -> Result<(), Refusal> {
+        if self
+            .decode(program, self.entry)
+            .is_err_and(|refusal| refusal == Refusal::Unreadable)
+        {
+            self.trust = Trust::Checked;
+        }
+        let mut queue = ArrayVec::<u64, { 2 * DECODED_BLOCKS }>::new();
+        queue.extend(self.add_block(program, self.entry)?.into_iter().flatten());
+        let mut taken = 0;
+        while let Some(&address) = queue.get(taken) {
+            taken += 1;
+            let is_known = self.block_at(address).is_some() || program.copy_of(address).is_some();
+            if !is_known && !self.split_at(address) && self.blocks.len() < DECODED_BLOCKS {
+                queue.extend(
+                    self.add_block(program, address)
+                        .into_iter()
+                        .flatten()
+                        .flatten(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub fn instructions(&self, block: &Block) -> &[Instruction] {
+        &self.instructions[block.instructions.clone()]
+    }
+
+    pub fn flow(&self, block: &Block) -> Flow {
+        self.instructions(block)
+            .last()
+            .map_or(Flow::Next, |last| last.flow)
+    }
+
+    pub fn block_at(&self, address: u64) -> Option<usize> {
+        self.blocks
+            .binary_search_by_key(&address, |block| block.start)
+            .ok()
+    }
+
+    /// Where the block may go on, as far as its code says. That includes the return from a call.
+    pub fn successors(&self, block: &Block) -> [Option<u64>; 2] {
+        match self.flow(block) {
+            Flow::Next | Flow::Syscall | Flow::IndirectCall => [Some(block.end), None],
+            Flow::Jump(target) => [Some(target), None],
+            Flow::JumpIf { target, .. } | Flow::JumpOnRcx(target) | Flow::Call(target) => {
+                [Some(block.end), Some(target)]
+            }
+            Flow::IndirectJump | Flow::Return { .. } => [None, None],
+        }
+    }
+
+    /// Returns the new block's successors.
+    fn add_block(
+        &mut self,
+        program: &mut dyn Program,
+        start: u64,
+    ) -> Result<[Option<u64>; 2], Refusal> {
+        let position = self.blocks.partition_point(|block| block.start < start);
+        let next_block = self.blocks.get(position).map(|block| block.start);
+        let first = self.instructions.len();
+        let mut end = start;
+        while !self.instructions.is_full() && Some(end) != next_block {
+            let instruction = match self.decode(program, end) {
+                Ok(instruction) => instruction,
+                Err(refusal) if end == start => return Err(refusal),
+                Err(_) => break,
+            };
+            self.instructions.push(instruction);
+            end = instruction.end();
+            // A store may change the very next instruction, so that one needs a check of its own.
+            let may_change_code = self.trust == Trust::Checked && instruction.may_write_memory;
+            if instruction.flow != Flow::Next || may_change_code {
+                break;
+            }
+        }
+        if end == start {
+            return Ok([None, None]);
+        }
+        let block = Block {
+            start,
+            end,
+            instructions: first..self.instructions.len(),
+        };
+        let successors = self.successors(&block);
+        self.blocks.insert(position, block);
+        Ok(successors)
+    }
+
+    /// Starts a block at `address`, if that is an instruction in the middle of one.
+    fn split_at(&mut self, address: u64) -> bool {
+        let position = self.blocks.partition_point(|block| block.start < address);
+        let has_room = !self.blocks.is_full();
+        let Some(head) = self.blocks[..position].last_mut().filter(|_| has_room) else {
+            return false;
+        };
+        let is_there = |at: &usize| self.instructions[*at].address == address;
+        let Some(middle) = head.instructions.clone().find(is_there) else {
+            return false;
+        };
+        let tail = Block {
+            start: address,
+            end: head.end,
+            instructions: middle..head.instructions.end,
+        };
+        (head.end, head.instructions.end) = (address, middle);
+        self.blocks.insert(position, tail);
+        true
+    }
+
+    fn decode(&self, program: &mut dyn Program, address: u64) -> Result<Instruction, Refusal> {
+        // Another thread may unmap checked code at any time, unless this one is about to run it.
+        let may_read = |at: u64| {
+            self.trust == Trust::Fixed
+                || address == self.entry
+                || at / PAGE_BYTES == self.entry / PAGE_BYTES
+        };
+        let mut bytes = [0; MAX_LENGTH];
+        let mut read = |offset: usize, into: &mut [u8]| {
+            let at = address.wrapping_add(offset as u64);
+            (may_read(at) && program.read_code(at, self.trust, into))
+                .then_some(())
+                .ok_or(Refusal::Unreadable)
+        };
+        let in_page = MAX_LENGTH.min((PAGE_BYTES - address % PAGE_BYTES) as usize);
+        read(0, &mut bytes[..in_page])?;
+        let instruction = match Instruction::decode(address, &bytes[..in_page]) {
+            Err(Refusal::Unreadable) if in_page < MAX_LENGTH => {
+                read(in_page, &mut bytes[in_page..])?;
+                Instruction::decode(address, &bytes)
+            }
+            decoded => decoded,
+        }?;
+        match instruction.constant {
+            Some(constant) if rseq::is_announced(program, self.trust, address, constant) => {
+                Err(Refusal::RestartableSequence)
+            }
+            _ => Ok(instruction),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What the translator is asked for, and what it gives back.
+
+use arrayvec::ArrayVec;
+
+use super::layout::Layout;
+use super::routines::Routines;
+
+pub(super) const MAX_BLOCKS: usize = 96;
+pub(super) const MAX_INSTRUCTIONS: usize = 384;
+/// An instruction becomes at most 110 bytes, with the check of its source, and a block adds 400.
+pub(crate) const MAX_CODE_BYTES: usize = 110 * MAX_INSTRUCTIONS + 400 * MAX_BLOCKS;
+pub(crate) const MAX_COUNTERS: usize = MAX_BLOCKS;
+
+pub(super) type Code = ArrayVec<u8, MAX_CODE_BYTES>;
+
+/// What copies count besides the total of instructions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counting {
+    pub branches: bool,
+    pub by_address: bool,
+}
+
+/// How the program came to the address that needs a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    Direct,
+    /// By an indirect branch or a return, which needs a landing.
+    Indirect,
+    /// At a copy whose source has changed.
+    Stale,
+}
+
+pub(crate) struct Job<'a> {
+    pub address: u64,
+    pub arrival: Arrival,
+    pub counting: Counting,
+    /// Where the code will be put.
+    pub origin: u64,
+    /// The index of the fragment's first exit, and of its first block counter.
+    pub first_exit: u32,
+    pub first_counter: u32,
+    pub layout: &'a Layout,
+    pub routines: &'a Routines,
+}
+
+/// A place where a copy calls the dispatcher.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// A direct branch to code with no copy. Its 32-bit displacement is at `site`.
+    Branch { target: u64, site: u64 },
+    /// The source of the block at `address` differs from what `copy` was made from.
+    Stale { address: u64, copy: u64 },
+    /// A watched system call is about to be made.
+    Syscall { address: u64, next: u64 },
+}
+
+/// Why the instruction at an address has no copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Unreadable,
+    Untranslatable,
+    RestartableSequence,
+}
+
+/// A program's address, and the place in the cache that stands for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub address: u64,
+    pub copy: u64,
+}
+
+/// An instruction of the program, and the counter of the block that holds a copy of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Origin {
+    pub address: u64,
+    pub counter: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Fragment {
+    pub code: Code,
+    /// The blocks that direct branches from other fragments may go to.
+    pub blocks: ArrayVec<Entry, MAX_BLOCKS>,
+    /// For the branch table, in this order.
+    pub landings: ArrayVec<Entry, MAX_BLOCKS>,
+    pub exits: ArrayVec<Exit, { 3 * MAX_BLOCKS }>,
+    pub origins: ArrayVec<Origin, MAX_INSTRUCTIONS>,
+    pub counters: u32,
+}
+
+/// The displacement that makes the branch whose last four bytes are at `site` go to `target`.
+pub(crate) fn displacement(site: u64, target: u64) -> [u8; 4] {
+    (target.wrapping_sub(site.wrapping_add(4)) as u32).to_le_bytes()
+}
+
+/// A `jmp` for the place `at`. Every copy that can go stale is at least this long.
+pub(crate) fn redirection(at: u64, target: u64) -> [u8; 5] {
+    let [a, b, c, d] = displacement(at + 1, target);
+    [0xe9, a, b, c, d]
+}

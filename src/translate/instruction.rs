@@ -1,0 +1,249 @@
+//! One instruction, reduced to what rewriting needs to know.
+
+use iced_x86::{
+    Code, Decoder, DecoderError, DecoderOptions, FlowControl, Mnemonic, OpKind, Register,
+};
+
+use super::assembler::Gpr;
+use super::fragment::Refusal;
+
+pub(super) const MAX_LENGTH: usize = 15;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Instruction {
+    pub address: u64,
+    bytes: [u8; MAX_LENGTH],
+    length: u8,
+    pub flow: Flow,
+    pub overwrites: Overwrites,
+    pub rip_operand: Option<RipOperand>,
+    /// An address that it may put in a register or in memory.
+    pub constant: Option<u64>,
+    pub may_write_memory: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flow {
+    Next,
+    Jump(u64),
+    /// `condition` is the low four bits of the opcode.
+    JumpIf {
+        condition: u8,
+        target: u64,
+    },
+    /// `loop` or `jrcxz`, which have only an 8-bit displacement.
+    JumpOnRcx(u64),
+    Call(u64),
+    IndirectJump,
+    IndirectCall,
+    Return {
+        extra_bytes: u16,
+    },
+    Syscall,
+}
+
+/// What an instruction sets without looking at it, so that code just before it may clobber that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Overwrites {
+    Nothing,
+    Flags,
+    Register(Gpr),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RipOperand {
+    pub target: u64,
+    /// The offset of the displacement. The ModRM byte is just before it.
+    pub displacement_at: u8,
+    /// Whether the sum is cut to 32 bits, which rules out moving the displacement.
+    pub is_narrow: bool,
+    /// The destination, if this is a 64-bit `lea`.
+    pub address_into: Option<Gpr>,
+}
+
+/// iced allocates its tables on first use, which must not be in the dispatcher.
+pub(crate) fn build_decoder_tables() {
+    let _ = std::hint::black_box(Instruction::decode(0, &[0x90]));
+}
+
+/// AMD's rules make a branch with an operand-size prefix a 16-bit one, which is then refused. Intel
+/// ignores the prefix, so this is safe on both.
+fn decoder(address: u64, bytes: &[u8]) -> Option<Decoder<'_>> {
+    Decoder::try_with_ip(64, bytes, address, DecoderOptions::AMD).ok()
+}
+
+impl Instruction {
+    /// [`Refusal::Unreadable`] means that `bytes` ends inside the instruction.
+    pub fn decode(address: u64, bytes: &[u8]) -> Result<Self, Refusal> {
+        let mut decoder = decoder(address, bytes).ok_or(Refusal::Untranslatable)?;
+        let decoded = decoder.decode();
+        match decoder.last_error() {
+            DecoderError::None => {}
+            DecoderError::NoMoreBytes => return Err(Refusal::Unreadable),
+            _ => return Err(Refusal::Untranslatable),
+        }
+        let mut own = [0; MAX_LENGTH];
+        let copied = bytes.len().min(MAX_LENGTH);
+        own[..copied].copy_from_slice(&bytes[..copied]);
+        let rip_operand = decoded.is_ip_rel_memory_operand().then(|| RipOperand {
+            target: decoded.ip_rel_memory_address(),
+            displacement_at: decoder.get_constant_offsets(&decoded).displacement_offset() as u8,
+            is_narrow: decoded.memory_base() == Register::EIP,
+            address_into: (decoded.code() == Code::Lea_r64_m).then(|| gpr(decoded.op0_register())),
+        });
+        Ok(Self {
+            address,
+            bytes: own,
+            length: decoded.len() as u8,
+            flow: flow(&decoded).ok_or(Refusal::Untranslatable)?,
+            overwrites: overwrites(&decoded),
+            rip_operand,
+            constant: constant(&decoded),
+            may_write_memory: may_write_memory(&decoded),
+        })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.length.into()]
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address.wrapping_add(self.length.into())
+    }
+
+    /// This instruction with a register that it does not use in place of `rip` and the displacement.
+    pub fn based_on_spare_register(&self, operand: RipOperand) -> Option<(Self, Gpr)> {
+        const BASE_AND_DISP32: u8 = 0b10_000_000;
+        const REGISTER_FIELD: u8 = 0b00_111_000;
+        // No instruction with a ModRM memory operand uses rsi, rdi or rbp without naming it, and
+        // none names more than two. A prefix bit may turn them into r14, r15 and r13.
+        [0b110, 0b111, 0b101].into_iter().find_map(|base| {
+            let mut based = *self;
+            let at = usize::from(operand.displacement_at);
+            let [modrm, displacement @ ..] = based.bytes.get_mut(at.checked_sub(1)?..at + 4)?
+            else {
+                return None;
+            };
+            *modrm = BASE_AND_DISP32 | *modrm & REGISTER_FIELD | base;
+            displacement.fill(0);
+            let decoded = decoder(0, based.bytes())?.decode();
+            let base = decoded.memory_base().full_register();
+            (base.is_gpr64() && !names(&decoded, 0, base)).then(|| (based, gpr(base)))
+        })
+    }
+
+    /// For an indirect branch, the `mov r11, ...` that loads its target.
+    pub fn target_load(&self) -> Option<Self> {
+        const GROUP_5: u8 = 0xff;
+        let opcode_at = self.bytes().iter().position(|byte| *byte == GROUP_5)?;
+        let (prefixes, [_, modrm, rest @ ..]) = self.bytes().split_at(opcode_at) else {
+            return None;
+        };
+        let mut load = arrayvec::ArrayVec::<u8, MAX_LENGTH>::new();
+        load.extend(
+            prefixes
+                .iter()
+                .rfind(|byte| matches!(byte, 0x64 | 0x65))
+                .copied(),
+        );
+        load.extend(prefixes.iter().find(|byte| **byte == 0x67).copied());
+        // A REX prefix counts only if it comes last. Its X and B bits belong to the operand.
+        let rex = prefixes.last().filter(|byte| matches!(byte, 0x40..=0x4f));
+        load.extend([
+            0x4c | rex.map_or(0, |rex| rex & 0b11),
+            0x8b,
+            modrm & 0b11_000_111 | 3 << 3,
+        ]);
+        load.try_extend_from_slice(rest).ok()?;
+        // It ends where the branch does, so that a RIP-relative operand means the same.
+        Self::decode(self.end().wrapping_sub(load.len() as u64), &load).ok()
+    }
+}
+
+/// `None` for what cannot run from a copy: traps, far branches, transactions and the like.
+fn flow(decoded: &iced_x86::Instruction) -> Option<Flow> {
+    if decoded.flow_control() == FlowControl::Next {
+        return Some(Flow::Next);
+    }
+    let target = decoded.near_branch64();
+    let is_near_64 = decoded.op_count() > 0 && decoded.op0_kind() == OpKind::NearBranch64;
+    Some(match decoded.code() {
+        Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => Flow::Jump(target),
+        Code::Call_rel32_64 => Flow::Call(target),
+        Code::Jmp_rm64 => Flow::IndirectJump,
+        Code::Call_rm64 => Flow::IndirectCall,
+        Code::Retnq => Flow::Return { extra_bytes: 0 },
+        Code::Retnq_imm16 => Flow::Return {
+            extra_bytes: decoded.immediate16(),
+        },
+        Code::Syscall => Flow::Syscall,
+        _ if is_near_64 && decoded.is_jcc_short_or_near() => Flow::JumpIf {
+            // iced numbers the conditions as the opcodes do, after a first one for "none".
+            condition: decoded.condition_code() as u8 - 1,
+            target,
+        },
+        _ if is_near_64 && (decoded.is_loop() || decoded.is_loopcc() || decoded.is_jcx_short()) => {
+            Flow::JumpOnRcx(target)
+        }
+        _ => return None,
+    })
+}
+
+fn overwrites(decoded: &iced_x86::Instruction) -> Overwrites {
+    use Mnemonic::{Add, And, Cmp, Comisd, Comiss, Lea, Mov, Movsx, Movsxd, Movzx, Neg, Or};
+    use Mnemonic::{Popcnt, Ptest, Sub, Test, Ucomisd, Ucomiss, Vptest, Vucomisd, Vucomiss, Xor};
+    match decoded.mnemonic() {
+        // Shifts may leave the flags alone, and CPUs keep some of those that a manual calls
+        // undefined after a multiplication or a bit scan. All clear AF after a logical operation.
+        Add | Sub | Cmp | Neg | And | Or | Xor | Test | Popcnt | Ptest | Vptest | Comisd
+        | Comiss | Ucomisd | Ucomiss | Vucomisd | Vucomiss => Overwrites::Flags,
+        mnemonic @ (Mov | Movzx | Movsx | Movsxd | Lea) => {
+            let destination = decoded.op0_register();
+            let whole = destination.full_register();
+            // The handler of a fault would see the clobbered register.
+            let may_fault = mnemonic != Lea && decoded.op1_kind() == OpKind::Memory;
+            let is_read = names(decoded, 1, whole)
+                || [decoded.memory_base(), decoded.memory_index()]
+                    .iter()
+                    .any(|register| register.full_register() == whole);
+            let is_whole = destination.is_gpr64() || destination.is_gpr32();
+            match is_whole && whole != Register::RSP && !may_fault && !is_read {
+                true => Overwrites::Register(gpr(whole)),
+                false => Overwrites::Nothing,
+            }
+        }
+        _ => Overwrites::Nothing,
+    }
+}
+
+/// Whether a register operand, from the one at `first` on, is all or part of `register`.
+fn names(decoded: &iced_x86::Instruction, first: u32, register: Register) -> bool {
+    (first..decoded.op_count()).any(|at| {
+        decoded.op_kind(at) == OpKind::Register
+            && decoded.op_register(at).full_register() == register
+    })
+}
+
+fn constant(decoded: &iced_x86::Instruction) -> Option<u64> {
+    match decoded.code() {
+        Code::Lea_r64_m if decoded.is_ip_rel_memory_operand() => {
+            Some(decoded.ip_rel_memory_address())
+        }
+        Code::Mov_r64_imm64 | Code::Mov_rm64_imm32 | Code::Mov_r32_imm32 => {
+            decoded.try_immediate(1).ok()
+        }
+        _ => None,
+    }
+}
+
+/// It errs towards yes. An instruction that writes to an operand in memory has that one first.
+fn may_write_memory(decoded: &iced_x86::Instruction) -> bool {
+    use Mnemonic::{Clzero, Enqcmd, Enqcmds, Movdir64b};
+    (decoded.op_count() > 0 && decoded.op0_kind() != OpKind::Register)
+        || decoded.is_stack_instruction()
+        || matches!(decoded.mnemonic(), Clzero | Movdir64b | Enqcmd | Enqcmds)
+}
+
+fn gpr(register: Register) -> Gpr {
+    Gpr(register.number() as u8)
+}

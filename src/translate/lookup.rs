@@ -1,0 +1,35 @@
+//! How an indirect branch or a return finds the copy of its target.
+//!
+//! The branch saves `rcx` and `r11`, puts its target in `r11`, and jumps through the branch table's
+//! entry for the target's low 16 bits. That leads to a *landing*, which compares the whole address.
+//! If it is another, the landing passes on to the entry's previous landing, and the last to the
+//! dispatcher. None of this changes the flags or the stack.
+
+use super::assembler::{Assembler, Gpr};
+use super::layout::Layout;
+
+pub(super) fn save_registers(code: &mut Assembler<'_>, layout: &Layout) {
+    code.store(layout.saved_rcx, Gpr::RCX);
+    code.store(layout.saved_r11, Gpr::R11);
+}
+
+pub(super) fn restore_registers(code: &mut Assembler<'_>, layout: &Layout) {
+    code.load(Gpr::RCX, layout.saved_rcx);
+    code.load(Gpr::R11, layout.saved_r11);
+}
+
+pub(super) fn jump_to_r11(code: &mut Assembler<'_>, layout: &Layout) {
+    // The table is aligned to its size, so one register can hold both its address and the index.
+    code.load_constant(Gpr::RCX, layout.table / 8);
+    code.bytes(&[0x66, 0x44, 0x89, 0xd9]); // mov cx, r11w
+    code.bytes(&[0xff, 0x24, 0xcd, 0, 0, 0, 0]); // jmp [rcx * 8]
+}
+
+/// Falls through if the target is `address`, and goes to `otherwise` if not.
+pub(super) fn landing(code: &mut Assembler<'_>, layout: &Layout, address: u64, otherwise: u64) {
+    code.load_constant(Gpr::RCX, address.wrapping_neg());
+    code.bytes(&[0x4a, 0x8d, 0x0c, 0x19]); // lea rcx, [rcx + r11]
+    let mismatch = code.jump_later_unless_rcx_is_zero();
+    code.link(mismatch, otherwise);
+    restore_registers(code, layout);
+}

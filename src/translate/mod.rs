@@ -1,0 +1,26 @@
+//! Decoding x86-64 code and rewriting it into copies that count themselves.
+//!
+//! This is safe code, bytes in and bytes out; `sys::translate` maps and runs the result. It is
+//! called while the program may be inside `malloc`, so nothing here allocates.
+//!
+//! One call translates a *fragment*: the block at an address, and some of the blocks that direct
+//! branches lead to from there.
+
+mod assembler;
+mod discovery;
+pub(crate) mod fragment;
+pub(crate) mod image;
+mod increments;
+mod instruction;
+pub(crate) mod layout;
+mod lookup;
+pub(crate) mod program;
+mod rewrite;
+pub(crate) mod routines;
+mod rseq;
+mod source_check;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use instruction::build_decoder_tables;
+pub(crate) use rewrite::translate;

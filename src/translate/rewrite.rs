@@ -1,0 +1,362 @@
+//! Writing the copies of a fragment's blocks.
+
+use arrayvec::ArrayVec;
+
+use super::assembler::{Assembler, Gpr, Site};
+use super::discovery::{Block, Graph};
+use super::fragment::{
+    Arrival, Entry, Exit, Fragment, Job, MAX_BLOCKS, Origin, Refusal, displacement,
+};
+use super::increments::{self, Amount, Increment, Place};
+use super::instruction::{Flow, Instruction, Overwrites};
+use super::layout::{TOTALS, table_index};
+use super::program::{Program, Trust};
+use super::{lookup, source_check};
+
+/// Fills the empty `fragment`, and returns where the program goes on in the cache.
+pub(crate) fn translate(
+    job: &Job<'_>,
+    program: &mut dyn Program,
+    fragment: &mut Fragment,
+) -> Result<u64, Refusal> {
+    let existing = program
+        .copy_of(job.address)
+        .filter(|_| job.arrival != Arrival::Stale);
+    let mut graph = Graph::new(job.address);
+    if existing.is_none() {
+        graph.discover(program)?;
+    }
+    let mut writer = Writer {
+        job,
+        program,
+        graph: &graph,
+        code: Assembler::new(&mut fragment.code, job.origin),
+        landings: &mut fragment.landings,
+        exits: &mut fragment.exits,
+        copies: ArrayVec::new(),
+        loose_ends: ArrayVec::new(),
+    };
+    if let Some(copy) = existing {
+        if job.arrival == Arrival::Indirect && writer.lacks_landing(job.address) {
+            writer.landing(job.address);
+            writer.code.jump(copy);
+        }
+        return Ok(copy);
+    }
+
+    let increments = increments::plan(&graph);
+    for (at, (block, increment)) in graph.blocks.iter().zip(increments).enumerate() {
+        let counter = job.first_counter + at as u32;
+        let copy = writer.block(at, block, increment, counter)?;
+        if increment.is_entry {
+            fragment.blocks.push(Entry {
+                address: block.start,
+                copy,
+            });
+        }
+        if job.counting.by_address {
+            let origin = |it: &Instruction| Origin {
+                address: it.address,
+                counter,
+            };
+            fragment
+                .origins
+                .extend(graph.instructions(block).iter().map(origin));
+            fragment.counters += 1;
+        }
+    }
+    writer.tie_loose_ends();
+    writer.copy_of(job.address).ok_or(Refusal::Untranslatable)
+}
+
+/// What a displacement must lead to, once all the blocks are written.
+#[derive(Clone, Copy)]
+enum LooseEnd {
+    Branch(u64),
+    /// Eight bytes that hold this return address.
+    ReturnAddress(u64),
+    Exit(Exit),
+}
+
+struct Writer<'a> {
+    job: &'a Job<'a>,
+    program: &'a dyn Program,
+    graph: &'a Graph,
+    code: Assembler<'a>,
+    landings: &'a mut ArrayVec<Entry, MAX_BLOCKS>,
+    exits: &'a mut ArrayVec<Exit, { 3 * MAX_BLOCKS }>,
+    /// Of the blocks written so far.
+    copies: ArrayVec<u64, MAX_BLOCKS>,
+    loose_ends: ArrayVec<(Site, LooseEnd), { 3 * MAX_BLOCKS }>,
+}
+
+impl Writer<'_> {
+    /// Returns the address of the copy.
+    fn block(
+        &mut self,
+        at: usize,
+        block: &Block,
+        increment: Increment,
+        counter: u32,
+    ) -> Result<u64, Refusal> {
+        let layout = self.job.layout;
+        if self.needs_landing(at) {
+            self.landing(block.start);
+        }
+        let copy = self.code.here();
+        self.copies.push(copy);
+
+        let instructions = self.graph.instructions(block);
+        let additions = self.additions(increment.amount, counter);
+        let mut place = Some(increment.place).filter(|_| !additions.is_empty());
+        if self.graph.trust == Trust::Checked {
+            let changed = source_check::begin(&mut self.code, layout, instructions);
+            let stale = Exit::Stale {
+                address: block.start,
+                copy,
+            };
+            self.loose_ends.push((changed, LooseEnd::Exit(stale)));
+            self.add(&additions, Overwrites::Flags);
+            source_check::finish(&mut self.code, layout);
+            place = None;
+        }
+        if place == Some(Place::WithSavedRegister) {
+            self.code.store(layout.saved_r11, Gpr::R11);
+            self.add(&additions, Overwrites::Register(Gpr::R11));
+            self.code.load(Gpr::R11, layout.saved_r11);
+        }
+        for (position, instruction) in instructions.iter().enumerate() {
+            if place == Some(Place::Before(position)) {
+                self.add(&additions, instruction.overwrites);
+            }
+            let in_lookup = if place == Some(Place::InLookup) {
+                &additions[..]
+            } else {
+                &[]
+            };
+            self.instruction(instruction, in_lookup)?;
+        }
+        match self.graph.flow(block) {
+            Flow::Next | Flow::JumpIf { .. } | Flow::JumpOnRcx(_) | Flow::Syscall => {
+                self.go_on(at, block.end)
+            }
+            Flow::Jump(target) | Flow::Call(target) => self.go_on(at, target),
+            Flow::IndirectJump | Flow::IndirectCall | Flow::Return { .. } => {
+                lookup::jump_to_r11(&mut self.code, layout)
+            }
+        }
+        Ok(copy)
+    }
+
+    /// Writes all of an instruction but the jump that may end its block.
+    fn instruction(
+        &mut self,
+        instruction: &Instruction,
+        in_lookup: &[Addition],
+    ) -> Result<(), Refusal> {
+        let layout = self.job.layout;
+        match instruction.flow {
+            Flow::Next => self.relocate(instruction)?,
+            Flow::Jump(_) => {}
+            Flow::JumpIf { condition, target } => {
+                let taken = self.code.jump_later_if(condition);
+                self.loose_ends.push((taken, LooseEnd::Branch(target)));
+            }
+            Flow::JumpOnRcx(target) => {
+                let bytes = instruction.bytes();
+                self.code.bytes(&bytes[..bytes.len() - 1]);
+                // Taken, it skips the short jump that skips the long one.
+                self.code.bytes(&[2, 0xeb, 5]);
+                let taken = self.code.jump_later();
+                self.loose_ends.push((taken, LooseEnd::Branch(target)));
+            }
+            Flow::Call(_) => self.push_return_address(instruction.end()),
+            Flow::IndirectJump | Flow::IndirectCall => {
+                lookup::save_registers(&mut self.code, layout);
+                self.relocate(&instruction.target_load().ok_or(Refusal::Untranslatable)?)?;
+                if instruction.flow == Flow::IndirectCall {
+                    self.push_return_address(instruction.end());
+                }
+            }
+            Flow::Return { extra_bytes } => {
+                lookup::save_registers(&mut self.code, layout);
+                self.code.pop_r11();
+                if extra_bytes > 0 {
+                    self.code.offset(Gpr::RSP, extra_bytes.into());
+                }
+            }
+            Flow::Syscall => self.syscall(instruction),
+        }
+        if instruction.flow != Flow::Next {
+            self.add(in_lookup, Overwrites::Register(Gpr::RCX));
+        }
+        Ok(())
+    }
+
+    /// Copies an instruction so that a RIP-relative operand still means the same address.
+    fn relocate(&mut self, instruction: &Instruction) -> Result<(), Refusal> {
+        let (bytes, saved) = (instruction.bytes(), self.job.layout.saved_other);
+        let Some(operand) = instruction.rip_operand else {
+            self.code.bytes(bytes);
+            return Ok(());
+        };
+        if self.code.reaches(operand.target) && !operand.is_narrow {
+            let (before, rest) = bytes.split_at(operand.displacement_at.into());
+            let last_four = self.code.here() + bytes.len() as u64 - 4;
+            self.code.bytes(before);
+            self.code.bytes(&displacement(last_four, operand.target));
+            self.code.bytes(&rest[4..]);
+        } else if let Some(destination) = operand.address_into {
+            self.code.load_constant(destination, operand.target);
+        } else {
+            let (based, base) = instruction
+                .based_on_spare_register(operand)
+                .ok_or(Refusal::Untranslatable)?;
+            self.code.store(saved, base);
+            self.code.load_constant(base, operand.target);
+            self.code.bytes(based.bytes());
+            self.code.load(base, saved);
+        }
+        Ok(())
+    }
+
+    /// The stack gets the original address, so that unwinding and backtraces see nothing odd.
+    fn push_return_address(&mut self, address: u64) {
+        let operand = self.code.push_later();
+        self.loose_ends
+            .push((operand, LooseEnd::ReturnAddress(address)));
+    }
+
+    /// `rcx` and `r11` are free before it, since it overwrites them.
+    fn syscall(&mut self, instruction: &Instruction) {
+        let (address, next) = (instruction.address, instruction.end());
+        self.code.bytes(&[0x0f, 0xb6, 0xc8]); // movzx ecx, al
+        self.code
+            .load_address(Gpr::R11, self.job.layout.watched_syscalls);
+        self.code.bytes(&[0x41, 0x0f, 0xb6, 0x0c, 0x0b]); // movzx ecx, byte [r11 + rcx]
+        let watched = self.code.jump_later_unless_rcx_is_zero();
+        self.loose_ends
+            .push((watched, LooseEnd::Exit(Exit::Syscall { address, next })));
+        self.code.syscall();
+        self.code.load_constant(Gpr::RCX, next);
+    }
+
+    /// Ends the block at `at` with a jump to `target`, unless that block comes next.
+    fn go_on(&mut self, at: usize, target: u64) {
+        if self.graph.block_at(target) != Some(at + 1) || self.needs_landing(at + 1) {
+            let jump = self.code.jump_later();
+            self.loose_ends.push((jump, LooseEnd::Branch(target)));
+        }
+    }
+
+    fn needs_landing(&self, at: usize) -> bool {
+        let start = self.graph.blocks[at].start;
+        let follows_call = self.graph.blocks[..at].last().is_some_and(|before| {
+            before.end == start
+                && matches!(self.graph.flow(before), Flow::Call(_) | Flow::IndirectCall)
+        });
+        let was_missed = start == self.job.address && self.job.arrival == Arrival::Indirect;
+        (follows_call || was_missed) && self.lacks_landing(start)
+    }
+
+    fn lacks_landing(&self, address: u64) -> bool {
+        !self.program.has_landing(address)
+    }
+
+    fn landing(&mut self, address: u64) {
+        let shares_entry = |other: &&Entry| table_index(other.address) == table_index(address);
+        let previous = self.landings.iter().rfind(shares_entry);
+        let otherwise = previous.map_or_else(|| self.program.first_landing(address), |it| it.copy);
+        self.landings.push(Entry {
+            address,
+            copy: self.code.here(),
+        });
+        lookup::landing(&mut self.code, self.job.layout, address, otherwise);
+    }
+
+    fn additions(&self, amount: Amount, counter: u32) -> ArrayVec<Addition, 3> {
+        let Job {
+            layout, counting, ..
+        } = self.job;
+        // Neighbours get different totals, as they are the likeliest to run one after the other.
+        let total = 8 * ((self.job.origin / 16 + self.copies.len() as u64) % TOTALS as u64);
+        [
+            (true, layout.instruction_totals + total, amount.instructions),
+            (
+                counting.branches,
+                layout.branch_totals + total,
+                amount.branches,
+            ),
+            (
+                counting.by_address,
+                layout.block_counters + 8 * u64::from(counter),
+                1,
+            ),
+        ]
+        .into_iter()
+        .filter(|&(is_counted, _, amount)| is_counted && amount != 0)
+        .map(|(_, slot, amount)| Addition { slot, amount })
+        .collect()
+    }
+
+    fn add(&mut self, additions: &[Addition], spare: Overwrites) {
+        for &Addition { slot, amount } in additions {
+            if let Overwrites::Register(register) = spare {
+                self.code.load(register, slot);
+                self.code.offset(register, amount);
+                self.code.store(slot, register);
+            } else {
+                self.code.add_to(slot, amount);
+            }
+        }
+    }
+
+    fn copy_of(&self, address: u64) -> Option<u64> {
+        let inside = self.graph.block_at(address).map(|at| self.copies[at]);
+        inside.or_else(|| self.program.copy_of(address))
+    }
+
+    fn tie_loose_ends(&mut self) {
+        let mut loose_ends = std::mem::take(&mut self.loose_ends);
+        // Return addresses are read often, so they go together, before the exits.
+        loose_ends.sort_unstable_by_key(|(site, end)| {
+            (!matches!(end, LooseEnd::ReturnAddress(_)), site.0)
+        });
+        for (site, end) in loose_ends {
+            let target = match end {
+                LooseEnd::Branch(target) => self.copy_of(target).unwrap_or_else(|| {
+                    self.exit(Exit::Branch {
+                        target,
+                        site: site.0,
+                    })
+                }),
+                LooseEnd::ReturnAddress(address) => {
+                    // It never runs. As an instruction's operand, it leaves all of the cache decodable.
+                    self.code.load_constant(Gpr::RAX, address);
+                    self.code.here() - 8
+                }
+                LooseEnd::Exit(exit) => self.exit(exit),
+            };
+            self.code.link(site, target);
+        }
+    }
+
+    /// Writes a call of the dispatcher, and returns its address.
+    fn exit(&mut self, exit: Exit) -> u64 {
+        let start = self.code.here();
+        if matches!(exit, Exit::Stale { .. }) {
+            source_check::finish(&mut self.code, self.job.layout);
+        }
+        let index = self.job.first_exit + self.exits.len() as u32;
+        self.exits.push(exit);
+        self.code.store_constant(self.job.layout.exit, index);
+        self.code.jump(self.job.routines.dispatch);
+        start
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Addition {
+    slot: u64,
+    amount: i32,
+}

@@ -1,0 +1,204 @@
+//! Bytes in and bytes out. `tests/instrumented` runs the same rewritings on the CPU.
+
+use iced_x86::{Decoder, DecoderOptions, Mnemonic, Register};
+
+use super::fragment::{Arrival, Counting, Exit, Fragment, Refusal};
+use super::image::{CACHE, FAR, Image, LAYOUT, NEAR, translate_bytes};
+use super::layout::TOTALS;
+use super::program::Trust;
+
+fn try_translate(address: u64, bytes: &[u8], trust: Trust) -> Result<Fragment, Refusal> {
+    let mut image = Image {
+        address,
+        bytes,
+        trust,
+    };
+    Ok(image.translate(Counting::default(), Arrival::Direct)?.0)
+}
+
+fn decode(code: &[u8]) -> Vec<iced_x86::Instruction> {
+    Decoder::with_ip(64, code, CACHE, DecoderOptions::NONE)
+        .into_iter()
+        .collect()
+}
+
+fn copy_of(address: u64, bytes: &[u8]) -> Vec<iced_x86::Instruction> {
+    decode(&try_translate(address, bytes, Trust::Fixed).unwrap().code)
+}
+
+fn uses_a_total(instruction: &iced_x86::Instruction) -> bool {
+    let offset = instruction
+        .ip_rel_memory_address()
+        .wrapping_sub(LAYOUT.instruction_totals);
+    instruction.is_ip_rel_memory_operand() && offset < 8 * TOTALS as u64
+}
+
+#[test]
+fn the_addition_goes_just_before_what_overwrites_the_flags() {
+    // adc eax, ebx; cmp eax, ecx; nop
+    let copy = copy_of(NEAR, &[0x11, 0xd8, 0x39, 0xc8, 0x90]);
+    let mnemonics: Vec<_> = copy[..4].iter().map(|it| it.mnemonic()).collect();
+    assert_eq!(
+        mnemonics,
+        [Mnemonic::Adc, Mnemonic::Add, Mnemonic::Cmp, Mnemonic::Nop]
+    );
+    assert!(uses_a_total(&copy[1]) && copy[1].immediate(1) == 3);
+}
+
+#[test]
+fn flags_that_may_be_live_are_left_alone() {
+    // inc eax; shl eax, cl; imul eax, eax; mov ebx, 1; ret
+    for bytes in [
+        &[0xff, 0xc0][..],
+        &[0xd3, 0xe0],
+        &[0x0f, 0xaf, 0xc0],
+        &[0xbb, 1, 0, 0, 0],
+        &[0xc3],
+    ] {
+        let copy = copy_of(NEAR, bytes);
+        let changes_flags = |code: &[iced_x86::Instruction]| {
+            code.iter().filter(|it| it.rflags_modified() != 0).count()
+        };
+        assert!(copy.iter().any(uses_a_total), "{bytes:02x?}");
+        assert_eq!(
+            changes_flags(&copy),
+            changes_flags(&decode(bytes)),
+            "{bytes:02x?}"
+        );
+    }
+}
+
+#[test]
+fn a_diamond_needs_two_additions_for_its_four_blocks() {
+    // cmp; je else; xor; jmp end; else: sub; end: and; syscall
+    let diamond = [
+        0x39, 0xc8, 0x74, 4, 0x31, 0xc0, 0xeb, 2, 0x29, 0xc8, 0x21, 0xc8, 0x0f, 0x05,
+    ];
+    assert_eq!(
+        copy_of(NEAR, &diamond)
+            .iter()
+            .filter(|it| uses_a_total(it))
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn a_rip_relative_operand_keeps_its_address_near_and_far() {
+    let operands: [(&[u8], &[u8]); 7] = [
+        (&[0x48, 0x8b, 0x35], &[]),                   // mov rsi, [rip + x]
+        (&[0x49, 0x8b, 0x35], &[]),                   // the same, with a REX.B that it ignores
+        (&[0x48, 0xc7, 0x05], &[1, 2, 3, 4]),         // mov qword [rip + x], imm32
+        (&[0xc4, 0xe2, 0xc0, 0xf2, 0x35], &[]),       // andn rsi, rdi, [rip + x]
+        (&[0x48, 0x0f, 0xc7, 0x0d], &[]),             // cmpxchg16b [rip + x]
+        (&[0x62, 0xf1, 0x7c, 0x48, 0x10, 0x05], &[]), // vmovups zmm0, [rip + x]
+        (&[0xff, 0x35], &[]),                         // push [rip + x]
+    ];
+    for (opcode, immediate) in operands {
+        let bytes = [opcode, &0x1234_u32.to_le_bytes(), immediate].concat();
+        let original = decode(&bytes)[0];
+        let offset = bytes.len() as u64 + 0x1234;
+
+        let is_same = |it: &iced_x86::Instruction| {
+            it.code() == original.code() && it.ip_rel_memory_address() == NEAR + offset
+        };
+        assert!(copy_of(NEAR, &bytes).iter().any(is_same), "{bytes:02x?}");
+
+        let far = copy_of(FAR, &bytes);
+        let at = far
+            .iter()
+            .position(|it| it.try_immediate(1).ok() == Some(FAR + offset))
+            .unwrap();
+        let (base, based) = (far[at].op0_register(), far[at + 1]);
+        assert_eq!(
+            (
+                based.code(),
+                based.memory_base(),
+                based.memory_displacement64()
+            ),
+            (original.code(), base, 0)
+        );
+        assert!((0..original.op_count()).all(|at| original.op_register(at) != base));
+        assert_eq!(
+            (far[at - 1].op1_register(), far[at + 2].op0_register()),
+            (base, base)
+        );
+    }
+}
+
+#[test]
+fn an_indirect_branch_loads_its_operand_as_it_was_written() {
+    // notrack call fs:[r12 + r9 * 8 + 16]
+    let copy = copy_of(NEAR, &[0x3e, 0x64, 0x43, 0xff, 0x54, 0xcc, 0x10]);
+    let load = copy
+        .iter()
+        .find(|it| it.memory_base() == Register::R12)
+        .unwrap();
+    assert_eq!(
+        (
+            load.op0_register(),
+            load.segment_prefix(),
+            load.memory_index(),
+            load.memory_displacement64()
+        ),
+        (Register::R11, Register::FS, Register::R9, 16)
+    );
+}
+
+#[test]
+fn what_cannot_run_from_a_copy_is_refused_only_when_it_is_reached() {
+    let cases: [&[u8]; 9] = [
+        &[0xcc],                   // int3
+        &[0xcd, 0x80],             // int 0x80
+        &[0x0f, 0x0b],             // ud2
+        &[0x48, 0xcb],             // retf
+        &[0xff, 0x28],             // jmp far [rax]
+        &[0x48, 0xcf],             // iretq
+        &[0xc7, 0xf8, 0, 0, 0, 0], // xbegin
+        &[0x66, 0xc3],             // a 16-bit ret
+        &[0x06],                   // no instruction
+    ];
+    for bytes in cases {
+        let refusal = try_translate(NEAR, bytes, Trust::Fixed).err();
+        assert_eq!(refusal, Some(Refusal::Untranslatable), "{bytes:02x?}");
+        let after_nop = try_translate(NEAR, &[&[0x90], bytes].concat(), Trust::Fixed).unwrap();
+        assert!(matches!(after_nop.exits[..], [Exit::Branch { target, .. }] if target == NEAR + 1));
+    }
+    assert_eq!(
+        try_translate(NEAR, &[], Trust::Fixed).err(),
+        Some(Refusal::Unreadable)
+    );
+}
+
+#[test]
+fn checked_code_is_compared_again_after_each_store() {
+    // nop; mov [rax], eax; nop
+    let fragment = try_translate(FAR, &[0x90, 0x89, 0x00, 0x90], Trust::Checked).unwrap();
+    let stale = |exit: &Exit| match exit {
+        Exit::Stale { address, .. } => Some(address - FAR),
+        _ => None,
+    };
+    assert_eq!(
+        fragment.exits.iter().filter_map(stale).collect::<Vec<_>>(),
+        [0, 3]
+    );
+}
+
+#[test]
+fn the_largest_fragments_fit() {
+    let prefixes = [0x2e; 8];
+    let longest_load = [&prefixes[..], &[0x48, 0x8b, 0x05, 1, 0, 0, 0]].concat();
+    let call = [&prefixes[..], &[0x41, 0xff, 0x15, 1, 0, 0, 0]].concat();
+    let branch_back = [&longest_load.repeat(7)[..], &[0x74, 0xef]].concat();
+    for piece in [
+        longest_load,
+        call,
+        branch_back,
+        vec![0x0f, 0x05],
+        vec![0x90, 0xe2, 0xfe],
+        vec![0x50],
+    ] {
+        let code = translate_bytes(&piece.repeat(500));
+        assert!(code.len() > 1000 && decode(&code).iter().all(|it| !it.is_invalid()));
+    }
+}

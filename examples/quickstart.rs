@@ -2,10 +2,13 @@
 
 use std::hint::black_box;
 
-use pmcount::{Count, Counter, ErrorKind, Event, ReadPath, Reader, Unit};
+use pmcount::{Count, Counter, ErrorKind, Event, ReadPath, Unit};
 
 const HARDWARE: &str = "instructions,cycles,branches,branch-misses";
 const SOFTWARE: &str = "task-clock,page-faults,wall-time";
+/// The PMU where there is one, translation where there is none, and then whatever is left.
+const STEADIEST_FIRST: &str = "instructions-minus-irqs:u,instructions:u,instructions-translated:u,\
+                               instructions-stepped:u,task-clock,wall-time";
 
 fn main() {
     if let Err(error) = run() {
@@ -41,10 +44,14 @@ fn run() -> pmcount::Result<()> {
         print_row(&event.to_string(), event, count);
     }
 
-    let reader = best_reader()?;
+    let reader = Counter::first_of(STEADIEST_FIRST).reader()?;
     println!("\nReader: {} by {}", reader.event(), reader.path());
     if reader.path() == ReadPath::Stepped {
         println!("  (exact, but about 10 microseconds an instruction in a virtual machine)");
+        match reader.absent().last() {
+            Some(reason) if cfg!(feature = "translate") => println!("  ({reason})"),
+            _ => println!("  (run with `--features translate` to count at close to full speed)"),
+        }
     }
     for length in [10, 100, 100, 100] {
         let mut numbers = shuffled(length);
@@ -56,16 +63,6 @@ fn run() -> pmcount::Result<()> {
         println!("note: {caveat}");
     }
     Ok(())
-}
-
-/// The steadiest event that this machine has.
-fn best_reader() -> pmcount::Result<Reader> {
-    let open = |event| Counter::builder(event).reader();
-    open("instructions-minus-irqs:u")
-        .or_else(|_| open("instructions:u"))
-        .or_else(|_| open("instructions-stepped:u"))
-        .or_else(|_| open("task-clock"))
-        .or_else(|_| open("wall-time"))
 }
 
 fn print_row(label: &str, event: Event, count: Count) {

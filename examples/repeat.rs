@@ -1,4 +1,6 @@
-//! Repeats a sort with whatever this machine can count, then holds a small one to a budget.
+//! Repeats a sort with whatever this machine can count, then holds a region to a budget.
+//!
+//! Run it with `--features translate`, which counts instructions where there is no PMU.
 
 use std::hint::black_box;
 
@@ -19,21 +21,21 @@ fn main() -> pmcount::Result<()> {
         .run_with_setup(|| shuffled(100_000), |numbers| numbers.sort())?;
     println!("{summary}\n");
 
-    // Exact with no PMU, but about 10 µs an instruction, so the region is small.
-    let stepped = Repeat::new(Event::INSTRUCTIONS_STEPPED)
-        .name("small sort")
-        .run_with_setup(|| shuffled(50), |numbers| numbers.sort_unstable());
-    match stepped {
+    let instructions = Counter::first_of("instructions-minus-irqs:u,instructions-translated:u");
+    let counted = Repeat::with_builder(instructions)
+        .name("sort")
+        .run_with_setup(|| shuffled(100_000), |numbers| numbers.sort());
+    match counted {
         Ok(summary) => println!("{summary}\n"),
         Err(error) => println!("{error}\n"),
     }
 
     // In a test, `assert_budget` panics with the same message.
-    match check_budget(Event::INSTRUCTIONS_STEPPED, 20, || {
+    match check_budget(Event::INSTRUCTIONS_TRANSLATED, 20, || {
         black_box(1234).to_string()
     }) {
         Ok(count) => println!("within budget: {count} instructions"),
-        Err(error) => println!("a budget that is too tight: {error}"),
+        Err(error) => println!("{error}"),
     }
     Ok(())
 }

@@ -27,7 +27,8 @@
 //! | Repeat a closure and get statistics, or hold a test to a budget | [`mod@bench`] |
 //! | Find out which query of a program got dearer | [`Profiler`] |
 //! | Keep a thread on one CPU, with its memory locked | [`host::Steady`] |
-//! | Count instructions exactly with no PMU, on x86-64 | the event `instructions-stepped:u` |
+//! | Count instructions exactly with no PMU, on x86-64 | [`Event::INSTRUCTIONS_TRANSLATED`] |
+//! | Count with the PMU where there is one, and by translation elsewhere | [`Counter::first_of`] |
 //!
 //! # Features
 //!
@@ -41,11 +42,13 @@
 //! | `measureme` | Reading rustc's `.mm_profdata` files with [`profile::Profile`] |
 //! | `serde` | Saving and loading a [`bench::Summary`] |
 //! | `tracing` | `pmcount::tracing`, a layer that records `tracing`'s spans in a profile |
+//! | `translate` | Counting with no PMU, at close to full speed, on x86-64 Linux. `cli` and `criterion` turn it on |
 //!
 //! # Platforms
 //!
-//! Counting needs Linux 4.14 or later, and hardware events need a PMU. Off Linux the crate has the
-//! same API, and opening a perf event gives [`ErrorKind::Unsupported`].
+//! Counting needs Linux 4.14 or later, and hardware events need a PMU. Translated and stepped events
+//! need neither a PMU nor permission to use perf events. Off Linux the crate has the same API,
+//! and opening a perf event gives [`ErrorKind::Unsupported`].
 //!
 //! Hardware events have been tested on a simulated x86 PMU and on arm64 Linux under QEMU, and not yet
 //! on real silicon. `pmcount doctor` checks a machine against loops of known length. The manual is

@@ -50,7 +50,8 @@ pub(super) enum Refusal {
     },
     #[error(
         "a seccomp filter blocks perf_event_open: {0}; in a container, add CAP_PERFMON \
-         (`--cap-add PERFMON`) or allow the call in its profile"
+         (`--cap-add PERFMON`) or allow the call in its profile; on x86-64, \
+         `instructions-translated:u` needs no perf events"
     )]
     Seccomp(Errno),
     #[error("too many events: the group is full after {fitted} hardware or software counters (os error {}); {FEWER}", .errno.0)]

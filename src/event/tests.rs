@@ -136,11 +136,24 @@ fn own_events_have_their_own_recipes() {
             "instructions-minus-r0420:u",
             Recipe::InstructionsMinus(Subtrahend::R0420),
         ),
+        (
+            "instructions-translated:u",
+            Recipe::Instrumented(Instrument::Translation, Quantity::Instructions),
+        ),
+        (
+            "branches-translated:u",
+            Recipe::Instrumented(Instrument::Translation, Quantity::Branches),
+        ),
         ("wall-time", Recipe::WallTime),
     ] {
         assert_eq!(parsed(name).recipe(), recipe);
         assert_eq!(parsed(name).to_string(), name);
     }
+    assert_eq!(
+        parsed("Instructions-Translated"),
+        Event::INSTRUCTIONS_TRANSLATED
+    );
+    assert_eq!(parsed("branches-translated"), Event::BRANCHES_TRANSLATED);
     assert_eq!(parsed("duration_time"), Event::WALL_TIME);
 }
 
@@ -177,7 +190,11 @@ fn bad_names_are_refused_with_the_reason() {
             "cannot be split",
         ),
         (
-            &["instructions-minus-irqs:k", "instructions-minus-r0420:uk"],
+            &[
+                "instructions-minus-irqs:k",
+                "instructions-minus-r0420:uk",
+                "branches-translated:k",
+            ],
             "only in user mode",
         ),
         (

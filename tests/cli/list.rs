@@ -35,6 +35,26 @@ fn a_pattern_picks_names_and_aliases_in_any_case() {
 }
 
 #[test]
+fn the_translated_events_are_countable_on_x86_64() {
+    let json = Folder::new()
+        .run(["list", "--json", "translated"])
+        .exits(0)
+        .json();
+    let events = json["events"].as_array().unwrap();
+    let names = events.iter().map(|event| &event["name"]);
+    assert!(
+        names.eq(["instructions-translated", "branches-translated"]),
+        "{json}"
+    );
+    assert!(
+        events
+            .iter()
+            .all(|event| event["countable"] == cfg!(linux_x86_64)),
+        "{json}"
+    );
+}
+
+#[test]
 fn the_stepped_event_comes_with_its_cost() {
     Folder::new()
         .run(["list", "stepped"])

@@ -10,7 +10,7 @@ use pmcount::profile::Profile;
 use crate::cargo;
 use crate::common::{Folder, Run};
 
-const STEPPED: &str = "instructions-stepped:u";
+const TRANSLATED: &str = "instructions-translated:u";
 
 static COMPILER: LazyLock<PathBuf> = LazyLock::new(|| cargo::executable("example", "compiler"));
 
@@ -23,7 +23,7 @@ fn compiler(folder: &Folder) -> Command {
 }
 
 fn record(folder: &Folder, file: &str, arguments: &[&str]) -> Run {
-    let variables = [("PMCOUNT_PROFILE", file), ("PMCOUNT_EVENT", STEPPED)];
+    let variables = [("PMCOUNT_PROFILE", file), ("PMCOUNT_EVENT", TRANSLATED)];
     Run::of(compiler(folder).envs(variables).args(arguments)).exits(0)
 }
 
@@ -31,7 +31,7 @@ fn self_counts(folder: &Folder, file: &str) -> BTreeMap<String, u64> {
     let report = folder.run(["report", "--json", file]).exits(0).json();
     let count = |span: &serde_json::Value| {
         let label = span["label"].as_str().unwrap().to_owned();
-        (label, span["self"][STEPPED].as_u64().unwrap())
+        (label, span["self"][TRANSLATED].as_u64().unwrap())
     };
     report["spans"]
         .as_array()
@@ -54,7 +54,7 @@ fn intervals(folder: &Folder, file: &str) -> BTreeMap<String, Vec<Option<u64>>> 
 }
 
 #[test]
-#[cfg_attr(not(linux_x86_64), ignore = "stepping needs x86-64 Linux")]
+#[cfg_attr(not(linux_x86_64), ignore = "translation needs x86-64 Linux")]
 fn the_gate_catches_the_planted_regression_in_its_query() {
     let folder = Folder::new();
     let printed = record(&folder, "old.pmprof", &[])
@@ -80,6 +80,12 @@ fn the_gate_catches_the_planted_regression_in_its_query() {
             .eq(["main", "worker-0", "worker-1", "worker-2"])
     );
     assert_eq!(intervals(&folder, again), by_thread);
+    let stepping = [
+        ("PMCOUNT_PROFILE", "stepped.pmprof"),
+        ("PMCOUNT_EVENT", "instructions-stepped:u"),
+    ];
+    Run::of(compiler(&folder).envs(stepping)).exits(0);
+    assert_eq!(intervals(&folder, "stepped.pmprof"), by_thread);
     folder
         .run(["diff", "old.pmprof", again, "--max-increase", "0"])
         .exits(0);

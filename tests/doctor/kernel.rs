@@ -11,11 +11,12 @@ use crate::support::suite::{Test, tests};
 pub const TESTS: &[Test] = tests![
     permissions_agree_with_the_kernel,
     json_has_versions_and_nothing_private,
-    no_pmu_is_a_problem_and_stepping_is_the_way_out: NoPmu + X86,
+    no_pmu_is_a_problem_and_translation_is_the_way_out: NoPmu + X86,
     a_pmu_counts_known_loops: Pmu + X86,
     the_text_fits_a_screen_and_ends_in_a_verdict,
     a_seccomp_filter_is_named: SeccompFilters,
     a_sandbox_without_perf_events_gets_a_diagnosis: SeccompFilters,
+    translation_is_offered_under_a_seccomp_filter: SeccompFilters + X86,
     few_descriptors_are_enough,
 ];
 
@@ -66,14 +67,16 @@ fn json_has_versions_and_nothing_private() {
     }
 }
 
-fn no_pmu_is_a_problem_and_stepping_is_the_way_out() {
+fn no_pmu_is_a_problem_and_translation_is_the_way_out() {
     let report = diagnose();
     report
         .finds("pmu", "problem", "no hardware counters")
         .finds("registers", "not_applicable", "no PMU")
+        .finds("translation", "fine", "exact")
         .finds("stepping", "fine", "exact")
         .concludes("no hardware events")
-        .concludes("instructions-stepped:u");
+        .concludes("instructions-translated:u");
+    assert_eq!(report.0["verdict"]["instructions_translated"], true);
     assert!(report.0["stepped_nanoseconds_per_instruction"].as_u64() > Some(0));
     assert_eq!(report.0["paths"], serde_json::json!([]));
 }
@@ -117,6 +120,13 @@ fn a_sandbox_without_perf_events_gets_a_diagnosis() {
     diagnose()
         .finds("permissions", "not_applicable", "no perf events")
         .concludes("No perf event can be counted");
+}
+
+fn translation_is_offered_under_a_seccomp_filter() {
+    deny_syscall(libc::SYS_perf_event_open, libc::EPERM);
+    diagnose()
+        .finds("translation", "fine", "exact")
+        .concludes("instructions-translated:u");
 }
 
 fn few_descriptors_are_enough() {

@@ -25,7 +25,7 @@ impl Report {
             (&"pmcount-doctor".into(), &1.into())
         );
         let findings = report["findings"].as_array().unwrap();
-        assert_eq!(findings.len(), 16);
+        assert_eq!(findings.len(), 17);
         for finding in findings {
             assert_eq!(
                 finding["status"] == "problem",

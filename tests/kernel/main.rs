@@ -7,6 +7,8 @@ mod support;
 #[cfg(has_perf)]
 mod accounting;
 #[cfg(has_perf)]
+mod choosing;
+#[cfg(has_perf)]
 mod errors;
 #[cfg(has_perf)]
 mod fork;
@@ -25,6 +27,7 @@ fn main() -> std::process::ExitCode {
         targets::TESTS,
         fork::TESTS,
         errors::TESTS,
+        choosing::TESTS,
         resources::TESTS,
     ])
 }

@@ -10,10 +10,17 @@ mod failures;
 mod spans;
 #[cfg(has_perf)]
 mod threads;
+#[cfg(has_perf)]
+mod translated;
 
 #[cfg(has_perf)]
 fn main() -> std::process::ExitCode {
-    support::suite::run(&[spans::TESTS, threads::TESTS, failures::TESTS])
+    support::suite::run(&[
+        spans::TESTS,
+        threads::TESTS,
+        failures::TESTS,
+        translated::TESTS,
+    ])
 }
 
 #[cfg(not(has_perf))]

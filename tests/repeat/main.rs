@@ -8,10 +8,12 @@ mod support;
 mod budgets;
 #[cfg(has_perf)]
 mod runs;
+#[cfg(has_perf)]
+mod translated;
 
 #[cfg(has_perf)]
 fn main() -> std::process::ExitCode {
-    support::suite::run(&[runs::TESTS, budgets::TESTS])
+    support::suite::run(&[runs::TESTS, budgets::TESTS, translated::TESTS])
 }
 
 #[cfg(not(has_perf))]

@@ -1,4 +1,4 @@
-//! The quickstart example, unmodified, on machines with a PMU.
+//! The quickstart example, unmodified, on machines with a PMU and on this one.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use crate::cargo;
 use crate::sim::{Disturbance, Machine, Trial, host_trial};
+use crate::support::needs::Need;
 
 static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| cargo::executable("example", "quickstart"));
 
@@ -46,6 +47,28 @@ fn runs_on_its_rdpmc_path() {
     assert_eq!(figures(&noisy, "sorting 100 numbers"), sorts);
 }
 
+fn counts_instructions_with_no_pmu() {
+    let output = Command::new(&*EXAMPLE).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let output = String::from_utf8(output.stdout).unwrap();
+    let words = match cfg!(feature = "translate") {
+        true => "Reader: instructions-translated:u by translation",
+        false => "`--features translate`",
+    };
+    assert!(output.contains(words), "{output}");
+    assert_eq!(figures(&output, "doing nothing"), [0]);
+    let sorts = figures(&output, "sorting 100 numbers");
+    assert!(sorts[0] > 500 && sorts[1] == sorts[2], "{output}");
+}
+
 pub fn trials() -> Vec<Trial> {
-    vec![host_trial("runs_on_its_rdpmc_path", runs_on_its_rdpmc_path).release_only()]
+    vec![
+        host_trial("runs_on_its_rdpmc_path", runs_on_its_rdpmc_path).release_only(),
+        host_trial(
+            "counts_instructions_with_no_pmu",
+            counts_instructions_with_no_pmu,
+        )
+        .ignored_if(Need::Pmu.unmet().is_none(), "needs a machine without a PMU")
+        .release_only(),
+    ]
 }

@@ -1,6 +1,7 @@
 //! The list of topics, a file for each.
 
 mod bare;
+mod choosing;
 mod cost;
 mod cpus;
 mod disturbed;
@@ -22,6 +23,7 @@ use crate::sim::Trial;
 
 pub fn trials() -> Vec<Trial> {
     let topics = [
+        ("choosing", choosing::trials()),
         ("cost", cost::trials()),
         ("cpus", cpus::trials()),
         ("disturbed", disturbed::trials()),

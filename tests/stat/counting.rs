@@ -169,6 +169,13 @@ fn bad_requests_are_refused_before_the_command_runs() {
         1,
         "inside its own process",
     );
+    for event in ["instructions-translated:u", "branches-translated:u"] {
+        assert_refused(
+            &format!("-e {event}"),
+            1,
+            &format!("`{event}` for a command"),
+        );
+    }
     assert_refused("-r 0", 2, "--repeat");
     assert_refused("-w 1000001", 2, "--warm-up");
     assert_refused(

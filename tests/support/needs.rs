@@ -46,6 +46,8 @@ pub enum Need {
     Release,
     /// An architecture that the blocks of known length are written for.
     Assembly,
+    /// A build with the feature `translate`, on x86-64.
+    Translator,
 }
 
 impl Need {
@@ -127,6 +129,7 @@ impl Need {
                 std::env::var_os("PMCOUNT_QEMU_GUEST").is_some(),
                 "the guest of tests/arm64/run",
             ),
+            Self::Translator => unless(cfg!(has_translator), "the feature `translate`"),
             Self::Root => unless(process::is_root(), "root"),
             Self::X86 => unless(cfg!(linux_x86_64), "x86-64"),
             Self::Assembly => unless(

@@ -11,6 +11,7 @@ use super::local::Stage;
 use super::recorder::{Counters, Recorder};
 use super::sink::Sink;
 use super::{Argument, Label, calibrate, local};
+use crate::counter::instrumented::Engine;
 use crate::cpu::Cpu;
 use crate::profile::format::{Calibration, EventEntry, Header, PauseCause, ThreadEntry, tag};
 use crate::{Builder, Counter, Event, IntoEvents, ReadPath, Result, sys};
@@ -79,9 +80,9 @@ impl Profiler {
     /// # Errors
     /// As [`create`](Self::create).
     pub fn with_builder(path: impl AsRef<Path>, builder: Builder) -> Result<Self> {
-        let (header, builder) = builder.choose(describe)?;
+        let (header, builder, engine) = builder.choose(describe)?;
         let key = NonZeroU32::new(header.key);
-        let sink = Sink::create(path.as_ref(), header, builder)?;
+        let sink = Sink::create(path.as_ref(), header, builder, engine)?;
         Ok(Self {
             key,
             owner: Some(Arc::new(Owner(Arc::new(sink)))),
@@ -162,6 +163,8 @@ impl Profiler {
     #[inline(never)]
     fn find_recorder(&self) -> Option<Rc<Recorder>> {
         let Owner(sink) = self.owner.as_deref()?;
+        // The thread may be inside a translated region of a reader, or of another profiler.
+        let _suspended = sink.engine.map(Engine::suspend);
         local::find_or_start(self.key?, |stage| {
             sink.is_recording()
                 .then(|| self.start_thread(sink, stage))
@@ -236,13 +239,16 @@ fn thread_name(stage: Stage) -> String {
     }
 }
 
-/// Tries the events on this thread. Returns the header, and a builder for those that are present.
-fn describe(builder: Builder) -> Result<(Header, Builder)> {
+/// Tries the events on this thread. Returns the header, a builder for those that are present, and
+/// their engine.
+fn describe(builder: Builder) -> Result<(Header, Builder, Option<Engine>)> {
     static KEYS: AtomicU32 = AtomicU32::new(0);
 
     builder.check_for_profiler()?;
     let builder = builder.keeping(|_| true);
-    let (columns, absent, caveats) = match Counters::open(&builder)? {
+    let counters = Counters::open(&builder)?;
+    let engine = counters.engine();
+    let (columns, absent, caveats) = match counters {
         Counters::One(reader) => (
             reader.columns().to_vec(),
             reader.absent().to_vec(),
@@ -283,7 +289,7 @@ fn describe(builder: Builder) -> Result<(Header, Builder)> {
             .collect(),
     };
     let is_present = |event: Event| present.iter().any(|(present, _)| *present == event);
-    Ok((header, builder.keeping(is_present)))
+    Ok((header, builder.keeping(is_present), engine))
 }
 
 impl fmt::Debug for Profiler {

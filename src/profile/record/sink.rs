@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Label;
+use crate::counter::instrumented::Engine;
 use crate::profile::error::ProfileError;
 use crate::profile::format::{
     self, ChunkHead, ChunkKind, Header, MAX_LABEL_BYTES, MAX_LABELS, ThreadEntry, UNKNOWN_LABEL,
@@ -23,6 +24,8 @@ pub(super) struct Sink {
     pub header: Header,
     /// Opens each thread's counters.
     pub builder: Builder,
+    /// What the builder's readers count with, if not with the machine's own counters.
+    pub engine: Option<Engine>,
     path: PathBuf,
     process: ProcessMark,
     is_finished: AtomicBool,
@@ -74,7 +77,12 @@ struct Output {
 }
 
 impl Sink {
-    pub fn create(path: &Path, header: Header, builder: Builder) -> Result<Self> {
+    pub fn create(
+        path: &Path,
+        header: Header,
+        builder: Builder,
+        engine: Option<Engine>,
+    ) -> Result<Self> {
         let cannot_create = |errno| Error::new(ProfileError::Create(path.to_owned(), errno));
         let process = ProcessMark::new().map_err(cannot_create)?;
         let io = |error: std::io::Error| cannot_create(error.into());
@@ -111,6 +119,7 @@ impl Sink {
         Ok(Self {
             header,
             builder,
+            engine,
             path: path.to_owned(),
             process,
             is_finished: AtomicBool::new(false),

@@ -1,6 +1,7 @@
 //! `pmcount doctor`: what this machine can count, and how far to trust it.
 
 mod access;
+mod engines;
 mod files;
 mod finding;
 mod hardware;
@@ -8,7 +9,6 @@ mod identity;
 mod loops;
 mod noise;
 mod registers;
-mod stepping;
 mod text;
 mod verdict;
 
@@ -68,7 +68,8 @@ fn diagnose() -> Diagnosis {
     let processor = processor.as_ref();
     let guest = identity::is_guest(processor);
     let in_guest = guest == Some(true);
-    let (stepped, step_cost) = stepping::examine();
+    let (translated, can_translate) = engines::translation();
+    let (stepped, step_cost) = engines::stepping();
     let hardware = hardware::Hardware::examine(deadline);
     let access = access::Access::examine(hardware.refusal());
 
@@ -83,6 +84,7 @@ fn diagnose() -> Diagnosis {
         (Topic::IrqEvent, hardware.irq_event(processor)),
         (Topic::SpecLockMap, hardware.spec_lock_map(processor)),
         (Topic::NmiWatchdog, noise::watchdog(hardware.is_absent())),
+        (Topic::Translation, translated),
         (Topic::Stepping, stepped),
         (Topic::Governor, noise::governor(in_guest)),
         (Topic::Turbo, noise::turbo(in_guest)),
@@ -93,7 +95,13 @@ fn diagnose() -> Diagnosis {
     let findings = Vec::from(findings.map(|(topic, finding)| Entry { topic, finding }));
     Diagnosis {
         system: identity::System::describe(),
-        verdict: verdict::Verdict::new(&findings, &access, &hardware, step_cost.is_some()),
+        verdict: verdict::Verdict::new(
+            &findings,
+            &access,
+            &hardware,
+            can_translate,
+            step_cost.is_some(),
+        ),
         findings,
         permissions: access,
         pmus: hardware.pmus,

@@ -15,13 +15,20 @@ pub struct Verdict {
     software_events: bool,
     hardware_events: bool,
     instructions_minus_irqs: bool,
+    instructions_translated: bool,
     instructions_stepped: bool,
     caveats: Vec<String>,
     pub summary: Vec<String>,
 }
 
 impl Verdict {
-    pub fn new(findings: &[Entry], access: &Access, hardware: &Hardware, can_step: bool) -> Self {
+    pub fn new(
+        findings: &[Entry],
+        access: &Access,
+        hardware: &Hardware,
+        can_translate: bool,
+        can_step: bool,
+    ) -> Self {
         let hardware_events = hardware.refusal().is_none();
         let mut summary = vec![
             match (hardware_events, access.user_mode) {
@@ -36,6 +43,8 @@ impl Verdict {
         ];
         if hardware_events {
             summary.push(accuracy(&hardware.trials));
+        } else if can_translate {
+            summary.push("For exact instruction counts, use instructions-translated:u.".to_owned());
         } else if can_step {
             summary.push(
                 "For exact instruction counts of small regions, use instructions-stepped:u."
@@ -53,6 +62,7 @@ impl Verdict {
             software_events: access.user_mode,
             hardware_events,
             instructions_minus_irqs: matches!(hardware.subtracting, Some(Ok(_))),
+            instructions_translated: can_translate,
             instructions_stepped: can_step,
             caveats: hardware.caveats().iter().map(Caveat::to_string).collect(),
             summary,

@@ -85,7 +85,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         .find(|it| is_counted_only_in_regions(*it))
     {
         bail!(
-            "cannot count `{event}` for a command: the library counts it for a region of its own \
+            "cannot count `{event}` for a command: the library counts it only inside its own \
              process; count `instructions:u`, which needs a PMU, or measure a region with \
              `pmcount::bench::Repeat`"
         );

@@ -1,0 +1,178 @@
+//! Translated counts of real crates against two steppers. `../../run` runs these in each build.
+
+mod forked;
+mod stepper;
+
+use std::arch::asm;
+use std::collections::BTreeMap;
+use std::hash::RandomState;
+use std::hint::black_box;
+
+use iced_x86::FlowControl;
+use pmcount::{Count, Counter};
+use pmcount_real_crates::workloads::{Size, Work, Workload};
+use serde_json::{Value, json};
+
+use forked::Reply;
+
+const TRANSLATED: &str = "instructions-translated:u";
+const BRANCHES: &str = "branches-translated:u";
+
+fn prepare(name: &str, size: Size) -> Work {
+    // Draws this thread's hash keys, so that the children share them.
+    black_box(RandomState::new());
+    Workload::named(name).unwrap().prepare(size)
+}
+
+/// Runs the work from a page boundary of the stack, since libc's routines look at alignment.
+#[inline(never)]
+fn run(work: &mut Work) -> Vec<u8> {
+    extern "C" fn enter(call: &mut (&mut Work, Vec<u8>)) {
+        call.1 = call.0();
+    }
+    let mut call = (work, Vec::new());
+    // SAFETY: this is a C call on a lower part of the same stack, and `r12` survives it.
+    unsafe {
+        asm!(
+            "mov r12, rsp", "and rsp, -4096", "call {}", "mov rsp, r12",
+            sym enter, in("rdi") &raw mut call, out("r12") _, clobber_abi("C"),
+        );
+    }
+    call.1
+}
+
+fn value(count: Count) -> u64 {
+    count.value().unwrap_or_else(|| panic!("{count}"))
+}
+
+/// Gives the outputs and the counts of a first run and of a later one.
+fn twice(mut measure: impl FnMut() -> (Vec<u8>, u64)) -> Reply {
+    Reply::of(|| {
+        let (first, later) = (measure(), measure());
+        json!({"outputs": [first.0, later.0], "counts": [first.1, later.1]})
+    })
+}
+
+fn totals_equal_the_steppers(name: &str) {
+    let mut work = prepare(name, Size::Small);
+    let open = |event| Counter::builder(event).reader().unwrap();
+    let readers = [TRANSLATED, "instructions-stepped:u"].map(open);
+    let native = twice(|| (run(&mut work), 0));
+    let replies = readers.each_ref().map(|reader| {
+        twice(|| {
+            let (output, count) = reader.measure(|| run(&mut work));
+            (output, value(count))
+        })
+    });
+    let [translated, stepped] = replies.map(Reply::read);
+    println!("{name}: {}", stepped["counts"]);
+    assert!(stepped["counts"][1].as_u64() > Some(5000));
+    assert_eq!(translated["counts"], stepped["counts"]);
+    assert_eq!(translated["outputs"], native.read()["outputs"]);
+}
+
+/// The counts of the work, less those of no work: that leaves out the way in and out.
+fn net(of_work: Value, of_nothing: Value) -> BTreeMap<u64, i64> {
+    let mut net = BTreeMap::new();
+    for (counts, sign) in [(of_work, 1), (of_nothing, -1)] {
+        for (address, count) in serde_json::from_value::<Vec<(u64, i64)>>(counts).unwrap() {
+            *net.entry(address).or_default() += sign * count;
+        }
+    }
+    net.retain(|_, count| *count != 0);
+    net
+}
+
+fn addresses_and_branches_equal_a_trace(name: &str, is_warm: bool) {
+    let mut works = [prepare(name, Size::Small), Box::new(Vec::new)];
+    let both = format!("{TRANSLATED},{BRANCHES}");
+    let readers = Counter::builder(both).group_reader().unwrap();
+    let replies = works.each_mut().map(|work| {
+        let mut reply = |count: &dyn Fn(&mut dyn FnMut()) -> Value| {
+            Reply::of(|| {
+                let mut region = || drop(run(work));
+                if is_warm {
+                    readers.measure(&mut region);
+                }
+                count(&mut region)
+            })
+        };
+        [
+            reply(&|region| json!(stepper::count_by_address(region))),
+            reply(&|region| json!(pmcount::__translator::count_by_address(region).unwrap())),
+            reply(&|region| json!(value(readers.measure(region).1.get(BRANCHES).unwrap()))),
+        ]
+    });
+    let [
+        [traced, translated, branches],
+        [traced_0, translated_0, branches_0],
+    ] = replies.map(|replies| replies.map(Reply::read));
+    let (traced, translated) = (net(traced, traced_0), net(translated, translated_0));
+    assert!(traced.len() > 200, "{traced:x?}");
+    let addresses = traced.keys().chain(translated.keys());
+    let pairs = addresses.map(|address| (address, traced.get(address), translated.get(address)));
+    let wrong = Vec::from_iter(pairs.filter(|(_, want, got)| want != got).take(20));
+    assert!(wrong.is_empty(), "address, traced, translated: {wrong:x?}");
+
+    let is_branch = |address| stepper::decode(address).flow_control() != FlowControl::Next;
+    let traced_branches = traced.iter().filter(|(address, _)| is_branch(**address));
+    assert_eq!(
+        branches.as_i64().unwrap() - branches_0.as_i64().unwrap(),
+        traced_branches.map(|(_, count)| count).sum::<i64>(),
+    );
+}
+
+/// This needs no stepper, so it runs under an emulator too.
+fn a_large_run_has_a_value_and_the_native_output(name: &str) {
+    let mut work = prepare(name, Size::Large);
+    let reader = Counter::builder(TRANSLATED).reader().unwrap();
+    let replies = [
+        twice(|| (run(&mut work), 0)),
+        twice(|| {
+            let (output, count) = reader.measure(|| run(&mut work));
+            (output, value(count))
+        }),
+    ];
+    let [native, translated] = replies.map(Reply::read);
+    assert!(translated["counts"][1].as_u64() > Some(2_000_000));
+    assert!(translated["outputs"] == native["outputs"]);
+}
+
+macro_rules! workloads {
+    ($($name:ident),*) => {$(
+        mod $name {
+            const NAME: &str = stringify!($name);
+
+            #[test]
+            fn totals() {
+                super::totals_equal_the_steppers(NAME);
+            }
+
+            #[test]
+            fn addresses_of_a_first_run() {
+                super::addresses_and_branches_equal_a_trace(NAME, false);
+            }
+
+            #[test]
+            fn addresses_of_a_later_run() {
+                super::addresses_and_branches_equal_a_trace(NAME, true);
+            }
+
+            #[test]
+            fn large_output() {
+                super::a_large_run_has_a_value_and_the_native_output(NAME);
+            }
+        }
+    )*};
+}
+
+workloads!(
+    markdown,
+    json,
+    regex,
+    deflate,
+    inflate,
+    blake3,
+    bigint,
+    collections
+);

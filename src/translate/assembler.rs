@@ -21,6 +21,9 @@ impl Gpr {
     }
 }
 
+/// The condition of `jne`.
+pub(super) const NOT_EQUAL: u8 = 5;
+
 const REX_W: u8 = 0x48;
 const RIP_RELATIVE: u8 = 0b101;
 
@@ -28,7 +31,15 @@ const RIP_RELATIVE: u8 = 0b101;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Site(pub u64);
 
-/// Of these instructions, only `add_to` changes the flags.
+impl Site {
+    /// The start of the `jcc` that it belongs to. A `jne` that goes there is passed on, as the
+    /// flags are still the same.
+    pub fn conditional_jump(self) -> u64 {
+        self.0 - 2
+    }
+}
+
+/// Of these instructions, only `add_to` and `compare` change the flags.
 pub(super) struct Assembler<'a> {
     code: &'a mut Code,
     origin: u64,
@@ -109,13 +120,27 @@ impl<'a> Assembler<'a> {
         }
     }
 
+    /// `cmp dword [slot], value`
+    pub fn compare(&mut self, slot: u64, value: u32) {
+        self.with_slot(&[0x81], 7, slot, &value.to_le_bytes());
+    }
+
     /// `lea register, [register + amount]`
     pub fn offset(&mut self, register: Gpr, amount: i32) {
+        self.with_own_base(0x8d, register, amount);
+    }
+
+    /// `mov register, [register]`
+    pub fn dereference(&mut self, register: Gpr) {
+        self.with_own_base(0x8b, register, 0);
+    }
+
+    fn with_own_base(&mut self, opcode: u8, register: Gpr, amount: i32) {
         const NEEDS_SIB: u8 = 0b100;
         let (low, high) = (register.low_bits(), register.high_bit());
         let small = i8::try_from(amount);
         let mode = if small.is_ok() { 0x40 } else { 0x80 };
-        self.bytes(&[REX_W | high << 2 | high, 0x8d, mode | low << 3 | low]);
+        self.bytes(&[REX_W | high << 2 | high, opcode, mode | low << 3 | low]);
         if low == NEEDS_SIB {
             self.bytes(&[0x24]);
         }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use super::fragment::{MAX_BLOCKS, MAX_INSTRUCTIONS, Refusal};
-use super::instruction::{Flow, Instruction, MAX_LENGTH};
+use super::instruction::{Flow, Instruction, MAX_LENGTH, Overwrites};
 use super::program::{PAGE_BYTES, Program, Trust};
 use super::rseq;
 
@@ -85,13 +85,18 @@ impl Graph {
 
     /// Where the block may go on, as far as its code says. That includes the return from a call.
     pub fn successors(&self, block: &Block) -> [Option<u64>; 2] {
+        let linked_target = self
+            .instructions(block)
+            .last()
+            .and_then(|last| last.linked_target);
         match self.flow(block) {
-            Flow::Next | Flow::Syscall | Flow::IndirectCall => [Some(block.end), None],
+            Flow::Next | Flow::Syscall => [Some(block.end), None],
+            Flow::IndirectCall => [Some(block.end), linked_target],
             Flow::Jump(target) => [Some(target), None],
             Flow::JumpIf { target, .. } | Flow::JumpOnRcx(target) | Flow::Call(target) => {
                 [Some(block.end), Some(target)]
             }
-            Flow::IndirectJump | Flow::Return { .. } => [None, None],
+            Flow::IndirectJump | Flow::Return { .. } => [linked_target, None],
         }
     }
 
@@ -127,9 +132,53 @@ impl Graph {
             end,
             instructions: first..self.instructions.len(),
         };
+        if self.trust == Trust::Fixed {
+            self.look_past_branch(program, &block);
+        }
         let successors = self.successors(&block);
         self.blocks.insert(position, block);
         Ok(successors)
+    }
+
+    /// Lets the block's last instruction clobber the flags, if the function that it goes to does.
+    ///
+    /// Rust calls other crates through the loader's table. With the flags free, comparing the slot
+    /// costs much less than a look-up.
+    fn look_past_branch(&mut self, program: &mut dyn Program, block: &Block) {
+        let [body @ .., last] = self.instructions(block) else {
+            return;
+        };
+        let linked_target = last
+            .branch_slot()
+            .and_then(|slot| program.linked_function(slot));
+        let target = match last.flow {
+            Flow::Call(target) if body.iter().all(|it| it.overwrites != Overwrites::Flags) => {
+                Some(target)
+            }
+            _ => linked_target,
+        };
+        if target.is_some_and(|target| self.overwrites_flags(program, target))
+            && let Some(last) = self.instructions.last_mut()
+        {
+            (last.overwrites, last.linked_target) = (Overwrites::Flags, linked_target);
+        }
+    }
+
+    /// Whether the code at `address` is sure to overwrite the flags before it reads any.
+    fn overwrites_flags(&self, program: &mut dyn Program, mut address: u64) -> bool {
+        const LOOK_AHEAD: usize = 16;
+        for _ in 0..LOOK_AHEAD {
+            let Ok(instruction) = self.decode(program, address) else {
+                return false;
+            };
+            address = match instruction.flow {
+                _ if instruction.overwrites == Overwrites::Flags => return true,
+                Flow::Next if !instruction.reads_flags => instruction.end(),
+                Flow::Jump(target) | Flow::Call(target) => target,
+                _ => return false,
+            };
+        }
+        false
     }
 
     /// Starts a block at `address`, if that is an instruction in the middle of one.

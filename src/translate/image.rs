@@ -81,6 +81,11 @@ impl Program for Image<'_> {
         !rest.is_empty()
     }
 
+    /// Every aligned slot leads back to the first byte.
+    fn linked_function(&self, slot: u64) -> Option<u64> {
+        slot.is_multiple_of(8).then_some(self.address)
+    }
+
     fn copy_of(&self, _: u64) -> Option<u64> {
         None
     }

@@ -20,6 +20,10 @@ pub(super) struct Instruction {
     /// An address that it may put in a register or in memory.
     pub constant: Option<u64>,
     pub may_write_memory: bool,
+    pub reads_flags: bool,
+    /// For a branch through a slot that the loader filled, the function that is there now.
+    /// Discovery sets it, if that function overwrites the flags before it reads them.
+    pub linked_target: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +61,17 @@ pub(super) struct RipOperand {
     pub displacement_at: u8,
     /// Whether the sum is cut to 32 bits, which rules out moving the displacement.
     pub is_narrow: bool,
-    /// The destination, if this is a 64-bit `lea`.
-    pub address_into: Option<Gpr>,
+    pub purpose: Purpose,
+}
+
+/// The uses of a RIP-relative operand that need no spare register when it is out of reach.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Purpose {
+    /// A 64-bit `lea`.
+    Address(Gpr),
+    /// A 64-bit `mov` from memory.
+    Load(Gpr),
+    Other,
 }
 
 /// iced allocates its tables on first use, which must not be in the dispatcher.
@@ -89,7 +102,7 @@ impl Instruction {
             target: decoded.ip_rel_memory_address(),
             displacement_at: decoder.get_constant_offsets(&decoded).displacement_offset() as u8,
             is_narrow: decoded.memory_base() == Register::EIP,
-            address_into: (decoded.code() == Code::Lea_r64_m).then(|| gpr(decoded.op0_register())),
+            purpose: purpose(&decoded),
         });
         Ok(Self {
             address,
@@ -100,6 +113,8 @@ impl Instruction {
             rip_operand,
             constant: constant(&decoded),
             may_write_memory: may_write_memory(&decoded),
+            reads_flags: decoded.rflags_read() != 0,
+            linked_target: None,
         })
     }
 
@@ -109,6 +124,12 @@ impl Instruction {
 
     pub fn end(&self) -> u64 {
         self.address.wrapping_add(self.length.into())
+    }
+
+    /// The slot of a plain `call [rip + x]` or `jmp [rip + x]`.
+    pub fn branch_slot(&self) -> Option<u64> {
+        let is_plain = matches!(self.bytes(), [0xff, 0x15 | 0x25, ..]);
+        Some(self.rip_operand.filter(|_| is_plain)?.target)
     }
 
     /// This instruction with a register that it does not use in place of `rip` and the displacement.
@@ -222,6 +243,17 @@ fn names(decoded: &iced_x86::Instruction, first: u32, register: Register) -> boo
         decoded.op_kind(at) == OpKind::Register
             && decoded.op_register(at).full_register() == register
     })
+}
+
+fn purpose(decoded: &iced_x86::Instruction) -> Purpose {
+    let destination = gpr(decoded.op0_register());
+    match decoded.code() {
+        Code::Lea_r64_m => Purpose::Address(destination),
+        Code::Mov_r64_rm64 if !decoded.has_segment_prefix() && destination != Gpr::RSP => {
+            Purpose::Load(destination)
+        }
+        _ => Purpose::Other,
+    }
 }
 
 fn constant(decoded: &iced_x86::Instruction) -> Option<u64> {

@@ -18,6 +18,9 @@ pub(crate) trait Program {
     /// Copies any memory that lies within one page. Fails unless the page is readable.
     fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool;
 
+    /// The function that the dynamic loader put at `slot`, if that is one of its read-only tables.
+    fn linked_function(&self, slot: u64) -> Option<u64>;
+
     /// Where a direct branch to `address` goes, if the block there has a copy.
     fn copy_of(&self, address: u64) -> Option<u64>;
 

@@ -2,13 +2,13 @@
 
 use arrayvec::ArrayVec;
 
-use super::assembler::{Assembler, Gpr, Site};
+use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site};
 use super::discovery::{Block, Graph};
 use super::fragment::{
     Arrival, Entry, Exit, Fragment, Job, MAX_BLOCKS, Origin, Refusal, displacement,
 };
 use super::increments::{self, Amount, Increment, Place};
-use super::instruction::{Flow, Instruction, Overwrites};
+use super::instruction::{Flow, Instruction, Overwrites, Purpose};
 use super::layout::{TOTALS, table_index};
 use super::program::{Program, Trust};
 use super::{lookup, source_check};
@@ -35,6 +35,7 @@ pub(crate) fn translate(
         exits: &mut fragment.exits,
         copies: ArrayVec::new(),
         loose_ends: ArrayVec::new(),
+        return_addresses: ArrayVec::new(),
     };
     if let Some(copy) = existing {
         if job.arrival == Arrival::Indirect && writer.lacks_landing(job.address) {
@@ -65,16 +66,16 @@ pub(crate) fn translate(
             fragment.counters += 1;
         }
     }
-    writer.tie_loose_ends();
+    writer.tie_loose_ends()?;
     writer.copy_of(job.address).ok_or(Refusal::Untranslatable)
 }
 
 /// What a displacement must lead to, once all the blocks are written.
 #[derive(Clone, Copy)]
-enum LooseEnd {
+enum LooseEnd<'a> {
     Branch(u64),
-    /// Eight bytes that hold this return address.
-    ReturnAddress(u64),
+    /// The ordinary way for a branch whose slot has changed.
+    Lookup(&'a Instruction),
     Exit(Exit),
 }
 
@@ -87,10 +88,12 @@ struct Writer<'a> {
     exits: &'a mut ArrayVec<Exit, { 3 * MAX_BLOCKS }>,
     /// Of the blocks written so far.
     copies: ArrayVec<u64, MAX_BLOCKS>,
-    loose_ends: ArrayVec<(Site, LooseEnd), { 3 * MAX_BLOCKS }>,
+    loose_ends: ArrayVec<(Site, LooseEnd<'a>), { 3 * MAX_BLOCKS }>,
+    /// The operands of `push`, and what they must point at.
+    return_addresses: ArrayVec<(Site, u64), { 2 * MAX_BLOCKS }>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
     /// Returns the address of the copy.
     fn block(
         &mut self,
@@ -125,6 +128,7 @@ impl Writer<'_> {
             self.add(&additions, Overwrites::Register(Gpr::R11));
             self.code.load(Gpr::R11, layout.saved_r11);
         }
+        let mut next = Some(block.end);
         for (position, instruction) in instructions.iter().enumerate() {
             if place == Some(Place::Before(position)) {
                 self.add(&additions, instruction.overwrites);
@@ -134,30 +138,23 @@ impl Writer<'_> {
             } else {
                 &[]
             };
-            self.instruction(instruction, in_lookup)?;
+            next = self.instruction(instruction, in_lookup)?;
         }
-        match self.graph.flow(block) {
-            Flow::Next | Flow::JumpIf { .. } | Flow::JumpOnRcx(_) | Flow::Syscall => {
-                self.go_on(at, block.end)
-            }
-            Flow::Jump(target) | Flow::Call(target) => self.go_on(at, target),
-            Flow::IndirectJump | Flow::IndirectCall | Flow::Return { .. } => {
-                lookup::jump_to_r11(&mut self.code, layout)
-            }
+        if let Some(target) = next {
+            self.go_on(at, target);
         }
         Ok(copy)
     }
 
-    /// Writes all of an instruction but the jump that may end its block.
+    /// Returns where the program goes on if the copy falls through.
     fn instruction(
         &mut self,
-        instruction: &Instruction,
+        instruction: &'a Instruction,
         in_lookup: &[Addition],
-    ) -> Result<(), Refusal> {
-        let layout = self.job.layout;
+    ) -> Result<Option<u64>, Refusal> {
         match instruction.flow {
             Flow::Next => self.relocate(instruction)?,
-            Flow::Jump(_) => {}
+            Flow::Jump(target) => return Ok(Some(target)),
             Flow::JumpIf { condition, target } => {
                 let taken = self.code.jump_later_if(condition);
                 self.loose_ends.push((taken, LooseEnd::Branch(target)));
@@ -170,26 +167,54 @@ impl Writer<'_> {
                 let taken = self.code.jump_later();
                 self.loose_ends.push((taken, LooseEnd::Branch(target)));
             }
-            Flow::Call(_) => self.push_return_address(instruction.end()),
-            Flow::IndirectJump | Flow::IndirectCall => {
-                lookup::save_registers(&mut self.code, layout);
-                self.relocate(&instruction.target_load().ok_or(Refusal::Untranslatable)?)?;
-                if instruction.flow == Flow::IndirectCall {
-                    self.push_return_address(instruction.end());
-                }
+            Flow::Call(target) => {
+                self.push_return_address(instruction);
+                return Ok(Some(target));
             }
-            Flow::Return { extra_bytes } => {
-                lookup::save_registers(&mut self.code, layout);
-                self.code.pop_r11();
-                if extra_bytes > 0 {
-                    self.code.offset(Gpr::RSP, extra_bytes.into());
+            Flow::IndirectJump | Flow::IndirectCall | Flow::Return { .. } => {
+                let target = self.linked_branch(instruction);
+                if target.is_none() {
+                    self.look_up(instruction, in_lookup)?;
                 }
+                return Ok(target);
             }
             Flow::Syscall => self.syscall(instruction),
         }
-        if instruction.flow != Flow::Next {
-            self.add(in_lookup, Overwrites::Register(Gpr::RCX));
+        Ok(Some(instruction.end()))
+    }
+
+    /// Falls through, as a direct branch to the address returned, if the slot still holds that.
+    fn linked_branch(&mut self, branch: &'a Instruction) -> Option<u64> {
+        const MARGIN: u64 = 32;
+        let (slot, target) = branch.branch_slot().zip(branch.linked_target)?;
+        if !self.code.reaches(slot.wrapping_sub(MARGIN))
+            || !self.code.reaches(slot.wrapping_add(MARGIN))
+        {
+            return None;
         }
+        self.code.compare(slot, target as u32);
+        let low_differs = self.code.jump_later_if(NOT_EQUAL);
+        self.code.compare(slot + 4, (target >> 32) as u32);
+        let differs = self.code.jump_later_if(NOT_EQUAL);
+        self.code.link(low_differs, differs.conditional_jump());
+        self.loose_ends.push((differs, LooseEnd::Lookup(branch)));
+        self.push_return_address(branch);
+        Some(target)
+    }
+
+    fn look_up(&mut self, branch: &Instruction, additions: &[Addition]) -> Result<(), Refusal> {
+        lookup::save_registers(&mut self.code, self.job.layout);
+        if let Flow::Return { extra_bytes } = branch.flow {
+            self.code.pop_r11();
+            if extra_bytes > 0 {
+                self.code.offset(Gpr::RSP, extra_bytes.into());
+            }
+        } else {
+            self.relocate(&branch.target_load().ok_or(Refusal::Untranslatable)?)?;
+            self.push_return_address(branch);
+        }
+        self.add(additions, Overwrites::Register(Gpr::RCX));
+        lookup::jump_to_r11(&mut self.code, self.job.layout);
         Ok(())
     }
 
@@ -206,8 +231,11 @@ impl Writer<'_> {
             self.code.bytes(before);
             self.code.bytes(&displacement(last_four, operand.target));
             self.code.bytes(&rest[4..]);
-        } else if let Some(destination) = operand.address_into {
+        } else if let Purpose::Address(destination) = operand.purpose {
             self.code.load_constant(destination, operand.target);
+        } else if let Purpose::Load(destination) = operand.purpose {
+            self.code.load_constant(destination, operand.target);
+            self.code.dereference(destination);
         } else {
             let (based, base) = instruction
                 .based_on_spare_register(operand)
@@ -220,11 +248,12 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// The stack gets the original address, so that unwinding and backtraces see nothing odd.
-    fn push_return_address(&mut self, address: u64) {
-        let operand = self.code.push_later();
-        self.loose_ends
-            .push((operand, LooseEnd::ReturnAddress(address)));
+    /// After a call the stack holds the original address, so that unwinding sees nothing odd.
+    fn push_return_address(&mut self, branch: &Instruction) {
+        if matches!(branch.flow, Flow::Call(_) | Flow::IndirectCall) {
+            let operand = self.code.push_later();
+            self.return_addresses.push((operand, branch.end()));
+        }
     }
 
     /// `rcx` and `r11` are free before it, since it overwrites them.
@@ -316,34 +345,32 @@ impl Writer<'_> {
         inside.or_else(|| self.program.copy_of(address))
     }
 
-    fn tie_loose_ends(&mut self) {
-        let mut loose_ends = std::mem::take(&mut self.loose_ends);
-        // Return addresses are read often, so they go together, before the exits.
-        loose_ends.sort_unstable_by_key(|(site, end)| {
-            (!matches!(end, LooseEnd::ReturnAddress(_)), site.0)
-        });
-        for (site, end) in loose_ends {
-            let target = match end {
-                LooseEnd::Branch(target) => self.copy_of(target).unwrap_or_else(|| {
-                    self.exit(Exit::Branch {
+    fn tie_loose_ends(&mut self) -> Result<(), Refusal> {
+        for (site, end) in std::mem::take(&mut self.loose_ends) {
+            let out_of_line = self.code.here();
+            self.code.link(site, out_of_line);
+            match end {
+                LooseEnd::Branch(target) => match self.copy_of(target) {
+                    Some(copy) => self.code.link(site, copy),
+                    None => self.exit(Exit::Branch {
                         target,
                         site: site.0,
-                    })
-                }),
-                LooseEnd::ReturnAddress(address) => {
-                    // It never runs. As an instruction's operand, it leaves all of the cache decodable.
-                    self.code.load_constant(Gpr::RAX, address);
-                    self.code.here() - 8
-                }
+                    }),
+                },
+                LooseEnd::Lookup(branch) => self.look_up(branch, &[])?,
                 LooseEnd::Exit(exit) => self.exit(exit),
-            };
-            self.code.link(site, target);
+            }
         }
+        for (operand, address) in std::mem::take(&mut self.return_addresses) {
+            // It never runs. As an instruction's operand, it leaves all of the cache decodable.
+            self.code.load_constant(Gpr::RAX, address);
+            self.code.link(operand, self.code.here() - 8);
+        }
+        Ok(())
     }
 
-    /// Writes a call of the dispatcher, and returns its address.
-    fn exit(&mut self, exit: Exit) -> u64 {
-        let start = self.code.here();
+    /// Writes a call of the dispatcher.
+    fn exit(&mut self, exit: Exit) {
         if matches!(exit, Exit::Stale { .. }) {
             source_check::finish(&mut self.code, self.job.layout);
         }
@@ -351,7 +378,6 @@ impl Writer<'_> {
         self.exits.push(exit);
         self.code.store_constant(self.job.layout.exit, index);
         self.code.jump(self.job.routines.dispatch);
-        start
     }
 }
 

@@ -2,13 +2,11 @@
 
 use arrayvec::ArrayVec;
 
-use super::assembler::{Assembler, Gpr, Site};
+use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site};
 use super::fragment::MAX_INSTRUCTIONS;
 use super::instruction::{Instruction, MAX_LENGTH};
 use super::layout::Layout;
 use super::program::PAGE_BYTES;
-
-const NOT_EQUAL: u8 = 5;
 
 /// Saves the flags and compares. After it they may be clobbered, until [`finish`].
 ///
@@ -48,10 +46,9 @@ pub(super) fn begin(
             mismatches.push(code.jump_later_if(NOT_EQUAL));
         }
     }
-    // All the others go through the last branch, which their flags make the CPU take as well.
     let last = mismatches.pop().unwrap_or(Site(code.here()));
     for mismatch in mismatches {
-        code.link(mismatch, last.0 - 2);
+        code.link(mismatch, last.conditional_jump());
     }
     last
 }

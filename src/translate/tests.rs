@@ -86,8 +86,8 @@ fn a_diamond_needs_two_additions_for_its_four_blocks() {
 #[test]
 fn a_rip_relative_operand_keeps_its_address_near_and_far() {
     let operands: [(&[u8], &[u8]); 7] = [
-        (&[0x48, 0x8b, 0x35], &[]),                   // mov rsi, [rip + x]
-        (&[0x49, 0x8b, 0x35], &[]),                   // the same, with a REX.B that it ignores
+        (&[0x48, 0x03, 0x35], &[]),                   // add rsi, [rip + x]
+        (&[0x49, 0x03, 0x35], &[]),                   // the same, with a REX.B that it ignores
         (&[0x48, 0xc7, 0x05], &[1, 2, 3, 4]),         // mov qword [rip + x], imm32
         (&[0xc4, 0xe2, 0xc0, 0xf2, 0x35], &[]),       // andn rsi, rdi, [rip + x]
         (&[0x48, 0x0f, 0xc7, 0x0d], &[]),             // cmpxchg16b [rip + x]
@@ -124,6 +124,41 @@ fn a_rip_relative_operand_keeps_its_address_near_and_far() {
             (base, base)
         );
     }
+}
+
+#[test]
+fn a_far_load_goes_through_its_own_destination() {
+    // mov r12, [rip + 1]
+    let copy = copy_of(FAR, &[0x4c, 0x8b, 0x25, 1, 0, 0, 0]);
+    let at = copy
+        .iter()
+        .position(|it| it.try_immediate(1).ok() == Some(FAR + 8))
+        .unwrap();
+    let registers = [
+        copy[at].op0_register(),
+        copy[at + 1].op0_register(),
+        copy[at + 1].memory_base(),
+    ];
+    assert_eq!(
+        (registers, copy[at + 1].mnemonic()),
+        ([Register::R12; 3], Mnemonic::Mov)
+    );
+}
+
+#[test]
+fn a_linked_call_compares_its_slot_only_where_the_callee_overwrites_the_flags() {
+    let compares_slot = |first: [u8; 2]| {
+        // The slot leads back to `first`.
+        let copy = copy_of(NEAR, &[&first[..], &[0xff, 0x15, 8, 0, 0, 0]].concat());
+        assert!(copy.iter().any(|it| it.is_jmp_near_indirect()));
+        copy.iter()
+            .any(|it| it.mnemonic() == Mnemonic::Cmp && it.ip_rel_memory_address() == NEAR + 16)
+    };
+    // add eax, eax, and adc eax, eax
+    assert_eq!(
+        [[0x01, 0xc0], [0x11, 0xc0]].map(compares_slot),
+        [true, false]
+    );
 }
 
 #[test]
@@ -187,7 +222,7 @@ fn checked_code_is_compared_again_after_each_store() {
 #[test]
 fn the_largest_fragments_fit() {
     let prefixes = [0x2e; 8];
-    let longest_load = [&prefixes[..], &[0x48, 0x8b, 0x05, 1, 0, 0, 0]].concat();
+    let longest_load = [&prefixes[..], &[0x48, 0x03, 0x05, 1, 0, 0, 0]].concat();
     let call = [&prefixes[..], &[0x41, 0xff, 0x15, 1, 0, 0, 0]].concat();
     let branch_back = [&longest_load.repeat(7)[..], &[0x74, 0xef]].concat();
     for piece in [

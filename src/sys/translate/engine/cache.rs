@@ -195,6 +195,10 @@ impl Program for Cache {
         source::read_data(address, into)
     }
 
+    fn linked_function(&self, slot: u64) -> Option<u64> {
+        self.source.linked_function(slot)
+    }
+
     fn copy_of(&self, address: u64) -> Option<u64> {
         match address == step_out as *const () as u64 {
             true => Some(self.routines.leave),

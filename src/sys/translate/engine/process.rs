@@ -13,6 +13,8 @@ use crate::translate::program::PAGE_BYTES;
 pub(super) struct Process {
     /// The pages of code that cannot be unloaded.
     pub lasting_code: Vec<Range<u64>>,
+    /// What the loader made read-only in those objects once it had filled it in.
+    pub link_tables: Vec<Range<u64>>,
     pub vector_state: VectorState,
 }
 
@@ -21,8 +23,13 @@ impl Process {
         static PROCESS: OnceLock<Process> = OnceLock::new();
         PROCESS.get_or_init(|| {
             build_decoder_tables();
+            let objects = lasting_objects();
             Self {
-                lasting_code: lasting_code(),
+                lasting_code: objects.iter().flat_map(|it| it.code.clone()).collect(),
+                link_tables: objects
+                    .iter()
+                    .flat_map(|it| it.link_tables.clone())
+                    .collect(),
                 vector_state: VectorState::of_this_cpu(),
             }
         })
@@ -32,11 +39,12 @@ impl Process {
 struct Object {
     base: u64,
     code: Vec<Range<u64>>,
+    link_tables: Vec<Range<u64>>,
 }
 
 /// The dynamic loader lists objects in the order of loading, and itself among those that the
 /// program started with. So none up to itself can be unloaded. Nor can this crate's, while it runs.
-fn lasting_code() -> Vec<Range<u64>> {
+fn lasting_objects() -> Vec<Object> {
     // SAFETY: `getauxval` takes no pointer.
     let [loader, vdso] =
         [libc::AT_BASE, libc::AT_SYSINFO_EHDR].map(|key| unsafe { libc::getauxval(key) });
@@ -56,7 +64,7 @@ fn lasting_code() -> Vec<Range<u64>> {
         .into_iter()
         .enumerate()
         .filter(lasts)
-        .flat_map(|(_, object)| object.code)
+        .map(|(_, object)| object)
         .collect()
 }
 
@@ -78,12 +86,26 @@ fn loaded_objects() -> Vec<Object> {
         let is_code = |header: &&libc::Elf64_Phdr| {
             header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0
         };
-        let pages = |header: &libc::Elf64_Phdr| {
+        let bytes = |header: &libc::Elf64_Phdr| {
             let start = base.wrapping_add(header.p_vaddr);
-            start - start % PAGE_BYTES..(start + header.p_filesz).next_multiple_of(PAGE_BYTES)
+            start..start + header.p_filesz
         };
-        let code = headers.iter().filter(is_code).map(pages).collect();
-        objects.push(Object { base, code });
+        let pages = |Range { start, end }: Range<u64>| {
+            start - start % PAGE_BYTES..end.next_multiple_of(PAGE_BYTES)
+        };
+        let code = headers
+            .iter()
+            .filter(is_code)
+            .map(bytes)
+            .map(pages)
+            .collect();
+        let is_table = |header: &&libc::Elf64_Phdr| header.p_type == libc::PT_GNU_RELRO;
+        let link_tables = headers.iter().filter(is_table).map(bytes).collect();
+        objects.push(Object {
+            base,
+            code,
+            link_tables,
+        });
         0
     }
 

@@ -8,6 +8,7 @@ use std::ptr;
 
 use super::address_map::AddressMap;
 use super::mapped::MappedVec;
+use super::process::Process;
 use super::procfs::{self, CodeMapping, PageMap};
 use crate::sys::{Errno, raw};
 use crate::translate::program::{PAGE_BYTES, Trust};
@@ -23,7 +24,7 @@ struct Used {
 }
 
 pub(super) struct Source {
-    lasting_code: &'static [Range<u64>],
+    process: &'static Process,
     used: AddressMap<Used>,
     mappings: MappedVec<CodeMapping>,
     /// The fixed pages of each window that was asked about since the mappings were read.
@@ -36,9 +37,9 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(lasting_code: &'static [Range<u64>]) -> Self {
+    pub fn new(process: &'static Process) -> Self {
         Self {
-            lasting_code,
+            process,
             used: AddressMap::default(),
             mappings: MappedVec::default(),
             fixed: AddressMap::default(),
@@ -113,6 +114,18 @@ impl Source {
         unsafe { copy_within_page(address, into) }
     }
 
+    pub fn linked_function(&self, slot: u64) -> Option<u64> {
+        let is_linked = self
+            .process
+            .link_tables
+            .iter()
+            .any(|table| table.contains(&slot));
+        let mut word = [0; 8];
+        // SAFETY: the table is of a lasting object, whose code reads from it.
+        (is_linked && unsafe { copy_within_page(slot, &mut word) })
+            .then_some(u64::from_le_bytes(word))
+    }
+
     fn start_using(&mut self, page: u64, trust: Trust) -> Result<bool, Errno> {
         let window = page - page % WINDOW_BYTES;
         let bit = pages_of(&(page..page.saturating_add(1)), window);
@@ -136,7 +149,10 @@ impl Source {
     }
 
     fn is_lasting(&self, page: u64) -> bool {
-        self.lasting_code.iter().any(|code| code.contains(&page))
+        self.process
+            .lasting_code
+            .iter()
+            .any(|code| code.contains(&page))
     }
 
     fn known_fixed_pages(&mut self, window: u64) -> Result<u64, Errno> {
@@ -149,7 +165,8 @@ impl Source {
         let written = pages.and_then(|pages| pages.written_pages(window).ok());
         // With no page map there is another sign: making some pages writable splits their mapping for good.
         let is_whole = |mapping: &CodeMapping| {
-            self.lasting_code
+            self.process
+                .lasting_code
                 .iter()
                 .any(|code| mapping.start <= code.start && code.end <= mapping.end)
         };
@@ -186,7 +203,7 @@ impl Source {
         if procfs::read_code_mappings(&mut self.mappings).is_err() {
             // With no /proc or no free descriptor, only the loader's word is left.
             self.mappings.clear();
-            for &Range { start, end } in self.lasting_code {
+            for &Range { start, end } in &self.process.lasting_code {
                 let _ = self.mappings.push(CodeMapping {
                     start,
                     end,

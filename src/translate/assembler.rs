@@ -1,6 +1,10 @@
 //! The few x86-64 instructions that the translator writes. iced's encoder would allocate.
 
-use super::fragment::{Code, displacement};
+use std::ops::DerefMut;
+
+use arrayvec::ArrayVec;
+
+use super::fragment::displacement;
 
 /// A general-purpose register, by its number in an encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,14 +43,26 @@ impl Site {
     }
 }
 
+pub(super) trait Buffer: DerefMut<Target = [u8]> {
+    fn append(&mut self, bytes: &[u8]);
+}
+
+impl<const CAPACITY: usize> Buffer for ArrayVec<u8, CAPACITY> {
+    fn append(&mut self, bytes: &[u8]) {
+        // Each buffer has room for the longest code that is written to it.
+        let fitted = self.try_extend_from_slice(bytes);
+        debug_assert!(fitted.is_ok());
+    }
+}
+
 /// Of these instructions, only `add_to` and `compare` change the flags.
 pub(super) struct Assembler<'a> {
-    code: &'a mut Code,
+    code: &'a mut dyn Buffer,
     origin: u64,
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(code: &'a mut Code, origin: u64) -> Self {
+    pub fn new(code: &'a mut dyn Buffer, origin: u64) -> Self {
         Self { code, origin }
     }
 
@@ -55,9 +71,7 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) {
-        // The limits on a fragment's blocks and instructions leave room for the longest rewriting.
-        let fitted = self.code.try_extend_from_slice(bytes);
-        debug_assert!(fitted.is_ok());
+        self.code.append(bytes);
     }
 
     /// Whether a RIP-relative operand of the next instruction can name `address`.

@@ -11,8 +11,6 @@ pub(super) const MAX_INSTRUCTIONS: usize = 384;
 pub(crate) const MAX_CODE_BYTES: usize = 110 * MAX_INSTRUCTIONS + 400 * MAX_BLOCKS;
 pub(crate) const MAX_COUNTERS: usize = MAX_BLOCKS;
 
-pub(super) type Code = ArrayVec<u8, MAX_CODE_BYTES>;
-
 /// What copies count besides the total of instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counting {
@@ -48,7 +46,8 @@ pub(crate) struct Job<'a> {
 pub(crate) enum Exit {
     /// A direct branch to code with no copy. Its 32-bit displacement is at `site`.
     Branch { target: u64, site: u64 },
-    /// The source of the block at `address` differs from what `copy` was made from.
+    /// The source of the block at `address` differs from what `copy` was made from, or the mappings
+    /// are in doubt.
     Stale { address: u64, copy: u64 },
     /// A watched system call is about to be made.
     Syscall { address: u64, next: u64 },
@@ -78,7 +77,7 @@ pub(crate) struct Origin {
 
 #[derive(Default)]
 pub(crate) struct Fragment {
-    pub code: Code,
+    pub code: ArrayVec<u8, MAX_CODE_BYTES>,
     /// The blocks that direct branches from other fragments may go to.
     pub blocks: ArrayVec<Entry, MAX_BLOCKS>,
     /// For the branch table, in this order.

@@ -20,6 +20,7 @@ pub(super) const LAYOUT: Layout = {
         saved_r11: DATA + 8,
         saved_other: DATA + 16,
         exit: DATA + 24,
+        mappings_in_doubt: DATA + 28,
         missed_target: DATA + 32,
         resume_at: DATA + 40,
         after_syscall: DATA + 48,

@@ -22,6 +22,8 @@ pub(crate) struct Layout {
     pub saved_other: u64,
     /// Why the dispatcher was called: 32 bits that hold an index of an exit, or a reserved value.
     pub exit: u64,
+    /// 32 bits that are nonzero while checked code may have lost its right to run.
+    pub mappings_in_doubt: u64,
     /// The target of an indirect branch that has no landing.
     pub missed_target: u64,
     /// Where to go after the dispatcher.

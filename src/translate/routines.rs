@@ -1,7 +1,8 @@
 //! The code that every cache starts with. It never changes, so any thread may run it.
 
+use arrayvec::ArrayVec;
+
 use super::assembler::{Assembler, Gpr};
-use super::fragment::Code;
 use super::layout::{CLONE_SITES, Layout};
 use super::lookup;
 
@@ -42,7 +43,7 @@ impl Routines {
         origin: u64,
         install: impl FnOnce(&[u8]) -> T,
     ) -> (Self, T) {
-        let mut bytes = Code::new();
+        let mut bytes = ArrayVec::<u8, { 320 + 24 * CLONE_SITES }>::new();
         let code = &mut Assembler::new(&mut bytes, origin);
 
         let enter = code.here();

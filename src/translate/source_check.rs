@@ -10,7 +10,7 @@ use super::program::PAGE_BYTES;
 
 /// Saves the flags and compares. After it they may be clobbered, until [`finish`].
 ///
-/// Returns the branch that is taken if the code has changed. Its target must [`finish`] too.
+/// Returns the branch that is taken if the code has changed, or its pages may have. Its target must [`finish`] too.
 pub(super) fn begin(
     code: &mut Assembler<'_>,
     layout: &Layout,
@@ -28,6 +28,8 @@ pub(super) fn begin(
     // read only once the one before has matched.
     let in_first_page = source.len().min((PAGE_BYTES - start % PAGE_BYTES) as usize);
     let mut mismatches = ArrayVec::<Site, { MAX_LENGTH * MAX_INSTRUCTIONS / 4 + 8 }>::new();
+    code.compare(layout.mappings_in_doubt, 0);
+    mismatches.push(code.jump_later_if(NOT_EQUAL));
     for part in [0..in_first_page, in_first_page..source.len()] {
         let width = if part.len() < 4 { 1 } else { 4 };
         for offset in part.clone().step_by(width) {

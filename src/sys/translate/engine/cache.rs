@@ -108,9 +108,13 @@ impl Cache {
     pub fn provide(&mut self, address: u64, mut need: Need) -> Result<u64, Stop> {
         let is_full =
             self.pages.range().end - self.end < MAX_CODE_BYTES as u64 || self.by_address.is_full();
+        let was_in_doubt = self.source.is_in_doubt();
         if !self.source.prepare() || is_full {
             self.empty();
             need = Need::Start;
+        } else if let (Need::Replacement(copy), true) = (need, was_in_doubt) {
+            // It has not compared its source yet.
+            return Ok(copy);
         }
         let (layout, routines) = (self.layout, self.routines);
         let job = Job {

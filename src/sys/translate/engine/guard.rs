@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::process::{self, Process};
 use super::switch::{step_in, step_out};
@@ -19,9 +20,10 @@ thread_local! {
     static THREAD: Thread = const {
         Thread {
             latest: Cell::new(None),
-            innermost: Cell::new(Err(Stop::NotTranslating)),
+            innermost: Cell::new(None),
+            failure: Cell::new(Stop::NotTranslating),
             guards: Cell::new(0),
-            stretches: Cell::new(0),
+            stretches: AtomicU64::new(0),
         }
     };
 }
@@ -32,9 +34,24 @@ struct Thread {
     /// The translator that is likeliest to be warm.
     latest: Cell<Option<&'static Translator>>,
     /// What the newest guard holds. It explains a reading that finds the thread running natively.
-    innermost: Cell<Hold>,
+    /// A signal may come between any two stores, so each cell is one word that is valid alone.
+    innermost: Cell<Option<&'static Translator>>,
+    failure: Cell<Stop>,
     guards: Cell<usize>,
-    stretches: Cell<u64>,
+    stretches: AtomicU64,
+}
+
+impl Thread {
+    fn innermost(&self) -> Hold {
+        self.innermost.get().ok_or(self.failure.get())
+    }
+
+    fn replace_innermost(&self, hold: Hold) -> Hold {
+        let before = self.innermost();
+        self.failure.set(hold.err().unwrap_or(Stop::NotTranslating));
+        self.innermost.set(hold.ok());
+        before
+    }
 }
 
 /// Does `work` natively. It gets the translator that the thread was running in, and returns the one
@@ -88,7 +105,7 @@ impl Translation {
             thread.guards.update(|guards| guards + 1);
             Self {
                 hold,
-                outer: thread.innermost.replace(explanation),
+                outer: thread.replace_innermost(explanation),
                 inherits,
                 this_thread: PhantomData,
             }
@@ -99,7 +116,7 @@ impl Translation {
     fn release(&self, running: Option<&'static Translator>) -> bool {
         THREAD.with(|thread| {
             thread.guards.update(|guards| guards - 1);
-            thread.innermost.set(if thread.guards.get() == 0 {
+            let _ = thread.replace_innermost(if thread.guards.get() == 0 {
                 Err(Stop::NotTranslating)
             } else {
                 self.outer
@@ -125,13 +142,10 @@ impl Translation {
         }
         THREAD.with(|thread| {
             if thread
-                .innermost
-                .get()
+                .innermost()
                 .is_ok_and(|innermost| ptr::eq(innermost, translator))
             {
-                thread
-                    .innermost
-                    .set(Err(held.stop.get().unwrap_or(Stop::Escaped)));
+                let _ = thread.replace_innermost(Err(held.stop.get().unwrap_or(Stop::Escaped)));
             }
         });
         translator.membership.release();
@@ -236,9 +250,9 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
         totals = family::sum(totals, family::totals_below(translator)?);
     }
     let stretch = &held.stretches[usize::from(request.inherit)];
-    let number = stretch.get().unwrap_or_else(|| {
-        THREAD.with(|thread| thread.stretches.replace(thread.stretches.get() + 1))
-    });
+    let number = stretch
+        .get()
+        .unwrap_or_else(|| THREAD.with(|thread| thread.stretches.fetch_add(1, Ordering::Relaxed)));
     stretch.set(Some(number));
     Ok(Totals {
         instructions: totals[0],
@@ -251,7 +265,7 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
 fn why_native() -> Stop {
     let explain = |translator: &Translator| translator.held.stop.get().unwrap_or(Stop::Escaped);
     THREAD
-        .with(|thread| thread.innermost.get())
+        .with(|thread| thread.innermost())
         .map_or_else(|stop| stop, explain)
 }
 

@@ -18,9 +18,22 @@ pub(super) struct Process {
     pub vector_state: VectorState,
 }
 
+static PROCESS: OnceLock<Process> = OnceLock::new();
+
 impl Process {
     pub fn get() -> &'static Self {
-        static PROCESS: OnceLock<Process> = OnceLock::new();
+        extern "C" fn before_fork() {
+            Process::get_or_build();
+        }
+        PROCESS.get().unwrap_or_else(|| {
+            // A child that was forked in the middle of the building would wait for its end forever.
+            // SAFETY: the handler is a plain function, which libc forgets if this library is unloaded.
+            unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
+            Self::get_or_build()
+        })
+    }
+
+    fn get_or_build() -> &'static Self {
         PROCESS.get_or_init(|| {
             build_decoder_tables();
             let objects = lasting_objects();

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 use std::ptr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::address_map::AddressMap;
 use super::mapped::MappedVec;
@@ -29,7 +31,8 @@ pub(super) struct Source {
     mappings: MappedVec<CodeMapping>,
     /// The fixed pages of each window that was asked about since the mappings were read.
     fixed: AddressMap<u64>,
-    are_mappings_current: bool,
+    /// Checked copies look at this before they run.
+    in_doubt: &'static AtomicU32,
     /// The process's page faults when the used pages were last found to hold.
     faults: Option<i64>,
     /// The last page that was found fit to read, in this visit to the dispatcher.
@@ -37,13 +40,13 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(process: &'static Process) -> Self {
+    pub fn new(process: &'static Process, in_doubt: &'static AtomicU32) -> Self {
         Self {
             process,
             used: AddressMap::default(),
             mappings: MappedVec::default(),
             fixed: AddressMap::default(),
-            are_mappings_current: false,
+            in_doubt,
             faults: None,
             last_page: None,
         }
@@ -57,21 +60,27 @@ impl Source {
 
     /// Call it after code has run that was not watched.
     pub fn distrust_mappings(&mut self) {
-        self.are_mappings_current = false;
+        self.in_doubt.store(1, Relaxed);
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt.load(Relaxed) != 0
     }
 
     /// Call it before a system call that may change `range`. Says whether copies depend on it.
     pub fn will_change(&mut self, range: Range<u64>) -> bool {
         let is_touched =
             |mapping: &CodeMapping| mapping.start < range.end && range.start < mapping.end;
-        self.are_mappings_current &= !self.mappings.iter().any(is_touched);
+        if self.mappings.iter().any(is_touched) {
+            self.distrust_mappings();
+        }
         let is_used = |&(window, used): &(u64, Used)| {
             (used.fixed | used.checked) & pages_of(&range, window) != 0
         };
         self.used.entries().iter().any(is_used)
     }
 
-    /// Whether the copies still hold after code that was not watched. Unless there has been a page
+    /// Whether the fixed copies still hold after code that was not watched. Unless there has been a page
     /// fault, this takes one system call.
     pub fn holds_after_native_code(&mut self) -> bool {
         let faults = procfs::page_faults();
@@ -80,13 +89,7 @@ impl Source {
         }
         let pages = PageMap::open().ok();
         // Reading the mappings takes several times as long as asking which pages were written.
-        if pages.is_none()
-            || self
-                .used
-                .entries()
-                .iter()
-                .any(|(_, used)| used.checked != 0)
-        {
+        if pages.is_none() {
             self.read_mappings();
         }
         self.holds(pages.as_ref())
@@ -95,10 +98,11 @@ impl Source {
     /// Call it before each translation. Says whether the copies made so far still hold.
     pub fn prepare(&mut self) -> bool {
         self.last_page = None;
-        if self.are_mappings_current {
+        if !self.is_in_doubt() {
             return true;
         }
         self.read_mappings();
+        self.in_doubt.store(0, Relaxed);
         self.used.entries().is_empty() || self.holds(PageMap::open().ok().as_ref())
     }
 
@@ -197,7 +201,6 @@ impl Source {
     }
 
     fn read_mappings(&mut self) {
-        self.are_mappings_current = true;
         self.fixed.clear();
         self.mappings.clear();
         if procfs::read_code_mappings(&mut self.mappings).is_err() {

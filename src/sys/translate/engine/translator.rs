@@ -129,7 +129,7 @@ impl Translator {
         context.enter.set(routines.enter);
         context.resume.set(routines.resume);
         syscalls::watch_the_usual(context);
-        let source = Source::new(process);
+        let source = Source::new(process, &context.mappings_in_doubt);
         let cache = Cache::new(
             source,
             ByAddress::new(counters),

@@ -23,3 +23,7 @@ struct Repeats;
 #[cfg(linux_x86_64)]
 #[doc = include_str!("../docs/stepping.md")]
 struct Stepping;
+
+#[cfg(has_translator)]
+#[doc = include_str!("../docs/translation.md")]
+struct Translation;

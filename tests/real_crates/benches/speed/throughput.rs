@@ -7,7 +7,7 @@ use crate::child::{Task, Valgrind};
 use crate::clock::{least, seconds};
 use crate::{INSTRUCTIONS, cell, verdict};
 
-const TRIES: usize = 25;
+const TRIES: usize = 10;
 const VALGRIND_TRIES: usize = 5;
 
 /// Each time is in seconds.

@@ -9,7 +9,7 @@ use std::hash::RandomState;
 use std::hint::black_box;
 
 use iced_x86::FlowControl;
-use pmcount::{Count, Counter};
+use pmcount::{Count, Counter, GroupReader};
 use pmcount_real_crates::workloads::{Size, Work, Workload};
 use serde_json::{Value, json};
 
@@ -45,9 +45,19 @@ fn value(count: Count) -> u64 {
     count.value().unwrap_or_else(|| panic!("{count}"))
 }
 
-/// Gives the outputs and the counts of a first run and of a later one.
-fn twice(mut measure: impl FnMut() -> (Vec<u8>, u64)) -> Reply {
+/// Gives the outputs and the counts of a first run and of a later one, natively or by the event at
+/// `chosen`. A reader serves only the process that opened it, and opening marks the heap, so each
+/// child opens them all.
+fn twice<const N: usize>(work: &mut Work, events: [&str; N], chosen: Option<usize>) -> Reply {
     Reply::of(|| {
+        let readers = events.map(|event| Counter::builder(event).reader().unwrap());
+        let mut measure = || match chosen {
+            None => (run(work), 0),
+            Some(at) => {
+                let (output, count) = readers[at].measure(|| run(work));
+                (output, value(count))
+            }
+        };
         let (first, later) = (measure(), measure());
         json!({"outputs": [first.0, later.0], "counts": [first.1, later.1]})
     })
@@ -55,20 +65,13 @@ fn twice(mut measure: impl FnMut() -> (Vec<u8>, u64)) -> Reply {
 
 fn totals_equal_the_steppers(name: &str) {
     let mut work = prepare(name, Size::Small);
-    let open = |event| Counter::builder(event).reader().unwrap();
-    let readers = [TRANSLATED, "instructions-stepped:u"].map(open);
-    let native = twice(|| (run(&mut work), 0));
-    let replies = readers.each_ref().map(|reader| {
-        twice(|| {
-            let (output, count) = reader.measure(|| run(&mut work));
-            (output, value(count))
-        })
-    });
-    let [translated, stepped] = replies.map(Reply::read);
+    let events = [TRANSLATED, "instructions-stepped:u"];
+    let replies = [None, Some(0), Some(1)].map(|chosen| twice(&mut work, events, chosen));
+    let [native, translated, stepped] = replies.map(Reply::read);
     println!("{name}: {}", stepped["counts"]);
     assert!(stepped["counts"][1].as_u64() > Some(5000));
     assert_eq!(translated["counts"], stepped["counts"]);
-    assert_eq!(translated["outputs"], native.read()["outputs"]);
+    assert_eq!(translated["outputs"], native["outputs"]);
 }
 
 /// The counts of the work, less those of no work: that leaves out the way in and out.
@@ -85,22 +88,22 @@ fn net(of_work: Value, of_nothing: Value) -> BTreeMap<u64, i64> {
 
 fn addresses_and_branches_equal_a_trace(name: &str, is_warm: bool) {
     let mut works = [prepare(name, Size::Small), Box::new(Vec::new)];
-    let both = format!("{TRANSLATED},{BRANCHES}");
-    let readers = Counter::builder(both).group_reader().unwrap();
     let replies = works.each_mut().map(|work| {
-        let mut reply = |count: &dyn Fn(&mut dyn FnMut()) -> Value| {
+        let mut reply = |count: fn(&GroupReader, &mut dyn FnMut()) -> Value| {
             Reply::of(|| {
+                let both = format!("{TRANSLATED},{BRANCHES}");
+                let readers = Counter::builder(both).group_reader().unwrap();
                 let mut region = || drop(run(work));
                 if is_warm {
                     readers.measure(&mut region);
                 }
-                count(&mut region)
+                count(&readers, &mut region)
             })
         };
         [
-            reply(&|region| json!(stepper::count_by_address(region))),
-            reply(&|region| json!(pmcount::__translator::count_by_address(region).unwrap())),
-            reply(&|region| json!(value(readers.measure(region).1.get(BRANCHES).unwrap()))),
+            reply(|_, region| json!(stepper::count_by_address(region))),
+            reply(|_, region| json!(pmcount::__translator::count_by_address(region).unwrap())),
+            reply(|it, region| json!(value(it.measure(region).1.get(BRANCHES).unwrap()))),
         ]
     });
     let [
@@ -125,14 +128,7 @@ fn addresses_and_branches_equal_a_trace(name: &str, is_warm: bool) {
 /// This needs no stepper, so it runs under an emulator too.
 fn a_large_run_has_a_value_and_the_native_output(name: &str) {
     let mut work = prepare(name, Size::Large);
-    let reader = Counter::builder(TRANSLATED).reader().unwrap();
-    let replies = [
-        twice(|| (run(&mut work), 0)),
-        twice(|| {
-            let (output, count) = reader.measure(|| run(&mut work));
-            (output, value(count))
-        }),
-    ];
+    let replies = [None, Some(0)].map(|chosen| twice(&mut work, [TRANSLATED], chosen));
     let [native, translated] = replies.map(Reply::read);
     assert!(translated["counts"][1].as_u64() > Some(2_000_000));
     assert!(translated["outputs"] == native["outputs"]);

@@ -1,6 +1,6 @@
 //! Instruction counts in criterion: `cargo bench --features criterion --bench criterion`.
 //!
-//! With no PMU it single-steps, at about 10 microseconds an instruction in a virtual machine.
+//! With no PMU it counts by translation.
 
 use std::hint::black_box;
 
@@ -25,7 +25,7 @@ fn sorting(c: &mut Criterion) {
 }
 
 fn counting() -> Criterion {
-    config_first_of("instructions-minus-irqs:u,instructions:u,instructions-stepped:u,task-clock")
+    config_first_of("instructions-minus-irqs:u,instructions:u,instructions-translated:u,task-clock")
         .unwrap_or_else(|error| {
             eprintln!("{error}");
             std::process::exit(1)

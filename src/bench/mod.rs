@@ -17,7 +17,7 @@ mod samples;
 mod statistics;
 mod summary;
 mod table;
-mod text;
+pub(crate) mod text;
 
 pub use budget::{assert_budget, check_budget};
 pub use figure::Figure;

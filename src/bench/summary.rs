@@ -91,6 +91,13 @@ impl Summary {
         }
     }
 
+    /// One run of one event, which has no value.
+    #[cfg(feature = "criterion")]
+    pub(crate) fn without_value(name: String, event: Event, reason: Missing) -> Self {
+        let samples = vec![super::samples::Sample::None(reason)];
+        Self::of_series(name, &[Series { event, samples }], Vec::new())
+    }
+
     /// Adds a note, unless it is there already.
     #[must_use]
     pub fn with_note(mut self, note: impl Into<String>) -> Self {

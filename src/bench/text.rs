@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 /// Text whose control characters, line breaks and direction marks show as escapes.
-pub(super) struct Escaped<'a>(pub &'a str);
+pub(crate) struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,9 +7,13 @@
 mod assembly;
 
 mod errno;
+#[cfg(feature = "criterion")]
+pub(crate) mod exit;
 mod fence;
 #[cfg(feature = "criterion")]
 mod heap;
+#[cfg(feature = "criterion")]
+pub(crate) mod held_output;
 mod intern;
 #[cfg_attr(not(all(has_perf, feature = "libpfm")), path = "no_libpfm.rs")]
 pub(crate) mod libpfm;

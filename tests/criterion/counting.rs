@@ -7,11 +7,11 @@ use crate::project::{Printed, Project, STEPPED, trials};
 use crate::sim::{Disturbance, Machine, Trial};
 
 const UNCHANGED: &str = "No change in performance detected";
-const REGRESSED: &str = "Performance has regressed";
-const GROWN: (&str, &str) = ("FIXTURE_GROWN", "1");
+pub const REGRESSED: &str = "Performance has regressed";
+pub const GROWN: (&str, &str) = ("FIXTURE_GROWN", "1");
 
 /// Runs twice, checks that nothing changed, and gives the second run's output.
-fn twice(project: &Project, variables: &[(&str, &str)], filter: &str) -> Printed {
+pub fn twice(project: &Project, variables: &[(&str, &str)], filter: &str) -> Printed {
     project.bench(variables, &[filter]).passes(&[]);
     let first = project.results();
     let printed = project.bench(variables, &[filter]).passes(&[UNCHANGED]);
@@ -133,15 +133,6 @@ fn a_clock_keeps_the_usual_sampling() {
     assert_eq!(project.results()[0].runs(), 100);
 }
 
-fn a_sample_with_no_value_stops_with_the_reason() {
-    let project = Project::new();
-    let limited = [STEPPED, ("FIXTURE_STEP_LIMIT", "500")];
-    for filter in ["known/thousand", "changing"] {
-        let words = ["`instructions-stepped:u` has no value", "step limit"];
-        project.bench(&limited, &[filter]).fails(&words);
-    }
-}
-
 fn a_panic_ends_the_stepping_and_keeps_earlier_results() {
     let project = Project::new();
     let printed = project.bench(&[STEPPED, ("FIXTURE_PANIC", "1")], &["lazy|panics"]);
@@ -185,7 +176,6 @@ pub fn trials() -> Vec<Trial> {
         zero_is_shown_and_saved_as_zero,
         equal_samples_are_not_plotted,
         a_clock_keeps_the_usual_sampling,
-        a_sample_with_no_value_stops_with_the_reason,
         a_panic_ends_the_stepping_and_keeps_earlier_results,
         the_simulated_pmu_agrees_with_stepping_and_shows_its_caveats,
     ]

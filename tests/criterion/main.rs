@@ -10,16 +10,26 @@ mod choosing;
 #[cfg(linux_x86_64)]
 mod counting;
 #[cfg(linux_x86_64)]
+mod missing;
+#[cfg(linux_x86_64)]
 mod project;
 #[cfg(linux_x86_64)]
 mod saving;
 #[cfg(linux_x86_64)]
 #[path = "../sim/mod.rs"]
 mod sim;
+#[cfg(linux_x86_64)]
+mod translating;
 
 #[cfg(linux_x86_64)]
 fn main() -> ExitCode {
-    let topics = [choosing::trials(), counting::trials(), saving::trials()];
+    let topics = [
+        choosing::trials(),
+        counting::trials(),
+        missing::trials(),
+        saving::trials(),
+        translating::trials(),
+    ];
     sim::main(topics.into_iter().flatten().collect())
 }
 

@@ -13,21 +13,27 @@ use crate::cargo;
 use crate::sim::{Machine, Trial, host_trial};
 
 pub const STEPPED: (&str, &str) = ("FIXTURE_EVENT", "instructions-stepped:u");
+pub const TRANSLATED: (&str, &str) = ("FIXTURE_EVENT", "instructions-translated:u");
 const FIXTURE: &str = "criterion_fixture";
 
-/// Lists test functions under their module's name.
+/// Lists test functions under their module's name. They need perf events unless the list says not.
 macro_rules! trials {
-    ($($body:ident),* $(,)?) => {
+    (without_perf: $($body:ident),* $(,)?) => {
         vec![$($crate::project::trial(concat!(module_path!(), "::", stringify!($body)), $body)),*]
+    };
+    ($($body:ident),* $(,)?) => {
+        trials![without_perf: $($body),*].into_iter().map($crate::project::needing_perf).collect()
     };
 }
 pub(crate) use trials;
 
 pub fn trial(path: &str, body: fn()) -> Trial {
+    host_trial(path.trim_start_matches("criterion::"), body).release_only()
+}
+
+pub fn needing_perf(trial: Trial) -> Trial {
     let is_forbidden = Counter::builder("page-faults").open().is_err();
-    host_trial(path.trim_start_matches("criterion::"), body)
-        .release_only()
-        .ignored_if(is_forbidden, "needs perf events")
+    trial.ignored_if(is_forbidden, "needs perf events")
 }
 
 static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| cargo::executable("bench", FIXTURE));
@@ -88,6 +94,7 @@ impl Project {
     fn prepare(&self, command: &mut Command, variables: &[(&str, &str)]) {
         command
             .env_remove("PMCOUNT_EVENT")
+            .env_remove("PMCOUNT_STEP_LIMIT")
             .env("RUST_BACKTRACE", "0")
             .env("CRITERION_HOME", self.path("home"))
             .env("PMCOUNT_RESULTS", self.path("results.json"))

@@ -101,6 +101,20 @@ fn allocating(c: &mut Criterion) {
 }
 
 fn failing(c: &mut Criterion) {
+    if env::var_os("FIXTURE_LONG").is_some() {
+        c.bench_function("long", |b| {
+            b.iter(|| (0..5000).for_each(|_| nops::<1000>()))
+        });
+    }
+    if env::var_os("FIXTURE_SPIKE").is_some() {
+        let mut calls = 0;
+        c.bench_function("one\nspike", |b| {
+            calls += 1;
+            b.iter(|| (calls == 5).then(nops::<1000>));
+        });
+        println!("printed by the program");
+        c.bench_function("after the spike", |b| b.iter(nops::<100>));
+    }
     if env::var_os("FIXTURE_PANIC").is_some() {
         c.bench_function("panics", |b| b.iter(|| panic!("the routine failed")));
     }

@@ -8,19 +8,24 @@ use std::io::{self, IsTerminal};
 use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 
 use super::error::SetupError;
+use super::failure::Failures;
 use super::format::{CountFormatter, FLOOR};
 use super::saving::Saver;
 use crate::counter::instrumented::{Activation, Engine};
 use crate::sys::Ballast;
 use crate::{Count, Error, Event, Missing, ReadPath, Reader, Reading, Result, Unit};
 
+/// Stands for a sample with no value. Adding saturates, so it also spoils a sum of batches.
+const NO_VALUE: u64 = u64::MAX;
+
 /// A criterion `Measurement` that counts one event on this thread.
 ///
 /// [`config`](super::config) makes one, along with the settings that it needs. A value is a number
 /// of events, or of nanoseconds; that is what `iter_custom` must return.
 ///
-/// # Panics
-/// A sample with no value panics with the reason, as the trait has no other way to stop.
+/// A benchmark that has a sample with no value is reported with the reason, and gets no result and
+/// no baseline. The others still run, and the process then exits with status 1. To `iter_custom`,
+/// `end` gives such a sample as `u64::MAX`.
 pub struct EventMeasurement {
     reader: Reader,
     overhead: u64,
@@ -28,6 +33,8 @@ pub struct EventMeasurement {
     /// Since criterion last reported a benchmark.
     samples: Cell<Samples>,
     reported: Cell<usize>,
+    /// Why the latest sample with no value had none.
+    missing: Cell<Option<Missing>>,
     saver: Option<Saver>,
 }
 
@@ -64,6 +71,7 @@ impl EventMeasurement {
             overhead: 0,
             samples: Cell::default(),
             reported: Cell::new(0),
+            missing: Cell::new(None),
             saver: None,
         };
         measurement.overhead = measurement.calibrate()?;
@@ -114,13 +122,16 @@ impl EventMeasurement {
     /// Never inlined, like `close`: one copy serves the calibration and every benchmark.
     #[inline(never)]
     fn open(&self, steady_heap: bool) -> OpenSample {
+        // Stepping to the limit again would only take time.
+        let is_worth_counting = !Failures::up_to_date().has_current_failed();
+        let engine = self.reader.engine().filter(|_| is_worth_counting);
         let mut start = Box::new(Start {
             reading: self.reader.read(),
             activation: None,
             ballast: None,
         });
         start.ballast = steady_heap.then(Ballast::take);
-        start.activation = self.reader.engine().map(Engine::activate);
+        start.activation = engine.map(Engine::activate);
         start.reading = self.reader.read();
         OpenSample(start)
     }
@@ -136,12 +147,13 @@ impl EventMeasurement {
     #[inline(never)]
     fn value_of(&self, count: Count) -> u64 {
         let value = count.value().map(|raw| raw.saturating_sub(self.overhead));
-        let count = match (value, self.reader.step_limit()) {
-            (Some(value), Some(limit)) if value > limit => Count::none(Missing::StepLimit),
+        let reason = match (value, self.reader.step_limit()) {
+            (Some(value), Some(limit)) if value > limit => Some(Missing::StepLimit),
             (Some(value), _) => return value,
-            (None, _) => count,
+            (None, _) => count.missing(),
         };
-        panic!("pmcount: a sample of `{}` has {count}", self.event())
+        self.missing.set(reason);
+        NO_VALUE
     }
 
     fn disclose_floor(Samples { taken, zero }: Samples) {
@@ -179,6 +191,15 @@ impl Measurement for EventMeasurement {
     }
 
     fn to_f64(&self, value: &u64) -> f64 {
+        let mut failures = Failures::up_to_date();
+        let missing = self.missing.get();
+        if let Some(reason) =
+            missing.filter(|_| *value == NO_VALUE || failures.has_current_failed())
+        {
+            self.samples.take();
+            failures.add_sample(self.event(), reason);
+            return 0.0;
+        }
         let Samples { taken, zero } = self.samples.get();
         self.samples.set(Samples {
             taken: taken + 1,
@@ -189,6 +210,7 @@ impl Measurement for EventMeasurement {
 
     /// Criterion asks for this just before it prints a benchmark's result.
     fn formatter(&self) -> &dyn ValueFormatter {
+        Failures::up_to_date().end_current();
         let samples = self.samples.take();
         if samples.taken > 0 {
             self.reported.set(self.reported.get() + 1);
@@ -205,8 +227,11 @@ impl Measurement for EventMeasurement {
 
 impl Drop for EventMeasurement {
     fn drop(&mut self) {
+        let mut failures = Failures::up_to_date();
+        failures.end_current();
+        let failed = failures.take_unsaved(self.event());
         if let Some(saver) = &self.saver {
-            saver.finish(&self.reader, self.reported.get());
+            saver.finish(&self.reader, self.reported.get(), &failed);
         }
     }
 }

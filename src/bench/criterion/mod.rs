@@ -27,6 +27,7 @@
 
 mod directory;
 mod error;
+mod failure;
 mod format;
 mod measurement;
 mod run;

@@ -10,6 +10,7 @@ use std::{env, fs, io};
 
 use super::directory::{self, Sampled};
 use super::error::SetupError;
+use super::failure::Failure;
 use super::run::THIS_RUN;
 use crate::bench::Summary;
 use crate::{Reader, Result};
@@ -50,10 +51,12 @@ impl Saver {
         }
     }
 
-    /// Adds the benchmarks that have run since `new`, of which there should be `expected`.
-    pub fn finish(&self, reader: &Reader, expected: usize) {
+    /// Adds the benchmarks that have run since `new`, of which there should be `expected`, and
+    /// those that `failed`.
+    pub fn finish(&self, reader: &Reader, expected: usize, failed: &[Failure]) {
+        let expected = expected + failed.len();
         let file = &self.file;
-        match self.append(reader) {
+        match self.append(reader, failed) {
             Err(error) => eprintln!("pmcount: {}", SetupError::of_file(file, &error)),
             Ok(saved) if saved < expected => eprintln!(
                 "pmcount: only {saved} of {expected} results are in {file:?}: criterion kept no \
@@ -64,7 +67,7 @@ impl Saver {
         }
     }
 
-    fn append(&self, reader: &Reader) -> io::Result<usize> {
+    fn append(&self, reader: &Reader, failed: &[Failure]) -> io::Result<usize> {
         let mut fresh = Vec::from_iter(directory::latest_runs(&self.output));
         fresh.retain(|(folder, time)| self.earlier_runs.get(folder) != Some(time));
         fresh.sort_by_key(|(_, time)| *time);
@@ -72,19 +75,28 @@ impl Saver {
         for (folder, _) in &fresh {
             results.push(summarize(Sampled::load(folder)?, reader, &results));
         }
+        for failure in failed {
+            let name = unique_name(&failure.name, &results);
+            results.push(Summary::without_value(name, failure.event, failure.reason));
+        }
         write(&self.file, &results)?;
-        Ok(fresh.len())
+        Ok(fresh.len() + failed.len())
     }
 }
 
-fn summarize(sampled: Sampled, reader: &Reader, others: &[Summary]) -> Summary {
-    let mut name = sampled.name.clone();
+fn unique_name(wanted: &str, others: &[Summary]) -> String {
+    let mut name = wanted.to_owned();
     for copy in 2.. {
         if others.iter().all(|other| other.name() != name) {
             break;
         }
-        name = format!("{} #{copy}", sampled.name);
+        name = format!("{wanted} #{copy}");
     }
+    name
+}
+
+fn summarize(sampled: Sampled, reader: &Reader, others: &[Summary]) -> Summary {
+    let name = unique_name(&sampled.name, others);
     let per_iteration = |(count, iterations): &(f64, f64)| count / iterations;
     let figures: Vec<f64> = sampled.samples.iter().map(per_iteration).collect();
     let summary = Summary::from_iterations(name, reader.event(), &figures);

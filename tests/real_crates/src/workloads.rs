@@ -37,8 +37,8 @@ pub const WORKLOADS: [Workload; 8] = [
     Workload::new("deflate", deflate, 200, 150_000),
     Workload::new("inflate", inflate, 500, 1_000_000),
     Workload::new("blake3", blake3, 9_000, 8_000_000),
-    Workload::new("bigint", bigint, 400, 12_000),
-    Workload::new("collections", collections, 300, 100_000),
+    Workload::new("bigint", bigint, 220, 12_000),
+    Workload::new("collections", collections, 150, 100_000),
 ];
 
 impl Workload {

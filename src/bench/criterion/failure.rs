@@ -1,0 +1,139 @@
+//! Benchmarks with no value: naming them, and failing the run at its end.
+//!
+//! A measurement cannot refuse a sample, and is never told a benchmark's name. But criterion drops
+//! a benchmark that has a sample of 0, before it prints, compares or saves anything, and says so by
+//! name on standard output. So it is given a 0, and its complaint is caught and put right.
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::process;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::bench::text::Escaped;
+use crate::counter::Missing;
+use crate::event::Event;
+use crate::sys::exit::fail_at_exit;
+use crate::sys::held_output::HeldOutput;
+
+const BEFORE_NAME: &str = "Criterion.rs ERROR: At least one measurement of benchmark ";
+const AFTER_NAME: &str = " took zero time per iteration.";
+/// Criterion names no benchmark under `cargo test`, `--profile-time` or cargo-criterion.
+const UNNAMED: &str = "(unnamed benchmark)";
+
+#[derive(Clone)]
+pub(super) struct Failure {
+    pub name: String,
+    pub event: Event,
+    pub reason: Missing,
+    is_saved: bool,
+}
+
+/// Standard output and the exit status belong to the process, so there is one of these.
+pub(super) struct Failures {
+    /// The benchmark that criterion is still sampling, if it has failed.
+    current: Option<Failure>,
+    output: Option<HeldOutput>,
+    ended: Vec<Failure>,
+}
+
+impl Failures {
+    /// Passes on any output that was held, and so learns whether a failed benchmark has ended.
+    pub fn up_to_date() -> MutexGuard<'static, Self> {
+        static FAILURES: Mutex<Failures> = Mutex::new(Failures {
+            current: None,
+            output: None,
+            ended: Vec::new(),
+        });
+        let mut failures = FAILURES.lock().unwrap_or_else(PoisonError::into_inner);
+        failures.release_output();
+        failures
+    }
+
+    pub fn has_current_failed(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Notes a sample with no value. Any sample may be the last, so this listens for the complaint.
+    pub fn add_sample(&mut self, event: Event, reason: Missing) {
+        self.current.get_or_insert_with(|| Failure {
+            name: UNNAMED.to_owned(),
+            event,
+            reason,
+            is_saved: false,
+        });
+        if !fail_at_exit(report) {
+            self.end_current();
+            self.report();
+            process::exit(1);
+        }
+        self.output = HeldOutput::begin().ok();
+        if self.output.is_none() {
+            self.end_current();
+        }
+    }
+
+    pub fn end_current(&mut self) {
+        self.ended.extend(self.current.take());
+    }
+
+    /// The failures with this event that no earlier call has given.
+    pub fn take_unsaved(&mut self, event: Event) -> Vec<Failure> {
+        let unsaved = (self.ended.iter_mut()).filter(|it| it.event == event && !it.is_saved);
+        let take = |failure: &mut Failure| {
+            failure.is_saved = true;
+            failure.clone()
+        };
+        unsaved.map(take).collect()
+    }
+
+    fn release_output(&mut self) {
+        let Some(Ok(mut written)) = self.output.take().map(HeldOutput::release) else {
+            return;
+        };
+        if let Some((complaint, name)) = find_complaint(&written)
+            && let Some(failure) = &mut self.current
+        {
+            let result = format!("{name:<23} no value: {}", failure.reason);
+            failure.name = name;
+            written.splice(complaint, result.into_bytes());
+            self.end_current();
+        }
+        // A closed pipe is for criterion's next line to meet.
+        let _ = io::stdout().write_all(&written);
+    }
+
+    fn report(&self) {
+        for Failure {
+            name,
+            event,
+            reason,
+            ..
+        } in &self.ended
+        {
+            let name = Escaped(name);
+            let _ = writeln!(
+                io::stderr(),
+                "pmcount: error: `{event}` has no value for `{name}`: {reason}"
+            );
+        }
+    }
+}
+
+fn report() {
+    let mut failures = Failures::up_to_date();
+    failures.end_current();
+    failures.report();
+}
+
+/// Where criterion's complaint is, and the name in it. A name may have several lines.
+fn find_complaint(written: &[u8]) -> Option<(Range<usize>, String)> {
+    let find = |from: usize, text: &str| {
+        let mut windows = written[from..].windows(text.len());
+        Some(from + windows.position(|window| window == text.as_bytes())?)
+    };
+    let start = find(0, BEFORE_NAME)?;
+    let name_start = start + BEFORE_NAME.len();
+    let name_end = find(name_start, AFTER_NAME)?;
+    let name = String::from_utf8_lossy(&written[name_start..name_end]);
+    Some((start..find(name_end, "\n")?, name.into_owned()))
+}

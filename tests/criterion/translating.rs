@@ -1,0 +1,55 @@
+//! The translated events.
+
+use crate::counting::{GROWN, REGRESSED, twice};
+use crate::project::{Project, STEPPED, TRANSLATED, trials};
+use crate::sim::Trial;
+
+fn every_count_repeats_and_equals_the_steppers() {
+    let project = Project::new();
+    let filter = "known|batched|changing|heap";
+    let counts = || {
+        let names = project.saved_names().into_iter();
+        Vec::from_iter(names.map(|name| (project.saved_count(&name), name)))
+    };
+    twice(&project, &[TRANSLATED], filter);
+    let translated = counts();
+    project.bench(&[STEPPED], &[filter]).passes(&[]);
+    assert_eq!(translated, counts());
+    assert_eq!(translated.len(), 19);
+}
+
+fn one_more_instruction_is_a_regression() {
+    let project = Project::new();
+    project.bench(&[TRANSLATED], &["changing"]).passes(&[]);
+    let before = project.saved_count("changing");
+    project
+        .bench(&[TRANSLATED, GROWN], &["changing"])
+        .passes(&[REGRESSED]);
+    assert_eq!(project.saved_count("changing"), before + 1.0);
+}
+
+fn a_sample_may_be_of_any_length() {
+    let project = Project::new();
+    let long = ("FIXTURE_LONG", "1");
+    project.bench(&[TRANSLATED, long], &["long"]).passes(&[]);
+    assert!((5e6..5.03e6).contains(&project.saved_count("long")));
+    let branches = ("PMCOUNT_EVENT", "branches-translated:u");
+    project.bench(&[branches, long], &["long"]).passes(&[]);
+    assert!((5000.0..15_010.0).contains(&project.saved_count("long")));
+}
+
+fn a_panic_ends_the_translation_and_keeps_earlier_results() {
+    let project = Project::new();
+    let printed = project.bench(&[TRANSLATED, ("FIXTURE_PANIC", "1")], &["lazy|panics"]);
+    printed.fails(&["the routine failed"]).lacks("signal");
+    assert_eq!(project.saved_names(), ["heap/lazy"]);
+}
+
+pub fn trials() -> Vec<Trial> {
+    trials![without_perf:
+        every_count_repeats_and_equals_the_steppers,
+        one_more_instruction_is_a_regression,
+        a_sample_may_be_of_any_length,
+        a_panic_ends_the_translation_and_keeps_earlier_results,
+    ]
+}

@@ -18,6 +18,19 @@ fn every_count_repeats_and_equals_the_steppers() {
     assert_eq!(translated.len(), 19);
 }
 
+fn what_a_benchmark_allocates_beforehand_is_aligned_alike_in_every_run() {
+    let project = Project::new();
+    let results = ["50000", "50200", "51000"].map(|bytes| {
+        let litter = ("FIXTURE_LITTER", bytes);
+        project
+            .bench(&[TRANSLATED, litter], &["placed"])
+            .passes(&[]);
+        project.results()
+    });
+    assert_eq!(results[0].len(), 1);
+    assert!(results.iter().all(|it| *it == results[0]), "{results:?}");
+}
+
 fn one_more_instruction_is_a_regression() {
     let project = Project::new();
     project.bench(&[TRANSLATED], &["changing"]).passes(&[]);
@@ -48,6 +61,7 @@ fn a_panic_ends_the_translation_and_keeps_earlier_results() {
 pub fn trials() -> Vec<Trial> {
     trials![without_perf:
         every_count_repeats_and_equals_the_steppers,
+        what_a_benchmark_allocates_beforehand_is_aligned_alike_in_every_run,
         one_more_instruction_is_a_regression,
         a_sample_may_be_of_any_length,
         a_panic_ends_the_translation_and_keeps_earlier_results,

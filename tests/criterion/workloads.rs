@@ -106,6 +106,14 @@ fn failing(c: &mut Criterion) {
             b.iter(|| (0..5000).for_each(|_| nops::<1000>()))
         });
     }
+    if let Ok(litter) = env::var("FIXTURE_LITTER") {
+        black_box(vec![1_u8; litter.parse().unwrap()].leak());
+        c.bench_function("placed", |b| {
+            let buffer = black_box(vec![1_u8; 50_000]);
+            let offset = buffer.as_ptr().addr() % 4096;
+            b.iter(|| (0..offset).for_each(|_| nops::<1>()));
+        });
+    }
     if env::var_os("FIXTURE_SPIKE").is_some() {
         let mut calls = 0;
         c.bench_function("one\nspike", |b| {

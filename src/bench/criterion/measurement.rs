@@ -35,6 +35,8 @@ pub struct EventMeasurement {
     reported: Cell<usize>,
     /// Why the latest sample with no value had none.
     missing: Cell<Option<Missing>>,
+    /// Held from one sample to the next, while the benchmark sets itself up.
+    set_up_ballast: Cell<Option<Ballast>>,
     saver: Option<Saver>,
 }
 
@@ -72,6 +74,7 @@ impl EventMeasurement {
             samples: Cell::default(),
             reported: Cell::new(0),
             missing: Cell::new(None),
+            set_up_ballast: Cell::new(None),
             saver: None,
         };
         measurement.overhead = measurement.calibrate()?;
@@ -156,6 +159,14 @@ impl EventMeasurement {
         NO_VALUE
     }
 
+    /// Gives the buffers that a benchmark allocates before its sample the same alignment in every
+    /// run. What `memcpy` executes depends on that.
+    fn steady_heap_for_set_up(&self) {
+        self.set_up_ballast.take();
+        let ballast = self.reader.is_corrected().then(Ballast::take);
+        self.set_up_ballast.set(ballast);
+    }
+
     fn disclose_floor(Samples { taken, zero }: Samples) {
         // On a terminal, criterion has left its progress line open.
         let break_line = if io::stdout().is_terminal() { "\n" } else { "" };
@@ -186,7 +197,9 @@ impl Measurement for EventMeasurement {
         first.saturating_add(*second)
     }
 
+    /// Criterion asks for this before the first sample, and `to_f64` after each.
     fn zero(&self) -> u64 {
+        self.steady_heap_for_set_up();
         0
     }
 
@@ -200,6 +213,7 @@ impl Measurement for EventMeasurement {
             failures.add_sample(self.event(), reason);
             return 0.0;
         }
+        self.steady_heap_for_set_up();
         let Samples { taken, zero } = self.samples.get();
         self.samples.set(Samples {
             taken: taken + 1,
@@ -210,6 +224,7 @@ impl Measurement for EventMeasurement {
 
     /// Criterion asks for this just before it prints a benchmark's result.
     fn formatter(&self) -> &dyn ValueFormatter {
+        self.set_up_ballast.take();
         Failures::up_to_date().end_current();
         let samples = self.samples.take();
         if samples.taken > 0 {

@@ -48,6 +48,19 @@ pub enum Need {
     Assembly,
     /// A build with the feature `translate`, on x86-64.
     Translator,
+    /// `cc`, to build a shared library.
+    Compiler,
+    /// A CPU and a kernel that can check return addresses.
+    ShadowStack,
+    /// `PR_SET_MDWE`, from Linux 6.3.
+    DenyWriteExecute,
+    /// A libc that registers each thread for restartable sequences.
+    Rseq,
+    Xsave,
+    /// Transactional memory, for `xbegin`.
+    Rtm,
+    /// They make execute-only memory unreadable.
+    ProtectionKeys,
 }
 
 impl Need {
@@ -130,6 +143,25 @@ impl Need {
                 "the guest of tests/arm64/run",
             ),
             Self::Translator => unless(cfg!(has_translator), "the feature `translate`"),
+            Self::Compiler => unless(
+                (Command::new("cc").arg("--version").output()).is_ok_and(|it| it.status.success()),
+                "cc",
+            ),
+            Self::ShadowStack => unless(
+                process::holds_in_a_child(|| process::exit_after_shadow_stack(|| ())),
+                "shadow stacks",
+            ),
+            Self::DenyWriteExecute => unless(
+                process::holds_in_a_child(process::deny_write_execute),
+                "PR_SET_MDWE",
+            ),
+            Self::Rseq => unless(
+                process::rseq_offset().is_some(),
+                "a libc that registers rseq",
+            ),
+            Self::Xsave => unless(cpu_has("xsave"), "xsave"),
+            Self::Rtm => unless(cpu_has("rtm"), "a CPU with RTM"),
+            Self::ProtectionKeys => unless(cpu_has("ospke"), "protection keys"),
             Self::Root => unless(process::is_root(), "root"),
             Self::X86 => unless(cfg!(linux_x86_64), "x86-64"),
             Self::Assembly => unless(
@@ -138,6 +170,11 @@ impl Need {
             ),
         }
     }
+}
+
+fn cpu_has(flag: &str) -> bool {
+    fs::read_to_string("/proc/cpuinfo")
+        .is_ok_and(|text| text.split_whitespace().any(|word| word == flag))
 }
 
 #[derive(PartialEq)]

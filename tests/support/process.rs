@@ -141,26 +141,56 @@ pub fn limit_descriptors(limit: u32) {
     }
 }
 
+/// Ends this process after `delay`, whatever it does with its signals and its alarm.
+pub fn kill_after(delay: Duration) {
+    // SAFETY: zeros are valid for all three, and each pointer is to a live value or is optional.
+    unsafe {
+        let (mut event, mut timer, mut times): (libc::sigevent, libc::timer_t, libc::itimerspec) =
+            mem::zeroed();
+        event.sigev_notify = libc::SIGEV_SIGNAL;
+        event.sigev_signo = libc::SIGKILL;
+        times.it_value.tv_sec = delay.as_secs() as libc::time_t;
+        check(libc::timer_create(
+            libc::CLOCK_MONOTONIC,
+            &mut event,
+            &mut timer,
+        ))
+        .unwrap();
+        check(libc::timer_settime(timer, 0, &times, ptr::null_mut())).unwrap();
+    }
+}
+
 /// Makes a system call fail from now on in this process, as a container's seccomp filter does.
 pub fn deny_syscall(number: libc::c_long, errno: i32) {
+    filter_syscall(number, 0, libc::SECCOMP_RET_ERRNO | errno as u32);
+}
+
+/// Gives a seccomp `verdict` on each call that asks for memory with all of `protection`.
+pub fn filter_protection(protection: libc::c_int, verdict: u32) {
+    for number in [libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_pkey_mprotect] {
+        filter_syscall(number, protection as u32, verdict);
+    }
+}
+
+/// Gives `verdict` on a system call whose third argument has all of `bits`.
+fn filter_syscall(number: libc::c_long, bits: u32, verdict: u32) {
+    const THIRD_ARGUMENT: usize = mem::offset_of!(libc::seccomp_data, args) + 16;
     let step = |code: u32, jf, k| libc::sock_filter {
         code: code as u16,
         jt: 0,
         jf,
         k,
     };
+    let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, offset);
+    let skip_unless =
+        |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, steps, value);
     let mut steps = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(
-            libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K,
-            1,
-            number as u32,
-        ),
-        step(
-            libc::BPF_RET | libc::BPF_K,
-            0,
-            libc::SECCOMP_RET_ERRNO | errno as u32,
-        ),
+        load(0),
+        skip_unless(number as u32, 4),
+        load(THIRD_ARGUMENT as u32),
+        step(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, 0, bits),
+        skip_unless(bits, 1),
+        step(libc::BPF_RET | libc::BPF_K, 0, verdict),
         step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ];
     let program = libc::sock_fprog {
@@ -222,14 +252,56 @@ pub fn thread_id() -> u32 {
 }
 
 pub fn may_trace() -> bool {
+    // SAFETY: takes no pointer.
+    holds_in_a_child(|| unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) == 0 })
+}
+
+/// Tries something that cannot be undone. It may only make system calls.
+pub fn holds_in_a_child(attempt: impl FnOnce() -> bool) -> bool {
     let mut status = -1;
-    // SAFETY: the child makes two system calls and exits, and `status` is writable.
+    // SAFETY: the child makes system calls and exits, and `status` is writable.
     unsafe {
         let child = libc::fork();
         if child == 0 {
-            libc::_exit((libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) != 0).into());
+            libc::_exit((!attempt()).into());
         }
         libc::waitpid(child, &mut status, 0);
     }
     status == 0
+}
+
+/// Forbids this process to make written memory executable, and says whether the kernel can.
+pub fn deny_write_execute() -> bool {
+    const PR_SET_MDWE: libc::c_int = 65;
+    let [zero, refuse_exec_gain]: [libc::c_ulong; 2] = [0, 1];
+    // SAFETY: takes no pointer.
+    unsafe { libc::prctl(PR_SET_MDWE, refuse_exec_gain, zero, zero, zero) == 0 }
+}
+
+/// Runs `body` with a shadow stack and exits, with 0 if there is one. No older frame can be returned to.
+pub fn exit_after_shadow_stack(body: fn()) -> ! {
+    #[allow(unused_mut, unused_assignments, reason = "only x86-64 has one")]
+    let mut status = -1_i64;
+    #[cfg(linux_x86_64)]
+    // SAFETY: this is `arch_prctl(ARCH_SHSTK_ENABLE, ARCH_SHSTK_SHSTK)`, and this function never returns.
+    unsafe {
+        std::arch::asm!("syscall", inout("rax") libc::SYS_arch_prctl => status, in("rdi") 0x5001_u64, in("rsi") 1_u64, out("rcx") _, out("r11") _);
+    }
+    let passed = status == 0 && catch_unwind(body).is_ok();
+    // SAFETY: takes no pointer.
+    unsafe { libc::_exit((!passed).into()) }
+}
+
+/// Where libc keeps a thread's `struct rseq`, from the thread pointer, if it registered one.
+pub fn rseq_offset() -> Option<isize> {
+    // SAFETY: glibc gives these two symbols these types.
+    unsafe {
+        let find = |name: &std::ffi::CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        let size = find(c"__rseq_size").cast::<u32>().as_ref()?;
+        find(c"__rseq_offset")
+            .cast::<isize>()
+            .as_ref()
+            .copied()
+            .filter(|_| *size > 0)
+    }
 }

@@ -6,6 +6,7 @@
 
 use std::env;
 use std::process::{Command, ExitCode, Output};
+use std::time::Duration;
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
@@ -17,8 +18,13 @@ const CHILD_VARIABLE: &str = "PMCOUNT_TEST_CHILD";
 const REQUIRE_PMU_VARIABLE: &str = "PMCOUNT_REQUIRE_PMU";
 /// A child's exit status when it cannot run its test. Its output is then the reason.
 const IGNORED: u8 = 77;
-/// Ends a test that hangs.
-const DEADLINE_SECONDS: u32 = 600;
+
+/// What holds for every test of a target.
+pub struct Suite {
+    pub needs: &'static [Need],
+    /// Ends a test that hangs.
+    pub deadline: Duration,
+}
 
 pub struct Test {
     name: &'static str,
@@ -26,7 +32,7 @@ pub struct Test {
     body: fn(),
 }
 
-/// Lists test functions, each with what it needs beyond perf events: `tests![a, b: Pmu + X86]`.
+/// Lists test functions, each with what it needs beyond its suite's needs: `tests![a, b: Pmu + X86]`.
 macro_rules! tests {
     ($($body:ident $(: $first:ident $(+ $more:ident)*)?),* $(,)?) => {
         &[$($crate::support::suite::Test::new(
@@ -70,13 +76,12 @@ impl Test {
         }
     }
 
-    fn run_here(&self, user: User) -> ExitCode {
-        if let Some(reason) = self.obstacle(user) {
+    fn run_here(&self, suite: &Suite, user: User) -> ExitCode {
+        if let Some(reason) = self.obstacle(suite, user) {
             print!("{reason}");
             return ExitCode::from(IGNORED);
         }
-        // SAFETY: takes no pointer.
-        unsafe { libc::alarm(DEADLINE_SECONDS) };
+        process::kill_after(suite.deadline);
         if self.needs.contains(&Need::Pmu) {
             process::stay_on_one_core_type();
         }
@@ -86,7 +91,7 @@ impl Test {
     }
 
     /// Becomes `user`, and says why the test cannot run if it cannot.
-    fn obstacle(&self, user: User) -> Option<String> {
+    fn obstacle(&self, suite: &Suite, user: User) -> Option<String> {
         let started_as_root = process::is_root();
         // Checked as the user who started the tests: the other may be denied all perf events.
         let required = env::var_os(REQUIRE_PMU_VARIABLE).is_some_and(|value| value == "1");
@@ -102,27 +107,44 @@ impl Test {
             }
             _ => {}
         }
-        [Need::PerfEvents]
+        suite
+            .needs
             .iter()
             .chain(self.needs)
             .find_map(|need| need.unmet())
     }
 }
 
-/// The `main` of a test target.
+/// The `main` of a test target that needs perf events.
 pub fn run(topics: &[&'static [Test]]) -> ExitCode {
+    let suite = Suite {
+        needs: &[Need::PerfEvents],
+        deadline: Duration::from_secs(600),
+    };
+    run_as(&suite, topics)
+}
+
+/// The `main` of any test target.
+pub fn run_as(suite: &Suite, topics: &[&'static [Test]]) -> ExitCode {
     let tests = topics.iter().copied().flatten();
     let mut variants = tests.flat_map(|test| test.users().iter().map(move |&user| (test, user)));
     if let Ok(name) = env::var(CHILD_VARIABLE) {
         let chosen = variants.find(|(test, user)| test.name_for(*user) == name);
         let (test, user) = chosen.unwrap_or_else(|| panic!("no test is named {name}"));
-        return test.run_here(user);
+        return test.run_here(suite, user);
     }
     let trials = variants.map(|(test, user)| {
         let name = test.name_for(user);
         Trial::ignorable_test(name.clone(), move || run_in_child(&name))
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+}
+
+/// From inside a test, runs this target's tests afresh.
+pub fn command() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.env_remove(CHILD_VARIABLE);
+    command
 }
 
 fn run_in_child(name: &str) -> Result<Completion, Failed> {

@@ -4,43 +4,33 @@ use std::arch::asm;
 use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 
-use pmcount::{Counter, ErrorKind, Event, Missing, ReadPath, Reader};
+use pmcount::{Counter, ErrorKind, Event, Missing};
 
+use crate::engine::{Engine, assert_healthy, on_both_engines};
 use crate::support::assembly::{nops, spin};
 use crate::support::suite::{Test, tests};
 use crate::support::{assert_refused, assert_within, process, value};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = on_both_engines![
     a_block_of_n_instructions_is_n,
     a_repeated_string_instruction_is_one,
     every_syscall_and_what_follows_it_is_counted,
     readings_have_values_only_inside_one_measure,
     regions_nest,
-    a_panic_ends_the_stepping,
+    a_panic_ends_the_counting,
+    it_needs_no_perf_events: SeccompFilters,
+];
+
+pub const STEPPER_TESTS: &[Test] = tests![
     the_limit_is_exact_and_a_huge_region_finishes,
     it_opens_alone_and_only_as_a_reader,
-    it_needs_no_perf_events: SeccompFilters,
     the_no_pmu_error_offers_it_with_its_cost: NoPmu,
 ];
 
-pub fn stepper() -> Reader {
-    Counter::builder("instructions-stepped:u").reader().unwrap()
-}
-
-/// Checks that the thread runs freely, and that the reader still works.
-#[track_caller]
-pub fn assert_healthy(reader: &Reader) {
-    let flags: u64;
-    // SAFETY: only reads the flags.
-    unsafe { asm!("pushfq", "pop {}", out(reg) flags) };
-    assert_eq!(flags & 0x100, 0, "the trap flag is still set");
-    assert_eq!(value(reader.measure(nops::<7>).1), 7);
-}
-
 #[allow(clippy::redundant_closure, reason = "users measure closures")]
-fn a_block_of_n_instructions_is_n() {
-    let reader = stepper();
-    assert_eq!(reader.path(), ReadPath::Stepped);
+fn a_block_of_n_instructions_is_n(engine: Engine) {
+    let reader = engine.reader();
+    assert_eq!(reader.path(), engine.path());
     assert_eq!(value(reader.measure(|| ()).1), 0);
     assert_eq!(value(reader.measure(|| nops::<1>()).1), 1);
     assert_eq!(value(reader.measure(|| nops::<1000>()).1), 1000);
@@ -49,8 +39,8 @@ fn a_block_of_n_instructions_is_n() {
     assert_eq!(value(count), 6);
 }
 
-fn a_repeated_string_instruction_is_one() {
-    let reader = stepper();
+fn a_repeated_string_instruction_is_one(engine: Engine) {
+    let reader = engine.reader();
     let source: Vec<u8> = (0..8 << 20).map(|at| (at % 251) as u8 + 1).collect();
     macro_rules! check {
         ($instruction:literal, $bytes:literal, $longest:expr, $expected:expr) => {{
@@ -81,9 +71,9 @@ fn a_repeated_string_instruction_is_one() {
     check!("repne scasb", 0, 200, filled);
 }
 
-fn every_syscall_and_what_follows_it_is_counted() {
+fn every_syscall_and_what_follows_it_is_counted(engine: Engine) {
     // SAFETY: `sched_yield` returns 0, which makes the next call a `read` of descriptor -1.
-    let ((), count) = stepper().measure(|| unsafe {
+    let ((), count) = engine.reader().measure(|| unsafe {
         asm!(
             "mov edi, -1", "mov eax, {sched_yield}", "syscall", "syscall", "xor ecx, ecx", "rep stosb", "nop",
             sched_yield = const libc::SYS_sched_yield,
@@ -93,10 +83,10 @@ fn every_syscall_and_what_follows_it_is_counted() {
     assert_eq!(value(count), 7);
 }
 
-fn readings_have_values_only_inside_one_measure() {
-    let reader = stepper();
+fn readings_have_values_only_inside_one_measure(engine: Engine) {
+    let reader = engine.reader();
     let outside = reader.read().since(reader.read());
-    assert_eq!(outside.missing(), Some(Missing::NotStepping));
+    assert_eq!(outside.missing(), Some(engine.outside_a_region()));
     assert!(
         outside.to_string().contains("inside `measure`"),
         "{outside}"
@@ -114,11 +104,14 @@ fn readings_have_values_only_inside_one_measure() {
         reader.measure(|| reader.read()).0,
         reader.measure(|| reader.read()).0,
     );
-    assert_eq!(second.since(first).missing(), Some(Missing::NotStepping));
+    assert_eq!(
+        second.since(first).missing(),
+        Some(engine.outside_a_region())
+    );
 }
 
-fn regions_nest() {
-    let (outer, inner) = (stepper(), stepper());
+fn regions_nest(engine: Engine) {
+    let (outer, inner) = (engine.reader(), engine.reader());
     let nested = |work: fn()| {
         let ((_, inside), whole) = outer.measure(|| inner.measure(black_box(work)));
         (value(inside), value(whole))
@@ -126,12 +119,15 @@ fn regions_nest() {
     let (short, long) = (nested(nops::<1>), nested(nops::<51>));
     assert_eq!((long.0 - short.0, long.1 - short.1), (50, 50));
     assert_eq!(value(outer.measure(|| outer.measure(nops::<9>).1).0), 9);
-    assert_eq!(value(outer.measure(|| stepper().measure(nops::<9>).1).0), 9);
+    assert_eq!(
+        value(outer.measure(|| engine.reader().measure(nops::<9>).1).0),
+        9
+    );
     assert_healthy(&outer);
 }
 
-fn a_panic_ends_the_stepping() {
-    let reader = stepper();
+fn a_panic_ends_the_counting(engine: Engine) {
+    let reader = engine.reader();
     let unwind = || panic::resume_unwind(Box::new(()));
     assert!(panic::catch_unwind(AssertUnwindSafe(|| reader.measure(unwind))).is_err());
     assert_healthy(&reader);
@@ -181,9 +177,9 @@ fn it_opens_alone_and_only_as_a_reader() {
     );
 }
 
-fn it_needs_no_perf_events() {
+fn it_needs_no_perf_events(engine: Engine) {
     process::deny_syscall(libc::SYS_perf_event_open, libc::EPERM);
-    assert_within(stepper().measure(nops::<5>).1, 5..=5);
+    assert_within(engine.reader().measure(nops::<5>).1, 5..=5);
 }
 
 fn the_no_pmu_error_offers_it_with_its_cost() {

@@ -1,24 +1,25 @@
 //! The program's own signals, masks and handlers.
 
 use std::ffi::c_int;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::{io, ptr};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
 
 use nix::sys::signal::{
     SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction,
 };
 use pmcount::{Counter, Missing};
 
-use crate::counting::{assert_healthy, stepper};
+use crate::engine::{Engine, assert_healthy, on_both_engines};
+use crate::handlers::{HANDLED, noting, start_timer, swap_handler};
 use crate::support::assembly::{nops, spin};
 use crate::support::suite::{Test, tests};
 use crate::support::value;
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = on_both_engines![
     a_region_may_block_every_signal,
     a_thread_that_blocks_every_signal_can_measure,
-    the_limit_may_strike_while_signals_are_blocked,
     bad_mask_requests_fail_as_they_would,
     a_pending_signal_arrives_when_it_is_unblocked,
     a_timers_handler_keeps_running_and_is_not_counted,
@@ -27,59 +28,22 @@ pub const TESTS: &[Test] = tests![
     a_handler_on_a_small_stack_survives,
     a_blocked_sigtrap_stays_pending,
     a_jump_to_nowhere_reaches_the_programs_handler,
-    a_region_that_takes_over_sigtrap_has_no_value,
+    a_region_may_take_over_sigtrap,
     the_programs_sigtrap_handler_gets_its_own_traps,
     an_unhandled_breakpoint_still_ends_the_process,
 ];
 
-pub static HANDLED: AtomicU64 = AtomicU64::new(0);
+pub const STEPPER_TESTS: &[Test] = tests![the_limit_may_strike_while_signals_are_blocked,];
 
-extern "C" fn note(_: c_int) {
-    HANDLED.fetch_add(1, SeqCst);
-}
-
-pub fn noting() -> usize {
-    note as *const () as usize
-}
-
-/// Returns the handler as it was. Calls that it interrupts are not restarted.
-pub fn swap_handler(signal: c_int, handler: Option<usize>) -> usize {
-    // SAFETY: zeros are a valid `sigaction`, and the tests' handlers may run at any time.
-    unsafe {
-        let (mut new, mut old): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
-        new.sa_sigaction = handler.unwrap_or(0);
-        assert_eq!(
-            libc::sigaction(
-                signal,
-                handler.map_or(ptr::null(), |_| &raw const new),
-                &mut old
-            ),
-            0
-        );
-        old.sa_sigaction
-    }
-}
-
-fn start_timer(microseconds: i64) {
-    let period = libc::timeval {
-        tv_sec: 0,
-        tv_usec: microseconds,
-    };
-    let timer = libc::itimerval {
-        it_interval: period,
-        it_value: period,
-    };
-    // SAFETY: `timer` is live, and the old value is not asked for.
-    let status = unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, 0) };
-    assert_eq!(status, 0);
-}
+/// The engine for a handler to measure with.
+static ENGINE: OnceLock<Engine> = OnceLock::new();
 
 fn trap_is_blocked() -> bool {
     SigSet::thread_get_mask().unwrap().contains(Signal::SIGTRAP)
 }
 
-fn a_region_may_block_every_signal() {
-    let reader = stepper();
+fn a_region_may_block_every_signal(engine: Engine) {
+    let reader = engine.reader();
     let (seen, count) = reader.measure(|| {
         let before = SigSet::all()
             .thread_swap_mask(SigmaskHow::SIG_BLOCK)
@@ -98,9 +62,9 @@ fn a_region_may_block_every_signal() {
     );
 }
 
-fn a_thread_that_blocks_every_signal_can_measure() {
+fn a_thread_that_blocks_every_signal_can_measure(engine: Engine) {
     SigSet::all().thread_block().unwrap();
-    let reader = stepper();
+    let reader = engine.reader();
     assert!(reader.measure(trap_is_blocked).0);
     assert_healthy(&reader);
     assert!(trap_is_blocked());
@@ -124,7 +88,7 @@ fn the_limit_may_strike_while_signals_are_blocked() {
     );
 }
 
-fn bad_mask_requests_fail_as_they_would() {
+fn bad_mask_requests_fail_as_they_would(engine: Engine) {
     let mask = 0_u64;
     let good = &raw const mask as usize;
     let requests = || {
@@ -141,14 +105,14 @@ fn bad_mask_requests_fail_as_they_would() {
             (result != 0).then(|| io::Error::last_os_error().raw_os_error())
         })
     };
-    let (stepped, count) = stepper().measure(requests);
-    assert_eq!(stepped, requests());
-    assert!(value(count) > 0 && stepped[0] == Some(Some(libc::EFAULT)));
+    let (counted, count) = engine.reader().measure(requests);
+    assert_eq!(counted, requests());
+    assert!(value(count) > 0 && counted[0] == Some(Some(libc::EFAULT)));
 }
 
-fn a_pending_signal_arrives_when_it_is_unblocked() {
+fn a_pending_signal_arrives_when_it_is_unblocked(engine: Engine) {
     swap_handler(libc::SIGUSR1, Some(noting()));
-    let (seen, count) = stepper().measure(|| {
+    let (seen, count) = engine.reader().measure(|| {
         let set = SigSet::from(Signal::SIGUSR1);
         set.thread_block().unwrap();
         raise(Signal::SIGUSR1).unwrap();
@@ -160,10 +124,11 @@ fn a_pending_signal_arrives_when_it_is_unblocked() {
     value(count);
 }
 
-fn a_timers_handler_keeps_running_and_is_not_counted() {
-    let reader = stepper();
+fn a_timers_handler_keeps_running_and_is_not_counted(engine: Engine) {
+    let reader = engine.reader();
+    let rounds = engine.either(300, 30_000);
     let work = || {
-        for _ in 0..300 {
+        for _ in 0..rounds {
             spin(10);
             std::thread::yield_now();
         }
@@ -171,14 +136,17 @@ fn a_timers_handler_keeps_running_and_is_not_counted() {
     let quiet = value(reader.measure(work).1);
     swap_handler(libc::SIGALRM, Some(noting()));
     start_timer(200);
-    let interrupted = value(reader.measure(work).1);
+    let mut most_signals = 0;
+    while most_signals <= 5 {
+        let before = HANDLED.load(SeqCst);
+        assert_eq!(value(reader.measure(work).1), quiet);
+        most_signals = most_signals.max(HANDLED.load(SeqCst) - before);
+    }
     start_timer(0);
-    assert!(HANDLED.load(SeqCst) > 5);
-    assert_eq!(interrupted, quiet);
 }
 
-fn a_signal_interrupts_a_blocking_call() {
-    let reader = stepper();
+fn a_signal_interrupts_a_blocking_call(engine: Engine) {
+    let reader = engine.reader();
     swap_handler(libc::SIGALRM, Some(noting()));
     start_timer(5_000);
     let (errno, count) = reader.measure(|| {
@@ -193,11 +161,13 @@ fn a_signal_interrupts_a_blocking_call() {
     value(count);
 }
 
-fn a_handler_may_measure() {
+fn a_handler_may_measure(engine: Engine) {
     extern "C" fn measure(_: c_int) {
-        HANDLED.store(stepper().measure(nops::<12>).1.value().unwrap_or(0), SeqCst);
+        let reader = ENGINE.wait().reader();
+        HANDLED.store(reader.measure(nops::<12>).1.value().unwrap_or(0), SeqCst);
     }
-    let reader = stepper();
+    ENGINE.set(engine).unwrap();
+    let reader = engine.reader();
     let work = || raise(Signal::SIGUSR1).unwrap();
     swap_handler(libc::SIGUSR1, Some(noting()));
     let plain = value(reader.measure(work).1);
@@ -208,8 +178,8 @@ fn a_handler_may_measure() {
     );
 }
 
-fn a_region_that_takes_over_sigtrap_has_no_value() {
-    let reader = stepper();
+fn a_region_may_take_over_sigtrap(engine: Engine) {
+    let reader = engine.reader();
     let mut expected = libc::SIG_DFL;
     for handler in [noting(), libc::SIG_IGN, libc::SIG_DFL] {
         let ((before, nested), count) = reader.measure(|| {
@@ -220,7 +190,7 @@ fn a_region_that_takes_over_sigtrap_has_no_value() {
         });
         assert_eq!(
             [count.missing(), nested.missing()],
-            [Some(Missing::TrapTaken); 2]
+            [engine.once_sigtrap_is_taken(); 2]
         );
         assert_eq!(
             (before, swap_handler(libc::SIGTRAP, None)),
@@ -241,29 +211,32 @@ fn breakpoint() {
     unsafe { std::arch::asm!("int3", "nop") };
 }
 
-fn the_programs_sigtrap_handler_gets_its_own_traps() {
+fn the_programs_sigtrap_handler_gets_its_own_traps(engine: Engine) {
     swap_handler(libc::SIGTRAP, Some(noting()));
-    let reader = stepper();
+    let reader = engine.reader();
     assert_healthy(&reader);
     assert_eq!(
         (swap_handler(libc::SIGTRAP, None), HANDLED.load(SeqCst)),
         (noting(), 0)
     );
-    for trap in [breakpoint, || raise(Signal::SIGTRAP).unwrap()] {
-        assert_eq!(reader.measure(trap).1.missing(), Some(Missing::TrapTaken));
-    }
+    let traps = [breakpoint, || raise(Signal::SIGTRAP).unwrap()];
+    let at_breakpoint = engine.either(Missing::TrapTaken, Missing::Untranslatable);
+    assert_eq!(
+        traps.map(|trap| reader.measure(trap).1.missing()),
+        [Some(at_breakpoint), engine.once_sigtrap_is_taken()]
+    );
     assert_eq!(HANDLED.load(SeqCst), 2);
     assert_healthy(&reader);
 }
 
-fn an_unhandled_breakpoint_still_ends_the_process() {
+fn an_unhandled_breakpoint_still_ends_the_process(engine: Engine) {
     let mut status = 0;
     // SAFETY: this process has one thread, and the child never returns. It leaves no core file.
     unsafe {
         let child = libc::fork();
         if child == 0 {
             libc::prctl(libc::PR_SET_DUMPABLE, 0);
-            stepper().measure(breakpoint);
+            engine.reader().measure(breakpoint);
             libc::_exit(0);
         }
         libc::waitpid(child, &mut status, 0);
@@ -274,8 +247,8 @@ fn an_unhandled_breakpoint_still_ends_the_process() {
     );
 }
 
-fn a_handler_on_a_small_stack_survives() {
-    thread_local!(static READER: pmcount::Reader = stepper());
+fn a_handler_on_a_small_stack_survives(engine: Engine) {
+    thread_local!(static READER: pmcount::Reader = ENGINE.wait().reader());
     extern "C" fn measure(_: c_int) {
         let count = READER.with(|reader| reader.measure(nops::<12>).1);
         HANDLED.store(
@@ -283,6 +256,7 @@ fn a_handler_on_a_small_stack_survives() {
             SeqCst,
         );
     }
+    ENGINE.set(engine).unwrap();
     READER.with(assert_healthy);
     let action = SigAction::new(
         SigHandler::Handler(measure),
@@ -295,28 +269,30 @@ fn a_handler_on_a_small_stack_survives() {
     assert_eq!(HANDLED.load(SeqCst), 1);
 }
 
-fn a_blocked_sigtrap_stays_pending() {
+fn a_blocked_sigtrap_stays_pending(engine: Engine) {
     swap_handler(libc::SIGTRAP, Some(noting()));
     let trap = SigSet::from(Signal::SIGTRAP);
-    let ((), count) = stepper().measure(|| {
+    let ((), count) = engine.reader().measure(|| {
         trap.thread_block().unwrap();
         raise(Signal::SIGTRAP).unwrap();
     });
     assert_eq!(
         (count.missing(), HANDLED.load(SeqCst)),
-        (Some(Missing::TrapTaken), 0)
+        (engine.once_sigtrap_is_taken(), 0)
     );
     trap.thread_unblock().unwrap();
     assert_eq!(HANDLED.load(SeqCst), 1);
 }
 
-fn a_jump_to_nowhere_reaches_the_programs_handler() {
+fn a_jump_to_nowhere_reaches_the_programs_handler(engine: Engine) {
     extern "C" fn pass(_: c_int) {
         // SAFETY: takes no pointer.
         unsafe { libc::_exit(0) }
     }
     swap_handler(libc::SIGSEGV, Some(pass as *const () as usize));
     // SAFETY: the jump faults, and the handler ends the process.
-    stepper().measure(|| unsafe { std::arch::asm!("jmp {}", in(reg) 0x2000_usize) });
+    engine
+        .reader()
+        .measure(|| unsafe { std::arch::asm!("jmp {}", in(reg) 0x2000_usize) });
     unreachable!("the jump did not fault");
 }

@@ -1,4 +1,4 @@
-//! Threads and processes around a stepped region.
+//! Threads and processes around a region.
 
 use std::process::Command;
 use std::sync::Barrier;
@@ -7,32 +7,32 @@ use std::thread;
 use nix::sys::signal::{SigSet, Signal};
 use pmcount::Missing;
 
-use crate::counting::{assert_healthy, stepper};
-use crate::signals::swap_handler;
+use crate::engine::{Engine, assert_healthy, on_both_engines};
+use crate::handlers::swap_handler;
 use crate::support::assembly::{nops, spin};
-use crate::support::suite::{Test, tests};
+use crate::support::suite::Test;
 use crate::support::{assert_within, value};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = on_both_engines![
     a_new_thread_runs_freely_and_is_not_counted,
     a_new_process_runs_freely_and_is_not_counted,
     a_forked_child_leaves_the_region_with_no_value,
-    a_forked_child_keeps_its_mask_and_its_own_steppers,
+    a_forked_child_keeps_its_mask_and_its_own_readers,
     threads_measure_at_once,
     one_region_cannot_take_sigtrap_from_another,
 ];
 
-/// Stepped, this would be far past the limit.
+/// Far more than any of these regions may count, and than the step limit.
 fn long_work() {
     spin(100_000_000);
 }
 
-fn a_new_thread_runs_freely_and_is_not_counted() {
-    let reader = stepper();
+fn a_new_thread_runs_freely_and_is_not_counted(engine: Engine) {
+    let reader = engine.reader();
     let (inner, count) = reader.measure(|| {
-        let child = thread::spawn(|| {
+        let child = thread::spawn(move || {
             long_work();
-            value(stepper().measure(nops::<4>).1)
+            value(engine.reader().measure(nops::<4>).1)
         });
         child.join().unwrap()
     });
@@ -41,8 +41,8 @@ fn a_new_thread_runs_freely_and_is_not_counted() {
     assert_healthy(&reader);
 }
 
-fn a_new_process_runs_freely_and_is_not_counted() {
-    let reader = stepper();
+fn a_new_process_runs_freely_and_is_not_counted(engine: Engine) {
+    let reader = engine.reader();
     let script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; exit 7";
     let run = |by_fork: bool| {
         let mut command = Command::new("/bin/sh");
@@ -67,8 +67,8 @@ fn a_new_process_runs_freely_and_is_not_counted() {
     assert_healthy(&reader);
 }
 
-fn a_forked_child_leaves_the_region_with_no_value() {
-    let reader = stepper();
+fn a_forked_child_leaves_the_region_with_no_value(engine: Engine) {
+    let reader = engine.reader();
     let (child, count) = reader.measure(|| {
         // SAFETY: this process has one thread.
         let child = unsafe { libc::fork() };
@@ -82,7 +82,7 @@ fn a_forked_child_leaves_the_region_with_no_value() {
     unsafe {
         if child == 0 {
             let is_free = swap_handler(libc::SIGTRAP, None) == libc::SIG_DFL;
-            let own = stepper().measure(nops::<3>).1.value();
+            let own = engine.reader().measure(nops::<3>).1.value();
             libc::_exit(
                 ((count.missing(), own, is_free) != (Some(Missing::Forked), Some(3), true)).into(),
             );
@@ -93,12 +93,12 @@ fn a_forked_child_leaves_the_region_with_no_value() {
     assert_within(count, 10..=5_000);
 }
 
-fn threads_measure_at_once() {
+fn threads_measure_at_once(engine: Engine) {
     let start = Barrier::new(4);
     thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
-                let reader = stepper();
+                let reader = engine.reader();
                 start.wait();
                 (0..30).for_each(|_| assert_eq!(value(reader.measure(nops::<100>).1), 100));
             });
@@ -107,18 +107,18 @@ fn threads_measure_at_once() {
     assert_eq!(swap_handler(libc::SIGTRAP, None), libc::SIG_DFL);
 }
 
-fn one_region_cannot_take_sigtrap_from_another() {
+fn one_region_cannot_take_sigtrap_from_another(engine: Engine) {
     let (both_inside, taken) = (Barrier::new(2), Barrier::new(2));
     thread::scope(|scope| {
         scope.spawn(|| {
-            let ((), count) = stepper().measure(|| {
+            let ((), count) = engine.reader().measure(|| {
                 both_inside.wait();
                 swap_handler(libc::SIGTRAP, Some(libc::SIG_IGN));
             });
-            assert_eq!(count.missing(), Some(Missing::TrapTaken));
+            assert_eq!(count.missing(), engine.once_sigtrap_is_taken());
             taken.wait();
         });
-        let reader = stepper();
+        let reader = engine.reader();
         let (inner, count) = reader.measure(|| {
             both_inside.wait();
             taken.wait();
@@ -129,15 +129,16 @@ fn one_region_cannot_take_sigtrap_from_another() {
     assert_eq!(swap_handler(libc::SIGTRAP, None), libc::SIG_IGN);
 }
 
-fn a_forked_child_keeps_its_mask_and_its_own_steppers() {
+fn a_forked_child_keeps_its_mask_and_its_own_readers(engine: Engine) {
     static MEETING: Barrier = Barrier::new(2);
-    let ((child, worker), _) = stepper().measure(|| {
+    let ((child, worker), _) = engine.reader().measure(|| {
         SigSet::all().thread_block().unwrap();
         // SAFETY: this process has one thread.
         let child = unsafe { libc::fork() };
         SigSet::all().thread_unblock().unwrap();
         let meet_twice = || [MEETING.wait(), MEETING.wait()];
-        let worker = (child == 0).then(|| thread::spawn(move || stepper().measure(meet_twice).1));
+        let worker =
+            (child == 0).then(|| thread::spawn(move || engine.reader().measure(meet_twice).1));
         worker.iter().for_each(|_| _ = MEETING.wait());
         (child, worker)
     });

@@ -1,4 +1,4 @@
-//! Stepping and the simulated PMU count the same on real code.
+//! Both engines and the simulated PMU count the same on real code.
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
@@ -8,15 +8,31 @@ use std::{env, fs};
 
 use pmcount::Counter;
 
+use crate::engine::{Engine, from_a_page_boundary, on_both_engines};
 use crate::sim::{Disturbance, Machine};
 use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] =
-    tests![real_code_counts_the_same: Simulator, a_tracer_is_refused: Simulator];
+pub const TESTS: &[Test] = on_both_engines![real_code_counts_the_same: Simulator];
+
+pub const STEPPER_TESTS: &[Test] = tests![a_tracer_is_refused: Simulator];
+
+pub const TRANSLATOR_TESTS: &[Test] = tests![
+    a_tracer_changes_nothing: Translator + Simulator,
+    the_engines_agree_whichever_routines_libc_picks: Translator,
+];
 
 const EVENT_VARIABLE: &str = "PMCOUNT_TEST_WORKLOADS";
 
-const WORKLOADS: [(&str, fn()); 5] = [
+const WORKLOADS: [(&str, fn()); 6] = [
+    ("strings", || {
+        // On the stack, whose alignment is the same in every run.
+        let mut text = black_box([b'a'; 3000]);
+        text[2999] = 0;
+        let copy = black_box(text);
+        // SAFETY: the text ends in a zero.
+        black_box(unsafe { libc::strlen(black_box(text.as_ptr().cast())) });
+        black_box(black_box(&copy[..]) == black_box(&text[..]));
+    }),
     ("sorting", || {
         black_box(
             (0..150_u32)
@@ -54,20 +70,6 @@ const WORKLOADS: [(&str, fn()); 5] = [
     }),
 ];
 
-/// glibc's AVX-512 routines take a longer way near the end of a page, and ASLR moves the stack.
-fn from_a_page_boundary(work: fn()) {
-    extern "C" fn call(work: &fn()) {
-        work();
-    }
-    // SAFETY: the stack only grows, by less than its guard page, and `r12` survives the call.
-    unsafe {
-        std::arch::asm!(
-            "mov r12, rsp", "and rsp, -4096", "call {call}", "mov rsp, r12",
-            call = sym call, in("rdi") &work, out("r12") _, clobber_abi("C"),
-        );
-    }
-}
-
 /// In a second copy of the test binary, prints each workload's count.
 pub fn run_if_asked() -> Option<ExitCode> {
     let event = env::var(EVENT_VARIABLE).ok()?;
@@ -75,7 +77,8 @@ pub fn run_if_asked() -> Option<ExitCode> {
     let Ok(reader) = reader.inspect_err(|error| println!("{error:?}")) else {
         return Some(ExitCode::FAILURE);
     };
-    let measure_warm = |work| [(); 3].map(|()| reader.measure(|| from_a_page_boundary(work)).1)[2];
+    let measure_warm =
+        |work: fn()| [(); 3].map(|()| reader.measure(|| from_a_page_boundary(&mut || work())).1)[2];
     println!(
         "{:?}",
         WORKLOADS.map(|(name, work)| (name, measure_warm(work).value().unwrap()))
@@ -89,15 +92,15 @@ fn workloads(event: &str) -> Command {
     command
 }
 
-fn real_code_counts_the_same() {
-    let stepped = workloads("instructions-stepped:u").output().unwrap();
+fn real_code_counts_the_same(engine: Engine) {
+    let counted = workloads(engine.event()).output().unwrap();
     let machine = Machine::amd_zen2().randomly(500, Disturbance::Interrupt);
     let simulated = machine.run(workloads("instructions-minus-irqs:u")).unwrap();
     assert!(
-        stepped.status.success() && simulated.tally.instructions > 20_000,
-        "{stepped:?} {simulated:?}"
+        counted.status.success() && simulated.tally.instructions > 20_000,
+        "{counted:?} {simulated:?}"
     );
-    assert_eq!(String::from_utf8_lossy(&stepped.stdout), simulated.stdout);
+    assert_eq!(String::from_utf8_lossy(&counted.stdout), simulated.stdout);
 }
 
 fn a_tracer_is_refused() {
@@ -108,4 +111,34 @@ fn a_tracer_is_refused() {
         outcome.stdout.starts_with("Unsupported") && outcome.stdout.contains("debugger"),
         "{outcome:?}"
     );
+}
+
+fn a_tracer_changes_nothing() {
+    let command = || workloads(Engine::Translated.event());
+    let (alone, traced) = (
+        command().output().unwrap(),
+        Machine::amd_zen2().run(command()).unwrap(),
+    );
+    assert!(alone.status.success(), "{alone:?}");
+    assert_eq!(String::from_utf8_lossy(&alone.stdout), traced.stdout);
+}
+
+fn the_engines_agree_whichever_routines_libc_picks() {
+    let avx512 = "-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD";
+    for hidden in [
+        "",
+        avx512,
+        &format!("{avx512},-AVX2,-AVX,-AVX_Fast_Unaligned_Load,-ERMS"),
+    ] {
+        let [stepped, translated] = [Engine::Stepped, Engine::Translated].map(|engine| {
+            let mut command = workloads(engine.event());
+            let output = command
+                .env("GLIBC_TUNABLES", format!("glibc.cpu.hwcaps={hidden}"))
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{output:?}");
+            String::from_utf8(output.stdout).unwrap()
+        });
+        assert_eq!(stepped, translated, "with {hidden:?}");
+    }
 }

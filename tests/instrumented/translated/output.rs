@@ -1,0 +1,16 @@
+//! What must hold of the block translator's output for any input. The fuzz target shares this.
+
+use iced_x86::{Decoder, DecoderOptions};
+
+/// Returns how many bytes of code were generated.
+pub fn check(source: &[u8]) -> usize {
+    let generated = pmcount::__translator::translate_bytes(source);
+    for instruction in Decoder::new(64, &generated, DecoderOptions::NONE) {
+        assert!(
+            !instruction.is_invalid(),
+            "{source:02x?} became {generated:02x?}, which is invalid at {}",
+            instruction.ip()
+        );
+    }
+    generated.len()
+}

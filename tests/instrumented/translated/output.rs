@@ -5,7 +5,8 @@ use iced_x86::{Decoder, DecoderOptions};
 /// Returns how many bytes of code were generated.
 pub fn check(source: &[u8]) -> usize {
     let generated = pmcount::__translator::translate_bytes(source);
-    for instruction in Decoder::new(64, &generated, DecoderOptions::NONE) {
+    // The translator decodes by AMD's rules, which also allow `lock mov cr0`.
+    for instruction in Decoder::new(64, &generated, DecoderOptions::AMD) {
         assert!(
             !instruction.is_invalid(),
             "{source:02x?} became {generated:02x?}, which is invalid at {}",

@@ -265,3 +265,9 @@ impl fmt::Debug for OpenSample {
         f.debug_struct("OpenSample").finish_non_exhaustive()
     }
 }
+
+/// Callers rely on these, and a private field could take them away unnoticed.
+const _: fn() = || {
+    fn is_unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    is_unwind_safe::<OpenSample>();
+};

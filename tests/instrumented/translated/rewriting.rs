@@ -31,6 +31,7 @@ pub const TESTS: &[Test] = tests![
     in_the_programs_own_text: Translator,
     in_the_programs_own_text_by_a_warm_region: Translator,
     in_the_programs_own_text_while_it_stays_writable: Translator,
+    in_the_programs_own_text_with_no_proc: Translator + SeccompFilters,
     by_mapping_over_the_programs_own_text: Translator,
     in_the_programs_own_text_by_another_thread_between_regions: Translator,
     by_another_thread: Translator,
@@ -213,6 +214,12 @@ fn in_the_programs_own_text_while_it_stays_writable() {
     let code = trusted_page();
     code.protect(PAGE, RWX);
     assert_never_stale(code, |bytes| code.write(bytes));
+}
+
+fn in_the_programs_own_text_with_no_proc() {
+    let code = trusted_page();
+    process::deny_syscall(libc::SYS_openat, libc::ENOENT);
+    assert_fresh_between_regions(code, &|bytes| flip(code, bytes));
 }
 
 fn by_mapping_over_the_programs_own_text() {

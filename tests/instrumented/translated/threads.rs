@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::Barrier;
 use std::thread;
 
-use pmcount::{Count, Counter, Reader};
+use pmcount::{Count, Counter, Missing, Reader};
 
 use crate::code::{Code, PAGE, RW, chain, routine};
 use crate::engine::{Engine, assert_healthy, translator};
@@ -20,6 +20,8 @@ pub const TESTS: &[Test] = tests![
     inherit_counts_the_threads_of_threads: Translator,
     inherit_counts_many_threads: Translator,
     inherit_counts_branches: Translator,
+    an_inner_region_counts_the_branches_of_the_outer_ones_threads: Translator,
+    a_thread_that_escapes_leaves_no_value: Translator,
     inherit_leaves_out_threads_that_were_there_before: Translator,
     a_thread_that_outlives_its_region_is_not_charged_to_the_next: Translator,
     an_inherited_thread_may_measure_and_panic: Translator,
@@ -197,6 +199,47 @@ fn worker(meeting: &'static Barrier) -> thread::JoinHandle<()> {
         work();
         meeting.wait();
     })
+}
+
+fn an_inner_region_counts_the_branches_of_the_outer_ones_threads() {
+    static MEETING: Barrier = Barrier::new(2);
+    let branches = Counter::builder("branches-translated:u").inherit(true);
+    let branches = branches.reader().unwrap();
+    let (count, _) = heir().measure(|| {
+        let worker = worker(&MEETING);
+        let (_, count) = branches.measure(|| [MEETING.wait(), MEETING.wait()]);
+        worker.join().unwrap();
+        count
+    });
+    assert_within(count, TURNS - 100..=TURNS + THREAD_COST);
+}
+
+fn a_thread_that_escapes_leaves_no_value() {
+    extern "C" fn exit_thread(_: libc::c_int) {
+        // SAFETY: the thread holds nothing that another needs.
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
+    }
+    extern "C" fn raise(_: *mut libc::c_void) -> *mut libc::c_void {
+        // SAFETY: the signal has a handler.
+        unsafe { libc::raise(libc::SIGUSR1) };
+        std::ptr::null_mut()
+    }
+    // SAFETY: the handler has the right signature.
+    unsafe { libc::signal(libc::SIGUSR1, exit_thread as *const () as usize) };
+    let reader = heir();
+    for _ in 0..20 {
+        // SAFETY: the thread is joined once, after it was started.
+        let (failure, count) = reader.measure(|| unsafe {
+            let (mut thread, none) = (0, std::ptr::null_mut());
+            assert_eq!(
+                libc::pthread_create(&mut thread, std::ptr::null(), raise, none),
+                0
+            );
+            libc::pthread_join(thread, std::ptr::null_mut())
+        });
+        assert_eq!((failure, count.missing()), (0, Some(Missing::Escaped)));
+    }
+    assert_healthy(&reader);
 }
 
 fn inherit_leaves_out_threads_that_were_there_before() {

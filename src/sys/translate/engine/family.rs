@@ -2,11 +2,11 @@
 
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use super::pool::{self, Link};
-use super::translator::Translator;
-use super::{Stop, syscalls};
+use super::translator::{Translator, ticks};
+use super::{Stop, procfs, syscalls};
 use crate::sys::signal_lock::SignalLock;
 
 /// Guards every family, since a thread's end moves counts and children from one to another.
@@ -24,6 +24,8 @@ const FLAWS: [Stop; 5] = [
 #[derive(Default)]
 pub(super) struct Family {
     parent: Link,
+    /// The thread's id, once `clone` has told its parent, and until then 0.
+    pub thread: AtomicU32,
     /// Whether it has had a child since it was last alone. Only its own thread changes this.
     has_bred: AtomicBool,
     /// What the translator had counted before this thread got it.
@@ -47,6 +49,12 @@ impl Family {
             .copied()
     }
 
+    /// A thread that is translated to its end leaves its family before it exits.
+    fn escape(&self) -> Option<Stop> {
+        let thread = self.thread.load(Relaxed);
+        (thread != 0 && procfs::has_exited(thread)).then_some(Stop::Escaped)
+    }
+
     pub fn has_parent(&self) -> bool {
         self.parent.get().is_some()
     }
@@ -61,6 +69,7 @@ pub(super) fn adopt(parent: &'static Translator, child: Result<&Translator, Stop
             for (before, total) in child.family.before_birth.iter().zip(child.context.totals()) {
                 before.store(total, Relaxed);
             }
+            child.family.thread.store(0, Relaxed);
             child.family.parent.set(Some(parent));
         }
     });
@@ -128,11 +137,22 @@ pub(super) fn totals_below(ancestor: &Translator) -> Result<[u64; 2], Stop> {
         let mut totals = ended_below(ancestor);
         let mut flaw = ancestor.family.flaw();
         for descendant in pool::all().filter(descends) {
-            totals = sum(totals, since_birth(descendant));
-            flaw = flaw.or(descendant.family.flaw());
+            totals = sum(totals, of_running_thread(descendant));
+            flaw = (flaw.or(descendant.family.flaw())).or_else(|| descendant.family.escape());
         }
         flaw.map_or(Ok(totals), Err)
     })
+}
+
+/// Some of a thread's totals fall while others rise, so a reading that was interrupted halfway could be
+/// far off. The quickest of several was not.
+fn of_running_thread(translator: &Translator) -> [u64; 2] {
+    let timed = || {
+        let start = ticks();
+        let totals = since_birth(translator);
+        (ticks().wrapping_sub(start), totals)
+    };
+    (0..4).fold(timed(), |quickest, _| quickest.min(timed())).1
 }
 
 fn ended_below(translator: &Translator) -> [u64; 2] {

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -75,6 +76,10 @@ pub(crate) struct Translation {
     inherits: bool,
     this_thread: PhantomData<*const ()>,
 }
+
+// A panic cannot leave a translator half changed: all such work is done outside the user's code.
+impl UnwindSafe for Translation {}
+impl RefUnwindSafe for Translation {}
 
 impl Translation {
     /// If translation cannot start, readings say why.

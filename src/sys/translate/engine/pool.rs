@@ -5,11 +5,10 @@ use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
-use super::Obstacle;
 use super::process::Process;
 use super::translator::Translator;
-use crate::sys::raw::syscall;
-use crate::sys::{Errno, thread_id};
+use super::{Obstacle, procfs};
+use crate::sys::thread_id;
 
 /// A list that only grows, so it needs no lock.
 static NEWEST: Link = Link::new();
@@ -77,10 +76,8 @@ impl Membership {
 
     fn try_reclaim(&self) -> bool {
         let leaver = self.leaver.load(Acquire);
-        // SAFETY: signal 0 only asks whether the thread exists.
-        let is_gone = || unsafe { syscall(libc::SYS_tgkill, [std::process::id().into(), leaver.into(), 0]) } == Err(Errno(libc::ESRCH));
         if leaver != 0
-            && is_gone()
+            && procfs::is_gone(leaver)
             && self
                 .leaver
                 .compare_exchange(leaver, 0, AcqRel, Relaxed)

@@ -1,8 +1,10 @@
-//! Asking the kernel about this process's pages, without the heap and without `errno`.
+//! Asking the kernel about this process's pages and threads, without the heap and without `errno`.
 
 use std::ffi::CStr;
+use std::fmt::Write;
+use std::ops::Range;
 
-use arrayvec::ArrayVec;
+use arrayvec::{ArrayString, ArrayVec};
 
 use super::mapped::MappedVec;
 use crate::sys::Errno;
@@ -16,6 +18,12 @@ pub(super) struct CodeMapping {
     pub end: u64,
     /// Whether it is private and not writable, so that no store can change it.
     pub is_sealed: bool,
+}
+
+impl CodeMapping {
+    pub fn overlaps(&self, range: &Range<u64>) -> bool {
+        self.start < range.end && range.start < self.end
+    }
 }
 
 struct File(u64);
@@ -107,6 +115,30 @@ impl PageMap {
         let bits = entries.into_iter().map(u64::from_le_bytes).map(is_written);
         Ok(bits.rfold(0, |mask, bit| mask << 1 | u64::from(bit)))
     }
+}
+
+/// Whether a thread of this process is gone.
+pub(super) fn is_gone(thread: u32) -> bool {
+    let arguments = [std::process::id().into(), thread.into(), 0];
+    // SAFETY: signal 0 only asks whether the thread exists.
+    unsafe { syscall(libc::SYS_tgkill, arguments) == Err(Errno(libc::ESRCH)) }
+}
+
+/// Unlike [`is_gone`], this is true as soon as the thread can be joined.
+pub(super) fn has_exited(thread: u32) -> bool {
+    const PF_EXITING: u32 = 4;
+    const FLAGS_AFTER_NAME: usize = 6;
+    let flags = || {
+        let mut path = ArrayString::<40>::new();
+        write!(path, "/proc/self/task/{thread}/stat\0").ok()?;
+        let file = File::open(CStr::from_bytes_with_nul(path.as_bytes()).ok()?).ok()?;
+        let mut stat = [0; 128];
+        let length = file.read_at(0, &mut stat).ok()?;
+        let after_name = stat[..length].rsplit(|byte| *byte == b')').next()?;
+        let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+        fields.nth(FLAGS_AFTER_NAME)?.parse::<u32>().ok()
+    };
+    flags().map_or_else(|| is_gone(thread), |flags| flags & PF_EXITING != 0)
 }
 
 /// The page faults of all threads so far, or `None` where they are not counted.

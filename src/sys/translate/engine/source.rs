@@ -12,7 +12,7 @@ use super::address_map::AddressMap;
 use super::mapped::MappedVec;
 use super::process::Process;
 use super::procfs::{self, CodeMapping, PageMap};
-use crate::sys::{Errno, raw};
+use crate::sys::{Errno, raw, thread_id};
 use crate::translate::program::{PAGE_BYTES, Trust};
 
 /// Pages are kept track of in aligned windows of 64, with a bit for each.
@@ -69,9 +69,7 @@ impl Source {
 
     /// Call it before a system call that may change `range`. Says whether copies depend on it.
     pub fn will_change(&mut self, range: Range<u64>) -> bool {
-        let is_touched =
-            |mapping: &CodeMapping| mapping.start < range.end && range.start < mapping.end;
-        if self.mappings.iter().any(is_touched) {
+        if self.mappings.iter().any(|mapping| mapping.overlaps(&range)) {
             self.distrust_mappings();
         }
         let is_used = |&(window, used): &(u64, Used)| {
@@ -203,25 +201,45 @@ impl Source {
     fn read_mappings(&mut self) {
         self.fixed.clear();
         self.mappings.clear();
-        if procfs::read_code_mappings(&mut self.mappings).is_err() {
-            // With no /proc or no free descriptor, only the loader's word is left.
+        let is_listed = procfs::read_code_mappings(&mut self.mappings).is_ok();
+        if !is_listed {
             self.mappings.clear();
-            for &Range { start, end } in &self.process.lasting_code {
+        }
+        // The loader's word fills the gaps, also in QEMU's list, which shows a library's code as data.
+        for code in &self.process.lasting_code {
+            let is_missing = !self.mappings.iter().any(|mapping| mapping.overlaps(code));
+            if is_missing && raw::is_readable(code.start) {
                 let _ = self.mappings.push(CodeMapping {
-                    start,
-                    end,
-                    is_sealed: true,
+                    start: code.start,
+                    end: code.end,
+                    // With no /proc or no free descriptor, nothing tells whether it was patched.
+                    is_sealed: is_listed,
                 });
+                self.mappings.sort_unstable_by_key(|mapping| mapping.start);
             }
-            self.mappings.sort_unstable_by_key(|mapping| mapping.start);
         }
     }
 }
 
 /// Copies memory of the program that lies within one page, if that is readable.
+///
+/// The program may never use the address, and another thread may be unmapping it. So the kernel does
+/// the copying, unless a sandbox or an emulator refuses that.
 pub(super) fn read_data(address: u64, into: &mut [u8]) -> bool {
-    // SAFETY: the kernel has just read from the page, and the program is about to use the address.
-    raw::is_readable(address - address % PAGE_BYTES) && unsafe { copy_within_page(address, into) }
+    let length = into.len() as u64;
+    let (local, remote) = ([into.as_mut_ptr() as u64, length], [address, length]);
+    let (local, remote) = (&raw const local as u64, &raw const remote as u64);
+    let arguments = [thread_id().into(), local, 1, remote, 1];
+    // SAFETY: each pair is an `iovec`, and the local one is writable.
+    match unsafe { raw::syscall(libc::SYS_process_vm_readv, arguments) } {
+        Ok(copied) => copied == length,
+        Err(Errno(libc::EFAULT)) => false,
+        Err(_) => {
+            raw::is_readable(address - address % PAGE_BYTES)
+                // SAFETY: the kernel has just read from the page, which is all that can be known here.
+                && unsafe { copy_within_page(address, into) }
+        }
+    }
 }
 
 /// # Safety

@@ -151,7 +151,8 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
     child.membership.add_holder();
     child.begin_stretch();
     child.count_also(Counting {
-        branches: parent.held.counts_branches.get(),
+        // A region that is nested later may want them.
+        branches: true,
         by_address: false,
     });
     child.held.is_inherited.set(true);
@@ -166,9 +167,12 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
 /// Returns where the parent goes on.
 pub(super) fn finish_spawn(parent: &Translator) -> u64 {
     if let Some(child) = parent.held.child.take() {
-        if parent.context.registers.rax.get().cast_signed() < 0 {
-            family::leave(child, None);
-            child.membership.release();
+        match u32::try_from(parent.context.registers.rax.get()) {
+            Ok(thread) => child.family.thread.store(thread, Relaxed),
+            Err(_) => {
+                family::leave(child, None);
+                child.membership.release();
+            }
         }
         child.membership.release();
     }

@@ -201,7 +201,7 @@ impl Held {
     }
 }
 
-fn ticks() -> u64 {
+pub(super) fn ticks() -> u64 {
     // SAFETY: every x86-64 CPU has the instruction.
     unsafe { _rdtsc() }
 }

@@ -284,6 +284,10 @@ fn the_gate_does_not_pass_on_what_results_lack() {
     gate_results(&whole, &json!([whole, result("b", 9, None)]), "1%")
         .exits(0)
         .notes("`b` is only in new");
+    absent["name"] = "a name cut short...".into();
+    gate_results(&whole, &json!([whole, absent]), "1%")
+        .exits(1)
+        .notes("no PMU");
 
     let of_cycles = |name: &str| {
         let mut changed = with("name", json!("cycles:u"));

@@ -234,13 +234,17 @@ impl<'a> Comparison<'a> {
         let baseline = old.exact().filter(|_| is_like_for_like);
         let change = baseline.zip(new.exact()).map(|(old, new)| new - old);
         // Adding or removing a benchmark is no regression, but among namesakes it spoils the pairing.
-        let outcome = limit.filter(|_| !is_unpaired || *copy > 1).map(|limit| {
-            match baseline.zip(new.lower_bound()) {
-                Some((old, new)) if limit.is_exceeded(old, new) => Outcome::Exceeded,
-                _ if change.is_some() => Outcome::Passed,
-                _ => Outcome::Undecided,
-            }
-        });
+        // A new one with no value may be an old one whose name criterion cut short.
+        let is_new_and_missing = presence == Presence::New && new.exact().is_none();
+        let is_gated = !is_unpaired || *copy > 1 || is_new_and_missing;
+        let outcome =
+            limit
+                .filter(|_| is_gated)
+                .map(|limit| match baseline.zip(new.lower_bound()) {
+                    Some((old, new)) if limit.is_exceeded(old, new) => Outcome::Exceeded,
+                    _ if change.is_some() => Outcome::Passed,
+                    _ => Outcome::Undecided,
+                });
         Row {
             label,
             presence,

@@ -4,8 +4,8 @@
 
 use std::hint::black_box;
 
-use criterion::{BatchSize, BenchmarkId, Throughput, criterion_group, criterion_main};
-use pmcount::criterion::{Criterion, config_first_of};
+use criterion::{BatchSize, BenchmarkId, Throughput};
+use pmcount::criterion::{Criterion, criterion_group, criterion_main};
 
 fn parsing(c: &mut Criterion) {
     c.bench_function("parse a float", |b| {
@@ -24,17 +24,5 @@ fn sorting(c: &mut Criterion) {
     }
 }
 
-fn counting() -> Criterion {
-    config_first_of("instructions-minus-irqs:u,instructions:u,instructions-translated:u,task-clock")
-        .unwrap_or_else(|error| {
-            eprintln!("{error}");
-            std::process::exit(1)
-        })
-}
-
-criterion_group! {
-    name = benches;
-    config = counting();
-    targets = parsing, sorting
-}
+criterion_group!(benches, parsing, sorting);
 criterion_main!(benches);

@@ -47,7 +47,12 @@ fn batches_leave_out_the_setup_and_the_bracket() {
 
 fn the_bracket_is_not_charged_to_each_of_many_iterations() {
     let project = Project::new();
-    let arguments = ["batched/each$", "--measurement-time=0.5"];
+    // With a warm-up of one iteration, a single stall would decide how many there are.
+    let arguments = [
+        "batched/each$",
+        "--warm-up-time=0.5",
+        "--measurement-time=1",
+    ];
     project.bench(&[STEPPED], &arguments).passes(&[]);
     assert!(iterations(&project, "instructions-stepped_u/batched/each")[9] > 1.0);
     assert!((100.0..=103.0).contains(&project.saved_count("batched/each")));

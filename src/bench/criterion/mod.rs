@@ -1,19 +1,15 @@
 //! Event counts in [criterion](https://docs.rs/criterion/0.8) 0.8 benchmarks.
 //!
+//! An existing suite needs one change: import these three names from here.
+//!
 //! ```
-//! use criterion::{criterion_group, criterion_main};
-//! use pmcount::criterion::{Criterion, config_first_of};
+//! use pmcount::criterion::{Criterion, criterion_group, criterion_main};
 //!
 //! fn parsing(c: &mut Criterion) {
 //!     c.bench_function("parse", |b| b.iter(|| std::hint::black_box("1.5").parse::<f64>()));
 //! }
 //!
-//! criterion_group! {
-//!     name = benches;
-//!     // The PMU where there is one, and translation where there is none.
-//!     config = config_first_of("instructions-minus-irqs:u,instructions-translated:u,wall-time").unwrap();
-//!     targets = parsing
-//! }
+//! criterion_group!(benches, parsing);
 //! criterion_main!(benches);
 //! ```
 //!
@@ -29,12 +25,19 @@ mod directory;
 mod error;
 mod failure;
 mod format;
+mod group;
 mod measurement;
 mod run;
 mod saving;
 
 use std::time::Duration;
 
+#[doc(no_inline)]
+pub use ::criterion::criterion_main;
+#[doc(inline)]
+pub use group::criterion_group;
+#[doc(hidden)]
+pub use group::{__config_or_exit, __criterion_group};
 pub use measurement::{EventMeasurement, OpenSample};
 
 use crate::counter::environment::EVENT_VARIABLE;

@@ -1,6 +1,6 @@
 //! What only the `pmcount` program needs. It is not public API, and may change in any release.
 
-pub use crate::bench::collector::{Collector, rounded, shortfalls};
+pub use crate::bench::collector::{Collector, rounded, shortfalls, unit_name};
 pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
 pub use crate::host::steady::launch::{Ended, Launch, Placement, Setting, end_like};
 

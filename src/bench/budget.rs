@@ -43,7 +43,8 @@ impl Summary {
     ///
     /// # Errors
     /// [`OverBudget`](crate::ErrorKind::OverBudget) past the limit, and
-    /// [`NoValue`](crate::ErrorKind::NoValue) if any run had no value, or only an estimate.
+    /// [`NoValue`](crate::ErrorKind::NoValue) if any run had no value or only an estimate, or if
+    /// the work failed or did not finish.
     pub fn check_budget(&self, event: impl IntoEvents, limit: u64) -> Result<Figure> {
         let event = one_event("a budget", event)?;
         let Some(summary) = self.event(event) else {
@@ -54,7 +55,7 @@ impl Summary {
             false => ("the minimum", summary.min()),
         };
         let runs = self.runs;
-        match (found, summary.shortfalls(runs).next()) {
+        match (found, summary.shortfalls(runs).chain(self.failure()).next()) {
             (Some(found), None) if found.rank() <= Figure::whole(limit).rank() => Ok(found),
             (Some(found), None) => BenchError::OverBudget {
                 event,

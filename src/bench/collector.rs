@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::metric::{self, Ratio};
 use super::samples::{Sample, Series};
-use super::{Metric, Summary};
+use super::{EventSummary, Metric, Summary};
 use crate::{Builder, Counts, Event, Result};
 
 /// The counts of the runs so far.
@@ -52,10 +52,19 @@ impl Collector {
         }
     }
 
-    /// The statistics and the metrics.
-    pub fn summarize(&self, name: &str) -> Summary {
-        Summary::of_series(name.to_owned(), &self.series, self.ratios.clone())
+    /// The statistics and the metrics, and how the runs ended.
+    pub fn summarize(&self, name: &str, failed_runs: u64, unfinished: Option<String>) -> Summary {
+        Summary {
+            failed_runs,
+            unfinished,
+            ..Summary::of_series(name.to_owned(), &self.series, self.ratios.clone())
+        }
     }
+}
+
+/// The unit as it was saved, even if this release does not know it.
+pub fn unit_name(event: &EventSummary) -> &str {
+    &event.unit
 }
 
 /// A sentence for each event or metric whose figures are missing or estimated.

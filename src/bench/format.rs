@@ -54,6 +54,10 @@ struct Body {
     metrics: Vec<SavedMetric>,
     #[serde(default)]
     notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    failed_runs: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unfinished: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +106,10 @@ fn known_version<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
         VERSION => Ok(VERSION),
         other => Err(de::Error::custom(FormatError::Version(other))),
     }
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 fn is_sound(number: f64) -> bool {
@@ -201,6 +209,8 @@ impl Body {
             events: events.collect::<Result<_, _>>()?,
             metrics: metrics.collect::<Result<_, _>>()?,
             notes: self.notes,
+            failed_runs: self.failed_runs,
+            unfinished: self.unfinished,
         })
     }
 }
@@ -218,6 +228,8 @@ impl Serialize for Summary {
                 .collect(),
             metrics: self.metrics.iter().map(SavedMetric::of).collect(),
             notes: self.notes.clone(),
+            failed_runs: self.failed_runs,
+            unfinished: self.unfinished.clone(),
         };
         Saved {
             format: FORMAT.to_owned(),

@@ -22,6 +22,8 @@ pub struct Summary {
     pub(super) events: Vec<EventSummary>,
     pub(super) metrics: Vec<MetricSummary>,
     pub(super) notes: Vec<String>,
+    pub(crate) failed_runs: u64,
+    pub(crate) unfinished: Option<String>,
 }
 
 impl Summary {
@@ -70,6 +72,8 @@ impl Summary {
             events: series.iter().map(Series::summarize).collect(),
             metrics: ratios.into_iter().map(|it| it.evaluate(series)).collect(),
             notes: Vec::new(),
+            failed_runs: 0,
+            unfinished: None,
         }
     }
 
@@ -163,6 +167,26 @@ impl Summary {
     /// What may bias the figures, and why optional events are absent.
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    /// In how many of the runs the work itself failed, as `pmcount stat --ignore-failure` allows.
+    pub fn failed_runs(&self) -> u64 {
+        self.failed_runs
+    }
+
+    /// Why the command or the benchmarks that saved this did not run to their end, if they did not.
+    pub fn unfinished(&self) -> Option<&str> {
+        self.unfinished.as_deref()
+    }
+
+    /// Why the figures may be those of less work than was meant.
+    pub(super) fn failure(&self) -> Option<String> {
+        let runs = counted(self.runs, "run");
+        match (self.unfinished(), self.failed_runs) {
+            (Some(reason), _) => Some(format!("it did not finish: {}", Escaped(reason))),
+            (None, 0) => None,
+            (None, failed) => Some(format!("{failed} of {runs} failed")),
+        }
     }
 }
 

@@ -26,6 +26,7 @@ impl fmt::Display for Summary {
             write_aligned(f, &rows)?;
         }
         self.shortfalls()
+            .chain(self.failure())
             .try_for_each(|shortfall| write!(f, "\n  {shortfall}"))?;
         self.notes
             .iter()

@@ -32,6 +32,28 @@ fn version_1_opens_whole() {
 }
 
 #[test]
+fn failed_or_unfinished_work_is_kept_shown_and_meets_no_budget() {
+    let budget = |summary: &Summary| summary.check_budget("wall-time", u64::MAX);
+    let [_, sound] = samples();
+    assert!(budget(&sound).is_ok());
+    for (field, value, words) in [
+        ("failed_runs", json!(1), "failed"),
+        (
+            "unfinished",
+            json!("it crashed"),
+            "did not finish: it crashed",
+        ),
+    ] {
+        let mut saved = json!(sound);
+        saved[field] = value;
+        let loaded: Summary = serde_json::from_value(saved.clone()).unwrap();
+        assert_eq!(json!(loaded), saved);
+        assert!(loaded.to_string().contains(words), "{loaded}");
+        assert!(budget(&loaded).unwrap_err().to_string().contains(words));
+    }
+}
+
+#[test]
 fn a_loaded_summary_prints_all_that_it_holds() {
     let expected = "\
 sort: 5 runs of 1,000 operations, per operation

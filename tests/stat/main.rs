@@ -12,13 +12,20 @@ mod program;
 #[cfg(has_perf)]
 mod results;
 #[cfg(has_perf)]
+mod streams;
+#[cfg(has_perf)]
 #[path = "../support/mod.rs"]
 mod support;
 
 #[cfg(has_perf)]
 fn main() -> std::process::ExitCode {
     program::open();
-    support::suite::run(&[counting::TESTS, ending::TESTS, results::TESTS])
+    support::suite::run(&[
+        counting::TESTS,
+        ending::TESTS,
+        results::TESTS,
+        streams::TESTS,
+    ])
 }
 
 #[cfg(not(has_perf))]

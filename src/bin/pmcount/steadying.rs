@@ -17,7 +17,7 @@ pub struct Steadying {
     #[arg(long)]
     pin: bool,
 
-    /// Keep the command and its threads on this CPU
+    /// Keep the command and its threads on this CPU. Unlike in perf, other tasks on it are not counted
     #[arg(long, value_name = "N")]
     cpu: Option<u32>,
 
@@ -39,6 +39,11 @@ pub struct Steadying {
 }
 
 impl Steadying {
+    /// The CPU that was asked for by number.
+    pub fn cpu(&self) -> Option<u32> {
+        self.cpu
+    }
+
     /// `command` is a program and its arguments.
     pub fn launcher(&self, command: &[OsString]) -> anyhow::Result<Launcher> {
         let (program, arguments) = command.split_first().context("no command was given")?;
@@ -60,6 +65,7 @@ impl Steadying {
             launch,
             is_quiet: false,
             said: Vec::new(),
+            shortfalls: Vec::new(),
         })
     }
 }
@@ -72,9 +78,15 @@ pub struct Launcher {
     pub is_quiet: bool,
     launch: Launch,
     said: Vec<String>,
+    shortfalls: Vec<String>,
 }
 
 impl Launcher {
+    /// The warnings so far about steadying that was refused or did not hold.
+    pub fn shortfalls(&self) -> &[String] {
+        &self.shortfalls
+    }
+
     /// Starts the command and waits for it. It inherits the calling thread's counters, and nothing
     /// else that is started here calls `exec`.
     pub fn run(&mut self) -> anyhow::Result<Ended> {
@@ -85,10 +97,12 @@ impl Launcher {
                 print(message);
             }
         };
+        let mut shortfalls = Vec::new();
         let report = |settings: &[Setting]| {
             for setting in settings {
                 if !setting.is_applied() {
                     say(output::warning, setting.to_string());
+                    shortfalls.push(setting.to_string());
                 } else if !is_quiet {
                     say(output::note, setting.to_string());
                 }
@@ -115,7 +129,10 @@ impl Launcher {
             let message = "some getrandom calls were not fixed, because their process may not be \
                            written to: it is not dumpable, or kernel.yama.ptrace_scope forbids it";
             say(output::warning, message.to_owned());
+            shortfalls.push(message.to_owned());
         }
+        shortfalls.retain(|shortfall| !self.shortfalls.contains(shortfall));
+        self.shortfalls.extend(shortfalls);
         if ended.left_descendants && !is_quiet {
             let message = "the command left processes running, which now get real random bytes";
             say(output::note, message.to_owned());

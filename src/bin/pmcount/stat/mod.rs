@@ -6,6 +6,7 @@ mod process;
 mod progress;
 mod runner;
 mod runs;
+mod streams;
 mod text;
 mod witness;
 
@@ -46,8 +47,11 @@ pub struct Arguments {
     #[arg(short, long, value_name = "N", default_value_t = 0, value_parser = runs_from(0))]
     warm_up: usize,
     /// Count runs that fail too, and go on [default: stop at the first]
-    #[arg(short, long)]
+    #[arg(long)]
     ignore_failure: bool,
+    /// Short for --ignore-failure. Unlike in perf, children are still counted
+    #[arg(short = 'i')]
+    ignore_failure_in_short: bool,
     /// Save the results as JSON, for `pmcount diff`, if all the runs are made
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -77,6 +81,8 @@ fn runs_from(least: u64) -> RangedU64ValueParser<usize> {
 pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let to_stdout = arguments.output.take_if(|path| path == Path::new("-"));
     arguments.json |= to_stdout.is_some();
+    arguments.ignore_failure |= arguments.ignore_failure_in_short;
+    note_differences_from_perf(&arguments);
 
     let builder = events::choose(&arguments.events)?;
     let mut collector = Collector::new(&builder, arguments.repeat)?;
@@ -95,12 +101,15 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         saving::check(path).with_context(|| format!("cannot write {path:?}"))?;
     }
 
-    let runner = Runner::new(&arguments, builder)?;
+    let mut runner = Runner::new(&arguments, builder)?;
     let mut ending = Ending::default();
-    let made = runs::make(&arguments, runner, &mut collector, &mut ending);
+    let made = runs::make(&arguments, &mut runner, &mut collector, &mut ending);
 
+    let unfinished = (!ending.is_complete).then(|| "a run failed or was interrupted".to_owned());
+    let summary = collector.summarize(&arguments.name, ending.failed_runs, unfinished);
     let notes = caveats.iter().map(ToString::to_string).chain(ending.notes);
-    let summary = notes.fold(collector.summarize(&arguments.name), Summary::with_note);
+    let notes = notes.chain(runner.shortfalls().iter().cloned());
+    let summary = notes.fold(summary, Summary::with_note);
     let command = text::command_line(&arguments.command);
     let write_json = |out: &mut dyn Write| write_json(out, &summary, &command);
     let mut printed = Ok(());
@@ -111,7 +120,12 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         });
         shortfalls(&summary).for_each(output::note);
     }
-    summary.notes().iter().for_each(output::note);
+    let is_unsaid = |note: &&String| !runner.shortfalls().contains(note);
+    summary
+        .notes()
+        .iter()
+        .filter(is_unsaid)
+        .for_each(output::note);
     match &arguments.output {
         Some(path) if ending.is_complete => {
             saving::replace(path, write_json).with_context(|| format!("cannot write {path:?}"))?;
@@ -124,6 +138,19 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         true => ExitCode::from(INTERRUPTED),
         false => steadying::pass_on(ending.status),
     })
+}
+
+/// `perf stat` has these options too, with other meanings.
+fn note_differences_from_perf(arguments: &Arguments) {
+    if arguments.ignore_failure_in_short {
+        output::note("-i is --ignore-failure; unlike in perf, children are still counted");
+    }
+    if let Some(cpu) = arguments.steadying.cpu() {
+        output::note(format_args!(
+            "--cpu pins the command; unlike in perf, only the command is counted, and not all \
+             that runs on CPU {cpu}"
+        ));
+    }
 }
 
 /// The saved results format, with one more field.

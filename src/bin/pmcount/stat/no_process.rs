@@ -1,6 +1,6 @@
 //! The counterpart of `process.rs` for systems without signals, where nothing can be counted.
 
-use std::fs::File;
+use std::fs::{File, FileType};
 use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -27,4 +27,16 @@ pub fn user_time_of_children() -> Duration {
 
 pub fn stdin() -> Option<File> {
     None
+}
+
+pub fn is_stderr_discarded() -> bool {
+    false
+}
+
+pub fn is_fifo(_: FileType) -> bool {
+    false
+}
+
+pub fn is_socket(_: FileType) -> bool {
+    false
 }

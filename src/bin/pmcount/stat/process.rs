@@ -1,8 +1,9 @@
 //! Signals, CPU time and standard input, between the runs of a command.
 
-use std::fs::{self, File};
+use std::fs::{self, File, FileType};
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -61,4 +62,24 @@ pub fn stdin() -> Option<File> {
         .try_clone_to_owned()
         .ok()
         .map(File::from)
+}
+
+/// Whether standard error is `/dev/null`.
+pub fn is_stderr_discarded() -> bool {
+    let stderr = io::stderr().as_fd().try_clone_to_owned().map(File::from);
+    match (
+        stderr.and_then(|it| it.metadata()),
+        fs::metadata("/dev/null"),
+    ) {
+        (Ok(ours), Ok(null)) => ours.file_type().is_char_device() && ours.rdev() == null.rdev(),
+        _ => false,
+    }
+}
+
+pub fn is_fifo(kind: FileType) -> bool {
+    kind.is_fifo()
+}
+
+pub fn is_socket(kind: FileType) -> bool {
+    kind.is_socket()
 }

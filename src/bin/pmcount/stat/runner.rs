@@ -1,12 +1,11 @@
 //! One counted run of the command.
 
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
-use std::process::Stdio;
+use std::io;
 
 use anyhow::Context;
 use pmcount::{Builder, Counts};
 
+use super::streams::{self, Input};
 use super::witness::{Coverage, Witness};
 use super::{Arguments, process};
 use crate::steadying::{Ended, Launcher};
@@ -14,8 +13,7 @@ use crate::steadying::{Ended, Launcher};
 pub struct Runner {
     launcher: Launcher,
     builder: Builder,
-    /// Standard input and where it stood, if it is a file.
-    input: Option<(File, u64)>,
+    input: Input,
 }
 
 pub struct Run {
@@ -28,27 +26,32 @@ impl Runner {
     pub fn new(arguments: &Arguments, builder: Builder) -> anyhow::Result<Self> {
         let mut launcher = arguments.steadying.launcher(&arguments.command)?;
         launcher.is_quiet = arguments.quiet;
-        if arguments.quiet {
-            launcher.command.stdout(Stdio::null());
+        if arguments.quiet || (arguments.json && process::is_stderr_discarded()) {
+            let pipe = streams::discarding_pipe().context("cannot discard the output")?;
+            launcher.command.stdout(pipe);
         } else if arguments.json {
             launcher.command.stdout(io::stderr());
         }
-        let input = process::stdin().and_then(|mut file| {
-            let start = file.stream_position().ok()?;
-            file.metadata().ok()?.is_file().then_some((file, start))
-        });
         Ok(Self {
             launcher,
             builder,
-            input,
+            input: Input::of_this_process(),
         })
     }
 
+    pub fn input(&self) -> &Input {
+        &self.input
+    }
+
+    /// The warnings that were printed about steadying that was refused.
+    pub fn shortfalls(&self) -> &[String] {
+        self.launcher.shortfalls()
+    }
+
     pub fn run(&mut self) -> anyhow::Result<Run> {
-        if let Some((file, start)) = &mut self.input {
-            file.seek(SeekFrom::Start(*start))
-                .context("cannot rewind standard input")?;
-        }
+        self.input
+            .rewind()
+            .context("cannot rewind standard input")?;
         // New counters for each run keep out what an earlier run left in the background.
         let witness = Witness::open()?;
         let group = self.builder.clone().group()?;

@@ -9,6 +9,7 @@ use super::Arguments;
 use super::process::{self, Interruption};
 use super::progress::Progress;
 use super::runner::{Run, Runner};
+use super::streams;
 use super::witness::{CAUSE, Coverage};
 
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub struct Ending {
     pub status: ExitStatus,
     /// Whether every run that was asked for is in the results.
     pub is_complete: bool,
+    /// How many of the runs in the results failed.
+    pub failed_runs: u64,
     /// What a reader of the results needs to know.
     pub notes: Vec<String>,
 }
@@ -24,14 +27,17 @@ pub struct Ending {
 /// `collector` and `ending` hold what there is.
 pub fn make(
     arguments: &Arguments,
-    mut runner: Runner,
+    runner: &mut Runner,
     collector: &mut Collector,
     ending: &mut Ending,
 ) -> anyhow::Result<()> {
     let interruption = Interruption::watch().context("cannot handle signals")?;
     let total = arguments.warm_up + arguments.repeat;
     let progress = Progress::start(total, !arguments.no_progress);
-    let mut failed = 0;
+    if total > 1 {
+        let notes = streams::used_up_inputs(runner.input(), &arguments.command);
+        ending.notes.extend(notes);
+    }
     for at in 0..total {
         let which = match at.checked_sub(arguments.warm_up) {
             Some(at) => format!("run {} of {}", at + 1, arguments.repeat),
@@ -69,6 +75,7 @@ pub fn make(
             // A run that was cut short would pass for the minimum, so it is shown only alone.
             let shown = if collector.runs() == 0 && coverage != Coverage::Nothing {
                 collector.push(&counts, ended.elapsed);
+                ending.failed_runs += u64::from(!status.success());
                 "the figures are that run's"
             } else {
                 "it is left out of the figures"
@@ -87,10 +94,12 @@ pub fn make(
         if at >= arguments.warm_up {
             collector.push(&counts, ended.elapsed);
             if !status.success() {
-                (failed, ending.status) = (failed + 1, status);
+                ending.failed_runs += 1;
+                ending.status = status;
             }
         }
     }
+    let failed = ending.failed_runs;
     ending.notes.extend((failed > 0).then(|| {
         format!(
             "{failed} of {} runs failed (the last with {})",

@@ -1,5 +1,8 @@
 //! `pmcount diff`.
 
+mod reading;
+mod unchecked;
+
 use serde_json::{Value, json};
 
 use crate::common::{Folder, Run};

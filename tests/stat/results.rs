@@ -16,6 +16,9 @@ pub const TESTS: &[Test] = tests![
     json_stays_apart_from_the_commands_output,
     the_command_line_stays_text,
     saved_results_feed_diff,
+    a_command_that_failed_does_not_pass_the_gate,
+    a_refused_steadying_option_is_saved,
+    options_that_mean_something_else_in_perf_say_what_they_do,
     a_bar_shows_only_for_long_runs_on_a_terminal,
 ];
 
@@ -60,6 +63,48 @@ fn saved_results_feed_diff() {
     run(&folder, "diff old.json old.json --max-increase 0").exits(0);
     let diff = run(&folder, "diff old.json new.json --max-increase 10%").exits(3);
     assert!(!diff.prints("page-faults:u").stderr.contains("warning"));
+}
+
+fn a_command_that_failed_does_not_pass_the_gate() {
+    let folder = Folder::new();
+    script(&folder, "-o old.json", "sh -c :; sh -c :; :").exits(0);
+    let gate = || run(&folder, "diff old.json new.json --max-increase 1%");
+    let ignored = run(&folder, "stat --json -i -r 3 -o new.json -- false").exits(1);
+    gate().exits(1).notes("3 of 3 runs failed");
+    assert_eq!(ignored.json()["failed_runs"], 3);
+
+    let stopped = run(&folder, "stat --json -r 3 -- false").exits(1);
+    folder.write("new.json", &stopped.stdout);
+    gate().exits(1).notes("did not finish");
+    assert!(stopped.json()["unfinished"].is_string());
+}
+
+fn a_refused_steadying_option_is_saved() {
+    let run = run(&Folder::new(), "stat --json -q -r 2 --cpu 99999 -- true").exits(0);
+    let warning = run
+        .stderr
+        .lines()
+        .find_map(|it| it.strip_prefix("warning: "));
+    let warning = warning.unwrap();
+    assert!(
+        run.json()["notes"]
+            .as_array()
+            .unwrap()
+            .contains(&warning.into())
+    );
+    assert_eq!(run.stderr.matches(warning).count(), 1);
+}
+
+fn options_that_mean_something_else_in_perf_say_what_they_do() {
+    let folder = Folder::new();
+    run(&folder, "stat -i --cpu 0 -- true")
+        .notes("children are still counted")
+        .notes("only the command is counted");
+    run(&folder, "stat --help")
+        .prints("children are still counted")
+        .prints("other tasks on it are not counted");
+    let spelt_out = run(&folder, "stat -q --ignore-failure -e page-faults -- true");
+    assert_eq!(spelt_out.exits(0).stderr, "");
 }
 
 /// What `stat` writes to stderr, if that is a terminal.

@@ -9,16 +9,8 @@ pub struct EventKind {
     pub name: String,
     /// `None` for a unit of a later release.
     pub unit: Option<Unit>,
-}
-
-impl EventKind {
-    pub fn unit_name(&self) -> &'static str {
-        match self.unit {
-            Some(Unit::Count) => "count",
-            Some(Unit::Nanoseconds) => "ns",
-            _ => "unknown",
-        }
-    }
+    /// As saved results spell it.
+    pub unit_name: String,
 }
 
 /// What a file says about how its figures were taken.
@@ -45,6 +37,12 @@ impl Origin {
         let kinds = events().map(|event| EventKind {
             name: event.name().to_owned(),
             unit: Some(event.unit()),
+            unit_name: match event.unit() {
+                Unit::Count => "count",
+                Unit::Nanoseconds => "ns",
+                _ => "unknown",
+            }
+            .to_owned(),
         });
         Self {
             cpu: Some(profile.cpu().to_owned()).filter(|cpu| !cpu.is_empty()),
@@ -95,14 +93,14 @@ impl Origin {
         for event in &ours {
             if let Some(twin) = theirs
                 .iter()
-                .find(|it| it.name == event.name && it.unit != event.unit)
+                .find(|it| it.name == event.name && it.unit_name != event.unit_name)
             {
                 bail!(
                     "`{}` has the unit `{}` in {} and `{}` in {}",
                     event.name,
-                    event.unit_name(),
+                    event.unit_name,
                     self.file,
-                    twin.unit_name(),
+                    twin.unit_name,
                     other.file
                 );
             }

@@ -9,6 +9,7 @@ mod doctor;
 mod export;
 mod list;
 mod output;
+mod reading;
 mod report;
 mod run;
 mod saving;

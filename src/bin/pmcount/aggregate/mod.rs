@@ -15,11 +15,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pmcount::Unit;
-use pmcount::profile::Profile;
 use serde::Serialize;
 
 use crate::comparable::{EventKind, Origin};
-use crate::output;
+use crate::{output, reading};
 use alignment::{Alignment, Divergence};
 use intervals::Intervals;
 use run::{Labels, Run};
@@ -28,7 +27,7 @@ use spread::{LabelSpread, Spreads};
 /// Show the noise between profiles of the same work, by label and by interval
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Two or more profiles
+    /// Two or more profiles; one can be `-`, for standard input
     #[arg(value_name = "RUN", required = true, num_args = 2..)]
     runs: Vec<PathBuf>,
     /// Show only this event; can be repeated [default: all]
@@ -54,7 +53,7 @@ struct Noise {
 #[derive(Serialize)]
 struct EventNoise {
     name: String,
-    unit: &'static str,
+    unit: String,
     #[serde(skip)]
     measured_in: Unit,
     labels: Vec<LabelSpread>,
@@ -79,7 +78,7 @@ fn measure(arguments: &Arguments) -> anyhow::Result<Noise> {
     let mut events: Vec<EventKind> = Vec::new();
     let (mut warnings, mut caveats, mut files) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for path in &arguments.runs {
-        let mut profile = Profile::open(path)?;
+        let mut profile = reading::profile(path)?;
         let origin = Origin::of_profile(path.display().to_string(), &profile);
         let reference = first.as_ref().unwrap_or(&origin);
         events = reference.shared_events(&origin, &arguments.event)?;
@@ -106,7 +105,7 @@ fn measure(arguments: &Arguments) -> anyhow::Result<Noise> {
     warnings.extend(alignment.warnings());
     let noise_of = |(at, event): (usize, &EventKind)| EventNoise {
         name: event.name.clone(),
-        unit: event.unit_name(),
+        unit: event.unit_name.clone(),
         measured_in: event.unit.unwrap_or(Unit::Count),
         labels: spreads.of_event(at, &labels),
         intervals: Intervals::of(&alignment.tracks, at, &labels, arguments.top),

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
 use num_traits::{Signed, Zero};
-use pmcount::Unit;
 use serde::Serialize;
 
 use super::input::{Input, Key, Kind, Measure, Value};
 use super::limit::Limit;
 use super::number::{self, Number};
+use super::scope;
 use crate::comparable::{EventKind, listed};
 
 /// The worst comes last.
@@ -76,6 +76,8 @@ pub struct Comparison<'a> {
     pub new: &'a Input,
     pub limit: Option<&'a Limit>,
     pub sections: Vec<Section>,
+    /// Whether the gate passed on events that say nothing of the work done.
+    pub is_blind: bool,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -110,6 +112,7 @@ impl<'a> Comparison<'a> {
             new,
             limit,
             sections: Vec::new(),
+            is_blind: false,
             notes: Vec::new(),
             warnings,
         };
@@ -120,13 +123,23 @@ impl<'a> Comparison<'a> {
                 .warnings
                 .extend(input.warnings.iter().map(sourced));
         }
-        // Times never repeat, so beside a count they would only make the gate fail at random.
-        let is_time = |event: &EventKind| event.unit == Some(Unit::Nanoseconds);
-        let gates_times = !wanted.is_empty() || events.iter().all(is_time);
-        for event in events {
-            let limit = limit.filter(|_| gates_times || !is_time(&event));
-            let section = comparison.section(event, limit);
+        let gated = match wanted {
+            [] => scope::usually_gated(&events),
+            _ => events.clone(),
+        };
+        let blindness = scope::blindness(&events).filter(|_| wanted.is_empty());
+        for event in &events {
+            let limit = limit.filter(|_| gated.contains(event));
+            let section = comparison.section(event.clone(), limit);
             comparison.sections.push(section);
+        }
+        if let Some(limit) = limit {
+            comparison.name_what_is_not_gated(&events, &gated, !wanted.is_empty());
+            comparison.question_an_amount(limit);
+        }
+        if comparison.outcome() == Some(Outcome::Passed) {
+            comparison.is_blind = blindness.is_some();
+            comparison.warnings.extend(blindness);
         }
         let mut seen = BTreeSet::new();
         comparison
@@ -148,6 +161,39 @@ impl<'a> Comparison<'a> {
             .map(|_| of_rows.chain(doubt).max().unwrap_or(Outcome::Undecided))
     }
 
+    /// Results differ in their events, so the gate can see less of one than of the file.
+    fn name_what_is_not_gated(&mut self, events: &[EventKind], gated: &[EventKind], by_name: bool) {
+        if gated.is_empty() && !events.is_empty() {
+            let warning = "no event is gated; those that the scheduler decides need --event";
+            return self.warnings.push(warning.to_owned());
+        }
+        let is_file_blind = scope::blindness(events).is_some();
+        for name in self.old.names.union(&self.new.names) {
+            let (had, lacked): (Vec<_>, Vec<_>) = (gated.iter().cloned())
+                .partition(|event| self.old.has(name, event) || self.new.has(name, event));
+            if had.is_empty() {
+                self.warnings
+                    .push(format!("`{name}` has no gated event, so it is not checked"));
+            } else if by_name && !lacked.is_empty() {
+                self.warnings.push(format!(
+                    "`{name}` lacks {}, so that is not checked",
+                    listed(&lacked)
+                ));
+            } else if !by_name && !is_file_blind {
+                let blindness = scope::blindness(&had);
+                self.warnings
+                    .extend(blindness.map(|it| format!("`{name}`: {it}")));
+            }
+        }
+    }
+
+    fn question_an_amount(&mut self, limit: &Limit) {
+        let rows = self.sections.iter().flat_map(|section| &section.rows);
+        let passed = rows.filter(|row| row.outcome == Some(Outcome::Passed));
+        self.notes
+            .extend(limit.doubt(passed.filter_map(Row::percent).max()));
+    }
+
     fn section(&mut self, event: EventKind, limit: Option<&Limit>) -> Section {
         let none = BTreeMap::new();
         let [old, new] =
@@ -165,7 +211,10 @@ impl<'a> Comparison<'a> {
                 self.old.origin.file, self.new.origin.file, event.name
             ));
         }
-        let is_unsound = is_disjoint || self.old.is_cut_short || self.new.is_cut_short;
+        let is_unsound = is_disjoint
+            || [self.old, self.new]
+                .iter()
+                .any(|input| input.is_cut_short || input.has_failed);
         Section {
             event,
             is_gated: limit.is_some(),
@@ -237,12 +286,14 @@ impl<'a> Comparison<'a> {
         // A new one with no value may be an old one whose name criterion cut short.
         let is_new_and_missing = presence == Presence::New && new.exact().is_none();
         let is_gated = !is_unpaired || *copy > 1 || is_new_and_missing;
+        let [old_failed, new_failed] = measures.map(|it| it.is_some_and(|it| it.has_failed));
         let outcome =
             limit
                 .filter(|_| is_gated)
                 .map(|limit| match baseline.zip(new.lower_bound()) {
+                    _ if old_failed => Outcome::Undecided,
                     Some((old, new)) if limit.is_exceeded(old, new) => Outcome::Exceeded,
-                    _ if change.is_some() => Outcome::Passed,
+                    _ if change.is_some() && !new_failed => Outcome::Passed,
                     _ => Outcome::Undecided,
                 });
         Row {
@@ -267,7 +318,8 @@ fn size_of_change(row: &Row) -> Option<Number> {
 /// A file can have every event while one of its results lacks some.
 fn check_each_result(old: &Input, new: &Input, events: &[EventKind]) -> anyhow::Result<()> {
     let [olds, news] = [old, new].map(|input| {
-        let mut by_name = BTreeMap::<&str, Vec<&EventKind>>::new();
+        let names = input.names.iter().map(|name| (name.as_str(), Vec::new()));
+        let mut by_name: BTreeMap<&str, Vec<&EventKind>> = names.collect();
         for event in &input.origin.events {
             let keys = input
                 .measures

@@ -1,19 +1,19 @@
 //! A profile or a file of saved results, brought to one shape.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use pmcount::__program::unit_name;
 use pmcount::bench::{self, EventSummary};
 use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
 
+use super::failure;
 use super::number::{self, Number};
+use super::source::{self, Content};
 use crate::comparable::{EventKind, Origin};
 
-const MAX_RESULTS_MIB: u64 = 256;
 const MAX_RESULTS_EVENTS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -54,6 +54,8 @@ pub struct Measure {
     pub calls: Option<u64>,
     /// What was not counted, in words.
     pub shortfall: Option<String>,
+    /// Whether the work failed or stopped early, so that the value is for less of it.
+    pub has_failed: bool,
 }
 
 /// A name, and which of the results with that name and event it is, from 1.
@@ -64,29 +66,28 @@ pub struct Input {
     pub origin: Origin,
     /// For each event's name.
     pub measures: BTreeMap<String, BTreeMap<Key, Measure>>,
+    /// The names of the results, among them any that has no events.
+    pub names: BTreeSet<String>,
     pub is_cut_short: bool,
+    /// Whether the work of any result failed or stopped early.
+    pub has_failed: bool,
     pub notes: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
 impl Input {
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
+    /// `allows_errors` takes the runs of a command that failed for good ones.
+    pub fn read(path: &Path, allows_errors: bool) -> anyhow::Result<Self> {
         let file = path.display().to_string();
         let unreadable = || format!("cannot read {path:?}");
-        let mut source = BufReader::new(File::open(path).with_context(unreadable)?);
-        let start = source.fill_buf().with_context(unreadable)?;
-        ensure!(!start.is_empty(), "cannot read {path:?}: it is empty");
-        if let Some(b'{' | b'[') = start.trim_ascii_start().first() {
-            let results = read_results(source)
-                .with_context(|| format!("cannot read {path:?} as saved results"))?;
-            Self::of_results(file, &results).with_context(unreadable)
-        } else if path.is_file() {
-            Ok(Self::of_profile(file, Profile::open(path)?)?)
-        } else {
-            // A pipe cannot be opened twice.
-            Profile::from_reader(source)
-                .and_then(|profile| Self::of_profile(file, profile))
-                .with_context(unreadable)
+        match source::open(path)? {
+            Content::Profile(profile) if source::is_file(path) => {
+                Ok(Self::of_profile(file, *profile)?)
+            }
+            Content::Profile(profile) => Self::of_profile(file, *profile).with_context(unreadable),
+            Content::Results(results) => {
+                Self::of_results(file, &results, allows_errors).with_context(unreadable)
+            }
         }
     }
 
@@ -95,7 +96,9 @@ impl Input {
             kind,
             origin,
             measures: BTreeMap::new(),
+            names: BTreeSet::new(),
             is_cut_short: false,
+            has_failed: false,
             notes: BTreeSet::new(),
             warnings: Vec::new(),
         }
@@ -132,6 +135,7 @@ impl Input {
                         value,
                         calls: Some(label.calls()),
                         shortfall,
+                        has_failed: false,
                     },
                 )
             });
@@ -142,19 +146,31 @@ impl Input {
         Ok(input)
     }
 
-    fn of_results(file: String, results: &[bench::Summary]) -> anyhow::Result<Self> {
+    fn of_results(
+        file: String,
+        results: &[bench::Summary],
+        allows_errors: bool,
+    ) -> anyhow::Result<Self> {
         ensure!(
             !results.is_empty(),
             "it holds no results; did the run that wrote it fail?"
         );
         let mut input = Self::empty(Kind::Results, Origin::new(file, Vec::new()));
         let mut copies = BTreeMap::<(&str, &str), usize>::new();
+        let mut failures = BTreeMap::<String, Vec<&str>>::new();
         for result in results {
+            let failure = failure::of(result, allows_errors);
+            let has_failed = failure.is_some();
+            if let Some(failure) = failure {
+                failures.entry(failure).or_default().push(result.name());
+            }
+            input.names.insert(result.name().to_owned());
             input.notes.extend(result.notes().iter().cloned());
             for event in result.events() {
                 let kind = EventKind {
                     name: event.name().to_owned(),
                     unit: event.unit(),
+                    unit_name: unit_name(event).to_owned(),
                 };
                 let events = &mut input.origin.events;
                 match events.iter().find(|known| known.name == kind.name) {
@@ -168,10 +184,27 @@ impl Input {
                 let copy = copies.entry((result.name(), event.name())).or_default();
                 *copy += 1;
                 let measures = input.measures.entry(event.name().to_owned()).or_default();
-                measures.insert((result.name().to_owned(), *copy), least_run(result, event));
+                measures.insert(
+                    (result.name().to_owned(), *copy),
+                    least_run(result, event, has_failed),
+                );
             }
         }
+        input.has_failed = !failures.is_empty();
+        input.warnings.extend(
+            failures
+                .iter()
+                .map(|(failure, names)| match names.len() - 1 {
+                    0 => format!("`{}`: {failure}", names[0]),
+                    more => format!("`{}` and {more} more: {failure}", names[0]),
+                }),
+        );
         Ok(input)
+    }
+
+    /// Whether a result of that name has the event.
+    pub fn has(&self, name: &str, event: &EventKind) -> bool {
+        (self.measures.get(&event.name)).is_some_and(|it| it.contains_key(&(name.to_owned(), 1)))
     }
 
     /// The value of a label or result that the file does not have.
@@ -184,24 +217,7 @@ impl Input {
     }
 }
 
-fn read_results(source: impl Read) -> anyhow::Result<Vec<bench::Summary>> {
-    let (mut bytes, most) = (Vec::new(), MAX_RESULTS_MIB << 20);
-    source.take(most + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= most,
-        "it is larger than {MAX_RESULTS_MIB} MiB"
-    );
-    Ok(if bytes.trim_ascii_start().starts_with(b"[") {
-        serde_json::from_slice(&bytes)?
-    } else {
-        // `>>` leaves several objects in a row.
-        serde_json::Deserializer::from_slice(&bytes)
-            .into_iter()
-            .collect::<Result<_, _>>()?
-    })
-}
-
-fn least_run(result: &bench::Summary, event: &EventSummary) -> Measure {
+fn least_run(result: &bench::Summary, event: &EventSummary, has_failed: bool) -> Measure {
     let (runs, estimated) = (result.runs(), event.estimated_runs());
     let least = event
         .min()
@@ -221,5 +237,6 @@ fn least_run(result: &bench::Summary, event: &EventSummary) -> Measure {
         value,
         calls: result.operations(),
         shortfall: (!shortfalls.is_empty()).then(|| shortfalls.join("; ")),
+        has_failed,
     }
 }

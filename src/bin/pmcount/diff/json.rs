@@ -103,7 +103,7 @@ pub fn print(comparison: &Comparison<'_>) -> anyhow::Result<()> {
     let kind = comparison.old.kind;
     let events = comparison.sections.iter().map(|section| Event {
         name: &section.event.name,
-        unit: section.event.unit_name(),
+        unit: &section.event.unit_name,
         gated: section.is_gated,
         changes: section.rows.iter().map(|row| change(kind, row)).collect(),
     });

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use num_traits::Zero;
+
 use super::number::{self, Number};
 
 const LONGEST: usize = 64;
@@ -23,13 +25,31 @@ impl Limit {
             new - old > self.size
         }
     }
+
+    /// A note for an amount that may be meant as a percentage: one below 1, or one under which a
+    /// figure has passed with a `largest_rise` of more than that many percent.
+    pub fn doubt(&self, largest_rise: Option<Number>) -> Option<String> {
+        if self.is_percent || self.size.is_zero() {
+            return None;
+        }
+        let percent = if self.size < number::whole(1) {
+            number::approximate(&(&self.size * number::whole(100))).to_string()
+        } else {
+            largest_rise.filter(|rise| *rise > self.size)?;
+            self.text.clone()
+        };
+        Some(format!(
+            "the limit {self} is an amount, in each event's unit; for a percentage, write `{percent}%`"
+        ))
+    }
 }
 
 impl FromStr for Limit {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let percent = text.strip_suffix('%');
+        let text = text.trim();
+        let percent = text.strip_suffix('%').map(str::trim_end);
         let size = Some(percent.unwrap_or(text))
             .filter(|digits| digits.len() <= LONGEST)
             .and_then(number::decimal)

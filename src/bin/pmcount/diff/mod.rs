@@ -1,17 +1,21 @@
 //! `pmcount diff`: what changed between two profiles or two sets of saved results.
 
 mod comparison;
+mod failure;
 mod input;
 mod json;
 mod limit;
 mod markdown;
 mod number;
+mod scope;
+mod source;
 mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::output;
+use crate::reading::is_stdin;
 use comparison::{Comparison, Outcome};
 use input::Input;
 use limit::Limit;
@@ -20,20 +24,23 @@ use limit::Limit;
 #[derive(clap::Args)]
 #[command(
     after_help = "With --max-increase, the exit status is 3 if the limit is exceeded, and 1 if \
-                  missing counts leave that open."
+                  missing counts or failed work leave that open."
 )]
 pub struct Arguments {
     /// The baseline
     old: PathBuf,
-    /// The file to compare with it
+    /// The file to compare with it. Either can be `-`, for standard input
     new: PathBuf,
     /// Exit with 3 if a label's self count rises by more than this: `1%`, or an amount such as `500`
     #[arg(long, value_name = "LIMIT", allow_hyphen_values = true)]
     max_increase: Option<Limit>,
-    /// Compare and gate only this event; can be repeated [default: compare all, and gate all but
-    /// times, unless there are only times]
+    /// Compare and gate only this event; can be repeated [default: compare all; gate the counts
+    /// that the scheduler does not decide, or else the times]
     #[arg(short, long)]
     event: Vec<String>,
+    /// Gate the results of a command that failed too, as saved by `pmcount stat --ignore-failure`
+    #[arg(long)]
+    ignore_failure: bool,
     /// Show the N largest changes of each event, and all that fail the gate [default: all, or 50 in
     /// Markdown]
     #[arg(long, value_name = "N", conflicts_with = "json")]
@@ -47,7 +54,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let (old, new) = (Input::read(&arguments.old)?, Input::read(&arguments.new)?);
+    anyhow::ensure!(
+        !(is_stdin(&arguments.old) && is_stdin(&arguments.new)),
+        "only one of the two files can be `-`, which is standard input"
+    );
+    let read = |path| Input::read(path, arguments.ignore_failure);
+    let (old, new) = (read(&arguments.old)?, read(&arguments.new)?);
     let comparison = Comparison::of(
         &old,
         &new,
@@ -67,8 +79,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None | Some(Outcome::Passed) => Ok(ExitCode::SUCCESS),
         Some(Outcome::Exceeded) => Ok(ExitCode::from(output::LIMIT_EXCEEDED)),
         Some(Outcome::Undecided) => anyhow::bail!(
-            "the limit cannot be checked, for the reasons above; measure again, or gate only \
-             events that were counted, with --event"
+            "the limit cannot be checked, for the reasons above; measure again, or if an event \
+             was not counted, choose others with --event"
         ),
     }
 }

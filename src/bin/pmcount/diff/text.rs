@@ -121,6 +121,10 @@ pub fn verdict(comparison: &Comparison<'_>) -> Option<String> {
     let limit = comparison.limit?;
     let rows = comparison.sections.iter().flat_map(|section| &section.rows);
     Some(match comparison.outcome()? {
+        Outcome::Passed if comparison.is_blind => format!(
+            "Passed: no gated figure rose by more than {limit}. Only faults were gated, so the \
+             gate cannot see a rise in the work done."
+        ),
         Outcome::Passed => format!("Passed: no gated figure rose by more than {limit}."),
         Outcome::Undecided => {
             format!("Undecided: too much is missing to check the limit of {limit}.")

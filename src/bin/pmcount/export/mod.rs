@@ -23,7 +23,7 @@ use crate::output;
 /// Convert a profile to a trace, folded stacks, a flame graph or measureme's format.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A profile, or rustc's .mm_profdata
+    /// A profile, or rustc's .mm_profdata; `-` is standard input
     file: PathBuf,
     /// What to write
     #[arg(long, short, value_enum)]

@@ -89,7 +89,7 @@ impl Shortfall {
 
 impl Source {
     pub fn open(path: &Path, event: Option<&str>) -> anyhow::Result<Self> {
-        let profile = Profile::open(path)?;
+        let profile = crate::reading::profile(path)?;
         let position = event.map_or(Ok(0), |name| {
             find_event(&profile, name).with_context(|| {
                 format!(

@@ -23,7 +23,7 @@ const DEFAULT_TABLE_ROWS: usize = 1000;
 /// Show the calls, self and total count and share of each label in a profile.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A profile from `Profiler`, or rustc's `.mm_profdata`.
+    /// A profile from `Profiler`, or rustc's `.mm_profdata`; `-` is standard input.
     file: PathBuf,
     /// Show the call tree.
     #[arg(long, conflicts_with = "by_argument")]
@@ -46,7 +46,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let mut profile = Profile::open(&arguments.file)?;
+    let mut profile = crate::reading::profile(&arguments.file)?;
     let sort_event = arguments
         .sort
         .as_deref()

@@ -1,0 +1,63 @@
+//! Which events the gate looks at when none is named, and what it then cannot see.
+
+use pmcount::Unit;
+
+use crate::comparable::{EventKind, listed};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Nature {
+    /// A count that rises with the work.
+    Work,
+    Time,
+    /// Faults repeat, but follow the memory that is touched and not what is done with it.
+    Faults,
+    /// The same work gives another count each time.
+    Scheduling,
+}
+
+impl Nature {
+    fn of(event: &EventKind) -> Self {
+        match event.name.split(':').next() {
+            Some("context-switches" | "cpu-migrations" | "cgroup-switches") => Self::Scheduling,
+            Some(
+                "page-faults" | "minor-faults" | "major-faults" | "alignment-faults"
+                | "emulation-faults",
+            ) => Self::Faults,
+            _ if event.unit == Some(Unit::Nanoseconds) => Self::Time,
+            _ => Self::Work,
+        }
+    }
+}
+
+fn having(events: &[EventKind], natures: &[Nature]) -> Vec<EventKind> {
+    let events = events.iter().filter(|it| natures.contains(&Nature::of(it)));
+    events.cloned().collect()
+}
+
+/// Times never repeat, so beside a count they would only make the gate fail at random.
+pub fn usually_gated(events: &[EventKind]) -> Vec<EventKind> {
+    match having(events, &[Nature::Work, Nature::Faults]) {
+        counts if counts.is_empty() => having(events, &[Nature::Time]),
+        counts => counts,
+    }
+}
+
+/// A warning, if of these events only faults are usually gated.
+pub fn blindness(events: &[EventKind]) -> Option<String> {
+    let faults = having(events, &[Nature::Faults]);
+    if faults.is_empty() || !having(events, &[Nature::Work]).is_empty() {
+        return None;
+    }
+    let times = having(events, &[Nature::Time]);
+    let time = times.iter().min_by_key(|time| time.name == "wall-time");
+    let other_way = time.map_or_else(String::new, |time| {
+        format!(
+            ", or gate a time with `--event {}` and a wide limit",
+            time.name
+        )
+    });
+    Some(format!(
+        "only {} is gated, which does not rise with the work done; count instructions{other_way}",
+        listed(&faults)
+    ))
+}

@@ -1,0 +1,91 @@
+//! From a path to the profile or the saved results that it holds.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use pmcount::bench::Summary;
+use pmcount::profile::Profile;
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
+
+use crate::reading::is_stdin;
+
+const MAX_RESULTS_MIB: u64 = 256;
+const ENCODINGS: &str = "UTF-8, or UTF-16 with a byte-order mark";
+const LONGEST_QUOTE: usize = 60;
+/// The first bytes of our profiles, and of rustc's.
+const PROFILE_STARTS: [&[u8]; 2] = [b"\x89pmc", b"MMPD"];
+
+pub enum Content {
+    Profile(Box<Profile>),
+    Results(Vec<Summary>),
+}
+
+/// Whether a profile there is opened by its path, so that its errors name it. A pipe cannot be
+/// opened twice.
+pub fn is_file(path: &Path) -> bool {
+    path.is_file() && !is_stdin(path)
+}
+
+pub fn open(path: &Path) -> anyhow::Result<Content> {
+    let unreadable = || format!("cannot read {path:?}");
+    let mut source: Box<dyn Read + Send> = match is_stdin(path) {
+        true => Box::new(io::stdin()),
+        false => Box::new(BufReader::new(File::open(path).with_context(unreadable)?)),
+    };
+    let mut start = Vec::new();
+    let mut head = source.by_ref().take(PROFILE_STARTS[0].len() as u64);
+    head.read_to_end(&mut start).with_context(unreadable)?;
+    ensure!(!start.is_empty(), "cannot read {path:?}: it is empty");
+    let is_profile = PROFILE_STARTS.iter().any(|it| it.starts_with(&start));
+    let source = Cursor::new(start).chain(source);
+    if !is_profile {
+        return read_results(source)
+            .map(Content::Results)
+            .with_context(|| format!("cannot read {path:?} as saved results"));
+    }
+    let profile = match is_file(path) {
+        true => Profile::open(path)?,
+        false => Profile::from_reader(source).with_context(unreadable)?,
+    };
+    Ok(Content::Profile(Box::new(profile)))
+}
+
+fn read_results(source: impl Read) -> anyhow::Result<Vec<Summary>> {
+    let (mut bytes, most) = (Vec::new(), MAX_RESULTS_MIB << 20);
+    source.take(most + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= most,
+        "it is larger than {MAX_RESULTS_MIB} MiB"
+    );
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !is_malformed,
+        "it is neither a profile nor text in {ENCODINGS}"
+    );
+    // `>>` and `cat` leave several objects or arrays in a row.
+    let values = Deserializer::from_str(&text);
+    let results = if text.trim_ascii_start().starts_with('[') {
+        let arrays: Result<Vec<Vec<Summary>>, _> = values.into_iter().collect();
+        arrays.map(|arrays| arrays.into_iter().flatten().collect())
+    } else {
+        values.into_iter().collect()
+    };
+    results.map_err(|error| stray_line(&text).unwrap_or_else(|| error.into()))
+}
+
+/// An error that quotes the first line that is not JSON, such as one of a log.
+fn stray_line(text: &str) -> Option<anyhow::Error> {
+    let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let error = values.find_map(Result::err).filter(|it| it.is_syntax())?;
+    // The column is 0 if it was the end of the line before that did not fit.
+    let number = error.line() - usize::from(error.column() == 0);
+    let line = text.lines().nth(number.checked_sub(1)?)?;
+    let quote: String = line.trim().chars().take(LONGEST_QUOTE).collect();
+    Some(anyhow!(
+        "line {number} is not JSON: `{quote}` ({error}); a file must hold a profile, or results \
+         and no other output, in {ENCODINGS}"
+    ))
+}

@@ -1,0 +1,18 @@
+//! Opening a file that the command line names, where `-` is standard input.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::Context;
+use pmcount::profile::Profile;
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub fn profile(path: &Path) -> anyhow::Result<Profile> {
+    match is_stdin(path) {
+        true => Profile::from_reader(io::stdin()).context("cannot read standard input"),
+        false => Ok(Profile::open(path)?),
+    }
+}

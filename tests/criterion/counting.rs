@@ -32,7 +32,7 @@ fn iter_adds_only_its_loop() {
 
 fn batches_leave_out_the_setup_and_the_bracket() {
     let project = Project::new();
-    twice(&project, &[STEPPED], "batched").passes(&["instructions-stepped:u/byte"]);
+    twice(&project, &[STEPPED], "batched").passes(&["bytes/instructions-stepped:u"]);
     assert_eq!(project.saved_names().len(), 10);
     for name in project.saved_names() {
         let most = if name.contains("iterations") {

@@ -8,6 +8,8 @@ mod cargo;
 #[cfg(linux_x86_64)]
 mod choosing;
 #[cfg(linux_x86_64)]
+mod comparing;
+#[cfg(linux_x86_64)]
 mod counting;
 #[cfg(linux_x86_64)]
 mod missing;
@@ -25,6 +27,7 @@ mod translating;
 fn main() -> ExitCode {
     let topics = [
         choosing::trials(),
+        comparing::trials(),
         counting::trials(),
         missing::trials(),
         saving::trials(),

@@ -55,11 +55,32 @@ fn an_unwritable_file_is_refused_before_anything_runs() {
         .lacks("time:");
 }
 
+fn a_run_that_did_not_finish_says_so() {
+    let project = Project::new();
+    let are_unfinished = || {
+        let is_unfinished = |result| serde_json::json!(result)["unfinished"].is_string();
+        Vec::from_iter(project.results().into_iter().map(is_unfinished))
+    };
+    let filter = "known/empty|panics|aborts";
+    for ending in ["FIXTURE_PANIC", "FIXTURE_ABORT"] {
+        Printed::of(project.executable(&[(ending, "1")], filter)).fails(&[]);
+        assert_eq!(are_unfinished(), [true], "{ending}");
+        Printed::of(project.executable(&[], filter)).passes(&[]);
+        assert_eq!(are_unfinished(), [false]);
+    }
+    let variables = [("FIXTURE_ABORT", "1"), ("PMCOUNT_EVENT", "page-faults")];
+    let targets = ["--bench=criterion", "--no-fail-fast"];
+    let printed = project.bench_with(&targets, &variables, &["parse|aborts"]);
+    printed.fails(&[]);
+    assert_eq!(are_unfinished(), [true]);
+}
+
 pub fn trials() -> Vec<Trial> {
     trials![
         one_run_gathers_all_groups_and_targets_and_nothing_older,
         without_cargo_each_process_is_a_run,
         a_run_that_cannot_save_leaves_nothing_stale,
         an_unwritable_file_is_refused_before_anything_runs,
+        a_run_that_did_not_finish_says_so,
     ]
 }

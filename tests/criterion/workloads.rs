@@ -126,16 +126,40 @@ fn failing(c: &mut Criterion) {
     if env::var_os("FIXTURE_PANIC").is_some() {
         c.bench_function("panics", |b| b.iter(|| panic!("the routine failed")));
     }
+    if env::var_os("FIXTURE_ABORT").is_some() {
+        c.bench_function("aborts", |b| b.iter(|| process::abort()));
+    }
+}
+
+fn named_first(c: &mut Criterion) {
+    if let Ok(name) = env::var("FIXTURE_FIRST_NAME") {
+        c.bench_function(&name, |b| b.iter(nops::<100>));
+    }
+}
+
+fn named_second(c: &mut Criterion) {
+    if let Ok(name) = env::var("FIXTURE_SECOND_NAME") {
+        c.bench_function(&name, |b| b.iter(nops::<200>));
+    }
+}
+
+fn with_throughput(c: &mut Criterion) {
+    if let Ok(count) = env::var("FIXTURE_THROUGHPUT") {
+        let count: u64 = count.parse().unwrap();
+        let mut group = c.benchmark_group("rate");
+        group.throughput(Throughput::Bytes(1000));
+        group.bench_function("given", |b| b.iter_custom(|iterations| iterations * count));
+    }
 }
 
 criterion_group! {
     name = first_group;
     config = configured();
-    targets = known
+    targets = known, named_first
 }
 
 criterion_group! {
     name = second_group;
     config = configured();
-    targets = changing, allocating, failing
+    targets = changing, allocating, failing, named_second, with_throughput
 }

@@ -49,7 +49,7 @@ pub(super) fn of_event(home: &Path, event: Event) -> PathBuf {
 }
 
 /// The folder of each benchmark's latest run, and when that run was complete.
-pub(super) fn latest_runs(output: &Path) -> BTreeMap<PathBuf, SystemTime> {
+fn latest_runs(output: &Path) -> BTreeMap<PathBuf, SystemTime> {
     let mut runs = BTreeMap::new();
     let mut level = vec![output.to_owned()];
     for _ in 0..DEEPEST_LEVEL {
@@ -63,6 +63,43 @@ pub(super) fn latest_runs(output: &Path) -> BTreeMap<PathBuf, SystemTime> {
     runs
 }
 
+/// An event's directory at one moment, to tell later which benchmarks have run since.
+pub(super) struct Snapshot {
+    output: PathBuf,
+    runs: BTreeMap<PathBuf, SystemTime>,
+}
+
+impl Snapshot {
+    pub fn of(output: &Path) -> Self {
+        Self {
+            output: output.to_owned(),
+            runs: latest_runs(output),
+        }
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.runs.keys()
+    }
+
+    /// The folders that were written since, in that order.
+    pub fn fresh_folders(&self) -> Vec<PathBuf> {
+        let mut fresh = Vec::from_iter(latest_runs(&self.output));
+        fresh.retain(|(folder, time)| self.runs.get(folder) != Some(time));
+        fresh.sort_by_key(|(_, time)| *time);
+        fresh.into_iter().map(|(folder, _)| folder).collect()
+    }
+}
+
+/// The whole name of the benchmark that last ran in a folder.
+pub(super) fn name_in(folder: &Path) -> io::Result<String> {
+    #[derive(Deserialize)]
+    struct Benchmark {
+        full_id: String,
+    }
+
+    read_json(&folder.join("benchmark.json")).map(|Benchmark { full_id }| full_id)
+}
+
 /// One benchmark as criterion saved it.
 pub(super) struct Sampled {
     pub name: String,
@@ -73,21 +110,16 @@ pub(super) struct Sampled {
 impl Sampled {
     pub fn load(folder: &Path) -> io::Result<Self> {
         #[derive(Deserialize)]
-        struct Benchmark {
-            full_id: String,
-        }
-        #[derive(Deserialize)]
         struct Samples {
             iters: Vec<f64>,
             times: Vec<f64>,
         }
 
-        let Benchmark { full_id } = read_json(&folder.join("benchmark.json"))?;
         let Samples { iters, times } = read_json(&folder.join("sample.json"))?;
         // Counts are whole, so rounding undoes the floor and nothing else.
         let counts = times.into_iter().map(f64::round);
         Ok(Self {
-            name: full_id,
+            name: name_in(folder)?,
             samples: counts.zip(iters).collect(),
         })
     }

@@ -119,6 +119,13 @@ impl Failures {
     }
 }
 
+/// Lets the other benchmarks run, and then exits with 1.
+pub(super) fn fail_run() {
+    if !fail_at_exit(report) {
+        process::exit(1);
+    }
+}
+
 fn report() {
     let mut failures = Failures::up_to_date();
     failures.end_current();

@@ -11,20 +11,20 @@ pub(super) const FLOOR: f64 = 1.0 / (1_u64 << 40) as f64;
 
 pub(super) struct CountFormatter {
     unit: &'static str,
-    per_bit: &'static str,
-    per_byte: &'static str,
-    per_element: &'static str,
+    bits: &'static str,
+    bytes: &'static str,
+    elements: &'static str,
 }
 
 impl CountFormatter {
     pub fn new(event: Event) -> Self {
         // The trait wants static strings.
-        let unit = |per: &str| &*format!("{event}{per}").leak();
+        let unit = |items: &str| &*format!("{items}{event}").leak();
         Self {
             unit: unit(""),
-            per_bit: unit("/bit"),
-            per_byte: unit("/byte"),
-            per_element: unit("/element"),
+            bits: unit("bits/"),
+            bytes: unit("bytes/"),
+            elements: unit("elements/"),
         }
     }
 }
@@ -51,13 +51,16 @@ impl ValueFormatter for CountFormatter {
         values: &mut [f64],
     ) -> &'static str {
         let (amount, unit) = match *throughput {
-            Throughput::Bits(bits) => (bits, self.per_bit),
-            Throughput::Bytes(bytes) | Throughput::BytesDecimal(bytes) => (bytes, self.per_byte),
+            Throughput::Bits(bits) => (bits, self.bits),
+            Throughput::Bytes(bytes) | Throughput::BytesDecimal(bytes) => (bytes, self.bytes),
             Throughput::Elements(elements) | Throughput::ElementsAndBytes { elements, .. } => {
-                (elements, self.per_element)
+                (elements, self.elements)
             }
         };
-        values.iter_mut().for_each(|value| *value /= amount as f64);
+        // Criterion works out the change itself, for a rate that falls as the count rises.
+        values
+            .iter_mut()
+            .for_each(|value| *value = amount as f64 / *value);
         unit
     }
 
@@ -102,11 +105,11 @@ mod tests {
     }
 
     #[test]
-    fn throughput_is_events_per_item() {
+    fn throughput_is_items_per_event() {
         let formatter = CountFormatter::new(Event::CYCLES);
         let format = |throughput, value| formatter.format_throughput(&throughput, value);
-        assert_eq!(format(Throughput::Bytes(4), 10.0), "2.5 cycles:u/byte");
-        assert_eq!(format(Throughput::Bits(4), FLOOR), "0 cycles:u/bit");
-        assert_eq!(format(Throughput::Elements(0), 1.0), "n/a cycles:u/element");
+        assert_eq!(format(Throughput::Bytes(4), 10.0), "0.4 bytes/cycles:u");
+        assert_eq!(format(Throughput::Bits(4), FLOOR), "n/a bits/cycles:u");
+        assert_eq!(format(Throughput::Elements(0), 1.0), "0 elements/cycles:u");
     }
 }

@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal};
 
 use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 
+use super::baselines::Baselines;
 use super::error::SetupError;
 use super::failure::Failures;
 use super::format::{CountFormatter, FLOOR};
@@ -37,6 +38,7 @@ pub struct EventMeasurement {
     missing: Cell<Option<Missing>>,
     /// Held from one sample to the next, while the benchmark sets itself up.
     set_up_ballast: Cell<Option<Ballast>>,
+    baselines: Option<Baselines>,
     saver: Option<Saver>,
 }
 
@@ -75,6 +77,7 @@ impl EventMeasurement {
             reported: Cell::new(0),
             missing: Cell::new(None),
             set_up_ballast: Cell::new(None),
+            baselines: None,
             saver: None,
         };
         measurement.overhead = measurement.calibrate()?;
@@ -92,6 +95,10 @@ impl EventMeasurement {
 
     pub(super) fn overhead(&self) -> u64 {
         self.overhead
+    }
+
+    pub(super) fn watch(&mut self, baselines: Baselines) {
+        self.baselines = Some(baselines);
     }
 
     pub(super) fn save_with(&mut self, saver: Saver) {
@@ -247,6 +254,10 @@ impl Drop for EventMeasurement {
         let failed = failures.take_unsaved(self.event());
         if let Some(saver) = &self.saver {
             saver.finish(&self.reader, self.reported.get(), &failed);
+        }
+        drop(failures);
+        if let Some(baselines) = &self.baselines {
+            baselines.check();
         }
     }
 }

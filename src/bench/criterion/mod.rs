@@ -21,6 +21,7 @@
 //!
 //! What is counted, the machine's caveats and any floor are noted on standard error.
 
+mod baselines;
 mod directory;
 mod error;
 mod failure;
@@ -43,6 +44,7 @@ pub use measurement::{EventMeasurement, OpenSample};
 use crate::counter::environment::EVENT_VARIABLE;
 use crate::counter::instrumented::Engine;
 use crate::{Builder, Counter, Event, IntoEvents, Reader, Result, Unit};
+use baselines::Baselines;
 use saving::Saver;
 
 /// What the `config` functions return, and benchmark functions take.
@@ -96,8 +98,9 @@ fn configure(builder: Builder) -> Result<Criterion> {
     let event = measurement.event();
     let is_exact = is_exact(measurement.reader());
     let output = directory::of_event(&home, event);
+    measurement.watch(Baselines::of(&output));
     if let Some(file) = results_file {
-        measurement.save_with(Saver::new(file, &output));
+        measurement.save_with(Saver::begin(file, &home, &output)?);
     }
     announce(&measurement, is_exact, is_from_environment);
 

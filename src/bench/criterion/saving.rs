@@ -2,13 +2,14 @@
 //!
 //! A measurement is never told a benchmark's name or iterations, so they are read back from the
 //! files that criterion wrote while it lived.
+//!
+//! A process can die with no chance to say so. The results are therefore marked as unfinished
+//! whenever a `Criterion` is at work, and only its orderly end takes the mark off.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-use std::{env, fs, io};
+use std::{env, fs, io, thread};
 
-use super::directory::{self, Sampled};
+use super::directory::{self, Sampled, Snapshot};
 use super::error::SetupError;
 use super::failure::Failure;
 use super::run::THIS_RUN;
@@ -18,6 +19,9 @@ use crate::{Reader, Result};
 const RESULTS_VARIABLE: &str = "PMCOUNT_RESULTS";
 /// Names the run that last started a results file, and that file.
 const OWNER_FILE: &str = "results-owner";
+/// Holds how many of that run's `Criterion`s have begun and not ended well, in any of its processes.
+const PENDING_FILE: &str = "results-pending";
+const UNFINISHED: &str = "a benchmark panicked, was killed or was not saved, so some are missing";
 
 /// The results file, if one is wanted. The first call in a run empties it, so that a run that fails
 /// leaves nothing stale.
@@ -30,6 +34,7 @@ pub(super) fn claim_file(home: &Path) -> Result<Option<PathBuf>> {
     if !(file.exists() && fs::read_to_string(&owner_file).is_ok_and(|it| it == owner)) {
         write(&file, &[]).map_err(|error| SetupError::of_file(&file, &error))?;
         fs::create_dir_all(home)
+            .and_then(|()| fs::write(home.join(PENDING_FILE), "0"))
             .and_then(|()| fs::write(&owner_file, owner))
             .map_err(|error| SetupError::of_file(&owner_file, &error))?;
     }
@@ -38,49 +43,69 @@ pub(super) fn claim_file(home: &Path) -> Result<Option<PathBuf>> {
 
 pub(super) struct Saver {
     file: PathBuf,
-    output: PathBuf,
-    earlier_runs: BTreeMap<PathBuf, SystemTime>,
+    pending_file: PathBuf,
+    before: Snapshot,
 }
 
 impl Saver {
-    pub fn new(file: PathBuf, output: &Path) -> Self {
-        Self {
+    pub fn begin(file: PathBuf, home: &Path, output: &Path) -> Result<Self> {
+        let saver = Self {
             file,
-            output: output.to_owned(),
-            earlier_runs: directory::latest_runs(output),
-        }
+            pending_file: home.join(PENDING_FILE),
+            before: Snapshot::of(output),
+        };
+        directory::read_json(&saver.file)
+            .and_then(|results| saver.store(results, 1))
+            .map_err(|error| SetupError::of_file(&saver.file, &error))?;
+        Ok(saver)
     }
 
-    /// Adds the benchmarks that have run since `new`, of which there should be `expected`, and
+    /// Adds the benchmarks that have run since `begin`, of which there should be `expected`, and
     /// those that `failed`.
     pub fn finish(&self, reader: &Reader, expected: usize, failed: &[Failure]) {
-        let expected = expected + failed.len();
+        let fresh = self.before.fresh_folders();
+        let is_whole = fresh.len() >= expected && !thread::panicking();
+        let stored = self
+            .gather(reader, &fresh, failed)
+            .and_then(|results| self.store(results, -i64::from(is_whole)));
+        let (saved, expected) = (fresh.len() + failed.len(), expected + failed.len());
         let file = &self.file;
-        match self.append(reader, failed) {
+        match stored {
             Err(error) => eprintln!("pmcount: {}", SetupError::of_file(file, &error)),
-            Ok(saved) if saved < expected => eprintln!(
+            Ok(()) if saved < expected => eprintln!(
                 "pmcount: only {saved} of {expected} results are in {file:?}: criterion kept no \
                  samples of the rest, as with --discard-baseline or another output directory"
             ),
-            Ok(0) => {}
-            Ok(saved) => eprintln!("pmcount: results added to {file:?}: {saved}"),
+            Ok(()) if saved == 0 => {}
+            Ok(()) => eprintln!("pmcount: results added to {file:?}: {saved}"),
         }
     }
 
-    fn append(&self, reader: &Reader, failed: &[Failure]) -> io::Result<usize> {
-        let mut fresh = Vec::from_iter(directory::latest_runs(&self.output));
-        fresh.retain(|(folder, time)| self.earlier_runs.get(folder) != Some(time));
-        fresh.sort_by_key(|(_, time)| *time);
+    fn gather(
+        &self,
+        reader: &Reader,
+        fresh: &[PathBuf],
+        failed: &[Failure],
+    ) -> io::Result<Vec<Summary>> {
         let mut results: Vec<Summary> = directory::read_json(&self.file)?;
-        for (folder, _) in &fresh {
+        for folder in fresh {
             results.push(summarize(Sampled::load(folder)?, reader, &results));
         }
         for failure in failed {
             let name = unique_name(&failure.name, &results);
             results.push(Summary::without_value(name, failure.event, failure.reason));
         }
+        Ok(results)
+    }
+
+    /// Changes the number of pending `Criterion`s, and writes the results marked accordingly.
+    fn store(&self, mut results: Vec<Summary>, change: i64) -> io::Result<()> {
+        let pending = directory::read_json::<i64>(&self.pending_file)?.saturating_add(change);
+        for result in &mut results {
+            result.unfinished = (pending > 0).then(|| UNFINISHED.to_owned());
+        }
         write(&self.file, &results)?;
-        Ok(fresh.len() + failed.len())
+        fs::write(&self.pending_file, pending.to_string())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::IrqEvent::{self, Candidate, CountsSomethingElse, Listed, Tested};
+use super::IrqEvent::{self, Candidate, CountsSomethingElse, Listed, Tested, Unknown};
 use super::Vendor;
 use Models::{Any, Each, Ranges};
 
@@ -33,6 +33,8 @@ const PRESUMED_STALLS: IrqEvent = CountsSomethingElse {
 
 #[rustfmt::skip]
 const INTEL: &[Row] = &[
+    // Its raw codes have another layout altogether.
+    row(15, Any,                                   "NetBurst",          Unknown),
     row(6,  Each(&[0x0f, 0x16, 0x17, 0x1d]),       "Core 2",            Listed(EARLY_INTEL_IRQS)),
     row(6,  Each(&[0x1a, 0x1e, 0x1f, 0x2e]),       "Nehalem",           Candidate(NEHALEM_IRQS)),
     row(6,  Each(&[0x25, 0x2c, 0x2f]),             "Westmere",          Candidate(NEHALEM_IRQS)),
@@ -65,7 +67,7 @@ const INTEL: &[Row] = &[
     row(19, Each(&[0x01]),                         "Diamond Rapids",    Candidate(INTEL_IRQS)),
 
     row(6,  Each(&[0x1c, 0x26, 0x27, 0x35, 0x36]), "Bonnell/Saltwell",  Listed(EARLY_INTEL_IRQS)),
-    row(6,  Each(&[0x37, 0x4a, 0x4d, 0x5a]),       "Silvermont",        STALLS),
+    row(6,  Each(&[0x37, 0x4a, 0x4d, 0x5a, 0x5d]), "Silvermont",        STALLS),
     row(6,  Each(&[0x4c]),                         "Airmont",           STALLS),
     row(6,  Each(&[0x75]),                         "Airmont",           PRESUMED_STALLS),
     row(6,  Each(&[0x57]),                         "Knights Landing",   STALLS),
@@ -91,6 +93,8 @@ const AMD: &[Row] = &[
 
     row(0x17, Ranges(&[0x00..=0x2f, 0x50..=0x5f]),                           "Zen",   Tested(ZEN_IRQS)),
     row(0x17, Ranges(&[0x30..=0x4f, 0x60..=0x7f, 0x90..=0x91, 0xa0..=0xaf]), "Zen 2", Listed(ZEN_IRQS)),
+    // The 4800S, which Linux's ranges leave out.
+    row(0x17, Each(&[0x84]),                                                 "Zen 2", Listed(ZEN_IRQS)),
     row(0x19, Ranges(&[0x00..=0x0f, 0x20..=0x5f]),                           "Zen 3", Listed(ZEN_IRQS)),
     row(0x19, Ranges(&[0x10..=0x1f, 0x60..=0xaf]),                           "Zen 4", Listed(ZEN_IRQS)),
     row(0x1a, Ranges(&[0x00..=0x2f, 0x40..=0x4f, 0x60..=0x7f, 0xd0..=0xd7]), "Zen 5", Listed(ZEN_IRQS)),

@@ -1,6 +1,9 @@
 use super::IrqEvent::{Candidate, CountsSomethingElse, Listed, Tested, Unknown};
 use super::*;
 
+#[cfg(has_cpuid)]
+mod real_cpus;
+
 fn cpu(vendor: Vendor, family: u16, model: u8) -> Cpu {
     Cpu {
         vendor,
@@ -27,6 +30,7 @@ const EXPECTED: &[(Vendor, u16, &str, IrqEvent)] = &[
     (Vendor::Intel, 6, "4E 5E 8E 9E A5 A6 55 8F CF AD AE 5C 5F 7A 86 96 9C", Listed(0x01cb)),
     (Vendor::Intel, 6, "3D 47 4F 56 66 8A 9D 7D 7E 6A 6C 8C 8D A7 97 9A B7 BA BF", Candidate(0x01cb)),
     (Vendor::Intel, 6, "D7 AA AC B5 BD C5 C6 CC E5 D5 BE AF B6 DD", Candidate(0x01cb)),
+    (Vendor::Intel, 15, "00-FF", Unknown),
     (Vendor::Intel, 18, "01 03", Candidate(0x01cb)),
     (Vendor::Intel, 19, "01", Candidate(0x01cb)),
     (Vendor::Amd, 0x0f, "00-FF", Listed(0x00cf)),
@@ -37,13 +41,13 @@ const EXPECTED: &[(Vendor, u16, &str, IrqEvent)] = &[
     (Vendor::Amd, 0x15, "00-FF", Listed(0x00cf)),
     (Vendor::Amd, 0x16, "00-FF", Listed(0x00cf)),
     (Vendor::Amd, 0x17, "00-2F 50-5F", Tested(0x002c)),
-    (Vendor::Amd, 0x17, "30-4F 60-7F 90-91 A0-AF", Listed(0x002c)),
+    (Vendor::Amd, 0x17, "30-4F 60-7F 84 90-91 A0-AF", Listed(0x002c)),
     (Vendor::Amd, 0x19, "00-AF", Listed(0x002c)),
     (Vendor::Amd, 0x1a, "00-2F 40-AF C0-EF", Listed(0x002c)),
     (Vendor::Hygon, 0x18, "00-FF", Candidate(0x002c)),
 ];
 
-const COUNTS_STALLS: &str = "37 4A 4C 4D 5A 57 85 75";
+const COUNTS_STALLS: &str = "37 4A 4C 4D 5A 5D 57 85 75";
 
 #[test]
 fn every_known_model_has_its_irq_event() {
@@ -127,7 +131,7 @@ mod decoding {
     use super::*;
 
     /// A CPU with every feature bit set, whose brand is the same 16 bytes three times.
-    fn identify(vendor: &[u8; 12], last_leaf: u32, signature: u32, brand: &[u8; 16]) -> Cpu {
+    pub fn identify(vendor: &[u8; 12], last_leaf: u32, signature: u32, brand: &[u8; 16]) -> Cpu {
         let word =
             |bytes: &[u8], i: usize| u32::from_le_bytes(bytes[4 * i..][..4].try_into().unwrap());
         cpuid::identify(|leaf, _| {

@@ -377,8 +377,8 @@ macro_rules! trials {
 }
 
 fn main() -> std::process::ExitCode {
-    let lacks = |event: &str| pmcount::Counter::builder(event).reader().is_err();
-    let (no_clock, no_stepping) = (lacks("wall-time"), lacks(STEPPED) || cfg!(debug_assertions));
+    let no_clock = !cfg!(has_perf);
+    let no_stepping = !cfg!(linux_x86_64) || cfg!(debug_assertions);
     let timed = trials![
         names_are_labels_and_keys_are_arguments,
         a_key_can_be_recorded_later,

@@ -21,6 +21,9 @@ mod saving;
 #[path = "../sim/mod.rs"]
 mod sim;
 #[cfg(linux_x86_64)]
+#[path = "../support/mod.rs"]
+mod support;
+#[cfg(linux_x86_64)]
 mod translating;
 
 #[cfg(linux_x86_64)]

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use pmcount::Counter;
 use pmcount::bench::Summary;
 use tempfile::TempDir;
 
 use crate::cargo;
 use crate::sim::{Machine, Trial, host_trial};
+use crate::support::needs::Need;
 
 pub const STEPPED: (&str, &str) = ("FIXTURE_EVENT", "instructions-stepped:u");
 pub const TRANSLATED: (&str, &str) = ("FIXTURE_EVENT", "instructions-translated:u");
@@ -32,7 +32,7 @@ pub fn trial(path: &str, body: fn()) -> Trial {
 }
 
 pub fn needing_perf(trial: Trial) -> Trial {
-    let is_forbidden = Counter::builder("page-faults").open().is_err();
+    let is_forbidden = Need::PerfEvents.unmet().is_some();
     trial.ignored_if(is_forbidden, "needs perf events")
 }
 

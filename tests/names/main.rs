@@ -7,6 +7,9 @@ mod common;
 #[path = "../sim/mod.rs"]
 mod sim;
 #[cfg(linux_x86_64)]
+#[path = "../support/mod.rs"]
+mod support;
+#[cfg(linux_x86_64)]
 mod trials;
 
 #[cfg(linux_x86_64)]

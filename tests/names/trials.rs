@@ -7,16 +7,14 @@ use serde_json::Value;
 
 use crate::common::{Folder, Run};
 use crate::sim::{Machine, Trial, host_trial, trial};
+use crate::support::needs::Need;
 
 const CPU: &str = "/sys/bus/event_source/devices/cpu";
 
 pub fn all() -> Vec<Trial> {
-    let no_perf = !Command::new("perf")
-        .arg("--version")
-        .output()
-        .is_ok_and(|it| it.status.success());
-    let no_msr = Counter::builder("msr/config=0/").open().is_err();
-    let no_libpfm = !zen4(&["--json", "wall-time"]).json()["no_vendor_names"].is_null();
+    let no_perf = Need::Perf.unmet().is_some();
+    let no_msr = Need::TimeStampEvent.unmet().is_some();
+    let no_libpfm = Need::Libpfm.unmet().is_some();
     let machine = Machine::amd_zen2()
         .file(&format!("{CPU}/events/work"), "event=0xc0")
         .file(&format!("{CPU}/events/work.scale"), "0.5")

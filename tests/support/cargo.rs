@@ -1,4 +1,4 @@
-//! The executables of this package's examples and benchmarks.
+//! The executables of this package's examples, benchmarks and tests.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,11 +13,15 @@ pub fn command(subcommand: &str) -> Command {
 }
 
 /// Asking Cargo makes sure that it is there and fresh, however the test was started. `kind` is
-/// `example` or `bench`.
+/// `example`, `bench` or `test`.
 pub fn executable(kind: &str, name: &str) -> PathBuf {
+    executable_in("release", kind, name)
+}
+
+pub fn executable_in(profile: &str, kind: &str, name: &str) -> PathBuf {
     let mut cargo = command("build");
     cargo.args([
-        "--release",
+        &format!("--profile={profile}"),
         "--message-format=json",
         &format!("--{kind}={name}"),
     ]);

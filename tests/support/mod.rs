@@ -5,8 +5,10 @@
 
 pub mod assembly;
 pub mod handle;
+pub mod interrupts;
 pub mod needs;
 pub mod pages;
+pub mod probe;
 pub mod process;
 pub mod recording;
 pub mod span_accuracy;

@@ -1,14 +1,13 @@
 //! What a test can need from the machine. The kernel is asked directly, so that a fault in the
 //! crate cannot switch its own tests off.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::path::Path;
 use std::process::Command;
-use std::{fs, io, ptr};
+use std::{fs, io};
 
-use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
+use perf_event_open_sys::bindings as abi;
 
-use super::process;
+use super::probe::{self, Probe};
+use super::{interrupts, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -18,8 +17,11 @@ pub enum Need {
     NoPmu,
     /// A PMU that counts branches, which an emulator's may not.
     Branches,
-    /// A PMU with one type of core, whose registers user space may read.
+    /// A PMU whose registers user space may read.
     Rdpmc,
+    /// A raw event that is seen to count interrupts.
+    InterruptEvent,
+    NoInterruptEvent,
     KernelMode,
     NoKernelMode,
     /// Counting everything on a CPU.
@@ -35,6 +37,10 @@ pub enum Need {
     RoomToLock,
     /// The `perf` program, to compare with.
     Perf,
+    /// A libpfm4 that knows Zen 4.
+    Libpfm,
+    /// The time stamp counter, as an event of the PMU `msr`.
+    TimeStampEvent,
     /// Permission to trace a child, which the simulated PMU needs.
     Simulator,
     /// The guest that `tests/arm64/run` boots.
@@ -66,13 +72,13 @@ pub enum Need {
 impl Need {
     /// Why this process does not have it, if it does not.
     pub fn unmet(self) -> Option<String> {
-        let needs = |what: &str, outcome: io::Result<OwnedFd>| {
+        let needs = |what: &str, outcome: io::Result<Probe>| {
             outcome.err().map(|error| format!("needs {what}: {error}"))
         };
         let unless = |holds: bool, what: &str| (!holds).then(|| format!("needs {what}"));
         let faults = (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_PAGE_FAULTS);
         let hardware = |config| open((abi::PERF_TYPE_HARDWARE, config), Reach::UserMode);
-        let fails_with = |outcome: io::Result<OwnedFd>, errno| {
+        let fails_with = |outcome: io::Result<Probe>, errno| {
             outcome.is_err_and(|error| error.raw_os_error() == Some(errno))
         };
         match self {
@@ -88,11 +94,23 @@ impl Need {
             ),
             Self::Rdpmc => unless(
                 cfg!(has_user_reads)
-                    && !Path::new("/sys/bus/event_source/devices/cpu_core").exists()
-                    && hardware(abi::PERF_COUNT_HW_INSTRUCTIONS).is_ok_and(offers_rdpmc)
+                    && hardware(abi::PERF_COUNT_HW_INSTRUCTIONS)
+                        .is_ok_and(|event| event.map().offers_rdpmc())
                     && fs::read_to_string("/proc/sys/kernel/perf_user_access")
                         .map_or(true, |access| access.trim() == "1"),
-                "rdpmc, on a CPU that is not hybrid",
+                if cfg!(linux_aarch64) {
+                    "user-space reads (sysctl kernel.perf_user_access=1)"
+                } else {
+                    "user-space reads (rdpmc)"
+                },
+            ),
+            Self::InterruptEvent => unless(
+                interrupts::some_event_counts_them(),
+                "an event that counts interrupts",
+            ),
+            Self::NoInterruptEvent => unless(
+                !interrupts::some_event_counts_them(),
+                "a PMU with no event that counts interrupts",
             ),
             Self::KernelMode => needs("to count kernel mode", open(faults, Reach::KernelMode)),
             Self::NoKernelMode => unless(
@@ -133,10 +151,11 @@ impl Need {
                     .is_ok_and(|it| it.status.success()),
                 "the perf program",
             ),
-            Self::Simulator => unless(
-                cfg!(linux_x86_64) && process::may_trace(),
-                "x86-64 and ptrace",
-            ),
+            Self::Libpfm => unless(libpfm_knows_zen4(), "libpfm4 4.13 or later"),
+            Self::TimeStampEvent => needs("the msr PMU", open_time_stamp_event()),
+            Self::Simulator => {
+                (Self::X86.unmet()).or_else(|| unless(process::may_trace(), "ptrace"))
+            }
             Self::Release => unless(!cfg!(debug_assertions), "a release build"),
             Self::QemuGuest => unless(
                 std::env::var_os("PMCOUNT_QEMU_GUEST").is_some(),
@@ -177,6 +196,26 @@ fn cpu_has(flag: &str) -> bool {
         .is_ok_and(|text| text.split_whitespace().any(|word| word == flag))
 }
 
+/// Its version number stays at 4.0, so this looks for the table's name in the file that the loader finds.
+fn libpfm_knows_zen4() -> bool {
+    // SAFETY: the name is a C string, and libpfm4 does nothing as it loads.
+    unsafe { libc::dlopen(c"libpfm.so.4".as_ptr(), libc::RTLD_LAZY) };
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let line = maps.lines().find(|line| line.contains("/libpfm.so"));
+    let library = line.and_then(|line| fs::read(&line[line.find('/')?..]).ok());
+    let table = b"amd64_fam19h_zen4";
+    library.is_some_and(|bytes| bytes.windows(table.len()).any(|it| it == table))
+}
+
+fn open_time_stamp_event() -> io::Result<Probe> {
+    let pmu_type = fs::read_to_string("/sys/bus/event_source/devices/msr/type")?;
+    let mut attr = probe::attributes(pmu_type.trim().parse().unwrap(), 0);
+    // This PMU cannot leave any mode out.
+    attr.set_exclude_hv(0);
+    attr.set_exclude_kernel(0);
+    Probe::open(attr)
+}
+
 #[derive(PartialEq)]
 enum Reach {
     UserMode,
@@ -184,48 +223,12 @@ enum Reach {
     WholeCpu,
 }
 
-fn open((pmu_type, config): (u32, u32), reach: Reach) -> io::Result<OwnedFd> {
-    let mut attr = perf_event_attr {
-        size: abi::PERF_ATTR_SIZE_VER5,
-        type_: pmu_type,
-        config: config.into(),
-        ..Default::default()
-    };
-    // On arm64, user-space reads must be asked for.
-    attr.config1 = u64::from(cfg!(linux_aarch64) && pmu_type == abi::PERF_TYPE_HARDWARE) << 1;
+fn open((pmu_type, config): (u32, u32), reach: Reach) -> io::Result<Probe> {
+    let mut attr = probe::attributes(pmu_type, config.into());
     attr.set_disabled(1);
-    attr.set_exclude_hv(1);
     attr.set_exclude_kernel((reach != Reach::KernelMode).into());
-    let (pid, cpu) = match reach {
-        Reach::WholeCpu => (-1, process::allowed_cpus()[0] as i32),
-        _ => (0, -1),
-    };
-    // SAFETY: `attr` is initialised and at least as long as its size field says.
-    match unsafe { perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, -1, 0) } {
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        fd @ 0.. => Ok(unsafe { OwnedFd::from_raw_fd(fd) }),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
-fn offers_rdpmc(event: OwnedFd) -> bool {
-    const CAP_USER_RDPMC: u64 = 1 << 2;
-    let (length, fd) = (size_of::<abi::perf_event_mmap_page>(), event.as_raw_fd());
-    // SAFETY: the kernel chooses the address, and the page is read only while it is mapped.
-    unsafe {
-        let page = libc::mmap(
-            ptr::null_mut(),
-            length,
-            libc::PROT_READ,
-            libc::MAP_SHARED,
-            fd,
-            0,
-        );
-        assert_ne!(page, libc::MAP_FAILED, "{}", io::Error::last_os_error());
-        let capabilities = (*page.cast::<abi::perf_event_mmap_page>())
-            .__bindgen_anon_1
-            .capabilities;
-        libc::munmap(page, length);
-        capabilities & CAP_USER_RDPMC != 0
+    match reach {
+        Reach::WholeCpu => Probe::open_on(attr, -1, process::allowed_cpus()[0] as i32),
+        _ => Probe::open(attr),
     }
 }

@@ -77,23 +77,6 @@ pub fn allowed_cpus() -> &'static [usize] {
     CPUS.get_or_init(affinity)
 }
 
-/// A hybrid CPU counts plain hardware events on one type of core only: this moves to such a core.
-pub fn stay_on_one_core_type() {
-    if let Ok(list) = fs::read_to_string("/sys/bus/event_source/devices/cpu_core/cpus") {
-        let listed = |cpu: &&usize| {
-            list.trim().split(',').any(|range| {
-                let (first, last) = range.split_once('-').unwrap_or((range, range));
-                (first.parse().unwrap()..=last.parse().unwrap()).contains(*cpu)
-            })
-        };
-        allowed_cpus()
-            .iter()
-            .find(listed)
-            .into_iter()
-            .for_each(|&cpu| pin_to(cpu));
-    }
-}
-
 fn affinity() -> Vec<usize> {
     // SAFETY: zeroes are an empty set, the size is the set's, and every index is inside it.
     unsafe {
@@ -115,14 +98,21 @@ pub fn pin_to(cpu: usize) {
     }
 }
 
+pub fn current_cpu() -> usize {
+    // SAFETY: takes no pointer.
+    usize::try_from(unsafe { libc::sched_getcpu() }).unwrap()
+}
+
+/// How long this thread has been on a CPU.
+pub fn cpu_time() -> Duration {
+    let mut now = libc::timespec::default();
+    // SAFETY: `now` is writable.
+    check(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) }).unwrap();
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
 /// Keeps this thread busy until it has been on a CPU for `duration`.
 pub fn burn(duration: Duration) {
-    let cpu_time = || {
-        let mut now = libc::timespec::default();
-        // SAFETY: `now` is writable.
-        check(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) }).unwrap();
-        Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
-    };
     let end = cpu_time() + duration;
     while cpu_time() < end {}
 }

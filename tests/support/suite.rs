@@ -11,7 +11,7 @@ use std::time::Duration;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use super::needs::Need;
-use super::{pages, process};
+use super::{pages, probe, process};
 
 /// Names the one test that this process is to run.
 const CHILD_VARIABLE: &str = "PMCOUNT_TEST_CHILD";
@@ -83,7 +83,7 @@ impl Test {
         }
         process::kill_after(suite.deadline);
         if self.needs.contains(&Need::Pmu) {
-            process::stay_on_one_core_type();
+            probe::stay_on_one_core_type();
         }
         pages::fault_in_code_and_stack();
         (self.body)();
@@ -95,8 +95,10 @@ impl Test {
         let started_as_root = process::is_root();
         // Checked as the user who started the tests: the other may be denied all perf events.
         let required = env::var_os(REQUIRE_PMU_VARIABLE).is_some_and(|value| value == "1");
-        if required && self.needs.contains(&Need::Pmu) {
-            assert_eq!(Need::Pmu.unmet(), None, "{REQUIRE_PMU_VARIABLE} is set");
+        for need in self.needs.iter().filter(|_| required) {
+            if *need == Need::Pmu || *need == Need::Rdpmc && cfg!(has_user_reads) {
+                assert_eq!(need.unmet(), None, "{REQUIRE_PMU_VARIABLE} is set");
+            }
         }
         match (user, started_as_root) {
             (User::Root, false) => return Some("needs root".to_owned()),

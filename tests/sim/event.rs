@@ -5,7 +5,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 
 use super::page::{Contents, Page};
 use super::software::Software;
-use super::{Machine, Quantity};
+use super::{Defect, Machine, Quantity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EventKey(pub u64);
@@ -144,6 +144,9 @@ impl Event {
         self.raw = raw & machine.register_mask();
         if carried || self.raw != raw {
             self.update(machine);
+            if machine.has(Defect::OverflowDropsCounts) {
+                self.own.count = self.own.count.saturating_sub(machine.period() / 2);
+            }
             self.arm(machine);
             self.publish(machine);
         }

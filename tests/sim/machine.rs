@@ -62,6 +62,7 @@ pub struct Machine {
     pub(super) rotation_period: u64,
     pub(super) plan: Plan,
     pub(super) seed: u64,
+    pub(super) defect: Option<super::Defect>,
     pub(super) files: BTreeMap<PathBuf, String>,
     pub(super) timeout: Duration,
 }
@@ -120,6 +121,7 @@ impl Machine {
             rotation_period: 1000,
             plan: Plan::default(),
             seed: 0,
+            defect: None,
             files: BTreeMap::new(),
             timeout: Duration::from_secs(120),
         }
@@ -184,6 +186,8 @@ impl Machine {
         rotation_period: u64,
         /// Seeds random disturbances and garbage.
         seed: u64,
+        /// Makes counts wrong, to show that a check notices.
+        defect: super::Defect,
         /// The wall time after which the guest is killed.
         timeout: Duration,
     }

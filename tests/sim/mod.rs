@@ -9,6 +9,7 @@
 mod control;
 mod cpuid;
 mod decode;
+mod defect;
 mod disturbance;
 mod event;
 pub mod guest;
@@ -26,6 +27,7 @@ mod tracee;
 mod tracer;
 mod trial;
 
+pub use defect::Defect;
 pub use disturbance::Disturbance;
 pub use launch::Outcome;
 pub use machine::{AMD, HYGON, INTEL, Machine, Quantity};

@@ -4,6 +4,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
+use super::Defect;
 use super::event::{Event, EventKey, Source, State, Totals};
 use super::pmu::Pmu;
 use super::software::Software;
@@ -113,6 +114,7 @@ impl Pmu {
             let thread = event.thread;
             match (command, event.state) {
                 (Command::Enable, State::Off | State::Error) => event.state = State::On,
+                (Command::Disable, _) if machine.has(Defect::IgnoresDisable) => continue,
                 (Command::Disable, State::On) => event.state = State::Off,
                 (Command::Reset, _) => {
                     // The register is not re-armed, which spoils a running event's offset.
@@ -178,6 +180,9 @@ impl Pmu {
 
     /// Gives a new thread or process its copies of the events that ask for that.
     pub fn inherit(&mut self, parent: Pid, child: Pid, same_process: bool) {
+        if self.machine.has(Defect::IgnoresInherit) {
+            return;
+        }
         let mut copies = std::collections::BTreeMap::new();
         for key in self.keys_of(parent) {
             let event = &self.events[&key];

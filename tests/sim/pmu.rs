@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 
 use super::decode::{Instruction, Kind};
 use super::event::{Event, EventKey, Source, State};
-use super::{AMD, Disturbance, Machine, Quantity};
+use super::{AMD, Defect, Disturbance, Machine, Quantity};
 
 const FIXED: u32 = 1 << 30;
 /// A model: the kernel-mode instructions of any syscall.
@@ -122,7 +122,9 @@ impl Pmu {
             let place = placed.get(&key);
             let (event, machine) = self.event(key);
             let was_enabled = event.enabled;
-            event.update(machine);
+            if !machine.has(Defect::SwitchDropsCounts) {
+                event.update(machine);
+            }
             event.enabled = leader_on && event.state == State::On;
             event.running = place.is_some();
             event.register = place.copied().flatten();
@@ -195,6 +197,9 @@ impl Pmu {
         } else {
             0
         };
+        if self.machine.has(Defect::BlankRegisters) {
+            return Some(0);
+        }
         let holder = self
             .events_of(thread)
             .find(|it| it.register == Some(register));
@@ -219,10 +224,12 @@ impl Pmu {
         let clock = context.clock;
         let turns = context.multiplexing && clock.is_multiple_of(machine.rotation_period);
         context.turns += usize::from(turns);
+        let extra = u64::from(machine.has(Defect::ExtraInstructions) && clock.is_multiple_of(2));
+        let per_branch = 1 + u64::from(machine.has(Defect::ExtraBranches));
 
         self.count(thread, Mode::User, 1, |quantity| match quantity {
-            Quantity::Instructions => 1 + reentry + speculated,
-            Quantity::Branches => u64::from(instruction.branches) + reentry,
+            Quantity::Instructions => 1 + reentry + speculated + extra,
+            Quantity::Branches => per_branch * u64::from(instruction.branches) + reentry,
             Quantity::Loads => instruction.loads.into(),
             Quantity::Stores => instruction.stores.into(),
             Quantity::Cycles | Quantity::ReferenceCycles => 1 + u64::from(instruction.loads),
@@ -230,7 +237,7 @@ impl Pmu {
             Quantity::OneIn(period) => clock.is_multiple_of(period).into(),
             Quantity::Interrupts | Quantity::Nothing => 0,
         });
-        if instruction.kind == Kind::Syscall {
+        if instruction.kind == Kind::Syscall && !self.machine.has(Defect::IgnoresKernelMode) {
             self.count(thread, Mode::Kernel, 0, |quantity| match quantity {
                 Quantity::Instructions | Quantity::Cycles | Quantity::ReferenceCycles => {
                     SYSCALL_COST
@@ -245,7 +252,9 @@ impl Pmu {
     }
 
     fn count(&mut self, thread: Pid, mode: Mode, time: u64, amount: impl Fn(Quantity) -> u64) {
-        for key in self.contexts.get(&thread).iter().flat_map(|it| &it.events) {
+        let leaks = self.machine.has(Defect::CountsOtherThreads);
+        let contexts = self.contexts.iter().filter(|it| leaks || *it.0 == thread);
+        for key in contexts.flat_map(|it| &it.1.events) {
             let event = self.events.get_mut(key).expect("a live event");
             event.own.enabled += time * u64::from(event.enabled);
             event.own.running += time * u64::from(event.running);
@@ -266,6 +275,10 @@ impl Pmu {
     pub fn disturb(&mut self, thread: Pid, disturbance: Disturbance) {
         let context = self.contexts.entry(thread).or_default();
         match disturbance {
+            Disturbance::Interrupt if self.machine.has(Defect::CostlyInterrupts) => {
+                let cost = |it| 1000 * u64::from(it == Quantity::Instructions);
+                return self.count(thread, Mode::User, 0, cost);
+            }
             Disturbance::Interrupt => {
                 let counts = |it| matches!(it, Quantity::Instructions | Quantity::Interrupts);
                 return self.count(thread, Mode::User, 0, |quantity| counts(quantity).into());

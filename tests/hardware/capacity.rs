@@ -1,14 +1,15 @@
 //! More events than registers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pmcount::{Counter, ErrorKind, Event, Missing};
 
 use crate::support::assembly::{spin, spin_instructions};
 use crate::support::handle::{Kind, each};
+use crate::support::interrupts::long_loops;
 use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, assert_within, value};
-use crate::workload::{INSTRUCTIONS, about, known_loop, quietest};
+use crate::support::{assert_refused, assert_within, probe};
+use crate::workload::{INSTRUCTIONS, about, assert_counts, known_loop};
 
 pub const TESTS: &[Test] = tests![
     the_largest_group_counts_and_the_next_is_refused: Pmu + Assembly,
@@ -26,15 +27,14 @@ fn the_largest_group_counts_and_the_next_is_refused() {
         let open = |events| kind.build(Counter::builder(vec![Event::INSTRUCTIONS; events]));
         let too_many = (2..=TOO_MANY)
             .find(|&events| open(events).is_err())
-            .unwrap();
+            .expect("a larger group than any PMU has registers for");
         assert_refused(
             open(too_many),
             ErrorKind::TooManyEvents,
             &["`instructions:u`", "group()"],
         );
-        for count in quietest(&mut open(too_many - 1).unwrap(), known_loop) {
-            assert_within(count, about(INSTRUCTIONS));
-        }
+        let expected = vec![INSTRUCTIONS; too_many - 1];
+        assert_counts(&mut open(too_many - 1).unwrap(), known_loop, &expected);
     }
 }
 
@@ -43,12 +43,10 @@ fn multiplexed_counts_are_estimates() {
     let mut group = builder.multiplex(true).group().unwrap();
     group.enable().unwrap();
     // Long enough for every group to have many turns, however busy the machine is.
-    let (started, mut executed) = (Instant::now(), 0);
-    while started.elapsed() < Duration::from_secs(1)
-        || value(group.read().unwrap()[TOO_MANY]) < 500_000_000
-    {
-        spin(200_000);
-        executed += spin_instructions(200_000);
+    let mut executed = 0;
+    for turns in long_loops(Duration::from_millis(500)) {
+        spin(turns);
+        executed += spin_instructions(turns);
     }
     group.disable().unwrap();
 
@@ -56,7 +54,8 @@ fn multiplexed_counts_are_estimates() {
     for count in &counts[..TOO_MANY] {
         assert_eq!(
             (count.value(), count.missing()),
-            (None, Some(Missing::Multiplexed))
+            (None, Some(Missing::Multiplexed)),
+            "the events did not take turns"
         );
         assert!(
             0.0 < count.coverage() && count.coverage() < 1.0,
@@ -74,8 +73,11 @@ fn multiplexed_counts_are_estimates() {
 
 fn a_group_that_fits_is_exact_when_multiplexing_is_allowed() {
     let builder = Counter::builder("instructions,cycles").multiplex(true);
-    let counts = quietest(&mut Kind::Group.build(builder).unwrap(), known_loop);
-    assert_within(counts[0], about(INSTRUCTIONS));
+    assert_counts(
+        &mut Kind::Group.build(builder).unwrap(),
+        known_loop,
+        &[INSTRUCTIONS],
+    );
 }
 
 fn readers_past_the_registers_never_give_a_wrong_number() {
@@ -92,9 +94,15 @@ fn readers_past_the_registers_never_give_a_wrong_number() {
     };
     assert_eq!(refusal.kind(), ErrorKind::Busy, "{refusal}");
 
-    // With every register pinned, an ordinary counter cannot run, and must not answer 0.
+    // With every register pinned, an ordinary counter cannot run, and must not answer 0. It can
+    // run if the registers that ran out were those of another type of core.
     match Counter::builder("instructions").open() {
-        Ok(mut counter) => assert_eq!(counter.measure(known_loop).1.estimate(), None),
+        Ok(mut counter) => match counter.measure(known_loop).1 {
+            count if count.value().is_some() && !probe::core_types().is_empty() => {
+                assert_within(count, about(INSTRUCTIONS))
+            }
+            count => assert_eq!(count.estimate(), None),
+        },
         Err(error) => assert_eq!(error.kind(), ErrorKind::Busy, "{error}"),
     }
     for reader in &readers {

@@ -1,5 +1,6 @@
 //! Counts hold while the kernel reschedules, forks and reassigns registers.
 
+use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
@@ -8,8 +9,10 @@ use pmcount::{Counter, Missing};
 use crate::support::handle::Kind;
 use crate::support::process::{self, Child};
 use crate::support::suite::{Test, tests};
-use crate::support::{assembly, assert_within};
-use crate::workload::{INSTRUCTIONS, TURNS, about, known_loop, quietest};
+use crate::support::{assembly, assert_within, probe};
+use crate::workload::{
+    INSTRUCTIONS, TURNS, about, assert_counts, from_registers, known_loop, open_on_registers,
+};
 
 pub const TESTS: &[Test] = tests![
     a_count_survives_sleeps: Pmu + Assembly,
@@ -24,12 +27,16 @@ pub const TESTS: &[Test] = tests![
 
 fn a_count_survives_sleeps() {
     for kind in Kind::ALL {
-        let counts = quietest(&mut kind.open("instructions"), || {
+        let work = || {
             known_loop();
             thread::sleep(Duration::from_millis(1));
             known_loop();
-        });
-        assert_within(counts[0], about(2 * INSTRUCTIONS));
+        };
+        assert_counts(
+            &mut open_on_registers(kind, "instructions"),
+            work,
+            &[2 * INSTRUCTIONS],
+        );
     }
 }
 
@@ -37,6 +44,7 @@ fn a_count_survives_sleeps() {
 fn a_count_survives_moves_or_has_no_value() {
     let cpus = process::allowed_cpus();
     let (first, last) = (cpus[0], cpus[cpus.len() - 1]);
+    let is_hybrid = !probe::core_types().is_empty();
     for kind in Kind::ALL {
         let count = kind.open("instructions").measure(|| {
             process::pin_to(last);
@@ -44,7 +52,7 @@ fn a_count_survives_moves_or_has_no_value() {
             process::pin_to(first);
             known_loop();
         })[0];
-        if count.missing() != Some(Missing::OtherCoreType) {
+        if !(is_hybrid && count.missing() == Some(Missing::OtherCoreType)) {
             assert_within(count, 2 * INSTRUCTIONS..=3 * INSTRUCTIONS - 1);
         }
     }
@@ -53,7 +61,7 @@ fn a_count_survives_moves_or_has_no_value() {
 /// Adding or removing an event lets the kernel move the others to different registers.
 fn a_reader_survives_other_events_coming_and_going() {
     let mut earlier = Some(Kind::Reader.open("instructions"));
-    let reader = Counter::builder("instructions").reader().unwrap();
+    let reader = from_registers("instructions").reader().unwrap();
     let mut later = Counter::builder("instructions").open().unwrap();
     let (_, count) = reader.measure(|| {
         earlier = None;
@@ -65,13 +73,17 @@ fn a_reader_survives_other_events_coming_and_going() {
 }
 
 fn threads_count_only_their_own_instructions() {
+    let all_open = &Barrier::new(Kind::ALL.len());
     thread::scope(|scope| {
         for (kind, loops) in Kind::ALL.into_iter().zip(1..) {
             scope.spawn(move || {
-                let counts = quietest(&mut kind.open("instructions"), || {
+                let opened = kind.build(Counter::builder("instructions"));
+                all_open.wait();
+                let work = || {
+                    thread::yield_now();
                     assembly::spin(loops * TURNS)
-                });
-                assert_within(counts[0], about(loops * INSTRUCTIONS));
+                };
+                assert_counts(&mut opened.unwrap(), work, &[loops * INSTRUCTIONS]);
             });
         }
     });
@@ -92,9 +104,9 @@ fn inherit_adds_a_threads_instructions() {
 /// The child has no mapping of the counter's page, so a careless read would crash it.
 fn a_forked_child_gets_no_value_and_harms_nothing() {
     for kind in Kind::ALL {
-        let mut handle = Some(kind.open("instructions"));
+        let mut handle = Some(open_on_registers(kind, "instructions"));
         let child = Child::fork(|| {
-            let mut own = kind.open("instructions");
+            let mut own = open_on_registers(kind, "instructions");
             let mut inherited = handle.take().unwrap();
             assert_eq!(
                 inherited.measure(known_loop)[0].missing(),
@@ -105,16 +117,13 @@ fn a_forked_child_gets_no_value_and_harms_nothing() {
             assert_within(own.measure(known_loop)[0], about(INSTRUCTIONS));
         });
         child.run();
-        assert_within(
-            quietest(&mut handle.unwrap(), known_loop)[0],
-            about(INSTRUCTIONS),
-        );
+        assert_counts(&mut handle.unwrap(), known_loop, &[INSTRUCTIONS]);
     }
 }
 
 fn events_switched_off_give_no_value_and_then_recover() {
     for kind in Kind::READERS {
-        let mut handle = kind.open("instructions");
+        let mut handle = open_on_registers(kind, "instructions");
         process::disable_own_events();
         let count = handle.measure(known_loop)[0];
         assert!(
@@ -123,7 +132,7 @@ fn events_switched_off_give_no_value_and_then_recover() {
                 .is_none_or(|value| about(INSTRUCTIONS).contains(&value)),
             "{count:?}"
         );
-        assert_within(quietest(&mut handle, known_loop)[0], about(INSTRUCTIONS));
+        assert_counts(&mut handle, known_loop, &[INSTRUCTIONS]);
     }
 }
 

@@ -1,13 +1,13 @@
 //! Every path counts a known piece of code.
 
-use pmcount::{Caveat, Counter, ErrorKind, Fallback, Fence, ReadPath, Reader};
+use pmcount::{Counter, ErrorKind, Fence, Reader};
 
 use crate::support::assembly::nops;
 use crate::support::handle::Kind;
 use crate::support::pages::FreshPages;
 use crate::support::suite::{Test, tests};
 use crate::support::{assert_refused, assert_within, value};
-use crate::workload::{INSTRUCTIONS, TURNS, about, known_loop, quietest};
+use crate::workload::{INSTRUCTIONS, TURNS, about, assert_counts, from_registers, known_loop};
 
 pub const TESTS: &[Test] = tests![
     every_handle_counts_the_loop: Pmu + Assembly,
@@ -16,25 +16,20 @@ pub const TESTS: &[Test] = tests![
     a_reader_takes_off_its_own_cost: Pmu + Assembly,
     readings_nest_and_keep_their_cost: Pmu + Assembly,
     every_fence_counts_the_loop: Pmu + Assembly + X86,
-    subtraction_counts_the_loop_or_is_refused: Pmu + Assembly,
-    readers_use_rdpmc_where_the_kernel_offers_it: Pmu + Rdpmc,
-    require_rdpmc_agrees_with_the_path: Pmu,
     pause_and_resume_add_up: Pmu + Assembly,
     kernel_mode_is_counted_apart: Pmu + Assembly + KernelMode,
 ];
 
 fn every_handle_counts_the_loop() {
     for kind in Kind::ALL {
-        let counts = quietest(&mut kind.open("instructions"), known_loop);
-        assert_within(counts[0], about(INSTRUCTIONS));
+        assert_counts(&mut kind.open("instructions"), known_loop, &[INSTRUCTIONS]);
     }
 }
 
 fn a_group_counts_instructions_and_branches() {
     for kind in Kind::OF_SEVERAL {
-        let counts = quietest(&mut kind.open("branches,instructions"), known_loop);
-        assert_within(counts[0], about(TURNS));
-        assert_within(counts[1], about(INSTRUCTIONS));
+        let mut handle = kind.open("branches,instructions");
+        assert_counts(&mut handle, known_loop, &[TURNS, INSTRUCTIONS]);
     }
 }
 
@@ -66,7 +61,7 @@ fn a_reader_takes_off_its_own_cost() {
             "{least} for {N}, with {reader:?}"
         );
     }
-    let reader = Counter::builder("instructions").reader().unwrap();
+    let reader = from_registers("instructions").reader().unwrap();
     assert!(value(reader.overhead()) > 0);
     check::<0>(&reader);
     check::<1>(&reader);
@@ -74,7 +69,7 @@ fn a_reader_takes_off_its_own_cost() {
 }
 
 fn readings_nest_and_keep_their_cost() {
-    let reader = Counter::builder("instructions").reader().unwrap();
+    let reader = from_registers("instructions").reader().unwrap();
     let outer = reader.read();
     known_loop();
     let inner = reader.read();
@@ -97,13 +92,13 @@ fn every_fence_counts_the_loop() {
         Fence::Serialize,
         Fence::None,
     ] {
-        match Kind::Reader.build(Counter::builder("instructions").fence(fence)) {
+        match Kind::Reader.build(from_registers("instructions").fence(fence)) {
             Ok(mut handle) => {
                 // Without a fence, a whole reorder buffer of instructions can be still in flight.
-                let counted = value(quietest(&mut handle, known_loop)[0]);
+                let mut tries = (0..3).map(|_| value(handle.measure(known_loop)[0]));
                 assert!(
-                    counted.abs_diff(INSTRUCTIONS) < 1000,
-                    "{counted} with {fence:?}"
+                    tries.any(|counted| counted.abs_diff(INSTRUCTIONS) < 1000),
+                    "{fence:?} miscounts the loop"
                 );
             }
             refused => {
@@ -111,54 +106,6 @@ fn every_fence_counts_the_loop() {
                 assert_refused(refused, ErrorKind::Unsupported, &["serialize"]);
             }
         }
-    }
-}
-
-fn subtraction_counts_the_loop_or_is_refused() {
-    for event in ["instructions-minus-irqs:u", "instructions-minus-r0420:u"] {
-        for kind in Kind::ALL {
-            match kind.build(Counter::builder(event)) {
-                Ok(mut handle) => {
-                    assert_within(quietest(&mut handle, known_loop)[0], about(INSTRUCTIONS))
-                }
-                refused => drop(assert_refused(
-                    refused,
-                    ErrorKind::NoIrqEvent,
-                    &[event, "`instructions:u`"],
-                )),
-            }
-        }
-    }
-    let plain = Counter::builder("instructions").reader().unwrap();
-    assert!(!plain.caveats().contains(&Caveat::UnlistedIrqEvent));
-}
-
-fn readers_use_rdpmc_where_the_kernel_offers_it() {
-    assert_eq!(
-        Counter::builder("instructions").reader().unwrap().path(),
-        ReadPath::Rdpmc
-    );
-    let readers = Counter::builder("page-faults,cycles")
-        .group_reader()
-        .unwrap();
-    assert!(
-        readers
-            .paths()
-            .eq([ReadPath::Syscall(Fallback::SoftwareEvent), ReadPath::Rdpmc])
-    );
-}
-
-fn require_rdpmc_agrees_with_the_path() {
-    let path = Counter::builder("instructions").reader().unwrap().path();
-    let required = Counter::builder("instructions")
-        .require_rdpmc(true)
-        .reader();
-    match path {
-        ReadPath::Rdpmc => assert_eq!(required.unwrap().path(), ReadPath::Rdpmc),
-        ReadPath::Syscall(reason) if reason != Fallback::SoftwareEvent => {
-            assert_refused(required, ErrorKind::Unsupported, &[&reason.to_string()]);
-        }
-        _ => panic!("instructions are read by {path:?}"),
     }
 }
 
@@ -180,8 +127,8 @@ fn pause_and_resume_add_up() {
 
 fn kernel_mode_is_counted_apart() {
     let mut handle = Kind::Group.open("instructions:u,instructions:k");
-    let counts = quietest(&mut handle, known_loop);
-    assert_within(counts[0], about(INSTRUCTIONS));
+    assert_counts(&mut handle, known_loop, &[INSTRUCTIONS]);
+    let counts = handle.measure(known_loop);
     // The ioctls that start and stop the group run partly inside it.
-    assert!(value(counts[1]) > 0, "{counts:?}");
+    assert!(value(counts[1]) > 0, "nothing in kernel mode: {counts:?}");
 }

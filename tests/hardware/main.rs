@@ -9,13 +9,23 @@ mod capacity;
 #[cfg(has_perf)]
 mod disturbances;
 #[cfg(has_perf)]
+mod interrupts;
+#[cfg(has_perf)]
 mod known_loops;
+#[cfg(has_perf)]
+mod registers;
 #[cfg(has_perf)]
 mod workload;
 
 #[cfg(has_perf)]
 fn main() -> std::process::ExitCode {
-    support::suite::run(&[known_loops::TESTS, capacity::TESTS, disturbances::TESTS])
+    support::suite::run(&[
+        known_loops::TESTS,
+        registers::TESTS,
+        interrupts::TESTS,
+        capacity::TESTS,
+        disturbances::TESTS,
+    ])
 }
 
 #[cfg(not(has_perf))]

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use pmcount::Count;
+use pmcount::{Builder, Counter};
 
-use crate::support::handle::Handle;
-use crate::support::{assembly, value};
+use crate::support::handle::{Handle, Kind};
+use crate::support::{assembly, assert_within, value};
 
 pub const TURNS: u64 = 5000;
 pub const INSTRUCTIONS: u64 = assembly::spin_instructions(TURNS);
@@ -19,15 +19,34 @@ pub fn known_loop() {
     assembly::spin(TURNS);
 }
 
+/// A longer loop meets more interrupts.
 pub fn about(expected: u64) -> RangeInclusive<u64> {
-    expected - UNDERCOUNT..=expected + SLACK
+    expected - UNDERCOUNT..=expected + SLACK + expected / 10_000
 }
 
-/// Each event's lowest count in a few tries, which is the one least disturbed.
-pub fn quietest(handle: &mut Handle, work: impl Fn()) -> Vec<Count> {
-    let lower = |(a, b): (Count, Count)| std::cmp::min_by_key(a, b, |&count| value(count));
-    let tries = (0..3).map(|_| handle.measure(&work));
-    tries
-        .reduce(|best, next| best.into_iter().zip(next).map(lower).collect())
-        .unwrap()
+/// A builder of readers that use `rdpmc` wherever it is offered, on a CPU with several types of core too.
+pub fn from_registers(events: &str) -> Builder {
+    Counter::builder(events).pin_to_core_type(true)
+}
+
+pub fn open_on_registers(kind: Kind, events: &str) -> Handle {
+    match Kind::READERS.contains(&kind) {
+        true => kind.build(from_registers(events)).unwrap(),
+        false => kind.open(events),
+    }
+}
+
+/// Checks the first events' counts. A disturbance can only add, so a count that is too high gets two more tries.
+#[track_caller]
+pub fn assert_counts(handle: &mut Handle, work: impl Fn(), expected: &[u64]) {
+    let mut counts = handle.measure(&work);
+    for _ in 0..2 {
+        let mut pairs = counts.iter().zip(expected);
+        if pairs.any(|(count, expected)| value(*count) > *about(*expected).end()) {
+            counts = handle.measure(&work);
+        }
+    }
+    for (at, expected) in expected.iter().enumerate() {
+        assert_within(counts[at], about(*expected));
+    }
 }

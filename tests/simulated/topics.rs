@@ -8,6 +8,7 @@ mod disturbed;
 mod exact;
 mod fallback;
 mod groups;
+mod hardware_suite;
 mod hybrid;
 mod kernel_quirks;
 mod loss;
@@ -30,6 +31,7 @@ pub fn trials() -> Vec<Trial> {
         ("exact", exact::trials()),
         ("fallback", fallback::trials()),
         ("groups", groups::trials()),
+        ("hardware_suite", hardware_suite::trials()),
         ("hybrid", hybrid::trials()),
         ("kernel_quirks", kernel_quirks::trials()),
         ("loss", loss::trials()),

@@ -229,6 +229,31 @@ fn filters_choose_for_their_own_layer_only() {
     assert_eq!((all.seen(), important.seen()), (4, 2));
 }
 
+fn asking_what_is_enabled_hides_no_span() {
+    let questions: [fn() -> bool; 3] = [
+        || tracing::enabled!(tracing::Level::DEBUG),
+        || tracing::event_enabled!(tracing::Level::DEBUG),
+        || tracing::span_enabled!(tracing::Level::DEBUG),
+    ];
+    let queries = Targets::new().with_target("query", LevelFilter::TRACE);
+    let program = || {
+        for question in questions {
+            assert!(question());
+            debug_span!(target: "query", "q").in_scope(|| ());
+        }
+    };
+    let spans = profile("wall-time", |profiler| {
+        for ours in [
+            layer(profiler).boxed(),
+            layer_with(profiler, "key", queries.clone()).boxed(),
+            layer(profiler).with_filter(queries).boxed(),
+        ] {
+            with_default(registry().with(ours).with(Witness::default()), program);
+        }
+    });
+    assert_eq!(texts(spans), ["q"; 9]);
+}
+
 fn two_layers_keep_their_own_arguments() {
     let mut second = Vec::new();
     let first = profile("wall-time", |first| {
@@ -387,6 +412,7 @@ fn main() -> std::process::ExitCode {
         spans_are_entered_again_and_exited_in_any_order,
         panics_and_odd_keys_do_no_harm,
         filters_choose_for_their_own_layer_only,
+        asking_what_is_enabled_hides_no_span,
         two_layers_keep_their_own_arguments,
         a_disabled_profiler_enables_nothing_and_hides_nothing,
         events_stay_disabled,

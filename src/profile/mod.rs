@@ -10,7 +10,7 @@ mod read;
 mod record;
 
 pub use read::{
-    Amount, ArgumentValue, EventInfo, LabelSummary, Profile, Record, RecordKind, Summary,
+    Activity, Amount, ArgumentValue, EventInfo, LabelSummary, Profile, Record, RecordKind, Summary,
     ThreadInfo, Warning,
 };
 pub use record::{Argument, Label, Profiler, Span};

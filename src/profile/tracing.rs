@@ -30,8 +30,8 @@
 //!
 //! The profiler's reads and flushes are taken off as usual, and so is the work of formatting and
 //! storing an argument. The rest stays in: `tracing`'s dispatch, the registry, any other layer, and
-//! this layer's look-ups. That is about two thousand instructions a span, most of it in the parent's
-//! self count; `docs/profiling.md` has figures. It varies a little when threads share spans. For
+//! this layer's look-ups. That is some thousands of instructions a span, most of it in the
+//! parent's self count. It varies a little when threads share spans. For
 //! counts of your own code alone, use [`Profiler::span`].
 //!
 //! Once a thread has seen a callsite, this layer allocates nothing to enter or exit its spans. It
@@ -45,8 +45,8 @@ use std::sync::{Arc, Weak};
 
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_core::{LevelFilter, Metadata};
-use tracing_subscriber::filter::{FilterExt, filter_fn};
+use tracing_core::{Interest, LevelFilter, Metadata};
+use tracing_subscriber::filter::{DynFilterFn, FilterExt};
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
@@ -93,7 +93,15 @@ where
     F: Filter<S> + Send + Sync + 'static,
 {
     let filter: Box<dyn Filter<S> + Send + Sync> = if profiler.is_enabled() {
-        let spans = filter_fn(|metadata| metadata.is_span());
+        // After `always` the filter is not asked again, and the registry would apply its last answer,
+        // to an `enabled!` perhaps, to the next span.
+        let interest = |metadata: &'static Metadata<'static>| match metadata.is_span() {
+            true => Interest::sometimes(),
+            false => Interest::never(),
+        };
+        let spans =
+            DynFilterFn::new(|metadata: &Metadata<'_>, _: &Context<'_, S>| metadata.is_span())
+                .with_callsite_filter(interest);
         Box::new(spans.with_max_level_hint(LevelFilter::TRACE).and(filter))
     } else {
         Box::new(LevelFilter::OFF)

@@ -29,6 +29,12 @@ impl<T> RcSlot<T> {
             .then(|| Rc::clone(unsafe { (*self.value.as_ptr()).as_ref().unwrap_unchecked() }))
     }
 
+    /// The value, whatever its key.
+    #[inline(always)]
+    pub fn any(&self) -> Option<Rc<T>> {
+        self.get(self.key.get()?)
+    }
+
     pub fn set(&self, entry: Option<(NonZeroU32, Rc<T>)>) {
         let (key, value) = entry.unzip();
         let old = self.value.replace(value.map(ManuallyDrop::new));

@@ -17,5 +17,7 @@ mod report;
 
 mod export;
 
+mod growth;
 mod rustc;
+mod unfinished;
 mod walkthrough;

@@ -81,6 +81,15 @@ fn agrees(folder: &Folder, has_arguments: bool) {
     let expected = analyzeme_self_times(&folder.path(NAME));
     assert!(expected.len() > 100 && expected.contains_key("typeck"));
 
+    let analysis = ProfilingData::new(&folder.path(NAME))
+        .unwrap()
+        .perform_analysis();
+    let typeck = analysis
+        .query_data
+        .iter()
+        .find(|query| query.label == "typeck");
+    let expected_calls = typeck.unwrap().invocation_count as u64;
+
     let mut profile = Profile::open(folder.path(NAME)).unwrap();
     let event = &profile.events()[0];
     assert_eq!(
@@ -98,6 +107,8 @@ fn agrees(folder: &Folder, has_arguments: bool) {
         .filter(|(_, nanos)| *nanos > 0)
         .collect();
     assert_eq!(ours, expected);
+    assert_eq!(summary.get("typeck").unwrap().calls(), expected_calls);
+    assert_eq!(folder.run(["report", NAME]).exits(0).stderr, "");
     assert!(profile.threads().len() > 1, "LLVM has threads of its own");
 
     let export = |format, out| -> Run {
@@ -105,11 +116,7 @@ fn agrees(folder: &Folder, has_arguments: bool) {
             .run(["export", "--format", format, NAME, "-o", out])
             .exits(0)
     };
-    let notes = export("measureme", "again.mm_profdata").stderr;
-    assert!(
-        notes.lines().all(|note| note.contains("no label")),
-        "{notes}"
-    );
+    assert_eq!(export("measureme", "again.mm_profdata").stderr, "");
     assert_eq!(analyzeme_self_times(&folder.path("again")), expected);
     export("svg", "-").prints("<title>typeck (");
     let trace = export("chrome", "-").json();

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use pmcount::profile::{Profile, RecordKind};
+use pmcount::profile::{Profile, RecordKind, Warning};
 use pmcount::{ErrorKind, Unit};
 
 use crate::common::{Folder, Run};
@@ -50,7 +50,11 @@ impl File {
     }
 
     fn event(&mut self, title: u64, thread: u32, start: u64, end: u64) {
-        let kind = self.string("Query");
+        self.event_of_kind("Query", title, thread, start, end);
+    }
+
+    fn event_of_kind(&mut self, kind: &str, title: u64, thread: u32, start: u64, end: u64) {
+        let kind = self.string(kind);
         let upper = (start >> 32 << 16 | end >> 32) as u32;
         let tail = [thread, start as u32, end as u32, upper].map(u32::to_le_bytes);
         let event = [self.id(kind), self.id(title), tail.concat()].concat();
@@ -147,16 +151,66 @@ fn text_that_analyzeme_would_complain_of_is_kept_quietly() {
 }
 
 #[test]
-fn overlapping_and_unnamed_spans_are_noted() {
+fn overlapping_spans_are_noted() {
     let mut file = File::new(9, INSTRUCTIONS);
     file.span("a", 0, 0, 10);
     file.event(17, 0, 5, 25);
-    let run = file
-        .folded()
-        .exits(0)
-        .notes("without nesting: 1;")
-        .notes("`<unknown>`: 1;");
+    let run = file.folded().exits(0).notes("without nesting: 1;");
     assert_eq!(run.stdout, "<unknown> 20\na 10\n");
+}
+
+#[test]
+fn only_running_a_query_is_a_call_of_it() {
+    let mut file = File::new(9, INSTRUCTIONS);
+    let typeck = file.string("typeck");
+    for (kind, title, start, end) in [
+        ("IncrementalResultHashing", typeck, 5, 8),
+        ("Query", typeck, 0, 10),
+        ("IncrementalLoadResult", typeck, 10, 30),
+        ("QueryBlocked", typeck, 30, 60),
+        ("IncrementalResultHashing", typeck, 60, 100),
+        ("IncrementalLoadResult", 17, 100, 105),
+    ] {
+        file.event_of_kind(kind, title, 0, start, end);
+    }
+    let folder = Folder::with("p", file.bytes());
+    folder
+        .run(["export", "--format", "measureme", "p", "-o", "q"])
+        .exits(0);
+    for name in ["p", "q"] {
+        let summary = Profile::open(folder.path(name)).unwrap().summary().unwrap();
+        let rows: Vec<_> = (summary.labels().iter())
+            .map(|row| (row.label(), row.calls(), row.self_amounts()[0].counted()))
+            .collect();
+        assert_eq!(rows, [("typeck", 1, 100), ("<unknown>", 0, 5)]);
+        let report = folder.run(["report", name]).exits(0);
+        assert_eq!((report.row("typeck")[1], &*report.stderr), ("1", ""));
+    }
+    let noise = folder.run(["aggregate", "--json", "p", "q"]).json();
+    assert_eq!(noise["events"][0]["labels"][0]["calls"]["max"], 1);
+}
+
+#[test]
+fn a_file_that_lacks_its_last_pages_is_cut_short() {
+    let page =
+        |tag: u8, bytes: &[u8]| [&[tag][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat();
+    let mut file = File::new(9, INSTRUCTIONS);
+    let address = file.string("typeck") - FIRST_ADDRESS_ID;
+    let entry = |id: u64| [id, address].map(u64::to_le_bytes).concat();
+    // A full page of the index, and one of events that it does not name.
+    file.streams[2].extend((0..16_382).flat_map(entry));
+    (0..8191).for_each(|at| file.event(20_000, 0, at, at + 1));
+    let mut bytes = file.bytes();
+    let last_event = &file.streams[0][file.streams[0].len() - 32..];
+    for next in [
+        page(0, last_event),
+        page(1, b"name\xff"),
+        page(2, &entry(16_382)),
+    ] {
+        assert_eq!(open(bytes.clone()).unwrap().warnings(), [Warning::CutShort]);
+        bytes.extend(next);
+    }
+    assert_eq!(open(bytes).unwrap().warnings(), []);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Bad input, full disks and the environment.
 
-use std::{env, fs};
+use std::{env, fs, panic, thread};
 
 use pmcount::profile::{Profile, Warning};
-use pmcount::{ErrorKind, Profiler};
+use pmcount::{Counter, ErrorKind, Profiler};
 
 use crate::support::recording::Recording;
 use crate::support::suite::{Test, tests};
@@ -15,6 +15,9 @@ pub const TESTS: &[Test] = tests![
     a_full_disk_comes_back_from_finish,
     the_file_size_limit_does_not_end_the_program,
     a_thread_without_counters_records_lost_spans,
+    an_optional_event_has_no_value_on_a_thread_that_lacks_it: SeccompFilters,
+    a_profile_that_a_panic_ends_is_cut_short,
+    a_panic_that_the_profiler_outlives_leaves_it_whole,
     an_overlong_label_is_reported,
     the_environment_switches_it_on,
 ];
@@ -90,6 +93,72 @@ fn a_thread_without_counters_records_lost_spans() {
         "{:?}",
         profile.warnings()
     );
+}
+
+fn an_optional_event_has_no_value_on_a_thread_that_lacks_it() {
+    let start = |events| Recording::with_builder(Counter::builder(events).optional("minor-faults"));
+    let (beside, alone) = (start("wall-time"), start("minor-faults"));
+    record(&beside.profiler, 1);
+    // As after the process has dropped a privilege.
+    process::deny_syscall(libc::SYS_perf_event_open, libc::EACCES);
+    thread::scope(|scope| {
+        scope.spawn(|| [&beside, &alone].map(|recording| record(&recording.profiler, 1)));
+    });
+    let mut has_values: Vec<_> = (beside.spans().iter())
+        .map(|span| (span.thread, span.own[0].is_some(), span.own[1].is_some()))
+        .collect();
+    has_values.sort();
+    assert_eq!(has_values, [(0, true, true), (1, true, false)]);
+    assert_eq!(alone.spans()[0].own, [None]);
+    for recording in [beside, alone] {
+        let mut profile = recording.finish();
+        let event = profile.events().len() - 1;
+        while let Some(record) = profile.next_record().unwrap() {
+            let is_early = event == 1 && record.thread() == 0;
+            assert_eq!(record.raw_reading(event).is_some(), is_early);
+        }
+        let warnings = profile.warnings();
+        assert!(
+            matches!(warnings, [warning] if warning.to_string().contains("minor-faults")),
+            "{warnings:?}"
+        );
+    }
+}
+
+fn a_profile_that_a_panic_ends_is_cut_short() {
+    struct Finisher(Profiler);
+    impl Drop for Finisher {
+        fn drop(&mut self) {
+            self.0.finish().unwrap();
+        }
+    }
+    for calls_finish in [false, true] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let outcome = panic::catch_unwind(|| {
+            let profiler = Profiler::create(file.path(), "wall-time").unwrap();
+            let _finisher = calls_finish.then(|| Finisher(profiler.clone()));
+            record(&profiler, 3);
+            panic::resume_unwind(Box::new(()))
+        });
+        assert!(outcome.is_err());
+        let mut profile = Profile::open(file.path()).unwrap();
+        assert_eq!(profile.summary().unwrap().get("span").unwrap().calls(), 3);
+        assert_eq!(profile.warnings(), [Warning::CutShort]);
+    }
+}
+
+/// Query systems cancel work by unwinding.
+fn a_panic_that_the_profiler_outlives_leaves_it_whole() {
+    let recording = Recording::start("wall-time");
+    let clone = recording.profiler.clone();
+    let outcome = panic::catch_unwind(move || {
+        let _span = clone.span(clone.label("cancelled"));
+        panic::resume_unwind(Box::new(()))
+    });
+    assert!(outcome.is_err());
+    let mut profile = recording.finish();
+    assert_eq!(profile.summary().unwrap().labels().len(), 1);
+    assert_eq!(profile.warnings(), []);
 }
 
 fn an_overlong_label_is_reported() {

@@ -19,6 +19,7 @@ pub const TESTS: &[Test] = tests![
     a_panic_ends_its_spans,
     spans_may_end_in_any_order,
     another_profilers_labels_do_no_harm,
+    labels_are_left_out_of_every_profilers_spans,
     open_spans_are_unfinished_and_later_ones_ignored,
     the_header_describes_the_events,
     memory_stays_bounded,
@@ -199,6 +200,29 @@ fn another_profilers_labels_do_no_harm() {
     ];
     assert_eq!(seen, [expected, expected].concat());
     assert_eq!(theirs.summary().get("foreign").unwrap().calls(), 2);
+}
+
+fn labels_are_left_out_of_every_profilers_spans() {
+    let recordings = ["page-faults"; 2].map(Recording::start);
+    let profilers = recordings.each_ref().map(|recording| &recording.profiler);
+    // Storing one takes 256 fresh pages.
+    let texts = ["a", "b", "c", "d"].map(|letter| letter.repeat(1 << 20));
+    let open = |at: usize| profilers[at].span(profilers[at].label("span"));
+    let warm_up = Recording::start("page-faults");
+    drop(warm_up.profiler.span(warm_up.profiler.label("span")));
+
+    let first = open(0);
+    let _ = profilers[1].label(&texts[0]);
+    // This also starts the thread's second recorder, whose buffer takes 16 pages.
+    let second = open(1);
+    let _ = (profilers[0].label(&texts[1]), profilers[1].label(&texts[2]));
+    drop(second);
+    let _ = profilers[0].label(&texts[3]);
+    drop(first);
+    for recording in &recordings {
+        let faults = recording.spans()[0].own[0].unwrap();
+        assert!(faults < 10, "{faults}");
+    }
 }
 
 fn open_spans_are_unfinished_and_later_ones_ignored() {

@@ -15,6 +15,7 @@ pub const TESTS: &[Test] = tests![
     spans_are_exact_alone_and_together: Translator + Release,
     spans_equal_the_stepped_ones: Translator + Release,
     flushes_and_labels_add_nothing: Translator + Release,
+    another_profilers_label_costs_what_its_own_does: Translator,
     each_thread_has_its_own_counts: Translator + SeccompFilters,
     translation_ends_with_the_last_open_span: Translator,
     spans_work_inside_a_measured_region: Translator + Release,
@@ -79,6 +80,21 @@ fn spans_equal_the_stepped_ones() {
     });
     assert_accurate(&translated);
     assert_eq!(translated, stepped);
+}
+
+fn another_profilers_label_costs_what_its_own_does() {
+    let [ours, theirs] = [INSTRUCTIONS; 2].map(Recording::start);
+    let label = ours.profiler.label("span");
+    for is_inside_theirs in [false, true] {
+        let _theirs = is_inside_theirs.then(|| theirs.profiler.span(theirs.profiler.label("span")));
+        for maker in [&ours.profiler, &theirs.profiler] {
+            let _span = ours.profiler.span(label);
+            let _ = maker.label("new");
+        }
+    }
+    let counts = own_counts(&ours);
+    assert_eq!(counts, vec![counts[0].clone(); 4]);
+    assert_eq!(own_counts(&theirs).len(), 1);
 }
 
 fn flushes_and_labels_add_nothing() {

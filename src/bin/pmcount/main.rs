@@ -8,6 +8,8 @@ mod diff;
 mod doctor;
 mod export;
 mod list;
+mod long_text;
+mod nesting;
 mod output;
 mod reading;
 mod report;

@@ -1,12 +1,13 @@
 //! What every subcommand prints with: results on stdout, notes on stderr, and users' text kept inert.
 
+use std::collections::HashMap;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
 use anyhow::Context;
 use comfy_table::{CellAlignment, presets};
 use pmcount::Unit;
-use pmcount::profile::Profile;
+use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
 
 /// The exit status when a limit was exceeded.
@@ -67,10 +68,39 @@ pub fn profile_notes(name: impl Display, profile: &Profile) {
         .caveats()
         .iter()
         .for_each(|caveat| note(format_args!("{name}: {caveat}")));
-    profile
-        .warnings()
+    profile_warnings(profile)
         .iter()
         .for_each(|problem| warning(format_args!("{name}: {problem}")));
+}
+
+/// A profile's warnings in words. One that several threads share is given once, with their number.
+pub fn profile_warnings(profile: &Profile) -> Vec<String> {
+    let (mut shared, mut positions) = (Vec::new(), HashMap::new());
+    for warning in profile.warnings() {
+        let cause = match warning {
+            Warning::NoCounters { thread, reason, .. } => Some((thread, ("counts", reason))),
+            Warning::EventAbsent { thread, reason, .. } => {
+                Some((thread, ("value for an event", reason)))
+            }
+            _ => None,
+        };
+        let next = shared.len();
+        match cause.map_or(next, |(_, cause)| *positions.entry(cause).or_insert(next)) {
+            at if at == next => shared.push((warning, cause, 0)),
+            at => shared[at].2 += 1,
+        }
+    }
+    let in_words = shared
+        .into_iter()
+        .map(|(warning, cause, more)| match cause {
+            Some((thread, (lack, reason))) if more > 0 => format!(
+                "thread {thread} and {} more have no {lack}: {}",
+                grouped(more),
+                reason.escape_debug()
+            ),
+            _ => warning.to_string(),
+        });
+    in_words.collect()
 }
 
 /// Text with the characters that a terminal would act on written as escapes.

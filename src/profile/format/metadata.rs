@@ -38,6 +38,8 @@ pub struct ThreadEntry {
     pub failure: String,
     /// One for each event.
     pub calibration: Vec<Calibration>,
+    /// The position of each event that the thread could not open, and why.
+    pub absences: Vec<(usize, String)>,
 }
 
 /// What the profiler itself adds to an event between two records.
@@ -126,6 +128,13 @@ impl ThreadEntry {
                     .flat_map(|cost| cost.to_le_bytes()),
             );
         }
+        if !self.absences.is_empty() {
+            bytes.extend((self.absences.len() as u32).to_le_bytes());
+        }
+        for (event, reason) in &self.absences {
+            bytes.extend((*event as u32).to_le_bytes());
+            put_text(&mut bytes, reason);
+        }
         bytes
     }
 
@@ -141,11 +150,19 @@ impl ThreadEntry {
                 *cost = fields.u64()?;
             }
         }
+        let absences = match fields.0 {
+            [] => Vec::new(),
+            _ => fields.list(|fields| Ok((fields.u32()? as usize, fields.text()?.to_owned())))?,
+        };
+        if absences.iter().any(|(event, _)| *event >= events) {
+            return Err(Flaw::Field);
+        }
         Ok(Self {
             id,
             name,
             failure,
             calibration,
+            absences,
         })
     }
 }

@@ -108,6 +108,7 @@ pub struct Intervals {
 
 struct Lane {
     is_interruptible: bool,
+    is_present: bool,
     reading: u64,
     so_far: Option<u64>,
 }
@@ -116,6 +117,7 @@ impl Intervals {
     pub fn new(events: &[EventEntry]) -> Self {
         let lane = |event: &EventEntry| Lane {
             is_interruptible: event.is_interruptible,
+            is_present: true,
             reading: 0,
             so_far: None,
         };
@@ -127,9 +129,14 @@ impl Intervals {
         }
     }
 
+    /// Takes the event's readings to have no value.
+    pub fn mark_absent(&mut self, event: usize) {
+        self.lanes[event].is_present = false;
+    }
+
     /// The last record's reading of an event, if it has a value.
     pub fn reading(&self, event: usize) -> Option<u64> {
-        let lane = self.lanes.get(event)?;
+        let lane = self.lanes.get(event).filter(|lane| lane.is_present)?;
         let has_value =
             self.status & COUNTING != 0 || (!lane.is_interruptible && is_readable(self.status));
         has_value.then_some(lane.reading)
@@ -149,7 +156,8 @@ impl Intervals {
             let value = u64::from_le_bytes(*value);
             let step = value.wrapping_sub(std::mem::replace(&mut lane.reading, value));
             if record.kind != tag::RESUME {
-                let is_good = step.cast_signed() >= 0
+                let is_good = lane.is_present
+                    && step.cast_signed() >= 0
                     && if lane.is_interruptible {
                         is_unbroken
                     } else {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 
 use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
-use super::{EventInfo, ThreadInfo, Warning};
+use super::{Activity, EventInfo, ThreadInfo, Warning};
 use crate::profile::error::{Damage, Flaw, ProfileError};
 use crate::profile::format::{
     self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Fields, Header, Intervals,
@@ -225,6 +225,7 @@ impl<R: Read> Decoder<R> {
                     id,
                     label: defined(record.payload)?,
                     argument,
+                    activity: Activity::Running,
                 },
             }));
         }
@@ -265,12 +266,13 @@ impl<R: Read> Decoder<R> {
                     name,
                     failure,
                     mut calibration,
+                    absences,
                 } = ThreadEntry::decode(fields, self.header.events.len())?;
                 let empty_span =
                     |costs: &Calibration| costs.between[Edge::Begin as usize][Edge::End as usize];
                 let overhead = calibration
                     .iter()
-                    .filter(|_| failure.is_empty())
+                    .filter(|_| failure.is_empty() && absences.is_empty())
                     .map(empty_span)
                     .collect();
                 catalogue.threads.push(ThreadInfo {
@@ -284,6 +286,15 @@ impl<R: Read> Decoder<R> {
                         reason: failure,
                     });
                 }
+                let mut intervals = Intervals::new(&self.header.events);
+                for (event, reason) in absences {
+                    intervals.mark_absent(event);
+                    catalogue.warnings.push(Warning::EventAbsent {
+                        thread,
+                        event,
+                        reason,
+                    });
+                }
                 for (costs, _) in calibration
                     .iter_mut()
                     .zip(&self.header.events)
@@ -294,7 +305,7 @@ impl<R: Read> Decoder<R> {
                 self.streams.insert(
                     thread,
                     Stream {
-                        intervals: Intervals::new(&self.header.events),
+                        intervals,
                         calibration,
                         words_read: 0,
                     },

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::decoder::Decoder;
 use super::replay::{OpenSpan, Outcome, Replay};
 use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
-use super::{Amount, EventInfo, Summary, ThreadInfo, Warning};
+use super::{Activity, Amount, EventInfo, Summary, ThreadInfo, Warning};
 use crate::profile::error::ProfileError;
 use crate::profile::format::MEASUREME_MAGIC;
 use crate::{Error, Result};
@@ -195,12 +195,13 @@ impl Profile {
                     id,
                     label,
                     argument,
+                    activity,
                 } => {
                     replay.advance(&self.interval);
                     return Ok(Some((
                         RecordKind::Begin,
                         thread,
-                        replay.begin(id, label, argument),
+                        replay.begin(id, label, argument, activity),
                     )));
                 }
                 Action::End { id, id_period } => {
@@ -307,6 +308,12 @@ impl<'a> Record<'a> {
                 ArgumentValue::Text(&self.profile.catalogue.labels[label as usize])
             }
         })
+    }
+
+    /// Whether the span is a call of its label, or other work on that label's behalf.
+    #[inline]
+    pub fn activity(&self) -> Activity {
+        self.span.activity
     }
 
     /// A number that is the same in both of a span's records, and grows from span to span of a thread.

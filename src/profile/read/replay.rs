@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
 
-use super::Amount;
 use super::timeline::RawArgument;
+use super::{Activity, Amount};
 use crate::profile::hasher::IndexHasher;
 
 /// A thread's running total of one event, and the number of intervals that are missing from it.
@@ -31,6 +31,7 @@ pub(super) struct OpenSpan {
     pub id: u64,
     pub label: u32,
     pub argument: Option<RawArgument>,
+    pub activity: Activity,
     pub parent: Option<u64>,
     pub depth: usize,
     /// Cleared if it ends before a later one. Removing it there and then could take quadratic time.
@@ -92,11 +93,18 @@ impl Replay {
     }
 
     #[inline]
-    pub fn begin(&mut self, id: u64, label: u32, argument: Option<RawArgument>) -> OpenSpan {
+    pub fn begin(
+        &mut self,
+        id: u64,
+        label: u32,
+        argument: Option<RawArgument>,
+        activity: Activity,
+    ) -> OpenSpan {
         let span = OpenSpan {
             id,
             label,
             argument,
+            activity,
             parent: self.innermost(),
             depth: self.open_spans,
             is_open: true,

@@ -1,6 +1,6 @@
 //! A profile added up by label.
 
-use super::{Amount, Profile, Record, RecordKind};
+use super::{Activity, Amount, Profile, Record, RecordKind};
 use crate::Result;
 
 /// The spans of a [`Profile`] added up by label, over all threads.
@@ -73,7 +73,7 @@ impl LabelSummary {
 
     #[inline]
     fn add(&mut self, record: &Record<'_>) {
-        self.calls += 1;
+        self.calls += u64::from(record.activity() == Activity::Running);
         if record.kind() == RecordKind::Unfinished {
             self.unfinished += 1;
         } else if record
@@ -98,7 +98,7 @@ impl LabelSummary {
         &self.label
     }
 
-    /// How many spans it has, lost and unfinished ones included.
+    /// How many of its spans [ran](Activity::Running) it, lost and unfinished ones included.
     pub fn calls(&self) -> u64 {
         self.calls
     }

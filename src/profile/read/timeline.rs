@@ -36,6 +36,7 @@ pub(crate) enum Action {
         id: u64,
         label: u32,
         argument: Option<RawArgument>,
+        activity: Activity,
     },
     /// Ends the open span with this id or, failing that, with one that is less by a multiple of
     /// `id_period`.
@@ -63,6 +64,20 @@ pub(crate) struct Catalogue {
     pub labels: Vec<Box<str>>,
     pub threads: Vec<ThreadInfo>,
     pub warnings: Vec<Warning>,
+}
+
+/// What a span does for its label. Only rustc's profiles have any but `Running`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Activity {
+    /// The work itself. Only these spans count as calls.
+    Running,
+    /// Loading a query's result from the incremental cache.
+    Loading,
+    /// Hashing a query's result.
+    Hashing,
+    /// Waiting for another thread to finish the query.
+    Waiting,
 }
 
 /// An event that a profile recorded.
@@ -127,7 +142,8 @@ impl ThreadInfo {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Warning {
-    /// The file ends early, as it does after a crash. All its whole records were read.
+    /// The run did not finish, as after a panic or a crash, or the file has lost its end. All
+    /// its whole records were read.
     CutShort,
     /// A thread could not open its counters, so its spans are all lost.
     #[non_exhaustive]
@@ -137,14 +153,29 @@ pub enum Warning {
         /// The error's message.
         reason: String,
     },
+    /// A thread could not open an optional event, which so has no value in its spans.
+    #[non_exhaustive]
+    EventAbsent {
+        /// An index into the profile's threads.
+        thread: usize,
+        /// An index into the profile's events.
+        event: usize,
+        /// The error's message.
+        reason: String,
+    },
 }
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CutShort => f.write_str(
-                "the profile is cut short, as after a crash or without `finish`; its last spans \
-                 are missing",
+                "the profile is cut short: its run did not finish, as after a panic, a crash or \
+                 without `finish`, or the file has lost its end",
+            ),
+            Self::EventAbsent { thread, reason, .. } => write!(
+                f,
+                "thread {thread} has no value for an event: {}",
+                reason.escape_debug()
             ),
             Self::NoCounters { thread, reason } => write!(
                 f,

@@ -1,7 +1,7 @@
 //! What the `tracing` layer needs beyond the public API.
 
 use super::{Argument, Label, Profiler, Span, local};
-use crate::profile::format::{PauseCause, tag};
+use crate::profile::format::tag;
 
 /// Does what [`Profiler::label`] does.
 pub(crate) type Labeller<'a> = &'a dyn Fn(&str) -> Label;
@@ -9,12 +9,7 @@ pub(crate) type Labeller<'a> = &'a dyn Fn(&str) -> Label;
 impl Profiler {
     /// Does `work`, which may lock and allocate, without counting it in any open span.
     pub(crate) fn aside(&self, work: &mut dyn FnMut(Labeller<'_>)) {
-        match self.key.and_then(local::current) {
-            Some(recorder) => recorder.pause(PauseCause::Label, &mut || {
-                work(&|text| recorder.sink.label(text));
-            }),
-            None => work(&|text| self.label(text)),
-        }
+        local::aside(&mut || work(&|text| self.intern(text)));
     }
 
     /// Opens a span whose argument can be [replaced](Span::replace_argument) until half a buffer of

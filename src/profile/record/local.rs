@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use super::recorder::Recorder;
+use crate::profile::format::PauseCause;
 use crate::sys::{self, RcSlot};
 
 // The first two have no destructor, so that those of other thread-locals can still open spans.
@@ -39,6 +40,42 @@ pub(super) enum Stage {
 #[inline(always)]
 pub(super) fn current(key: NonZeroU32) -> Option<Rc<Recorder>> {
     CURRENT.with(|current| current.get(key))
+}
+
+/// Does `work` without counting it in the thread's open spans, whichever profilers they belong to.
+#[inline(always)]
+pub(super) fn aside(work: &mut dyn FnMut()) {
+    match CURRENT.with(RcSlot::any).or_else(any_in_span) {
+        Some(recorder) => recorder.pause(PauseCause::Label, work),
+        None => work(),
+    }
+}
+
+#[cold]
+pub(super) fn any_in_span() -> Option<Rc<Recorder>> {
+    next_in_span(0, None).map(|(_, recorder)| recorder)
+}
+
+/// The first recorder from position `start` on that has a span open, and its position.
+pub(super) fn next_in_span(
+    start: usize,
+    except: Option<NonZeroU32>,
+) -> Option<(usize, Rc<Recorder>)> {
+    let is_in_span = |recorder: &Rc<Recorder>| {
+        // Only spans hold one, beside the list and `CURRENT`.
+        let holders = Rc::strong_count(recorder);
+        holders > 1 + usize::from(current(recorder.key).is_some()) && recorder.sink.is_recording()
+    };
+    ALL.with(|all| {
+        let all = all.try_borrow().ok()?;
+        let mut rest = all.iter().enumerate().skip(start);
+        rest.find(|(_, recorder)| Some(recorder.key) != except && is_in_span(recorder))
+            .map(|(at, recorder)| (at, Rc::clone(recorder)))
+    })
+}
+
+pub(super) fn has_started(key: NonZeroU32) -> bool {
+    ALL.with(|all| (all.try_borrow()).is_ok_and(|all| all.iter().any(|it| it.key == key)))
 }
 
 pub(super) fn make_current(recorder: Option<Rc<Recorder>>) {

@@ -105,21 +105,22 @@ impl Profiler {
 
     /// The label for `text`, which is the same each time.
     ///
-    /// This takes a lock, so keep the labels of hot spans. Its cost is left out of any open span.
+    /// This takes a lock, so keep the labels of hot spans. Its cost is left out of any open span,
+    /// another profiler's too.
     /// Each distinct text stays in memory until `finish`. The limits are 1 MiB of text and
     /// 16,777,216 labels; `finish` reports a label that was past them.
     #[must_use]
     #[inline(never)]
     pub fn label(&self, text: &str) -> Label {
-        let Some(Owner(sink)) = self.owner.as_deref() else {
-            return Label::UNKNOWN;
-        };
         let mut label = Label::UNKNOWN;
-        match self.key.and_then(local::current) {
-            Some(recorder) => recorder.pause(PauseCause::Label, &mut || label = sink.label(text)),
-            None => label = sink.label(text),
+        if self.is_enabled() {
+            local::aside(&mut || label = self.intern(text));
         }
         label
+    }
+
+    pub(super) fn intern(&self, text: &str) -> Label {
+        (self.owner.as_deref()).map_or(Label::UNKNOWN, |Owner(sink)| sink.label(text))
     }
 
     /// Opens a span, which lasts until it is dropped.
@@ -144,7 +145,8 @@ impl Profiler {
     /// Writes every thread's spans and closes the file. Spans that are still open are marked
     /// unfinished, and later ones are ignored. A second call gives the same result.
     ///
-    /// Dropping the last clone does the same, but cannot report a failure.
+    /// Dropping the last clone does the same, but cannot report a failure. If either happens during a
+    /// panic, the profile is marked as [cut short](crate::profile::Warning::CutShort).
     ///
     /// # Errors
     /// If any write failed, as on a full disk; if a label was past a limit; or in a forked child.
@@ -163,33 +165,41 @@ impl Profiler {
     #[inline(never)]
     fn find_recorder(&self) -> Option<Rc<Recorder>> {
         let Owner(sink) = self.owner.as_deref()?;
-        // The thread may be inside a translated region of a reader, or of another profiler.
-        let _suspended = sink.engine.map(Engine::suspend);
-        local::find_or_start(self.key?, |stage| {
-            sink.is_recording()
-                .then(|| self.start_thread(sink, stage))
-                .flatten()
-        })
+        let (key, mut found) = (self.key?, None);
+        let mut find = || {
+            // The thread may be inside a translated region of a reader, or of another profiler.
+            let _suspended = sink.engine.map(Engine::suspend);
+            found = local::find_or_start(key, |stage| {
+                sink.is_recording()
+                    .then(|| self.start_thread(sink, stage))
+                    .flatten()
+            });
+        };
+        let is_starting = sink.is_recording() && !local::has_started(key);
+        match is_starting.then(local::any_in_span).flatten() {
+            Some(other) => other.pause(PauseCause::Label, &mut find),
+            None => find(),
+        }
+        found
     }
 
     fn start_thread(&self, sink: &Arc<Sink>, stage: Stage) -> Option<Rc<Recorder>> {
         let key = self.key?;
-        // A thread with no counters still records its spans, as lost ones.
-        let (recorder, calibration, failure) = match self.calibrated_recorder(key, sink) {
-            Ok((recorder, calibration)) => (recorder, calibration, String::new()),
-            Err(failure) => (
-                Rc::new(Recorder::new(key, Arc::clone(sink), Counters::None)),
-                vec![Calibration::default(); sink.header.events.len()],
-                failure.to_string(),
-            ),
-        };
-        recorder.tape.restart_offsets(tag::END);
-        let entry = ThreadEntry {
+        let mut entry = ThreadEntry {
             id: sys::thread_id(),
             name: thread_name(stage),
-            failure,
-            calibration,
+            failure: String::new(),
+            calibration: vec![Calibration::default(); sink.header.events.len()],
+            absences: Vec::new(),
         };
+        // A thread with no counters still records its spans, as lost ones.
+        let recorder = self
+            .calibrated_recorder(key, sink, &mut entry)
+            .unwrap_or_else(|failure| {
+                entry.failure = failure.to_string();
+                Rc::new(Recorder::new(key, Arc::clone(sink), Counters::None))
+            });
+        recorder.tape.restart_offsets(tag::END);
         recorder
             .thread
             .set(sink.start_thread(&entry, &recorder.tape)?)
@@ -201,8 +211,13 @@ impl Profiler {
         &self,
         key: NonZeroU32,
         sink: &Arc<Sink>,
-    ) -> Result<(Rc<Recorder>, Vec<Calibration>), NoCounters> {
+        entry: &mut ThreadEntry,
+    ) -> Result<Rc<Recorder>, NoCounters> {
         let counters = Counters::open(&sink.builder)?;
+        let absences = counters.absences();
+        if absences.len() == sink.header.events.len() {
+            return Err(absences[0].1.clone().into());
+        }
         let _confined = match &counters {
             Counters::One(reader) => reader.go_where_it_counts(),
             Counters::Several(readers) => readers.go_where_it_counts(),
@@ -214,7 +229,11 @@ impl Profiler {
         local::make_current(Some(Rc::clone(&recorder)));
         let calibration = calibrate::calibrate(self, &recorder, rounds);
         local::make_current(None);
-        Ok((recorder, calibration.ok_or(NoCounters::Uncalibrated)?))
+        entry.calibration = calibration.ok_or(NoCounters::Uncalibrated)?;
+        entry.absences = (absences.into_iter())
+            .map(|(event, error)| (event, error.to_string()))
+            .collect();
+        Ok(recorder)
     }
 }
 

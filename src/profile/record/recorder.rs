@@ -9,12 +9,12 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Label;
 use super::sink::Sink;
+use super::{Label, local};
 use crate::counter::instrumented::{Activation, Engine};
 use crate::profile::format::{Edge, PauseCause, tag};
 use crate::sys::{FirstRead, Full, Stamp, Tape};
-use crate::{Builder, GroupReader, Reader, Result};
+use crate::{Builder, Error, GroupReader, ReadPath, Reader, Result};
 
 /// The ways in, chosen once for the kind of counters. They cannot unwind, which spares their callers
 /// the clean-up code. A `begin` takes a label's bits with the record's kind, and returns the tag that
@@ -160,6 +160,20 @@ impl Counters {
         }
     }
 
+    /// The position of each optional event that could not be opened, and why.
+    pub fn absences(&self) -> Vec<(usize, Error)> {
+        let (columns, errors) = match self {
+            Self::One(reader) => (reader.columns(), reader.absent()),
+            Self::Several(readers) => (readers.columns(), readers.absent()),
+            Self::None => return Vec::new(),
+        };
+        let absent = (0..columns.len()).filter(|at| columns[*at].path == ReadPath::Absent);
+        // The errors start with those of events that were passed over, which have no column.
+        let mut absences: Vec<_> = absent.rev().zip(errors.iter().rev().cloned()).collect();
+        absences.reverse();
+        absences
+    }
+
     pub fn engine(&self) -> Option<Engine> {
         match self {
             Self::One(reader) => reader.engine(),
@@ -239,15 +253,34 @@ impl Recorder {
     }
 
     /// Does `work`, and flushes if that is due, between two readings that keep both out of every span.
-    #[inline(never)]
+    #[inline(always)]
     pub fn pause(&self, cause: PauseCause, work: &mut dyn FnMut()) {
+        self.pause_with_others(cause, self.key, 0, work);
+    }
+
+    /// Also pauses the thread's recorders from position `next` on, apart from the one that was paused
+    /// `first`. All of them read before any suspends its engine, which they may share.
+    #[inline(never)]
+    fn pause_with_others(
+        &self,
+        cause: PauseCause,
+        first: NonZeroU32,
+        next: usize,
+        work: &mut dyn FnMut(),
+    ) {
         self.tape
             .prepare((cause.index() as u32) << tag::BITS | tag::PAUSE, None);
         let _ = self.read_any(false).map_err(|full| self.tape.settle(full));
-        {
+        let mut work = || {
             let _suspended = self.counters.engine().map(Engine::suspend);
             work();
             self.flush_if_due();
+        };
+        match local::next_in_span(next, Some(first)) {
+            Some((at, other)) => {
+                other.pause_with_others(PauseCause::Label, first, at + 1, &mut work)
+            }
+            None => work(),
         }
         self.tape.prepare(tag::RESUME, None);
         let _ = self.read_any(false).map_err(|full| self.tape.settle(full));

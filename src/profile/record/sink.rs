@@ -183,7 +183,10 @@ impl Sink {
             for (thread, spool) in std::mem::take(&mut state.threads) {
                 spool.collect(|words| state.output.write_records(thread, words));
             }
-            state.output.write_chunk(ChunkKind::Finish, 0, &[]);
+            // What a panic left undone would pass for work that was saved.
+            if !std::thread::panicking() {
+                state.output.write_chunk(ChunkKind::Finish, 0, &[]);
+            }
             state.output.close();
             state.labels = HashMap::new();
         }

@@ -114,14 +114,14 @@ impl Divergence {
                 thread: track?.thread.clone(),
                 record: step.map(|step| Boundary {
                     kind: step.edge,
-                    label: labels.text(step.label),
+                    label: labels.brief(step.label),
                 }),
             })
         });
         Self {
             run,
             position: shared + 1,
-            inside: inside.map(|label| labels.text(label)),
+            inside: inside.map(|label| labels.brief(label)),
             expected,
             found,
         }

@@ -85,12 +85,12 @@ impl Intervals {
             }
         }
         for ((_, number, position), (range, inside, [previous, step])) in noisiest {
-            let text = |step: Step| labels.text(step.label);
+            let text = |step: Step| labels.brief(step.label);
             intervals.noisiest.push(Interval {
                 range,
                 thread: tracks[number].thread.clone(),
                 position,
-                inside: labels.text(inside),
+                inside: labels.brief(inside),
                 after: (previous.edge != Edge::Begin).then(|| text(previous)),
                 before: (step.edge == Edge::Begin || step.label != inside).then(|| text(step)),
             });

@@ -91,8 +91,7 @@ fn measure(arguments: &Arguments) -> anyhow::Result<Noise> {
         }
         let run = Run::read(&mut profile, &origin, &events, &mut labels)?;
         warnings.extend(
-            profile
-                .warnings()
+            output::profile_warnings(&profile)
                 .iter()
                 .map(|warning| format!("{}: {warning}", origin.file)),
         );

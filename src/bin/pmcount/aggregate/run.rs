@@ -1,14 +1,14 @@
 //! Reading one run.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use anyhow::ensure;
-use pmcount::profile::{Amount, Profile, Record, Warning};
+use pmcount::profile::{Activity, Amount, ArgumentValue, Profile, Record, Warning};
 
 use super::track::{Edge, Range, Ranges, Step, Thread, Track};
 use crate::comparable::{EventKind, Origin};
-use crate::output;
+use crate::{long_text, output};
 
 const MAX_SPANS: u64 = 100_000_000;
 
@@ -29,6 +29,11 @@ impl Labels {
 
     pub fn text(&self, number: usize) -> String {
         self.texts[number].clone()
+    }
+
+    /// For places that can name a label many times.
+    pub fn brief(&self, number: usize) -> String {
+        long_text::shortened(&self.texts[number], long_text::LONG, number).into_owned()
     }
 }
 
@@ -65,6 +70,8 @@ impl Run {
         let mut threads: Vec<ThreadReader> = Vec::new();
         let mut numbers: Vec<Option<usize>> = Vec::new();
         let mut spans = 0;
+        // By address, so that a long text is hashed once.
+        let mut text_hashes = HashMap::new();
         while let Some(record) = profile.next_record()? {
             numbers.resize(numbers.len().max(record.label_index() + 1), None);
             let label =
@@ -74,7 +81,17 @@ impl Run {
                 threads.len().max(record.thread() + 1),
                 ThreadReader::default,
             );
-            threads[record.thread()].add(&record, label, &columns);
+            let reader = &mut threads[record.thread()];
+            reader.add(&record, label, &columns);
+            if let (Edge::Begin, Some(argument)) = (Edge::from(record.kind()), record.argument()) {
+                let argument = match argument {
+                    ArgumentValue::Text(text) if text.len() > long_text::LONG => *text_hashes
+                        .entry(text.as_ptr())
+                        .or_insert_with(|| hash(text)),
+                    _ => hash(argument),
+                };
+                reader.track.arguments = hash((reader.track.arguments, argument));
+            }
             if Edge::from(record.kind()) != Edge::Begin {
                 spans += 1;
                 ensure!(
@@ -83,7 +100,7 @@ impl Run {
                     origin.file,
                     output::grouped(MAX_SPANS)
                 );
-                totals[label].calls += 1;
+                totals[label].calls += u64::from(record.activity() == Activity::Running);
                 for (sum, column) in totals[label].own.iter_mut().zip(&columns) {
                     *sum += record.self_amounts()[*column];
                 }
@@ -137,9 +154,9 @@ impl ThreadReader {
             return;
         }
         self.open.insert(record.span_id(), label);
-        if let Some(argument) = record.argument() {
-            track.arguments = BuildHasherDefault::<DefaultHasher>::default()
-                .hash_one((track.arguments, argument));
-        }
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

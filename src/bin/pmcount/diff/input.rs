@@ -111,7 +111,7 @@ impl Input {
         input.notes.extend(profile.caveats().iter().cloned());
         input
             .warnings
-            .extend(profile.warnings().iter().map(Warning::to_string));
+            .extend(crate::output::profile_warnings(&profile));
         for (at, event) in profile.events().iter().enumerate() {
             let measures = summary.labels().iter().map(|label| {
                 let amount = label.self_amounts()[at];

@@ -1,6 +1,8 @@
 //! The Trace Event Format that Perfetto and chrome://tracing open, written as it is read.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
+use std::rc::Rc;
 
 use pmcount::profile::{Amount, ArgumentValue, Record};
 use pmcount::{Event, Unit};
@@ -9,6 +11,7 @@ use serde_json::ser::{Formatter, Serializer};
 
 use super::escape::is_active;
 use super::source::{Origin, Position, Shortfall, Source, Visitor};
+use crate::long_text::Repeats;
 
 /// Viewers round larger numbers.
 const MAX_EXACT_NUMBER: u64 = 1 << 53;
@@ -41,6 +44,8 @@ pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
         is_time: source.is_time(),
         origin,
         keys: keys.collect(),
+        labels: HashMap::new(),
+        repeats: Repeats::default(),
     };
     writeln!(
         trace.out,
@@ -48,6 +53,7 @@ pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
     )?;
     trace.name("process_name", 0, &axis)?;
     source.walk(&mut trace)?;
+    trace.repeats.print_note();
     for (index, thread) in source.profile.threads().iter().enumerate() {
         let fallback = format!("thread {}", thread.id());
         trace.out.write_all(b",\n")?;
@@ -79,10 +85,12 @@ struct Trace<'a> {
     origin: Origin,
     /// The names of each event's self and total amounts.
     keys: Vec<[String; 2]>,
+    labels: HashMap<usize, Rc<str>>,
+    repeats: Repeats,
 }
 
-#[derive(Default)]
-struct Outcome {
+struct Span {
+    label: Rc<str>,
     amounts: Vec<[Amount; 2]>,
     shortfall: Option<Shortfall>,
 }
@@ -96,6 +104,12 @@ impl Trace<'_> {
         )?;
         json(self.out, name)?;
         self.out.write_all(b"}}")
+    }
+
+    fn start_beginning(&mut self, label: &str, at: Position) -> io::Result<()> {
+        self.start_entry('B', at)?;
+        self.out.write_all(br#","name":"#)?;
+        json(self.out, &self.repeats.copy(label))
     }
 
     /// Threads are numbered by us, as the kernel gives an ended thread's id to another.
@@ -115,7 +129,7 @@ impl Trace<'_> {
 
 // Separate begin and end entries keep their nesting even where counts are equal.
 impl Visitor for Trace<'_> {
-    type Span = Outcome;
+    type Span = Span;
 
     fn origin(&self) -> Origin {
         self.origin
@@ -124,31 +138,46 @@ impl Visitor for Trace<'_> {
     fn open(
         &mut self,
         record: &Record<'_>,
-        _: Option<&Outcome>,
+        _: Option<&Span>,
         at: Position,
-    ) -> anyhow::Result<Outcome> {
-        self.start_entry('B', at)?;
-        self.out.write_all(br#","name":"#)?;
-        json(self.out, record.label())?;
+    ) -> anyhow::Result<Span> {
+        let label = self.labels.entry(record.label_index());
+        let label = Rc::clone(label.or_insert_with(|| record.label().into()));
+        self.start_beginning(&label, at)?;
         if let Some(argument) = record.argument() {
             self.out.write_all(br#","args":{"argument":"#)?;
             match argument {
                 ArgumentValue::Number(number @ ..MAX_EXACT_NUMBER) => json(self.out, &number)?,
+                ArgumentValue::Text(text) => json(self.out, &self.repeats.copy(text))?,
                 _ => json(self.out, &argument.to_string())?,
             }
             self.out.write_all(b"}")?;
         }
         self.out.write_all(b"}")?;
-        Ok(Outcome::default())
+        Ok(Span {
+            label,
+            amounts: Vec::new(),
+            shortfall: None,
+        })
     }
 
-    fn end(&mut self, span: &mut Outcome, record: &Record<'_>) {
+    fn interrupt(&mut self, _: &Span, at: Position) -> anyhow::Result<()> {
+        self.start_entry('E', at)?;
+        Ok(self.out.write_all(br#","args":{"continues":true}}"#)?)
+    }
+
+    fn resume(&mut self, span: &mut Span, _: Option<&Span>, at: Position) -> anyhow::Result<()> {
+        self.start_beginning(&span.label, at)?;
+        Ok(self.out.write_all(br#","args":{"continued":true}}"#)?)
+    }
+
+    fn end(&mut self, span: &mut Span, record: &Record<'_>) {
         let amounts = record.self_amounts().iter().zip(record.total_amounts());
         span.amounts = amounts.map(|(own, total)| [*own, *total]).collect();
         span.shortfall = Shortfall::of(record, record.total_amounts());
     }
 
-    fn close(&mut self, span: Outcome, at: Position) -> anyhow::Result<()> {
+    fn close(&mut self, span: Span, at: Position) -> anyhow::Result<()> {
         self.start_entry('E', at)?;
         let mut separator = r#","args":{"#;
         let amounts = span.amounts.iter().flatten();

@@ -5,16 +5,27 @@ use std::io::Write;
 
 use anyhow::ensure;
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
-use pmcount::profile::Warning;
 
 use super::escape::{escaped, is_outer_space};
 use super::source::Source;
-use super::stacks::Stacks;
+use super::stacks::{Cut, LONG_LABELS, Stacks};
 use crate::output;
 
 /// Frames narrower than one part in this many are not drawn.
 const RESOLUTION: u64 = 10_000;
 const MAX_STACK_BYTES: usize = 1 << 30;
+/// inferno needs all the stacks in memory at once.
+const CUTS: [Cut; 3] = [
+    LONG_LABELS,
+    Cut {
+        characters: 256,
+        past_bytes: 32 << 20,
+    },
+    Cut {
+        characters: 64,
+        past_bytes: 32 << 20,
+    },
+];
 
 /// Characters that mean something in inferno's input, and the control characters that stand in
 /// for them until it has drawn the picture. Escaped text has none of the latter.
@@ -35,6 +46,7 @@ pub fn write(stacks: &Stacks, source: &Source, out: &mut dyn Write) -> anyhow::R
     stacks.each_stack(
         frame,
         (stacks.total() / RESOLUTION).max(1),
+        &CUTS,
         |stack, count| {
             ensure!(
                 lines.len() < MAX_STACK_BYTES,
@@ -49,7 +61,11 @@ pub fn write(stacks: &Stacks, source: &Source, out: &mut dyn Write) -> anyhow::R
         output::quantity(stacks.total(), event.unit())
     )];
     subtitle.extend(source.shortfalls());
-    if source.profile.warnings().contains(&Warning::CutShort) {
+    if source.out_of_order > 0 {
+        let spans = output::grouped(source.out_of_order);
+        subtitle.push(format!("spans that ended out of order: {spans}"));
+    }
+    if source.is_cut_short() {
         subtitle.push("the profile is cut short".to_owned());
     }
     let file = path.file_name().unwrap_or_default().to_string_lossy();

@@ -9,13 +9,13 @@ use measureme::file_header::{
     CURRENT_FILE_FORMAT_VERSION, FILE_MAGIC_EVENT_STREAM, FILE_MAGIC_STRINGTABLE_DATA,
     FILE_MAGIC_STRINGTABLE_INDEX, FILE_MAGIC_TOP_LEVEL,
 };
-use measureme::rustc::GENERIC_ACTIVITY_EVENT_KIND;
+use measureme::rustc;
 use measureme::stringtable::METADATA_STRING_ID;
 use measureme::{
     Addr, EventId, MAX_INTERVAL_VALUE, PageTag, RawEvent, SerializableString, StringComponent,
     StringId,
 };
-use pmcount::profile::{ArgumentValue, Record};
+use pmcount::profile::{Activity, ArgumentValue, Record};
 use serde::Serialize;
 
 use super::escape::escaped;
@@ -37,6 +37,8 @@ struct Metadata<'a> {
     counter: Counter<'a>,
     /// Ours: measureme's tools skip it, and pmcount prints it.
     caveats: Vec<String>,
+    /// Ours too, so that unfinished work passes no gate in this format either.
+    cut_short: bool,
 }
 
 #[derive(Serialize)]
@@ -47,13 +49,11 @@ struct Counter<'a> {
 
 pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
     out.write_all(&header(FILE_MAGIC_TOP_LEVEL))?;
-    let mut strings = Stream::new(PageTag::StringData, FILE_MAGIC_STRINGTABLE_DATA);
     let mut writer = Writer {
-        kind: strings.add_string(GENERIC_ACTIVITY_EVENT_KIND, out)?,
         out,
-        strings,
+        strings: Stream::new(PageTag::StringData, FILE_MAGIC_STRINGTABLE_DATA),
         events: Stream::new(PageTag::Events, FILE_MAGIC_EVENT_STREAM),
-        labels: HashMap::new(),
+        texts: HashMap::new(),
         titles: HashMap::new(),
     };
     source.walk(&mut writer)?;
@@ -72,6 +72,7 @@ pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
             },
         },
         caveats: source.caveats(),
+        cut_short: source.is_cut_short() || source.has_unfinished_span(),
     })?;
     let address = writer.strings.add_string(&*metadata, writer.out)?.to_addr();
     let mut index = Stream::new(PageTag::StringIndex, FILE_MAGIC_STRINGTABLE_INDEX);
@@ -87,70 +88,103 @@ struct Writer<'a> {
     out: &'a mut dyn Write,
     events: Stream,
     strings: Stream,
-    kind: StringId,
-    labels: HashMap<usize, StringId>,
+    texts: HashMap<*const u8, StringId>,
     /// By label and text argument. Numbers are left out, as there is no end to them.
-    titles: HashMap<(StringId, String), StringId>,
+    titles: HashMap<(StringId, StringId), StringId>,
+}
+
+struct Span {
+    kind: StringId,
+    title: StringId,
+    start: u64,
 }
 
 impl Writer<'_> {
+    /// Stores a text once. It must stay at its address, as the profile's do.
+    fn text(&mut self, text: &str) -> io::Result<StringId> {
+        if let Some(id) = self.texts.get(&text.as_ptr()) {
+            return Ok(*id);
+        }
+        let id = self.strings.add_string(&*plain(text), self.out)?;
+        self.texts.insert(text.as_ptr(), id);
+        Ok(id)
+    }
+
     fn title(&mut self, record: &Record<'_>) -> io::Result<StringId> {
-        // analyzeme drops text that is empty or has a control character, such as the separator.
-        let plain = |text: &str| escaped(text, |_, _| false);
-        let label = match self.labels.get(&record.label_index()) {
-            Some(label) => *label,
-            None => {
-                let label = self.strings.add_string(&*plain(record.label()), self.out)?;
-                self.labels.insert(record.label_index(), label);
-                label
+        let label = self.text(record.label())?;
+        let joined = |argument| {
+            [
+                StringComponent::Ref(label),
+                StringComponent::Value(SEPARATOR_BYTE),
+                argument,
+            ]
+        };
+        let text = match record.argument() {
+            None => return Ok(label),
+            Some(ArgumentValue::Text(text)) => self.text(text)?,
+            Some(number) => {
+                let number = number.to_string();
+                return (self.strings)
+                    .add_string(&joined(StringComponent::Value(&number)), self.out);
             }
         };
-        let Some(argument) = record.argument() else {
-            return Ok(label);
-        };
-        let key = (label, argument.to_string());
-        if let Some(title) = self.titles.get(&key) {
+        if let Some(title) = self.titles.get(&(label, text)) {
             return Ok(*title);
         }
-        let text = plain(&key.1);
-        let parts = [
-            StringComponent::Ref(label),
-            StringComponent::Value(SEPARATOR_BYTE),
-            StringComponent::Value(&text),
-        ];
-        let title = self.strings.add_string(&parts, self.out)?;
-        if matches!(argument, ArgumentValue::Text(_)) {
-            self.titles.insert(key, title);
-        }
+        let title = (self.strings).add_string(&joined(StringComponent::Ref(text)), self.out)?;
+        self.titles.insert((label, text), title);
         Ok(title)
     }
 }
 
+/// analyzeme drops text that is empty or has a control character, such as the separator.
+fn plain(text: &str) -> String {
+    escaped(text, |_, _| false)
+}
+
 // analyzeme infers the nesting from spans that come in the order of their ends.
 impl Visitor for Writer<'_> {
-    /// The span's title and start.
-    type Span = (StringId, u64);
+    type Span = Span;
 
     fn open(
         &mut self,
         record: &Record<'_>,
-        _: Option<&Self::Span>,
+        _: Option<&Span>,
         at: Position,
-    ) -> anyhow::Result<Self::Span> {
-        Ok((self.title(record)?, at.count))
+    ) -> anyhow::Result<Span> {
+        let kind = match record.activity() {
+            Activity::Loading => rustc::INCREMENTAL_LOAD_RESULT_EVENT_KIND,
+            Activity::Hashing => rustc::INCREMENTAL_RESULT_HASHING_EVENT_KIND,
+            Activity::Waiting => rustc::QUERY_BLOCKED_EVENT_KIND,
+            _ => rustc::GENERIC_ACTIVITY_EVENT_KIND,
+        };
+        Ok(Span {
+            kind: self.text(kind)?,
+            title: self.title(record)?,
+            start: at.count,
+        })
     }
 
-    fn end(&mut self, _: &mut Self::Span, _: &Record<'_>) {}
+    fn end(&mut self, _: &mut Span, _: &Record<'_>) {}
 
-    fn close(&mut self, (title, start): Self::Span, at: Position) -> anyhow::Result<()> {
+    fn close(&mut self, span: Span, at: Position) -> anyhow::Result<()> {
+        self.interrupt(&span, at)
+    }
+
+    fn resume(&mut self, span: &mut Span, _: Option<&Span>, at: Position) -> anyhow::Result<()> {
+        span.start = at.count;
+        Ok(())
+    }
+
+    fn interrupt(&mut self, span: &Span, at: Position) -> anyhow::Result<()> {
         ensure!(
             at.count <= MAX_INTERVAL_VALUE,
             "a thread counts to {}, and measureme's format has only 48 bits for that; choose \
              another --format",
             at.count
         );
-        let (id, thread) = (EventId::from_label(title), u32::try_from(at.thread)?);
-        let event = RawEvent::new_interval(self.kind, id, thread, start, at.count);
+        let (id, thread) = (EventId::from_label(span.title), u32::try_from(at.thread)?);
+        let event = RawEvent::new_interval(span.kind, id, thread, span.start, at.count);
         let fill = |bytes: &mut [u8]| event.serialize(bytes);
         self.events.add(size_of::<RawEvent>(), fill, self.out)?;
         Ok(())

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind};
+use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind, Warning};
 use pmcount::{Event, Unit};
 
+use crate::nesting::{self, Nesting};
 use crate::output;
 
 pub struct Source {
@@ -17,7 +18,7 @@ pub struct Source {
     is_read: bool,
     lost: u64,
     unfinished: u64,
-    out_of_order: u64,
+    pub out_of_order: u64,
 }
 
 /// Where a thread's axis starts.
@@ -55,20 +56,47 @@ pub trait Visitor {
     /// Is given the span's last record.
     fn end(&mut self, span: &mut Self::Span, record: &Record<'_>);
 
-    /// Follows `end` at once, unless later spans are still open. Then it waits for them. They own
-    /// everything that is counted meanwhile, so no self count changes.
+    /// Follows `end` at once, unless later spans are still open. Then it waits until they end or move.
+    /// They own everything that is counted meanwhile, so no self count changes.
     fn close(&mut self, span: Self::Span, at: Position) -> anyhow::Result<()>;
+
+    /// Closes a piece of a span that has outlived one around it.
+    fn interrupt(&mut self, span: &Self::Span, at: Position) -> anyhow::Result<()>;
+
+    /// Opens the next piece, at the same position.
+    fn resume(
+        &mut self,
+        span: &mut Self::Span,
+        parent: Option<&Self::Span>,
+        at: Position,
+    ) -> anyhow::Result<()>;
 }
 
 struct Thread<S> {
     count: u64,
-    stack: Vec<Frame<S>>,
+    stack: Nesting<S>,
 }
 
-struct Frame<S> {
-    id: u64,
-    has_ended: bool,
-    span: S,
+/// Closes the spans that have ended inside the stack, by moving the open ones above them down.
+fn settle<V: Visitor>(
+    stack: &mut Nesting<V::Span>,
+    visitor: &mut V,
+    at: Position,
+) -> anyhow::Result<()> {
+    let mut open = Vec::new();
+    for frame in stack.take_stale().into_iter().rev() {
+        if frame.has_ended {
+            visitor.close(frame.span, at)?;
+        } else {
+            visitor.interrupt(&frame.span, at)?;
+            open.push(frame);
+        }
+    }
+    for mut frame in open.into_iter().rev() {
+        visitor.resume(&mut frame.span, stack.top(), at)?;
+        stack.push(frame.id, frame.span);
+    }
+    Ok(())
 }
 
 /// Why a span's count is only a lower bound.
@@ -135,14 +163,14 @@ impl Source {
             if record.thread() >= threads.len() {
                 threads.resize_with(record.thread() + 1, || Thread {
                     count: 0,
-                    stack: Vec::new(),
+                    stack: Nesting::default(),
                 });
             }
             let Thread { count, stack } = &mut threads[record.thread()];
             *count = count
                 .checked_add(record.interval()[self.event].unwrap_or(0))
                 .with_context(|| format!("a thread of {:?} counts past 2^64", self.path))?;
-            if stack.is_empty() && visitor.origin() == Origin::Clock {
+            if stack.top().is_none() && visitor.origin() == Origin::Clock {
                 last_reading = record.raw_reading(self.event).unwrap_or(last_reading);
                 *count = last_reading.max(*count);
             }
@@ -151,12 +179,9 @@ impl Source {
                 count: *count,
             };
             if record.kind() == RecordKind::Begin {
-                let span = visitor.open(&record, stack.last().map(|frame| &frame.span), at)?;
-                stack.push(Frame {
-                    id: record.span_id(),
-                    has_ended: false,
-                    span,
-                });
+                settle(stack, visitor, at)?;
+                let span = visitor.open(&record, stack.top(), at)?;
+                stack.push(record.span_id(), span);
                 continue;
             }
             match Shortfall::of(&record, &record.total_amounts()[self.event..=self.event]) {
@@ -164,14 +189,12 @@ impl Source {
                 Some(Shortfall::Unfinished) => self.unfinished += 1,
                 None => {}
             }
-            let depth = stack.partition_point(|frame| frame.id < record.span_id());
-            self.out_of_order += u64::from(depth + 1 < stack.len());
-            stack[depth].has_ended = true;
-            visitor.end(&mut stack[depth].span, &record);
-            while let Some(frame) = stack.pop_if(|frame| frame.has_ended) {
-                visitor.close(frame.span, at)?;
+            visitor.end(stack.end(record.span_id()), &record);
+            while let Some(span) = stack.pop_ended() {
+                visitor.close(span, at)?;
             }
         }
+        self.out_of_order = threads.iter().map(|thread| thread.stack.out_of_order).sum();
         self.is_read = true;
         Ok(())
     }
@@ -186,9 +209,22 @@ impl Source {
 
     /// All that a reader of the export alone should be told.
     pub fn caveats(&self) -> Vec<String> {
-        let warnings = self.profile.warnings().iter().map(ToString::to_string);
+        let warnings = output::profile_warnings(&self.profile);
         let caveats = self.profile.caveats().iter().cloned();
-        caveats.chain(warnings).chain(self.lower_bounds()).collect()
+        let of_spans = self.lower_bounds().chain(self.out_of_order_note());
+        caveats.chain(warnings).chain(of_spans).collect()
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.profile.warnings().contains(&Warning::CutShort)
+    }
+
+    pub fn has_unfinished_span(&self) -> bool {
+        self.unfinished > 0
+    }
+
+    fn out_of_order_note(&self) -> Option<String> {
+        nesting::out_of_order_note(self.out_of_order)
     }
 
     fn lower_bounds(&self) -> impl Iterator<Item = String> {
@@ -204,12 +240,8 @@ impl Source {
         output::profile_notes(&name, &self.profile);
         self.lower_bounds()
             .for_each(|shortfall| output::warning(format_args!("{name}: {shortfall}")));
-        if self.out_of_order > 0 {
-            output::note(format_args!(
-                "{name}: spans that ended out of order: {}; each is drawn up to the end of the \
-                 spans inside it, which changes no self count",
-                output::grouped(self.out_of_order)
-            ));
+        if let Some(note) = self.out_of_order_note() {
+            output::note(format_args!("{name}: {note}"));
         }
         if !self.is_event_chosen && self.profile.events().len() > 1 {
             output::note(format_args!(

@@ -9,10 +9,22 @@ use pmcount::profile::Record;
 
 use super::escape::{escaped, is_outer_space};
 use super::source::{Position, Source, Visitor};
+use crate::long_text::{self, LONG};
 use crate::output;
 
 /// The node that stands for no span.
 const ROOT: usize = 0;
+
+/// A length to shorten labels to, if the stacks would otherwise have more text than `past_bytes`.
+pub struct Cut {
+    pub characters: usize,
+    pub past_bytes: usize,
+}
+
+pub const LONG_LABELS: Cut = Cut {
+    characters: LONG,
+    past_bytes: 4 << 20,
+};
 
 pub struct Stacks {
     /// Parents come before their children.
@@ -75,22 +87,37 @@ impl Stacks {
         if self.total() == 0 {
             output::warning("no span counted anything, so there are no stacks");
         }
-        self.each_stack(folded_frame, 1, |stack, count| {
+        self.each_stack(folded_frame, 1, &[LONG_LABELS], |stack, count| {
             Ok(writeln!(out, "{stack} {count}")?)
         })
     }
 
     /// Gives each stack that counted something, parents first and siblings by label. A frame whose
-    /// total is below `least` is counted as part of its parent.
+    /// total is below `least` is counted as part of its parent. Every stack repeats its parents'
+    /// labels, so each of the `cuts` is made in turn, as far as they are needed.
     pub fn each_stack(
         &self,
         frame: impl Fn(&str) -> String,
         least: u64,
+        cuts: &[Cut],
         mut visit: impl FnMut(&str, u64) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let frames: HashMap<usize, String> = (self.labels.iter())
-            .map(|(index, label)| (*index, frame(label)))
-            .collect();
+        let frames_up_to = |limit| -> HashMap<usize, String> {
+            (self.labels.iter())
+                .map(|(index, label)| (*index, frame(&long_text::shortened(label, limit, *index))))
+                .collect()
+        };
+        let (mut limit, mut frames) = (usize::MAX, frames_up_to(usize::MAX));
+        for cut in cuts {
+            if self.repeated_bytes(&frames, least) > cut.past_bytes {
+                (limit, frames) = (cut.characters, frames_up_to(cut.characters));
+            }
+        }
+        if (self.labels.values()).any(|label| long_text::start(label, limit).is_some()) {
+            output::note(format_args!(
+                "labels are shortened to {limit} characters, as every stack repeats its parents'"
+            ));
+        }
         let mut stack = String::new();
         // Each with the length of its parent's stack.
         let mut pending = vec![(ROOT, 0)];
@@ -112,27 +139,31 @@ impl Stacks {
         }
         Ok(())
     }
-}
 
-impl Visitor for Stacks {
-    /// The span's node, and its self count.
-    type Span = (usize, u64);
-
-    fn open(
-        &mut self,
-        record: &Record<'_>,
-        parent: Option<&Self::Span>,
-        _: Position,
-    ) -> anyhow::Result<Self::Span> {
-        let mut parent = parent.map_or(ROOT, |(node, _)| *node);
-        // Every line repeats its whole stack, so the output grows with the square of the depth.
-        if self.nodes[parent].depth == self.max_depth {
-            parent = self.nodes[parent].parent;
-            self.too_deep += 1;
+    /// About how much text the stacks have, beyond one copy of each label.
+    fn repeated_bytes(&self, frames: &HashMap<usize, String>, least: u64) -> usize {
+        let (mut lengths, mut bytes) = (vec![0], 0_usize);
+        for node in &self.nodes[ROOT + 1..] {
+            let length = lengths[node.parent] + frames[&node.label].len();
+            lengths.push(length);
+            if node.total >= least {
+                bytes = bytes.saturating_add(length);
+            }
         }
-        let label = record.label_index();
-        let node = *self.node_of.entry((parent, label)).or_insert_with(|| {
-            (self.labels.entry(label)).or_insert_with(|| record.label().to_owned());
+        bytes.saturating_sub(frames.values().map(String::len).sum())
+    }
+
+    fn is_deepest(&self, node: usize) -> bool {
+        self.nodes[node].depth == self.max_depth
+    }
+
+    fn child(&mut self, parent: Option<&Span>, label: usize) -> usize {
+        let mut parent = parent.map_or(ROOT, |span| span.place);
+        // Every line repeats its whole stack, so the output grows with the square of the depth.
+        if self.is_deepest(parent) {
+            parent = self.nodes[parent].parent;
+        }
+        *self.node_of.entry((parent, label)).or_insert_with(|| {
             self.nodes.push(Node {
                 parent,
                 label,
@@ -140,18 +171,60 @@ impl Visitor for Stacks {
                 ..Node::default()
             });
             self.nodes.len() - 1
-        });
-        Ok((node, 0))
+        })
+    }
+}
+
+pub struct Span {
+    /// Where it began, which is where its self count goes.
+    node: usize,
+    /// Where its children go.
+    place: usize,
+    own: u64,
+}
+
+impl Visitor for Stacks {
+    type Span = Span;
+
+    fn open(
+        &mut self,
+        record: &Record<'_>,
+        parent: Option<&Span>,
+        _: Position,
+    ) -> anyhow::Result<Span> {
+        let label = record.label_index();
+        (self.labels.entry(label)).or_insert_with(|| record.label().to_owned());
+        self.too_deep += u64::from(parent.is_some_and(|it| self.is_deepest(it.place)));
+        let node = self.child(parent, label);
+        Ok(Span {
+            node,
+            place: node,
+            own: 0,
+        })
     }
 
-    fn end(&mut self, (_, own): &mut Self::Span, record: &Record<'_>) {
-        *own = record.self_amounts()[self.event].counted();
+    fn end(&mut self, span: &mut Span, record: &Record<'_>) {
+        span.own = record.self_amounts()[self.event].counted();
     }
 
-    fn close(&mut self, (node, own): Self::Span, _: Position) -> anyhow::Result<()> {
-        let node = &mut self.nodes[node];
-        node.own = (node.own.checked_add(own)).context("a stack's count adds up past 2^64")?;
+    fn close(&mut self, span: Span, _: Position) -> anyhow::Result<()> {
+        let node = &mut self.nodes[span.node];
+        node.own = (node.own.checked_add(span.own)).context("a stack's count adds up past 2^64")?;
         node.total = node.own;
+        Ok(())
+    }
+
+    fn interrupt(&mut self, _: &Span, _: Position) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn resume(
+        &mut self,
+        span: &mut Span,
+        parent: Option<&Span>,
+        _: Position,
+    ) -> anyhow::Result<()> {
+        span.place = self.child(parent, self.nodes[span.node].label);
         Ok(())
     }
 }

@@ -3,11 +3,12 @@
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use ahash::{HashMap, HashSet};
+use ahash::HashMap;
 use pmcount::profile::{ArgumentValue, Profile, Record, RecordKind};
 
 use super::coverage::Coverage;
 use super::rows::{Calls, Figure, Figures, Name, Rows, Weight};
+use crate::nesting::Nesting;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct View {
@@ -30,6 +31,8 @@ pub struct Report {
     pub calls: Calls,
     /// For each event, all that was counted inside spans.
     pub whole: Vec<Figure>,
+    /// The spans that ended before a later one, in a view where that shows.
+    pub out_of_order: u64,
 }
 
 impl Report {
@@ -60,6 +63,9 @@ impl Report {
         }
         Ok(Self {
             labels: labels.rows,
+            out_of_order: (breakdown.iter().flat_map(|breakdown| &breakdown.callers))
+                .map(|callers| callers.out_of_order)
+                .sum(),
             breakdown: breakdown.map(Breakdown::finish),
             calls,
             whole,
@@ -138,13 +144,23 @@ struct SpanRows {
     argument: Option<usize>,
 }
 
+/// A span in the tree, and the row that its children go under.
+struct Caller {
+    label: Key,
+    name: Name,
+    row: usize,
+}
+
 struct Breakdown {
     view: View,
     rows: Rows,
     by_parent: HashMap<Place, usize>,
     /// By thread and span id.
     open: HashMap<(usize, u64), SpanRows>,
-    argument_texts: HashSet<Rc<str>>,
+    /// For each thread, if the view is the tree.
+    callers: Vec<Nesting<Caller>>,
+    /// By the address of the profile's copy, so that a long text is not hashed for each span.
+    argument_texts: HashMap<*const u8, Rc<str>>,
     argument_totals: Coverage,
 }
 
@@ -160,7 +176,8 @@ impl Breakdown {
             rows: Rows::new(events, weight),
             by_parent: HashMap::default(),
             open: HashMap::default(),
-            argument_texts: HashSet::default(),
+            callers: Vec::new(),
+            argument_texts: HashMap::default(),
             argument_totals: Coverage::default(),
         }
     }
@@ -182,15 +199,10 @@ impl Breakdown {
         let thread = record.thread();
         let thread_row = (self.view.by_thread)
             .then(|| self.child(None, Key::Thread(thread), &Name::Thread(thread)));
-        let caller = record
-            .parent_id()
-            .filter(|_| self.view.detail == Detail::Tree)
-            .and_then(|id| Some(self.open.get(&(thread, id))?.label));
-        let label = self.child(
-            caller.or(thread_row),
-            Key::Label(record.label_index()),
-            label,
-        );
+        let label = match self.view.detail {
+            Detail::Tree => self.begin_in_tree(record, thread_row, label),
+            _ => self.child(thread_row, Key::Label(record.label_index()), label),
+        };
         let argument = record
             .argument()
             .filter(|_| self.view.detail == Detail::Arguments)
@@ -202,6 +214,32 @@ impl Breakdown {
         }
     }
 
+    /// Gives the span's row.
+    fn begin_in_tree(&mut self, record: &Record<'_>, root: Option<usize>, name: &Name) -> usize {
+        let thread = record.thread();
+        if thread >= self.callers.len() {
+            self.callers.resize_with(thread + 1, Nesting::default);
+        }
+        let stale = self.callers[thread].take_stale();
+        let mut push = |id, label, name: &Name| {
+            let parent = self.callers[thread].top().map(|caller| caller.row);
+            let row = self.child(parent.or(root), label, name);
+            self.callers[thread].push(
+                id,
+                Caller {
+                    label,
+                    row,
+                    name: name.clone(),
+                },
+            );
+            row
+        };
+        for frame in stale.iter().filter(|frame| !frame.has_ended) {
+            push(frame.id, frame.span.label, &frame.span.name);
+        }
+        push(record.span_id(), Key::Label(record.label_index()), name)
+    }
+
     fn begin_argument(
         &mut self,
         thread: usize,
@@ -211,7 +249,7 @@ impl Breakdown {
         let (key, name) = match argument {
             ArgumentValue::Number(number) => (Key::Number(number), Name::NumberArgument(number)),
             ArgumentValue::Text(text) => self.text_argument(text),
-            other => self.text_argument(&other.to_string()),
+            _ => self.text_argument("(unknown argument)"),
         };
         let row = self.child(Some(label), key, &name);
         self.argument_totals.open(thread, row);
@@ -225,6 +263,9 @@ impl Breakdown {
                 .add_totals(row, self.argument_totals.close(record.thread(), row));
         }
         if self.view.detail == Detail::Tree {
+            let callers = &mut self.callers[record.thread()];
+            callers.end(record.span_id());
+            while callers.pop_ended().is_some() {}
             add_as_self(&mut self.rows, rows.label, record);
             if let Some(row) = rows.thread {
                 self.rows.add_span(row, record);
@@ -245,11 +286,8 @@ impl Breakdown {
     }
 
     fn text_argument(&mut self, text: &str) -> (Key, Name) {
-        let shared = self.argument_texts.get(text).cloned().unwrap_or_else(|| {
-            let shared = Rc::from(text);
-            self.argument_texts.insert(Rc::clone(&shared));
-            shared
-        });
+        let shared = self.argument_texts.entry(text.as_ptr());
+        let shared = Rc::clone(shared.or_insert_with(|| text.into()));
         (Key::Text(shared.as_ptr()), Name::TextArgument(shared))
     }
 

@@ -1,11 +1,15 @@
 //! A report as JSON. docs/report.md lists the fields.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
+
 use pmcount::Unit;
 use pmcount::profile::Profile;
 use serde::{Serialize, Serializer};
 
 use super::gather::Report;
 use super::rows::{Calls, Figure, Line, Name, Rows};
+use crate::long_text::Repeats;
 use crate::output;
 
 const FORMAT: &str = "pmcount-report";
@@ -64,11 +68,11 @@ struct Row<'a> {
 #[serde(rename_all = "lowercase")]
 enum Subject<'a> {
     Thread(usize),
-    Label(&'a str),
+    Label(Cow<'a, str>),
     #[serde(rename = "argument")]
     Number(u64),
     #[serde(rename = "argument")]
-    Text(&'a str),
+    Text(Cow<'a, str>),
 }
 
 #[derive(Serialize)]
@@ -106,6 +110,7 @@ struct List<'a> {
     rows: &'a Rows,
     lines: Vec<Line>,
     has_places: bool,
+    repeats: RefCell<Repeats>,
 }
 
 impl Serialize for List<'_> {
@@ -130,9 +135,9 @@ impl List<'_> {
         Row {
             subject: match &row.name {
                 Name::Thread(index) => Subject::Thread(*index),
-                Name::Label(text) => Subject::Label(text),
+                Name::Label(text) => Subject::Label(self.repeats.borrow_mut().copy(text)),
                 Name::NumberArgument(number) => Subject::Number(*number),
-                Name::TextArgument(text) => Subject::Text(text),
+                Name::TextArgument(text) => Subject::Text(self.repeats.borrow_mut().copy(text)),
             },
             place: self.has_places.then_some(Place {
                 parent: line.parent,
@@ -177,6 +182,7 @@ pub fn print(
         rows,
         lines: rows.lines(sort_event, top),
         has_places,
+        repeats: RefCell::default(),
     };
     let spans = list(&report.labels, false);
     let rows = report.breakdown.as_ref().map(|rows| list(rows, true));
@@ -204,7 +210,7 @@ pub fn print(
         cpu: profile.cpu(),
         process_id: profile.process_id(),
         caveats: profile.caveats(),
-        warnings: profile.warnings().iter().map(ToString::to_string).collect(),
+        warnings: output::profile_warnings(profile),
         events: events.collect(),
         threads: threads.collect(),
         calls: report.calls,
@@ -213,5 +219,9 @@ pub fn print(
         rows_omitted: rows.as_ref().map(List::omitted),
         rows,
     };
-    output::print_json(FORMAT, VERSION, &body)
+    output::print_json(FORMAT, VERSION, &body)?;
+    if let Some(rows) = body.rows {
+        rows.repeats.borrow().print_note();
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use anyhow::Context;
 use pmcount::Event;
 use pmcount::profile::Profile;
 
-use crate::output;
+use crate::{nesting, output};
 use gather::{Detail, Report, View};
 
 /// Nobody reads a longer table, and laying one out takes memory.
@@ -64,6 +64,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         },
     )?;
     output::profile_notes(arguments.file.display(), &profile);
+    if let Some(note) = nesting::out_of_order_note(report.out_of_order) {
+        output::note(format_args!("{}: {note}", arguments.file.display()));
+    }
     let top = arguments.top.map(NonZeroUsize::get);
     if arguments.json {
         json::print(&profile, &report, sort_event, top.unwrap_or(usize::MAX))?;

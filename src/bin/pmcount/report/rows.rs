@@ -5,16 +5,31 @@ use std::collections::HashMap;
 use std::ops::AddAssign;
 use std::rc::Rc;
 
-use pmcount::profile::{Amount, Record, RecordKind};
+use pmcount::profile::{Activity, Amount, Record, RecordKind};
+
+use crate::long_text::LONG;
 
 /// What a row stands for.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug)]
 pub enum Name {
     /// An index into the profile's threads.
     Thread(usize),
     Label(Rc<str>),
     NumberArgument(u64),
     TextArgument(Rc<str>),
+}
+
+impl Name {
+    /// Has only the start of a text, as a long one can be in many rows.
+    fn sort_key(&self) -> (u8, u64, &[u8]) {
+        let (kind, number, text) = match self {
+            Self::Thread(index) => (0, *index as u64, ""),
+            Self::Label(text) => (1, 0, &**text),
+            Self::NumberArgument(number) => (2, *number, ""),
+            Self::TextArgument(text) => (3, 0, &**text),
+        };
+        (kind, number, &text.as_bytes()[..text.len().min(LONG)])
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -57,7 +72,7 @@ pub struct Calls {
 
 impl Calls {
     pub fn count(&mut self, end: &Record<'_>) {
-        self.calls += 1;
+        self.calls += u64::from(end.activity() == Activity::Running);
         if end.kind() == RecordKind::Unfinished {
             self.unfinished += 1;
         } else if end
@@ -180,7 +195,12 @@ impl Rows {
         // Depth breaks ties, so that no row is chosen without its parent.
         let rank = |&row: &usize| {
             let weight = self.weight.of(self.figures(row)[event]);
-            (Reverse(weight), depths[row], &self.rows[row].name, row)
+            (
+                Reverse(weight),
+                depths[row],
+                self.rows[row].name.sort_key(),
+                row,
+            )
         };
         let mut chosen: Vec<usize> = (0..self.len()).collect();
         if limit < chosen.len() {

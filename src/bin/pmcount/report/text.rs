@@ -7,6 +7,7 @@ use pmcount::profile::Profile;
 
 use super::gather::Report;
 use super::rows::{Calls, Figure, Line, Name, Rows};
+use crate::long_text::{LONG, start};
 use crate::output::{Align, Table, grouped, inert, quantity};
 
 /// Deeper rows give their depth as a number. Otherwise output would grow with the square of it.
@@ -34,7 +35,7 @@ pub fn write(
         "" => writeln!(out)?,
         cpu => writeln!(out, ", recorded on {}", inert(cpu))?,
     }
-    if calls == 0 {
+    if report.labels.len() == 0 {
         return Ok(());
     }
     let rows = report.breakdown.as_ref().unwrap_or(&report.labels);
@@ -159,7 +160,9 @@ fn name(profile: &Profile, name: &Name) -> String {
                 .unwrap_or_default();
             format!("thread {index} ({name}id {})", thread.id())
         }
-        Name::Label(text) | Name::TextArgument(text) => text.to_string(),
+        Name::Label(text) | Name::TextArgument(text) => {
+            start(text, LONG).unwrap_or(text).to_owned()
+        }
         Name::NumberArgument(number) => number.to_string(),
     }
 }

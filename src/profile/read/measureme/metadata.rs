@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::Flaw;
 use crate::Unit;
-use crate::profile::EventInfo;
 use crate::profile::read::timeline::Catalogue;
+use crate::profile::{EventInfo, Warning};
 
 #[derive(Deserialize)]
 pub struct Metadata {
@@ -15,6 +15,8 @@ pub struct Metadata {
     /// Only `pmcount export` writes these.
     #[serde(default)]
     caveats: Vec<String>,
+    #[serde(default)]
+    cut_short: bool,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +53,7 @@ impl Metadata {
             cpu: "an unknown CPU".to_owned(),
             process_id: self.process_id,
             caveats: self.caveats,
+            warnings: Vec::from_iter(self.cut_short.then_some(Warning::CutShort)),
             ..Catalogue::default()
         }
     }

@@ -7,6 +7,7 @@ mod metadata;
 mod streams;
 mod strings;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,8 +18,8 @@ use analyzeme::{EventPayload, LightweightEvent, ProfilingData, Timestamp};
 use self::metadata::Metadata;
 use self::streams::Streams;
 use self::strings::{SEPARATOR, Strings};
-use super::ThreadInfo;
 use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
+use super::{Activity, ThreadInfo, Warning};
 use crate::profile::error::{MeasuremeFlaw as Flaw, ProfileError};
 use crate::{Error, Result};
 
@@ -43,6 +44,7 @@ struct Boundary {
 struct Title {
     label: u32,
     argument: Option<RawArgument>,
+    activity: Activity,
 }
 
 #[derive(Default)]
@@ -73,6 +75,7 @@ impl Import {
         let mut strings = Strings::new(&streams);
         let mut catalogue = Metadata::parse(&strings.metadata()?)?.into_catalogue();
         let (title_of_span, sources) = survey(&streams, &mut strings)?;
+        let ends_abruptly = streams.ends_abruptly();
         let data = ProfilingData::from_paged_buffer(streams.into_file(), None)
             .map_err(|error| Flaw::Refused(error.to_string()))?;
 
@@ -81,7 +84,7 @@ impl Import {
         let mut sources = sources.into_iter().peekable();
         for event in data.iter() {
             if let Some(source) = sources.next_if(|source| source.event == event.event_index) {
-                titles.push(labels.title(&data, &event, source.awkward_text));
+                titles.push(labels.title(&data, &event, source));
             }
         }
         catalogue.labels = labels.into_list();
@@ -94,7 +97,10 @@ impl Import {
             last_reading: None,
         };
         import.nest(&data, title_of_span, &mut catalogue)?;
-        import.note_unnamed(&mut catalogue);
+        // rustc names its queries as it exits, but leaves a few unnamed in a whole file too.
+        if ends_abruptly && import.has_unnamed_span(&catalogue) {
+            catalogue.warnings.push(Warning::CutShort);
+        }
         Ok((import, catalogue))
     }
 
@@ -155,20 +161,9 @@ impl Import {
         Ok(())
     }
 
-    /// rustc names its queries as it exits, so this is the only sign of a file cut between pages.
-    fn note_unnamed(&self, catalogue: &mut Catalogue) {
-        let is_unnamed = |title: &u32| {
-            *catalogue.labels[self.titles[*title as usize].label as usize] == *strings::UNKNOWN
-        };
-        let titles = self.boundaries.iter().filter_map(|boundary| boundary.title);
-        let unnamed = titles.filter(is_unnamed).count();
-        if unnamed > 0 {
-            catalogue.caveats.push(format!(
-                "spans with no label, shown as `{}`: {unnamed}; a few are usual with rustc, but \
-                 many mean that the file is cut short",
-                strings::UNKNOWN
-            ));
-        }
+    fn has_unnamed_span(&self, catalogue: &Catalogue) -> bool {
+        (self.titles.iter())
+            .any(|title| *catalogue.labels[title.label as usize] == *strings::UNKNOWN)
     }
 }
 
@@ -190,13 +185,18 @@ impl Timeline for Import {
         interval.fill(previous.map(|previous| boundary.reading.saturating_sub(previous)));
         let action = match boundary.title {
             Some(title) => {
-                let Title { label, argument } = self.titles[title as usize];
+                let Title {
+                    label,
+                    argument,
+                    activity,
+                } = self.titles[title as usize];
                 progress.begun += 1;
                 progress.open.push(progress.begun);
                 Action::Begin {
                     id: progress.begun,
                     label,
                     argument,
+                    activity,
                 }
             }
             None => Action::End {
@@ -225,6 +225,7 @@ fn reading(time: SystemTime) -> u64 {
 /// Where a title is first used.
 struct Source {
     event: usize,
+    activity: Activity,
     /// The text, if it has an empty part or a control character. analyzeme would drop that, and
     /// print a complaint.
     awkward_text: Option<String>,
@@ -233,17 +234,23 @@ struct Source {
 /// Checks the strings that spans use. Gives each span's title, as an index into the sources.
 fn survey(streams: &Streams, strings: &mut Strings<'_>) -> Result<(Vec<u32>, Vec<Source>), Flaw> {
     let (mut title_of_span, mut sources) = (Vec::new(), Vec::new());
-    let mut title_at = HashMap::new();
+    let (mut title_at, mut activity_of) = (HashMap::new(), HashMap::new());
     for span in streams.spans() {
         let address = strings.address(span.title_id);
-        let title = *title_at.entry(address).or_insert(sources.len() as u32);
+        let activity = match activity_of.entry(span.kind_id) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(activity(&strings.text(span.kind_id)?)),
+        };
+        let title = *title_at
+            .entry((address, activity))
+            .or_insert(sources.len() as u32);
         if title as usize == sources.len() {
-            strings.text(span.kind_id)?;
             let text = strings.text(span.title_id)?;
             let is_control = |c: char| c.is_ascii_control() && !c.is_ascii_whitespace();
             let is_awkward = |part: &str| part.is_empty() || part.contains(is_control);
             sources.push(Source {
                 event: span.event,
+                activity,
                 awkward_text: text.split(SEPARATOR).any(is_awkward).then_some(text),
             });
         }
@@ -252,17 +259,21 @@ fn survey(streams: &Streams, strings: &mut Strings<'_>) -> Result<(Vec<u32>, Vec
     Ok((title_of_span, sources))
 }
 
+fn activity(kind: &str) -> Activity {
+    match kind {
+        "IncrementalLoadResult" => Activity::Loading,
+        "IncrementalResultHashing" => Activity::Hashing,
+        "QueryBlocked" => Activity::Waiting,
+        _ => Activity::Running,
+    }
+}
+
 #[derive(Default)]
 struct Labels(HashMap<Box<str>, u32>);
 
 impl Labels {
-    fn title(
-        &mut self,
-        data: &ProfilingData,
-        event: &LightweightEvent,
-        awkward_text: Option<String>,
-    ) -> Title {
-        let (label, arguments) = match &awkward_text {
+    fn title(&mut self, data: &ProfilingData, event: &LightweightEvent, source: Source) -> Title {
+        let (label, arguments) = match &source.awkward_text {
             Some(text) => {
                 let mut parts = text.split(SEPARATOR).map(Into::into);
                 (parts.next().unwrap_or_default(), parts.collect())
@@ -274,6 +285,7 @@ impl Labels {
         };
         Title {
             label: self.index(&label),
+            activity: source.activity,
             argument: (!arguments.is_empty())
                 .then(|| RawArgument::Label(self.index(&arguments.join(", ")))),
         }

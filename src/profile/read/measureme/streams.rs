@@ -10,6 +10,7 @@ use crate::profile::format::{MAX_MEASUREME_BYTES, MEASUREME_MAGIC, MEASUREME_VER
 
 /// A magic number and a version start the file and each stream.
 pub const HEADER_BYTES: usize = 8;
+const INDEX_TAG: usize = 2;
 const MAX_PAGE_BYTES: usize = 256 << 10;
 /// An event's thread and two 48-bit values, which follow its two string ids.
 const EVENT_TAIL_BYTES: usize = 16;
@@ -21,6 +22,9 @@ pub struct Streams {
     events: Vec<u8>,
     pub strings: Vec<u8>,
     pub index: Vec<u8>,
+    /// The length of each stream's last page, by tag.
+    last_pages: [usize; 3],
+    last_tag: usize,
 }
 
 pub struct RawSpan {
@@ -45,6 +49,8 @@ impl Streams {
             events: Vec::new(),
             strings: Vec::new(),
             index: Vec::new(),
+            last_pages: [0; 3],
+            last_tag: 0,
         };
         if !MEASUREME_VERSIONS.contains(&streams.version) {
             return Err(Flaw::Version(streams.version).of(name));
@@ -64,6 +70,8 @@ impl Streams {
             if append(length, stream)? < length {
                 return Err(Flaw::CutShort.of(name));
             }
+            streams.last_tag = head[0].into();
+            streams.last_pages[streams.last_tag] = length;
             if streams.bytes() as u64 > MAX_MEASUREME_BYTES {
                 return Err(Flaw::TooLarge.of(name));
             }
@@ -93,6 +101,15 @@ impl Streams {
             }
         }
         Ok(())
+    }
+
+    /// The format has no end mark. But measureme writes a page of events only when it is full, and
+    /// one of the index when it is half full, until it ends with the rest of each, the index last.
+    pub fn ends_abruptly(&self) -> bool {
+        let [events, _, index] = self.last_pages;
+        let could_go_on =
+            events + self.event_bytes() > MAX_PAGE_BYTES && index >= MAX_PAGE_BYTES / 2;
+        self.last_tag != INDEX_TAG || could_go_on
     }
 
     pub fn bytes(&self) -> usize {

@@ -87,7 +87,7 @@ pub enum ErrorKind {
     NoSuchCpu,
     /// No event is known to count interrupts on this CPU, so none can be subtracted.
     NoIrqEvent,
-    /// The instruction counter opens but does not move.
+    /// A hardware counter opens, but does not move in a loop of known length.
     NotCounting,
     /// The handle belongs to the process that this one was forked from.
     Forked,

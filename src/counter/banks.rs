@@ -10,18 +10,28 @@ use crate::{ErrorKind, Result};
 /// The positions in the plan of tallies that one kernel group holds, hardware first.
 pub(super) type Bank = Vec<usize>;
 
+pub(super) struct Division {
+    pub banks: Vec<Bank>,
+    /// Whether the hardware events were split for want of registers.
+    pub takes_turns: bool,
+}
+
 /// As few banks as the kernel allows. Without `multiplex`, they must all fit the PMU at once.
-pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Vec<Bank>> {
+pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
     let sets = if multiplex {
         split_to_fit(plan)?
     } else {
         probe::check(&plan.tallies, &plan.topology)?;
         vec![(0..plan.tallies.len()).collect()]
     };
-    Ok(sets
-        .into_iter()
-        .flat_map(|set| partition(set, |at| home(plan, &plan.tallies[at])))
-        .collect())
+    let has_hardware = |set: &&Bank| set.iter().any(|at| plan.tallies[*at].is_hardware());
+    Ok(Division {
+        takes_turns: sets.iter().filter(has_hardware).count() > 1,
+        banks: sets
+            .into_iter()
+            .flat_map(|set| partition(set, |at| home(plan, &plan.tallies[at])))
+            .collect(),
+    })
 }
 
 /// A kernel group cannot span PMUs, though software events can join the CPU's own.

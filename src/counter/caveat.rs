@@ -26,6 +26,9 @@ pub enum Caveat {
     /// The target process never paused in starting threads while the handle was opened. A thread that
     /// was in the middle of being started may not be counted.
     ThreadsWereStarting,
+    /// The event that is subtracted stood still in a trial while loops were being interrupted, so the
+    /// count is that of plain instructions.
+    DeadIrqEvent,
 }
 
 impl fmt::Display for Caveat {
@@ -33,6 +36,9 @@ impl fmt::Display for Caveat {
         f.pad(match self {
             Self::ThreadsWereStarting => {
                 "threads kept starting while the counters were attached, so one may be missing"
+            }
+            Self::DeadIrqEvent => {
+                "the interrupt event does not count here, so nothing is subtracted"
             }
             Self::SpecLockMap => {
                 "SpecLockMap is on, so code with atomics overcounts by a varying amount; setting \

@@ -60,6 +60,7 @@ impl Hardware {
             Some(_) if tallies[1..].iter().any(|tally| tally.subtracted.is_some()) => {
                 Err(Fallback::SeveralSubtractions)
             }
+            Some(group) if group.has_topdown_metric() => Err(Fallback::TopdownMetric),
             Some(group) => map_registers(group, fence, token)?,
         };
         spread

@@ -1,9 +1,9 @@
 //! Events that the kernel schedules, starts and reads as a unit.
 
-use super::Target;
 use super::count::Times;
 use super::refusal::{self, Refusal};
 use super::topology::Cores;
+use super::{Target, topdown};
 use crate::cpu::CoreType;
 use crate::event::Encoding;
 use crate::sys::{Attributes, Constant, Errno, EventFd, Inherit, ProcessMark, Scope};
@@ -32,8 +32,6 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub const INSTRUCTIONS: Self = Self::plain(Event::INSTRUCTIONS, Encoding::INSTRUCTIONS);
-
     pub const fn plain(event: Event, counted: Encoding) -> Self {
         Self {
             event,
@@ -141,7 +139,43 @@ impl Placement {
             enable_on_exec: self.enable_on_exec,
             inherit: self.inherit,
         };
-        EventFd::open(&attributes, self.scope, leader)
+        match EventFd::open(&attributes, self.scope, leader) {
+            // Apple's PMU cannot count in guests, nor can one that the host lends to its guests.
+            Err(Errno(libc::EOPNOTSUPP))
+                if encoding.is_hardware() && attributes.guest && attributes.host =>
+            {
+                let on_host = Attributes {
+                    guest: false,
+                    ..attributes
+                };
+                EventFd::open(&on_host, self.scope, leader)
+            }
+            opened => opened,
+        }
+    }
+
+    /// Whether the event opens with no company but the leader that it may need.
+    pub fn opens(&self, encoding: Encoding) -> bool {
+        topdown::slots_for(encoding)
+            .map(|slots| self.open(slots, None))
+            .transpose()
+            .is_ok_and(|leader| self.open(encoding, leader.as_ref()).is_ok())
+    }
+
+    /// An idle event that keeps a task's original events with that task, if they wait for an exec.
+    ///
+    /// When a child has inherited all of its parent's events, the kernel may swap the two sets at a
+    /// context switch. The child's exec then uses up `enable_on_exec` on the originals, and no later
+    /// child is counted. One event that is not inherited prevents the swap. It is a twin of the
+    /// leader because, before Linux 6.2, hardware and software events were swapped separately.
+    fn anchor(&self, leader: Encoding) -> Result<Option<EventFd>, Errno> {
+        let idle = Self {
+            scope: self.scope,
+            ..Self::THIS_THREAD
+        };
+        (self.enable_on_exec && self.inherit != Inherit::Nothing)
+            .then(|| idle.open(leader, None))
+            .transpose()
     }
 }
 
@@ -159,6 +193,11 @@ pub(super) struct KernelGroup {
     tallies: Vec<Tally>,
     /// The leader first. A tally that subtracts has two in a row.
     events: Vec<EventFd>,
+    /// Where each of the tallies' events is in `events`. Empty unless `slots` may have to lead.
+    places: Vec<usize>,
+    /// Whether the kernel's answer is anything but one value for each tally, in order.
+    needs_arranging: bool,
+    _anchor: Option<EventFd>,
     process: ProcessMark,
 }
 
@@ -181,29 +220,35 @@ impl KernelGroup {
             exclusive: tallies.iter().any(|tally| tally.counted.flags.exclusive),
             ..placement
         };
+        let mut requests: Vec<(Event, Encoding)> = tallies
+            .iter()
+            .flat_map(|tally| tally.encodings().map(|encoding| (tally.event, encoding)))
+            .collect();
+        let places = match tallies.iter().any(topdown::may_be_metric) {
+            true => topdown::put_slots_first(&mut requests)?,
+            false => Vec::new(),
+        };
+        let (first, leader) = requests[0];
+        let anchor = (placement.anchor(leader))
+            .map_err(|errno| refusal::of_open(first, leader, placement, 0, errno))?;
         let mut events = Vec::new();
-        for tally in tallies {
-            for encoding in tally.encodings() {
-                match placement.open(encoding, events.first()) {
-                    Ok(event) => events.push(event),
-                    Err(errno) => {
-                        let fitted = events.len();
-                        // The diagnosis opens events of its own, and may need the descriptors.
-                        drop(events);
-                        return Err(refusal::of_open(
-                            tally.event,
-                            encoding,
-                            placement,
-                            fitted,
-                            errno,
-                        ));
-                    }
+        for (event, encoding) in requests {
+            match placement.open(encoding, events.first()) {
+                Ok(opened) => events.push(opened),
+                Err(errno) => {
+                    let fitted = events.len();
+                    // The diagnosis opens events of its own, and may need the descriptors.
+                    drop((events, anchor));
+                    return Err(refusal::of_open(event, encoding, placement, fitted, errno));
                 }
             }
         }
         Ok(Self {
             tallies: tallies.to_vec(),
+            needs_arranging: !places.is_empty() || tallies.len() != events.len(),
             events,
+            places,
+            _anchor: anchor,
             process,
         })
     }
@@ -225,6 +270,12 @@ impl KernelGroup {
 
     pub fn events(&self) -> &[EventFd] {
         &self.events
+    }
+
+    /// Whether it has a topdown metric, whose register holds shares of `slots` and no count.
+    pub fn has_topdown_metric(&self) -> bool {
+        let mut encodings = self.tallies.iter().flat_map(Tally::encodings);
+        !self.places.is_empty() && encodings.any(|it| topdown::slots_for(it).is_some())
     }
 
     /// The room that [`read`](Self::read) needs.
@@ -263,8 +314,8 @@ impl KernelGroup {
         if bytes != size_of_val(buffer) || buffer[0] != self.events.len() as u64 {
             return Err(ReadFailure::Malformed);
         }
-        if self.tallies.len() != self.events.len() {
-            self.subtract(&mut buffer[HEADER_WORDS..]);
+        if self.needs_arranging {
+            self.arrange(&mut buffer[HEADER_WORDS..]);
         }
         Ok(self.sample(buffer))
     }
@@ -303,7 +354,12 @@ impl KernelGroup {
         outcome
     }
 
-    fn subtract(&self, values: &mut [u64]) {
+    fn arrange(&self, values: &mut [u64]) {
+        let leader = values[0];
+        for (to, &from) in self.places.iter().enumerate() {
+            // Without a branch, so that the copies on a hybrid CPU take equally long to read.
+            values[to] = std::hint::black_box([values[from], leader])[usize::from(from == 0)];
+        }
         let mut from = 0;
         for (to, tally) in self.tallies.iter().enumerate() {
             let subtrahend = if tally.subtracted.is_some() {

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use super::banks::{self, Bank};
+use super::banks::{self, Bank, Division};
 use super::builder::Options;
 use super::count::Times;
 use super::kernel_group::{Placement, Tally};
@@ -15,6 +15,7 @@ use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
 use super::spread::Spread;
 use super::target::place;
+use super::timekeeper::{Kept, Timekeeper};
 use super::{Caveat, Count, Missing, Target, threads};
 use crate::sys::{self, Errno, Inherit, ProcessMark};
 use crate::{Error, ErrorKind, Event, Result};
@@ -26,6 +27,7 @@ pub(super) struct Meter {
     slots: Vec<Slot>,
     seats: Vec<Seat>,
     parts: Vec<Part>,
+    timekeeper: Option<Timekeeper>,
     clock: Option<Stopwatch>,
     process: ProcessMark,
     /// The one thread on which a region can be measured, if there is such a limit.
@@ -50,11 +52,14 @@ struct Seat {
     position: usize,
     /// What it means if it ran for less time than it was enabled.
     shortfall: Missing,
+    /// Whether its bank needs registers, and so may have to wait for them.
+    can_wait: bool,
 }
 
 #[derive(Clone, Debug)]
 struct Totals {
     clock: u64,
+    kept: Kept,
     words: Vec<u64>,
 }
 
@@ -77,18 +82,20 @@ impl Meter {
     pub fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
         let (placement, whole_process) = place(options, wanted[0].event)?;
         let mut plan = Plan::new(wanted, options, placement)?;
-        let banks = banks::divide(&plan, options.multiplex)?;
-        let open_banks = |scope| -> Result<Vec<Spread>> {
+        let Division { banks, takes_turns } = banks::divide(&plan, options.multiplex)?;
+        let timekeeper = Timekeeper::if_needed(&plan, placement, takes_turns);
+        let open_banks = |scope| -> Result<Vec<(usize, Spread)>> {
+            let placement = Placement { scope, ..placement };
             let open = |bank: &Bank| {
                 let tallies: Vec<Tally> = bank.iter().map(|at| plan.tallies[*at]).collect();
-                Spread::open(
-                    &tallies,
-                    tallies[0].cores,
-                    &plan.topology,
-                    Placement { scope, ..placement },
-                )
+                Spread::open(&tallies, tallies[0].cores, &plan.topology, placement)
             };
-            banks.iter().map(open).collect()
+            (banks.iter().enumerate())
+                .map(|(number, bank)| Ok((number, open(bank)?)))
+                .chain(
+                    timekeeper.map(|_| Ok((Timekeeper::BANK, Timekeeper::open(&plan, placement)?))),
+                )
+                .collect()
         };
         let mut caveat = None;
         let groups_by_task = match whole_process {
@@ -104,16 +111,16 @@ impl Meter {
         plan.notes.caveats.extend(caveat);
 
         let (mut parts, mut first_word) = (Vec::new(), 0);
-        for (bank, spread) in groups_by_task
-            .into_iter()
-            .flat_map(|spreads| spreads.into_iter().enumerate())
-        {
+        let mut spreads: Vec<_> = groups_by_task.into_iter().flatten().collect();
+        spreads.sort_by_key(|(bank, _)| *bank == Timekeeper::BANK);
+        for (bank, spread) in spreads {
             let part = Part::new(spread, bank, first_word);
             first_word = part.end_word();
             parts.push(part);
         }
         let totals = Totals {
             clock: 0,
+            kept: Kept::default(),
             words: vec![0; first_word],
         };
         let mut meter = Self {
@@ -126,6 +133,7 @@ impl Meter {
             slots: plan.slots,
             process: plan.process,
             parts,
+            timekeeper,
             enabled: false,
             baseline: totals.clone(),
             region_start: totals.clone(),
@@ -206,7 +214,8 @@ impl Meter {
                 started: None,
             };
         }
-        if mem::replace(&mut self.enabled, outcome.is_err()) {
+        // Where the kernel forgets enabled time, real running time would be written off as surplus.
+        if mem::replace(&mut self.enabled, outcome.is_err()) && self.timekeeper.is_none() {
             let scratch = self
                 .latest
                 .get_mut()
@@ -349,6 +358,7 @@ impl Meter {
             Slot::Tally(tally) => self.seats[tally],
         };
         let (mut counted, mut times) = (0_u64, Times::default());
+        let mut ran = 0_u64;
         for part in self.parts.iter().filter(|part| part.bank == seat.bank) {
             let (value, its) = match part.between(seat.position, &start.words, &end.words) {
                 Ok(between) => between,
@@ -356,7 +366,17 @@ impl Meter {
             };
             counted = counted.wrapping_add(value);
             times.enabled = times.enabled.saturating_add(its.enabled);
-            times.running = times.running.saturating_add(its.running);
+            times.running = times.running.saturating_add(its.running.min(its.enabled));
+            ran = ran.saturating_add(its.running);
+        }
+        if let Some(timekeeper) = self.timekeeper.filter(|_| seat.can_wait) {
+            let reported = Times {
+                running: ran,
+                ..times
+            };
+            times = timekeeper
+                .correct(reported, start.kept, end.kept)
+                .unwrap_or(times);
         }
         Count::between(0, counted).timed(times, seat.shortfall)
     }
@@ -408,9 +428,16 @@ fn read_into(
     is_enabled: bool,
     totals: &mut Totals,
 ) -> Result<()> {
-    parts
-        .iter()
-        .try_for_each(|part| part.read_into(&mut totals.words, is_enabled))?;
+    if parts
+        .last()
+        .is_some_and(|part| part.bank == Timekeeper::BANK)
+    {
+        totals.kept = Timekeeper::read_around(parts, &mut totals.words, is_enabled)?;
+    } else {
+        parts
+            .iter()
+            .try_for_each(|part| part.read_into(&mut totals.words, is_enabled))?;
+    }
     totals.clock = clock.map_or(0, Stopwatch::read);
     Ok(())
 }
@@ -420,7 +447,8 @@ fn seats(plan: &Plan, banks: &[Bank]) -> Vec<Seat> {
         Seat {
             bank: 0,
             position: 0,
-            shortfall: Missing::Multiplexed
+            shortfall: Missing::Multiplexed,
+            can_wait: false,
         };
         plan.tallies.len()
     ];
@@ -438,6 +466,7 @@ fn seats(plan: &Plan, banks: &[Bank]) -> Vec<Seat> {
                 bank,
                 position,
                 shortfall,
+                can_wait: plan.tallies[members[0]].is_hardware(),
             };
         }
     }

@@ -12,7 +12,8 @@ mod group;
 mod group_reader;
 mod hardware;
 pub(crate) mod instrumented;
-mod irq;
+pub(crate) mod irq;
+mod irq_trial;
 mod kernel_group;
 mod meter;
 mod part;
@@ -27,6 +28,8 @@ mod single;
 mod spread;
 mod target;
 mod threads;
+mod timekeeper;
+mod topdown;
 mod topology;
 pub(crate) mod undo;
 

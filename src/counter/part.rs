@@ -78,7 +78,15 @@ impl Part {
             && (self.spread.inner().member_time_enabled()).is_some_and(is_behind)
     }
 
-    /// What the tally at `position` counted between two reads, and for how long.
+    pub fn time_enabled(&self, words: &[u64]) -> u64 {
+        self.spread
+            .totals(&words[self.first_word + 1..])
+            .times
+            .enabled
+    }
+
+    /// What the tally at `position` counted between two reads, and for how long. The copies on a
+    /// hybrid CPU can together have run for longer than the enabled time.
     pub fn between(
         &self,
         position: usize,
@@ -96,8 +104,7 @@ impl Part {
             .times
             .running
             .saturating_add(start.doubt)
-            .saturating_sub(start.times.running)
-            .min(enabled);
+            .saturating_sub(start.times.running);
         Ok((
             end.values[position].wrapping_sub(start.values[position]),
             Times { enabled, running },

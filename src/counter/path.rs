@@ -34,6 +34,8 @@ pub enum Fallback {
     HybridCpu,
     /// Only one event of a reader can subtract interrupts in user space.
     SeveralSubtractions,
+    /// The register of Intel's topdown metrics holds shares, which only the kernel turns into counts.
+    TopdownMetric,
 }
 
 impl fmt::Display for ReadPath {
@@ -62,6 +64,7 @@ impl fmt::Display for Fallback {
             Self::Architecture => "this architecture has no user-space read for it",
             Self::HybridCpu => "the CPU has several types of core",
             Self::SeveralSubtractions => "more than one event subtracts interrupts",
+            Self::TopdownMetric => "only the kernel can turn a topdown metric into a count",
         })
     }
 }

@@ -1,14 +1,22 @@
 //! Trial runs, for the faults that `perf_event_open` does not report.
 
+use super::confinement::Confinement;
 use super::kernel_group::{KernelGroup, ReadFailure, Tally};
 use super::refusal::Refusal;
 use super::topology::{Cores, Topology};
-use crate::Result;
 use crate::cpu::CoreType;
 use crate::event::Encoding;
-use crate::sys;
+use crate::{Event, Result, sys};
 
 const ITERATIONS: u64 = 100;
+const EXECUTED: u64 = ITERATIONS * sys::SPIN_INSTRUCTIONS;
+
+/// Events that any loop moves.
+const CONTROLS: [Tally; 3] = [
+    Tally::plain(Event::INSTRUCTIONS, Encoding::INSTRUCTIONS),
+    Tally::plain(Event::CYCLES, Encoding::CYCLES),
+    Tally::plain(Event::BRANCHES, Encoding::BRANCHES),
+];
 
 /// Checks that hardware tallies get their registers together, and that those which must move do.
 ///
@@ -29,39 +37,91 @@ pub(super) fn check(tallies: &[Tally], topology: &Topology) -> Result<()> {
             .map(|tally| core.map_or(*tally, |core| tally.on(core)))
             .collect()
     };
-    topology
-        .types()
-        .iter()
-        .map(Some)
-        .chain([None])
-        .try_for_each(|core| check_on_one_pmu(&on(core)))
-}
-
-pub(super) fn check_on_one_pmu(hardware: &[Tally]) -> Result<()> {
-    if hardware.is_empty() {
-        return Ok(());
-    }
-    let Some(counts) = count_spin(hardware)? else {
-        return Ok(());
-    };
-    for (tally, counted) in hardware.iter().zip(counts) {
-        let counts = |event| tally.counted.user && tally.counted.counts_same_as(event);
-        let instructions = if counts(Encoding::INSTRUCTIONS) {
-            Some(counted)
-        } else if counted == 0 && (counts(Encoding::CYCLES) || counts(Encoding::BRANCHES)) {
-            count_spin(&[Tally::INSTRUCTIONS])
-                .ok()
-                .flatten()
-                .map(|counts| counts[0])
-        } else {
-            None
-        };
-        let executed = ITERATIONS * sys::SPIN_INSTRUCTIONS;
-        if let Some(counted) = instructions.filter(|counted| *counted < executed / 2) {
-            return Err(Refusal::NotCounting { counted, executed }.of(tally.event));
+    check_on_one_pmu(&on(None), None)?;
+    let (mut home, mut elsewhere) = (None, Vec::new());
+    for core in topology.types() {
+        let hardware = on(Some(core));
+        if hardware.is_empty() {
+            continue;
+        }
+        match check_on_one_pmu(&hardware, Some(core))? {
+            Trial::Passed => home = Some(core),
+            Trial::NotRun => elsewhere.push((core, hardware)),
         }
     }
-    Ok(())
+    // A type of core that the thread may not visit stays untried. A group that does not fit there
+    // shows it by its running time.
+    let outcome = elsewhere.iter().try_for_each(|(core, hardware)| {
+        Confinement::to(core).map_or(Ok(()), |_confined| {
+            check_on_one_pmu(hardware, Some(core)).map(drop)
+        })
+    });
+    if !elsewhere.is_empty() {
+        // Widening the affinity again does not move the thread back.
+        drop(home.and_then(Confinement::to));
+    }
+    outcome
+}
+
+pub(super) enum Trial {
+    Passed,
+    /// There was nothing to try, or the thread was on another type of core.
+    NotRun,
+}
+
+/// Tries tallies that are already placed on `core`.
+pub(super) fn check_on_one_pmu(hardware: &[Tally], core: Option<&CoreType>) -> Result<Trial> {
+    if hardware.is_empty() {
+        return Ok(Trial::NotRun);
+    }
+    let Some(counts) = count_spin(hardware)? else {
+        return Ok(Trial::NotRun);
+    };
+    let stuck = |event, control, counted| {
+        Err(Refusal::NotCounting {
+            control,
+            counted,
+            executed: EXECUTED,
+        }
+        .of(event))
+    };
+    for (tally, &counted) in hardware.iter().zip(&counts) {
+        if counted < least_count(tally.counted) {
+            return stuck(tally.event, tally.event, counted);
+        }
+    }
+    // 0 is the right count for a rare event, so other events must show whether the PMU works.
+    if counts.iter().all(|counted| *counted == 0)
+        && let Some(control) = silent_control(core)
+    {
+        return stuck(hardware[0].event, control, 0);
+    }
+    Ok(Trial::Passed)
+}
+
+/// The least that a working counter shows for the loop.
+fn least_count(encoding: Encoding) -> u64 {
+    let counts = |event| encoding.counts_same_as(event);
+    if !encoding.user || encoding.flags.exclude_host {
+        0
+    } else if counts(Encoding::INSTRUCTIONS) {
+        EXECUTED / 2
+    } else {
+        u64::from(counts(Encoding::CYCLES) || counts(Encoding::BRANCHES))
+    }
+}
+
+/// If every control that can be tried counts nothing, the first of them.
+fn silent_control(core: Option<&CoreType>) -> Option<Event> {
+    let mut silent = None;
+    for control in CONTROLS {
+        match count_spin(&[core.map_or(control, |core| control.on(core))]) {
+            Ok(Some(counts)) if counts[0] > 0 => return None,
+            Ok(Some(_)) => silent = silent.or(Some(control.event)),
+            Ok(None) | Err(_) => {}
+        }
+    }
+    silent
 }
 
 fn count_spin(tallies: &[Tally]) -> Result<Option<Vec<u64>>> {

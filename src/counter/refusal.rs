@@ -93,10 +93,14 @@ pub(super) enum Refusal {
     )]
     ThreadsKeepStarting(Target),
     #[error(
-        "the instruction counter opens but does not move ({counted} counted in a loop of at least \
-         {executed}); in a virtual machine, have the hypervisor pass the PMU through"
+        "the counter opens but does not move (`{control}` counted {counted} in a loop of at least \
+         {executed} instructions); in a virtual machine, have the hypervisor pass the PMU through"
     )]
-    NotCounting { counted: u64, executed: u64 },
+    NotCounting {
+        control: Event,
+        counted: u64,
+        executed: u64,
+    },
     #[error("the reader's own cost could not be measured, as {0}; try again")]
     Uncalibrated(super::Missing),
     #[error(
@@ -156,6 +160,10 @@ pub(super) enum Conflict {
          for each"
     )]
     NoCommonCoreType,
+    #[error(
+        "`slots` and the topdown metrics share one register, so give them all the same modifiers"
+    )]
+    TopdownModifiers,
     #[error("a profiler counts each thread by itself, so it cannot `inherit`; drop that option")]
     ProfilerInherits,
     #[error(transparent)]
@@ -284,7 +292,6 @@ pub(super) fn of_open(
     fitted: usize,
     errno: Errno,
 ) -> Error {
-    let opens = |placement: Placement, encoding| placement.open(encoding, None).is_ok();
     let refusal = match errno.0 {
         libc::EMFILE | libc::ENFILE => out_of_descriptors(errno),
         libc::ESRCH => Refusal::NoSuchProcess(placement.target),
@@ -303,7 +310,7 @@ pub(super) fn of_open(
             denial: denial(event, encoding, placement),
             no_pmu: encoding.is_hardware() && lacks_pmu(),
         },
-        libc::EINVAL | libc::ENOSPC | libc::E2BIG if fitted > 0 && opens(placement, encoding) => {
+        libc::EINVAL | libc::ENOSPC | libc::E2BIG if fitted > 0 && placement.opens(encoding) => {
             Refusal::GroupFull { fitted, errno }
         }
         libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::EINVAL => {
@@ -312,7 +319,7 @@ pub(super) fn of_open(
                 inherit: Inherit::ThreadsAndProcesses,
                 ..placement
             };
-            if errno.0 == libc::ENODEV && !opens(Placement::THIS_THREAD, DUMMY) {
+            if errno.0 == libc::ENODEV && !Placement::THIS_THREAD.opens(DUMMY) {
                 Refusal::NoPerfEvents(errno)
             } else if on_cpu
                 && placement
@@ -322,7 +329,7 @@ pub(super) fn of_open(
                 Refusal::NoSuchCpu(placement.target, Some(errno))
             } else if errno.0 == libc::EINVAL
                 && placement.inherit == Inherit::Threads
-                && opens(with_processes, encoding)
+                && with_processes.opens(encoding)
             {
                 Refusal::NoThreadInheritance(errno)
             } else if encoding.pmu == Pmu::Other && errno.0 == libc::EINVAL && !on_cpu {
@@ -364,7 +371,7 @@ pub(super) fn out_of_descriptors(errno: Errno) -> Refusal {
 }
 
 /// A software event that counts nothing, and opens wherever perf events work at all.
-const DUMMY: Encoding = Encoding {
+pub(super) const DUMMY: Encoding = Encoding {
     pmu: Pmu::Software,
     pmu_type: 1,
     config: 9,

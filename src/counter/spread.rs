@@ -18,7 +18,8 @@ const RUNNING: usize = 2;
 
 #[derive(Debug)]
 pub(super) struct Spread {
-    /// Switched on last and off first.
+    /// Switched on last and off first. No other copy is larger, as only the first type of core has
+    /// topdown metrics, which add a leader.
     inner: KernelGroup,
     outer: Vec<KernelGroup>,
     /// The copies in the order of reading, with `outer.len()` for the inner one.

@@ -28,9 +28,17 @@ pub(super) struct Topology {
 
 impl Topology {
     pub fn detect(cpu: &Cpu, target: Target) -> Self {
-        let mut types = cpu::core_types();
+        let mut types = cpu::live_core_types();
+        if types.len() == 1 && !cpu.is_hybrid() {
+            types.clear();
+        }
         types.truncate(u32::BITS as usize);
-        let mut migrates = cpu.is_hybrid() || !types.is_empty();
+        // `cpuid` still says hybrid when the E cores are off, and in a guest. So it decides only
+        // where sysfs shows no core PMU at all.
+        let mut migrates = match types.len() {
+            0 => cpu.is_hybrid() && !cpu::has_common_pmu(),
+            live => live > 1,
+        };
         if let Target::Cpu(number) = target {
             types.retain(|core| core.cpus.contains(&number));
             migrates = false;
@@ -91,7 +99,7 @@ impl Topology {
                 && tally
                     .on(core)
                     .encodings()
-                    .all(|encoding| Placement::THIS_THREAD.open(encoding, None).is_ok())
+                    .all(|encoding| Placement::THIS_THREAD.opens(encoding))
         })
     }
 

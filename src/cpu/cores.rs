@@ -20,6 +20,17 @@ pub(crate) struct CoreType {
 
 /// Every type of core, lowest PMU number first. Empty unless there are several.
 pub(crate) fn core_types() -> Vec<CoreType> {
+    let types = live_core_types();
+    if types.len() > 1 { types } else { Vec::new() }
+}
+
+/// Whether the kernel drives every x86 core through one PMU.
+pub(crate) fn has_common_pmu() -> bool {
+    Path::new(DEVICES).join("cpu/type").exists()
+}
+
+/// The PMUs that list their CPUs and have one online, lowest number first.
+pub(crate) fn live_core_types() -> Vec<CoreType> {
     // Listing every PMU takes a while, and Intel's have fixed names.
     let names: Vec<OsString> = if cfg!(has_cpuid) {
         ["cpu_core", "cpu_atom", "cpu_lowpower"]
@@ -43,7 +54,7 @@ pub(crate) fn core_types() -> Vec<CoreType> {
     };
     let mut types: Vec<CoreType> = names.into_iter().filter_map(describe).collect();
     types.sort_by_key(|core| core.pmu_type);
-    if types.len() > 1 { types } else { Vec::new() }
+    types
 }
 
 /// Parses the kernel's way of writing sets of CPUs, such as `0-3,8`.

@@ -7,7 +7,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use cores::{CoreType, core_types, parse_cpu_list};
+pub(crate) use cores::{CoreType, core_types, has_common_pmu, live_core_types, parse_cpu_list};
 
 use std::fmt;
 

@@ -149,6 +149,18 @@ fn a_stuck_counter_is_a_problem() {
     assert!(paths(&report).is_empty());
 }
 
+fn a_dead_irq_event_is_a_problem() {
+    // The rarer interrupts escape the short trial that a handle makes.
+    for period in [700, 9_000] {
+        let machine = Machine::intel_skylake().raw_event(0x01cb, Quantity::Nothing);
+        let report = diagnose(machine.every(period, Disturbance::Interrupt));
+        report
+            .finds("irq_event", "problem", "r01cb opens, but")
+            .concludes("nothing is subtracted");
+        assert_eq!(report.0["verdict"]["instructions_minus_irqs"], false);
+    }
+}
+
 fn paranoid_3_has_its_sysctl() {
     let machine = Machine::intel_skylake().file("/proc/sys/kernel/perf_event_paranoid", "3");
     let mut command = doctor(&["--json"]);
@@ -278,6 +290,10 @@ pub fn trials() -> Vec<Trial> {
         a_tuned_machine_is_fine,
         garbage_in_files_is_unknown_and_inert,
     ];
+    trials.push(host_trial(
+        "a_dead_irq_event_is_a_problem",
+        a_dead_irq_event_is_a_problem,
+    ));
     let can_hide = with_empty_proc_and_sys(&["true"])
         .output()
         .is_ok_and(|output| output.status.success());

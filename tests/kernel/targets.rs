@@ -1,5 +1,6 @@
 //! Each target counts its own threads, once each, and no others.
 
+use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
@@ -18,6 +19,7 @@ pub const TESTS: &[Test] = tests![
     this_thread_leaves_out_every_other,
     threads_count_side_by_side,
     inherit_adds_later_threads_and_children,
+    every_command_counts_from_its_exec,
     this_process_has_running_and_later_threads,
     this_process_has_children_only_with_inherit,
     threads_that_start_during_open_count_once,
@@ -131,6 +133,22 @@ fn inherit_adds_later_threads_and_children() {
             .build(Counter::builder("page-faults").inherit(true))
             .unwrap();
         assert_shares(handle.measure(|| earlier.run())[0], 0);
+    }
+}
+
+fn every_command_counts_from_its_exec() {
+    // On one CPU the parent hands over straight to its child, which is when the kernel swaps events.
+    process::pin_to(process::allowed_cpus()[0]);
+    for target in [Target::ThisThread, Target::ThisProcess] {
+        let builder = Counter::builder("task-clock").target(target).inherit(true);
+        let counter = builder.enable_on_exec(true).open().unwrap();
+        let mut before = 0;
+        for command in 0..60 {
+            assert!(Command::new("true").status().unwrap().success());
+            let after = value(counter.read().unwrap());
+            assert!(after > before, "{target} missed command {command}");
+            before = after;
+        }
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Event {
     pub page: Option<Page>,
     pub own: Totals,
     pub of_exited_children: Totals,
+    /// Its enabled time when it last left the PMU.
+    pub enabled_until_waiting: u64,
     /// The register as last seen: sign-extended after arming, zero-extended after an update.
     previous: u64,
     period_left: i64,
@@ -87,6 +89,7 @@ impl Event {
             page: None,
             own: Totals::default(),
             of_exited_children: Totals::default(),
+            enabled_until_waiting: 0,
             previous: 0,
             period_left: 0,
         }

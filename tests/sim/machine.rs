@@ -31,6 +31,10 @@ pub enum Quantity {
     LockedInstructions,
     /// A model, for misses and stalls: one in every so many instructions.
     OneIn(u64),
+    /// A model: four for each instruction. Only Intel's fourth fixed register counts them.
+    Slots,
+    /// A model: one slot in four. It needs no register, but `Slots` must lead its group.
+    TopdownMetric,
     Nothing,
 }
 
@@ -53,6 +57,11 @@ pub struct Machine {
     pub(super) noisy_upper_bits: bool,
     pub(super) overlooks_disabled_leaders: bool,
     pub(super) stuck_instructions: bool,
+    pub(super) counts_nothing: bool,
+    pub(super) needs_exclude_guest: bool,
+    pub(super) loses_time_at_exit: bool,
+    pub(super) roams: bool,
+    pub(super) atom_general_registers: Option<u32>,
     pub(super) spec_lock_map: bool,
     pub(super) open_errno: Option<Errno>,
     pub(super) mmap_errno: Option<Errno>,
@@ -112,6 +121,11 @@ impl Machine {
             noisy_upper_bits: false,
             overlooks_disabled_leaders: false,
             stuck_instructions: false,
+            counts_nothing: false,
+            needs_exclude_guest: false,
+            loses_time_at_exit: false,
+            roams: false,
+            atom_general_registers: None,
             spec_lock_map: false,
             open_errno: None,
             mmap_errno: None,
@@ -176,6 +190,17 @@ impl Machine {
         overlooks_disabled_leaders: bool,
         /// Instruction counters open and run, but stay at 0.
         stuck_instructions: bool,
+        /// Every hardware event does so.
+        counts_nothing: bool,
+        /// As on Apple's CPUs: a hardware event that would count guests fails with `EOPNOTSUPP`.
+        needs_exclude_guest: bool,
+        /// As before Linux 6.15: an inherited event that is waiting for a register when its task
+        /// exits forgets how long it has waited.
+        loses_time_at_exit: bool,
+        /// A thread's affinity has a CPU of each type of core, and changing it moves the thread.
+        roams: bool,
+        /// The number on the second type of core, if it differs.
+        atom_general_registers: u32,
         /// Zen's quirk: `r0825` counts locked instructions, and each inflates the instruction count.
         spec_lock_map: bool,
         /// Fails the opening of every hardware, cache and raw event.
@@ -190,6 +215,23 @@ impl Machine {
         defect: super::Defect,
         /// The wall time after which the guest is killed.
         timeout: Duration,
+    }
+
+    /// Adds `slots` and two of the metrics that it must lead, as from Ice Lake on.
+    pub fn with_topdown(self) -> Self {
+        let pmu = if self.hybrid { "cpu_core" } else { "cpu" };
+        let events = [
+            ("slots", 0x04, Quantity::Slots),
+            ("topdown-retiring", 0x80, Quantity::TopdownMetric),
+            ("topdown-be-bound", 0x83, Quantity::TopdownMetric),
+        ];
+        let add = |machine: Self, (name, umask, quantity): (&str, u64, _)| {
+            machine.raw_event(umask << 8, quantity).file(
+                &format!("/sys/bus/event_source/devices/{pmu}/events/{name}"),
+                &format!("event=0x00,umask={umask:#x}"),
+            )
+        };
+        events.into_iter().fold(self, add)
     }
 
     /// The bits in a register.

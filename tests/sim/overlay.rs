@@ -37,6 +37,14 @@ impl Overlay {
             "/proc/sys/kernel/nmi_watchdog",
             if machine.watchdog { "1" } else { "0" },
         )?;
+        overlay.add(
+            "/proc/sys/kernel/osrelease",
+            if machine.loses_time_at_exit {
+                "6.12.9-amd64"
+            } else {
+                "6.15.0"
+            },
+        )?;
         for (path, text) in &machine.files {
             overlay.add(path, text)?;
         }

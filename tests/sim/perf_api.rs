@@ -5,6 +5,7 @@ use nix::unistd::Pid;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use super::Defect;
+use super::Quantity;
 use super::event::{Event, EventKey, Source, State, Totals};
 use super::pmu::Pmu;
 use super::software::Software;
@@ -25,6 +26,14 @@ impl Request {
             PERF_TYPE_HARDWARE | PERF_TYPE_HW_CACHE | PERF_TYPE_RAW | super::machine::ATOM_TYPE
         )
     }
+
+    /// An inherited dummy event. Its time is compared with hardware events', so it needs their clock.
+    pub fn only_keeps_time(&self) -> bool {
+        let dummy = (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY.into());
+        (self.attr.type_, self.attr.config) == dummy
+            && self.attr.inherit() != 0
+            && self.attr.pinned() != 0
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +48,9 @@ impl Pmu {
         let Request { attr, thread, cpu } = request;
         let source = if request.is_hardware() {
             self.machine.open_errno.map_or(Ok(()), Err)?;
+            if self.machine.needs_exclude_guest && attr.exclude_guest() == 0 {
+                return Err(Errno::EOPNOTSUPP);
+            }
             Source::Hardware(
                 self.machine
                     .quantity(attr.type_, attr.config)
@@ -52,6 +64,10 @@ impl Pmu {
         let key = EventKey(1 << 40 | self.opened);
         let mut event = Event::new(key, attr, source, thread);
         event.cpu = cpu;
+        let led_by = leader.and_then(|leader| self.events[&leader].quantity());
+        if event.quantity() == Some(Quantity::TopdownMetric) && led_by != Some(Quantity::Slots) {
+            return Err(Errno::EINVAL);
+        }
         if let Some(leader) = leader {
             self.check_member(&event, leader)?;
             event.leader = leader;
@@ -86,7 +102,7 @@ impl Pmu {
             && leader.attr.inherit() == member.attr.inherit()
             && member.attr.pinned() == 0
             && member.attr.exclusive() == 0
-            && self.assign(&quantities, 0).is_some();
+            && self.assign(&quantities, 0, member.is_on_atom()).is_some();
         valid.then_some(()).ok_or(Errno::EINVAL)
     }
 
@@ -226,6 +242,9 @@ impl Pmu {
         for key in context.events {
             let (event, machine) = self.event(key);
             event.update(machine);
+            if machine.loses_time_at_exit && event.parent.is_some() && !event.running {
+                event.own.enabled = event.enabled_until_waiting;
+            }
             (event.enabled, event.running, event.register) = (false, false, None);
             event.publish(machine);
             if let Event {

@@ -9,6 +9,7 @@ use super::event::{Event, EventKey, Source, State};
 use super::{AMD, Defect, Disturbance, Machine, Quantity};
 
 const FIXED: u32 = 1 << 30;
+const METRICS: u32 = 1 << 29;
 /// A model: the kernel-mode instructions of any syscall.
 const SYSCALL_COST: u64 = 200;
 
@@ -25,6 +26,8 @@ pub struct Context {
     moves: u32,
     lost: bool,
     on_other_core_type: bool,
+    /// Whether its affinity leaves out the first type of core, and the second.
+    shuns_core_type: [bool; 2],
 }
 
 pub struct Pmu {
@@ -90,8 +93,10 @@ impl Pmu {
     }
 
     /// A register for each quantity, or `None` if they do not fit. Each move changes the choice.
-    pub fn assign(&self, quantities: &[Quantity], moves: u32) -> Option<Vec<u32>> {
-        let general = self.machine.general_registers;
+    pub fn assign(&self, quantities: &[Quantity], moves: u32, on_atom: bool) -> Option<Vec<u32>> {
+        let general = (self.machine.atom_general_registers)
+            .filter(|_| on_atom)
+            .unwrap_or(self.machine.general_registers);
         let shuns_fixed = moves % 2 == 1 && quantities.len() <= general as usize;
         let mut registers = Vec::new();
         let mut used = 0;
@@ -100,6 +105,12 @@ impl Pmu {
                 Quantity::Instructions if !shuns_fixed => Some(FIXED),
                 Quantity::Cycles if !shuns_fixed => Some(FIXED | 1),
                 Quantity::ReferenceCycles => Some(FIXED | 2),
+                Quantity::Slots if registers.contains(&(FIXED | 3)) => return None,
+                Quantity::Slots => Some(FIXED | 3),
+                Quantity::TopdownMetric => {
+                    registers.push(METRICS);
+                    continue;
+                }
                 _ => None,
             };
             match fixed.filter(|it| self.machine.fixed_registers && !registers.contains(it)) {
@@ -126,6 +137,9 @@ impl Pmu {
                 event.update(machine);
             }
             event.enabled = leader_on && event.state == State::On;
+            if event.running {
+                event.enabled_until_waiting = event.own.enabled;
+            }
             event.running = place.is_some();
             event.register = place.copied().flatten();
             match &mut event.source {
@@ -167,7 +181,8 @@ impl Pmu {
             if needs_pmu && away != members.iter().any(|key| self.events[key].is_on_atom()) {
                 continue;
             }
-            if !needs_pmu || !(lost || multiplexing) && self.assign(&wanted, moves).is_some() {
+            if !needs_pmu || !(lost || multiplexing) && self.assign(&wanted, moves, away).is_some()
+            {
                 quantities = wanted;
                 chosen.extend(members);
             } else if pinned.contains(leader) {
@@ -177,7 +192,7 @@ impl Pmu {
             }
         }
         self.contexts.entry(thread).or_default().multiplexing = multiplexing;
-        let registers = self.assign(&quantities, moves).unwrap_or_default();
+        let registers = self.assign(&quantities, moves, away).unwrap_or_default();
         let mut registers = registers.into_iter().skip(self.machine.watchdog.into());
         let place = |key| {
             (
@@ -190,7 +205,7 @@ impl Pmu {
 
     /// What `rdpmc` gives, or `None` if there is no such register.
     pub fn read_register(&mut self, thread: Pid, register: u32) -> Option<u64> {
-        let fixed = self.machine.fixed_registers && (FIXED..FIXED + 3).contains(&register);
+        let fixed = self.machine.fixed_registers && (FIXED..FIXED + 4).contains(&register);
         let garbage = self.random.u64(..) & self.machine.register_mask();
         let noise = if self.machine.noisy_upper_bits {
             self.random.u64(..) & !self.machine.register_mask()
@@ -235,6 +250,8 @@ impl Pmu {
             Quantity::Cycles | Quantity::ReferenceCycles => 1 + u64::from(instruction.loads),
             Quantity::LockedInstructions => instruction.locked.into(),
             Quantity::OneIn(period) => clock.is_multiple_of(period).into(),
+            Quantity::Slots => 4,
+            Quantity::TopdownMetric => 1,
             Quantity::Interrupts | Quantity::Nothing => 0,
         });
         if instruction.kind == Kind::Syscall && !self.machine.has(Defect::IgnoresKernelMode) {
@@ -263,6 +280,7 @@ impl Pmu {
                 Mode::Kernel => event.attr.exclude_kernel(),
             };
             match event.quantity() {
+                _ if self.machine.counts_nothing => {}
                 Some(Quantity::Instructions) if self.machine.stuck_instructions => {}
                 Some(quantity) if event.running && excluded == 0 => {
                     event.advance(&self.machine, amount(quantity));
@@ -293,6 +311,26 @@ impl Pmu {
             Disturbance::ReturnToCoreType => context.on_other_core_type = false,
         }
         self.reschedule(thread);
+    }
+
+    /// The CPUs that a thread of a roaming machine may run on.
+    pub fn affinity(&mut self, thread: Pid) -> Vec<usize> {
+        let shuns = self.contexts.entry(thread).or_default().shuns_core_type;
+        let kinds = (0..2).filter(|kind| !shuns[*kind]);
+        kinds.map(|kind| self.cpu + kind).collect()
+    }
+
+    /// Moves the thread if it must move. False if no CPU is allowed.
+    pub fn set_affinity(&mut self, thread: Pid, allows: impl Fn(usize) -> bool) -> bool {
+        let shuns = [self.cpu, self.cpu + 1].map(|cpu| !allows(cpu));
+        match shuns {
+            [true, true] => return false,
+            [true, false] => self.disturb(thread, Disturbance::LeaveCoreType),
+            [false, true] => self.disturb(thread, Disturbance::ReturnToCoreType),
+            [false, false] => {}
+        }
+        self.contexts.entry(thread).or_default().shuns_core_type = shuns;
+        true
     }
 
     fn overflow(&mut self, thread: Pid) {

@@ -20,11 +20,12 @@ use super::{control, tracee};
 
 /// The syscalls at which the seccomp filter stops the guest.
 #[rustfmt::skip]
-pub const TRACED: [i64; 19] = [
+pub const TRACED: [i64; 21] = [
     libc::SYS_perf_event_open, libc::SYS_ioctl, libc::SYS_read, libc::SYS_mmap, libc::SYS_munmap,
     libc::SYS_close, libc::SYS_close_range, libc::SYS_dup, libc::SYS_dup2, libc::SYS_dup3,
     libc::SYS_fcntl, libc::SYS_open, libc::SYS_stat, libc::SYS_access, libc::SYS_openat,
     libc::SYS_statx, libc::SYS_newfstatat, libc::SYS_faccessat2, libc::SYS_prctl,
+    libc::SYS_sched_getaffinity, libc::SYS_sched_setaffinity,
 ];
 
 /// What is left to do once the real kernel has run a syscall.
@@ -103,6 +104,27 @@ impl Tracer {
                     self.pmu.command(key, command, false);
                 }
                 Ok(Action::Pass)
+            }
+            libc::SYS_sched_getaffinity | libc::SYS_sched_setaffinity
+                if !self.pmu.machine.roams =>
+            {
+                Ok(Action::Pass)
+            }
+            libc::SYS_sched_getaffinity => {
+                let mut mask = vec![0_u8; regs.rsi as usize];
+                for cpu in self.pmu.affinity(tid) {
+                    *mask.get_mut(cpu / 8).ok_or(Errno::EINVAL)? |= 1 << (cpu % 8);
+                }
+                self.process(tid).write(regs.rdx, &mask)?;
+                Ok(Action::Answer(regs.rsi))
+            }
+            libc::SYS_sched_setaffinity => {
+                let mut mask = vec![0_u8; regs.rsi as usize];
+                self.process(tid).read(regs.rdx, &mut mask)?;
+                let allows =
+                    |cpu: usize| mask.get(cpu / 8).is_some_and(|it| it >> (cpu % 8) & 1 == 1);
+                let is_set = self.pmu.set_affinity(tid, allows);
+                is_set.then_some(Action::Answer(0)).ok_or(Errno::EINVAL)
             }
             libc::SYS_close_range => Ok(Action::Then(Sequel::ClosedRange)),
             libc::SYS_fcntl
@@ -184,7 +206,10 @@ impl Tracer {
             thread: if pid == 0 { tid } else { Pid::from_raw(pid) },
             cpu: usize::try_from(cpu).ok(),
         };
-        if !request.is_hardware() && self.simulated(tid, group_fd).is_none() {
+        if !request.is_hardware()
+            && !request.only_keeps_time()
+            && self.simulated(tid, group_fd).is_none()
+        {
             let real = RealEvent {
                 request,
                 leader: group_fd,

@@ -168,6 +168,72 @@ fn a_pinned_reader_uses_rdpmc() {
     assert_refused(pinned().group(), ErrorKind::Conflict, &["pin_to_core_type"]);
 }
 
+fn one_live_pmu_is_read_with_rdpmc() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    assert_eq!(reader.path(), ReadPath::Rdpmc);
+    assert!(reader.measure(spin::<50>).1.value() >= Some(101));
+}
+
+fn unknown_pmus_are_read_through_the_kernel() {
+    let reader = Counter::builder("instructions").reader().unwrap();
+    assert_eq!(reader.path(), ReadPath::Syscall(Fallback::HybridCpu));
+}
+
+/// With the watchdog's register taken, the second type is one short.
+fn a_group_must_fit_each_type() {
+    let builder = || Counter::builder("cycles,branches,branches");
+    let kind = ErrorKind::TooManyEvents;
+    assert_refused(builder().group(), kind, &["3 registers"]);
+    assert_refused(builder().group_reader(), kind, &["3 registers"]);
+
+    let mut on_first_type = Counter::builder("r00c4").open().unwrap();
+    let mut group = builder().multiplex(true).group().unwrap();
+    let count = on_first_type.measure(spin::<50>).1;
+    assert!(
+        count.value().is_some(),
+        "the trial did not come back: {count}"
+    );
+    guest::disturb_now(&[LeaveCoreType]);
+    let counts = group.measure(spin::<2000>).1;
+    assert!(counts.iter().all(|(_, count)| count.estimate() > Some(0)));
+}
+
+fn trials_of_sysfs() -> [Trial; 4] {
+    let with = |files: &[(&str, &str)]| {
+        let add = |machine: Machine, (path, text): &(&str, &str)| {
+            machine.file(&format!("/sys/bus/event_source/devices/{path}"), text)
+        };
+        files.iter().fold(Machine::intel_alder_lake(), add)
+    };
+    let (no_core, no_atom) = (("cpu_core/cpus", ""), ("cpu_atom/cpus", ""));
+    let uneven = with(&[])
+        .roams(true)
+        .atom_general_registers(2)
+        .watchdog(true);
+    [
+        trial(
+            "one_pmu::e_cores_off",
+            with(&[no_atom]),
+            one_live_pmu_is_read_with_rdpmc,
+        ),
+        trial(
+            "one_pmu::guest",
+            with(&[no_core, no_atom, ("cpu/type", "4")]),
+            one_live_pmu_is_read_with_rdpmc,
+        ),
+        trial(
+            "one_pmu::unknown",
+            with(&[no_core, no_atom]),
+            unknown_pmus_are_read_through_the_kernel,
+        ),
+        trial(
+            "a_group_must_fit_each_type",
+            uneven,
+            a_group_must_fit_each_type,
+        ),
+    ]
+}
+
 pub fn trials() -> Vec<Trial> {
     let hybrid = Machine::intel_alder_lake;
     let plain = |events: &str| Counter::builder(events);
@@ -221,5 +287,6 @@ pub fn trials() -> Vec<Trial> {
             a_pinned_reader_uses_rdpmc,
         ),
     ];
-    trials.map(Trial::release_only).into()
+    let exact = trials.map(Trial::release_only);
+    exact.into_iter().chain(trials_of_sysfs()).collect()
 }

@@ -27,7 +27,7 @@ pub fn assert_refused(
 }
 
 /// Opens `events` as a group and as a group reader, and if it is one event as the other two handles.
-fn assert_always_refused(events: &str, kind: ErrorKind, errno: Option<Errno>, words: &[&str]) {
+pub fn assert_always_refused(events: &str, kind: ErrorKind, errno: Option<Errno>, words: &[&str]) {
     let builder = || Counter::builder(events);
     let mut attempts = vec![
         builder().group().map(drop),

@@ -4,12 +4,15 @@ mod bare;
 mod choosing;
 mod cost;
 mod cpus;
+mod dead;
+mod demands;
 mod disturbed;
 mod exact;
 mod fallback;
 mod groups;
 mod hardware_suite;
 mod hybrid;
+mod inherited;
 mod kernel_quirks;
 mod loss;
 mod profiler;
@@ -27,12 +30,15 @@ pub fn trials() -> Vec<Trial> {
         ("choosing", choosing::trials()),
         ("cost", cost::trials()),
         ("cpus", cpus::trials()),
+        ("dead", dead::trials()),
+        ("demands", demands::trials()),
         ("disturbed", disturbed::trials()),
         ("exact", exact::trials()),
         ("fallback", fallback::trials()),
         ("groups", groups::trials()),
         ("hardware_suite", hardware_suite::trials()),
         ("hybrid", hybrid::trials()),
+        ("inherited", inherited::trials()),
         ("kernel_quirks", kernel_quirks::trials()),
         ("loss", loss::trials()),
         ("profiler", profiler::trials()),

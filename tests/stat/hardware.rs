@@ -24,6 +24,10 @@ pub fn trials() -> Vec<Trial> {
             default_list,
         ),
         host_trial("too_many_events_are_shown_as_estimates", multiplexed),
+        host_trial(
+            "a_wait_that_the_kernel_forgets_is_not_exact",
+            forgotten_wait,
+        ),
         host_trial("the_table_is_scaled_and_the_json_is_not", scaled),
     ];
     let lacks_cc = lacks("cc");
@@ -106,6 +110,20 @@ fn scaled() {
     assert_eq!(run.row("done")[1], "3,012.50 pairs");
     let json = stat(machine, "--json -e cpu/work/u").json();
     assert_eq!(json["events"][0]["min"], INSTRUCTIONS);
+}
+
+fn forgotten_wait() {
+    let stat_with_turns_of = |instructions| {
+        let machine = Machine::amd_zen2().general_registers(1);
+        let machine = machine
+            .loses_time_at_exit(true)
+            .rotation_period(instructions);
+        stat(machine, "-e instructions,branches")
+    };
+    let run = stat_with_turns_of(1_500);
+    assert_eq!(run.row("instructions:u")[1], "~6,025");
+    let run = stat_with_turns_of(u64::MAX).notes("never ran");
+    assert_eq!(run.row("instructions:u")[1], "6,025");
 }
 
 fn multiplexed() {

@@ -46,6 +46,11 @@ pub fn core_types() -> Vec<(String, BTreeSet<u32>)> {
     types.map(|core| (core.name, core.cpus)).collect()
 }
 
+/// Tries the interrupt event for longer than a handle does. If it is dead, later handles say so.
+pub fn try_irq_event() {
+    crate::counter::irq::try_at_length();
+}
+
 /// Parses the kernel's way of writing sets of CPUs, such as `0-3,8`.
 pub fn parse_cpu_list(text: &str) -> Option<BTreeSet<u32>> {
     cpu::parse_cpu_list(text)

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use pmcount::__program::diagnosis::{Processor, core_types, on_cpus};
+use pmcount::__program::diagnosis::{Processor, core_types, on_cpus, try_irq_event};
 use pmcount::{Caveat, Counter, Error, ErrorKind, Event, Fallback, Fence, ReadPath};
 
 use super::access::is_denial;
@@ -57,6 +57,7 @@ impl Hardware {
             };
         }
         let pmus = registers::examine();
+        try_irq_event();
         let subtracting =
             on_one_core_type(|| try_reader(Event::INSTRUCTIONS_MINUS_IRQS, &mut loops));
         on_one_core_type(|| loops.try_counters());
@@ -84,6 +85,10 @@ impl Hardware {
             .chain(&self.plain)
             .next()
             .map_or(&[], |opened| &opened.caveats)
+    }
+
+    pub fn subtracts_irqs(&self) -> bool {
+        matches!(self.subtracting, Some(Ok(_))) && !self.caveats().contains(&Caveat::DeadIrqEvent)
     }
 
     /// Leaves to `judge` a topic that can be examined only on a working PMU.
@@ -177,6 +182,11 @@ impl Hardware {
                 let reason = reason(error);
                 Finding::unknown(reason.split("; use").next().unwrap_or(&reason)).because(error)
             }
+            _ if self.caveats().contains(&Caveat::DeadIrqEvent) => Finding::problem(
+                format!("{event} opens, but stays at 0 while loops are interrupted"),
+                format!("pmcount stat -e {event}:u -- timeout 1 sha256sum /dev/zero"),
+            )
+            .noting("shows it; a hypervisor may filter the event, so ask for it to be allowed"),
             _ if self.caveats().contains(&Caveat::UnlistedIrqEvent) => Finding::fine(format!(
                 "{event}, known from trials and not from the vendor's list"
             )),

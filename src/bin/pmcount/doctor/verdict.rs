@@ -61,7 +61,7 @@ impl Verdict {
         Self {
             software_events: access.user_mode,
             hardware_events,
-            instructions_minus_irqs: matches!(hardware.subtracting, Some(Ok(_))),
+            instructions_minus_irqs: hardware.subtracts_irqs(),
             instructions_translated: can_translate,
             instructions_stepped: can_step,
             caveats: hardware.caveats().iter().map(Caveat::to_string).collect(),

@@ -191,6 +191,10 @@ fn map_registers(
         Err(MapFailure::Os(errno @ Errno(libc::EPERM | libc::EAGAIN))) => {
             Err(Refusal::LockedMemory(errno).of(tallies[0].event))
         }
+        // The registers' state needs a page that is wiped on fork.
+        Err(MapFailure::Os(errno @ Errno(libc::EINVAL))) => {
+            Err(Refusal::NoPerfEvents(errno).of(tallies[0].event))
+        }
         Err(MapFailure::Os(errno)) => Err(Refusal::Os(errno).of(tallies[0].event)),
     }
 }

@@ -16,8 +16,14 @@ impl Page {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         let page = Self::map(libc::PROT_READ | libc::PROT_WRITE, flags, -1)?;
         // SAFETY: the range is the page just mapped.
-        match Errno::check(unsafe { libc::madvise(page.0, size(), libc::MADV_WIPEONFORK) }) {
-            Ok(_) => Ok(page),
+        let advise = |advice| Errno::check(unsafe { libc::madvise(page.0, size(), advice) });
+        // Some versions of QEMU's user mode agree to any advice, even nonsense, and follow none.
+        let advised = advise(libc::MADV_WIPEONFORK).and_then(|_| match advise(-1) {
+            Ok(_) => Err(Errno(libc::EINVAL)),
+            Err(_) => Ok(()),
+        });
+        match advised {
+            Ok(()) => Ok(page),
             Err(errno) => {
                 // SAFETY: the page was mapped above and never shared.
                 unsafe { page.unmap() };

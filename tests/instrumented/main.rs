@@ -22,6 +22,8 @@ mod engine;
 #[cfg(linux_x86_64)]
 mod handlers;
 #[cfg(linux_x86_64)]
+mod sandboxes;
+#[cfg(linux_x86_64)]
 mod signals;
 #[cfg(linux_x86_64)]
 mod tasks;
@@ -44,9 +46,12 @@ fn main() -> std::process::ExitCode {
         agreement::STEPPER_TESTS,
         agreement::TRANSLATOR_TESTS,
         container::TESTS,
+        sandboxes::TESTS,
+        sandboxes::OTHER_TESTS,
         compared::TESTS,
     ];
     agreement::run_if_asked()
+        .or_else(sandboxes::run_if_asked)
         .unwrap_or_else(|| support::suite::run_as(&suite, &[&topics, translated::TOPICS].concat()))
 }
 

@@ -45,6 +45,8 @@ pub enum Need {
     Simulator,
     /// The guest that `tests/arm64/run` boots.
     QemuGuest,
+    /// `qemu-x86_64`, which emulates one program.
+    QemuUser,
     /// Leaves out the run as an ordinary user.
     Root,
     X86,
@@ -160,6 +162,10 @@ impl Need {
             Self::QemuGuest => unless(
                 std::env::var_os("PMCOUNT_QEMU_GUEST").is_some(),
                 "the guest of tests/arm64/run",
+            ),
+            Self::QemuUser => unless(
+                cfg!(linux_x86_64) && Command::new("qemu-x86_64").arg("-version").output().is_ok(),
+                "x86-64 and qemu-user",
             ),
             Self::Translator => unless(cfg!(has_translator), "the feature `translate`"),
             Self::Compiler => unless(

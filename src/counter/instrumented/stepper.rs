@@ -33,7 +33,8 @@ enum CannotStep {
     NoHandler(Errno),
     #[error(
         "cannot count `instructions-stepped:u`: a known loop was not stepped exactly, as happens \
-         under Valgrind and other emulators; run natively"
+         under Valgrind, QEMU and other emulators; run natively, or count \
+         `instructions-translated:u`"
     )]
     Inexact,
     #[error("cannot count `instructions-stepped:u`: {0}; open the reader before the region")]

@@ -1,5 +1,6 @@
 //! The SIGTRAP handler: counts the instruction that ran, and looks at the one that comes next.
 
+use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 
 use libc::{REG_EFL, REG_R10, REG_R11, REG_RAX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI};
@@ -27,19 +28,42 @@ impl Frame<'_> {
         self.registers[register as usize] = value.cast_signed();
     }
 
+    fn has_trap_flag(&self) -> bool {
+        self.registers[REG_EFL as usize] & TRAP_FLAG != 0
+    }
+
     fn set_trap_flag(&mut self, on: bool) {
         let flags = &mut self.registers[REG_EFL as usize];
         *flags = *flags & !TRAP_FLAG | if on { TRAP_FLAG } else { 0 };
     }
 }
 
+/// Aligns the stack, which QEMU 7.2's user mode leaves 8 bytes off what compiled code relies on.
+///
 /// # Safety
 /// Only the kernel may call it, as an `SA_SIGINFO` handler with every signal blocked.
-pub(super) unsafe extern "C" fn on_trap(
-    _: c_int,
-    info: *mut libc::siginfo_t,
-    context: *mut c_void,
-) {
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn on_trap(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "and rsp, -16",
+        "call {handle}",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+        handle = sym handle_trap,
+    )
+}
+
+/// # Safety
+/// The arguments must be those of [`on_trap`].
+unsafe extern "C" fn handle_trap(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let whole = context.cast::<libc::ucontext_t>();
     // SAFETY: the kernel passes valid pointers. Only the part of libc's `ucontext_t` that the kernel
     // shares is borrowed.
@@ -65,6 +89,13 @@ pub(super) unsafe extern "C" fn on_trap(
                     frame.set(REG_RCX, thread.resume_at.get());
                     thread.readable_page.set(u64::MAX);
                 }
+            }
+            // QEMU and gVisor report a step as a breakpoint, so the program's own would be lost.
+            (libc::TRAP_BRKPT, _) if thread.is_starting.get() && frame.has_trap_flag() => {
+                thread.stop(Status::Spoiled);
+                let keep_stepping = stop_pretending(thread, &mut frame);
+                frame.set_trap_flag(keep_stepping);
+                return true;
             }
             _ => {
                 // It may have swallowed one of our traps, since signals of one number do not queue.

@@ -46,10 +46,12 @@ impl Stepping {
                 .pretends_blocked
                 .set(before.is_ok_and(|mask| mask & TRAP_BIT != 0));
             if before.is_ok() {
+                thread.is_starting.set(true);
                 // SAFETY: the handler is installed and its signal unblocked. `drop` clears the flag.
                 unsafe {
                     asm!("pushfq", "or qword ptr [rsp], {}", "popfq", "nop", const TRAP_FLAG)
                 };
+                thread.is_starting.set(false);
             }
             outer
         });

@@ -62,6 +62,8 @@ pub(super) struct Thread {
     pub pretends_blocked: Flag,
     /// Whether a SIGTRAP was sent meanwhile, and ought to be pending.
     pub holds_a_trap: Flag,
+    /// Whether the trap flag is being set, so that a trap can only be the first step.
+    pub is_starting: Flag,
     /// The number of a page of code that was readable after the last system call.
     pub readable_page: Word,
 }
@@ -81,6 +83,7 @@ impl Thread {
             repeating_at: Word::new(),
             pretends_blocked: Flag(Word::new()),
             holds_a_trap: Flag(Word::new()),
+            is_starting: Flag(Word::new()),
             readable_page: Word::new(),
         }
     }

@@ -5,6 +5,7 @@ mod engines;
 mod files;
 mod finding;
 mod hardware;
+mod hosted;
 mod identity;
 mod loops;
 mod noise;
@@ -37,6 +38,8 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Diagnosis {
     system: identity::System,
+    /// What a job can do, if this is a hosted CI runner.
+    in_ci: Option<String>,
     findings: Vec<Entry>,
     permissions: access::Access,
     pmus: Vec<registers::Pmu>,
@@ -92,7 +95,12 @@ fn diagnose() -> Diagnosis {
         (Topic::IsolatedCpus, noise::isolated_cpus()),
         (Topic::Aslr, noise::aslr()),
     ];
-    let findings = Vec::from(findings.map(|(topic, finding)| Entry { topic, finding }));
+    let mut findings = Vec::from(findings.map(|(topic, finding)| Entry { topic, finding }));
+    let in_ci = hosted::is_runner(guest).then(|| {
+        let counter = hosted::Counter::best(&hardware, can_translate, step_cost.is_some());
+        hosted::keep_fixes_in_reach(&mut findings, &hardware, counter);
+        counter.advice()
+    });
     Diagnosis {
         system: identity::System::describe(),
         verdict: verdict::Verdict::new(
@@ -102,6 +110,7 @@ fn diagnose() -> Diagnosis {
             can_translate,
             step_cost.is_some(),
         ),
+        in_ci,
         findings,
         permissions: access,
         pmus: hardware.pmus,

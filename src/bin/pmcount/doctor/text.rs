@@ -19,6 +19,10 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         "pmcount {} on {} {kernel}, {}\n",
         system.pmcount, system.os, system.architecture
     )?;
+    if let Some(advice) = &diagnosis.in_ci {
+        write_wrapped(out, "In CI: ", advice)?;
+        writeln!(out)?;
+    }
     for entry in &diagnosis.findings {
         write_finding(out, entry)?;
     }

@@ -50,7 +50,7 @@ fn home(plan: &Plan, tally: &Tally) -> Home {
             Home::Software
         }
         Pmu::Core if tally.cores == Cores::UNSPECIFIED && plan.topology.migrates => {
-            Home::Cores(tally.cores, tally.counted.pmu_type)
+            Home::Cores(tally.cores, tally.counted.pmu_number())
         }
         Pmu::Software | Pmu::AnyCore | Pmu::Core => Home::Cores(tally.cores, 0),
     }
@@ -72,8 +72,8 @@ fn partition<K: PartialEq>(
     parts.into_iter().map(|(_, part)| part).collect()
 }
 
-/// Sets that each fit the PMU. Events that were written in one pair of braces stay together, and
-/// other software events are kept apart, as they need no turns.
+/// Sets that each fit the PMU. Events that were written in one pair of braces stay together,
+/// unless those are weak and too full. Other software events are kept apart, as they need no turns.
 fn split_to_fit(plan: &Plan) -> Result<Vec<Bank>> {
     let fits = |set: &Bank| {
         probe::check(
@@ -82,9 +82,17 @@ fn split_to_fit(plan: &Plan) -> Result<Vec<Bank>> {
         )
     };
     let (mut sets, mut filling, mut software) = (Vec::new(), Bank::new(), Bank::new());
-    for unit in partition(0..plan.tallies.len(), |at| {
+    let break_if_weak = |unit: Bank| {
+        let is_weak = plan.tallies[unit[0]].braces.is_some_and(|it| it.is_weak);
+        match is_weak && fits(&unit).is_err() {
+            true => partition(unit, |at| at),
+            false => vec![unit],
+        }
+    };
+    let units = partition(0..plan.tallies.len(), |at| {
         plan.tallies[at].braces.ok_or(at)
-    }) {
+    });
+    for unit in units.into_iter().flat_map(break_if_weak) {
         let tallies = || unit.iter().map(|at| &plan.tallies[*at]);
         if !tallies().any(Tally::is_hardware) {
             software.extend(unit);

@@ -161,7 +161,9 @@ impl Builder {
     /// Marks events as optional, and appends those that are not in the list yet.
     ///
     /// Where the machine lacks an optional event or forbids it, opening succeeds, the event's count
-    /// is [`Missing::Absent`](crate::Missing::Absent), and the handle's `absent` says why.
+    /// is [`Missing::Absent`](crate::Missing::Absent), and the handle's `absent` says why. That goes
+    /// for a PMU, an alias or a vendor's name that is unknown here too, but a misspelt generic name
+    /// is an error.
     ///
     /// After [`Counter::first_of`], appended events are counted beside the one that is chosen. If the
     /// last candidate is optional, it is absent where no candidate can be counted.

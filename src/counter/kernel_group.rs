@@ -5,7 +5,7 @@ use super::refusal::{self, Refusal};
 use super::topology::Cores;
 use super::{Target, topdown};
 use crate::cpu::CoreType;
-use crate::event::Encoding;
+use crate::event::{Braces, Encoding};
 use crate::sys::{Attributes, Constant, Errno, EventFd, Inherit, ProcessMark, Scope};
 use crate::{Error, Event, Result};
 
@@ -28,7 +28,7 @@ pub(super) struct Tally {
     /// The PMU of the one that this copy is for.
     pub core_pmu: Option<u32>,
     /// The `{...}` that it was written in.
-    pub braces: Option<u16>,
+    pub braces: Option<Braces>,
 }
 
 impl Tally {
@@ -69,7 +69,7 @@ impl Tally {
     pub fn on(&self, core: &CoreType) -> Self {
         let counted = self
             .encodings_by_core()
-            .find(|encoding| encoding.pmu_type == core.pmu_type);
+            .find(|encoding| encoding.pmu_number() == core.pmu_type);
         Self {
             counted: counted
                 .or_else(|| self.counted.on_arm_core(core))

@@ -246,7 +246,7 @@ impl Meter {
         read_into(&self.parts, self.clock.as_ref(), self.enabled, &mut latest)?;
         let members = self.check_members(&self.baseline, &latest);
         Ok(collect(&|at| match (members, self.slots[at]) {
-            (Err(reason), Slot::Tally(_)) => Count::none(reason),
+            (Err(reason), Slot::Tally(_) | Slot::Sum(..)) => Count::none(reason),
             _ if self.enabled => self.count_while_enabled(at, &self.baseline, &latest),
             _ => self.count(at, &self.baseline, &latest),
         }))
@@ -277,7 +277,7 @@ impl Meter {
         let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let members = outcome.and_then(|()| self.check_members(&self.region_start, &latest));
         let counts = collect(&|at| match (outcome, members, self.slots[at]) {
-            (_, Err(reason), Slot::Tally(_))
+            (_, Err(reason), Slot::Tally(_) | Slot::Sum(..))
             | (Err(reason), _, Slot::Clock | Slot::Instrumented(_)) => Count::none(reason),
             _ => self.count_while_enabled(at, &self.region_start, &latest),
         });
@@ -352,14 +352,19 @@ impl Meter {
     }
 
     fn count(&self, at: usize, start: &Totals, end: &Totals) -> Count {
-        let seat = match self.slots[at] {
+        let seats = match self.slots[at] {
             Slot::Absent | Slot::Instrumented(_) => return Count::none(Missing::Absent),
             Slot::Clock => return Count::between(start.clock, end.clock),
-            Slot::Tally(tally) => self.seats[tally],
+            Slot::Tally(tally) => &self.seats[tally..=tally],
+            Slot::Sum(first, last) => &self.seats[first..=last],
         };
         let (mut counted, mut times) = (0_u64, Times::default());
         let mut ran = 0_u64;
-        for part in self.parts.iter().filter(|part| part.bank == seat.bank) {
+        let parts_of = |seat: Seat| {
+            let parts = self.parts.iter().filter(move |part| part.bank == seat.bank);
+            parts.map(move |part| (seat, part))
+        };
+        for (seat, part) in seats.iter().copied().flat_map(parts_of) {
             let (value, its) = match part.between(seat.position, &start.words, &end.words) {
                 Ok(between) => between,
                 Err(reason) => return Count::none(reason),
@@ -369,7 +374,7 @@ impl Meter {
             times.running = times.running.saturating_add(its.running.min(its.enabled));
             ran = ran.saturating_add(its.running);
         }
-        if let Some(timekeeper) = self.timekeeper.filter(|_| seat.can_wait) {
+        if let Some(timekeeper) = self.timekeeper.filter(|_| seats[0].can_wait) {
             let reported = Times {
                 running: ran,
                 ..times
@@ -378,7 +383,7 @@ impl Meter {
                 .correct(reported, start.kept, end.kept)
                 .unwrap_or(times);
         }
-        Count::between(0, counted).timed(times, seat.shortfall)
+        Count::between(0, counted).timed(times, seats[0].shortfall)
     }
 }
 

@@ -9,7 +9,7 @@ use super::spread::Spread;
 use super::topology::Topology;
 use super::{Caveat, caveat, irq, probe};
 use crate::cpu::Cpu;
-use crate::event::{Encoding, Pmu, Quantity, Recipe};
+use crate::event::{Braces, Encoding, Pmu, Quantity, Recipe};
 use crate::sys::{Errno, ProcessMark, Scope};
 use crate::{Error, ErrorKind, Event, Result};
 
@@ -19,7 +19,7 @@ pub(super) struct Wanted {
     pub event: Event,
     pub optional: bool,
     /// The `{...}` that it was written in.
-    pub braces: Option<u16>,
+    pub braces: Option<Braces>,
 }
 
 /// Where an event's count comes from.
@@ -31,6 +31,8 @@ pub(super) enum Slot {
     Instrumented(Quantity),
     /// An index into [`Plan::tallies`].
     Tally(usize),
+    /// The first and the last of several tallies in a row that are added up.
+    Sum(usize, usize),
 }
 
 /// What every handle can tell about its events.
@@ -109,6 +111,8 @@ impl Plan {
                     by_core,
                     ..Tally::plain(event, by_core[0])
                 }),
+                Recipe::Sum(units) => placed(Tally::plain(event, units[0])),
+                Recipe::Lacking(lacking) => Err(lacking.error()),
                 Recipe::InstructionsMinus(subtrahend) => {
                     irq::choose(event, subtrahend, &cpu, &topology, options.irq_event)
                 }
@@ -120,6 +124,14 @@ impl Plan {
             match tried {
                 Ok((tally, caveat)) => {
                     tallies.push((at, Tally { braces, ..tally }));
+                    if let Recipe::Sum([_, others @ ..]) = event.recipe() {
+                        let on = |&counted| Tally {
+                            counted,
+                            braces,
+                            ..tally
+                        };
+                        tallies.extend(others.iter().map(|unit| (at, on(unit))));
+                    }
                     notes.caveats.extend(caveat);
                 }
                 Err(error) if optional && means_absent(error.kind()) => notes.absent.push(error),
@@ -128,7 +140,10 @@ impl Plan {
         }
         tallies.sort_by_key(|(_, tally)| reading_order(tally));
         for (index, (at, _)) in tallies.iter().enumerate() {
-            slots[*at] = Slot::Tally(index);
+            slots[*at] = match slots[*at] {
+                Slot::Tally(first) | Slot::Sum(first, _) => Slot::Sum(first, index),
+                _ => Slot::Tally(index),
+            };
         }
         let tallies: Vec<Tally> = tallies.into_iter().map(|(_, tally)| tally).collect();
         notes.caveats.dedup();
@@ -157,7 +172,7 @@ impl Plan {
 fn unmarked(event: Event, errno: Errno) -> Error {
     let of_engine = (event.instrument()).and_then(|it| Engine::check(it, event).err());
     of_engine.unwrap_or_else(|| match errno.0 {
-        libc::ENOSYS | libc::EINVAL => Refusal::NoPerfEvents(errno).of(event),
+        libc::ENOSYS => Refusal::NoPerfEvents(errno).of(event),
         _ => Refusal::Os(errno).of(event),
     })
 }
@@ -177,7 +192,7 @@ fn confine(topology: &mut Topology, wanted: &[Wanted]) -> Result<Confinement> {
     let named = wanted
         .iter()
         .find_map(|wanted| match wanted.event.recipe() {
-            Recipe::Kernel(encoding) if encoding.pmu == Pmu::Core => Some(encoding.pmu_type),
+            Recipe::Kernel(encoding) if encoding.pmu == Pmu::Core => Some(encoding.pmu_number()),
             _ => None,
         });
     topology
@@ -206,6 +221,12 @@ fn means_absent(kind: ErrorKind) -> bool {
     use ErrorKind::{NoIrqEvent, NoPmu, NotCounting, PermissionDenied, Seccomp, Unsupported};
     matches!(
         kind,
-        NoPmu | Unsupported | PermissionDenied | Seccomp | NoIrqEvent | NotCounting
+        NoPmu
+            | Unsupported
+            | PermissionDenied
+            | Seccomp
+            | NoIrqEvent
+            | NotCounting
+            | ErrorKind::UnknownEvent
     )
 }

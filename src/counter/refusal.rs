@@ -145,6 +145,8 @@ pub(super) enum Conflict {
     ReaderInherits,
     #[error("a reader keeps its registers, so it cannot `multiplex`; use `group()`")]
     ReaderMultiplexes,
+    #[error("a reader cannot add up several PMUs; name one, or use `open()` or `group()`")]
+    ReaderSums,
     #[error(
         "`fence`, `require_rdpmc` and `pin_to_core_type` apply only to readers; use `reader()` or \
          `group_reader()`"

@@ -9,7 +9,7 @@ use super::instrumented::Engine;
 use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, Sample};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::pulse::Pulse;
-use super::refusal::Refusal;
+use super::refusal::{Conflict, Refusal};
 use super::{Count, Fallback, ReadPath};
 use crate::cpu::Cpu;
 use crate::sys::{self, Gap, MAX_VALUES, ProcessMark, Registers, Snapshot, Source, Stamp, Token};
@@ -83,6 +83,9 @@ impl Sampler {
             .of(excess.event));
         }
         let plan = Plan::new(wanted, options, Placement::THIS_THREAD)?;
+        if let Some(at) = plan.slots.iter().position(|it| matches!(it, Slot::Sum(..))) {
+            return Err(Refusal::Conflict(Conflict::ReaderSums).of(plan.events[at]));
+        }
         let (hardware_tallies, software_tallies) = plan.split();
         let token = Token::for_new_reader();
         let fence = choose_fence(options.fence, &plan.cpu)
@@ -98,7 +101,7 @@ impl Sampler {
 
         let hardware_path = hardware.as_ref().map_or(ReadPath::Absent, Hardware::path);
         let column_of = |slot: &Slot| match *slot {
-            Slot::Absent => Column::ABSENT,
+            Slot::Absent | Slot::Sum(..) => Column::ABSENT,
             Slot::Clock => Column {
                 path: ReadPath::Clock,
                 position: plan.tallies.len(),

@@ -93,7 +93,7 @@ impl Topology {
                 Pmu::AnyCore => tally.counted.is_generic() || Some(core) == self.types.first(),
                 Pmu::Core => tally
                     .encodings_by_core()
-                    .any(|encoding| encoding.pmu_type == core.pmu_type),
+                    .any(|encoding| encoding.pmu_number() == core.pmu_type),
             };
             is_meant
                 && tally

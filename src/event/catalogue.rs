@@ -55,7 +55,7 @@ pub struct Code {
     pub bits: [Option<&'static str>; 8],
 }
 
-/// One code, one for each type of core, or none for this crate's own events.
+/// One code, one for each of several PMUs, or none for this crate's own events.
 pub fn codes(event: Event) -> Vec<Code> {
     let code = |it: super::Encoding| Code {
         pmu_type: it.pmu_type,
@@ -202,6 +202,6 @@ fn describe(source: Source) -> &'static str {
         Source::Translated(Quantity::Branches) => "Branches, exact with no PMU",
         Source::InstructionsStepped => "A check on translation, at about 10 µs an instruction",
         Source::WallTime => "Nanoseconds of the monotonic clock",
-        Source::Cache(_) | Source::Raw(_) | Source::Named(_) => "",
+        Source::Cache(_) | Source::Raw(_) | Source::Named(_) | Source::Lacking(_) => "",
     }
 }

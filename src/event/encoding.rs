@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::generic::Hardware;
-use super::{Event, Levels, Scope, Source, generic};
+use super::{Event, Lacking, Levels, Scope, Source, generic};
 use crate::cpu::CoreType;
 use crate::sys::Interner;
 
@@ -20,6 +20,10 @@ pub(crate) enum Recipe {
     Kernel(Encoding),
     /// One kernel event for each type of core of a hybrid CPU that knows the name.
     PerCore(&'static [Encoding]),
+    /// One kernel event on each of several like PMUs outside the cores, added up.
+    Sum(&'static [Encoding]),
+    /// Nothing: the name means nothing on this machine.
+    Lacking(Lacking),
     /// User-mode instructions, less an event whose code depends on the CPU.
     InstructionsMinus(Subtrahend),
     /// One of the totals of an engine of this crate.
@@ -71,7 +75,7 @@ pub(crate) enum Pmu {
     Software,
     /// The CPU's own, with no type of core named.
     AnyCore,
-    /// That of one type of core, whose number is the encoding's `pmu_type`.
+    /// That of one type of core, whose number is the encoding's [`pmu_number`](Encoding::pmu_number).
     Core,
     /// `msr`, `power`, an uncore PMU, tracepoints and the like.
     Other,
@@ -135,6 +139,27 @@ impl Encoding {
         matches!(self.pmu_type, TYPE_HARDWARE | TYPE_HW_CACHE)
     }
 
+    /// The number of the PMU that is asked. A generic event has it in the top half of its config.
+    pub const fn pmu_number(self) -> u32 {
+        match self.pmu {
+            Pmu::Core if self.is_generic() => (self.config >> 32) as u32,
+            _ => self.pmu_type,
+        }
+    }
+
+    /// This generic event, counted on one type of core alone.
+    pub(super) fn confined_to(self, pmu_type: u32) -> Self {
+        Self {
+            pmu: Pmu::Core,
+            generic_twin: (self.pmu_type == TYPE_HARDWARE).then_some(self.config),
+            ..self.on_core(pmu_type)
+        }
+    }
+
+    pub(super) const fn words(self) -> [u64; 4] {
+        [self.config, self.config1, self.config2, self.config3]
+    }
+
     /// The request for this event to the core PMU with number `pmu_type`.
     pub const fn on_core(self, pmu_type: u32) -> Self {
         match self.pmu {
@@ -172,10 +197,7 @@ impl Encoding {
     fn subject(self) -> (u32, [u64; 4]) {
         match self.generic_twin {
             Some(config) => (TYPE_HARDWARE, [config, 0, 0, 0]),
-            None => (
-                self.pmu_type,
-                [self.config, self.config1, self.config2, self.config3],
-            ),
+            None => (self.pmu_type, self.words()),
         }
     }
 
@@ -246,8 +268,10 @@ impl Source {
             Self::Raw(config) => (TYPE_RAW, config),
             Self::Named(named) => match named.encodings.as_slice() {
                 [one] => return Recipe::Kernel(*one),
-                several => return Recipe::PerCore(several),
+                several if several[0].is_hardware() => return Recipe::PerCore(several),
+                several => return Recipe::Sum(several),
             },
+            Self::Lacking(lacking) => return Recipe::Lacking(lacking),
             Self::InstructionsMinus(subtrahend) => return Recipe::InstructionsMinus(subtrahend),
             Self::InstructionsStepped => {
                 return Recipe::Instrumented(Instrument::Stepping, Quantity::Instructions);
@@ -260,11 +284,11 @@ impl Source {
         Recipe::Kernel(Encoding::new(pmu_type, config, Levels::USER))
     }
 
-    /// `None` for this crate's own events.
+    /// `None` for this crate's own events, and those that the machine lacks.
     pub(super) fn encodings(self) -> Option<Vec<Encoding>> {
         match self.recipe() {
             Recipe::Kernel(encoding) => Some(vec![encoding]),
-            Recipe::PerCore(encodings) => Some(encodings.to_vec()),
+            Recipe::PerCore(encodings) | Recipe::Sum(encodings) => Some(encodings.to_vec()),
             _ => None,
         }
     }
@@ -276,10 +300,11 @@ impl Source {
 
 impl Event {
     pub(crate) fn recipe(self) -> Recipe {
-        static PER_CORE: Interner<Vec<Encoding>> = Interner::new();
+        static SEVERAL: Interner<Vec<Encoding>> = Interner::new();
         match self.source.recipe() {
             Recipe::Kernel(encoding) => Recipe::Kernel(self.modify(encoding)),
-            Recipe::PerCore(_) => Recipe::PerCore(PER_CORE.intern(self.encodings())),
+            Recipe::PerCore(_) => Recipe::PerCore(SEVERAL.intern(self.encodings())),
+            Recipe::Sum(_) => Recipe::Sum(SEVERAL.intern(self.encodings())),
             own => own,
         }
     }

@@ -37,7 +37,8 @@ pub(super) enum NameError {
     BadRawCode(Quoted),
     #[error(
         "bad modifier in {0}: a name may end in `u` (user), `k` (kernel), `h` (hypervisor), `G` \
-         (guest), `H` (host), `I` (not idle), `D` (pinned) and `e` (exclusive), as in `cycles:uk`"
+         (guest), `H` (host), `I` (not idle), `D` (pinned), `e` (exclusive) and `W` (weak \
+         group), as in `cycles:uk`"
     )]
     BadModifier(Quoted),
     #[error("modifier `{letter}` in {name} {purpose}, which makes no sense for counting; drop it")]
@@ -77,7 +78,9 @@ pub(super) enum NameError {
          machines; `pmcount list` shows what works without one"
     )]
     NoCorePmu(Quoted),
-    #[error("{0} is an event of several PMUs ({1}); name one, in the form `pmu/event/`")]
+    #[error(
+        "{0} is an event of several PMUs that count unlike things ({1}); name one, in the form `pmu/event/`"
+    )]
     SeveralPmus(Quoted, String),
     #[error("unknown term or event {term} in {name}: the nearest name is `{nearest}`")]
     UnknownTerm {
@@ -89,7 +92,9 @@ pub(super) enum NameError {
         "bad term {1} in {0}: write `term` or `term=value`, with 64 bits in decimal or `0x` hex"
     )]
     BadTerm(Quoted, Quoted),
-    #[error("bad term {1} in {0}: a name has letters, digits and `_-.:=`")]
+    #[error(
+        "bad term {1} in {0}: a name has letters, digits and `_-.:=`, and in single quotes also `,*?[]!`"
+    )]
     BadGivenName(Quoted, Quoted),
     #[error(
         "term {1} in {0} is for sampling or the perf tool, and makes no sense for counting; drop \
@@ -106,6 +111,10 @@ pub(super) enum NameError {
     NoTerms(Quoted),
     #[error("cannot read {0}: `{1}` does not take these terms; put a PMU's name before the slash")]
     TakesNoTerms(Quoted, Source),
+    #[error(
+        "cannot read {0}: the kernel chooses the code of `{1}`, so it takes no term but `name`"
+    )]
+    GenericWithTerms(Quoted, String),
     #[error("{0} needs a value for `{1}`; add `{1}=N` between the slashes")]
     ValueNeeded(Quoted, String),
     #[error("the value of {term} in {name} is too wide: the largest is {largest:#x}")]
@@ -126,6 +135,21 @@ pub(super) enum NameError {
     EmptyItem { list: Quoted, position: usize },
     #[error("the event list is longer than the limit of {MAX_EVENTS} events; split it")]
     TooMany,
+}
+
+impl NameError {
+    /// Whether the same name could be right on another machine.
+    pub fn depends_on_the_machine(&self) -> bool {
+        matches!(
+            self,
+            Self::Unknown { .. }
+                | Self::VendorRefused { .. }
+                | Self::VendorUnsupported(_)
+                | Self::UnknownPmu(..)
+                | Self::NoCorePmu(_)
+                | Self::UnknownTerm { .. }
+        )
+    }
 }
 
 impl Cause for NameError {

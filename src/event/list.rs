@@ -2,7 +2,7 @@
 
 use super::Event;
 use super::error::NameError;
-use super::syntax::Listed;
+use super::syntax::{Braces, Listed};
 use super::sysfs::Sysfs;
 use crate::{Error, Result};
 
@@ -24,8 +24,8 @@ pub(crate) fn collect(events: impl IntoEvents) -> Result<Vec<Event>> {
         .collect())
 }
 
-/// Each event with the number of the `{...}` group that it was written in.
-pub(crate) fn collect_grouped(events: impl IntoEvents) -> Result<Vec<(Event, Option<u16>)>> {
+/// Each event with the `{...}` group that it was written in.
+pub(crate) fn collect_grouped(events: impl IntoEvents) -> Result<Vec<(Event, Option<Braces>)>> {
     let mut list = List(Listed::default());
     events.append_to(&mut list)?;
     match list.0.events.is_empty() {

@@ -7,6 +7,7 @@ mod constants;
 mod encoding;
 mod error;
 mod generic;
+mod lacking;
 mod list;
 mod modifiers;
 mod named;
@@ -27,9 +28,11 @@ pub(crate) use encoding::{Encoding, Flags, Instrument, Pmu, Quantity, Recipe, Su
 pub use list::IntoEvents;
 #[allow(unused_imports)]
 pub(crate) use list::{collect, collect_grouped};
+pub(crate) use syntax::Braces;
 
 use cache::CacheEvent;
 use generic::{Hardware, Software};
+use lacking::Lacking;
 use modifiers::Levels;
 use named::Named;
 
@@ -67,9 +70,11 @@ const MAX_NAME_BYTES: usize = 256;
 /// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-translated:u`, `branches-translated:u`, `instructions-stepped:u`, `wall-time` |
 ///
 /// The modifiers are `u` (user), `k` (kernel), `h` (hypervisor), `G` (guest), `H` (host), `I` (not
-/// idle), `D` (pinned) and `e` (exclusive). A name may be 256 bytes long. Only a PMU's or a vendor's
-/// name is looked up on this machine as it is parsed, and each distinct one is kept until the
-/// process ends. Whether an event can be counted shows when a counter is opened.
+/// idle), `D` (pinned), `e` (exclusive) and `W` (weak group). A name may be 256 bytes long. Only a
+/// PMU's or a vendor's name is looked up on this machine as it is parsed, and each distinct one is
+/// kept until the process ends. Such a name does not parse where the machine lacks it, so pass it to
+/// [`Builder::optional`](crate::Builder::optional) as a string. Whether an event can be counted
+/// shows when a counter is opened.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Event {
     source: Source,
@@ -95,6 +100,7 @@ enum Source {
     Cache(CacheEvent),
     Raw(u64),
     Named(&'static Named),
+    Lacking(Lacking),
     InstructionsMinus(Subtrahend),
     InstructionsStepped,
     Translated(Quantity),
@@ -235,6 +241,7 @@ impl Source {
         match self {
             Self::Hardware(_) | Self::Cache(_) | Self::Raw(_) => Scope::AnyLevel,
             Self::Named(named) => named.scope,
+            Self::Lacking(lacking) => lacking.scope(),
             Self::Software(CpuClock | TaskClock) | Self::WallTime => Scope::Clock,
             Self::Software(ContextSwitches | CpuMigrations | CgroupSwitches) => Scope::KernelOnly,
             Self::Software(_) => Scope::UserOrKernel,
@@ -251,6 +258,7 @@ impl fmt::Display for Source {
             Self::Cache(event) => event.fmt(f),
             Self::Raw(config) => write!(f, "r{config:04x}"),
             Self::Named(named) => f.write_str(&named.spelling),
+            Self::Lacking(lacking) => f.write_str(lacking.spelling()),
             fixed => f.write_str(generic::canonical_name(fixed)),
         }
     }

@@ -27,11 +27,10 @@ impl Levels {
 }
 
 /// perf's letters that have no bearing on a count, and what each is for.
-const NOT_FOR_COUNTING: [(char, &str); 7] = [
+const NOT_FOR_COUNTING: [(char, &str); 6] = [
     ('p', "asks for precise samples"),
     ('P', "asks for the most precise samples"),
     ('S', "reads the group at each sample"),
-    ('W', "lets the perf tool break up a group"),
     ('b', "has the perf tool count through BPF"),
     ('R', "has the perf tool sample retirement latency"),
     ('X', "stops the perf tool from regrouping events"),
@@ -48,6 +47,7 @@ pub(super) struct Modifiers {
     not_idle: bool,
     pinned: bool,
     exclusive: bool,
+    pub weak: bool,
 }
 
 impl Modifiers {
@@ -91,6 +91,7 @@ impl Modifiers {
             'I' => &mut self.not_idle,
             'D' => &mut self.pinned,
             'e' => &mut self.exclusive,
+            'W' => &mut self.weak,
             _ => return None,
         })
     }
@@ -102,6 +103,11 @@ impl Modifiers {
             exclusive: false,
             ..self
         }
+    }
+
+    /// Whether they name any level or flag.
+    pub fn restricts(self) -> bool {
+        self.levels().is_some() || self.flags() != Flags::NONE
     }
 
     fn levels(self) -> Option<Levels> {
@@ -133,6 +139,7 @@ impl Modifiers {
         let plain = Event::unmodified(source);
         let (levels, flags) = (self.levels().unwrap_or(plain.levels), self.flags());
         let filters = flags.exclude_guest || flags.exclude_host || flags.exclude_idle;
+        let is_own = source.pmu().is_none() && !matches!(source, Source::Lacking(_));
         let refusal: fn(Quoted, Source) -> NameError = match source.scope() {
             Scope::KernelOnly if !levels.kernel => NameError::KernelOnly,
             Scope::UserOrKernel if !levels.user && !levels.kernel => NameError::NeverInHypervisor,
@@ -140,7 +147,7 @@ impl Modifiers {
             // `task-clock:u` is what perf itself prints for an ordinary user, so it has to parse.
             Scope::Clock if !levels.user => NameError::IndivisibleClock,
             Scope::Unfiltered if levels != Levels::ALL || filters => NameError::Unfiltered,
-            _ if source.pmu().is_none() && flags != Flags::NONE => NameError::NotAKernelEvent,
+            _ if is_own && flags != Flags::NONE => NameError::NotAKernelEvent,
             _ if source.pmu() == Some(Pmu::Software) && flags.exclude_host => {
                 NameError::NeverInGuest
             }

@@ -7,7 +7,7 @@ use crate::sys::Interner;
 pub(super) struct Named {
     /// The canonical name, without modifiers.
     pub spelling: String,
-    /// One, or one for each type of core. Their levels and flags are the event's to set.
+    /// One, or one for each of several PMUs. Their levels and flags are the event's to set.
     pub encodings: Vec<Encoding>,
     pub scope: Scope,
     pub given_name: Option<String>,

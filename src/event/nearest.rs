@@ -5,18 +5,36 @@ use super::sysfs::Device;
 use super::{generic, vendor};
 
 pub(super) fn name(unknown: &str, devices: &[Device]) -> String {
-    let fixed = generic::NAMES.iter().map(|&(name, _)| name.to_owned());
-    let caches = CacheEvent::all().map(|event| event.to_string());
     let aliases = devices.iter().flat_map(Device::aliases);
     // Among a vendor's thousands of names, one would be near to any slip in a common name.
     let vendors = unknown.contains(['_', '.']).then(vendor::known_names);
     among(
         unknown,
-        fixed
-            .chain(caches)
+        fixed_names()
             .chain(aliases)
             .chain(vendors.into_iter().flatten()),
     )
+}
+
+pub(super) fn fixed_names() -> impl Iterator<Item = String> {
+    let generic = generic::NAMES.iter().map(|&(name, _)| name.to_owned());
+    generic.chain(CacheEvent::all().map(|event| event.to_string()))
+}
+
+/// Whether `word` is none of `known`, but is one of them with its letters in another order, or
+/// with a letter wrong for each five.
+pub(super) fn is_slip_for(word: &str, known: &[String]) -> bool {
+    let sorted = |letters: &[u8]| {
+        let mut letters = letters.to_vec();
+        letters.sort_unstable();
+        letters
+    };
+    let folded = fold(word);
+    let is_near = |name: &String| {
+        let name = fold(name);
+        distance(&folded, &name) <= (name.len() / 5).min(2) || sorted(&folded) == sorted(&name)
+    };
+    !known.iter().any(|name| name.eq_ignore_ascii_case(word)) && known.iter().any(is_near)
 }
 
 pub(super) fn among(unknown: &str, known: impl Iterator<Item = String>) -> String {

@@ -8,7 +8,7 @@ use super::modifiers::Modifiers;
 use super::named::Named;
 use super::sysfs::{Device, Sysfs};
 use super::terms::Terms;
-use super::{Event, MAX_NAME_BYTES, Source, generic, nearest, syntax, vendor};
+use super::{Event, MAX_NAME_BYTES, Source, generic, lacking, nearest, syntax, vendor};
 use crate::Error;
 
 impl FromStr for Event {
@@ -22,8 +22,42 @@ impl FromStr for Event {
     }
 }
 
+/// As [`event`], but a name that only this machine lacks is kept, for the builder to judge.
+pub(super) fn event_of_any_machine(
+    text: &str,
+    of_group: Modifiers,
+    sysfs: Sysfs,
+) -> Result<Event, NameError> {
+    event(text, of_group, sysfs).or_else(|error| {
+        let (name, letters) = split_letters(text.trim());
+        let modifiers = letters.map_or(Ok(of_group), |letters| of_group.and(letters, text));
+        let known = modifiers.as_ref().copied().unwrap_or_default();
+        let source = lacking::source(name, known, &error, sysfs).ok_or(error)?;
+        modifiers?.apply(source, text)
+    })
+}
+
+/// A name that has not been looked up, and its modifiers.
+pub(super) fn split_letters(text: &str) -> (&str, Option<&str>) {
+    if let Some(slash) = text.rfind('/') {
+        let (name, letters) = text.split_at(slash + 1);
+        let letters = Some(letters.trim()).filter(|letters| !letters.is_empty());
+        return (
+            name,
+            letters.map(|it| it.strip_prefix(':').unwrap_or(it).trim()),
+        );
+    }
+    // libpfm4's names have colons of their own.
+    match text.rsplit_once(':') {
+        Some((name, last)) if Modifiers::are_letters(last.trim()) => {
+            (name.trim_end(), Some(last.trim()))
+        }
+        _ => (text, None),
+    }
+}
+
 /// Reads one name, whose own modifiers are added to those of its group.
-pub(super) fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
+fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
     let text = text.trim();
     if text.len() > MAX_NAME_BYTES {
         return Err(NameError::TooLong(Quoted::new(text)));
@@ -60,11 +94,7 @@ fn without_terms<'a>(text: &'a str, sysfs: Sysfs) -> Result<(Source, Option<&'a 
     if let Some(source) = alias(name, Terms::default(), text, &devices)? {
         return Ok((source, letters));
     }
-    // libpfm4's names have colons of their own.
-    let (whole_name, letters) = match text.rsplit_once(':') {
-        Some((name, last)) if Modifiers::are_letters(last.trim()) => (name.trim_end(), Some(last)),
-        _ => (text, None),
-    };
+    let (whole_name, letters) = split_letters(text);
     match vendor::resolve(whole_name, &devices)? {
         Some(source) => Ok((source, letters)),
         None => Err(NameError::Unknown {
@@ -75,7 +105,7 @@ fn without_terms<'a>(text: &'a str, sysfs: Sysfs) -> Result<(Source, Option<&'a 
     }
 }
 
-/// `head` is a PMU, or an event as in `mem-loads/ldlat=30/`.
+/// `head` is a PMU, a pattern of PMUs, or an event as in `mem-loads/ldlat=30/`.
 fn with_terms(head: &str, terms: Terms, text: &str, sysfs: Sysfs) -> Result<Source, NameError> {
     if let Some(device) = sysfs.device(head) {
         return terms.resolve(&device, text).map(Named::intern);
@@ -85,6 +115,10 @@ fn with_terms(head: &str, terms: Terms, text: &str, sysfs: Sysfs) -> Result<Sour
     }
     let devices = sysfs.devices();
     if let Some(source) = alias(head, terms.clone(), text, &devices)? {
+        return Ok(source);
+    }
+    let spell = |inside: &str| format!("{}/{inside}/", head.to_ascii_lowercase());
+    if let Some(source) = on_each(&cores_if_any(sysfs.family(head)), &terms, text, spell)? {
         return Ok(source);
     }
     if let Some(source) = vendor::resolve(head, &devices)? {
@@ -118,32 +152,57 @@ fn alias(
     devices: &[Device],
 ) -> Result<Option<Source>, NameError> {
     let owners = devices.iter().filter(|device| device.alias(name).is_some());
-    let (cores, others): (Vec<Device>, Vec<Device>) = owners.cloned().partition(Device::is_core);
-    if cores.is_empty() && others.len() > 1 {
-        return Err(NameError::SeveralPmus(Quoted::new(name), names_of(&others)));
+    let owners = cores_if_any(owners.cloned());
+    if (owners.iter()).any(|it| !it.is_core() && it.stem() != owners[0].stem()) {
+        return Err(NameError::SeveralPmus(Quoted::new(name), names_of(&owners)));
     }
-    let owners = if cores.is_empty() { others } else { cores };
-    let all_terms = terms.after(name);
-    let mut each = owners.iter().map(|device| all_terms.resolve(device, text));
-    let Some(mut named) = each.next().transpose()? else {
-        return Ok(None);
+    // `cpu_core/alias/` becomes `alias`, and `cpu_core/alias,terms/` becomes `alias/terms/`.
+    let spell = |inside: &str| match inside.split_once(',') {
+        Some((alias, terms)) => format!("{alias}/{terms}/"),
+        None => inside.to_owned(),
     };
-    for other in each {
-        named.encodings.extend(other?.encodings);
+    on_each(&owners, &terms.after(name), text, spell)
+}
+
+fn cores_if_any(devices: impl IntoIterator<Item = Device>) -> Vec<Device> {
+    let (cores, others): (Vec<_>, Vec<_>) = devices.into_iter().partition(Device::is_core);
+    if cores.is_empty() { others } else { cores }
+}
+
+/// One event over all the `devices` that know the terms. If those are several, `spell` makes its
+/// name from the canonical terms.
+fn on_each(
+    devices: &[Device],
+    terms: &Terms,
+    text: &str,
+    spell: impl FnOnce(&str) -> String,
+) -> Result<Option<Source>, NameError> {
+    let (mut found, mut unknown) = (Vec::new(), None);
+    for device in devices {
+        match terms.resolve(device, text) {
+            Ok(named) => found.push(named),
+            Err(error @ NameError::UnknownTerm { .. }) => _ = unknown.get_or_insert(error),
+            Err(error) => return Err(error),
+        }
     }
-    if owners.len() > 1 {
-        // `cpu_core/alias/` becomes `alias`, and `cpu_core/alias,terms/` becomes `alias/terms/`.
-        let inside = named.spelling.split('/').nth(1).unwrap_or(name);
-        named.spelling = match inside.split_once(',') {
-            Some((alias, terms)) => format!("{alias}/{terms}/"),
-            None => inside.to_owned(),
-        };
+    let mut found = found.into_iter();
+    let Some(mut named) = found.next() else {
+        return unknown.map_or(Ok(None), Err);
+    };
+    for other in found {
+        if (&other.scale, other.scope) != (&named.scale, named.scope) {
+            return Err(NameError::SeveralPmus(Quoted::new(text), names_of(devices)));
+        }
+        named.encodings.extend(other.encodings);
+    }
+    if named.encodings.len() > 1 {
+        named.spelling = spell(named.spelling.split('/').nth(1).unwrap_or_default());
     }
     Ok(Some(named.intern()))
 }
 
 /// The names that mean the same on every machine.
-fn fixed(name: &str) -> Result<Option<Source>, NameError> {
+pub(super) fn fixed(name: &str) -> Result<Option<Source>, NameError> {
     if name.is_empty() {
         return Err(NameError::Empty);
     }

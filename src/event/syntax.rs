@@ -5,15 +5,23 @@ use super::modifiers::Modifiers;
 use super::sysfs::Sysfs;
 use super::{Event, MAX_EVENTS, parse};
 
-/// The events of a list so far, each with the number of its group.
+/// One `{...}` of a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Braces {
+    pub number: u16,
+    /// Whether its events may be counted apart if they do not fit together.
+    pub is_weak: bool,
+}
+
+/// The events of a list so far, each with its group.
 #[derive(Default)]
 pub(super) struct Listed {
-    pub events: Vec<(Event, Option<u16>)>,
+    pub events: Vec<(Event, Option<Braces>)>,
     groups: u16,
 }
 
 impl Listed {
-    pub fn push(&mut self, event: Event, group: Option<u16>) -> Result<(), NameError> {
+    pub fn push(&mut self, event: Event, group: Option<Braces>) -> Result<(), NameError> {
         if self.events.len() == MAX_EVENTS {
             return Err(NameError::TooMany);
         }
@@ -44,13 +52,22 @@ impl Listed {
             None if after.is_empty() => Modifiers::default(),
             None => return Err(NameError::BadGroup(Quoted::new(text))),
         };
+        let has_w = |name| {
+            parse::split_letters(name)
+                .1
+                .is_some_and(|it| it.contains('W'))
+        };
+        let braces = Braces {
+            number: self.groups,
+            is_weak: modifiers.weak || items(members).flatten().any(has_w),
+        };
         for (position, name) in items(members).enumerate() {
             let name = name?;
             let event = member(name, text, modifiers, sysfs)?;
             if position > 0 && (event.flags.pinned || event.flags.exclusive) {
                 return Err(NameError::NotTheLeader(Quoted::new(name)));
             }
-            self.push(event, Some(self.groups))?;
+            self.push(event, Some(braces))?;
             modifiers = modifiers.for_a_follower();
         }
         // No group is empty, so the limit on events bounds this.
@@ -62,7 +79,7 @@ impl Listed {
 fn member(name: &str, text: &str, modifiers: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
     match name.contains(['{', '}']) {
         true => Err(NameError::BadGroup(Quoted::new(text))),
-        false => parse::event(name, modifiers, sysfs),
+        false => parse::event_of_any_machine(name, modifiers, sysfs),
     }
 }
 

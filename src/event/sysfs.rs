@@ -39,6 +39,28 @@ pub(super) fn is_word(text: &str) -> bool {
     !text.is_empty() && !text.starts_with(['.', '-']) && text.chars().all(inner)
 }
 
+/// Whether this can name PMUs, with `*` for any text and `?` for any letter.
+pub(super) fn is_pattern(text: &str) -> bool {
+    is_word(&text.replace(['*', '?'], "_"))
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    // For each length, whether the pattern so far fits that much of the name.
+    let mut fitted = vec![false; name.len() + 1];
+    fitted[0] = true;
+    for wanted in pattern.bytes() {
+        let mut next = vec![wanted == b'*' && fitted[0]];
+        for (at, letter) in name.bytes().enumerate() {
+            next.push(match wanted {
+                b'*' => next[at] || fitted[at + 1],
+                _ => fitted[at] && (wanted == b'?' || wanted.eq_ignore_ascii_case(&letter)),
+            });
+        }
+        fitted = next;
+    }
+    fitted[name.len()]
+}
+
 fn words_in(directory: &Path) -> Vec<String> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
@@ -71,6 +93,17 @@ impl Sysfs<'_> {
             .or_else(|| self.describe(in_any_case(words_in(self.0), name)?))
     }
 
+    /// The PMUs that fit a pattern. As in perf, it may leave out `uncore_` and the unit's number.
+    pub fn family(self, pattern: &str) -> Vec<Device> {
+        let mut devices = self.devices();
+        devices.retain(|device| {
+            let forms = [device.name.as_str(), device.stem()];
+            let short = forms.iter().filter_map(|it| it.strip_prefix("uncore_"));
+            short.chain(forms).any(|form| fits(pattern, form))
+        });
+        devices
+    }
+
     fn describe(self, name: String) -> Option<Device> {
         let path = is_word(&name).then(|| self.0.join(&name))?;
         let pmu_type = fs::read_to_string(path.join("type"))
@@ -97,6 +130,25 @@ impl Sysfs<'_> {
 impl Device {
     pub fn is_core(&self) -> bool {
         matches!(self.kind, Pmu::AnyCore | Pmu::Core)
+    }
+
+    pub fn is_only_core(&self) -> bool {
+        let cores = || self.sysfs().devices().into_iter().filter(Device::is_core);
+        self.kind == Pmu::AnyCore || (self.kind == Pmu::Core && cores().count() == 1)
+    }
+
+    pub fn sysfs(&self) -> Sysfs<'_> {
+        Sysfs(self.path.parent().unwrap_or(&self.path))
+    }
+
+    /// The name without the number or the address that tells like units apart.
+    pub fn stem(&self) -> &str {
+        let is_address = |it: &str| it.len() > 3 && it.bytes().all(|b| b.is_ascii_hexdigit());
+        match self.name.rsplit_once('_') {
+            _ if self.is_core() => &self.name,
+            Some((stem, last)) if is_address(last) => stem,
+            _ => (self.name.trim_end_matches(|c: char| c.is_ascii_digit())).trim_end_matches('_'),
+        }
     }
 
     pub fn aliases(&self) -> Vec<String> {

@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = &[
     ("power/events/energy.scale", "2.5e-1"), ("power/events/energy.unit", "Joules"),
     ("imc_0/type", "12"), ("imc_0/events/reads", "config=1"),
     ("imc_1/type", "13"), ("imc_1/events/reads", "config=1"),
+    ("imc_free_0/type", "14"), ("imc_free_0/events/ticks", "config=1"), ("imc_1/events/ticks", "config=1"),
     ("software/type", "1"), ("../type", "99"),
 ];
 
@@ -36,12 +37,16 @@ impl Machine {
         Self(root)
     }
 
-    fn list(&self, text: &str) -> Result<Vec<(Event, Option<u16>)>, String> {
+    fn list(&self, text: &str) -> Result<Vec<(Event, Option<Braces>)>, String> {
         let mut listed = Listed::default();
         let outcome = listed.parse(text, Sysfs(&self.0.path().join("devices")));
-        outcome
-            .map(|()| listed.events)
-            .map_err(|error| error.to_string())
+        outcome.map_err(|error| error.to_string())?;
+        for (event, _) in &listed.events {
+            if let Recipe::Lacking(lacking) = event.recipe() {
+                return Err(lacking.error().to_string());
+            }
+        }
+        Ok(listed.events)
     }
 
     fn event(&self, name: &str) -> Event {
@@ -60,6 +65,13 @@ fn terms_and_aliases_make_the_code_and_a_canonical_name() {
         ("cpu_atom/r0x1a8/", "cpu_atom/config=0x1a8/u", &[(10, [0x1a8, 0, 0])]),
         ("cpu_atom/cycles/H", "cpu_atom/cpu-cycles/uH", &[(10, [0x3c, 0, 0])]),
         ("Mem-Loads:k", "mem-loads:k", &[(4, [0xcd, 3, 0]), (10, [0xd0, 0, 0])]),
+        ("cpu_atom/llc-load/", "cpu_atom/LLC-loads/u", &[(3, [10 << 32 | 2, 0, 0])]),
+        ("cpu_atom/branches/k", "cpu_atom/branches/k", &[(0, [10 << 32 | 4, 0, 0])]),
+        ("CPU_*/LLC-loads/", "cpu_*/LLC-loads/u", &[(3, [4 << 32 | 2, 0, 0]), (3, [10 << 32 | 2, 0, 0])]),
+        ("imc_*/reads/", "imc_*/reads/", &[(12, [1, 0, 0]), (13, [1, 0, 0])]),
+        ("imc/config=5/", "imc/config=5/", &[(12, [5, 0, 0]), (13, [5, 0, 0])]),
+        ("i?c_f*/ticks/", "imc_free_0/ticks/", &[(14, [1, 0, 0])]),
+        ("reads/name='a,b'/", "reads/name='a,b'/", &[(12, [1, 0, 0]), (13, [1, 0, 0])]),
         ("energy", "power/energy/", &[(11, [2, 0, 0])]),
     ];
     for (name, canonical, codes) in cases {
@@ -94,7 +106,7 @@ fn groups_are_numbered_and_add_their_modifiers() {
         .unwrap();
     let shown: Vec<_> = listed
         .iter()
-        .map(|(event, group)| format!("{event} {group:?}"))
+        .map(|(event, group)| format!("{event} {:?}", group.map(|it| it.number)))
         .collect();
     let expected = [
         "context-switches None",
@@ -122,7 +134,11 @@ fn each_mistake_is_named() {
         ("../config=1/", "unknown PMU"),
         ("cpu_core/../", "bad term"),
         ("power/energy.scale/", "unknown term"),
-        ("reads", "`imc_0`, `imc_1`"),
+        ("ticks", "`imc_1`, `imc_free_0`"),
+        ("imc_*/reeds/", "nearest name is `reads`"),
+        ("cpu_core/LLC-loads,far/", "takes no term but `name`"),
+        ("power/LLC-loads/", "unknown term"),
+        ("cycles/name='a,b/", "bad term"),
         ("energy:u", "every mode"),
         ("power/energy/H", "every mode"),
         ("software/config=3/u", "only in kernel mode"),
@@ -136,7 +152,7 @@ fn each_mistake_is_named() {
         let error = machine.list(name).unwrap_err();
         assert!(error.contains(words), "{name}: {error}");
     }
-    for letter in "pPSWbRX".chars() {
+    for letter in "pPSbRX".chars() {
         let error = machine.list(&format!("cycles:u{letter}")).unwrap_err();
         assert!(
             error.starts_with(&format!("modifier `{letter}`")),

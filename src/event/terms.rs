@@ -6,7 +6,7 @@ use super::error::{NameError, Quoted};
 use super::generic::{self, Hardware};
 use super::named::Named;
 use super::sysfs::{CONFIG_WORDS, Device, is_word};
-use super::{Encoding, Source, nearest, parse};
+use super::{Encoding, Source, nearest, parse, vendor};
 
 /// perf's own terms that set up sampling or tracing, or steer the perf tool.
 #[rustfmt::skip]
@@ -23,6 +23,13 @@ struct Term {
     value: Option<u64>,
 }
 
+/// The event that a word between the slashes names.
+enum Base {
+    Alias(String),
+    /// A generic or a vendor's event, by its canonical name.
+    Code(String, Encoding),
+}
+
 /// The user's terms, not yet held against a PMU.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Terms {
@@ -37,7 +44,12 @@ impl Terms {
         if list.trim().is_empty() {
             return Ok(parsed);
         }
-        for item in list.split(',') {
+        let mut in_quotes = false;
+        let ends_a_term = |character| {
+            in_quotes ^= character == '\'';
+            character == ',' && !in_quotes
+        };
+        for item in list.split(ends_a_term) {
             let (key, value) = split(item);
             let refuse =
                 |refusal: fn(_, _) -> _| Err(refusal(Quoted::new(text), Quoted::new(item.trim())));
@@ -62,6 +74,17 @@ impl Terms {
             }
         }
         Ok(parsed)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().map(|term| term.key.as_str())
+    }
+
+    pub fn in_lower_case(mut self) -> Self {
+        for term in &mut self.terms {
+            term.key.make_ascii_lowercase();
+        }
+        self
     }
 
     /// The same, with an alias in front.
@@ -94,15 +117,22 @@ impl Terms {
 
     /// The event that these terms make on `device`.
     pub fn resolve(&self, device: &Device, text: &str) -> Result<Named, NameError> {
-        let (alias, own) = self.recognise(device, text)?;
-        if alias.is_none() && own.is_empty() {
-            return Err(NameError::NoTerms(Quoted::new(text)));
-        }
+        let (base, own) = self.recognise(device, text)?;
+        let (alias, code) = match base {
+            None if own.is_empty() => return Err(NameError::NoTerms(Quoted::new(text))),
+            None => (None, None),
+            Some(Base::Alias(alias)) => (Some(alias), None),
+            Some(Base::Code(name, code)) => (None, Some((name, code))),
+        };
         let mut values: Vec<(String, u64)> = own.clone();
         if let Some(alias) = &alias {
             values.extend(inherited(device, alias, &own, text)?);
         }
-        let mut config = [0; CONFIG_WORDS.len()];
+        let mut config = code.as_ref().map_or([0; 4], |(_, code)| code.words());
+        for (term, _) in &own {
+            let format = device.format(term)?;
+            config[format.word] &= !format.mask;
+        }
         for (term, value) in &values {
             let format = device.format(term)?;
             config[format.word] |= format.spread(*value).ok_or_else(|| NameError::TooWide {
@@ -114,6 +144,12 @@ impl Terms {
         let mut encoding = Encoding::on(device.kind, device.pmu_type, config);
         if device.is_core() && own.is_empty() {
             encoding.generic_twin = alias.as_deref().and_then(generic_twin).map(|it| it as u64);
+        }
+        if let Some((name, code)) = code.as_ref().filter(|(_, code)| code.is_generic()) {
+            if !own.is_empty() {
+                return Err(NameError::GenericWithTerms(Quoted::new(text), name.clone()));
+            }
+            encoding = *code;
         }
 
         let term = |(key, value)| Term {
@@ -129,26 +165,25 @@ impl Terms {
             canonical = canonical.after(alias);
             named.scale = device.scale(alias)?;
         }
+        if let Some((name, _)) = &code {
+            canonical = canonical.after(name);
+        }
         named.spelling = format!("{}/{canonical}/", device.name);
         named.given_name = canonical.given_name;
         Ok(named)
     }
 
-    /// Sorts the words into at most one alias and the values of terms, in the kernel's spelling.
-    fn recognise(
-        &self,
-        device: &Device,
-        text: &str,
-    ) -> Result<(Option<String>, Values), NameError> {
-        let (mut alias, mut values) = (None, Values::new());
+    /// Sorts the words into at most one event and the values of terms, in the kernel's spelling.
+    fn recognise(&self, device: &Device, text: &str) -> Result<(Option<Base>, Values), NameError> {
+        let (mut base, mut values) = (None, Values::new());
         for Term { key, value } in &self.terms {
             let refuse = |refusal: fn(_, _) -> _| Err(refusal(Quoted::new(text), Quoted::new(key)));
             let (term, value) = if let Some(term) = device.term(key) {
                 (term, value.unwrap_or(1))
-            } else if let Some(found) = find_alias(device, key) {
+            } else if let Some(found) = find_base(device, key) {
                 if value.is_some_and(|value| value != 1) {
                     return refuse(NameError::AliasWithValue);
-                } else if alias.replace(found).is_some() {
+                } else if base.replace(found).is_some() {
                     return refuse(NameError::SecondAlias);
                 }
                 continue;
@@ -169,7 +204,7 @@ impl Terms {
             }
             values.push((term, value));
         }
-        Ok((alias, values))
+        Ok((base, values))
     }
 }
 
@@ -191,6 +226,25 @@ fn inherited(device: &Device, alias: &str, own: &Values, text: &str) -> Result<V
         }
     }
     Ok(values)
+}
+
+fn find_base(device: &Device, name: &str) -> Option<Base> {
+    if let Some(alias) = find_alias(device, name) {
+        return Some(Base::Alias(alias));
+    }
+    let (name, code) = match parse::fixed(name) {
+        Ok(Some(source @ (Source::Hardware(_) | Source::Cache(_)))) if device.is_core() => {
+            let code = source.encodings()?[0];
+            // Only the kernel of a hybrid CPU can be told which PMU a generic event is for.
+            match device.is_only_core() {
+                true => (source.to_string(), code),
+                false => (source.to_string(), code.confined_to(device.pmu_type)),
+            }
+        }
+        Ok(None) => vendor::on_device(name, device)?,
+        _ => return None,
+    };
+    Some(Base::Code(name, code))
 }
 
 /// A core's PMU also answers to the other names of a generic event, as in `cpu_atom/cycles/`.
@@ -231,7 +285,11 @@ fn given_name(value: &str) -> Option<String> {
         .strip_prefix('\'')
         .and_then(|rest| rest.strip_suffix('\''));
     let name = unquoted.unwrap_or(value);
-    parse::is_plain(name).then(|| name.to_owned())
+    let is_safe = match unquoted {
+        Some(name) => parse::is_plain(&name.replace([',', '*', '?', '[', ']', '!'], "_")),
+        None => parse::is_plain(name),
+    };
+    is_safe.then(|| name.to_owned())
 }
 
 impl fmt::Display for Terms {
@@ -241,7 +299,13 @@ impl fmt::Display for Terms {
             Some(value @ ..10) => format!("{key}={value}"),
             Some(value) => format!("{key}={value:#x}"),
         });
-        let name = self.given_name.iter().map(|name| format!("name={name}"));
+        let name = self
+            .given_name
+            .iter()
+            .map(|name| match parse::is_plain(name) {
+                true => format!("name={name}"),
+                false => format!("name='{name}'"),
+            });
         f.write_str(&terms.chain(name).collect::<Vec<_>>().join(","))
     }
 }

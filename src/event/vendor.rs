@@ -49,6 +49,22 @@ pub(super) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, 
     Ok(Some(Named::new(canonical(name), encodings).intern()))
 }
 
+/// The canonical name and the code of an event of one PMU, as in `cpu_atom/NAME/`.
+pub(super) fn on_device(name: &str, device: &Device) -> Option<(String, Encoding)> {
+    let devices = device.sysfs().devices();
+    let source = resolve(name, &devices).ok()??;
+    let is_meant = |code: &Encoding| match code.pmu {
+        Pmu::AnyCore => device.is_only_core(),
+        Pmu::Core => code.pmu_type == device.pmu_type,
+        // libpfm4 answers for the first of several like units.
+        Pmu::Software | Pmu::Other => (devices.iter())
+            .any(|other| other.pmu_type == code.pmu_type && other.stem() == device.stem()),
+    };
+    let code = source.encodings()?.into_iter().find(is_meant)?;
+    let encoding = Encoding::on(device.kind, device.pmu_type, code.words());
+    Some((source.to_string(), encoding))
+}
+
 /// The first code, and the first for each other type of core.
 pub(super) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -> Vec<Encoding> {
     let mut encodings: Vec<Encoding> = Vec::new();
@@ -76,7 +92,7 @@ pub(super) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -
 }
 
 /// `table::EVENT.UMASK`: with dots, no part can be taken for a modifier.
-fn canonical(name: &str) -> String {
+pub(super) fn canonical(name: &str) -> String {
     let dotted = |event: &str| event.replace(':', ".").to_ascii_uppercase();
     match name.split_once("::") {
         Some((table, event)) => format!("{}::{}", table.to_ascii_lowercase(), dotted(event)),

@@ -4,6 +4,8 @@
 #[path = "../cli/common.rs"]
 mod common;
 #[cfg(linux_x86_64)]
+mod portable;
+#[cfg(linux_x86_64)]
 #[path = "../sim/mod.rs"]
 mod sim;
 #[cfg(linux_x86_64)]
@@ -14,7 +16,7 @@ mod trials;
 
 #[cfg(linux_x86_64)]
 fn main() -> std::process::ExitCode {
-    sim::main(trials::all())
+    sim::main(trials::all().into_iter().chain(portable::all()).collect())
 }
 
 #[cfg(not(linux_x86_64))]

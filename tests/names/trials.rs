@@ -41,6 +41,11 @@ pub fn all() -> Vec<Trial> {
             vendor_names_have_their_codes,
         )
         .ignored_if(no_libpfm, "needs libpfm4 4.13 or later"),
+        host_trial(
+            "vendor_names_go_inside_slashes",
+            vendor_names_go_inside_slashes,
+        )
+        .ignored_if(no_libpfm, "needs libpfm4 4.13 or later"),
         trial("terms_and_aliases_count", machine, terms_and_aliases_count),
     ]
 }
@@ -119,6 +124,8 @@ fn encodings_are_perfs() {
         "r53a2d6:u",
         "minor-faults:u",
         "faults/name=touched/u",
+        "faults/name='a,b'/u",
+        "cycles:uW",
         "software/config=2,config1=3,config2=0x40/u",
     ] {
         let ours = Folder::new().run(["list", "--json", name]).exits(0).json();
@@ -182,6 +189,19 @@ fn vendor_names_have_their_codes() {
     zen4(&[&format!("{name}:k=1")])
         .exits(1)
         .notes("bad modifier");
+}
+
+fn vendor_names_go_inside_slashes() {
+    let name = "CYCLES_NO_RETIRE.NOT_COMPLETE_MISSING_LOAD";
+    for (terms, config) in [("", "0xa2d6"), (",umask=1", "0x1d6")] {
+        let mut command = list(&["--json", &format!("cpu/{}{terms}/k", name.to_lowercase())]);
+        command.env("LIBPFM_FORCE_PMU", "amd64_fam19h_zen4");
+        let outcome = Machine::amd_zen2().run(command).unwrap();
+        let json: Value =
+            serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
+        assert_eq!(json["events"][0]["name"], format!("cpu/{name}{terms}/k"));
+        assert_eq!(json["events"][0]["encodings"][0]["config"], config);
+    }
 }
 
 fn terms_and_aliases_count() {

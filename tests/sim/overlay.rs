@@ -63,12 +63,15 @@ impl Overlay {
         Some(self.0.path().join(path.strip_prefix("/").ok()?))
     }
 
-    /// The path to use instead. The host's own core PMUs are hidden; other directories stay real.
+    /// The path to use instead. The host's own core PMUs are hidden; other directories stay real,
+    /// unless the machine has its own `software` PMU, and so its own list of them.
     pub fn redirect(&self, path: &Path) -> Option<PathBuf> {
         let in_core_pmu = path
             .to_string_lossy()
             .starts_with(&format!("{DEVICES}/cpu"));
+        let in_own_list =
+            path.starts_with(DEVICES) && self.inside(DEVICES.as_ref())?.join("software").exists();
         self.inside(path)
-            .filter(|inside| in_core_pmu || inside.is_file())
+            .filter(|inside| in_core_pmu || in_own_list || inside.is_file())
     }
 }

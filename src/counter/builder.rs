@@ -253,8 +253,8 @@ impl Builder {
     }
 
     /// Names the raw event (`umask << 8 | event`) that `instructions-minus-irqs:u` subtracts, in
-    /// place of the one chosen for the CPU. It is taken on trust, with a [caveat](crate::Caveat::DeadIrqEvent)
-    /// if it does not count at all.
+    /// place of the one chosen for the CPU. It is taken on trust, with a
+    /// [caveat](crate::Caveat::DeadIrqEvent) if it does not count at all.
     pub fn irq_event(mut self, config: u64) -> Self {
         self.options.irq_event = Some(config);
         self

@@ -165,7 +165,7 @@ impl Need {
             ),
             Self::QemuUser => unless(
                 cfg!(linux_x86_64) && Command::new("qemu-x86_64").arg("-version").output().is_ok(),
-                "x86-64 and qemu-user",
+                "qemu-x86_64, on x86-64",
             ),
             Self::Translator => unless(cfg!(has_translator), "the feature `translate`"),
             Self::Compiler => unless(

@@ -96,6 +96,28 @@ fn a_gate_that_cannot_see_the_work_says_so() {
 }
 
 #[test]
+fn an_event_that_counted_nothing_vouches_for_nothing() {
+    let dead = ("r0777:u", "count", 0);
+    for (beside, options, warning) in [
+        (("task-clock", "ns", 9), "5%", "`r0777:u` counted nothing"),
+        ((EVENT, "count", 9), "5% -e r0777", "`r0777:u` counted nothing"),
+        (("page-faults:u", "count", 9), "5%", "only `page-faults:u`"),
+    ] {
+        let both = counting("a", &[dead, beside]);
+        gate_results(&both, &both, options)
+            .exits(0)
+            .prints("cannot see")
+            .notes(warning);
+    }
+    let profile = || one_span(&[Event::hardware("r0777:u")], &[0]);
+    gate(profile(), profile(), "5%").exits(0).prints("cannot see");
+
+    let seeing = counting("a", &[dead, (EVENT, "count", 9)]);
+    let run = gate_results(&seeing, &seeing, "5%").exits(0);
+    assert!(run.stderr.is_empty() && !run.stdout.contains("cannot see"));
+}
+
+#[test]
 fn a_result_that_was_not_gated_is_named() {
     let a = result("a", 100, None);
     for (events, options) in [
@@ -115,7 +137,7 @@ fn a_result_that_was_not_gated_is_named() {
         .notes("`a` lacks `page-faults:u`");
     gate_results(&mixed, &mixed, "1%")
         .exits(0)
-        .notes("`b`: only `page-faults:u` is gated");
+        .notes("`b`: the gate sees only `page-faults:u`");
     gate_results(&counting("b", &[]), &counting("b", &[]), "1%")
         .exits(1)
         .notes("`b` has no gated event");

@@ -71,13 +71,28 @@ pub struct Section {
     is_unsound: bool,
 }
 
+impl Section {
+    fn counted_nothing(&self) -> bool {
+        let is_zero = |value: &Value| value.exact().is_some_and(Zero::is_zero);
+        let mut gated = self.rows.iter().filter(|row| row.outcome.is_some());
+        gated.all(|row| is_zero(&row.old) && is_zero(&row.new))
+    }
+}
+
+/// Why a gate cannot see the work.
+#[derive(Clone, Copy)]
+pub enum Blindness {
+    OnlyFaults,
+    OnlyZeros,
+}
+
 pub struct Comparison<'a> {
     pub old: &'a Input,
     pub new: &'a Input,
     pub limit: Option<&'a Limit>,
     pub sections: Vec<Section>,
-    /// Whether the gate passed on events that say nothing of the work done.
-    pub is_blind: bool,
+    /// Set if the gate passed on figures that say nothing of the work done.
+    pub blindness: Option<Blindness>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -112,7 +127,7 @@ impl<'a> Comparison<'a> {
             new,
             limit,
             sections: Vec::new(),
-            is_blind: false,
+            blindness: None,
             notes: Vec::new(),
             warnings,
         };
@@ -127,7 +142,6 @@ impl<'a> Comparison<'a> {
             [] => scope::usually_gated(&events),
             _ => events.clone(),
         };
-        let blindness = scope::blindness(&events).filter(|_| wanted.is_empty());
         for event in &events {
             let limit = limit.filter(|_| gated.contains(event));
             let section = comparison.section(event.clone(), limit);
@@ -138,8 +152,7 @@ impl<'a> Comparison<'a> {
             comparison.question_an_amount(limit);
         }
         if comparison.outcome() == Some(Outcome::Passed) {
-            comparison.is_blind = blindness.is_some();
-            comparison.warnings.extend(blindness);
+            comparison.question_a_pass(!wanted.is_empty());
         }
         let mut seen = BTreeSet::new();
         comparison
@@ -184,6 +197,24 @@ impl<'a> Comparison<'a> {
                 self.warnings
                     .extend(blindness.map(|it| format!("`{name}`: {it}")));
             }
+        }
+    }
+
+    /// An event that is 0 throughout may not count at all, so it vouches for nothing.
+    fn question_a_pass(&mut self, by_name: bool) {
+        let (silent, live): (Vec<&Section>, Vec<_>) =
+            (self.sections.iter()).partition(|it| it.is_gated && it.counted_nothing());
+        if !live.iter().any(|section| section.is_gated) {
+            self.blindness = Some(Blindness::OnlyZeros);
+            self.warnings.push(format!(
+                "{} counted nothing in either file; gate an event that rises with the work done",
+                listed(silent.iter().map(|section| &section.event))
+            ));
+        } else if !by_name {
+            let live = Vec::from_iter(live.iter().map(|section| section.event.clone()));
+            let warning = scope::blindness(&live);
+            self.blindness = warning.is_some().then_some(Blindness::OnlyFaults);
+            self.warnings.extend(warning);
         }
     }
 

@@ -57,7 +57,8 @@ pub fn blindness(events: &[EventKind]) -> Option<String> {
         )
     });
     Some(format!(
-        "only {} is gated, which does not rise with the work done; count instructions{other_way}",
+        "the gate sees only {}, which does not rise with the work done; count \
+         instructions{other_way}",
         listed(&faults)
     ))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::comparison::{Comparison, Outcome, Presence, Row, Section};
+use super::comparison::{Blindness, Comparison, Outcome, Presence, Row, Section};
 use super::input::{Kind, Value};
 use super::number;
 use crate::output::{self, Align, Table};
@@ -121,11 +121,19 @@ pub fn verdict(comparison: &Comparison<'_>) -> Option<String> {
     let limit = comparison.limit?;
     let rows = comparison.sections.iter().flat_map(|section| &section.rows);
     Some(match comparison.outcome()? {
-        Outcome::Passed if comparison.is_blind => format!(
-            "Passed: no gated figure rose by more than {limit}. Only faults were gated, so the \
-             gate cannot see a rise in the work done."
-        ),
-        Outcome::Passed => format!("Passed: no gated figure rose by more than {limit}."),
+        Outcome::Passed => {
+            let doubt = match comparison.blindness {
+                None => "",
+                Some(Blindness::OnlyFaults) => {
+                    " Of what was gated, only faults counted anything, so the gate cannot see a \
+                     rise in the work done."
+                }
+                Some(Blindness::OnlyZeros) => {
+                    " Every one is 0 in both files, so the gate cannot see the work done."
+                }
+            };
+            format!("Passed: no gated figure rose by more than {limit}.{doubt}")
+        }
         Outcome::Undecided => {
             format!("Undecided: too much is missing to check the limit of {limit}.")
         }

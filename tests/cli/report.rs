@@ -199,8 +199,8 @@ fn spans_may_end_out_of_order() {
         outline(&file, &["--tree"]),
         [
             "0 'a' 1 1 11111",
-            "1 'a' 1 10110 11110",
-            "2 'b' 1 1000 1000"
+            "1 'a' 1 10110 10110",
+            "1 'b' 1 1000 1000"
         ]
     );
     assert_eq!(
@@ -404,13 +404,16 @@ fn a_reader_that_has_gone_is_no_error() {
     }
 }
 
-/// The model charges each interval to every key that has a span open.
+/// The model charges each interval to every key that has a span open. Where spans end in any order,
+/// paths leave out ended parents, so only each label's sum over them is fixed.
 #[test]
 fn arguments_and_paths_agree_with_a_naive_model() {
     for seed in 0..20 {
+        let ends_in_order = seed % 3 == 0;
         let mut random = fastrand::Rng::with_seed(seed);
         let mut file = ProfileFile::counting(&[I]);
         let main = file.thread("");
+        let mut selves = BTreeMap::<String, u64>::new();
         let (mut open, mut now) = (Vec::<(_, u64, String)>::new(), 0);
         let (mut arguments, mut paths) =
             (BTreeMap::<u64, u64>::new(), BTreeMap::<String, u64>::new());
@@ -424,6 +427,9 @@ fn arguments_and_paths_agree_with_a_naive_model() {
             for (path, total) in &mut paths {
                 *total += step * u64::from(innermost.starts_with(path));
             }
+            if let Some(label) = innermost.chars().last() {
+                *selves.entry(label.into()).or_default() += step;
+            }
             if open.is_empty() || random.bool() {
                 let (label, argument) = (random.choice(["a", "b"]).unwrap(), random.u64(..3));
                 let key = argument + if label == "a" { 0 } else { 10 };
@@ -436,7 +442,8 @@ fn arguments_and_paths_agree_with_a_naive_model() {
                     path,
                 ));
             } else {
-                file.end(open.remove(random.usize(..open.len())).0, [now]);
+                let first = if ends_in_order { open.len() - 1 } else { 0 };
+                file.end(open.remove(random.usize(first..open.len())).0, [now]);
             }
         }
         let file = file.finish();
@@ -453,15 +460,18 @@ fn arguments_and_paths_agree_with_a_naive_model() {
             .collect();
         assert_eq!(found, arguments, "seed {seed}");
         let mut found: Vec<(String, u64)> = Vec::new();
+        let mut found_selves = BTreeMap::<String, u64>::new();
         for row in rows("--tree") {
+            let label = row["label"].as_str().unwrap();
+            *found_selves.entry(label.into()).or_default() += row["self"][I].as_u64().unwrap();
             let above = row["parent"]
                 .as_u64()
                 .map_or("", |parent| &found[parent as usize].0);
-            found.push((
-                format!("{above}{}", row["label"].as_str().unwrap()),
-                total(&row),
-            ));
+            found.push((format!("{above}{label}"), total(&row)));
         }
-        assert_eq!(BTreeMap::from_iter(found), paths, "seed {seed}");
+        assert_eq!(found_selves, selves, "seed {seed}");
+        if ends_in_order {
+            assert_eq!(BTreeMap::from_iter(found), paths, "seed {seed}");
+        }
     }
 }

@@ -26,6 +26,15 @@ fn every_event_is_refused() {
     assert_eq!(optional.group().unwrap().absent().len(), 1);
 }
 
+fn another_event_shows_that_it_is_dead() {
+    assert_always_refused(
+        "cache-misses",
+        ErrorKind::NotCounting,
+        None,
+        &["`cycles:u`"],
+    );
+}
+
 fn a_rare_event_may_count_nothing() {
     let mut counter = Counter::builder("r0777").open().unwrap();
     assert_eq!(counter.measure(spin::<50>).1.value(), Some(0));
@@ -77,7 +86,7 @@ pub fn trials() -> Vec<Trial> {
         trial(
             "pmu::without_instructions",
             dead(intel()).without_event(0, 1),
-            every_event_is_refused,
+            another_event_shows_that_it_is_dead,
         ),
         trial(
             "one_stuck_event",

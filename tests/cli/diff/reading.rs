@@ -31,10 +31,13 @@ fn a_byte_order_mark_and_utf16_change_nothing() {
 
 #[test]
 fn files_of_results_can_be_joined() {
-    let joined = |min| format!("[{}]\n[{}]\n", result("a", 1, None), saved(min));
-    gate(joined(100), joined(200), "1%")
-        .exits(3)
-        .prints("1 of 2 unchanged");
+    for mark in ["", "\u{feff}"] {
+        let first = result("a", 1, None);
+        let joined = |min| format!("{mark}[{first}]\n{mark}[{}]\n", saved(min));
+        gate(joined(100), joined(200), "1%")
+            .exits(3)
+            .prints("1 of 2 unchanged");
+    }
 }
 
 #[test]

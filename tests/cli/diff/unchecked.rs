@@ -100,7 +100,11 @@ fn an_event_that_counted_nothing_vouches_for_nothing() {
     let dead = ("r0777:u", "count", 0);
     for (beside, options, warning) in [
         (("task-clock", "ns", 9), "5%", "`r0777:u` counted nothing"),
-        ((EVENT, "count", 9), "5% -e r0777", "`r0777:u` counted nothing"),
+        (
+            (EVENT, "count", 9),
+            "5% -e r0777",
+            "`r0777:u` counted nothing",
+        ),
         (("page-faults:u", "count", 9), "5%", "only `page-faults:u`"),
     ] {
         let both = counting("a", &[dead, beside]);
@@ -110,7 +114,9 @@ fn an_event_that_counted_nothing_vouches_for_nothing() {
             .notes(warning);
     }
     let profile = || one_span(&[Event::hardware("r0777:u")], &[0]);
-    gate(profile(), profile(), "5%").exits(0).prints("cannot see");
+    gate(profile(), profile(), "5%")
+        .exits(0)
+        .prints("cannot see");
 
     let seeing = counting("a", &[dead, (EVENT, "count", 9)]);
     let run = gate_results(&seeing, &seeing, "5%").exits(0);

@@ -65,7 +65,8 @@ fn read_results(source: impl Read) -> anyhow::Result<Vec<Summary>> {
         !is_malformed,
         "it is neither a profile nor text in {ENCODINGS}"
     );
-    // `>>` and `cat` leave several objects or arrays in a row.
+    // `>>` and `cat` leave several objects or arrays in a row, and each may bring its byte-order mark.
+    let text = text.replace("\n\u{feff}", "\n");
     let values = Deserializer::from_str(&text);
     let results = if text.trim_ascii_start().starts_with('[') {
         let arrays: Result<Vec<Vec<Summary>>, _> = values.into_iter().collect();

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use pmcount::{Counter, ErrorKind, Missing};
+use pmcount::{Counter, ErrorKind, Missing, Reader};
 
 use crate::engine::{Engine, on_both_engines};
 use crate::support::assembly::nops;
@@ -45,17 +45,23 @@ fn in_each_kind_of_child(mut check: impl FnMut()) {
     assert_eq!(status, 0);
 }
 
+/// A difference, so that it holds in a debug build too.
+fn assert_exact(reader: &Reader) {
+    let short = value(reader.measure(|| nops::<3>()).1);
+    assert_eq!(value(reader.measure(|| nops::<10>()).1), short + 7);
+}
+
 fn engines_count_under_gvisor_but_not_for_a_child(engine: Engine) {
     pose_as_gvisor();
     let reader = engine.reader();
     in_each_kind_of_child(|| {
-        assert_eq!(value(engine.reader().measure(|| nops::<3>()).1), 3);
+        assert_exact(&engine.reader());
         assert_eq!(
             reader.measure(|| nops::<7>()).1.missing(),
             Some(Missing::Forked)
         );
     });
-    assert_eq!(value(reader.measure(|| nops::<7>()).1), 7);
+    assert_exact(&reader);
 }
 
 fn a_profiler_records_under_gvisor_but_not_for_a_child(engine: Engine) {
@@ -111,7 +117,7 @@ fn a_child_cannot_stop_a_counter_where_no_page_is_wiped() {
 
 fn stepping_counts_or_is_refused() {
     match Counter::builder(Engine::Stepped.event()).reader() {
-        Ok(reader) => assert_eq!(value(reader.measure(|| nops::<7>()).1), 7),
+        Ok(reader) => assert_exact(&reader),
         refused => _ = assert_refused(refused, ErrorKind::Unsupported, &["emulators"]),
     }
 }
@@ -134,10 +140,7 @@ pub fn run_if_asked() -> Option<std::process::ExitCode> {
     stepping_counts_or_is_refused();
     a_child_gets_no_time_from_its_parents_clock();
     if Need::Translator.unmet().is_none() {
-        assert_eq!(
-            value(Engine::Translated.reader().measure(|| nops::<7>()).1),
-            7
-        );
+        assert_exact(&Engine::Translated.reader());
     }
     Some(std::process::ExitCode::SUCCESS)
 }

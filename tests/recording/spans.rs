@@ -286,7 +286,8 @@ fn stepped_spans_are_accurate_and_repeat() {
 
 fn stepping_stops_between_spans_and_at_the_limit() {
     let recording =
-        Recording::with_builder(Counter::builder("instructions-stepped:u").step_limit(20_000));
+        Recording::with_builder(Counter::builder("instructions-stepped:u").step_limit(500));
+    // The limit is less than the thread's calibration takes.
     let profiler = &recording.profiler;
     for turns in [10, 500_000_000, 10] {
         let span = profiler.span(profiler.label("span"));

@@ -61,6 +61,14 @@ impl Engine {
         }
     }
 
+    /// The same engine for the crate's own regions, which the user's step limit is not meant for.
+    pub fn with_default_limit(self) -> Self {
+        match self.0 {
+            Kind::Stepper(_) => Self(Kind::Stepper(Stepper::DEFAULT)),
+            Kind::Translator(_) => self,
+        }
+    }
+
     /// Starts counting. A failure shows in the readings.
     #[inline]
     pub fn activate(self) -> Activation {

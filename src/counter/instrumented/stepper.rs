@@ -60,6 +60,10 @@ pub(super) struct Stepper {
 }
 
 impl Stepper {
+    pub const DEFAULT: Self = Self {
+        limit: DEFAULT_LIMIT,
+    };
+
     pub fn new(options: &Options) -> Self {
         Self {
             limit: options.step_limit.unwrap_or(DEFAULT_LIMIT),

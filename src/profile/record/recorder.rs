@@ -216,7 +216,11 @@ impl Recorder {
 
     #[inline(never)]
     fn activate(&self) {
-        let engine = self.counters.engine().filter(|_| self.sink.is_recording());
+        let mut engine = self.counters.engine().filter(|_| self.sink.is_recording());
+        let is_calibrating = self.thread.get().is_none();
+        if is_calibrating {
+            engine = engine.map(Engine::with_default_limit);
+        }
         self.activation.set(engine.map(Engine::activate));
     }
 

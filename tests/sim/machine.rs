@@ -231,7 +231,9 @@ impl Machine {
                 &format!("event=0x00,umask={umask:#x}"),
             )
         };
-        events.into_iter().fold(self, add)
+        // An alias with no PMU in front is looked for in the machine's own list of PMUs.
+        let listed = self.file("/sys/bus/event_source/devices/software/type", "1");
+        events.into_iter().fold(listed, add)
     }
 
     /// The bits in a register.

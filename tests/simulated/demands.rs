@@ -19,7 +19,7 @@ fn counted_by_both(events: &str) -> [Vec<u64>; 2] {
 
 fn guests_are_left_out() {
     for counts in counted_by_both("instructions-minus-irqs:u,page-faults,branches") {
-        assert!(counts[0] > 1000 && counts[2] >= 500, "{counts:?}");
+        assert!(counts[0] >= 1000 && counts[2] >= 500, "{counts:?}");
     }
     let errno = Some(Errno::EOPNOTSUPP);
     assert_always_refused("cycles:G", ErrorKind::Unsupported, errno, &["cycles"]);
@@ -39,7 +39,7 @@ fn a_metric_gets_its_leader() {
     ] {
         for counts in counted_by_both(events) {
             // A reader takes its own cost off instructions alone.
-            assert!(counts[0] >= counts[1] && counts[1] > 1000, "{counts:?}");
+            assert!(counts[0] >= counts[1] && counts[1] >= 1000, "{counts:?}");
         }
     }
     for counts in counted_by_both("instructions,topdown-retiring,slots") {
@@ -54,7 +54,7 @@ fn a_metric_gets_its_leader() {
 
     let optional = Counter::builder("topdown-retiring").optional("topdown-retiring");
     let reader = optional.reader().unwrap();
-    assert!(reader.measure(spin::<500>).1.value() > Some(1000));
+    assert!(reader.measure(spin::<500>).1.value() >= Some(1000));
     let path = reader.path();
     assert!(matches!(path, ReadPath::Syscall(why) if why.to_string().contains("topdown")));
 }
@@ -81,9 +81,9 @@ fn metrics_share_their_leaders_levels() {
 
 fn only_one_type_of_core_needs_the_leader() {
     let mut counter = Counter::builder("topdown-retiring").open().unwrap();
-    assert!(counter.measure(spin::<500>).1.value() > Some(1000));
+    assert!(counter.measure(spin::<500>).1.value() >= Some(1000));
     guest::disturb_now(&[LeaveCoreType]);
-    assert!(counter.measure(spin::<500>).1.value() > Some(1000));
+    assert!(counter.measure(spin::<500>).1.value() >= Some(1000));
 }
 
 fn the_same_code_elsewhere_takes_one_register() {

@@ -47,8 +47,8 @@ fn in_each_kind_of_child(mut check: impl FnMut()) {
 
 /// A difference, so that it holds in a debug build too.
 fn assert_exact(reader: &Reader) {
-    let short = value(reader.measure(|| nops::<3>()).1);
-    assert_eq!(value(reader.measure(|| nops::<10>()).1), short + 7);
+    let short = value(reader.measure(nops::<3>).1);
+    assert_eq!(value(reader.measure(nops::<10>).1), short + 7);
 }
 
 fn engines_count_under_gvisor_but_not_for_a_child(engine: Engine) {
@@ -56,10 +56,7 @@ fn engines_count_under_gvisor_but_not_for_a_child(engine: Engine) {
     let reader = engine.reader();
     in_each_kind_of_child(|| {
         assert_exact(&engine.reader());
-        assert_eq!(
-            reader.measure(|| nops::<7>()).1.missing(),
-            Some(Missing::Forked)
-        );
+        assert_eq!(reader.measure(nops::<7>).1.missing(), Some(Missing::Forked));
     });
     assert_exact(&reader);
 }
@@ -94,12 +91,7 @@ fn the_clock_runs_under_gvisor_but_not_for_a_child() {
 fn a_child_gets_no_time_from_its_parents_clock() {
     let builder = Counter::builder("wall-time");
     let (reader, mut counter) = (builder.clone().reader().unwrap(), builder.open().unwrap());
-    let mut times = || {
-        [
-            reader.measure(|| nops::<9>()).1,
-            counter.measure(|| nops::<9>()).1,
-        ]
-    };
+    let mut times = || [reader.measure(nops::<9>).1, counter.measure(nops::<9>).1];
     in_each_kind_of_child(|| {
         assert_eq!(times().map(|it| it.missing()), [Some(Missing::Forked); 2]);
     });

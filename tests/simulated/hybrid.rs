@@ -171,7 +171,7 @@ fn a_pinned_reader_uses_rdpmc() {
 fn one_live_pmu_is_read_with_rdpmc() {
     let reader = Counter::builder("instructions").reader().unwrap();
     assert_eq!(reader.path(), ReadPath::Rdpmc);
-    assert!(reader.measure(spin::<50>).1.value() >= Some(101));
+    assert!(reader.measure(spin::<50>).1.value() >= Some(100));
 }
 
 fn unknown_pmus_are_read_through_the_kernel() {

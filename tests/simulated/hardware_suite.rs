@@ -61,9 +61,12 @@ fn big_little() -> Machine {
 }
 
 /// A check, the defect that it must notice, a machine with that defect, and words of the failure.
+/// A `|` separates words of which either will do.
 #[rustfmt::skip]
 fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
     const WRONG: &str = "is outside";
+    // Depending on where the last switch falls, a count that loses enough runs backwards.
+    const TOO_LOW: &str = "is outside|Reversed";
     let with = |defect| skylake().defect(defect);
     let overcounting = |check, words| (check, "overcounting", with(ExtraInstructions), words);
     let irq_event = |quantity| skylake().raw_event(0x01cb, quantity);
@@ -84,9 +87,9 @@ fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
         (KERNEL_MODE, "no_kernel_mode", with(IgnoresKernelMode), "nothing in kernel mode"),
         ("inherit_adds_a_threads_instructions", "no_inheritance", with(IgnoresInherit), WRONG),
         ("threads_count_only_their_own_instructions", "shared_counts", with(CountsOtherThreads), WRONG),
-        ("a_count_survives_sleeps", "lossy_switches", with(SwitchDropsCounts), WRONG),
-        (MOVES, "lossy_switches", with(SwitchDropsCounts), WRONG),
-        ("a_reader_survives_other_events_coming_and_going", "lossy_switches", with(SwitchDropsCounts), WRONG),
+        ("a_count_survives_sleeps", "lossy_switches", with(SwitchDropsCounts), TOO_LOW),
+        (MOVES, "lossy_switches", with(SwitchDropsCounts), TOO_LOW),
+        ("a_reader_survives_other_events_coming_and_going", "lossy_switches", with(SwitchDropsCounts), TOO_LOW),
         ("the_largest_group_counts_and_the_next_is_refused", "no_limit", endless(), "a larger group"),
         ("readers_past_the_registers_never_give_a_wrong_number", "no_limit", endless(), "more readers"),
         ("multiplexed_counts_are_estimates", "no_turns", skylake().rotation_period(u64::MAX), "take turns"),
@@ -138,7 +141,7 @@ fn trial_of(
     let body = move || {
         let Outcome { stdout, stderr, .. } = run(check, &machine);
         assert!(
-            words.iter().all(|it| stdout.contains(it)),
+            (words.iter()).all(|either| either.split('|').any(|it| stdout.contains(it))),
             "no {words:?} in:\n{stdout}{stderr}"
         );
     };

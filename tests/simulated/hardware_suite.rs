@@ -98,7 +98,8 @@ fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
         (WITHOUT_THE_KERNEL, "no_rdpmc_on_a_hybrid", hybrid().user_reads(false), "needs user-space reads"),
         (WITHOUT_THE_KERNEL, "withheld_registers", skylake().withholds_registers(true), "no value"),
         (WITHOUT_THE_KERNEL, "withheld_registers_on_a_hybrid", hybrid().withholds_registers(true), "no value"),
-        (WITHOUT_THE_KERNEL, "blank_registers_on_a_hybrid", hybrid().defect(BlankRegisters), "Count"),
+        // Undisturbed, as each switch would bring the page's offset up to date, and hide the blanks.
+        (WITHOUT_THE_KERNEL, "blank_registers_on_a_hybrid", Machine::intel_alder_lake().defect(BlankRegisters), "Count"),
         (PATHS, "withheld_registers_on_a_hybrid", hybrid().withholds_registers(true), "UserReadsOff"),
         ("require_rdpmc_agrees_with_the_path", "stuck_counters", skylake().stuck_instructions(true), "NotCounting"),
 

@@ -65,7 +65,7 @@ fn big_little() -> Machine {
 #[rustfmt::skip]
 fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
     const WRONG: &str = "is outside";
-    // Depending on where the last switch falls, a count that loses enough runs backwards.
+    // A count that loses enough runs backwards.
     const TOO_LOW: &str = "is outside|Reversed";
     let with = |defect| skylake().defect(defect);
     let overcounting = |check, words| (check, "overcounting", with(ExtraInstructions), words);
@@ -104,7 +104,7 @@ fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
         ("require_rdpmc_agrees_with_the_path", "stuck_counters", skylake().stuck_instructions(true), "NotCounting"),
 
         (OVERFLOWS, "no_overflow", skylake().max_period(u64::MAX), "no overflow is due"),
-        (OVERFLOWS, "lossy_overflows", with(OverflowDropsCounts), WRONG),
+        (OVERFLOWS, "lossy_overflows", with(OverflowDropsCounts), TOO_LOW),
 
         (INTERRUPTS, "no_interrupts", never_preempted, "met only 0 interrupts"),
         (INTERRUPTS, "costly_interrupts", with(CostlyInterrupts), WRONG),

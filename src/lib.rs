@@ -28,6 +28,7 @@
 //! | Find out which query of a program got dearer | [`Profiler`] |
 //! | Keep a thread on one CPU, with its memory locked | [`host::Steady`] |
 //! | Count instructions exactly with no PMU, on x86-64 | [`Event::INSTRUCTIONS_TRANSLATED`] |
+//! | Find out which function a translated count came from | [`functions`] |
 //! | Count with the PMU where there is one, and by translation elsewhere | [`Counter::first_of`] |
 //!
 //! # Features
@@ -38,6 +39,7 @@
 //! |---|---|
 //! | `cli` | The `pmcount` program: `cargo install pmcount --features cli` |
 //! | `criterion` | `pmcount::criterion`, to count events in criterion 0.8 benchmarks |
+//! | `debuginfo` | Source lines and inlined frames in [`functions`], from DWARF |
 //! | `libpfm` | Vendors' event names, through the system's libpfm4, which is loaded at run time |
 //! | `measureme` | Reading rustc's `.mm_profdata` files with [`profile::Profile`] |
 //! | `serde` | Saving and loading a [`bench::Summary`] |
@@ -69,6 +71,7 @@ mod cpu;
 pub mod criterion;
 mod error;
 mod event;
+pub mod functions;
 pub mod host;
 #[cfg(all(doctest, has_perf))]
 mod manual;

@@ -10,6 +10,7 @@ use super::statistics::Statistics;
 use super::summary::Gap;
 use super::text::Escaped;
 use super::{EventSummary, Figure, MetricSummary, Summary};
+use crate::functions::Functions;
 
 const FORMAT: &str = "pmcount-results";
 const VERSION: u64 = 1;
@@ -74,6 +75,8 @@ struct SavedEvent {
     estimated_runs: u64,
     #[serde(default)]
     missing: Vec<Gap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<Functions>,
 }
 
 #[derive(Serialize)]
@@ -133,6 +136,7 @@ impl SavedEvent {
             }),
             estimated_runs: event.estimated_runs,
             missing: event.missing.clone(),
+            functions: event.functions.clone(),
         }
     }
 
@@ -166,6 +170,7 @@ impl SavedEvent {
             statistics,
             estimated_runs: self.estimated_runs,
             missing: self.missing,
+            functions: self.functions,
         })
     }
 }

@@ -29,13 +29,12 @@ impl Handle {
         }
     }
 
-    fn is_slow(&self) -> bool {
-        let engine = match self {
+    pub fn engine(&self) -> Option<Engine> {
+        match self {
             Self::Reader(reader) => reader.engine(),
             Self::GroupReader(readers) => readers.engine(),
             Self::Group(_) => None,
-        };
-        engine.is_some_and(Engine::is_slow)
+        }
     }
 
     /// The machine's caveats, and why events that were named are not counted.
@@ -60,7 +59,7 @@ impl Handle {
         record: Option<&mut dyn FnMut(usize, Count)>,
     ) -> T {
         let (output, counts): (T, Counts) = match self {
-            _ if record.is_none() && self.is_slow() => {
+            _ if record.is_none() && self.engine().is_some_and(Engine::is_slow) => {
                 return sys::run_inside(region, |region| (region.run(), ())).0;
             }
             Self::Reader(reader) => {

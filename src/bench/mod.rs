@@ -11,6 +11,7 @@ mod figure;
 #[cfg(feature = "serde")]
 mod format;
 mod handle;
+mod least_runs;
 mod metric;
 mod repeat;
 mod samples;

@@ -4,10 +4,12 @@ use std::hint::black_box;
 
 use super::error::BenchError;
 use super::handle::Handle;
+use super::least_runs::LeastRuns;
 use super::samples::Series;
 use super::summary::checked_operations;
 use super::text::Grouped;
 use super::{EventSummary, Metric, Summary, metric};
+use crate::counter::instrumented::Engine;
 use crate::{Builder, Count, Counter, IntoEvents, Result};
 
 const DEFAULT_WARM_UP: usize = 3;
@@ -49,7 +51,8 @@ impl Repeat {
 
     /// Counts these events on the thread that calls `run`.
     ///
-    /// [`instructions-translated:u`](crate::Event::INSTRUCTIONS_TRANSLATED) is exact, and needs no PMU.
+    /// [`instructions-translated:u`](crate::Event::INSTRUCTIONS_TRANSLATED) is exact, needs no PMU,
+    /// and gives the count of each [function](EventSummary::functions).
     pub fn new(events: impl IntoEvents) -> Self {
         Self::with_builder(Counter::builder(events))
     }
@@ -134,18 +137,30 @@ impl Repeat {
                 false => DEFAULT_RUNS,
             });
         let mut series = Series::for_each(&events, runs)?;
-        let brackets = bracket_costs(&mut handle, events.len());
+        let attributor = handle.engine().and_then(Engine::attributor);
+        let mut least_runs = attributor.and_then(|it| LeastRuns::new(it, &events));
+        let brackets = match least_runs {
+            Some(_) => Vec::new(),
+            None => bracket_costs(&mut handle, events.len()),
+        };
 
         let record: &mut dyn FnMut(usize, Count) = &mut |at, count| series[at].push(count);
         for run in 0..self.warm_up + runs {
             let mut input = setup();
             let record =
                 (run >= self.warm_up).then_some(&mut *record as &mut dyn FnMut(usize, Count));
-            drop(black_box(handle.measure(|| region(&mut input), record)));
+            let region = || region(&mut input);
+            drop(black_box(match &mut least_runs {
+                Some(least_runs) => least_runs.measure(region, record),
+                None => handle.measure(region, record),
+            }));
         }
 
         let mut summary = Summary::of_series(self.name.clone(), &series, ratios);
         summary.operations = operations;
+        if let Some(least_runs) = least_runs {
+            summary = least_runs.add_to(summary);
+        }
         let sizes = summary.events.iter().zip(brackets);
         let too_small = sizes.filter_map(|(event, bracket)| size_note(event, bracket?));
         let notes: Vec<String> = too_small.chain(handle.notes()).collect();

@@ -7,7 +7,9 @@ use super::error::{BenchError, one_event};
 use super::metric::{self, MetricSummary, Ratio};
 use super::samples::Series;
 use super::statistics::Statistics;
-use super::text::{Escaped, counted};
+use super::text::{Escaped, Grouped, counted};
+use crate::functions::Functions;
+use crate::sys::translate::MAX_CALL_PATHS;
 use crate::{Counts, Event, IntoEvents, Missing, Result, Unit};
 
 /// Statistics for each event over several runs, with derived metrics and notes.
@@ -100,6 +102,24 @@ impl Summary {
     pub(crate) fn without_value(name: String, event: Event, reason: Missing) -> Self {
         let samples = vec![super::samples::Sample::None(reason)];
         Self::of_series(name, &[Series { event, samples }], Vec::new())
+    }
+
+    /// Gives the event at this position its functions.
+    pub(crate) fn with_functions(
+        mut self,
+        at: usize,
+        functions: Functions,
+        wants_calls: bool,
+    ) -> Self {
+        if wants_calls && functions.call_paths().is_none() {
+            self = self.with_note(format!(
+                "there is no call tree: the region has more than {} call paths, or is inside one \
+                 that does not trace calls",
+                Grouped(MAX_CALL_PATHS)
+            ));
+        }
+        self.events[at].functions = Some(functions);
+        self
     }
 
     /// Adds a note, unless it is there already.
@@ -204,6 +224,7 @@ pub struct EventSummary {
     pub(super) statistics: Option<Statistics>,
     pub(super) estimated_runs: u64,
     pub(super) missing: Vec<Gap>,
+    pub(super) functions: Option<Functions>,
 }
 
 /// The runs that had no figure for one reason.
@@ -229,6 +250,7 @@ impl EventSummary {
             statistics,
             estimated_runs: 0,
             missing: Vec::new(),
+            functions: None,
         }
     }
 
@@ -263,6 +285,12 @@ impl EventSummary {
     /// It is 0 if all the figures are the same, and `None` if there are fewer than two.
     pub fn cv(&self) -> Option<f64> {
         self.statistics?.cv
+    }
+
+    /// The count of each function in the run that gave the [`min`](Self::min). Only translated
+    /// events have them.
+    pub fn functions(&self) -> Option<&Functions> {
+        self.functions.as_ref()
     }
 
     /// In how many runs the event was multiplexed. Unless this is 0, the figures are estimates.

@@ -21,7 +21,7 @@ impl Display for Escaped<'_> {
 }
 
 /// A number that is not negative, with commas between its thousands.
-pub(super) struct Grouped<T>(pub T);
+pub(crate) struct Grouped<T>(pub T);
 
 impl<T: Display> Display for Grouped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

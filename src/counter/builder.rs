@@ -47,6 +47,7 @@ pub(super) struct Options {
     pub pin_to_core_type: bool,
     pub irq_event: Option<u64>,
     pub step_limit: Option<u64>,
+    pub calls: bool,
     /// Why a choice went against other events, for the handle to tell.
     pub passed_over: Vec<Error>,
 }
@@ -83,13 +84,14 @@ impl Builder {
         }
     }
 
-    /// Lets `PMCOUNT_EVENT` replace the events, and `PMCOUNT_STEP_LIMIT` the step limit.
+    /// Lets environment variables replace the events, the step limit and the tracing of calls.
     pub(crate) fn with_environment(mut self) -> Result<Self> {
         if let Some(events) = environment::events()? {
             self = self.with_events(events);
             self.choice = Choice::Environment;
         }
         self.options.step_limit = environment::step_limit()?.or(self.options.step_limit);
+        self.options.calls = environment::calls()?.unwrap_or(self.options.calls);
         Ok(self)
     }
 
@@ -266,6 +268,17 @@ impl Builder {
     /// A longer region finishes at full speed and has no value.
     pub fn step_limit(mut self, instructions: u64) -> Self {
         self.options.step_limit = Some(instructions);
+        self
+    }
+
+    /// Also traces calls wherever [`Functions`](crate::functions::Functions) are kept for
+    /// `instructions-translated:u`, which gives inclusive counts and a call tree.
+    ///
+    /// The counts are the same, and a region takes longer. Other events ignore it. A region with more
+    /// than 1,000,000 call paths has no tree.
+    #[doc(alias = "call_graph")]
+    pub fn calls(mut self, trace: bool) -> Self {
+        self.options.calls = trace;
         self
     }
 

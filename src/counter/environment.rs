@@ -1,4 +1,4 @@
-//! `PMCOUNT_EVENT` and `PMCOUNT_STEP_LIMIT`, which mean the same to everything that reads them.
+//! The variables that set a builder's events and options. They mean the same to everything that reads them.
 
 use std::env;
 use std::ffi::OsString;
@@ -8,6 +8,7 @@ use crate::error::{Cause, Error, ErrorKind, Result};
 
 pub(crate) const EVENT_VARIABLE: &str = "PMCOUNT_EVENT";
 const STEP_LIMIT_VARIABLE: &str = "PMCOUNT_STEP_LIMIT";
+const CALLS_VARIABLE: &str = "PMCOUNT_CALLS";
 
 #[derive(Debug, thiserror::Error)]
 enum BadVariable {
@@ -43,6 +44,24 @@ pub(super) fn events() -> Result<Option<String>> {
 
 pub(super) fn step_limit() -> Result<Option<u64>> {
     parsed(STEP_LIMIT_VARIABLE, "a whole number")
+}
+
+pub(super) fn calls() -> Result<Option<bool>> {
+    Ok(parsed(CALLS_VARIABLE, "1 or 0")?.map(|Switch(is_on)| is_on))
+}
+
+struct Switch(bool);
+
+impl FromStr for Switch {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        match text.to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(Self(true)),
+            "0" | "false" | "no" | "off" => Ok(Self(false)),
+            _ => Err(()),
+        }
+    }
 }
 
 /// Says where the events that could not be opened came from.

@@ -4,10 +4,11 @@ use std::fmt;
 
 use super::builder::Options;
 use super::confinement::Confinement;
-use super::instrumented::Engine;
+use super::instrumented::{Engine, NoFunctions};
 use super::plan::Wanted;
 use super::sampler::{Column, Sampler};
 use super::{Caveat, Count, Missing, ReadPath};
+use crate::functions::Functions;
 use crate::sys::{self, Ran, Region, Routine, Stamp};
 use crate::{Error, Event, Fence, Result};
 
@@ -60,7 +61,7 @@ impl Reader {
         };
         reader.overhead = reader
             .sampler()
-            .calibrate(|counts| counts[0] = reader.measure(|| ()).1)?[0];
+            .calibrate(|counts| counts[0] = reader.measure(sys::empty_region()).1)?[0];
         reader.correction = reader.sampler().columns[0].correction(reader.overhead);
         Ok(reader)
     }
@@ -91,6 +92,46 @@ impl Reader {
             None => self.bracket(region),
             Some(_) => self.activated_bracket(region),
         })
+    }
+
+    /// Runs `region`, and returns its result and its count by function.
+    ///
+    /// The total is what [`measure`](Self::measure) gives. Symbols are read after the region, once
+    /// for each thread.
+    ///
+    /// ```
+    /// # #[cfg(all(feature = "translate", target_arch = "x86_64"))] {
+    /// #[inline(never)]
+    /// fn checksum(bytes: &[u8]) -> u8 {
+    ///     bytes.iter().fold(0, |sum, byte| sum.rotate_left(1) ^ byte)
+    /// }
+    ///
+    /// let reader = pmcount::Counter::builder("instructions-translated:u").reader()?;
+    /// let (_, functions) = reader.measure_functions(|| checksum(std::hint::black_box(b"text")));
+    /// let functions = functions?;
+    /// println!("{functions}");
+    /// assert!(functions.all().iter().any(|function| function.name().ends_with("checksum")));
+    /// # }
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Conflict`](crate::ErrorKind::Conflict) unless the event is a translated one, and
+    /// [`NoValue`](crate::ErrorKind::NoValue) if the region has no count. The region runs either way.
+    pub fn measure_functions<T>(&self, region: impl FnOnce() -> T) -> (T, Result<Functions>) {
+        let event = self.event();
+        let attributor = self.engine().and_then(Engine::attributor);
+        let (Some(attributor), Some(quantity)) = (attributor, event.quantity()) else {
+            let output = sys::run_inside(region, |region| (region.run(), ())).0;
+            return (output, Err(Error::new(NoFunctions::NotTranslated(event))));
+        };
+        let (output, recording) = attributor.record(region);
+        let functions = recording.and_then(|recording| {
+            let empty = attributor.record_nothing()?;
+            Ok(recording.functions(&empty, quantity))
+        });
+        let explain = |reason| Error::new(NoFunctions::NoValue(event, reason));
+        (output, functions.map_err(explain))
     }
 
     #[inline(never)]

@@ -193,6 +193,14 @@ impl Event {
         }
     }
 
+    /// What its instrument counts for it, if it has one.
+    pub(crate) fn quantity(self) -> Option<Quantity> {
+        match self.source.recipe() {
+            Recipe::Instrumented(_, quantity) => Some(quantity),
+            _ => None,
+        }
+    }
+
     /// Whether its counts have no noise at all, so that any difference is the region's own.
     pub(crate) fn is_exact(self) -> bool {
         self.instrument().is_some()

@@ -65,7 +65,7 @@ pub(crate) use arch::{SPIN_INSTRUCTIONS, spin};
 pub(crate) use errno::Errno;
 pub use fence::Fence;
 pub(crate) use intern::Interner;
-pub(crate) use region::{Ran, Region, run_inside};
+pub(crate) use region::{Ran, Region, empty_region, run_inside};
 pub(crate) use registers::Registers;
 pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
 pub(crate) use routine::{FirstRead, MAX_VALUES, Routine, Snapshot, Source, Stamp};

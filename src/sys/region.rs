@@ -18,6 +18,11 @@ pub(crate) struct Region<'id> {
 pub(crate) struct Ran<'id>(Brand<'id>);
 
 impl<'id> Region<'id> {
+    /// The address of the function that holds the closure, or calls it.
+    pub fn address(&self) -> u64 {
+        self.call as usize as u64
+    }
+
     #[inline(always)]
     pub fn run(self) -> Ran<'id> {
         // SAFETY: `run_inside` paired the function with its slot, which outlives the brand, and
@@ -51,6 +56,11 @@ pub(crate) fn run_inside<F: FnOnce() -> T, T, R>(
     });
     // SAFETY: the `Ran` shows that `call` returned, and it wrote the result.
     (unsafe { slot.result.assume_init() }, outcome)
+}
+
+/// The closure by which brackets are calibrated. Unoptimized, two empty closures can differ in length.
+pub(crate) fn empty_region() -> impl FnOnce() {
+    || ()
 }
 
 /// # Safety

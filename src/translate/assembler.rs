@@ -214,6 +214,13 @@ impl<'a> Assembler<'a> {
         site
     }
 
+    /// Completes a branch that ends at `end` with a displacement of one byte.
+    pub fn link_short(&mut self, end: u64, target: u64) {
+        if let Some(field) = self.code.get_mut((end - 1 - self.origin) as usize) {
+            *field = (target - end) as u8;
+        }
+    }
+
     pub fn link(&mut self, site: Site, target: u64) {
         let offset = (site.0 - self.origin) as usize;
         if let Some(field) = self.code.get_mut(offset..offset + 4) {

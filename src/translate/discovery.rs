@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
+use super::boundaries::Boundaries;
 use super::fragment::{MAX_BLOCKS, MAX_INSTRUCTIONS, Refusal};
 use super::instruction::{Flow, Instruction, MAX_LENGTH, Overwrites};
 use super::program::{PAGE_BYTES, Program, Trust};
@@ -27,16 +28,19 @@ pub(super) struct Block {
 pub(super) struct Graph {
     pub trust: Trust,
     pub entry: u64,
+    /// If calls are traced, the function that holds all the blocks.
+    pub function: Option<Range<u64>>,
     /// In the order of their addresses, so that what falls through in the program does so in the copy.
     pub blocks: ArrayVec<Block, MAX_BLOCKS>,
     instructions: ArrayVec<Instruction, MAX_INSTRUCTIONS>,
 }
 
 impl Graph {
-    pub fn new(entry: u64) -> Self {
+    pub fn new(entry: u64, boundaries: Option<Boundaries>) -> Self {
         Self {
             trust: Trust::Fixed,
             entry,
+            function: boundaries.map(|it| it.extent(it.function_at(entry))),
             blocks: ArrayVec::new(),
             instructions: ArrayVec::new(),
         }
@@ -55,7 +59,11 @@ impl Graph {
         while let Some(&address) = queue.get(taken) {
             taken += 1;
             let is_known = self.block_at(address).is_some() || program.copy_of(address).is_some();
-            if !is_known && !self.split_at(address) && self.blocks.len() < DECODED_BLOCKS {
+            if !is_known
+                && !self.is_foreign(address)
+                && !self.split_at(address)
+                && self.blocks.len() < DECODED_BLOCKS
+            {
                 queue.extend(
                     self.add_block(program, address)
                         .into_iter()
@@ -65,6 +73,12 @@ impl Graph {
             }
         }
         Ok(())
+    }
+
+    /// Whether going there must be traced.
+    pub fn is_foreign(&self, address: u64) -> bool {
+        let function = self.function.as_ref();
+        function.is_some_and(|function| address != self.entry && !function.contains(&address))
     }
 
     pub fn instructions(&self, block: &Block) -> &[Instruction] {
@@ -110,7 +124,7 @@ impl Graph {
         let next_block = self.blocks.get(position).map(|block| block.start);
         let first = self.instructions.len();
         let mut end = start;
-        while !self.instructions.is_full() && Some(end) != next_block {
+        while !self.instructions.is_full() && Some(end) != next_block && !self.is_foreign(end) {
             let instruction = match self.decode(program, end) {
                 Ok(instruction) => instruction,
                 Err(refusal) if end == start => return Err(refusal),
@@ -132,7 +146,7 @@ impl Graph {
             end,
             instructions: first..self.instructions.len(),
         };
-        if self.trust == Trust::Fixed {
+        if self.trust == Trust::Fixed && self.function.is_none() {
             self.look_past_branch(program, &block);
         }
         let successors = self.successors(&block);

@@ -2,6 +2,8 @@
 
 use arrayvec::ArrayVec;
 
+use super::block_runs::CountedBlock;
+use super::boundaries::Boundaries;
 use super::layout::Layout;
 use super::routines::Routines;
 
@@ -15,7 +17,27 @@ pub(crate) const MAX_COUNTERS: usize = MAX_BLOCKS;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counting {
     pub branches: bool,
-    pub by_address: bool,
+    pub detail: Detail,
+}
+
+/// Each level includes the one before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Detail {
+    #[default]
+    Totals,
+    /// How often each instruction runs.
+    Addresses,
+    /// A trace of each passage from one function to another.
+    Calls(Boundaries),
+}
+
+impl Detail {
+    pub fn boundaries(self) -> Option<Boundaries> {
+        match self {
+            Self::Calls(boundaries) => Some(boundaries),
+            Self::Totals | Self::Addresses => None,
+        }
+    }
 }
 
 /// How the program came to the address that needs a copy.
@@ -68,11 +90,11 @@ pub(crate) struct Entry {
     pub copy: u64,
 }
 
-/// An instruction of the program, and the counter of the block that holds a copy of it.
+/// An instruction of the program that has been copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Origin {
     pub address: u64,
-    pub counter: u32,
+    pub is_branch: bool,
 }
 
 #[derive(Default)]
@@ -83,6 +105,8 @@ pub(crate) struct Fragment {
     /// For the branch table, in this order.
     pub landings: ArrayVec<Entry, MAX_BLOCKS>,
     pub exits: ArrayVec<Exit, { 3 * MAX_BLOCKS }>,
+    /// These three are empty if only the totals are counted.
+    pub counted_blocks: ArrayVec<CountedBlock, MAX_BLOCKS>,
     pub origins: ArrayVec<Origin, MAX_INSTRUCTIONS>,
     pub counters: u32,
 }

@@ -1,6 +1,7 @@
 //! A program that is only a slice of bytes, for tests and fuzzing.
 
-use super::fragment::{Arrival, Counting, Fragment, Job, Refusal};
+use super::boundaries::Boundaries;
+use super::fragment::{Arrival, Counting, Detail, Fragment, Job, Refusal};
 use super::layout::Layout;
 use super::program::{Program, Trust};
 use super::routines::Routines;
@@ -25,6 +26,7 @@ pub(super) const LAYOUT: Layout = {
         resume_at: DATA + 40,
         after_syscall: DATA + 48,
         spawner: DATA + 56,
+        trace_cursor: DATA + 64,
         child_resumes_at: DATA + 0x100,
         watched_syscalls: DATA + 0x200,
         instruction_totals: DATA + 0x300,
@@ -102,13 +104,18 @@ impl Program for Image<'_> {
 
 /// The generated code for any bytes, with each kind of trust, near the cache and far from it.
 pub fn translate_bytes(bytes: &[u8]) -> Vec<u8> {
-    let counting = Counting {
-        branches: true,
-        by_address: true,
-    };
+    const FUNCTIONS: Boundaries = Boundaries(&[NEAR, NEAR + 64, FAR, FAR + 64]);
     let mut code = Vec::new();
     for address in [NEAR, FAR] {
-        for trust in [Trust::Fixed, Trust::Checked] {
+        for (trust, detail) in [
+            (Trust::Fixed, Detail::Addresses),
+            (Trust::Checked, Detail::Addresses),
+            (Trust::Fixed, Detail::Calls(FUNCTIONS)),
+        ] {
+            let counting = Counting {
+                branches: true,
+                detail,
+            };
             if let Ok((fragment, _)) = (Image {
                 address,
                 bytes,

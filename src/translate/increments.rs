@@ -11,6 +11,7 @@ use std::ops::{Add, Sub};
 
 use arrayvec::ArrayVec;
 
+use super::block_runs::{JUNCTIONS as POINTS, OUTSIDE};
 use super::discovery::{Block, Graph};
 use super::fragment::MAX_BLOCKS;
 use super::instruction::{Flow, Overwrites};
@@ -59,8 +60,17 @@ pub(super) enum Place {
 pub(super) struct Increment {
     pub amount: Amount,
     pub place: Place,
-    /// Whether nothing is pending at the block's start, so that other fragments may branch to it.
-    pub is_entry: bool,
+    /// The junctions at the block's start and at its end: the points that branches tie together.
+    pub junctions: [u8; 2],
+    /// Whether it is a block of the spanning tree.
+    pub is_in_tree: bool,
+}
+
+impl Increment {
+    /// Whether other fragments may branch to the block.
+    pub fn is_entry(&self) -> bool {
+        usize::from(self.junctions[0]) == OUTSIDE
+    }
 }
 
 /// One for each block of the graph.
@@ -86,6 +96,10 @@ pub(super) fn plan(graph: &Graph) -> ArrayVec<Increment, MAX_BLOCKS> {
         }
     }
 
+    let junctions: ArrayVec<_, MAX_BLOCKS> = (0..graph.blocks.len())
+        .map(|at| [start_of(at), end_of(at)].map(|point| points.find(point).0 as u8))
+        .collect();
+
     let places: ArrayVec<_, MAX_BLOCKS> = graph
         .blocks
         .iter()
@@ -94,17 +108,18 @@ pub(super) fn plan(graph: &Graph) -> ArrayVec<Increment, MAX_BLOCKS> {
     let depths = loop_depths(graph);
     let mut dearest_first: ArrayVec<usize, MAX_BLOCKS> = (0..graph.blocks.len()).collect();
     dearest_first.sort_unstable_by_key(|&at| (Reverse((depths[at], places[at].1)), at));
+    let mut is_in_tree = [false; MAX_BLOCKS];
     for at in dearest_first {
-        points.tie(start_of(at), end_of(at), length(graph, &graph.blocks[at]));
+        is_in_tree[at] = points.tie(start_of(at), end_of(at), length(graph, &graph.blocks[at]));
     }
 
-    let outside = points.find(OUTSIDE).1;
     let increment = |(at, block)| {
         let (before, after) = (points.find(start_of(at)).1, points.find(end_of(at)).1);
         Increment {
             amount: before + length(graph, block) - after,
             place: places[at].0,
-            is_entry: before == outside,
+            junctions: junctions[at],
+            is_in_tree: is_in_tree[at],
         }
     };
     graph.blocks.iter().enumerate().map(increment).collect()
@@ -154,9 +169,6 @@ fn loop_depths(graph: &Graph) -> [u8; MAX_BLOCKS] {
     depths
 }
 
-const OUTSIDE: usize = 0;
-const POINTS: usize = 1 + 2 * MAX_BLOCKS;
-
 fn start_of(block: usize) -> usize {
     1 + 2 * block
 }
@@ -189,16 +201,17 @@ impl Points {
         (point, above)
     }
 
-    /// Makes `difference` more pending at `to` than at `from`, unless the two are tied already.
-    fn tie(&mut self, from: usize, to: usize, difference: Amount) {
+    /// Makes `difference` more pending at `to` than at `from`. False if the two are tied already.
+    fn tie(&mut self, from: usize, to: usize, difference: Amount) -> bool {
         let ((from_root, from_above), (to_root, to_above)) = (self.find(from), self.find(to));
         let between_roots = from_above + difference - to_above;
         // The lower root stays one, which keeps the paths to the outside short.
         let (child, parent, above) = match from_root.cmp(&to_root) {
-            std::cmp::Ordering::Equal => return,
+            std::cmp::Ordering::Equal => return false,
             std::cmp::Ordering::Less => (to_root, from_root, between_roots),
             std::cmp::Ordering::Greater => (from_root, to_root, Amount::default() - between_roots),
         };
         (self.parents[child], self.above_parent[child]) = (parent, above);
+        true
     }
 }

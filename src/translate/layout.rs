@@ -38,8 +38,10 @@ pub(crate) struct Layout {
     pub watched_syscalls: u64,
     pub instruction_totals: u64,
     pub branch_totals: u64,
-    /// A counter for each block, if counts are kept by address.
+    /// The counters of blocks, if counts are kept by address.
     pub block_counters: u64,
+    /// Holds the address of the trace's next record, if calls are traced.
+    pub trace_cursor: u64,
     pub table: u64,
 }
 

@@ -7,6 +7,8 @@
 //! branches lead to from there.
 
 mod assembler;
+pub(crate) mod block_runs;
+pub(crate) mod boundaries;
 mod discovery;
 pub(crate) mod fragment;
 pub(crate) mod image;
@@ -21,6 +23,7 @@ mod rseq;
 mod source_check;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trace;
 
 pub(crate) use instruction::build_decoder_tables;
 pub(crate) use rewrite::translate;

@@ -3,14 +3,16 @@
 use arrayvec::ArrayVec;
 
 use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site};
+use super::block_runs::{self, CountedBlock};
 use super::discovery::{Block, Graph};
 use super::fragment::{
-    Arrival, Entry, Exit, Fragment, Job, MAX_BLOCKS, Origin, Refusal, displacement,
+    Arrival, Detail, Entry, Exit, Fragment, Job, MAX_BLOCKS, Origin, Refusal, displacement,
 };
 use super::increments::{self, Amount, Increment, Place};
 use super::instruction::{Flow, Instruction, Overwrites, Purpose};
 use super::layout::{TOTALS, table_index};
 use super::program::{Program, Trust};
+use super::trace::Transfer;
 use super::{lookup, source_check};
 
 /// Fills the empty `fragment`, and returns where the program goes on in the cache.
@@ -22,7 +24,7 @@ pub(crate) fn translate(
     let existing = program
         .copy_of(job.address)
         .filter(|_| job.arrival != Arrival::Stale);
-    let mut graph = Graph::new(job.address);
+    let mut graph = Graph::new(job.address, job.counting.detail.boundaries());
     if existing.is_none() {
         graph.discover(program)?;
     }
@@ -47,25 +49,36 @@ pub(crate) fn translate(
 
     let increments = increments::plan(&graph);
     for (at, (block, increment)) in graph.blocks.iter().zip(increments).enumerate() {
-        let counter = job.first_counter + at as u32;
+        let is_by_address = job.counting.detail != Detail::Totals;
+        let counter = Some(job.first_counter + fragment.counters)
+            .filter(|_| is_by_address && !increment.is_in_tree);
         let copy = writer.block(at, block, increment, counter)?;
-        if increment.is_entry {
+        if increment.is_entry() {
             fragment.blocks.push(Entry {
                 address: block.start,
                 copy,
             });
         }
-        if job.counting.by_address {
-            let origin = |it: &Instruction| Origin {
-                address: it.address,
+        if is_by_address {
+            let instructions = graph.instructions(block);
+            fragment.counted_blocks.push(CountedBlock {
+                start: increment.junctions[0],
+                end: increment.junctions[1],
                 counter,
-            };
+                starts_at_leaf: false,
+                first_origin: fragment.origins.len() as u16,
+                length: instructions.len() as u16,
+            });
             fragment
                 .origins
-                .extend(graph.instructions(block).iter().map(origin));
-            fragment.counters += 1;
+                .extend(instructions.iter().map(|it| Origin {
+                    address: it.address,
+                    is_branch: it.flow != Flow::Next,
+                }));
+            fragment.counters += u32::from(counter.is_some());
         }
     }
+    block_runs::order_for_solving(&mut fragment.counted_blocks);
     writer.tie_loose_ends()?;
     writer.copy_of(job.address).ok_or(Refusal::Untranslatable)
 }
@@ -100,7 +113,7 @@ impl<'a> Writer<'a> {
         at: usize,
         block: &Block,
         increment: Increment,
-        counter: u32,
+        counter: Option<u32>,
     ) -> Result<u64, Refusal> {
         let layout = self.job.layout;
         if self.needs_landing(at) {
@@ -169,6 +182,10 @@ impl<'a> Writer<'a> {
             }
             Flow::Call(target) => {
                 self.push_return_address(instruction);
+                if self.traces_calls() {
+                    self.trace(Transfer::Call, target);
+                    return Ok(None);
+                }
                 return Ok(Some(target));
             }
             Flow::IndirectJump | Flow::IndirectCall | Flow::Return { .. } => {
@@ -214,8 +231,27 @@ impl<'a> Writer<'a> {
             self.push_return_address(branch);
         }
         self.add(additions, Overwrites::Register(Gpr::RCX));
-        lookup::jump_to_r11(&mut self.code, self.job.layout);
+        let transfer = match branch.flow {
+            Flow::Return { .. } => Transfer::Return,
+            Flow::IndirectCall => Transfer::Call,
+            _ => Transfer::Jump,
+        };
+        match self.traces_calls() {
+            true => self.code.jump(self.job.routines.traced[transfer as usize]),
+            false => lookup::jump_to_r11(&mut self.code, self.job.layout),
+        }
         Ok(())
+    }
+
+    fn traces_calls(&self) -> bool {
+        self.graph.function.is_some()
+    }
+
+    /// A direct branch that leaves a record.
+    fn trace(&mut self, transfer: Transfer, target: u64) {
+        lookup::save_registers(&mut self.code, self.job.layout);
+        self.code.load_constant(Gpr::R11, target);
+        self.code.jump(self.job.routines.traced[transfer as usize]);
     }
 
     /// Copies an instruction so that a RIP-relative operand still means the same address.
@@ -303,12 +339,14 @@ impl<'a> Writer<'a> {
         lookup::landing(&mut self.code, self.job.layout, address, otherwise);
     }
 
-    fn additions(&self, amount: Amount, counter: u32) -> ArrayVec<Addition, 3> {
+    fn additions(&self, amount: Amount, counter: Option<u32>) -> ArrayVec<Addition, 3> {
         let Job {
             layout, counting, ..
         } = self.job;
         // Neighbours get different totals, as they are the likeliest to run one after the other.
-        let total = 8 * ((self.job.origin / 16 + self.copies.len() as u64) % TOTALS as u64);
+        // A record of the trace has room for only one.
+        let totals = if self.traces_calls() { 1 } else { TOTALS };
+        let total = 8 * ((self.job.origin / 16 + self.copies.len() as u64) % totals as u64);
         [
             (true, layout.instruction_totals + total, amount.instructions),
             (
@@ -317,8 +355,8 @@ impl<'a> Writer<'a> {
                 amount.branches,
             ),
             (
-                counting.by_address,
-                layout.block_counters + 8 * u64::from(counter),
+                counter.is_some(),
+                layout.block_counters + 8 * u64::from(counter.unwrap_or(0)),
                 1,
             ),
         ]
@@ -350,6 +388,9 @@ impl<'a> Writer<'a> {
             let out_of_line = self.code.here();
             self.code.link(site, out_of_line);
             match end {
+                LooseEnd::Branch(target) if self.graph.is_foreign(target) => {
+                    self.trace(Transfer::Jump, target);
+                }
                 LooseEnd::Branch(target) => match self.copy_of(target) {
                     Some(copy) => self.code.link(site, copy),
                     None => self.exit(Exit::Branch {

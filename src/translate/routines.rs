@@ -5,6 +5,7 @@ use arrayvec::ArrayVec;
 use super::assembler::{Assembler, Gpr};
 use super::layout::{CLONE_SITES, Layout};
 use super::lookup;
+use super::trace::{self, Transfer};
 
 /// The value of the `exit` slot for an indirect branch with no landing.
 pub(crate) const MISSED: u32 = u32::MAX;
@@ -16,6 +17,10 @@ pub(crate) const SPAWNED: u32 = u32::MAX - 1;
 pub(crate) struct Routines {
     /// A function that returns into the translation of its caller.
     pub enter: u64,
+    /// The same, for a cache that traces calls.
+    pub enter_traced: u64,
+    /// For each `Transfer`, records a branch to `r11` and goes there.
+    pub traced: [u64; Transfer::ALL.len()],
     /// A function that returns the context to its caller's original code.
     pub leave: u64,
     /// The end of every chain of landings.
@@ -43,7 +48,7 @@ impl Routines {
         origin: u64,
         install: impl FnOnce(&[u8]) -> T,
     ) -> (Self, T) {
-        let mut bytes = ArrayVec::<u8, { 320 + 24 * CLONE_SITES }>::new();
+        let mut bytes = ArrayVec::<u8, { 576 + 24 * CLONE_SITES }>::new();
         let code = &mut Assembler::new(&mut bytes, origin);
 
         let enter = code.here();
@@ -65,6 +70,16 @@ impl Routines {
         code.store(layout.missed_target, Gpr::R11);
         code.store_constant(layout.exit, MISSED);
         code.jump(dispatch_saved);
+
+        let traced = Transfer::ALL.map(|transfer| {
+            let routine = code.here();
+            trace::record_and_jump(code, layout, transfer, missed);
+            routine
+        });
+
+        let enter_traced = code.here();
+        code.pop_r11();
+        code.jump(traced[Transfer::Return as usize]);
 
         let resume = code.here();
         lookup::restore_registers(code, layout);
@@ -105,6 +120,8 @@ impl Routines {
 
         let routines = Self {
             enter,
+            enter_traced,
+            traced,
             leave,
             missed,
             dispatch,

@@ -18,6 +18,28 @@ fn every_count_repeats_and_equals_the_steppers() {
     assert_eq!(translated.len(), 19);
 }
 
+fn the_saved_functions_add_up_to_each_count() {
+    let project = Project::new();
+    for (calls, has_tree) in [("0", false), ("1", true)] {
+        let variables = [TRANSLATED, ("PMCOUNT_CALLS", calls)];
+        project
+            .bench(&variables, &["known|batched|changing|heap"])
+            .passes(&[]);
+        let results = project.results();
+        assert_eq!(results.len(), 19);
+        for summary in results {
+            let functions = summary.events()[0].functions().expect(summary.name());
+            let each = functions.total() as f64 / functions.iterations() as f64;
+            assert_eq!(each, project.saved_count(summary.name()), "{summary}");
+            assert_eq!(functions.call_paths().is_some(), has_tree);
+            assert!(
+                !functions.to_string().contains("pmcount::"),
+                "{summary}{functions}"
+            );
+        }
+    }
+}
+
 fn what_a_benchmark_allocates_beforehand_is_aligned_alike_in_every_run() {
     let project = Project::new();
     let results = ["50000", "50200", "51000"].map(|bytes| {
@@ -62,6 +84,7 @@ pub fn trials() -> Vec<Trial> {
     trials![without_perf:
         every_count_repeats_and_equals_the_steppers,
         what_a_benchmark_allocates_beforehand_is_aligned_alike_in_every_run,
+        the_saved_functions_add_up_to_each_count,
         one_more_instruction_is_a_regression,
         a_sample_may_be_of_any_length,
         a_panic_ends_the_translation_and_keeps_earlier_results,

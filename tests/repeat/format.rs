@@ -72,6 +72,62 @@ sort: 5 runs of 1,000 operations, per operation
     assert_eq!(samples()[0].to_string(), expected);
 }
 
+/// `main` calls `walk`, which calls itself.
+fn functions() -> Value {
+    json!({
+        "iterations": 1,
+        "list": [
+            {"name": "walk", "count": 70, "chosen_by": "program", "lines": [
+                {"file": "walk.rs", "line": 3, "inlined": ["step"], "count": 60},
+                {"file": null, "line": null, "count": 10},
+            ]},
+            {"name": "main", "count": 30},
+        ],
+        "call_paths": [
+            {"caller": null, "function": 1, "count": 30, "calls": 1},
+            {"caller": 0, "function": 0, "count": 50, "calls": 2},
+            {"caller": 1, "function": 0, "count": 20, "calls": 4},
+        ],
+    })
+}
+
+#[test]
+fn functions_are_saved_and_loaded_whole() {
+    let summary = edited(|saved| saved["events"][0]["functions"] = functions()).unwrap();
+    assert_eq!(json!(summary)["events"][0]["functions"], functions());
+    let functions = summary.events()[0].functions().unwrap();
+    let totals = functions
+        .all()
+        .iter()
+        .map(|it| (it.calls(), it.inclusive()));
+    assert_eq!(
+        Vec::from_iter(totals),
+        [(Some(6), Some(70)), (Some(1), Some(100))]
+    );
+    assert_eq!(
+        functions.to_string(),
+        " 70   70.0%  walk\n 30   30.0%  main\n100  100.0%  total"
+    );
+}
+
+#[test]
+fn functions_that_do_not_add_up_are_refused() {
+    for (place, value, words) in [
+        ("/iterations", json!(0), "nonzero"),
+        ("/list/1/name", json!("walk"), "listed twice"),
+        ("/list/1/count", json!(u64::MAX), "64 bits"),
+        ("/list/1/count", json!(31), "`main` do not add up"),
+        ("/list/0/lines/0/count", json!(61), "`walk` do not add up"),
+        ("/call_paths/1/caller", json!(1), "call path 1"),
+        ("/call_paths/2/function", json!(2), "call path 2"),
+    ] {
+        let mut damaged = functions();
+        *damaged.pointer_mut(place).unwrap() = value;
+        let error = edited(|saved| saved["events"][0]["functions"] = damaged).unwrap_err();
+        assert!(error.to_string().contains(words), "{place}: {error}");
+    }
+}
+
 #[test]
 fn unknown_fields_and_units_do_no_harm() {
     let extended = edited(|saved| {

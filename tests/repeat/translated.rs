@@ -13,6 +13,7 @@ use crate::support::suite::{Test, tests};
 pub const TESTS: &[Test] = tests![
     runs_are_exact: Translator + Release,
     instructions_and_branches_have_no_length_limit: Translator,
+    the_functions_are_those_of_the_least_run: Translator,
     every_run_must_keep_the_budget: Translator,
     inherited_threads_are_counted: Translator,
     first_of_falls_back_and_notes_why: Translator + NoPmu,
@@ -55,6 +56,31 @@ fn instructions_and_branches_have_no_length_limit() {
         [INSTRUCTIONS, BRANCHES].map(|event| steady(&long, event) - steady(&short, event)),
         [spin_instructions(MORE), MORE]
     );
+}
+
+fn the_functions_are_those_of_the_least_run() {
+    #[inline(never)]
+    fn spins(turns: u64) {
+        spin(turns);
+    }
+    let builder = Counter::builder([INSTRUCTIONS, BRANCHES]).calls(true);
+    let repeat = Repeat::with_builder(builder).warm_up(1).runs(3);
+    let mut turns = [10, 9000, 5000, 7000].into_iter();
+    let summary = repeat.run_with_setup(|| turns.next().unwrap(), |turns| spins(*turns));
+    let summary = summary.unwrap();
+    for (event, least, calls) in [(INSTRUCTIONS, 10_000, Some(1)), (BRANCHES, 5000, None)] {
+        let event = summary.event(event).unwrap();
+        let functions = event.functions().unwrap();
+        assert_eq!(Some(functions.total()), event.min().unwrap().as_u64());
+        let largest = &functions.all()[0];
+        assert!(largest.name().ends_with("::spins"), "{functions}");
+        assert!(
+            (least..least + 30).contains(&largest.count()),
+            "{functions}"
+        );
+        assert_eq!(largest.calls(), calls);
+    }
+    assert!(summary.notes().is_empty(), "{summary}");
 }
 
 fn every_run_must_keep_the_budget() {

@@ -1,6 +1,6 @@
 //! A reader behind criterion's `Measurement` trait.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::hint::black_box;
 use std::io::{self, IsTerminal};
@@ -11,9 +11,11 @@ use super::baselines::Baselines;
 use super::error::SetupError;
 use super::failure::Failures;
 use super::format::{CountFormatter, FLOOR};
+use super::recordings::Recordings;
 use super::saving::Saver;
-use crate::counter::instrumented::{Activation, Engine};
+use crate::counter::instrumented::{Activation, Engine, OpenRecording};
 use crate::sys::Ballast;
+use crate::sys::translate::this_address;
 use crate::{Count, Error, Event, Missing, ReadPath, Reader, Reading, Result, Unit};
 
 /// Stands for a sample with no value. Adding saturates, so it also spoils a sum of batches.
@@ -40,6 +42,8 @@ pub struct EventMeasurement {
     set_up_ballast: Cell<Option<Ballast>>,
     baselines: Option<Baselines>,
     saver: Option<Saver>,
+    /// Only for translated counts that will be saved.
+    recordings: Option<RefCell<Recordings>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,7 +59,11 @@ pub struct OpenSample(Box<Start>);
 struct Start {
     reading: Reading,
     activation: Option<Activation>,
-    /// After `activation`, so that it is released at full speed.
+    /// In place of `activation`, if functions are kept.
+    recording: Option<OpenRecording>,
+    /// An address in the function that started the sample.
+    holder: u64,
+    /// After those, so that it is released at full speed.
     ballast: Option<Ballast>,
 }
 
@@ -79,6 +87,7 @@ impl EventMeasurement {
             set_up_ballast: Cell::new(None),
             baselines: None,
             saver: None,
+            recordings: None,
         };
         measurement.overhead = measurement.calibrate()?;
         Ok(measurement)
@@ -101,8 +110,21 @@ impl EventMeasurement {
         self.baselines = Some(baselines);
     }
 
-    pub(super) fn save_with(&mut self, saver: Saver) {
+    pub(super) fn save_with(&mut self, saver: Saver) -> Result<()> {
         self.saver = Some(saver);
+        let attributor = self.reader.engine().and_then(Engine::attributor);
+        if let Some((attributor, quantity)) = attributor.zip(self.event().quantity()) {
+            self.recordings = Some(Recordings::new(attributor, quantity).into());
+            self.overhead = self.calibrate()?;
+            self.with_recordings(Recordings::begin_sample);
+            black_box(&*self).empty_sample();
+            self.with_recordings(Recordings::end_empty_sample);
+        }
+        Ok(())
+    }
+
+    fn with_recordings<T>(&self, work: impl FnOnce(&mut Recordings) -> T) -> Option<T> {
+        Some(work(&mut self.recordings.as_ref()?.borrow_mut()))
     }
 
     /// The least that an empty sample counts.
@@ -126,22 +148,27 @@ impl EventMeasurement {
     #[inline(never)]
     fn empty_sample(&self) -> Count {
         // As a tail call, it would have this function's epilogue inside the sample.
-        black_box(self.close(self.open(false)))
+        black_box(self.close(self.open(false, 0)))
     }
 
     /// Never inlined, like `close`: one copy serves the calibration and every benchmark.
     #[inline(never)]
-    fn open(&self, steady_heap: bool) -> OpenSample {
+    fn open(&self, steady_heap: bool, holder: u64) -> OpenSample {
         // Stepping to the limit again would only take time.
         let is_worth_counting = !Failures::up_to_date().has_current_failed();
         let engine = self.reader.engine().filter(|_| is_worth_counting);
         let mut start = Box::new(Start {
             reading: self.reader.read(),
             activation: None,
+            recording: None,
+            holder,
             ballast: None,
         });
         start.ballast = steady_heap.then(Ballast::take);
-        start.activation = engine.map(Engine::activate);
+        match engine.and(self.with_recordings(|it| it.attributor)) {
+            Some(attributor) => start.recording = Some(attributor.begin()),
+            None => start.activation = engine.map(Engine::activate),
+        }
         start.reading = self.reader.read();
         OpenSample(start)
     }
@@ -149,9 +176,14 @@ impl EventMeasurement {
     #[inline(never)]
     fn close(&self, sample: OpenSample) -> Count {
         let end = self.reader.read();
-        let start = sample.0.reading;
+        let (start, holder) = (sample.0.reading, sample.0.holder);
+        let recording = sample.0.recording.as_ref().map(|it| it.recording(holder));
         drop(sample);
-        end.since(start)
+        match recording.zip(self.recordings.as_ref()) {
+            None => end.since(start),
+            Some((Err(reason), _)) => Count::none(reason),
+            Some((Ok(batch), recordings)) => recordings.borrow_mut().add_batch(batch),
+        }
     }
 
     #[inline(never)]
@@ -192,7 +224,7 @@ impl Measurement for EventMeasurement {
     #[inline(always)]
     fn start(&self) -> OpenSample {
         // Criterion leaves another heap behind when it has a baseline to compare with.
-        self.open(self.reader.is_corrected())
+        self.open(self.reader.is_corrected(), this_address())
     }
 
     #[inline(always)]
@@ -206,6 +238,7 @@ impl Measurement for EventMeasurement {
 
     /// Criterion asks for this before the first sample, and `to_f64` after each.
     fn zero(&self) -> u64 {
+        self.with_recordings(Recordings::begin_sample);
         self.steady_heap_for_set_up();
         0
     }
@@ -217,9 +250,11 @@ impl Measurement for EventMeasurement {
             missing.filter(|_| *value == NO_VALUE || failures.has_current_failed())
         {
             self.samples.take();
+            self.with_recordings(Recordings::drop_benchmark);
             failures.add_sample(self.event(), reason);
             return 0.0;
         }
+        self.with_recordings(|it| it.end_sample(*value));
         self.steady_heap_for_set_up();
         let Samples { taken, zero } = self.samples.get();
         self.samples.set(Samples {
@@ -233,6 +268,7 @@ impl Measurement for EventMeasurement {
     fn formatter(&self) -> &dyn ValueFormatter {
         self.set_up_ballast.take();
         Failures::up_to_date().end_current();
+        self.with_recordings(Recordings::end_benchmark);
         let samples = self.samples.take();
         if samples.taken > 0 {
             self.reported.set(self.reported.get() + 1);
@@ -253,7 +289,8 @@ impl Drop for EventMeasurement {
         failures.end_current();
         let failed = failures.take_unsaved(self.event());
         if let Some(saver) = &self.saver {
-            saver.finish(&self.reader, self.reported.get(), &failed);
+            let recordings = self.recordings.as_mut().map(RefCell::get_mut);
+            saver.finish(&self.reader, recordings, self.reported.get(), &failed);
         }
         drop(failures);
         if let Some(baselines) = &self.baselines {

@@ -17,7 +17,8 @@
 //! |---|---|
 //! | `PMCOUNT_EVENT` | Counts this event, or the first of this list that can be counted, in place of the one in the code |
 //! | `PMCOUNT_STEP_LIMIT` | Sets the [step limit](crate::Builder::step_limit) of a sample |
-//! | `PMCOUNT_RESULTS` | Saves the results of this `cargo bench` in that file, for `pmcount diff` |
+//! | `PMCOUNT_RESULTS` | Saves the results of this `cargo bench` in that file, for `pmcount diff`. Translated counts are saved by function |
+//! | `PMCOUNT_CALLS` | With `1`, saves their [calls](crate::Builder::calls) too |
 //!
 //! What is counted, the machine's caveats and any floor are noted on standard error.
 
@@ -28,6 +29,7 @@ mod failure;
 mod format;
 mod group;
 mod measurement;
+mod recordings;
 mod run;
 mod saving;
 
@@ -100,7 +102,7 @@ fn configure(builder: Builder) -> Result<Criterion> {
     let output = directory::of_event(&home, event);
     measurement.watch(Baselines::of(&output));
     if let Some(file) = results_file {
-        measurement.save_with(Saver::begin(file, &home, &output)?);
+        measurement.save_with(Saver::begin(file, &home, &output)?)?;
     }
     announce(&measurement, is_exact, is_from_environment);
 

@@ -12,6 +12,7 @@ use std::{env, fs, io, thread};
 use super::directory::{self, Sampled, Snapshot};
 use super::error::SetupError;
 use super::failure::Failure;
+use super::recordings::Recordings;
 use super::run::THIS_RUN;
 use crate::bench::Summary;
 use crate::{Reader, Result};
@@ -62,11 +63,17 @@ impl Saver {
 
     /// Adds the benchmarks that have run since `begin`, of which there should be `expected`, and
     /// those that `failed`.
-    pub fn finish(&self, reader: &Reader, expected: usize, failed: &[Failure]) {
+    pub fn finish(
+        &self,
+        reader: &Reader,
+        recordings: Option<&mut Recordings>,
+        expected: usize,
+        failed: &[Failure],
+    ) {
         let fresh = self.before.fresh_folders();
         let is_whole = fresh.len() >= expected && !thread::panicking();
         let stored = self
-            .gather(reader, &fresh, failed)
+            .gather(reader, recordings, &fresh, failed)
             .and_then(|results| self.store(results, -i64::from(is_whole)));
         let (saved, expected) = (fresh.len() + failed.len(), expected + failed.len());
         let file = &self.file;
@@ -84,12 +91,20 @@ impl Saver {
     fn gather(
         &self,
         reader: &Reader,
+        mut recordings: Option<&mut Recordings>,
         fresh: &[PathBuf],
         failed: &[Failure],
     ) -> io::Result<Vec<Summary>> {
         let mut results: Vec<Summary> = directory::read_json(&self.file)?;
         for folder in fresh {
-            results.push(summarize(Sampled::load(folder)?, reader, &results));
+            let sampled = Sampled::load(folder)?;
+            let mut summary = summarize(&sampled, reader, &results);
+            if let Some(recordings) = &mut recordings
+                && let Some(functions) = recordings.take_functions(&sampled)
+            {
+                summary = summary.with_functions(0, functions, recordings.wants_calls());
+            }
+            results.push(summary);
         }
         for failure in failed {
             let name = unique_name(&failure.name, &results);
@@ -120,7 +135,7 @@ fn unique_name(wanted: &str, others: &[Summary]) -> String {
     name
 }
 
-fn summarize(sampled: Sampled, reader: &Reader, others: &[Summary]) -> Summary {
+fn summarize(sampled: &Sampled, reader: &Reader, others: &[Summary]) -> Summary {
     let name = unique_name(&sampled.name, others);
     let per_iteration = |(count, iterations): &(f64, f64)| count / iterations;
     let figures: Vec<f64> = sampled.samples.iter().map(per_iteration).collect();

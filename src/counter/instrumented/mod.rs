@@ -1,9 +1,14 @@
 //! The engines that count with no PMU, by running a region in a way of their own.
 
+mod attributor;
 mod conflict;
 mod stepper;
 mod translator;
 
+pub(super) use attributor::NoFunctions;
+#[cfg(feature = "criterion")]
+pub(crate) use attributor::OpenRecording;
+pub(crate) use attributor::{Attributor, Recording};
 pub(super) use conflict::{EngineConflict, check_request};
 
 use super::builder::Options;
@@ -99,6 +104,14 @@ impl Engine {
         match self.0 {
             Kind::Stepper(_) => ReadPath::Stepped,
             Kind::Translator(_) => ReadPath::Translated,
+        }
+    }
+
+    /// What counts a region by function, if the engine can.
+    pub fn attributor(self) -> Option<Attributor> {
+        match self.0 {
+            Kind::Stepper(_) => None,
+            Kind::Translator(translator) => Some(translator.attributor()),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The translated events: whether translation works here, and its readings.
 
 use super::Totals;
+use super::attributor::Attributor;
 use crate::counter::builder::Options;
 use crate::counter::count::Missing;
 use crate::error::{Cause, Error, ErrorKind, Result};
@@ -80,14 +81,24 @@ impl Cause for CannotTranslate {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Translator(Request);
+pub(super) struct Translator {
+    request: Request,
+    traces_calls: bool,
+}
 
 impl Translator {
     pub fn new(events: &[Event], options: &Options) -> Self {
-        Self(Request {
-            branches: events.contains(&Event::BRANCHES_TRANSLATED),
-            inherit: options.inherit,
-        })
+        Self {
+            request: Request {
+                branches: events.contains(&Event::BRANCHES_TRANSLATED),
+                inherit: options.inherit,
+            },
+            traces_calls: options.calls,
+        }
+    }
+
+    pub fn attributor(self) -> Attributor {
+        Attributor::new(self.request.inherit, self.traces_calls)
     }
 
     pub fn check(event: Event) -> Result<()> {
@@ -102,22 +113,22 @@ impl Translator {
         translate::check()?;
         let _translation = self.begin();
         let (short, long) = (
-            counts_of_spin(self.0, 1)?,
-            counts_of_spin(self.0, 1 + EXTRA_ROUNDS)?,
+            counts_of_spin(self.request, 1)?,
+            counts_of_spin(self.request, 1 + EXTRA_ROUNDS)?,
         );
         let is_exact = long.0 == short.0.wrapping_add(EXTRA_ROUNDS * sys::SPIN_INSTRUCTIONS)
-            && (!self.0.branches || long.1 == short.1.wrapping_add(EXTRA_ROUNDS));
+            && (!self.request.branches || long.1 == short.1.wrapping_add(EXTRA_ROUNDS));
         is_exact.then_some(()).ok_or(Reason::Inexact)
     }
 
     #[inline]
     pub fn begin(self) -> Translation {
-        Translation::begin(self.0)
+        Translation::begin(self.request)
     }
 
     #[inline]
     pub fn read(self, token: Token) -> Totals {
-        match translate::totals(self.0) {
+        match translate::totals(self.request) {
             Ok(totals) => Totals {
                 values: [totals.instructions, totals.branches],
                 token: token.in_stretch(totals.stretch, Gap::NotTranslating),
@@ -139,7 +150,7 @@ fn counts_of_spin(request: Request, iterations: u64) -> Result<(u64, u64), Stop>
     ))
 }
 
-fn gap_of(stop: Stop) -> Gap {
+pub(super) fn gap_of(stop: Stop) -> Gap {
     match stop {
         Stop::NotTranslating => Gap::NotTranslating,
         Stop::Untranslatable => Gap::Untranslatable,

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Obstacle, Request, Stop, Totals};
+use crate::sys::Errno;
 
 pub(crate) struct Translation(PhantomData<*const ()>);
 
@@ -17,6 +18,35 @@ pub(crate) struct Suspension(PhantomData<*const ()>);
 impl Suspension {
     pub fn begin() -> Self {
         Self(PhantomData)
+    }
+}
+
+pub(crate) struct Attribution(PhantomData<*const ()>);
+
+impl Attribution {
+    pub fn begin(_: bool, _: Option<&'static [u64]>) -> Self {
+        Self(PhantomData)
+    }
+
+    pub fn executions(&self) -> Result<Executions, Stop> {
+        Err(Stop::NotTranslating)
+    }
+}
+
+pub(crate) enum Executions {}
+
+impl Executions {
+    pub fn totals(&self) -> [u64; 2] {
+        match *self {}
+    }
+
+    #[cfg(feature = "criterion")]
+    pub fn add(&mut self, _: &Self) -> Result<(), Errno> {
+        match *self {}
+    }
+
+    pub fn try_clone(&self) -> Result<Self, Errno> {
+        match *self {}
     }
 }
 

@@ -11,13 +11,18 @@ mod absent;
 mod engine;
 
 #[cfg(not(has_translator))]
-pub(crate) use absent::{Suspension, Translation, check, totals};
+pub(crate) use absent::{Attribution, Executions, Suspension, Translation, check, totals};
 #[cfg(has_translator)]
-pub use engine::guard::count_by_address;
+pub use engine::attribution::count_by_address;
 #[cfg(has_translator)]
 pub(super) use engine::guard::make_way_for_stepping;
 #[cfg(has_translator)]
-pub(crate) use engine::guard::{Suspension, Translation, check, totals};
+pub(crate) use engine::{
+    attribution::Attribution,
+    executions::Executions,
+    guard::{Suspension, Translation, check, totals},
+    objects::{LoadedObject, loaded_objects, loader_changes, map_file},
+};
 
 use super::Errno;
 
@@ -36,6 +41,21 @@ pub(crate) struct Totals {
     pub branches: u64,
     /// Numbers the stretches of unbroken translation.
     pub stretch: u64,
+}
+
+/// A region with more paths through its call graph than this has no call tree.
+pub(crate) const MAX_CALL_PATHS: usize = 1_000_000;
+
+/// A function, as it was reached through one chain of callers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TracedPath {
+    /// The position of the caller's path.
+    pub caller: Option<usize>,
+    /// Where the function starts.
+    pub address: u64,
+    /// Its own, without those of what it called.
+    pub instructions: u64,
+    pub calls: u64,
 }
 
 /// Why translation cannot be used in this process.
@@ -72,4 +92,20 @@ pub(crate) enum Stop {
     NoCodeCache,
     /// A stepped region and a translated one were nested.
     OtherEngine,
+}
+
+/// An address in the function that this is inlined into.
+#[cfg(feature = "criterion")]
+#[inline(always)]
+pub(crate) fn this_address() -> u64 {
+    #[cfg(not(has_translator))]
+    let address = 0;
+    #[cfg(has_translator)]
+    let address;
+    #[cfg(has_translator)]
+    // SAFETY: it only writes its output.
+    unsafe {
+        std::arch::asm!("lea {}, [rip]", out(reg) address, options(nomem, nostack, preserves_flags));
+    }
+    address
 }

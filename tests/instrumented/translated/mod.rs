@@ -5,9 +5,12 @@ mod allocation;
 mod any_bytes;
 #[cfg(has_translator)]
 mod by_address;
+mod calls;
 mod faults;
 mod flow;
+mod functions;
 mod interruption;
+mod kernels;
 mod limits;
 #[cfg(has_translator)]
 mod output;
@@ -26,8 +29,10 @@ pub const TOPICS: &[&[Test]] = &[
     any_bytes::TESTS,
     #[cfg(has_translator)]
     by_address::TESTS,
+    calls::TESTS,
     faults::TESTS,
     flow::TESTS,
+    functions::TESTS,
     interruption::TESTS,
     limits::TESTS,
     policy::TESTS,

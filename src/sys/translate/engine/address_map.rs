@@ -29,6 +29,13 @@ impl<V: Copy> AddressMap<V> {
 
     /// The value for `address`, which is `value` if there was none.
     pub fn get_or_insert(&mut self, address: u64, value: V) -> Result<&mut V, Errno> {
+        let position = self.position_or_insert(address, value)?;
+        Ok(self.value_at(position))
+    }
+
+    /// An entry keeps its position, which is its place in `entries`.
+    #[inline]
+    pub fn position_or_insert(&mut self, address: u64, value: V) -> Result<usize, Errno> {
         if 2 * self.entries.len() >= self.slots.len() {
             self.grow()?;
         }
@@ -37,7 +44,11 @@ impl<V: Copy> AddressMap<V> {
             self.entries.push((address, value))?;
             self.slots[slot] = self.entries.len() as u32;
         }
-        Ok(&mut self.entries[self.slots[slot] as usize - 1].1)
+        Ok(self.slots[slot] as usize - 1)
+    }
+
+    pub fn value_at(&mut self, position: usize) -> &mut V {
+        &mut self.entries[position].1
     }
 
     pub fn entries(&self) -> &[(u64, V)] {

@@ -4,15 +4,17 @@ use arrayvec::ArrayVec;
 
 use super::Stop;
 use super::address_map::AddressMap;
-use super::by_address::ByAddress;
 use super::code_pages::CodePages;
 use super::context::Word;
+use super::ledger::Ledger;
 use super::mapped::MappedVec;
 use super::source::{self, Source};
 use super::switch::step_out;
 use crate::sys::Errno;
+use crate::sys::signal_lock::SignalLock;
 use crate::translate::fragment::{
-    Arrival, Counting, Exit, Fragment, Job, MAX_CODE_BYTES, Refusal, displacement, redirection,
+    Arrival, Counting, Detail, Exit, Fragment, Job, MAX_CODE_BYTES, MAX_COUNTERS, Refusal,
+    displacement, redirection,
 };
 use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
 use crate::translate::program::{Program, Trust};
@@ -21,6 +23,7 @@ use crate::translate::translate;
 
 /// Fragments start at a multiple of this, as functions do.
 const ALIGNMENT: u64 = 16;
+pub(super) const BLOCK_COUNTERS: usize = 500_000;
 
 /// Why the dispatcher needs a copy.
 #[derive(Clone, Copy)]
@@ -36,7 +39,8 @@ pub(super) enum Need {
 
 pub(super) struct Cache {
     pub source: Source,
-    pub by_address: ByAddress,
+    ledger: &'static SignalLock<Ledger>,
+    counters_in_use: u32,
     layout: Layout,
     routines: Routines,
     counting: Counting,
@@ -53,7 +57,7 @@ pub(super) struct Cache {
 impl Cache {
     pub fn new(
         source: Source,
-        by_address: ByAddress,
+        ledger: &'static SignalLock<Ledger>,
         layout: Layout,
         routines: Routines,
         pages: CodePages,
@@ -62,7 +66,8 @@ impl Cache {
         table.iter().for_each(|entry| entry.set(routines.missed));
         Self {
             source,
-            by_address,
+            ledger,
+            counters_in_use: 0,
             layout,
             routines,
             counting: Counting::default(),
@@ -77,7 +82,10 @@ impl Cache {
 
     /// Throws all copies away. No count is lost, and the stack holds no address of a copy.
     pub fn empty(&mut self) {
-        self.by_address.settle();
+        if self.counting.detail != Detail::Totals {
+            self.ledger.with(Ledger::settle_counters);
+            self.counters_in_use = 0;
+        }
         for (address, ()) in self.landings.entries() {
             self.table[table_index(*address)].set(self.routines.missed);
         }
@@ -88,16 +96,23 @@ impl Cache {
         self.end = self.pages.range().start;
     }
 
-    /// Has copies count at least this from now on. Going back to less would cost more than it saves.
+    /// Has copies count branches from now on. Going back would cost more than it saves.
     #[inline]
-    pub fn count_also(&mut self, more: Counting) {
-        let counting = Counting {
-            branches: self.counting.branches | more.branches,
-            by_address: self.counting.by_address | more.by_address,
-        };
-        if std::mem::replace(&mut self.counting, counting) != counting {
+    pub fn count_branches(&mut self) {
+        if !self.counting.branches {
             self.empty();
+            self.counting.branches = true;
         }
+    }
+
+    #[inline]
+    pub fn detail(&self) -> Detail {
+        self.counting.detail
+    }
+
+    pub fn change_detail(&mut self, detail: Detail) {
+        self.empty();
+        self.counting.detail = detail;
     }
 
     pub fn exit(&self, index: u32) -> Option<Exit> {
@@ -106,8 +121,8 @@ impl Cache {
 
     /// Finds or makes the copy of the block at `address`, and sees to it that `need` is met.
     pub fn provide(&mut self, address: u64, mut need: Need) -> Result<u64, Stop> {
-        let is_full =
-            self.pages.range().end - self.end < MAX_CODE_BYTES as u64 || self.by_address.is_full();
+        let is_full = self.pages.range().end - self.end < MAX_CODE_BYTES as u64
+            || self.counters_in_use as usize + MAX_COUNTERS > BLOCK_COUNTERS;
         let was_in_doubt = self.source.is_in_doubt();
         if !self.source.prepare() || is_full {
             self.empty();
@@ -127,7 +142,7 @@ impl Cache {
             counting: self.counting,
             origin: self.end,
             first_exit: self.exits.len() as u32,
-            first_counter: self.by_address.counters_in_use(),
+            first_counter: self.counters_in_use,
             layout: &layout,
             routines: &routines,
         };
@@ -178,7 +193,10 @@ impl Cache {
         self.end = (self.end + fragment.code.len() as u64).next_multiple_of(ALIGNMENT);
 
         self.exits.extend(&fragment.exits)?;
-        self.by_address.add(fragment)?;
+        if !fragment.counted_blocks.is_empty() {
+            self.ledger.with(|ledger| ledger.counters.add(fragment))?;
+            self.counters_in_use += fragment.counters;
+        }
         for block in &fragment.blocks {
             self.copies.get_or_insert(block.address, block.copy)?;
         }

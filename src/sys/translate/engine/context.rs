@@ -47,6 +47,7 @@ pub(super) struct Context {
     pub resume_at: Word,
     pub after_syscall: Word,
     pub spawner: Word,
+    pub trace_cursor: Word,
     pub child_resumes_at: [Word; CLONE_SITES],
     pub watched_syscalls: [AtomicU8; 256],
 
@@ -84,6 +85,7 @@ impl Context {
             instruction_totals: address(&self.instruction_totals),
             branch_totals: address(&self.branch_totals),
             block_counters,
+            trace_cursor: address(&self.trace_cursor),
             table,
         }
     }

@@ -15,6 +15,7 @@ use crate::translate::routines::{MISSED, SPAWNED};
 /// Decides where the thread goes on.
 pub(super) extern "C" fn dispatch(translator: &'static Translator) {
     let context = &translator.context;
+    translator.make_room_in_trace();
     let go_to = |address, need| {
         let copy = translator.held.cache.borrow_mut().provide(address, need);
         copy.unwrap_or_else(|stop| go_native(translator, address, Some(stop)))

@@ -4,6 +4,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
+use super::executions::Executions;
 use super::pool::{self, Link};
 use super::translator::{Translator, ticks};
 use super::{Stop, procfs, syscalls};
@@ -26,6 +27,8 @@ pub(super) struct Family {
     parent: Link,
     /// The thread's id, once `clone` has told its parent, and until then 0.
     pub thread: AtomicU32,
+    /// Whether its ledger has been open since its birth, for an ancestor's sake.
+    pub is_attributed: AtomicBool,
     /// Whether it has had a child since it was last alone. Only its own thread changes this.
     has_bred: AtomicBool,
     /// What the translator had counted before this thread got it.
@@ -84,6 +87,10 @@ pub(super) fn leave(child: &Translator, flaw: Option<Stop>) {
                 ended.fetch_add(count, Relaxed);
             }
             parent.family.note(flaw.or(child.family.flaw()));
+            if child.family.is_attributed.load(Relaxed) {
+                // Two ledgers are locked together only here, under the lock of the families.
+                (parent.ledger).with(|heir| child.ledger.with(|ledger| heir.inherit(ledger)));
+            }
         }
         child.family.parent.set(None);
         syscalls::watch_the_usual(&child.context);
@@ -128,19 +135,40 @@ pub(super) fn totals_below(ancestor: &Translator) -> Result<[u64; 2], Stop> {
         return Ok([0; 2]);
     }
     FAMILIES.with(|()| {
-        let descends = |other: &&Translator| {
-            std::iter::successors(other.family.parent.get(), |parent| {
-                parent.family.parent.get()
-            })
-            .any(|parent| ptr::eq(parent, ancestor))
-        };
         let mut totals = ended_below(ancestor);
         let mut flaw = ancestor.family.flaw();
-        for descendant in pool::all().filter(descends) {
+        for descendant in descendants(ancestor) {
             totals = sum(totals, of_running_thread(descendant));
             flaw = (flaw.or(descendant.family.flaw())).or_else(|| descendant.family.escape());
         }
         flaw.map_or(Ok(totals), Err)
+    })
+}
+
+/// Adds what a thread and all its descendants have executed.
+pub(super) fn add_executions(ancestor: &Translator, sum: &mut Executions) -> Result<(), Stop> {
+    let mut add = |translator: &Translator| {
+        let added = translator.ledger.with(|ledger| ledger.add_to(sum, true));
+        added.map_err(|_| Stop::NoCodeCache)
+    };
+    FAMILIES.with(|()| {
+        for descendant in descendants(ancestor) {
+            // An outer region that counts only totals has started it.
+            if !descendant.family.is_attributed.load(Relaxed) {
+                return Err(Stop::NotTranslating);
+            }
+            add(descendant)?;
+        }
+        add(ancestor)
+    })
+}
+
+fn descendants(ancestor: &Translator) -> impl Iterator<Item = &'static Translator> {
+    pool::all().filter(move |other| {
+        std::iter::successors(other.family.parent.get(), |parent| {
+            parent.family.parent.get()
+        })
+        .any(|parent| ptr::eq(parent, ancestor))
     })
 }
 

@@ -14,7 +14,7 @@ use super::switch::{step_in, step_out};
 use super::translator::Translator;
 use super::{Obstacle, Request, Stop, Totals, dispatcher, family, mapped, pool, syscalls};
 use crate::sys::step;
-use crate::translate::fragment::Counting;
+use crate::translate::fragment::Detail;
 
 thread_local! {
     /// Constant and without a destructor, so that a signal handler may use it.
@@ -58,7 +58,7 @@ impl Thread {
 /// Does `work` natively. It gets the translator that the thread was running in, and returns the one
 /// to go on in.
 #[inline(always)]
-fn natively<T>(
+pub(super) fn natively<T>(
     work: impl FnOnce(Option<&'static Translator>) -> (Option<&'static Translator>, T),
 ) -> T {
     let (next, result) = work(step_out());
@@ -71,7 +71,7 @@ fn natively<T>(
 
 /// While any lives, its thread runs translated, unless something has ended that.
 pub(crate) struct Translation {
-    hold: Hold,
+    pub(super) hold: Hold,
     outer: Hold,
     inherits: bool,
     this_thread: PhantomData<*const ()>,
@@ -86,23 +86,33 @@ impl Translation {
     #[inline(never)]
     pub fn begin(request: Request) -> Self {
         natively(|running| {
-            let running = running.filter(|translator| !dismiss_if_orphan(translator));
-            if let Some(translator) = running {
-                translator.held.guards.update(|guards| guards + 1);
-            }
-            let hold = running.map_or_else(start, Ok);
-            if let Ok(translator) = hold {
-                translator.count_also(Counting {
-                    branches: request.branches,
-                    by_address: false,
-                });
-                translator
-                    .held
-                    .inheriting_guards
-                    .update(|guards| guards + u32::from(request.inherit));
-            }
-            (hold.ok(), Self::new(hold, hold, request.inherit))
+            let translation = Self::join_or_start(running, request, Detail::Totals);
+            (translation.hold.ok(), translation)
         })
+    }
+
+    /// The detail is for a thread that was running natively. A region that is open keeps its own.
+    #[inline(always)]
+    pub(super) fn join_or_start(
+        running: Option<&'static Translator>,
+        request: Request,
+        detail: Detail,
+    ) -> Self {
+        let running = running.filter(|translator| !dismiss_if_orphan(translator));
+        if let Some(translator) = running {
+            translator.held.guards.update(|guards| guards + 1);
+        }
+        let hold = running.map_or_else(|| start(detail), Ok);
+        if let Ok(translator) = hold {
+            if request.branches {
+                translator.count_branches();
+            }
+            translator
+                .held
+                .inheriting_guards
+                .update(|guards| guards + u32::from(request.inherit));
+        }
+        Self::new(hold, hold, request.inherit)
     }
 
     fn new(hold: Hold, explanation: Hold, inherits: bool) -> Self {
@@ -157,7 +167,7 @@ impl Translation {
         false
     }
 
-    fn holds(&self, translator: Option<&'static Translator>) -> bool {
+    pub(super) fn holds(&self, translator: Option<&'static Translator>) -> bool {
         self.hold.ok().map(ptr::from_ref) == translator.map(ptr::from_ref)
     }
 }
@@ -173,7 +183,7 @@ impl Drop for Translation {
 }
 
 #[inline]
-fn start() -> Hold {
+fn start(detail: Detail) -> Hold {
     if step::is_stepping() {
         return Err(Stop::OtherEngine);
     }
@@ -183,7 +193,7 @@ fn start() -> Hold {
         None => pool::acquire(Process::get()).map_err(|_| Stop::NoCodeCache)?,
     };
     THREAD.with(|thread| thread.latest.set(Some(translator)));
-    translator.begin_stretch();
+    translator.begin_stretch(detail);
     Ok(translator)
 }
 
@@ -267,7 +277,7 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
 }
 
 #[cold]
-fn why_native() -> Stop {
+pub(super) fn why_native() -> Stop {
     let explain = |translator: &Translator| translator.held.stop.get().unwrap_or(Stop::Escaped);
     THREAD
         .with(|thread| thread.innermost())
@@ -289,28 +299,4 @@ pub(crate) fn check() -> Result<(), Obstacle> {
     let translator = pool::acquire(Process::get())?;
     translator.membership.release();
     mapped::try_executable_page().map_err(Obstacle::ExecutableMemory)
-}
-
-/// How often each instruction of `region` ran, in the order of their addresses, with a few of this
-/// function's own. `None` if the counting stopped.
-pub fn count_by_address(region: &mut dyn FnMut()) -> Option<Vec<(u64, u64)>> {
-    let _translation = Translation::begin(Request::default());
-    natively(|running| {
-        if let Some(translator) = running {
-            translator.count_also(Counting {
-                branches: false,
-                by_address: true,
-            });
-            translator.held.cache.borrow_mut().by_address.start();
-        }
-        (running, ())
-    });
-    region();
-    natively(|running| {
-        let runs =
-            running.and_then(|translator| translator.held.cache.borrow_mut().by_address.finish());
-        let mut runs = runs.map(|runs| runs.entries().to_vec());
-        runs.iter_mut().for_each(|runs| runs.sort_unstable());
-        (running, runs)
-    })
 }

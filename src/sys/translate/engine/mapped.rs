@@ -105,6 +105,10 @@ impl<T: Copy> MappedVec<T> {
         items.iter().try_for_each(|item| self.push(*item))
     }
 
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
     pub fn clear(&mut self) {
         self.len = 0;
     }

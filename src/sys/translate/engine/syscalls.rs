@@ -8,7 +8,7 @@ use super::context::{Context, Registers};
 use super::dispatcher::go_native;
 use super::translator::Translator;
 use super::{Stop, family, pool, source};
-use crate::translate::fragment::Counting;
+use crate::translate::fragment::Detail;
 
 const WATCHED: [c_long; 14] = [
     libc::SYS_mmap,
@@ -149,12 +149,22 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
         return None;
     };
     child.membership.add_holder();
-    child.begin_stretch();
-    child.count_also(Counting {
-        // A region that is nested later may want them.
-        branches: true,
-        by_address: false,
-    });
+    let is_attributed = parent.held.attributions.get() > 0;
+    let detail = match is_attributed {
+        true => parent.detail(),
+        false => Detail::Totals,
+    };
+    child.begin_stretch(detail);
+    // A region that is nested later may want them.
+    child.count_branches();
+    child.family.is_attributed.store(is_attributed, Relaxed);
+    if is_attributed {
+        child.held.attributions.set(1);
+        child.ledger.with(|ledger| {
+            ledger.open(detail);
+            ledger.start_at(next);
+        });
+    }
     child.held.is_inherited.set(true);
     child.held.inheriting_guards.set(1);
     child.context.after_syscall.set(next);

@@ -8,21 +8,25 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
-use super::by_address::ByAddress;
-use super::cache::Cache;
+use super::block_counters::BlockCounters;
+use super::cache::{self, Cache};
+use super::call_stack::CallStack;
 use super::code_pages::CodePages;
 use super::context::{Context, Word};
 use super::family::Family;
+use super::ledger::Ledger;
 use super::mapped::{self, READ_WRITE};
 use super::pool::Membership;
 use super::process::Process;
 use super::source::Source;
 use super::switch::{call_dispatcher, step_out};
 use super::{Obstacle, Stop, syscalls};
-use crate::translate::fragment::Counting;
+use crate::sys::signal_lock::SignalLock;
+use crate::translate::fragment::Detail;
 use crate::translate::layout::TABLE_ENTRIES;
 use crate::translate::program::PAGE_BYTES;
 use crate::translate::routines::Routines;
+use crate::translate::trace::TRACE_BYTES;
 
 const MIB: u64 = 1 << 20;
 const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
@@ -34,7 +38,9 @@ const TABLE: u64 = STACK_TOP;
 const SELF: u64 = TABLE + TABLE_BYTES;
 const VECTOR_AREA: u64 = SELF + (size_of::<Translator>() as u64).next_multiple_of(64);
 const BLOCK_COUNTERS: u64 = 3 * MIB;
+const TRACE: u64 = ROUTINES - TRACE_BYTES;
 const ROUTINES: u64 = 7 * MIB;
+const _: () = assert!(BLOCK_COUNTERS + 8 * cache::BLOCK_COUNTERS as u64 <= TRACE);
 const CODE: u64 = ROUTINES + PAGE_BYTES;
 /// The bound of the cache.
 const END: u64 = CODE + 32 * MIB;
@@ -52,6 +58,8 @@ pub(super) struct Translator {
     pub process: &'static Process,
     pub membership: Membership,
     pub family: Family,
+    pub ledger: SignalLock<Ledger>,
+    trace_end: u64,
     pub held: Held,
 }
 
@@ -62,6 +70,8 @@ pub(super) struct Held {
     pub guards: Cell<u32>,
     /// How many of those want new threads to be translated.
     pub inheriting_guards: Cell<u32>,
+    /// How many need the ledger. A thread whose parent's ledger was open has one more.
+    pub attributions: Cell<u32>,
     pub counts_branches: Cell<bool>,
     pub is_inherited: Cell<bool>,
     /// Why the thread went on natively.
@@ -73,7 +83,7 @@ pub(super) struct Held {
     idle_since: Cell<u64>,
 }
 
-// SAFETY: all but `held` is atomic or never changes. The pool gives a translator to one thread at a
+// SAFETY: all but `held` is atomic, is locked or never changes. The pool gives a translator to one thread at a
 // time, with acquire and release ordering, and a signal handler gets another. A parent prepares its
 // child's before the `clone`, and leaves `held` alone afterwards unless that failed.
 unsafe impl Sync for Translator {}
@@ -99,7 +109,7 @@ impl Translator {
         let this = ptr::with_exposed_provenance_mut::<Self>((base + SELF) as usize);
         // SAFETY: the parts do not overlap and are aligned, and zeros are valid for all of them.
         // Each set of code pages has one owner.
-        let (context, table, counters, mut routine_pages, pages) = unsafe {
+        let (context, table, counters, trace, mut routine_pages, pages) = unsafe {
             mapped::protect(base + PAGE_BYTES..base + ROUTINES, READ_WRITE)
                 .map_err(Obstacle::Memory)?;
             (
@@ -107,8 +117,9 @@ impl Translator {
                 &*((base + TABLE) as *const [Word; TABLE_ENTRIES]),
                 slice::from_raw_parts(
                     (base + BLOCK_COUNTERS) as *const Word,
-                    (ROUTINES - BLOCK_COUNTERS) as usize / 8,
+                    cache::BLOCK_COUNTERS,
                 ),
+                slice::from_raw_parts((base + TRACE) as *const Word, TRACE_BYTES as usize / 8),
                 CodePages::new(base + ROUTINES..base + CODE),
                 CodePages::new(base + CODE..base + END),
             )
@@ -130,20 +141,16 @@ impl Translator {
         context.resume.set(routines.resume);
         syscalls::watch_the_usual(context);
         let source = Source::new(process, &context.mappings_in_doubt);
-        let cache = Cache::new(
-            source,
-            ByAddress::new(counters),
-            layout,
-            routines,
-            pages,
-            table,
-        );
+        let ledger = Ledger::new(BlockCounters::new(counters), CallStack::new(context, trace));
         // SAFETY: this writes each field but the context, which is valid already.
         unsafe {
             (&raw mut (*this).routines).write(routines);
             (&raw mut (*this).process).write(process);
             (&raw mut (*this).membership).write(Membership::held());
             (&raw mut (*this).family).write(Family::default());
+            (&raw mut (*this).trace_end).write(base + ROUTINES);
+            (&raw mut (*this).ledger).write(SignalLock::new(ledger));
+            let cache = Cache::new(source, &(*this).ledger, layout, routines, pages, table);
             (&raw mut (*this).held).write(Held::new(cache));
             Ok(&*this)
         }
@@ -151,10 +158,12 @@ impl Translator {
 
     /// Readies it for a thread that has been running natively, with one guard.
     #[inline]
-    pub fn begin_stretch(&self) {
+    pub fn begin_stretch(&self, detail: Detail) {
+        self.set_detail(detail);
         let held = &self.held;
         held.guards.set(1);
         held.inheriting_guards.set(0);
+        held.attributions.set(0);
         held.counts_branches.set(false);
         held.is_inherited.set(false);
         held.stop.set(None);
@@ -177,11 +186,31 @@ impl Translator {
     }
 
     #[inline]
-    pub fn count_also(&self, counting: Counting) {
-        self.held
-            .counts_branches
-            .update(|counts| counts | counting.branches);
-        self.held.cache.borrow_mut().count_also(counting);
+    pub fn count_branches(&self) {
+        self.held.counts_branches.set(true);
+        self.held.cache.borrow_mut().count_branches();
+    }
+
+    #[inline]
+    pub fn detail(&self) -> Detail {
+        self.held.cache.borrow().detail()
+    }
+
+    #[inline]
+    pub fn set_detail(&self, detail: Detail) {
+        if self.detail() != detail {
+            self.held.cache.borrow_mut().change_detail(detail);
+            self.context.enter.set(match detail {
+                Detail::Calls(_) => self.routines.enter_traced,
+                Detail::Totals | Detail::Addresses => self.routines.enter,
+            });
+        }
+    }
+
+    pub fn make_room_in_trace(&self) {
+        if self.context.trace_cursor.get() == self.trace_end {
+            self.ledger.with(Ledger::settle_trace);
+        }
     }
 }
 
@@ -191,6 +220,7 @@ impl Held {
             cache: RefCell::new(cache),
             guards: Cell::default(),
             inheriting_guards: Cell::default(),
+            attributions: Cell::default(),
             counts_branches: Cell::default(),
             is_inherited: Cell::default(),
             stop: Cell::default(),

@@ -56,11 +56,19 @@ impl Valgrind {
     }
 
     pub fn seconds(&self, task: Task, subject: &str) -> f64 {
+        self.seconds_in("cachegrind", task, subject)
+    }
+
+    pub fn callgrind_seconds(&self, task: Task, subject: &str) -> f64 {
+        self.seconds_in("callgrind", task, subject)
+    }
+
+    fn seconds_in(&self, tool: &str, task: Task, subject: &str) -> f64 {
         let mut command = Command::new(&self.0);
         command.args([
-            "--tool=cachegrind",
+            &format!("--tool={tool}"),
             "--cache-sim=no",
-            "--cachegrind-out-file=/dev/null",
+            &format!("--{tool}-out-file=/dev/null"),
         ]);
         command.arg(env::current_exe().unwrap());
         task.seconds_by(command, subject)

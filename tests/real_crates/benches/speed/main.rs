@@ -5,6 +5,7 @@
 mod child;
 mod clock;
 mod first_region;
+mod functions;
 mod small_regions;
 mod throughput;
 
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
     println!("Each figure is the least CPU time of several tries.");
     if !workloads.is_empty() {
         throughput::report(&workloads, valgrind.as_ref());
+        functions::report(&workloads, valgrind.as_ref());
     }
     if is_wanted(FIXED) {
         first_region::report(valgrind.as_ref());

@@ -2,6 +2,7 @@
 
 mod forked;
 mod stepper;
+mod symbols;
 
 use std::arch::asm;
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::hash::RandomState;
 use std::hint::black_box;
 
 use iced_x86::FlowControl;
-use pmcount::{Count, Counter, GroupReader};
+use pmcount::{Count, Counter, GroupReader, Reader};
 use pmcount_real_crates::workloads::{Size, Work, Workload};
 use serde_json::{Value, json};
 
@@ -75,15 +76,19 @@ fn totals_equal_the_steppers(name: &str) {
 }
 
 /// The counts of the work, less those of no work: that leaves out the way in and out.
-fn net(of_work: Value, of_nothing: Value) -> BTreeMap<u64, i64> {
+fn net<K: Ord>(of_work: Value, of_nothing: Value, key: fn(&Value) -> K) -> BTreeMap<K, i64> {
     let mut net = BTreeMap::new();
     for (counts, sign) in [(of_work, 1), (of_nothing, -1)] {
-        for (address, count) in serde_json::from_value::<Vec<(u64, i64)>>(counts).unwrap() {
-            *net.entry(address).or_default() += sign * count;
+        for (place, count) in serde_json::from_value::<Vec<(Value, i64)>>(counts).unwrap() {
+            *net.entry(key(&place)).or_default() += sign * count;
         }
     }
     net.retain(|_, count| *count != 0);
     net
+}
+
+fn address(place: &Value) -> u64 {
+    place.as_u64().unwrap()
 }
 
 fn addresses_and_branches_equal_a_trace(name: &str, is_warm: bool) {
@@ -110,7 +115,8 @@ fn addresses_and_branches_equal_a_trace(name: &str, is_warm: bool) {
         [traced, translated, branches],
         [traced_0, translated_0, branches_0],
     ] = replies.map(|replies| replies.map(Reply::read));
-    let (traced, translated) = (net(traced, traced_0), net(translated, translated_0));
+    let traced = net(traced, traced_0, address);
+    let translated = net(translated, translated_0, address);
     assert!(traced.len() > 200, "{traced:x?}");
     let addresses = traced.keys().chain(translated.keys());
     let pairs = addresses.map(|address| (address, traced.get(address), translated.get(address)));
@@ -123,6 +129,44 @@ fn addresses_and_branches_equal_a_trace(name: &str, is_warm: bool) {
         branches.as_i64().unwrap() - branches_0.as_i64().unwrap(),
         traced_branches.map(|(_, count)| count).sum::<i64>(),
     );
+}
+
+fn functions_equal_a_trace(name: &str, traces_calls: bool) {
+    let mut works = [prepare(name, Size::Small), Box::new(Vec::new)];
+    let replies = works.each_mut().map(|work| {
+        let mut reply = |count: fn(&Reader, &mut dyn FnMut()) -> Value| {
+            Reply::of(|| {
+                let builder = Counter::builder(TRANSLATED).calls(traces_calls);
+                let reader = builder.reader().unwrap();
+                // Both ways of counting then meet the same heap.
+                reader.measure_functions(|| ()).1.unwrap();
+                count(&reader, &mut || drop(run(work)))
+            })
+        };
+        [
+            reply(|_, region| json!(stepper::count_by_address(region))),
+            reply(|reader, region| {
+                let functions = reader.measure_functions(region).1.unwrap();
+                let paths = functions.call_paths().unwrap_or_default();
+                let tops = Vec::from_iter(paths.iter().filter(|it| it.caller().is_none()));
+                assert!(tops.len() <= 1, "{tops:?} in\n{functions}");
+                Value::from_iter(
+                    functions
+                        .all()
+                        .iter()
+                        .map(|it| json!([it.name(), it.count()])),
+                )
+            }),
+        ]
+    });
+    let [[traced, named], [traced_0, named_0]] = replies.map(|replies| replies.map(Reply::read));
+    let mut named = net(named, named_0, |name| name.as_str().unwrap().to_owned());
+    let (in_program, in_libraries) = symbols::by_function(&net(traced, traced_0, address));
+    assert!(in_program.len() > 2, "{in_program:?}");
+    for (function, count) in in_program {
+        assert_eq!(named.remove(&function), Some(count), "{function}");
+    }
+    assert_eq!(named.values().sum::<i64>(), in_libraries, "{named:?}");
 }
 
 /// This needs no stepper, so it runs under an emulator too.
@@ -152,6 +196,16 @@ macro_rules! workloads {
             #[test]
             fn addresses_of_a_later_run() {
                 super::addresses_and_branches_equal_a_trace(NAME, true);
+            }
+
+            #[test]
+            fn functions() {
+                super::functions_equal_a_trace(NAME, false);
+            }
+
+            #[test]
+            fn functions_with_calls() {
+                super::functions_equal_a_trace(NAME, true);
             }
 
             #[test]

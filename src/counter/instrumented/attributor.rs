@@ -1,0 +1,145 @@
+//! Counting a translated region by address, so that its functions can be named afterwards.
+
+use super::translator::gap_of;
+use crate::counter::count::{Count, Missing};
+use crate::error::{Cause, ErrorKind};
+use crate::event::{Event, Quantity};
+use crate::functions::{self, Bracket, Functions};
+use crate::sys::translate::{Attribution, Executions, Suspension};
+use crate::sys::{self, Ran, Region};
+
+#[derive(Debug, thiserror::Error)]
+pub(in crate::counter) enum NoFunctions {
+    #[error(
+        "`{0}` cannot be counted by function; only translation knows where its instructions went, \
+         so count `instructions-translated:u`"
+    )]
+    NotTranslated(Event),
+    #[error("`{0}` has no value: {1}")]
+    NoValue(Event, Missing),
+}
+
+impl Cause for NoFunctions {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NotTranslated(_) => ErrorKind::Conflict,
+            Self::NoValue(..) => ErrorKind::NoValue,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Attributor {
+    inherits: bool,
+    /// Of the functions, if calls are traced.
+    boundaries: Option<&'static [u64]>,
+}
+
+/// A region that is being recorded.
+pub(crate) struct OpenRecording(Attribution);
+
+/// What ran in a region and in the bracket around it, or in several such.
+pub(crate) struct Recording {
+    executions: Executions,
+    totals: [u64; Quantity::COUNT],
+    regions: u64,
+    /// An address in the function that holds the region.
+    holder: u64,
+}
+
+impl Attributor {
+    pub(super) fn new(inherits: bool, traces_calls: bool) -> Self {
+        let _uncounted = Suspension::begin();
+        Self {
+            inherits,
+            boundaries: traces_calls.then(functions::boundaries),
+        }
+    }
+
+    /// Whether the functions of this quantity should have a call tree.
+    pub fn traces_calls(self, quantity: Quantity) -> bool {
+        self.boundaries.is_some() && quantity == Quantity::Instructions
+    }
+
+    #[inline]
+    pub fn begin(self) -> OpenRecording {
+        OpenRecording(Attribution::begin(self.inherits, self.boundaries))
+    }
+
+    #[inline]
+    pub fn record<T>(self, region: impl FnOnce() -> T) -> (T, Result<Recording, Missing>) {
+        sys::run_inside(region, |region| self.bracket(region))
+    }
+
+    /// What has to be taken off other recordings.
+    #[inline(never)]
+    pub fn record_nothing(self) -> Result<Recording, Missing> {
+        self.record(sys::empty_region()).1
+    }
+
+    /// One compiled copy serves every closure and the empty one, so its length is always the same.
+    #[inline(never)]
+    fn bracket(self, region: Region<'_>) -> (Ran<'_>, Result<Recording, Missing>) {
+        let holder = region.address();
+        let open = self.begin();
+        let ran = region.run();
+        (ran, open.recording(holder))
+    }
+}
+
+impl OpenRecording {
+    #[inline(never)]
+    pub fn recording(&self, holder: u64) -> Result<Recording, Missing> {
+        let executions = self.0.executions();
+        let _uncounted = Suspension::begin();
+        let executions = executions.map_err(|stop| Missing::of_gap(gap_of(stop)))?;
+        Ok(Recording {
+            totals: executions.totals(),
+            executions,
+            regions: 1,
+            holder,
+        })
+    }
+}
+
+impl Recording {
+    /// Its count with the bracket in it.
+    pub fn raw_count(&self, quantity: Quantity) -> Count {
+        Count::between(0, self.totals[quantity as usize])
+    }
+
+    /// Its count, given the recording of an empty region.
+    pub fn count(&self, empty: &Self, quantity: Quantity) -> Count {
+        let overhead = empty.totals[quantity as usize] * self.regions;
+        self.raw_count(quantity).less(overhead)
+    }
+
+    /// They add up to [`count`](Self::count).
+    pub fn functions(&self, empty: &Self, quantity: Quantity) -> Functions {
+        let _uncounted = Suspension::begin();
+        let bracket = Bracket {
+            empty: &empty.executions,
+            regions: self.regions,
+            holder: self.holder,
+        };
+        functions::resolve(&self.executions, bracket, quantity)
+    }
+
+    /// `None` if memory has run out.
+    pub fn try_clone(&self) -> Option<Self> {
+        let executions = self.executions.try_clone().ok()?;
+        Some(Self {
+            executions,
+            ..*self
+        })
+    }
+
+    /// `None` if memory has run out.
+    #[cfg(feature = "criterion")]
+    pub fn plus(mut self, other: &Self) -> Option<Self> {
+        self.executions.add(&other.executions).ok()?;
+        self.totals = std::array::from_fn(|at| self.totals[at] + other.totals[at]);
+        self.regions += other.regions;
+        Some(self)
+    }
+}

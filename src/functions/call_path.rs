@@ -1,0 +1,96 @@
+//! The call tree, and the totals that it gives each function.
+
+use super::function::CallTotals;
+
+/// A function, as it was reached through one chain of callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct CallPath {
+    pub(super) caller: Option<usize>,
+    pub(super) function: usize,
+    pub(super) count: u64,
+    pub(super) calls: u64,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) inclusive: u64,
+}
+
+impl CallPath {
+    /// The position of the caller's path, which is an earlier one. `None` at the top of the tree.
+    pub fn caller(&self) -> Option<usize> {
+        self.caller
+    }
+
+    /// The function's position in [`Functions::all`](super::Functions::all).
+    pub fn function(&self) -> usize {
+        self.function
+    }
+
+    /// What was counted in the function itself on this path.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Its count with those of all the paths below it.
+    pub fn inclusive(&self) -> u64 {
+        self.inclusive
+    }
+
+    /// How often the caller made the call. It is 0 if the call came before the region.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+}
+
+/// Works out each path's inclusive count, and returns the totals of each function.
+pub(super) fn add_up(paths: &mut [CallPath], functions: usize) -> Vec<CallTotals> {
+    for at in (0..paths.len()).rev() {
+        paths[at].inclusive += paths[at].count;
+        if let Some(caller) = paths[at].caller {
+            paths[caller].inclusive += paths[at].inclusive;
+        }
+    }
+
+    let mut totals = vec![CallTotals::default(); functions];
+    let mut times_on_stack = vec![0_usize; functions];
+    for visit in depth_first(paths) {
+        match visit {
+            Visit::Enter(path) => {
+                let totals = &mut totals[path.function];
+                totals.calls = totals.calls.saturating_add(path.calls);
+                // A recursive call's count is part of the outermost call's already.
+                if times_on_stack[path.function] == 0 {
+                    totals.inclusive += path.inclusive;
+                }
+                times_on_stack[path.function] += 1;
+            }
+            Visit::Leave(path) => times_on_stack[path.function] -= 1,
+        }
+    }
+    totals
+}
+
+enum Visit<'a> {
+    Enter(&'a CallPath),
+    Leave(&'a CallPath),
+}
+
+/// Keeps a stack of its own, since a tree can be a million calls deep.
+fn depth_first(paths: &[CallPath]) -> impl Iterator<Item = Visit<'_>> {
+    let mut callees = vec![Vec::new(); paths.len()];
+    let mut pending = Vec::new();
+    for (at, path) in paths.iter().enumerate() {
+        match path.caller {
+            Some(caller) => callees[caller].push(at),
+            None => pending.push((at, false)),
+        }
+    }
+    std::iter::from_fn(move || {
+        let (at, is_entered) = pending.pop()?;
+        if is_entered {
+            return Some(Visit::Leave(&paths[at]));
+        }
+        pending.push((at, true));
+        pending.extend(callees[at].iter().map(|callee| (*callee, false)));
+        Some(Visit::Enter(&paths[at]))
+    })
+}

@@ -1,0 +1,124 @@
+//! One function's share of a count.
+
+/// A function, and what was counted in its own code. Code that was inlined into it is part of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Function {
+    pub(super) name: String,
+    pub(super) count: u64,
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub(super) chosen_by: Option<ChosenBy>,
+    #[cfg_attr(
+        feature = "serde",
+        serde(default, skip_serializing_if = "Vec::is_empty")
+    )]
+    pub(super) lines: Vec<Line>,
+    /// The call paths give these.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) call_totals: Option<CallTotals>,
+}
+
+/// What decides, by looking at the CPU, that a function's code is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "lowercase")
+)]
+#[cfg_attr(not(any(has_translator, feature = "serde")), expect(dead_code))]
+pub(super) enum ChosenBy {
+    /// It is one of several versions of a library routine, as with glibc's `memcpy`.
+    Loader,
+    /// It runs `cpuid`, or instructions that the build could not take for granted.
+    Program,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct CallTotals {
+    pub calls: u64,
+    pub inclusive: u64,
+}
+
+impl Function {
+    /// Its demangled name, which has no hash and so stays the same from build to build.
+    ///
+    /// Code with no symbol is named by its file in brackets, as in `[libc.so.6]`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What was counted in the function itself, without the functions that it called.
+    #[doc(alias = "self")]
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Its count with that of all it called, if [calls](crate::Builder::calls) were traced. Under
+    /// recursion, each instruction is still counted once.
+    pub fn inclusive(&self) -> Option<u64> {
+        self.call_totals.map(|totals| totals.inclusive)
+    }
+
+    /// How often it was called, if [calls](crate::Builder::calls) were traced. A tail call is a call.
+    pub fn calls(&self) -> Option<u64> {
+        self.call_totals.map(|totals| totals.calls)
+    }
+
+    /// Whether its code was chosen for the CPU, so that another model may give another count.
+    ///
+    /// That is true of glibc's string and maths routines, and of code that uses instructions which
+    /// it had to ask the CPU about first.
+    pub fn is_cpu_dependent(&self) -> bool {
+        self.chosen_by.is_some()
+    }
+
+    /// Its count by source line, largest first. They add up to [`count`](Self::count).
+    ///
+    /// There are none unless the feature `debuginfo` is on and the code has debug information.
+    pub fn lines(&self) -> &[Line] {
+        &self.lines
+    }
+}
+
+/// What was counted for one source line of a [`Function`], or of a function inlined into it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Line {
+    #[cfg_attr(feature = "serde", serde(flatten))]
+    pub(super) place: Place,
+    pub(super) count: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Place {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    #[cfg_attr(
+        feature = "serde",
+        serde(default, skip_serializing_if = "Vec::is_empty")
+    )]
+    pub inlined: Vec<String>,
+}
+
+impl Line {
+    /// The source file, as the compiler recorded it. `None` for code that has no debug information.
+    pub fn file(&self) -> Option<&str> {
+        self.place.file.as_deref()
+    }
+
+    /// The line's number, from 1. `None` for code that the compiler made up or merged from several.
+    pub fn number(&self) -> Option<u32> {
+        self.place.line
+    }
+
+    /// The inlined functions that lead to the line, outermost first. The line is in the last one.
+    pub fn inlined(&self) -> &[String] {
+        &self.place.inlined
+    }
+
+    /// What was counted for the line.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+}

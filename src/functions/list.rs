@@ -1,0 +1,87 @@
+//! All the functions of one count.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+use super::call_path::{self, CallPath};
+use super::function::Function;
+use crate::bench::text::{Escaped, Grouped};
+
+/// A count, divided among the functions that it came from. They add up to the total exactly.
+///
+/// `Display` gives a line for each function, largest first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias("callgrind", "attribution"))]
+pub struct Functions {
+    pub(super) iterations: NonZeroU64,
+    pub(super) list: Vec<Function>,
+    pub(super) call_paths: Option<Vec<CallPath>>,
+}
+
+impl Functions {
+    /// The paths must come after their callers, and add up to the counts of their functions.
+    #[cfg_attr(not(any(has_translator, feature = "serde")), expect(dead_code))]
+    pub(super) fn new(
+        iterations: NonZeroU64,
+        mut list: Vec<Function>,
+        mut call_paths: Option<Vec<CallPath>>,
+    ) -> Self {
+        if let Some(paths) = &mut call_paths {
+            let totals = call_path::add_up(paths, list.len());
+            for (function, totals) in list.iter_mut().zip(totals) {
+                function.call_totals = Some(totals);
+            }
+        }
+        Self {
+            iterations,
+            list,
+            call_paths,
+        }
+    }
+
+    /// The whole count.
+    pub fn total(&self) -> u64 {
+        self.list.iter().map(Function::count).sum()
+    }
+
+    /// Every function in which something was counted, largest first.
+    pub fn all(&self) -> &[Function] {
+        &self.list
+    }
+
+    /// The function with exactly this [name](Function::name), if anything was counted in it.
+    pub fn get(&self, name: &str) -> Option<&Function> {
+        self.list.iter().find(|function| function.name == name)
+    }
+
+    /// The call tree, if [calls](crate::Builder::calls) were traced. The paths of a function add up
+    /// to its count.
+    pub fn call_paths(&self) -> Option<&[CallPath]> {
+        self.call_paths.as_deref()
+    }
+
+    /// How many iterations of a criterion benchmark the counts cover. It is 1 unless the benchmark
+    /// sets its own sampling.
+    pub fn iterations(&self) -> u64 {
+        self.iterations.get()
+    }
+
+    #[cfg(feature = "criterion")]
+    pub(crate) fn over(self, iterations: NonZeroU64) -> Self {
+        Self { iterations, ..self }
+    }
+}
+
+impl fmt::Display for Functions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let total = self.total();
+        let width = Grouped(total).to_string().len();
+        for function in &self.list {
+            let count = Grouped(function.count).to_string();
+            let percent = 100.0 * function.count as f64 / total as f64;
+            let name = Escaped(&function.name);
+            writeln!(f, "{count:>width$}  {percent:5.1}%  {name}")?;
+        }
+        write!(f, "{}  100.0%  total", Grouped(total))
+    }
+}

@@ -1,0 +1,25 @@
+//! Where a region's translated instructions went: by function, by source line and by call path.
+//!
+//! [`Reader::measure_functions`](crate::Reader::measure_functions) gives the [`Functions`] of one
+//! region. Repeats and criterion benchmarks keep them in their results, as
+//! [`EventSummary::functions`](crate::bench::EventSummary::functions).
+
+mod bracket;
+mod call_path;
+#[cfg(feature = "serde")]
+mod format;
+mod function;
+mod list;
+#[cfg(not(has_translator))]
+mod no_resolve;
+#[cfg(has_translator)]
+mod resolve;
+
+pub(crate) use bracket::Bracket;
+pub use call_path::CallPath;
+pub use function::{Function, Line};
+pub use list::Functions;
+#[cfg(not(has_translator))]
+pub(crate) use no_resolve::{boundaries, resolve};
+#[cfg(has_translator)]
+pub(crate) use resolve::{boundaries, resolve};

@@ -1,0 +1,67 @@
+//! The file of an executable or a library.
+
+use std::env;
+use std::path::Path;
+
+use super::cpu_choice;
+use super::image::Image;
+use super::names::Name;
+#[cfg(feature = "debuginfo")]
+use super::source::DebugInfo;
+use super::symbols::Symbols;
+use crate::functions::function::{ChosenBy, Place};
+use crate::sys::translate::LoadedObject;
+
+/// It opens even after the file has been rebuilt or deleted.
+const EXECUTABLE: &str = "/proc/self/exe";
+
+pub(super) struct ObjectFile {
+    /// For the code that has no symbol.
+    name: Name,
+    /// `None` if the file cannot be read, or is no longer the one that was loaded.
+    image: Option<Image>,
+    pub symbols: Symbols,
+    #[cfg(feature = "debuginfo")]
+    debug_info: Option<DebugInfo>,
+}
+
+impl ObjectFile {
+    pub fn read(loaded: &LoadedObject) -> Self {
+        let path = loaded.path.as_deref().unwrap_or(Path::new(EXECUTABLE));
+        let shown = loaded.path.clone().or_else(|| env::current_exe().ok());
+        let image = Image::open(path).filter(|image| image.is_loaded_as(loaded));
+        Self {
+            name: Name::of_file(shown.as_deref().unwrap_or(path)),
+            symbols: image.as_ref().and_then(Symbols::read).unwrap_or_default(),
+            #[cfg(feature = "debuginfo")]
+            debug_info: image.as_ref().and_then(|_| DebugInfo::load(path)),
+            image,
+        }
+    }
+
+    /// The name for an address, and where its symbol ends or, if it has none, the next one starts.
+    pub fn function_at(&self, address: u64) -> (Name, u64) {
+        let (aliases, end) = self.symbols.at(address);
+        let name = (self.image.as_ref()).and_then(|image| aliases.best_name(image));
+        (name.unwrap_or_else(|| self.name.clone()), end)
+    }
+
+    pub fn chosen_by(&self, address: u64) -> Option<ChosenBy> {
+        if self.symbols.at(address).0.is_chosen_by_loader() {
+            return Some(ChosenBy::Loader);
+        }
+        let code = self.image.as_ref()?.bytes_from(address)?;
+        cpu_choice::depends_on_cpu(code).then_some(ChosenBy::Program)
+    }
+
+    #[cfg(feature = "debuginfo")]
+    pub fn place_of(&self, address: u64) -> Place {
+        let place = self.debug_info.as_ref().and_then(|it| it.place_of(address));
+        place.unwrap_or_default()
+    }
+
+    #[cfg(not(feature = "debuginfo"))]
+    pub fn place_of(&self, _: u64) -> Place {
+        Place::default()
+    }
+}

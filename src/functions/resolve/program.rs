@@ -1,0 +1,102 @@
+//! The executable and the libraries that this process has loaded.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+
+use super::names::Name;
+use super::object_file::ObjectFile;
+use crate::functions::function::{ChosenBy, Place};
+use crate::sys::Interner;
+use crate::sys::translate::{LoadedObject, loaded_objects, loader_changes};
+
+thread_local! {
+    /// Spares reading the files again. Each thread has its own, so no lock can be left held by a fork.
+    static LATEST: Cell<Option<Rc<Program>>> = const { Cell::new(None) };
+}
+
+/// Translated code is made for one list of boundaries, and may outlive the thread that asked for it.
+static BOUNDARIES: Interner<Vec<u64>> = Interner::new();
+
+pub(super) struct Program {
+    loader_changes: u64,
+    objects: Vec<Object>,
+    boundaries: OnceCell<&'static [u64]>,
+}
+
+struct Object {
+    loaded: LoadedObject,
+    file: OnceCell<ObjectFile>,
+}
+
+impl Object {
+    fn file(&self) -> &ObjectFile {
+        self.file.get_or_init(|| ObjectFile::read(&self.loaded))
+    }
+}
+
+impl Program {
+    pub fn loaded() -> Rc<Self> {
+        let loader_changes = loader_changes();
+        let is_current = |it: &Rc<Self>| it.loader_changes == loader_changes;
+        let latest = LATEST.try_with(Cell::take).ok().flatten();
+        let program = latest.filter(is_current).unwrap_or_else(|| {
+            let unread = |loaded| Object {
+                loaded,
+                file: OnceCell::new(),
+            };
+            Rc::new(Self {
+                loader_changes,
+                objects: loaded_objects().into_iter().map(unread).collect(),
+                boundaries: OnceCell::new(),
+            })
+        });
+        let _ = LATEST.try_with(|latest| latest.set(Some(Rc::clone(&program))));
+        program
+    }
+
+    pub fn boundaries(&self) -> &'static [u64] {
+        self.boundaries.get_or_init(|| {
+            let mut boundaries = Vec::new();
+            for object @ Object { loaded, .. } in &self.objects {
+                boundaries.extend(loaded.code.iter().flat_map(|code| [code.start, code.end]));
+                let in_file = object.file().symbols.boundaries();
+                boundaries.extend(in_file.map(|address| address.wrapping_add(loaded.base)));
+            }
+            boundaries.sort_unstable();
+            boundaries.dedup();
+            BOUNDARIES.intern(boundaries)
+        })
+    }
+
+    /// The function's name, and an address up to which the code is all the same function's.
+    pub fn function_at(&self, address: u64) -> (Name, u64) {
+        let Some((file, in_file, room)) = self.locate(address) else {
+            return (Name::generated_code(), address);
+        };
+        let (name, end) = file.function_at(in_file);
+        (name, address + room.min(end - in_file))
+    }
+
+    pub fn name_at(&self, address: u64) -> Name {
+        self.function_at(address).0
+    }
+
+    pub fn chosen_by(&self, address: u64) -> Option<ChosenBy> {
+        let (file, in_file, _) = self.locate(address)?;
+        file.chosen_by(in_file)
+    }
+
+    pub fn place_of(&self, address: u64) -> Place {
+        let located = self.locate(address);
+        located.map_or_else(Place::default, |(file, in_file, _)| file.place_of(in_file))
+    }
+
+    /// The file, the address as the file has it, and the bytes from there to the end of its segment.
+    fn locate(&self, address: u64) -> Option<(&ObjectFile, u64, u64)> {
+        self.objects.iter().find_map(|object| {
+            let code = (object.loaded.code.iter()).find(|code| code.contains(&address))?;
+            let in_file = address.wrapping_sub(object.loaded.base);
+            Some((object.file(), in_file, code.end - address))
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Counts by address, gathered under the names of their functions.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::names::Name;
+use super::program::Program;
+use crate::event::Quantity;
+use crate::functions::function::{Function, Line, Place};
+use crate::sys::translate::Executions;
+
+/// Symbols that have the same name are one function, as the instances of a generic one can be.
+pub(super) struct SelfCounts(BTreeMap<Name, Sites>);
+
+/// Addresses with their counts, in rising order.
+#[derive(Default)]
+struct Sites(Vec<(u64, u64)>);
+
+impl SelfCounts {
+    pub fn of(executions: &Executions, quantity: Quantity, program: &Program) -> Self {
+        let counts = executions.by_address();
+        let mut sites = Vec::from_iter(counts.map(|(at, counts)| (at, counts[quantity as usize])));
+        sites.sort_unstable();
+        let mut functions = BTreeMap::<Name, Sites>::new();
+        let mut rest = sites.as_slice();
+        while let [(first, _), ..] = rest {
+            let (name, end) = program.function_at(*first);
+            let within;
+            (within, rest) = rest.split_at(rest.partition_point(|site| site.0 < end).max(1));
+            functions.entry(name).or_default().0.extend(within);
+        }
+        Self(functions)
+    }
+
+    /// Takes each function's overhead off the function of that name.
+    ///
+    /// The empty region had a holder of its own, and in an unoptimized build a closure too. What ran
+    /// in those is taken off this region's holder, and then off its closure.
+    pub fn take_off(&mut self, overhead: &Self, times: u64, holder: &Name) {
+        let mut left = 0;
+        for (name, sites) in &overhead.0 {
+            let amount = sites.total() * times;
+            left += self.0.get_mut(name).map_or(amount, |it| it.take(amount));
+        }
+        let mut payers = Vec::from_iter(&mut self.0);
+        payers.sort_by_cached_key(|(name, it)| (*name != holder, !name.is_closure(), it.total()));
+        for (_, sites) in payers {
+            left = sites.take(left);
+        }
+    }
+
+    /// Largest first, without those that have nothing.
+    pub fn into_functions(self, program: &Program) -> Vec<Function> {
+        let describe = |(name, sites): (Name, Sites)| Function {
+            name: name.into(),
+            count: sites.total(),
+            chosen_by: (sites.0.iter().map(|site| program.chosen_by(site.0)).max()).flatten(),
+            lines: sites.lines(program),
+            call_totals: None,
+        };
+        let counted = self.0.into_iter().filter(|(_, sites)| sites.total() > 0);
+        let mut functions = Vec::from_iter(counted.map(describe));
+        functions.sort_by_key(|function| Reverse(function.count));
+        functions
+    }
+}
+
+impl Sites {
+    fn total(&self) -> u64 {
+        self.0.iter().map(|site| site.1).sum()
+    }
+
+    /// Takes from the first addresses, and returns what there was not enough for.
+    fn take(&mut self, mut amount: u64) -> u64 {
+        for (_, count) in &mut self.0 {
+            let taken = amount.min(*count);
+            (amount, *count) = (amount - taken, *count - taken);
+        }
+        amount
+    }
+
+    fn lines(&self, program: &Program) -> Vec<Line> {
+        let mut counts = BTreeMap::<Place, u64>::new();
+        for (address, count) in self.0.iter().filter(|site| site.1 > 0) {
+            *counts.entry(program.place_of(*address)).or_default() += count;
+        }
+        if counts.keys().all(|place| place.file.is_none()) {
+            return Vec::new();
+        }
+        let line = |(place, count)| Line { place, count };
+        let mut lines = Vec::from_iter(counts.into_iter().map(line));
+        lines.sort_by_key(|line| Reverse(line.count));
+        lines
+    }
+}

@@ -25,7 +25,7 @@ pub(crate) struct Counting {
 pub(crate) enum Detail {
     #[default]
     Totals,
-    /// How often each instruction runs.
+    /// How often each instruction runs. The totals follow from that, so copies do not add to them.
     Addresses,
     /// A trace of each passage from one function to another.
     Calls(Boundaries),
@@ -108,7 +108,8 @@ pub(crate) struct Fragment {
     /// These three are empty if only the totals are counted.
     pub counted_blocks: ArrayVec<CountedBlock, MAX_BLOCKS>,
     pub origins: ArrayVec<Origin, MAX_INSTRUCTIONS>,
-    pub counters: u32,
+    /// For each counter, the instructions and branches that one count adds to the totals.
+    pub weights: ArrayVec<[i32; 2], MAX_COUNTERS>,
 }
 
 /// The displacement that makes the branch whose last four bytes are at `site` go to `target`.

@@ -50,7 +50,7 @@ pub(crate) fn translate(
     let increments = increments::plan(&graph);
     for (at, (block, increment)) in graph.blocks.iter().zip(increments).enumerate() {
         let is_by_address = job.counting.detail != Detail::Totals;
-        let counter = Some(job.first_counter + fragment.counters)
+        let counter = Some(job.first_counter + fragment.weights.len() as u32)
             .filter(|_| is_by_address && !increment.is_in_tree);
         let copy = writer.block(at, block, increment, counter)?;
         if increment.is_entry() {
@@ -75,7 +75,11 @@ pub(crate) fn translate(
                     address: it.address,
                     is_branch: it.flow != Flow::Next,
                 }));
-            fragment.counters += u32::from(counter.is_some());
+            let weight = match job.counting.detail {
+                Detail::Addresses => [increment.amount.instructions, increment.amount.branches],
+                Detail::Totals | Detail::Calls(_) => [0; 2],
+            };
+            fragment.weights.extend(counter.map(|_| weight));
         }
     }
     block_runs::order_for_solving(&mut fragment.counted_blocks);
@@ -343,14 +347,19 @@ impl<'a> Writer<'a> {
         let Job {
             layout, counting, ..
         } = self.job;
+        let adds_totals = counting.detail != Detail::Addresses;
         // Neighbours get different totals, as they are the likeliest to run one after the other.
         // A record of the trace has room for only one.
         let totals = if self.traces_calls() { 1 } else { TOTALS };
         let total = 8 * ((self.job.origin / 16 + self.copies.len() as u64) % totals as u64);
         [
-            (true, layout.instruction_totals + total, amount.instructions),
             (
-                counting.branches,
+                adds_totals,
+                layout.instruction_totals + total,
+                amount.instructions,
+            ),
+            (
+                adds_totals && counting.branches,
                 layout.branch_totals + total,
                 amount.branches,
             ),

@@ -61,6 +61,7 @@ impl<V: Copy> AddressMap<V> {
     }
 
     /// The slot that holds `address`, or the vacant one that would.
+    #[inline]
     fn slot_for(&self, address: u64) -> usize {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let mask = self.slots.len().wrapping_sub(1);
@@ -74,6 +75,7 @@ impl<V: Copy> AddressMap<V> {
         slot
     }
 
+    #[cold]
     fn grow(&mut self) -> Result<(), Errno> {
         let length = FIRST_SLOTS.max(4 * self.slots.len());
         self.slots.clear();

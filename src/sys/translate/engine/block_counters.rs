@@ -1,14 +1,18 @@
 //! The counters of a cache's blocks, and the instructions that each stands for.
 
-use super::context::Word;
+use super::context::{Context, Word};
 use super::executions::Executions;
+use super::family;
 use super::mapped::MappedVec;
 use crate::sys::Errno;
 use crate::translate::block_runs::{self, CountedBlock};
 use crate::translate::fragment::{Fragment, Origin};
 
 pub(super) struct BlockCounters {
+    context: &'static Context,
     counters: &'static [Word],
+    /// One for each counter in use.
+    weights: MappedVec<[i32; 2]>,
     blocks: MappedVec<CountedBlock>,
     origins: MappedVec<Origin>,
     /// Where each fragment's part of the three lists ends.
@@ -23,37 +27,58 @@ struct Position {
 }
 
 impl BlockCounters {
-    pub fn new(counters: &'static [Word]) -> Self {
+    pub fn new(context: &'static Context, counters: &'static [Word]) -> Self {
         Self {
+            context,
             counters,
+            weights: MappedVec::default(),
             blocks: MappedVec::default(),
             origins: MappedVec::default(),
             ends: MappedVec::default(),
         }
     }
 
-    fn in_use(&self) -> usize {
-        self.ends.last().map_or(0, |end| end.counter)
+    /// The context's instructions and branches, with those that only the counters have.
+    pub fn totals(&self) -> [u64; 2] {
+        family::sum(self.context.totals(), self.weighted())
+    }
+
+    fn weighted(&self) -> [u64; 2] {
+        let product = |(weight, counter): (&[i32; 2], &Word)| {
+            let count = counter.get();
+            weight.map(|it| i64::from(it).cast_unsigned().wrapping_mul(count))
+        };
+        (self.weights.iter().zip(self.counters).map(product)).fold([0; 2], family::sum)
     }
 
     pub fn add(&mut self, fragment: &Fragment) -> Result<(), Errno> {
+        self.weights.extend(&fragment.weights)?;
         self.blocks.extend(&fragment.counted_blocks)?;
         self.origins.extend(&fragment.origins)?;
         self.ends.push(Position {
-            counter: self.in_use() + fragment.counters as usize,
+            counter: self.weights.len(),
             block: self.blocks.len(),
             origin: self.origins.len(),
         })
     }
 
+    /// The totals stay as they are. The translator's thread must not be running in its cache.
     pub fn zero(&mut self) {
-        let in_use = &self.counters[..self.in_use()];
+        let firsts = [
+            &self.context.instruction_totals[0],
+            &self.context.branch_totals[0],
+        ];
+        for (total, weighted) in firsts.into_iter().zip(self.weighted()) {
+            total.set(total.get().wrapping_add(weighted));
+        }
+        let in_use = &self.counters[..self.weights.len()];
         in_use.iter().for_each(|counter| counter.set(0));
     }
 
     /// Frees all the counters.
     pub fn clear(&mut self) {
         self.zero();
+        self.weights.clear();
         self.blocks.clear();
         self.origins.clear();
         self.ends.clear();

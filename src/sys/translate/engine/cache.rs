@@ -195,7 +195,7 @@ impl Cache {
         self.exits.extend(&fragment.exits)?;
         if !fragment.counted_blocks.is_empty() {
             self.ledger.with(|ledger| ledger.counters.add(fragment))?;
-            self.counters_in_use += fragment.counters;
+            self.counters_in_use += fragment.weights.len() as u32;
         }
         for block in &fragment.blocks {
             self.copies.get_or_insert(block.address, block.copy)?;

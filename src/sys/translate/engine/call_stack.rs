@@ -94,7 +94,7 @@ impl CallStack {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pass(
         &mut self,
         tree: &mut CallTree,
@@ -108,6 +108,19 @@ impl CallStack {
             return self.push(tree, function, stack_pointer, 1);
         }
         self.unwind_to(stack_pointer);
+        match self.top().function == function {
+            true => Some(()),
+            false => self.pass_sideways(tree, transfer, function),
+        }
+    }
+
+    /// Goes to another function with neither a call nor a return to its frame.
+    fn pass_sideways(
+        &mut self,
+        tree: &mut CallTree,
+        transfer: Transfer,
+        function: u32,
+    ) -> Option<()> {
         let shared = self.top().stack_pointer;
         let frames = self.frames.iter().rev();
         let mut tail_calls = frames.take_while(|frame| frame.stack_pointer == shared);
@@ -115,7 +128,7 @@ impl CallStack {
             // Going back to an earlier one, as a state machine does, keeps the depth bounded.
             Some(above) => {
                 self.frames.truncate(self.frames.len() - above);
-                let calls = u64::from(transfer == Transfer::Jump && above > 0);
+                let calls = u64::from(transfer == Transfer::Jump);
                 tree.weights(self.top().node)?.calls += calls;
                 Some(())
             }
@@ -155,7 +168,7 @@ impl CallStack {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(
         &mut self,
         tree: &mut CallTree,

@@ -69,7 +69,7 @@ pub(super) fn adopt(parent: &'static Translator, child: Result<&Translator, Stop
     FAMILIES.with(|()| match child {
         Err(flaw) => parent.family.note(Some(flaw)),
         Ok(child) => {
-            for (before, total) in child.family.before_birth.iter().zip(child.context.totals()) {
+            for (before, total) in child.family.before_birth.iter().zip(child.totals()) {
                 before.store(total, Relaxed);
             }
             child.family.thread.store(0, Relaxed);
@@ -198,10 +198,7 @@ fn since_birth(translator: &Translator) -> [u64; 2] {
         .before_birth
         .each_ref()
         .map(|before| before.load(Relaxed).wrapping_neg());
-    sum(
-        sum(translator.context.totals(), before),
-        ended_below(translator),
-    )
+    sum(sum(translator.totals(), before), ended_below(translator))
 }
 
 pub(super) fn sum(one: [u64; 2], other: [u64; 2]) -> [u64; 2] {

@@ -260,7 +260,7 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
     {
         return Err(Stop::NotTranslating);
     }
-    let mut totals = translator.context.totals();
+    let mut totals = translator.totals();
     if request.inherit {
         totals = family::sum(totals, family::totals_below(translator)?);
     }

@@ -89,11 +89,18 @@ impl<T: Copy> MappedVec<T> {
         })
     }
 
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self) -> Result<(), Errno> {
+        let larger = Self::with_capacity(Self::FIRST_CAPACITY.max(4 * self.capacity))?;
+        let smaller = mem::replace(self, larger);
+        self.extend(&smaller)
+    }
+
+    #[inline]
     pub fn push(&mut self, item: T) -> Result<(), Errno> {
         if self.len == self.capacity {
-            let larger = Self::with_capacity(Self::FIRST_CAPACITY.max(4 * self.capacity))?;
-            let smaller = mem::replace(self, larger);
-            self.extend(&smaller)?;
+            self.grow()?;
         }
         // SAFETY: the place is within the mapping, which is aligned to a page.
         unsafe { self.items.add(self.len).write(item) };

@@ -4,8 +4,8 @@
 
 use std::arch::x86_64::_rdtsc;
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{ptr, slice};
 
 use super::block_counters::BlockCounters;
@@ -59,6 +59,8 @@ pub(super) struct Translator {
     pub membership: Membership,
     pub family: Family,
     pub ledger: SignalLock<Ledger>,
+    /// Whether a part of the totals is in the ledger's counters.
+    has_weighted_counters: AtomicBool,
     trace_end: u64,
     pub held: Held,
 }
@@ -141,13 +143,17 @@ impl Translator {
         context.resume.set(routines.resume);
         syscalls::watch_the_usual(context);
         let source = Source::new(process, &context.mappings_in_doubt);
-        let ledger = Ledger::new(BlockCounters::new(counters), CallStack::new(context, trace));
+        let ledger = Ledger::new(
+            BlockCounters::new(context, counters),
+            CallStack::new(context, trace),
+        );
         // SAFETY: this writes each field but the context, which is valid already.
         unsafe {
             (&raw mut (*this).routines).write(routines);
             (&raw mut (*this).process).write(process);
             (&raw mut (*this).membership).write(Membership::held());
             (&raw mut (*this).family).write(Family::default());
+            (&raw mut (*this).has_weighted_counters).write(AtomicBool::new(false));
             (&raw mut (*this).trace_end).write(base + ROUTINES);
             (&raw mut (*this).ledger).write(SignalLock::new(ledger));
             let cache = Cache::new(source, &(*this).ledger, layout, routines, pages, table);
@@ -200,10 +206,20 @@ impl Translator {
     pub fn set_detail(&self, detail: Detail) {
         if self.detail() != detail {
             self.held.cache.borrow_mut().change_detail(detail);
+            (self.has_weighted_counters).store(detail == Detail::Addresses, Relaxed);
             self.context.enter.set(match detail {
                 Detail::Calls(_) => self.routines.enter_traced,
                 Detail::Totals | Detail::Addresses => self.routines.enter,
             });
+        }
+    }
+
+    /// Instructions and branches.
+    #[inline]
+    pub fn totals(&self) -> [u64; 2] {
+        match self.has_weighted_counters.load(Relaxed) {
+            true => self.ledger.with(|ledger| ledger.counters.totals()),
+            false => self.context.totals(),
         }
     }
 

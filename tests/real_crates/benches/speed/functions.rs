@@ -5,7 +5,7 @@ use pmcount::bench::Repeat;
 use pmcount_real_crates::workloads::{Size, Workload};
 
 use crate::child::{Task, Valgrind};
-use crate::clock::{least, seconds};
+use crate::clock::seconds;
 use crate::throughput::geometric_mean;
 use crate::{INSTRUCTIONS, cell, verdict};
 
@@ -28,18 +28,15 @@ impl Row {
         let mut work = workload.prepare(Size::Large);
         let mut best = [f64::INFINITY; 3];
         for _ in 0..TRIES {
-            let total = least(2, || {
-                seconds(|| (0..RUNS).for_each(|_| drop(reader.measure(&mut work))))
-            });
+            // Each way of counting needs copies of its own, so each of the three begins with none.
+            let total = seconds(|| (0..RUNS).for_each(|_| drop(reader.measure(&mut work))));
             let [functions, calls] = [false, true].map(|calls| {
                 let repeat = Repeat::with_builder(builder.clone().calls(calls));
                 let repeat = repeat.warm_up(0).runs(RUNS);
-                least(2, || {
-                    seconds(|| {
-                        let summary = repeat.run(&mut work).unwrap();
-                        let functions = summary.events()[0].functions().unwrap();
-                        assert_eq!(functions.call_paths().is_some(), calls);
-                    })
+                seconds(|| {
+                    let summary = repeat.run(&mut work).unwrap();
+                    let functions = summary.events()[0].functions().unwrap();
+                    assert_eq!(functions.call_paths().is_some(), calls);
                 })
             });
             best = std::array::from_fn(|way| best[way].min([total, functions, calls][way]));
@@ -55,7 +52,9 @@ impl Row {
 }
 
 pub fn report(workloads: &[&Workload], valgrind: Option<&Valgrind>) {
-    println!("\nBy function, over {RUNS} runs and with the naming; ratios of times");
+    println!(
+        "\nBy function, over {RUNS} runs, with the translating and the naming; ratios of times"
+    );
     println!("workload     functions/total  calls/total  callgrind/calls");
     let (mut costs, mut leads) = (Vec::new(), Vec::new());
     for workload in workloads {

@@ -61,13 +61,11 @@
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-#[path = "program.rs"]
 pub mod __program;
 pub mod bench;
 mod counter;
 mod cpu;
 #[cfg(feature = "criterion")]
-#[path = "bench/criterion/mod.rs"]
 pub mod criterion;
 mod error;
 mod event;
@@ -77,8 +75,8 @@ pub mod host;
 mod manual;
 pub mod profile;
 mod sys;
+mod text;
 #[cfg(feature = "tracing")]
-#[path = "profile/tracing.rs"]
 pub mod tracing;
 #[cfg(has_translator)]
 mod translate;

@@ -2,7 +2,8 @@
 
 use super::error::{BenchError, one_event};
 use super::{Figure, Repeat, Summary};
-use crate::{IntoEvents, Result};
+use crate::error::Result;
+use crate::event::IntoEvents;
 
 /// Fails a test unless `region` counts at most `limit` of `event`.
 ///

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::metric::{self, Ratio};
 use super::samples::{Sample, Series};
 use super::{EventSummary, Metric, Summary};
-use crate::{Builder, Counts, Event, Result};
+use crate::counter::{Builder, Counts};
+use crate::error::Result;
+use crate::event::Event;
 
 /// The counts of the runs so far.
 pub struct Collector {
@@ -74,5 +76,5 @@ pub fn shortfalls(summary: &Summary) -> impl Iterator<Item = String> {
 
 /// A number with two decimals, or as many more as show three digits.
 pub fn rounded(number: f64) -> String {
-    super::text::rounded(number)
+    crate::text::rounded(number)
 }

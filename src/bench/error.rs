@@ -1,9 +1,9 @@
 //! Why a repeat could not be run, or a budget was not kept.
 
-use super::text::{Escaped, Grouped};
 use super::{Figure, Repeat};
-use crate::error::Cause;
-use crate::{Error, ErrorKind, Event};
+use crate::error::{Cause, Error, ErrorKind};
+use crate::event::Event;
+use crate::text::{Escaped, Grouped};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BenchError {
@@ -54,7 +54,7 @@ impl Cause for BenchError {
 }
 
 impl BenchError {
-    pub fn fail<T>(self) -> crate::Result<T> {
+    pub fn fail<T>(self) -> crate::error::Result<T> {
         Err(Error::new(self))
     }
 }
@@ -62,8 +62,8 @@ impl BenchError {
 /// The only event of a list.
 pub(super) fn one_event(
     subject: &'static str,
-    events: impl crate::IntoEvents,
-) -> crate::Result<Event> {
+    events: impl crate::event::IntoEvents,
+) -> crate::error::Result<Event> {
     match crate::event::collect(events)?[..] {
         [event] => Ok(event),
         ref several => BenchError::NotOneEvent {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::statistics::Statistics;
 use super::summary::Gap;
-use super::text::Escaped;
 use super::{EventSummary, Figure, MetricSummary, Summary};
 use crate::functions::Functions;
+use crate::text::Escaped;
 
 const FORMAT: &str = "pmcount-results";
 const VERSION: u64 = 1;

@@ -1,8 +1,10 @@
 //! Whichever handle suits a builder best, behind one `measure`.
 
-use crate::counter::Fit;
 use crate::counter::instrumented::Engine;
-use crate::{Builder, Count, Counts, Event, Group, GroupReader, Reader, Result, sys};
+use crate::counter::{Builder, Count, Counts, Fit, Group, GroupReader, Reader};
+use crate::error::Result;
+use crate::event::Event;
+use crate::sys;
 
 pub(super) enum Handle {
     Reader(Box<Reader>),

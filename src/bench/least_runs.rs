@@ -2,8 +2,8 @@
 
 use super::summary::Summary;
 use crate::counter::instrumented::{Attributor, Recording};
-use crate::event::Quantity;
-use crate::{Count, Event, Missing};
+use crate::counter::{Count, Missing};
+use crate::event::{Event, Quantity};
 
 pub(super) struct LeastRuns {
     attributor: Attributor,

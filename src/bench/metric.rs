@@ -2,7 +2,8 @@
 
 use super::error::{BenchError, one_event};
 use super::samples::{Sample, Series};
-use crate::{Event, IntoEvents, Result};
+use crate::error::Result;
+use crate::event::{Event, IntoEvents};
 
 /// A ratio of your own, for [`Repeat::metric`](super::Repeat::metric).
 ///

@@ -18,7 +18,6 @@ mod samples;
 mod statistics;
 mod summary;
 mod table;
-pub(crate) mod text;
 
 pub use budget::{assert_budget, check_budget};
 pub use figure::Figure;

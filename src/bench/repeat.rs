@@ -7,10 +7,12 @@ use super::handle::Handle;
 use super::least_runs::LeastRuns;
 use super::samples::Series;
 use super::summary::checked_operations;
-use super::text::Grouped;
 use super::{EventSummary, Metric, Summary, metric};
 use crate::counter::instrumented::Engine;
-use crate::{Builder, Count, Counter, IntoEvents, Result};
+use crate::counter::{Builder, Count, Counter};
+use crate::error::Result;
+use crate::event::IntoEvents;
+use crate::text::Grouped;
 
 const DEFAULT_WARM_UP: usize = 3;
 const DEFAULT_RUNS: usize = 30;
@@ -197,7 +199,7 @@ fn size_note(event: &EventSummary, bracket: u64) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Event;
+    use crate::event::Event;
 
     #[test]
     fn the_size_note_starts_just_above_each_threshold() {

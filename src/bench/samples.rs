@@ -4,7 +4,9 @@ use super::error::BenchError;
 use super::statistics::Statistics;
 use super::summary::{EventSummary, Gap};
 use super::{Figure, Repeat};
-use crate::{Count, Event, Missing, Result};
+use crate::counter::{Count, Missing};
+use crate::error::Result;
+use crate::event::Event;
 
 /// The most runs times events, which keeps the samples within 256 MiB.
 pub(super) const MAX_COUNTS: usize = 16_000_000;

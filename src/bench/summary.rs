@@ -7,10 +7,12 @@ use super::error::{BenchError, one_event};
 use super::metric::{self, MetricSummary, Ratio};
 use super::samples::Series;
 use super::statistics::Statistics;
-use super::text::{Escaped, Grouped, counted};
+use crate::counter::{Counts, Missing};
+use crate::error::Result;
+use crate::event::{Event, IntoEvents, Unit};
 use crate::functions::Functions;
 use crate::sys::translate::MAX_CALL_PATHS;
-use crate::{Counts, Event, IntoEvents, Missing, Result, Unit};
+use crate::text::{Escaped, Grouped, counted};
 
 /// Statistics for each event over several runs, with derived metrics and notes.
 ///

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::text::{Escaped, Grouped, counted, rounded};
 use super::{EventSummary, Figure, MetricSummary, Summary};
-use crate::Unit;
+use crate::event::Unit;
+use crate::text::{Escaped, Grouped, counted, rounded};
 
 /// Wider cells are not lined up with the rest, so that one long name cannot stretch every row.
 const MAX_WIDTH: usize = 80;

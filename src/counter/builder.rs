@@ -1,11 +1,14 @@
 //! Collecting the events and options, and refusing those that conflict.
 
 use super::choice::{self, Choice};
-use super::meter::Meter;
+use super::group_set::GroupSet;
 use super::plan::Wanted;
 use super::refusal::{Conflict, Refusal};
 use super::{Counter, Group, GroupReader, Reader, Target, environment, instrumented};
-use crate::{Error, Event, Fence, IntoEvents, Result, event};
+use crate::error::{Error, Result};
+use crate::event;
+use crate::event::{Event, IntoEvents};
+use crate::sys::Fence;
 
 /// The events and options of a handle that is yet to be opened. [`Counter::builder`] and
 /// [`Counter::first_of`] make one.
@@ -289,7 +292,7 @@ impl Builder {
     /// [`ErrorKind`](crate::ErrorKind).
     pub fn open(self) -> Result<Counter> {
         self.choose_for(Room::One, |it| {
-            Meter::open(it.checked(Handle::Counter)?, &it.options).map(Counter::new)
+            GroupSet::open(it.checked(Handle::Counter)?, &it.options).map(Counter::new)
         })
     }
 
@@ -298,7 +301,7 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open), and if the events do not fit in the registers at once.
     pub fn group(self) -> Result<Group> {
-        self.choose(|it| Meter::open(it.checked(Handle::Group)?, &it.options).map(Group::new))
+        self.choose(|it| GroupSet::open(it.checked(Handle::Group)?, &it.options).map(Group::new))
     }
 
     /// Opens one event for cheap reads on this thread. It counts from now on.

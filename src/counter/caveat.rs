@@ -4,11 +4,10 @@ use std::fmt;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::kernel_group::{KernelGroup, Tally};
+use super::kernel_group::{KernelGroup, PlannedEvent};
 use super::probe;
-use crate::Event;
 use crate::cpu::{Cpu, SPEC_LOCK_MAP_EVENT};
-use crate::event::Encoding;
+use crate::event::{Encoding, Event};
 
 /// A known way in which this machine biases counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +58,7 @@ impl fmt::Display for Caveat {
 }
 
 /// The biases that affect these tallies, apart from those of a subtracted event.
-pub(super) fn of_machine(cpu: &Cpu, tallies: &[Tally]) -> Vec<Caveat> {
+pub(super) fn of_machine(cpu: &Cpu, tallies: &[PlannedEvent]) -> Vec<Caveat> {
     let retired = [Encoding::INSTRUCTIONS, Encoding::BRANCHES];
     if !tallies.iter().any(|tally| {
         retired
@@ -81,7 +80,7 @@ pub(super) fn of_machine(cpu: &Cpu, tallies: &[Tally]) -> Vec<Caveat> {
 
 /// An event counts speculative locks; one atomic instruction moves it if they are on.
 fn spec_lock_map_is_on() -> bool {
-    let tally = Tally::plain(
+    let tally = PlannedEvent::plain(
         Event::raw(SPEC_LOCK_MAP_EVENT),
         Encoding::raw(SPEC_LOCK_MAP_EVENT),
     );

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::Count;
 use crate::event;
+use crate::event::{Event, IntoEvents};
 use crate::sys::MAX_VALUES;
-use crate::{Event, IntoEvents};
 
 /// A [`Count`] for each event, in the order asked for.
 ///

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::meter::Meter;
+use super::group_set::GroupSet;
 use super::{Caveat, Counts};
-use crate::{Error, Event, Result};
+use crate::error::{Error, Result};
+use crate::event::Event;
 
 /// Several events that start, stop and are read at the same instant. It opens disabled.
 ///
@@ -19,15 +20,15 @@ use crate::{Error, Event, Result};
 /// ```
 #[derive(Debug)]
 pub struct Group {
-    meter: Meter,
+    groups: GroupSet,
     events: Arc<[Event]>,
 }
 
 impl Group {
-    pub(super) fn new(meter: Meter) -> Self {
+    pub(super) fn new(groups: GroupSet) -> Self {
         Self {
-            events: meter.events.as_slice().into(),
-            meter,
+            events: groups.events.as_slice().into(),
+            groups,
         }
     }
 
@@ -37,7 +38,7 @@ impl Group {
     /// In a forked child, or if the kernel refuses.
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
-        self.meter.enable()
+        self.groups.enable()
     }
 
     /// Pauses counting.
@@ -46,7 +47,7 @@ impl Group {
     /// In a forked child, or if the kernel refuses.
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
-        self.meter.disable()
+        self.groups.disable()
     }
 
     /// Sets the counts and the times back to 0, and leaves the enabled state as it is.
@@ -54,7 +55,7 @@ impl Group {
     /// # Errors
     /// In a forked child, or if the kernel refuses.
     pub fn reset(&mut self) -> Result<()> {
-        self.meter.reset()
+        self.groups.reset()
     }
 
     /// Reads the counts since opening or the last reset. Any thread may call this.
@@ -62,7 +63,7 @@ impl Group {
     /// # Errors
     /// In a forked child, or if the kernel refuses.
     pub fn read(&self) -> Result<Counts> {
-        self.meter
+        self.groups
             .read(|count_of| Counts::on_heap(&self.events, count_of))
     }
 
@@ -72,13 +73,13 @@ impl Group {
     /// enabled state is restored afterwards, after a panic too.
     #[inline]
     pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Counts) {
-        self.meter
+        self.groups
             .measure(region, |count_of| Counts::on_heap(&self.events, count_of))
     }
 
     /// Whether counting is on.
     pub fn is_enabled(&self) -> bool {
-        self.meter.is_enabled()
+        self.groups.is_enabled()
     }
 
     /// The events, in the order asked for.
@@ -89,11 +90,11 @@ impl Group {
     /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
     /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
-        &self.meter.notes.absent
+        &self.groups.notes.absent
     }
 
     /// The known ways in which this machine biases the counts.
     pub fn caveats(&self) -> &[Caveat] {
-        &self.meter.notes.caveats
+        &self.groups.notes.caveats
     }
 }

@@ -6,10 +6,11 @@ use super::builder::Options;
 use super::confinement::Confinement;
 use super::instrumented::Engine;
 use super::plan::Wanted;
-use super::sampler::{Column, Sampler};
+use super::reader_core::{Column, ReaderCore};
 use super::{Caveat, Count, Counts, Missing, ReadPath};
-use crate::sys::{self, Interner, MAX_VALUES, Ran, Region, Routine, Snapshot};
-use crate::{Error, Event, Fence, Result};
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::sys::{self, Fence, Interner, MAX_VALUES, Ran, Region, Routine, Snapshot};
 
 /// Several events of this thread, read with `rdpmc` where the machine allows it.
 ///
@@ -29,7 +30,7 @@ use crate::{Error, Event, Fence, Result};
 /// # Ok::<(), pmcount::Error>(())
 /// ```
 pub struct GroupReader {
-    routine: Routine<Sampler, Layout>,
+    routine: Routine<ReaderCore, Layout>,
     layout: &'static Layout,
     overhead: Counts,
     corrections: [u64; MAX_VALUES],
@@ -57,23 +58,23 @@ impl GroupReader {
     pub const MAX_EVENTS: usize = MAX_VALUES;
 
     pub(super) fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
-        let sampler = Sampler::open(wanted, options)?;
+        let core = ReaderCore::open(wanted, options)?;
         let layout = LAYOUTS.intern(Layout {
-            events: sampler.events.clone(),
-            columns: sampler.columns.clone(),
+            events: core.events.clone(),
+            columns: core.columns.clone(),
         });
         let overhead = Counts::inline(&layout.events, |_| Count::none(Missing::Absent));
         let mut reader = Self {
-            bracket: match sampler.engine {
+            bracket: match core.engine {
                 Some(_) => Self::activated_bracket,
                 None => Self::bracket,
             },
-            routine: Routine::new(sampler),
+            routine: Routine::new(core),
             layout,
             overhead,
             corrections: [0; MAX_VALUES],
         };
-        let least = reader.sampler().calibrate(|counts| {
+        let least = reader.core().calibrate(|counts| {
             counts.copy_from_slice(reader.measure(sys::empty_region()).1.counts_mut())
         })?;
         reader.overhead.counts_mut().copy_from_slice(&least);
@@ -154,7 +155,7 @@ impl GroupReader {
 
     /// The fence in use, if the path is [`Rdpmc`](ReadPath::Rdpmc). It is never [`Fence::Auto`].
     pub fn fence(&self) -> Option<Fence> {
-        self.sampler().fence
+        self.core().fence
     }
 
     /// The least that [`measure`](Self::measure) counted for an empty closure, before correction.
@@ -165,39 +166,39 @@ impl GroupReader {
     /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
     /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
-        &self.sampler().notes.absent
+        &self.core().notes.absent
     }
 
     /// The known ways in which this machine biases the counts.
     pub fn caveats(&self) -> &[Caveat] {
-        &self.sampler().notes.caveats
+        &self.core().notes.caveats
     }
 
     pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
-        self.sampler().go_where_it_counts()
+        self.core().go_where_it_counts()
     }
 
     /// What has to be activated for the events to be counted, if anything has.
     pub(crate) fn engine(&self) -> Option<Engine> {
-        self.sampler().engine
+        self.core().engine
     }
 
     pub(crate) fn columns(&self) -> &[Column] {
         &self.layout.columns
     }
 
-    fn sampler(&self) -> &Sampler {
+    fn core(&self) -> &ReaderCore {
         self.routine.source()
     }
 }
 
 impl GroupReading {
-    /// The token's status and each event's value, for a profile. A failed reading has zeros.
+    /// The epoch's status and each event's value, for a profile. A failed reading has zeros.
     #[inline]
     pub(crate) fn raw(&self) -> (u32, impl Iterator<Item = u64>) {
         let value_of = |column: &Column| self.0.values().get(column.position).copied().unwrap_or(0);
         (
-            self.0.token.status(),
+            self.0.epoch.status(),
             self.0.tag.columns.iter().map(value_of),
         )
     }
@@ -211,7 +212,7 @@ impl GroupReading {
 
 fn difference(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
     let Layout { events, columns } = end.tag;
-    let continuity = end.token.follows(start.token);
+    let continuity = end.epoch.follows(start.epoch);
     let count_of = |column: &Column| {
         let values = start
             .values()

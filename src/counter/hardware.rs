@@ -4,24 +4,24 @@ use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 
 use super::confinement::Confinement;
-use super::kernel_group::{KernelGroup, Placement, ReadFailure, Tally};
-use super::pulse::Pulse;
+use super::hybrid_group::HybridGroup;
+use super::kernel_group::{KernelGroup, Placement, PlannedEvent, ReadFailure};
+use super::reader_core::BUFFER_WORDS;
 use super::refusal::{Conflict, Refusal};
-use super::sampler::BUFFER_WORDS;
-use super::spread::Spread;
+use super::stall_detector::StallDetector;
 use super::topology::{Cores, Topology};
 use super::{Fallback, ReadPath, probe};
 use crate::cpu::CoreType;
-use crate::sys::{Errno, Gap, Lane, MapFailure, Registers, Snapshot, Token};
-use crate::{Fence, Result};
+use crate::error::Result;
+use crate::sys::{Epoch, Errno, Fence, Gap, Lane, MapFailure, Registers, Snapshot};
 
 pub(super) struct Hardware {
     registers: Result<Registers, Fallback>,
-    spread: Spread,
+    spread: HybridGroup,
     /// Not on the stack: clearing it there takes more or fewer instructions with the caller's depth,
     /// so the calibration would not hold.
     buffer: RefCell<[u64; 2 * BUFFER_WORDS]>,
-    pulse: Pulse,
+    pulse: StallDetector,
     /// The group's missed time at the last `read(2)`.
     missed: Cell<u64>,
     /// What it means if that grows. The copies of a group that covers every type of core cannot
@@ -33,10 +33,10 @@ pub(super) struct Hardware {
 
 impl Hardware {
     pub fn open(
-        tallies: &[Tally],
+        tallies: &[PlannedEvent],
         topology: &Topology,
         fence: Fence,
-        token: Token,
+        epoch: Epoch,
     ) -> Result<Self> {
         let cores = tallies
             .iter()
@@ -45,7 +45,7 @@ impl Hardware {
             return Err(Refusal::Conflict(Conflict::NoCommonCoreType).of(tallies[0].event));
         }
         probe::check(tallies, topology)?;
-        let spread = Spread::open(
+        let spread = HybridGroup::open(
             tallies,
             cores,
             topology,
@@ -61,7 +61,7 @@ impl Hardware {
                 Err(Fallback::SeveralSubtractions)
             }
             Some(group) if group.has_topdown_metric() => Err(Fallback::TopdownMetric),
-            Some(group) => map_registers(group, fence, token)?,
+            Some(group) => map_registers(group, fence, epoch)?,
         };
         spread
             .enable()
@@ -91,7 +91,7 @@ impl Hardware {
             registers,
             spread,
             buffer: RefCell::new([0; 2 * BUFFER_WORDS]),
-            pulse: Pulse::default(),
+            pulse: StallDetector::default(),
             missed: Cell::new(0),
             shortfall,
             home,
@@ -117,35 +117,35 @@ impl Hardware {
     }
 
     #[inline]
-    pub fn read(&self, token: &Cell<Token>) -> Snapshot<()> {
+    pub fn read(&self, epoch: &Cell<Epoch>) -> Snapshot<()> {
         match &self.registers {
             Ok(registers) => registers.read(),
-            Err(_) => self.read_through_kernel(token),
+            Err(_) => self.read_through_kernel(epoch),
         }
     }
 
-    fn read_through_kernel(&self, token: &Cell<Token>) -> Snapshot<()> {
+    fn read_through_kernel(&self, epoch: &Cell<Epoch>) -> Snapshot<()> {
         // A signal handler may have interrupted another read.
         let Ok(mut buffer) = self.buffer.try_borrow_mut() else {
-            return Snapshot::new(&(), token.get().failed(Gap::ReadFailed));
+            return Snapshot::new(&(), epoch.get().failed(Gap::ReadFailed));
         };
         let gap = match self.spread.read(&mut *buffer) {
             Ok(true) => {
                 let totals = self.spread.totals(&*buffer);
                 let group = self.spread.inner();
                 if (self.pulse).has_stopped(group, totals.times.enabled, totals.values[0]) {
-                    return failure(token, Gap::SwitchedOff);
+                    return failure(epoch, Gap::SwitchedOff);
                 }
                 if let Some(shortfall) = self.shortfall {
                     // Without a branch: this read may start a region, which would count the longer way.
                     let missed = totals.times.missed();
                     let fell_short = self.missed.replace(missed) != missed;
-                    token.set(
-                        black_box([token.get(), token.get().renewed(shortfall)])
+                    epoch.set(
+                        black_box([epoch.get(), epoch.get().renewed(shortfall)])
                             [usize::from(fell_short)],
                     );
                 }
-                let mut snapshot = Snapshot::new(&(), token.get());
+                let mut snapshot = Snapshot::new(&(), epoch.get());
                 totals.values.iter().for_each(|value| snapshot.push(*value));
                 return snapshot;
             }
@@ -157,21 +157,21 @@ impl Hardware {
             }
             Err(ReadFailure::Malformed | ReadFailure::Os(_)) => Gap::ReadFailed,
         };
-        failure(token, gap)
+        failure(epoch, gap)
     }
 }
 
 /// A reading with no value. No later one can be compared with an earlier.
-fn failure(token: &Cell<Token>, gap: Gap) -> Snapshot<()> {
-    token.set(token.get().renewed(gap));
-    Snapshot::new(&(), token.get().failed(gap))
+fn failure(epoch: &Cell<Epoch>, gap: Gap) -> Snapshot<()> {
+    epoch.set(epoch.get().renewed(gap));
+    Snapshot::new(&(), epoch.get().failed(gap))
 }
 
 /// Only the group's first tally may subtract.
 fn map_registers(
     group: &KernelGroup,
     fence: Fence,
-    token: Token,
+    epoch: Epoch,
 ) -> Result<Result<Registers, Fallback>> {
     let tallies = group.tallies();
     let mut events: Vec<_> = group.events().iter().collect();
@@ -184,7 +184,7 @@ fn map_registers(
             constant: tally.constant(),
         })
         .collect();
-    match Registers::map(&lanes, subtrahend, fence, token) {
+    match Registers::map(&lanes, subtrahend, fence, epoch) {
         Ok(registers) => Ok(Ok(registers)),
         Err(MapFailure::Architecture) => Ok(Err(Fallback::Architecture)),
         Err(MapFailure::NotOffered) => Ok(Err(Fallback::UserReadsOff)),

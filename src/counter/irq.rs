@@ -2,13 +2,12 @@
 
 use super::confinement::Confinement;
 use super::irq_trial::{self, Budget, Verdict, try_candidate};
-use super::kernel_group::Tally;
+use super::kernel_group::PlannedEvent;
 use super::topology::{Cores, Topology};
 use super::{Caveat, probe};
 use crate::cpu::{Cpu, IrqEvent};
-use crate::error::Cause;
-use crate::event::{Encoding, Subtrahend};
-use crate::{Error, ErrorKind, Event, Result};
+use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::event::{Encoding, Event, Subtrahend};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -48,12 +47,12 @@ pub(super) fn choose(
     cpu: &Cpu,
     topology: &Topology,
     chosen_by_user: Option<u64>,
-) -> Result<(Tally, Option<Caveat>)> {
+) -> Result<(PlannedEvent, Option<Caveat>)> {
     let known = match subtrahend {
         Subtrahend::Irqs => cpu.irq_event(),
         Subtrahend::R0420 => cpu.r0420_event(),
     };
-    let instructions = Tally::plain(event, Encoding::INSTRUCTIONS);
+    let instructions = PlannedEvent::plain(event, Encoding::INSTRUCTIONS);
     let subtracting = |config| subtracting(event, config, topology);
     let trusting = |config, caveat| {
         let tally = subtracting(config);
@@ -93,19 +92,19 @@ pub(super) fn choose(
     }))
 }
 
-fn subtracting(event: Event, config: u64, topology: &Topology) -> Tally {
-    let tally = Tally {
+fn subtracting(event: Event, config: u64, topology: &Topology) -> PlannedEvent {
+    let tally = PlannedEvent {
         subtracted: Some(Encoding::raw(config)),
-        ..Tally::plain(event, Encoding::INSTRUCTIONS)
+        ..PlannedEvent::plain(event, Encoding::INSTRUCTIONS)
     };
-    Tally {
+    PlannedEvent {
         cores: topology.cores_for(&tally),
         ..tally
     }
 }
 
 /// Whether the subtracted event stands still on any type of core.
-fn is_dead(tally: Tally, config: u64, topology: &Topology, budget: Budget) -> bool {
+fn is_dead(tally: PlannedEvent, config: u64, topology: &Topology, budget: Budget) -> bool {
     let is_dead_on = |core| irq_trial::is_dead(tally, config, core, budget);
     match tally.cores {
         Cores::UNSPECIFIED => is_dead_on(None),
@@ -127,10 +126,10 @@ pub(crate) fn try_at_length() {
 
 /// The tally, kept to the types of core where the candidate holds, or the verdict if there is none.
 fn try_on_each_core_type(
-    tally: Tally,
+    tally: PlannedEvent,
     config: u64,
     topology: &Topology,
-) -> Result<Result<Tally, Verdict>> {
+) -> Result<Result<PlannedEvent, Verdict>> {
     let mut verdicts = Vec::new();
     for core in topology.types_in(tally.cores) {
         // If the thread may not go there, the trial sees nothing and soon gives up.
@@ -149,6 +148,6 @@ fn try_on_each_core_type(
     Ok(if cores == Cores::UNSPECIFIED {
         Err(first)
     } else {
-        Ok(Tally { cores, ..tally })
+        Ok(PlannedEvent { cores, ..tally })
     })
 }

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::confinement::Confinement;
-use super::kernel_group::{HEADER_WORDS, KernelGroup, ReadFailure, Tally};
+use super::kernel_group::{HEADER_WORDS, KernelGroup, PlannedEvent, ReadFailure};
 use super::probe;
 use crate::cpu::CoreType;
+use crate::error::Result;
 use crate::event::Encoding;
-use crate::{Result, sys};
+use crate::sys;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -77,7 +78,11 @@ impl Remembered {
 }
 
 /// Whether taking the event off steadies what is counted beyond a loop's length.
-pub(super) fn try_candidate(tally: Tally, config: u64, core: Option<&CoreType>) -> Result<Verdict> {
+pub(super) fn try_candidate(
+    tally: PlannedEvent,
+    config: u64,
+    core: Option<&CoreType>,
+) -> Result<Verdict> {
     static CONFIRMED: Remembered = Remembered::new();
     let key = Remembered::key(config, core);
     if CONFIRMED.contains(key) {
@@ -100,7 +105,12 @@ pub(super) fn try_candidate(tally: Tally, config: u64, core: Option<&CoreType>) 
 ///
 /// A live event ends the trial at the first interrupt. It goes on past `budget` only once a loop has
 /// been disturbed.
-pub(super) fn is_dead(tally: Tally, config: u64, core: Option<&CoreType>, budget: Budget) -> bool {
+pub(super) fn is_dead(
+    tally: PlannedEvent,
+    config: u64,
+    core: Option<&CoreType>,
+    budget: Budget,
+) -> bool {
     static DEAD: Remembered = Remembered::new();
     static TRIED: Remembered = Remembered::new();
     let key = Remembered::key(config, core);
@@ -154,17 +164,17 @@ impl Excesses {
 /// Counts instructions and the event over loops until `judge` decides. `None` if the thread is on
 /// another type of core.
 fn run_loops<V>(
-    tally: Tally,
+    tally: PlannedEvent,
     config: u64,
     core: Option<&CoreType>,
     mut judge: impl FnMut(Observation, Budget) -> Option<V>,
 ) -> Result<Option<V>> {
-    let instructions = Tally {
+    let instructions = PlannedEvent {
         subtracted: None,
         ..core.map_or(tally, |core| tally.on(core))
     };
     probe::check_on_one_pmu(&[instructions], core)?;
-    let candidate = Tally {
+    let candidate = PlannedEvent {
         counted: Encoding::raw(config),
         ..instructions
     };

@@ -5,9 +5,9 @@ use super::refusal::{self, Refusal};
 use super::topology::Cores;
 use super::{Target, topdown};
 use crate::cpu::CoreType;
-use crate::event::{Braces, Encoding};
+use crate::error::{Error, Result};
+use crate::event::{Braces, Encoding, Event};
 use crate::sys::{Attributes, Constant, Errno, EventFd, Inherit, ProcessMark, Scope};
-use crate::{Error, Event, Result};
 
 /// A read starts with the number of members and the two times.
 pub(super) const HEADER_WORDS: usize = 3;
@@ -17,7 +17,7 @@ const READ_ATTEMPTS: u32 = 10_000;
 
 /// One figure that the kernel keeps: an event, or the difference of two.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tally {
+pub(super) struct PlannedEvent {
     pub event: Event,
     pub counted: Encoding,
     pub subtracted: Option<Encoding>,
@@ -31,7 +31,7 @@ pub(super) struct Tally {
     pub braces: Option<Braces>,
 }
 
-impl Tally {
+impl PlannedEvent {
     pub const fn plain(event: Event, counted: Encoding) -> Self {
         Self {
             event,
@@ -190,7 +190,7 @@ pub(super) enum ReadFailure {
 
 #[derive(Debug)]
 pub(super) struct KernelGroup {
-    tallies: Vec<Tally>,
+    tallies: Vec<PlannedEvent>,
     /// The leader first. A tally that subtracts has two in a row.
     events: Vec<EventFd>,
     /// Where each of the tallies' events is in `events`. Empty unless `slots` may have to lead.
@@ -212,7 +212,7 @@ impl Drop for KernelGroup {
 
 impl KernelGroup {
     /// Opens at least one tally, disabled.
-    pub fn open(tallies: &[Tally], placement: Placement) -> Result<Self> {
+    pub fn open(tallies: &[PlannedEvent], placement: Placement) -> Result<Self> {
         let process =
             ProcessMark::new().map_err(|errno| Refusal::Os(errno).of(tallies[0].event))?;
         let placement = Placement {
@@ -254,7 +254,7 @@ impl KernelGroup {
     }
 
     /// Opens tallies on this thread, never to be multiplexed.
-    pub fn open_pinned(tallies: &[Tally]) -> Result<Self> {
+    pub fn open_pinned(tallies: &[PlannedEvent]) -> Result<Self> {
         Self::open(
             tallies,
             Placement {
@@ -264,7 +264,7 @@ impl KernelGroup {
         )
     }
 
-    pub fn tallies(&self) -> &[Tally] {
+    pub fn tallies(&self) -> &[PlannedEvent] {
         &self.tallies
     }
 
@@ -274,7 +274,7 @@ impl KernelGroup {
 
     /// Whether it has a topdown metric, whose register holds shares of `slots` and no count.
     pub fn has_topdown_metric(&self) -> bool {
-        let mut encodings = self.tallies.iter().flat_map(Tally::encodings);
+        let mut encodings = self.tallies.iter().flat_map(PlannedEvent::encodings);
         !self.places.is_empty() && encodings.any(|it| topdown::slots_for(it).is_some())
     }
 

@@ -1,6 +1,5 @@
 //! Opening events and reading them: through the kernel, or from user space.
 
-mod banks;
 mod builder;
 mod caveat;
 mod choice;
@@ -9,23 +8,24 @@ mod count;
 mod counts;
 pub(crate) mod environment;
 mod group;
+mod group_instance;
 mod group_reader;
+mod group_set;
 mod hardware;
+mod hybrid_group;
 pub(crate) mod instrumented;
 pub(crate) mod irq;
 mod irq_trial;
 mod kernel_group;
-mod meter;
-mod part;
+mod partitions;
 mod path;
 mod plan;
 mod probe;
-mod pulse;
 mod reader;
+mod reader_core;
 mod refusal;
-mod sampler;
 mod single;
-mod spread;
+mod stall_detector;
 mod target;
 mod threads;
 mod timekeeper;

@@ -2,16 +2,16 @@
 
 use super::builder::Options;
 use super::confinement::Confinement;
+use super::hybrid_group::HybridGroup;
 use super::instrumented::Engine;
-use super::kernel_group::{Placement, Tally};
+use super::kernel_group::{Placement, PlannedEvent};
 use super::refusal::Refusal;
-use super::spread::Spread;
 use super::topology::Topology;
 use super::{Caveat, caveat, irq, probe};
 use crate::cpu::Cpu;
-use crate::event::{Braces, Encoding, Pmu, Quantity, Recipe};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Braces, Encoding, Event, Pmu, Quantity, Recipe};
 use crate::sys::{Errno, ProcessMark, Scope};
-use crate::{Error, ErrorKind, Event, Result};
 
 /// An event and whether the machine may lack it.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ pub(super) enum Slot {
     /// One of the totals of [`Plan::engine`].
     Instrumented(Quantity),
     /// An index into [`Plan::tallies`].
-    Tally(usize),
+    PlannedEvent(usize),
     /// The first and the last of several tallies in a row that are added up.
     Sum(usize, usize),
 }
@@ -47,7 +47,7 @@ pub(super) struct Plan {
     pub slots: Vec<Slot>,
     /// In the order of reading: instructions, which belong next to the fence, then branches, other
     /// hardware events and software events.
-    pub tallies: Vec<Tally>,
+    pub tallies: Vec<PlannedEvent>,
     pub engine: Option<Engine>,
     pub notes: Notes,
     pub cpu: Cpu,
@@ -65,9 +65,9 @@ impl Plan {
         let confinement = (options.pin_to_core_type && topology.migrates)
             .then(|| confine(&mut topology, wanted))
             .transpose()?;
-        let placed = |tally: Tally| {
+        let placed = |tally: PlannedEvent| {
             Ok((
-                Tally {
+                PlannedEvent {
                     cores: topology.cores_for(&tally),
                     ..tally
                 },
@@ -106,12 +106,12 @@ impl Plan {
                         Err(error) => Err(error),
                     }
                 }
-                Recipe::Kernel(encoding) => placed(Tally::plain(event, encoding)),
-                Recipe::PerCore(by_core) => placed(Tally {
+                Recipe::Kernel(encoding) => placed(PlannedEvent::plain(event, encoding)),
+                Recipe::PerCore(by_core) => placed(PlannedEvent {
                     by_core,
-                    ..Tally::plain(event, by_core[0])
+                    ..PlannedEvent::plain(event, by_core[0])
                 }),
-                Recipe::Sum(units) => placed(Tally::plain(event, units[0])),
+                Recipe::Sum(units) => placed(PlannedEvent::plain(event, units[0])),
                 Recipe::Lacking(lacking) => Err(lacking.error()),
                 Recipe::InstructionsMinus(subtrahend) => {
                     irq::choose(event, subtrahend, &cpu, &topology, options.irq_event)
@@ -123,9 +123,9 @@ impl Plan {
             };
             match tried {
                 Ok((tally, caveat)) => {
-                    tallies.push((at, Tally { braces, ..tally }));
+                    tallies.push((at, PlannedEvent { braces, ..tally }));
                     if let Recipe::Sum([_, others @ ..]) = event.recipe() {
-                        let on = |&counted| Tally {
+                        let on = |&counted| PlannedEvent {
                             counted,
                             braces,
                             ..tally
@@ -141,11 +141,11 @@ impl Plan {
         tallies.sort_by_key(|(_, tally)| reading_order(tally));
         for (index, (at, _)) in tallies.iter().enumerate() {
             slots[*at] = match slots[*at] {
-                Slot::Tally(first) | Slot::Sum(first, _) => Slot::Sum(first, index),
-                _ => Slot::Tally(index),
+                Slot::PlannedEvent(first) | Slot::Sum(first, _) => Slot::Sum(first, index),
+                _ => Slot::PlannedEvent(index),
             };
         }
-        let tallies: Vec<Tally> = tallies.into_iter().map(|(_, tally)| tally).collect();
+        let tallies: Vec<PlannedEvent> = tallies.into_iter().map(|(_, tally)| tally).collect();
         notes.caveats.dedup();
         notes.caveats.extend(caveat::of_machine(&cpu, &tallies));
         Ok(Self {
@@ -162,9 +162,9 @@ impl Plan {
     }
 
     /// The hardware tallies, and the rest.
-    pub fn split(&self) -> (&[Tally], &[Tally]) {
+    pub fn split(&self) -> (&[PlannedEvent], &[PlannedEvent]) {
         self.tallies
-            .split_at(self.tallies.partition_point(Tally::is_hardware))
+            .split_at(self.tallies.partition_point(PlannedEvent::is_hardware))
     }
 }
 
@@ -177,7 +177,7 @@ fn unmarked(event: Event, errno: Errno) -> Error {
     })
 }
 
-fn reading_order(tally: &Tally) -> [bool; 4] {
+fn reading_order(tally: &PlannedEvent) -> [bool; 4] {
     let counts = |event| tally.counted.counts_same_as(event);
     [
         tally.is_hardware(),
@@ -201,10 +201,10 @@ fn confine(topology: &mut Topology, wanted: &[Wanted]) -> Result<Confinement> {
         .ok_or_else(|| Refusal::NoCoreType.of(wanted[0].event))
 }
 
-fn try_alone(tally: Tally, topology: &Topology, placement: Placement) -> Result<()> {
+fn try_alone(tally: PlannedEvent, topology: &Topology, placement: Placement) -> Result<()> {
     // A process that may not be watched is an error, and no sign that the event is absent.
     let on_cpu = matches!(placement.scope, Scope::Cpu(_));
-    Spread::open(
+    HybridGroup::open(
         &[tally],
         tally.cores,
         topology,

@@ -1,35 +1,36 @@
 //! Trial runs, for the faults that `perf_event_open` does not report.
 
 use super::confinement::Confinement;
-use super::kernel_group::{KernelGroup, ReadFailure, Tally};
+use super::kernel_group::{KernelGroup, PlannedEvent, ReadFailure};
 use super::refusal::Refusal;
 use super::topology::{Cores, Topology};
 use crate::cpu::CoreType;
-use crate::event::Encoding;
-use crate::{Event, Result, sys};
+use crate::error::Result;
+use crate::event::{Encoding, Event};
+use crate::sys;
 
 const ITERATIONS: u64 = 100;
 const EXECUTED: u64 = ITERATIONS * sys::SPIN_INSTRUCTIONS;
 
 /// Events that any loop moves.
-const CONTROLS: [Tally; 3] = [
-    Tally::plain(Event::INSTRUCTIONS, Encoding::INSTRUCTIONS),
-    Tally::plain(Event::CYCLES, Encoding::CYCLES),
-    Tally::plain(Event::BRANCHES, Encoding::BRANCHES),
+const CONTROLS: [PlannedEvent; 3] = [
+    PlannedEvent::plain(Event::INSTRUCTIONS, Encoding::INSTRUCTIONS),
+    PlannedEvent::plain(Event::CYCLES, Encoding::CYCLES),
+    PlannedEvent::plain(Event::BRANCHES, Encoding::BRANCHES),
 ];
 
 /// Checks that hardware tallies get their registers together, and that those which must move do.
 ///
 /// The kernel accepts any group that would fit an empty PMU, even if the NMI watchdog means that it
 /// can never run. A pinned trial goes ahead of multiplexed events, so only a lasting lack fails it.
-pub(super) fn check(tallies: &[Tally], topology: &Topology) -> Result<()> {
-    let on = |core: Option<&CoreType>| -> Vec<Tally> {
-        let is_there = |tally: &&Tally| {
+pub(super) fn check(tallies: &[PlannedEvent], topology: &Topology) -> Result<()> {
+    let on = |core: Option<&CoreType>| -> Vec<PlannedEvent> {
+        let is_there = |tally: &&PlannedEvent| {
             topology
                 .types_in(tally.cores)
                 .any(|counting| Some(counting) == core)
         };
-        let unplaced = |tally: &&Tally| core.is_none() && tally.cores == Cores::UNSPECIFIED;
+        let unplaced = |tally: &&PlannedEvent| core.is_none() && tally.cores == Cores::UNSPECIFIED;
         let hardware = tallies
             .iter()
             .filter(|tally| tally.is_hardware() && (is_there(tally) || unplaced(tally)));
@@ -70,7 +71,10 @@ pub(super) enum Trial {
 }
 
 /// Tries tallies that are already placed on `core`.
-pub(super) fn check_on_one_pmu(hardware: &[Tally], core: Option<&CoreType>) -> Result<Trial> {
+pub(super) fn check_on_one_pmu(
+    hardware: &[PlannedEvent],
+    core: Option<&CoreType>,
+) -> Result<Trial> {
     if hardware.is_empty() {
         return Ok(Trial::NotRun);
     }
@@ -124,7 +128,7 @@ fn silent_control(core: Option<&CoreType>) -> Option<Event> {
     silent
 }
 
-fn count_spin(tallies: &[Tally]) -> Result<Option<Vec<u64>>> {
+fn count_spin(tallies: &[PlannedEvent]) -> Result<Option<Vec<u64>>> {
     let group = KernelGroup::open_pinned(tallies)?;
     count(&group, || sys::spin(ITERATIONS))
 }

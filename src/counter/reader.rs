@@ -6,11 +6,12 @@ use super::builder::Options;
 use super::confinement::Confinement;
 use super::instrumented::{Engine, NoFunctions};
 use super::plan::Wanted;
-use super::sampler::{Column, Sampler};
+use super::reader_core::{Column, ReaderCore};
 use super::{Caveat, Count, Missing, ReadPath};
+use crate::error::{Error, Result};
+use crate::event::Event;
 use crate::functions::Functions;
-use crate::sys::{self, Ran, Region, Routine, Stamp};
-use crate::{Error, Event, Fence, Result};
+use crate::sys::{self, Fence, Ran, Region, Routine, Stamp};
 
 /// One event of this thread, read with `rdpmc` where the machine allows it.
 ///
@@ -42,7 +43,7 @@ use crate::{Error, Event, Fence, Result};
 /// std::thread::spawn(move || reader.read());
 /// ```
 pub struct Reader {
-    routine: Routine<Sampler, ()>,
+    routine: Routine<ReaderCore, ()>,
     overhead: Count,
     correction: u64,
 }
@@ -53,16 +54,16 @@ pub struct Reading(Stamp);
 
 impl Reader {
     pub(super) fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
-        let routine = Routine::new(Sampler::open(wanted, options)?);
+        let routine = Routine::new(ReaderCore::open(wanted, options)?);
         let mut reader = Self {
             routine,
             overhead: Count::none(Missing::Absent),
             correction: 0,
         };
         reader.overhead = reader
-            .sampler()
+            .core()
             .calibrate(|counts| counts[0] = reader.measure(sys::empty_region()).1)?[0];
-        reader.correction = reader.sampler().columns[0].correction(reader.overhead);
+        reader.correction = reader.core().columns[0].correction(reader.overhead);
         Ok(reader)
     }
 
@@ -155,7 +156,7 @@ impl Reader {
     /// What has to be activated for the event to be counted, if anything has.
     #[inline]
     pub(crate) fn engine(&self) -> Option<Engine> {
-        self.sampler().engine
+        self.core().engine
     }
 
     /// The most instructions that a region may have, if there is a limit.
@@ -166,7 +167,7 @@ impl Reader {
     /// Whether `measure` takes the overhead off, because it is the same every time.
     #[cfg(feature = "criterion")]
     pub(crate) fn is_corrected(&self) -> bool {
-        self.sampler().columns[0].correctable
+        self.core().columns[0].correctable
     }
 
     /// One compiled copy serves every closure and the calibration, so its length is always the same.
@@ -179,17 +180,17 @@ impl Reader {
 
     /// The event that is counted.
     pub fn event(&self) -> Event {
-        self.sampler().events[0]
+        self.core().events[0]
     }
 
     /// How the event is read.
     pub fn path(&self) -> ReadPath {
-        self.sampler().columns[0].path
+        self.core().columns[0].path
     }
 
     /// The fence in use, if the path is [`Rdpmc`](ReadPath::Rdpmc). It is never [`Fence::Auto`].
     pub fn fence(&self) -> Option<Fence> {
-        self.sampler().fence
+        self.core().fence
     }
 
     /// The least that [`measure`](Self::measure) counted for an empty closure, before correction.
@@ -200,12 +201,12 @@ impl Reader {
     /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
     /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
-        &self.sampler().notes.absent
+        &self.core().notes.absent
     }
 
     /// The known ways in which this machine biases the count.
     pub fn caveats(&self) -> &[Caveat] {
-        &self.sampler().notes.caveats
+        &self.core().notes.caveats
     }
 
     pub(crate) fn first_read(&self) -> sys::FirstRead {
@@ -213,14 +214,14 @@ impl Reader {
     }
 
     pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
-        self.sampler().go_where_it_counts()
+        self.core().go_where_it_counts()
     }
 
     pub(crate) fn columns(&self) -> &[Column] {
-        &self.sampler().columns
+        &self.core().columns
     }
 
-    fn sampler(&self) -> &Sampler {
+    fn core(&self) -> &ReaderCore {
         self.routine.source()
     }
 }
@@ -229,7 +230,7 @@ impl Reading {
     /// The count from `start` to this reading. Nothing is taken off, so it includes one read.
     #[inline]
     pub fn since(self, start: Self) -> Count {
-        match self.0.token.follows(start.0.token) {
+        match self.0.epoch.follows(start.0.epoch) {
             Ok(()) => Count::between(start.0.value, self.0.value),
             Err(gap) => Count::none(Missing::of_gap(gap)),
         }

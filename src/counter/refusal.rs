@@ -1,15 +1,13 @@
 //! Turning an errno into its cause and a remedy.
 
-use std::fmt;
-use std::fs;
+use std::{fmt, fs};
 
 use super::instrumented::EngineConflict;
-use super::kernel_group::{Placement, Tally};
+use super::kernel_group::{Placement, PlannedEvent};
 use super::{Fallback, Target};
-use crate::error::Cause;
-use crate::event::{Encoding, Pmu};
+use crate::error::{Cause, Error, ErrorKind};
+use crate::event::{Encoding, Event, Pmu};
 use crate::sys::{self, Errno, Fence, Inherit, Scope};
-use crate::{Error, ErrorKind, Event};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot count `{event}`: {refusal}")]
@@ -348,7 +346,7 @@ pub(super) fn of_open(
 }
 
 /// Explains a pinned group that opened but could not get its registers.
-pub(super) fn of_full_pmu(tallies: &[Tally]) -> Error {
+pub(super) fn of_full_pmu(tallies: &[PlannedEvent]) -> Error {
     let hardware = tallies.iter().filter(|tally| tally.is_hardware());
     let needed = hardware
         .clone()

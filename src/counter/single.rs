@@ -1,8 +1,9 @@
 //! One event, read through the kernel.
 
-use super::meter::Meter;
+use super::group_set::GroupSet;
 use super::{Builder, Caveat, Count};
-use crate::{Error, Event, IntoEvents, Result};
+use crate::error::{Error, Result};
+use crate::event::{Event, IntoEvents};
 
 /// One event, switched and read through the kernel. It opens disabled.
 ///
@@ -18,7 +19,7 @@ use crate::{Error, Event, IntoEvents, Result};
 /// ```
 #[derive(Debug)]
 pub struct Counter {
-    meter: Meter,
+    groups: GroupSet,
 }
 
 impl Counter {
@@ -50,8 +51,8 @@ impl Counter {
         Builder::first_of(events)
     }
 
-    pub(super) fn new(meter: Meter) -> Self {
-        Self { meter }
+    pub(super) fn new(groups: GroupSet) -> Self {
+        Self { groups }
     }
 
     /// Starts or resumes counting. Counts add up over pauses.
@@ -60,7 +61,7 @@ impl Counter {
     /// In a forked child, or if the kernel refuses.
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
-        self.meter.enable()
+        self.groups.enable()
     }
 
     /// Pauses counting.
@@ -69,7 +70,7 @@ impl Counter {
     /// In a forked child, or if the kernel refuses.
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
-        self.meter.disable()
+        self.groups.disable()
     }
 
     /// Sets the count and the times back to 0, and leaves the enabled state as it is.
@@ -77,7 +78,7 @@ impl Counter {
     /// # Errors
     /// In a forked child, or if the kernel refuses.
     pub fn reset(&mut self) -> Result<()> {
-        self.meter.reset()
+        self.groups.reset()
     }
 
     /// Reads the count since opening or the last reset. Any thread may call this.
@@ -85,7 +86,7 @@ impl Counter {
     /// # Errors
     /// In a forked child, or if the kernel refuses.
     pub fn read(&self) -> Result<Count> {
-        self.meter.read(|count_of| count_of(0))
+        self.groups.read(|count_of| count_of(0))
     }
 
     /// Runs `region` with counting on, and returns its result and the count for it alone.
@@ -94,27 +95,27 @@ impl Counter {
     /// enabled state is restored afterwards, after a panic too.
     #[inline]
     pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Count) {
-        self.meter.measure(region, |count_of| count_of(0))
+        self.groups.measure(region, |count_of| count_of(0))
     }
 
     /// Whether counting is on.
     pub fn is_enabled(&self) -> bool {
-        self.meter.is_enabled()
+        self.groups.is_enabled()
     }
 
     /// The event that is counted.
     pub fn event(&self) -> Event {
-        self.meter.events[0]
+        self.groups.events[0]
     }
 
     /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
     /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
     pub fn absent(&self) -> &[Error] {
-        &self.meter.notes.absent
+        &self.groups.notes.absent
     }
 
     /// The known ways in which this machine biases the count.
     pub fn caveats(&self) -> &[Caveat] {
-        &self.meter.notes.caveats
+        &self.groups.notes.caveats
     }
 }

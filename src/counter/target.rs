@@ -5,8 +5,9 @@ use std::fmt;
 use super::builder::Options;
 use super::kernel_group::Placement;
 use super::refusal::Refusal;
+use crate::error::Result;
+use crate::event::Event;
 use crate::sys::{Inherit, Scope};
-use crate::{Event, Result};
 
 /// What a [`Counter`](crate::Counter) or [`Group`](crate::Group) watches.
 ///

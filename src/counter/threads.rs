@@ -11,8 +11,9 @@ use std::{fs, io, thread};
 
 use super::Target;
 use super::refusal::{self, Refusal};
+use crate::error::{ErrorKind, Result};
+use crate::event::Event;
 use crate::sys::{Errno, Scope};
-use crate::{ErrorKind, Event, Result};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 /// How long unknown threads get to exit before the attempt is repeated.

@@ -7,13 +7,13 @@
 use std::fs;
 
 use super::count::Times;
-use super::kernel_group::{Placement, Tally};
-use super::part::Part;
+use super::group_instance::GroupInstance;
+use super::hybrid_group::HybridGroup;
+use super::kernel_group::{Placement, PlannedEvent};
 use super::plan::Plan;
 use super::refusal::DUMMY;
-use super::spread::Spread;
 use super::topology::Cores;
-use crate::Result;
+use crate::error::Result;
 use crate::sys::Inherit;
 
 const KEEPS_EVERY_WAIT: (u32, u32) = (6, 15);
@@ -35,11 +35,13 @@ pub(super) struct Kept {
 }
 
 impl Timekeeper {
-    /// The bank of its parts. They come last, so they are on only while all others are.
+    /// The partition of its parts. They come last, so they are on only while all others are.
     pub const BANK: usize = usize::MAX;
 
     pub fn if_needed(plan: &Plan, placement: Placement, takes_turns: bool) -> Option<Self> {
-        if placement.inherit == Inherit::Nothing || !plan.tallies.iter().any(Tally::is_hardware) {
+        if placement.inherit == Inherit::Nothing
+            || !plan.tallies.iter().any(PlannedEvent::is_hardware)
+        {
             return None;
         }
         let version = kernel_version().unwrap_or_default();
@@ -48,19 +50,24 @@ impl Timekeeper {
         })
     }
 
-    pub fn open(plan: &Plan, placement: Placement) -> Result<Spread> {
-        let tally = Tally::plain(plan.tallies[0].event, DUMMY);
+    pub fn open(plan: &Plan, placement: Placement) -> Result<HybridGroup> {
+        let tally = PlannedEvent::plain(plan.tallies[0].event, DUMMY);
         let pinned = Placement {
             pinned: true,
             ..placement
         };
-        Spread::open(&[tally], Cores::UNSPECIFIED, &plan.topology, pinned)
+        HybridGroup::open(&[tally], Cores::UNSPECIFIED, &plan.topology, pinned)
     }
 
     /// Reads `parts`, with the timekeepers among them both first and last.
-    pub fn read_around(parts: &[Part], words: &mut [u64], is_enabled: bool) -> Result<Kept> {
-        let (others, own) = parts.split_at(parts.partition_point(|part| part.bank != Self::BANK));
-        let mut read = |parts: &[Part]| -> Result<u64> {
+    pub fn read_around(
+        parts: &[GroupInstance],
+        words: &mut [u64],
+        is_enabled: bool,
+    ) -> Result<Kept> {
+        let (others, own) =
+            parts.split_at(parts.partition_point(|part| part.partition != Self::BANK));
+        let mut read = |parts: &[GroupInstance]| -> Result<u64> {
             parts.iter().try_fold(0, |sum: u64, part| {
                 part.read_into(words, is_enabled)?;
                 Ok(sum.saturating_add(part.time_enabled(words)))

@@ -1,10 +1,10 @@
 //! Intel's topdown metrics, which from Ice Lake on open only in a group that `slots` leads.
 
-use super::kernel_group::{Placement, Tally};
+use super::kernel_group::{Placement, PlannedEvent};
 use super::refusal::{Conflict, Refusal};
-use crate::event::Encoding;
+use crate::error::Result;
+use crate::event::{Encoding, Event};
 use crate::sys::Errno;
-use crate::{Event, Result};
 
 /// The kernel's made-up codes have event 0, and a umask of 4 for `slots` or 0x80 to 0x87 for a metric.
 const SLOTS: u64 = 0x0400;
@@ -22,7 +22,7 @@ fn has_metric_code(encoding: Encoding) -> bool {
 }
 
 /// Whether the tally has a metric's code on any type of core.
-pub(super) fn may_be_metric(tally: &Tally) -> bool {
+pub(super) fn may_be_metric(tally: &PlannedEvent) -> bool {
     tally.encodings_by_core().any(has_metric_code)
 }
 

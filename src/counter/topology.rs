@@ -1,7 +1,7 @@
 //! Which types of core an event is opened on.
 
 use super::Target;
-use super::kernel_group::{Placement, Tally};
+use super::kernel_group::{Placement, PlannedEvent};
 use crate::cpu::{self, CoreType, Cpu};
 use crate::event::Pmu;
 use crate::sys;
@@ -86,7 +86,7 @@ impl Topology {
 
     /// The types that can count `tally`. A raw code means something else on each, so it goes to the
     /// first alone.
-    pub fn cores_for(&self, tally: &Tally) -> Cores {
+    pub fn cores_for(&self, tally: &PlannedEvent) -> Cores {
         self.select(|core| {
             let is_meant = match tally.counted.pmu {
                 Pmu::Software | Pmu::Other => false,
@@ -104,7 +104,7 @@ impl Topology {
     }
 
     /// The tallies as each of their types of core must be asked for them.
-    pub fn copies(&self, tallies: &[Tally], cores: Cores) -> Vec<Vec<Tally>> {
+    pub fn copies(&self, tallies: &[PlannedEvent], cores: Cores) -> Vec<Vec<PlannedEvent>> {
         if cores == Cores::UNSPECIFIED {
             return vec![tallies.to_vec()];
         }

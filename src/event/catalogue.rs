@@ -5,8 +5,8 @@ use super::error::NameError;
 use super::sysfs::Sysfs;
 use super::terms::Terms;
 use super::{Event, Source, generic, vendor};
+use crate::error::{Error, Result};
 use crate::sys::libpfm;
-use crate::{Error, Result};
 
 /// Where a name comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]

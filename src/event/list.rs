@@ -4,7 +4,7 @@ use super::Event;
 use super::error::NameError;
 use super::syntax::{Braces, Listed};
 use super::sysfs::Sysfs;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 use sealed::{List, Sealed};
 

@@ -9,7 +9,7 @@ use super::named::Named;
 use super::sysfs::{Device, Sysfs};
 use super::terms::Terms;
 use super::{Event, MAX_NAME_BYTES, Source, generic, lacking, nearest, syntax, vendor};
-use crate::Error;
+use crate::error::Error;
 
 impl FromStr for Event {
     type Err = Error;

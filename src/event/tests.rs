@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::ErrorKind;
+use crate::error::ErrorKind;
 
 fn parsed(name: &str) -> Event {
     name.parse().unwrap_or_else(|error| panic!("{error}"))

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::call_path::CallPath;
 use super::function::Function;
 use super::list::Functions;
-use crate::bench::text::Escaped;
+use crate::text::Escaped;
 
 #[derive(Debug, thiserror::Error)]
 enum Damage {

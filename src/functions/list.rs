@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 
 use super::call_path::{self, CallPath};
 use super::function::Function;
-use crate::bench::text::{Escaped, Grouped};
+use crate::text::{Escaped, Grouped};
 
 /// A count, divided among the functions that it came from. They add up to the total exactly.
 ///

@@ -4,8 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use super::format::{MAX_LABEL_BYTES, MAX_LABELS, VERSION};
-use crate::error::Cause;
-use crate::{Error, ErrorKind, sys::Errno};
+use crate::error::{Cause, Error, ErrorKind};
+use crate::sys::Errno;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ProfileError {

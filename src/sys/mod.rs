@@ -6,6 +6,7 @@
 #[macro_use]
 mod assembly;
 
+mod epoch;
 mod errno;
 #[cfg(feature = "criterion")]
 pub(crate) mod exit;
@@ -17,12 +18,11 @@ pub(crate) mod held_output;
 mod intern;
 #[cfg_attr(not(all(has_perf, feature = "libpfm")), path = "no_libpfm.rs")]
 pub(crate) mod libpfm;
+mod record_buffer;
 mod region;
 mod request;
 mod routine;
 mod slot;
-mod tape;
-mod token;
 pub(crate) mod translate;
 
 #[cfg(has_perf)]
@@ -62,17 +62,17 @@ pub(crate) mod launch;
 pub(crate) mod steady;
 
 pub(crate) use arch::{SPIN_INSTRUCTIONS, spin};
+pub(crate) use epoch::{Epoch, Gap};
 pub(crate) use errno::Errno;
 pub use fence::Fence;
 pub(crate) use intern::Interner;
+pub(crate) use record_buffer::{Full, RecordBuffer, Spool, words_as_bytes};
 pub(crate) use region::{Ran, Region, empty_region, run_inside};
 pub(crate) use registers::Registers;
 pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
 pub(crate) use routine::{FirstRead, MAX_VALUES, Routine, Snapshot, Source, Stamp};
 pub(crate) use slot::RcSlot;
 pub(crate) use step::{Stepping, steps};
-pub(crate) use tape::{Full, Spool, Tape, words_as_bytes};
-pub(crate) use token::{Gap, Token};
 
 #[cfg(not(has_perf))]
 pub(crate) use unsupported::{

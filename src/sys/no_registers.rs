@@ -1,7 +1,7 @@
 //! Stand-in for CPUs whose counters this crate cannot read from user space.
 
 use super::routine::Entries;
-use super::{EventFd, Fence, Lane, MapFailure, Snapshot, Token};
+use super::{Epoch, EventFd, Fence, Lane, MapFailure, Snapshot};
 
 #[derive(Debug)]
 pub(crate) enum Registers {}
@@ -11,7 +11,7 @@ impl Registers {
         _: &[Lane<'_>],
         _: Option<&EventFd>,
         _: Fence,
-        _: Token,
+        _: Epoch,
     ) -> Result<Self, MapFailure> {
         Err(MapFailure::Architecture)
     }

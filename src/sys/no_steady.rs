@@ -29,4 +29,5 @@ pub(crate) fn unlock(_: &Range<usize>) -> Result<(), Errno> {
     Err(Errno(libc::ENOSYS))
 }
 
-pub(crate) use {unlock as lock_now, unlock as lock_on_fault};
+pub(crate) use unlock as lock_now;
+pub(crate) use unlock as lock_on_fault;

@@ -7,7 +7,7 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 use super::memory::Page;
 use super::routine::Entries;
 use super::state::{ATTEMPTS, Routines, SUBTRAHEND, State};
-use super::{EventFd, Fence, Lane, MAX_VALUES, MapFailure, Snapshot, Token, arch};
+use super::{Epoch, EventFd, Fence, Lane, MAX_VALUES, MapFailure, Snapshot, arch};
 
 const CAP_USER_RDPMC: u64 = 1 << 2;
 /// Marks an Intel register that holds packed fractions, not a count.
@@ -35,7 +35,7 @@ impl Registers {
         lanes: &[Lane<'_>],
         subtrahend: Option<&EventFd>,
         fence: Fence,
-        token: Token,
+        epoch: Epoch,
     ) -> Result<Self, MapFailure> {
         let (Some(leader), ..=MAX_VALUES) = (lanes.first(), lanes.len()) else {
             return Err(MapFailure::NotOffered);
@@ -53,7 +53,7 @@ impl Registers {
         let first_penalty = registers.routines.first_failure.to(leader.constant);
         let all = registers.routines.all;
         let state = registers.state_mut();
-        state.token.set(token);
+        state.epoch.set(epoch);
         state.all = Some(all);
         state.rest = Some(REST[lanes.len() - 1]);
         state.attempts_left.set(ATTEMPTS);
@@ -130,7 +130,7 @@ impl Registers {
 
     fn is_forked(&self) -> bool {
         // SAFETY: the page is mapped, in a child too, and holds a valid `State`.
-        unsafe { &*self.state.as_ptr::<State>() }.token.get() == Token::FORKED
+        unsafe { &*self.state.as_ptr::<State>() }.epoch.get() == Epoch::FORKED
     }
 
     fn state_mut(&mut self) -> &mut State {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::mem::{self, MaybeUninit};
 use std::rc::Rc;
 
-use super::{Gap, Registers, Token};
+use super::{Epoch, Gap, Registers};
 
 /// The most values that one read produces.
 pub(crate) const MAX_VALUES: usize = 16;
@@ -14,14 +14,14 @@ pub(crate) const MAX_VALUES: usize = 16;
 #[repr(C)]
 pub(crate) struct Stamp {
     pub value: u64,
-    pub token: Token,
+    pub epoch: Epoch,
 }
 
 /// A reading of several values, with a `tag` that says what they are.
 #[repr(C)]
 pub(crate) struct Snapshot<Tag: 'static> {
     pub tag: &'static Tag,
-    pub token: Token,
+    pub epoch: Epoch,
     /// How many of `values` are initialized. Clearing the rest would lengthen every read.
     pub(super) len: usize,
     pub(super) values: [MaybeUninit<u64>; MAX_VALUES],
@@ -37,10 +37,10 @@ impl<Tag> Copy for Snapshot<Tag> {}
 
 impl<Tag> Snapshot<Tag> {
     #[inline]
-    pub fn new(tag: &'static Tag, token: Token) -> Self {
+    pub fn new(tag: &'static Tag, epoch: Epoch) -> Self {
         Self {
             tag,
-            token,
+            epoch,
             len: 0,
             values: [MaybeUninit::uninit(); MAX_VALUES],
         }
@@ -156,7 +156,7 @@ impl FirstRead {
         extern "C" fn absent(_: *const ()) -> Stamp {
             Stamp {
                 value: 0,
-                token: Token::FORKED.failed(Gap::Absent),
+                epoch: Epoch::FORKED.failed(Gap::Absent),
             }
         }
         Self {

@@ -5,7 +5,7 @@ use std::ops::{Add, Mul};
 use std::os::fd::RawFd;
 
 use super::routine::{ReadAll, ReadFirst};
-use super::{Constant, Gap, MAX_VALUES, Snapshot, Stamp, Token, perf};
+use super::{Constant, Epoch, Gap, MAX_VALUES, Snapshot, Stamp, perf};
 
 /// The lane of the event that is subtracted from lane 0.
 pub(super) const SUBTRAHEND: usize = MAX_VALUES;
@@ -17,7 +17,7 @@ pub(super) const ATTEMPTS: u32 = 64;
 /// Lives at the start of a page that is wiped on fork. All zeros is a valid value.
 #[repr(C)]
 pub(super) struct State {
-    pub token: Cell<Token>,
+    pub epoch: Cell<Epoch>,
     pub len: usize,
     /// The distance from this struct to each event's page. A forked child has none of those pages.
     /// It finds 0 here, takes this struct for the page, and sees an index of 0, so the guard
@@ -41,18 +41,18 @@ pub(super) struct State {
 
 const _: () = assert!(size_of::<State>() <= 4096);
 
-// One 16-byte move copies the token and the length.
+// One 16-byte move copies the epoch and the length.
 const _: () = assert!(
-    std::mem::offset_of!(State, len) - std::mem::offset_of!(State, token) == 8
-        && std::mem::offset_of!(Snapshot<()>, len) - std::mem::offset_of!(Snapshot<()>, token) == 8
+    std::mem::offset_of!(State, len) - std::mem::offset_of!(State, epoch) == 8
+        && std::mem::offset_of!(Snapshot<()>, len) - std::mem::offset_of!(Snapshot<()>, epoch) == 8
 );
 
 impl State {
     #[cold]
-    fn give_up(&self, gap: Gap) -> Token {
-        let token = self.token.get();
-        if token == Token::FORKED {
-            return token;
+    fn give_up(&self, gap: Gap) -> Epoch {
+        let epoch = self.epoch.get();
+        if epoch == Epoch::FORKED {
+            return epoch;
         }
         if gap == Gap::Lost {
             // A pinned group stays off the PMU until it is enabled again. If this fails, the next
@@ -60,15 +60,15 @@ impl State {
             let _ = perf::enable(self.leader);
         }
         self.attempts_left.set(ATTEMPTS);
-        self.token.set(token.renewed(gap));
-        token.failed(gap)
+        self.epoch.set(epoch.renewed(gap));
+        epoch.failed(gap)
     }
 }
 
 pub(super) extern "C" fn give_up_first(state: &State, gap: Gap) -> Stamp {
     Stamp {
         value: 0,
-        token: state.give_up(gap),
+        epoch: state.give_up(gap),
     }
 }
 

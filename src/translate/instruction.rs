@@ -211,8 +211,10 @@ fn flow(decoded: &iced_x86::Instruction) -> Option<Flow> {
 }
 
 fn overwrites(decoded: &iced_x86::Instruction) -> Overwrites {
-    use Mnemonic::{Add, And, Cmp, Comisd, Comiss, Lea, Mov, Movsx, Movsxd, Movzx, Neg, Or};
-    use Mnemonic::{Popcnt, Ptest, Sub, Test, Ucomisd, Ucomiss, Vptest, Vucomisd, Vucomiss, Xor};
+    use Mnemonic::{
+        Add, And, Cmp, Comisd, Comiss, Lea, Mov, Movsx, Movsxd, Movzx, Neg, Or, Popcnt, Ptest, Sub,
+        Test, Ucomisd, Ucomiss, Vptest, Vucomisd, Vucomiss, Xor,
+    };
     match decoded.mnemonic() {
         // Shifts may leave the flags alone, and CPUs keep some of those that a manual calls
         // undefined after a multiplication or a bit scan. All clear AF after a logical operation.

@@ -16,7 +16,7 @@ use super::path::ReadPath;
 use crate::error::Result;
 use crate::event::{Event, Instrument, Quantity};
 use crate::sys::translate::{Suspension, Translation};
-use crate::sys::{Gap, Stepping, Token};
+use crate::sys::{Epoch, Gap, Stepping};
 use stepper::Stepper;
 use translator::Translator;
 
@@ -46,7 +46,7 @@ pub(crate) struct Suspended {
 /// An engine's running totals, in the order of [`Quantity`].
 pub(super) struct Totals {
     pub values: [u64; Quantity::COUNT],
-    pub token: Token,
+    pub epoch: Epoch,
 }
 
 impl Engine {
@@ -91,12 +91,12 @@ impl Engine {
         }
     }
 
-    /// Takes a new reader's token. Every read that succeeds runs the same instructions.
+    /// Takes a new reader's epoch. Every read that succeeds runs the same instructions.
     #[inline]
-    pub(super) fn read(self, token: Token) -> Totals {
+    pub(super) fn read(self, epoch: Epoch) -> Totals {
         match self.0 {
-            Kind::Stepper(_) => Stepper::read(token),
-            Kind::Translator(translator) => translator.read(token),
+            Kind::Stepper(_) => Stepper::read(epoch),
+            Kind::Translator(translator) => translator.read(epoch),
         }
     }
 
@@ -130,10 +130,10 @@ impl Engine {
 }
 
 impl Totals {
-    fn failed(token: Token, gap: Gap) -> Self {
+    fn failed(epoch: Epoch, gap: Gap) -> Self {
         Self {
             values: [0; Quantity::COUNT],
-            token: token.failed(gap),
+            epoch: epoch.failed(gap),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::Totals;
 use crate::counter::builder::Options;
 use crate::counter::count::Missing;
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::sys::{self, Errno, Gap, Stepping, Token};
+use crate::sys::{self, Epoch, Errno, Gap, Stepping};
 
 /// About 20 s of stepping in a virtual machine.
 const DEFAULT_LIMIT: u64 = 2_000_000;
@@ -96,13 +96,13 @@ impl Stepper {
     }
 
     #[inline]
-    pub fn read(token: Token) -> Totals {
+    pub fn read(epoch: Epoch) -> Totals {
         match sys::steps() {
             Ok((instructions, stretch)) => Totals {
                 values: [instructions, 0],
-                token: token.in_stretch(stretch, Gap::NotStepping),
+                epoch: epoch.in_stretch(stretch, Gap::NotStepping),
             },
-            Err(gap) => Totals::failed(token, gap),
+            Err(gap) => Totals::failed(epoch, gap),
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::counter::count::Missing;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::sys::translate::{self, Obstacle, Request, Stop, Translation};
-use crate::sys::{self, Errno, Gap, Token};
+use crate::sys::{self, Epoch, Errno, Gap};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot count `{0}`: {1}")]
@@ -127,13 +127,13 @@ impl Translator {
     }
 
     #[inline]
-    pub fn read(self, token: Token) -> Totals {
+    pub fn read(self, epoch: Epoch) -> Totals {
         match translate::totals(self.request) {
             Ok(totals) => Totals {
                 values: [totals.instructions, totals.branches],
-                token: token.in_stretch(totals.stretch, Gap::NotTranslating),
+                epoch: epoch.in_stretch(totals.stretch, Gap::NotTranslating),
             },
-            Err(stop) => Totals::failed(token, gap_of(stop)),
+            Err(stop) => Totals::failed(epoch, gap_of(stop)),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The payloads that describe the run and each thread.
 
 use super::{Edge, PauseCause};
-use crate::Unit;
+use crate::event::Unit;
 use crate::profile::error::Flaw;
 use crate::sys::MAX_VALUES;
 

@@ -5,12 +5,12 @@ use std::io::Read;
 
 use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
 use super::{Activity, EventInfo, ThreadInfo, Warning};
+use crate::error::{Error, Result};
 use crate::profile::error::{Damage, Flaw, ProfileError};
 use crate::profile::format::{
     self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Fields, Header, Intervals,
     RawRecord, SPAN_ID_PERIOD, ThreadEntry, tag,
 };
-use crate::{Error, Result};
 
 /// More zeros than a record can end with, so that damage does not pass for a power cut.
 const SHORTEST_UNWRITTEN_RUN: u64 = 256;

@@ -9,9 +9,9 @@ use super::decoder::Decoder;
 use super::replay::{OpenSpan, Outcome, Replay};
 use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
 use super::{Activity, Amount, EventInfo, Summary, ThreadInfo, Warning};
+use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
 use crate::profile::format::MEASUREME_MAGIC;
-use crate::{Error, Result};
 
 /// A profile that is being read. It streams, so memory does not grow with the number of spans.
 ///

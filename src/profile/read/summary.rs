@@ -1,7 +1,7 @@
 //! A profile added up by label.
 
 use super::{Activity, Amount, Profile, Record, RecordKind};
-use crate::Result;
+use crate::error::Result;
 
 /// The spans of a [`Profile`] added up by label, over all threads.
 #[derive(Clone, Debug, PartialEq, Eq)]

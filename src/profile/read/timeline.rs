@@ -3,7 +3,8 @@
 
 use std::fmt;
 
-use crate::{Error, Result, Unit};
+use crate::error::{Error, Result};
+use crate::event::Unit;
 
 pub(crate) trait Timeline: Send {
     /// Sets `interval` to each event's count since the thread's previous step, with the profiler's

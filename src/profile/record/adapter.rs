@@ -16,7 +16,7 @@ impl Profiler {
     /// further records is written.
     pub(crate) fn amendable_span(&self, label: Label, argument: Argument) -> Span {
         if let Some(recorder) = self.recorder() {
-            recorder.tape.hold();
+            recorder.buffer.hold();
         }
         self.span_with(label, argument)
     }
@@ -28,7 +28,7 @@ impl Span {
         let Some((recorder, offset)) = &self.0 else {
             return;
         };
-        recorder.tape.amend(*offset, |tag, bits| {
+        recorder.buffer.amend(*offset, |tag, bits| {
             // Offsets wrap, so a very old span's could be another record's.
             if (*tag & tag::MASK, *bits) == (old.kind, old.bits) {
                 (*tag, *bits) = (*tag & !tag::MASK | new.kind, new.bits);

@@ -27,7 +27,7 @@ pub(super) fn calibrate(
             recorder,
             black_box(Label::new(recorder.key.get(), 0)),
         );
-        recorder.tape.drain(|words| {
+        recorder.buffer.drain(|words| {
             let mut words = sys::words_as_bytes(words).as_chunks().0;
             let (mut intervals, mut at) = (Intervals::new(events), 0);
             while let Some((record, length)) = RawRecord::split_off(words, events.len()) {
@@ -115,7 +115,7 @@ fn rehearse(profiler: &Profiler, recorder: &Recorder, label: Label) {
     for (scene, words_before_flush) in scenes {
         if let Some(words) = words_before_flush {
             scene(profiler, label);
-            recorder.tape.feign_full_after(words);
+            recorder.buffer.feign_full_after(words);
         }
         scene(profiler, label);
     }

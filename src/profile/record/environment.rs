@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Profiler;
+use crate::counter::Counter;
 use crate::counter::environment::variable;
-use crate::{Counter, Event, Result};
+use crate::error::Result;
+use crate::event::Event;
 
 /// The steadiest first. Translation and stepping change how the program runs, so they are used only
 /// when asked for.

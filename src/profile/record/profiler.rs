@@ -12,9 +12,12 @@ use super::recorder::{Counters, Recorder};
 use super::sink::Sink;
 use super::{Argument, Label, calibrate, local};
 use crate::counter::instrumented::Engine;
+use crate::counter::{Builder, Counter, ReadPath};
 use crate::cpu::Cpu;
+use crate::error::Result;
+use crate::event::{Event, IntoEvents};
 use crate::profile::format::{Calibration, EventEntry, Header, PauseCause, ThreadEntry, tag};
-use crate::{Builder, Counter, Event, IntoEvents, ReadPath, Result, sys};
+use crate::sys;
 
 /// Records what each span of a program costs, on any number of threads, to a file.
 ///
@@ -199,10 +202,10 @@ impl Profiler {
                 entry.failure = failure.to_string();
                 Rc::new(Recorder::new(key, Arc::clone(sink), Counters::None))
             });
-        recorder.tape.restart_offsets(tag::END);
+        recorder.buffer.restart_offsets(tag::END);
         recorder
             .thread
-            .set(sink.start_thread(&entry, &recorder.tape)?)
+            .set(sink.start_thread(&entry, &recorder.buffer)?)
             .ok()?;
         Some(recorder)
     }
@@ -240,7 +243,7 @@ impl Profiler {
 #[derive(Debug, thiserror::Error)]
 enum NoCounters {
     #[error(transparent)]
-    Refused(#[from] crate::Error),
+    Refused(#[from] crate::error::Error),
     #[error("its counters kept stopping while the profiler measured its own cost")]
     Uncalibrated,
 }

@@ -12,9 +12,10 @@ use std::sync::Arc;
 use super::sink::Sink;
 use super::{Label, local};
 use crate::counter::instrumented::{Activation, Engine};
+use crate::counter::{Builder, GroupReader, ReadPath, Reader};
+use crate::error::{Error, Result};
 use crate::profile::format::{Edge, PauseCause, tag};
-use crate::sys::{FirstRead, Full, Stamp, Tape};
-use crate::{Builder, Error, GroupReader, ReadPath, Reader, Result};
+use crate::sys::{FirstRead, Full, RecordBuffer, Stamp};
 
 /// The ways in, chosen once for the kind of counters. They cannot unwind, which spares their callers
 /// the clean-up code. A `begin` takes a label's bits with the record's kind, and returns the tag that
@@ -28,7 +29,7 @@ pub(super) struct Entries {
 
 /// How a record gets its readings.
 trait Mode {
-    /// Completes the prepared record. Returns its offset, to which the tape adds the kind of an end.
+    /// Completes the prepared record. Returns its offset, to which the buffer adds the kind of an end.
     #[inline(always)]
     fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
         recorder.read_any(has_argument)
@@ -52,8 +53,10 @@ enum Single {}
 impl Mode for Single {
     #[inline(always)]
     fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
-        let Stamp { value, token } = recorder.first_read.read();
-        recorder.tape.commit(has_argument, token.status(), [value])
+        let Stamp { value, epoch } = recorder.first_read.read();
+        recorder
+            .buffer
+            .commit(has_argument, epoch.status(), [value])
     }
 }
 
@@ -99,7 +102,7 @@ impl Entries {
         }
 
         extern "C" fn end<M: Mode>(recorder: Rc<Recorder>, end_tag: u32) {
-            recorder.tape.prepare(end_tag, None);
+            recorder.buffer.prepare(end_tag, None);
             match M::read(&recorder, false) {
                 Err(full) => end_and_flush::<M>(recorder, full),
                 // With the last reference out of the way, dropping this one is a bare decrement.
@@ -132,7 +135,7 @@ impl Entries {
 pub(super) struct Recorder {
     pub key: NonZeroU32,
     pub entries: Entries,
-    pub tape: Tape,
+    pub buffer: RecordBuffer,
     pub sink: Arc<Sink>,
     /// The thread's number in the file, once it is calibrated.
     pub thread: OnceCell<u32>,
@@ -194,7 +197,7 @@ impl Recorder {
         Self {
             key,
             entries,
-            tape: Tape::new(tag::END),
+            buffer: RecordBuffer::new(tag::END),
             origin: Label::new(sink.header.key, 0),
             sink,
             thread: OnceCell::new(),
@@ -210,7 +213,7 @@ impl Recorder {
 
     #[inline(always)]
     fn record<M: Mode>(&self, edge: Edge, tag: u32, argument: Option<u64>) -> u32 {
-        self.tape.prepare(tag, argument);
+        self.buffer.prepare(tag, argument);
         M::read(self, argument.is_some()).unwrap_or_else(|full| self.flush_after(edge, full))
     }
 
@@ -236,12 +239,12 @@ impl Recorder {
             Counters::Several(readers) => {
                 let reading = readers.read();
                 let (status, values) = reading.raw();
-                return self.tape.commit(has_argument, status, values);
+                return self.buffer.commit(has_argument, status, values);
             }
             Counters::None => {}
         }
-        let status = self.first_read.read().token.status();
-        self.tape.commit(
+        let status = self.first_read.read().epoch.status();
+        self.buffer.commit(
             has_argument,
             status,
             self.sink.header.events.iter().map(|_| 0),
@@ -251,7 +254,7 @@ impl Recorder {
     #[cold]
     #[inline(never)]
     extern "C" fn flush_after(&self, edge: Edge, full: Full) -> u32 {
-        let offset = self.tape.settle(full);
+        let offset = self.buffer.settle(full);
         self.pause(PauseCause::FlushAfter(edge), &mut || ());
         offset
     }
@@ -272,9 +275,11 @@ impl Recorder {
         next: usize,
         work: &mut dyn FnMut(),
     ) {
-        self.tape
+        self.buffer
             .prepare((cause.index() as u32) << tag::BITS | tag::PAUSE, None);
-        let _ = self.read_any(false).map_err(|full| self.tape.settle(full));
+        let _ = self
+            .read_any(false)
+            .map_err(|full| self.buffer.settle(full));
         let mut work = || {
             let _suspended = self.counters.engine().map(Engine::suspend);
             work();
@@ -286,14 +291,16 @@ impl Recorder {
             }
             None => work(),
         }
-        self.tape.prepare(tag::RESUME, None);
-        let _ = self.read_any(false).map_err(|full| self.tape.settle(full));
+        self.buffer.prepare(tag::RESUME, None);
+        let _ = self
+            .read_any(false)
+            .map_err(|full| self.buffer.settle(full));
     }
 
     #[inline(never)]
     fn flush_if_due(&self) {
-        if let (true, Some(thread)) = (self.tape.is_nearly_full(), self.thread.get()) {
-            self.sink.flush(*thread, &self.tape);
+        if let (true, Some(thread)) = (self.buffer.is_nearly_full(), self.thread.get()) {
+            self.sink.flush(*thread, &self.buffer);
         }
     }
 }

@@ -10,13 +10,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Label;
+use crate::counter::Builder;
 use crate::counter::instrumented::Engine;
+use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
 use crate::profile::format::{
     self, ChunkHead, ChunkKind, Header, MAX_LABEL_BYTES, MAX_LABELS, ThreadEntry, UNKNOWN_LABEL,
 };
-use crate::sys::{self, Errno, ProcessMark, Spool, Tape};
-use crate::{Builder, Error, Result};
+use crate::sys::{self, Errno, ProcessMark, RecordBuffer, Spool};
 
 const LABEL_BATCH_BYTES: usize = 64 << 10;
 
@@ -148,20 +149,20 @@ impl Sink {
     }
 
     /// Returns the thread's number in the file.
-    pub fn start_thread(&self, entry: &ThreadEntry, tape: &Tape) -> Option<u32> {
+    pub fn start_thread(&self, entry: &ThreadEntry, buffer: &RecordBuffer) -> Option<u32> {
         let mut state = self.state()?;
         let thread = state.threads_started;
         state.threads_started = thread.checked_add(1)?;
-        state.threads.insert(thread, Arc::clone(tape.spool()));
+        state.threads.insert(thread, Arc::clone(buffer.spool()));
         state
             .output
             .write_chunk(ChunkKind::ThreadStart, thread, &entry.encode());
         Some(thread)
     }
 
-    pub fn flush(&self, thread: u32, tape: &Tape) {
+    pub fn flush(&self, thread: u32, buffer: &RecordBuffer) {
         if let Some(mut state) = self.state() {
-            tape.drain(|words| state.output.write_records(thread, words));
+            buffer.drain(|words| state.output.write_records(thread, words));
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Flaw;
-use crate::Unit;
+use crate::event::Unit;
 use crate::profile::read::timeline::Catalogue;
 use crate::profile::{EventInfo, Warning};
 

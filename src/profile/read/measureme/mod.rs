@@ -20,8 +20,8 @@ use self::streams::Streams;
 use self::strings::{SEPARATOR, Strings};
 use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
 use super::{Activity, ThreadInfo, Warning};
+use crate::error::{Error, Result};
 use crate::profile::error::{MeasuremeFlaw as Flaw, ProfileError};
-use crate::{Error, Result};
 
 pub(super) struct Import {
     name: String,

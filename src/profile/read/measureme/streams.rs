@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::Flaw;
 use super::strings::{METADATA_ID, TERMINATOR};
-use crate::Result;
+use crate::error::Result;
 use crate::profile::error::ProfileError;
 use crate::profile::format::{MAX_MEASUREME_BYTES, MEASUREME_MAGIC, MEASUREME_VERSIONS};
 

@@ -3,7 +3,7 @@
 use criterion::Throughput;
 use criterion::measurement::ValueFormatter;
 
-use crate::Event;
+use crate::event::Event;
 
 /// What criterion is given for a count of 0, as it drops a benchmark that has one. It is a power
 /// of two so that the mean of equal samples is exact, and far below one event in any sample.

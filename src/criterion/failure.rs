@@ -9,11 +9,11 @@ use std::ops::Range;
 use std::process;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::bench::text::Escaped;
 use crate::counter::Missing;
 use crate::event::Event;
 use crate::sys::exit::fail_at_exit;
 use crate::sys::held_output::HeldOutput;
+use crate::text::Escaped;
 
 const BEFORE_NAME: &str = "Criterion.rs ERROR: At least one measurement of benchmark ";
 const AFTER_NAME: &str = " took zero time per iteration.";

@@ -1,17 +1,17 @@
-//! One bank of a `Counter` or `Group` on one thread or CPU.
+//! One partition of a `Counter` or `Group` on one thread or CPU.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Missing;
 use super::count::Times;
+use super::hybrid_group::HybridGroup;
 use super::kernel_group::ReadFailure;
-use super::spread::Spread;
-use crate::Result;
+use crate::error::Result;
 
 #[derive(Debug)]
-pub(super) struct Part {
-    pub spread: Spread,
-    pub bank: usize,
+pub(super) struct GroupInstance {
+    pub spread: HybridGroup,
+    pub partition: usize,
     /// Where its words start in a buffer: the number of losses, and then the read.
     first_word: usize,
     /// Grows by two each time that a pinned group is found off the PMU. That reading gets the odd
@@ -20,15 +20,15 @@ pub(super) struct Part {
     is_pinned: bool,
 }
 
-impl Part {
-    pub fn new(spread: Spread, bank: usize, first_word: usize) -> Self {
+impl GroupInstance {
+    pub fn new(spread: HybridGroup, partition: usize, first_word: usize) -> Self {
         Self {
             is_pinned: spread
                 .tallies()
                 .iter()
                 .any(|tally| tally.counted.flags.pinned),
             spread,
-            bank,
+            partition,
             first_word,
             losses: AtomicU64::new(0),
         }

@@ -6,16 +6,16 @@
 use std::cell::Cell;
 
 use super::kernel_group::KernelGroup;
-use super::sampler::BUFFER_WORDS;
+use super::reader_core::BUFFER_WORDS;
 
 /// On some machines the kernel's clock ticks less often than once for each system call.
 const READS_IN_A_TICK: usize = 16;
 
 /// The last read of a reader's group. Its thread runs between any two, so they are never the same.
 #[derive(Default)]
-pub(super) struct Pulse(Cell<(u64, u64)>);
+pub(super) struct StallDetector(Cell<(u64, u64)>);
 
-impl Pulse {
+impl StallDetector {
     /// Takes the enabled time and the first value of each read of `group`.
     #[inline]
     pub fn has_stopped(&self, group: &KernelGroup, enabled: u64, value: u64) -> bool {

@@ -1,22 +1,22 @@
 //! Dividing a `Group`'s events among kernel groups.
 
-use super::kernel_group::Tally;
+use super::kernel_group::PlannedEvent;
 use super::plan::Plan;
 use super::probe;
 use super::topology::Cores;
+use crate::error::{ErrorKind, Result};
 use crate::event::Pmu;
-use crate::{ErrorKind, Result};
 
 /// The positions in the plan of tallies that one kernel group holds, hardware first.
-pub(super) type Bank = Vec<usize>;
+pub(super) type Partition = Vec<usize>;
 
 pub(super) struct Division {
-    pub banks: Vec<Bank>,
+    pub partitions: Vec<Partition>,
     /// Whether the hardware events were split for want of registers.
     pub takes_turns: bool,
 }
 
-/// As few banks as the kernel allows. Without `multiplex`, they must all fit the PMU at once.
+/// As few partitions as the kernel allows. Without `multiplex`, they must all fit the PMU at once.
 pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
     let sets = if multiplex {
         split_to_fit(plan)?
@@ -24,10 +24,10 @@ pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
         probe::check(&plan.tallies, &plan.topology)?;
         vec![(0..plan.tallies.len()).collect()]
     };
-    let has_hardware = |set: &&Bank| set.iter().any(|at| plan.tallies[*at].is_hardware());
+    let has_hardware = |set: &&Partition| set.iter().any(|at| plan.tallies[*at].is_hardware());
     Ok(Division {
         takes_turns: sets.iter().filter(has_hardware).count() > 1,
-        banks: sets
+        partitions: sets
             .into_iter()
             .flat_map(|set| partition(set, |at| home(plan, &plan.tallies[at])))
             .collect(),
@@ -42,7 +42,7 @@ enum Home {
     Other(u32),
 }
 
-fn home(plan: &Plan, tally: &Tally) -> Home {
+fn home(plan: &Plan, tally: &PlannedEvent) -> Home {
     match tally.counted.pmu {
         Pmu::Other => Home::Other(tally.counted.pmu_type),
         // They would stop with the hardware whenever the target is on another type of core.
@@ -60,8 +60,8 @@ fn home(plan: &Plan, tally: &Tally) -> Home {
 fn partition<K: PartialEq>(
     items: impl IntoIterator<Item = usize>,
     key_of: impl Fn(usize) -> K,
-) -> Vec<Bank> {
-    let mut parts: Vec<(K, Bank)> = Vec::new();
+) -> Vec<Partition> {
+    let mut parts: Vec<(K, Partition)> = Vec::new();
     for item in items {
         let key = key_of(item);
         match parts.iter_mut().find(|(known, _)| *known == key) {
@@ -74,15 +74,15 @@ fn partition<K: PartialEq>(
 
 /// Sets that each fit the PMU. Events that were written in one pair of braces stay together,
 /// unless those are weak and too full. Other software events are kept apart, as they need no turns.
-fn split_to_fit(plan: &Plan) -> Result<Vec<Bank>> {
-    let fits = |set: &Bank| {
+fn split_to_fit(plan: &Plan) -> Result<Vec<Partition>> {
+    let fits = |set: &Partition| {
         probe::check(
             &set.iter().map(|at| plan.tallies[*at]).collect::<Vec<_>>(),
             &plan.topology,
         )
     };
-    let (mut sets, mut filling, mut software) = (Vec::new(), Bank::new(), Bank::new());
-    let break_if_weak = |unit: Bank| {
+    let (mut sets, mut filling, mut software) = (Vec::new(), Partition::new(), Partition::new());
+    let break_if_weak = |unit: Partition| {
         let is_weak = plan.tallies[unit[0]].braces.is_some_and(|it| it.is_weak);
         match is_weak && fits(&unit).is_err() {
             true => partition(unit, |at| at),
@@ -94,9 +94,9 @@ fn split_to_fit(plan: &Plan) -> Result<Vec<Bank>> {
     });
     for unit in units.into_iter().flat_map(break_if_weak) {
         let tallies = || unit.iter().map(|at| &plan.tallies[*at]);
-        if !tallies().any(Tally::is_hardware) {
+        if !tallies().any(PlannedEvent::is_hardware) {
             software.extend(unit);
-        } else if tallies().any(Tally::keeps_its_registers) {
+        } else if tallies().any(PlannedEvent::keeps_its_registers) {
             fits(&unit)?;
             sets.push(unit);
         } else {

@@ -45,7 +45,9 @@ pub use measurement::{EventMeasurement, OpenSample};
 
 use crate::counter::environment::EVENT_VARIABLE;
 use crate::counter::instrumented::Engine;
-use crate::{Builder, Counter, Event, IntoEvents, Reader, Result, Unit};
+use crate::counter::{Builder, Counter, Reader};
+use crate::error::Result;
+use crate::event::{Event, IntoEvents, Unit};
 use baselines::Baselines;
 use saving::Saver;
 

@@ -5,7 +5,7 @@ pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
 pub use crate::host::steady::launch::{Ended, Launch, Placement, Setting, end_like};
 
 /// Whether only a reader can count the event, in a region of its own thread.
-pub fn is_counted_only_in_regions(event: crate::Event) -> bool {
+pub fn is_counted_only_in_regions(event: crate::event::Event) -> bool {
     event.is_counted_only_in_regions()
 }
 

@@ -50,9 +50,8 @@ use tracing_subscriber::filter::{DynFilterFn, FilterExt};
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::profile::Argument;
 use crate::profile::hasher::IndexHasher;
-use crate::{Label, Profiler, Span};
+use crate::profile::{Argument, Label, Profiler, Span};
 
 const NOT_RECORDED: &str = "(not recorded)";
 const MAX_ARGUMENT_CHARS: usize = 1024;

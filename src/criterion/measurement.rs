@@ -14,9 +14,11 @@ use super::format::{CountFormatter, FLOOR};
 use super::recordings::Recordings;
 use super::saving::Saver;
 use crate::counter::instrumented::{Activation, Engine, OpenRecording};
+use crate::counter::{Count, Missing, ReadPath, Reader, Reading};
+use crate::error::{Error, Result};
+use crate::event::{Event, Unit};
 use crate::sys::Ballast;
 use crate::sys::translate::this_address;
-use crate::{Count, Error, Event, Missing, ReadPath, Reader, Reading, Result, Unit};
 
 /// Stands for a sample with no value. Adding saturates, so it also spoils a sum of batches.
 const NO_VALUE: u64 = u64::MAX;

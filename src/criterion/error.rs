@@ -3,8 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::error::Cause;
-use crate::{Error, ErrorKind, Event, Missing};
+use crate::counter::Missing;
+use crate::error::{Cause, Error, ErrorKind};
+use crate::event::Event;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SetupError {

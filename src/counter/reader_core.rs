@@ -8,12 +8,15 @@ use super::hardware::Hardware;
 use super::instrumented::Engine;
 use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, Sample};
 use super::plan::{Notes, Plan, Slot, Wanted};
-use super::pulse::Pulse;
 use super::refusal::{Conflict, Refusal};
+use super::stall_detector::StallDetector;
 use super::{Count, Fallback, ReadPath};
 use crate::cpu::Cpu;
-use crate::sys::{self, Gap, MAX_VALUES, ProcessMark, Registers, Snapshot, Source, Stamp, Token};
-use crate::{Event, Fence, Result};
+use crate::error::Result;
+use crate::event::Event;
+use crate::sys::{
+    self, Epoch, Fence, Gap, MAX_VALUES, ProcessMark, Registers, Snapshot, Source, Stamp,
+};
 
 /// Room for a read of the largest group, in which every event subtracts.
 pub(super) const BUFFER_WORDS: usize = HEADER_WORDS + 2 * MAX_VALUES;
@@ -55,7 +58,7 @@ impl Column {
 }
 
 /// Produces the hardware values, then the software ones, then the clock; or an engine's totals.
-pub(super) struct Sampler {
+pub(super) struct ReaderCore {
     pub events: Vec<Event>,
     pub columns: Vec<Column>,
     pub notes: Notes,
@@ -63,17 +66,17 @@ pub(super) struct Sampler {
     pub engine: Option<Engine>,
     hardware: Option<Hardware>,
     software: Option<KernelGroup>,
-    software_pulse: Pulse,
+    software_pulse: StallDetector,
     has_clock: bool,
     process: ProcessMark,
     _confinement: Option<Confinement>,
     /// Unused with registers, which keep their own.
-    token: Cell<Token>,
+    epoch: Cell<Epoch>,
     /// What the hardware counted while the other values were being read.
     skipped: [Cell<u64>; MAX_VALUES],
 }
 
-impl Sampler {
+impl ReaderCore {
     pub fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
         if let Some(excess) = wanted.get(MAX_VALUES) {
             return Err(Refusal::TooManyForReader {
@@ -87,12 +90,12 @@ impl Sampler {
             return Err(Refusal::Conflict(Conflict::ReaderSums).of(plan.events[at]));
         }
         let (hardware_tallies, software_tallies) = plan.split();
-        let token = Token::for_new_reader();
+        let epoch = Epoch::for_new_reader();
         let fence = choose_fence(options.fence, &plan.cpu)
             .ok_or_else(|| Refusal::NoSuchFence(options.fence).of(plan.events[0]))?;
         let hardware = match hardware_tallies {
             [] => None,
-            tallies => Some(Hardware::open(tallies, &plan.topology, fence, token)?),
+            tallies => Some(Hardware::open(tallies, &plan.topology, fence, epoch)?),
         };
         let software = match software_tallies {
             [] => None,
@@ -114,7 +117,7 @@ impl Sampler {
                 correctable: true,
                 only_in_regions: true,
             },
-            Slot::Tally(position) => {
+            Slot::PlannedEvent(position) => {
                 let on_pmu = position < hardware_tallies.len();
                 let path = if on_pmu {
                     hardware_path
@@ -147,8 +150,8 @@ impl Sampler {
             columns,
             hardware,
             software,
-            software_pulse: Pulse::default(),
-            token: Cell::new(token),
+            software_pulse: StallDetector::default(),
+            epoch: Cell::new(epoch),
             skipped: Default::default(),
         })
     }
@@ -197,10 +200,10 @@ impl Sampler {
                 Ok(Sample { times, values }) => {
                     values.iter().for_each(|value| snapshot.push(*value));
                     if (self.software_pulse).has_stopped(group, times.enabled, values[0]) {
-                        snapshot.token = snapshot.token.failed(Gap::SwitchedOff);
+                        snapshot.epoch = snapshot.epoch.failed(Gap::SwitchedOff);
                     }
                 }
-                Err(_) => snapshot.token = snapshot.token.failed(Gap::ReadFailed),
+                Err(_) => snapshot.epoch = snapshot.epoch.failed(Gap::ReadFailed),
             }
         }
         if self.has_clock {
@@ -213,7 +216,7 @@ impl Sampler {
     }
 }
 
-impl Source for Sampler {
+impl Source for ReaderCore {
     fn registers_alone(&self) -> Option<&Registers> {
         self.hardware
             .as_ref()?
@@ -226,29 +229,29 @@ impl Source for Sampler {
         if self.has_clock && !self.process.is_forked() {
             return Stamp {
                 value: sys::monotonic_nanos(),
-                token: self.token.get(),
+                epoch: self.epoch.get(),
             };
         }
         if let (Some(engine), false) = (self.engine, self.process.is_forked()) {
-            let totals = engine.read(self.token.get());
+            let totals = engine.read(self.epoch.get());
             return Stamp {
                 value: totals.values[self.columns[0].position],
-                token: totals.token,
+                epoch: totals.epoch,
             };
         }
         let snapshot = self.read_all(&());
         match snapshot.values().first() {
             Some(&value) => Stamp {
                 value,
-                token: snapshot.token,
+                epoch: snapshot.epoch,
             },
-            None if snapshot.token.is_counting() => Stamp {
+            None if snapshot.epoch.is_counting() => Stamp {
                 value: 0,
-                token: snapshot.token.failed(Gap::Absent),
+                epoch: snapshot.epoch.failed(Gap::Absent),
             },
             None => Stamp {
                 value: 0,
-                token: snapshot.token,
+                epoch: snapshot.epoch,
             },
         }
     }
@@ -258,22 +261,22 @@ impl Source for Sampler {
     /// outside every hardware bracket, whether this reading starts a region or ends it.
     fn read_all<Tag>(&self, tag: &'static Tag) -> Snapshot<Tag> {
         if self.process.is_forked() {
-            return Snapshot::new(tag, Token::FORKED);
+            return Snapshot::new(tag, Epoch::FORKED);
         }
         let Some(hardware) = &self.hardware else {
-            let mut snapshot = Snapshot::new(tag, self.token.get());
+            let mut snapshot = Snapshot::new(tag, self.epoch.get());
             match self.engine {
                 Some(engine) => {
-                    let totals = engine.read(snapshot.token);
-                    snapshot.token = totals.token;
+                    let totals = engine.read(snapshot.epoch);
+                    snapshot.epoch = totals.epoch;
                     totals.values.iter().for_each(|total| snapshot.push(*total));
                 }
                 None => self.read_others(&mut snapshot),
             }
             return snapshot;
         };
-        let before = hardware.read(&self.token);
-        let mut snapshot = Snapshot::new(tag, before.token);
+        let before = hardware.read(&self.epoch);
+        let mut snapshot = Snapshot::new(tag, before.epoch);
         for (at, skipped) in self.skipped[..hardware.len()].iter().enumerate() {
             snapshot.push(
                 before
@@ -284,8 +287,8 @@ impl Source for Sampler {
         }
         if self.has_others() {
             self.read_others(&mut snapshot);
-            if before.token.is_counting() {
-                let after = hardware.read(&self.token);
+            if before.epoch.is_counting() {
+                let after = hardware.read(&self.epoch);
                 for ((skipped, before), after) in
                     self.skipped.iter().zip(before.values()).zip(after.values())
                 {

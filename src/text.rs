@@ -38,7 +38,7 @@ impl<T: Display> Display for Grouped<T> {
 }
 
 /// Two decimals, or as many more as show three digits of a small number.
-pub(super) fn rounded(number: f64) -> String {
+pub(crate) fn rounded(number: f64) -> String {
     let decimals = match number.fract() == 0.0 {
         true => 0,
         false => (2.0 - number.log10().floor()).clamp(2.0, 24.0) as usize,
@@ -47,7 +47,7 @@ pub(super) fn rounded(number: f64) -> String {
 }
 
 /// `1 run`, or `2 runs`.
-pub(super) fn counted(number: u64, noun: &str) -> String {
+pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
         Grouped(number),

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::directory::{self, Snapshot};
 use super::failure::fail_run;
 use super::run::THIS_RUN;
-use crate::bench::text::Escaped;
+use crate::text::Escaped;
 
 /// Names the run that last wrote to a folder.
 const RUN_FILE: &str = "pmcount-run";

@@ -10,7 +10,7 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::Event;
+use crate::event::Event;
 
 /// Group, function, parameter and `new`.
 const DEEPEST_LEVEL: usize = 4;

@@ -14,7 +14,7 @@ const LAST_START: usize = CAPACITY - LONGEST_RECORD;
 /// Leaves room for the records that bracket a flush.
 const FULL: usize = LAST_START - 4 * LONGEST_RECORD;
 
-/// The side of a tape that other threads see.
+/// The side of a buffer that other threads see.
 pub(crate) struct Spool {
     /// Everything before this is complete, and stays as it is while `collected` is locked.
     published: AtomicPtr<u64>,
@@ -52,13 +52,13 @@ impl Spool {
 }
 
 /// The writer's side. A record is a 32-bit status, a 32-bit tag and then words, all little-endian.
-pub(crate) struct Tape {
+pub(crate) struct RecordBuffer {
     cursor: Cell<*mut u64>,
     /// Never past `LAST_START`.
     limit: Cell<*mut u64>,
-    /// Added to the cursor's address, gives the bytes written since the tape was made.
+    /// Added to the cursor's address, gives the bytes written since the buffer was made.
     bias: Cell<u32>,
-    /// The word from which the next drain leaves records on the tape, or 0.
+    /// The word from which the next drain leaves records on the buffer, or 0.
     held: Cell<usize>,
     spool: Arc<Spool>,
 }
@@ -67,7 +67,7 @@ pub(crate) struct Tape {
 #[repr(transparent)]
 pub(crate) struct Full(*mut u64);
 
-impl Tape {
+impl RecordBuffer {
     /// Offsets start at `first_offset`.
     pub fn new(first_offset: u32) -> Self {
         // Not zeros, which the allocator could provide without touching the pages.
@@ -108,7 +108,7 @@ impl Tape {
     }
 
     /// Completes and publishes the prepared record, and returns the low bits of its offset in bytes.
-    /// One that fills the tape is left for [`settle`](Self::settle).
+    /// One that fills the buffer is left for [`settle`](Self::settle).
     #[inline(always)]
     pub fn commit(
         &self,
@@ -135,7 +135,7 @@ impl Tape {
         }
     }
 
-    /// Publishes the record that filled the tape, unless that would leave no room for another.
+    /// Publishes the record that filled the buffer, unless that would leave no room for another.
     pub fn settle(&self, Full(end): Full) -> u32 {
         let record = self.cursor.get();
         let fits = (record..=self.spool.start().wrapping_add(LAST_START)).contains(&end);
@@ -149,7 +149,7 @@ impl Tape {
         self.bias.get().wrapping_add(record.addr() as u32)
     }
 
-    /// Makes `commit` report a full tape once more than `words` further words are written.
+    /// Makes `commit` report a full buffer once more than `words` further words are written.
     pub fn feign_full_after(&self, words: usize) {
         self.limit.set(
             self.spool
@@ -158,7 +158,7 @@ impl Tape {
         );
     }
 
-    /// Ends any feigning, and says whether one more record could really fill the tape.
+    /// Ends any feigning, and says whether one more record could really fill the buffer.
     pub fn is_nearly_full(&self) -> bool {
         self.limit.set(self.spool.start().wrapping_add(FULL));
         self.len() + LONGEST_RECORD > FULL
@@ -168,7 +168,7 @@ impl Tape {
         (self.cursor.get().addr() - self.spool.start().addr()) / size_of::<u64>()
     }
 
-    /// Passes `sink` the words that have not been collected yet, and empties the tape. Held records
+    /// Passes `sink` the words that have not been collected yet, and empties the buffer. Held records
     /// move to its start instead.
     pub fn drain(&self, sink: impl FnOnce(&[u64])) {
         let mut collected = self
@@ -182,7 +182,7 @@ impl Tape {
             .unwrap_or(len);
         self.publish(start, start.wrapping_add(drained));
         self.spool.collect_locked(&mut collected, sink);
-        // SAFETY: `drained <= len`, as only this shortens the tape. Other threads read only with the lock.
+        // SAFETY: `drained <= len`, as only this shortens the buffer. Other threads read only with the lock.
         unsafe { start.copy_from(start.add(drained), len - drained) };
         self.bias.set(
             self.bias
@@ -201,8 +201,8 @@ impl Tape {
 }
 
 #[cfg(feature = "tracing")]
-impl Tape {
-    /// Keeps the next record on the tape until half a tape of others has followed it.
+impl RecordBuffer {
+    /// Keeps the next record on the buffer until half a buffer of others has followed it.
     pub fn hold(&self) {
         if self.held.get() == 0 && self.len() > FULL / 2 {
             self.held.set(self.len());
@@ -242,38 +242,38 @@ mod tests {
 
     #[test]
     fn a_collector_and_the_writer_together_see_each_record_once() {
-        let (tape, seen) = (Tape::new(0), Mutex::new(Vec::new()));
+        let (buffer, seen) = (RecordBuffer::new(0), Mutex::new(Vec::new()));
         let keep = |words: &[u64]| {
             seen.lock()
                 .unwrap()
                 .extend(words.chunks(2).map(|record| u64::from_le(record[1])))
         };
-        let spool = Arc::clone(tape.spool());
+        let spool = Arc::clone(buffer.spool());
         std::thread::scope(|scope| {
             scope.spawn(|| (0..2_000).for_each(|_| spool.collect(keep)));
             for number in 0..100_000 {
-                tape.prepare(0, None);
-                let committed = tape.commit(false, 0, [number]);
+                buffer.prepare(0, None);
+                let committed = buffer.commit(false, 0, [number]);
                 let is_full = committed.is_err();
-                let offset = committed.unwrap_or_else(|full| tape.settle(full));
+                let offset = committed.unwrap_or_else(|full| buffer.settle(full));
                 assert_eq!(u64::from(offset), number * 16);
                 if is_full {
-                    tape.drain(keep);
+                    buffer.drain(keep);
                 }
             }
         });
-        tape.drain(keep);
+        buffer.drain(keep);
         assert!(seen.into_inner().unwrap().into_iter().eq(0..100_000));
     }
 
     #[test]
-    fn a_writer_that_ignores_a_full_tape_stays_inside_it() {
-        let tape = Tape::new(0);
+    fn a_writer_that_ignores_a_full_buffer_stays_inside_it() {
+        let buffer = RecordBuffer::new(0);
         (0..CAPACITY).for_each(|_| {
-            _ = tape
+            _ = buffer
                 .commit(true, 0, 0..100)
-                .map_err(|full| tape.settle(full))
+                .map_err(|full| buffer.settle(full))
         });
-        assert!((FULL..=LAST_START).contains(&tape.len()));
+        assert!((FULL..=LAST_START).contains(&buffer.len()));
     }
 }

@@ -6,10 +6,10 @@
 //! instant of the middle read, whichever type of core the target is on.
 
 use super::count::Times;
-use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, ReadFailure, Tally};
+use super::kernel_group::{HEADER_WORDS, KernelGroup, Placement, PlannedEvent, ReadFailure};
 use super::topology::{Cores, Topology};
+use crate::error::{Error, Result};
 use crate::sys::Errno;
-use crate::{Error, Result};
 
 /// A reading's first words are its doubt and the two times.
 const DOUBT: usize = 0;
@@ -17,7 +17,7 @@ const ENABLED: usize = 1;
 const RUNNING: usize = 2;
 
 #[derive(Debug)]
-pub(super) struct Spread {
+pub(super) struct HybridGroup {
     /// Switched on last and off first. No other copy is larger, as only the first type of core has
     /// topdown metrics, which add a leader.
     inner: KernelGroup,
@@ -39,9 +39,9 @@ pub(super) struct Totals<'a> {
     pub values: &'a [u64],
 }
 
-impl Spread {
+impl HybridGroup {
     pub fn open(
-        tallies: &[Tally],
+        tallies: &[PlannedEvent],
         cores: Cores,
         topology: &Topology,
         placement: Placement,
@@ -72,7 +72,7 @@ impl Spread {
         &self.inner
     }
 
-    pub fn tallies(&self) -> &[Tally] {
+    pub fn tallies(&self) -> &[PlannedEvent] {
         self.inner.tallies()
     }
 

@@ -15,7 +15,8 @@ use super::failure::Failure;
 use super::recordings::Recordings;
 use super::run::THIS_RUN;
 use crate::bench::Summary;
-use crate::{Reader, Result};
+use crate::counter::Reader;
+use crate::error::Result;
 
 const RESULTS_VARIABLE: &str = "PMCOUNT_RESULTS";
 /// Names the run that last started a results file, and that file.

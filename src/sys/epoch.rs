@@ -21,7 +21,7 @@ pub(crate) enum Gap {
     TrapTaken,
     SwitchedOff,
     NotTranslating,
-    // The token has no room for these, so they share one code and are told apart by the epoch's bits.
+    // The epoch has no room for these, so they share one code and are told apart by the epoch's bits.
     Untranslatable = STOPPED,
     UnreadableCode = STOPPED | 1 << EPOCH_SHIFT,
     RestartableSequence = STOPPED | 2 << EPOCH_SHIFT,
@@ -68,14 +68,14 @@ impl Gap {
 /// if it has one, what ended the epoch before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub(crate) struct Token(u64);
+pub(crate) struct Epoch(u64);
 
 const GAP_MASK: u64 = 0xf;
 const COUNTING: u64 = 1 << 4;
 const EPOCH_SHIFT: u32 = 5;
 const READER_SHIFT: u32 = 28;
 
-impl Token {
+impl Epoch {
     pub const FORKED: Self = Self(0);
 
     pub fn for_new_reader() -> Self {
@@ -83,7 +83,7 @@ impl Token {
         Self(READERS.fetch_add(1, Ordering::Relaxed) << READER_SHIFT | COUNTING)
     }
 
-    /// The token of this reader's next epoch.
+    /// The epoch of this reader's next epoch.
     pub fn renewed(self, gap: Gap) -> Self {
         let next = Self((self.0 & !GAP_MASK).wrapping_add(1 << EPOCH_SHIFT));
         let next = if next.reader() == self.reader() {
@@ -94,7 +94,7 @@ impl Token {
         Self(next.0 | gap as u64)
     }
 
-    /// A new reader's token, moved to an epoch that stands for one stretch of an engine's counting.
+    /// A new reader's epoch, moved to an epoch that stands for one stretch of an engine's counting.
     /// `between` is what parts it from other stretches.
     #[inline]
     pub fn in_stretch(self, stretch: u64, between: Gap) -> Self {
@@ -102,7 +102,7 @@ impl Token {
         Self(self.0 | epoch | between as u64)
     }
 
-    /// The token of a reading by this reader that has no value.
+    /// The epoch of a reading by this reader that has no value.
     pub fn failed(self, gap: Gap) -> Self {
         Self(self.0 & !(COUNTING | GAP_MASK) | gap as u64)
     }
@@ -124,7 +124,7 @@ impl Token {
 
     #[cold]
     fn gap_since(self, start: Self) -> Gap {
-        let failures = [self, start].map(|token| (!token.is_counting()).then(|| token.gap()));
+        let failures = [self, start].map(|epoch| (!epoch.is_counting()).then(|| epoch.gap()));
         let mut failures = failures.into_iter().flatten();
         if let Some(gap) = failures.clone().find(|gap| !gap.concerns_only_the_pmu()) {
             gap
@@ -165,23 +165,23 @@ mod tests {
 
     #[test]
     fn only_one_epoch_of_one_reader_can_be_subtracted() {
-        let first = Token::for_new_reader();
+        let first = Epoch::for_new_reader();
         let second = first.renewed(Gap::Lost);
         assert_eq!(first.follows(first), Ok(()));
         assert_eq!(second.follows(second), Ok(()));
         assert_eq!(second.follows(first), Err(Gap::Lost));
         assert_eq!(first.follows(second), Err(Gap::Reversed));
         assert_eq!(
-            first.follows(Token::for_new_reader()),
+            first.follows(Epoch::for_new_reader()),
             Err(Gap::OtherReader)
         );
-        assert_eq!(Token::FORKED.follows(first), Err(Gap::Forked));
-        assert_eq!(Token::FORKED.follows(Token::FORKED), Err(Gap::Forked));
+        assert_eq!(Epoch::FORKED.follows(first), Err(Gap::Forked));
+        assert_eq!(Epoch::FORKED.follows(Epoch::FORKED), Err(Gap::Forked));
     }
 
     #[test]
     fn a_failed_reading_gives_its_reason_from_either_end() {
-        let good = Token::for_new_reader();
+        let good = Epoch::for_new_reader();
         for gap in Gap::ALL {
             let bad = good.failed(gap);
             for (end, start) in [(good, bad), (bad, good), (bad, bad)] {
@@ -192,8 +192,8 @@ mod tests {
 
     #[test]
     fn the_last_epoch_does_not_run_into_another_reader() {
-        let (first, neighbour) = (Token::for_new_reader(), Token::for_new_reader());
-        let last = Token(first.0 | ((1 << READER_SHIFT) - (1 << EPOCH_SHIFT)));
+        let (first, neighbour) = (Epoch::for_new_reader(), Epoch::for_new_reader());
+        let last = Epoch(first.0 | ((1 << READER_SHIFT) - (1 << EPOCH_SHIFT)));
         assert!(last.renewed(Gap::Lost).reader() > neighbour.reader());
     }
 }

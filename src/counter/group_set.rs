@@ -6,27 +6,28 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use super::banks::{self, Bank, Division};
 use super::builder::Options;
 use super::count::Times;
-use super::kernel_group::{Placement, Tally};
-use super::part::Part;
+use super::group_instance::GroupInstance;
+use super::hybrid_group::HybridGroup;
+use super::kernel_group::{Placement, PlannedEvent};
+use super::partitions::{self, Division, Partition};
 use super::plan::{Notes, Plan, Slot, Wanted};
 use super::refusal::Refusal;
-use super::spread::Spread;
 use super::target::place;
 use super::timekeeper::{Kept, Timekeeper};
 use super::{Caveat, Count, Missing, Target, threads};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::Event;
 use crate::sys::{self, Errno, Inherit, ProcessMark};
-use crate::{Error, ErrorKind, Event, Result};
 
 #[derive(Debug)]
-pub(super) struct Meter {
+pub(super) struct GroupSet {
     pub events: Vec<Event>,
     pub notes: Notes,
     slots: Vec<Slot>,
     seats: Vec<Seat>,
-    parts: Vec<Part>,
+    parts: Vec<GroupInstance>,
     timekeeper: Option<Timekeeper>,
     clock: Option<Stopwatch>,
     process: ProcessMark,
@@ -48,11 +49,11 @@ pub(super) struct Meter {
 /// Where one of the plan's tallies is.
 #[derive(Clone, Copy, Debug)]
 struct Seat {
-    bank: usize,
+    partition: usize,
     position: usize,
     /// What it means if it ran for less time than it was enabled.
     shortfall: Missing,
-    /// Whether its bank needs registers, and so may have to wait for them.
+    /// Whether its partition needs registers, and so may have to wait for them.
     can_wait: bool,
 }
 
@@ -78,20 +79,24 @@ impl Stopwatch {
     }
 }
 
-impl Meter {
+impl GroupSet {
     pub fn open(wanted: &[Wanted], options: &Options) -> Result<Self> {
         let (placement, whole_process) = place(options, wanted[0].event)?;
         let mut plan = Plan::new(wanted, options, placement)?;
-        let Division { banks, takes_turns } = banks::divide(&plan, options.multiplex)?;
+        let Division {
+            partitions,
+            takes_turns,
+        } = partitions::divide(&plan, options.multiplex)?;
         let timekeeper = Timekeeper::if_needed(&plan, placement, takes_turns);
-        let open_banks = |scope| -> Result<Vec<(usize, Spread)>> {
+        let open_partitions = |scope| -> Result<Vec<(usize, HybridGroup)>> {
             let placement = Placement { scope, ..placement };
-            let open = |bank: &Bank| {
-                let tallies: Vec<Tally> = bank.iter().map(|at| plan.tallies[*at]).collect();
-                Spread::open(&tallies, tallies[0].cores, &plan.topology, placement)
+            let open = |partition: &Partition| {
+                let tallies: Vec<PlannedEvent> =
+                    partition.iter().map(|at| plan.tallies[*at]).collect();
+                HybridGroup::open(&tallies, tallies[0].cores, &plan.topology, placement)
             };
-            (banks.iter().enumerate())
-                .map(|(number, bank)| Ok((number, open(bank)?)))
+            (partitions.iter().enumerate())
+                .map(|(number, partition)| Ok((number, open(partition)?)))
                 .chain(
                     timekeeper.map(|_| Ok((Timekeeper::BANK, Timekeeper::open(&plan, placement)?))),
                 )
@@ -101,20 +106,20 @@ impl Meter {
         let groups_by_task = match whole_process {
             Some(pid) => {
                 let attached =
-                    threads::attach_to_all(pid, options.target, plan.events[0], open_banks)?;
+                    threads::attach_to_all(pid, options.target, plan.events[0], open_partitions)?;
                 caveat = (!attached.is_certain).then_some(Caveat::ThreadsWereStarting);
                 attached.handles
             }
-            None => vec![open_banks(placement.scope)?],
+            None => vec![open_partitions(placement.scope)?],
         };
 
         plan.notes.caveats.extend(caveat);
 
         let (mut parts, mut first_word) = (Vec::new(), 0);
         let mut spreads: Vec<_> = groups_by_task.into_iter().flatten().collect();
-        spreads.sort_by_key(|(bank, _)| *bank == Timekeeper::BANK);
-        for (bank, spread) in spreads {
-            let part = Part::new(spread, bank, first_word);
+        spreads.sort_by_key(|(partition, _)| *partition == Timekeeper::BANK);
+        for (partition, spread) in spreads {
+            let part = GroupInstance::new(spread, partition, first_word);
             first_word = part.end_word();
             parts.push(part);
         }
@@ -123,11 +128,11 @@ impl Meter {
             kept: Kept::default(),
             words: vec![0; first_word],
         };
-        let mut meter = Self {
+        let mut groups = Self {
             clock: plan.slots.contains(&Slot::Clock).then(Stopwatch::default),
             thread: (options.target == Target::ThisThread).then(|| thread::current().id()),
             rests_when_disabled: placement.inherit == Inherit::Nothing && !options.enable_on_exec,
-            seats: seats(&plan, &banks),
+            seats: seats(&plan, &partitions),
             events: plan.events,
             notes: plan.notes,
             slots: plan.slots,
@@ -141,12 +146,12 @@ impl Meter {
             latest_is_current: false,
         };
         // Runs the code of a read once, so that the first real one does not page it in.
-        meter.disable()?;
-        meter.reset()?;
-        if let (Some(clock), true) = (&mut meter.clock, options.enable_on_exec) {
+        groups.disable()?;
+        groups.reset()?;
+        if let (Some(clock), true) = (&mut groups.clock, options.enable_on_exec) {
             clock.started = Some(sys::monotonic_nanos());
         }
-        Ok(meter)
+        Ok(groups)
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -246,7 +251,7 @@ impl Meter {
         read_into(&self.parts, self.clock.as_ref(), self.enabled, &mut latest)?;
         let members = self.check_members(&self.baseline, &latest);
         Ok(collect(&|at| match (members, self.slots[at]) {
-            (Err(reason), Slot::Tally(_) | Slot::Sum(..)) => Count::none(reason),
+            (Err(reason), Slot::PlannedEvent(_) | Slot::Sum(..)) => Count::none(reason),
             _ if self.enabled => self.count_while_enabled(at, &self.baseline, &latest),
             _ => self.count(at, &self.baseline, &latest),
         }))
@@ -265,7 +270,7 @@ impl Meter {
             began = Err(missing(&error));
         }
         let restore = Restore {
-            meter: self,
+            groups: self,
             disable: switch,
         };
         // Otherwise the optimizer may move pure work out of the bracket, or drop it.
@@ -277,7 +282,7 @@ impl Meter {
         let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let members = outcome.and_then(|()| self.check_members(&self.region_start, &latest));
         let counts = collect(&|at| match (outcome, members, self.slots[at]) {
-            (_, Err(reason), Slot::Tally(_) | Slot::Sum(..))
+            (_, Err(reason), Slot::PlannedEvent(_) | Slot::Sum(..))
             | (Err(reason), _, Slot::Clock | Slot::Instrumented(_)) => Count::none(reason),
             _ => self.count_while_enabled(at, &self.region_start, &latest),
         });
@@ -330,7 +335,7 @@ impl Meter {
 
     /// Not for inherited events, whose times the kernel adds up one event at a time as tasks end.
     fn check_members(&self, start: &Totals, end: &Totals) -> Result<(), Missing> {
-        let is_off = |part: &Part| part.ran_without_members(&start.words, &end.words);
+        let is_off = |part: &GroupInstance| part.ran_without_members(&start.words, &end.words);
         if self.rests_when_disabled && self.parts.iter().any(is_off) {
             Err(Missing::SwitchedOff)
         } else {
@@ -355,13 +360,16 @@ impl Meter {
         let seats = match self.slots[at] {
             Slot::Absent | Slot::Instrumented(_) => return Count::none(Missing::Absent),
             Slot::Clock => return Count::between(start.clock, end.clock),
-            Slot::Tally(tally) => &self.seats[tally..=tally],
+            Slot::PlannedEvent(tally) => &self.seats[tally..=tally],
             Slot::Sum(first, last) => &self.seats[first..=last],
         };
         let (mut counted, mut times) = (0_u64, Times::default());
         let mut ran = 0_u64;
         let parts_of = |seat: Seat| {
-            let parts = self.parts.iter().filter(move |part| part.bank == seat.bank);
+            let parts = self
+                .parts
+                .iter()
+                .filter(move |part| part.partition == seat.partition);
             parts.map(move |part| (seat, part))
         };
         for (seat, part) in seats.iter().copied().flat_map(parts_of) {
@@ -389,7 +397,7 @@ impl Meter {
 
 /// Puts the enabled state back after a region, even one that panics.
 struct Restore<'a> {
-    meter: &'a mut Meter,
+    groups: &'a mut GroupSet,
     disable: bool,
 }
 
@@ -397,7 +405,7 @@ impl Restore<'_> {
     #[inline(always)]
     fn now(mut self) -> Result<(), Missing> {
         if mem::take(&mut self.disable) {
-            self.meter.disable().map_err(|error| missing(&error))
+            self.groups.disable().map_err(|error| missing(&error))
         } else {
             Ok(())
         }
@@ -409,12 +417,12 @@ impl Drop for Restore<'_> {
     fn drop(&mut self) {
         if self.disable {
             // While unwinding there is nobody to tell.
-            let _ = self.meter.disable();
+            let _ = self.groups.disable();
         }
     }
 }
 
-fn all_but_last(parts: &[Part]) -> &[Part] {
+fn all_but_last(parts: &[GroupInstance]) -> &[GroupInstance] {
     parts.split_last().map_or(parts, |(_, others)| others)
 }
 
@@ -428,14 +436,14 @@ fn missing(error: &Error) -> Missing {
 }
 
 fn read_into(
-    parts: &[Part],
+    parts: &[GroupInstance],
     clock: Option<&Stopwatch>,
     is_enabled: bool,
     totals: &mut Totals,
 ) -> Result<()> {
     if parts
         .last()
-        .is_some_and(|part| part.bank == Timekeeper::BANK)
+        .is_some_and(|part| part.partition == Timekeeper::BANK)
     {
         totals.kept = Timekeeper::read_around(parts, &mut totals.words, is_enabled)?;
     } else {
@@ -447,17 +455,17 @@ fn read_into(
     Ok(())
 }
 
-fn seats(plan: &Plan, banks: &[Bank]) -> Vec<Seat> {
+fn seats(plan: &Plan, partitions: &[Partition]) -> Vec<Seat> {
     let mut seats = vec![
         Seat {
-            bank: 0,
+            partition: 0,
             position: 0,
             shortfall: Missing::Multiplexed,
             can_wait: false,
         };
         plan.tallies.len()
     ];
-    for (bank, members) in banks.iter().enumerate() {
+    for (partition, members) in partitions.iter().enumerate() {
         for (position, at) in members.iter().enumerate() {
             let tally = &plan.tallies[*at];
             // One type of core says nothing of another, so such a count is not scaled.
@@ -468,7 +476,7 @@ fn seats(plan: &Plan, banks: &[Bank]) -> Vec<Seat> {
                 Missing::OtherCoreType
             };
             seats[*at] = Seat {
-                bank,
+                partition,
                 position,
                 shortfall,
                 can_wait: plan.tallies[members[0]].is_hardware(),

@@ -74,9 +74,9 @@ impl GroupReader {
             overhead,
             corrections: [0; MAX_VALUES],
         };
-        let least = reader.core().calibrate(|counts| {
-            counts.copy_from_slice(reader.measure(sys::empty_region()).1.counts_mut())
-        })?;
+        let least = reader
+            .core()
+            .calibrate(|counts| counts.copy_from_slice(reader.measure(|| ()).1.counts_mut()))?;
         reader.overhead.counts_mut().copy_from_slice(&least);
         for ((correction, column), overhead) in reader
             .corrections

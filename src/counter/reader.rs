@@ -62,7 +62,7 @@ impl Reader {
         };
         reader.overhead = reader
             .core()
-            .calibrate(|counts| counts[0] = reader.measure(sys::empty_region()).1)?[0];
+            .calibrate(|counts| counts[0] = reader.measure(|| ()).1)?[0];
         reader.correction = reader.core().columns[0].correction(reader.overhead);
         Ok(reader)
     }

@@ -67,7 +67,7 @@ pub(crate) use errno::Errno;
 pub use fence::Fence;
 pub(crate) use intern::Interner;
 pub(crate) use record_buffer::{Full, RecordBuffer, Spool, words_as_bytes};
-pub(crate) use region::{Ran, Region, empty_region, run_inside};
+pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use registers::Registers;
 pub(crate) use request::{Attributes, Constant, Inherit, Lane, MapFailure, Scope};
 pub(crate) use routine::{FirstRead, MAX_VALUES, Routine, Snapshot, Source, Stamp};

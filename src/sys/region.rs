@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::MaybeUninit;
 
 /// An invariant lifetime, which ties a [`Ran`] to the one [`Region`] it came from.
 type Brand<'id> = PhantomData<fn(&'id ()) -> &'id ()>;
@@ -33,7 +33,7 @@ impl<'id> Region<'id> {
 }
 
 struct Slot<F, T> {
-    closure: ManuallyDrop<F>,
+    closure: MaybeUninit<F>,
     result: MaybeUninit<T>,
 }
 
@@ -44,7 +44,7 @@ pub(crate) fn run_inside<F: FnOnce() -> T, T, R>(
     bracket: impl for<'id> FnOnce(Region<'id>) -> (Ran<'id>, R),
 ) -> (T, R) {
     let mut slot = Slot::<F, T> {
-        closure: ManuallyDrop::new(closure),
+        closure: MaybeUninit::new(closure),
         result: MaybeUninit::uninit(),
     };
     // Opaque, or the optimizer could clone the bracket for this closure and change its length.
@@ -58,18 +58,14 @@ pub(crate) fn run_inside<F: FnOnce() -> T, T, R>(
     (unsafe { slot.result.assume_init() }, outcome)
 }
 
-/// The closure by which brackets are calibrated. Unoptimized, two empty closures can differ in length.
-pub(crate) fn empty_region() -> impl FnOnce() {
-    || ()
-}
-
 /// # Safety
 /// `slot` must be an unshared `Slot<F, T>` that still holds its closure.
 unsafe fn call<F: FnOnce() -> T, T>(slot: *mut ()) {
     // SAFETY: the caller's promise.
     let slot = unsafe { &mut *slot.cast::<Slot<F, T>>() };
+    // This is inlined even in a debug build, where a call is longer in a library than in a program.
     // SAFETY: the closure is still there, and is never looked at again.
-    let closure = unsafe { ManuallyDrop::take(&mut slot.closure) };
+    let closure = unsafe { slot.closure.assume_init_read() };
     keep_frame();
     slot.result.write(closure());
     keep_frame();

@@ -74,7 +74,7 @@ impl Attributor {
     /// What has to be taken off other recordings.
     #[inline(never)]
     pub fn record_nothing(self) -> Result<Recording, Missing> {
-        self.record(sys::empty_region()).1
+        self.record(|| ()).1
     }
 
     /// One compiled copy serves every closure and the empty one, so its length is always the same.

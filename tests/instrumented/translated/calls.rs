@@ -182,7 +182,7 @@ fn tracing_changes_no_count() {
 
 fn an_inherited_thread_has_a_tree_of_its_own() {
     let region = || {
-        let threads = [(); 3].map(|()| thread::spawn(|| black_box(twice())));
+        let threads = [(); 3].map(|()| thread::spawn(|| twice()));
         threads.into_iter().for_each(|it| it.join().unwrap());
         leaf();
     };

@@ -11,8 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::counter::Missing;
 use crate::event::Event;
-use crate::sys::exit::fail_at_exit;
-use crate::sys::held_output::HeldOutput;
+use crate::sys::{HeldOutput, fail_at_exit};
 use crate::text::Escaped;
 
 const BEFORE_NAME: &str = "Criterion.rs ERROR: At least one measurement of benchmark ";

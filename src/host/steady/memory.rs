@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::mappings::{self, Mapping};
 use super::outcome::{Refusal, read_proc};
-use crate::sys::{Errno, steady as sys};
+use crate::sys::{self, Errno};
 
 const SMAPS: &str = "/proc/self/smaps";
 const LOCKED: &[&str] = &["lo"];
@@ -45,8 +45,8 @@ impl MemoryLock {
         }
         let wanted: Vec<_> = before.iter().filter_map(unlocked_part).collect();
         refuse_if_too_large(&before)?;
-        let bytes =
-            lock(&wanted).inspect_err(|_| wanted.iter().for_each(|it| _ = sys::unlock(it)))?;
+        let bytes = lock(&wanted)
+            .inspect_err(|_| wanted.iter().for_each(|it| _ = sys::unlock_memory(it)))?;
         shared.guards += 1;
         shared.ranges.extend(wanted);
         Ok(Self { bytes })
@@ -62,14 +62,14 @@ impl Drop for MemoryLock {
         }
         let ours = std::mem::take(&mut shared.ranges);
         let Ok(text) = read_proc(SMAPS) else {
-            return ours.iter().for_each(|range| _ = sys::unlock(range));
+            return ours.iter().for_each(|range| _ = sys::unlock_memory(range));
         };
         for mapping in mappings::parse(&text).into_iter().filter(is_marked) {
             if shared.program_locks_on_fault {
-                overlaps(&ours, &mapping.range).for_each(|range| _ = sys::unlock(&range));
+                overlaps(&ours, &mapping.range).for_each(|range| _ = sys::unlock_memory(&range));
             } else {
                 // The mark has followed whatever `realloc` moved.
-                let _ = sys::unlock(&mapping.range);
+                let _ = sys::unlock_memory(&mapping.range);
             }
         }
     }
@@ -79,7 +79,7 @@ impl Drop for MemoryLock {
 fn lock(wanted: &[Range<usize>]) -> Result<usize, Refusal> {
     let mut refusal = Refusal::NoEffect;
     for range in wanted {
-        match sys::lock_on_fault(range) {
+        match sys::lock_memory_on_fault(range) {
             Ok(()) => {}
             // Either the limit, or another thread has unmapped the range. Reading back tells which.
             Err(Errno(libc::ENOMEM | libc::EPERM)) => {
@@ -96,15 +96,15 @@ fn lock(wanted: &[Range<usize>]) -> Result<usize, Refusal> {
     let missed: Vec<_> = missed.collect();
     if missed
         .iter()
-        .any(|range| sys::lock_on_fault(range).is_err())
+        .any(|range| sys::lock_memory_on_fault(range).is_err())
         || !after.iter().any(|it| it.has(LOCKED))
     {
         return Err(refusal);
     }
     for range in wanted {
         // This fails for pages beyond the end of a file, which cannot be touched either.
-        let _ = sys::lock_now(range);
-        let _ = sys::lock_on_fault(range);
+        let _ = sys::lock_memory(range);
+        let _ = sys::lock_memory_on_fault(range);
     }
     Ok(after
         .iter()

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::outcome::{Effect, Refusal};
 use super::quiet;
 use crate::counter::undo::{Stack, Undo};
-use crate::sys::steady::Scheduling;
+use crate::sys::Scheduling;
 use crate::sys::{self, Errno};
 
 thread_local! {

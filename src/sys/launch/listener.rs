@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use libc::{seccomp_notif, seccomp_notif_resp};
 
-use crate::sys::Errno;
+use crate::sys::os::Errno;
 
 /// Each audit architecture that a program here may have, and its number for `getrandom`.
 const CALLS: &[(u32, u32)] = if cfg!(any(target_arch = "x86_64", target_arch = "x86")) {

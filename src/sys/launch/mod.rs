@@ -1,21 +1,15 @@
 //! What the program needs in order to start a command and stand in for it.
 
+#[cfg(not(has_perf))]
+mod absent;
+#[cfg(has_perf)]
+mod aslr;
+#[cfg(has_perf)]
 mod listener;
+#[cfg(has_perf)]
 mod signals;
 
-pub(crate) use listener::{Answer, Listener, Request, random_by_syscall};
-pub(crate) use signals::{Forwarding, die_like};
-
-use super::Errno;
-
-/// Turns ASLR off for what this thread executes. Returns whether it then reads as off.
-pub(crate) fn disable_aslr() -> Result<bool, Errno> {
-    const QUERY: libc::c_ulong = 0xffff_ffff;
-    // SAFETY: the call takes no pointer, and the flag acts only at `exec`.
-    let personality = |value| Errno::check(unsafe { libc::personality(value) });
-    let before = personality(QUERY)?;
-    if before & libc::ADDR_NO_RANDOMIZE == 0 {
-        personality((before | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong)?;
-    }
-    Ok(personality(QUERY)? & libc::ADDR_NO_RANDOMIZE != 0)
-}
+#[cfg(not(has_perf))]
+pub(crate) use absent::*;
+#[cfg(has_perf)]
+pub(crate) use {aslr::*, listener::*, signals::*};

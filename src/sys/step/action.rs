@@ -3,23 +3,26 @@
 use std::ffi::{c_int, c_void};
 use std::{mem, process, ptr};
 
-use super::handler::on_trap;
 use super::kernel::{self, Action};
-use crate::sys::Errno;
-use crate::sys::raw::Mask;
-use crate::sys::signal_lock::SignalLock;
+use crate::sys::os::Errno;
+use crate::sys::os::raw::Mask;
+use crate::sys::os::signal_lock::SignalLock;
+
+type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 struct Loan {
     /// The process that `borrowers` was counted in. A forked child has none of those threads.
     process: u32,
     borrowers: usize,
     programs_action: Action,
+    our_handler: Option<usize>,
 }
 
 static LOAN: SignalLock<Loan> = SignalLock::new(Loan {
     process: 0,
     borrowers: 0,
     programs_action: Action::DEFAULT,
+    our_handler: None,
 });
 
 fn with_loan<T>(change: impl FnOnce(&mut Loan) -> T) -> T {
@@ -32,21 +35,24 @@ fn with_loan<T>(change: impl FnOnce(&mut Loan) -> T) -> T {
     })
 }
 
-fn is_ours(action: &Action) -> bool {
-    action.handler == on_trap as *const () as usize
+impl Loan {
+    fn is_ours(&self, action: &Action) -> bool {
+        self.our_handler == Some(action.handler)
+    }
 }
 
-/// Returns the process that the loan is counted in.
-pub(super) fn acquire() -> Result<u32, Errno> {
+/// Installs `handler`, unless it is installed already. Returns the process that the loan is counted in.
+pub(super) fn acquire(handler: Handler) -> Result<u32, Errno> {
     with_loan(|loan| {
+        loan.our_handler = Some(handler as usize);
         // SAFETY: nothing is installed.
         let current = unsafe { kernel::swap_trap_action(None) }?;
-        if !is_ours(&current) {
+        if !loan.is_ours(&current) {
             // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that
             // `SA_SIGINFO` calls for. libc's own functions would leave two signals out of the mask.
             Errno::check(unsafe {
                 let mut ours: libc::sigaction = mem::zeroed();
-                ours.sa_sigaction = on_trap as *const () as usize;
+                ours.sa_sigaction = handler as usize;
                 ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
                 (&raw mut ours.sa_mask).cast::<Mask>().write(!0);
                 libc::sigaction(libc::SIGTRAP, &ours, ptr::null_mut())
@@ -66,7 +72,7 @@ pub(super) fn release(counted_in: u32) {
         // SAFETY: the second call installs what the program had, or asked for meanwhile.
         unsafe {
             if loan.borrowers == 0
-                && kernel::swap_trap_action(None).is_ok_and(|action| is_ours(&action))
+                && kernel::swap_trap_action(None).is_ok_and(|action| loan.is_ours(&action))
             {
                 let _ = kernel::swap_trap_action(Some(&loan.programs_action));
             }
@@ -78,7 +84,7 @@ pub(super) fn release(counted_in: u32) {
 pub(super) fn swap_programs(new: Option<Action>) -> Action {
     with_loan(|loan| {
         let new = new
-            .filter(|action| !is_ours(action))
+            .filter(|action| !loan.is_ours(action))
             .unwrap_or(loan.programs_action);
         mem::replace(&mut loan.programs_action, new)
     })
@@ -89,8 +95,6 @@ pub(super) fn swap_programs(new: Option<Action>) -> Action {
 /// # Safety
 /// The arguments must be those of a running SIGTRAP handler.
 pub(super) unsafe fn forward(info: *mut libc::siginfo_t, context: *mut c_void) {
-    type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-
     let action = swap_programs(None);
     if action.flags & libc::SA_RESETHAND as u32 as u64 != 0 {
         swap_programs(Some(Action::DEFAULT));

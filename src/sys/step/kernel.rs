@@ -1,8 +1,11 @@
 //! What the stepper asks of the kernel about signals.
 
-use crate::sys::Errno;
-use crate::sys::raw::{MASK_BYTES, Mask, mask_of, syscall};
+use crate::sys::os::Errno;
+use crate::sys::os::raw::{MASK_BYTES, Mask, mask_of, syscall};
 
+/// The bit of `rflags` that makes the CPU trap after each instruction.
+pub(super) const TRAP_FLAG: i64 = 1 << 8;
+/// SIGTRAP in a signal mask.
 pub(super) const TRAP_BIT: Mask = mask_of(&[libc::SIGTRAP]);
 
 /// The kernel's `struct sigaction`, which differs from libc's.

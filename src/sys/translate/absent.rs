@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Obstacle, Request, Stop, Totals};
-use crate::sys::Errno;
+use crate::sys::os::Errno;
 
 pub(crate) struct Translation(PhantomData<*const ()>);
 

@@ -24,7 +24,7 @@ pub(crate) use engine::{
     objects::{LoadedObject, loaded_objects, loader_changes, map_file},
 };
 
-use super::Errno;
+use crate::sys::os::Errno;
 
 /// What a region needs to have counted, beyond its own thread's instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! A hash map from addresses, which needs no heap.
 
 use super::mapped::MappedVec;
-use crate::sys::Errno;
+use crate::sys::os::Errno;
 
 const VACANT: u32 = 0;
 const FIRST_SLOTS: usize = 1024;

@@ -4,7 +4,7 @@ use super::context::{Context, Word};
 use super::executions::Executions;
 use super::family;
 use super::mapped::MappedVec;
-use crate::sys::Errno;
+use crate::sys::os::Errno;
 use crate::translate::block_runs::{self, CountedBlock};
 use crate::translate::fragment::{Fragment, Origin};
 

@@ -10,8 +10,8 @@ use super::ledger::Ledger;
 use super::mapped::MappedVec;
 use super::source::{self, Source};
 use super::switch::step_out;
-use crate::sys::Errno;
-use crate::sys::signal_lock::SignalLock;
+use crate::sys::os::Errno;
+use crate::sys::os::signal_lock::SignalLock;
 use crate::translate::fragment::{
     Arrival, Counting, Detail, Exit, Fragment, Job, MAX_CODE_BYTES, MAX_COUNTERS, Refusal,
     displacement, redirection,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr;
 
 use super::mapped::{READ_EXECUTE, READ_WRITE, protect};
-use crate::sys::Errno;
+use crate::sys::os::Errno;
 use crate::translate::program::PAGE_BYTES;
 
 /// Changing the protection of this many more pages costs less than two more system calls.

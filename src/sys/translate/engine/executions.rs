@@ -4,7 +4,7 @@
 use super::address_map::AddressMap;
 use super::call_tree::CallTree;
 use super::{TracedPath, family};
-use crate::sys::Errno;
+use crate::sys::os::Errno;
 use crate::translate::fragment::Detail;
 
 /// Whether counts are added or taken off.

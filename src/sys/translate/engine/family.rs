@@ -8,7 +8,7 @@ use super::executions::Executions;
 use super::pool::{self, Link};
 use super::translator::{Translator, ticks};
 use super::{Stop, procfs, syscalls};
-use crate::sys::signal_lock::SignalLock;
+use crate::sys::os::signal_lock::SignalLock;
 
 /// Guards every family, since a thread's end moves counts and children from one to another.
 static FAMILIES: SignalLock<()> = SignalLock::new(());

@@ -13,7 +13,7 @@ use super::process::{self, Process};
 use super::switch::{step_in, step_out};
 use super::translator::Translator;
 use super::{Obstacle, Request, Stop, Totals, dispatcher, family, mapped, pool, syscalls};
-use crate::sys::step;
+use crate::sys::step_state;
 use crate::translate::fragment::Detail;
 
 thread_local! {
@@ -184,7 +184,7 @@ impl Drop for Translation {
 
 #[inline]
 fn start(detail: Detail) -> Hold {
-    if step::is_stepping() {
+    if step_state::is_stepping() {
         return Err(Stop::OtherEngine);
     }
     let latest = THREAD.with(|thread| thread.latest.get());

@@ -4,7 +4,7 @@
 use super::block_counters::BlockCounters;
 use super::call_stack::CallStack;
 use super::executions::{Executions, Sign};
-use crate::sys::Errno;
+use crate::sys::os::Errno;
 use crate::translate::fragment::Detail;
 use crate::translate::trace::Transfer;
 

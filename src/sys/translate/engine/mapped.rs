@@ -7,8 +7,8 @@ use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::{mem, slice};
 
-use crate::sys::Errno;
-use crate::sys::raw::syscall;
+use crate::sys::os::Errno;
+use crate::sys::os::raw::syscall;
 use crate::translate::program::PAGE_BYTES;
 
 pub(super) const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 use super::process::Process;
 use super::translator::Translator;
 use super::{Obstacle, procfs};
-use crate::sys::thread_id;
+use crate::sys::os::thread_id;
 
 /// A list that only grows, so it needs no lock.
 static NEWEST: Link = Link::new();

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::objects::{LoadedObject, loaded_objects};
 use super::switch::{VectorState, step_out};
-use crate::sys::raw::syscall;
+use crate::sys::os::raw::syscall;
 use crate::translate::build_decoder_tables;
 use crate::translate::program::PAGE_BYTES;
 

@@ -7,8 +7,8 @@ use std::ops::Range;
 use arrayvec::{ArrayString, ArrayVec};
 
 use super::mapped::MappedVec;
-use crate::sys::Errno;
-use crate::sys::raw::syscall;
+use crate::sys::os::Errno;
+use crate::sys::os::raw::syscall;
 use crate::translate::program::PAGE_BYTES;
 
 /// Pages that are both readable and executable.

@@ -12,7 +12,7 @@ use super::address_map::AddressMap;
 use super::mapped::MappedVec;
 use super::process::Process;
 use super::procfs::{self, CodeMapping, PageMap};
-use crate::sys::{Errno, raw, thread_id};
+use crate::sys::os::{Errno, raw, thread_id};
 use crate::translate::program::{PAGE_BYTES, Trust};
 
 /// Pages are kept track of in aligned windows of 64, with a bit for each.

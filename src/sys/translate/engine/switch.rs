@@ -7,7 +7,7 @@ use std::mem::offset_of;
 use super::context::Context;
 use super::dispatcher::dispatch;
 use super::translator::Translator;
-use crate::sys::raw::{Mask, mask_of};
+use crate::sys::os::raw::{Mask, mask_of};
 
 /// Run natively, it returns `None`. In a region the translator puts its own routine in this one's
 /// place, which returns the translator to the caller's original code, so the thread goes on natively.

@@ -21,7 +21,7 @@ use super::process::Process;
 use super::source::Source;
 use super::switch::{call_dispatcher, step_out};
 use super::{Obstacle, Stop, syscalls};
-use crate::sys::signal_lock::SignalLock;
+use crate::sys::os::signal_lock::SignalLock;
 use crate::translate::fragment::Detail;
 use crate::translate::layout::TABLE_ENTRIES;
 use crate::translate::program::PAGE_BYTES;

@@ -1,0 +1,279 @@
+//! A buffer that one thread appends to without a lock, while any thread may collect from it.
+
+use std::cell::{Cell, UnsafeCell};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::sys::rdpmc::MAX_VALUES;
+
+/// A head word, an argument and the values.
+const LONGEST_RECORD: usize = 2 + MAX_VALUES;
+const CAPACITY: usize = 8192;
+/// The cursor never passes this, so there is always room for one more record.
+const LAST_START: usize = CAPACITY - LONGEST_RECORD;
+/// Leaves room for the records that bracket a flush.
+const FULL: usize = LAST_START - 4 * LONGEST_RECORD;
+
+/// The side of a buffer that other threads see.
+pub(crate) struct Spool {
+    /// Everything before this is complete, and stays as it is while `collected` is locked.
+    published: AtomicPtr<u64>,
+    collected: Mutex<usize>,
+    words: Box<[UnsafeCell<u64>]>,
+}
+
+// SAFETY: other threads read only published words, and the writer changes only unpublished ones.
+unsafe impl Sync for Spool {}
+
+impl Spool {
+    fn start(&self) -> *mut u64 {
+        UnsafeCell::raw_get(self.words.as_ptr())
+    }
+
+    /// Passes `sink` the words that have not been collected yet.
+    pub fn collect(&self, sink: impl FnOnce(&[u64])) {
+        self.collect_locked(
+            &mut self
+                .collected
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+            sink,
+        );
+    }
+
+    fn collect_locked(&self, collected: &mut usize, sink: impl FnOnce(&[u64])) {
+        let published = (self.published.load(Ordering::Acquire).addr() - self.start().addr())
+            / size_of::<u64>();
+        // SAFETY: these words are in the buffer, and only a rewind, which takes the lock, frees them
+        // for writing.
+        sink(&unsafe { std::slice::from_raw_parts(self.start(), published) }[*collected..]);
+        *collected = published;
+    }
+}
+
+/// The writer's side. A record is a 32-bit status, a 32-bit tag and then words, all little-endian.
+pub(crate) struct RecordBuffer {
+    cursor: Cell<*mut u64>,
+    /// Never past `LAST_START`.
+    limit: Cell<*mut u64>,
+    /// Added to the cursor's address, gives the bytes written since the buffer was made.
+    bias: Cell<u32>,
+    /// The word from which the next drain leaves records on the buffer, or 0.
+    held: Cell<usize>,
+    spool: Arc<Spool>,
+}
+
+/// The end of a record that is written but not published.
+#[repr(transparent)]
+pub(crate) struct Full(*mut u64);
+
+impl RecordBuffer {
+    /// Offsets start at `first_offset`.
+    pub fn new(first_offset: u32) -> Self {
+        // Not zeros, which the allocator could provide without touching the pages.
+        let words = (0..CAPACITY).map(|_| UnsafeCell::new(u64::MAX)).collect();
+        let spool = Arc::new(Spool {
+            published: AtomicPtr::default(),
+            collected: Mutex::new(0),
+            words,
+        });
+        let start = spool.start();
+        spool.published.store(start, Ordering::Release);
+        let bias = Cell::new(first_offset.wrapping_sub(start.addr() as u32));
+        Self {
+            cursor: Cell::new(start),
+            limit: Cell::new(start.wrapping_add(FULL)),
+            bias,
+            held: Cell::new(0),
+            spool,
+        }
+    }
+
+    pub fn spool(&self) -> &Arc<Spool> {
+        &self.spool
+    }
+
+    /// Writes the parts of the next record that are known before the counters are read, so that they
+    /// need not be kept in registers meanwhile.
+    #[inline(always)]
+    pub fn prepare(&self, tag: u32, argument: Option<u64>) {
+        let record = self.cursor.get();
+        // SAFETY: there is room for a record at the cursor, and it is unpublished.
+        unsafe {
+            record.cast::<u32>().add(1).write(tag.to_le());
+            if let Some(argument) = argument {
+                record.add(1).write(argument.to_le());
+            }
+        }
+    }
+
+    /// Completes and publishes the prepared record, and returns the low bits of its offset in bytes.
+    /// One that fills the buffer is left for [`settle`](Self::settle).
+    #[inline(always)]
+    pub fn commit(
+        &self,
+        has_argument: bool,
+        status: u32,
+        values: impl IntoIterator<Item = u64>,
+    ) -> Result<u32, Full> {
+        let record = self.cursor.get();
+        // SAFETY: as in `prepare`; no more than `LONGEST_RECORD` words are written.
+        let end = unsafe {
+            record.cast::<u32>().write(status.to_le());
+            values.into_iter().take(MAX_VALUES).fold(
+                record.add(1 + usize::from(has_argument)),
+                |at, value| {
+                    at.write(value.to_le());
+                    at.add(1)
+                },
+            )
+        };
+        if end > self.limit.get() {
+            Err(Full(end))
+        } else {
+            Ok(self.publish(record, end))
+        }
+    }
+
+    /// Publishes the record that filled the buffer, unless that would leave no room for another.
+    pub fn settle(&self, Full(end): Full) -> u32 {
+        let record = self.cursor.get();
+        let fits = (record..=self.spool.start().wrapping_add(LAST_START)).contains(&end);
+        self.publish(record, if fits { end } else { record })
+    }
+
+    #[inline(always)]
+    fn publish(&self, record: *mut u64, end: *mut u64) -> u32 {
+        self.cursor.set(end);
+        self.spool.published.store(end, Ordering::Release);
+        self.bias.get().wrapping_add(record.addr() as u32)
+    }
+
+    /// Makes `commit` report a full buffer once more than `words` further words are written.
+    pub fn feign_full_after(&self, words: usize) {
+        self.limit.set(
+            self.spool
+                .start()
+                .wrapping_add(FULL.min(self.len().saturating_add(words))),
+        );
+    }
+
+    /// Ends any feigning, and says whether one more record could really fill the buffer.
+    pub fn is_nearly_full(&self) -> bool {
+        self.limit.set(self.spool.start().wrapping_add(FULL));
+        self.len() + LONGEST_RECORD > FULL
+    }
+
+    fn len(&self) -> usize {
+        (self.cursor.get().addr() - self.spool.start().addr()) / size_of::<u64>()
+    }
+
+    /// Passes `sink` the words that have not been collected yet, and empties the buffer. Held records
+    /// move to its start instead.
+    pub fn drain(&self, sink: impl FnOnce(&[u64])) {
+        let mut collected = self
+            .spool
+            .collected
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let (start, len) = (self.spool.start(), self.len());
+        let drained = Some(self.held.take())
+            .filter(|held| *held > *collected)
+            .unwrap_or(len);
+        self.publish(start, start.wrapping_add(drained));
+        self.spool.collect_locked(&mut collected, sink);
+        // SAFETY: `drained <= len`, as only this shortens the buffer. Other threads read only with the lock.
+        unsafe { start.copy_from(start.add(drained), len - drained) };
+        self.bias.set(
+            self.bias
+                .get()
+                .wrapping_add((drained * size_of::<u64>()) as u32),
+        );
+        self.publish(start, start.wrapping_add(len - drained));
+        *collected = 0;
+    }
+
+    /// Counts offsets from the cursor on, starting at `first`.
+    pub fn restart_offsets(&self, first: u32) {
+        self.bias
+            .set(first.wrapping_sub(self.cursor.get().addr() as u32));
+    }
+}
+
+#[cfg(feature = "tracing")]
+impl RecordBuffer {
+    /// Keeps the next record on the buffer until half a buffer of others has followed it.
+    pub fn hold(&self) {
+        if self.held.get() == 0 && self.len() > FULL / 2 {
+            self.held.set(self.len());
+        }
+    }
+
+    /// Lets `change` edit the tag and the argument of the record that `commit` gave `offset` for,
+    /// unless it has been collected.
+    pub fn amend(&self, offset: u32, change: impl FnOnce(&mut u32, &mut u64)) {
+        let collected = self.spool.collected.lock();
+        let collected = collected.unwrap_or_else(PoisonError::into_inner);
+        let first = self
+            .bias
+            .get()
+            .wrapping_add(self.spool.start().addr() as u32);
+        let at = offset.wrapping_sub(first) as usize / size_of::<u64>();
+        if *collected <= at && at + 2 <= self.len() {
+            // SAFETY: both words are in the buffer, and other threads read only with the lock.
+            let [head, argument] = unsafe { &mut *self.spool.start().add(at).cast::<[u64; 2]>() };
+            let status = u64::from_le(*head) as u32;
+            let (mut tag, mut bits) = ((u64::from_le(*head) >> 32) as u32, u64::from_le(*argument));
+            change(&mut tag, &mut bits);
+            *head = (u64::from(tag) << 32 | u64::from(status)).to_le();
+            *argument = bits.to_le();
+        }
+    }
+}
+
+pub(crate) fn words_as_bytes(words: &[u64]) -> &[u8] {
+    // SAFETY: the same memory, in which there is no padding.
+    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_collector_and_the_writer_together_see_each_record_once() {
+        let (buffer, seen) = (RecordBuffer::new(0), Mutex::new(Vec::new()));
+        let keep = |words: &[u64]| {
+            seen.lock()
+                .unwrap()
+                .extend(words.chunks(2).map(|record| u64::from_le(record[1])))
+        };
+        let spool = Arc::clone(buffer.spool());
+        std::thread::scope(|scope| {
+            scope.spawn(|| (0..2_000).for_each(|_| spool.collect(keep)));
+            for number in 0..100_000 {
+                buffer.prepare(0, None);
+                let committed = buffer.commit(false, 0, [number]);
+                let is_full = committed.is_err();
+                let offset = committed.unwrap_or_else(|full| buffer.settle(full));
+                assert_eq!(u64::from(offset), number * 16);
+                if is_full {
+                    buffer.drain(keep);
+                }
+            }
+        });
+        buffer.drain(keep);
+        assert!(seen.into_inner().unwrap().into_iter().eq(0..100_000));
+    }
+
+    #[test]
+    fn a_writer_that_ignores_a_full_buffer_stays_inside_it() {
+        let buffer = RecordBuffer::new(0);
+        (0..CAPACITY).for_each(|_| {
+            _ = buffer
+                .commit(true, 0, 0..100)
+                .map_err(|full| buffer.settle(full))
+        });
+        assert!((FULL..=LAST_START).contains(&buffer.len()));
+    }
+}

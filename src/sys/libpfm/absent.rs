@@ -1,0 +1,27 @@
+//! Stands in for libpfm4 in a build that cannot load it.
+
+use super::types::{Code, Failure, Unavailable, VendorEvent};
+
+pub(crate) enum Library {}
+
+pub(crate) fn library() -> Result<&'static Library, &'static Unavailable> {
+    Err(if cfg!(has_perf) {
+        &Unavailable::Feature
+    } else {
+        &Unavailable::Platform
+    })
+}
+
+impl Library {
+    pub fn encode(&self, _name: &str) -> Result<Code, Failure> {
+        match *self {}
+    }
+
+    pub fn core_tables(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub fn events(&self) -> Vec<VendorEvent> {
+        match *self {}
+    }
+}

@@ -1,0 +1,39 @@
+//! Services of the operating system other than perf events.
+
+#[cfg(not(has_perf))]
+mod absent;
+#[cfg(has_perf)]
+mod affinity;
+mod errno;
+#[cfg(feature = "criterion")]
+mod exit;
+#[cfg(has_perf)]
+mod fork;
+#[cfg(feature = "criterion")]
+mod heap;
+#[cfg(all(has_perf, feature = "criterion"))]
+mod held_output;
+#[cfg(has_perf)]
+mod memory_lock;
+#[cfg(has_perf)]
+pub(super) mod page;
+#[cfg(has_perf)]
+mod process;
+#[cfg(linux_x86_64)]
+pub(super) mod raw;
+#[cfg(has_perf)]
+mod scheduling;
+#[cfg(linux_x86_64)]
+pub(super) mod signal_lock;
+#[cfg(has_perf)]
+mod thread_exit;
+
+#[cfg(not(has_perf))]
+pub(crate) use absent::*;
+pub(crate) use errno::Errno;
+#[cfg(all(has_perf, feature = "criterion"))]
+pub(crate) use held_output::HeldOutput;
+#[cfg(has_perf)]
+pub(crate) use {affinity::*, fork::*, memory_lock::*, process::*, scheduling::*, thread_exit::*};
+#[cfg(feature = "criterion")]
+pub(crate) use {exit::fail_at_exit, heap::Ballast};

@@ -1,0 +1,33 @@
+//! Stand-in for CPUs whose counters this crate cannot read from user space.
+
+use super::epoch::Epoch;
+use super::fence::Fence;
+use super::request::{Lane, MapFailure};
+use super::snapshot::{Entries, Snapshot};
+use crate::sys::perf::EventFd;
+
+#[derive(Debug)]
+pub(crate) enum Registers {}
+
+impl Registers {
+    pub fn map(
+        _: &[Lane<'_>],
+        _: Option<&EventFd>,
+        _: Fence,
+        _: Epoch,
+    ) -> Result<Self, MapFailure> {
+        Err(MapFailure::Architecture)
+    }
+
+    pub fn are_offered(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn read(&self) -> Snapshot<()> {
+        match *self {}
+    }
+
+    pub(super) fn entries(&self) -> Entries<()> {
+        match *self {}
+    }
+}

@@ -1,0 +1,25 @@
+//! Reading counters from user space, with `rdpmc` on x86-64 and `mrs` on arm64.
+
+#[cfg(not(has_user_reads))]
+mod absent;
+mod arch;
+mod epoch;
+mod fence;
+#[cfg(has_user_reads)]
+mod registers;
+mod request;
+mod routine;
+mod snapshot;
+#[cfg(has_user_reads)]
+mod state;
+
+#[cfg(not(has_user_reads))]
+pub(crate) use absent::Registers;
+pub(crate) use arch::{SPIN_INSTRUCTIONS, spin};
+pub(crate) use epoch::{Epoch, Gap};
+pub use fence::Fence;
+#[cfg(has_user_reads)]
+pub(crate) use registers::Registers;
+pub(crate) use request::{Constant, Lane, MapFailure};
+pub(crate) use routine::{FirstRead, Routine, Source};
+pub(crate) use snapshot::{MAX_VALUES, Snapshot, Stamp};

@@ -1,0 +1,148 @@
+//! What the assembly reads and writes, and the Rust that it leaves to when a read fails.
+
+use std::cell::Cell;
+use std::ops::{Add, Mul};
+use std::os::fd::RawFd;
+
+use super::epoch::{Epoch, Gap};
+use super::request::Constant;
+use super::snapshot::{MAX_VALUES, ReadAll, ReadFirst, Snapshot, Stamp};
+use crate::sys::perf;
+
+/// The lane of the event that is subtracted from lane 0.
+pub(super) const SUBTRAHEND: usize = MAX_VALUES;
+const LANES: usize = MAX_VALUES + 1;
+
+/// A debugger that stops at every instruction would otherwise keep a read retrying for ever.
+pub(super) const ATTEMPTS: u32 = 64;
+
+/// Lives at the start of a page that is wiped on fork. All zeros is a valid value.
+#[repr(C)]
+pub(super) struct State {
+    pub epoch: Cell<Epoch>,
+    pub len: usize,
+    /// The distance from this struct to each event's page. A forked child has none of those pages.
+    /// It finds 0 here, takes this struct for the page, and sees an index of 0, so the guard
+    /// against forks costs no instruction.
+    pub page: [usize; LANES],
+    /// Sign extension is `((raw & mask) ^ sign) - sign`. The last step is part of `debt`.
+    pub mask: [u64; LANES],
+    pub sign: [u64; LANES],
+    /// What a read takes off, so that failed attempts do not show.
+    pub debt: [Cell<u64>; LANES],
+    /// What one failed attempt adds to `debt`.
+    pub penalty: [u64; LANES],
+    /// The same for the routine that reads lane 0 alone.
+    pub first_penalty: u64,
+    /// The two halves of the routine that reads every lane, which jump to each other.
+    pub all: Option<ReadAll<()>>,
+    pub rest: Option<unsafe extern "C" fn()>,
+    pub attempts_left: Cell<u32>,
+    pub leader: RawFd,
+}
+
+const _: () = assert!(size_of::<State>() <= 4096);
+
+// One 16-byte move copies the epoch and the length.
+const _: () = assert!(
+    std::mem::offset_of!(State, len) - std::mem::offset_of!(State, epoch) == 8
+        && std::mem::offset_of!(Snapshot<()>, len) - std::mem::offset_of!(Snapshot<()>, epoch) == 8
+);
+
+impl State {
+    #[cold]
+    fn give_up(&self, gap: Gap) -> Epoch {
+        let epoch = self.epoch.get();
+        if epoch == Epoch::FORKED {
+            return epoch;
+        }
+        if gap == Gap::Lost {
+            // A pinned group stays off the PMU until it is enabled again. If this fails, the next
+            // read finds that and tries once more.
+            let _ = perf::enable(self.leader);
+        }
+        self.attempts_left.set(ATTEMPTS);
+        self.epoch.set(epoch.renewed(gap));
+        epoch.failed(gap)
+    }
+}
+
+pub(super) extern "C" fn give_up_first(state: &State, gap: Gap) -> Stamp {
+    Stamp {
+        value: 0,
+        epoch: state.give_up(gap),
+    }
+}
+
+pub(super) extern "C" fn give_up_all(state: &State, tag: &'static (), gap: Gap) -> Snapshot<()> {
+    Snapshot::new(tag, state.give_up(gap))
+}
+
+/// The assembly for one fence and one way of reading lane 0.
+pub(super) struct Routines {
+    /// For exactly one lane.
+    pub first: ReadFirst,
+    pub all: ReadAll<()>,
+    /// What a failed attempt at `first` executes.
+    pub first_failure: Cost,
+    /// What a failed attempt at `all` executes, with one lane and for each further one.
+    pub all_failure: Cost,
+    pub further_lane: Cost,
+}
+
+/// The length of a piece of assembly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Cost {
+    pub instructions: u64,
+    pub branches: u64,
+}
+
+impl Cost {
+    /// Counts the lines of `code` that are not labels, and those that start with `branch_initial`.
+    pub const fn of(code: &str, branch_initial: u8) -> Self {
+        let code = code.as_bytes();
+        let mut cost = Self {
+            instructions: 0,
+            branches: 0,
+        };
+        let mut at = 0;
+        while at < code.len() {
+            if (at == 0 || code[at - 1] == b'\n') && code[at].is_ascii_alphabetic() {
+                cost.instructions += 1;
+                cost.branches += (code[at] == branch_initial) as u64;
+            }
+            at += 1;
+        }
+        cost
+    }
+
+    pub fn to(self, event: Option<Constant>) -> u64 {
+        match event {
+            Some(Constant::Instructions) => self.instructions,
+            Some(Constant::Branches) => self.branches,
+            None => 0,
+        }
+    }
+}
+
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            instructions: self.instructions + other.instructions,
+            branches: self.branches + other.branches,
+        }
+    }
+}
+
+impl Mul<usize> for Cost {
+    type Output = Self;
+
+    fn mul(self, times: usize) -> Self {
+        Self {
+            instructions: self.instructions * times as u64,
+            branches: self.branches * times as u64,
+        }
+    }
+}

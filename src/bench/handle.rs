@@ -1,7 +1,7 @@
 //! Whichever handle suits a builder best, behind one `measure`.
 
 use crate::counter::instrumented::Engine;
-use crate::counter::{Builder, Count, Counts, Fit, Group, GroupReader, Reader};
+use crate::counter::{Builder, Count, Counts, Group, GroupReader, HandleKind, Reader};
 use crate::error::Result;
 use crate::event::Event;
 use crate::sys;
@@ -16,9 +16,9 @@ impl Handle {
     pub fn open(builder: Builder) -> Result<Self> {
         builder.choose(|builder| {
             Ok(match builder.fit() {
-                Fit::Reader => Self::Reader(builder.reader()?.into()),
-                Fit::GroupReader => Self::GroupReader(builder.group_reader()?.into()),
-                Fit::Group => Self::Group(builder.group()?.into()),
+                HandleKind::Reader => Self::Reader(builder.reader()?.into()),
+                HandleKind::GroupReader => Self::GroupReader(builder.group_reader()?.into()),
+                HandleKind::Counter | HandleKind::Group => Self::Group(builder.group()?.into()),
             })
         })
     }

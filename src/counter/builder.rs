@@ -1,13 +1,11 @@
 //! Collecting the events and options, and refusing those that conflict.
 
-use super::choice::{self, Choice};
-use super::group_set::GroupSet;
-use super::plan::Wanted;
+use super::ioctl::{Counter, Group, GroupSet};
+use super::reader::{GroupReader, Reader};
 use super::refusal::{Conflict, Refusal};
-use super::{Counter, Group, GroupReader, Reader, Target, environment, instrumented};
+use super::request::{Choice, HandleKind, Options, RequestedEvent, Target, choice, environment};
 use crate::error::{Error, Result};
-use crate::event;
-use crate::event::{Event, IntoEvents};
+use crate::event::{self, Event, IntoEvents};
 use crate::sys::Fence;
 
 /// The events and options of a handle that is yet to be opened. [`Counter::builder`] and
@@ -34,47 +32,61 @@ use crate::sys::Fence;
 #[derive(Clone, Debug)]
 #[must_use = "nothing is counted until the builder's last call"]
 pub struct Builder {
-    wanted: Result<Vec<Wanted>>,
+    requested: Result<Vec<RequestedEvent>>,
     choice: Choice,
     options: Options,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Options {
-    pub target: Target,
-    pub inherit: bool,
-    pub enable_on_exec: bool,
-    pub multiplex: bool,
-    pub fence: Fence,
-    pub require_rdpmc: bool,
-    pub pin_to_core_type: bool,
-    pub irq_event: Option<u64>,
-    pub step_limit: Option<u64>,
-    pub calls: bool,
-    /// Why a choice went against other events, for the handle to tell.
-    pub passed_over: Vec<Error>,
+impl Counter {
+    /// Starts describing any of the crate's handles.
+    ///
+    /// `events` is an [`Event`], a string in the syntax of `perf stat -e` such as
+    /// `"instructions,cycles"`, or a slice of either.
+    pub fn builder(events: impl IntoEvents) -> Builder {
+        Builder::new(events)
+    }
+
+    /// Like [`builder`](Self::builder), for the first of `events` that this machine can count with
+    /// the handle and the options that are asked for.
+    ///
+    /// The handle's `event` or `events` says which that is, and its `absent` says why not those
+    /// before it. A bad name anywhere in the list is an error. If no event opens, the error gives
+    /// each reason and has the kind of the first.
+    ///
+    /// ```
+    /// let events = "instructions-minus-irqs:u,instructions-translated:u,wall-time";
+    /// let reader = pmcount::Counter::first_of(events).reader()?;
+    /// println!("counting {}", reader.event());
+    /// for reason in reader.absent() {
+    ///     println!("{reason}");
+    /// }
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    pub fn first_of(events: impl IntoEvents) -> Builder {
+        Builder::first_of(events)
+    }
 }
 
 impl Builder {
-    pub(super) fn new(events: impl IntoEvents) -> Self {
-        let required = |(event, braces)| Wanted {
+    fn new(events: impl IntoEvents) -> Self {
+        let required = |(event, braces)| RequestedEvent {
             event,
             optional: false,
             braces,
         };
-        let wanted =
+        let requested =
             event::collect_grouped(events).map(|events| events.into_iter().map(required).collect());
         Self {
-            wanted,
+            requested,
             choice: Choice::All,
             options: Options::default(),
         }
     }
 
-    pub(super) fn first_of(events: impl IntoEvents) -> Self {
+    fn first_of(events: impl IntoEvents) -> Self {
         let builder = Self::new(events);
         Self {
-            choice: Choice::FirstOf(builder.wanted.as_ref().map_or(0, Vec::len)),
+            choice: Choice::FirstOf(builder.requested.as_ref().map_or(0, Vec::len)),
             ..builder
         }
     }
@@ -105,13 +117,13 @@ impl Builder {
     /// Makes the builder's choice of events, by what `open` accepts. The builders that `open` is
     /// given have no choice left.
     pub(crate) fn choose<H>(self, open: impl Fn(Self) -> Result<H>) -> Result<H> {
-        self.choose_for(Room::Several, open)
+        self.choose_for(Capacity::Several, open)
     }
 
-    fn choose_for<H>(self, room: Room, open: impl Fn(Self) -> Result<H>) -> Result<H> {
-        let open_these = |wanted: &[Wanted], passed_over: &[Error]| {
+    fn choose_for<H>(self, capacity: Capacity, open: impl Fn(Self) -> Result<H>) -> Result<H> {
+        let open_these = |requested: &[RequestedEvent], passed_over: &[Error]| {
             open(Self {
-                wanted: Ok(wanted.to_vec()),
+                requested: Ok(requested.to_vec()),
                 choice: Choice::All,
                 options: Options {
                     passed_over: passed_over.to_vec(),
@@ -119,18 +131,18 @@ impl Builder {
                 },
             })
         };
-        let wanted = self.wanted.as_deref().map_err(Clone::clone);
+        let requested = self.requested.as_deref().map_err(Clone::clone);
         match self.choice {
             Choice::All => open(self),
             Choice::FirstOf(candidates) => {
-                let (candidates, rest) = wanted?.split_at(candidates);
+                let (candidates, rest) = requested?.split_at(candidates);
                 choice::first_of(candidates, rest, open_these)
             }
-            Choice::Environment => wanted
-                .and_then(|wanted| match (wanted, room) {
-                    ([_], _) => open_these(wanted, &[]),
-                    (_, Room::One) => choice::first_of(wanted, &[], open_these),
-                    (_, Room::Several) => choice::most_of(wanted, open_these),
+            Choice::Environment => requested
+                .and_then(|requested| match (requested, capacity) {
+                    ([_], _) => open_these(requested, &[]),
+                    (_, Capacity::One) => choice::first_of(requested, &[], open_these),
+                    (_, Capacity::Several) => choice::most_of(requested, open_these),
                 })
                 .map_err(environment::blame),
         }
@@ -145,19 +157,19 @@ impl Builder {
     }
 
     pub(crate) fn events(&self) -> Result<Vec<Event>> {
-        let wanted = self.wanted.as_ref().map_err(Clone::clone)?;
-        Ok(wanted.iter().map(|wanted| wanted.event).collect())
+        let requested = self.requested.as_ref().map_err(Clone::clone)?;
+        Ok(requested.iter().map(|requested| requested.event).collect())
     }
 
     /// Keeps the first mention of each event that `keep` accepts, which must be at least one.
     /// The builder must have no choice left.
     pub(crate) fn keeping(mut self, keep: impl Fn(Event) -> bool) -> Self {
-        if let Ok(wanted) = &mut self.wanted {
+        if let Ok(requested) = &mut self.requested {
             let mut seen = Vec::new();
-            wanted.retain(|wanted| {
-                let is_new = !seen.contains(&wanted.event);
-                seen.push(wanted.event);
-                is_new && keep(wanted.event)
+            requested.retain(|requested| {
+                let is_new = !seen.contains(&requested.event);
+                seen.push(requested.event);
+                is_new && keep(requested.event)
             });
         }
         self
@@ -173,22 +185,27 @@ impl Builder {
     /// After [`Counter::first_of`], appended events are counted beside the one that is chosen. If the
     /// last candidate is optional, it is absent where no candidate can be counted.
     pub fn optional(mut self, events: impl IntoEvents) -> Self {
-        self.wanted = self.wanted.and_then(|mut wanted| {
+        self.requested = self.requested.and_then(|mut requested| {
             for event in event::collect(events)? {
-                if !wanted.iter().any(|listed| listed.event == event) {
-                    wanted.push(Wanted {
+                if !requested.iter().any(|listed| listed.event == event) {
+                    requested.push(RequestedEvent {
                         event,
                         optional: true,
                         braces: None,
                     });
                 }
-                wanted
+                requested
                     .iter_mut()
                     .for_each(|listed| listed.optional |= listed.event == event);
             }
             // The longer list must keep to the limit too.
-            event::collect(wanted.iter().map(|listed| listed.event).collect::<Vec<_>>())?;
-            Ok(wanted)
+            event::collect(
+                requested
+                    .iter()
+                    .map(|listed| listed.event)
+                    .collect::<Vec<_>>(),
+            )?;
+            Ok(requested)
         });
         self
     }
@@ -291,8 +308,8 @@ impl Builder {
     /// If a name is bad, options conflict, or the machine cannot count the event; see
     /// [`ErrorKind`](crate::ErrorKind).
     pub fn open(self) -> Result<Counter> {
-        self.choose_for(Room::One, |it| {
-            GroupSet::open(it.checked(Handle::Counter)?, &it.options).map(Counter::new)
+        self.choose_for(Capacity::One, |it| {
+            GroupSet::open(it.checked(HandleKind::Counter)?, &it.options).map(Counter::new)
         })
     }
 
@@ -301,7 +318,9 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open), and if the events do not fit in the registers at once.
     pub fn group(self) -> Result<Group> {
-        self.choose(|it| GroupSet::open(it.checked(Handle::Group)?, &it.options).map(Group::new))
+        self.choose(|it| {
+            GroupSet::open(it.checked(HandleKind::Group)?, &it.options).map(Group::new)
+        })
     }
 
     /// Opens one event for cheap reads on this thread. It counts from now on.
@@ -309,8 +328,8 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open). Any target but this thread is a conflict.
     pub fn reader(self) -> Result<Reader> {
-        self.choose_for(Room::One, |it| {
-            Reader::open(it.checked(Handle::Reader)?, &it.options)
+        self.choose_for(Capacity::One, |it| {
+            Reader::open(it.checked(HandleKind::Reader)?, &it.options)
         })
     }
 
@@ -319,83 +338,37 @@ impl Builder {
     /// # Errors
     /// As [`reader`](Self::reader), and if the events do not fit in the registers at once.
     pub fn group_reader(self) -> Result<GroupReader> {
-        self.choose(|it| GroupReader::open(it.checked(Handle::GroupReader)?, &it.options))
+        self.choose(|it| GroupReader::open(it.checked(HandleKind::GroupReader)?, &it.options))
     }
 
     /// The cheapest handle that can take these events and options.
-    pub(crate) fn fit(&self) -> Fit {
-        let wanted = self.wanted.as_deref().unwrap_or_default();
-        let needs_reader = wanted
+    pub(crate) fn fit(&self) -> HandleKind {
+        let requested = self.requested.as_deref().unwrap_or_default();
+        let needs_reader = requested
             .iter()
             .any(|it| it.event.is_counted_only_in_regions());
-        match wanted.len() {
-            2.. if needs_reader => Fit::GroupReader,
-            _ if needs_reader => Fit::Reader,
-            _ if self.options.conflict_with_reader().is_some() => Fit::Group,
-            ..=1 => Fit::Reader,
-            2..=GroupReader::MAX_EVENTS => Fit::GroupReader,
-            _ => Fit::Group,
+        match requested.len() {
+            2.. if needs_reader => HandleKind::GroupReader,
+            _ if needs_reader => HandleKind::Reader,
+            _ if self.options.conflict_with_reader().is_some() => HandleKind::Group,
+            ..=1 => HandleKind::Reader,
+            2..=GroupReader::MAX_EVENTS => HandleKind::GroupReader,
+            _ => HandleKind::Group,
         }
     }
 
-    fn checked(&self, handle: Handle) -> Result<&[Wanted]> {
-        let wanted = self.wanted.as_ref().map_err(Clone::clone)?;
-        let instrumented = (wanted.iter()).find_map(|it| Some((it.event, it.event.instrument()?)));
-        if let Some((event, instrument)) = instrumented {
-            instrumented::check_request(event, instrument, wanted, handle, &self.options)?;
+    fn checked(&self, handle: HandleKind) -> Result<&[RequestedEvent]> {
+        let requested = self.requested.as_ref().map_err(Clone::clone)?;
+        match Conflict::find(requested, handle, &self.options) {
+            Some((event, conflict)) => Err(Refusal::Conflict(conflict).of(event)),
+            None => Ok(requested),
         }
-        let conflict = match handle {
-            Handle::Counter | Handle::Reader if wanted.len() > 1 => {
-                Some(Conflict::SeveralEvents(wanted.len()))
-            }
-            _ if instrumented.is_some() => None,
-            Handle::Counter | Handle::Group => self.options.conflict_with_meter(),
-            Handle::Reader | Handle::GroupReader => self.options.conflict_with_reader(),
-        };
-        conflict.map_or(Ok(wanted), |conflict| {
-            Err(Refusal::Conflict(conflict).of(wanted[0].event))
-        })
     }
-}
-
-pub(crate) enum Fit {
-    Reader,
-    GroupReader,
-    Group,
 }
 
 /// How many events a handle takes.
 #[derive(Clone, Copy)]
-enum Room {
+enum Capacity {
     One,
     Several,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Handle {
-    Counter,
-    Group,
-    Reader,
-    GroupReader,
-}
-
-impl Options {
-    fn conflict_with_meter(&self) -> Option<Conflict> {
-        if self.fence != Fence::Auto || self.require_rdpmc || self.pin_to_core_type {
-            Some(Conflict::NotAReader)
-        } else {
-            ((self.inherit || self.enable_on_exec) && matches!(self.target, Target::Cpu(_)))
-                .then_some(Conflict::CpuInherits)
-        }
-    }
-
-    fn conflict_with_reader(&self) -> Option<Conflict> {
-        if self.target != Target::ThisThread {
-            Some(Conflict::ReaderTarget(self.target))
-        } else if self.inherit || self.enable_on_exec {
-            Some(Conflict::ReaderInherits)
-        } else {
-            self.multiplex.then_some(Conflict::ReaderMultiplexes)
-        }
-    }
 }

@@ -1,46 +1,24 @@
 //! Opening events and reading them: through the kernel, or from user space.
+//!
+//! Each module uses only those before it in this list: `undo`, `count`, `request`, `refusal`, `perf`,
+//! `instrumented`, `plan`, `ioctl`, `reader`, `builder`.
 
 mod builder;
-mod caveat;
-mod choice;
-mod confinement;
 mod count;
-mod counts;
-pub(crate) mod environment;
-mod group;
-mod group_instance;
-mod group_reader;
-mod group_set;
-mod hardware;
-mod hybrid_group;
 pub(crate) mod instrumented;
-pub(crate) mod irq;
-mod irq_trial;
-mod kernel_group;
-mod partitions;
-mod path;
+mod ioctl;
+mod perf;
 mod plan;
-mod probe;
 mod reader;
-mod reader_core;
 mod refusal;
-mod single;
-mod stall_detector;
-mod target;
-mod threads;
-mod timekeeper;
-mod topdown;
-mod topology;
+mod request;
 pub(crate) mod undo;
 
 pub use builder::Builder;
-pub(crate) use builder::Fit;
-pub use caveat::Caveat;
-pub use count::{Count, Missing};
-pub use counts::Counts;
-pub use group::Group;
-pub use group_reader::{GroupReader, GroupReading};
-pub use path::{Fallback, ReadPath};
-pub use reader::{Reader, Reading};
-pub use single::Counter;
-pub use target::Target;
+pub use count::{Caveat, Count, Counts, Fallback, Missing, ReadPath};
+pub use ioctl::{Counter, Group};
+#[cfg(feature = "cli")]
+pub(crate) use plan::irq;
+pub use reader::{GroupReader, GroupReading, Reader, Reading};
+pub use request::Target;
+pub(crate) use request::{HandleKind, environment};

@@ -1,15 +1,14 @@
 //! Counting a translated region by address, so that its functions can be named afterwards.
 
-use super::translator::gap_of;
 use crate::counter::count::{Count, Missing};
-use crate::error::{Cause, ErrorKind};
+use crate::error::{Cause, ErrorKind, Result};
 use crate::event::{Event, Quantity};
 use crate::functions::{self, Bracket, Functions};
 use crate::sys::translate::{Attribution, Executions, Suspension};
 use crate::sys::{self, Ran, Region};
 
 #[derive(Debug, thiserror::Error)]
-pub(in crate::counter) enum NoFunctions {
+pub(crate) enum NoFunctions {
     #[error(
         "`{0}` cannot be counted by function; only translation knows where its instructions went, \
          so count `instructions-translated:u`"
@@ -48,7 +47,7 @@ pub(crate) struct Recording {
 }
 
 impl Attributor {
-    pub(super) fn new(inherits: bool, traces_calls: bool) -> Self {
+    pub(crate) fn new(inherits: bool, traces_calls: bool) -> Self {
         let _uncounted = Suspension::begin();
         Self {
             inherits,
@@ -92,7 +91,7 @@ impl OpenRecording {
     pub fn recording(&self, holder: u64) -> Result<Recording, Missing> {
         let executions = self.0.executions();
         let _uncounted = Suspension::begin();
-        let executions = executions.map_err(|stop| Missing::of_gap(gap_of(stop)))?;
+        let executions = executions.map_err(|stop| Missing::of_gap(stop.into()))?;
         Ok(Recording {
             totals: executions.totals(),
             executions,

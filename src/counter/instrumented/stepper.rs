@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use super::Totals;
-use crate::counter::builder::Options;
+use super::totals::EngineTotals;
 use crate::counter::count::Missing;
+use crate::counter::request::Options;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::sys::{self, Epoch, Errno, Gap, Stepping};
 
@@ -96,13 +96,13 @@ impl Stepper {
     }
 
     #[inline]
-    pub fn read(epoch: Epoch) -> Totals {
+    pub fn read(epoch: Epoch) -> EngineTotals {
         match sys::steps() {
-            Ok((instructions, stretch)) => Totals {
+            Ok((instructions, stretch)) => EngineTotals {
                 values: [instructions, 0],
                 epoch: epoch.in_stretch(stretch, Gap::NotStepping),
             },
-            Err(gap) => Totals::failed(epoch, gap),
+            Err(gap) => EngineTotals::failed(epoch, gap),
         }
     }
 }

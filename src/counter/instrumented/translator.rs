@@ -1,9 +1,9 @@
 //! The translated events: whether translation works here, and its readings.
 
-use super::Totals;
 use super::attributor::Attributor;
-use crate::counter::builder::Options;
+use super::totals::EngineTotals;
 use crate::counter::count::Missing;
+use crate::counter::request::Options;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::sys::translate::{self, Obstacle, Request, Stop, Translation};
@@ -59,7 +59,7 @@ impl From<Obstacle> for Reason {
 
 impl From<Stop> for Reason {
     fn from(stop: Stop) -> Self {
-        Self::Stopped(Missing::of_gap(gap_of(stop)))
+        Self::Stopped(Missing::of_gap(Gap::from(stop)))
     }
 }
 
@@ -127,13 +127,13 @@ impl Translator {
     }
 
     #[inline]
-    pub fn read(self, epoch: Epoch) -> Totals {
+    pub fn read(self, epoch: Epoch) -> EngineTotals {
         match translate::totals(self.request) {
-            Ok(totals) => Totals {
+            Ok(totals) => EngineTotals {
                 values: [totals.instructions, totals.branches],
                 epoch: epoch.in_stretch(totals.stretch, Gap::NotTranslating),
             },
-            Err(stop) => Totals::failed(epoch, gap_of(stop)),
+            Err(stop) => EngineTotals::failed(epoch, Gap::from(stop)),
         }
     }
 }
@@ -148,16 +148,4 @@ fn counts_of_spin(request: Request, iterations: u64) -> Result<(u64, u64), Stop>
         end.instructions.wrapping_sub(start.instructions),
         end.branches.wrapping_sub(start.branches),
     ))
-}
-
-pub(super) fn gap_of(stop: Stop) -> Gap {
-    match stop {
-        Stop::NotTranslating => Gap::NotTranslating,
-        Stop::Untranslatable => Gap::Untranslatable,
-        Stop::UnreadableCode => Gap::UnreadableCode,
-        Stop::RestartableSequence => Gap::RestartableSequence,
-        Stop::Escaped => Gap::Escaped,
-        Stop::NoCodeCache => Gap::NoCodeCache,
-        Stop::OtherEngine => Gap::OtherEngine,
-    }
 }

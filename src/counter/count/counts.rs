@@ -1,0 +1,152 @@
+//! The counts of several events over one region.
+
+use std::fmt;
+use std::ops::Index;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::missing::Missing;
+use super::value::Count;
+use crate::event::{self, Event, IntoEvents};
+use crate::sys::MAX_VALUES;
+
+/// A [`Count`] for each event, in the order asked for.
+///
+/// ```
+/// use pmcount::{Counter, Event};
+///
+/// let mut group = Counter::builder("page-faults,task-clock").group()?;
+/// let (_, counts) = group.measure(|| vec![1_u8; 1 << 20]);
+/// assert_eq!(counts.get(Event::PAGE_FAULTS), Some(counts[0]));
+/// for (event, count) in counts.iter() {
+///     println!("{event}: {count}");
+/// }
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Counts(Storage);
+
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a reader must not allocate")]
+enum Storage {
+    Inline {
+        events: &'static [Event],
+        counts: [Count; MAX_VALUES],
+    },
+    Heap {
+        events: Arc<[Event]>,
+        counts: Vec<Count>,
+    },
+}
+
+impl Counts {
+    /// Takes no more than [`MAX_VALUES`] events.
+    pub(crate) fn inline(
+        events: &'static [Event],
+        mut count_of: impl FnMut(usize) -> Count,
+    ) -> Self {
+        let mut counts = [Count::none(Missing::Absent); MAX_VALUES];
+        for (at, count) in counts[..events.len()].iter_mut().enumerate() {
+            *count = count_of(at);
+        }
+        Self(Storage::Inline { events, counts })
+    }
+
+    pub(crate) fn on_heap(events: &Arc<[Event]>, count_of: impl FnMut(usize) -> Count) -> Self {
+        let counts = (0..events.len()).map(count_of).collect();
+        Self(Storage::Heap {
+            events: Arc::clone(events),
+            counts,
+        })
+    }
+
+    /// The count of an [`Event`], or of an event's name. `None` if it was not asked for.
+    pub fn get(&self, event: impl IntoEvents) -> Option<Count> {
+        let [wanted] = event::collect(event).ok()?[..] else {
+            return None;
+        };
+        self.iter()
+            .find_map(|(event, count)| (event == wanted).then_some(count))
+    }
+
+    /// Each event with its count.
+    pub fn iter(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (Event, Count)> + DoubleEndedIterator + Clone {
+        let (events, counts) = self.parts();
+        events.iter().copied().zip(counts.iter().copied())
+    }
+
+    /// The number of events, which is never 0.
+    #[expect(clippy::len_without_is_empty, reason = "never empty")]
+    pub fn len(&self) -> usize {
+        self.parts().0.len()
+    }
+
+    /// The longest of the events' [`Count::time_enabled`].
+    pub fn time_enabled(&self) -> Option<Duration> {
+        self.parts().1.iter().filter_map(Count::time_enabled).max()
+    }
+
+    /// The shortest of the events' [`Count::time_running`].
+    pub fn time_running(&self) -> Option<Duration> {
+        self.parts().1.iter().filter_map(Count::time_running).min()
+    }
+
+    pub(crate) fn counts_mut(&mut self) -> &mut [Count] {
+        match &mut self.0 {
+            Storage::Inline { events, counts } => &mut counts[..events.len()],
+            Storage::Heap { counts, .. } => counts,
+        }
+    }
+
+    fn parts(&self) -> (&[Event], &[Count]) {
+        match &self.0 {
+            Storage::Inline { events, counts } => (events, &counts[..events.len()]),
+            Storage::Heap { events, counts } => (events, counts),
+        }
+    }
+}
+
+/// Like a slice, this panics if the index is out of bounds.
+impl Index<usize> for Counts {
+    type Output = Count;
+
+    #[track_caller]
+    fn index(&self, at: usize) -> &Count {
+        &self.parts().1[at]
+    }
+}
+
+impl PartialEq for Counts {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts() == other.parts()
+    }
+}
+
+impl Eq for Counts {}
+
+impl fmt::Debug for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// One aligned line for each event.
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<String> = self.iter().map(|(event, _)| event.to_string()).collect();
+        let name_width = names.iter().map(String::len).max().unwrap_or(0);
+        let values = self.iter().filter_map(|(_, count)| count.value());
+        let value_width = values.max().map_or(0, |largest| largest.to_string().len());
+        for (at, name) in names.iter().enumerate() {
+            let separator = if at == 0 { "" } else { "\n" };
+            write!(
+                f,
+                "{separator}{name:name_width$}  {:>value_width$}",
+                self[at]
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,14 @@
+//! Counts, and the plain values that qualify them.
+
+mod caveat;
+mod counts;
+mod missing;
+mod path;
+mod value;
+
+pub use caveat::Caveat;
+pub use counts::Counts;
+pub use missing::Missing;
+pub use path::{Fallback, ReadPath};
+pub use value::Count;
+pub(super) use value::Times;

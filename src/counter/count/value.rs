@@ -1,0 +1,232 @@
+//! A number, or the reason why there is none.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::missing::Missing;
+
+/// How often an event happened in a region, or why that is not known.
+///
+/// ```
+/// use pmcount::Counter;
+///
+/// let mut counter = Counter::builder("page-faults").open()?;
+/// let (_, count) = counter.measure(|| vec![1_u8; 1 << 20]);
+/// match count.value() {
+///     Some(faults) => println!("{faults} page faults"),
+///     None => println!("{count}"), // says why
+/// }
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+///
+/// Two counts are equal if they have the same [`estimate`](Self::estimate) and the same
+/// [`missing`](Self::missing).
+#[derive(Clone, Copy, Debug, Eq)]
+pub struct Count {
+    /// Meaningful, like `raw`, only if `missing` is `None` or `Multiplexed`.
+    figure: u64,
+    raw: u64,
+    times: Times,
+    has_times: bool,
+    missing: Option<Missing>,
+}
+
+impl PartialEq for Count {
+    fn eq(&self, other: &Self) -> bool {
+        (self.estimate(), self.missing) == (other.estimate(), other.missing)
+    }
+}
+
+/// Nanoseconds for which an event was enabled, and for which it really counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Times {
+    pub enabled: u64,
+    pub running: u64,
+}
+
+impl Times {
+    /// The time for which the event was enabled but not counted.
+    #[inline]
+    pub fn missed(self) -> u64 {
+        self.enabled.saturating_sub(self.running)
+    }
+}
+
+impl Count {
+    /// The count, if the event was counted for the whole region.
+    #[inline]
+    pub fn value(&self) -> Option<u64> {
+        self.missing.is_none().then_some(self.figure)
+    }
+
+    /// The value or, if the event was [multiplexed](Missing::Multiplexed), the count scaled up to
+    /// the whole region.
+    pub fn estimate(&self) -> Option<u64> {
+        self.has_figure().then_some(self.figure)
+    }
+
+    /// Why there is no [`value`](Self::value).
+    #[inline]
+    pub fn missing(&self) -> Option<Missing> {
+        self.missing
+    }
+
+    /// What the counter showed, before a reader's own cost was taken off or an estimate scaled.
+    pub fn raw(&self) -> Option<u64> {
+        self.has_figure().then_some(self.raw)
+    }
+
+    /// The share of the region that is known to have been counted, from 0 to 1.
+    pub fn coverage(&self) -> f64 {
+        match self.missing {
+            None => 1.0,
+            Some(_) if self.times.running >= self.times.enabled => 0.0,
+            Some(_) => self.times.running as f64 / self.times.enabled as f64,
+        }
+    }
+
+    /// For how long the event was enabled while its target was on a CPU, summed over threads.
+    /// Only the kernel's events in a `Counter` or `Group` have times.
+    pub fn time_enabled(&self) -> Option<Duration> {
+        self.has_times
+            .then(|| Duration::from_nanos(self.times.enabled))
+    }
+
+    /// For how much of [`time_enabled`](Self::time_enabled) the event was counted.
+    pub fn time_running(&self) -> Option<Duration> {
+        self.has_times
+            .then(|| Duration::from_nanos(self.times.running))
+    }
+
+    fn has_figure(&self) -> bool {
+        matches!(self.missing, None | Some(Missing::Multiplexed))
+    }
+
+    #[inline]
+    pub(crate) const fn none(reason: Missing) -> Self {
+        Self {
+            figure: 0,
+            raw: 0,
+            times: Times {
+                enabled: 0,
+                running: 0,
+            },
+            has_times: false,
+            missing: Some(reason),
+        }
+    }
+
+    /// The count between two readings of a counter that ran throughout.
+    #[inline]
+    pub(crate) fn between(start: u64, end: u64) -> Self {
+        let raw = end.wrapping_sub(start);
+        if raw.cast_signed() < 0 {
+            return Self::none(Missing::Reversed);
+        }
+        Self {
+            figure: raw,
+            raw,
+            times: Times::default(),
+            has_times: false,
+            missing: None,
+        }
+    }
+
+    /// Qualifies a count by the kernel's times. `shortfall` is the reason if they differ.
+    pub(crate) fn timed(self, times: Times, shortfall: Missing) -> Self {
+        let mut count = Self {
+            times,
+            has_times: true,
+            ..self
+        };
+        if self.missing.is_some() || times.running >= times.enabled {
+            return count;
+        }
+        count.missing = Some(shortfall);
+        if shortfall == Missing::Multiplexed {
+            let scaled = u128::from(self.raw) * u128::from(times.enabled);
+            match scaled.checked_div(times.running.into()) {
+                Some(estimate) => count.figure = u64::try_from(estimate).unwrap_or(u64::MAX),
+                None => count.missing = Some(Missing::NeverRan),
+            }
+        }
+        count
+    }
+
+    #[inline]
+    pub(crate) fn less(self, correction: u64) -> Self {
+        Self {
+            figure: self.figure.saturating_sub(correction),
+            ..self
+        }
+    }
+
+    /// Whichever has the lower value, where any value beats none.
+    pub(crate) fn least(self, other: Self) -> Self {
+        std::cmp::min_by_key(self, other, |count| count.value().unwrap_or(u64::MAX))
+    }
+}
+
+/// The value; `~estimate (multiplexed, …)`; or `no value: reason`.
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.missing {
+            None => self.figure.fmt(f),
+            Some(Missing::Multiplexed) => {
+                let percent = (self.coverage() * 1000.0).floor() / 10.0;
+                f.pad(&format!(
+                    "~{} (multiplexed, estimated from {percent}%)",
+                    self.figure
+                ))
+            }
+            Some(reason) => f.pad(&format!("no value: {reason}")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn timed(raw: u64, enabled: u64, running: u64) -> Count {
+        Count::between(0, raw).timed(Times { enabled, running }, Missing::Multiplexed)
+    }
+
+    #[test]
+    fn an_estimate_is_never_a_value() {
+        let count = timed(100, 4_000, 1_000);
+        assert_eq!(
+            (count.value(), count.estimate(), count.raw()),
+            (None, Some(400), Some(100))
+        );
+        assert_eq!(count.coverage(), 0.25);
+        assert_eq!(count.to_string(), "~400 (multiplexed, estimated from 25%)");
+        assert_eq!(
+            timed(1, 100_000, 99_999).to_string(),
+            "~1 (multiplexed, estimated from 99.9%)"
+        );
+    }
+
+    #[test]
+    fn an_event_that_never_ran_is_not_zero() {
+        let count = timed(0, 1_000, 0);
+        assert_eq!(
+            (count.estimate(), count.missing()),
+            (None, Some(Missing::NeverRan))
+        );
+    }
+
+    #[test]
+    fn odd_times_and_huge_counts_do_no_harm() {
+        assert_eq!(timed(5, 10, 11).value(), Some(5));
+        assert_eq!(timed(1 << 62, u64::MAX, 1).estimate(), Some(u64::MAX));
+    }
+
+    #[test]
+    fn a_difference_wraps_forwards_but_never_below_zero() {
+        assert_eq!(Count::between(u64::MAX, 4).value(), Some(5));
+        assert_eq!(Count::between(5, 4).missing(), Some(Missing::Reversed));
+        let corrected = Count::between(0, 20).less(30);
+        assert_eq!((corrected.value(), corrected.raw()), (Some(0), Some(20)));
+    }
+}

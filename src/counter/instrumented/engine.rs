@@ -1,0 +1,115 @@
+//! One interface to single-stepping and translation.
+
+use super::attributor::Attributor;
+use super::stepper::Stepper;
+use super::totals::EngineTotals;
+use super::translator::Translator;
+use crate::counter::count::ReadPath;
+use crate::counter::request::Options;
+use crate::error::Result;
+use crate::event::{Event, Instrument};
+use crate::sys::translate::{Suspension, Translation};
+use crate::sys::{Epoch, Stepping};
+
+/// Counts a thread exactly, and only while it is activated.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Engine(Kind);
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Stepper(Stepper),
+    Translator(Translator),
+}
+
+/// While one lives, its thread is counted. They nest.
+#[expect(dead_code, reason = "the guards act when they are dropped")]
+pub(crate) enum Activation {
+    /// `None` if stepping could not start, in which case readings say that it is off.
+    Stepping(Option<Stepping>),
+    Translation(Translation),
+}
+
+/// While one lives, its thread runs as fast as its engine allows, and readings mean nothing.
+pub(crate) struct Suspended {
+    _translation: Option<Suspension>,
+}
+
+impl Engine {
+    /// An engine that counts all of `events`, which must share the instrument.
+    pub(crate) fn new(instrument: Instrument, events: &[Event], options: &Options) -> Self {
+        Self(match instrument {
+            Instrument::Stepping => Kind::Stepper(Stepper::new(options)),
+            Instrument::Translation => Kind::Translator(Translator::new(events, options)),
+        })
+    }
+
+    /// Checks, on a loop of known length, that this thread can count `event`.
+    pub(crate) fn check(instrument: Instrument, event: Event) -> Result<()> {
+        match instrument {
+            Instrument::Stepping => Stepper::check(),
+            Instrument::Translation => Translator::check(event),
+        }
+    }
+
+    /// The same engine for the crate's own regions, which the user's step limit is not meant for.
+    pub fn with_default_limit(self) -> Self {
+        match self.0 {
+            Kind::Stepper(_) => Self(Kind::Stepper(Stepper::DEFAULT)),
+            Kind::Translator(_) => self,
+        }
+    }
+
+    /// Starts counting. A failure shows in the readings.
+    #[inline]
+    pub fn activate(self) -> Activation {
+        match self.0 {
+            Kind::Stepper(stepper) => Activation::Stepping(stepper.begin()),
+            Kind::Translator(translator) => Activation::Translation(translator.begin()),
+        }
+    }
+
+    /// Makes way for work that is not to be counted. The stepper cannot pause and steps through it,
+    /// so the caller must also leave out what lies between a reading before and one after.
+    pub fn suspend(self) -> Suspended {
+        Suspended {
+            _translation: matches!(self.0, Kind::Translator(_)).then(Suspension::begin),
+        }
+    }
+
+    /// Takes a new reader's epoch. Every read that succeeds runs the same instructions.
+    #[inline]
+    pub(crate) fn read(self, epoch: Epoch) -> EngineTotals {
+        match self.0 {
+            Kind::Stepper(_) => Stepper::read(epoch),
+            Kind::Translator(translator) => translator.read(epoch),
+        }
+    }
+
+    pub(crate) fn path(self) -> ReadPath {
+        match self.0 {
+            Kind::Stepper(_) => ReadPath::Stepped,
+            Kind::Translator(_) => ReadPath::Translated,
+        }
+    }
+
+    /// What counts a region by function, if the engine can.
+    pub fn attributor(self) -> Option<Attributor> {
+        match self.0 {
+            Kind::Stepper(_) => None,
+            Kind::Translator(translator) => Some(translator.attributor()),
+        }
+    }
+
+    /// Whether a region runs thousands of times as long as it would natively.
+    pub fn is_slow(self) -> bool {
+        matches!(self.0, Kind::Stepper(_))
+    }
+
+    /// The most instructions that a region may have, if there is a limit.
+    pub fn limit(self) -> Option<u64> {
+        match self.0 {
+            Kind::Stepper(stepper) => Some(stepper.limit),
+            Kind::Translator(_) => None,
+        }
+    }
+}

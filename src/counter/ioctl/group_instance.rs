@@ -1,0 +1,111 @@
+//! One partition of a `Counter` or `Group` on one thread or CPU.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::counter::count::{Missing, Times};
+use crate::counter::perf::{HybridGroup, ReadFailure};
+use crate::error::Result;
+
+#[derive(Debug)]
+pub(super) struct GroupInstance {
+    pub group: HybridGroup,
+    pub partition: usize,
+    /// Where its words start in a buffer: the number of losses, and then the read.
+    first_word: usize,
+    /// Grows by two each time that a pinned group is found off the PMU. That reading gets the odd
+    /// number in between.
+    losses: AtomicU64,
+    is_pinned: bool,
+}
+
+impl GroupInstance {
+    pub fn new(group: HybridGroup, partition: usize, first_word: usize) -> Self {
+        Self {
+            is_pinned: group
+                .members()
+                .iter()
+                .any(|planned| planned.counted.flags.pinned),
+            group,
+            partition,
+            first_word,
+            losses: AtomicU64::new(0),
+        }
+    }
+
+    pub fn end_word(&self) -> usize {
+        self.first_word + 1 + self.group.words()
+    }
+
+    pub fn read_into(&self, words: &mut [u64], is_enabled: bool) -> Result<()> {
+        words[self.first_word] = match self.group.read(&mut words[self.first_word + 1..]) {
+            Ok(_) => self.losses.load(Ordering::Relaxed),
+            Err(ReadFailure::OffThePmu) => {
+                if is_enabled {
+                    // If this fails, the next read finds that and tries once more.
+                    let _ = self.group.enable();
+                }
+                self.losses.fetch_add(2, Ordering::Relaxed) + 1
+            }
+            Err(failure) => return Err(self.group.error(failure)),
+        };
+        Ok(())
+    }
+
+    /// Call this once it is disabled. `scratch` is overwritten only if there are several copies.
+    pub fn settle(&mut self, scratch: &mut [u64]) {
+        self.group
+            .write_off_surplus(&mut scratch[self.first_word + 1..]);
+    }
+
+    /// Call this before enabling, which would wipe out the sign that a pinned group was lost.
+    pub fn note_any_loss(&self, scratch: &mut [u64]) {
+        if self.is_pinned {
+            // Any other failure will show at the next read.
+            let _ = self.read_into(scratch, false);
+        }
+    }
+
+    /// Whether the leader ran alone between two reads, as it does if `prctl` switched the whole
+    /// group off before it was enabled. This makes a system call only if no member moved.
+    pub fn ran_without_members(&self, start: &[u64], end: &[u64]) -> bool {
+        let [start, end] =
+            [start, end].map(|words| self.group.totals(&words[self.first_word + 1..]));
+        let ran = end.times.enabled > start.times.enabled;
+        let is_behind = |member_time| member_time <= start.times.enabled;
+        ran && start.values[1..] == end.values[1..]
+            && (self.group.inner().member_time_enabled()).is_some_and(is_behind)
+    }
+
+    pub fn time_enabled(&self, words: &[u64]) -> u64 {
+        self.group
+            .totals(&words[self.first_word + 1..])
+            .times
+            .enabled
+    }
+
+    /// What the event at `position` counted between two reads, and for how long. The copies on a
+    /// hybrid CPU can together have run for longer than the enabled time.
+    pub fn between(
+        &self,
+        position: usize,
+        start: &[u64],
+        end: &[u64],
+    ) -> Result<(u64, Times), Missing> {
+        let losses = end[self.first_word];
+        if losses != start[self.first_word] || losses % 2 == 1 {
+            return Err(Missing::Lost);
+        }
+        let [start, end] =
+            [start, end].map(|words| self.group.totals(&words[self.first_word + 1..]));
+        let enabled = end.times.enabled.saturating_sub(start.times.enabled);
+        let running = end
+            .times
+            .running
+            .saturating_add(start.uncertainty)
+            .saturating_sub(start.times.running);
+        Ok((
+            end.values[position].wrapping_sub(start.values[position]),
+            Times { enabled, running },
+        ))
+    }
+}

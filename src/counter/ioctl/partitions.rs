@@ -1,0 +1,164 @@
+//! Dividing a `Group`'s events among kernel groups.
+
+use crate::counter::count::Missing;
+use crate::counter::perf::{Cores, PlannedEvent, probe};
+use crate::counter::plan::Plan;
+use crate::error::{ErrorKind, Result};
+use crate::event::Pmu;
+
+/// The positions in the plan of events that one kernel group holds, hardware first.
+pub(super) type Partition = Vec<usize>;
+
+pub(super) struct Division {
+    pub partitions: Vec<Partition>,
+    /// Whether the hardware events were split for want of registers.
+    pub takes_turns: bool,
+}
+
+/// As few partitions as the kernel allows. Without `multiplex`, they must all fit the PMU at once.
+pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
+    let sets = if multiplex {
+        split_to_fit(plan)?
+    } else {
+        probe::check(&plan.kernel_events, &plan.topology)?;
+        vec![(0..plan.kernel_events.len()).collect()]
+    };
+    let has_hardware =
+        |set: &&Partition| set.iter().any(|at| plan.kernel_events[*at].is_hardware());
+    Ok(Division {
+        takes_turns: sets.iter().filter(has_hardware).count() > 1,
+        partitions: sets
+            .into_iter()
+            .flat_map(|set| partition(set, |at| group_key(plan, &plan.kernel_events[at])))
+            .collect(),
+    })
+}
+
+/// A kernel group cannot span PMUs, though software events can join the CPU's own.
+#[derive(PartialEq)]
+enum GroupKey {
+    Cores(Cores, u32),
+    Software,
+    Other(u32),
+}
+
+fn group_key(plan: &Plan, planned: &PlannedEvent) -> GroupKey {
+    match planned.counted.pmu {
+        Pmu::Other => GroupKey::Other(planned.counted.pmu_type),
+        // They would stop with the hardware whenever the target is on another type of core.
+        Pmu::Software if plan.topology.migrates || !plan.topology.types().is_empty() => {
+            GroupKey::Software
+        }
+        Pmu::Core if planned.cores == Cores::UNSPECIFIED && plan.topology.migrates => {
+            GroupKey::Cores(planned.cores, planned.counted.pmu_number())
+        }
+        Pmu::Software | Pmu::AnyCore | Pmu::Core => GroupKey::Cores(planned.cores, 0),
+    }
+}
+
+/// Groups the items that have the same key, and keeps their order.
+fn partition<K: PartialEq>(
+    items: impl IntoIterator<Item = usize>,
+    key_of: impl Fn(usize) -> K,
+) -> Vec<Partition> {
+    let mut groups: Vec<(K, Partition)> = Vec::new();
+    for item in items {
+        let key = key_of(item);
+        match groups.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, members)) => members.push(item),
+            None => groups.push((key, vec![item])),
+        }
+    }
+    groups.into_iter().map(|(_, members)| members).collect()
+}
+
+/// Sets that each fit the PMU. Events that were written in one pair of braces stay together,
+/// unless those are weak and too full. Other software events are kept apart, as they need no turns.
+fn split_to_fit(plan: &Plan) -> Result<Vec<Partition>> {
+    let fits = |set: &Partition| {
+        probe::check(
+            &set.iter()
+                .map(|at| plan.kernel_events[*at])
+                .collect::<Vec<_>>(),
+            &plan.topology,
+        )
+    };
+    let (mut sets, mut filling, mut software) = (Vec::new(), Partition::new(), Partition::new());
+    let break_if_weak = |unit: Partition| {
+        let is_weak = plan.kernel_events[unit[0]]
+            .braces
+            .is_some_and(|it| it.is_weak);
+        match is_weak && fits(&unit).is_err() {
+            true => partition(unit, |at| at),
+            false => vec![unit],
+        }
+    };
+    let units = partition(0..plan.kernel_events.len(), |at| {
+        plan.kernel_events[at].braces.ok_or(at)
+    });
+    for unit in units.into_iter().flat_map(break_if_weak) {
+        let members = || unit.iter().map(|at| &plan.kernel_events[*at]);
+        if !members().any(PlannedEvent::is_hardware) {
+            software.extend(unit);
+        } else if members().any(PlannedEvent::keeps_its_registers) {
+            fits(&unit)?;
+            sets.push(unit);
+        } else {
+            let mut larger = [&filling[..], &unit].concat();
+            larger.sort_unstable();
+            match fits(&larger) {
+                Ok(()) => filling = larger,
+                Err(error) if error.kind() == ErrorKind::TooManyEvents && !filling.is_empty() => {
+                    fits(&unit)?;
+                    sets.push(std::mem::replace(&mut filling, unit));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    sets.extend([filling, software]);
+    Ok(sets)
+}
+
+/// Where one of the plan's events is.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Location {
+    pub partition: usize,
+    pub position: usize,
+    /// What it means if it ran for less time than it was enabled.
+    pub shortfall: Missing,
+    /// Whether its partition needs registers, and so may have to wait for them.
+    pub can_wait: bool,
+}
+
+/// The location of each kernel event, in the order of the plan.
+pub(super) fn locate(plan: &Plan, partitions: &[Partition]) -> Vec<Location> {
+    let mut locations = vec![
+        Location {
+            partition: 0,
+            position: 0,
+            shortfall: Missing::Multiplexed,
+            can_wait: false,
+        };
+        plan.kernel_events.len()
+    ];
+    for (partition, members) in partitions.iter().enumerate() {
+        for (position, at) in members.iter().enumerate() {
+            let planned = &plan.kernel_events[*at];
+            // One type of core says nothing of another, so such a count is not scaled.
+            let follows = !planned.is_hardware() || plan.topology.is_covered_by(planned.cores);
+            let shortfall = if follows {
+                Missing::Multiplexed
+            } else {
+                Missing::OtherCoreType
+            };
+            locations[*at] = Location {
+                partition,
+                position,
+                shortfall,
+                can_wait: plan.kernel_events[members[0]].is_hardware(),
+            };
+        }
+    }
+    locations
+}

@@ -1,0 +1,168 @@
+//! Finding the cause behind an errno.
+
+use std::fs;
+
+use super::placement::{DUMMY, Placement};
+use super::planned_event::PlannedEvent;
+use crate::counter::refusal::{Denial, Refusal};
+use crate::error::Error;
+use crate::event::{Encoding, Event, Pmu};
+use crate::sys::{self, Errno, Inherit, Scope};
+
+/// Explains a failed `perf_event_open`, after `fitted` events of the group had opened.
+/// One errno has many causes, so this tries simpler requests to tell them apart.
+pub(super) fn of_open(
+    event: Event,
+    encoding: Encoding,
+    placement: Placement,
+    fitted: usize,
+    errno: Errno,
+) -> Error {
+    let refusal = match errno.0 {
+        libc::EMFILE | libc::ENFILE => out_of_descriptors(errno),
+        libc::ESRCH => Refusal::NoSuchProcess(placement.target),
+        // Newer kernels answer so for a member if the thread has exited since its leader opened.
+        libc::ENODEV if matches!(placement.open(DUMMY, None), Err(Errno(libc::ESRCH))) => {
+            Refusal::NoSuchProcess(placement.target)
+        }
+        libc::EBUSY => Refusal::Busy(Some(errno)),
+        libc::EPERM if has_seccomp_filter() => Refusal::Seccomp(errno),
+        libc::ENOSYS if has_seccomp_filter() && paranoid_level().is_some() => {
+            Refusal::Seccomp(errno)
+        }
+        libc::ENOSYS => Refusal::NoPerfEvents(errno),
+        libc::EACCES | libc::EPERM => Refusal::Denied {
+            errno,
+            denial: denial(event, encoding, placement),
+            no_pmu: encoding.is_hardware() && lacks_pmu(),
+        },
+        libc::EINVAL | libc::ENOSPC | libc::E2BIG if fitted > 0 && placement.opens(encoding) => {
+            Refusal::GroupFull { fitted, errno }
+        }
+        libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::EINVAL => {
+            let on_cpu = matches!(placement.scope, Scope::Cpu(_));
+            let with_processes = Placement {
+                inherit: Inherit::ThreadsAndProcesses,
+                ..placement
+            };
+            if errno.0 == libc::ENODEV && !Placement::THIS_THREAD.opens(DUMMY) {
+                Refusal::NoPerfEvents(errno)
+            } else if on_cpu
+                && placement
+                    .open(DUMMY, None)
+                    .is_err_and(|errno| matches!(errno.0, libc::EINVAL | libc::ENODEV))
+            {
+                Refusal::NoSuchCpu(placement.target, Some(errno))
+            } else if errno.0 == libc::EINVAL
+                && placement.inherit == Inherit::Threads
+                && with_processes.opens(encoding)
+            {
+                Refusal::NoThreadInheritance(errno)
+            } else if encoding.pmu == Pmu::Other && errno.0 == libc::EINVAL && !on_cpu {
+                Refusal::NotForTasks(errno)
+            } else if encoding.is_hardware() && lacks_pmu() {
+                Refusal::NoPmu(errno)
+            } else {
+                Refusal::NoSuchEvent(errno)
+            }
+        }
+        _ => Refusal::Os(errno),
+    };
+    refusal.of(event)
+}
+
+/// Explains a pinned group that opened but could not get its registers.
+pub(super) fn of_full_pmu(members: &[PlannedEvent]) -> Error {
+    let hardware = members.iter().filter(|planned| planned.is_hardware());
+    let needed = hardware
+        .clone()
+        .map(|planned| 1 + usize::from(planned.subtracted.is_some()))
+        .sum();
+    let refusal = if hardware.count() > 1 {
+        Refusal::TooFewRegisters {
+            needed,
+            watchdog: setting("/proc/sys/kernel/nmi_watchdog") == Some(1),
+        }
+    } else {
+        Refusal::Busy(None)
+    };
+    refusal.of(members[0].event)
+}
+
+pub(crate) fn out_of_descriptors(errno: Errno) -> Refusal {
+    Refusal::Descriptors {
+        errno,
+        limit: sys::descriptor_limit().filter(|_| errno.0 == libc::EMFILE),
+    }
+}
+
+fn denial(event: Event, encoding: Encoding, placement: Placement) -> Denial {
+    let allowed = match placement.scope {
+        Scope::Cpu(_) => 0,
+        _ if encoding.kernel => 1,
+        _ => 2,
+    };
+    let works_on_this_thread = || {
+        Placement::THIS_THREAD
+            .open(
+                Encoding {
+                    kernel: encoding.kernel,
+                    ..DUMMY
+                },
+                None,
+            )
+            .is_ok()
+    };
+    match paranoid_level() {
+        _ if matches!(placement.scope, Scope::Thread(_)) && works_on_this_thread() => {
+            Denial::NotOurs(placement.target)
+        }
+        Some(level) if level > allowed => {
+            let user_mode_would_do = level == 2 && allowed == 1 && event.has_user_mode();
+            Denial::Paranoid {
+                level,
+                allowed,
+                user_mode_would_do,
+            }
+        }
+        _ => Denial::Unexplained,
+    }
+}
+
+fn lacks_pmu() -> bool {
+    match Placement::THIS_THREAD.open(Encoding::INSTRUCTIONS, None) {
+        Ok(_) => false,
+        // Permission is checked before the PMU is looked up, so a denial shows nothing.
+        Err(Errno(libc::EACCES | libc::EPERM)) => sysfs_lacks_core_pmu(),
+        Err(Errno(errno)) => matches!(
+            errno,
+            libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP
+        ),
+    }
+}
+
+fn sysfs_lacks_core_pmu() -> bool {
+    fs::read_dir("/sys/bus/event_source/devices").is_ok_and(|pmus| {
+        !pmus
+            .flatten()
+            .any(|pmu| pmu.file_name() == "cpu" || pmu.path().join("cpus").exists())
+    })
+}
+
+fn has_seccomp_filter() -> bool {
+    let Ok(status) = fs::read_to_string("/proc/thread-self/status") else {
+        return false;
+    };
+    status.lines().any(|line| {
+        line.strip_prefix("Seccomp:")
+            .is_some_and(|mode| mode.trim() != "0")
+    })
+}
+
+fn paranoid_level() -> Option<i32> {
+    setting("/proc/sys/kernel/perf_event_paranoid")
+}
+
+fn setting(path: &str) -> Option<i32> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
+}

@@ -1,0 +1,201 @@
+//! A group that follows its target over every type of core, as one copy for each.
+//!
+//! A copy counts only while the target is on its type of core, so the counts are added unscaled.
+//! The kernel reads one copy at a time, and the target runs on in between. So the outer copies are
+//! read before and after the innermost, and the two reads are averaged. That gives their value at the
+//! instant of the middle read, whichever type of core the target is on.
+
+use super::kernel_group::{HEADER_WORDS, KernelGroup, ReadFailure};
+use super::placement::Placement;
+use super::planned_event::{Cores, PlannedEvent};
+use super::topology::Topology;
+use crate::counter::count::Times;
+use crate::error::{Error, Result};
+use crate::sys::Errno;
+
+/// A reading's first words are its uncertainty and the two times.
+const UNCERTAINTY: usize = 0;
+const ENABLED: usize = 1;
+const RUNNING: usize = 2;
+
+#[derive(Debug)]
+pub(crate) struct HybridGroup {
+    /// Switched on last and off first. No other copy is larger, as only the first type of core has
+    /// topdown metrics, which add a leader.
+    inner: KernelGroup,
+    outer: Vec<KernelGroup>,
+    /// The copies in the order of reading, with `outer.len()` for the inner one.
+    order: Vec<usize>,
+    /// The time for which outer copies ran while the inner one was off.
+    surplus: u64,
+    /// The missed time when the group was last disabled.
+    missed: u64,
+}
+
+/// The totals of a group at one instant.
+#[derive(Clone, Copy)]
+pub(crate) struct GroupTotals<'a> {
+    pub times: Times,
+    /// By how much `times.running` may be too high.
+    pub uncertainty: u64,
+    pub values: &'a [u64],
+}
+
+impl HybridGroup {
+    pub fn open(
+        members: &[PlannedEvent],
+        cores: Cores,
+        topology: &Topology,
+        placement: Placement,
+    ) -> Result<Self> {
+        let copies = topology.copies(members, cores);
+        let mut outer = copies
+            .iter()
+            .map(|copy| KernelGroup::open(copy, placement))
+            .collect::<Result<Vec<_>>>()?;
+        let inner = outer.swap_remove(0);
+        let order = (0..=outer.len()).chain((0..outer.len()).rev()).collect();
+        Ok(Self {
+            inner,
+            outer,
+            order,
+            surplus: 0,
+            missed: 0,
+        })
+    }
+
+    /// The only copy, unless there are several.
+    pub fn alone(&self) -> Option<&KernelGroup> {
+        self.outer.is_empty().then_some(&self.inner)
+    }
+
+    /// The copy whose enabled time is the group's.
+    pub fn inner(&self) -> &KernelGroup {
+        &self.inner
+    }
+
+    pub fn members(&self) -> &[PlannedEvent] {
+        self.inner.members()
+    }
+
+    /// The room that [`read`](Self::read) needs.
+    #[inline]
+    pub fn words(&self) -> usize {
+        self.inner.words() * if self.outer.is_empty() { 1 } else { 2 }
+    }
+
+    #[inline]
+    pub fn enable(&self) -> Result<(), Errno> {
+        self.outer.iter().try_for_each(KernelGroup::enable)?;
+        self.inner.enable()
+    }
+
+    #[inline]
+    pub fn disable(&self) -> Result<(), Errno> {
+        let inner = self.inner.disable();
+        self.outer
+            .iter()
+            .rev()
+            .fold(inner, |outcome, copy| outcome.and(copy.disable()))
+    }
+
+    /// Call this after `disable`. The surplus of many pauses could otherwise hide a missed stretch.
+    pub fn write_off_surplus(&mut self, buffer: &mut [u64]) {
+        if !self.outer.is_empty() && self.read(buffer).is_ok() {
+            let Times { enabled, running } = self.totals(buffer).times;
+            self.surplus += running.saturating_add(self.missed).saturating_sub(enabled);
+            self.missed = self.missed.max(enabled.saturating_sub(running));
+        }
+    }
+
+    /// Reads into the start of `buffer`. Returns whether the target kept to one type of core
+    /// meanwhile; if not, the values can be off by what the read itself counts.
+    #[inline]
+    pub fn read(&self, buffer: &mut [u64]) -> Result<bool, ReadFailure> {
+        if !self.outer.is_empty() {
+            return self.read_copies(buffer);
+        }
+        self.inner.read(buffer)?;
+        buffer[UNCERTAINTY] = 0;
+        Ok(true)
+    }
+
+    /// Every round runs the same instructions, so that the reads are evenly spaced.
+    fn read_copies(&self, buffer: &mut [u64]) -> Result<bool, ReadFailure> {
+        let (sums, scratch) = buffer[..self.words()].split_at_mut(self.inner.words());
+        sums.fill(0);
+        let mut window = Window::default();
+        for (round, &copy) in self.order.iter().enumerate() {
+            self.add_copy(copy, round, sums, scratch, &mut window)?;
+        }
+        for sum in &mut sums[HEADER_WORDS..] {
+            *sum = (sum.cast_signed() >> 1).cast_unsigned();
+        }
+        sums[RUNNING] = sums[RUNNING].saturating_sub(self.surplus);
+        let stayed = |[first, last]: &[Times; 2]| {
+            (first.running == last.running) | (first.missed() == last.missed())
+        };
+        Ok(window.0[..self.outer.len().min(Window::COPIES)]
+            .iter()
+            .map(stayed)
+            .fold(true, |all, stayed| all & stayed))
+    }
+
+    /// It has no branch on which copy or round this is.
+    #[inline(never)]
+    fn add_copy(
+        &self,
+        copy: usize,
+        round: usize,
+        sums: &mut [u64],
+        scratch: &mut [u64],
+        window: &mut Window,
+    ) -> Result<(), ReadFailure> {
+        let opaque = std::hint::black_box;
+        let (is_inner, is_last) = (
+            opaque(u64::from(copy == self.outer.len())),
+            opaque(u64::from(round >= self.outer.len())),
+        );
+        let groups = std::hint::black_box([&self.outer[copy % self.outer.len()], &self.inner]);
+        let sample = groups[is_inner as usize].read(scratch)?;
+        for (sum, value) in sums[HEADER_WORDS..].iter_mut().zip(sample.values) {
+            *sum = sum.wrapping_add(value << is_inner);
+        }
+        let Times { enabled, running } = sample.times;
+        sums[ENABLED] = sums[ENABLED].wrapping_add(enabled.wrapping_mul(is_inner));
+        sums[RUNNING] = sums[RUNNING].wrapping_add(running.wrapping_mul(is_last));
+        // An outer copy's later time counts for the uncertainty and its earlier one against it.
+        let weight = (2 * is_last).wrapping_sub(1).wrapping_sub(is_inner);
+        sums[UNCERTAINTY] = sums[UNCERTAINTY].wrapping_add(running.wrapping_mul(weight));
+        window.note(copy, is_last as usize, sample.times);
+        Ok(())
+    }
+
+    /// What an earlier [`read`](Self::read) left in `buffer`.
+    #[inline]
+    pub fn totals<'a>(&self, buffer: &'a [u64]) -> GroupTotals<'a> {
+        let sample = self.inner.sample(buffer);
+        GroupTotals {
+            times: sample.times,
+            uncertainty: buffer[UNCERTAINTY],
+            values: sample.values,
+        }
+    }
+
+    pub fn error(&self, failure: ReadFailure) -> Error {
+        self.inner.error(failure)
+    }
+}
+
+/// Each copy's times at its first read and at its last.
+#[derive(Default)]
+struct Window([[Times; 2]; Window::COPIES + 1]);
+
+impl Window {
+    /// No CPU has more than four types of core.
+    const COPIES: usize = 7;
+
+    fn note(&mut self, copy: usize, is_last: usize, times: Times) {
+        self.0[copy.min(Self::COPIES)][is_last & 1] = times;
+    }
+}

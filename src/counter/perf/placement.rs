@@ -1,0 +1,130 @@
+//! Which task or CPU an event is opened on, and with which attributes.
+
+use crate::counter::refusal::Refusal;
+use crate::counter::request::{Options, Target};
+use crate::error::Result;
+use crate::event::{Encoding, Event, Pmu};
+use crate::sys::{Attributes, Errno, EventFd, Inherit, Scope};
+
+/// A software event that counts nothing, and opens wherever perf events work at all.
+pub(crate) const DUMMY: Encoding = Encoding {
+    pmu: Pmu::Software,
+    pmu_type: 1,
+    config: 9,
+    ..Encoding::INSTRUCTIONS
+};
+
+/// Where and how a group is opened.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Placement {
+    /// What the user asked for, of which `scope` may be one thread.
+    pub target: Target,
+    pub scope: Scope,
+    pub inherit: Inherit,
+    pub pinned: bool,
+    pub exclusive: bool,
+    pub user_reads: bool,
+    pub enable_on_exec: bool,
+}
+
+impl Placement {
+    pub const THIS_THREAD: Self = Self {
+        target: Target::ThisThread,
+        scope: Scope::ThisThread,
+        inherit: Inherit::Nothing,
+        pinned: false,
+        exclusive: false,
+        user_reads: false,
+        enable_on_exec: false,
+    };
+
+    pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
+        let attributes = Attributes {
+            pmu_type: encoding.pmu_type,
+            config: [
+                encoding.config,
+                encoding.config1,
+                encoding.config2,
+                encoding.config3,
+            ],
+            user: encoding.user,
+            kernel: encoding.kernel,
+            hypervisor: encoding.hypervisor,
+            guest: !encoding.flags.exclude_guest,
+            host: !encoding.flags.exclude_host,
+            idle: !encoding.flags.exclude_idle,
+            exclusive: self.exclusive,
+            user_reads: self.user_reads,
+            pinned: self.pinned,
+            enable_on_exec: self.enable_on_exec,
+            inherit: self.inherit,
+        };
+        match EventFd::open(&attributes, self.scope, leader) {
+            // Apple's PMU cannot count in guests, nor can one that the host lends to its guests.
+            Err(Errno(libc::EOPNOTSUPP))
+                if encoding.is_hardware() && attributes.guest && attributes.host =>
+            {
+                let on_host = Attributes {
+                    guest: false,
+                    ..attributes
+                };
+                EventFd::open(&on_host, self.scope, leader)
+            }
+            opened => opened,
+        }
+    }
+
+    /// An idle event that keeps a task's original events with that task, if they wait for an exec.
+    ///
+    /// When a child has inherited all of its parent's events, the kernel may swap the two sets at a
+    /// context switch. The child's exec then uses up `enable_on_exec` on the originals, and no later
+    /// child is counted. One event that is not inherited prevents the swap. It is a twin of the
+    /// leader because, before Linux 6.2, hardware and software events were swapped separately.
+    pub fn anchor(&self, leader: Encoding) -> Result<Option<EventFd>, Errno> {
+        let idle = Self {
+            scope: self.scope,
+            ..Self::THIS_THREAD
+        };
+        (self.enable_on_exec && self.inherit != Inherit::Nothing)
+            .then(|| idle.open(leader, None))
+            .transpose()
+    }
+
+    /// Where the target is opened, and its pid if it is a whole process.
+    pub fn of_target(options: &Options, event: Event) -> Result<(Self, Option<i32>)> {
+        let target = options.target;
+        // The kernel reads 0 as "this thread", and negative ids as "every thread".
+        let task = |id| {
+            i32::try_from(id)
+                .ok()
+                .filter(|id| *id > 0)
+                .ok_or_else(|| Refusal::NoSuchProcess(target).of(event))
+        };
+        let (scope, whole_process) = match target {
+            Target::ThisThread => (Scope::ThisThread, None),
+            Target::ThisProcess => (Scope::ThisThread, Some(task(std::process::id())?)),
+            Target::Thread(id) => (Scope::Thread(task(id)?), None),
+            Target::Process(id) => (Scope::Thread(task(id)?), Some(task(id)?)),
+            Target::Cpu(number) => {
+                let number = i32::try_from(number)
+                    .map_err(|_| Refusal::NoSuchCpu(target, None).of(event))?;
+                (Scope::Cpu(number), None)
+            }
+        };
+        let inherit = match (options.inherit, whole_process) {
+            (true, _) => Inherit::ThreadsAndProcesses,
+            (false, Some(_)) => Inherit::Threads,
+            (false, None) => Inherit::Nothing,
+        };
+        Ok((
+            Self {
+                target,
+                scope,
+                inherit,
+                enable_on_exec: options.enable_on_exec,
+                ..Self::THIS_THREAD
+            },
+            whole_process,
+        ))
+    }
+}

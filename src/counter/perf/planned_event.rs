@@ -1,0 +1,96 @@
+//! An event as the kernel will be asked for it, and the types of core that count it.
+
+use crate::cpu::CoreType;
+use crate::event::{Braces, Encoding, Event};
+use crate::sys::Constant;
+
+/// A set of positions in the topology's types of core. Empty means that the kernel picks the PMU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cores(pub(super) u32);
+
+impl Cores {
+    pub const UNSPECIFIED: Self = Self(0);
+
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+/// One figure that the kernel keeps: an event, or the difference of two.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PlannedEvent {
+    pub event: Event,
+    pub counted: Encoding,
+    pub subtracted: Option<Encoding>,
+    /// If the name means a different code on each type of core, those codes.
+    pub by_core: &'static [Encoding],
+    /// The types of core that can count it.
+    pub cores: Cores,
+    /// The PMU of the one that this copy is for.
+    pub core_pmu: Option<u32>,
+    /// The `{...}` that it was written in.
+    pub braces: Option<Braces>,
+}
+
+impl PlannedEvent {
+    pub const fn plain(event: Event, counted: Encoding) -> Self {
+        Self {
+            event,
+            counted,
+            subtracted: None,
+            by_core: &[],
+            cores: Cores::UNSPECIFIED,
+            core_pmu: None,
+            braces: None,
+        }
+    }
+
+    pub fn is_hardware(&self) -> bool {
+        self.counted.is_hardware()
+    }
+
+    /// What a fixed piece of user code always adds to it, if anything.
+    pub fn constant(&self) -> Option<Constant> {
+        if !self.counted.user || self.counted.kernel {
+            None
+        } else if self.counted.counts_same_as(Encoding::INSTRUCTIONS) {
+            Some(Constant::Instructions)
+        } else {
+            self.counted
+                .counts_same_as(Encoding::BRANCHES)
+                .then_some(Constant::Branches)
+        }
+    }
+
+    pub fn keeps_its_registers(&self) -> bool {
+        self.counted.flags.pinned || self.counted.flags.exclusive
+    }
+
+    /// The copy for one type of core.
+    pub fn on(&self, core: &CoreType) -> Self {
+        let counted = self
+            .encodings_by_core()
+            .find(|encoding| encoding.pmu_number() == core.pmu_type);
+        Self {
+            counted: counted
+                .or_else(|| self.counted.on_arm_core(core))
+                .unwrap_or(self.counted),
+            core_pmu: Some(core.pmu_type),
+            ..*self
+        }
+    }
+
+    pub fn encodings_by_core(&self) -> impl Iterator<Item = Encoding> {
+        self.by_core.iter().copied().chain([self.counted])
+    }
+
+    /// What the kernel is asked for.
+    pub fn encodings(&self) -> impl Iterator<Item = Encoding> {
+        let placed =
+            |encoding: Encoding| self.core_pmu.map_or(encoding, |pmu| encoding.on_core(pmu));
+        [self.counted]
+            .into_iter()
+            .chain(self.subtracted)
+            .map(placed)
+    }
+}

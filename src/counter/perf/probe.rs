@@ -1,0 +1,150 @@
+//! Trial runs, for the faults that `perf_event_open` does not report.
+
+use super::confinement::Confinement;
+use super::kernel_group::{KernelGroup, ReadFailure};
+use super::planned_event::{Cores, PlannedEvent};
+use super::topology::Topology;
+use crate::counter::refusal::Refusal;
+use crate::cpu::CoreType;
+use crate::error::Result;
+use crate::event::{Encoding, Event};
+use crate::sys;
+
+const ITERATIONS: u64 = 100;
+const EXECUTED: u64 = ITERATIONS * sys::SPIN_INSTRUCTIONS;
+
+/// Events that any loop moves.
+const CONTROLS: [PlannedEvent; 3] = [
+    PlannedEvent::plain(Event::INSTRUCTIONS, Encoding::INSTRUCTIONS),
+    PlannedEvent::plain(Event::CYCLES, Encoding::CYCLES),
+    PlannedEvent::plain(Event::BRANCHES, Encoding::BRANCHES),
+];
+
+/// Checks that hardware events get their registers together, and that those which must move do.
+///
+/// The kernel accepts any group that would fit an empty PMU, even if the NMI watchdog means that it
+/// can never run. A pinned trial goes ahead of multiplexed events, so only a lasting lack fails it.
+pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()> {
+    let on = |core: Option<&CoreType>| -> Vec<PlannedEvent> {
+        let is_there = |planned: &&PlannedEvent| {
+            topology
+                .types_in(planned.cores)
+                .any(|counting| Some(counting) == core)
+        };
+        let unplaced =
+            |planned: &&PlannedEvent| core.is_none() && planned.cores == Cores::UNSPECIFIED;
+        let hardware = members
+            .iter()
+            .filter(|planned| planned.is_hardware() && (is_there(planned) || unplaced(planned)));
+        hardware
+            .map(|planned| core.map_or(*planned, |core| planned.on(core)))
+            .collect()
+    };
+    check_on_one_pmu(&on(None), None)?;
+    let (mut home, mut elsewhere) = (None, Vec::new());
+    for core in topology.types() {
+        let hardware = on(Some(core));
+        if hardware.is_empty() {
+            continue;
+        }
+        match check_on_one_pmu(&hardware, Some(core))? {
+            Trial::Passed => home = Some(core),
+            Trial::NotRun => elsewhere.push((core, hardware)),
+        }
+    }
+    // A type of core that the thread may not visit stays untried. A group that does not fit there
+    // shows it by its running time.
+    let outcome = elsewhere.iter().try_for_each(|(core, hardware)| {
+        Confinement::to(core).map_or(Ok(()), |_confined| {
+            check_on_one_pmu(hardware, Some(core)).map(drop)
+        })
+    });
+    if !elsewhere.is_empty() {
+        // Widening the affinity again does not move the thread back.
+        drop(home.and_then(Confinement::to));
+    }
+    outcome
+}
+
+pub(crate) enum Trial {
+    Passed,
+    /// There was nothing to try, or the thread was on another type of core.
+    NotRun,
+}
+
+/// Tries events that are already placed on `core`.
+pub(crate) fn check_on_one_pmu(
+    hardware: &[PlannedEvent],
+    core: Option<&CoreType>,
+) -> Result<Trial> {
+    if hardware.is_empty() {
+        return Ok(Trial::NotRun);
+    }
+    let Some(counts) = count_spin(hardware)? else {
+        return Ok(Trial::NotRun);
+    };
+    let stuck = |event, control, counted| {
+        Err(Refusal::NotCounting {
+            control,
+            counted,
+            executed: EXECUTED,
+        }
+        .of(event))
+    };
+    for (planned, &counted) in hardware.iter().zip(&counts) {
+        if counted < least_count(planned.counted) {
+            return stuck(planned.event, planned.event, counted);
+        }
+    }
+    // 0 is the right count for a rare event, so other events must show whether the PMU works.
+    if counts.iter().all(|counted| *counted == 0)
+        && let Some(control) = silent_control(core)
+    {
+        return stuck(hardware[0].event, control, 0);
+    }
+    Ok(Trial::Passed)
+}
+
+/// The least that a working counter shows for the loop.
+fn least_count(encoding: Encoding) -> u64 {
+    let counts = |event| encoding.counts_same_as(event);
+    if !encoding.user || encoding.flags.exclude_host {
+        0
+    } else if counts(Encoding::INSTRUCTIONS) {
+        EXECUTED / 2
+    } else {
+        u64::from(counts(Encoding::CYCLES) || counts(Encoding::BRANCHES))
+    }
+}
+
+/// If every control that can be tried counts nothing, the first of them.
+fn silent_control(core: Option<&CoreType>) -> Option<Event> {
+    let mut silent = None;
+    for control in CONTROLS {
+        match count_spin(&[core.map_or(control, |core| control.on(core))]) {
+            Ok(Some(counts)) if counts[0] > 0 => return None,
+            Ok(Some(_)) => silent = silent.or(Some(control.event)),
+            Ok(None) | Err(_) => {}
+        }
+    }
+    silent
+}
+
+fn count_spin(members: &[PlannedEvent]) -> Result<Option<Vec<u64>>> {
+    let group = KernelGroup::open_pinned(members)?;
+    count(&group, || sys::spin(ITERATIONS))
+}
+
+/// Runs `work` under a fresh pinned group. `None` if the group missed some of it, as it does on
+/// the other type of core of a hybrid CPU.
+pub(crate) fn count(group: &KernelGroup, work: impl FnOnce()) -> Result<Option<Vec<u64>>> {
+    let mut buffer = vec![0; group.words()];
+    group
+        .enable()
+        .map_err(|errno| group.error(ReadFailure::Os(errno)))?;
+    work();
+    let sample = group
+        .read(&mut buffer)
+        .map_err(|failure| group.error(failure))?;
+    Ok((sample.times.running >= sample.times.enabled).then(|| sample.values.to_vec()))
+}

@@ -1,0 +1,104 @@
+//! Which types of core an event is opened on.
+
+use super::placement::Placement;
+use super::planned_event::{Cores, PlannedEvent};
+use crate::counter::request::Target;
+use crate::cpu::{self, CoreType, Cpu};
+use crate::event::Pmu;
+use crate::sys;
+
+#[derive(Debug)]
+pub(crate) struct Topology {
+    /// The types that the target can run on. Empty if the CPU has only one.
+    types: Vec<CoreType>,
+    /// Whether the target can move from one type to another.
+    pub migrates: bool,
+}
+
+impl Topology {
+    pub fn detect(cpu: &Cpu, target: Target) -> Self {
+        let mut types = cpu::live_core_types();
+        if types.len() == 1 && !cpu.is_hybrid() {
+            types.clear();
+        }
+        types.truncate(u32::BITS as usize);
+        // `cpuid` still says hybrid when the E cores are off, and in a guest. So it decides only
+        // where sysfs shows no core PMU at all.
+        let mut migrates = match types.len() {
+            0 => cpu.is_hybrid() && !cpu::has_common_pmu(),
+            live => live > 1,
+        };
+        if let Target::Cpu(number) = target {
+            types.retain(|core| core.cpus.contains(&number));
+            migrates = false;
+        }
+        Self { types, migrates }
+    }
+
+    /// Keeps only the first type that the thread may run on, or else the one with PMU number `named`.
+    pub fn narrow(&mut self, named: Option<u32>) -> Option<&CoreType> {
+        let allowed = sys::allowed_cpus().ok()?;
+        let suits = |core: &CoreType| {
+            !core.cpus.is_disjoint(&allowed) && named.is_none_or(|named| named == core.pmu_type)
+        };
+        let chosen = self.types.iter().position(suits)?;
+        self.types = vec![self.types.swap_remove(chosen)];
+        self.migrates = false;
+        self.types.first()
+    }
+
+    pub fn types(&self) -> &[CoreType] {
+        &self.types
+    }
+
+    pub fn types_in(&self, cores: Cores) -> impl Iterator<Item = &CoreType> {
+        (0..)
+            .zip(&self.types)
+            .filter(move |(at, _)| cores.0 >> at & 1 == 1)
+            .map(|(_, core)| core)
+    }
+
+    pub fn select(&self, mut keep: impl FnMut(&CoreType) -> bool) -> Cores {
+        Cores(
+            (0..)
+                .zip(&self.types)
+                .filter(|(_, core)| keep(core))
+                .map(|(at, _)| 1 << at)
+                .sum(),
+        )
+    }
+
+    /// Whether events that are opened on `cores` follow the target wherever it goes.
+    pub fn is_covered_by(&self, cores: Cores) -> bool {
+        !self.migrates || (cores != Cores::UNSPECIFIED && cores == self.select(|_| true))
+    }
+
+    /// The types that can count `planned`. A raw code means something else on each, so it goes to the
+    /// first alone.
+    pub fn cores_for(&self, planned: &PlannedEvent) -> Cores {
+        self.select(|core| {
+            let is_meant = match planned.counted.pmu {
+                Pmu::Software | Pmu::Other => false,
+                Pmu::AnyCore => planned.counted.is_generic() || Some(core) == self.types.first(),
+                Pmu::Core => planned
+                    .encodings_by_core()
+                    .any(|encoding| encoding.pmu_number() == core.pmu_type),
+            };
+            is_meant
+                && planned
+                    .on(core)
+                    .encodings()
+                    .all(|encoding| Placement::THIS_THREAD.opens(encoding))
+        })
+    }
+
+    /// The events as each of their types of core must be asked for them.
+    pub fn copies(&self, members: &[PlannedEvent], cores: Cores) -> Vec<Vec<PlannedEvent>> {
+        if cores == Cores::UNSPECIFIED {
+            return vec![members.to_vec()];
+        }
+        self.types_in(cores)
+            .map(|core| members.iter().map(|planned| planned.on(core)).collect())
+            .collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! Choosing the event that is subtracted from the instruction count.
+
+use super::irq_trial::{self, Budget, Verdict};
+use crate::counter::count::Caveat;
+use crate::counter::perf::{Confinement, Cores, PlannedEvent, Topology, probe};
+use crate::counter::request::Target;
+use crate::cpu::{Cpu, IrqEvent};
+use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::event::{Encoding, Event, Subtrahend};
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot count `{event}` on {cpu}: {reason}; use `instructions:u`, or use \
+     `instructions-minus-irqs:u` and name the raw event with `Builder::irq_event`"
+)]
+struct NoIrqEvent {
+    event: Event,
+    cpu: Cpu,
+    reason: Reason,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Reason {
+    #[error("no event is known to count what must be subtracted")]
+    Unknown,
+    #[error("the usual interrupt event, r{config:04x}, counts {meaning} there")]
+    CountsSomethingElse { config: u64, meaning: &'static str },
+    #[error("the unconfirmed event r{0:04x} did not steady a known loop")]
+    Refuted(u64),
+    #[error(
+        "a trial of the unconfirmed event r{0:04x} was inconclusive, as it saw too few interrupts"
+    )]
+    Inconclusive(u64),
+}
+
+impl Cause for NoIrqEvent {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::NoIrqEvent
+    }
+}
+
+/// The event for `event`, with a caveat unless the vendor lists what it subtracts.
+pub(crate) fn choose(
+    event: Event,
+    subtrahend: Subtrahend,
+    cpu: &Cpu,
+    topology: &Topology,
+    chosen_by_user: Option<u64>,
+) -> Result<(PlannedEvent, Option<Caveat>)> {
+    let known = match subtrahend {
+        Subtrahend::Irqs => cpu.irq_event(),
+        Subtrahend::R0420 => cpu.r0420_event(),
+    };
+    let instructions = PlannedEvent::plain(event, Encoding::INSTRUCTIONS);
+    let subtracting = |config| subtracting(event, config, topology);
+    let trusting = |config, caveat| {
+        let planned = subtracting(config);
+        let is_dead = is_dead(planned, config, topology, Budget::SHORT);
+        Ok((planned, is_dead.then_some(Caveat::DeadIrqEvent).or(caveat)))
+    };
+    let unlisted = Some(Caveat::UnlistedIrqEvent);
+    let reason = match (
+        chosen_by_user.filter(|_| matches!(subtrahend, Subtrahend::Irqs)),
+        known,
+    ) {
+        (Some(config), IrqEvent::Listed(listed)) if config == listed => {
+            return trusting(config, None);
+        }
+        (Some(config), _) | (None, IrqEvent::Tested(config)) => {
+            return trusting(config, unlisted);
+        }
+        (None, IrqEvent::Listed(config)) => return trusting(config, None),
+        (None, IrqEvent::Candidate(config)) => {
+            match try_on_each_core_type(subtracting(config), config, topology)? {
+                Ok(planned) => return Ok((planned, unlisted)),
+                Err(Verdict::Refuted) => Reason::Refuted(config),
+                Err(_) => Reason::Inconclusive(config),
+            }
+        }
+        (None, IrqEvent::CountsSomethingElse { config, meaning }) => {
+            Reason::CountsSomethingElse { config, meaning }
+        }
+        (None, IrqEvent::Unknown) => Reason::Unknown,
+    };
+    // If instructions cannot be counted at all, that is the thing to say.
+    probe::check_on_one_pmu(&[instructions], None)?;
+    Err(Error::new(NoIrqEvent {
+        event,
+        cpu: cpu.clone(),
+        reason,
+    }))
+}
+
+fn subtracting(event: Event, config: u64, topology: &Topology) -> PlannedEvent {
+    let planned = PlannedEvent {
+        subtracted: Some(Encoding::raw(config)),
+        ..PlannedEvent::plain(event, Encoding::INSTRUCTIONS)
+    };
+    PlannedEvent {
+        cores: topology.cores_for(&planned),
+        ..planned
+    }
+}
+
+/// Whether the subtracted event stands still on any type of core.
+fn is_dead(planned: PlannedEvent, config: u64, topology: &Topology, budget: Budget) -> bool {
+    let is_dead_on = |core| irq_trial::is_dead(planned, config, core, budget);
+    match planned.cores {
+        Cores::UNSPECIFIED => is_dead_on(None),
+        cores => topology.types_in(cores).map(Some).any(is_dead_on),
+    }
+}
+
+/// Gives an interrupt event that is taken on trust a longer trial than a handle has time for. If it
+/// is dead, the handles that this process opens later say so.
+#[cfg(feature = "cli")]
+pub(crate) fn try_at_length() {
+    let cpu = Cpu::detect();
+    if let IrqEvent::Listed(config) | IrqEvent::Tested(config) = cpu.irq_event() {
+        let topology = Topology::detect(&cpu, Target::ThisThread);
+        let planned = subtracting(Event::INSTRUCTIONS_MINUS_IRQS, config, &topology);
+        is_dead(planned, config, &topology, Budget::LONG);
+    }
+}
+
+/// The event, kept to the types of core where the candidate holds, or the verdict if there is none.
+fn try_on_each_core_type(
+    planned: PlannedEvent,
+    config: u64,
+    topology: &Topology,
+) -> Result<Result<PlannedEvent, Verdict>> {
+    let mut verdicts = Vec::new();
+    for core in topology.types_in(planned.cores) {
+        // If the thread may not go there, the trial sees nothing and soon gives up.
+        let _confined = Confinement::to(core);
+        verdicts.push((core, irq_trial::try_candidate(planned, config, Some(core))?));
+    }
+    let Some(&(_, first)) = verdicts.first() else {
+        let verdict = irq_trial::try_candidate(planned, config, None)?;
+        return Ok(if verdict == Verdict::Confirmed {
+            Ok(planned)
+        } else {
+            Err(verdict)
+        });
+    };
+    let cores = topology.select(|core| verdicts.contains(&(core, Verdict::Confirmed)));
+    Ok(if cores == Cores::UNSPECIFIED {
+        Err(first)
+    } else {
+        Ok(PlannedEvent { cores, ..planned })
+    })
+}

@@ -1,0 +1,260 @@
+//! Several events, read together from user space.
+
+use std::fmt;
+
+use super::column::Column;
+use super::reader_core::ReaderCore;
+use crate::counter::count::{Caveat, Count, Counts, Missing, ReadPath};
+use crate::counter::instrumented::Engine;
+use crate::counter::perf::Confinement;
+use crate::counter::request::{Options, RequestedEvent};
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::sys::{self, Fence, Interner, MAX_VALUES, Ran, Region, Routine, Snapshot};
+
+/// Several events of this thread, read with `rdpmc` where the machine allows it.
+///
+/// It is a [`Reader`](crate::Reader) for up to [`MAX_EVENTS`](Self::MAX_EVENTS) events. The hardware
+/// ones are never multiplexed, so they must fit in the registers together. Software events and the
+/// clock are read outside the hardware bracket. Translated events go only with each other.
+///
+/// ```
+/// use pmcount::Counter;
+///
+/// let readers = Counter::builder("page-faults,wall-time").optional("instructions").group_reader()?;
+/// let (_, counts) = readers.measure(|| "pmcount".repeat(100_000));
+/// println!("{counts}");
+///
+/// let start = readers.read();
+/// assert_eq!(readers.read().since(start).len(), 3);
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+pub struct GroupReader {
+    routine: Routine<ReaderCore, Layout>,
+    layout: &'static Layout,
+    overhead: Counts,
+    corrections: [u64; MAX_VALUES],
+    /// Chosen at open, so that a reader with no engine pays nothing for the choice.
+    bracket: for<'id> fn(&Self, Region<'id>) -> (Ran<'id>, Counts),
+}
+
+/// A [`GroupReader`]'s counters at one instant. Only the difference of two means anything.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct GroupReading(Snapshot<Layout>);
+
+/// What a reading's values are. One copy of each distinct layout is kept for the life of the
+/// process, so that readings and counts can point at it with no lifetime and no reference count.
+#[derive(PartialEq, Eq, Hash)]
+struct Layout {
+    events: Vec<Event>,
+    columns: Vec<Column>,
+}
+
+static LAYOUTS: Interner<Layout> = Interner::new();
+
+impl GroupReader {
+    /// The most events that one reader takes.
+    pub const MAX_EVENTS: usize = MAX_VALUES;
+
+    pub(crate) fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
+        let core = ReaderCore::open(requested, options)?;
+        let layout = LAYOUTS.intern(Layout {
+            events: core.events.clone(),
+            columns: core.columns.clone(),
+        });
+        let overhead = Counts::inline(&layout.events, |_| Count::none(Missing::Absent));
+        let mut reader = Self {
+            bracket: match core.engine {
+                Some(_) => Self::activated_bracket,
+                None => Self::bracket,
+            },
+            routine: Routine::new(core),
+            layout,
+            overhead,
+            corrections: [0; MAX_VALUES],
+        };
+        let least = reader
+            .core()
+            .calibrate(|counts| counts.copy_from_slice(reader.measure(|| ()).1.counts_mut()))?;
+        reader.overhead.counts_mut().copy_from_slice(&least);
+        for ((correction, column), overhead) in reader
+            .corrections
+            .iter_mut()
+            .zip(&layout.columns)
+            .zip(least)
+        {
+            *correction = column.correction(overhead);
+        }
+        Ok(reader)
+    }
+
+    /// Reads the counters. Readings may nest and overlap freely.
+    #[inline(always)]
+    pub fn read(&self) -> GroupReading {
+        GroupReading(self.routine.read_all(self.layout))
+    }
+
+    /// Short for `self.read().since(start)`.
+    #[inline]
+    pub fn since(&self, start: GroupReading) -> Counts {
+        self.read().since(start)
+    }
+
+    /// Runs `region`, and returns its result and its counts.
+    ///
+    /// As with [`Reader::measure`](crate::Reader::measure), the reader's own
+    /// [`overhead`](Self::overhead) is taken off user-mode instructions and branches.
+    #[inline]
+    pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Counts) {
+        sys::run_inside(region, |region| (self.bracket)(self, region))
+    }
+
+    fn activated_bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Counts) {
+        let _activation = self.engine().map(Engine::activate);
+        self.bracket(region)
+    }
+
+    /// One compiled copy serves every closure and the calibration, so its length is always the same.
+    #[inline(never)]
+    fn bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Counts) {
+        let start = self.read();
+        let ran = region.run();
+        let mut counts = self.read().since(start);
+        for (count, correction) in counts.counts_mut().iter_mut().zip(self.corrections) {
+            *count = count.less(correction);
+        }
+        (ran, counts)
+    }
+
+    /// The events, in the order asked for.
+    pub fn events(&self) -> &[Event] {
+        &self.layout.events
+    }
+
+    /// How the hardware events are read or, if there are none, the slowest path of the others.
+    pub fn path(&self) -> ReadPath {
+        let rank = |column: &&Column| {
+            (
+                column.on_pmu,
+                matches!(column.path, ReadPath::Syscall(_)),
+                column.path != ReadPath::Absent,
+            )
+        };
+        self.layout
+            .columns
+            .iter()
+            .max_by_key(rank)
+            .map_or(ReadPath::Absent, |column| column.path)
+    }
+
+    /// How each event is read, in the order asked for.
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = ReadPath> {
+        self.layout.columns.iter().map(|column| column.path)
+    }
+
+    /// The fence in use, if the path is [`Rdpmc`](ReadPath::Rdpmc). It is never [`Fence::Auto`].
+    pub fn fence(&self) -> Option<Fence> {
+        self.core().fence
+    }
+
+    /// The least that [`measure`](Self::measure) counted for an empty closure, before correction.
+    pub fn overhead(&self) -> &Counts {
+        &self.overhead
+    }
+
+    /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
+    /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
+    pub fn absent(&self) -> &[Error] {
+        &self.core().notes.absent
+    }
+
+    /// The known ways in which this machine biases the counts.
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.core().notes.caveats
+    }
+
+    pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
+        self.core().go_where_it_counts()
+    }
+
+    /// What has to be activated for the events to be counted, if anything has.
+    pub(crate) fn engine(&self) -> Option<Engine> {
+        self.core().engine
+    }
+
+    pub(crate) fn columns(&self) -> &[Column] {
+        &self.layout.columns
+    }
+
+    fn core(&self) -> &ReaderCore {
+        self.routine.source()
+    }
+}
+
+impl GroupReading {
+    /// The epoch's status and each event's value, for a profile. A failed reading has zeros.
+    #[inline]
+    pub(crate) fn raw(&self) -> (u32, impl Iterator<Item = u64>) {
+        let value_of = |column: &Column| self.0.values().get(column.position).copied().unwrap_or(0);
+        (
+            self.0.epoch.status(),
+            self.0.tag.columns.iter().map(value_of),
+        )
+    }
+
+    /// The counts from `start` to this reading. Nothing is taken off, so they include one read.
+    #[inline]
+    pub fn since(self, start: Self) -> Counts {
+        difference(&start.0, &self.0)
+    }
+}
+
+fn difference(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
+    let Layout { events, columns } = end.tag;
+    let continuity = end.epoch.follows(start.epoch);
+    let count_of = |column: &Column| {
+        let values = start
+            .values()
+            .get(column.position)
+            .zip(end.values().get(column.position));
+        match (continuity, values) {
+            _ if column.path == ReadPath::Absent => Count::none(Missing::Absent),
+            (Err(gap), _) if column.on_pmu || !gap.concerns_only_the_pmu() => {
+                Count::none(Missing::of_gap(gap))
+            }
+            (_, Some((start, end))) => Count::between(*start, *end),
+            (_, None) => Count::none(Missing::ReadFailed),
+        }
+    };
+    let mut counts = Counts::inline(events, |at| count_of(&columns[at]));
+    // An event that did not move cannot show that the order is wrong, but its neighbours can.
+    if counts
+        .iter()
+        .any(|(_, count)| count.missing() == Some(Missing::Reversed))
+    {
+        let with_value = counts
+            .counts_mut()
+            .iter_mut()
+            .filter(|count| count.value().is_some());
+        with_value.for_each(|count| *count = Count::none(Missing::Reversed));
+    }
+    counts
+}
+
+impl fmt::Debug for GroupReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GroupReader")
+            .field("events", &self.events())
+            .field("path", &self.path())
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for GroupReading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GroupReading")
+            .field("values", &self.0.values())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,205 @@
+//! A reader's hardware events: one pinned group, read from registers or through the kernel.
+
+use std::cell::{Cell, RefCell};
+use std::hint::black_box;
+
+use crate::counter::count::{Fallback, ReadPath};
+use crate::counter::perf::{
+    BUFFER_WORDS, Confinement, Cores, HybridGroup, KernelGroup, Placement, PlannedEvent,
+    ReadFailure, StallDetector, Topology, probe,
+};
+use crate::counter::refusal::{Conflict, Refusal};
+use crate::cpu::CoreType;
+use crate::error::Result;
+use crate::sys::{Epoch, Errno, Fence, Gap, Lane, MapFailure, Registers, Snapshot};
+
+pub(super) struct Hardware {
+    registers: Result<Registers, Fallback>,
+    group: HybridGroup,
+    /// Not on the stack: clearing it there takes more or fewer instructions with the caller's depth,
+    /// so the calibration would not hold.
+    buffer: RefCell<[u64; 2 * BUFFER_WORDS]>,
+    stall_detector: StallDetector,
+    /// The group's missed time at the last `read(2)`.
+    missed: Cell<u64>,
+    /// What it means if that grows. The copies of a group that covers every type of core cannot
+    /// miss anything without falling off the PMU.
+    shortfall: Option<Gap>,
+    /// A type of core that counts the events, if others do not.
+    home: Option<CoreType>,
+}
+
+impl Hardware {
+    pub fn open(
+        members: &[PlannedEvent],
+        topology: &Topology,
+        fence: Fence,
+        epoch: Epoch,
+    ) -> Result<Self> {
+        let cores = members
+            .iter()
+            .fold(members[0].cores, |cores, planned| cores.and(planned.cores));
+        if cores == Cores::UNSPECIFIED && members.iter().all(|planned| planned.cores != cores) {
+            return Err(Refusal::Conflict(Conflict::NoCommonCoreType).of(members[0].event));
+        }
+        probe::check(members, topology)?;
+        let group = HybridGroup::open(
+            members,
+            cores,
+            topology,
+            Placement {
+                pinned: true,
+                user_reads: !topology.migrates,
+                ..Placement::THIS_THREAD
+            },
+        )?;
+        let mut registers = match group.alone().filter(|_| !topology.migrates) {
+            None => Err(Fallback::HybridCpu),
+            Some(_)
+                if members[1..]
+                    .iter()
+                    .any(|planned| planned.subtracted.is_some()) =>
+            {
+                Err(Fallback::SeveralSubtractions)
+            }
+            Some(group) if group.has_topdown_metric() => Err(Fallback::TopdownMetric),
+            Some(group) => map_registers(group, fence, epoch)?,
+        };
+        group
+            .enable()
+            .map_err(|errno| group.error(ReadFailure::Os(errno)))?;
+        if registers
+            .as_ref()
+            .is_ok_and(|registers| !registers.are_offered())
+        {
+            // A group that is on the PMU but shows no register may not be read from user space.
+            group
+                .read(&mut [0; BUFFER_WORDS])
+                .map_err(|failure| group.error(failure))?;
+            registers = Err(Fallback::UserReadsOff);
+        }
+        let (shortfall, home) = match topology.is_covered_by(cores) {
+            true => (group.alone().map(|_| Gap::Lost), None),
+            false => (
+                Some(Gap::OtherCoreType),
+                topology
+                    .types_in(cores)
+                    .chain(topology.types())
+                    .next()
+                    .cloned(),
+            ),
+        };
+        Ok(Self {
+            registers,
+            group,
+            buffer: RefCell::new([0; 2 * BUFFER_WORDS]),
+            stall_detector: StallDetector::default(),
+            missed: Cell::new(0),
+            shortfall,
+            home,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.group.members().len()
+    }
+
+    pub fn registers(&self) -> Option<&Registers> {
+        self.registers.as_ref().ok()
+    }
+
+    pub fn path(&self) -> ReadPath {
+        self.registers
+            .as_ref()
+            .map_or_else(|reason| ReadPath::Syscall(*reason), |_| ReadPath::Rdpmc)
+    }
+
+    pub fn go_where_it_counts(&self) -> Option<Confinement> {
+        self.home.as_ref().and_then(Confinement::to)
+    }
+
+    #[inline]
+    pub fn read(&self, epoch: &Cell<Epoch>) -> Snapshot<()> {
+        match &self.registers {
+            Ok(registers) => registers.read(),
+            Err(_) => self.read_through_kernel(epoch),
+        }
+    }
+
+    fn read_through_kernel(&self, epoch: &Cell<Epoch>) -> Snapshot<()> {
+        // A signal handler may have interrupted another read.
+        let Ok(mut buffer) = self.buffer.try_borrow_mut() else {
+            return Snapshot::new(&(), epoch.get().failed(Gap::ReadFailed));
+        };
+        let gap = match self.group.read(&mut *buffer) {
+            Ok(true) => {
+                let totals = self.group.totals(&*buffer);
+                let group = self.group.inner();
+                if self
+                    .stall_detector
+                    .has_stopped(group, totals.times.enabled, totals.values[0])
+                {
+                    return failure(epoch, Gap::SwitchedOff);
+                }
+                if let Some(shortfall) = self.shortfall {
+                    // Without a branch: this read may start a region, which would count the longer way.
+                    let missed = totals.times.missed();
+                    let fell_short = self.missed.replace(missed) != missed;
+                    epoch.set(
+                        black_box([epoch.get(), epoch.get().renewed(shortfall)])
+                            [usize::from(fell_short)],
+                    );
+                }
+                let mut snapshot = Snapshot::new(&(), epoch.get());
+                totals.values.iter().for_each(|value| snapshot.push(*value));
+                return snapshot;
+            }
+            Ok(false) => Gap::Unsettled,
+            Err(ReadFailure::OffThePmu) => {
+                // If this fails, the next read finds that and tries once more.
+                let _ = self.group.enable();
+                Gap::Lost
+            }
+            Err(ReadFailure::Malformed | ReadFailure::Os(_)) => Gap::ReadFailed,
+        };
+        failure(epoch, gap)
+    }
+}
+
+/// A reading with no value. No later one can be compared with an earlier.
+fn failure(epoch: &Cell<Epoch>, gap: Gap) -> Snapshot<()> {
+    epoch.set(epoch.get().renewed(gap));
+    Snapshot::new(&(), epoch.get().failed(gap))
+}
+
+/// Only the group's first event may subtract.
+fn map_registers(
+    group: &KernelGroup,
+    fence: Fence,
+    epoch: Epoch,
+) -> Result<Result<Registers, Fallback>> {
+    let members = group.members();
+    let mut events: Vec<_> = group.descriptors().iter().collect();
+    let subtrahend = members[0].subtracted.map(|_| events.remove(1));
+    let lanes: Vec<Lane<'_>> = events
+        .into_iter()
+        .zip(members)
+        .map(|(event, planned)| Lane {
+            event,
+            constant: planned.constant(),
+        })
+        .collect();
+    match Registers::map(&lanes, subtrahend, fence, epoch) {
+        Ok(registers) => Ok(Ok(registers)),
+        Err(MapFailure::Architecture) => Ok(Err(Fallback::Architecture)),
+        Err(MapFailure::NotOffered) => Ok(Err(Fallback::UserReadsOff)),
+        Err(MapFailure::Os(errno @ Errno(libc::EPERM | libc::EAGAIN))) => {
+            Err(Refusal::LockedMemory(errno).of(members[0].event))
+        }
+        // The registers' state needs a page that is wiped on fork.
+        Err(MapFailure::Os(errno @ Errno(libc::EINVAL))) => {
+            Err(Refusal::NoPerfEvents(errno).of(members[0].event))
+        }
+        Err(MapFailure::Os(errno)) => Err(Refusal::Os(errno).of(members[0].event)),
+    }
+}

@@ -1,0 +1,274 @@
+//! What `Reader` and `GroupReader` share: a path for each event, and the read that combines them.
+
+use std::cell::Cell;
+
+use super::column::Column;
+use super::fence;
+use super::hardware::Hardware;
+use crate::counter::count::{Count, Fallback, Missing, ReadPath};
+use crate::counter::instrumented::Engine;
+use crate::counter::perf::{
+    BUFFER_WORDS, Confinement, KernelGroup, Placement, Sample, StallDetector,
+};
+use crate::counter::plan::{CountSource, Notes, Plan};
+use crate::counter::refusal::{Conflict, Refusal};
+use crate::counter::request::{Options, RequestedEvent};
+use crate::error::Result;
+use crate::event::Event;
+use crate::sys::{
+    self, Epoch, Fence, Gap, MAX_VALUES, ProcessMark, Registers, Snapshot, Source, Stamp,
+};
+
+/// Empty regions measured at open. The first few warm the code up, and any may be interrupted.
+const CALIBRATION_ROUNDS: usize = 16;
+const CALIBRATION_ATTEMPTS: usize = 128;
+
+/// Produces the hardware values, then the software ones, then the clock; or an engine's totals.
+pub(super) struct ReaderCore {
+    pub events: Vec<Event>,
+    pub columns: Vec<Column>,
+    pub notes: Notes,
+    pub fence: Option<Fence>,
+    pub engine: Option<Engine>,
+    hardware: Option<Hardware>,
+    software: Option<KernelGroup>,
+    stall_detector: StallDetector,
+    has_clock: bool,
+    process: ProcessMark,
+    _confinement: Option<Confinement>,
+    /// Unused with registers, which keep their own.
+    epoch: Cell<Epoch>,
+    /// What the hardware counted while the other values were being read.
+    skipped: [Cell<u64>; MAX_VALUES],
+}
+
+impl ReaderCore {
+    pub fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
+        if let Some(excess) = requested.get(MAX_VALUES) {
+            return Err(Refusal::TooManyForReader {
+                asked: requested.len(),
+                limit: MAX_VALUES,
+            }
+            .of(excess.event));
+        }
+        let plan = Plan::new(requested, options, Placement::THIS_THREAD)?;
+        if let Some(at) = plan
+            .sources
+            .iter()
+            .position(|it| matches!(it, CountSource::Sum(..)))
+        {
+            return Err(Refusal::Conflict(Conflict::ReaderSums).of(plan.events[at]));
+        }
+        let (hardware_events, software_events) = plan.split();
+        let epoch = Epoch::for_new_reader();
+        let fence = fence::choose(options.fence, &plan.cpu)
+            .ok_or_else(|| Refusal::NoSuchFence(options.fence).of(plan.events[0]))?;
+        let hardware = match hardware_events {
+            [] => None,
+            members => Some(Hardware::open(members, &plan.topology, fence, epoch)?),
+        };
+        let software = match software_events {
+            [] => None,
+            members => Some(KernelGroup::open(members, Placement::THIS_THREAD)?.enabled()?),
+        };
+
+        let hardware_path = hardware.as_ref().map_or(ReadPath::Absent, Hardware::path);
+        let column_of = |source: &CountSource| match *source {
+            CountSource::Absent | CountSource::Sum(..) => Column::ABSENT,
+            CountSource::Clock => Column {
+                path: ReadPath::Clock,
+                position: plan.kernel_events.len(),
+                ..Column::ABSENT
+            },
+            CountSource::Instrumented(quantity) => Column {
+                path: plan.engine.map_or(ReadPath::Absent, Engine::path),
+                position: quantity as usize,
+                on_pmu: false,
+                correctable: true,
+                only_in_regions: true,
+            },
+            CountSource::Kernel(position) => {
+                let on_pmu = position < hardware_events.len();
+                let path = if on_pmu {
+                    hardware_path
+                } else {
+                    ReadPath::Syscall(Fallback::SoftwareEvent)
+                };
+                Column {
+                    path,
+                    position,
+                    on_pmu,
+                    correctable: plan.kernel_events[position].constant().is_some(),
+                    only_in_regions: false,
+                }
+            }
+        };
+        let columns: Vec<Column> = plan.sources.iter().map(column_of).collect();
+        for (column, event) in columns.iter().zip(&plan.events) {
+            if let (ReadPath::Syscall(reason), true) = (column.path, options.require_rdpmc) {
+                return Err(Refusal::NeedsSyscall(reason).of(*event));
+            }
+        }
+        Ok(Self {
+            engine: plan.engine,
+            has_clock: plan.sources.contains(&CountSource::Clock),
+            fence: (hardware_path == ReadPath::Rdpmc).then_some(fence),
+            events: plan.events,
+            notes: plan.notes,
+            process: plan.process,
+            _confinement: plan.confinement,
+            columns,
+            hardware,
+            software,
+            stall_detector: StallDetector::default(),
+            epoch: Cell::new(epoch),
+            skipped: Default::default(),
+        })
+    }
+
+    /// The least of each event's counts over several calls of `measure_nothing`.
+    pub fn calibrate(&self, mut measure_nothing: impl FnMut(&mut [Count])) -> Result<Vec<Count>> {
+        let _confined = self.go_where_it_counts();
+        let mut least = vec![Count::none(Missing::Absent); self.columns.len()];
+        let mut counts = least.clone();
+        for round in 1..=CALIBRATION_ATTEMPTS {
+            measure_nothing(&mut counts);
+            // An engine has no noise, so two rounds that agree are enough.
+            let is_settled = match self.engine {
+                Some(_) => counts == least,
+                None => round >= CALIBRATION_ROUNDS,
+            };
+            least
+                .iter_mut()
+                .zip(&counts)
+                .for_each(|(least, count)| *least = count.least(*least));
+            let lacking = (0..least.len()).find(|at| {
+                least[*at].value().is_none() && self.columns[*at].path != ReadPath::Absent
+            });
+            match lacking.and_then(|at| Some((self.events[at], least[at].missing()?))) {
+                None if is_settled => return Ok(least),
+                Some((event, reason)) if round == CALIBRATION_ATTEMPTS => {
+                    return Err(Refusal::Uncalibrated(reason).of(event));
+                }
+                _ => {}
+            }
+        }
+        Err(Refusal::UnsteadyCost.of(self.events[0]))
+    }
+
+    /// Moves the thread to a type of core that counts the events, if not every type does.
+    pub fn go_where_it_counts(&self) -> Option<Confinement> {
+        self.hardware
+            .as_ref()
+            .and_then(Hardware::go_where_it_counts)
+    }
+
+    /// Appends the software values and the clock.
+    fn read_others<Tag>(&self, snapshot: &mut Snapshot<Tag>) {
+        if let Some(group) = &self.software {
+            match group.read(&mut [0; BUFFER_WORDS]) {
+                Ok(Sample { times, values }) => {
+                    values.iter().for_each(|value| snapshot.push(*value));
+                    if self
+                        .stall_detector
+                        .has_stopped(group, times.enabled, values[0])
+                    {
+                        snapshot.epoch = snapshot.epoch.failed(Gap::SwitchedOff);
+                    }
+                }
+                Err(_) => snapshot.epoch = snapshot.epoch.failed(Gap::ReadFailed),
+            }
+        }
+        if self.has_clock {
+            snapshot.push(sys::monotonic_nanos());
+        }
+    }
+
+    fn has_others(&self) -> bool {
+        self.software.is_some() || self.has_clock
+    }
+}
+
+impl Source for ReaderCore {
+    fn registers_alone(&self) -> Option<&Registers> {
+        self.hardware
+            .as_ref()?
+            .registers()
+            .filter(|_| !self.has_others())
+    }
+
+    #[inline]
+    fn read_first(&self) -> Stamp {
+        if self.has_clock && !self.process.is_forked() {
+            return Stamp {
+                value: sys::monotonic_nanos(),
+                epoch: self.epoch.get(),
+            };
+        }
+        if let (Some(engine), false) = (self.engine, self.process.is_forked()) {
+            let totals = engine.read(self.epoch.get());
+            return Stamp {
+                value: totals.values[self.columns[0].position],
+                epoch: totals.epoch,
+            };
+        }
+        let snapshot = self.read_all(&());
+        match snapshot.values().first() {
+            Some(&value) => Stamp {
+                value,
+                epoch: snapshot.epoch,
+            },
+            None if snapshot.epoch.is_counting() => Stamp {
+                value: 0,
+                epoch: snapshot.epoch.failed(Gap::Absent),
+            },
+            None => Stamp {
+                value: 0,
+                epoch: snapshot.epoch,
+            },
+        }
+    }
+
+    /// The hardware is read on both sides of the other values, and what it counted in between is
+    /// left out of all later readings. So system calls and the clock, whose length varies, are
+    /// outside every hardware bracket, whether this reading starts a region or ends it.
+    fn read_all<Tag>(&self, tag: &'static Tag) -> Snapshot<Tag> {
+        if self.process.is_forked() {
+            return Snapshot::new(tag, Epoch::FORKED);
+        }
+        let Some(hardware) = &self.hardware else {
+            let mut snapshot = Snapshot::new(tag, self.epoch.get());
+            match self.engine {
+                Some(engine) => {
+                    let totals = engine.read(snapshot.epoch);
+                    snapshot.epoch = totals.epoch;
+                    totals.values.iter().for_each(|total| snapshot.push(*total));
+                }
+                None => self.read_others(&mut snapshot),
+            }
+            return snapshot;
+        };
+        let before = hardware.read(&self.epoch);
+        let mut snapshot = Snapshot::new(tag, before.epoch);
+        for (at, skipped) in self.skipped[..hardware.len()].iter().enumerate() {
+            snapshot.push(
+                before
+                    .values()
+                    .get(at)
+                    .map_or(0, |value| value.wrapping_sub(skipped.get())),
+            );
+        }
+        if self.has_others() {
+            self.read_others(&mut snapshot);
+            if before.epoch.is_counting() {
+                let after = hardware.read(&self.epoch);
+                for ((skipped, before), after) in
+                    self.skipped.iter().zip(before.values()).zip(after.values())
+                {
+                    skipped.set(skipped.get().wrapping_add(after.wrapping_sub(*before)));
+                }
+            }
+        }
+        snapshot
+    }
+}

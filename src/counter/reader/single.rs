@@ -1,0 +1,247 @@
+//! One event, read from user space.
+
+use std::fmt;
+
+use super::column::Column;
+use super::reader_core::ReaderCore;
+use crate::counter::count::{Caveat, Count, Missing, ReadPath};
+use crate::counter::instrumented::{Engine, NoFunctions};
+use crate::counter::perf::Confinement;
+use crate::counter::request::{Options, RequestedEvent};
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::functions::Functions;
+use crate::sys::{self, Fence, Ran, Region, Routine, Stamp};
+
+/// One event of this thread, read with `rdpmc` where the machine allows it.
+///
+/// It counts from the moment it is opened. On the [`Rdpmc`](ReadPath::Rdpmc) path a read is a fixed
+/// run of instructions with no system call, lock or allocation.
+///
+/// ```
+/// use pmcount::Counter;
+///
+/// // With a PMU, try "instructions-minus-irqs:u".
+/// let reader = Counter::builder("task-clock").reader()?;
+/// let (sorted, count) = reader.measure(|| {
+///     let mut numbers: Vec<u32> = (0..10_000).rev().collect();
+///     numbers.sort();
+///     numbers
+/// });
+/// println!("{count} by {}", reader.path());
+///
+/// let start = reader.read();
+/// drop(sorted);
+/// assert!(reader.read().since(start).value().is_some());
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+///
+/// Another thread would read its own CPU's registers, so a reader is neither `Send` nor `Sync`:
+///
+/// ```compile_fail,E0277
+/// let reader = pmcount::Counter::builder("task-clock").reader().unwrap();
+/// std::thread::spawn(move || reader.read());
+/// ```
+pub struct Reader {
+    routine: Routine<ReaderCore, ()>,
+    overhead: Count,
+    correction: u64,
+}
+
+/// A [`Reader`]'s counter at one instant. Only the difference of two means anything.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading(Stamp);
+
+impl Reader {
+    pub(crate) fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
+        let routine = Routine::new(ReaderCore::open(requested, options)?);
+        let mut reader = Self {
+            routine,
+            overhead: Count::none(Missing::Absent),
+            correction: 0,
+        };
+        reader.overhead = reader
+            .core()
+            .calibrate(|counts| counts[0] = reader.measure(|| ()).1)?[0];
+        reader.correction = reader.core().columns[0].correction(reader.overhead);
+        Ok(reader)
+    }
+
+    /// Reads the counter. Readings may nest and overlap freely.
+    ///
+    /// [Translated](Event::INSTRUCTIONS_TRANSLATED) and [stepped](Event::INSTRUCTIONS_STEPPED) events
+    /// have a value only inside `measure`.
+    #[inline(always)]
+    pub fn read(&self) -> Reading {
+        Reading(self.routine.read_first())
+    }
+
+    /// Short for `self.read().since(start)`.
+    #[inline]
+    pub fn since(&self, start: Reading) -> Count {
+        self.read().since(start)
+    }
+
+    /// Runs `region`, and returns its result and its count.
+    ///
+    /// For user-mode instructions and branches the reader's own [`overhead`](Self::overhead) is
+    /// taken off, so an empty closure gives 0. Moving the closure's captures and its result is part
+    /// of the region.
+    #[inline]
+    pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Count) {
+        sys::run_inside(region, |region| match self.engine() {
+            None => self.bracket(region),
+            Some(_) => self.activated_bracket(region),
+        })
+    }
+
+    /// Runs `region`, and returns its result and its count by function.
+    ///
+    /// The total is what [`measure`](Self::measure) gives. Symbols are read after the region, once
+    /// for each thread.
+    ///
+    /// ```
+    /// # #[cfg(all(feature = "translate", target_arch = "x86_64"))] {
+    /// #[inline(never)]
+    /// fn checksum(bytes: &[u8]) -> u8 {
+    ///     bytes.iter().fold(0, |sum, byte| sum.rotate_left(1) ^ byte)
+    /// }
+    ///
+    /// let reader = pmcount::Counter::builder("instructions-translated:u").reader()?;
+    /// let (_, functions) = reader.measure_functions(|| checksum(std::hint::black_box(b"text")));
+    /// let functions = functions?;
+    /// println!("{functions}");
+    /// assert!(functions.all().iter().any(|function| function.name().ends_with("checksum")));
+    /// # }
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Conflict`](crate::ErrorKind::Conflict) unless the event is a translated one, and
+    /// [`NoValue`](crate::ErrorKind::NoValue) if the region has no count. The region runs either way.
+    pub fn measure_functions<T>(&self, region: impl FnOnce() -> T) -> (T, Result<Functions>) {
+        let event = self.event();
+        let attributor = self.engine().and_then(Engine::attributor);
+        let (Some(attributor), Some(quantity)) = (attributor, event.quantity()) else {
+            let output = sys::run_inside(region, |region| (region.run(), ())).0;
+            return (output, Err(Error::new(NoFunctions::NotTranslated(event))));
+        };
+        let (output, recording) = attributor.record(region);
+        let functions = recording.and_then(|recording| {
+            let empty = attributor.record_nothing()?;
+            Ok(recording.functions(&empty, quantity))
+        });
+        let explain = |reason| Error::new(NoFunctions::NoValue(event, reason));
+        (output, functions.map_err(explain))
+    }
+
+    #[inline(never)]
+    fn activated_bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {
+        let activation = self.engine().map(Engine::activate);
+        let (ran, count) = self.bracket(region);
+        drop(activation);
+        // The calibration has no correction yet, and no limit.
+        let limit = self.step_limit().filter(|_| self.correction != 0);
+        let is_past_limit = limit.is_some() && count.value() > limit;
+        (
+            ran,
+            if is_past_limit {
+                Count::none(Missing::StepLimit)
+            } else {
+                count
+            },
+        )
+    }
+
+    /// What has to be activated for the event to be counted, if anything has.
+    #[inline]
+    pub(crate) fn engine(&self) -> Option<Engine> {
+        self.core().engine
+    }
+
+    /// The most instructions that a region may have, if there is a limit.
+    pub(crate) fn step_limit(&self) -> Option<u64> {
+        self.engine()?.limit()
+    }
+
+    /// Whether `measure` takes the overhead off, because it is the same every time.
+    #[cfg(feature = "criterion")]
+    pub(crate) fn is_corrected(&self) -> bool {
+        self.core().columns[0].correctable
+    }
+
+    /// One compiled copy serves every closure and the calibration, so its length is always the same.
+    #[inline(never)]
+    fn bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {
+        let start = self.read();
+        let ran = region.run();
+        (ran, self.read().since(start).less(self.correction))
+    }
+
+    /// The event that is counted.
+    pub fn event(&self) -> Event {
+        self.core().events[0]
+    }
+
+    /// How the event is read.
+    pub fn path(&self) -> ReadPath {
+        self.core().columns[0].path
+    }
+
+    /// The fence in use, if the path is [`Rdpmc`](ReadPath::Rdpmc). It is never [`Fence::Auto`].
+    pub fn fence(&self) -> Option<Fence> {
+        self.core().fence
+    }
+
+    /// The least that [`measure`](Self::measure) counted for an empty closure, before correction.
+    pub fn overhead(&self) -> Count {
+        self.overhead
+    }
+
+    /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is
+    /// absent, or [`first_of`](crate::Counter::first_of) passed it over.
+    pub fn absent(&self) -> &[Error] {
+        &self.core().notes.absent
+    }
+
+    /// The known ways in which this machine biases the count.
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.core().notes.caveats
+    }
+
+    pub(crate) fn first_read(&self) -> sys::FirstRead {
+        self.routine.first_read()
+    }
+
+    pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
+        self.core().go_where_it_counts()
+    }
+
+    pub(crate) fn columns(&self) -> &[Column] {
+        &self.core().columns
+    }
+
+    fn core(&self) -> &ReaderCore {
+        self.routine.source()
+    }
+}
+
+impl Reading {
+    /// The count from `start` to this reading. Nothing is taken off, so it includes one read.
+    #[inline]
+    pub fn since(self, start: Self) -> Count {
+        match self.0.epoch.follows(start.0.epoch) {
+            Ok(()) => Count::between(start.0.value, self.0.value),
+            Err(gap) => Count::none(Missing::of_gap(gap)),
+        }
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader")
+            .field("event", &self.event())
+            .field("path", &self.path())
+            .finish_non_exhaustive()
+    }
+}

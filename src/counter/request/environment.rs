@@ -1,0 +1,89 @@
+//! The variables that set a builder's events and options. They mean the same to everything that reads them.
+
+use std::env;
+use std::ffi::OsString;
+use std::str::FromStr;
+
+use crate::error::{Cause, Error, ErrorKind, Result};
+
+pub(crate) const EVENT_VARIABLE: &str = "PMCOUNT_EVENT";
+const STEP_LIMIT_VARIABLE: &str = "PMCOUNT_STEP_LIMIT";
+const CALLS_VARIABLE: &str = "PMCOUNT_CALLS";
+
+#[derive(Debug, thiserror::Error)]
+enum BadVariable {
+    #[error("{name} is {value:?}, which is not {expected}")]
+    Malformed {
+        name: &'static str,
+        value: OsString,
+        expected: &'static str,
+    },
+    #[error("{0} (the event comes from {EVENT_VARIABLE})")]
+    Events(Error),
+}
+
+impl Cause for BadVariable {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Malformed { .. } => ErrorKind::InvalidInput,
+            Self::Events(error) => error.kind(),
+        }
+    }
+
+    fn errno(&self) -> Option<i32> {
+        match self {
+            Self::Malformed { .. } => None,
+            Self::Events(error) => error.errno(),
+        }
+    }
+}
+
+pub(crate) fn events() -> Result<Option<String>> {
+    parsed(EVENT_VARIABLE, "UTF-8 text")
+}
+
+pub(crate) fn step_limit() -> Result<Option<u64>> {
+    parsed(STEP_LIMIT_VARIABLE, "a whole number")
+}
+
+pub(crate) fn calls() -> Result<Option<bool>> {
+    Ok(parsed(CALLS_VARIABLE, "1 or 0")?.map(|Switch(is_on)| is_on))
+}
+
+struct Switch(bool);
+
+impl FromStr for Switch {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        match text.to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(Self(true)),
+            "0" | "false" | "no" | "off" => Ok(Self(false)),
+            _ => Err(()),
+        }
+    }
+}
+
+/// Says where the events that could not be opened came from.
+pub(crate) fn blame(error: Error) -> Error {
+    Error::new(BadVariable::Events(error))
+}
+
+/// An empty variable is as good as none.
+pub(crate) fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn parsed<T: FromStr>(name: &'static str, expected: &'static str) -> Result<Option<T>> {
+    let parse = |value: OsString| {
+        let parsed = value.to_str().and_then(|text| text.trim().parse().ok());
+        parsed.ok_or_else(|| {
+            Error::new(BadVariable::Malformed {
+                name,
+                value,
+                expected,
+            })
+        })
+    };
+    variable(name).map(parse).transpose()
+}

@@ -1,0 +1,11 @@
+//! What the user asks for: events, options and a target.
+
+pub(crate) mod choice;
+pub(crate) mod environment;
+mod options;
+mod target;
+
+pub(super) use choice::Choice;
+pub(crate) use options::HandleKind;
+pub(super) use options::{Options, RequestedEvent};
+pub use target::Target;

@@ -31,6 +31,11 @@ impl Error {
         self.0.errno()
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn cause(&self) -> &dyn Cause {
+        &*self.0
+    }
+
     #[cold]
     pub(crate) fn new(cause: impl Cause) -> Self {
         Self(Arc::new(cause))
@@ -51,6 +56,18 @@ pub(crate) trait Cause:
     fn kind(&self) -> ErrorKind;
 
     fn errno(&self) -> Option<i32> {
+        None
+    }
+
+    /// The message less its opening, if that only says which event cannot be counted.
+    #[cfg(feature = "cli")]
+    fn reason(&self) -> Option<String> {
+        None
+    }
+
+    /// What was found, if the remedy that follows it is of use only to a programmer.
+    #[cfg(feature = "cli")]
+    fn finding(&self) -> Option<String> {
         None
     }
 }

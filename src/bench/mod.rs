@@ -10,7 +10,6 @@ mod error;
 mod figure;
 #[cfg(feature = "serde")]
 mod format;
-mod handle;
 mod least_runs;
 mod metric;
 mod repeat;

@@ -3,13 +3,12 @@
 use std::hint::black_box;
 
 use super::error::BenchError;
-use super::handle::Handle;
 use super::least_runs::LeastRuns;
 use super::samples::Series;
 use super::summary::checked_operations;
 use super::{EventSummary, Metric, Summary, metric};
 use crate::counter::instrumented::Engine;
-use crate::counter::{Builder, Count, Counter};
+use crate::counter::{Builder, Count, Counter, Handle, calibration};
 use crate::error::Result;
 use crate::event::IntoEvents;
 use crate::text::Grouped;
@@ -165,21 +164,19 @@ impl Repeat {
         }
         let sizes = summary.events.iter().zip(brackets);
         let too_small = sizes.filter_map(|(event, bracket)| size_note(event, bracket?));
-        let notes: Vec<String> = too_small.chain(handle.notes()).collect();
+        let caveats = handle.caveats().iter().map(ToString::to_string);
+        let absences = handle.absent().iter().map(ToString::to_string);
+        let notes: Vec<String> = too_small.chain(caveats).chain(absences).collect();
         Ok(notes.into_iter().fold(summary, Summary::with_note))
     }
 }
 
 /// The least that each event counts for an empty region: 0 where a reader takes its cost off.
 fn bracket_costs(handle: &mut Handle, events: usize) -> Vec<Option<u64>> {
-    let mut least = vec![None; events];
-    let mut record = |at: usize, count: Count| {
-        least[at] = least[at].into_iter().chain(count.estimate()).min();
-    };
-    for _ in 0..EMPTY_RUNS {
-        handle.measure(|| (), Some(&mut record));
-    }
-    least
+    let least = calibration::least(events, EMPTY_RUNS, &mut |counts| {
+        handle.measure(|| (), Some(&mut |at, count| counts[at] = count))
+    });
+    least.iter().map(Count::estimate).collect()
 }
 
 /// Warns if the bracket that is left in the figures is a notable share of the minimum.

@@ -342,7 +342,7 @@ impl Builder {
     }
 
     /// The cheapest handle that can take these events and options.
-    pub(crate) fn fit(&self) -> HandleKind {
+    pub(crate) fn cheapest_handle(&self) -> HandleKind {
         let requested = self.requested.as_deref().unwrap_or_default();
         let needs_reader = requested
             .iter()

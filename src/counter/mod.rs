@@ -1,10 +1,11 @@
 //! Opening events and reading them: through the kernel, or from user space.
 //!
 //! Each module uses only those before it in this list: `undo`, `count`, `request`, `refusal`, `perf`,
-//! `instrumented`, `plan`, `ioctl`, `reader`, `builder`.
+//! `instrumented`, `plan`, `ioctl`, `reader`, `builder`, `handle`.
 
 mod builder;
 mod count;
+mod handle;
 pub(crate) mod instrumented;
 mod ioctl;
 mod perf;
@@ -15,10 +16,12 @@ mod request;
 pub(crate) mod undo;
 
 pub use builder::Builder;
+pub(crate) use count::calibration;
 pub use count::{Caveat, Count, Counts, Fallback, Missing, ReadPath};
+pub(crate) use handle::Handle;
 pub use ioctl::{Counter, Group};
 #[cfg(feature = "cli")]
 pub(crate) use plan::irq;
 pub use reader::{GroupReader, GroupReading, Reader, Reading};
 pub use request::Target;
-pub(crate) use request::{HandleKind, environment};
+pub(crate) use request::environment;

@@ -14,7 +14,7 @@ use super::format::{CountFormatter, FLOOR};
 use super::recordings::Recordings;
 use super::saving::Saver;
 use crate::counter::instrumented::{Activation, Engine, OpenRecording};
-use crate::counter::{Count, Missing, ReadPath, Reader, Reading};
+use crate::counter::{Count, Missing, ReadPath, Reader, Reading, calibration};
 use crate::error::{Error, Result};
 use crate::event::{Event, Unit};
 use crate::sys::Ballast;
@@ -136,12 +136,11 @@ impl EventMeasurement {
             false if self.reader.is_corrected() => 32,
             false => 256,
         };
-        let least = (0..rounds)
-            .map(|_| black_box(self).empty_sample())
-            .min_by_key(|count| count.value().unwrap_or(u64::MAX));
-        least.and_then(|count| count.value()).ok_or_else(|| {
-            let reason = least.and_then(|count| count.missing());
-            let reason = reason.unwrap_or(Missing::NeverRan);
+        let least = calibration::least(1, rounds, &mut |counts| {
+            counts[0] = black_box(self).empty_sample()
+        })[0];
+        least.value().ok_or_else(|| {
+            let reason = least.missing().unwrap_or(Missing::NeverRan);
             Error::new(SetupError::Uncalibrated(self.event(), reason))
         })
     }

@@ -24,7 +24,7 @@ pub(super) enum NameError {
         reason: String,
         nearest: String,
     },
-    #[error("cannot count {0}: libpfm4 knows the event, but finds no PMU for it in this kernel")]
+    #[error("cannot count {0}: {NO_VENDOR_PMU}")]
     VendorUnsupported(Quoted),
     #[error("unknown event {0}: that cache has no such operation; count its loads instead")]
     NoSuchOperation(Quoted),
@@ -73,10 +73,7 @@ pub(super) enum NameError {
     NotTheLeader(Quoted),
     #[error("unknown PMU in {0}: this machine has {1}")]
     UnknownPmu(Quoted, String),
-    #[error(
-        "cannot count {0}: this machine has no PMU (hardware counters), as is usual in virtual \
-         machines; `pmcount list` shows what works without one"
-    )]
+    #[error("cannot count {0}: {NO_CORE_PMU}")]
     NoCorePmu(Quoted),
     #[error(
         "{0} is an event of several PMUs that count unlike things ({1}); name one, in the form `pmu/event/`"
@@ -137,6 +134,10 @@ pub(super) enum NameError {
     TooMany,
 }
 
+const NO_VENDOR_PMU: &str = "libpfm4 knows the event, but finds no PMU for it in this kernel";
+const NO_CORE_PMU: &str = "this machine has no PMU (hardware counters), as is usual in virtual \
+                           machines; `pmcount list` shows what works without one";
+
 impl NameError {
     /// Whether the same name could be right on another machine.
     pub fn depends_on_the_machine(&self) -> bool {
@@ -153,6 +154,15 @@ impl NameError {
 }
 
 impl Cause for NameError {
+    #[cfg(feature = "cli")]
+    fn reason(&self) -> Option<String> {
+        match self {
+            Self::VendorUnsupported(_) => Some(NO_VENDOR_PMU.to_owned()),
+            Self::NoCorePmu(_) => Some(NO_CORE_PMU.to_owned()),
+            _ => None,
+        }
+    }
+
     fn kind(&self) -> ErrorKind {
         match self {
             Self::Unknown { .. }

@@ -211,6 +211,12 @@ impl Event {
         self.instrument().is_some()
     }
 
+    /// Whether it stands still outside user mode, as a clock does not.
+    #[cfg(feature = "cli")]
+    pub(crate) fn counts_only_user_mode(self) -> bool {
+        self.source.scope().has_levels() && self.levels == Levels::USER
+    }
+
     /// Whether the event can be counted with `:u`.
     pub(crate) fn has_user_mode(self) -> bool {
         !matches!(self.source.scope(), Scope::KernelOnly | Scope::Unfiltered)

@@ -1,5 +1,6 @@
 //! Counts, and the plain values that qualify them.
 
+pub(crate) mod calibration;
 mod caveat;
 mod counts;
 mod missing;

@@ -160,11 +160,6 @@ impl Count {
             ..self
         }
     }
-
-    /// Whichever has the lower value, where any value beats none.
-    pub(crate) fn least(self, other: Self) -> Self {
-        std::cmp::min_by_key(self, other, |count| count.value().unwrap_or(u64::MAX))
-    }
 }
 
 /// The value; `~estimate (multiplexed, …)`; or `no value: reason`.

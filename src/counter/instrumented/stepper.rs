@@ -15,40 +15,42 @@ const DEFAULT_LIMIT: u64 = 2_000_000;
 const BRACKET_ALLOWANCE: u64 = 2_000;
 
 #[derive(Debug, thiserror::Error)]
-enum CannotStep {
-    #[error(
-        "cannot count `instructions-stepped:u`: it needs x86-64 Linux; use `instructions:u` or \
-         `task-clock`"
-    )]
+#[error("cannot count `instructions-stepped:u`: {0}")]
+struct CannotStep(Reason);
+
+#[derive(Debug, thiserror::Error)]
+enum Reason {
+    #[error("it needs x86-64 Linux; use `instructions:u` or `task-clock`")]
     Platform,
-    #[error(
-        "cannot count `instructions-stepped:u`: process {0} is tracing this one, and would get \
-         the traps; run without the debugger"
-    )]
+    #[error("process {0} is tracing this one, and would get the traps; run without the debugger")]
     Traced(u32),
     #[error(
-        "cannot count `instructions-stepped:u`: SIGTRAP cannot be handled here: {0}; allow \
-         rt_sigaction, and open the reader outside signal handlers"
+        "SIGTRAP cannot be handled here: {0}; allow rt_sigaction, and open the reader outside \
+         signal handlers"
     )]
     NoHandler(Errno),
     #[error(
-        "cannot count `instructions-stepped:u`: a known loop was not stepped exactly, as happens \
-         under Valgrind, QEMU and other emulators; run natively, or count \
-         `instructions-translated:u`"
+        "a known loop was not stepped exactly, as happens under Valgrind, QEMU and other \
+         emulators; run natively, or count `instructions-translated:u`"
     )]
     Inexact,
-    #[error("cannot count `instructions-stepped:u`: {0}; open the reader before the region")]
+    #[error("{0}; open the reader before the region")]
     InsideStoppedRegion(Missing),
 }
 
 impl Cause for CannotStep {
+    #[cfg(feature = "cli")]
+    fn reason(&self) -> Option<String> {
+        Some(self.0.to_string())
+    }
+
     fn kind(&self) -> ErrorKind {
         ErrorKind::Unsupported
     }
 
     fn errno(&self) -> Option<i32> {
-        match self {
-            Self::NoHandler(errno) => Some(errno.0),
+        match self.0 {
+            Reason::NoHandler(errno) => Some(errno.0),
             _ => None,
         }
     }
@@ -72,21 +74,24 @@ impl Stepper {
 
     /// Checks that this thread can be stepped.
     pub fn check() -> Result<()> {
+        Self::step_known_loop().map_err(|reason| Error::new(CannotStep(reason)))
+    }
+
+    fn step_known_loop() -> Result<(), Reason> {
         if !cfg!(linux_x86_64) {
-            return Err(Error::new(CannotStep::Platform));
+            return Err(Reason::Platform);
         }
         if let Some(tracer) = tracer() {
-            return Err(Error::new(CannotStep::Traced(tracer)));
+            return Err(Reason::Traced(tracer));
         }
         let is_nested = sys::steps().err() != Some(Gap::NotStepping);
-        let _stepping = Stepping::begin(BRACKET_ALLOWANCE)
-            .map_err(|errno| Error::new(CannotStep::NoHandler(errno)))?;
+        let _stepping = Stepping::begin(BRACKET_ALLOWANCE).map_err(Reason::NoHandler)?;
         match (steps_of_spin(1), steps_of_spin(11)) {
             (Some(short), Some(long)) if long == short + 10 * sys::SPIN_INSTRUCTIONS => Ok(()),
-            _ => Err(Error::new(match sys::steps() {
-                Err(gap) if is_nested => CannotStep::InsideStoppedRegion(Missing::of_gap(gap)),
-                _ => CannotStep::Inexact,
-            })),
+            _ => Err(match sys::steps() {
+                Err(gap) if is_nested => Reason::InsideStoppedRegion(Missing::of_gap(gap)),
+                _ => Reason::Inexact,
+            }),
         }
     }
 

@@ -64,6 +64,11 @@ impl From<Stop> for Reason {
 }
 
 impl Cause for CannotTranslate {
+    #[cfg(feature = "cli")]
+    fn reason(&self) -> Option<String> {
+        Some(self.1.to_string())
+    }
+
     fn kind(&self) -> ErrorKind {
         match self.1 {
             Reason::ExecutableMemory(_) => ErrorKind::PermissionDenied,

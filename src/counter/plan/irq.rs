@@ -34,6 +34,11 @@ enum Reason {
 }
 
 impl Cause for NoIrqEvent {
+    #[cfg(feature = "cli")]
+    fn finding(&self) -> Option<String> {
+        Some(self.reason.to_string())
+    }
+
     fn kind(&self) -> ErrorKind {
         ErrorKind::NoIrqEvent
     }

@@ -7,5 +7,6 @@ mod hardware;
 mod reader_core;
 mod single;
 
+pub(super) use column::Column;
 pub use group::{GroupReader, GroupReading};
 pub use single::{Reader, Reading};

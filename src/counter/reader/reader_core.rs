@@ -5,7 +5,8 @@ use std::cell::Cell;
 use super::column::Column;
 use super::fence;
 use super::hardware::Hardware;
-use crate::counter::count::{Count, Fallback, Missing, ReadPath};
+use crate::counter::count::calibration::Calibration;
+use crate::counter::count::{Count, Fallback, ReadPath};
 use crate::counter::instrumented::Engine;
 use crate::counter::perf::{
     BUFFER_WORDS, Confinement, KernelGroup, Placement, Sample, StallDetector,
@@ -129,24 +130,19 @@ impl ReaderCore {
     /// The least of each event's counts over several calls of `measure_nothing`.
     pub fn calibrate(&self, mut measure_nothing: impl FnMut(&mut [Count])) -> Result<Vec<Count>> {
         let _confined = self.go_where_it_counts();
-        let mut least = vec![Count::none(Missing::Absent); self.columns.len()];
-        let mut counts = least.clone();
+        let mut calibration = Calibration::new(self.columns.len());
         for round in 1..=CALIBRATION_ATTEMPTS {
-            measure_nothing(&mut counts);
+            let is_repeated = calibration.run_round(&mut measure_nothing);
             // An engine has no noise, so two rounds that agree are enough.
             let is_settled = match self.engine {
-                Some(_) => counts == least,
+                Some(_) => is_repeated,
                 None => round >= CALIBRATION_ROUNDS,
             };
-            least
-                .iter_mut()
-                .zip(&counts)
-                .for_each(|(least, count)| *least = count.least(*least));
-            let lacking = (0..least.len()).find(|at| {
-                least[*at].value().is_none() && self.columns[*at].path != ReadPath::Absent
-            });
-            match lacking.and_then(|at| Some((self.events[at], least[at].missing()?))) {
-                None if is_settled => return Ok(least),
+            let lacking = (0..self.columns.len())
+                .filter(|at| self.columns[*at].path != ReadPath::Absent)
+                .find_map(|at| Some((self.events[at], calibration.least[at].missing()?)));
+            match lacking {
+                None if is_settled => return Ok(calibration.least),
                 Some((event, reason)) if round == CALIBRATION_ATTEMPTS => {
                     return Err(Refusal::Uncalibrated(reason).of(event));
                 }

@@ -187,6 +187,11 @@ impl Refusal {
 }
 
 impl Cause for Refused {
+    #[cfg(feature = "cli")]
+    fn reason(&self) -> Option<String> {
+        Some(self.refusal.to_string())
+    }
+
     fn kind(&self) -> ErrorKind {
         use Refusal as R;
         match self.refusal {

@@ -6,6 +6,5 @@ mod options;
 mod target;
 
 pub(super) use choice::Choice;
-pub(crate) use options::HandleKind;
-pub(super) use options::{Options, RequestedEvent};
+pub(super) use options::{HandleKind, Options, RequestedEvent};
 pub use target::Target;

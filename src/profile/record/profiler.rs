@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::local::Stage;
-use super::recorder::{Counters, Recorder};
+use super::recorder::Recorder;
 use super::sink::Sink;
 use super::{Argument, Label, calibrate, local};
 use crate::counter::instrumented::Engine;
-use crate::counter::{Builder, Counter, ReadPath};
+use crate::counter::{Builder, Counter, Handle, ReadPath};
 use crate::cpu::Cpu;
 use crate::error::Result;
 use crate::event::{Event, IntoEvents};
@@ -200,7 +200,7 @@ impl Profiler {
             .calibrated_recorder(key, sink, &mut entry)
             .unwrap_or_else(|failure| {
                 entry.failure = failure.to_string();
-                Rc::new(Recorder::new(key, Arc::clone(sink), Counters::None))
+                Rc::new(Recorder::new(key, Arc::clone(sink), None))
             });
         recorder.buffer.restart_offsets(tag::END);
         recorder
@@ -216,19 +216,15 @@ impl Profiler {
         sink: &Arc<Sink>,
         entry: &mut ThreadEntry,
     ) -> Result<Rc<Recorder>, NoCounters> {
-        let counters = Counters::open(&sink.builder)?;
-        let absences = counters.absences();
+        let counters = Handle::open_reader(sink.builder.clone())?;
+        let absences = absences(&counters);
         if absences.len() == sink.header.events.len() {
             return Err(absences[0].1.clone().into());
         }
-        let _confined = match &counters {
-            Counters::One(reader) => reader.go_where_it_counts(),
-            Counters::Several(readers) => readers.go_where_it_counts(),
-            Counters::None => None,
-        };
+        let _confined = counters.go_where_it_counts();
         // An engine has no noise.
         let rounds = if counters.engine().is_some() { 1 } else { 3 };
-        let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), counters));
+        let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), Some(counters)));
         local::make_current(Some(Rc::clone(&recorder)));
         let calibration = calibrate::calibrate(self, &recorder, rounds);
         local::make_current(None);
@@ -246,6 +242,16 @@ enum NoCounters {
     Refused(#[from] crate::error::Error),
     #[error("its counters kept stopping while the profiler measured its own cost")]
     Uncalibrated,
+}
+
+/// The position of each optional event that could not be opened, and why.
+fn absences(counters: &Handle) -> Vec<(usize, crate::error::Error)> {
+    let (columns, errors) = (counters.columns(), counters.absent());
+    let absent = (0..columns.len()).filter(|at| columns[*at].path == ReadPath::Absent);
+    // The errors start with those of events that were passed over, which have no column.
+    let mut absences: Vec<_> = absent.rev().zip(errors.iter().rev().cloned()).collect();
+    absences.reverse();
+    absences
 }
 
 fn thread_name(stage: Stage) -> String {
@@ -268,28 +274,16 @@ fn describe(builder: Builder) -> Result<(Header, Builder, Option<Engine>)> {
 
     builder.check_for_profiler()?;
     let builder = builder.keeping(|_| true);
-    let counters = Counters::open(&builder)?;
+    let counters = Handle::open_reader(builder.clone())?;
     let engine = counters.engine();
-    let (columns, absent, caveats) = match counters {
-        Counters::One(reader) => (
-            reader.columns().to_vec(),
-            reader.absent().to_vec(),
-            reader.caveats().to_vec(),
-        ),
-        Counters::Several(readers) => (
-            readers.columns().to_vec(),
-            readers.absent().to_vec(),
-            readers.caveats().to_vec(),
-        ),
-        Counters::None => Default::default(),
-    };
+    let (columns, absent, caveats) = (counters.columns(), counters.absent(), counters.caveats());
     let present: Vec<_> = builder
         .events()?
         .into_iter()
         .zip(columns)
         .filter(|(_, column)| column.path != ReadPath::Absent)
         .collect();
-    if let ([], [error, ..]) = (&present[..], &absent[..]) {
+    if let ([], [error, ..]) = (&present[..], absent) {
         return Err(error.clone());
     }
     let events = present.iter().map(|(event, column)| EventEntry {

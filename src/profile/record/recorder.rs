@@ -11,9 +11,8 @@ use std::sync::Arc;
 
 use super::sink::Sink;
 use super::{Label, local};
+use crate::counter::Handle;
 use crate::counter::instrumented::{Activation, Engine};
-use crate::counter::{Builder, GroupReader, ReadPath, Reader};
-use crate::error::{Error, Result};
 use crate::profile::format::{Edge, PauseCause, tag};
 use crate::sys::{FirstRead, Full, RecordBuffer, Stamp};
 
@@ -140,57 +139,19 @@ pub(super) struct Recorder {
     /// The thread's number in the file, once it is calibrated.
     pub thread: OnceCell<u32>,
     origin: Label,
-    counters: Counters,
+    /// `None` if they could not be opened on this thread.
+    counters: Option<Handle>,
     /// Reads the counter, if there is just one.
     first_read: FirstRead,
     open_spans: Cell<usize>,
     activation: Cell<Option<Activation>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each thread")]
-pub(super) enum Counters {
-    One(Reader),
-    Several(GroupReader),
-    /// They could not be opened on this thread.
-    None,
-}
-
-impl Counters {
-    pub fn open(builder: &Builder) -> Result<Self> {
-        match builder.events()?[..] {
-            [_] => builder.clone().reader().map(Self::One),
-            _ => builder.clone().group_reader().map(Self::Several),
-        }
-    }
-
-    /// The position of each optional event that could not be opened, and why.
-    pub fn absences(&self) -> Vec<(usize, Error)> {
-        let (columns, errors) = match self {
-            Self::One(reader) => (reader.columns(), reader.absent()),
-            Self::Several(readers) => (readers.columns(), readers.absent()),
-            Self::None => return Vec::new(),
-        };
-        let absent = (0..columns.len()).filter(|at| columns[*at].path == ReadPath::Absent);
-        // The errors start with those of events that were passed over, which have no column.
-        let mut absences: Vec<_> = absent.rev().zip(errors.iter().rev().cloned()).collect();
-        absences.reverse();
-        absences
-    }
-
-    pub fn engine(&self) -> Option<Engine> {
-        match self {
-            Self::One(reader) => reader.engine(),
-            Self::Several(readers) => readers.engine(),
-            Self::None => None,
-        }
-    }
-}
-
 impl Recorder {
-    pub fn new(key: NonZeroU32, sink: Arc<Sink>, counters: Counters) -> Self {
-        let entries = match (&counters, counters.engine()) {
-            (Counters::One(_), None) => Entries::of::<Single>(),
-            (Counters::One(_), Some(_)) => Entries::of::<Activated<Single>>(),
+    pub fn new(key: NonZeroU32, sink: Arc<Sink>, counters: Option<Handle>) -> Self {
+        let entries = match (&counters, counters.as_ref().and_then(Handle::engine)) {
+            (Some(Handle::Reader(_)), None) => Entries::of::<Single>(),
+            (Some(Handle::Reader(_)), Some(_)) => Entries::of::<Activated<Single>>(),
             (_, None) => Entries::of::<General>(),
             (_, Some(_)) => Entries::of::<Activated<General>>(),
         };
@@ -202,8 +163,8 @@ impl Recorder {
             sink,
             thread: OnceCell::new(),
             first_read: match &counters {
-                Counters::One(reader) => reader.first_read(),
-                Counters::Several(_) | Counters::None => FirstRead::absent(),
+                Some(Handle::Reader(reader)) => reader.first_read(),
+                _ => FirstRead::absent(),
             },
             counters,
             open_spans: Cell::new(0),
@@ -217,9 +178,14 @@ impl Recorder {
         M::read(self, argument.is_some()).unwrap_or_else(|full| self.flush_after(edge, full))
     }
 
+    #[inline(always)]
+    fn engine(&self) -> Option<Engine> {
+        self.counters.as_ref()?.engine()
+    }
+
     #[inline(never)]
     fn activate(&self) {
-        let mut engine = self.counters.engine().filter(|_| self.sink.is_recording());
+        let mut engine = self.engine().filter(|_| self.sink.is_recording());
         let is_calibrating = self.thread.get().is_none();
         if is_calibrating {
             engine = engine.map(Engine::with_default_limit);
@@ -235,13 +201,13 @@ impl Recorder {
     #[inline(never)]
     fn read_any(&self, has_argument: bool) -> Result<u32, Full> {
         match &self.counters {
-            Counters::One(_) => return Single::read(self, has_argument),
-            Counters::Several(readers) => {
+            Some(Handle::Reader(_)) => return Single::read(self, has_argument),
+            Some(Handle::GroupReader(readers)) => {
                 let reading = readers.read();
                 let (status, values) = reading.raw();
                 return self.buffer.commit(has_argument, status, values);
             }
-            Counters::None => {}
+            Some(Handle::Group(_)) | None => {}
         }
         let status = self.first_read.read().epoch.status();
         self.buffer.commit(
@@ -281,7 +247,7 @@ impl Recorder {
             .read_any(false)
             .map_err(|full| self.buffer.settle(full));
         let mut work = || {
-            let _suspended = self.counters.engine().map(Engine::suspend);
+            let _suspended = self.engine().map(Engine::suspend);
             work();
             self.flush_if_due();
         };

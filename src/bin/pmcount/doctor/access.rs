@@ -1,11 +1,12 @@
 //! What this user may count, found by trial.
 
 use pmcount::__program::diagnosis::allowed_cpus;
+use pmcount::__program::reason;
 use pmcount::{Counter, Error, ErrorKind, Target};
 use serde::Serialize;
 
 use super::files;
-use super::finding::{Finding, reason};
+use super::finding::Finding;
 
 #[derive(Serialize)]
 pub struct Access {

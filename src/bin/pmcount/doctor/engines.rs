@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use pmcount::__program::diagnosis::known_loop;
+use pmcount::__program::reason;
 use pmcount::{Counter, Event, Unit};
 
-use super::finding::{Finding, reason};
+use super::finding::Finding;
 use crate::output::quantity;
 
 const TRANSLATED_LENGTH: u64 = 1_000_000;

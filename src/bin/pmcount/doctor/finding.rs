@@ -130,12 +130,3 @@ impl Finding {
         matches!(self.status, Status::Problem { .. })
     }
 }
-
-/// An error's message, less the opening that names the event.
-pub fn reason(error: &Error) -> String {
-    let message = error.to_string();
-    message
-        .split_once(": ")
-        .map_or(&*message, |(_, reason)| reason)
-        .to_owned()
-}

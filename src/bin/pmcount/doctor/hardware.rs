@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use pmcount::__program::diagnosis::{Processor, core_types, on_cpus, try_irq_event};
+use pmcount::__program::{finding, reason};
 use pmcount::{Caveat, Counter, Error, ErrorKind, Event, Fallback, Fence, ReadPath};
 
 use super::access::is_denial;
-use super::finding::{Finding, reason};
+use super::finding::Finding;
 use super::loops::{Loops, Trial};
 use super::registers::{self, Pmu};
 
@@ -177,11 +178,7 @@ impl Hardware {
         };
         let event = format!("r{config:04x}");
         self.if_counting(|_| match &self.subtracting {
-            Some(Err(error)) => {
-                // What follows is advice to a programmer.
-                let reason = reason(error);
-                Finding::unknown(reason.split("; use").next().unwrap_or(&reason)).because(error)
-            }
+            Some(Err(error)) => Finding::unknown(finding(error)).because(error),
             _ if self.caveats().contains(&Caveat::DeadIrqEvent) => Finding::problem(
                 format!("{event} opens, but stays at 0 while loops are interrupted"),
                 format!("pmcount stat -e {event}:u -- timeout 1 sha256sum /dev/zero"),

@@ -1,6 +1,6 @@
 //! Opens each event, which is the only way to know that it can be counted.
 
-use pmcount::__program::{Code, Entry, codes, is_counted_only_in_regions};
+use pmcount::__program::{Code, Entry, codes, is_counted_only_in_regions, reason};
 use pmcount::{Counter, Event, Target};
 
 pub struct Row {
@@ -31,7 +31,7 @@ pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
             .event
             .clone()
             .and_then(|event| open(event, home.map(|&(_, cpu)| cpu)));
-        let countable = opened.map_err(reason);
+        let countable = opened.map_err(|error| reason(&error));
         Row {
             entry,
             codes,
@@ -39,16 +39,6 @@ pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
         }
     };
     entries.into_iter().map(row).collect()
-}
-
-fn reason(error: pmcount::Error) -> String {
-    let message = error.to_string();
-    let after_name = message
-        .strip_prefix("cannot count `")
-        .and_then(|rest| rest.split_once("`: "));
-    after_name
-        .map_or(message.as_str(), |(_, reason)| reason)
-        .to_owned()
 }
 
 fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<Reach> {

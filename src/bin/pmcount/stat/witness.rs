@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use pmcount::__program::counts_only_user_mode;
 use pmcount::{Counts, Event, Group};
 
 use super::{events, process};
@@ -49,7 +50,7 @@ impl Witness {
         let counted = counts[1].value().map(Duration::from_nanos);
         // Fetching a program's first instruction is a page fault, unless a tracer has read it first.
         let ran_in_user_mode = (asked_for.iter())
-            .any(|(event, count)| event.to_string().ends_with(":u") && count.estimate() > Some(0));
+            .any(|(event, count)| counts_only_user_mode(event) && count.estimate() > Some(0));
         Ok(if counts[0].value() == Some(0) && !ran_in_user_mode {
             Coverage::Nothing
         } else if counted.is_some_and(|counted| used > counted + counted / 2 + SLACK) {

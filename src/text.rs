@@ -1,27 +1,32 @@
-//! Numbers and users' words, fit for a terminal.
+//! Numbers, users' words and tables, fit for a terminal. The program uses these too.
 
 use std::fmt::{self, Display, Write};
 
 /// Text whose control characters, line breaks and direction marks show as escapes.
-pub(crate) struct Escaped<'a>(pub &'a str);
+pub struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| {
-            let steers = matches!(
-                letter,
-                '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-            );
-            match steers || letter.is_control() {
+        self.0
+            .chars()
+            .try_for_each(|letter| match needs_escape(letter) {
                 true => letter.escape_default().fmt(f),
                 false => f.write_char(letter),
-            }
-        })
+            })
     }
 }
 
+/// Whether a terminal would act on the character instead of showing it.
+pub fn needs_escape(letter: char) -> bool {
+    letter.is_control()
+        || matches!(
+            letter,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        )
+}
+
 /// A number that is not negative, with commas between its thousands.
-pub(crate) struct Grouped<T>(pub T);
+pub struct Grouped<T>(pub T);
 
 impl<T: Display> Display for Grouped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -38,7 +43,7 @@ impl<T: Display> Display for Grouped<T> {
 }
 
 /// Two decimals, or as many more as show three digits of a small number.
-pub(crate) fn rounded(number: f64) -> String {
+pub fn rounded(number: f64) -> String {
     let decimals = match number.fract() == 0.0 {
         true => 0,
         false => (2.0 - number.log10().floor()).clamp(2.0, 24.0) as usize,
@@ -47,12 +52,50 @@ pub(crate) fn rounded(number: f64) -> String {
 }
 
 /// `1 run`, or `2 runs`.
-pub(crate) fn counted(number: u64, noun: &str) -> String {
+pub fn counted(number: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
         Grouped(number),
         if number == 1 { "" } else { "s" }
     )
+}
+
+/// The side of its column that a cell keeps to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Align {
+    /// For words.
+    Left,
+    /// For numbers.
+    Right,
+}
+
+/// A line for each row, in columns that are two spaces apart. A cell wider than `max_width` does not
+/// widen its column.
+pub fn aligned(
+    rows: &[impl AsRef<[String]>],
+    aligns: &[Align],
+    width_of: fn(&str) -> usize,
+    max_width: usize,
+) -> impl Iterator<Item = String> {
+    let mut widths = vec![1; aligns.len()];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row.as_ref()) {
+            if width_of(cell) <= max_width {
+                *width = width_of(cell).max(*width);
+            }
+        }
+    }
+    rows.iter().map(move |row| {
+        let mut line = String::new();
+        for ((cell, width), align) in row.as_ref().iter().zip(&widths).zip(aligns) {
+            let padding = " ".repeat(width.saturating_sub(width_of(cell)));
+            line.extend(match align {
+                Align::Left => [cell.as_str(), &padding, "  "],
+                Align::Right => [padding.as_str(), cell, "  "],
+            });
+        }
+        line.trim_end().to_owned()
+    })
 }
 
 #[cfg(test)]

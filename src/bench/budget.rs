@@ -1,7 +1,9 @@
 //! Limits on a region's count, for tests.
 
 use super::error::{BenchError, one_event};
-use super::{Figure, Repeat, Summary};
+use super::figure::Figure;
+use super::repeat::Repeat;
+use super::summary::Summary;
 use crate::error::Result;
 use crate::event::IntoEvents;
 

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::metric::{self, Ratio};
+use super::event_summary::EventSummary;
+use super::metric::{self, Metric, Ratio};
 use super::samples::{Sample, Series};
-use super::{EventSummary, Metric, Summary};
+use super::summary::Summary;
 use crate::counter::{Builder, Counts};
 use crate::error::Result;
 use crate::event::Event;
@@ -72,9 +73,4 @@ pub fn unit_name(event: &EventSummary) -> &str {
 /// A sentence for each event or metric whose figures are missing or estimated.
 pub fn shortfalls(summary: &Summary) -> impl Iterator<Item = String> {
     summary.shortfalls()
-}
-
-/// A number with two decimals, or as many more as show three digits.
-pub fn rounded(number: f64) -> String {
-    crate::text::rounded(number)
 }

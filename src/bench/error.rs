@@ -1,19 +1,20 @@
 //! Why a repeat could not be run, or a budget was not kept.
 
-use super::{Figure, Repeat};
+use super::figure::Figure;
+use super::limits::{MAX_COUNTS, MAX_RUNS};
 use crate::error::{Cause, Error, ErrorKind};
 use crate::event::Event;
 use crate::text::{Escaped, Grouped};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BenchError {
-    #[error("{0} runs were asked for; use 1 to {max}", max = Grouped(Repeat::MAX_RUNS))]
+    #[error("{0} runs were asked for; use 1 to {max}", max = Grouped(MAX_RUNS))]
     Runs(usize),
-    #[error("{0} warm-up runs were asked for; use at most {max}", max = Grouped(Repeat::MAX_RUNS))]
+    #[error("{0} warm-up runs were asked for; use at most {max}", max = Grouped(MAX_RUNS))]
     WarmUp(usize),
     #[error(
         "{runs} runs of {events} events are more than {max} counts; use fewer of either",
-        max = Grouped(super::samples::MAX_COUNTS)
+        max = Grouped(MAX_COUNTS)
     )]
     TooManyCounts { runs: usize, events: usize },
     #[error("a run cannot have 0 operations; give at least 1, or leave `operations` out")]

@@ -6,9 +6,11 @@ use std::num::NonZeroU64;
 use serde::de::{self, Deserializer, Unexpected};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::event_summary::{EventSummary, Gap};
+use super::figure::Figure;
+use super::metric::MetricSummary;
 use super::statistics::Statistics;
-use super::summary::Gap;
-use super::{EventSummary, Figure, MetricSummary, Summary};
+use super::summary::Summary;
 use crate::functions::Functions;
 use crate::text::Escaped;
 

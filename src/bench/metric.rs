@@ -168,4 +168,9 @@ impl MetricSummary {
     pub fn is_estimate(&self) -> bool {
         self.is_estimate
     }
+
+    /// Whether it is shown as a percentage. Saved results have no field for that, so the name decides.
+    pub(super) fn is_percentage(&self) -> bool {
+        self.name.contains("miss-rate")
+    }
 }

@@ -7,19 +7,22 @@ mod budget;
 #[cfg(feature = "cli")]
 pub(crate) mod collector;
 mod error;
+pub(crate) mod event_summary;
 mod figure;
 #[cfg(feature = "serde")]
 mod format;
 mod least_runs;
+mod limits;
 mod metric;
 mod repeat;
 mod samples;
 mod statistics;
 mod summary;
-mod table;
+pub(crate) mod table;
 
 pub use budget::{assert_budget, check_budget};
+pub use event_summary::EventSummary;
 pub use figure::Figure;
 pub use metric::{Metric, MetricSummary};
 pub use repeat::Repeat;
-pub use summary::{EventSummary, Summary};
+pub use summary::Summary;

@@ -3,10 +3,12 @@
 use std::hint::black_box;
 
 use super::error::BenchError;
+use super::event_summary::EventSummary;
 use super::least_runs::LeastRuns;
+use super::limits;
+use super::metric::{self, Metric};
 use super::samples::Series;
-use super::summary::checked_operations;
-use super::{EventSummary, Metric, Summary, metric};
+use super::summary::{Summary, checked_operations};
 use crate::counter::instrumented::Engine;
 use crate::counter::{Builder, Count, Counter, Handle, calibration};
 use crate::error::Result;
@@ -48,7 +50,7 @@ pub struct Repeat {
 
 impl Repeat {
     /// The most runs, and the most warm-up runs. Runs times events may not pass 16,000,000.
-    pub const MAX_RUNS: usize = 1_000_000;
+    pub const MAX_RUNS: usize = limits::MAX_RUNS;
 
     /// Counts these events on the thread that calls `run`.
     ///

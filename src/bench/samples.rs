@@ -1,15 +1,13 @@
 //! Every event's count in every run.
 
 use super::error::BenchError;
+use super::event_summary::{EventSummary, Gap};
+use super::figure::Figure;
+use super::limits::{MAX_COUNTS, MAX_RUNS};
 use super::statistics::Statistics;
-use super::summary::{EventSummary, Gap};
-use super::{Figure, Repeat};
 use crate::counter::{Count, Missing};
 use crate::error::Result;
 use crate::event::Event;
-
-/// The most runs times events, which keeps the samples within 256 MiB.
-pub(super) const MAX_COUNTS: usize = 16_000_000;
 
 /// As much of a [`Count`] as the statistics need.
 #[derive(Clone, Copy)]
@@ -37,7 +35,7 @@ pub(super) struct Series {
 impl Series {
     /// An empty series for each event, with room for all the runs.
     pub fn for_each(events: &[Event], runs: usize) -> Result<Vec<Self>> {
-        if !(1..=Repeat::MAX_RUNS).contains(&runs) {
+        if !(1..=MAX_RUNS).contains(&runs) {
             return BenchError::Runs(runs).fail();
         } else if runs * events.len() > MAX_COUNTS {
             return BenchError::TooManyCounts {

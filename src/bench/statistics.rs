@@ -1,6 +1,6 @@
 //! The spread of one event's figures over the runs.
 
-use super::Figure;
+use super::figure::Figure;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Statistics {

@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use super::{EventSummary, Figure, MetricSummary, Summary};
+use super::event_summary::EventSummary;
+use super::figure::Figure;
+use super::metric::MetricSummary;
+use super::summary::Summary;
 use crate::event::Unit;
-use crate::text::{Escaped, Grouped, counted, rounded};
+use crate::text::{Align, Escaped, Grouped, aligned, counted, rounded};
 
 /// Wider cells are not lined up with the rest, so that one long name cannot stretch every row.
 const MAX_WIDTH: usize = 80;
@@ -63,28 +66,30 @@ impl Summary {
                 None => rounded(self.per_operation(figure)),
             }
         };
-        let [min, median, max] = [event.min(), event.median(), event.max()]
-            .map(|figure| cell(figure.map(shown), event.estimated_runs > 0));
-        [
-            label,
-            min,
-            median,
-            max,
-            cell(event.cv().map(percent), false),
-        ]
+        let [min, median, max, cv] = event_cells(event, shown);
+        [label, min, median, max, cv]
     }
 }
 
 fn metric_row(metric: &MetricSummary) -> [String; 2] {
-    let shown = if metric.name.contains("miss-rate") {
+    [Escaped(&metric.name).to_string(), metric_cell(metric)]
+}
+
+/// A metric's value, as a table shows it.
+pub fn metric_cell(metric: &MetricSummary) -> String {
+    let shown = if metric.is_percentage() {
         percent
     } else {
         rounded
     };
-    [
-        Escaped(&metric.name).to_string(),
-        cell(metric.value().map(shown), metric.is_estimate),
-    ]
+    cell(metric.value().map(shown), metric.is_estimate)
+}
+
+/// An event's minimum, median, maximum and variation, as a table shows them.
+pub fn event_cells(event: &EventSummary, shown: impl Fn(Figure) -> String) -> [String; 4] {
+    let [min, median, max] = [event.min(), event.median(), event.max()]
+        .map(|figure| cell(figure.map(&shown), event.estimated_runs > 0));
+    [min, median, max, cell(event.cv().map(percent), false)]
 }
 
 fn percent(share: f64) -> String {
@@ -92,27 +97,14 @@ fn percent(share: f64) -> String {
 }
 
 fn cell(text: Option<String>, is_estimate: bool) -> String {
-    match text {
-        None => "-".to_owned(),
-        Some(text) if is_estimate => format!("~{text}"),
-        Some(text) => text,
-    }
+    let mark = if is_estimate { "~" } else { "" };
+    text.map_or("-".to_owned(), |text| format!("{mark}{text}"))
 }
 
 /// Starts a line for each row, with the first column to the left and the others to the right.
 fn write_aligned<const N: usize>(f: &mut fmt::Formatter<'_>, rows: &[[String; N]]) -> fmt::Result {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let lengths = rows.iter().map(|row| row[column].chars().count());
-        lengths
-            .filter(|&length| length <= MAX_WIDTH)
-            .max()
-            .unwrap_or(0)
-    });
-    for row in rows {
-        write!(f, "\n  {:1$}", row[0], widths[0])?;
-        for (text, width) in row.iter().zip(widths).skip(1) {
-            write!(f, "  {text:>width$}")?;
-        }
-    }
-    Ok(())
+    let mut aligns = [Align::Right; N];
+    aligns[0] = Align::Left;
+    aligned(rows, &aligns, |cell| cell.chars().count(), MAX_WIDTH)
+        .try_for_each(|line| write!(f, "\n  {line}"))
 }

@@ -23,148 +23,43 @@
 //! What is counted, the machine's caveats and any floor are noted on standard error.
 
 mod baselines;
+mod config;
 mod directory;
 mod error;
 mod failure;
 mod format;
-mod group;
 mod measurement;
 mod recordings;
 mod run;
 mod saving;
 
-use std::time::Duration;
-
+#[doc(hidden)]
+pub use ::criterion::criterion_group as __criterion_group;
 #[doc(no_inline)]
 pub use ::criterion::criterion_main;
-#[doc(inline)]
-pub use group::criterion_group;
 #[doc(hidden)]
-pub use group::{__config_or_exit, __criterion_group};
+pub use config::__config_or_exit;
+pub use config::{Criterion, config, config_first_of, config_with};
 pub use measurement::{EventMeasurement, OpenSample};
 
-use crate::counter::environment::EVENT_VARIABLE;
-use crate::counter::instrumented::Engine;
-use crate::counter::{Builder, Counter, Reader};
-use crate::error::Result;
-use crate::event::{Event, IntoEvents, Unit};
-use baselines::Baselines;
-use saving::Saver;
-
-/// What the `config` functions return, and benchmark functions take.
-pub type Criterion = ::criterion::Criterion<EventMeasurement>;
-
-/// A `Criterion` that counts `event`, or the one in `PMCOUNT_EVENT`, on this thread.
+/// Like criterion's macro, but a group with no `config` counts instructions.
 ///
-/// Each event has its own baselines. User-mode instructions and branches, and faults, are counted
-/// in 10 samples of one iteration, with no noise threshold. Other events keep criterion's sampling.
-///
-/// # Errors
-/// As [`Builder::reader`], and if the file in `PMCOUNT_RESULTS` cannot be written.
-pub fn config(event: impl IntoEvents) -> Result<Criterion> {
-    config_with(Counter::builder(event))
-}
-
-/// Like [`config`], with a builder's options. They also apply to an event from `PMCOUNT_EVENT`.
-/// The builder may be that of [`Counter::first_of`].
-///
-/// ```
-/// let builder = pmcount::Counter::builder("page-faults").step_limit(10_000_000);
-/// let criterion = pmcount::criterion::config_with(builder)?;
-/// # Ok::<(), pmcount::Error>(())
-/// ```
-///
-/// # Errors
-/// As [`config`].
-pub fn config_with(builder: Builder) -> Result<Criterion> {
-    configure(builder)
-}
-
-/// Like [`config`], with the first of `events` that this machine can count. It prints which.
-///
-/// ```
-/// let criterion = pmcount::criterion::config_first_of("instructions:u,instructions-translated:u,wall-time")?;
-/// # Ok::<(), pmcount::Error>(())
-/// ```
-///
-/// # Errors
-/// If a name is bad or none of the events can be counted, and as [`config`].
-pub fn config_first_of(events: impl IntoEvents) -> Result<Criterion> {
-    configure(Counter::first_of(events))
-}
-
-fn configure(builder: Builder) -> Result<Criterion> {
-    let home = directory::home();
-    let results_file = saving::claim_file(&home)?;
-    let builder = builder.with_environment()?;
-    let is_from_environment = builder.is_from_environment();
-    let mut measurement = EventMeasurement::new(builder.reader()?)?;
-    let event = measurement.event();
-    let is_exact = is_exact(measurement.reader());
-    let output = directory::of_event(&home, event);
-    measurement.watch(Baselines::of(&output));
-    if let Some(file) = results_file {
-        measurement.save_with(Saver::begin(file, &home, &output)?)?;
-    }
-    announce(&measurement, is_exact, is_from_environment);
-
-    let mut criterion = ::criterion::Criterion::default()
-        .with_measurement(measurement)
-        .output_directory(&output);
-    if event.unit() != Unit::Nanoseconds {
-        // Plotting panics on samples that are all equal, which any count can give.
-        criterion = criterion.without_plots();
-    }
-    if is_exact {
-        // Iterations follow the clock unless there is no time for a second one, and the share of
-        // the loop's entry in each would then differ from run to run.
-        criterion = criterion
-            .warm_up_time(Duration::from_nanos(1))
-            .measurement_time(Duration::from_nanos(1))
-            .sample_size(10)
-            .nresamples(10_000)
-            .noise_threshold(1e-12);
-    }
-    Ok(criterion)
-}
-
-/// Whether the same code gives the same count.
-fn is_exact(reader: &Reader) -> bool {
-    let faults = [
-        Event::PAGE_FAULTS,
-        Event::MINOR_FAULTS,
-        Event::MAJOR_FAULTS,
-        Event::ALIGNMENT_FAULTS,
-        Event::EMULATION_FAULTS,
-    ];
-    reader.is_corrected() || faults.contains(&reader.event().at_levels_of(Event::PAGE_FAULTS))
-}
-
-fn announce(measurement: &EventMeasurement, is_exact: bool, is_from_environment: bool) {
-    let reader = measurement.reader();
-    for reason in reader.absent() {
-        eprintln!("pmcount: skipped: {reason}");
-    }
-    let origin = match is_from_environment {
-        true => format!(" (from {EVENT_VARIABLE})"),
-        false => String::new(),
+/// It uses the first of `instructions-minus-irqs:u`, `instructions-translated:u`, `instructions:u`
+/// and `wall-time` that the machine can count, and prints which. If [`config`](config()) would
+/// give an error, it prints that and exits with status 1.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __counting_criterion_group {
+    ($name:ident, $($target:path),+ $(,)*) => {
+        $crate::criterion::__criterion_group! {
+            name = $name;
+            config = $crate::criterion::__config_or_exit();
+            targets = $($target),+
+        }
     };
-    let cost = match reader.engine().is_some_and(Engine::is_slow) {
-        true => ", at about 10 microseconds an instruction in a virtual machine",
-        false => "",
+    ($($with_config:tt)*) => {
+        $crate::criterion::__criterion_group! { $($with_config)* }
     };
-    let (event, path) = (reader.event(), reader.path());
-    eprintln!("pmcount: counting {event}{origin} by {path}{cost}");
-    if let overhead @ 1.. = measurement.overhead() {
-        eprintln!("pmcount: an empty sample counts {overhead}, which is taken off");
-    }
-    if is_exact {
-        eprintln!(
-            "pmcount: a sample is one iteration on purpose; ignore criterion's warning about the \
-             target time"
-        );
-    }
-    for caveat in reader.caveats() {
-        eprintln!("pmcount: caveat: {caveat}");
-    }
 }
+#[doc(inline)]
+pub use __counting_criterion_group as criterion_group;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::format::{MAX_LABEL_BYTES, MAX_LABELS, VERSION};
+use super::format::{Flaw, MAX_LABEL_BYTES, MAX_LABELS, VERSION};
 use crate::error::{Cause, Error, ErrorKind};
 use crate::sys::Errno;
 
@@ -85,27 +85,16 @@ pub(super) enum Damage {
     InChunk { offset: u64, flaw: Flaw },
 }
 
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(super) enum Flaw {
-    #[error("the checksum does not match")]
-    Checksum,
-    #[error("its length is impossible")]
-    Length,
-    #[error("it is of an unknown kind, or out of place")]
-    Kind,
-    #[error("a field is malformed")]
-    Field,
-    #[error("it belongs to a thread that is not running")]
-    Thread,
-    #[error("a span has a label that was never defined")]
-    Label,
-    #[error("a span ends that is not open")]
-    Span,
-}
-
 impl ProfileError {
     pub fn read(name: &str, error: io::Error) -> Error {
         Error::new(Self::Read(name.to_owned(), error.into()))
+    }
+}
+
+impl MeasuremeFlaw {
+    /// The error for the file with this name.
+    pub fn of(self, name: &str) -> Error {
+        Error::new(ProfileError::Measureme(name.to_owned(), self))
     }
 }
 

@@ -3,20 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod aggregate;
-mod comparable;
 mod diff;
 mod doctor;
 mod export;
 mod list;
-mod long_text;
-mod nesting;
-mod output;
-mod reading;
 mod report;
 mod run;
-mod saving;
+mod shared;
 mod stat;
-mod steadying;
 
 use std::process::ExitCode;
 
@@ -57,7 +51,7 @@ fn main() -> ExitCode {
         Command::Export(arguments) => export::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
-        output::error(&error);
+        shared::output::error(&error);
         ExitCode::FAILURE
     })
 }

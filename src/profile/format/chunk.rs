@@ -1,6 +1,6 @@
 //! The frame around each piece of a file.
 
-use crate::profile::error::Flaw;
+use super::fields::{Fields, Flaw};
 
 pub const CHUNK_HEAD_BYTES: usize = 24;
 const MAX_PAYLOAD_BYTES: u32 = 4 << 20;
@@ -39,7 +39,7 @@ impl ChunkHead {
 
     pub fn decode(bytes: &[u8; CHUNK_HEAD_BYTES]) -> Result<Self, Flaw> {
         use ChunkKind::{Finish, Header, Labels, Records, ThreadEnd, ThreadStart};
-        let mut fields = super::Fields(bytes);
+        let mut fields = Fields(bytes);
         let [kind, thread, length] = [fields.u32()?, fields.u32()?, fields.u32()?];
         if fields.u32()? != guard([kind, thread, length]) {
             return Err(Flaw::Checksum);

@@ -1,12 +1,16 @@
 //! The profile file, as `docs/profile-format.md` specifies it. Every later release must read it.
 
 mod chunk;
+mod fields;
+mod intervals;
 mod metadata;
 mod records;
 
 pub(super) use chunk::{CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, checksum};
-pub(super) use metadata::{Calibration, EventEntry, Fields, Header, ThreadEntry, put_text};
-pub(super) use records::{Boundary, Edge, Intervals, PauseCause, RawRecord, SPAN_ID_PERIOD, tag};
+pub(super) use fields::{Fields, Flaw, put_text};
+pub(super) use intervals::{Boundary, Intervals};
+pub(super) use metadata::{Calibration, EventEntry, Header, ThreadEntry};
+pub(super) use records::{Edge, PauseCause, RawRecord, SPAN_ID_PERIOD, tag};
 
 pub(super) const MAGIC: [u8; 12] = *b"\x89pmcount\r\n\x1a\n";
 pub(super) const VERSION: u32 = 1;

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
-use super::{Activity, EventInfo, ThreadInfo, Warning};
+use super::timeline::{
+    Action, Activity, Catalogue, EventInfo, RawArgument, Step, ThreadInfo, Timeline, Warning,
+};
 use crate::error::{Error, Result};
-use crate::profile::error::{Damage, Flaw, ProfileError};
+use crate::profile::error::{Damage, ProfileError};
 use crate::profile::format::{
-    self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Fields, Header, Intervals,
-    RawRecord, SPAN_ID_PERIOD, ThreadEntry, tag,
+    self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Fields, Flaw, Header,
+    Intervals, RawRecord, SPAN_ID_PERIOD, ThreadEntry, tag,
 };
 
 /// More zeros than a record can end with, so that damage does not pass for a power cut.

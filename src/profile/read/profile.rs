@@ -5,10 +5,12 @@ use std::fs::File;
 use std::io::{BufReader, Cursor, Read};
 use std::path::Path;
 
+use super::amount::Amount;
 use super::decoder::Decoder;
 use super::replay::{OpenSpan, Outcome, Replay};
-use super::timeline::{Action, Catalogue, RawArgument, Step, Timeline};
-use super::{Activity, Amount, EventInfo, Summary, ThreadInfo, Warning};
+use super::timeline::{
+    Action, Activity, Catalogue, EventInfo, RawArgument, Step, ThreadInfo, Timeline, Warning,
+};
 use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
 use crate::profile::format::MEASUREME_MAGIC;
@@ -92,8 +94,7 @@ impl Profile {
 
     #[cfg(not(feature = "measureme"))]
     fn import(_: impl Read, name: String) -> Result<Self> {
-        let flaw = crate::profile::error::MeasuremeFlaw::FeatureOff;
-        Err(Error::new(ProfileError::Measureme(name, flaw)))
+        Err(crate::profile::error::MeasuremeFlaw::FeatureOff.of(&name))
     }
 
     pub(crate) fn of_timeline(timeline: impl Timeline + 'static, catalogue: Catalogue) -> Self {
@@ -136,14 +137,6 @@ impl Profile {
     /// What has turned out to be missing so far. Look once the records have run out.
     pub fn warnings(&self) -> &[Warning] {
         &self.catalogue.warnings
-    }
-
-    /// Reads the remaining records, and adds them up by label.
-    ///
-    /// # Errors
-    /// As [`next_record`](Self::next_record).
-    pub fn summary(&mut self) -> Result<Summary> {
-        Summary::of(self)
     }
 
     /// The next beginning or end of a span. Each thread's come in order, and each span has both.

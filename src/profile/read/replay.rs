@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
 
-use super::timeline::RawArgument;
-use super::{Activity, Amount};
+use super::amount::Amount;
+use super::timeline::{Activity, RawArgument};
 use crate::profile::hasher::IndexHasher;
 
 /// A thread's running total of one event, and the number of intervals that are missing from it.

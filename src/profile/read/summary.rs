@@ -1,6 +1,8 @@
 //! A profile added up by label.
 
-use super::{Activity, Amount, Profile, Record, RecordKind};
+use super::amount::Amount;
+use super::profile::{Profile, Record, RecordKind};
+use super::timeline::Activity;
 use crate::error::Result;
 
 /// The spans of a [`Profile`] added up by label, over all threads.
@@ -20,12 +22,16 @@ pub struct LabelSummary {
     total: Vec<Amount>,
 }
 
-impl Summary {
-    pub(super) fn of(profile: &mut Profile) -> Result<Self> {
+impl Profile {
+    /// Reads the remaining records, and adds them up by label.
+    ///
+    /// # Errors
+    /// As [`next_record`](Self::next_record).
+    pub fn summary(&mut self) -> Result<Summary> {
         // Most labels may be arguments, so this holds only a position for each.
         let mut positions: Vec<Option<u32>> = Vec::new();
         let mut labels = Vec::new();
-        while let Some(record) = profile.next_record()? {
+        while let Some(record) = self.next_record()? {
             if record.kind() == RecordKind::Begin {
                 continue;
             }
@@ -44,9 +50,11 @@ impl Summary {
                 .cmp(&weight(a))
                 .then_with(|| a.label.cmp(&b.label))
         });
-        Ok(Self { labels })
+        Ok(Summary { labels })
     }
+}
 
+impl Summary {
     /// Every label that has a span, by falling self amount of the first event.
     pub fn labels(&self) -> &[LabelSummary] {
         &self.labels

@@ -1,6 +1,8 @@
 //! What the `tracing` layer needs beyond the public API.
 
-use super::{Argument, Label, Profiler, Span, local};
+use super::label::{Argument, Label};
+use super::pause;
+use super::profiler::{Profiler, Span};
 use crate::profile::format::tag;
 
 /// Does what [`Profiler::label`] does.
@@ -9,7 +11,7 @@ pub(crate) type Labeller<'a> = &'a dyn Fn(&str) -> Label;
 impl Profiler {
     /// Does `work`, which may lock and allocate, without counting it in any open span.
     pub(crate) fn aside(&self, work: &mut dyn FnMut(Labeller<'_>)) {
-        local::aside(&mut || work(&|text| self.intern(text)));
+        pause::outside_spans(&mut || work(&|text| self.intern(text)));
     }
 
     /// Opens a span whose argument can be [replaced](Span::replace_argument) until half a buffer of

@@ -2,8 +2,9 @@
 
 use std::hint::black_box;
 
+use super::label::Label;
+use super::profiler::{Profiler, Span};
 use super::recorder::Recorder;
-use super::{Label, Profiler};
 use crate::profile::format::{
     Boundary, Calibration, Edge, Intervals, PauseCause, RawRecord, UNKNOWN_LABEL,
 };
@@ -122,7 +123,7 @@ fn rehearse(profiler: &Profiler, recorder: &Recorder, label: Label) {
 }
 
 #[inline(always)]
-fn span<const HAS_ARGUMENT: bool>(profiler: &Profiler, label: Label) -> super::Span {
+fn span<const HAS_ARGUMENT: bool>(profiler: &Profiler, label: Label) -> Span {
     if HAS_ARGUMENT {
         profiler.span_with(label, 0)
     } else {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::Profiler;
+use super::profiler::Profiler;
 use crate::counter::Counter;
 use crate::counter::environment::variable;
 use crate::error::Result;

@@ -6,7 +6,6 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use super::recorder::Recorder;
-use crate::profile::format::PauseCause;
 use crate::sys::{self, RcSlot};
 
 // The first two have no destructor, so that those of other thread-locals can still open spans.
@@ -42,13 +41,10 @@ pub(super) fn current(key: NonZeroU32) -> Option<Rc<Recorder>> {
     CURRENT.with(|current| current.get(key))
 }
 
-/// Does `work` without counting it in the thread's open spans, whichever profilers they belong to.
+/// The recorder that was used last, or else any that has a span open.
 #[inline(always)]
-pub(super) fn aside(work: &mut dyn FnMut()) {
-    match CURRENT.with(RcSlot::any).or_else(any_in_span) {
-        Some(recorder) => recorder.pause(PauseCause::Label, work),
-        None => work(),
-    }
+pub(super) fn any() -> Option<Rc<Recorder>> {
+    CURRENT.with(RcSlot::any).or_else(any_in_span)
 }
 
 #[cold]

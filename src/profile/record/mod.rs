@@ -3,12 +3,15 @@
 #[cfg(feature = "tracing")]
 mod adapter;
 mod calibrate;
+mod entries;
 mod environment;
 mod label;
 mod local;
+mod pause;
 mod profiler;
 mod recorder;
 mod sink;
+mod thread_start;
 
 pub use label::{Argument, Label};
 pub use profiler::{Profiler, Span};

@@ -7,17 +7,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::local::Stage;
+use super::label::{Argument, Label};
 use super::recorder::Recorder;
 use super::sink::Sink;
-use super::{Argument, Label, calibrate, local};
+use super::{local, pause};
 use crate::counter::instrumented::Engine;
 use crate::counter::{Builder, Counter, Handle, ReadPath};
 use crate::cpu::Cpu;
 use crate::error::Result;
 use crate::event::{Event, IntoEvents};
-use crate::profile::format::{Calibration, EventEntry, Header, PauseCause, ThreadEntry, tag};
-use crate::sys;
+use crate::profile::format::{EventEntry, Header};
 
 /// Records what each span of a program costs, on any number of threads, to a file.
 ///
@@ -117,13 +116,17 @@ impl Profiler {
     pub fn label(&self, text: &str) -> Label {
         let mut label = Label::UNKNOWN;
         if self.is_enabled() {
-            local::aside(&mut || label = self.intern(text));
+            pause::outside_spans(&mut || label = self.intern(text));
         }
         label
     }
 
     pub(super) fn intern(&self, text: &str) -> Label {
-        (self.owner.as_deref()).map_or(Label::UNKNOWN, |Owner(sink)| sink.label(text))
+        self.sink().map_or(Label::UNKNOWN, |sink| sink.label(text))
+    }
+
+    pub(super) fn sink(&self) -> Option<&Arc<Sink>> {
+        self.owner.as_deref().map(|Owner(sink)| sink)
     }
 
     /// Opens a span, which lasts until it is dropped.
@@ -154,7 +157,7 @@ impl Profiler {
     /// # Errors
     /// If any write failed, as on a full disk; if a label was past a limit; or in a forked child.
     pub fn finish(&self) -> Result<()> {
-        let outcome = self.owner.as_ref().map_or(Ok(()), |owner| owner.0.finish());
+        let outcome = self.sink().map_or(Ok(()), |sink| sink.finish());
         local::release_finished();
         outcome
     }
@@ -162,108 +165,6 @@ impl Profiler {
     #[inline(always)]
     pub(super) fn recorder(&self) -> Option<Rc<Recorder>> {
         local::current(self.key?).or_else(|| self.find_recorder())
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn find_recorder(&self) -> Option<Rc<Recorder>> {
-        let Owner(sink) = self.owner.as_deref()?;
-        let (key, mut found) = (self.key?, None);
-        let mut find = || {
-            // The thread may be inside a translated region of a reader, or of another profiler.
-            let _suspended = sink.engine.map(Engine::suspend);
-            found = local::find_or_start(key, |stage| {
-                sink.is_recording()
-                    .then(|| self.start_thread(sink, stage))
-                    .flatten()
-            });
-        };
-        let is_starting = sink.is_recording() && !local::has_started(key);
-        match is_starting.then(local::any_in_span).flatten() {
-            Some(other) => other.pause(PauseCause::Label, &mut find),
-            None => find(),
-        }
-        found
-    }
-
-    fn start_thread(&self, sink: &Arc<Sink>, stage: Stage) -> Option<Rc<Recorder>> {
-        let key = self.key?;
-        let mut entry = ThreadEntry {
-            id: sys::thread_id(),
-            name: thread_name(stage),
-            failure: String::new(),
-            calibration: vec![Calibration::default(); sink.header.events.len()],
-            absences: Vec::new(),
-        };
-        // A thread with no counters still records its spans, as lost ones.
-        let recorder = self
-            .calibrated_recorder(key, sink, &mut entry)
-            .unwrap_or_else(|failure| {
-                entry.failure = failure.to_string();
-                Rc::new(Recorder::new(key, Arc::clone(sink), None))
-            });
-        recorder.buffer.restart_offsets(tag::END);
-        recorder
-            .thread
-            .set(sink.start_thread(&entry, &recorder.buffer)?)
-            .ok()?;
-        Some(recorder)
-    }
-
-    fn calibrated_recorder(
-        &self,
-        key: NonZeroU32,
-        sink: &Arc<Sink>,
-        entry: &mut ThreadEntry,
-    ) -> Result<Rc<Recorder>, NoCounters> {
-        let counters = Handle::open_reader(sink.builder.clone())?;
-        let absences = absences(&counters);
-        if absences.len() == sink.header.events.len() {
-            return Err(absences[0].1.clone().into());
-        }
-        let _confined = counters.go_where_it_counts();
-        // An engine has no noise.
-        let rounds = if counters.engine().is_some() { 1 } else { 3 };
-        let recorder = Rc::new(Recorder::new(key, Arc::clone(sink), Some(counters)));
-        local::make_current(Some(Rc::clone(&recorder)));
-        let calibration = calibrate::calibrate(self, &recorder, rounds);
-        local::make_current(None);
-        entry.calibration = calibration.ok_or(NoCounters::Uncalibrated)?;
-        entry.absences = (absences.into_iter())
-            .map(|(event, error)| (event, error.to_string()))
-            .collect();
-        Ok(recorder)
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-enum NoCounters {
-    #[error(transparent)]
-    Refused(#[from] crate::error::Error),
-    #[error("its counters kept stopping while the profiler measured its own cost")]
-    Uncalibrated,
-}
-
-/// The position of each optional event that could not be opened, and why.
-fn absences(counters: &Handle) -> Vec<(usize, crate::error::Error)> {
-    let (columns, errors) = (counters.columns(), counters.absent());
-    let absent = (0..columns.len()).filter(|at| columns[*at].path == ReadPath::Absent);
-    // The errors start with those of events that were passed over, which have no column.
-    let mut absences: Vec<_> = absent.rev().zip(errors.iter().rev().cloned()).collect();
-    absences.reverse();
-    absences
-}
-
-fn thread_name(stage: Stage) -> String {
-    const MAX_CHARS: usize = 256;
-    match stage {
-        Stage::Running => {
-            let thread = std::thread::current();
-            let name = thread.name().unwrap_or_default();
-            name.chars().take(MAX_CHARS).collect()
-        }
-        // By now `thread::current` may panic.
-        Stage::Exiting => "(exiting)".to_owned(),
     }
 }
 

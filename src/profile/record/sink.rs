@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::Label;
+use super::label::Label;
 use crate::counter::Builder;
 use crate::counter::instrumented::Engine;
 use crate::error::{Error, Result};

@@ -5,6 +5,7 @@
 mod alignment;
 mod intervals;
 mod matching;
+mod noise;
 mod run;
 mod spread;
 mod text;
@@ -15,14 +16,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pmcount::Unit;
-use serde::Serialize;
 
-use crate::comparable::{EventKind, Origin};
-use crate::{output, reading};
-use alignment::{Alignment, Divergence};
+use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::{output, reading};
+use alignment::Alignment;
 use intervals::Intervals;
+use noise::{EventNoise, Noise};
 use run::{Labels, Run};
-use spread::{LabelSpread, Spreads};
+use spread::Spreads;
 
 /// Show the noise between profiles of the same work, by label and by interval
 #[derive(clap::Args)]
@@ -39,25 +40,6 @@ pub struct Arguments {
     /// Print a versioned JSON object
     #[arg(long)]
     json: bool,
-}
-
-/// docs/aggregate.md specifies its JSON.
-#[derive(Serialize)]
-struct Noise {
-    runs: Vec<String>,
-    events: Vec<EventNoise>,
-    divergences: Vec<Divergence>,
-    warnings: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct EventNoise {
-    name: String,
-    unit: String,
-    #[serde(skip)]
-    measured_in: Unit,
-    labels: Vec<LabelSpread>,
-    intervals: Intervals,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {

@@ -7,8 +7,8 @@ use anyhow::ensure;
 use pmcount::profile::{Activity, Amount, ArgumentValue, Profile, Record, Warning};
 
 use super::track::{Edge, Range, Ranges, Step, Thread, Track};
-use crate::comparable::{EventKind, Origin};
-use crate::{long_text, output};
+use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::{long_text, output};
 
 const MAX_SPANS: u64 = 100_000_000;
 

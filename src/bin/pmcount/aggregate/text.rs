@@ -6,11 +6,11 @@ use pmcount::Unit;
 
 use super::alignment::{Boundary, Divergence, Sighting};
 use super::intervals::{Interval, Intervals, WIDEST_SINGLE};
+use super::noise::{EventNoise, Noise};
 use super::spread::LabelSpread;
 use super::track::{Edge, Range, Thread};
-use super::{EventNoise, Noise};
-use crate::output::Align::{Left, Right};
-use crate::output::{Table, grouped, inert, quantity};
+use crate::shared::output::Align::{Left, Right};
+use crate::shared::output::{Table, grouped, inert, quantity};
 
 pub fn write(out: &mut dyn Write, noise: &Noise, top: usize) -> io::Result<()> {
     let runs = noise.runs.len();

@@ -11,7 +11,7 @@ use super::input::{Input, Key, Kind, Measure, Value};
 use super::limit::Limit;
 use super::number::{self, Number};
 use super::scope;
-use crate::comparable::{EventKind, listed};
+use crate::shared::comparable::{EventKind, listed};
 
 /// The worst comes last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

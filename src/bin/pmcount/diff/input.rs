@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::failure;
 use super::number::{self, Number};
 use super::source::{self, Content};
-use crate::comparable::{EventKind, Origin};
+use crate::shared::comparable::{EventKind, Origin};
 
 const MAX_RESULTS_EVENTS: usize = 1000;
 
@@ -111,7 +111,7 @@ impl Input {
         input.notes.extend(profile.caveats().iter().cloned());
         input
             .warnings
-            .extend(crate::output::profile_warnings(&profile));
+            .extend(crate::shared::output::profile_warnings(&profile));
         for (at, event) in profile.events().iter().enumerate() {
             let measures = summary.labels().iter().map(|label| {
                 let amount = label.self_amounts()[at];

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::comparison::{Comparison, Outcome, Presence, Row};
 use super::input::{Kind, Value};
 use super::number::{self, Number};
-use crate::output;
+use crate::shared::output;
 
 #[derive(Serialize)]
 struct Body<'a> {

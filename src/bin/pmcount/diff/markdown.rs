@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::comparison::Comparison;
 use super::text;
-use crate::output::{self, Align};
+use crate::shared::output::{self, Align};
 
 /// A pull request's comment has a size limit.
 const MOST_REMARKS: usize = 20;

@@ -14,8 +14,8 @@ mod text;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::output;
-use crate::reading::is_stdin;
+use crate::shared::output;
+use crate::shared::reading::is_stdin;
 use comparison::{Comparison, Outcome};
 use input::Input;
 use limit::Limit;

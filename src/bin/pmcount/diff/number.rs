@@ -2,9 +2,10 @@
 
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
+use pmcount::__program::Grouped;
 use pmcount::Unit;
 
-use crate::output;
+use crate::shared::output;
 
 pub type Number = BigRational;
 
@@ -47,14 +48,7 @@ pub fn fractional(number: &Number) -> String {
     } else {
         2
     };
-    let text = format!("{size:.decimals$}");
-    match text
-        .split_once('.')
-        .and_then(|(integer, fraction)| Some((integer.parse().ok()?, fraction)))
-    {
-        Some((integer, fraction)) => format!("{}.{fraction}", output::grouped(integer)),
-        None => text,
-    }
+    Grouped(format_args!("{size:.decimals$}")).to_string()
 }
 
 pub fn sign(number: &Number) -> &'static str {

@@ -2,7 +2,7 @@
 
 use pmcount::Unit;
 
-use crate::comparable::{EventKind, listed};
+use crate::shared::comparable::{EventKind, listed};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Nature {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::comparison::{Blindness, Comparison, Outcome, Presence, Row, Section};
 use super::input::{Kind, Value};
 use super::number;
-use crate::output::{self, Align, Table};
+use crate::shared::output::{self, Align, Table};
 
 pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, top: usize) -> io::Result<()> {
     for (at, section) in comparison.sections.iter().enumerate() {

@@ -7,7 +7,7 @@ use pmcount::__program::reason;
 use pmcount::{Counter, Event, Unit};
 
 use super::finding::Finding;
-use crate::output::quantity;
+use crate::shared::output::quantity;
 
 const TRANSLATED_LENGTH: u64 = 1_000_000;
 const STEPPED_LENGTH: u64 = 500;

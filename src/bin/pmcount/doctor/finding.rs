@@ -82,6 +82,14 @@ pub struct Finding {
     pub error: Option<String>,
 }
 
+/// A finding with its topic.
+#[derive(Serialize)]
+pub struct Entry {
+    pub topic: Topic,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
 impl Finding {
     fn new(status: Status, detail: impl Into<String>) -> Self {
         Self {

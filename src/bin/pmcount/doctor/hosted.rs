@@ -4,8 +4,7 @@ use std::env;
 
 use pmcount::{ErrorKind, Event};
 
-use super::Entry;
-use super::finding::{Finding, Fix, Status, Topic};
+use super::finding::{Entry, Finding, Fix, Status, Topic};
 use super::hardware::Hardware;
 
 /// Nearly every service sets `CI`. Azure Pipelines, CodeBuild and Cloud Build do not.

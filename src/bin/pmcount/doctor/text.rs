@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use pmcount::Unit;
 
-use super::finding::Status;
+use super::diagnosis::Diagnosis;
+use super::finding::{Entry, Status};
 use super::loops::{Path, Trial};
-use super::{Diagnosis, Entry};
-use crate::output::{Align, Table, grouped, inert, quantity};
+use crate::shared::output::{Align, Table, grouped, inert, quantity};
 
 const WIDTH: usize = 100;
 

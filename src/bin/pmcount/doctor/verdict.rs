@@ -3,12 +3,11 @@
 use pmcount::Caveat;
 use serde::Serialize;
 
-use super::Entry;
 use super::access::Access;
-use super::finding::{Status, Topic};
+use super::finding::{Entry, Status, Topic};
 use super::hardware::Hardware;
 use super::loops::Trial;
-use crate::output::grouped;
+use crate::shared::output::grouped;
 
 #[derive(Serialize)]
 pub struct Verdict {

@@ -11,7 +11,7 @@ use serde_json::ser::{Formatter, Serializer};
 
 use super::escape::is_active;
 use super::source::{Origin, Position, Shortfall, Source, Visitor};
-use crate::long_text::Repeats;
+use crate::shared::long_text::Repeats;
 
 /// Viewers round larger numbers.
 const MAX_EXACT_NUMBER: u64 = 1 << 53;

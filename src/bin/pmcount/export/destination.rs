@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use crate::output;
-use crate::saving::replace;
+use crate::shared::output;
+use crate::shared::saving::replace;
 
 pub enum Destination {
     Stdout,

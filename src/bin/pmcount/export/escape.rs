@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::output;
+use pmcount::__program::needs_escape;
 
 /// Writes a character as `\u{1b}` if a terminal or XML would not take it as text, or if
 /// `is_reserved` says so of it and its offset. Empty text becomes `\u{}`. Text that already looks
@@ -23,11 +23,7 @@ pub fn escaped(text: &str, is_reserved: impl Fn(usize, char) -> bool) -> String 
 }
 
 pub fn is_active(character: char) -> bool {
-    match character {
-        ' '..='~' => false,
-        '\u{fffe}' | '\u{ffff}' => true,
-        _ => output::inert(character.encode_utf8(&mut [0; 4])).is_ascii(),
-    }
+    needs_escape(character) || matches!(character, '\u{fffe}' | '\u{ffff}')
 }
 
 /// Whether the character is white space that a reader would trim off.

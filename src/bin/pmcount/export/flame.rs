@@ -9,7 +9,7 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use super::escape::{escaped, is_outer_space};
 use super::source::Source;
 use super::stacks::{Cut, LONG_LABELS, Stacks};
-use crate::output;
+use crate::shared::output;
 
 /// Frames narrower than one part in this many are not drawn.
 const RESOLUTION: u64 = 10_000;

@@ -18,7 +18,7 @@ use anyhow::ensure;
 use self::destination::Destination;
 use self::source::Source;
 use self::stacks::Stacks;
-use crate::output;
+use crate::shared::output;
 
 /// Convert a profile to a trace, folded stacks, a flame graph or measureme's format.
 #[derive(clap::Args)]

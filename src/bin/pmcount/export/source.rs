@@ -6,8 +6,8 @@ use anyhow::Context;
 use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind, Warning};
 use pmcount::{Event, Unit};
 
-use crate::nesting::{self, Nesting};
-use crate::output;
+use crate::shared::nesting::{self, Nesting};
+use crate::shared::output;
 
 pub struct Source {
     pub path: PathBuf,
@@ -117,7 +117,7 @@ impl Shortfall {
 
 impl Source {
     pub fn open(path: &Path, event: Option<&str>) -> anyhow::Result<Self> {
-        let profile = crate::reading::profile(path)?;
+        let profile = crate::shared::reading::profile(path)?;
         let position = event.map_or(Ok(0), |name| {
             find_event(&profile, name).with_context(|| {
                 format!(

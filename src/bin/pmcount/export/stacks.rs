@@ -9,8 +9,8 @@ use pmcount::profile::Record;
 
 use super::escape::{escaped, is_outer_space};
 use super::source::{Position, Source, Visitor};
-use crate::long_text::{self, LONG};
-use crate::output;
+use crate::shared::long_text::{self, LONG};
+use crate::shared::output;
 
 /// The node that stands for no span.
 const ROOT: usize = 0;

@@ -4,7 +4,7 @@ use pmcount::__program::{Code, Origin};
 use serde::Serialize;
 
 use super::trial::{Reach, Row};
-use crate::output;
+use crate::shared::output;
 
 #[derive(Serialize)]
 struct List<'a> {

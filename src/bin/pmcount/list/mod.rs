@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use pmcount::__program::{Catalogue, Entry, Origin};
 use pmcount::Event;
 
-use crate::output;
+use crate::shared::output;
 
 /// Show the events that can be counted here
 #[derive(clap::Args)]

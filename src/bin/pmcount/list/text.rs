@@ -3,7 +3,7 @@
 use pmcount::__program::{Code, Origin};
 
 use super::trial::{Reach, Row};
-use crate::output::{self, Align, Table};
+use crate::shared::output::{self, Align, Table};
 
 pub fn print(rows: &[Row], all: bool) -> anyhow::Result<()> {
     let mut table =

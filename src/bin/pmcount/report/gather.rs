@@ -8,7 +8,7 @@ use pmcount::profile::{ArgumentValue, Profile, Record, RecordKind};
 
 use super::coverage::Coverage;
 use super::rows::{Calls, Figure, Figures, Name, Rows, Weight};
-use crate::nesting::Nesting;
+use crate::shared::nesting::Nesting;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct View {

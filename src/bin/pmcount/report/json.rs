@@ -9,8 +9,8 @@ use serde::{Serialize, Serializer};
 
 use super::gather::Report;
 use super::rows::{Calls, Figure, Line, Name, Rows};
-use crate::long_text::Repeats;
-use crate::output;
+use crate::shared::long_text::Repeats;
+use crate::shared::output;
 
 const FORMAT: &str = "pmcount-report";
 const VERSION: u32 = 1;

@@ -14,7 +14,7 @@ use anyhow::Context;
 use pmcount::Event;
 use pmcount::profile::Profile;
 
-use crate::{nesting, output};
+use crate::shared::{nesting, output};
 use gather::{Detail, Report, View};
 
 /// Nobody reads a longer table, and laying one out takes memory.
@@ -46,7 +46,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let mut profile = crate::reading::profile(&arguments.file)?;
+    let mut profile = crate::shared::reading::profile(&arguments.file)?;
     let sort_event = arguments
         .sort
         .as_deref()

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use pmcount::profile::{Activity, Amount, Record, RecordKind};
 
-use crate::long_text::LONG;
+use crate::shared::long_text::LONG;
 
 /// What a row stands for.
 #[derive(Clone, Debug)]

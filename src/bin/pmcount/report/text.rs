@@ -7,8 +7,8 @@ use pmcount::profile::Profile;
 
 use super::gather::Report;
 use super::rows::{Calls, Figure, Line, Name, Rows};
-use crate::long_text::{LONG, start};
-use crate::output::{Align, Table, grouped, inert, quantity};
+use crate::shared::long_text::{LONG, start};
+use crate::shared::output::{Align, Table, grouped, inert, quantity};
 
 /// Deeper rows give their depth as a number. Otherwise output would grow with the square of it.
 const DEEPEST_INDENT: usize = 24;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::steadying::{self, Steadying};
+use crate::shared::steadying::{self, Steadying};
 
 /// Run a command with less noise: ASLR and jemalloc's timed purge off, and more on request
 ///

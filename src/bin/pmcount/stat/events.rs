@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pmcount::{Builder, Counter, ErrorKind, Event, IntoEvents};
 
-use crate::output;
+use crate::shared::output;
 
 /// Four hardware events fit the registers of every x86 CPU at once, so none is an estimate.
 const USUAL: [Event; 9] = [

@@ -1,7 +1,7 @@
 //! `pmcount stat`: the counts of a whole command, over repeated runs.
 
+mod arguments;
 mod events;
-#[cfg_attr(not(unix), path = "no_process.rs")]
 mod process;
 mod progress;
 mod runner;
@@ -10,79 +10,28 @@ mod streams;
 mod text;
 mod witness;
 
-use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use clap::builder::RangedU64ValueParser;
 use pmcount::__program::{Collector, is_counted_only_in_regions, shortfalls};
-use pmcount::bench::{Repeat, Summary};
+use pmcount::bench::Summary;
 use serde::Serialize;
 
-use crate::steadying::{self, Steadying};
-use crate::{output, saving};
+use crate::shared::{output, saving, steadying};
+pub use arguments::Arguments;
 use runner::Runner;
 use runs::Ending;
 
 /// The status when the command caught an interruption and exited with 0: what shells give for Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
-/// Count a whole command and its children, over repeated runs
-#[derive(clap::Args)]
-#[command(
-    after_help = "The exit status, or the signal, is the command's. It is 1 if the command cannot \
-                  be started or counted."
-)]
-pub struct Arguments {
-    /// Events to count, as in `instructions,page-faults:uk`; can be repeated [default: the usual
-    /// ones that can be counted here]
-    #[arg(short, long = "event", value_name = "EVENTS")]
-    events: Vec<String>,
-    /// Count this many runs
-    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = runs_from(1))]
-    repeat: usize,
-    /// Run the command this many times first, and leave those runs out
-    #[arg(short, long, value_name = "N", default_value_t = 0, value_parser = runs_from(0))]
-    warm_up: usize,
-    /// Count runs that fail too, and go on [default: stop at the first]
-    #[arg(long)]
-    ignore_failure: bool,
-    /// Short for --ignore-failure. Unlike in perf, children are still counted
-    #[arg(short = 'i')]
-    ignore_failure_in_short: bool,
-    /// Save the results as JSON, for `pmcount diff`, if all the runs are made
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Name the saved result; `pmcount diff` compares results of the same name
-    #[arg(long, default_value = "command")]
-    name: String,
-    /// Print the results as JSON, and send the command's output to stderr
-    #[arg(long)]
-    json: bool,
-    /// Discard the command's standard output, and do not list the steadying that was applied
-    #[arg(short, long)]
-    quiet: bool,
-    /// Never show a progress bar
-    #[arg(long)]
-    no_progress: bool,
-    /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
-    #[command(flatten)]
-    steadying: Steadying,
-}
-
-fn runs_from(least: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=Repeat::MAX_RUNS as u64)
-}
-
 pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let to_stdout = arguments.output.take_if(|path| path == Path::new("-"));
     arguments.json |= to_stdout.is_some();
     arguments.ignore_failure |= arguments.ignore_failure_in_short;
-    note_differences_from_perf(&arguments);
+    arguments::note_differences_from_perf(&arguments);
 
     let builder = events::choose(&arguments.events)?;
     let mut collector = Collector::new(&builder, arguments.repeat)?;
@@ -138,19 +87,6 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         true => ExitCode::from(INTERRUPTED),
         false => steadying::pass_on(ending.status),
     })
-}
-
-/// `perf stat` has these options too, with other meanings.
-fn note_differences_from_perf(arguments: &Arguments) {
-    if arguments.ignore_failure_in_short {
-        output::note("-i is --ignore-failure; unlike in perf, children are still counted");
-    }
-    if let Some(cpu) = arguments.steadying.cpu() {
-        output::note(format_args!(
-            "--cpu pins the command; unlike in perf, only the command is counted, and not all \
-             that runs on CPU {cpu}"
-        ));
-    }
 }
 
 /// The saved results format, with one more field.

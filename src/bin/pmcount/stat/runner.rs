@@ -5,10 +5,11 @@ use std::io;
 use anyhow::Context;
 use pmcount::{Builder, Counts};
 
+use super::arguments::Arguments;
+use super::process;
 use super::streams::{self, Input};
 use super::witness::{Coverage, Witness};
-use super::{Arguments, process};
-use crate::steadying::{Ended, Launcher};
+use crate::shared::steadying::{Ended, Launcher};
 
 pub struct Runner {
     launcher: Launcher,

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use anyhow::{Context, ensure};
 use pmcount::__program::Collector;
 
-use super::Arguments;
+use super::arguments::Arguments;
 use super::process::{self, Interruption};
 use super::progress::Progress;
 use super::runner::{Run, Runner};

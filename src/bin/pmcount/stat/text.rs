@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use pmcount::__program::rounded;
+use pmcount::__program::{counted, event_cells, metric_cell, rounded};
 use pmcount::Event;
 use pmcount::bench::{Figure, Summary};
 
-use crate::output::{self, Align, Table};
+use crate::shared::output::{self, Align, Table};
 
 /// The words as a shell would take them.
 pub fn command_line(words: &[OsString]) -> String {
@@ -25,24 +25,17 @@ pub fn write(
     events: impl Iterator<Item = Event>,
     command: &str,
 ) -> io::Result<()> {
-    let (runs, titles): (&str, &[&str]) = match summary.runs() {
-        1 => ("run", &["count"]),
-        _ => ("runs", &["min", "median", "max", "cv"]),
+    let titles: &[&str] = match summary.runs() {
+        1 => &["count"],
+        _ => &["min", "median", "max", "cv"],
     };
-    let number = output::grouped(summary.runs());
-    writeln!(out, "{number} {runs} of {}\n", output::inert(command))?;
+    let runs = counted(summary.runs(), "run");
+    writeln!(out, "{runs} of {}\n", output::inert(command))?;
 
     let figures = titles.iter().map(|&title| (title, Align::Right));
     let mut table = Table::new([("event", Align::Left)].into_iter().chain(figures));
     for (event, row) in events.zip(summary.events()) {
-        let [min, median, max] = [row.min(), row.median(), row.max()].map(|figure| {
-            let count = figure.and_then(Figure::as_u64);
-            cell(
-                count.map(|count| amount(event, count)),
-                row.estimated_runs() > 0,
-            )
-        });
-        let cv = cell(row.cv().map(percent), false);
+        let [min, median, max, cv] = event_cells(row, |figure| amount(event, figure));
         let name = event.given_name().unwrap_or(row.name());
         table.row(&[name.to_owned(), min, median, max, cv][..=titles.len()]);
     }
@@ -51,15 +44,7 @@ pub fn write(
     if !summary.metrics().is_empty() {
         let mut table = Table::new([("metric", Align::Left), ("value", Align::Right)]);
         for metric in summary.metrics() {
-            let shown = if metric.name().contains("miss-rate") {
-                percent
-            } else {
-                rounded
-            };
-            table.row([
-                metric.name(),
-                &cell(metric.value().map(shown), metric.is_estimate()),
-            ]);
+            table.row([metric.name(), &metric_cell(metric)]);
         }
         write!(out, "\n{table}")?;
     }
@@ -67,22 +52,13 @@ pub fn write(
 }
 
 /// In the unit that sysfs gives the event, if it gives one.
-fn amount(event: Event, count: u64) -> String {
-    let number = match event.scale() {
-        1.0 => output::quantity(count, event.unit()),
-        scale => rounded(count as f64 * scale),
+fn amount(event: Event, figure: Figure) -> String {
+    let number = match (figure.as_u64(), event.scale()) {
+        (Some(count), 1.0) => output::quantity(count, event.unit()),
+        (_, scale) => rounded(figure.as_f64() * scale),
     };
     match event.scaled_unit() {
         Some(unit) => format!("{number} {unit}"),
         None => number,
     }
-}
-
-fn percent(share: f64) -> String {
-    format!("{}%", rounded(share * 100.0))
-}
-
-fn cell(figure: Option<String>, is_estimate: bool) -> String {
-    let mark = if is_estimate { "~" } else { "" };
-    figure.map_or("-".to_owned(), |figure| format!("{mark}{figure}"))
 }

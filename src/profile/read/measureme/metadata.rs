@@ -2,10 +2,9 @@
 
 use serde::Deserialize;
 
-use super::Flaw;
 use crate::event::Unit;
-use crate::profile::read::timeline::Catalogue;
-use crate::profile::{EventInfo, Warning};
+use crate::profile::error::MeasuremeFlaw as Flaw;
+use crate::profile::read::timeline::{Catalogue, EventInfo, Warning};
 
 #[derive(Deserialize)]
 pub struct Metadata {

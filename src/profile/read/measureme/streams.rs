@@ -2,14 +2,16 @@
 
 use std::io::Read;
 
-use super::Flaw;
-use super::strings::{METADATA_ID, TERMINATOR};
 use crate::error::Result;
-use crate::profile::error::ProfileError;
+use crate::profile::error::{MeasuremeFlaw as Flaw, ProfileError};
 use crate::profile::format::{MAX_MEASUREME_BYTES, MEASUREME_MAGIC, MEASUREME_VERSIONS};
 
 /// A magic number and a version start the file and each stream.
 pub const HEADER_BYTES: usize = 8;
+/// The id of the string that holds the metadata. Ids up to this one are looked up in the index.
+pub const METADATA_ID: u64 = 100_000_001;
+/// Ends a string.
+pub const TERMINATOR: u8 = 0xff;
 const INDEX_TAG: usize = 2;
 const MAX_PAGE_BYTES: usize = 256 << 10;
 /// An event's thread and two 48-bit values, which follow its two string ids.

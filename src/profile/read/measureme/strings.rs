@@ -2,15 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::Flaw;
-use super::streams::{HEADER_BYTES, Streams, number};
+use super::streams::{HEADER_BYTES, METADATA_ID, Streams, TERMINATOR, number};
+use crate::profile::error::MeasuremeFlaw as Flaw;
 
-/// Ids up to this one are looked up in the index.
-pub const METADATA_ID: u64 = 100_000_001;
 const INVALID_ID: u64 = METADATA_ID + 1;
 const FIRST_ADDRESS_ID: u64 = INVALID_ID + 1;
 
-pub const TERMINATOR: u8 = 0xff;
 const REFERENCE: u8 = 0xfe;
 /// Comes before each argument.
 pub const SEPARATOR: char = '\x1e';

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crate::output;
+use super::output;
 
 /// A text of up to this many characters can be repeated freely.
 pub const LONG: usize = 1024;

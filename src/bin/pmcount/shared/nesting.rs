@@ -3,7 +3,7 @@
 //! A span that ends before a later one keeps its frame for the time being. So that spans which
 //! replace each other do not pile up, the open ones are moved down over such frames.
 
-use crate::output;
+use super::output;
 
 /// Moving more open spans than this for each ended one could take quadratic time.
 const MOVES_PER_ENDED_SPAN: usize = 4;

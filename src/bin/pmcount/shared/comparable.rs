@@ -1,6 +1,7 @@
 //! Whether two files can be compared, and in which events.
 
 use anyhow::bail;
+use pmcount::__program::unit_spelling;
 use pmcount::profile::Profile;
 use pmcount::{Event, Unit};
 
@@ -37,12 +38,7 @@ impl Origin {
         let kinds = events().map(|event| EventKind {
             name: event.name().to_owned(),
             unit: Some(event.unit()),
-            unit_name: match event.unit() {
-                Unit::Count => "count",
-                Unit::Nanoseconds => "ns",
-                _ => "unknown",
-            }
-            .to_owned(),
+            unit_name: unit_spelling(event.unit()).to_owned(),
         });
         Self {
             cpu: Some(profile.cpu().to_owned()).filter(|cpu| !cpu.is_empty()),

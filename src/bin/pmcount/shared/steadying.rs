@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow};
 pub use pmcount::__program::Ended;
 use pmcount::__program::{Launch, Placement, Setting, end_like};
 
-use crate::output;
+use super::output;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Steadying")]

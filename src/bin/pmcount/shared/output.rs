@@ -1,14 +1,16 @@
 //! What every subcommand prints with: results on stdout, notes on stderr, and users' text kept inert.
 
 use std::collections::HashMap;
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Context;
-use comfy_table::{CellAlignment, presets};
+pub use pmcount::__program::Align;
+use pmcount::__program::{Escaped, Grouped, aligned};
 use pmcount::Unit;
 use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 /// The exit status when a limit was exceeded.
 pub const LIMIT_EXCEEDED: u8 = 3;
@@ -105,17 +107,7 @@ pub fn profile_warnings(profile: &Profile) -> Vec<String> {
 
 /// Text with the characters that a terminal would act on written as escapes.
 pub fn inert(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        let steers_text = matches!(character, '\u{200e}' | '\u{200f}' | '\u{61c}')
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || steers_text {
-            let _ = write!(safe, "{}", character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
+    Escaped(text).to_string()
 }
 
 /// A count in full, as in `1,234,567`, or a time to four digits, as in `1.235 ms`.
@@ -137,47 +129,32 @@ pub fn quantity(amount: u64, unit: Unit) -> String {
 }
 
 pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Align {
-    Left,
-    Right,
+    Grouped(number).to_string()
 }
 
 /// Aligned columns with no borders. Every cell is made [`inert`].
-pub struct Table(comfy_table::Table);
+pub struct Table {
+    aligns: Vec<Align>,
+    rows: Vec<Vec<String>>,
+}
 
 impl Table {
     pub fn new<S: AsRef<str>>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
-        let (titles, aligns): (Vec<String>, Vec<Align>) = columns
+        let (titles, aligns) = columns
             .into_iter()
             .map(|(title, align)| (inert(title.as_ref()), align))
             .unzip();
-        let mut table = comfy_table::Table::new();
-        table.load_preset(presets::NOTHING).set_header(titles);
-        for (column, align) in table.column_iter_mut().zip(aligns) {
-            column
-                .set_padding((0, 2))
-                .set_cell_alignment(if align == Align::Left {
-                    CellAlignment::Left
-                } else {
-                    CellAlignment::Right
-                });
+        Self {
+            aligns,
+            rows: vec![titles],
         }
-        Self(table)
     }
 
     pub fn row<S: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = S>) {
-        self.0.add_row(
-            cells
-                .into_iter()
-                .map(|cell| shortened(inert(cell.as_ref()))),
-        );
+        let cells = cells
+            .into_iter()
+            .map(|cell| shortened(inert(cell.as_ref())));
+        self.rows.push(cells.collect());
     }
 }
 
@@ -192,9 +169,8 @@ fn shortened(cell: String) -> String {
 
 impl Display for Table {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0
-            .lines()
-            .try_for_each(|line| writeln!(f, "{}", line.trim_end()))
+        aligned(&self.rows, &self.aligns, str::width, usize::MAX)
+            .try_for_each(|line| writeln!(f, "{line}"))
     }
 }
 

@@ -1,0 +1,114 @@
+//! The statistics of one event over repeated runs.
+
+use super::figure::Figure;
+use super::statistics::Statistics;
+use crate::event::{Event, Unit};
+use crate::functions::Functions;
+use crate::text::{Escaped, counted};
+
+/// One event's statistics. The figures are for a whole run, and cover the runs that had a value or
+/// an estimate; they are `None` if no run did.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventSummary {
+    pub(super) name: String,
+    /// As the saved format spells it, so that a unit of a later release survives loading.
+    pub(super) unit: String,
+    pub(super) statistics: Option<Statistics>,
+    pub(super) estimated_runs: u64,
+    pub(super) missing: Vec<Gap>,
+    pub(super) functions: Option<Functions>,
+}
+
+/// The runs that had no figure for one reason.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Gap {
+    pub reason: String,
+    pub runs: u64,
+}
+
+/// The unit as saved results spell it.
+pub fn unit_spelling(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Count => "count",
+        Unit::Nanoseconds => "ns",
+    }
+}
+
+impl EventSummary {
+    pub(super) fn new(event: Event, statistics: Option<Statistics>) -> Self {
+        Self {
+            name: event.to_string(),
+            unit: unit_spelling(event.unit()).to_owned(),
+            statistics,
+            estimated_runs: 0,
+            missing: Vec::new(),
+            functions: None,
+        }
+    }
+
+    /// The event's canonical name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The unit of the figures. `None` if a loaded file has one that this release does not know.
+    pub fn unit(&self) -> Option<Unit> {
+        [Unit::Count, Unit::Nanoseconds]
+            .into_iter()
+            .find(|&unit| unit_spelling(unit) == self.unit)
+    }
+
+    /// The lowest figure. Noise only adds, so this is the one to compare.
+    pub fn min(&self) -> Option<Figure> {
+        self.statistics.map(|it| it.min)
+    }
+
+    /// The middle figure, or the lower of the two in the middle.
+    pub fn median(&self) -> Option<Figure> {
+        self.statistics.map(|it| it.median)
+    }
+
+    /// The highest figure.
+    pub fn max(&self) -> Option<Figure> {
+        self.statistics.map(|it| it.max)
+    }
+
+    /// The coefficient of variation: the sample standard deviation over the mean, so 1% is 0.01.
+    /// It is 0 if all the figures are the same, and `None` if there are fewer than two.
+    pub fn cv(&self) -> Option<f64> {
+        self.statistics?.cv
+    }
+
+    /// The count of each function in the run that gave the [`min`](Self::min). Only translated
+    /// events have them.
+    pub fn functions(&self) -> Option<&Functions> {
+        self.functions.as_ref()
+    }
+
+    /// In how many runs the event was multiplexed. Unless this is 0, the figures are estimates.
+    pub fn estimated_runs(&self) -> u64 {
+        self.estimated_runs
+    }
+
+    /// Each reason why runs had no figure, with the number of those runs.
+    pub fn missing(&self) -> impl ExactSizeIterator<Item = (&str, u64)> {
+        self.missing
+            .iter()
+            .map(|gap| (gap.reason.as_str(), gap.runs))
+    }
+
+    /// A sentence for each way in which some of the `runs` fell short of a value.
+    pub(super) fn shortfalls(&self, runs: u64) -> impl Iterator<Item = String> {
+        let share = move |some| format!("in {some} of {}", counted(runs, "run"));
+        let estimated = (self.estimated_runs > 0).then(|| {
+            format!(
+                "multiplexed {}, so ~ marks estimates",
+                share(self.estimated_runs)
+            )
+        });
+        self.missing()
+            .map(move |(reason, some)| format!("no value {}: {}", share(some), Escaped(reason)))
+            .chain(estimated)
+    }
+}

@@ -1,0 +1,208 @@
+//! Turning analyzeme's intervals into nested beginnings and ends.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use analyzeme::{EventPayload, ProfilingData, Timestamp};
+
+use super::metadata::Metadata;
+use super::streams::Streams;
+use super::strings::{self, Strings};
+use super::titles::{Labels, Title, check_titles};
+use crate::error::{Error, Result};
+use crate::profile::error::MeasuremeFlaw as Flaw;
+use crate::profile::read::timeline::{Action, Catalogue, Step, ThreadInfo, Timeline, Warning};
+
+pub struct Import {
+    name: String,
+    /// The last comes first.
+    boundaries: Vec<Boundary>,
+    titles: Vec<Title>,
+    threads: Vec<Progress>,
+    last_reading: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Boundary {
+    reading: u64,
+    thread_id: u32,
+    /// An index into the titles where a span begins, and `None` where one ends.
+    title: Option<u32>,
+}
+
+#[derive(Default)]
+struct Progress {
+    reading: Option<u64>,
+    begun: u64,
+    open: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Interval {
+    start: u64,
+    end: u64,
+    title: u32,
+}
+
+impl Import {
+    /// Reads all of `source`, which is just past the file's magic number.
+    pub fn open(source: impl Read, name: String) -> Result<(Self, Catalogue)> {
+        let streams = Streams::read(source, &name)?;
+        let decoded = catch_unwind(AssertUnwindSafe(|| Self::decode(streams, &name)));
+        decoded
+            .unwrap_or_else(|_| Err(Flaw::Refused("it panicked".to_owned())))
+            .map_err(|flaw| flaw.of(&name))
+    }
+
+    fn decode(streams: Streams, name: &str) -> Result<(Self, Catalogue), Flaw> {
+        let mut strings = Strings::new(&streams);
+        let mut catalogue = Metadata::parse(&strings.metadata()?)?.into_catalogue();
+        let (title_of_span, sources) = check_titles(&streams, &mut strings)?;
+        let ends_abruptly = streams.ends_abruptly();
+        let data = ProfilingData::from_paged_buffer(streams.into_file(), None)
+            .map_err(|error| Flaw::Refused(error.to_string()))?;
+
+        let mut labels = Labels::default();
+        let mut titles = Vec::with_capacity(sources.len());
+        let mut sources = sources.into_iter().peekable();
+        for event in data.iter() {
+            if let Some(source) = sources.next_if(|source| source.event == event.event_index) {
+                titles.push(labels.title(&data, &event, source));
+            }
+        }
+        catalogue.labels = labels.into_list();
+
+        let mut import = Self {
+            name: name.to_owned(),
+            boundaries: Vec::with_capacity(2 * title_of_span.len()),
+            titles,
+            threads: Vec::new(),
+            last_reading: None,
+        };
+        import.nest(&data, title_of_span, &mut catalogue)?;
+        // rustc names its queries as it exits, but leaves a few unnamed in a whole file too.
+        if ends_abruptly && import.has_unnamed_span(&catalogue) {
+            catalogue.warnings.push(Warning::CutShort);
+        }
+        Ok((import, catalogue))
+    }
+
+    /// Spans are stored as they end. Going backwards, as analyzeme does, each is a child of the
+    /// nearest one that contains it.
+    fn nest(
+        &mut self,
+        data: &ProfilingData,
+        mut title_of_span: Vec<u32>,
+        catalogue: &mut Catalogue,
+    ) -> Result<(), Flaw> {
+        let mut stacks = BTreeMap::<u32, Vec<Interval>>::new();
+        let mut overlaps = 0_u64;
+        let beginning = |span: Interval, thread_id| Boundary {
+            reading: span.start,
+            thread_id,
+            title: Some(span.title),
+        };
+        for event in data.iter().rev() {
+            let EventPayload::Timestamp(Timestamp::Interval { start, end }) = event.payload else {
+                continue;
+            };
+            let (start, end, thread_id) = (reading(start), reading(end), event.thread_id);
+            if end < start {
+                return Err(Flaw::Backwards);
+            }
+            let stack = stacks.entry(thread_id).or_default();
+            let mut is_overlapping = false;
+            while let Some(later) = stack.pop_if(|later| start < later.start || later.end < end) {
+                is_overlapping |= later.start < end;
+                self.boundaries.push(beginning(later, thread_id));
+            }
+            overlaps += u64::from(is_overlapping);
+            self.boundaries.push(Boundary {
+                reading: end,
+                thread_id,
+                title: None,
+            });
+            let title = title_of_span.pop().ok_or(Flaw::Page)?;
+            stack.push(Interval { start, end, title });
+        }
+        for (id, stack) in stacks {
+            let beginnings = stack.into_iter().rev().map(|span| beginning(span, id));
+            self.boundaries.extend(beginnings);
+            self.threads.push(Progress::default());
+            catalogue.threads.push(ThreadInfo {
+                id,
+                name: None,
+                overhead: Vec::new(),
+            });
+        }
+        if overlaps > 0 {
+            catalogue.caveats.push(format!(
+                "spans that overlap another of their thread without nesting: {overlaps}; what \
+                 they share counts twice"
+            ));
+        }
+        Ok(())
+    }
+
+    fn has_unnamed_span(&self, catalogue: &Catalogue) -> bool {
+        (self.titles.iter())
+            .any(|title| *catalogue.labels[title.label as usize] == *strings::UNKNOWN)
+    }
+}
+
+impl Timeline for Import {
+    fn next_step(
+        &mut self,
+        catalogue: &mut Catalogue,
+        interval: &mut [Option<u64>],
+    ) -> Result<Option<Step>> {
+        let Some(boundary) = self.boundaries.pop() else {
+            return Ok(None);
+        };
+        let thread = catalogue
+            .threads
+            .partition_point(|thread| thread.id < boundary.thread_id);
+        self.last_reading = Some(boundary.reading);
+        let progress = &mut self.threads[thread];
+        let previous = progress.reading.replace(boundary.reading);
+        interval.fill(previous.map(|previous| boundary.reading.saturating_sub(previous)));
+        let action = match boundary.title {
+            Some(title) => {
+                let Title {
+                    label,
+                    argument,
+                    activity,
+                } = self.titles[title as usize];
+                progress.begun += 1;
+                progress.open.push(progress.begun);
+                Action::Begin {
+                    id: progress.begun,
+                    label,
+                    argument,
+                    activity,
+                }
+            }
+            None => Action::End {
+                id: progress.open.pop().ok_or_else(|| self.unmatched_end())?,
+                id_period: u64::MAX,
+            },
+        };
+        Ok(Some(Step { thread, action }))
+    }
+
+    fn raw_reading(&self, event: usize) -> Option<u64> {
+        self.last_reading.filter(|_| event == 0)
+    }
+
+    fn unmatched_end(&self) -> Error {
+        Flaw::Backwards.of(&self.name)
+    }
+}
+
+/// analyzeme gives every counter's readings as times since the start, which we set to the epoch.
+fn reading(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_nanos() as u64)
+}

@@ -1,4 +1,4 @@
-//! The profile reader on any bytes. docs/profile-format.md has the command.
+//! The profile reader on any bytes. docs/testing.md has the command.
 
 #![no_main]
 

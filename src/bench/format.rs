@@ -1,4 +1,4 @@
-//! The saved form of a [`Summary`]. docs/repeats.md specifies it, and version 1 must open for good.
+//! The saved form of a [`Summary`]. docs/formats.md specifies it, and version 1 must open for good.
 
 use std::fmt;
 use std::num::NonZeroU64;

@@ -16,6 +16,19 @@ use crate::event::{Event, IntoEvents};
 /// assert!(summary.metric("cpus-used") > Some(0.0));
 /// # Ok::<(), pmcount::Error>(())
 /// ```
+///
+/// These ratios appear unasked:
+///
+/// | Name | Appears with |
+/// |---|---|
+/// | `instructions-per-cycle` | `cycles`, and `instructions` or `instructions-minus-…` |
+/// | `branch-miss-rate` | `branch-misses`, `branches` |
+/// | `cache-miss-rate` | `cache-misses`, `cache-references` |
+/// | `C-load-miss-rate` | `C-load-misses`, `C-loads`, for `L1-dcache`, `L1-icache`, `LLC`, `dTLB` and `iTLB` |
+/// | `C-store-miss-rate` | `C-store-misses`, `C-stores`, for `L1-dcache`, `LLC` and `dTLB` |
+///
+/// Their two events must have the same modifiers, and any but `:u` join the name, as in
+/// `branch-miss-rate:uk`. A ratio of your own may mix modifiers.
 #[derive(Clone, Debug)]
 pub struct Metric(Result<Ratio>);
 

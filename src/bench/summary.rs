@@ -18,7 +18,7 @@ use crate::text::{Escaped, Grouped, counted};
 /// Statistics for each event over several runs, with derived metrics and notes.
 ///
 /// `Display` gives an aligned table. With the feature `serde` it can be saved and loaded, in the
-/// format that `docs/repeats.md` specifies.
+/// format that `docs/formats.md` specifies.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     pub(super) name: String,

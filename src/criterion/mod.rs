@@ -21,6 +21,49 @@
 //! | `PMCOUNT_CALLS` | With `1`, saves their [calls](crate::Builder::calls) too |
 //!
 //! What is counted, the machine's caveats and any floor are noted on standard error.
+//!
+//! # What a count includes
+//!
+//! The least that an empty region counted is subtracted from each sample or batch. That is exact for
+//! instructions and branches; for cycles and clocks, its noise remains. Criterion's own code stays in:
+//! the loop and the drop of the result for `iter`, the moves of input and output for `iter_batched`,
+//! and the `Vec`s that hold a batch of several. Throughput is per event, so more is better.
+//!
+//! While instructions or branches are counted, up to 65,536 free chunks of glibc's heap are set aside.
+//! `malloc` then runs the same instructions whatever ran before, though more than with a warm cache.
+//! Counts can still vary with another allocator, off the main thread, or when an iteration allocates
+//! over 100 KB. Buffers that are allocated before `iter` get the same alignment in every run, though
+//! the first sample's can differ from the others'.
+//!
+//! Criterion drops a benchmark with a sample of 0, so it is given 2⁻⁴⁰ instead. That prints as 0 and is
+//! saved as 0. A percentage against it means nothing, nor does a change between two such zeros.
+//!
+//! # Baselines and plots
+//!
+//! Baselines are kept for each event, in `target/criterion/pmcount/EVENT/` or under `CRITERION_HOME`.
+//! Plots are off except for clocks, because criterion panics when it plots equal samples.
+//! `--plotting-backend` turns them on again, with that risk. cargo-criterion keeps baselines and plots
+//! of its own, so use `cargo bench`.
+//!
+//! Criterion finds a baseline by the first 64 bytes of each part of a name, and reads `?"/\*<>:|^` as
+//! `_`. If benchmarks from different groups or targets share a baseline that way, the run exits with 1
+//! and names them. That is only a warning if their names are equal, or if one is from an earlier run.
+//! Saved results are right in either case.
+//!
+//! # Saved results
+//!
+//! The file has figures per iteration, and a relative path starts where Cargo was run. It holds the
+//! benchmarks of one Cargo command, or of one process if there is no Cargo, and the next run's first
+//! `config` call empties it. Results are added when a `Criterion` is dropped, and a repeated name gets
+//! ` #2`. They come from criterion's own files, so nothing is saved with `--discard-baseline`,
+//! `--load-baseline` or cargo-criterion.
+//!
+//! If a benchmark panics or its process dies, the results are marked `unfinished`. A target that fails
+//! while it has no `Criterion` leaves no mark.
+//!
+//! A benchmark with no value is saved with its reason, under the name that criterion prints, which is
+//! cut at 100 bytes. Under `cargo test`, `--profile-time` and cargo-criterion the reason has no name.
+//! The process exits with 1 at its end, so Cargo needs `--no-fail-fast` to go on to other targets.
 
 mod baselines;
 mod config;

@@ -141,6 +141,27 @@ impl Event {
     ///
     /// It needs x86-64 Linux, but no PMU and no privilege, and costs about 10 µs an instruction in a
     /// virtual machine. It opens alone, with [`reader`](crate::Builder::reader).
+    ///
+    /// A region may panic, nest, block signals and fork, and several threads may measure at once. In
+    /// nested regions, only the outermost one's [step limit](crate::Builder::step_limit) applies. Each
+    /// round of a `rep cmps` or `rep scas` uses up a step, as does each instruction of a panic's backtrace.
+    ///
+    /// # Limits
+    ///
+    /// - **Debuggers and other tracers** would receive the traps, and **emulators** such as Valgrind and
+    ///   QEMU's user mode do not raise them as a CPU does. Opening detects both and says so.
+    /// - **SIGTRAP** is borrowed while any thread is being stepped, and given back afterwards. A region that
+    ///   raises it or sets its handler has no value (`Missing::TrapTaken`), though the program's handler is
+    ///   called and installed as asked. A change of handler from code that is not being stepped, which is
+    ///   another thread or a signal handler, cannot be intercepted: the traps then go to the new handler, or
+    ///   end the process if there is none. A program that the region executes starts with SIGTRAP neither
+    ///   blocked nor ignored.
+    /// - Each trap needs about 4 KiB of the thread's stack. A stack overflow ends the process without Rust's
+    ///   message, and a region inside a handler on a small alternate stack has no value.
+    /// - A backtrace taken by a signal handler during a system call or a `rep` copy ends there.
+    /// - A region that leaves a signal handler by `longjmp`, makes a 32-bit system call, or runs code that
+    ///   cannot be read, has no value.
+    /// - Restartable sequences, as in tcmalloc, are aborted by every trap, and spin until the step limit.
     pub const INSTRUCTIONS_STEPPED: Self = Self::unmodified(Source::InstructionsStepped);
     /// `wall-time`: nanoseconds of the monotonic clock, time spent asleep included.
     pub const WALL_TIME: Self = Self::unmodified(Source::WallTime);

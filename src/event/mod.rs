@@ -75,6 +75,80 @@ const MAX_NAME_BYTES: usize = 256;
 /// kept until the process ends. Such a name does not parse where the machine lacks it, so pass it to
 /// [`Builder::optional`](crate::Builder::optional) as a string. Whether an event can be counted
 /// shows when a counter is opened.
+///
+/// # Cache events
+///
+/// The form is `cache[-operation][-outcome]`, as in `L1-dcache-loads` or `LLC-load-misses`. The last
+/// two parts come in either order and default to loads and accesses.
+///
+/// | Part | Spellings |
+/// |---|---|
+/// | Cache | `L1-dcache` `l1-d` `l1d` `L1-data`; `L1-icache` `l1-i` `l1i` `L1-instruction`; `LLC`; `dTLB` `d-tlb` `Data-TLB`; `iTLB` `i-tlb` `Instruction-TLB`; `branch` `branches` `bpu` `btb` `bpc`; `node` |
+/// | Operation | `load` `loads` `read`; `store` `stores` `write`; `prefetch` `prefetches` `speculative-read` `speculative-load` |
+/// | Outcome | `refs` `Reference` `ops` `access`; `misses` `miss` |
+///
+/// `L1-icache` has no stores; `iTLB` and `branch` have only loads. perf's `L2` is refused, because it
+/// means the last level, which is usually L3. Write `LLC`, or use a raw code for the real L2.
+///
+/// # Raw codes
+///
+/// A raw code has 1 to 16 hex digits. The kernel does not check it, so a wrong one counts nothing, or
+/// something else.
+///
+/// # A PMU's own events
+///
+/// `pmu/term=value,.../modifiers` names a PMU in `/sys/bus/event_source/devices`. Values are decimal
+/// or `0x` hex, and a bare term is 1.
+///
+/// | Between the slashes | Meaning |
+/// |---|---|
+/// | A file in `format/` | Its bits, filled from the lowest up, over split ranges too. A value that is too wide is refused |
+/// | A file in `events/` | An alias for terms. Terms beside it supply those it leaves as `?`, and replace its own (perf 6.1 ORs the two) |
+/// | A hardware or cache event | That event on this PMU's cores alone, as in `cpu_core/LLC-loads/`. It takes no other term but `name` |
+/// | A vendor's name, with dots | Its code for this PMU. Terms beside it replace its own, as in `cpu/uops_issued.any,cmask=1/` |
+/// | `config`, `config1` to `config3`, `rNNN` | A whole word; `rNNN` is `config` |
+/// | `name=text` | `Event::given_name`. Any kernel event takes it, as in `cycles/name=c/`. Put single quotes around a name with a comma |
+/// | `period`, `freq`, `call-graph` and perf's other sampling terms; a term set twice | Refused |
+///
+/// An alias also works alone, as in `tsc` or `mem-loads/ldlat=30/`. On a hybrid CPU it stands for every
+/// type of core that has it. From Ice Lake on, the `topdown-` events need `slots` to lead their group.
+/// It is added for you, and all of them must have the same modifiers.
+///
+/// Memory controllers and other units come as several like PMUs. A pattern with `*` or `?` names them
+/// all, as in `uncore_imc_*/cas_count_read/`. So does the name without its number or without `uncore_`,
+/// and so does the alias alone. The count is the sum over those that have the event, and needs `open`
+/// or `group`. On a machine with several sockets, `Target::Cpu` chooses the socket. The library never
+/// applies an alias's [scale](Self::scale) to its counts.
+///
+/// # Vendors' names
+///
+/// Write `EVENT.UMASK` or `EVENT:UMASK`, with `table::` in front to choose one of libpfm4's tables.
+/// Give libpfm4's attributes a value, as in `:c=2:e=1`, because a final `:e` is perf's modifier.
+///
+/// An unknown word is taken for another machine's event only if it has a `_` or a `.`, as vendors'
+/// names do, or is one of the kernel's common aliases, such as `slots`. Write a rarer alias with its PMU.
+///
+/// # Modifiers
+///
+/// With neither `G` nor `H`, both guests and the host count, or only the host on a PMU that cannot
+/// count in guests, such as Apple's. `p`, `P`, `S`, `b`, `R` and `X` are refused, because they are for
+/// sampling or steer the perf tool.
+///
+/// | Events | With no modifier | Refused |
+/// |---|---|---|
+/// | Hardware, cache, raw | `:u` | |
+/// | Faults | `:u` | `:h` alone, which is always 0 |
+/// | Kernel-mode software events | Every mode | Any modifier without `k`, which is always 0 |
+/// | Clocks | Every mode, with no privilege needed | Any modifier without `u` |
+/// | `msr`, `power`, uncore and other PMUs outside the cores | Every mode | Any that leaves something out |
+/// | `instructions-minus-*` | `:u` | Anything but `:u` |
+///
+/// Software events refuse `G` alone, and this crate's events refuse `G`, `H`, `I`, `D` and `e`.
+/// `task-clock:u` is accepted because perf prints that name, but it is the same event as `task-clock`
+/// and includes system time.
+///
+/// Groups in braces do not nest. A group's `D` and `e` go to its first member only. With `multiplex`,
+/// a weak group (`{...}:W`) that does not fit the registers is split instead of refused.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Event {
     source: Source,

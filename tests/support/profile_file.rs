@@ -1,4 +1,4 @@
-//! Writes version 1 profiles with known numbers. It follows docs/profile-format.md and shares no
+//! Writes version 1 profiles with known numbers. It follows docs/formats.md and shares no
 //! code with the library.
 //!
 //! ```ignore

@@ -1,5 +1,5 @@
 //! How many intervals of the example compiler repeat exactly, for each event. See
-//! docs/studies/determinism.md.
+//! docs/figures.md.
 //!
 //! `cargo bench --features cli --bench study_determinism [-- --rig simulated]`
 

@@ -1,4 +1,4 @@
-//! How much the cost of a 4 MB sum varies under each steadying measure. See docs/studies/noise.md.
+//! How much the cost of a 4 MB sum varies under each steadying measure. See docs/figures.md.
 //!
 //! `cargo bench --features cli --bench study_noise`
 

@@ -1,5 +1,5 @@
 //! What starting, stopping and reading cost, beside perf-event2 and measureme. See
-//! `docs/studies/overhead.md`.
+//! `docs/figures.md`.
 
 #[path = "../common/mod.rs"]
 mod common;

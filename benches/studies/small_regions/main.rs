@@ -1,4 +1,4 @@
-//! How small a region can be counted. See `docs/studies/small-regions.md`.
+//! How small a region can be counted. See `docs/figures.md`.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -29,13 +29,19 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(after_long_help = include_str!("help/doctor.txt"))]
     Doctor(doctor::Arguments),
+    #[command(after_long_help = include_str!("help/run.txt"))]
     Run(run::Arguments),
+    #[command(after_long_help = include_str!("help/stat.txt"))]
     Stat(stat::Arguments),
     List(list::Arguments),
+    #[command(after_long_help = include_str!("help/report.txt"))]
     Report(report::Arguments),
     Diff(diff::Arguments),
+    #[command(after_long_help = include_str!("help/aggregate.txt"))]
     Aggregate(aggregate::Arguments),
+    #[command(after_long_help = include_str!("help/export.txt"))]
     Export(export::Arguments),
 }
 

@@ -29,6 +29,33 @@ use thread::{Pin, Priority};
 /// // Measure here.
 /// drop(steadied);
 /// ```
+///
+/// # The quietest CPU
+///
+/// Unless `cpu(n)` names one, the guard watches the allowed CPUs for 50 ms and prefers, in this order:
+///
+/// 1. a CPU isolated with `isolcpus`, unless you have narrowed the thread's mask to leave it out;
+/// 2. a performance core, on a hybrid CPU;
+/// 3. the least busy core, SMT siblings included;
+/// 4. the fewest interrupts;
+/// 5. the highest number.
+///
+/// # Locked memory
+///
+/// Everything that the process has mapped is made present and locked, until the last guard of any
+/// thread is dropped. Later mappings are not locked, nor is the end at which the stack grows, so
+/// `RLIMIT_MEMLOCK` cannot make an allocation fail. Allocate first, or take a second guard afterwards.
+/// The measure is refused whole if it does not fit in `ulimit -l` and the process lacks CAP_IPC_LOCK, or
+/// if it would take over half of the available memory.
+///
+/// The program's own locks stay, whether it took them before the guard or under it. The exception is a
+/// lock taken under the guard with `MLOCK_ONFAULT`, which is how the guard marks its own.
+///
+/// # Real-time priority
+///
+/// The thread gets `SCHED_RR` at priority 1, which needs CAP_SYS_NICE or `ulimit -r 1`. One that is
+/// real-time already keeps its priority. The kernel still gives ordinary tasks 50 ms of each second by
+/// default, so keep timed regions shorter than that second.
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing changes until `apply`"]
 pub struct Steady {

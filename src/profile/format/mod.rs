@@ -1,4 +1,4 @@
-//! The profile file, as `docs/profile-format.md` specifies it. Every later release must read it.
+//! The profile file, as `docs/formats.md` specifies it. Every later release must read it.
 
 mod chunk;
 mod fields;

@@ -43,6 +43,28 @@ use crate::profile::format::{EventEntry, Header};
 /// assert_eq!(summary.get("typeck").map(|label| label.calls()), Some(3));
 /// # Ok::<(), pmcount::Error>(())
 /// ```
+///
+/// # What is left out of the counts
+///
+/// Writing the buffer, making labels and starting a thread are left out of every event, in other
+/// profilers' spans too. Another profiler's spans, its creation and its `finish` count as your code.
+/// Translation is on only while a thread has a span open.
+///
+/// # Unusual cases
+///
+/// - If spans are dropped out of order, each instruction goes to the open span that began last.
+/// - Writing out a thread's full buffer takes the file's lock. A write error never disturbs the
+///   program, and `finish` returns it.
+/// - A thread that cannot open its counters, or an optional event, has no value for them, and the
+///   profile says why.
+/// - Another profiler's label shows as `(unknown label)`.
+/// - A crash, or `process::exit` without `finish`, loses what was still buffered. The rest can be read,
+///   with a warning.
+/// - A forked child records nothing, and leaves the parent's file alone. A program that is executed
+///   inherits `PMCOUNT_PROFILE`, so put `%p` in it.
+/// - A span in a thread-local's destructor may come after the thread gave its counters back. The thread
+///   then opens new ones, and appears a second time under the name `(exiting)`. The `tracing` layer may
+///   leave such a span out.
 #[derive(Clone, Default)]
 pub struct Profiler {
     /// Unique in the process, or `None` if disabled.

@@ -7,7 +7,7 @@ use super::alignment::Divergence;
 use super::intervals::Intervals;
 use super::spread::LabelSpread;
 
-/// docs/aggregate.md specifies its JSON.
+/// docs/formats.md specifies its JSON.
 #[derive(Serialize)]
 pub struct Noise {
     pub runs: Vec<String>,

@@ -1,4 +1,4 @@
-//! A comparison as JSON. docs/diff.md specifies it.
+//! A comparison as JSON. docs/formats.md specifies it.
 
 use num_traits::ToPrimitive;
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! A report as JSON. docs/report.md lists the fields.
+//! A report as JSON. docs/formats.md lists the fields.
 
 use std::borrow::Cow;
 use std::cell::RefCell;

@@ -4,8 +4,6 @@ use std::ops::DerefMut;
 
 use arrayvec::ArrayVec;
 
-use super::fragment::displacement;
-
 /// A general-purpose register, by its number in an encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Gpr(pub u8);
@@ -227,4 +225,15 @@ impl<'a> Assembler<'a> {
             field.copy_from_slice(&displacement(site.0, target));
         }
     }
+}
+
+/// The displacement that makes the branch whose last four bytes are at `site` go to `target`.
+pub(crate) fn displacement(site: u64, target: u64) -> [u8; 4] {
+    (target.wrapping_sub(site.wrapping_add(4)) as u32).to_le_bytes()
+}
+
+/// A `jmp` for the place `at`. Every copy that can go stale is at least this long.
+pub(crate) fn redirection(at: u64, target: u64) -> [u8; 5] {
+    let [a, b, c, d] = displacement(at + 1, target);
+    [0xe9, a, b, c, d]
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::fragment::MAX_BLOCKS;
+use super::limits::MAX_BLOCKS;
 
 pub(super) const JUNCTIONS: usize = 1 + 2 * MAX_BLOCKS;
 /// Stands for all the code outside the fragment.

@@ -9,8 +9,9 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use super::boundaries::Boundaries;
-use super::fragment::{MAX_BLOCKS, MAX_INSTRUCTIONS, Refusal};
+use super::fragment::Refusal;
 use super::instruction::{Flow, Instruction, MAX_LENGTH, Overwrites};
+use super::limits::{MAX_BLOCKS, MAX_INSTRUCTIONS};
 use super::program::{PAGE_BYTES, Program, Trust};
 use super::rseq;
 

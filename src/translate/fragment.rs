@@ -5,13 +5,8 @@ use arrayvec::ArrayVec;
 use super::block_runs::CountedBlock;
 use super::boundaries::Boundaries;
 use super::layout::Layout;
+use super::limits::{MAX_BLOCKS, MAX_CODE_BYTES, MAX_COUNTERS, MAX_INSTRUCTIONS};
 use super::routines::Routines;
-
-pub(super) const MAX_BLOCKS: usize = 96;
-pub(super) const MAX_INSTRUCTIONS: usize = 384;
-/// An instruction becomes at most 110 bytes, with the check of its source, and a block adds 400.
-pub(crate) const MAX_CODE_BYTES: usize = 110 * MAX_INSTRUCTIONS + 400 * MAX_BLOCKS;
-pub(crate) const MAX_COUNTERS: usize = MAX_BLOCKS;
 
 /// What copies count besides the total of instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -110,15 +105,4 @@ pub(crate) struct Fragment {
     pub origins: ArrayVec<Origin, MAX_INSTRUCTIONS>,
     /// For each counter, the instructions and branches that one count adds to the totals.
     pub weights: ArrayVec<[i32; 2], MAX_COUNTERS>,
-}
-
-/// The displacement that makes the branch whose last four bytes are at `site` go to `target`.
-pub(crate) fn displacement(site: u64, target: u64) -> [u8; 4] {
-    (target.wrapping_sub(site.wrapping_add(4)) as u32).to_le_bytes()
-}
-
-/// A `jmp` for the place `at`. Every copy that can go stale is at least this long.
-pub(crate) fn redirection(at: u64, target: u64) -> [u8; 5] {
-    let [a, b, c, d] = displacement(at + 1, target);
-    [0xe9, a, b, c, d]
 }

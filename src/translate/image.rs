@@ -4,8 +4,8 @@ use super::boundaries::Boundaries;
 use super::fragment::{Arrival, Counting, Detail, Fragment, Job, Refusal};
 use super::layout::Layout;
 use super::program::{Program, Trust};
+use super::rewrite::translate;
 use super::routines::Routines;
-use super::translate;
 
 pub(super) const CACHE: u64 = 0x5000_1000_0000;
 /// RIP-relative operands of code here can be reached from the cache, and of code at `FAR` not.

@@ -13,8 +13,8 @@ use arrayvec::ArrayVec;
 
 use super::block_runs::{JUNCTIONS as POINTS, OUTSIDE};
 use super::discovery::{Block, Graph};
-use super::fragment::MAX_BLOCKS;
 use super::instruction::{Flow, Overwrites};
+use super::limits::MAX_BLOCKS;
 use super::program::Trust;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -6,7 +6,7 @@
 //! One call translates a *fragment*: the block at an address, and some of the blocks that direct
 //! branches lead to from there.
 
-mod assembler;
+pub(crate) mod assembler;
 pub(crate) mod block_runs;
 pub(crate) mod boundaries;
 mod discovery;
@@ -15,6 +15,7 @@ pub(crate) mod image;
 mod increments;
 mod instruction;
 pub(crate) mod layout;
+pub(crate) mod limits;
 mod lookup;
 pub(crate) mod program;
 mod rewrite;

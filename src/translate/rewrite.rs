@@ -2,15 +2,14 @@
 
 use arrayvec::ArrayVec;
 
-use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site};
+use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site, displacement};
 use super::block_runs::{self, CountedBlock};
 use super::discovery::{Block, Graph};
-use super::fragment::{
-    Arrival, Detail, Entry, Exit, Fragment, Job, MAX_BLOCKS, Origin, Refusal, displacement,
-};
+use super::fragment::{Arrival, Detail, Entry, Exit, Fragment, Job, Origin, Refusal};
 use super::increments::{self, Amount, Increment, Place};
 use super::instruction::{Flow, Instruction, Overwrites, Purpose};
 use super::layout::{TOTALS, table_index};
+use super::limits::MAX_BLOCKS;
 use super::program::{Program, Trust};
 use super::trace::Transfer;
 use super::{lookup, source_check};

@@ -3,9 +3,9 @@
 use arrayvec::ArrayVec;
 
 use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site};
-use super::fragment::MAX_INSTRUCTIONS;
 use super::instruction::{Instruction, MAX_LENGTH};
 use super::layout::Layout;
+use super::limits::MAX_INSTRUCTIONS;
 use super::program::PAGE_BYTES;
 
 /// Saves the flags and compares. After it they may be clobbered, until [`finish`].

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Obstacle, Request, Stop, Totals};
+use super::types::{Obstacle, Request, Stop, Totals};
 use crate::sys::os::Errno;
 
 pub(crate) struct Translation(PhantomData<*const ()>);

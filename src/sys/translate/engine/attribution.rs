@@ -1,9 +1,11 @@
 //! A region that finds out where its instructions went.
 
-use super::executions::{Executions, Sign};
+use super::family;
 use super::guard::{Translation, natively, why_native};
-use super::translator::Translator;
-use super::{Request, Stop, family};
+use super::ledger::executions::Executions;
+use super::ledger::sign::Sign;
+use super::pool::translator::Translator;
+use crate::sys::translate::types::{Request, Stop};
 use crate::translate::boundaries::Boundaries;
 use crate::translate::fragment::Detail;
 

@@ -8,7 +8,7 @@ use crate::translate::layout::{CLONE_SITES, Layout, TOTALS};
 
 /// A word that generated code changes behind Rust's back.
 #[repr(transparent)]
-pub(super) struct Word(AtomicU64);
+pub(crate) struct Word(AtomicU64);
 
 impl Word {
     pub fn get(&self) -> u64 {
@@ -22,7 +22,7 @@ impl Word {
 
 /// The program's registers that the dispatcher or a system call would clobber, but for `rcx` and `r11`.
 #[repr(C)]
-pub(super) struct Registers {
+pub(crate) struct Registers {
     pub rax: Word,
     pub rdi: Word,
     pub rsi: Word,
@@ -35,7 +35,7 @@ pub(super) struct Registers {
 
 /// All zeros is a valid value. [`Layout`] describes the fields that generated code uses.
 #[repr(C, align(64))]
-pub(super) struct Context {
+pub(crate) struct Context {
     pub instruction_totals: [Word; TOTALS],
     pub branch_totals: [Word; TOTALS],
     saved_rcx: Word,
@@ -58,7 +58,8 @@ pub(super) struct Context {
     /// Where the vector and x87 state is saved, and which parts of it; 0 parts means `fxsave`.
     pub vector_area: Word,
     pub vector_parts: Word,
-    /// The addresses of two routines.
+    /// The addresses of the dispatcher and of two routines.
+    pub dispatch: Word,
     pub enter: Word,
     pub resume: Word,
 }
@@ -96,4 +97,9 @@ impl Context {
         [&self.instruction_totals, &self.branch_totals]
             .map(|totals| totals.iter().map(Word::get).fold(0, u64::wrapping_add))
     }
+}
+
+/// Adds two pairs of instructions and branches.
+pub(super) fn sum(one: [u64; 2], other: [u64; 2]) -> [u64; 2] {
+    std::array::from_fn(|at| one[at].wrapping_add(other[at]))
 }

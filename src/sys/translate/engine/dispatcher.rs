@@ -7,8 +7,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::cache::Need;
-use super::translator::Translator;
-use super::{Stop, family, syscalls};
+use super::ending::go_native;
+use super::pool::translator::Translator;
+use super::syscalls;
 use crate::translate::fragment::Exit;
 use crate::translate::routines::{MISSED, SPAWNED};
 
@@ -32,25 +33,4 @@ pub(super) extern "C" fn dispatch(translator: &'static Translator) {
             go_to(context.missed_target.get(), Need::Landing)
         }
     });
-}
-
-/// Ends the counting, for a reason or because the thread is done. Returns `address`.
-///
-/// The registers and the stack are the program's own, so its original code can simply take over.
-pub(super) fn go_native(translator: &Translator, address: u64, stop: Option<Stop>) -> u64 {
-    stop_counting(translator, stop);
-    address
-}
-
-pub(super) fn stop_counting(translator: &Translator, stop: Option<Stop>) {
-    let held = &translator.held;
-    held.stop.set(stop);
-    if held.is_inherited.replace(false) {
-        family::leave(translator, stop);
-        held.inheriting_guards.update(|guards| guards - 1);
-        held.guards.update(|guards| guards - 1);
-        if held.guards.get() == 0 {
-            translator.membership.release_at_thread_exit();
-        }
-    }
 }

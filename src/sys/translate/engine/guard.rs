@@ -9,11 +9,16 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::process::{self, Process};
-use super::switch::{step_in, step_out};
-use super::translator::Translator;
-use super::{Obstacle, Request, Stop, Totals, dispatcher, family, mapped, pool, syscalls};
+use super::context::sum;
+use super::dispatcher::dispatch;
+use super::ending::{is_orphan, stop_counting};
+use super::memory::mapped;
+use super::pool::translator::Translator;
+use super::process::Process;
+use super::switch::step_in;
+use super::{family, pool, process};
 use crate::sys::step_state;
+use crate::sys::translate::types::{Obstacle, Request, Stop, Totals};
 use crate::translate::fragment::Detail;
 
 thread_local! {
@@ -61,7 +66,7 @@ impl Thread {
 pub(super) fn natively<T>(
     work: impl FnOnce(Option<&'static Translator>) -> (Option<&'static Translator>, T),
 ) -> T {
-    let (next, result) = work(step_out());
+    let (next, result) = work(Translator::step_out());
     if let Some(translator) = next {
         // SAFETY: the thread has stepped out, and each `work` returns a translator that it holds.
         unsafe { step_in(&translator.context) };
@@ -190,7 +195,7 @@ fn start(detail: Detail) -> Hold {
     let latest = THREAD.with(|thread| thread.latest.get());
     let translator = match latest.filter(|latest| latest.membership.try_hold()) {
         Some(translator) => translator,
-        None => pool::acquire(Process::get()).map_err(|_| Stop::NoCodeCache)?,
+        None => pool::acquire(Process::get(), dispatch).map_err(|_| Stop::NoCodeCache)?,
     };
     THREAD.with(|thread| thread.latest.set(Some(translator)));
     translator.begin_stretch(detail);
@@ -199,7 +204,7 @@ fn start(detail: Detail) -> Hold {
 
 /// A thread that was left translated has had no check for stale copies since, so it starts afresh.
 fn dismiss_if_orphan(translator: &Translator) -> bool {
-    let is_orphan = syscalls::is_orphan(translator);
+    let is_orphan = is_orphan(translator);
     if is_orphan {
         family::leave(translator, None);
         translator.membership.release();
@@ -262,7 +267,7 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
     }
     let mut totals = translator.totals();
     if request.inherit {
-        totals = family::sum(totals, family::totals_below(translator)?);
+        totals = sum(totals, family::totals_below(translator)?);
     }
     let stretch = &held.stretches[usize::from(request.inherit)];
     let number = stretch
@@ -286,8 +291,8 @@ pub(super) fn why_native() -> Stop {
 
 /// Ends any translation of this thread. The stepper would otherwise count the copies.
 pub(crate) fn make_way_for_stepping() {
-    if let Some(translator) = step_out() {
-        dispatcher::stop_counting(translator, Some(Stop::OtherEngine));
+    if let Some(translator) = Translator::step_out() {
+        stop_counting(translator, Some(Stop::OtherEngine));
     }
 }
 
@@ -296,7 +301,7 @@ pub(crate) fn check() -> Result<(), Obstacle> {
     if process::has_shadow_stack() {
         return Err(Obstacle::ShadowStack);
     }
-    let translator = pool::acquire(Process::get())?;
+    let translator = pool::acquire(Process::get(), dispatch)?;
     translator.membership.release();
     mapped::try_executable_page().map_err(Obstacle::ExecutableMemory)
 }

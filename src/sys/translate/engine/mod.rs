@@ -5,27 +5,17 @@
 //! `syscalls` that could make a copy stale or start a task. An `attribution` also finds out where
 //! the instructions went, from the `ledger` of each translator.
 
-mod address_map;
 pub(super) mod attribution;
-mod block_counters;
 mod cache;
-mod call_stack;
-mod call_tree;
-mod code_pages;
 mod context;
 mod dispatcher;
-pub(super) mod executions;
+mod ending;
 mod family;
 pub(super) mod guard;
-mod ledger;
-mod mapped;
-pub(super) mod objects;
+pub(super) mod ledger;
+mod memory;
 mod pool;
-mod process;
-mod procfs;
-mod source;
+pub(super) mod process;
 mod switch;
 mod syscalls;
-mod translator;
-
-use super::{MAX_CALL_PATHS, Obstacle, Request, Stop, Totals, TracedPath};
+mod watch;

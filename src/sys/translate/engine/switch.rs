@@ -5,16 +5,14 @@ use std::arch::x86_64::_xgetbv;
 use std::mem::offset_of;
 
 use super::context::Context;
-use super::dispatcher::dispatch;
-use super::translator::Translator;
 use crate::sys::os::raw::{Mask, mask_of};
 
-/// Run natively, it returns `None`. In a region the translator puts its own routine in this one's
-/// place, which returns the translator to the caller's original code, so the thread goes on natively.
+/// Run natively, it returns 0. In a region the translator puts its own routine in this one's place,
+/// which returns its context's address to the caller's original code, so the thread goes on natively.
 // SAFETY: it follows the C calling convention. The text after `ret` keeps a linker from merging it
 // with another function that returns 0.
 #[unsafe(naked)]
-pub(super) extern "C" fn step_out() -> Option<&'static Translator> {
+pub(super) extern "C" fn step_out() -> usize {
     naked_asm!("xor eax, eax", "ret", ".ascii \"pmcount: step out\"")
 }
 
@@ -39,7 +37,7 @@ const SYNCHRONOUS: [i32; 6] = [
 
 pub(super) static ASYNCHRONOUS_SIGNALS: Mask = !mask_of(&SYNCHRONOUS);
 
-/// Saves the program's state, calls [`dispatch`] on the translator's own stack, and restores it all.
+/// Saves the program's state, calls the dispatcher on the translator's own stack, and restores it all.
 ///
 /// Signals wait while that stack is in use, so handlers run on the stack that the program gave them.
 ///
@@ -82,7 +80,7 @@ pub(super) unsafe extern "C" fn call_dispatcher() {
         "jmp 3f",
         "2: fxsave64 [rcx]",
         "3: mov rdi, r8",
-        "call {dispatch}",
+        "call [r8 + {dispatch}]",
         "pop r8",
         "mov rcx, [r8 + {vector_area}]",
         "mov eax, [r8 + {vector_parts}]",
@@ -128,7 +126,7 @@ pub(super) unsafe extern "C" fn call_dispatcher() {
         set_mask = const libc::SIG_SETMASK,
         other_flags = const !DIRECTION_AND_ALIGNMENT_FLAGS,
         signals = sym ASYNCHRONOUS_SIGNALS,
-        dispatch = sym dispatch,
+        dispatch = const offset_of!(Context, dispatch),
     )
 }
 

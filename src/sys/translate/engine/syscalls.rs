@@ -4,42 +4,13 @@ use std::ffi::c_long;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::context::{Context, Registers};
-use super::dispatcher::go_native;
-use super::translator::Translator;
-use super::{Stop, family, pool, source};
+use super::cache::source;
+use super::context::Registers;
+use super::ending::{go_native, is_orphan};
+use super::pool::translator::Translator;
+use super::{family, pool};
+use crate::sys::translate::types::Stop;
 use crate::translate::fragment::Detail;
-
-const WATCHED: [c_long; 14] = [
-    libc::SYS_mmap,
-    libc::SYS_munmap,
-    libc::SYS_mremap,
-    libc::SYS_mprotect,
-    libc::SYS_pkey_mprotect,
-    libc::SYS_shmat,
-    libc::SYS_shmdt,
-    libc::SYS_clone,
-    libc::SYS_clone3,
-    libc::SYS_fork,
-    libc::SYS_vfork,
-    libc::SYS_exit,
-    libc::SYS_rt_sigreturn,
-    libc::SYS_arch_prctl,
-];
-
-pub(super) fn watch_the_usual(context: &Context) {
-    for (number, watched) in (0..).zip(&context.watched_syscalls) {
-        let is_watched = WATCHED.iter().any(|watched| watched % 256 == number);
-        watched.store(is_watched.into(), Relaxed);
-    }
-}
-
-pub(super) fn watch_all(context: &Context) {
-    context
-        .watched_syscalls
-        .iter()
-        .for_each(|watched| watched.store(1, Relaxed));
-}
 
 /// For the `syscall` at `address`, returns the code that is to make it.
 pub(super) fn prepare(translator: &'static Translator, address: u64, next: u64) -> u64 {
@@ -79,12 +50,6 @@ pub(super) fn prepare(translator: &'static Translator, address: u64, next: u64) 
             routines.syscall
         }
     }
-}
-
-/// Whether this is a thread that outlived the region that started it, and has none of its own.
-pub(super) fn is_orphan(translator: &Translator) -> bool {
-    let held = &translator.held;
-    held.is_inherited.get() && held.guards.get() == 1 && !translator.family.has_parent()
 }
 
 /// The addresses whose contents or protection the call may change.
@@ -144,7 +109,7 @@ fn clone_with_native_child(translator: &Translator, next: u64) -> Option<u64> {
 
 /// The parent makes the call in the child's cache, which is how the child finds its own translator.
 fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
-    let Ok(child) = pool::acquire(parent.process) else {
+    let Ok(child) = pool::acquire(parent.process, parent.dispatch) else {
         family::adopt(parent, Err(Stop::NoCodeCache));
         return None;
     };
@@ -157,7 +122,7 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
     child.begin_stretch(detail);
     // A region that is nested later may want them.
     child.count_branches();
-    child.family.is_attributed.store(is_attributed, Relaxed);
+    child.lineage.is_attributed.store(is_attributed, Relaxed);
     if is_attributed {
         child.held.attributions.set(1);
         child.ledger.with(|ledger| {
@@ -178,7 +143,7 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
 pub(super) fn finish_spawn(parent: &Translator) -> u64 {
     if let Some(child) = parent.held.child.take() {
         match u32::try_from(parent.context.registers.rax.get()) {
-            Ok(thread) => child.family.thread.store(thread, Relaxed),
+            Ok(thread) => child.lineage.thread.store(thread, Relaxed),
             Err(_) => {
                 family::leave(child, None);
                 child.membership.release();

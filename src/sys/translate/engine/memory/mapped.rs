@@ -11,11 +11,11 @@ use crate::sys::os::Errno;
 use crate::sys::os::raw::syscall;
 use crate::translate::program::PAGE_BYTES;
 
-pub(super) const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
-pub(super) const READ_EXECUTE: c_int = libc::PROT_READ | libc::PROT_EXEC;
+pub(crate) const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+pub(crate) const READ_EXECUTE: c_int = libc::PROT_READ | libc::PROT_EXEC;
 
 /// Zeroed pages, at `hint` if that is free.
-pub(super) fn map(hint: u64, bytes: u64, protection: c_int) -> Result<u64, Errno> {
+pub(crate) fn map(hint: u64, bytes: u64, protection: c_int) -> Result<u64, Errno> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     let arguments = [hint, bytes, protection as u64, flags as u64, u64::MAX, 0];
     // SAFETY: without `MAP_FIXED`, no existing memory is affected.
@@ -24,7 +24,7 @@ pub(super) fn map(hint: u64, bytes: u64, protection: c_int) -> Result<u64, Errno
 
 /// # Safety
 /// The pages must be the caller's, and nothing may use them in a way that `protection` forbids.
-pub(super) unsafe fn protect(pages: Range<u64>, protection: c_int) -> Result<(), Errno> {
+pub(crate) unsafe fn protect(pages: Range<u64>, protection: c_int) -> Result<(), Errno> {
     let arguments = [pages.start, pages.end - pages.start, protection as u64];
     // SAFETY: the caller's promise.
     unsafe { syscall(libc::SYS_mprotect, arguments) }.map(drop)
@@ -32,13 +32,13 @@ pub(super) unsafe fn protect(pages: Range<u64>, protection: c_int) -> Result<(),
 
 /// # Safety
 /// The pages must be the caller's, and nothing may use them afterwards.
-pub(super) unsafe fn unmap(pages: Range<u64>) {
+pub(crate) unsafe fn unmap(pages: Range<u64>) {
     // SAFETY: the caller's promise.
     let _ = unsafe { syscall(libc::SYS_munmap, [pages.start, pages.end - pages.start]) };
 }
 
 /// Has the kernel provide the pages in one go, if it can, which is quicker than a fault for each.
-pub(super) fn populate(pages: Range<u64>) {
+pub(crate) fn populate(pages: Range<u64>) {
     const MADV_POPULATE_WRITE: u64 = 23;
     // SAFETY: it changes no byte.
     let _ = unsafe {
@@ -50,7 +50,7 @@ pub(super) fn populate(pages: Range<u64>) {
 }
 
 /// Whether a page that was writable may still be made executable.
-pub(super) fn try_executable_page() -> Result<(), Errno> {
+pub(crate) fn try_executable_page() -> Result<(), Errno> {
     let page = map(0, PAGE_BYTES, READ_WRITE)?;
     // SAFETY: the page is new, and nothing uses it.
     unsafe {
@@ -60,7 +60,7 @@ pub(super) fn try_executable_page() -> Result<(), Errno> {
     }
 }
 
-pub(super) struct MappedVec<T: Copy> {
+pub(crate) struct MappedVec<T: Copy> {
     items: NonNull<T>,
     len: usize,
     capacity: usize,

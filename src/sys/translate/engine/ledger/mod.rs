@@ -1,12 +1,19 @@
 //! What a translator's thread has executed since its ledger was opened. A region reads the ledgers of
 //! the threads that it started, so each is behind a lock.
 
-use super::block_counters::BlockCounters;
-use super::call_stack::CallStack;
-use super::executions::{Executions, Sign};
+pub(crate) mod block_counters;
+pub(crate) mod call_stack;
+pub(crate) mod call_tree;
+pub(crate) mod executions;
+pub(crate) mod sign;
+
 use crate::sys::os::Errno;
 use crate::translate::fragment::Detail;
 use crate::translate::trace::Transfer;
+use block_counters::BlockCounters;
+use call_stack::CallStack;
+use executions::Executions;
+use sign::Sign;
 
 pub(super) struct Ledger {
     pub counters: BlockCounters,

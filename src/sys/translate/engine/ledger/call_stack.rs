@@ -7,8 +7,8 @@
 use std::sync::atomic::{Ordering, fence};
 
 use super::call_tree::{CallTree, Node};
-use super::context::{Context, Word};
-use super::mapped::MappedVec;
+use crate::sys::translate::engine::context::{Context, Word};
+use crate::sys::translate::engine::memory::mapped::MappedVec;
 use crate::translate::trace::{RECORD_WORDS, Transfer};
 
 const RECENT_TARGETS: usize = 1024;
@@ -28,7 +28,7 @@ const BOTTOM: Frame = Frame {
     stack_pointer: u64::MAX,
 };
 
-pub(super) struct CallStack {
+pub(crate) struct CallStack {
     context: &'static Context,
     trace: &'static [Word],
     /// How many of the trace's words have been followed.

@@ -1,25 +1,27 @@
 //! One translator's copies of the program's code, and the ways to find them.
 
+pub(crate) mod code_pages;
+pub(crate) mod source;
+
 use arrayvec::ArrayVec;
 
-use super::Stop;
-use super::address_map::AddressMap;
-use super::code_pages::CodePages;
 use super::context::Word;
 use super::ledger::Ledger;
-use super::mapped::MappedVec;
-use super::source::{self, Source};
+use super::memory::address_map::AddressMap;
+use super::memory::mapped::MappedVec;
 use super::switch::step_out;
 use crate::sys::os::Errno;
 use crate::sys::os::signal_lock::SignalLock;
-use crate::translate::fragment::{
-    Arrival, Counting, Detail, Exit, Fragment, Job, MAX_CODE_BYTES, MAX_COUNTERS, Refusal,
-    displacement, redirection,
-};
+use crate::sys::translate::types::Stop;
+use crate::translate::assembler::{displacement, redirection};
+use crate::translate::fragment::{Arrival, Counting, Detail, Exit, Fragment, Job, Refusal};
 use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
+use crate::translate::limits::{MAX_CODE_BYTES, MAX_COUNTERS};
 use crate::translate::program::{Program, Trust};
 use crate::translate::routines::Routines;
 use crate::translate::translate;
+use code_pages::CodePages;
+use source::Source;
 
 /// Fragments start at a multiple of this, as functions do.
 const ALIGNMENT: u64 = 16;

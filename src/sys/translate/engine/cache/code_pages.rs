@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::ptr;
 
-use super::mapped::{READ_EXECUTE, READ_WRITE, protect};
 use crate::sys::os::Errno;
+use crate::sys::translate::engine::memory::mapped::{READ_EXECUTE, READ_WRITE, protect};
 use crate::translate::program::PAGE_BYTES;
 
 /// Changing the protection of this many more pages costs less than two more system calls.
 const LARGEST_GAP: u64 = 64 * PAGE_BYTES;
 
-pub(super) struct CodePages(Range<u64>);
+pub(crate) struct CodePages(Range<u64>);
 
 impl CodePages {
     /// # Safety

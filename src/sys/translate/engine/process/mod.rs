@@ -1,13 +1,16 @@
 //! What is found out once about the process, before any region, since it takes locks or allocates.
 
+pub(crate) mod objects;
+pub(crate) mod procfs;
+
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::objects::{LoadedObject, loaded_objects};
 use super::switch::{VectorState, step_out};
 use crate::sys::os::raw::syscall;
 use crate::translate::build_decoder_tables;
 use crate::translate::program::PAGE_BYTES;
+use objects::{LoadedObject, loaded_objects};
 
 pub(super) struct Process {
     /// The pages of code that cannot be unloaded.

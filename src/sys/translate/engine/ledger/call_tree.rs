@@ -1,14 +1,14 @@
 //! The instructions and the calls of each path through the call graph.
 
-use super::address_map::AddressMap;
-use super::executions::Sign;
-use super::mapped::MappedVec;
-use super::{MAX_CALL_PATHS, TracedPath};
+use super::sign::Sign;
+use crate::sys::translate::engine::memory::address_map::AddressMap;
+use crate::sys::translate::engine::memory::mapped::MappedVec;
+use crate::sys::translate::types::{MAX_CALL_PATHS, TracedPath};
 use crate::translate::boundaries::Boundaries;
 
 /// A path's position in the tree, counted from 1.
 #[derive(Clone, Copy)]
-pub(super) struct Node(u32);
+pub(crate) struct Node(u32);
 
 impl Node {
     /// The caller of the outermost functions.
@@ -16,12 +16,12 @@ impl Node {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Weights {
+pub(crate) struct Weights {
     pub instructions: u64,
     pub calls: u64,
 }
 
-pub(super) struct CallTree {
+pub(crate) struct CallTree {
     pub boundaries: Boundaries,
     /// A key is the caller's node in its upper half, and the function's number in the lower.
     nodes: AddressMap<Weights>,

@@ -8,11 +8,11 @@ use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::address_map::AddressMap;
-use super::mapped::MappedVec;
-use super::process::Process;
-use super::procfs::{self, CodeMapping, PageMap};
 use crate::sys::os::{Errno, raw, thread_id};
+use crate::sys::translate::engine::memory::address_map::AddressMap;
+use crate::sys::translate::engine::memory::mapped::MappedVec;
+use crate::sys::translate::engine::process::procfs::{CodeMapping, PageMap};
+use crate::sys::translate::engine::process::{Process, procfs};
 use crate::translate::program::{PAGE_BYTES, Trust};
 
 /// Pages are kept track of in aligned windows of 64, with a bit for each.
@@ -25,7 +25,7 @@ struct Used {
     checked: u64,
 }
 
-pub(super) struct Source {
+pub(crate) struct Source {
     process: &'static Process,
     used: AddressMap<Used>,
     mappings: MappedVec<CodeMapping>,
@@ -225,7 +225,7 @@ impl Source {
 ///
 /// The program may never use the address, and another thread may be unmapping it. So the kernel does
 /// the copying, unless a sandbox or an emulator refuses that.
-pub(super) fn read_data(address: u64, into: &mut [u8]) -> bool {
+pub(crate) fn read_data(address: u64, into: &mut [u8]) -> bool {
     let length = into.len() as u64;
     let (local, remote) = ([into.as_mut_ptr() as u64, length], [address, length]);
     let (local, remote) = (&raw const local as u64, &raw const remote as u64);

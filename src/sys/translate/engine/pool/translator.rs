@@ -8,20 +8,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{ptr, slice};
 
-use super::block_counters::BlockCounters;
-use super::cache::{self, Cache};
-use super::call_stack::CallStack;
-use super::code_pages::CodePages;
-use super::context::{Context, Word};
-use super::family::Family;
-use super::ledger::Ledger;
-use super::mapped::{self, READ_WRITE};
-use super::pool::Membership;
-use super::process::Process;
-use super::source::Source;
-use super::switch::{call_dispatcher, step_out};
-use super::{Obstacle, Stop, syscalls};
+use super::lineage::Lineage;
+use super::link::Link;
+use super::membership::Membership;
 use crate::sys::os::signal_lock::SignalLock;
+use crate::sys::translate::engine::cache::Cache;
+use crate::sys::translate::engine::cache::code_pages::CodePages;
+use crate::sys::translate::engine::cache::source::Source;
+use crate::sys::translate::engine::context::{Context, Word};
+use crate::sys::translate::engine::ledger::Ledger;
+use crate::sys::translate::engine::ledger::block_counters::BlockCounters;
+use crate::sys::translate::engine::ledger::call_stack::CallStack;
+use crate::sys::translate::engine::memory::mapped;
+use crate::sys::translate::engine::memory::mapped::READ_WRITE;
+use crate::sys::translate::engine::process::Process;
+use crate::sys::translate::engine::switch::{call_dispatcher, step_out};
+use crate::sys::translate::engine::{cache, watch};
+use crate::sys::translate::types::{Obstacle, Stop};
 use crate::translate::fragment::Detail;
 use crate::translate::layout::TABLE_ENTRIES;
 use crate::translate::program::PAGE_BYTES;
@@ -50,14 +53,22 @@ const MAPPING_BYTES: u64 = END + TABLE_BYTES;
 /// many ticks of its time-stamp counter.
 const TOO_FEW_TICKS_TO_PATCH: u64 = 1000;
 
+/// What translated code calls when it cannot go on by itself.
+pub(crate) type Dispatch = extern "C" fn(&'static Translator);
+
 /// `step_out` returns the address of the context, so that comes first.
 #[repr(C)]
-pub(super) struct Translator {
+pub(crate) struct Translator {
     pub context: Context,
     pub routines: Routines,
     pub process: &'static Process,
     pub membership: Membership,
-    pub family: Family,
+    /// The one before it in the pool.
+    pub older: Link<Self>,
+    /// That of the thread which started this one's, while a region there counts it.
+    pub parent: Link<Self>,
+    pub lineage: Lineage,
+    pub dispatch: Dispatch,
     pub ledger: SignalLock<Ledger>,
     /// Whether a part of the totals is in the ledger's counters.
     has_weighted_counters: AtomicBool,
@@ -66,7 +77,7 @@ pub(super) struct Translator {
 }
 
 /// What only the thread that holds the translator may touch.
-pub(super) struct Held {
+pub(crate) struct Held {
     pub cache: RefCell<Cache>,
     /// The thread's guards. A thread that inherited translation has one more, for as long as it runs.
     pub guards: Cell<u32>,
@@ -91,20 +102,34 @@ pub(super) struct Held {
 unsafe impl Sync for Translator {}
 
 impl Translator {
+    /// Has the thread go on natively, and returns the translator that it was running in.
+    #[inline(always)]
+    pub fn step_out() -> Option<&'static Self> {
+        // SAFETY: the address is 0, or that of a translator, which lasts as long as the process.
+        unsafe { ptr::with_exposed_provenance::<Self>(step_out()).as_ref() }
+    }
+
     /// It lasts as long as the process.
-    pub fn create(process: &'static Process) -> Result<&'static Self, Obstacle> {
+    pub fn create(
+        process: &'static Process,
+        dispatch: Dispatch,
+    ) -> Result<&'static Self, Obstacle> {
         let mapping = mapped::map(place_near_the_program(), MAPPING_BYTES, libc::PROT_NONE)
             .map_err(Obstacle::Memory)?;
         // SAFETY: the mapping is new, and is unmapped only if nothing came of it.
         unsafe {
-            Self::build(mapping.next_multiple_of(TABLE_BYTES), process)
+            Self::build(mapping.next_multiple_of(TABLE_BYTES), process, dispatch)
                 .inspect_err(|_| mapped::unmap(mapping..mapping + MAPPING_BYTES))
         }
     }
 
     /// # Safety
     /// `END` bytes from `base` on must be fresh pages, which are the translator's if this succeeds.
-    unsafe fn build(base: u64, process: &'static Process) -> Result<&'static Self, Obstacle> {
+    unsafe fn build(
+        base: u64,
+        process: &'static Process,
+        dispatch: Dispatch,
+    ) -> Result<&'static Self, Obstacle> {
         if VECTOR_AREA + process.vector_state.bytes > BLOCK_COUNTERS {
             return Err(Obstacle::Platform);
         }
@@ -139,9 +164,10 @@ impl Translator {
         context.stack_top.set(base + STACK_TOP);
         context.vector_area.set(base + VECTOR_AREA);
         context.vector_parts.set(process.vector_state.parts.into());
+        context.dispatch.set(dispatch as usize as u64);
         context.enter.set(routines.enter);
         context.resume.set(routines.resume);
-        syscalls::watch_the_usual(context);
+        watch::watch_the_usual(context);
         let source = Source::new(process, &context.mappings_in_doubt);
         let ledger = Ledger::new(
             BlockCounters::new(context, counters),
@@ -152,7 +178,10 @@ impl Translator {
             (&raw mut (*this).routines).write(routines);
             (&raw mut (*this).process).write(process);
             (&raw mut (*this).membership).write(Membership::held());
-            (&raw mut (*this).family).write(Family::default());
+            (&raw mut (*this).older).write(Link::new());
+            (&raw mut (*this).parent).write(Link::new());
+            (&raw mut (*this).lineage).write(Lineage::default());
+            (&raw mut (*this).dispatch).write(dispatch);
             (&raw mut (*this).has_weighted_counters).write(AtomicBool::new(false));
             (&raw mut (*this).trace_end).write(base + ROUTINES);
             (&raw mut (*this).ledger).write(SignalLock::new(ledger));
@@ -247,7 +276,7 @@ impl Held {
     }
 }
 
-pub(super) fn ticks() -> u64 {
+pub(crate) fn ticks() -> u64 {
     // SAFETY: every x86-64 CPU has the instruction.
     unsafe { _rdtsc() }
 }

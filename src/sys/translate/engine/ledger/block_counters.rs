@@ -1,14 +1,13 @@
 //! The counters of a cache's blocks, and the instructions that each stands for.
 
-use super::context::{Context, Word};
 use super::executions::Executions;
-use super::family;
-use super::mapped::MappedVec;
 use crate::sys::os::Errno;
+use crate::sys::translate::engine::context::{Context, Word, sum};
+use crate::sys::translate::engine::memory::mapped::MappedVec;
 use crate::translate::block_runs::{self, CountedBlock};
 use crate::translate::fragment::{Fragment, Origin};
 
-pub(super) struct BlockCounters {
+pub(crate) struct BlockCounters {
     context: &'static Context,
     counters: &'static [Word],
     /// One for each counter in use.
@@ -40,7 +39,7 @@ impl BlockCounters {
 
     /// The context's instructions and branches, with those that only the counters have.
     pub fn totals(&self) -> [u64; 2] {
-        family::sum(self.context.totals(), self.weighted())
+        sum(self.context.totals(), self.weighted())
     }
 
     fn weighted(&self) -> [u64; 2] {
@@ -48,7 +47,7 @@ impl BlockCounters {
             let count = counter.get();
             weight.map(|it| i64::from(it).cast_unsigned().wrapping_mul(count))
         };
-        (self.weights.iter().zip(self.counters).map(product)).fold([0; 2], family::sum)
+        (self.weights.iter().zip(self.counters).map(product)).fold([0; 2], sum)
     }
 
     pub fn add(&mut self, fragment: &Fragment) -> Result<(), Errno> {

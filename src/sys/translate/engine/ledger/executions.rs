@@ -1,37 +1,22 @@
 //! What ran in a region, by address and by call path. It takes nothing from the heap, so keeping one
 //! does not change what `malloc` executes in the next region.
 
-use super::address_map::AddressMap;
 use super::call_tree::CallTree;
-use super::{TracedPath, family};
+use super::sign::Sign;
 use crate::sys::os::Errno;
+use crate::sys::translate::engine::context::sum;
+use crate::sys::translate::engine::memory::address_map::AddressMap;
+use crate::sys::translate::types::TracedPath;
 use crate::translate::fragment::Detail;
-
-/// Whether counts are added or taken off.
-#[derive(Clone, Copy)]
-pub(super) enum Sign {
-    Plus,
-    Minus,
-}
-
-impl Sign {
-    /// A number that has this effect in a wrapping addition.
-    pub fn of(self, count: u64) -> u64 {
-        match self {
-            Self::Plus => count,
-            Self::Minus => count.wrapping_neg(),
-        }
-    }
-}
 
 pub(crate) struct Executions {
     by_address: AddressMap<[u64; 2]>,
     /// `None` if calls are not traced, or if there were too many paths.
-    pub(super) tree: Option<CallTree>,
+    pub(crate) tree: Option<CallTree>,
 }
 
 impl Executions {
-    pub(super) fn none(detail: Detail) -> Self {
+    pub(crate) fn none(detail: Detail) -> Self {
         Self {
             by_address: AddressMap::default(),
             tree: detail.boundaries().map(CallTree::new),
@@ -47,7 +32,7 @@ impl Executions {
 
     /// Instructions and branches.
     pub fn totals(&self) -> [u64; 2] {
-        self.by_address().map(|it| it.1).fold([0; 2], family::sum)
+        self.by_address().map(|it| it.1).fold([0; 2], sum)
     }
 
     /// Each path comes after its caller.
@@ -55,9 +40,9 @@ impl Executions {
         self.tree.as_ref().map(CallTree::paths)
     }
 
-    pub(super) fn add_at(&mut self, address: u64, counts: [u64; 2]) -> Result<(), Errno> {
-        let sum = self.by_address.get_or_insert(address, [0; 2])?;
-        *sum = family::sum(*sum, counts);
+    pub(crate) fn add_at(&mut self, address: u64, counts: [u64; 2]) -> Result<(), Errno> {
+        let so_far = self.by_address.get_or_insert(address, [0; 2])?;
+        *so_far = sum(*so_far, counts);
         Ok(())
     }
 
@@ -72,7 +57,7 @@ impl Executions {
         clone.combine(Sign::Plus, self).map(|()| clone)
     }
 
-    pub(super) fn combine(&mut self, sign: Sign, other: &Self) -> Result<(), Errno> {
+    pub(crate) fn combine(&mut self, sign: Sign, other: &Self) -> Result<(), Errno> {
         let trees = self.tree.take().zip(other.tree.as_ref());
         self.tree = trees.and_then(|(ours, theirs)| ours.combined(sign, theirs));
         let mut entries = other.by_address.entries().iter();

@@ -6,7 +6,7 @@ use crate::sys::os::Errno;
 const VACANT: u32 = 0;
 const FIRST_SLOTS: usize = 1024;
 
-pub(super) struct AddressMap<V: Copy> {
+pub(crate) struct AddressMap<V: Copy> {
     entries: MappedVec<(u64, V)>,
     /// Positions in `entries`, counted from 1. At most half are in use, and the length is a power of two.
     slots: MappedVec<u32>,

@@ -6,14 +6,14 @@ use std::ops::Range;
 
 use arrayvec::{ArrayString, ArrayVec};
 
-use super::mapped::MappedVec;
 use crate::sys::os::Errno;
 use crate::sys::os::raw::syscall;
+use crate::sys::translate::engine::memory::mapped::MappedVec;
 use crate::translate::program::PAGE_BYTES;
 
 /// Pages that are both readable and executable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct CodeMapping {
+pub(crate) struct CodeMapping {
     pub start: u64,
     pub end: u64,
     /// Whether it is private and not writable, so that no store can change it.
@@ -56,7 +56,7 @@ impl Drop for File {
 }
 
 /// Appends them in the order of their addresses.
-pub(super) fn read_code_mappings(mappings: &mut MappedVec<CodeMapping>) -> Result<(), Errno> {
+pub(crate) fn read_code_mappings(mappings: &mut MappedVec<CodeMapping>) -> Result<(), Errno> {
     // Two addresses and the permissions. The rest of a line is not needed.
     const LINE_START: usize = 16 + 1 + 16 + 1 + 4;
     // `self` has no mappings once the main thread has exited, and emulators know only that name.
@@ -97,7 +97,7 @@ fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
 }
 
 /// Tells which pages of a file's private mapping have been written to.
-pub(super) struct PageMap(File);
+pub(crate) struct PageMap(File);
 
 impl PageMap {
     pub fn open() -> Result<Self, Errno> {
@@ -118,14 +118,14 @@ impl PageMap {
 }
 
 /// Whether a thread of this process is gone.
-pub(super) fn is_gone(thread: u32) -> bool {
+pub(crate) fn is_gone(thread: u32) -> bool {
     let arguments = [std::process::id().into(), thread.into(), 0];
     // SAFETY: signal 0 only asks whether the thread exists.
     unsafe { syscall(libc::SYS_tgkill, arguments) == Err(Errno(libc::ESRCH)) }
 }
 
 /// Unlike [`is_gone`], this is true as soon as the thread can be joined.
-pub(super) fn has_exited(thread: u32) -> bool {
+pub(crate) fn has_exited(thread: u32) -> bool {
     const PF_EXITING: u32 = 4;
     const FLAGS_AFTER_NAME: usize = 6;
     let flags = || {
@@ -142,7 +142,7 @@ pub(super) fn has_exited(thread: u32) -> bool {
 }
 
 /// The page faults of all threads so far, or `None` where they are not counted.
-pub(super) fn page_faults() -> Option<i64> {
+pub(crate) fn page_faults() -> Option<i64> {
     // SAFETY: all zeros is a valid `rusage`, and it is writable.
     let usage = unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();

@@ -1,0 +1,52 @@
+//! What a translator knows of its thread as a child and as a parent.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use crate::sys::translate::engine::process::procfs;
+use crate::sys::translate::types::Stop;
+
+/// The reasons for which a thread's translator can send it back to native code.
+const FLAWS: [Stop; 5] = [
+    Stop::Untranslatable,
+    Stop::UnreadableCode,
+    Stop::RestartableSequence,
+    Stop::NoCodeCache,
+    Stop::OtherEngine,
+];
+
+#[derive(Default)]
+pub(crate) struct Lineage {
+    /// The thread's id, once `clone` has told its parent, and until then 0.
+    pub thread: AtomicU32,
+    /// Whether its ledger has been open since its birth, for an ancestor's sake.
+    pub is_attributed: AtomicBool,
+    /// Whether it has had a child since it was last alone. Only its own thread changes this.
+    pub has_bred: AtomicBool,
+    /// What the translator had counted before this thread got it.
+    pub before_birth: [AtomicU64; 2],
+    /// What the descendants that have ended counted.
+    pub of_the_ended: [AtomicU64; 2],
+    /// Why the counts of some descendant are incomplete: an index of `FLAWS` from 1, or 0.
+    pub flaw: AtomicU8,
+}
+
+impl Lineage {
+    pub fn note(&self, flaw: Option<Stop>) {
+        if let Some(at) = FLAWS.iter().position(|stop| Some(*stop) == flaw) {
+            self.flaw.store(at as u8 + 1, Relaxed);
+        }
+    }
+
+    pub fn flaw(&self) -> Option<Stop> {
+        FLAWS
+            .get(usize::from(self.flaw.load(Relaxed)).checked_sub(1)?)
+            .copied()
+    }
+
+    /// A thread that is translated to its end leaves its family before it exits.
+    pub fn escape(&self) -> Option<Stop> {
+        let thread = self.thread.load(Relaxed);
+        (thread != 0 && procfs::has_exited(thread)).then_some(Stop::Escaped)
+    }
+}

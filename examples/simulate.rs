@@ -5,10 +5,6 @@
 use std::process::ExitCode;
 
 #[cfg(linux_x86_64)]
-#[path = "../tests/sim/mod.rs"]
-mod sim;
-
-#[cfg(linux_x86_64)]
 fn main() -> ExitCode {
     command::run()
 }
@@ -26,7 +22,7 @@ mod command {
     use std::process::{Command, ExitCode};
     use std::time::Duration;
 
-    use crate::sim::{Disturbance, Machine};
+    use simulator::{Disturbance, Machine};
 
     const USAGE: &str = "\
 usage: simulate [OPTIONS] -- PROGRAM [ARGS]

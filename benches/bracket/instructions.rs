@@ -7,9 +7,9 @@ use std::process::Command;
 use perf_event::events::Hardware;
 use pmcount::profile::Profile;
 use pmcount::{Counter, Fence, Profiler};
+use simulator::{Machine, guest};
 
 use crate::peers::{IoctlGroup, Spans, UserRead};
-use crate::sim::{Machine, guest};
 
 const GUEST_VARIABLE: &str = "PMCOUNT_BENCH_GUEST";
 

@@ -8,9 +8,6 @@ mod peers;
 #[cfg(has_perf)]
 #[path = "../common/race.rs"]
 mod race;
-#[cfg(linux_x86_64)]
-#[path = "../../tests/sim/mod.rs"]
-mod sim;
 #[cfg(has_perf)]
 mod time;
 

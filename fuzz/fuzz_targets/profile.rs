@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../tests/profile_reading/harness.rs"]
+#[path = "../../tests/formats/profile/harness.rs"]
 mod harness;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

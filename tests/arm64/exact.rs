@@ -5,22 +5,23 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use pmcount::{Counter, Fence, ReadPath, Reader};
+use support::assembly::{nops, spin};
+use support::recording::Recording;
+use support::span_accuracy::{KnownSpans, assert_accurate};
+use support::{Test, tests};
+use support::{assert_within, value};
 
-use crate::support::assembly::{nops, spin};
-use crate::support::recording::Recording;
-use crate::support::span_accuracy::{KnownSpans, assert_accurate};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_within, value};
-
-pub const TESTS: &[Test] = tests![
-    blocks_read_exactly: QemuGuest,
-    two_reads_are_at_most_34_apart: QemuGuest,
-    long_regions_read_exactly_beside_other_threads: QemuGuest,
-    retries_do_not_show: QemuGuest,
-    counts_pass_32_bits: QemuGuest + Root,
-    every_register_is_read: QemuGuest,
-    spans_are_accurate_and_repeat: QemuGuest,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        blocks_read_exactly: QemuGuest,
+        two_reads_are_at_most_34_apart: QemuGuest,
+        long_regions_read_exactly_beside_other_threads: QemuGuest,
+        retries_do_not_show: QemuGuest,
+        counts_pass_32_bits: QemuGuest + Root,
+        every_register_is_read: QemuGuest,
+        spans_are_accurate_and_repeat: QemuGuest,
+    ]
+}
 
 fn reader(event: &str) -> Reader {
     Counter::builder(event)

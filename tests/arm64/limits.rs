@@ -3,18 +3,19 @@
 use std::fs;
 
 use pmcount::{Counter, ErrorKind, Fallback, Missing, ReadPath};
+use support::assembly::{nops, spin};
+use support::process::{self, Child};
+use support::{Test, tests};
+use support::{assert_refused, at_each_stack_alignment, value};
 
-use crate::support::assembly::{nops, spin};
-use crate::support::process::{self, Child};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, at_each_stack_alignment, value};
-
-pub const TESTS: &[Test] = tests![
-    ten_multiplexed_events_estimate_within_one_percent: QemuGuest,
-    an_oversize_group_is_explained: QemuGuest,
-    a_paranoid_level_of_three_is_explained: QemuGuest + Root,
-    readers_fall_back_where_user_access_is_off: QemuGuest + Root,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        ten_multiplexed_events_estimate_within_one_percent: QemuGuest,
+        an_oversize_group_is_explained: QemuGuest,
+        a_paranoid_level_of_three_is_explained: QemuGuest + Root,
+        readers_fall_back_where_user_access_is_off: QemuGuest + Root,
+    ]
+}
 
 /// Changes a sysctl until it is dropped. The guest has one CPU, so no other test runs meanwhile.
 pub struct Setting(String, String);

@@ -1,28 +1,30 @@
 //! Exact answers on a real arm64 kernel. `tests/arm64/run` runs these in a guest of their own, where
 //! counts have no noise and system settings may be changed. Anywhere else they are ignored.
 
-#[cfg(has_perf)]
-#[path = "../support/mod.rs"]
-mod support;
+use std::process::ExitCode;
 
-#[cfg(has_perf)]
-mod exact;
-#[cfg(has_perf)]
-mod limits;
-#[cfg(all(has_perf, feature = "cli"))]
-mod program;
-
-#[cfg(has_perf)]
-fn main() -> std::process::ExitCode {
-    support::suite::run(&[
-        exact::TESTS,
-        limits::TESTS,
+cfg_if::cfg_if! {
+    if #[cfg(has_perf)] {
+        mod exact;
+        mod limits;
         #[cfg(feature = "cli")]
-        program::TESTS,
-    ])
-}
+        mod program;
 
-#[cfg(not(has_perf))]
-fn main() {
-    println!("ignored: needs Linux");
+        use support::needs::Need;
+        use support::topics;
+
+        fn main() -> ExitCode {
+            let tests = topics![
+                exact,
+                limits,
+                #[cfg(feature = "cli")]
+                program,
+            ];
+            support::run!(tests.into_iter().map(|test| test.needing(Need::PerfEvents)))
+        }
+    } else {
+        fn main() -> ExitCode {
+            support::ignore_rig("needs Linux")
+        }
+    }
 }

@@ -3,19 +3,21 @@
 use std::process::Command;
 
 use serde_json::Value;
+use support::recording::Recording;
+use support::span_accuracy::KnownSpans;
+use support::{Test, tests};
 
 use crate::limits::Setting;
-use crate::support::recording::Recording;
-use crate::support::span_accuracy::KnownSpans;
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
-    report_shows_instructions: QemuGuest,
-    stat_counts_a_command: QemuGuest,
-    list_offers_what_the_pmu_has: QemuGuest,
-    doctor_finds_the_pmu_exact: QemuGuest,
-    doctor_says_how_to_allow_user_reads: QemuGuest + Root,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        report_shows_instructions: QemuGuest,
+        stat_counts_a_command: QemuGuest,
+        list_offers_what_the_pmu_has: QemuGuest,
+        doctor_finds_the_pmu_exact: QemuGuest,
+        doctor_says_how_to_allow_user_reads: QemuGuest + Root,
+    ]
+}
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_pmcount");
 

@@ -1,9 +1,9 @@
 //! `pmcount aggregate`.
 
 use serde_json::{Value, json};
+use support::profile_file::{Argument, Event, ProfileFile};
 
 use crate::common::{Folder, Run};
-use crate::profile_file::{Argument, Event, ProfileFile};
 
 const EVENT: &str = "instructions:u";
 

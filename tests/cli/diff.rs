@@ -4,9 +4,9 @@ mod reading;
 mod unchecked;
 
 use serde_json::{Value, json};
+use support::profile_file::{self, Event, ProfileFile, Thread};
 
 use crate::common::{Folder, Run};
-use crate::profile_file::{self, Event, ProfileFile, Thread};
 
 const EVENT: &str = "instructions:u";
 

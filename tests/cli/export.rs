@@ -7,9 +7,9 @@ use analyzeme::ProfilingData;
 use pmcount::Unit;
 use pmcount::profile::Profile;
 use serde_json::{Value, json};
+use support::profile_file::{Argument, Event, ProfileFile};
 
 use crate::common::{Folder, Run};
-use crate::profile_file::{Argument, Event, ProfileFile};
 
 type Counts = BTreeMap<String, u64>;
 

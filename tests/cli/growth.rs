@@ -1,9 +1,9 @@
 //! Output stays in proportion to the profile, in every subcommand that reads one.
 
 use serde_json::Value;
+use support::profile_file::{Argument, ProfileFile};
 
 use crate::common::Folder;
-use crate::profile_file::{Argument, ProfileFile};
 
 const I: &str = "instructions:u";
 

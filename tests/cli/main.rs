@@ -1,10 +1,9 @@
 //! The `pmcount` program, run as a user runs it. There is a module for each subcommand.
+//!
+//! These tests need nothing from the machine. Those of `stat`, `run` and `doctor` do, so they are in
+//! `tests/kernel/cli` and `tests/simulated/cli`.
 
-#[path = "../support/cargo.rs"]
-mod cargo;
 mod common;
-#[path = "../support/profile_file.rs"]
-mod profile_file;
 
 mod aggregate;
 

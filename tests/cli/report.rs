@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
+use support::profile_file::{Argument, CPU, Costs, Event, ProfileFile};
 
 use crate::common::{Folder, Run};
-use crate::profile_file::{Argument, CPU, Costs, Event, ProfileFile};
 
 const I: &str = "instructions:u";
 const VIEWS: [&[&str]; 6] = [

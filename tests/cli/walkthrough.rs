@@ -6,13 +6,13 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use pmcount::profile::Profile;
+use support::cargo;
 
-use crate::cargo;
 use crate::common::{Folder, Run};
 
 const TRANSLATED: &str = "instructions-translated:u";
 
-static COMPILER: LazyLock<PathBuf> = LazyLock::new(|| cargo::executable("example", "compiler"));
+static COMPILER: LazyLock<PathBuf> = LazyLock::new(|| cargo!().executable("example", "compiler"));
 
 fn compiler(folder: &Folder) -> Command {
     let mut command = Command::new(&*COMPILER);

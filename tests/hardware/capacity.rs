@@ -3,20 +3,22 @@
 use std::time::Duration;
 
 use pmcount::{Counter, ErrorKind, Event, Missing};
+use support::assembly::{spin, spin_instructions};
+use support::handle::{Kind, each};
+use support::interrupts::long_loops;
+use support::{Test, tests};
+use support::{assert_refused, assert_within, probe};
 
-use crate::support::assembly::{spin, spin_instructions};
-use crate::support::handle::{Kind, each};
-use crate::support::interrupts::long_loops;
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, assert_within, probe};
 use crate::workload::{INSTRUCTIONS, about, assert_counts, known_loop};
 
-pub const TESTS: &[Test] = tests![
-    the_largest_group_counts_and_the_next_is_refused: Pmu + Assembly,
-    multiplexed_counts_are_estimates: Pmu + Assembly,
-    a_group_that_fits_is_exact_when_multiplexing_is_allowed: Pmu + Assembly,
-    readers_past_the_registers_never_give_a_wrong_number: Pmu + Assembly,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        the_largest_group_counts_and_the_next_is_refused: Pmu + Assembly,
+        multiplexed_counts_are_estimates: Pmu + Assembly,
+        a_group_that_fits_is_exact_when_multiplexing_is_allowed: Pmu + Assembly,
+        readers_past_the_registers_never_give_a_wrong_number: Pmu + Assembly,
+    ]
+}
 
 /// No PMU has this many registers.
 const TOO_MANY: usize = 40;

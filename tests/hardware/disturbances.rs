@@ -5,25 +5,27 @@ use std::thread;
 use std::time::Duration;
 
 use pmcount::{Counter, Missing};
+use support::handle::Kind;
+use support::process::{self, Child};
+use support::{Test, tests};
+use support::{assembly, assert_within, probe};
 
-use crate::support::handle::Kind;
-use crate::support::process::{self, Child};
-use crate::support::suite::{Test, tests};
-use crate::support::{assembly, assert_within, probe};
 use crate::workload::{
     INSTRUCTIONS, TURNS, about, assert_counts, from_registers, known_loop, open_on_registers,
 };
 
-pub const TESTS: &[Test] = tests![
-    a_count_survives_sleeps: Pmu + Assembly,
-    a_count_survives_moves_or_has_no_value: Pmu + Assembly + TwoCpus,
-    a_reader_survives_other_events_coming_and_going: Pmu + Assembly,
-    threads_count_only_their_own_instructions: Pmu + Assembly,
-    inherit_adds_a_threads_instructions: Pmu + Assembly,
-    a_forked_child_gets_no_value_and_harms_nothing: Pmu + Assembly,
-    events_switched_off_give_no_value_and_then_recover: Pmu + Assembly + Rdpmc,
-    members_switched_off_are_never_zero: Pmu + Assembly,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_count_survives_sleeps: Pmu + Assembly,
+        a_count_survives_moves_or_has_no_value: Pmu + Assembly + TwoCpus,
+        a_reader_survives_other_events_coming_and_going: Pmu + Assembly,
+        threads_count_only_their_own_instructions: Pmu + Assembly,
+        inherit_adds_a_threads_instructions: Pmu + Assembly,
+        a_forked_child_gets_no_value_and_harms_nothing: Pmu + Assembly,
+        events_switched_off_give_no_value_and_then_recover: Pmu + Assembly + Rdpmc,
+        members_switched_off_are_never_zero: Pmu + Assembly,
+    ]
+}
 
 fn a_count_survives_sleeps() {
     for kind in Kind::ALL {

@@ -4,22 +4,24 @@ use std::fs;
 use std::time::Duration;
 
 use pmcount::{Caveat, Counter, ErrorKind};
+use support::assembly::{spin, spin_instructions};
+use support::handle::Kind;
+use support::interrupts::{ENOUGH, excess, long_loops, with_a_ticker};
+use support::{Test, tests};
+use support::{assert_refused, assert_within, value};
 
-use crate::support::assembly::{spin, spin_instructions};
-use crate::support::handle::Kind;
-use crate::support::interrupts::{ENOUGH, excess, long_loops, with_a_ticker};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, assert_within, value};
 use crate::workload::{
     INSTRUCTIONS, about, assert_counts, from_registers, known_loop, open_on_registers,
 };
 
-pub const TESTS: &[Test] = tests![
-    counts_survive_interrupts: Pmu + Assembly,
-    subtraction_takes_interrupts_off: Pmu + Assembly + InterruptEvent,
-    subtraction_is_refused_if_no_event_counts_interrupts: Pmu + Assembly + NoInterruptEvent,
-    r0420_counts_the_loop_or_is_refused: Pmu + Assembly,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        counts_survive_interrupts: Pmu + Assembly,
+        subtraction_takes_interrupts_off: Pmu + Assembly + InterruptEvent,
+        subtraction_is_refused_if_no_event_counts_interrupts: Pmu + Assembly + NoInterruptEvent,
+        r0420_counts_the_loop_or_is_refused: Pmu + Assembly,
+    ]
+}
 
 const MINUS_IRQS: &str = "instructions-minus-irqs:u";
 

@@ -1,24 +1,26 @@
 //! Every path counts a known piece of code.
 
 use pmcount::{Counter, ErrorKind, Fence, Reader};
+use support::assembly::nops;
+use support::handle::Kind;
+use support::pages::FreshPages;
+use support::{Test, tests};
+use support::{assert_refused, assert_within, value};
 
-use crate::support::assembly::nops;
-use crate::support::handle::Kind;
-use crate::support::pages::FreshPages;
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, assert_within, value};
 use crate::workload::{INSTRUCTIONS, TURNS, about, assert_counts, from_registers, known_loop};
 
-pub const TESTS: &[Test] = tests![
-    every_handle_counts_the_loop: Pmu + Assembly,
-    a_group_counts_instructions_and_branches: Pmu + Assembly + Branches,
-    hardware_and_software_events_mix: Pmu + Assembly,
-    a_reader_takes_off_its_own_cost: Pmu + Assembly,
-    readings_nest_and_keep_their_cost: Pmu + Assembly,
-    every_fence_counts_the_loop: Pmu + Assembly + X86,
-    pause_and_resume_add_up: Pmu + Assembly,
-    kernel_mode_is_counted_apart: Pmu + Assembly + KernelMode,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        every_handle_counts_the_loop: Pmu + Assembly,
+        a_group_counts_instructions_and_branches: Pmu + Assembly + Branches,
+        hardware_and_software_events_mix: Pmu + Assembly,
+        a_reader_takes_off_its_own_cost: Pmu + Assembly,
+        readings_nest_and_keep_their_cost: Pmu + Assembly,
+        every_fence_counts_the_loop: Pmu + Assembly + X86,
+        pause_and_resume_add_up: Pmu + Assembly,
+        kernel_mode_is_counted_apart: Pmu + Assembly + KernelMode,
+    ]
+}
 
 fn every_handle_counts_the_loop() {
     for kind in Kind::ALL {

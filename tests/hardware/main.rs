@@ -1,34 +1,26 @@
 //! Hardware events on a real PMU. Without one they are ignored, or fail if `PMCOUNT_REQUIRE_PMU=1`.
 
-#[cfg(has_perf)]
-#[path = "../support/mod.rs"]
-mod support;
+use std::process::ExitCode;
 
-#[cfg(has_perf)]
-mod capacity;
-#[cfg(has_perf)]
-mod disturbances;
-#[cfg(has_perf)]
-mod interrupts;
-#[cfg(has_perf)]
-mod known_loops;
-#[cfg(has_perf)]
-mod registers;
-#[cfg(has_perf)]
-mod workload;
+cfg_if::cfg_if! {
+    if #[cfg(has_perf)] {
+        mod capacity;
+        mod disturbances;
+        mod interrupts;
+        mod known_loops;
+        mod registers;
+        mod workload;
 
-#[cfg(has_perf)]
-fn main() -> std::process::ExitCode {
-    support::suite::run(&[
-        known_loops::TESTS,
-        registers::TESTS,
-        interrupts::TESTS,
-        capacity::TESTS,
-        disturbances::TESTS,
-    ])
-}
+        use support::needs::Need;
+        use support::topics;
 
-#[cfg(not(has_perf))]
-fn main() {
-    println!("ignored: needs Linux");
+        fn main() -> ExitCode {
+            let tests = topics![known_loops, registers, interrupts, capacity, disturbances];
+            support::run!(tests.into_iter().map(|test| test.needing(Need::PerfEvents)))
+        }
+    } else {
+        fn main() -> ExitCode {
+            support::ignore_rig("needs Linux")
+        }
+    }
 }

@@ -3,22 +3,24 @@
 use std::time::Duration;
 
 use pmcount::{Counter, ErrorKind, Fallback, ReadPath};
+use support::assembly::{spin, spin_instructions};
+use support::handle::Kind;
+use support::interrupts::long_loops;
+use support::probe::{self, Probe};
+use support::process::{self, Child};
+use support::{Test, tests};
+use support::{assert_refused, assert_within};
 
-use crate::support::assembly::{spin, spin_instructions};
-use crate::support::handle::Kind;
-use crate::support::interrupts::long_loops;
-use crate::support::probe::{self, Probe};
-use crate::support::process::{self, Child};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, assert_within};
 use crate::workload::{INSTRUCTIONS, about, assert_counts, from_registers, known_loop};
 
-pub const TESTS: &[Test] = tests![
-    readers_count_without_the_kernel_on_each_core_type: Pmu + Assembly + Rdpmc + SeccompFilters,
-    readers_use_rdpmc_where_the_kernel_offers_it: Pmu + Rdpmc,
-    require_rdpmc_agrees_with_the_path: Pmu,
-    counts_survive_overflows: Pmu + Assembly + Rdpmc,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        readers_count_without_the_kernel_on_each_core_type: Pmu + Assembly + Rdpmc + SeccompFilters,
+        readers_use_rdpmc_where_the_kernel_offers_it: Pmu + Rdpmc,
+        require_rdpmc_agrees_with_the_path: Pmu,
+        counts_survive_overflows: Pmu + Assembly + Rdpmc,
+    ]
+}
 
 /// With `read(2)` forbidden, a right count can come only from the register.
 fn readers_count_without_the_kernel_on_each_core_type() {

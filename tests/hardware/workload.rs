@@ -3,9 +3,8 @@
 use std::ops::RangeInclusive;
 
 use pmcount::{Builder, Counter};
-
-use crate::support::handle::{Handle, Kind};
-use crate::support::{assembly, assert_within, value};
+use support::handle::{Handle, Kind};
+use support::{assembly, assert_within, value};
 
 pub const TURNS: u64 = 5000;
 pub const INSTRUCTIONS: u64 = assembly::spin_instructions(TURNS);

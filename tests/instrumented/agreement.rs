@@ -7,19 +7,20 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use pmcount::Counter;
+use simulator::{Disturbance, Machine};
+use support::{Test, tests};
 
 use crate::engine::{Engine, from_a_page_boundary, on_both_engines};
-use crate::sim::{Disturbance, Machine};
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = on_both_engines![real_code_counts_the_same: Simulator];
-
-pub const STEPPER_TESTS: &[Test] = tests![a_tracer_is_refused: Simulator];
-
-pub const TRANSLATOR_TESTS: &[Test] = tests![
-    a_tracer_changes_nothing: Translator + Simulator,
-    the_engines_agree_whichever_routines_libc_picks: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    let mut tests = on_both_engines![real_code_counts_the_same: Simulator];
+    tests.extend(tests![a_tracer_is_refused: Simulator]);
+    tests.extend(tests![
+        a_tracer_changes_nothing: Translator + Simulator,
+        the_engines_agree_whichever_routines_libc_picks: Translator,
+    ]);
+    tests
+}
 
 const EVENT_VARIABLE: &str = "PMCOUNT_TEST_WORKLOADS";
 

@@ -4,8 +4,7 @@ use std::ffi::c_int;
 use std::{io, ptr};
 
 use pmcount::{Count, Reader};
-
-use crate::support::value;
+use support::value;
 
 pub const PAGE: usize = 4096;
 pub const RW: c_int = libc::PROT_READ | libc::PROT_WRITE;

@@ -5,27 +5,29 @@ use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 
 use pmcount::{Counter, ErrorKind, Event, Missing};
+use support::assembly::{nops, spin};
+use support::{Test, tests};
+use support::{assert_refused, assert_within, process, value};
 
 use crate::engine::{Engine, assert_healthy, on_both_engines};
-use crate::support::assembly::{nops, spin};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, assert_within, process, value};
 
-pub const TESTS: &[Test] = on_both_engines![
-    a_block_of_n_instructions_is_n,
-    a_repeated_string_instruction_is_one,
-    every_syscall_and_what_follows_it_is_counted,
-    readings_have_values_only_inside_one_measure,
-    regions_nest,
-    a_panic_ends_the_counting,
-    it_needs_no_perf_events: SeccompFilters,
-];
-
-pub const STEPPER_TESTS: &[Test] = tests![
-    the_limit_is_exact_and_a_huge_region_finishes,
-    it_opens_alone_and_only_as_a_reader,
-    the_no_pmu_error_offers_it_with_its_cost: NoPmu,
-];
+pub fn tests() -> Vec<Test> {
+    let mut tests = on_both_engines![
+        a_block_of_n_instructions_is_n,
+        a_repeated_string_instruction_is_one,
+        every_syscall_and_what_follows_it_is_counted,
+        readings_have_values_only_inside_one_measure,
+        regions_nest,
+        a_panic_ends_the_counting,
+        it_needs_no_perf_events: SeccompFilters,
+    ];
+    tests.extend(tests![
+        the_limit_is_exact_and_a_huge_region_finishes,
+        it_opens_alone_and_only_as_a_reader,
+        the_no_pmu_error_offers_it_with_its_cost: NoPmu,
+    ]);
+    tests
+}
 
 #[allow(clippy::redundant_closure, reason = "users measure closures")]
 fn a_block_of_n_instructions_is_n(engine: Engine) {

@@ -4,9 +4,8 @@ use std::arch::asm;
 use std::fmt::Debug;
 
 use pmcount::{Counter, GroupReader, Missing, ReadPath, Reader};
-
-use crate::support::assembly::nops;
-use crate::support::value;
+use support::assembly::nops;
+use support::value;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Engine {
@@ -17,15 +16,15 @@ pub enum Engine {
 /// Like `tests!`, for functions that take an [`Engine`]. Each becomes two tests.
 macro_rules! on_both_engines {
     ($($body:ident $(: $need:ident)?),* $(,)?) => {{
-        use $crate::support::needs::Need;
-        &[$(
-            Test::new(
-                concat!(module_path!(), "::", stringify!($body), "::stepped"),
+        use support::needs::Need;
+        vec![$(
+            Test::isolated(
+                concat!(stringify!($body), "::stepped"),
                 &[$(Need::$need)?],
                 || $body(Engine::Stepped),
             ),
-            Test::new(
-                concat!(module_path!(), "::", stringify!($body), "::translated"),
+            Test::isolated(
+                concat!(stringify!($body), "::translated"),
                 &[Need::Translator, $(Need::$need)?],
                 || $body(Engine::Translated),
             ),

@@ -1,61 +1,51 @@
 //! Stepping and translation, on the real CPU. Neither needs perf events.
 
-#[cfg(linux_x86_64)]
-#[path = "../sim/mod.rs"]
-mod sim;
-#[cfg(linux_x86_64)]
-#[path = "../support/mod.rs"]
-mod support;
+use std::process::ExitCode;
 
-#[cfg(linux_x86_64)]
-mod agreement;
-#[cfg(linux_x86_64)]
-mod code;
-#[cfg(linux_x86_64)]
-mod compared;
-#[cfg(linux_x86_64)]
-mod container;
-#[cfg(linux_x86_64)]
-mod counting;
-#[cfg(linux_x86_64)]
-mod engine;
-#[cfg(linux_x86_64)]
-mod handlers;
-#[cfg(linux_x86_64)]
-mod sandboxes;
-#[cfg(linux_x86_64)]
-mod signals;
-#[cfg(linux_x86_64)]
-mod tasks;
-#[cfg(linux_x86_64)]
-mod translated;
+cfg_if::cfg_if! {
+    if #[cfg(linux_x86_64)] {
+        mod agreement;
+        mod code;
+        mod compared;
+        mod container;
+        mod counting;
+        #[cfg(feature = "criterion")]
+        mod criterion;
+        mod engine;
+        mod handlers;
+        mod sandboxes;
+        mod signals;
+        mod tasks;
+        mod translated;
 
-#[cfg(linux_x86_64)]
-fn main() -> std::process::ExitCode {
-    let suite = support::suite::Suite {
-        needs: &[],
-        deadline: std::time::Duration::from_secs(120),
-    };
-    let topics = [
-        counting::TESTS,
-        counting::STEPPER_TESTS,
-        signals::TESTS,
-        signals::STEPPER_TESTS,
-        tasks::TESTS,
-        agreement::TESTS,
-        agreement::STEPPER_TESTS,
-        agreement::TRANSLATOR_TESTS,
-        container::TESTS,
-        sandboxes::TESTS,
-        sandboxes::OTHER_TESTS,
-        compared::TESTS,
-    ];
-    agreement::run_if_asked()
-        .or_else(sandboxes::run_if_asked)
-        .unwrap_or_else(|| support::suite::run_as(&suite, &[&topics, translated::TOPICS].concat()))
-}
+        use std::time::Duration;
 
-#[cfg(not(linux_x86_64))]
-fn main() {
-    println!("ignored: needs x86-64 Linux");
+        use support::topics;
+
+        const DEADLINE: Duration = Duration::from_secs(120);
+
+        fn main() -> ExitCode {
+            if let Some(status) = agreement::run_if_asked().or_else(sandboxes::run_if_asked) {
+                return status;
+            }
+            let tests = topics![
+                agreement,
+                compared,
+                container,
+                counting,
+                sandboxes,
+                signals,
+                tasks,
+                translated,
+            ];
+            let tests = tests.into_iter().map(|test| test.deadline(DEADLINE));
+            #[cfg(feature = "criterion")]
+            let tests = tests.chain(topics![criterion]);
+            support::run!(tests)
+        }
+    } else {
+        fn main() -> ExitCode {
+            support::ignore_rig("needs x86-64 Linux")
+        }
+    }
 }

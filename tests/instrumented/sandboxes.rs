@@ -3,25 +3,26 @@
 use std::process::Command;
 
 use pmcount::{Counter, ErrorKind, Missing, Reader};
+use support::assembly::nops;
+use support::process::{self, Child};
+use support::recording::Recording;
+use support::{Test, tests};
+use support::{assert_refused, value};
 
 use crate::engine::{Engine, on_both_engines};
-use crate::support::assembly::nops;
-use crate::support::needs::Need;
-use crate::support::process::{self, Child};
-use crate::support::recording::Recording;
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, value};
 
-pub const TESTS: &[Test] = on_both_engines![
-    engines_count_under_gvisor_but_not_for_a_child: SeccompFilters,
-    a_profiler_records_under_gvisor_but_not_for_a_child: SeccompFilters,
-];
-
-pub const OTHER_TESTS: &[Test] = tests![
-    the_clock_runs_under_gvisor_but_not_for_a_child: SeccompFilters,
-    a_child_cannot_stop_a_counter_where_no_page_is_wiped: SeccompFilters + PerfEvents,
-    qemu_gives_a_count_or_a_refusal: QemuUser,
-];
+pub fn tests() -> Vec<Test> {
+    let mut tests = on_both_engines![
+        engines_count_under_gvisor_but_not_for_a_child: SeccompFilters,
+        a_profiler_records_under_gvisor_but_not_for_a_child: SeccompFilters,
+    ];
+    tests.extend(tests![
+        the_clock_runs_under_gvisor_but_not_for_a_child: SeccompFilters,
+        a_child_cannot_stop_a_counter_where_no_page_is_wiped: SeccompFilters + PerfEvents,
+        qemu_gives_a_count_or_a_refusal: QemuUser,
+    ]);
+    tests
+}
 
 fn pose_as_gvisor() {
     process::deny_syscall(libc::SYS_perf_event_open, libc::ENODEV);
@@ -131,7 +132,7 @@ pub fn run_if_asked() -> Option<std::process::ExitCode> {
     std::env::var_os(EMULATED)?;
     stepping_counts_or_is_refused();
     a_child_gets_no_time_from_its_parents_clock();
-    if Need::Translator.unmet().is_none() {
+    if cfg!(has_translator) {
         assert_exact(&Engine::Translated.reader());
     }
     Some(std::process::ExitCode::SUCCESS)

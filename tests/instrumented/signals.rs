@@ -10,30 +10,32 @@ use nix::sys::signal::{
     SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction,
 };
 use pmcount::{Counter, Missing};
+use support::assembly::{nops, spin};
+use support::value;
+use support::{Test, tests};
 
 use crate::engine::{Engine, assert_healthy, on_both_engines};
 use crate::handlers::{HANDLED, noting, start_timer, swap_handler};
-use crate::support::assembly::{nops, spin};
-use crate::support::suite::{Test, tests};
-use crate::support::value;
 
-pub const TESTS: &[Test] = on_both_engines![
-    a_region_may_block_every_signal,
-    a_thread_that_blocks_every_signal_can_measure,
-    bad_mask_requests_fail_as_they_would,
-    a_pending_signal_arrives_when_it_is_unblocked,
-    a_timers_handler_keeps_running_and_is_not_counted,
-    a_signal_interrupts_a_blocking_call,
-    a_handler_may_measure,
-    a_handler_on_a_small_stack_survives,
-    a_blocked_sigtrap_stays_pending,
-    a_jump_to_nowhere_reaches_the_programs_handler,
-    a_region_may_take_over_sigtrap,
-    the_programs_sigtrap_handler_gets_its_own_traps,
-    an_unhandled_breakpoint_still_ends_the_process,
-];
-
-pub const STEPPER_TESTS: &[Test] = tests![the_limit_may_strike_while_signals_are_blocked,];
+pub fn tests() -> Vec<Test> {
+    let mut tests = on_both_engines![
+        a_region_may_block_every_signal,
+        a_thread_that_blocks_every_signal_can_measure,
+        bad_mask_requests_fail_as_they_would,
+        a_pending_signal_arrives_when_it_is_unblocked,
+        a_timers_handler_keeps_running_and_is_not_counted,
+        a_signal_interrupts_a_blocking_call,
+        a_handler_may_measure,
+        a_handler_on_a_small_stack_survives,
+        a_blocked_sigtrap_stays_pending,
+        a_jump_to_nowhere_reaches_the_programs_handler,
+        a_region_may_take_over_sigtrap,
+        the_programs_sigtrap_handler_gets_its_own_traps,
+        an_unhandled_breakpoint_still_ends_the_process,
+    ];
+    tests.extend(tests![the_limit_may_strike_while_signals_are_blocked,]);
+    tests
+}
 
 /// The engine for a handler to measure with.
 static ENGINE: OnceLock<Engine> = OnceLock::new();

@@ -6,21 +6,23 @@ use std::thread;
 
 use nix::sys::signal::{SigSet, Signal};
 use pmcount::Missing;
+use support::Test;
+use support::assembly::{nops, spin};
+use support::{assert_within, value};
 
 use crate::engine::{Engine, assert_healthy, on_both_engines};
 use crate::handlers::swap_handler;
-use crate::support::assembly::{nops, spin};
-use crate::support::suite::Test;
-use crate::support::{assert_within, value};
 
-pub const TESTS: &[Test] = on_both_engines![
-    a_new_thread_runs_freely_and_is_not_counted,
-    a_new_process_runs_freely_and_is_not_counted,
-    a_forked_child_leaves_the_region_with_no_value,
-    a_forked_child_keeps_its_mask_and_its_own_readers,
-    threads_measure_at_once,
-    one_region_cannot_take_sigtrap_from_another,
-];
+pub fn tests() -> Vec<Test> {
+    on_both_engines![
+        a_new_thread_runs_freely_and_is_not_counted,
+        a_new_process_runs_freely_and_is_not_counted,
+        a_forked_child_leaves_the_region_with_no_value,
+        a_forked_child_keeps_its_mask_and_its_own_readers,
+        threads_measure_at_once,
+        one_region_cannot_take_sigtrap_from_another,
+    ]
+}
 
 /// Far more than any of these regions may count, and than the step limit.
 fn long_work() {

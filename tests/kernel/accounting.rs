@@ -5,29 +5,30 @@ use std::thread;
 use std::time::Duration;
 
 use pmcount::{Counter, Group, Missing};
+use support::handle::{Kind, each};
+use support::pages::{FreshPages, take_faults};
+use support::{Test, tests};
+use support::{assert_within, process, value};
 
-use crate::support::handle::{Kind, each};
-use crate::support::pages::{FreshPages, take_faults};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_within, process, value};
-
-pub const TESTS: &[Test] = tests![
-    a_counter_opens_disabled_and_its_periods_add_up,
-    a_group_stands_still_while_paused,
-    reset_clears_counts_and_times,
-    reset_leaves_a_running_counter_running,
-    reset_forgets_threads_that_have_exited,
-    measure_resets_nothing_and_restores_the_state,
-    a_panic_in_measure_restores_the_state,
-    every_handle_works_after_a_panic,
-    random_sequences_agree_with_a_model,
-    a_counter_switched_off_behind_its_back_is_not_zero,
-    no_handle_counts_zero_after_it_was_switched_off,
-    a_group_whose_members_were_switched_off_does_not_read_zero,
-    the_clock_runs_on_when_the_counters_are_switched_off,
-    a_true_zero_stays_a_value,
-    pure_work_stays_in_the_region,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_counter_opens_disabled_and_its_periods_add_up,
+        a_group_stands_still_while_paused,
+        reset_clears_counts_and_times,
+        reset_leaves_a_running_counter_running,
+        reset_forgets_threads_that_have_exited,
+        measure_resets_nothing_and_restores_the_state,
+        a_panic_in_measure_restores_the_state,
+        every_handle_works_after_a_panic,
+        random_sequences_agree_with_a_model,
+        a_counter_switched_off_behind_its_back_is_not_zero,
+        no_handle_counts_zero_after_it_was_switched_off,
+        a_group_whose_members_were_switched_off_does_not_read_zero,
+        the_clock_runs_on_when_the_counters_are_switched_off,
+        a_true_zero_stays_a_value,
+        pure_work_stays_in_the_region,
+    ]
+}
 
 fn faults_and_clocks() -> Group {
     Counter::builder("page-faults,task-clock,wall-time")

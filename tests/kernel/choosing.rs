@@ -2,25 +2,26 @@
 
 use pmcount::ErrorKind::{Conflict, NoPmu, Seccomp, UnknownEvent, Unsupported};
 use pmcount::{Builder, Counter, Event, Missing, ReadPath, Target};
+use support::assembly::spin;
+use support::handle::Kind;
+use support::pages::FreshPages;
+use support::{Test, tests};
+use support::{assert_refused, process, value};
 
-use crate::support::assembly::spin;
-use crate::support::handle::Kind;
-use crate::support::pages::FreshPages;
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, process, value};
-
-pub const TESTS: &[Test] = tests![
-    every_handle_takes_the_first_event_and_no_other,
-    the_handle_says_why_not_the_earlier_events: NoPmu,
-    the_choice_follows_the_handle_and_the_options: Translator,
-    a_misspelt_name_is_an_error_wherever_it_stands,
-    if_none_opens_each_reason_is_given: NoPmu,
-    optional_events_go_beside_the_choice: NoPmu,
-    translation_is_chosen_where_perf_events_are_forbidden: Translator + SeccompFilters,
-    the_no_pmu_error_leads_to_translation: NoPmu,
-    translated_events_refuse_what_they_cannot_do,
-    an_optional_translated_event_is_absent_without_a_translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        every_handle_takes_the_first_event_and_no_other,
+        the_handle_says_why_not_the_earlier_events: NoPmu,
+        the_choice_follows_the_handle_and_the_options: Translator,
+        a_misspelt_name_is_an_error_wherever_it_stands,
+        if_none_opens_each_reason_is_given: NoPmu,
+        optional_events_go_beside_the_choice: NoPmu,
+        translation_is_chosen_where_perf_events_are_forbidden: Translator + SeccompFilters,
+        the_no_pmu_error_leads_to_translation: NoPmu,
+        translated_events_refuse_what_they_cannot_do,
+        an_optional_translated_event_is_absent_without_a_translator,
+    ]
+}
 
 const TRANSLATED: &str = "instructions-translated:u";
 

@@ -4,33 +4,34 @@ use std::fs::{self, File};
 use std::iter;
 
 use pmcount::{Counter, ErrorKind, Fence, GroupReader, Missing, ReadPath, Target};
+use support::assert_refused;
+use support::handle::Kind;
+use support::pages::FreshPages;
+use support::process::{self, Child};
+use support::{Test, tests};
 
-use crate::support::assert_refused;
-use crate::support::handle::Kind;
-use crate::support::pages::FreshPages;
-use crate::support::process::{self, Child};
-use crate::support::suite::{Test, tests};
-
-pub const TESTS: &[Test] = tests![
-    bad_names_surface_at_the_last_call,
-    too_many_events,
-    conflicting_options,
-    no_pmu: NoPmu,
-    no_pmu_whatever_the_target_or_place_in_the_list: NoPmu,
-    a_denial_does_not_hide_a_missing_pmu: NoPmu + NoKernelMode,
-    kernel_mode_is_forbidden: NoKernelMode,
-    whole_cpus_are_forbidden: NoWholeCpu,
-    another_users_process_is_forbidden: ForeignProcess,
-    seccomp: SeccompFilters,
-    a_sandbox_without_perf_events: SeccompFilters,
-    a_failing_ioctl_gives_no_value: SeccompFilters,
-    descriptor_limit,
-    no_such_process,
-    no_such_cpu: WholeCpu,
-    optional_hardware_events_are_absent: NoPmu,
-    optional_forbidden_events_are_absent: NoKernelMode,
-    optional_events_count_where_they_exist,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        bad_names_surface_at_the_last_call,
+        too_many_events,
+        conflicting_options,
+        no_pmu: NoPmu,
+        no_pmu_whatever_the_target_or_place_in_the_list: NoPmu,
+        a_denial_does_not_hide_a_missing_pmu: NoPmu + NoKernelMode,
+        kernel_mode_is_forbidden: NoKernelMode,
+        whole_cpus_are_forbidden: NoWholeCpu,
+        another_users_process_is_forbidden: ForeignProcess,
+        seccomp: SeccompFilters,
+        a_sandbox_without_perf_events: SeccompFilters,
+        a_failing_ioctl_gives_no_value: SeccompFilters,
+        descriptor_limit,
+        no_such_process,
+        no_such_cpu: WholeCpu,
+        optional_hardware_events_are_absent: NoPmu,
+        optional_forbidden_events_are_absent: NoKernelMode,
+        optional_events_count_where_they_exist,
+    ]
+}
 
 const METERS: [Kind; 2] = [Kind::Counter, Kind::Group];
 

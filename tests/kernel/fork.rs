@@ -1,20 +1,21 @@
 //! A forked child shares the parent's descriptors, and must neither use nor disturb them.
 
 use pmcount::{Counter, ErrorKind};
+use support::handle::Kind;
+use support::pages::{FreshPages, fault_in_code_and_stack, take_faults};
+use support::process::{self, Child};
+use support::{Test, tests};
+use support::{assert_refused, assert_within};
 
-use crate::support::handle::Kind;
-use crate::support::pages::{FreshPages, fault_in_code_and_stack, take_faults};
-use crate::support::process::{self, Child};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, assert_within};
-
-pub const TESTS: &[Test] = tests![
-    inherited_handles_run_the_work_and_give_no_value,
-    a_child_cannot_stop_or_reset_the_parents_counters,
-    a_reading_from_before_the_fork_gives_no_value,
-    a_child_opens_handles_of_its_own,
-    the_parent_counts_on_after_a_child_drops_its_handle,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        inherited_handles_run_the_work_and_give_no_value,
+        a_child_cannot_stop_or_reset_the_parents_counters,
+        a_reading_from_before_the_fork_gives_no_value,
+        a_child_opens_handles_of_its_own,
+        the_parent_counts_on_after_a_child_drops_its_handle,
+    ]
+}
 
 /// A fork makes the parent fault again on the pages that it writes to.
 const COPY_ON_WRITE: u64 = 100;

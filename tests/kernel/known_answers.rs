@@ -4,28 +4,29 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use pmcount::{Counter, Event, Fallback, GroupReader, Missing, ReadPath};
+use support::handle::{Kind, each};
+use support::pages::FreshPages;
+use support::{Test, tests};
+use support::{assert_within, process, value};
 
-use crate::support::handle::{Kind, each};
-use crate::support::pages::FreshPages;
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_within, process, value};
-
-pub const TESTS: &[Test] = tests![
-    each_fresh_page_is_one_fault,
-    counts_come_in_the_order_asked_for,
-    the_largest_lists_count_in_every_member,
-    members_of_different_software_pmus_always_count,
-    measure_hands_back_the_result,
-    only_wall_time_runs_during_sleep,
-    task_clock_includes_system_time,
-    each_sleep_is_a_context_switch: KernelMode,
-    each_move_is_a_migration: KernelMode + TwoCpus,
-    modifiers_split_user_from_kernel_faults: KernelMode,
-    readings_nest,
-    readings_out_of_order_or_of_another_reader_give_no_value,
-    readers_say_which_path_they_take,
-    software_events_stay_exact_when_multiplexing_is_allowed,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        each_fresh_page_is_one_fault,
+        counts_come_in_the_order_asked_for,
+        the_largest_lists_count_in_every_member,
+        members_of_different_software_pmus_always_count,
+        measure_hands_back_the_result,
+        only_wall_time_runs_during_sleep,
+        task_clock_includes_system_time,
+        each_sleep_is_a_context_switch: KernelMode,
+        each_move_is_a_migration: KernelMode + TwoCpus,
+        modifiers_split_user_from_kernel_faults: KernelMode,
+        readings_nest,
+        readings_out_of_order_or_of_another_reader_give_no_value,
+        readers_say_which_path_they_take,
+        software_events_stay_exact_when_multiplexing_is_allowed,
+    ]
+}
 
 const MILLISECOND: u64 = 1_000_000;
 

@@ -8,17 +8,18 @@ use pmcount::{
     Builder, Count, Counter, Counts, Error, Event, Group, GroupReader, GroupReading, Reader,
     Reading, Target,
 };
+use support::handle::Kind;
+use support::process;
+use support::{Test, tests};
 
-use crate::support::handle::Kind;
-use crate::support::process;
-use crate::support::suite::{Test, tests};
-
-pub const TESTS: &[Test] = tests![
-    descriptors_close_on_exec,
-    dropped_and_refused_handles_leave_nothing_behind,
-    threads_that_end_leave_nothing_behind,
-    only_readers_are_tied_to_their_thread,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        descriptors_close_on_exec,
+        dropped_and_refused_handles_leave_nothing_behind,
+        threads_that_end_leave_nothing_behind,
+        only_readers_are_tied_to_their_thread,
+    ]
+}
 
 fn descriptors_close_on_exec() {
     let _handles = Kind::ALL.map(|kind| kind.open("page-faults"));

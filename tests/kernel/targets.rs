@@ -8,29 +8,30 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use pmcount::{Count, Counter, ErrorKind, Group, Missing, Target};
+use support::handle::Kind;
+use support::pages::{FreshPages, take_faults};
+use support::process::{self, Child};
+use support::{Test, tests};
+use support::{assert_within, value};
 
-use crate::support::handle::Kind;
-use crate::support::pages::{FreshPages, take_faults};
-use crate::support::process::{self, Child};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_within, value};
-
-pub const TESTS: &[Test] = tests![
-    this_thread_leaves_out_every_other,
-    threads_count_side_by_side,
-    inherit_adds_later_threads_and_children,
-    every_command_counts_from_its_exec,
-    this_process_has_running_and_later_threads,
-    this_process_has_children_only_with_inherit,
-    threads_that_start_during_open_count_once,
-    open_succeeds_while_threads_come_and_go,
-    a_thread_that_exits_while_its_group_opens_is_no_such_process,
-    a_group_can_be_read_while_threads_come_and_go,
-    another_thread_is_counted_alone,
-    another_process_is_counted_past_its_exit,
-    a_counter_sent_away_stays_with_its_thread,
-    a_cpu_counts_whatever_runs_on_it: WholeCpu,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        this_thread_leaves_out_every_other,
+        threads_count_side_by_side,
+        inherit_adds_later_threads_and_children,
+        every_command_counts_from_its_exec,
+        this_process_has_running_and_later_threads,
+        this_process_has_children_only_with_inherit,
+        threads_that_start_during_open_count_once,
+        open_succeeds_while_threads_come_and_go,
+        a_thread_that_exits_while_its_group_opens_is_no_such_process,
+        a_group_can_be_read_while_threads_come_and_go,
+        another_thread_is_counted_alone,
+        another_process_is_counted_past_its_exit,
+        a_counter_sent_away_stays_with_its_thread,
+        a_cpu_counts_whatever_runs_on_it: WholeCpu,
+    ]
+}
 
 /// One share of work, in page faults.
 const SHARE: u64 = 2000;

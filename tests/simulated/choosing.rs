@@ -2,10 +2,11 @@
 
 use pmcount::bench::Repeat;
 use pmcount::{Counter, ErrorKind, Event, ReadPath};
+use simulator::{Machine, guest};
+use support::recording::Recording;
+use support::{Test, trial};
 
 use super::workload::nops;
-use crate::sim::{Machine, Trial, guest, trial};
-use crate::support::recording::Recording;
 
 const EVENTS: &str = "instructions-minus-irqs:u,instructions:u,instructions-translated:u";
 
@@ -40,7 +41,7 @@ fn an_unknown_cpu_takes_the_next_and_leaves_nothing_open() {
     );
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let intel = Machine::intel_skylake;
     vec![
         trial("a_reader_takes_the_pmu", intel(), a_reader_takes_the_pmu).release_only(),

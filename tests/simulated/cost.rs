@@ -5,9 +5,10 @@ use std::cell::Cell;
 use std::hint::black_box;
 
 use pmcount::{Counter, Fence, GroupReader, Reader};
+use simulator::{Disturbance, Machine, guest};
+use support::{Test, trial};
 
 use super::workload::nops;
-use crate::sim::{Disturbance, Machine, Trial, guest, trial};
 
 const FOUR_EVENTS: &str = "instructions,cycles,branches,cache-misses";
 
@@ -87,7 +88,7 @@ fn opening_is_short() {
     assert_at_most(99_999, ran.instructions);
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let with_cpuid = |events: &str| Counter::builder(events).fence(Fence::Cpuid);
     let trials = [
@@ -118,5 +119,5 @@ pub fn trials() -> Vec<Trial> {
         trial("opening_is_short::intel", intel(), opening_is_short),
         trial("opening_is_short::amd", amd(), opening_is_short),
     ];
-    trials.map(Trial::release_only).into()
+    trials.map(Test::release_only).into()
 }

@@ -1,11 +1,12 @@
 //! Each CPU gets the right interrupt event, a refusal or a caveat.
 
 use pmcount::{Builder, Caveat, Counter, ErrorKind};
+use simulator::Disturbance::Interrupt;
+use simulator::{AMD, HYGON, INTEL, Machine, Quantity, guest};
+use support::{Test, trial};
 
 use super::refusals::assert_refused;
 use super::workload::spin;
-use crate::sim::Disturbance::Interrupt;
-use crate::sim::{AMD, HYGON, INTEL, Machine, Quantity, Trial, guest, trial};
 
 const IRQS: &str = "instructions-minus-irqs:u";
 const R0420: &str = "instructions-minus-r0420:u";
@@ -57,7 +58,7 @@ fn with_irq_event(machine: Machine, config: u64) -> Machine {
         .randomly(700, Interrupt)
 }
 
-fn subtraction_trials() -> Vec<Trial> {
+fn subtraction_trials() -> Vec<Test> {
     let (listed, unlisted): (&[_], &[_]) = (&[], &[Caveat::UnlistedIrqEvent]);
     let models = [
         ("core2", INTEL, 6, 0x17, 0x00c8, listed),
@@ -79,7 +80,7 @@ fn subtraction_trials() -> Vec<Trial> {
     models.map(subtracts).into()
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let candidate = |quantity| {
         Machine::intel_tiger_lake()
@@ -163,5 +164,5 @@ pub fn trials() -> Vec<Trial> {
             },
         ),
     ]);
-    trials.into_iter().map(Trial::release_only).collect()
+    trials.into_iter().map(Test::release_only).collect()
 }

@@ -1,11 +1,12 @@
 //! Events that open and run, but never count.
 
 use pmcount::{Caveat, Counter, ErrorKind};
+use simulator::Disturbance::Interrupt;
+use simulator::{Machine, Quantity, guest};
+use support::{Test, trial};
 
 use super::refusals::assert_always_refused;
 use super::workload::spin;
-use crate::sim::Disturbance::Interrupt;
-use crate::sim::{Machine, Quantity, Trial, guest, trial};
 
 const SUBTRACTING: &str = "instructions-minus-irqs:u";
 
@@ -72,7 +73,7 @@ fn assert_every_handle_says(is_dead: bool) {
     assert!(!says_dead(plain.caveats()));
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let intel = Machine::intel_skylake;
     let dead = |machine: Machine| machine.counts_nothing(true);
     let without_irqs = |machine: Machine, config| machine.raw_event(config, Quantity::Nothing);

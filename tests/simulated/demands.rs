@@ -2,11 +2,12 @@
 
 use nix::errno::Errno;
 use pmcount::{Counter, Counts, ErrorKind, ReadPath};
+use simulator::Disturbance::LeaveCoreType;
+use simulator::{Machine, Quantity, guest};
+use support::{Test, trial};
 
 use super::refusals::{assert_always_refused, assert_refused};
 use super::workload::spin;
-use crate::sim::Disturbance::LeaveCoreType;
-use crate::sim::{Machine, Quantity, Trial, guest, trial};
 
 /// What a group and a group reader count in a loop of 1,001 instructions.
 fn counted_by_both(events: &str) -> [Vec<u64>; 2] {
@@ -90,7 +91,7 @@ fn the_same_code_elsewhere_takes_one_register() {
     Counter::builder(["r8000"; 6]).group().unwrap();
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let topdown = || Machine::intel_tiger_lake().with_topdown();
     let listed = Machine::intel_skylake;
     let atom = "/sys/bus/event_source/devices/cpu_atom";

@@ -1,10 +1,11 @@
 //! A count stays exact whatever happens, at whichever instruction.
 
 use pmcount::{Count, Counter, Event, Fence, GroupReader, Reader};
+use simulator::Disturbance::{self, ContextSwitch, Interrupt, MoveRegisters, Overflow};
+use simulator::{Machine, guest};
+use support::{Test, trial};
 
 use super::workload::{nops, spin};
-use crate::sim::Disturbance::{self, ContextSwitch, Interrupt, MoveRegisters, Overflow};
-use crate::sim::{Machine, Trial, guest, trial};
 
 const SUBTRACTED: &str = "instructions-minus-irqs:u";
 const EACH_KIND: [Disturbance; 4] = [Interrupt, ContextSwitch, MoveRegisters, Overflow];
@@ -137,7 +138,7 @@ fn narrow_registers_overflow_unnoticed() {
     sweep_reader(&reader, &[Overflow], 5);
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let mut trials = Vec::new();
     for (vendor, machine) in [
         ("intel", Machine::intel_skylake()),
@@ -242,5 +243,5 @@ pub fn trials() -> Vec<Trial> {
             plain_instructions_show_interrupts,
         ),
     ]);
-    trials.into_iter().map(Trial::release_only).collect()
+    trials.into_iter().map(Test::release_only).collect()
 }

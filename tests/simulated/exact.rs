@@ -4,10 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
 
 use pmcount::{Counter, ErrorKind, Fence};
+use simulator::{Machine, guest};
+use support::at_each_stack_alignment;
+use support::{Test, trial};
 
 use super::workload::{FreshPages, nops, spin};
-use crate::sim::{Machine, Trial, guest, trial};
-use crate::support::at_each_stack_alignment;
 
 fn reader_is_exact(event: &str, fence: Fence) {
     let reader = Counter::builder(event).fence(fence).reader().unwrap();
@@ -126,7 +127,7 @@ fn each_thread_counts_its_own() {
     });
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let recent = Machine::intel_sapphire_rapids;
     let mut exact = vec![
@@ -216,7 +217,7 @@ pub fn trials() -> Vec<Trial> {
     }
     exact
         .into_iter()
-        .map(Trial::release_only)
+        .map(Test::release_only)
         .chain(fences)
         .collect()
 }

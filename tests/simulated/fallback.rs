@@ -1,12 +1,13 @@
 //! Readers use `read(2)` where they must, and say so.
 
 use pmcount::{Counter, Fallback, Missing, ReadPath};
+use simulator::Disturbance::{Interrupt, MoveRegisters};
+use simulator::{Machine, guest};
+use support::at_each_stack_alignment;
+use support::{Test, trial};
 
 use super::refusals::assert_refused;
 use super::workload::spin;
-use crate::sim::Disturbance::{Interrupt, MoveRegisters};
-use crate::sim::{Machine, Trial, guest, trial};
-use crate::support::at_each_stack_alignment;
 
 fn denied_user_reads_stay_exact() {
     let reader = Counter::builder("instructions-minus-irqs:u")
@@ -107,7 +108,7 @@ fn events_switched_off_have_no_value() {
     );
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     vec![
         trial(

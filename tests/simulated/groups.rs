@@ -5,10 +5,11 @@ use std::sync::mpsc;
 use std::thread;
 
 use pmcount::{Counter, Counts, Group, Missing, Target};
+use simulator::Disturbance::{Interrupt, LosePmu, MoveRegisters, Overflow};
+use simulator::{Machine, guest};
+use support::{Test, trial};
 
 use super::workload::{FreshPages, in_forked_child, spin};
-use crate::sim::Disturbance::{Interrupt, LosePmu, MoveRegisters, Overflow};
-use crate::sim::{Machine, Trial, guest, trial};
 
 /// One function for every region, so that the bracket's own length cancels out.
 #[inline(never)]
@@ -145,7 +146,7 @@ fn kernel_mode_is_counted_on_request() {
     assert_eq!(value(&counts, 0) + value(&counts, 1), value(&counts, 2));
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     vec![
         trial(

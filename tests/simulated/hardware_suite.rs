@@ -10,12 +10,12 @@ use std::time::Duration;
 use nix::sched::{sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 use perf_event_open_sys::bindings::{PERF_COUNT_HW_INSTRUCTIONS, PERF_TYPE_HARDWARE};
-
-use crate::cargo;
-use crate::sim::Defect::*;
-use crate::sim::Disturbance::{ContextSwitch, Interrupt};
-use crate::sim::{INTEL, Machine, Outcome, Quantity, Trial, host_trial};
-use crate::support::process::{allowed_cpus, is_root};
+use simulator::Defect::*;
+use simulator::Disturbance::{ContextSwitch, Interrupt};
+use simulator::{INTEL, Machine, Outcome, Quantity};
+use support::cargo;
+use support::process::{allowed_cpus, is_root};
+use support::{Test, host_trial};
 
 /// Built as this test was, because the suite's bounds depend on the build.
 static SUITE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -24,7 +24,7 @@ static SUITE: LazyLock<PathBuf> = LazyLock::new(|| {
     } else {
         "release"
     };
-    cargo::executable_in(profile, "test", "hardware")
+    cargo!().executable_in(profile, "test", "hardware")
 });
 
 const MOVES: &str = "a_count_survives_moves_or_has_no_value";
@@ -133,12 +133,7 @@ fn run(check: &str, machine: &Machine) -> Outcome {
     machine.run(command).unwrap()
 }
 
-fn trial_of(
-    check: &'static str,
-    name: String,
-    machine: Machine,
-    words: [&'static str; 2],
-) -> Trial {
+fn trial_of(check: &'static str, name: String, machine: Machine, words: [&'static str; 2]) -> Test {
     let body = move || {
         let Outcome { stdout, stderr, .. } = run(check, &machine);
         assert!(
@@ -162,7 +157,7 @@ fn every_check_has_a_defect() {
     assert_eq!(checks.collect::<BTreeSet<_>>(), checks_with_a_defect());
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let all_but = |left_out: &[&str]| {
         let checks = checks_with_a_defect().into_iter();
         checks.filter(|check| !left_out.contains(check)).collect()

@@ -1,12 +1,13 @@
 //! A thread that moves between two types of core.
 
 use pmcount::{Builder, Count, Counter, ErrorKind, Fallback, Missing, ReadPath};
+use simulator::Disturbance::{Interrupt, LeaveCoreType, LosePmu, ReturnPmu, ReturnToCoreType};
+use simulator::{Disturbance, Machine, Quantity, guest};
+use support::process::allowed_cpus;
+use support::{Test, trial};
 
 use super::refusals::assert_refused;
 use super::workload::spin;
-use crate::sim::Disturbance::{Interrupt, LeaveCoreType, LosePmu, ReturnPmu, ReturnToCoreType};
-use crate::sim::{Disturbance, Machine, Quantity, Trial, guest, trial};
-use crate::support::process::allowed_cpus;
 
 const SUBTRACTING: &str = "instructions-minus-irqs:u";
 
@@ -198,7 +199,7 @@ fn a_group_must_fit_each_type() {
     assert!(counts.iter().all(|(_, count)| count.estimate() > Some(0)));
 }
 
-fn trials_of_sysfs() -> [Trial; 4] {
+fn trials_of_sysfs() -> [Test; 4] {
     let with = |files: &[(&str, &str)]| {
         let add = |machine: Machine, (path, text): &(&str, &str)| {
             machine.file(&format!("/sys/bus/event_source/devices/{path}"), text)
@@ -234,7 +235,7 @@ fn trials_of_sysfs() -> [Trial; 4] {
     ]
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let hybrid = Machine::intel_alder_lake;
     let plain = |events: &str| Counter::builder(events);
     let trials = [
@@ -287,6 +288,6 @@ pub fn trials() -> Vec<Trial> {
             a_pinned_reader_uses_rdpmc,
         ),
     ];
-    let exact = trials.map(Trial::release_only);
+    let exact = trials.map(Test::release_only);
     exact.into_iter().chain(trials_of_sysfs()).collect()
 }

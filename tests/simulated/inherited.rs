@@ -3,10 +3,11 @@
 use std::process::Command;
 
 use pmcount::{Counter, Missing};
+use simulator::Disturbance::LeaveCoreType;
+use simulator::{Machine, guest};
+use support::{Test, trial};
 
 use super::workload::{in_forked_child, spin};
-use crate::sim::Disturbance::LeaveCoreType;
-use crate::sim::{Machine, Trial, guest, trial};
 
 fn a_turn_that_a_child_missed_leaves_no_value() {
     let builder = Counter::builder(["branches"; 4])
@@ -67,7 +68,7 @@ fn an_event_that_never_waits_stays_exact() {
     }
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let small = || {
         Machine::amd_zen2()
             .general_registers(2)

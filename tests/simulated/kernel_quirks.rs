@@ -1,12 +1,13 @@
 //! What Linux was seen to do on arm64, played to the x86 read.
 
 use pmcount::{Counter, ErrorKind, Fallback, Missing, ReadPath};
+use simulator::Disturbance::Overflow;
+use simulator::{Machine, guest};
+use support::process::disable_own_events;
+use support::{Test, trial};
 
 use super::refusals::assert_refused;
 use super::workload::nops;
-use crate::sim::Disturbance::Overflow;
-use crate::sim::{Machine, Trial, guest, trial};
-use crate::support::process::disable_own_events;
 
 fn a_page_that_promises_reads_may_name_no_register() {
     let reader = Counter::builder("instructions").reader().unwrap();
@@ -47,7 +48,7 @@ fn prctl_switches_a_reader_off() {
     assert_eq!(reader.measure(nops::<9>).1.value(), Some(9));
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let amd = Machine::amd_zen2;
     let trials = [
         trial(
@@ -67,5 +68,5 @@ pub fn trials() -> Vec<Trial> {
         ),
         trial("prctl", amd(), prctl_switches_a_reader_off),
     ];
-    trials.map(Trial::release_only).into()
+    trials.map(Test::release_only).into()
 }

@@ -1,11 +1,12 @@
 //! When counting is broken off, the answer is right or there is none.
 
 use pmcount::{Count, Counter, ErrorKind, Missing};
+use simulator::Disturbance::{self, ContextSwitch, Interrupt, LosePmu, MoveRegisters, ReturnPmu};
+use simulator::{Machine, guest};
+use support::{Test, trial};
 
 use super::disturbed::bracket_length;
 use super::workload::{FreshPages, in_forked_child, spin};
-use crate::sim::Disturbance::{self, ContextSwitch, Interrupt, LosePmu, MoveRegisters, ReturnPmu};
-use crate::sim::{Machine, Trial, guest, trial};
 
 const SUBTRACTED: &str = "instructions-minus-irqs:u";
 /// The instructions in [`region`].
@@ -170,7 +171,7 @@ fn a_pinned_counter_remembers_a_loss_across_a_pause() {
     assert!(counter.measure(spin::<50>).1.value() > Some(101));
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let trials = [
         trial(
@@ -219,5 +220,5 @@ pub fn trials() -> Vec<Trial> {
             a_forked_child_leaves_the_counters_alone,
         ),
     ];
-    trials.map(Trial::release_only).into()
+    trials.map(Test::release_only).into()
 }

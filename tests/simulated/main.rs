@@ -1,32 +1,71 @@
-//! Tests on the simulated x86 PMU of `tests/sim`.
+//! Hardware events on the simulated x86 PMU of `tests/support/simulator`.
 
 use std::process::ExitCode;
 
-#[cfg(linux_x86_64)]
-#[path = "../support/cargo.rs"]
-mod cargo;
-#[cfg(linux_x86_64)]
-#[path = "../sim/mod.rs"]
-mod sim;
-#[cfg(linux_x86_64)]
-#[path = "../support/mod.rs"]
-mod support;
+cfg_if::cfg_if! {
+    if #[cfg(linux_x86_64)] {
+        mod bare;
+        mod choosing;
+        #[cfg(feature = "cli")]
+        mod cli;
+        mod cost;
+        mod cpus;
+        mod dead;
+        mod demands;
+        mod disturbed;
+        mod exact;
+        mod fallback;
+        mod groups;
+        mod hardware_suite;
+        mod hybrid;
+        mod inherited;
+        mod kernel_quirks;
+        mod loss;
+        mod names;
+        mod profiler;
+        mod quickstart;
+        mod refusals;
+        mod repeats;
+        mod rig_kernel;
+        mod rig_peers;
+        mod rig_reads;
+        mod workload;
 
-// With `path`, the topics' files sit beside this one.
-#[cfg(linux_x86_64)]
-#[path = "topics.rs"]
-mod topics;
+        use support::needs::Need;
+        use support::topics;
 
-#[cfg(linux_x86_64)]
-fn main() -> ExitCode {
-    sim::main(topics::trials())
-}
-
-#[cfg(not(linux_x86_64))]
-#[path = "../sim/absent.rs"]
-mod absent;
-
-#[cfg(not(linux_x86_64))]
-fn main() -> ExitCode {
-    absent::main("simulated_pmu")
+        fn main() -> ExitCode {
+            let tests = topics![
+                choosing,
+                #[cfg(feature = "cli")]
+                cli,
+                cost,
+                cpus,
+                dead,
+                demands,
+                disturbed,
+                exact,
+                fallback,
+                groups,
+                hardware_suite,
+                hybrid,
+                inherited,
+                kernel_quirks,
+                loss,
+                names,
+                profiler,
+                quickstart,
+                refusals,
+                repeats,
+                rig_kernel,
+                rig_peers,
+                rig_reads,
+            ];
+            support::run!(tests.into_iter().map(|test| test.needing(Need::Simulator)))
+        }
+    } else {
+        fn main() -> ExitCode {
+            support::ignore_rig("needs x86-64 Linux")
+        }
+    }
 }

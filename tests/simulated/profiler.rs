@@ -1,15 +1,16 @@
 //! The profiler's cost, and how well it is taken out.
 
 use pmcount::{Counter, Fence, Profiler};
+use simulator::Disturbance::{
+    ContextSwitch, Interrupt, LosePmu, MoveRegisters, Overflow, ReturnPmu,
+};
+use simulator::{Machine, guest};
+use support::recording::{Recording, Spanned};
+use support::span_accuracy::{KnownSpans, assert_accurate};
+use support::{Test, trial};
 
 use super::cost::allocations;
 use super::workload::nops;
-use crate::sim::Disturbance::{
-    ContextSwitch, Interrupt, LosePmu, MoveRegisters, Overflow, ReturnPmu,
-};
-use crate::sim::{Machine, Trial, guest, trial};
-use crate::support::recording::{Recording, Spanned};
-use crate::support::span_accuracy::{KnownSpans, assert_accurate};
 
 const SUBTRACTING: &str = "instructions-minus-irqs:u";
 
@@ -160,7 +161,7 @@ fn threads_have_their_own_counters() {
     assert_accurate(&spans);
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let repeats = |name, machine, events| {
         trial(name, machine, move || {
@@ -202,5 +203,5 @@ pub fn trials() -> Vec<Trial> {
             threads_have_their_own_counters,
         ),
     ];
-    trials.map(Trial::release_only).into()
+    trials.map(Test::release_only).into()
 }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::cargo;
-use crate::sim::{Disturbance, Machine, Trial, host_trial};
-use crate::support::needs::Need;
+use simulator::{Disturbance, Machine};
+use support::cargo;
+use support::needs::Need;
+use support::{Test, host_trial};
 
-static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| cargo::executable("example", "quickstart"));
+static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| cargo!().executable("example", "quickstart"));
 
 fn output_on(machine: Machine) -> String {
     let outcome = machine.run(Command::new(&*EXAMPLE)).unwrap();
@@ -61,7 +62,7 @@ fn counts_instructions_with_no_pmu() {
     assert!(sorts[0] > 500 && sorts[1] == sorts[2], "{output}");
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     vec![
         host_trial("runs_on_its_rdpmc_path", runs_on_its_rdpmc_path).release_only(),
         host_trial(

@@ -4,9 +4,10 @@ use std::fmt::Debug;
 
 use nix::errno::Errno;
 use pmcount::{Counter, Error, ErrorKind, Missing, ReadPath};
+use simulator::{Disturbance, Machine, guest};
+use support::{Test, trial};
 
 use super::workload::spin;
-use crate::sim::{Disturbance, Machine, Trial, guest, trial};
 
 const SIX_EVENTS: &str = "instructions,cycles,branches,branch-misses,cache-references,cache-misses";
 
@@ -98,7 +99,7 @@ fn dropped_handles_free_their_events() {
     assert_eq!(guest::live_events(), 0);
 }
 
-fn errno_trials() -> impl Iterator<Item = Trial> {
+fn errno_trials() -> impl Iterator<Item = Test> {
     let causes = [
         (Errno::ENOENT, ErrorKind::NoPmu, "no PMU"),
         (Errno::ENODEV, ErrorKind::NoPmu, "no PMU"),
@@ -131,7 +132,7 @@ fn errno_trials() -> impl Iterator<Item = Trial> {
     })
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let mut trials = vec![
         trial(

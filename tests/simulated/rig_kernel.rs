@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+use simulator::Disturbance::{LosePmu, ReturnPmu, Signal};
+use simulator::{Machine, guest};
+use support::{Test, host_trial, trial};
 
 use super::bare::{BRANCHES, Bare, INSTRUCTIONS, PAGE_FAULTS};
 use super::workload::{FreshPages, in_forked_child, nops, spin};
-use crate::sim::Disturbance::{LosePmu, ReturnPmu, Signal};
-use crate::sim::{Machine, Trial, guest, host_trial, trial};
 
 fn with_times(attr: &mut perf_event_attr) {
     attr.read_format = 3;
@@ -76,7 +77,7 @@ fn a_running_thread_can_be_counted() {
     );
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     vec![
         trial("counts_are_exact", intel(), || {

@@ -1,9 +1,10 @@
 //! Other counter libraries run on the rig unmodified.
 
 use perf_event::events::Hardware;
+use simulator::{Disturbance, Machine, guest};
+use support::{Test, trial};
 
 use super::workload::spin;
-use crate::sim::{Disturbance, Machine, Trial, guest, trial};
 
 fn measureme_records_a_span() {
     let counter = measureme::counters::Counter::by_name("instructions-minus-irqs:u").unwrap();
@@ -39,7 +40,7 @@ fn perf_event2_counts_a_group() {
     assert_eq!((long.0 - short.0, long.1 - short.1), (200, 100));
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let noisy = |machine: Machine| machine.every(100, Disturbance::Interrupt);
     vec![
         trial(

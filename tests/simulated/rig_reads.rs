@@ -1,12 +1,13 @@
 //! The rig catches a faulty user-space read, and faults as hardware does.
 
-use nix::sys::signal::Signal::{SIGILL, SIGSEGV};
+use libc::{SIGILL, SIGSEGV};
 use perf_event_open_sys::bindings as perf;
+use simulator::Disturbance::{self, ContextSwitch, MoveRegisters, Overflow};
+use simulator::{Machine, guest};
+use support::{Test, trial};
 
 use super::bare::{Bare, INSTRUCTIONS, Page, rdpmc};
 use super::workload::{in_forked_child, nops};
-use crate::sim::Disturbance::{self, ContextSwitch, MoveRegisters, Overflow};
-use crate::sim::{Machine, Trial, guest, trial};
 
 fn running_page() -> (Bare, Page) {
     let event = Bare::open(INSTRUCTIONS, |attr| attr.set_pinned(1));
@@ -36,7 +37,7 @@ fn sound_read(page: Page) -> u64 {
     page.read::<true, true, true>(&mut 0)
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let mut trials = vec![
         trial("a_missing_debt_is_caught", amd(), || {

@@ -7,9 +7,9 @@ use std::{iter, thread};
 
 use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 
-use super::assembly::{spin, spin_instructions};
-use super::probe::{self, Probe};
-use super::process;
+use crate::assembly::{spin, spin_instructions};
+use crate::probe::{self, Probe};
+use crate::process;
 
 /// So many interrupts cannot be mistaken for a stray page fault or two.
 pub const ENOUGH: i64 = 16;
@@ -66,7 +66,7 @@ pub fn excess(mut measure: impl FnMut(&dyn Fn()) -> [u64; 2]) -> [i64; 2] {
 /// Whether a raw code that counts interrupts on some x86 CPU brings a count nearer the truth on this one.
 pub fn some_event_counts_them() -> bool {
     const CODES: [u64; 5] = [0x01cb, 0x002c, 0x00cf, 0x00c8, 0x011d];
-    if !cfg!(linux_x86_64) {
+    if !cfg!(target_arch = "x86_64") {
         return false;
     }
     probe::stay_on_one_core_type();

@@ -2,12 +2,17 @@
 //! crate cannot switch its own tests off.
 
 use std::process::Command;
+use std::sync::OnceLock;
 use std::{fs, io};
 
 use perf_event_open_sys::bindings as abi;
 
-use super::probe::{self, Probe};
-use super::{interrupts, process};
+use crate::probe::{self, Probe};
+use crate::{interrupts, process};
+
+pub(crate) const HAS_USER_READS: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+/// The harness sets it, as this crate does not see the features of pmcount.
+pub(crate) static HAS_TRANSLATOR: OnceLock<bool> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -41,7 +46,7 @@ pub enum Need {
     Libpfm,
     /// The time stamp counter, as an event of the PMU `msr`.
     TimeStampEvent,
-    /// Permission to trace a child, which the simulated PMU needs.
+    /// Permission to trace a child and filter its system calls, which the simulated PMU needs.
     Simulator,
     /// The guest that `tests/arm64/run` boots.
     QemuGuest,
@@ -72,6 +77,10 @@ pub enum Need {
 }
 
 impl Need {
+    pub(crate) fn first_unmet(needs: &[Self]) -> Option<String> {
+        needs.iter().find_map(|need| need.unmet())
+    }
+
     /// Why this process does not have it, if it does not.
     pub fn unmet(self) -> Option<String> {
         let needs = |what: &str, outcome: io::Result<Probe>| {
@@ -95,12 +104,12 @@ impl Need {
                 hardware(abi::PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
             ),
             Self::Rdpmc => unless(
-                cfg!(has_user_reads)
+                HAS_USER_READS
                     && hardware(abi::PERF_COUNT_HW_INSTRUCTIONS)
                         .is_ok_and(|event| event.map().offers_rdpmc())
                     && fs::read_to_string("/proc/sys/kernel/perf_user_access")
                         .map_or(true, |access| access.trim() == "1"),
-                if cfg!(linux_aarch64) {
+                if cfg!(target_arch = "aarch64") {
                     "user-space reads (sysctl kernel.perf_user_access=1)"
                 } else {
                     "user-space reads (rdpmc)"
@@ -155,19 +164,21 @@ impl Need {
             ),
             Self::Libpfm => unless(libpfm_knows_zen4(), "libpfm4 4.13 or later"),
             Self::TimeStampEvent => needs("the msr PMU", open_time_stamp_event()),
-            Self::Simulator => {
-                (Self::X86.unmet()).or_else(|| unless(process::may_trace(), "ptrace"))
-            }
+            Self::Simulator => simulator_obstacle(),
             Self::Release => unless(!cfg!(debug_assertions), "a release build"),
             Self::QemuGuest => unless(
                 std::env::var_os("PMCOUNT_QEMU_GUEST").is_some(),
                 "the guest of tests/arm64/run",
             ),
             Self::QemuUser => unless(
-                cfg!(linux_x86_64) && Command::new("qemu-x86_64").arg("-version").output().is_ok(),
+                cfg!(target_arch = "x86_64")
+                    && Command::new("qemu-x86_64").arg("-version").output().is_ok(),
                 "qemu-x86_64, on x86-64",
             ),
-            Self::Translator => unless(cfg!(has_translator), "the feature `translate`"),
+            Self::Translator => unless(
+                *HAS_TRANSLATOR.get().expect("the harness has started"),
+                "the feature `translate`",
+            ),
             Self::Compiler => unless(
                 (Command::new("cc").arg("--version").output()).is_ok_and(|it| it.status.success()),
                 "cc",
@@ -188,13 +199,32 @@ impl Need {
             Self::Rtm => unless(cpu_has("rtm"), "a CPU with RTM"),
             Self::ProtectionKeys => unless(cpu_has("ospke"), "protection keys"),
             Self::Root => unless(process::is_root(), "root"),
-            Self::X86 => unless(cfg!(linux_x86_64), "x86-64"),
+            Self::X86 => unless(cfg!(target_arch = "x86_64"), "x86-64"),
             Self::Assembly => unless(
                 cfg!(any(target_arch = "x86_64", target_arch = "aarch64")),
                 "x86-64 or aarch64",
             ),
         }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn simulator_obstacle() -> Option<String> {
+    static OBSTACLE: std::sync::LazyLock<Option<&str>> = std::sync::LazyLock::new(|| {
+        if !process::may_trace() {
+            return Some("needs ptrace");
+        }
+        let probe = simulator::Machine::intel_skylake().run(Command::new("true"));
+        let is_forbidden =
+            probe.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        is_forbidden.then_some("ptrace or seccomp is forbidden here")
+    });
+    OBSTACLE.map(str::to_owned)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn simulator_obstacle() -> Option<String> {
+    Need::X86.unmet()
 }
 
 fn cpu_has(flag: &str) -> bool {

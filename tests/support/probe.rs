@@ -9,7 +9,7 @@ use std::ptr;
 
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr, perf_event_mmap_page};
 
-use super::{assembly, process};
+use crate::{assembly, process};
 
 const DEVICES: &str = "/sys/bus/event_source/devices";
 
@@ -22,7 +22,8 @@ pub fn attributes(pmu_type: u32, config: u64) -> perf_event_attr {
         ..Default::default()
     };
     // On arm64, user-space reads must be asked for.
-    attr.config1 = u64::from(cfg!(linux_aarch64) && pmu_type == abi::PERF_TYPE_HARDWARE) << 1;
+    attr.config1 =
+        u64::from(cfg!(target_arch = "aarch64") && pmu_type == abi::PERF_TYPE_HARDWARE) << 1;
     attr.set_exclude_hv(1);
     attr.set_exclude_kernel(1);
     attr

@@ -272,7 +272,7 @@ pub fn deny_write_execute() -> bool {
 pub fn exit_after_shadow_stack(body: fn()) -> ! {
     #[allow(unused_mut, unused_assignments, reason = "only x86-64 has one")]
     let mut status = -1_i64;
-    #[cfg(linux_x86_64)]
+    #[cfg(target_arch = "x86_64")]
     // SAFETY: this is `arch_prctl(ARCH_SHSTK_ENABLE, ARCH_SHSTK_SHSTK)`, and this function never returns.
     unsafe {
         std::arch::asm!("syscall", inout("rax") libc::SYS_arch_prctl => status, in("rdi") 0x5001_u64, in("rsi") 1_u64, out("rcx") _, out("r11") _);

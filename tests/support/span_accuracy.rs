@@ -2,8 +2,8 @@
 
 use pmcount::{Label, Profiler};
 
-use super::assembly::nops;
-use super::recording::Spanned;
+use crate::assembly::nops;
+use crate::recording::Spanned;
 
 /// Each label, the instructions of its own, and its direct children.
 const SHAPES: [(&str, u64, u64); 5] = [

@@ -7,9 +7,6 @@
 
 mod plot;
 mod rig;
-#[cfg(linux_x86_64)]
-#[path = "../../../tests/sim/mod.rs"]
-pub mod sim;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -89,7 +86,7 @@ impl Study {
 
     /// Runs this program again, with the same arguments, on a simulated machine.
     #[cfg(linux_x86_64)]
-    pub fn rerun_on(&self, machine: sim::Machine, cpu: &str) -> Result<()> {
+    pub fn rerun_on(&self, machine: simulator::Machine, cpu: &str) -> Result<()> {
         let mut command = std::process::Command::new(env::current_exe()?);
         command.args(env::args_os().skip(1)).env(SIMULATED_CPU, cpu);
         let (status, _) = machine

@@ -8,15 +8,12 @@ use anyhow::{Context, Result, ensure};
 
 use crate::common::Rig;
 
-#[path = "../../../tests/support/cargo.rs"]
-mod cargo;
-
 pub struct Compiler(PathBuf);
 
 impl Compiler {
     pub fn build() -> Result<Self> {
         if env::var_os("PMCOUNT_QEMU_GUEST").is_none() {
-            return Ok(Self(cargo::executable("example", "compiler")));
+            return Ok(Self(support::cargo!().executable("example", "compiler")));
         }
         // The guest has no Cargo, only what was built before it booted.
         let path = Path::new(env!("CARGO_BIN_EXE_pmcount")).with_file_name("examples/compiler");
@@ -60,7 +57,7 @@ fn on_this_machine(mut command: Command) -> Result<()> {
 
 #[cfg(linux_x86_64)]
 fn on_simulated_pmu(command: Command, seed: u64) -> Result<u64> {
-    use crate::common::sim::{Disturbance, Machine};
+    use simulator::{Disturbance, Machine};
 
     const MEAN_GAP: u64 = 5_000;
 

@@ -62,7 +62,7 @@ impl Gauge {
     pub fn call<T>(&self, call: impl FnOnce() -> T) -> (T, f64) {
         #[cfg(linux_x86_64)]
         if self.rig == Rig::Simulated {
-            use crate::common::sim::guest;
+            use simulator::guest;
             let mut result = None;
             let ((), tally) = guest::stepped(|| guest::tally_of(|| result = Some(call())));
             let result = result.expect("the call returned");

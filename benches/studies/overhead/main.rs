@@ -22,7 +22,7 @@ fn main() -> std::process::ExitCode {
 fn run(study: &common::Study) -> common::Result<()> {
     #[cfg(linux_x86_64)]
     if study.needs_simulator() {
-        let machine = common::sim::Machine::intel_skylake();
+        let machine = simulator::Machine::intel_skylake();
         let machine = machine.general_registers(8).serialize(true);
         return study.rerun_on(machine, "Intel Skylake with 8 registers and serialize");
     }

@@ -17,7 +17,7 @@ fn main() -> std::process::ExitCode {
 fn run(study: &common::Study) -> common::Result<()> {
     #[cfg(linux_x86_64)]
     if study.needs_simulator() {
-        return study.rerun_on(common::sim::Machine::intel_skylake(), "Intel Skylake");
+        return study.rerun_on(simulator::Machine::intel_skylake(), "Intel Skylake");
     }
     report::write(study, &measure::all(study.rig)?)
 }

@@ -1,9 +1,9 @@
 //! What the gate leaves out, and what it must not pass.
 
 use serde_json::{Value, json};
+use support::profile_file::Event;
 
 use super::{EVENT, diff, gate, gate_results, one_span, result};
-use crate::profile_file::Event;
 
 fn counting(name: &str, events: &[(&str, &str, u64)]) -> Value {
     let event = |&(name, unit, min): &(&str, &str, u64)| json!({"name": name, "unit": unit, "min": min, "median": min, "max": min});

@@ -6,10 +6,10 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use fastrand::Rng;
+use support::value;
 
 use crate::code::{Code, routine};
 use crate::engine::{Engine, branch_translator, translator};
-use crate::support::value;
 
 /// The bytes of `Machine::data`.
 pub const DATA_BYTES: usize = 4096;

@@ -9,20 +9,22 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::{env, fs, iter};
 
+use encodings::Encoded;
 use fastrand::Rng;
+use snippet::Snippet;
+use support::{Test, tests};
 
 use crate::code::{ANONYMOUS, Code, RW, RX, routine};
-use crate::support::suite::{Test, tests};
-use encodings::Encoded;
-use snippet::Snippet;
 
-pub const TESTS: &[Test] = tests![
-    random_instructions_in_fixed_code: Translator + Xsave,
-    random_instructions_in_checked_code: Translator + Xsave,
-    library_instructions_in_fixed_code: Translator + Xsave,
-    library_instructions_in_checked_code: Translator + Xsave,
-    a_difference_is_noticed: Translator + Xsave,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        random_instructions_in_fixed_code: Translator + Xsave,
+        random_instructions_in_checked_code: Translator + Xsave,
+        library_instructions_in_fixed_code: Translator + Xsave,
+        library_instructions_in_checked_code: Translator + Xsave,
+        a_difference_is_noticed: Translator + Xsave,
+    ]
+}
 
 /// Chooses another batch of snippets.
 const SEED_VARIABLE: &str = "PMCOUNT_TEST_SEED";

@@ -10,19 +10,21 @@ use std::{io, ptr, thread};
 
 use nix::sys::signal::{SigSet, Signal};
 use pmcount::Reader;
+use support::value;
+use support::{Test, tests};
 
 use crate::code::{Code, PAGE, RW, RX, chain, version};
 use crate::engine::translator;
 use crate::handlers::{HANDLED, start_timer, swap_handler};
-use crate::support::suite::{Test, tests};
-use crate::support::value;
 
-pub const TESTS: &[Test] = tests![
-    the_dispatcher_never_allocates: Translator,
-    a_region_may_begin_inside_the_allocator: Translator,
-    a_handler_may_measure_while_malloc_is_interrupted: Translator,
-    other_threads_may_hold_the_runtimes_locks: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        the_dispatcher_never_allocates: Translator,
+        a_region_may_begin_inside_the_allocator: Translator,
+        a_handler_may_measure_while_malloc_is_interrupted: Translator,
+        other_threads_may_hold_the_runtimes_locks: Translator,
+    ]
+}
 
 thread_local! {
     static IS_FORBIDDEN: Cell<bool> = const { Cell::new(false) };

@@ -1,10 +1,13 @@
 //! A short, seeded run of the fuzz target.
 
+use support::{Test, tests};
+
 use super::output;
 use crate::compared::encodings;
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = tests![any_bytes_become_code_that_decodes];
+pub fn tests() -> Vec<Test> {
+    tests![any_bytes_become_code_that_decodes]
+}
 
 fn any_bytes_become_code_that_decodes() {
     let mut random = fastrand::Rng::with_seed(1);

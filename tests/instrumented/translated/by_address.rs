@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
+use support::{Test, tests};
+
 use super::interruption::{note, trapping, workload};
 use crate::code::Code;
 use crate::handlers::{handle, register};
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = tests![each_address_runs_as_often_as_it_does_natively];
+pub fn tests() -> Vec<Test> {
+    tests![each_address_runs_as_often_as_it_does_natively]
+}
 
 fn each_address_runs_as_often_as_it_does_natively() {
     static START: AtomicUsize = AtomicUsize::new(0);

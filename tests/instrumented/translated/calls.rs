@@ -6,24 +6,26 @@ use std::{panic, thread};
 
 use pmcount::functions::{CallPath, Functions};
 use pmcount::{Counter, Reader};
+use support::{Test, tests};
 
 use super::functions::functions_of;
 use super::kernels::{after_tail_call, catches, falls_through, leaf, loops, ping, recurse, twice};
 use crate::engine::translator;
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
-    direct_and_indirect_calls: Translator,
-    recursion_is_counted_once: Translator,
-    a_tail_call_ends_with_its_caller: Translator,
-    functions_that_jump_to_each_other_keep_the_tree_shallow: Translator,
-    a_long_jump_leaves_the_frames_between: Translator,
-    a_panic_leaves_the_frames_between: Translator,
-    a_trace_longer_than_its_buffer_is_whole: Translator,
-    tracing_changes_no_count: Translator,
-    an_inherited_thread_has_a_tree_of_its_own: Translator,
-    too_many_paths_cost_only_the_tree: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        direct_and_indirect_calls: Translator,
+        recursion_is_counted_once: Translator,
+        a_tail_call_ends_with_its_caller: Translator,
+        functions_that_jump_to_each_other_keep_the_tree_shallow: Translator,
+        a_long_jump_leaves_the_frames_between: Translator,
+        a_panic_leaves_the_frames_between: Translator,
+        a_trace_longer_than_its_buffer_is_whole: Translator,
+        tracing_changes_no_count: Translator,
+        an_inherited_thread_has_a_tree_of_its_own: Translator,
+        too_many_paths_cost_only_the_tree: Translator,
+    ]
+}
 
 fn tracer() -> Reader {
     let builder = Counter::builder("instructions-translated:u");

@@ -4,27 +4,29 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use pmcount::Missing;
+use support::{Test, tests};
 
 use crate::code::{Code, PAGE, RW, RX, routine, version};
 use crate::engine::{assert_healthy, translator};
 use crate::handlers::{HANDLED, handle, register, return_the_signal};
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
-    undecodable_bytes_raise_their_own_signal: Translator,
-    bytes_that_are_never_reached_do_not_matter: Translator,
-    memory_that_is_not_executable_faults: Translator,
-    code_withdrawn_inside_a_region_faults: Translator,
-    code_withdrawn_between_regions_faults: Translator,
-    text_that_is_never_reached_may_be_unreadable: Translator,
-    code_may_end_with_its_mapping: Translator,
-    an_instruction_cut_by_its_mappings_end_faults: Translator,
-    execute_only_code_runs_natively: Translator + ProtectionKeys,
-    code_that_becomes_execute_only_runs_natively: Translator + ProtectionKeys,
-    a_handler_may_mend_a_page_and_resume: Translator,
-    a_handler_that_moves_the_instruction_pointer_ends_the_count: Translator,
-    a_handler_may_leave_by_siglongjmp: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        undecodable_bytes_raise_their_own_signal: Translator,
+        bytes_that_are_never_reached_do_not_matter: Translator,
+        memory_that_is_not_executable_faults: Translator,
+        code_withdrawn_inside_a_region_faults: Translator,
+        code_withdrawn_between_regions_faults: Translator,
+        text_that_is_never_reached_may_be_unreadable: Translator,
+        code_may_end_with_its_mapping: Translator,
+        an_instruction_cut_by_its_mappings_end_faults: Translator,
+        execute_only_code_runs_natively: Translator + ProtectionKeys,
+        code_that_becomes_execute_only_runs_natively: Translator + ProtectionKeys,
+        a_handler_may_mend_a_page_and_resume: Translator,
+        a_handler_that_moves_the_instruction_pointer_ends_the_count: Translator,
+        a_handler_may_leave_by_siglongjmp: Translator,
+    ]
+}
 
 /// Checks that the routine ends as it does natively, in `signal`, and says why it has no count.
 #[track_caller]

@@ -1,29 +1,31 @@
 //! Each instruction that cannot be copied as it is, with its known counts.
 
 use pmcount::{Counter, Missing};
+use support::value;
+use support::{Test, tests};
 
 use crate::code::{ANONYMOUS, Code, PAGE, RW, RX, routine};
 use crate::engine::{Engine, assert_healthy, branch_translator, translator};
-use crate::support::suite::{Test, tests};
-use crate::support::value;
 
-pub const TESTS: &[Test] = tests![
-    jumps: Translator,
-    every_condition_both_ways: Translator,
-    loops_of_every_length: Translator,
-    loop_and_jrcxz: Translator,
-    calls_and_returns: Translator,
-    calls_and_jumps_through_the_stack_pointer: Translator,
-    calls_and_jumps_through_a_segment: Translator,
-    a_call_may_be_followed_by_data: Translator,
-    returns_may_go_elsewhere: Translator,
-    a_jump_may_land_inside_an_instruction: Translator,
-    a_syscall_is_a_branch_and_a_repeat_is_not: Translator,
-    one_indirect_jump_may_have_many_targets: Translator,
-    rip_relative_operands_work_at_any_distance: Translator,
-    a_transaction_commits_or_aborts: Translator + Rtm,
-    far_branches_finish_natively: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        jumps: Translator,
+        every_condition_both_ways: Translator,
+        loops_of_every_length: Translator,
+        loop_and_jrcxz: Translator,
+        calls_and_returns: Translator,
+        calls_and_jumps_through_the_stack_pointer: Translator,
+        calls_and_jumps_through_a_segment: Translator,
+        a_call_may_be_followed_by_data: Translator,
+        returns_may_go_elsewhere: Translator,
+        a_jump_may_land_inside_an_instruction: Translator,
+        a_syscall_is_a_branch_and_a_repeat_is_not: Translator,
+        one_indirect_jump_may_have_many_targets: Translator,
+        rip_relative_operands_work_at_any_distance: Translator,
+        a_transaction_commits_or_aborts: Translator + Rtm,
+        far_branches_finish_natively: Translator,
+    ]
+}
 
 /// Checks a routine's result, instructions and branches: cold and warm, and with each reader.
 #[track_caller]

@@ -5,24 +5,26 @@ use std::thread;
 
 use pmcount::functions::{Function, Functions};
 use pmcount::{Counter, ErrorKind, Reader};
+use support::{Test, tests};
+use support::{assert_refused, value};
 
 use super::kernels::{asks_the_cpu, falls_through, leaf, loops, recurse, twice};
 use crate::code::Code;
 use crate::engine::translator;
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, value};
 
-pub const TESTS: &[Test] = tests![
-    each_function_has_its_own_instructions: Translator,
-    branches_have_functions_too: Translator,
-    they_add_up_to_what_measure_counts: Translator,
-    nothing_of_the_bracket_is_named: Translator,
-    regions_nest: Translator,
-    inherited_threads_add_their_functions: Translator,
-    code_with_no_symbol_is_named_by_its_place: Translator,
-    code_that_depends_on_the_cpu_is_marked: Translator,
-    other_events_are_refused_and_the_region_runs,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        each_function_has_its_own_instructions: Translator,
+        branches_have_functions_too: Translator,
+        they_add_up_to_what_measure_counts: Translator,
+        nothing_of_the_bracket_is_named: Translator,
+        regions_nest: Translator,
+        inherited_threads_add_their_functions: Translator,
+        code_with_no_symbol_is_named_by_its_place: Translator,
+        code_that_depends_on_the_cpu_is_marked: Translator,
+        other_events_are_refused_and_the_region_runs,
+    ]
+}
 
 pub fn functions_of<T>(reader: &Reader, region: impl FnOnce() -> T) -> Functions {
     reader.measure_functions(region).1.unwrap()

@@ -8,20 +8,22 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use pmcount::Reader;
+use support::{Test, tests};
 
 use crate::code::{Code, chain, routine};
 use crate::engine::{assert_healthy, translator};
 use crate::handlers::{HANDLED, handle, register, start_timer};
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
-    a_signal_may_arrive_at_every_instruction: Translator,
-    a_handler_may_measure_at_every_instruction: Translator,
-    a_handler_may_read_at_every_instruction: Translator,
-    a_fast_timer_changes_no_count: Translator,
-    a_timers_handler_may_measure_new_code: Translator,
-    a_restarted_syscall_is_counted_once: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_signal_may_arrive_at_every_instruction: Translator,
+        a_handler_may_measure_at_every_instruction: Translator,
+        a_handler_may_read_at_every_instruction: Translator,
+        a_fast_timer_changes_no_count: Translator,
+        a_timers_handler_may_measure_new_code: Translator,
+        a_restarted_syscall_is_counted_once: Translator,
+    ]
+}
 
 const TRAP_FLAG: i64 = 0x100;
 

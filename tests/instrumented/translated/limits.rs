@@ -3,20 +3,22 @@
 use std::{fs, thread};
 
 use pmcount::Missing;
+use support::assembly::nops;
+use support::{Test, tests};
+use support::{process, value};
 
 use crate::code::{Code, chain, routine};
 use crate::engine::{Engine, assert_healthy, branch_translator, translator};
-use crate::support::assembly::nops;
-use crate::support::suite::{Test, tests};
-use crate::support::{process, value};
 
-pub const TESTS: &[Test] = tests![
-    a_region_may_run_over_four_billion_instructions_and_branches: Translator,
-    a_full_cache_loses_no_count_and_grows_no_further: Translator,
-    threads_that_end_leave_no_caches_behind: Translator,
-    regions_nest_deeply: Translator,
-    the_engines_nested_in_each_other_give_no_wrong_number: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_region_may_run_over_four_billion_instructions_and_branches: Translator,
+        a_full_cache_loses_no_count_and_grows_no_further: Translator,
+        threads_that_end_leave_no_caches_behind: Translator,
+        regions_nest_deeply: Translator,
+        the_engines_nested_in_each_other_give_no_wrong_number: Translator,
+    ]
+}
 
 const CACHE_BYTES: usize = 32 << 20;
 

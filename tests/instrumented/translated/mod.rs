@@ -21,24 +21,26 @@ mod state;
 mod threads;
 mod unwinding;
 
-use crate::support::suite::Test;
+use support::{Test, topics};
 
-pub const TOPICS: &[&[Test]] = &[
-    allocation::TESTS,
-    #[cfg(has_translator)]
-    any_bytes::TESTS,
-    #[cfg(has_translator)]
-    by_address::TESTS,
-    calls::TESTS,
-    faults::TESTS,
-    flow::TESTS,
-    functions::TESTS,
-    interruption::TESTS,
-    limits::TESTS,
-    policy::TESTS,
-    rewriting::TESTS,
-    rseq::TESTS,
-    state::TESTS,
-    threads::TESTS,
-    unwinding::TESTS,
-];
+pub fn tests() -> Vec<Test> {
+    topics![
+        allocation,
+        #[cfg(has_translator)]
+        any_bytes,
+        #[cfg(has_translator)]
+        by_address,
+        calls,
+        faults,
+        flow,
+        functions,
+        interruption,
+        limits,
+        policy,
+        rewriting,
+        rseq,
+        state,
+        threads,
+        unwinding,
+    ]
+}

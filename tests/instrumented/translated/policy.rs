@@ -3,21 +3,23 @@
 use std::fs;
 
 use pmcount::{Counter, ErrorKind, Missing};
+use support::{Test, tests};
+use support::{assert_refused, process, value};
 
 use crate::code::chain;
 use crate::engine::{Engine, assert_healthy, translator};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_refused, process, value};
 
-pub const TESTS: &[Test] = tests![
-    a_shadow_stack_is_refused: Translator + ShadowStack,
-    deny_write_execute_is_refused: Translator + DenyWriteExecute,
-    a_filter_against_executable_memory_is_refused: Translator + SeccompFilters,
-    a_policy_that_comes_after_opening_ends_the_count: Translator + SeccompFilters,
-    a_policy_that_comes_inside_a_region_ends_the_count: Translator + DenyWriteExecute,
-    a_lack_of_memory_is_refused: Translator + SeccompFilters,
-    no_mapping_is_ever_writable_and_executable: Translator + SeccompFilters,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_shadow_stack_is_refused: Translator + ShadowStack,
+        deny_write_execute_is_refused: Translator + DenyWriteExecute,
+        a_filter_against_executable_memory_is_refused: Translator + SeccompFilters,
+        a_policy_that_comes_after_opening_ends_the_count: Translator + SeccompFilters,
+        a_policy_that_comes_inside_a_region_ends_the_count: Translator + DenyWriteExecute,
+        a_lack_of_memory_is_refused: Translator + SeccompFilters,
+        no_mapping_is_ever_writable_and_executable: Translator + SeccompFilters,
+    ]
+}
 
 fn assert_cannot_open(kind: ErrorKind, cause: &str) {
     let event = Engine::Translated.event();

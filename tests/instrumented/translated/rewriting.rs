@@ -11,36 +11,38 @@ use std::thread;
 use std::time::Duration;
 
 use iced_x86::{Decoder, DecoderOptions};
+use support::{Test, tests};
+use support::{process, value};
 
 use crate::code::{ANONYMOUS, Code, PAGE, RW, RWX, RX, own_page, routine, version};
 use crate::engine::{assert_transparent, translator};
-use crate::support::suite::{Test, tests};
-use crate::support::{process, value};
 
-pub const TESTS: &[Test] = tests![
-    in_memory_that_is_writable_and_executable: Translator,
-    between_flips_of_protection: Translator,
-    through_a_second_mapping: Translator,
-    by_unmapping_and_mapping: Translator,
-    by_mapping_over_it: Translator,
-    by_moving_a_mapping_onto_it: Translator,
-    by_writing_to_the_mapped_file: Translator,
-    by_mapping_another_file: Translator,
-    by_discarding_a_private_copy: Translator,
-    through_proc_self_mem: Translator + Root,
-    in_the_programs_own_text: Translator,
-    in_the_programs_own_text_by_a_warm_region: Translator,
-    in_the_programs_own_text_while_it_stays_writable: Translator,
-    in_the_programs_own_text_with_no_proc: Translator + SeccompFilters,
-    by_mapping_over_the_programs_own_text: Translator,
-    in_the_programs_own_text_by_another_thread_between_regions: Translator,
-    by_another_thread: Translator,
-    by_another_thread_under_a_running_loop: Translator,
-    at_any_byte_of_a_long_block: Translator,
-    at_the_next_instruction_of_the_same_block: Translator,
-    at_a_branchs_target_and_a_calls_return: Translator,
-    by_loading_another_library_at_the_same_address: Translator + Compiler,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        in_memory_that_is_writable_and_executable: Translator,
+        between_flips_of_protection: Translator,
+        through_a_second_mapping: Translator,
+        by_unmapping_and_mapping: Translator,
+        by_mapping_over_it: Translator,
+        by_moving_a_mapping_onto_it: Translator,
+        by_writing_to_the_mapped_file: Translator,
+        by_mapping_another_file: Translator,
+        by_discarding_a_private_copy: Translator,
+        through_proc_self_mem: Translator + Root,
+        in_the_programs_own_text: Translator,
+        in_the_programs_own_text_by_a_warm_region: Translator,
+        in_the_programs_own_text_while_it_stays_writable: Translator,
+        in_the_programs_own_text_with_no_proc: Translator + SeccompFilters,
+        by_mapping_over_the_programs_own_text: Translator,
+        in_the_programs_own_text_by_another_thread_between_regions: Translator,
+        by_another_thread: Translator,
+        by_another_thread_under_a_running_loop: Translator,
+        at_any_byte_of_a_long_block: Translator,
+        at_the_next_instruction_of_the_same_block: Translator,
+        at_a_branchs_target_and_a_calls_return: Translator,
+        by_loading_another_library_at_the_same_address: Translator + Compiler,
+    ]
+}
 
 /// Has `install` put one version after another at `code`: between regions, then inside one.
 #[track_caller]

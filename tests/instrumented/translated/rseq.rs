@@ -3,18 +3,20 @@
 use std::arch::{asm, global_asm};
 
 use pmcount::Missing;
+use support::process;
+use support::{Test, tests};
 
 use crate::code::{ANONYMOUS, Code, PAGE, RW, RX, routine};
 use crate::engine::{assert_healthy, translator};
 use crate::handlers::{noting, start_timer, swap_handler};
-use crate::support::process;
-use crate::support::suite::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
-    a_sequence_in_the_programs_text_stays_atomic: Translator + Rseq,
-    a_sequence_named_by_an_immediate_stays_atomic: Translator + Rseq,
-    reading_the_cpu_number_is_no_sequence: Translator + Rseq,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_sequence_in_the_programs_text_stays_atomic: Translator + Rseq,
+        a_sequence_named_by_an_immediate_stays_atomic: Translator + Rseq,
+        reading_the_cpu_number_is_no_sequence: Translator + Rseq,
+    ]
+}
 
 /// What a sequence returns if the kernel aborts it. Left alone, it spins for a second and returns 0.
 const ABORTED: u64 = 1;

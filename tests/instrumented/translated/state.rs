@@ -2,22 +2,25 @@
 
 use std::io;
 
+use support::value;
+use support::{Test, tests};
+
 use crate::code::{Code, PAGE, RW, chain, routine};
 use crate::compared::machine::assert_same_as_native;
 use crate::engine::{assert_transparent, translator};
-use crate::support::suite::{Test, tests};
-use crate::support::value;
 
-pub const TESTS: &[Test] = tests![
-    the_red_zone_survives_every_kind_of_edge: Translator,
-    a_stack_may_have_no_room_at_all: Translator,
-    a_thread_with_the_smallest_stack_can_measure: Translator,
-    flags_and_vector_state_survive_every_kind_of_edge: Translator + Xsave,
-    instructions_that_may_leave_the_flags_alone_keep_them_live: Translator + Xsave,
-    the_direction_flag_holds_in_the_program_only: Translator,
-    errno_survives_translation: Translator,
-    a_syscall_leaves_the_original_address_and_the_flags: Translator + Xsave,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        the_red_zone_survives_every_kind_of_edge: Translator,
+        a_stack_may_have_no_room_at_all: Translator,
+        a_thread_with_the_smallest_stack_can_measure: Translator,
+        flags_and_vector_state_survive_every_kind_of_edge: Translator + Xsave,
+        instructions_that_may_leave_the_flags_alone_keep_them_live: Translator + Xsave,
+        the_direction_flag_holds_in_the_program_only: Translator,
+        errno_survives_translation: Translator,
+        a_syscall_leaves_the_original_address_and_the_flags: Translator + Xsave,
+    ]
+}
 
 fn the_red_zone_survives_every_kind_of_edge() {
     let sum_of_the_zone = routine!(

@@ -5,31 +5,33 @@ use std::sync::Barrier;
 use std::thread;
 
 use pmcount::{Count, Counter, Missing, Reader};
+use support::assembly::{spin, spin_instructions};
+use support::{Test, tests};
+use support::{assert_within, process, value};
 
 use crate::code::{Code, PAGE, RW, chain, routine};
 use crate::engine::{Engine, assert_healthy, translator};
-use crate::support::assembly::{spin, spin_instructions};
-use crate::support::suite::{Test, tests};
-use crate::support::{assert_within, process, value};
 
-pub const TESTS: &[Test] = tests![
-    a_bare_thread_is_counted_exactly_or_not_at_all: Translator,
-    children_of_fork_vfork_and_clone_are_never_counted: Translator,
-    a_spawned_program_is_never_counted: Translator,
-    inherit_counts_joined_threads: Translator,
-    inherit_counts_the_threads_of_threads: Translator,
-    inherit_counts_many_threads: Translator,
-    inherit_counts_branches: Translator,
-    an_inner_region_counts_the_branches_of_the_outer_ones_threads: Translator,
-    a_thread_that_escapes_leaves_no_value: Translator,
-    inherit_leaves_out_threads_that_were_there_before: Translator,
-    a_thread_that_outlives_its_region_is_not_charged_to_the_next: Translator,
-    an_inherited_thread_may_measure_and_panic: Translator,
-    only_the_reader_that_inherits_counts_threads: Translator,
-    a_failed_clone_changes_nothing: Translator + SeccompFilters,
-    many_threads_translate_at_once: Translator,
-    a_fork_leaves_other_threads_regions_behind: Translator,
-];
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_bare_thread_is_counted_exactly_or_not_at_all: Translator,
+        children_of_fork_vfork_and_clone_are_never_counted: Translator,
+        a_spawned_program_is_never_counted: Translator,
+        inherit_counts_joined_threads: Translator,
+        inherit_counts_the_threads_of_threads: Translator,
+        inherit_counts_many_threads: Translator,
+        inherit_counts_branches: Translator,
+        an_inner_region_counts_the_branches_of_the_outer_ones_threads: Translator,
+        a_thread_that_escapes_leaves_no_value: Translator,
+        inherit_leaves_out_threads_that_were_there_before: Translator,
+        a_thread_that_outlives_its_region_is_not_charged_to_the_next: Translator,
+        an_inherited_thread_may_measure_and_panic: Translator,
+        only_the_reader_that_inherits_counts_threads: Translator,
+        a_failed_clone_changes_nothing: Translator + SeccompFilters,
+        many_threads_translate_at_once: Translator,
+        a_fork_leaves_other_threads_regions_behind: Translator,
+    ]
+}
 
 const TURNS: u64 = 2_000_000;
 /// More than it takes to start and join a thread, which varies with who waits for whom.

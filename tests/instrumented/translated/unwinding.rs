@@ -6,15 +6,18 @@ use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 
-use crate::engine::{assert_healthy, translator};
-use crate::support::suite::{Test, tests};
-use crate::support::value;
+use support::value;
+use support::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
-    a_backtrace_has_the_native_frames: Translator,
-    a_panic_has_the_native_message_place_and_drops: Translator,
-    a_panic_may_leave_only_the_inner_region: Translator,
-];
+use crate::engine::{assert_healthy, translator};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_backtrace_has_the_native_frames: Translator,
+        a_panic_has_the_native_message_place_and_drops: Translator,
+        a_panic_may_leave_only_the_inner_region: Translator,
+    ]
+}
 
 #[inline(never)]
 fn descend<T>(depth: u32, bottom: &dyn Fn() -> T) -> T {

@@ -1,0 +1,157 @@
+//! The fixture's benchmarks.
+
+use std::collections::BTreeMap;
+use std::hint::black_box;
+use std::{env, process};
+
+use criterion::{BatchSize, Throughput, criterion_group};
+use pmcount::Counter;
+use pmcount::criterion::{Criterion, config, config_first_of, config_with};
+use support::assembly::nops;
+use support::pages::FreshPages;
+
+fn configured() -> Criterion {
+    let event = env::var("FIXTURE_EVENT").unwrap_or_else(|_| "page-faults".to_owned());
+    let criterion = if let Ok(events) = env::var("FIXTURE_FIRST_OF") {
+        config_first_of(events)
+    } else if let Ok(limit) = env::var("FIXTURE_STEP_LIMIT") {
+        config_with(Counter::builder(event).step_limit(limit.parse().unwrap()))
+    } else {
+        config(event)
+    };
+    criterion.unwrap_or_else(|error| {
+        eprintln!("{error:?}");
+        process::exit(1)
+    })
+}
+
+fn known(c: &mut Criterion) {
+    c.bench_function("known/empty", |b| b.iter(|| ()));
+    c.bench_function("known/thousand", |b| b.iter(nops::<1000>));
+    if env::var_os("FIXTURE_BRIEF").is_some() {
+        process::exit(0);
+    }
+    let mut group = c.benchmark_group("batched");
+    group.throughput(Throughput::Bytes(50));
+    for (name, size) in [
+        ("small", BatchSize::SmallInput),
+        ("large", BatchSize::LargeInput),
+        ("each", BatchSize::PerIteration),
+        ("batches", BatchSize::NumBatches(2)),
+        ("iterations", BatchSize::NumIterations(4)),
+    ] {
+        group.bench_function(name, |b| {
+            b.iter_batched(nops::<500>, |()| nops::<100>(), size);
+        });
+        group.bench_function(format!("{name} by ref"), |b| {
+            b.iter_batched_ref(nops::<500>, |()| nops::<100>(), size);
+        });
+    }
+}
+
+fn changing(c: &mut Criterion) {
+    let grown = env::var_os("FIXTURE_GROWN").is_some();
+    let work: fn() = if grown {
+        nops::<10_001>
+    } else {
+        nops::<10_000>
+    };
+    c.bench_function("changing", |b| b.iter(black_box(work)));
+    c.bench_function("faults", |b| {
+        let touch = |pages: &mut FreshPages| pages.touch(7 + u64::from(grown));
+        b.iter_batched_ref(|| FreshPages::new(8), touch, BatchSize::PerIteration);
+    });
+}
+
+fn allocating(c: &mut Criterion) {
+    let mut group = c.benchmark_group("heap");
+    group.bench_function("small", |b| b.iter(|| Box::new(black_box(1_u64))));
+    group.bench_function("large", |b| {
+        b.iter(|| Vec::<u8>::with_capacity(black_box(5000)));
+    });
+    group.bench_function("growing", |b| {
+        b.iter(|| {
+            (0..black_box(200_u64))
+                .filter(|n| n % 3 > 0)
+                .collect::<Vec<_>>()
+        });
+    });
+    group.bench_function("text", |b| {
+        b.iter(|| format!("{:?}", black_box([1, 22, 333])))
+    });
+    group.bench_function("tree", |b| {
+        b.iter(|| {
+            (0..black_box(12))
+                .map(|n| (n, Box::new(n)))
+                .collect::<BTreeMap<_, _>>()
+        });
+    });
+    group.bench_function("lazy", |b| {
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        b.iter(|| ONCE.call_once(nops::<300>));
+    });
+}
+
+fn failing(c: &mut Criterion) {
+    if env::var_os("FIXTURE_LONG").is_some() {
+        c.bench_function("long", |b| {
+            b.iter(|| (0..5000).for_each(|_| nops::<1000>()))
+        });
+    }
+    if let Ok(litter) = env::var("FIXTURE_LITTER") {
+        black_box(vec![1_u8; litter.parse().unwrap()].leak());
+        c.bench_function("placed", |b| {
+            let buffer = black_box(vec![1_u8; 50_000]);
+            let offset = buffer.as_ptr().addr() % 4096;
+            b.iter(|| (0..offset).for_each(|_| nops::<1>()));
+        });
+    }
+    if env::var_os("FIXTURE_SPIKE").is_some() {
+        let mut calls = 0;
+        c.bench_function("one\nspike", |b| {
+            calls += 1;
+            b.iter(|| (calls == 5).then(nops::<1000>));
+        });
+        println!("printed by the program");
+        c.bench_function("after the spike", |b| b.iter(nops::<100>));
+    }
+    if env::var_os("FIXTURE_PANIC").is_some() {
+        c.bench_function("panics", |b| b.iter(|| panic!("the routine failed")));
+    }
+    if env::var_os("FIXTURE_ABORT").is_some() {
+        c.bench_function("aborts", |b| b.iter(|| process::abort()));
+    }
+}
+
+fn named_first(c: &mut Criterion) {
+    if let Ok(name) = env::var("FIXTURE_FIRST_NAME") {
+        c.bench_function(&name, |b| b.iter(nops::<100>));
+    }
+}
+
+fn named_second(c: &mut Criterion) {
+    if let Ok(name) = env::var("FIXTURE_SECOND_NAME") {
+        c.bench_function(&name, |b| b.iter(nops::<200>));
+    }
+}
+
+fn with_throughput(c: &mut Criterion) {
+    if let Ok(count) = env::var("FIXTURE_THROUGHPUT") {
+        let count: u64 = count.parse().unwrap();
+        let mut group = c.benchmark_group("rate");
+        group.throughput(Throughput::Bytes(1000));
+        group.bench_function("given", |b| b.iter_custom(|iterations| iterations * count));
+    }
+}
+
+criterion_group! {
+    name = first_group;
+    config = configured();
+    targets = known, named_first
+}
+
+criterion_group! {
+    name = second_group;
+    config = configured();
+    targets = changing, allocating, failing, named_second, with_throughput
+}

@@ -1,0 +1,146 @@
+//! Tables, JSON, saved files and the progress bar.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::FromRawFd;
+use std::ptr;
+
+use pmcount::bench::Summary;
+use support::folder::Folder;
+use support::{Test, tests};
+
+use super::program::{pmcount, run, script};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        the_table_has_the_saved_figures,
+        json_stays_apart_from_the_commands_output,
+        the_command_line_stays_text,
+        saved_results_feed_diff,
+        a_command_that_failed_does_not_pass_the_gate,
+        a_refused_steadying_option_is_saved,
+        options_that_mean_something_else_in_perf_say_what_they_do,
+        a_bar_shows_only_for_long_runs_on_a_terminal,
+    ]
+}
+
+fn the_table_has_the_saved_figures() {
+    let folder = Folder::new();
+    let run = run(
+        &folder,
+        "stat -q -e page-faults,wall-time -r 4 -o out.json -- true",
+    )
+    .exits(0);
+    let saved: Summary =
+        serde_json::from_slice(&fs::read(folder.path("out.json")).unwrap()).unwrap();
+    let faults = &saved.events()[0];
+    let figures = [faults.min(), faults.median(), faults.max()].map(|it| it.unwrap().to_string());
+    assert_eq!(run.row("event"), ["event", "min", "median", "max", "cv"]);
+    assert_eq!(run.row("page-faults:u")[1..4], figures);
+    assert_eq!((saved.runs(), &*run.stderr), (4, ""));
+    assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
+}
+
+fn json_stays_apart_from_the_commands_output() {
+    for options in ["--json", "-o -"] {
+        let run = script(&Folder::new(), options, "echo chatter").exits(0);
+        assert_eq!(
+            run.notes("chatter\n").json()["command"],
+            "sh -c 'echo chatter'"
+        );
+    }
+    let quiet = script(&Folder::new(), "-q -e task-clock", "echo $((6 * 7))x").exits(0);
+    assert!(!quiet.stdout.contains("42x") && quiet.stderr.is_empty());
+}
+
+fn the_command_line_stays_text() {
+    let run = script(&Folder::new(), "", ": \u{1b}c").exits(0);
+    run.prints(r"1 run of sh -c ': \u{1b}c'");
+}
+
+fn saved_results_feed_diff() {
+    let folder = Folder::new();
+    run(&folder, "stat -r 3 -o old.json -- true").exits(0);
+    script(&folder, "-r 3 -o new.json", "sh -c :; sh -c :; :").exits(0);
+    run(&folder, "diff old.json old.json --max-increase 0").exits(0);
+    let diff = run(&folder, "diff old.json new.json --max-increase 10%").exits(3);
+    assert!(!diff.prints("page-faults:u").stderr.contains("warning"));
+}
+
+fn a_command_that_failed_does_not_pass_the_gate() {
+    let folder = Folder::new();
+    script(&folder, "-o old.json", "sh -c :; sh -c :; :").exits(0);
+    let gate = || run(&folder, "diff old.json new.json --max-increase 1%");
+    let ignored = run(&folder, "stat --json -i -r 3 -o new.json -- false").exits(1);
+    gate().exits(1).notes("3 of 3 runs failed");
+    assert_eq!(ignored.json()["failed_runs"], 3);
+
+    let stopped = run(&folder, "stat --json -r 3 -- false").exits(1);
+    folder.write("new.json", &stopped.stdout);
+    gate().exits(1).notes("did not finish");
+    assert!(stopped.json()["unfinished"].is_string());
+}
+
+fn a_refused_steadying_option_is_saved() {
+    let run = run(&Folder::new(), "stat --json -q -r 2 --cpu 99999 -- true").exits(0);
+    let warning = run
+        .stderr
+        .lines()
+        .find_map(|it| it.strip_prefix("warning: "));
+    let warning = warning.unwrap();
+    assert!(
+        run.json()["notes"]
+            .as_array()
+            .unwrap()
+            .contains(&warning.into())
+    );
+    assert_eq!(run.stderr.matches(warning).count(), 1);
+}
+
+fn options_that_mean_something_else_in_perf_say_what_they_do() {
+    let folder = Folder::new();
+    run(&folder, "stat -i --cpu 0 -- true")
+        .notes("children are still counted")
+        .notes("only the command is counted");
+    run(&folder, "stat --help")
+        .prints("children are still counted")
+        .prints("other tasks on it are not counted");
+    let spelt_out = run(&folder, "stat -q --ignore-failure -e page-faults -- true");
+    assert_eq!(spelt_out.exits(0).stderr, "");
+}
+
+/// What `stat` writes to stderr, if that is a terminal.
+fn on_a_terminal(arguments: &str) -> String {
+    let (mut ours, mut theirs) = (0, 0);
+    // SAFETY: both descriptors are writable, and new once the call has succeeded.
+    let (mut screen, terminal) = unsafe {
+        let opened = libc::openpty(
+            &mut ours,
+            &mut theirs,
+            ptr::null_mut(),
+            ptr::null(),
+            ptr::null(),
+        );
+        assert_eq!(opened, 0);
+        (File::from_raw_fd(ours), File::from_raw_fd(theirs))
+    };
+    let output = pmcount(&Folder::new(), arguments)
+        .env("TERM", "xterm")
+        .stderr(terminal)
+        .output();
+    assert!(output.unwrap().status.success());
+    let mut shown = Vec::new();
+    // A terminal that nobody holds open ends with an error.
+    let _ = screen.read_to_end(&mut shown);
+    String::from_utf8(shown).unwrap()
+}
+
+fn a_bar_shows_only_for_long_runs_on_a_terminal() {
+    let long = "stat -q -e wall-time -r 3 -- sleep 0.5";
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(run(&Folder::new(), long).exits(0).stderr, ""));
+        assert_eq!(on_a_terminal("stat -q -e wall-time -- true"), "");
+        let shown = on_a_terminal(long);
+        assert!(shown.contains("run 3 of 3"), "{shown:?}");
+    });
+}

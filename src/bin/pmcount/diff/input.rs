@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::failure;
 use super::number::{self, Number};
-use super::source::{self, Content};
 use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::source::{self, Content};
 
 const MAX_RESULTS_EVENTS: usize = 1000;
 

@@ -8,7 +8,6 @@ mod limit;
 mod markdown;
 mod number;
 mod scope;
-mod source;
 mod text;
 
 use std::path::PathBuf;

@@ -6,4 +6,5 @@ pub mod nesting;
 pub mod output;
 pub mod reading;
 pub mod saving;
+pub mod source;
 pub mod steadying;

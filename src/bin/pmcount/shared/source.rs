@@ -10,7 +10,7 @@ use pmcount::profile::Profile;
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
-use crate::shared::reading::is_stdin;
+use super::reading::is_stdin;
 
 const MAX_RESULTS_MIB: u64 = 256;
 const ENCODINGS: &str = "UTF-8, or UTF-16 with a byte-order mark";

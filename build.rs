@@ -16,6 +16,9 @@ fn main() {
     let features = std::env::var("CARGO_CFG_FEATURE").unwrap_or_default();
     println!("cargo::rustc-env=PMCOUNT_BUILD_FEATURES={features}");
 
+    let target = env::var("TARGET").unwrap_or_default();
+    println!("cargo::rustc-env=PMCOUNT_TARGET={target}");
+
     println!("cargo::rerun-if-changed=build.rs");
     let os = env::var("CARGO_CFG_TARGET_OS").unwrap_or_default();
     let arch = env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default();

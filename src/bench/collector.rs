@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use super::event_summary::EventSummary;
+use super::machine::Machine;
 use super::metric::{self, Metric, Ratio};
 use super::samples::{Sample, Series};
 use super::summary::Summary;
 use crate::counter::{Builder, Counts};
 use crate::error::Result;
 use crate::event::Event;
+use crate::host::steady::launch::{Setting, record_of};
 
 /// The counts of the runs so far.
 pub struct Collector {
@@ -55,11 +57,18 @@ impl Collector {
         }
     }
 
-    /// The statistics and the metrics, and how the runs ended.
-    pub fn summarize(&self, name: &str, failed_runs: u64, unfinished: Option<String>) -> Summary {
+    /// The statistics and the metrics, how the runs ended and how they were steadied.
+    pub fn summarize(
+        &self,
+        name: &str,
+        failed_runs: u64,
+        unfinished: Option<String>,
+        settings: &[Setting],
+    ) -> Summary {
         Summary {
             failed_runs,
             unfinished,
+            machine: Some(Machine::here(self.events(), record_of(settings))),
             ..Summary::of_series(name.to_owned(), &self.series, self.ratios.clone())
         }
     }

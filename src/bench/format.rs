@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::event_summary::{EventSummary, Gap};
 use super::figure::Figure;
+use super::machine::Machine;
 use super::metric::MetricSummary;
 use super::statistics::Statistics;
 use super::summary::Summary;
@@ -61,6 +62,8 @@ struct Body {
     failed_runs: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     unfinished: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    machine: Option<Machine>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -218,6 +221,7 @@ impl Body {
             notes: self.notes,
             failed_runs: self.failed_runs,
             unfinished: self.unfinished,
+            machine: self.machine,
         })
     }
 }
@@ -237,6 +241,7 @@ impl Serialize for Summary {
             notes: self.notes.clone(),
             failed_runs: self.failed_runs,
             unfinished: self.unfinished.clone(),
+            machine: self.machine.clone(),
         };
         Saved {
             format: FORMAT.to_owned(),

@@ -6,6 +6,8 @@
 mod budget;
 #[cfg(feature = "cli")]
 pub(crate) mod collector;
+#[cfg(feature = "cli")]
+pub(crate) mod differences;
 mod error;
 pub(crate) mod event_summary;
 mod figure;
@@ -13,6 +15,7 @@ mod figure;
 mod format;
 mod least_runs;
 mod limits;
+mod machine;
 mod metric;
 mod repeat;
 mod samples;

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use super::error::{BenchError, one_event};
 use super::event_summary::{EventSummary, Gap};
 use super::figure::Figure;
+use super::machine::Machine;
 use super::metric::{self, MetricSummary, Ratio};
 use super::samples::Series;
 use super::statistics::Statistics;
@@ -12,6 +13,7 @@ use crate::counter::{Counts, Missing};
 use crate::error::Result;
 use crate::event::{Event, IntoEvents};
 use crate::functions::Functions;
+use crate::host::steady::record::Record;
 use crate::sys::translate::MAX_CALL_PATHS;
 use crate::text::{Escaped, Grouped, counted};
 
@@ -29,6 +31,7 @@ pub struct Summary {
     pub(super) notes: Vec<String>,
     pub(crate) failed_runs: u64,
     pub(crate) unfinished: Option<String>,
+    pub(super) machine: Option<Machine>,
 }
 
 impl Summary {
@@ -79,6 +82,10 @@ impl Summary {
             notes: Vec::new(),
             failed_runs: 0,
             unfinished: None,
+            machine: Some(Machine::here(
+                series.iter().map(|it| it.event),
+                Record::in_force(),
+            )),
         }
     }
 
@@ -96,6 +103,7 @@ impl Summary {
         Self {
             runs: samples.len() as u64,
             events: vec![summary],
+            machine: Some(Machine::here([event], Record::in_force())),
             ..Self::of_series(name.into(), &[], Vec::new())
         }
     }
@@ -120,6 +128,10 @@ impl Summary {
                  that does not trace calls",
                 Grouped(MAX_CALL_PATHS)
             ));
+        }
+        let is_portable = self.machine.as_ref().is_some_and(Machine::is_portable);
+        if is_portable && let Some(note) = unportable_note(&functions) {
+            self = self.with_note(note);
         }
         self.events[at].functions = Some(functions);
         self
@@ -211,6 +223,23 @@ impl Summary {
             (None, failed) => Some(format!("{failed} of {runs} failed")),
         }
     }
+}
+
+/// Names the largest of the functions whose code `--portable` cannot pin.
+fn unportable_note(functions: &Functions) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let mut asking = functions.all().iter().filter(|it| it.asks_the_cpu());
+    let named = asking.by_ref().take(MOST_NAMED);
+    let mut names: Vec<String> = named.map(|it| format!("`{}`", it.name())).collect();
+    let more = asking.count();
+    names.extend((more > 0).then(|| format!("and {} more", Grouped(more))));
+    (!names.is_empty()).then(|| {
+        format!(
+            "the count may differ on another CPU, even with --portable, because the program itself \
+             chooses this code by CPU: {}",
+            names.join(", ")
+        )
+    })
 }
 
 pub(super) fn checked_operations(operations: u64) -> Result<NonZeroU64> {

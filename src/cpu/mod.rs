@@ -3,6 +3,7 @@
 mod cores;
 #[cfg(has_cpuid)]
 mod cpuid;
+mod model;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,14 @@ use table::Row;
 pub(crate) const SPEC_LOCK_MAP_EVENT: u64 = 0x0825;
 
 const R0420_EVENT: u64 = 0x0420;
+
+/// The CPU's model in words, if it can be found.
+pub(crate) fn model() -> Option<String> {
+    match cfg!(has_cpuid) {
+        true => Some(Cpu::detect().to_string()),
+        false => model::from_kernel(),
+    }
+}
 
 /// What is known about a raw event that could be taken off the instruction count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

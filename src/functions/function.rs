@@ -72,6 +72,11 @@ impl Function {
         self.chosen_by.is_some()
     }
 
+    /// Whether the program chose its code for the CPU, which no setting of the loader changes.
+    pub(crate) fn asks_the_cpu(&self) -> bool {
+        self.chosen_by == Some(ChosenBy::Program)
+    }
+
     /// Its count by source line, largest first. They add up to [`count`](Self::count).
     ///
     /// There are none unless the feature `debuginfo` is on and the code has debug information.

@@ -23,8 +23,8 @@ pub(crate) use collections::{Full, Interner, RcSlot, RecordBuffer, Spool, words_
 pub(crate) use os::{Ballast, HeldOutput, fail_at_exit};
 pub(crate) use os::{
     Errno, ProcessMark, Scheduling, allow_cpus, allowed_cpus, at_thread_exit, descriptor_limit,
-    file_size_limit, lock_memory, lock_memory_on_fault, monotonic_nanos, thread_id, try_lock,
-    unlock, unlock_memory,
+    file_size_limit, libc_name, lock_memory, lock_memory_on_fault, monotonic_nanos, thread_id,
+    try_lock, unlock, unlock_memory,
 };
 pub(crate) use perf::{Attributes, EventFd, Inherit, Scope};
 pub use rdpmc::Fence;

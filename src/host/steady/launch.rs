@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use std::{env, fmt, io, panic, thread};
 
 use super::outcome::{Effect, Measure, Refusal, write_line};
+use super::record::{self, Record, Subject};
 use super::thread::{Pin, Priority};
 use super::{fixed_random, split};
 use crate::sys::launch::{self as sys, Forwarding, Listener};
@@ -51,14 +52,6 @@ pub struct Setting {
     result: Result<Effect, Refusal>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Subject {
-    Aslr,
-    Purge,
-    Random,
-    Thread(Measure),
-}
-
 impl Setting {
     /// Whether it read back as in force.
     pub fn is_applied(&self) -> bool {
@@ -77,6 +70,7 @@ impl fmt::Display for Setting {
             Subject::Aslr => write_line(f, "ASLR off", &self.result),
             Subject::Purge => write_line(f, "jemalloc's timed purge off", &self.result),
             Subject::Random => write_line(f, "fixed getrandom", &self.result),
+            Subject::Portable => write_line(f, "glibc's choices by CPU pinned", &self.result),
             Subject::Thread(measure) => write_line(f, measure, &self.result),
         }
     }
@@ -168,6 +162,7 @@ impl Launch {
             priority
         });
         report(&settings);
+        command.env(record::VARIABLE, record_of(&settings).encoded());
 
         let forwarding = Forwarding::start();
         let start = Instant::now();
@@ -184,6 +179,12 @@ impl Launch {
             left_descendants: false,
         })
     }
+}
+
+/// What is in force for a command with these settings. It keeps those of an outer `pmcount run`.
+pub(crate) fn record_of(settings: &[Setting]) -> Record {
+    let add = |record: Record, it: &Setting| record.with(it.subject, it.is_applied());
+    settings.iter().fold(Record::inherited(), add)
 }
 
 /// If a signal ended a command, ends this process with it. Otherwise returns the exit status.

@@ -8,6 +8,7 @@ mod mappings;
 mod memory;
 mod outcome;
 mod quiet;
+pub(crate) mod record;
 mod thread;
 
 use std::fmt;
@@ -107,6 +108,7 @@ impl Steady {
             priority
         });
         Steadied {
+            _entry: record::Entry::new(&outcomes),
             _priority: priority.flatten(),
             _memory: memory.flatten(),
             pin,
@@ -134,6 +136,7 @@ fn split<T>(
 /// ```
 #[must_use = "the measures end when this is dropped"]
 pub struct Steadied {
+    _entry: record::Entry,
     _priority: Option<Priority>,
     _memory: Option<MemoryLock>,
     pin: Option<Pin>,

@@ -4,6 +4,7 @@
 mod absent;
 #[cfg(has_perf)]
 mod affinity;
+mod c_library;
 mod errno;
 #[cfg(feature = "criterion")]
 mod exit;
@@ -30,6 +31,7 @@ mod thread_exit;
 
 #[cfg(not(has_perf))]
 pub(crate) use absent::*;
+pub(crate) use c_library::libc_name;
 pub(crate) use errno::Errno;
 #[cfg(all(has_perf, feature = "criterion"))]
 pub(crate) use held_output::HeldOutput;

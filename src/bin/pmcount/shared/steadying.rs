@@ -64,6 +64,7 @@ impl Steadying {
             command,
             launch,
             is_quiet: false,
+            settings: Vec::new(),
             said: Vec::new(),
             shortfalls: Vec::new(),
         })
@@ -77,6 +78,7 @@ pub struct Launcher {
     /// Leaves out the notes on measures that were applied.
     pub is_quiet: bool,
     launch: Launch,
+    settings: Vec<Setting>,
     said: Vec<String>,
     shortfalls: Vec<String>,
 }
@@ -85,6 +87,11 @@ impl Launcher {
     /// The warnings so far about steadying that was refused or did not hold.
     pub fn shortfalls(&self) -> &[String] {
         &self.shortfalls
+    }
+
+    /// The measures of the last run.
+    pub fn settings(&self) -> &[Setting] {
+        &self.settings
     }
 
     /// Starts the command and waits for it. It inherits the calling thread's counters, and nothing
@@ -99,6 +106,7 @@ impl Launcher {
         };
         let mut shortfalls = Vec::new();
         let report = |settings: &[Setting]| {
+            settings.clone_into(&mut self.settings);
             for setting in settings {
                 if !setting.is_applied() {
                     say(output::warning, setting.to_string());

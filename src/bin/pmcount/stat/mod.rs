@@ -55,7 +55,12 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let made = runs::make(&arguments, &mut runner, &mut collector, &mut ending);
 
     let unfinished = (!ending.is_complete).then(|| "a run failed or was interrupted".to_owned());
-    let summary = collector.summarize(&arguments.name, ending.failed_runs, unfinished);
+    let summary = collector.summarize(
+        &arguments.name,
+        ending.failed_runs,
+        unfinished,
+        runner.settings(),
+    );
     let notes = caveats.iter().map(ToString::to_string).chain(ending.notes);
     let notes = notes.chain(runner.shortfalls().iter().cloned());
     let summary = notes.fold(summary, Summary::with_note);

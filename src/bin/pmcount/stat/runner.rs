@@ -3,6 +3,7 @@
 use std::io;
 
 use anyhow::Context;
+use pmcount::__program::Setting;
 use pmcount::{Builder, Counts};
 
 use super::arguments::Arguments;
@@ -47,6 +48,10 @@ impl Runner {
     /// The warnings that were printed about steadying that was refused.
     pub fn shortfalls(&self) -> &[String] {
         self.launcher.shortfalls()
+    }
+
+    pub fn settings(&self) -> &[Setting] {
+        self.launcher.settings()
     }
 
     pub fn run(&mut self) -> anyhow::Result<Run> {

@@ -1,0 +1,48 @@
+//! Where and how a result was counted.
+
+use std::collections::BTreeSet;
+
+use crate::cpu;
+use crate::event::{Event, Instrument};
+use crate::host::steady::record::{Record, Subject};
+use crate::sys;
+
+/// The fields are text as it is saved, so that the values of a later release survive loading.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(default, expecting = "the machine of a saved result")
+)]
+pub(super) struct Machine {
+    pub cpu: Option<String>,
+    pub libc: Option<String>,
+    pub target: Option<String>,
+    pub engine: Option<String>,
+    pub applied: BTreeSet<String>,
+    pub refused: BTreeSet<String>,
+}
+
+impl Machine {
+    /// This machine, as it counted `events`.
+    pub fn here(events: impl IntoIterator<Item = Event>, steadying: Record) -> Self {
+        let engine = match events.into_iter().find_map(Event::instrument) {
+            Some(Instrument::Translation) => "translator",
+            Some(Instrument::Stepping) => "stepper",
+            None => "perf",
+        };
+        Self {
+            cpu: cpu::model(),
+            libc: sys::libc_name(),
+            target: Some(env!("PMCOUNT_TARGET").to_owned()),
+            engine: Some(engine.to_owned()),
+            applied: steadying.applied().map(str::to_owned).collect(),
+            refused: steadying.refused().map(str::to_owned).collect(),
+        }
+    }
+
+    /// Whether glibc was kept from choosing by the CPU.
+    pub fn is_portable(&self) -> bool {
+        self.applied.contains(Subject::Portable.name())
+    }
+}

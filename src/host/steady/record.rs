@@ -1,0 +1,145 @@
+//! Which measures are in force, for saved results.
+
+use std::cell::RefCell;
+use std::{array, env};
+
+use super::outcome::{Measure, Outcome};
+
+/// Tells a command what `pmcount run` did for it, with a character for each [`Subject`]. Its length
+/// never varies, because the size of the environment moves the stack.
+pub(super) const VARIABLE: &str = "PMCOUNT_STEADYING";
+
+/// A measure for a thread or for a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Subject {
+    Aslr,
+    Purge,
+    Random,
+    Portable,
+    Thread(Measure),
+}
+
+/// In the order of [`VARIABLE`], with the names that results give them. Add only at the end.
+const SUBJECTS: [(Subject, &str); 7] = [
+    (Subject::Aslr, "aslr-off"),
+    (Subject::Purge, "purge-off"),
+    (Subject::Random, "fixed-random"),
+    (Subject::Portable, "portable"),
+    (Subject::Thread(Measure::Pin), "pin"),
+    (Subject::Thread(Measure::LockMemory), "lock-memory"),
+    (Subject::Thread(Measure::Realtime), "realtime"),
+];
+
+/// A measure that was taken twice has the greater of its states.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    #[default]
+    NotAsked,
+    Refused,
+    Applied,
+}
+
+impl State {
+    fn letter(self) -> u8 {
+        match self {
+            Self::NotAsked => b'-',
+            Self::Refused => b'r',
+            Self::Applied => b'a',
+        }
+    }
+}
+
+/// What became of each measure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Record([State; SUBJECTS.len()]);
+
+thread_local! {
+    /// One for each of the thread's living guards.
+    static GUARDS: RefCell<Vec<Record>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Record {
+    /// The measures of the calling thread's guards, and of any `pmcount run` around the process.
+    pub fn in_force() -> Self {
+        let inherited = Self::inherited();
+        let with_guards = GUARDS.try_with(|it| it.borrow().iter().fold(inherited, Self::merged));
+        with_guards.unwrap_or(inherited)
+    }
+
+    pub(super) fn inherited() -> Self {
+        let letters = env::var_os(VARIABLE).unwrap_or_default();
+        Self(array::from_fn(|at| {
+            [State::Refused, State::Applied]
+                .into_iter()
+                .find(|state| letters.as_encoded_bytes().get(at) == Some(&state.letter()))
+                .unwrap_or_default()
+        }))
+    }
+
+    /// The value of [`VARIABLE`].
+    #[cfg(feature = "cli")]
+    pub(super) fn encoded(self) -> String {
+        self.0.iter().map(|it| char::from(it.letter())).collect()
+    }
+
+    pub(super) fn with(self, subject: Subject, is_applied: bool) -> Self {
+        self.merged(&Self(SUBJECTS.map(|(it, _)| {
+            match (it == subject, is_applied) {
+                (false, _) => State::NotAsked,
+                (true, false) => State::Refused,
+                (true, true) => State::Applied,
+            }
+        })))
+    }
+
+    fn merged(self, other: &Self) -> Self {
+        Self(array::from_fn(|at| self.0[at].max(other.0[at])))
+    }
+
+    /// The names of the measures that were applied.
+    pub fn applied(self) -> impl Iterator<Item = &'static str> {
+        self.names(State::Applied)
+    }
+
+    /// The names of the measures that were refused.
+    pub fn refused(self) -> impl Iterator<Item = &'static str> {
+        self.names(State::Refused)
+    }
+
+    fn names(self, wanted: State) -> impl Iterator<Item = &'static str> {
+        let named = SUBJECTS.into_iter().zip(self.0);
+        named.filter_map(move |((_, name), state)| (state == wanted).then_some(name))
+    }
+}
+
+impl Subject {
+    /// Its name in saved results.
+    pub fn name(self) -> &'static str {
+        let found = SUBJECTS.iter().find(|(subject, _)| *subject == self);
+        found.map_or("", |(_, name)| name)
+    }
+}
+
+/// Keeps a guard's outcomes in [`Record::in_force`] while it lives.
+pub(super) struct Entry(Record);
+
+impl Entry {
+    pub fn new(outcomes: &[Outcome]) -> Self {
+        let record = outcomes.iter().fold(Record::default(), |record, it| {
+            record.with(Subject::Thread(it.measure), it.is_applied())
+        });
+        _ = GUARDS.try_with(|guards| guards.borrow_mut().push(record));
+        Self(record)
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        _ = GUARDS.try_with(|guards| {
+            let mut guards = guards.borrow_mut();
+            if let Some(at) = guards.iter().position(|it| *it == self.0) {
+                guards.swap_remove(at);
+            }
+        });
+    }
+}

@@ -1,9 +1,10 @@
 //! The counts of several events over one region.
 
-use std::fmt;
+use std::iter::{Copied, Zip};
 use std::ops::Index;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, slice, vec};
 
 use super::missing::Missing;
 use super::value::Count;
@@ -18,7 +19,7 @@ use crate::sys::MAX_VALUES;
 /// let mut group = Counter::builder("page-faults,task-clock").group()?;
 /// let (_, counts) = group.measure(|| vec![1_u8; 1 << 20]);
 /// assert_eq!(counts.get(Event::PAGE_FAULTS), Some(counts[0]));
-/// for (event, count) in counts.iter() {
+/// for (event, count) in &counts {
 ///     println!("{event}: {count}");
 /// }
 /// # Ok::<(), pmcount::Error>(())
@@ -73,8 +74,7 @@ impl Counts {
     pub fn iter(
         &self,
     ) -> impl ExactSizeIterator<Item = (Event, Count)> + DoubleEndedIterator + Clone {
-        let (events, counts) = self.parts();
-        events.iter().copied().zip(counts.iter().copied())
+        self.into_iter()
     }
 
     /// The number of events, which is never 0.
@@ -115,6 +115,26 @@ impl Index<usize> for Counts {
     #[track_caller]
     fn index(&self, at: usize) -> &Count {
         &self.parts().1[at]
+    }
+}
+
+impl<'a> IntoIterator for &'a Counts {
+    type Item = (Event, Count);
+    type IntoIter = Zip<Copied<slice::Iter<'a, Event>>, Copied<slice::Iter<'a, Count>>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        let (events, counts) = self.parts();
+        events.iter().copied().zip(counts.iter().copied())
+    }
+}
+
+/// This allocates, which iterating over a reference does not.
+impl IntoIterator for Counts {
+    type Item = (Event, Count);
+    type IntoIter = vec::IntoIter<(Event, Count)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Vec::from_iter(&self).into_iter()
     }
 }
 

@@ -59,6 +59,8 @@ pub enum Missing {
     NoCodeCache,
     /// A stepped region and a translated one were nested.
     OtherEngine,
+    /// A sum of counts does not fit in 64 bits.
+    Overflow,
 }
 
 impl Missing {
@@ -136,6 +138,7 @@ impl fmt::Display for Missing {
             }
             Self::NoCodeCache => "the system refused executable memory for the translated code",
             Self::OtherEngine => "a stepped region and a translated one were nested",
+            Self::Overflow => "the sum does not fit in 64 bits",
         })
     }
 }

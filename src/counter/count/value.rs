@@ -1,6 +1,8 @@
 //! A number, or the reason why there is none.
 
 use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
 use super::missing::Missing;
@@ -50,6 +52,16 @@ impl Times {
     pub fn missed(self) -> u64 {
         self.enabled.saturating_sub(self.running)
     }
+
+    /// Adds `other`, whose running time may not make up for time that `self` missed.
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            enabled: self.enabled.saturating_add(other.enabled),
+            running: self
+                .running
+                .saturating_add(other.running.min(other.enabled)),
+        }
+    }
 }
 
 impl Count {
@@ -96,6 +108,10 @@ impl Count {
     pub fn time_running(&self) -> Option<Duration> {
         self.has_times
             .then(|| Duration::from_nanos(self.times.running))
+    }
+
+    pub(crate) fn times(&self) -> Times {
+        self.times
     }
 
     fn has_figure(&self) -> bool {
@@ -162,6 +178,59 @@ impl Count {
     }
 }
 
+/// The count of two regions together. It has a [`value`](Count::value) only if both have one.
+///
+/// If each has at least an [`estimate`](Count::estimate), the estimates are added. Otherwise the sum
+/// has the reason of the first that has no estimate. Times are added if both counts have them.
+///
+/// ```
+/// let mut counter = pmcount::Counter::builder("page-faults").open()?;
+/// let (_, first) = counter.measure(|| vec![1_u8; 1 << 20]);
+/// let (_, second) = counter.measure(|| vec![1_u8; 2 << 20]);
+/// assert_eq!((first + second).value(), Some(first.value().unwrap() + second.value().unwrap()));
+/// assert_eq!([first, second].iter().sum::<pmcount::Count>(), first + second);
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+impl Add for Count {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let figure = self.figure.checked_add(other.figure);
+        let lacking = [self, other].into_iter().find(|count| !count.has_figure());
+        let missing = match (lacking, figure) {
+            (Some(count), _) => count.missing,
+            (None, Some(_)) => self.missing.or(other.missing),
+            (None, None) => Some(Missing::Overflow),
+        };
+        Self {
+            figure: figure.unwrap_or(0),
+            raw: self.raw.saturating_add(other.raw),
+            times: Times::default().plus(self.times).plus(other.times),
+            has_times: self.has_times && other.has_times,
+            missing,
+        }
+    }
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+/// The sum of no counts is 0.
+impl Sum for Count {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.reduce(Add::add).unwrap_or(Self::between(0, 0))
+    }
+}
+
+impl<'a> Sum<&'a Self> for Count {
+    fn sum<I: Iterator<Item = &'a Self>>(counts: I) -> Self {
+        counts.copied().sum()
+    }
+}
+
 /// The value; `~estimate (multiplexed, …)`; or `no value: reason`.
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -209,6 +278,49 @@ mod tests {
             (count.estimate(), count.missing()),
             (None, Some(Missing::NeverRan))
         );
+    }
+
+    #[test]
+    fn a_sum_is_no_better_than_its_worst_term() {
+        let (whole, partial) = (timed(7, 1_000, 1_000), timed(100, 4_000, 1_000));
+        let lost = Count::none(Missing::Lost);
+        assert_eq!((whole + whole).value(), Some(14));
+        for sum in [whole + partial, partial + whole] {
+            assert_eq!(
+                (sum.value(), sum.estimate(), sum.raw()),
+                (None, Some(407), Some(107))
+            );
+            assert_eq!(
+                (sum.missing(), sum.coverage()),
+                (Some(Missing::Multiplexed), 0.4)
+            );
+        }
+        for sum in [
+            whole + lost,
+            partial + lost,
+            lost + partial,
+            lost + timed(0, 9, 0),
+        ] {
+            assert_eq!(
+                (sum.estimate(), sum.raw(), sum.missing()),
+                (None, None, Some(Missing::Lost))
+            );
+        }
+        let huge = Count::between(0, u64::MAX / 2);
+        assert_eq!((huge + huge).value(), Some(u64::MAX - 1));
+        assert_eq!((huge + huge + whole).missing(), Some(Missing::Overflow));
+    }
+
+    #[test]
+    fn a_sum_has_times_only_if_every_term_has() {
+        let times = |count: Count| count.time_running().zip(count.time_enabled());
+        let nanos =
+            |running, enabled| Some((Duration::from_nanos(running), Duration::from_nanos(enabled)));
+        let mut sum: Count = [timed(1, 10, 99), timed(1, 40, 20)].iter().sum();
+        assert_eq!(times(sum), nanos(30, 50));
+        sum += Count::between(0, 5);
+        assert_eq!((times(sum), sum.estimate()), (None, Some(8)));
+        assert_eq!(std::iter::empty::<Count>().sum::<Count>().value(), Some(0));
     }
 
     #[test]

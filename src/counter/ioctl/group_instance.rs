@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::counter::count::{Missing, Times};
-use crate::counter::perf::{HybridGroup, ReadFailure};
+use crate::counter::perf::{GroupTotals, HybridGroup, ReadFailure};
 use crate::error::Result;
 
 #[derive(Debug)]
@@ -65,22 +65,8 @@ impl GroupInstance {
         }
     }
 
-    /// Whether the leader ran alone between two reads, as it does if `prctl` switched the whole
-    /// group off before it was enabled. This makes a system call only if no member moved.
-    pub fn ran_without_members(&self, start: &[u64], end: &[u64]) -> bool {
-        let [start, end] =
-            [start, end].map(|words| self.group.totals(&words[self.first_word + 1..]));
-        let ran = end.times.enabled > start.times.enabled;
-        let is_behind = |member_time| member_time <= start.times.enabled;
-        ran && start.values[1..] == end.values[1..]
-            && (self.group.inner().member_time_enabled()).is_some_and(is_behind)
-    }
-
-    pub fn time_enabled(&self, words: &[u64]) -> u64 {
-        self.group
-            .totals(&words[self.first_word + 1..])
-            .times
-            .enabled
+    pub fn totals<'a>(&self, words: &'a [u64]) -> GroupTotals<'a> {
+        self.group.totals(&words[self.first_word + 1..])
     }
 
     /// What the event at `position` counted between two reads, and for how long. The copies on a
@@ -95,8 +81,7 @@ impl GroupInstance {
         if losses != start[self.first_word] || losses % 2 == 1 {
             return Err(Missing::Lost);
         }
-        let [start, end] =
-            [start, end].map(|words| self.group.totals(&words[self.first_word + 1..]));
+        let (start, end) = (self.totals(start), self.totals(end));
         let enabled = end.times.enabled.saturating_sub(start.times.enabled);
         let running = end
             .times

@@ -4,6 +4,7 @@ mod counter;
 mod group;
 mod group_instance;
 mod group_set;
+mod instances;
 mod partitions;
 mod reference_clock;
 mod stopwatch;

@@ -67,7 +67,7 @@ impl ReferenceClock {
         let mut read = |instances: &[GroupInstance]| -> Result<u64> {
             instances.iter().try_fold(0, |sum: u64, instance| {
                 instance.read_into(words, is_enabled)?;
-                Ok(sum.saturating_add(instance.time_enabled(words)))
+                Ok(sum.saturating_add(instance.totals(words).times.enabled))
             })
         };
         let before = read(own)?;

@@ -3,9 +3,21 @@
 //! A copy counts only while the target is on its type of core, so the counts are added unscaled.
 //! The kernel reads one copy at a time, and the target runs on in between. So the outer copies are
 //! read before and after the innermost, and the two reads are averaged. That gives their value at the
-//! instant of the middle read, whichever type of core the target is on.
+//! instant of the middle read, whichever type of core the target is on. With `Σ` over the outer copies:
+//!
+//! ```text
+//! value       = inner.value   + Σ (before.value + after.value) / 2
+//! enabled     = inner.enabled
+//! running     = inner.running + Σ after.running
+//! uncertainty =                 Σ (after.running - before.running)
+//! ```
+//!
+//! The average is right only if the reads are evenly spaced, so every round must run the same
+//! instructions. That is why the code multiplies by 0 or 1 where it would otherwise branch.
 
-use super::kernel_group::{HEADER_WORDS, KernelGroup, ReadFailure};
+use std::hint::black_box;
+
+use super::kernel_group::{HEADER_WORDS, KernelGroup, ReadFailure, Sample};
 use super::placement::Placement;
 use super::planned_event::{Cores, PlannedEvent};
 use super::topology::Topology;
@@ -54,7 +66,7 @@ impl HybridGroup {
             .map(|copy| KernelGroup::open(copy, placement))
             .collect::<Result<Vec<_>>>()?;
         let inner = outer.swap_remove(0);
-        let order = (0..=outer.len()).chain((0..outer.len()).rev()).collect();
+        let order = reading_order(outer.len());
         Ok(Self {
             inner,
             outer,
@@ -120,7 +132,6 @@ impl HybridGroup {
         Ok(true)
     }
 
-    /// Every round runs the same instructions, so that the reads are evenly spaced.
     fn read_copies(&self, buffer: &mut [u64]) -> Result<bool, ReadFailure> {
         let (sums, scratch) = buffer[..self.words()].split_at_mut(self.inner.words());
         sums.fill(0);
@@ -128,9 +139,7 @@ impl HybridGroup {
         for (round, &copy) in self.order.iter().enumerate() {
             self.add_copy(copy, round, sums, scratch, &mut window)?;
         }
-        for sum in &mut sums[HEADER_WORDS..] {
-            *sum = (sum.cast_signed() >> 1).cast_unsigned();
-        }
+        halve_values(sums);
         sums[RUNNING] = sums[RUNNING].saturating_sub(self.surplus);
         let stayed = |[first, last]: &[Times; 2]| {
             (first.running == last.running) | (first.missed() == last.missed())
@@ -141,7 +150,7 @@ impl HybridGroup {
             .fold(true, |all, stayed| all & stayed))
     }
 
-    /// It has no branch on which copy or round this is.
+    /// One round. It is never inlined, so that the same code runs for every copy.
     #[inline(never)]
     fn add_copy(
         &self,
@@ -151,22 +160,10 @@ impl HybridGroup {
         scratch: &mut [u64],
         window: &mut Window,
     ) -> Result<(), ReadFailure> {
-        let opaque = std::hint::black_box;
-        let (is_inner, is_last) = (
-            opaque(u64::from(copy == self.outer.len())),
-            opaque(u64::from(round >= self.outer.len())),
-        );
-        let groups = std::hint::black_box([&self.outer[copy % self.outer.len()], &self.inner]);
+        let (is_inner, is_last) = role(copy, round, self.outer.len());
+        let groups = black_box([&self.outer[copy % self.outer.len()], &self.inner]);
         let sample = groups[is_inner as usize].read(scratch)?;
-        for (sum, value) in sums[HEADER_WORDS..].iter_mut().zip(sample.values) {
-            *sum = sum.wrapping_add(value << is_inner);
-        }
-        let Times { enabled, running } = sample.times;
-        sums[ENABLED] = sums[ENABLED].wrapping_add(enabled.wrapping_mul(is_inner));
-        sums[RUNNING] = sums[RUNNING].wrapping_add(running.wrapping_mul(is_last));
-        // An outer copy's later time counts for the uncertainty and its earlier one against it.
-        let weight = (2 * is_last).wrapping_sub(1).wrapping_sub(is_inner);
-        sums[UNCERTAINTY] = sums[UNCERTAINTY].wrapping_add(running.wrapping_mul(weight));
+        add_sample(sums, sample, is_inner, is_last);
         window.note(copy, is_last as usize, sample.times);
         Ok(())
     }
@@ -187,6 +184,42 @@ impl HybridGroup {
     }
 }
 
+/// The outer copies, then the inner one, then the outer copies backwards.
+fn reading_order(outer_copies: usize) -> Vec<usize> {
+    (0..=outer_copies).chain((0..outer_copies).rev()).collect()
+}
+
+/// As 0 or 1: whether a round reads the inner copy, and whether it is its copy's last read.
+#[inline(always)]
+fn role(copy: usize, round: usize, outer_copies: usize) -> (u64, u64) {
+    (
+        black_box(u64::from(copy == outer_copies)),
+        black_box(u64::from(round >= outer_copies)),
+    )
+}
+
+/// Adds one read to the sums in the formula at the top of this file. The values come out doubled.
+#[inline(always)]
+fn add_sample(sums: &mut [u64], sample: Sample<'_>, is_inner: u64, is_last: u64) {
+    for (sum, value) in sums[HEADER_WORDS..].iter_mut().zip(sample.values) {
+        *sum = sum.wrapping_add(value << is_inner);
+    }
+    let Times { enabled, running } = sample.times;
+    sums[ENABLED] = sums[ENABLED].wrapping_add(enabled.wrapping_mul(is_inner));
+    sums[RUNNING] = sums[RUNNING].wrapping_add(running.wrapping_mul(is_last));
+    // This is -1 for an outer copy's first read, 1 for its last, and 0 for the inner copy.
+    let weight = (2 * is_last).wrapping_sub(1).wrapping_sub(is_inner);
+    sums[UNCERTAINTY] = sums[UNCERTAINTY].wrapping_add(running.wrapping_mul(weight));
+}
+
+/// The shift keeps the sign, as instructions minus interrupts can be below zero.
+#[inline(always)]
+fn halve_values(sums: &mut [u64]) {
+    for sum in &mut sums[HEADER_WORDS..] {
+        *sum = (sum.cast_signed() >> 1).cast_unsigned();
+    }
+}
+
 /// Each copy's times at its first read and at its last.
 #[derive(Default)]
 struct Window([[Times; 2]; Window::COPIES + 1]);
@@ -197,5 +230,74 @@ impl Window {
 
     fn note(&mut self, copy: usize, is_last: usize, times: Times) {
         self.0[copy.min(Self::COPIES)][is_last & 1] = times;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone, Copy, Debug)]
+    struct Read {
+        value: i64,
+        times: Times,
+    }
+
+    /// The words of a reading: the uncertainty, the two times and the value.
+    fn plain_formula(inner: Read, outer: &[[Read; 2]]) -> [u64; 4] {
+        let (mut uncertainty, mut running, mut both_values) = (0, inner.times.running, 0);
+        for [before, after] in outer {
+            uncertainty += after.times.running - before.times.running;
+            running += after.times.running;
+            both_values += before.value + after.value;
+        }
+        let value = inner.value + both_values.div_euclid(2);
+        [
+            uncertainty,
+            inner.times.enabled,
+            running,
+            value.cast_unsigned(),
+        ]
+    }
+
+    fn without_branches(inner: Read, outer: &[[Read; 2]]) -> [u64; 4] {
+        let mut answers: Vec<_> = outer.iter().map(|reads| reads.iter()).collect();
+        answers.push(std::slice::from_ref(&inner).iter());
+        let mut sums = [0; 4];
+        for (round, copy) in reading_order(outer.len()).into_iter().enumerate() {
+            let Read { value, times } = *answers[copy].next().unwrap();
+            let (is_inner, is_last) = role(copy, round, outer.len());
+            let values = &[value.cast_unsigned()];
+            add_sample(&mut sums, Sample { times, values }, is_inner, is_last);
+        }
+        halve_values(&mut sums);
+        sums
+    }
+
+    #[test]
+    fn the_branch_free_sums_agree_with_the_plain_formula() {
+        let mut random = fastrand::Rng::with_seed(11);
+        for case in 0..2_000 {
+            let size = 1 << random.u32(1..56);
+            let mut read = || Read {
+                value: random.i64(-size..size),
+                times: Times {
+                    enabled: random.u64(..size.cast_unsigned()),
+                    running: random.u64(..size.cast_unsigned()),
+                },
+            };
+            let inner = read();
+            let mut outer: Vec<_> = (0..1 + case % Window::COPIES)
+                .map(|_| [read(), read()])
+                .collect();
+            outer
+                .iter_mut()
+                .for_each(|reads| reads.sort_by_key(|it| it.times.running));
+            assert_eq!(
+                without_branches(inner, &outer),
+                plain_formula(inner, &outer),
+                "{inner:?} {outer:?}"
+            );
+        }
     }
 }

@@ -12,7 +12,7 @@ mod topdown;
 mod topology;
 
 pub(super) use confinement::Confinement;
-pub(super) use hybrid_group::HybridGroup;
+pub(super) use hybrid_group::{GroupTotals, HybridGroup};
 pub(super) use kernel_group::{BUFFER_WORDS, HEADER_WORDS, KernelGroup, ReadFailure, Sample};
 pub(super) use placement::{DUMMY, Placement};
 pub(super) use planned_event::{Cores, PlannedEvent};

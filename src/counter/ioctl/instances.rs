@@ -1,0 +1,153 @@
+//! The kernel groups of a `Counter` or `Group`, one for each partition on each thread, and their sum.
+
+use std::ops::RangeInclusive;
+
+use super::group_instance::GroupInstance;
+use super::partitions::{self, Location};
+use super::reference_clock::{ReferenceClock, ReferenceTime};
+use super::stopwatch::Stopwatch;
+use super::threads;
+use crate::counter::count::{Caveat, Count, Times};
+use crate::counter::perf::{HybridGroup, Placement, stall};
+use crate::counter::plan::Plan;
+use crate::error::Result;
+
+#[derive(Debug)]
+pub(super) struct Instances {
+    /// Those of the reference clock come last.
+    pub all: Vec<GroupInstance>,
+    locations: Vec<Location>,
+    reference_clock: Option<ReferenceClock>,
+}
+
+/// One reading of everything that a handle counts.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Totals {
+    pub clock: u64,
+    reference: ReferenceTime,
+    /// Each instance has its own range of these.
+    pub words: Vec<u64>,
+}
+
+impl Instances {
+    /// Opens the plan's kernel events on the placement's target, or on each thread of `process`.
+    pub fn open(
+        plan: &mut Plan,
+        placement: Placement,
+        process: Option<i32>,
+        multiplex: bool,
+    ) -> Result<Self> {
+        let division = partitions::divide(plan, multiplex)?;
+        let reference_clock = ReferenceClock::if_needed(plan, placement, division.takes_turns);
+        let open_on = |scope| -> Result<Vec<(usize, HybridGroup)>> {
+            let placement = Placement { scope, ..placement };
+            let mut groups = Vec::new();
+            for (number, partition) in division.partitions.iter().enumerate() {
+                let members = Vec::from_iter(partition.iter().map(|at| plan.kernel_events[*at]));
+                let group =
+                    HybridGroup::open(&members, members[0].cores, &plan.topology, placement)?;
+                groups.push((number, group));
+            }
+            if reference_clock.is_some() {
+                groups.push((
+                    ReferenceClock::PARTITION,
+                    ReferenceClock::open(plan, placement)?,
+                ));
+            }
+            Ok(groups)
+        };
+        let mut groups = match process {
+            Some(pid) => {
+                let attached =
+                    threads::attach_to_all(pid, placement.target, plan.events[0], open_on)?;
+                if !attached.is_certain {
+                    plan.notes.caveats.push(Caveat::ThreadsWereStarting);
+                }
+                attached.handles.into_iter().flatten().collect()
+            }
+            None => open_on(placement.scope)?,
+        };
+        groups.sort_by_key(|(partition, _)| *partition == ReferenceClock::PARTITION);
+        let mut all = Vec::new();
+        for (partition, group) in groups {
+            let first_word = all.last().map_or(0, GroupInstance::end_word);
+            all.push(GroupInstance::new(group, partition, first_word));
+        }
+        Ok(Self {
+            all,
+            locations: partitions::locate(plan, &division.partitions),
+            reference_clock,
+        })
+    }
+
+    pub fn has_reference_clock(&self) -> bool {
+        self.reference_clock.is_some()
+    }
+
+    pub fn empty_totals(&self) -> Totals {
+        Totals {
+            words: vec![0; self.all.last().map_or(0, GroupInstance::end_word)],
+            ..Totals::default()
+        }
+    }
+
+    pub fn read_into(
+        &self,
+        totals: &mut Totals,
+        clock: Option<&Stopwatch>,
+        is_enabled: bool,
+    ) -> Result<()> {
+        if self.has_reference_clock() {
+            totals.reference =
+                ReferenceClock::read_around(&self.all, &mut totals.words, is_enabled)?;
+        } else {
+            for instance in &self.all {
+                instance.read_into(&mut totals.words, is_enabled)?;
+            }
+        }
+        totals.clock = clock.map_or(0, Stopwatch::read);
+        Ok(())
+    }
+
+    pub fn are_members_stalled(&self, start: &Totals, end: &Totals) -> bool {
+        self.all.iter().any(|it| {
+            stall::are_members_stalled(
+                it.group.inner(),
+                it.totals(&start.words),
+                it.totals(&end.words),
+            )
+        })
+    }
+
+    /// What these kernel events of the plan counted between two readings, on all threads together.
+    pub fn count(&self, events: RangeInclusive<usize>, start: &Totals, end: &Totals) -> Count {
+        let locations = &self.locations[events];
+        let (mut counted, mut ran, mut times) = (0_u64, 0_u64, Times::default());
+        for location in locations {
+            for instance in self
+                .all
+                .iter()
+                .filter(|it| it.partition == location.partition)
+            {
+                let (value, its) =
+                    match instance.between(location.position, &start.words, &end.words) {
+                        Ok(between) => between,
+                        Err(reason) => return Count::none(reason),
+                    };
+                counted = counted.wrapping_add(value);
+                ran = ran.saturating_add(its.running);
+                times = times.plus(its);
+            }
+        }
+        if let Some(clock) = self.reference_clock.filter(|_| locations[0].can_wait) {
+            let reported = Times {
+                running: ran,
+                ..times
+            };
+            times = clock
+                .correct(reported, start.reference, end.reference)
+                .unwrap_or(times);
+        }
+        Count::between(0, counted).timed(times, locations[0].shortfall)
+    }
+}

@@ -29,6 +29,7 @@ use crate::sys::Fence;
 ///     .group()?;
 /// # Ok::<(), pmcount::Error>(())
 /// ```
+#[doc(alias = "perf_event_attr")]
 #[derive(Clone, Debug)]
 #[must_use = "nothing is counted until the builder's last call"]
 pub struct Builder {
@@ -42,6 +43,13 @@ impl Counter {
     ///
     /// `events` is an [`Event`], a string in the syntax of `perf stat -e` such as
     /// `"instructions,cycles"`, or a slice of either.
+    ///
+    /// ```
+    /// let counter = pmcount::Counter::builder("faults").open()?;
+    /// assert_eq!(counter.event(), pmcount::Event::PAGE_FAULTS);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias("new", "by_name"))]
     pub fn builder(events: impl IntoEvents) -> Builder {
         Builder::new(events)
     }
@@ -56,6 +64,7 @@ impl Counter {
     /// ```
     /// let events = "instructions-minus-irqs:u,instructions-translated:u,wall-time";
     /// let reader = pmcount::Counter::first_of(events).reader()?;
+    /// assert!(reader.measure(|| ()).1.value().is_some());
     /// println!("counting {}", reader.event());
     /// for reason in reader.absent() {
     ///     println!("{reason}");
@@ -114,8 +123,8 @@ impl Builder {
         self.choice == Choice::Environment
     }
 
-    /// Makes the builder's choice of events, by what `open` accepts. The builders that `open` is
-    /// given have no choice left.
+    /// Resolves `first_of` or `PMCOUNT_EVENT` by trying lists of events with `open`. Each builder
+    /// that `open` gets has a plain list.
     pub(crate) fn choose<H>(self, open: impl Fn(Self) -> Result<H>) -> Result<H> {
         self.choose_for(Capacity::Several, open)
     }
@@ -161,8 +170,8 @@ impl Builder {
         Ok(requested.iter().map(|requested| requested.event).collect())
     }
 
-    /// Keeps the first mention of each event that `keep` accepts, which must be at least one.
-    /// The builder must have no choice left.
+    /// Keeps the first mention of each event that `keep` accepts, which must be at least one. Call
+    /// this only on a builder with a plain list, as [`choose`](Self::choose) gives.
     pub(crate) fn keeping(mut self, keep: impl Fn(Event) -> bool) -> Self {
         if let Ok(requested) = &mut self.requested {
             let mut seen = Vec::new();
@@ -184,6 +193,13 @@ impl Builder {
     ///
     /// After [`Counter::first_of`], appended events are counted beside the one that is chosen. If the
     /// last candidate is optional, it is absent where no candidate can be counted.
+    ///
+    /// ```
+    /// let group = pmcount::Counter::builder("page-faults").optional("no_such_pmu/event=1/").group()?;
+    /// assert_eq!(group.read()?[1].missing(), Some(pmcount::Missing::Absent));
+    /// assert_eq!(group.absent().len(), 1);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn optional(mut self, events: impl IntoEvents) -> Self {
         self.requested = self.requested.and_then(|mut requested| {
             for event in event::collect(events)? {
@@ -211,6 +227,17 @@ impl Builder {
     }
 
     /// Chooses what to watch. The default is the thread that opens the handle.
+    ///
+    /// ```
+    /// use pmcount::{Counter, Target};
+    ///
+    /// let mut faults = Counter::builder("page-faults").target(Target::ThisProcess).open()?;
+    /// faults.enable()?;
+    /// std::thread::spawn(|| vec![1_u8; 64 << 20]).join().unwrap();
+    /// assert!(faults.read()?.value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias("pid", "tid", "cpu", "observe_pid", "one_cpu"))]
     pub fn target(mut self, target: Target) -> Self {
         self.options.target = target;
         self
@@ -220,6 +247,13 @@ impl Builder {
     ///
     /// A reader can inherit only [translated](Event::INSTRUCTIONS_TRANSLATED) events. It then counts the
     /// threads that a region starts, but no process.
+    ///
+    /// ```
+    /// let mut faults = pmcount::Counter::builder("page-faults").inherit(true).open()?;
+    /// let (_, count) = faults.measure(|| std::process::Command::new("true").status());
+    /// assert!(count.value() > Some(10));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn inherit(mut self, inherit: bool) -> Self {
         self.options.inherit = inherit;
         self
@@ -246,18 +280,26 @@ impl Builder {
     /// They are split into groups that take turns; events in one `{...}` stay together.
     /// A count that missed part of the region then has
     /// an [`estimate`](crate::Count::estimate) but no value. Software events stay exact.
+    #[doc(alias = "scale")]
     pub fn multiplex(mut self, multiplex: bool) -> Self {
         self.options.multiplex = multiplex;
         self
     }
 
     /// Chooses the instruction that precedes a reader's `rdpmc`.
+    #[doc(alias = "serialize")]
     pub fn fence(mut self, fence: Fence) -> Self {
         self.options.fence = fence;
         self
     }
 
     /// Makes it an error for a reader to fall back to `read(2)` for any event.
+    ///
+    /// ```
+    /// let refused = pmcount::Counter::builder("page-faults").require_rdpmc(true).reader();
+    /// assert_eq!(refused.unwrap_err().kind(), pmcount::ErrorKind::Unsupported);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn require_rdpmc(mut self, require: bool) -> Self {
         self.options.require_rdpmc = require;
         self
@@ -304,9 +346,16 @@ impl Builder {
 
     /// Opens one event, disabled.
     ///
+    /// ```
+    /// let faults = pmcount::Counter::builder("page-faults").open()?;
+    /// assert!(!faults.is_enabled());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If a name is bad, options conflict, or the machine cannot count the event; see
     /// [`ErrorKind`](crate::ErrorKind).
+    #[doc(alias("build", "perf_event_open"))]
     pub fn open(self) -> Result<Counter> {
         self.choose_for(Capacity::One, |it| {
             GroupSet::open(it.checked(HandleKind::Counter)?, &it.options).map(Counter::new)
@@ -315,8 +364,15 @@ impl Builder {
 
     /// Opens several events that start, stop and are read together, disabled.
     ///
+    /// ```
+    /// let group = pmcount::Counter::builder("task-clock,page-faults").group()?;
+    /// assert_eq!(group.events().len(), 2);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`open`](Self::open), and if the events do not fit in the registers at once.
+    #[doc(alias = "build_group")]
     pub fn group(self) -> Result<Group> {
         self.choose(|it| {
             GroupSet::open(it.checked(HandleKind::Group)?, &it.options).map(Group::new)
@@ -324,6 +380,12 @@ impl Builder {
     }
 
     /// Opens one event for cheap reads on this thread. It counts from now on.
+    ///
+    /// ```
+    /// let reader = pmcount::Counter::builder("wall-time").reader()?;
+    /// assert_eq!(reader.path(), pmcount::ReadPath::Clock);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`open`](Self::open). Any target but this thread is a conflict.
@@ -334,6 +396,12 @@ impl Builder {
     }
 
     /// Opens up to [`GroupReader::MAX_EVENTS`] events for cheap reads on this thread.
+    ///
+    /// ```
+    /// let readers = pmcount::Counter::builder("page-faults,wall-time").group_reader()?;
+    /// assert_eq!(readers.events().len(), 2);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`reader`](Self::reader), and if the events do not fit in the registers at once.

@@ -7,14 +7,15 @@ use std::thread::LocalKey;
 
 use crate::sys;
 
-/// What each live guard of a thread found, oldest first.
+/// The setting that each live guard of a thread will restore, oldest first.
 pub(crate) type Stack<T> = RefCell<Vec<Weak<RefCell<T>>>>;
 
 thread_local! {
     static AFFINITIES: Stack<BTreeSet<u32>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Puts a setting back when it is dropped, or leaves that to a younger guard that is still alive.
+/// Restores a setting when it is dropped. If a younger guard is still alive, it hands the setting
+/// to that guard instead.
 pub(crate) struct Undo<T: 'static> {
     before: Rc<RefCell<T>>,
     stack: &'static LocalKey<Stack<T>>,

@@ -62,6 +62,13 @@ impl Counts {
     }
 
     /// The count of an [`Event`], or of an event's name. `None` if it was not asked for.
+    ///
+    /// ```
+    /// let counts = pmcount::Counter::builder("page-faults,task-clock").group()?.read()?;
+    /// assert_eq!(counts.get("task-clock"), Some(counts[1]));
+    /// assert_eq!(counts.get("cycles"), None);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn get(&self, event: impl IntoEvents) -> Option<Count> {
         let [wanted] = event::collect(event).ok()?[..] else {
             return None;
@@ -71,6 +78,14 @@ impl Counts {
     }
 
     /// Each event with its count.
+    ///
+    /// ```
+    /// let counts = pmcount::Counter::builder("page-faults,task-clock").group()?.read()?;
+    /// let names: Vec<_> = counts.iter().map(|(event, _)| event.to_string()).collect();
+    /// assert_eq!(names, ["page-faults:u", "task-clock"]);
+    /// assert!(counts.iter().eq(counts.clone()));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn iter(
         &self,
     ) -> impl ExactSizeIterator<Item = (Event, Count)> + DoubleEndedIterator + Clone {

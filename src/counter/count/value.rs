@@ -23,6 +23,7 @@ use super::missing::Missing;
 ///
 /// Two counts are equal if they have the same [`estimate`](Self::estimate) and the same
 /// [`missing`](Self::missing).
+#[doc(alias = "CountAndTime")]
 #[derive(Clone, Copy, Debug, Eq)]
 pub struct Count {
     /// Meaningful, like `raw`, only if `missing` is `None` or `Multiplexed`.
@@ -66,6 +67,13 @@ impl Times {
 
 impl Count {
     /// The count, if the event was counted for the whole region.
+    ///
+    /// ```
+    /// let mut clock = pmcount::Counter::builder("task-clock").open()?;
+    /// let (_, count) = clock.measure(|| vec![1_u8; 1 << 20]);
+    /// assert!(count.value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     #[inline]
     pub fn value(&self) -> Option<u64> {
         self.missing.is_none().then_some(self.figure)
@@ -73,22 +81,55 @@ impl Count {
 
     /// The value or, if the event was [multiplexed](Missing::Multiplexed), the count scaled up to
     /// the whole region.
+    ///
+    /// ```
+    /// # let mut clock = pmcount::Counter::builder("task-clock").open()?;
+    /// # let (_, count) = clock.measure(|| vec![1_u8; 1 << 20]);
+    /// // A software event is never multiplexed.
+    /// assert_eq!(count.estimate(), count.value());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias = "scaled")]
     pub fn estimate(&self) -> Option<u64> {
         self.has_figure().then_some(self.figure)
     }
 
     /// Why there is no [`value`](Self::value).
+    ///
+    /// ```
+    /// let reader = pmcount::Counter::builder("wall-time").reader()?;
+    /// let other = pmcount::Counter::builder("wall-time").reader()?;
+    /// let count = reader.since(other.read());
+    /// assert_eq!((count.value(), count.missing()), (None, Some(pmcount::Missing::OtherReader)));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias("not_counted", "not_supported"))]
     #[inline]
     pub fn missing(&self) -> Option<Missing> {
         self.missing
     }
 
     /// What the counter showed, before a reader's own cost was taken off or an estimate scaled.
+    ///
+    /// ```
+    /// # let mut clock = pmcount::Counter::builder("task-clock").open()?;
+    /// # let (_, count) = clock.measure(|| vec![1_u8; 1 << 20]);
+    /// // A `Counter` takes nothing off.
+    /// assert_eq!(count.raw(), count.value());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn raw(&self) -> Option<u64> {
         self.has_figure().then_some(self.raw)
     }
 
     /// The share of the region that is known to have been counted, from 0 to 1.
+    ///
+    /// ```
+    /// # let mut clock = pmcount::Counter::builder("task-clock").open()?;
+    /// # let (_, count) = clock.measure(|| vec![1_u8; 1 << 20]);
+    /// assert_eq!(count.coverage(), 1.0);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn coverage(&self) -> f64 {
         match self.missing {
             None => 1.0,
@@ -99,12 +140,22 @@ impl Count {
 
     /// For how long the event was enabled while its target was on a CPU, summed over threads.
     /// Only the kernel's events in a `Counter` or `Group` have times.
+    ///
+    /// ```
+    /// # let mut clock = pmcount::Counter::builder("task-clock").open()?;
+    /// # let (_, count) = clock.measure(|| vec![1_u8; 1 << 20]);
+    /// assert!(count.time_enabled() > Some(std::time::Duration::ZERO));
+    /// assert_eq!(count.time_running(), count.time_enabled());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias = "PERF_FORMAT_TOTAL_TIME_ENABLED")]
     pub fn time_enabled(&self) -> Option<Duration> {
         self.has_times
             .then(|| Duration::from_nanos(self.times.enabled))
     }
 
     /// For how much of [`time_enabled`](Self::time_enabled) the event was counted.
+    #[doc(alias = "PERF_FORMAT_TOTAL_TIME_RUNNING")]
     pub fn time_running(&self) -> Option<Duration> {
         self.has_times
             .then(|| Duration::from_nanos(self.times.running))
@@ -148,7 +199,8 @@ impl Count {
         }
     }
 
-    /// Qualifies a count by the kernel's times. `shortfall` is the reason if they differ.
+    /// Attaches the kernel's times. If the event ran for less than it was enabled, the count has no
+    /// value and `shortfall` is the reason.
     pub(crate) fn timed(self, times: Times, shortfall: Missing) -> Self {
         let mut count = Self {
             times,
@@ -202,11 +254,15 @@ impl Add for Count {
             (None, Some(_)) => self.missing.or(other.missing),
             (None, None) => Some(Missing::Overflow),
         };
+        let has_times = self.has_times && other.has_times;
+        if let (Some(reason), Some(_), false) = (missing, lacking, has_times) {
+            return Self::none(reason);
+        }
         Self {
             figure: figure.unwrap_or(0),
             raw: self.raw.saturating_add(other.raw),
             times: Times::default().plus(self.times).plus(other.times),
-            has_times: self.has_times && other.has_times,
+            has_times,
             missing,
         }
     }
@@ -306,6 +362,7 @@ mod tests {
                 (None, None, Some(Missing::Lost))
             );
         }
+        assert_eq!((partial + lost).coverage(), 0.0);
         let huge = Count::between(0, u64::MAX / 2);
         assert_eq!((huge + huge).value(), Some(u64::MAX - 1));
         assert_eq!((huge + huge + whole).missing(), Some(Missing::Overflow));

@@ -30,7 +30,7 @@ impl Cause for NoFunctions {
 #[derive(Clone, Copy)]
 pub(crate) struct Attributor {
     inherits: bool,
-    /// Of the functions, if calls are traced.
+    /// The addresses that separate functions, if calls are traced.
     boundaries: Option<&'static [u64]>,
 }
 
@@ -70,7 +70,7 @@ impl Attributor {
         sys::run_inside(region, |region| self.bracket(region))
     }
 
-    /// What has to be taken off other recordings.
+    /// Records an empty region, which gives the cost to take off other recordings.
     #[inline(never)]
     pub fn record_nothing(self) -> Result<Recording, Missing> {
         self.record(|| ()).1
@@ -113,7 +113,7 @@ impl Recording {
         self.raw_count(quantity).less(overhead)
     }
 
-    /// They add up to [`count`](Self::count).
+    /// Its count by function. The functions add up to [`count`](Self::count).
     pub fn functions(&self, empty: &Self, quantity: Quantity) -> Functions {
         let _uncounted = Suspension::begin();
         let bracket = Bracket {

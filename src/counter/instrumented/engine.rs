@@ -68,15 +68,15 @@ impl Engine {
         }
     }
 
-    /// Makes way for work that is not to be counted. The stepper cannot pause and steps through it,
-    /// so the caller must also leave out what lies between a reading before and one after.
+    /// Pauses counting. The stepper cannot pause, so the caller must also read before and after the
+    /// work, and leave out the difference.
     pub fn suspend(self) -> Suspended {
         Suspended {
             _translation: matches!(self.0, Kind::Translator(_)).then(Suspension::begin),
         }
     }
 
-    /// Takes a new reader's epoch. Every read that succeeds runs the same instructions.
+    /// Reads the running totals. Every read that succeeds runs the same instructions.
     #[inline]
     pub(crate) fn read(self, epoch: Epoch) -> EngineTotals {
         match self.0 {

@@ -29,8 +29,17 @@ impl Counter {
 
     /// Starts or resumes counting. Counts add up over pauses.
     ///
+    /// ```
+    /// let mut faults = pmcount::Counter::builder("page-faults").open()?;
+    /// faults.enable()?;
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// assert!(faults.read()?.value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
+    #[doc(alias("start", "PERF_EVENT_IOC_ENABLE"))]
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
         self.groups.enable()
@@ -38,8 +47,19 @@ impl Counter {
 
     /// Pauses counting.
     ///
+    /// ```
+    /// # let mut faults = pmcount::Counter::builder("page-faults").open()?;
+    /// faults.enable()?;
+    /// faults.disable()?;
+    /// let paused = faults.read()?;
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// assert_eq!(faults.read()?, paused);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
+    #[doc(alias("stop", "PERF_EVENT_IOC_DISABLE"))]
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
         self.groups.disable()
@@ -47,16 +67,34 @@ impl Counter {
 
     /// Sets the count and the times back to 0, and leaves the enabled state as it is.
     ///
+    /// ```
+    /// # let mut faults = pmcount::Counter::builder("page-faults").open()?;
+    /// faults.measure(|| vec![1_u8; 64 << 20]);
+    /// faults.reset()?;
+    /// assert_eq!(faults.read()?.value(), Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
+    #[doc(alias = "PERF_EVENT_IOC_RESET")]
     pub fn reset(&mut self) -> Result<()> {
         self.groups.reset()
     }
 
     /// Reads the count since opening or the last reset. Any thread may call this.
     ///
+    /// ```
+    /// # let mut faults = pmcount::Counter::builder("page-faults").open()?;
+    /// let (_, first) = faults.measure(|| vec![1_u8; 64 << 20]);
+    /// let (_, second) = faults.measure(|| vec![1_u8; 64 << 20]);
+    /// assert_eq!(faults.read()?, first + second);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
+    #[doc(alias = "read_count_and_time")]
     pub fn read(&self) -> Result<Count> {
         self.groups.read(|count_of| count_of(0))
     }
@@ -65,6 +103,14 @@ impl Counter {
     ///
     /// Nothing is reset and nothing is taken off: the system calls at both ends are included. The
     /// enabled state is restored afterwards, after a panic too.
+    ///
+    /// ```
+    /// let mut faults = pmcount::Counter::builder("page-faults").open()?;
+    /// let (buffer, count) = faults.measure(|| vec![1_u8; 64 << 20]);
+    /// assert_eq!(buffer.len(), 64 << 20);
+    /// assert!(count.value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     #[inline]
     pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Count) {
         self.groups.measure(region, |count_of| count_of(0))

@@ -18,6 +18,7 @@ use crate::event::Event;
 /// assert!(counts[0].value() > Some(0));
 /// # Ok::<(), pmcount::Error>(())
 /// ```
+#[doc(alias = "PERF_FORMAT_GROUP")]
 #[derive(Debug)]
 pub struct Group {
     groups: GroupSet,
@@ -34,8 +35,17 @@ impl Group {
 
     /// Starts or resumes counting. Counts add up over pauses.
     ///
+    /// ```
+    /// let mut group = pmcount::Counter::builder("page-faults,task-clock").group()?;
+    /// group.enable()?;
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// assert!(group.read()?[0].value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
+    #[doc(alias("start", "PERF_EVENT_IOC_ENABLE"))]
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
         self.groups.enable()
@@ -43,8 +53,19 @@ impl Group {
 
     /// Pauses counting.
     ///
+    /// ```
+    /// # let mut group = pmcount::Counter::builder("page-faults,task-clock").group()?;
+    /// group.enable()?;
+    /// group.disable()?;
+    /// let paused = group.read()?;
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// assert_eq!(group.read()?, paused);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
+    #[doc(alias("stop", "PERF_EVENT_IOC_DISABLE"))]
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
         self.groups.disable()
@@ -52,13 +73,30 @@ impl Group {
 
     /// Sets the counts and the times back to 0, and leaves the enabled state as it is.
     ///
+    /// ```
+    /// # let mut group = pmcount::Counter::builder("page-faults,task-clock").group()?;
+    /// group.measure(|| vec![1_u8; 64 << 20]);
+    /// group.reset()?;
+    /// assert_eq!(group.read()?[0].value(), Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
+    #[doc(alias = "PERF_EVENT_IOC_RESET")]
     pub fn reset(&mut self) -> Result<()> {
         self.groups.reset()
     }
 
     /// Reads the counts since opening or the last reset. Any thread may call this.
+    ///
+    /// ```
+    /// # let mut group = pmcount::Counter::builder("page-faults,task-clock").group()?;
+    /// let (_, first) = group.measure(|| vec![1_u8; 64 << 20]);
+    /// let (_, second) = group.measure(|| vec![1_u8; 64 << 20]);
+    /// assert_eq!(group.read()?[0], first[0] + second[0]);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     ///
     /// # Errors
     /// In a forked child, or if the kernel refuses.
@@ -71,6 +109,14 @@ impl Group {
     ///
     /// Nothing is reset and nothing is taken off: the system calls at both ends are included. The
     /// enabled state is restored afterwards, after a panic too.
+    ///
+    /// ```
+    /// let mut group = pmcount::Counter::builder("page-faults,task-clock").group()?;
+    /// let (buffer, counts) = group.measure(|| vec![1_u8; 64 << 20]);
+    /// assert_eq!(buffer.len(), 64 << 20);
+    /// assert!(counts[0].value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     #[inline]
     pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Counts) {
         self.groups

@@ -10,10 +10,10 @@ use crate::error::Result;
 pub(super) struct GroupInstance {
     pub group: HybridGroup,
     pub partition: usize,
-    /// Where its words start in a buffer: the number of losses, and then the read.
+    /// Where its range of a buffer starts. The first word is `losses`, and the read follows.
     first_word: usize,
-    /// Grows by two each time that a pinned group is found off the PMU. That reading gets the odd
-    /// number in between.
+    /// Grows by two each time that a pinned group is found off the PMU. The failed reading stores
+    /// the odd number in between, so it matches no good reading before or after it.
     losses: AtomicU64,
     is_pinned: bool,
 }
@@ -57,7 +57,8 @@ impl GroupInstance {
             .write_off_surplus(&mut scratch[self.first_word + 1..]);
     }
 
-    /// Call this before enabling, which would wipe out the sign that a pinned group was lost.
+    /// Call this before enabling. Enabling clears the error state that shows that a pinned group
+    /// lost its registers.
     pub fn note_any_loss(&self, scratch: &mut [u64]) {
         if self.is_pinned {
             // Any other failure will show at the next read.

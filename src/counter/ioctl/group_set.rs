@@ -27,12 +27,12 @@ pub(crate) struct GroupSet {
     process: ProcessMark,
     /// The one thread on which a region can be measured, if there is such a limit.
     thread: Option<ThreadId>,
-    /// Whether nothing can be counted once `disable` has returned. A task that is being started at
-    /// that moment can inherit the enabled state.
+    /// Whether the counts are sure to stand still after `disable`. With inheritance they are not,
+    /// as a task that starts at that moment can inherit the enabled state.
     rests_when_disabled: bool,
     enabled: bool,
-    /// The totals at the last reset. The kernel's own reset keeps the times, and the counts of
-    /// children that have exited.
+    /// The totals at the last reset. We subtract these because the kernel's own reset leaves the
+    /// times, and the counts of children that have exited.
     baseline: Totals,
     /// Allocated and touched at open, so that reading causes no page fault of its own.
     latest: Mutex<Totals>,
@@ -139,7 +139,8 @@ impl GroupSet {
         if let Some(clock) = &mut self.clock {
             clock.stop();
         }
-        // Where the kernel forgets enabled time, real running time would be written off as surplus.
+        // A kernel that needs the reference clock reports too little enabled time, so real running
+        // time would be mistaken for surplus.
         if mem::replace(&mut self.enabled, outcome.is_err())
             && !self.instances.has_reference_clock()
         {
@@ -286,7 +287,7 @@ impl Drop for Restore<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.disable {
-            // While unwinding there is nobody to tell.
+            // An error cannot be reported while unwinding.
             let _ = self.groups.disable();
         }
     }

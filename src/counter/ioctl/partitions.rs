@@ -6,7 +6,7 @@ use crate::counter::plan::Plan;
 use crate::error::{ErrorKind, Result};
 use crate::event::Pmu;
 
-/// The positions in the plan of events that one kernel group holds, hardware first.
+/// The members of one kernel group, as indices into `Plan::kernel_events`, with hardware first.
 pub(super) type Partition = Vec<usize>;
 
 pub(super) struct Division {
@@ -34,7 +34,8 @@ pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
     })
 }
 
-/// A kernel group cannot span PMUs, though software events can join the CPU's own.
+/// Events with the same key can share a kernel group. A group cannot span PMUs, except that
+/// software events can join one on the CPU's PMU.
 #[derive(PartialEq)]
 enum GroupKey {
     Cores(Cores, u32),
@@ -45,7 +46,7 @@ enum GroupKey {
 fn group_key(plan: &Plan, planned: &PlannedEvent) -> GroupKey {
     match planned.counted.pmu {
         Pmu::Other => GroupKey::Other(planned.counted.pmu_type),
-        // They would stop with the hardware whenever the target is on another type of core.
+        // In a hardware group, they would stop whenever the target is on another type of core.
         Pmu::Software if plan.topology.migrates || !plan.topology.types().is_empty() => {
             GroupKey::Software
         }
@@ -72,8 +73,9 @@ fn partition<K: PartialEq>(
     groups.into_iter().map(|(_, members)| members).collect()
 }
 
-/// Sets that each fit the PMU. Events that were written in one pair of braces stay together,
-/// unless those are weak and too full. Other software events are kept apart, as they need no turns.
+/// Splits the events into sets that each fit the PMU. Those in one `{...}` stay together, unless
+/// the braces are weak (`:W`) and hold too many. Other software events get a set of their own,
+/// since they never wait for a register.
 fn split_to_fit(plan: &Plan) -> Result<Vec<Partition>> {
     let fits = |set: &Partition| {
         probe::check(
@@ -120,12 +122,12 @@ fn split_to_fit(plan: &Plan) -> Result<Vec<Partition>> {
     Ok(sets)
 }
 
-/// Where one of the plan's events is.
+/// Which kernel group holds one of the plan's events, and at what position.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Location {
     pub partition: usize,
     pub position: usize,
-    /// What it means if it ran for less time than it was enabled.
+    /// The reason to give if the event ran for less time than it was enabled.
     pub shortfall: Missing,
     /// Whether its partition needs registers, and so may have to wait for them.
     pub can_wait: bool,
@@ -145,7 +147,7 @@ pub(super) fn locate(plan: &Plan, partitions: &[Partition]) -> Vec<Location> {
     for (partition, members) in partitions.iter().enumerate() {
         for (position, at) in members.iter().enumerate() {
             let planned = &plan.kernel_events[*at];
-            // One type of core says nothing of another, so such a count is not scaled.
+            // A count from one type of core cannot be scaled up to the time spent on another.
             let follows = !planned.is_hardware() || plan.topology.is_covered_by(planned.cores);
             let shortfall = if follows {
                 Missing::Multiplexed

@@ -20,7 +20,8 @@ const HAS_ONE_CLOCK: (u32, u32) = (6, 2);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ReferenceClock {
-    /// Whether any excess of its time over an event's is taken for a wait.
+    /// Whether to report a wait as soon as this clock is ahead of an event. Otherwise it must show
+    /// over twice the running time, so that drift is not mistaken for a wait.
     is_strict: bool,
 }
 
@@ -32,7 +33,8 @@ pub(super) struct ReferenceTime {
 }
 
 impl ReferenceClock {
-    /// The partition of its instances. They come last, so they are on only while all others are.
+    /// The partition number of this clock's instances. It sorts last, so they are enabled only
+    /// while all the others are.
     pub const PARTITION: usize = usize::MAX;
 
     pub fn if_needed(plan: &Plan, placement: Placement, takes_turns: bool) -> Option<Self> {
@@ -56,7 +58,7 @@ impl ReferenceClock {
         HybridGroup::open(&[planned], Cores::UNSPECIFIED, &plan.topology, pinned)
     }
 
-    /// Reads `instances`, with the reference clocks among them both first and last.
+    /// Reads this clock's instances, then all the others, and then this clock's again.
     pub fn read_around(
         instances: &[GroupInstance],
         words: &mut [u64],

@@ -21,8 +21,8 @@ use crate::sys::{Errno, Scope};
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 /// How long unknown threads get to exit before the attempt is repeated.
 const GRACE: Duration = Duration::from_millis(2);
-/// So many attempts also wait for any `clone` that was under way. A process that starts threads
-/// without a pause would never pass that test.
+/// The first this many attempts also wait for any `clone` that is under way. Later ones do not,
+/// because that wait never ends for a process that starts threads without a pause.
 const STRICT_ATTEMPTS: u32 = 20;
 const CLONE_WAIT: Duration = Duration::from_millis(50);
 /// A thread that has run for this long is past the `clone` that it may have been in.
@@ -67,8 +67,8 @@ pub(super) fn attach_to_all<T>(
             })
             .collect();
         let attached = match attached {
-            // The kernel refuses a member if the thread started another since the leader opened: with
-            // ENODEV if that one took the leader's context and has exited.
+            // If a thread starts another after the leader opened, the kernel refuses the next
+            // member. The errno is ENODEV if the new thread took the context and has exited.
             Err(error)
                 if matches!(error.errno(), Some(libc::EINVAL | libc::ENODEV))
                     && attach(Scope::ThisThread).is_ok() =>

@@ -21,7 +21,7 @@ pub(super) fn of_open(
     let refusal = match errno.0 {
         libc::EMFILE | libc::ENFILE => out_of_descriptors(errno),
         libc::ESRCH => Refusal::NoSuchProcess(placement.target),
-        // Newer kernels answer so for a member if the thread has exited since its leader opened.
+        // Newer kernels give ENODEV for a member if the thread exited after the leader opened.
         libc::ENODEV if matches!(placement.open(DUMMY, None), Err(Errno(libc::ESRCH))) => {
             Refusal::NoSuchProcess(placement.target)
         }

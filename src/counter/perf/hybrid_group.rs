@@ -32,8 +32,8 @@ const RUNNING: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct HybridGroup {
-    /// Switched on last and off first. No other copy is larger, as only the first type of core has
-    /// topdown metrics, which add a leader.
+    /// The copy for the first type of core, which is enabled last and disabled first. Its read is
+    /// the longest, since only that type has topdown metrics and their extra leader.
     inner: KernelGroup,
     outer: Vec<KernelGroup>,
     /// The copies in the order of reading, with `outer.len()` for the inner one.
@@ -90,7 +90,7 @@ impl HybridGroup {
         self.inner.members()
     }
 
-    /// The room that [`read`](Self::read) needs.
+    /// How many words of buffer [`read`](Self::read) needs.
     #[inline]
     pub fn words(&self) -> usize {
         self.inner.words() * if self.outer.is_empty() { 1 } else { 2 }
@@ -111,7 +111,8 @@ impl HybridGroup {
             .fold(inner, |outcome, copy| outcome.and(copy.disable()))
     }
 
-    /// Call this after `disable`. The surplus of many pauses could otherwise hide a missed stretch.
+    /// Call this after `disable`. The outer copies run a little longer than the inner one each
+    /// time. Unless that is taken off, it adds up and can hide time in which no copy counted.
     pub fn write_off_surplus(&mut self, buffer: &mut [u64]) {
         if !self.outer.is_empty() && self.read(buffer).is_ok() {
             let Times { enabled, running } = self.totals(buffer).times;

@@ -31,18 +31,18 @@ pub(crate) enum ReadFailure {
 #[derive(Debug)]
 pub(crate) struct KernelGroup {
     members: Vec<PlannedEvent>,
-    /// The leader first. A event that subtracts has two in a row.
+    /// The leader comes first. A member that subtracts has two descriptors in a row.
     descriptors: Vec<EventFd>,
-    /// Where each of the events' events is in `descriptors`. Empty unless `slots` may have to lead.
+    /// Where each descriptor went when `slots` was moved to the front. Empty if there was no need.
     places: Vec<usize>,
-    /// Whether the kernel's answer is anything but one value for each event, in order.
+    /// Whether the kernel's values must be reordered or subtracted to give one for each member.
     needs_arranging: bool,
     _anchor: Option<EventFd>,
     process: ProcessMark,
 }
 
 impl Drop for KernelGroup {
-    /// A forked child may keep the descriptors open, and with them the registers.
+    /// Closing is not enough to free the registers, as a forked child may hold the descriptors.
     fn drop(&mut self) {
         if !self.process.is_forked() {
             let _ = self.disable();
@@ -51,7 +51,7 @@ impl Drop for KernelGroup {
 }
 
 impl KernelGroup {
-    /// Opens at least one event, disabled.
+    /// Opens the group, disabled. It must have at least one member.
     pub fn open(members: &[PlannedEvent], placement: Placement) -> Result<Self> {
         let process =
             ProcessMark::new().map_err(|errno| Refusal::Os(errno).of(members[0].event))?;
@@ -126,7 +126,7 @@ impl KernelGroup {
         !self.places.is_empty() && encodings.any(|it| topdown::slots_for(it).is_some())
     }
 
-    /// The room that [`read`](Self::read) needs.
+    /// How many words of buffer [`read`](Self::read) needs.
     #[inline]
     pub fn words(&self) -> usize {
         HEADER_WORDS + self.descriptors.len()
@@ -148,7 +148,7 @@ impl KernelGroup {
         self.descriptors[0].disable()
     }
 
-    /// Reads into the start of `buffer`, and leaves one value for each event after the header.
+    /// Reads into the start of `buffer`, and leaves one value for each member after the header.
     #[inline]
     pub fn read<'a>(&self, buffer: &'a mut [u64]) -> Result<Sample<'a>, ReadFailure> {
         let buffer = &mut buffer[..self.words()];

@@ -90,7 +90,7 @@ impl Placement {
             .transpose()
     }
 
-    /// Where the target is opened, and its pid if it is a whole process.
+    /// Where to open the target, and its pid if it is a whole process.
     pub fn of_target(options: &Options, event: Event) -> Result<(Self, Option<i32>)> {
         let target = options.target;
         // The kernel reads 0 as "this thread", and negative ids as "every thread".

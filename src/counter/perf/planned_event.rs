@@ -4,7 +4,8 @@ use crate::cpu::CoreType;
 use crate::event::{Braces, Encoding, Event};
 use crate::sys::Constant;
 
-/// A set of positions in the topology's types of core. Empty means that the kernel picks the PMU.
+/// A set of types of core, with a bit for each in the topology. If it is empty, the kernel picks
+/// the PMU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Cores(pub(super) u32);
 
@@ -26,7 +27,7 @@ pub(crate) struct PlannedEvent {
     pub by_core: &'static [Encoding],
     /// The types of core that can count it.
     pub cores: Cores,
-    /// The PMU of the one that this copy is for.
+    /// Set in a copy for one type of core, to the number of its PMU.
     pub core_pmu: Option<u32>,
     /// The `{...}` that it was written in.
     pub braces: Option<Braces>,
@@ -49,7 +50,7 @@ impl PlannedEvent {
         self.counted.is_hardware()
     }
 
-    /// What a fixed piece of user code always adds to it, if anything.
+    /// What it counts, if the same code always gives the same count.
     pub fn constant(&self) -> Option<Constant> {
         if !self.counted.user || self.counted.kernel {
             None

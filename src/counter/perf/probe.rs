@@ -22,8 +22,9 @@ const CONTROLS: [PlannedEvent; 3] = [
 
 /// Checks that hardware events get their registers together, and that those which must move do.
 ///
-/// The kernel accepts any group that would fit an empty PMU, even if the NMI watchdog means that it
-/// can never run. A pinned trial goes ahead of multiplexed events, so only a lasting lack fails it.
+/// The kernel accepts any group that would fit an empty PMU, even one that can never run because
+/// the NMI watchdog holds a register. The trial is pinned and so displaces multiplexed events. It
+/// fails only if the registers are taken for good.
 pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()> {
     let on = |core: Option<&CoreType>| -> Vec<PlannedEvent> {
         let is_there = |planned: &&PlannedEvent| {
@@ -52,8 +53,8 @@ pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()>
             Trial::NotRun => elsewhere.push((core, hardware)),
         }
     }
-    // A type of core that the thread may not visit stays untried. A group that does not fit there
-    // shows it by its running time.
+    // If the thread may not run on a type of core, that type is not tried. Should the group not fit
+    // there, its running time will show it.
     let outcome = elsewhere.iter().try_for_each(|(core, hardware)| {
         Confinement::to(core).map_or(Ok(()), |_confined| {
             check_on_one_pmu(hardware, Some(core)).map(drop)

@@ -28,7 +28,8 @@ pub(super) fn may_be_metric(planned: &PlannedEvent) -> bool {
     planned.encodings_by_core().any(has_metric_code)
 }
 
-/// The leader that the event needs. On other CPUs the same code is an ordinary event, and opens alone.
+/// The `slots` event that must lead this one, if it is a topdown metric. On older CPUs the same
+/// code is an ordinary event, which we can tell because it opens alone.
 pub(super) fn slots_for(encoding: Encoding) -> Option<Encoding> {
     let is_metric = has_metric_code(encoding)
         && matches!(
@@ -81,7 +82,7 @@ pub(super) fn put_slots_first(requests: &mut Vec<(Event, Encoding)>) -> Result<V
 }
 
 impl Placement {
-    /// Whether the event opens with no company but the leader that it may need.
+    /// Whether the event opens by itself, or after `slots` if it needs that leader.
     pub fn opens(&self, encoding: Encoding) -> bool {
         topdown::slots_for(encoding)
             .map(|slots| self.open(slots, None))

@@ -92,7 +92,7 @@ impl Topology {
         })
     }
 
-    /// The events as each of their types of core must be asked for them.
+    /// One copy of `members` for each of `cores`, with the codes of that type of core.
     pub fn copies(&self, members: &[PlannedEvent], cores: Cores) -> Vec<Vec<PlannedEvent>> {
         if cores == Cores::UNSPECIFIED {
             return vec![members.to_vec()];

@@ -44,7 +44,8 @@ impl Cause for NoIrqEvent {
     }
 }
 
-/// The event for `event`, with a caveat unless the vendor lists what it subtracts.
+/// Plans `event` as instructions minus an interrupt event. There is a caveat unless the vendor
+/// lists that event.
 pub(crate) fn choose(
     event: Event,
     subtrahend: Subtrahend,
@@ -116,8 +117,8 @@ fn is_dead(planned: PlannedEvent, config: u64, topology: &Topology, budget: Budg
     }
 }
 
-/// Gives an interrupt event that is taken on trust a longer trial than a handle has time for. If it
-/// is dead, the handles that this process opens later say so.
+/// Tries a trusted interrupt event for longer than opening a handle can afford. If it turns out not
+/// to count, handles that this process opens later have a caveat.
 #[cfg(feature = "cli")]
 pub(crate) fn try_at_length() {
     let cpu = Cpu::detect();
@@ -128,7 +129,8 @@ pub(crate) fn try_at_length() {
     }
 }
 
-/// The event, kept to the types of core where the candidate holds, or the verdict if there is none.
+/// Restricts `planned` to the types of core where the candidate is confirmed. If there are none,
+/// returns the verdict.
 fn try_on_each_core_type(
     planned: PlannedEvent,
     config: u64,

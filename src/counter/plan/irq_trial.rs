@@ -21,13 +21,13 @@ pub(super) enum Verdict {
 /// A trial ends early once this many interrupted loops in a row came out right.
 const AMPLE_INTERRUPTED: u32 = 10;
 const FEWEST_INTERRUPTED: u32 = 4;
-/// After so many in a row, the thread is taken to be on another type of core for good.
+/// After this many missed loops in a row, we assume that the thread is on another type of core.
 const MISSED_LOOPS: u32 = 4;
 /// Loops grow to about this long, so that most interrupts arrive in user mode.
 const LOOP_TIME: Duration = Duration::from_micros(100);
 
-/// A trial gives up once both are spent. The second matters where instructions are slow, as in
-/// emulators.
+/// A trial gives up once it has used both the time and the instructions. The instructions matter in
+/// emulators, where little runs in that time.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Budget {
     time: Duration,
@@ -50,8 +50,8 @@ impl Budget {
     }
 }
 
-/// The events that had some outcome. The CPU does not change, and each thread of a profiler opens a
-/// reader. It has no lock, which a forked child could find held.
+/// A set of events whose trial need not be repeated, since each thread of a profiler opens a
+/// reader. It has no lock, because a forked child could find one held.
 struct EventCache([AtomicU64; 8]);
 
 impl EventCache {
@@ -77,7 +77,7 @@ impl EventCache {
     }
 }
 
-/// Whether taking the event off steadies what is counted beyond a loop's length.
+/// Whether subtracting the event makes the count of a loop exceed its length by a constant.
 pub(super) fn try_candidate(
     planned: PlannedEvent,
     config: u64,
@@ -103,8 +103,8 @@ pub(super) fn try_candidate(
 
 /// Whether the event stays at 0 although loops keep counting more than their length.
 ///
-/// A live event ends the trial at the first interrupt. It goes on past `budget` only once a loop has
-/// been disturbed.
+/// An event that works ends the trial at the first interrupt. Once a loop has counted extra
+/// instructions, the trial may go on past `budget`.
 pub(super) fn is_dead(
     planned: PlannedEvent,
     config: u64,
@@ -224,12 +224,12 @@ fn run_loop(group: &KernelGroup, iterations: u64) -> Result<Option<Observation>,
     Ok((start.times.missed() == end.times.missed()).then_some(Observation { excess, candidate }))
 }
 
-/// An unbroken run of loops whose excess was the same once the candidate was taken off.
+/// The latest run of loops that all had the same excess after subtracting the candidate.
 #[derive(Default)]
 struct Evidence {
     first: Option<Observation>,
     interrupted: u32,
-    /// Whether the plain count varied, so that subtraction had something to steady.
+    /// Whether the excess varied before subtracting. If it did not, the run proves nothing.
     varied: bool,
     restarted: bool,
 }

@@ -23,7 +23,7 @@ pub(super) enum CountSource {
     Instrumented(Quantity),
     /// An index into [`Plan::kernel_events`].
     Kernel(usize),
-    /// The first and the last of several events in a row that are added up.
+    /// The first and the last index of a run of kernel events that are added up.
     Sum(usize, usize),
 }
 
@@ -207,7 +207,8 @@ fn confine(topology: &mut Topology, requested: &[RequestedEvent]) -> Result<Conf
 }
 
 fn try_alone(planned: PlannedEvent, topology: &Topology, placement: Placement) -> Result<()> {
-    // A process that may not be watched is an error, and no sign that the event is absent.
+    // Another task is not tried here. Being refused access to it must be an error, and must not
+    // make the event look absent.
     let on_cpu = matches!(placement.scope, Scope::Cpu(_));
     HybridGroup::open(
         &[planned],

@@ -29,6 +29,7 @@ use crate::sys::{self, Fence, Interner, MAX_VALUES, Ran, Region, Routine, Snapsh
 /// assert_eq!(readers.read().since(start).len(), 3);
 /// # Ok::<(), pmcount::Error>(())
 /// ```
+#[doc(alias = "rdpmc_pair")]
 pub struct GroupReader {
     routine: Routine<ReaderCore, Layout>,
     layout: &'static Layout,
@@ -90,12 +91,31 @@ impl GroupReader {
     }
 
     /// Reads the counters. Readings may nest and overlap freely.
+    ///
+    /// ```
+    /// let readers = pmcount::Counter::builder("page-faults,wall-time").group_reader()?;
+    /// let start = readers.read();
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// let end = readers.read();
+    /// assert!(end.since(start)[0].value() > Some(0));
+    /// assert_eq!(start.since(end)[0].missing(), Some(pmcount::Missing::Reversed));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     #[inline(always)]
     pub fn read(&self) -> GroupReading {
         GroupReading(self.routine.read_all(self.layout))
     }
 
     /// Short for `self.read().since(start)`.
+    ///
+    /// ```
+    /// # let readers = pmcount::Counter::builder("page-faults,wall-time").group_reader()?;
+    /// let start = readers.read();
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// assert!(readers.since(start)[0].value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias = "since_start")]
     #[inline]
     pub fn since(&self, start: GroupReading) -> Counts {
         self.read().since(start)
@@ -105,6 +125,14 @@ impl GroupReader {
     ///
     /// As with [`Reader::measure`](crate::Reader::measure), the reader's own
     /// [`overhead`](Self::overhead) is taken off user-mode instructions and branches.
+    ///
+    /// ```
+    /// let readers = pmcount::Counter::builder("page-faults,wall-time").group_reader()?;
+    /// let (buffer, counts) = readers.measure(|| vec![1_u8; 64 << 20]);
+    /// assert_eq!(buffer.len(), 64 << 20);
+    /// assert!(counts[0].value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     #[inline]
     pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Counts) {
         sys::run_inside(region, |region| (self.bracket)(self, region))
@@ -228,7 +256,7 @@ fn difference(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
         }
     };
     let mut counts = Counts::inline(events, |at| count_of(&columns[at]));
-    // An event that did not move cannot show that the order is wrong, but its neighbours can.
+    // If any count went backwards, the readings were swapped, and a 0 beside it is wrong too.
     if counts
         .iter()
         .any(|(_, count)| count.missing() == Some(Missing::Reversed))

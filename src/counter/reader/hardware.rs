@@ -16,14 +16,14 @@ use crate::sys::{Epoch, Errno, Fence, Gap, Lane, MapFailure, Registers, Snapshot
 pub(super) struct Hardware {
     registers: Result<Registers, Fallback>,
     group: HybridGroup,
-    /// Not on the stack: clearing it there takes more or fewer instructions with the caller's depth,
-    /// so the calibration would not hold.
+    /// This is not on the stack, where the number of instructions that clear it would depend on its
+    /// alignment. The reader's cost would then differ from the calibration.
     buffer: RefCell<[u64; 2 * BUFFER_WORDS]>,
     stall_detector: StallDetector,
     /// The group's missed time at the last `read(2)`.
     missed: Cell<u64>,
-    /// What it means if that grows. The copies of a group that covers every type of core cannot
-    /// miss anything without falling off the PMU.
+    /// The reason to give if `missed` grows. It is `None` for copies on every type of core: each
+    /// misses time as a matter of course, and a real loss makes the read fail.
     shortfall: Option<Gap>,
     /// A type of core that counts the events, if others do not.
     home: Option<CoreType>,
@@ -72,7 +72,7 @@ impl Hardware {
             .as_ref()
             .is_ok_and(|registers| !registers.are_offered())
         {
-            // A group that is on the PMU but shows no register may not be read from user space.
+            // If this read succeeds, the group is on the PMU, so user-space reads must be off.
             group
                 .read(&mut [0; BUFFER_WORDS])
                 .map_err(|failure| group.error(failure))?;
@@ -142,7 +142,8 @@ impl Hardware {
                     return failure(epoch, Gap::SwitchedOff);
                 }
                 if let Some(shortfall) = self.shortfall {
-                    // Without a branch: this read may start a region, which would count the longer way.
+                    // If the missed time grew, start a new epoch. There is no branch because this
+                    // read may start a region, whose count must not depend on the outcome.
                     let missed = totals.times.missed();
                     let fell_short = self.missed.replace(missed) != missed;
                     epoch.set(
@@ -166,7 +167,7 @@ impl Hardware {
     }
 }
 
-/// A reading with no value. No later one can be compared with an earlier.
+/// Returns a reading with no value, and starts a new epoch so that no region can span it.
 fn failure(epoch: &Cell<Epoch>, gap: Gap) -> Snapshot<()> {
     epoch.set(epoch.get().renewed(gap));
     Snapshot::new(&(), epoch.get().failed(gap))

@@ -37,7 +37,7 @@ pub(super) struct ReaderCore {
     has_clock: bool,
     process: ProcessMark,
     _confinement: Option<Confinement>,
-    /// Unused with registers, which keep their own.
+    /// Not used when registers are read directly, as `Registers` keeps its own epoch.
     epoch: Cell<Epoch>,
     /// What the hardware counted while the other values were being read.
     skipped: [Cell<u64>; MAX_VALUES],
@@ -225,9 +225,9 @@ impl Source for ReaderCore {
         }
     }
 
-    /// The hardware is read on both sides of the other values, and what it counted in between is
-    /// left out of all later readings. So system calls and the clock, whose length varies, are
-    /// outside every hardware bracket, whether this reading starts a region or ends it.
+    /// Reading the software events and the clock takes a varying number of instructions. So the
+    /// hardware is read before and after them, and what it counted in between is subtracted from
+    /// all later readings. That keeps this work out of every region.
     fn read_all<Tag>(&self, tag: &'static Tag) -> Snapshot<Tag> {
         if self.process.is_forked() {
             return Snapshot::new(tag, Epoch::FORKED);

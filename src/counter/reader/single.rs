@@ -42,6 +42,7 @@ use crate::sys::{self, Fence, Ran, Region, Routine, Stamp};
 /// let reader = pmcount::Counter::builder("task-clock").reader().unwrap();
 /// std::thread::spawn(move || reader.read());
 /// ```
+#[doc(alias("rdpmc", "HwCounter"))]
 pub struct Reader {
     routine: Routine<ReaderCore, ()>,
     overhead: Count,
@@ -71,12 +72,31 @@ impl Reader {
     ///
     /// [Translated](Event::INSTRUCTIONS_TRANSLATED) and [stepped](Event::INSTRUCTIONS_STEPPED) events
     /// have a value only inside `measure`.
+    ///
+    /// ```
+    /// let reader = pmcount::Counter::builder("page-faults").reader()?;
+    /// let start = reader.read();
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// let end = reader.read();
+    /// assert!(end.since(start).value() > Some(0));
+    /// assert_eq!(start.since(end).missing(), Some(pmcount::Missing::Reversed));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     #[inline(always)]
     pub fn read(&self) -> Reading {
         Reading(self.routine.read_first())
     }
 
     /// Short for `self.read().since(start)`.
+    ///
+    /// ```
+    /// # let reader = pmcount::Counter::builder("page-faults").reader()?;
+    /// let start = reader.read();
+    /// std::hint::black_box(vec![1_u8; 64 << 20]);
+    /// assert!(reader.since(start).value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias = "since_start")]
     #[inline]
     pub fn since(&self, start: Reading) -> Count {
         self.read().since(start)
@@ -87,6 +107,14 @@ impl Reader {
     /// For user-mode instructions and branches the reader's own [`overhead`](Self::overhead) is
     /// taken off, so an empty closure gives 0. Moving the closure's captures and its result is part
     /// of the region.
+    ///
+    /// ```
+    /// let reader = pmcount::Counter::builder("page-faults").reader()?;
+    /// let (buffer, count) = reader.measure(|| vec![1_u8; 64 << 20]);
+    /// assert_eq!(buffer.len(), 64 << 20);
+    /// assert!(count.value() > Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     #[inline]
     pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Count) {
         sys::run_inside(region, |region| match self.engine() {
@@ -140,7 +168,7 @@ impl Reader {
         let activation = self.engine().map(Engine::activate);
         let (ran, count) = self.bracket(region);
         drop(activation);
-        // The calibration has no correction yet, and no limit.
+        // The limit does not apply to the calibration, which runs before there is a correction.
         let limit = self.step_limit().filter(|_| self.correction != 0);
         let is_past_limit = limit.is_some() && count.value() > limit;
         (

@@ -1,4 +1,4 @@
-//! The variables that set a builder's events and options. They mean the same to everything that reads them.
+//! The environment variables that override a builder's events and options.
 
 use std::env;
 use std::ffi::OsString;
@@ -69,7 +69,7 @@ pub(crate) fn blame(error: Error) -> Error {
     Error::new(BadVariable::Events(error))
 }
 
-/// An empty variable is as good as none.
+/// An empty variable counts as unset.
 pub(crate) fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }

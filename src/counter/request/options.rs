@@ -26,7 +26,7 @@ pub(crate) struct Options {
     pub irq_event: Option<u64>,
     pub step_limit: Option<u64>,
     pub calls: bool,
-    /// Why a choice went against other events, for the handle to tell.
+    /// Why `first_of` or `PMCOUNT_EVENT` left other events out. The handle reports these.
     pub passed_over: Vec<Error>,
 }
 

@@ -1,11 +1,8 @@
 //! The types of core of a hybrid CPU, as sysfs describes them.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::fs;
-use std::path::Path;
 
-const DEVICES: &str = "/sys/bus/event_source/devices";
+use super::sysfs::{Device, Sysfs};
 
 /// Far above the most CPUs that Linux can be built for.
 const MAX_CPU_NUMBER: u32 = 1 << 16;
@@ -16,6 +13,31 @@ pub(crate) struct CoreType {
     pub name: String,
     pub pmu_type: u32,
     pub cpus: BTreeSet<u32>,
+    pub design: CoreDesign,
+}
+
+/// What a PMU's name says about its cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CoreDesign {
+    IntelPerformance,
+    Arm,
+    Other,
+}
+
+impl CoreType {
+    pub fn new(name: String, pmu_type: u32, cpus: BTreeSet<u32>) -> Self {
+        let design = match name.as_str() {
+            "cpu_core" => CoreDesign::IntelPerformance,
+            name if name.starts_with("armv") => CoreDesign::Arm,
+            _ => CoreDesign::Other,
+        };
+        Self {
+            name,
+            pmu_type,
+            cpus,
+            design,
+        }
+    }
 }
 
 /// Every type of core, lowest PMU number first. Empty unless there are several.
@@ -26,33 +48,26 @@ pub(crate) fn core_types() -> Vec<CoreType> {
 
 /// Whether the kernel drives every x86 core through one PMU.
 pub(crate) fn has_common_pmu() -> bool {
-    Path::new(DEVICES).join("cpu/type").exists()
+    Sysfs::system().exactly("cpu".into()).is_some()
 }
 
 /// The PMUs that list their CPUs and have one online, lowest number first.
 pub(crate) fn live_core_types() -> Vec<CoreType> {
     // Listing every PMU takes a while, and Intel's have fixed names.
-    let names: Vec<OsString> = if cfg!(has_cpuid) {
-        ["cpu_core", "cpu_atom", "cpu_lowpower"]
-            .map(OsString::from)
-            .into()
-    } else {
-        fs::read_dir(DEVICES)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|pmu| pmu.file_name())
+    let sysfs = Sysfs::system();
+    let devices = if cfg!(has_cpuid) {
+        let names = ["cpu_core", "cpu_atom", "cpu_lowpower"].into_iter();
+        names
+            .filter_map(|name| sysfs.exactly(name.into()))
             .collect()
+    } else {
+        sysfs.devices()
     };
-    let describe = |name: OsString| {
-        let read = |file| fs::read_to_string(Path::new(DEVICES).join(&name).join(file)).ok();
-        Some(CoreType {
-            cpus: parse_cpu_list(&read("cpus")?).filter(|cpus| !cpus.is_empty())?,
-            pmu_type: read("type")?.trim().parse().ok()?,
-            name: name.into_string().ok()?,
-        })
+    let describe = |device: Device| {
+        let cpus = parse_cpu_list(&device.read("cpus")?).filter(|cpus| !cpus.is_empty())?;
+        Some(CoreType::new(device.name, device.pmu_type, cpus))
     };
-    let mut types: Vec<CoreType> = names.into_iter().filter_map(describe).collect();
+    let mut types: Vec<CoreType> = devices.into_iter().filter_map(describe).collect();
     types.sort_by_key(|core| core.pmu_type);
     types
 }

@@ -2,7 +2,8 @@
 
 use raw_cpuid::{CpuIdReader, CpuIdResult};
 
-use super::{Cpu, Vendor};
+use super::identity::Cpu;
+use super::table::Vendor;
 
 const LEAF_VENDOR: u32 = 0;
 const LEAF_SIGNATURE: u32 = 1;
@@ -13,6 +14,13 @@ const LEAVES_BRAND: [u32; 3] = [0x8000_0002, 0x8000_0003, 0x8000_0004];
 const SIGNATURE_ECX_HYPERVISOR: u32 = 1 << 31;
 const FEATURES_EDX_SERIALIZE: u32 = 1 << 14;
 const FEATURES_EDX_HYBRID: u32 = 1 << 15;
+
+impl Cpu {
+    /// Asks the CPU that this thread is on.
+    pub fn detect() -> Self {
+        identify(raw_cpuid::CpuIdReaderNative)
+    }
+}
 
 // The leaves are decoded here because raw-cpuid has no accessor for the two feature bits, and its
 // string and family accessors trust values that a hypervisor is free to make up.

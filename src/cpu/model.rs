@@ -2,8 +2,18 @@
 
 use std::fs;
 
+use super::identity::Cpu;
+
+/// The CPU's model in words, if it can be found.
+pub(crate) fn model() -> Option<String> {
+    match cfg!(has_cpuid) {
+        true => Some(Cpu::detect().to_string()),
+        false => from_kernel(),
+    }
+}
+
 /// The CPU's name in `/proc/cpuinfo`. Most arm64 kernels give numbers and no name.
-pub(super) fn from_kernel() -> Option<String> {
+fn from_kernel() -> Option<String> {
     let text = fs::read_to_string("/proc/cpuinfo").ok()?;
     let field = |wanted: &str| {
         let mut fields = text.lines().filter_map(|line| line.split_once(':'));

@@ -1,10 +1,41 @@
 //! The interrupt event of each x86 microarchitecture. A raw code is `umask << 8 | event`.
+//!
+//! To add a CPU, add a row to its vendor's table.
 
 use std::ops::RangeInclusive;
 
-use super::IrqEvent::{self, Candidate, CountsSomethingElse, Listed, Tested, Unknown};
-use super::Vendor;
+use IrqEvent::{Candidate, CountsSomethingElse, Listed, Tested, Unknown};
 use Models::{Any, Each, Ranges};
+
+/// What is known about a raw event that could be taken off the instruction count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IrqEvent {
+    /// In the vendor's, the kernel's or libpfm4's list for this model.
+    Listed(u64),
+    /// In no list, but measureme tested it on this microarchitecture.
+    Tested(u64),
+    /// Plausible, and to be used only after a check at run time.
+    Candidate(u64),
+    /// The usual code has another meaning here, and there is no other.
+    CountsSomethingElse { config: u64, meaning: &'static str },
+    /// There is not even a guess.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(has_cpuid), allow(dead_code))]
+pub(super) enum Vendor {
+    Intel,
+    Amd,
+    Hygon,
+    #[default]
+    Other,
+}
+
+/// Zen's raw event that moves on a `lock` instruction only while SpecLockMap is on.
+pub(crate) const SPEC_LOCK_MAP_EVENT: u64 = 0x0825;
+
+pub(super) const R0420_EVENT: u64 = 0x0420;
 
 /// `HW_INTERRUPTS.RECEIVED`.
 pub(super) const INTEL_IRQS: u64 = 0x01cb;
@@ -91,11 +122,11 @@ const AMD: &[Row] = &[
     row(0x15, Any, "Bulldozer", Listed(K8_IRQS)),
     row(0x16, Any, "Jaguar",    Listed(K8_IRQS)),
 
-    row(0x17, Ranges(&[0x00..=0x2f, 0x50..=0x5f]),                           "Zen",   Tested(ZEN_IRQS)),
-    row(0x17, Ranges(&[0x30..=0x4f, 0x60..=0x7f, 0x90..=0x91, 0xa0..=0xaf]), "Zen 2", Listed(ZEN_IRQS)),
+    row(0x17, Ranges(&[0x00..=0x2f, 0x50..=0x5f]),                           "Zen",   Tested(ZEN_IRQS)).with_spec_lock_map_event(),
+    row(0x17, Ranges(&[0x30..=0x4f, 0x60..=0x7f, 0x90..=0x91, 0xa0..=0xaf]), "Zen 2", Listed(ZEN_IRQS)).with_spec_lock_map_event(),
     // The 4800S, which Linux's ranges leave out.
-    row(0x17, Each(&[0x84]),                                                 "Zen 2", Listed(ZEN_IRQS)),
-    row(0x19, Ranges(&[0x00..=0x0f, 0x20..=0x5f]),                           "Zen 3", Listed(ZEN_IRQS)),
+    row(0x17, Each(&[0x84]),                                                 "Zen 2", Listed(ZEN_IRQS)).with_spec_lock_map_event(),
+    row(0x19, Ranges(&[0x00..=0x0f, 0x20..=0x5f]),                           "Zen 3", Listed(ZEN_IRQS)).with_spec_lock_map_event(),
     row(0x19, Ranges(&[0x10..=0x1f, 0x60..=0xaf]),                           "Zen 4", Listed(ZEN_IRQS)),
     row(0x1a, Ranges(&[0x00..=0x2f, 0x40..=0x4f, 0x60..=0x7f, 0xd0..=0xd7]), "Zen 5", Listed(ZEN_IRQS)),
     row(0x1a, Ranges(&[0x50..=0x5f, 0x80..=0xaf, 0xc0..=0xcf, 0xd8..=0xef]), "Zen 6", Listed(ZEN_IRQS)),
@@ -117,6 +148,8 @@ pub(super) struct Row {
     models: Models,
     pub microarchitecture: &'static str,
     pub irq_event: IrqEvent,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub lists_spec_lock_map_event: bool,
 }
 
 enum Models {
@@ -136,10 +169,16 @@ const fn row(
         models,
         microarchitecture,
         irq_event,
+        lists_spec_lock_map_event: false,
     }
 }
 
 impl Row {
+    const fn with_spec_lock_map_event(mut self) -> Self {
+        self.lists_spec_lock_map_event = true;
+        self
+    }
+
     pub fn covers(&self, family: u16, model: u8) -> bool {
         self.family == family
             && match self.models {

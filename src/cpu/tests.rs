@@ -1,4 +1,5 @@
 use super::IrqEvent::{Candidate, CountsSomethingElse, Listed, Tested, Unknown};
+use super::table::Vendor;
 use super::*;
 
 #[cfg(has_cpuid)]

@@ -1,7 +1,10 @@
 //! The typed constants of [`Event`].
 
 use super::cache::{Cache, CacheEvent, Operation, Outcome};
-use super::{Event, Hardware, Quantity, Software, Source, Subtrahend};
+use super::definition::Event;
+use super::generic::{Hardware, Software};
+use super::recipe::{Quantity, Subtrahend};
+use super::source::Source;
 
 const fn hardware(event: Hardware) -> Event {
     Event::unmodified(Source::Hardware(event))

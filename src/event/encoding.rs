@@ -1,108 +1,30 @@
-//! What has to be opened in order to count an event.
+//! One event, as the kernel is asked for it.
 
-use std::fmt;
-
-use super::generic::Hardware;
-use super::{Event, Lacking, Levels, Scope, Source, generic};
-use crate::cpu::CoreType;
-use crate::sys::Interner;
+use super::generic::{Hardware, Software};
+use super::levels::{Flags, Scope};
+use crate::cpu::{CoreDesign, CoreType};
 
 // `enum perf_type_id`, spelled out because events also exist where the kernel bindings do not.
-const TYPE_HARDWARE: u32 = 0;
+pub(super) const TYPE_HARDWARE: u32 = 0;
 pub(super) const TYPE_SOFTWARE: u32 = 1;
-const TYPE_HW_CACHE: u32 = 3;
-const TYPE_RAW: u32 = 4;
-
-/// Where an event's count comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Recipe {
-    /// One kernel event.
-    Kernel(Encoding),
-    /// One kernel event for each type of core of a hybrid CPU that knows the name.
-    PerCore(&'static [Encoding]),
-    /// One kernel event on each of several like PMUs outside the cores, added up.
-    Sum(&'static [Encoding]),
-    /// Nothing: the name means nothing on this machine.
-    Lacking(Lacking),
-    /// User-mode instructions, less an event whose code depends on the CPU.
-    InstructionsMinus(Subtrahend),
-    /// One of the totals of an engine of this crate.
-    Instrumented(Instrument, Quantity),
-    /// The monotonic clock.
-    WallTime,
-}
-
-/// A way to count with no PMU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Instrument {
-    Stepping,
-    Translation,
-}
-
-impl fmt::Display for Instrument {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Stepping => "single-stepping",
-            Self::Translation => "translation",
-        })
-    }
-}
-
-/// What an [`Instrument`] counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Quantity {
-    Instructions,
-    Branches,
-}
-
-impl Quantity {
-    pub const COUNT: usize = 2;
-}
-
-/// What is taken off the instruction count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Subtrahend {
-    /// Hardware interrupts.
-    Irqs,
-    /// Zen's undocumented event 0x0420, which seems to count interrupts and exceptions.
-    R0420,
-}
+pub(super) const TYPE_HW_CACHE: u32 = 3;
+pub(super) const TYPE_RAW: u32 = 4;
 
 /// Which kind of PMU counts an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Pmu {
     /// The kernel's software events.
     Software,
-    /// The CPU's own, with no type of core named.
+    /// The CPU's own PMU, with no type of core named.
     AnyCore,
-    /// That of one type of core, whose number is the encoding's [`pmu_number`](Encoding::pmu_number).
+    /// The PMU of one type of core. Its number is the encoding's [`pmu_number`](Encoding::pmu_number).
     Core,
     /// `msr`, `power`, an uncore PMU, tracepoints and the like.
     Other,
 }
 
-/// What the modifiers other than `u`, `k` and `h` ask for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Flags {
-    pub exclude_guest: bool,
-    pub exclude_host: bool,
-    pub exclude_idle: bool,
-    pub pinned: bool,
-    pub exclusive: bool,
-}
-
-impl Flags {
-    pub const NONE: Self = Self {
-        exclude_guest: false,
-        exclude_host: false,
-        exclude_idle: false,
-        pinned: false,
-        exclusive: false,
-    };
-}
-
-/// The fields of `perf_event_attr` that choose an event. The levels are those that are
-/// counted, so each is the opposite of an `exclude_*` bit.
+/// The fields of `perf_event_attr` that choose an event. `user`, `kernel` and `hypervisor`
+/// say what is counted, so each is the opposite of an `exclude_*` bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Encoding {
     pub pmu: Pmu,
@@ -126,7 +48,7 @@ impl Encoding {
 
     /// A raw code in user mode.
     pub const fn raw(config: u64) -> Self {
-        Self::new(TYPE_RAW, config, Levels::USER)
+        Self::new(TYPE_RAW, config)
     }
 
     /// Whether it needs a register of the CPU's PMU.
@@ -186,7 +108,7 @@ impl Encoding {
             generic_twin: Some(generic.config),
             ..self
         };
-        core.name.starts_with("armv").then_some(named)
+        (core.design == CoreDesign::Arm).then_some(named)
     }
 
     /// Whether the two count the same thing, whatever their levels and flags.
@@ -208,37 +130,25 @@ impl Encoding {
             config1,
             config2,
             config3,
-            ..Self::new(pmu_type, config, Levels::USER)
+            ..Self::new(pmu_type, config)
         }
     }
 
-    /// `software/config=3/` is bound by the same rules as `context-switches`.
+    /// Decided by the numbers, so `software/config=3/` gets the same scope as `context-switches`.
     pub(super) fn scope(self) -> Scope {
-        let is_this =
-            |source: &Source| matches!(source, Source::Software(it) if *it as u64 == self.config);
         match self.pmu {
             Pmu::AnyCore | Pmu::Core => Scope::AnyLevel,
             Pmu::Other => Scope::Unfiltered,
-            Pmu::Software => {
-                let known = generic::NAMES
-                    .iter()
-                    .map(|&(_, source)| source)
-                    .find(is_this);
-                known.map_or(Scope::UserOrKernel, Source::scope)
-            }
+            Pmu::Software => Software::scope_of(self.config),
         }
     }
 
     const fn generic(event: Hardware) -> Self {
-        Self::new(TYPE_HARDWARE, event as u64, Levels::USER)
+        Self::new(TYPE_HARDWARE, event as u64)
     }
 
-    const fn new(pmu_type: u32, config: u64, levels: Levels) -> Self {
-        let Levels {
-            user,
-            kernel,
-            hypervisor,
-        } = levels;
+    /// In user mode and with no flags.
+    pub(super) const fn new(pmu_type: u32, config: u64) -> Self {
         Self {
             pmu: match pmu_type {
                 TYPE_SOFTWARE => Pmu::Software,
@@ -251,81 +161,9 @@ impl Encoding {
             config3: 0,
             flags: Flags::NONE,
             generic_twin: None,
-            user,
-            kernel,
-            hypervisor,
-        }
-    }
-}
-
-impl Source {
-    /// In user mode and with no flags.
-    pub(super) fn recipe(self) -> Recipe {
-        let (pmu_type, config) = match self {
-            Self::Hardware(event) => (TYPE_HARDWARE, event as u64),
-            Self::Software(event) => (TYPE_SOFTWARE, event as u64),
-            Self::Cache(event) => (TYPE_HW_CACHE, event.config()),
-            Self::Raw(config) => (TYPE_RAW, config),
-            Self::Named(named) => match named.encodings.as_slice() {
-                [one] => return Recipe::Kernel(*one),
-                several if several[0].is_hardware() => return Recipe::PerCore(several),
-                several => return Recipe::Sum(several),
-            },
-            Self::Lacking(lacking) => return Recipe::Lacking(lacking),
-            Self::InstructionsMinus(subtrahend) => return Recipe::InstructionsMinus(subtrahend),
-            Self::InstructionsStepped => {
-                return Recipe::Instrumented(Instrument::Stepping, Quantity::Instructions);
-            }
-            Self::Translated(quantity) => {
-                return Recipe::Instrumented(Instrument::Translation, quantity);
-            }
-            Self::WallTime => return Recipe::WallTime,
-        };
-        Recipe::Kernel(Encoding::new(pmu_type, config, Levels::USER))
-    }
-
-    /// `None` for this crate's own events, and those that the machine lacks.
-    pub(super) fn encodings(self) -> Option<Vec<Encoding>> {
-        match self.recipe() {
-            Recipe::Kernel(encoding) => Some(vec![encoding]),
-            Recipe::PerCore(encodings) | Recipe::Sum(encodings) => Some(encodings.to_vec()),
-            _ => None,
-        }
-    }
-
-    pub(super) fn pmu(self) -> Option<Pmu> {
-        Some(self.encodings()?[0].pmu)
-    }
-}
-
-impl Event {
-    pub(crate) fn recipe(self) -> Recipe {
-        static SEVERAL: Interner<Vec<Encoding>> = Interner::new();
-        match self.source.recipe() {
-            Recipe::Kernel(encoding) => Recipe::Kernel(self.modify(encoding)),
-            Recipe::PerCore(_) => Recipe::PerCore(SEVERAL.intern(self.encodings())),
-            Recipe::Sum(_) => Recipe::Sum(SEVERAL.intern(self.encodings())),
-            own => own,
-        }
-    }
-
-    pub(super) fn encodings(self) -> Vec<Encoding> {
-        let plain = self.source.encodings().into_iter().flatten();
-        plain.map(|encoding| self.modify(encoding)).collect()
-    }
-
-    fn modify(self, encoding: Encoding) -> Encoding {
-        let Levels {
-            user,
-            kernel,
-            hypervisor,
-        } = self.levels;
-        Encoding {
-            user,
-            kernel,
-            hypervisor,
-            flags: self.flags,
-            ..encoding
+            user: true,
+            kernel: false,
+            hypervisor: false,
         }
     }
 }

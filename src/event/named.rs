@@ -1,13 +1,13 @@
 //! Events whose meaning was looked up on this machine, in sysfs or in libpfm4.
 
-use super::{Encoding, Scope, Source};
-use crate::sys::Interner;
+use super::encoding::Encoding;
+use super::levels::Scope;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Named {
     /// The canonical name, without modifiers.
     pub spelling: String,
-    /// One, or one for each of several PMUs. Their levels and flags are the event's to set.
+    /// One for each PMU that counts it. The `Event` fills in their levels and flags.
     pub encodings: Vec<Encoding>,
     pub scope: Scope,
     pub given_name: Option<String>,
@@ -17,7 +17,7 @@ pub(super) struct Named {
 /// What sysfs says that one count is worth.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Scale {
-    /// Those of an `f64`, which itself is not `Eq`.
+    /// The factor, kept as bits because `f64` is not `Eq`.
     pub factor_bits: u64,
     pub unit: Option<String>,
 }
@@ -30,7 +30,7 @@ impl Scale {
 }
 
 impl Named {
-    /// With no scale and no `name=`. There must be an encoding.
+    /// An event with no scale and no `name=` term. `encodings` must not be empty.
     pub fn new(spelling: String, encodings: Vec<Encoding>) -> Self {
         Self {
             spelling,
@@ -39,10 +39,5 @@ impl Named {
             given_name: None,
             scale: Scale::NONE,
         }
-    }
-
-    pub fn intern(self) -> Source {
-        static NAMED: Interner<Named> = Interner::new();
-        Source::Named(NAMED.intern(self))
     }
 }

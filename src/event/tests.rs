@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::cache::CacheEvent;
 use super::*;
 use crate::error::ErrorKind;
 
@@ -307,7 +308,7 @@ fn every_form_of_list_keeps_order_and_repeats() {
 }
 
 fn known_names() -> Vec<String> {
-    let fixed = generic::NAMES.iter().map(|&(name, _)| name.to_owned());
+    let fixed = source::NAMES.iter().map(|&(name, _)| name.to_owned());
     fixed
         .chain(CacheEvent::all().map(|event| event.to_string()))
         .collect()
@@ -368,11 +369,7 @@ proptest! {
 
 #[test]
 fn arm_cores_are_asked_for_their_own_codes() {
-    let core = |name: &str| crate::cpu::CoreType {
-        name: name.into(),
-        pmu_type: 9,
-        cpus: [0].into(),
-    };
+    let core = |name: &str| crate::cpu::CoreType::new(name.into(), 9, [0].into());
     let little = Encoding::INSTRUCTIONS
         .on_arm_core(&core("armv8_cortex_a55"))
         .unwrap()

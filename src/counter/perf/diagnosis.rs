@@ -5,6 +5,7 @@ use std::fs;
 use super::placement::{DUMMY, Placement};
 use super::planned_event::PlannedEvent;
 use crate::counter::refusal::{Denial, Refusal};
+use crate::cpu::Sysfs;
 use crate::error::Error;
 use crate::event::{Encoding, Event, Pmu};
 use crate::sys::{self, Errno, Inherit, Scope};
@@ -133,20 +134,12 @@ fn lacks_pmu() -> bool {
     match Placement::THIS_THREAD.open(Encoding::INSTRUCTIONS, None) {
         Ok(_) => false,
         // Permission is checked before the PMU is looked up, so a denial shows nothing.
-        Err(Errno(libc::EACCES | libc::EPERM)) => sysfs_lacks_core_pmu(),
+        Err(Errno(libc::EACCES | libc::EPERM)) => Sysfs::system().lacks_core_pmu(),
         Err(Errno(errno)) => matches!(
             errno,
             libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP
         ),
     }
-}
-
-fn sysfs_lacks_core_pmu() -> bool {
-    fs::read_dir("/sys/bus/event_source/devices").is_ok_and(|pmus| {
-        !pmus
-            .flatten()
-            .any(|pmu| pmu.file_name() == "cpu" || pmu.path().join("cpus").exists())
-    })
 }
 
 fn has_seccomp_filter() -> bool {

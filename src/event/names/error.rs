@@ -2,10 +2,16 @@
 
 use std::fmt;
 
-use super::cache::CacheEvent;
-use super::{MAX_EVENTS, MAX_NAME_BYTES, Source};
 use crate::error::{Cause, ErrorKind};
+use crate::event::cache::CacheEvent;
+use crate::event::source::Source;
 use crate::sys::libpfm::Unavailable;
+
+/// The most events that one list may hold.
+pub(super) const MAX_EVENTS: usize = 1024;
+
+/// The longest name, modifiers included, in bytes.
+pub(super) const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum NameError {

@@ -1,30 +1,10 @@
 //! The letters after a name: privilege levels, and the other flags that bear on counting.
 
-use std::fmt::{self, Write};
-
 use super::error::{NameError, Quoted};
-use super::{Event, Flags, Pmu, Scope, Source};
-
-/// The levels that are counted. At least one is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Levels {
-    pub user: bool,
-    pub kernel: bool,
-    pub hypervisor: bool,
-}
-
-impl Levels {
-    pub const USER: Self = Self {
-        user: true,
-        kernel: false,
-        hypervisor: false,
-    };
-    pub const ALL: Self = Self {
-        user: true,
-        kernel: true,
-        hypervisor: true,
-    };
-}
+use crate::event::definition::Event;
+use crate::event::encoding::Pmu;
+use crate::event::levels::{Flags, Levels, Scope};
+use crate::event::source::Source;
 
 /// perf's letters that have no bearing on a count, and what each is for.
 const NOT_FOR_COUNTING: [(char, &str); 6] = [
@@ -168,29 +148,21 @@ impl Modifiers {
     }
 }
 
-fn write_letters(f: &mut fmt::Formatter<'_>, letters: &[(bool, char)]) -> fmt::Result {
-    let mut set = letters.iter().filter(|&&(is_set, _)| is_set);
-    set.try_for_each(|&(_, letter)| f.write_char(letter))
-}
-
-impl fmt::Display for Levels {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_letters(
-            f,
-            &[(self.user, 'u'), (self.kernel, 'k'), (self.hypervisor, 'h')],
-        )
+/// Splits the modifiers off a name, without looking the name up.
+pub(super) fn split_letters(text: &str) -> (&str, Option<&str>) {
+    if let Some(slash) = text.rfind('/') {
+        let (name, letters) = text.split_at(slash + 1);
+        let letters = Some(letters.trim()).filter(|letters| !letters.is_empty());
+        return (
+            name,
+            letters.map(|it| it.strip_prefix(':').unwrap_or(it).trim()),
+        );
     }
-}
-
-impl fmt::Display for Flags {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let letters = [
-            (self.exclude_host, 'G'),
-            (self.exclude_guest, 'H'),
-            (self.exclude_idle, 'I'),
-            (self.pinned, 'D'),
-            (self.exclusive, 'e'),
-        ];
-        write_letters(f, &letters)
+    // libpfm4's names have colons of their own.
+    match text.rsplit_once(':') {
+        Some((name, last)) if Modifiers::are_letters(last.trim()) => {
+            (name.trim_end(), Some(last.trim()))
+        }
+        _ => (text, None),
     }
 }

@@ -1,11 +1,16 @@
 //! Every name that this machine knows, for `pmcount list`.
 
-use super::cache::CacheEvent;
 use super::error::NameError;
-use super::sysfs::Sysfs;
 use super::terms::Terms;
-use super::{Event, Source, generic, vendor};
+use super::vendor;
+use crate::cpu::Sysfs;
 use crate::error::{Error, Result};
+use crate::event::cache::CacheEvent;
+use crate::event::definition::Event;
+use crate::event::encoding::Encoding;
+use crate::event::generic::{Hardware as H, Software as S};
+use crate::event::recipe::{Quantity, Subtrahend};
+use crate::event::source::{NAMES, Source, canonical_name};
 use crate::sys::libpfm;
 
 /// Where a name comes from.
@@ -50,14 +55,13 @@ pub struct Code {
     pub pmu_type: u32,
     /// `config` to `config3`.
     pub config: [u64; 4],
-    /// Whether user mode, kernel mode, the hypervisor, the host, guests and idle time are left out,
-    /// and whether it is pinned or exclusive: the names of the bits that are set.
+    /// The names of the flags that are set, such as `exclude_kernel` and `pinned`.
     pub bits: [Option<&'static str>; 8],
 }
 
 /// One code, one for each of several PMUs, or none for this crate's own events.
 pub fn codes(event: Event) -> Vec<Code> {
-    let code = |it: super::Encoding| Code {
+    let code = |it: Encoding| Code {
         pmu_type: it.pmu_type,
         config: [it.config, it.config1, it.config2, it.config3],
         bits: [
@@ -147,14 +151,14 @@ impl Catalogue {
 }
 
 fn fixed() -> impl Iterator<Item = Entry> {
-    let named = generic::NAMES
+    let named = NAMES
         .iter()
-        .filter(|&&(name, source)| name == generic::canonical_name(source));
+        .filter(|&&(name, source)| name == canonical_name(source));
     let sources = named
         .map(|&(_, source)| source)
         .chain(CacheEvent::all().map(Source::Cache));
     sources.map(|source| {
-        let spellings = generic::NAMES.iter().filter(|&&(_, it)| it == source);
+        let spellings = NAMES.iter().filter(|&&(_, it)| it == source);
         Entry {
             name: source.to_string(),
             aliases: spellings.skip(1).map(|&(name, _)| name).collect(),
@@ -171,7 +175,6 @@ fn fixed() -> impl Iterator<Item = Entry> {
 }
 
 fn describe(source: Source) -> &'static str {
-    use super::{Hardware as H, Quantity, Software as S, Subtrahend};
     match source {
         Source::Hardware(H::Instructions) => "Retired instructions",
         Source::Hardware(H::Cycles) => "Core cycles",

@@ -1,17 +1,19 @@
 //! The CPU makers' own names, which libpfm4 translates.
 
 use super::error::{NameError, Quoted};
-use super::named::Named;
-use super::sysfs::Device;
-use super::{Encoding, Pmu, Source, nearest, parse};
+use super::{nearest, words};
+use crate::cpu::Device;
+use crate::event::encoding::{Encoding, Pmu};
+use crate::event::named::Named;
+use crate::event::source::Source;
 use crate::sys::libpfm::{self, Code, Failure, Library, Unavailable};
 
-/// libpfm4's spellings of what modifiers are for. Its choice of levels is not taken over.
+/// libpfm4's own ways to choose privilege levels. They are refused, because only modifiers do that here.
 const LEVEL_ATTRIBUTES: [&str; 5] = ["u", "k", "h", "mg", "mh"];
 
 /// `None` if libpfm4 is not there or does not know the event.
 pub(super) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, NameError> {
-    let Some(library) = parse::is_plain(name)
+    let Some(library) = words::is_plain(name)
         .then(libpfm::library)
         .and_then(Result::ok)
     else {
@@ -61,7 +63,7 @@ pub(super) fn on_device(name: &str, device: &Device) -> Option<(String, Encoding
             .any(|other| other.pmu_type == code.pmu_type && other.stem() == device.stem()),
     };
     let code = source.encodings()?.into_iter().find(is_meant)?;
-    let encoding = Encoding::on(device.kind, device.pmu_type, code.words());
+    let encoding = Encoding::on(device.kind(), device.pmu_type, code.words());
     Some((source.to_string(), encoding))
 }
 
@@ -77,7 +79,7 @@ pub(super) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -
         let device = devices.iter().find(|device| device.pmu_type == pmu_type);
         let pmu = match device {
             _ if !on_core => Pmu::Other,
-            Some(device) if device.kind == Pmu::Core => Pmu::Core,
+            Some(device) if device.kind() == Pmu::Core => Pmu::Core,
             _ => Pmu::AnyCore,
         };
         let adds_a_core = |earlier: &Encoding| {
@@ -91,7 +93,7 @@ pub(super) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -
     encodings
 }
 
-/// `table::EVENT.UMASK`: with dots, no part can be taken for a modifier.
+/// Spells a name as `table::EVENT.UMASK`. Dots replace colons so that no part looks like a modifier.
 pub(super) fn canonical(name: &str) -> String {
     let dotted = |event: &str| event.replace(':', ".").to_ascii_uppercase();
     match name.split_once("::") {

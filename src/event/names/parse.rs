@@ -1,28 +1,16 @@
 //! One name becomes one [`Event`].
 
-use std::str::FromStr;
-
-use super::cache::CacheEvent;
-use super::error::{NameError, Quoted};
-use super::modifiers::Modifiers;
-use super::named::Named;
-use super::sysfs::{Device, Sysfs};
+use super::error::{MAX_NAME_BYTES, NameError, Quoted};
+use super::modifiers::{Modifiers, split_letters};
 use super::terms::Terms;
-use super::{Event, MAX_NAME_BYTES, Source, generic, lacking, nearest, syntax, vendor};
-use crate::error::Error;
+use super::{fixed, lacking, nearest, vendor};
+use crate::cpu::{Device, Sysfs};
+use crate::event::definition::Event;
+use crate::event::named::Named;
+use crate::event::source::Source;
 
-impl FromStr for Event {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        if syntax::is_list(text) {
-            return Err(Error::new(NameError::NotOneEvent(Quoted::new(text.trim()))));
-        }
-        event(text, Modifiers::default(), Sysfs::system()).map_err(Error::new)
-    }
-}
-
-/// As [`event`], but a name that only this machine lacks is kept, for the builder to judge.
+/// As [`event`], but a name that only this machine lacks is kept. The builder refuses it
+/// if it is not optional.
 pub(super) fn event_of_any_machine(
     text: &str,
     of_group: Modifiers,
@@ -37,27 +25,8 @@ pub(super) fn event_of_any_machine(
     })
 }
 
-/// A name that has not been looked up, and its modifiers.
-pub(super) fn split_letters(text: &str) -> (&str, Option<&str>) {
-    if let Some(slash) = text.rfind('/') {
-        let (name, letters) = text.split_at(slash + 1);
-        let letters = Some(letters.trim()).filter(|letters| !letters.is_empty());
-        return (
-            name,
-            letters.map(|it| it.strip_prefix(':').unwrap_or(it).trim()),
-        );
-    }
-    // libpfm4's names have colons of their own.
-    match text.rsplit_once(':') {
-        Some((name, last)) if Modifiers::are_letters(last.trim()) => {
-            (name.trim_end(), Some(last.trim()))
-        }
-        _ => (text, None),
-    }
-}
-
 /// Reads one name, whose own modifiers are added to those of its group.
-fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
+pub(super) fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
     let text = text.trim();
     if text.len() > MAX_NAME_BYTES {
         return Err(NameError::TooLong(Quoted::new(text)));
@@ -87,7 +56,7 @@ fn without_terms<'a>(text: &'a str, sysfs: Sysfs) -> Result<(Source, Option<&'a 
         Some((name, letters)) => (name.trim_end(), Some(letters)),
         None => (text, None),
     };
-    if let Some(source) = fixed(name)? {
+    if let Some(source) = fixed::parse(name)? {
         return Ok((source, letters));
     }
     let devices = sysfs.devices();
@@ -99,10 +68,22 @@ fn without_terms<'a>(text: &'a str, sysfs: Sysfs) -> Result<(Source, Option<&'a 
         Some(source) => Ok((source, letters)),
         None => Err(NameError::Unknown {
             name: Quoted::new(whole_name),
-            nearest: nearest::name(name, &devices),
+            nearest: nearest_name(name, &devices),
             vendor_names: vendor::obstacle_to(whole_name),
         }),
     }
+}
+
+fn nearest_name(unknown: &str, devices: &[Device]) -> String {
+    let aliases = devices.iter().flat_map(Device::aliases);
+    // Among a vendor's thousands of names, one would be near to any typo in a common name.
+    let vendors = unknown.contains(['_', '.']).then(vendor::known_names);
+    nearest::among(
+        unknown,
+        fixed::names()
+            .chain(aliases)
+            .chain(vendors.into_iter().flatten()),
+    )
 }
 
 /// `head` is a PMU, a pattern of PMUs, or an event as in `mem-loads/ldlat=30/`.
@@ -110,7 +91,7 @@ fn with_terms(head: &str, terms: Terms, text: &str, sysfs: Sysfs) -> Result<Sour
     if let Some(device) = sysfs.device(head) {
         return terms.resolve(&device, text).map(Named::intern);
     }
-    if let Some(source) = fixed(head)? {
+    if let Some(source) = fixed::parse(head)? {
         return terms.rename(source, text);
     }
     let devices = sysfs.devices();
@@ -144,7 +125,7 @@ fn names_of(devices: &[Device]) -> String {
     names.chain(more).chain(none).collect::<Vec<_>>().join(", ")
 }
 
-/// An alias with no PMU in front. The cores' PMUs go before the others.
+/// Looks up an alias that has no PMU in front of it. The cores' PMUs take precedence.
 fn alias(
     name: &str,
     terms: Terms,
@@ -169,8 +150,8 @@ fn cores_if_any(devices: impl IntoIterator<Item = Device>) -> Vec<Device> {
     if cores.is_empty() { others } else { cores }
 }
 
-/// One event over all the `devices` that know the terms. If those are several, `spell` makes its
-/// name from the canonical terms.
+/// Makes one event that is counted on each of the `devices` that knows the terms. If there are
+/// several, `spell` makes its name from the canonical terms.
 fn on_each(
     devices: &[Device],
     terms: &Terms,
@@ -199,59 +180,4 @@ fn on_each(
         named.spelling = spell(named.spelling.split('/').nth(1).unwrap_or_default());
     }
     Ok(Some(named.intern()))
-}
-
-/// The names that mean the same on every machine.
-pub(super) fn fixed(name: &str) -> Result<Option<Source>, NameError> {
-    if name.is_empty() {
-        return Err(NameError::Empty);
-    }
-    // First, because `branches` and `branch-misses` would also pass for cache events.
-    if let Some(source) = generic::find(name) {
-        return Ok(Some(source));
-    }
-    if let Some(event) = CacheEvent::parse(name) {
-        return match event.exists() {
-            true => Ok(Some(Source::Cache(event))),
-            false => Err(NameError::NoSuchOperation(Quoted::new(name))),
-        };
-    }
-    if let Some(digits) = raw_digits(name) {
-        return match hex(digits) {
-            Some(config) => Ok(Some(Source::Raw(config))),
-            None => Err(NameError::BadRawCode(Quoted::new(name))),
-        };
-    }
-    match CacheEvent::parse_l2(name) {
-        Some(meant) => Err(NameError::AmbiguousL2 {
-            name: Quoted::new(name),
-            meant,
-        }),
-        None => Ok(None),
-    }
-}
-
-/// The digits of a name that is meant as a raw code, be they valid or not.
-pub(super) fn raw_digits(name: &str) -> Option<&str> {
-    let after_r = name.strip_prefix(['r', 'R']);
-    let code = after_r.unwrap_or(name);
-    let after_0x = code.strip_prefix("0x").or_else(|| code.strip_prefix("0X"));
-    after_0x.or(after_r.filter(|code| {
-        code.starts_with(|c: char| c.is_ascii_digit())
-            || code.bytes().all(|b| b.is_ascii_hexdigit())
-    }))
-}
-
-pub(super) fn hex(digits: &str) -> Option<u64> {
-    // `from_str_radix` alone would take a sign.
-    let plain = digits.len() <= 16 && digits.bytes().all(|b| b.is_ascii_hexdigit());
-    u64::from_str_radix(digits, 16).ok().filter(|_| plain)
-}
-
-/// Whether this is safe to print, and has nothing that would end a term or a list item.
-pub(super) fn is_plain(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-.:=".contains(c))
 }

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use super::device::CONFIG_WORDS;
 use super::error::{NameError, Quoted};
-use super::generic::{self, Hardware};
-use super::named::Named;
-use super::sysfs::{CONFIG_WORDS, Device, is_word};
-use super::{Encoding, Source, nearest, parse, vendor};
+use super::{fixed, nearest, vendor, words};
+use crate::cpu::{Device, is_word};
+use crate::event::encoding::Encoding;
+use crate::event::generic::Hardware;
+use crate::event::named::Named;
+use crate::event::source::{self, Source};
 
 /// perf's own terms that set up sampling or tracing, or steer the perf tool.
 #[rustfmt::skip]
@@ -30,7 +33,7 @@ enum Base {
     Code(String, Encoding),
 }
 
-/// The user's terms, not yet held against a PMU.
+/// The user's terms, before they are checked against a PMU.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Terms {
     terms: Vec<Term>,
@@ -141,7 +144,7 @@ impl Terms {
                 largest: format.largest_value(),
             })?;
         }
-        let mut encoding = Encoding::on(device.kind, device.pmu_type, config);
+        let mut encoding = Encoding::on(device.kind(), device.pmu_type, config);
         if device.is_core() && own.is_empty() {
             encoding.generic_twin = alias.as_deref().and_then(generic_twin).map(|it| it as u64);
         }
@@ -187,7 +190,7 @@ impl Terms {
                     return refuse(NameError::SecondAlias);
                 }
                 continue;
-            } else if let (None, Some(code)) = (value, parse::raw_digits(key).and_then(parse::hex))
+            } else if let (None, Some(code)) = (value, words::raw_digits(key).and_then(words::hex))
             {
                 (CONFIG_WORDS[0].to_owned(), code)
             } else {
@@ -232,7 +235,7 @@ fn find_base(device: &Device, name: &str) -> Option<Base> {
     if let Some(alias) = find_alias(device, name) {
         return Some(Base::Alias(alias));
     }
-    let (name, code) = match parse::fixed(name) {
+    let (name, code) = match fixed::parse(name) {
         Ok(Some(source @ (Source::Hardware(_) | Source::Cache(_)))) if device.is_core() => {
             let code = source.encodings()?[0];
             // Only the kernel of a hybrid CPU can be told which PMU a generic event is for.
@@ -257,7 +260,7 @@ fn find_alias(device: &Device, name: &str) -> Option<String> {
 }
 
 fn generic_twin(alias: &str) -> Option<Hardware> {
-    match (alias, generic::find(alias)) {
+    match (alias, source::find(alias)) {
         (_, Some(Source::Hardware(event))) => Some(event),
         // Arm's names.
         ("inst_retired", _) => Some(Hardware::Instructions),
@@ -275,7 +278,7 @@ fn split(item: &str) -> (&str, Option<&str>) {
 
 fn number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(digits) => parse::hex(digits),
+        Some(digits) => words::hex(digits),
         None => text.parse().ok().filter(|_| !text.starts_with('+')),
     }
 }
@@ -286,8 +289,8 @@ fn given_name(value: &str) -> Option<String> {
         .and_then(|rest| rest.strip_suffix('\''));
     let name = unquoted.unwrap_or(value);
     let is_safe = match unquoted {
-        Some(name) => parse::is_plain(&name.replace([',', '*', '?', '[', ']', '!'], "_")),
-        None => parse::is_plain(name),
+        Some(name) => words::is_plain(&name.replace([',', '*', '?', '[', ']', '!'], "_")),
+        None => words::is_plain(name),
     };
     is_safe.then(|| name.to_owned())
 }
@@ -302,7 +305,7 @@ impl fmt::Display for Terms {
         let name = self
             .given_name
             .iter()
-            .map(|name| match parse::is_plain(name) {
+            .map(|name| match words::is_plain(name) {
                 true => format!("name={name}"),
                 false => format!("name='{name}'"),
             });

@@ -4,9 +4,11 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::TempDir;
 
+use super::device::Format;
 use super::syntax::Listed;
-use super::sysfs::{Format, Sysfs};
-use super::*;
+use crate::cpu::Sysfs;
+use crate::event::levels::Levels;
+use crate::event::*;
 
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = &[

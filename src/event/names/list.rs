@@ -1,10 +1,10 @@
 //! Lists of events, from whatever form the caller has them in.
 
-use super::Event;
 use super::error::NameError;
 use super::syntax::{Braces, Listed};
-use super::sysfs::Sysfs;
+use crate::cpu::Sysfs;
 use crate::error::{Error, Result};
+use crate::event::definition::Event;
 
 use sealed::{List, Sealed};
 

@@ -1,29 +1,8 @@
 //! The known name that is nearest to an unknown one.
 
-use super::cache::CacheEvent;
-use super::sysfs::Device;
-use super::{generic, vendor};
-
-pub(super) fn name(unknown: &str, devices: &[Device]) -> String {
-    let aliases = devices.iter().flat_map(Device::aliases);
-    // Among a vendor's thousands of names, one would be near to any slip in a common name.
-    let vendors = unknown.contains(['_', '.']).then(vendor::known_names);
-    among(
-        unknown,
-        fixed_names()
-            .chain(aliases)
-            .chain(vendors.into_iter().flatten()),
-    )
-}
-
-pub(super) fn fixed_names() -> impl Iterator<Item = String> {
-    let generic = generic::NAMES.iter().map(|&(name, _)| name.to_owned());
-    generic.chain(CacheEvent::all().map(|event| event.to_string()))
-}
-
-/// Whether `word` is none of `known`, but is one of them with its letters in another order, or
-/// with a letter wrong for each five.
-pub(super) fn is_slip_for(word: &str, known: &[String]) -> bool {
+/// Whether `word` is a misspelling of one of `known`: the same letters in another order, or up to one
+/// wrong letter in five, and two at most.
+pub(super) fn is_typo_for(word: &str, known: &[String]) -> bool {
     let sorted = |letters: &[u8]| {
         let mut letters = letters.to_vec();
         letters.sort_unstable();

@@ -1,9 +1,13 @@
 //! The commas and braces of a list.
 
-use super::error::{NameError, Quoted};
-use super::modifiers::Modifiers;
-use super::sysfs::Sysfs;
-use super::{Event, MAX_EVENTS, parse};
+use std::str::FromStr;
+
+use super::error::{MAX_EVENTS, NameError, Quoted};
+use super::modifiers::{Modifiers, split_letters};
+use super::parse;
+use crate::cpu::Sysfs;
+use crate::error::Error;
+use crate::event::definition::Event;
 
 /// One `{...}` of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,11 +56,7 @@ impl Listed {
             None if after.is_empty() => Modifiers::default(),
             None => return Err(NameError::BadGroup(Quoted::new(text))),
         };
-        let has_w = |name| {
-            parse::split_letters(name)
-                .1
-                .is_some_and(|it| it.contains('W'))
-        };
+        let has_w = |name| split_letters(name).1.is_some_and(|it| it.contains('W'));
         let braces = Braces {
             number: self.groups,
             is_weak: modifiers.weak || items(members).flatten().any(has_w),
@@ -83,8 +83,15 @@ fn member(name: &str, text: &str, modifiers: Modifiers, sysfs: Sysfs) -> Result<
     }
 }
 
-pub(super) fn is_list(text: &str) -> bool {
-    text.contains(['{', '}']) || items(text).nth(1).is_some()
+impl FromStr for Event {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.contains(['{', '}']) || items(text).nth(1).is_some() {
+            return Err(Error::new(NameError::NotOneEvent(Quoted::new(text.trim()))));
+        }
+        parse::event(text, Modifiers::default(), Sysfs::system()).map_err(Error::new)
+    }
 }
 
 /// Splits at the commas that are outside slashes and braces.

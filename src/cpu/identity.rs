@@ -1,0 +1,110 @@
+//! Which CPU this is, and what is known about its counters.
+
+use std::fmt;
+
+use super::table::{self, IrqEvent, R0420_EVENT, Row, Vendor};
+
+/// The CPU's identity. The default is a CPU of which nothing is known.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cpu {
+    pub(super) vendor: Vendor,
+    /// As `/proc/cpuinfo` shows it; empty where there is no `cpuid`.
+    pub(super) vendor_id: String,
+    pub(super) brand: String,
+    pub(super) family: u16,
+    pub(super) model: u8,
+    pub(super) guest: bool,
+    pub(super) hybrid: bool,
+    pub(super) serialize: bool,
+}
+
+impl Cpu {
+    /// Where there is no `cpuid`, nothing can be found out.
+    #[cfg(not(has_cpuid))]
+    pub fn detect() -> Self {
+        Self::default()
+    }
+
+    /// Whether it runs under a hypervisor.
+    pub fn is_guest(&self) -> bool {
+        self.guest
+    }
+
+    /// Whether it has AMD's PMU, as Hygon's parts do too.
+    pub fn is_amd(&self) -> bool {
+        matches!(self.vendor, Vendor::Amd | Vendor::Hygon)
+    }
+
+    pub fn is_zen(&self) -> bool {
+        self.is_amd() && self.family >= table::FIRST_ZEN_FAMILY
+    }
+
+    /// Whether its event list has [`table::SPEC_LOCK_MAP_EVENT`]. Those after Zen 3 do not.
+    #[cfg(feature = "cli")]
+    pub fn documents_spec_lock_map_event(&self) -> bool {
+        self.row().is_some_and(|row| row.lists_spec_lock_map_event)
+    }
+
+    /// Whether it has more than one type of core.
+    pub fn is_hybrid(&self) -> bool {
+        self.hybrid
+    }
+
+    /// Whether it has the `serialize` instruction.
+    pub fn has_serialize(&self) -> bool {
+        self.serialize
+    }
+
+    /// Whether a return from an interrupt may add more than one to the instruction count.
+    pub fn overcounts_iret(&self) -> bool {
+        (self.vendor, self.family) == (Vendor::Intel, 6)
+            && table::IRET_OVERCOUNTING_MODELS.contains(&self.model)
+    }
+
+    /// The event that counts hardware interrupts.
+    pub fn irq_event(&self) -> IrqEvent {
+        match self.row() {
+            Some(row) => row.irq_event,
+            None if self.vendor == Vendor::Intel => IrqEvent::Candidate(table::INTEL_IRQS),
+            None if self.is_zen() => IrqEvent::Candidate(table::ZEN_IRQS),
+            None => IrqEvent::Unknown,
+        }
+    }
+
+    /// The event behind `instructions-minus-r0420:u`.
+    pub fn r0420_event(&self) -> IrqEvent {
+        match (self.vendor, self.family) {
+            (Vendor::Amd, table::FIRST_ZEN_FAMILY) => IrqEvent::Tested(R0420_EVENT),
+            _ if self.is_zen() => IrqEvent::Candidate(R0420_EVENT),
+            _ => IrqEvent::Unknown,
+        }
+    }
+
+    pub(super) fn row(&self) -> Option<&'static Row> {
+        table::rows(self.vendor)
+            .iter()
+            .find(|row| row.covers(self.family, self.model))
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.vendor_id.is_empty() {
+            return write!(f, "an unidentified {} CPU", std::env::consts::ARCH);
+        }
+        let Self {
+            vendor_id,
+            family,
+            model,
+            ..
+        } = self;
+        let mut identity = format!("{vendor_id} family {family:#x} model {model:#x}");
+        if let Some(row) = self.row() {
+            identity = format!("{identity}, {}", row.microarchitecture);
+        }
+        match self.brand.as_str() {
+            "" => f.write_str(&identity),
+            brand => write!(f, "{brand} ({identity})"),
+        }
+    }
+}

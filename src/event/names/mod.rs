@@ -1,0 +1,25 @@
+//! Turning names in perf's syntax into events.
+//!
+//! `syntax` splits a list, and `parse` reads each name in it. `parse` tries the `fixed` names, then
+//! the aliases and `terms` of each `device` in sysfs, and last the `vendor` names of libpfm4.
+
+#[cfg(feature = "cli")]
+pub(crate) mod catalogue;
+mod device;
+mod error;
+mod fixed;
+mod lacking;
+mod list;
+mod modifiers;
+mod nearest;
+mod parse;
+mod syntax;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod vendor;
+mod words;
+
+pub use list::IntoEvents;
+pub(crate) use list::{collect, collect_grouped};
+pub(crate) use syntax::Braces;

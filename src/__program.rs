@@ -10,6 +10,7 @@ use crate::error::Error;
 use crate::event::Event;
 pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
 pub use crate::host::steady::launch::{Ended, Launch, Placement, Setting, end_like};
+pub use crate::sys::launch::{defer_interruptions, interruption};
 
 /// Whether only a reader can count the event, in a region of its own thread.
 pub fn is_counted_only_in_regions(event: Event) -> bool {

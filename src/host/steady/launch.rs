@@ -53,7 +53,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// Whether it read back as in force.
+    /// Whether the kernel, when asked afterwards, showed it in force.
     pub fn is_applied(&self) -> bool {
         self.result.is_ok()
     }
@@ -174,7 +174,7 @@ impl Launch {
         Ok(Ended {
             elapsed: start.elapsed(),
             status: status?,
-            was_interrupted: forwarding.was_interrupted(),
+            was_interrupted: sys::interruption().is_some(),
             unfixed_calls: 0,
             left_descendants: false,
         })

@@ -17,10 +17,14 @@ impl Forwarding {
     }
 
     pub fn send_to(&self, _: Option<u32>) {}
+}
 
-    pub fn was_interrupted(&self) -> bool {
-        false
-    }
+/// Does nothing on this platform.
+pub fn defer_interruptions() {}
+
+/// Always `None` on this platform.
+pub fn interruption() -> Option<ExitStatus> {
+    None
 }
 
 pub(crate) fn die_like(status: ExitStatus) -> u8 {

@@ -151,7 +151,7 @@ impl Listener {
         unsafe {
             libc::setsid();
             libc::chdir(c"/".as_ptr());
-            // Whoever reads this program's output must see its end.
+            // Close the inherited descriptors, or a pipe from this program would never reach its end.
             for (first, last) in [(0, own.saturating_sub(1)), (own + 1, c_uint::MAX)] {
                 if libc::syscall(libc::SYS_close_range, first, last, 0) != 0 {
                     (first..=last.min(1023)).for_each(|fd| _ = libc::close(fd as c_int));
@@ -199,7 +199,7 @@ fn install_filter(flags: c_ulong) -> Result<Listener, Errno> {
     match Errno::check(unsafe {
         libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program)
     })? {
-        // A sandbox that only pretends gives 0, which is standard input.
+        // A sandbox that fakes the call returns 0, which is standard input and not a listener.
         0 => Err(Errno(libc::ENOSYS)),
         // SAFETY: the descriptor is new, and nothing else owns it.
         fd => Ok(Listener(unsafe { OwnedFd::from_raw_fd(fd as c_int) })),

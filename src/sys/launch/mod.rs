@@ -10,6 +10,8 @@ mod listener;
 mod signals;
 
 #[cfg(not(has_perf))]
-pub(crate) use absent::*;
+pub use absent::*;
 #[cfg(has_perf)]
-pub(crate) use {aslr::*, listener::*, signals::*};
+pub use signals::*;
+#[cfg(has_perf)]
+pub(crate) use {aslr::*, listener::*};

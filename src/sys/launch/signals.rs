@@ -1,4 +1,4 @@
-//! Passing signals on to a command, and ending as it ended.
+//! Noticing requests to stop, passing signals on to a command, and ending as the command ended.
 
 use std::ffi::{c_int, c_void};
 use std::os::unix::process::ExitStatusExt;
@@ -15,8 +15,19 @@ const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR
 static COMMAND: AtomicI32 = AtomicI32::new(0);
 /// A bit for each signal that is still to be sent on.
 static PENDING: AtomicU32 = AtomicU32::new(0);
-/// A bit for each signal that has arrived.
-static SEEN: AtomicU32 = AtomicU32::new(0);
+/// The latest signal that asked this process to end, or 0.
+static INTERRUPTION: AtomicI32 = AtomicI32::new(0);
+
+/// From now on, SIGHUP, SIGINT and SIGTERM do not end this process, and only set [`interruption`].
+pub fn defer_interruptions() {
+    catch(&[SIGHUP, SIGINT, SIGTERM]);
+}
+
+/// If a signal has asked this process to end, the status of a process that died of it.
+pub fn interruption() -> Option<ExitStatus> {
+    let signal = INTERRUPTION.load(SeqCst);
+    (signal != 0).then(|| ExitStatus::from_raw(signal))
+}
 
 /// Catches signals until it is dropped. There must be only one at a time.
 pub(crate) struct Forwarding(Vec<(c_int, libc::sigaction)>);
@@ -24,24 +35,15 @@ pub(crate) struct Forwarding(Vec<(c_int, libc::sigaction)>);
 impl Forwarding {
     pub fn start() -> Self {
         PENDING.store(0, SeqCst);
-        SEEN.store(0, SeqCst);
         // Were SIGCHLD ignored, the kernel would throw the command's status away.
         let mut replaced = vec![(libc::SIGCHLD, set_handler(libc::SIGCHLD, libc::SIG_DFL))];
-        // A signal that is ignored, as under `nohup`, stays so for the command.
-        for signal in FORWARDED.into_iter().filter(|signal| !is_ignored(*signal)) {
-            replaced.push((signal, set_handler(signal, forward as *const () as usize)));
-        }
+        replaced.extend(catch(&FORWARDED));
         Self(replaced)
     }
 
     pub fn send_to(&self, process: Option<u32>) {
         COMMAND.store(process.unwrap_or(0) as i32, SeqCst);
         send_pending();
-    }
-
-    /// Whether a signal has asked this process to end.
-    pub fn was_interrupted(&self) -> bool {
-        SEEN.load(SeqCst) & (1 << SIGHUP | 1 << SIGINT | 1 << SIGQUIT | 1 << SIGTERM) != 0
     }
 }
 
@@ -54,8 +56,18 @@ impl Drop for Forwarding {
     }
 }
 
-extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    SEEN.fetch_or(1 << signal, SeqCst);
+/// Returns the actions that it replaces. A signal that is ignored, as under `nohup`, is left alone, so
+/// that the command ignores it too.
+fn catch(signals: &[c_int]) -> Vec<(c_int, libc::sigaction)> {
+    let wanted = signals.iter().filter(|signal| !is_ignored(**signal));
+    let install = |&signal| (signal, set_handler(signal, on_signal as *const () as usize));
+    wanted.map(install).collect()
+}
+
+extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    if matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM) {
+        INTERRUPTION.store(signal, SeqCst);
+    }
     // SAFETY: the kernel passes a valid `info`, and errno is this thread's own.
     let (code, errno) = unsafe { ((*info).si_code, *libc::__errno_location()) };
     // The terminal sends its keys to the whole process group, so the command has this one already.
@@ -90,7 +102,7 @@ fn is_ignored(signal: c_int) -> bool {
 
 /// Returns the action that it replaces.
 fn set_handler(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
-    // SAFETY: zeroes are a valid action. The handler is the default or `forward`, which is
+    // SAFETY: zeroes are a valid action. The handler is the default or `on_signal`, which is
     // async-signal-safe.
     unsafe {
         let [mut action, mut before]: [libc::sigaction; 2] = mem::zeroed();

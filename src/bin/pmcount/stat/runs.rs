@@ -2,11 +2,11 @@
 
 use std::process::ExitStatus;
 
-use anyhow::{Context, ensure};
-use pmcount::__program::Collector;
+use anyhow::ensure;
+use pmcount::__program::{Collector, defer_interruptions, interruption};
 
 use super::arguments::Arguments;
-use super::process::{self, Interruption};
+use super::process;
 use super::progress::Progress;
 use super::runner::{Run, Runner};
 use super::streams;
@@ -31,7 +31,8 @@ pub fn make(
     collector: &mut Collector,
     ending: &mut Ending,
 ) -> anyhow::Result<()> {
-    let interruption = Interruption::watch().context("cannot handle signals")?;
+    // A request to stop that comes between two runs must not lose the results so far.
+    defer_interruptions();
     let total = arguments.warm_up + arguments.repeat;
     let progress = Progress::start(total, !arguments.no_progress);
     if total > 1 {
@@ -43,7 +44,7 @@ pub fn make(
             Some(at) => format!("run {} of {}", at + 1, arguments.repeat),
             None => format!("warm-up run {} of {}", at + 1, arguments.warm_up),
         };
-        if let Some(status) = interruption.status() {
+        if let Some(status) = interruption() {
             ending.status = status;
             ending.notes.push(format!("interrupted before {which}"));
             return Ok(());
@@ -56,9 +57,8 @@ pub fn make(
         } = runner.run()?;
         let status = ended.status;
         // A signal can reach this process just after the command has died of it.
-        let was_interrupted = ended.was_interrupted
-            || interruption.status().is_some()
-            || process::died_of_ctrl_c(status);
+        let was_interrupted =
+            ended.was_interrupted || interruption().is_some() || process::died_of_ctrl_c(status);
         // A signal can end a command before its first instruction.
         ensure!(
             coverage != Coverage::Nothing || was_interrupted,

@@ -1,21 +1,8 @@
 //! The counterpart of `process.rs` for systems without signals, where nothing can be counted.
 
 use std::fs::{File, FileType};
-use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
-
-pub struct Interruption;
-
-impl Interruption {
-    pub fn watch() -> io::Result<Self> {
-        Ok(Self)
-    }
-
-    pub fn status(&self) -> Option<ExitStatus> {
-        None
-    }
-}
 
 pub fn died_of_ctrl_c(_: ExitStatus) -> bool {
     false

@@ -6,47 +6,13 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-
-/// Notes a request to stop that comes while no command is running, so that results are not lost.
-pub struct Interruption(Arc<AtomicUsize>);
-
-impl Interruption {
-    pub fn watch() -> io::Result<Self> {
-        let latest = Arc::default();
-        // A handler would make the command, too, forget that a signal is ignored, as under `nohup`.
-        let ignored = ignored_signals().unwrap_or(0);
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            if ignored >> (signal - 1) & 1 == 0 {
-                signal_hook::flag::register_usize(signal, Arc::clone(&latest), signal as usize)?;
-            }
-        }
-        Ok(Self(latest))
-    }
-
-    /// The status of a process that the signal had ended.
-    pub fn status(&self) -> Option<ExitStatus> {
-        let signal = self.0.load(Ordering::SeqCst);
-        (signal != 0).then(|| ExitStatus::from_raw(signal as i32))
-    }
-}
 
 pub fn died_of_ctrl_c(status: ExitStatus) -> bool {
-    status.signal() == Some(SIGINT)
-}
-
-fn ignored_signals() -> Option<u128> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let mask = status
-        .lines()
-        .find_map(|line| line.strip_prefix("SigIgn:"))?;
-    u128::from_str_radix(mask.trim(), 16).ok()
+    status.signal() == Some(libc::SIGINT)
 }
 
 /// The user-mode CPU time of all the descendants that have been waited for.

@@ -33,10 +33,13 @@ const fn cache_event(cache: Cache, operation: Operation, outcome: Outcome) -> Ev
 /// Hardware events. They need a PMU, and few CPUs have all of them.
 impl Event {
     /// `instructions:u`: retired instructions. On x86 each interrupt and page fault adds one.
+    #[doc(alias = "inst_retired")]
     pub const INSTRUCTIONS: Self = hardware(Hardware::Instructions);
     /// `cycles:u`: core cycles, at whatever frequency the core runs.
+    #[doc(alias = "cpu-cycles")]
     pub const CYCLES: Self = hardware(Hardware::Cycles);
     /// `branches:u`: retired branch instructions.
+    #[doc(alias = "branch-instructions")]
     pub const BRANCHES: Self = hardware(Hardware::Branches);
     /// `branch-misses:u`: mispredicted branches.
     pub const BRANCH_MISSES: Self = hardware(Hardware::BranchMisses);
@@ -49,8 +52,10 @@ impl Event {
     /// `ref-cycles:u`: cycles at a fixed reference frequency.
     pub const REF_CYCLES: Self = hardware(Hardware::RefCycles);
     /// `stalled-cycles-frontend:u`: cycles stalled on fetching and decoding.
+    #[doc(alias = "idle-cycles-frontend")]
     pub const STALLED_CYCLES_FRONTEND: Self = hardware(Hardware::StalledCyclesFrontend);
     /// `stalled-cycles-backend:u`: cycles stalled on execution or memory.
+    #[doc(alias = "idle-cycles-backend")]
     pub const STALLED_CYCLES_BACKEND: Self = hardware(Hardware::StalledCyclesBackend);
 }
 
@@ -61,6 +66,7 @@ impl Event {
     /// `cpu-clock`: nanoseconds of the CPU's own timer, in user and kernel mode.
     pub const CPU_CLOCK: Self = software(Software::CpuClock);
     /// `page-faults:u`: page faults of every kind.
+    #[doc(alias = "faults")]
     pub const PAGE_FAULTS: Self = software(Software::PageFaults);
     /// `minor-faults:u`: page faults served without I/O.
     pub const MINOR_FAULTS: Self = software(Software::MinorFaults);
@@ -71,8 +77,10 @@ impl Event {
     /// `emulation-faults:u`: instructions that the kernel emulated.
     pub const EMULATION_FAULTS: Self = software(Software::EmulationFaults);
     /// `context-switches`: context switches. Needs the right to count kernel mode.
+    #[doc(alias = "cs")]
     pub const CONTEXT_SWITCHES: Self = software(Software::ContextSwitches);
     /// `cpu-migrations`: moves to another CPU. Needs the right to count kernel mode.
+    #[doc(alias = "migrations")]
     pub const CPU_MIGRATIONS: Self = software(Software::CpuMigrations);
     /// `cgroup-switches`: switches to another cgroup. Needs the right to count kernel mode.
     pub const CGROUP_SWITCHES: Self = software(Software::CgroupSwitches);
@@ -122,10 +130,12 @@ impl Event {
 impl Event {
     /// `instructions-minus-irqs:u`: instructions, less the one that each hardware interrupt adds
     /// on x86. It takes two registers, and a CPU that can count its interrupts.
+    #[doc(alias = "InstructionsMinusIrqs")]
     pub const INSTRUCTIONS_MINUS_IRQS: Self =
         Self::unmodified(Source::InstructionsMinus(Subtrahend::Irqs));
     /// `instructions-minus-r0420:u`: instructions, less an undocumented event of AMD Zen that
     /// seems to count page faults as well as interrupts. Experimental.
+    #[doc(alias = "InstructionsMinusRaw0420")]
     pub const INSTRUCTIONS_MINUS_R0420: Self =
         Self::unmodified(Source::InstructionsMinus(Subtrahend::R0420));
     /// `instructions-translated:u`: the exact number of user-mode instructions, found by running
@@ -167,5 +177,6 @@ impl Event {
     /// - Restartable sequences, as in tcmalloc, are aborted by every trap, and spin until the step limit.
     pub const INSTRUCTIONS_STEPPED: Self = Self::unmodified(Source::InstructionsStepped);
     /// `wall-time`: nanoseconds of the monotonic clock, time spent asleep included.
+    #[doc(alias = "duration_time")]
     pub const WALL_TIME: Self = Self::unmodified(Source::WallTime);
 }

@@ -37,11 +37,12 @@ use crate::sys::Interner;
 /// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-translated:u`, `branches-translated:u`, `instructions-stepped:u`, `wall-time` |
 ///
 /// The modifiers are `u` (user), `k` (kernel), `h` (hypervisor), `G` (guest), `H` (host), `I` (not
-/// idle), `D` (pinned), `e` (exclusive) and `W` (weak group). A name may be 256 bytes long. Only a
-/// PMU's or a vendor's name is looked up on this machine as it is parsed, and each distinct one is
-/// kept until the process ends. Such a name does not parse where the machine lacks it, so pass it to
-/// [`Builder::optional`](crate::Builder::optional) as a string. Whether an event can be counted
-/// shows when a counter is opened.
+/// idle), `D` (pinned), `e` (exclusive) and `W` (weak group). A name may be 256 bytes long.
+///
+/// Parsing does not show that an event can be counted; opening a counter does. Only a PMU's or a
+/// vendor's name is looked up on this machine, and each distinct one stays in memory until the process
+/// ends. Such a name does not parse on a machine that lacks it. To count it only where it exists, pass
+/// it to [`Builder::optional`](crate::Builder::optional) as a string.
 ///
 /// # Cache events
 ///
@@ -116,6 +117,7 @@ use crate::sys::Interner;
 ///
 /// Groups in braces do not nest. A group's `D` and `e` go to its first member only. With `multiplex`,
 /// a weak group (`{...}:W`) that does not fit the registers is split instead of refused.
+#[doc(alias("perf_event_attr", "perf list", "PMC"))]
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Event {
     pub(super) source: Source,
@@ -142,11 +144,19 @@ impl Event {
     /// ```
     /// assert_eq!(pmcount::Event::raw(0x01cb).to_string(), "r01cb:u");
     /// ```
+    #[doc(alias("PERF_TYPE_RAW", "config", "umask"))]
     pub const fn raw(config: u64) -> Self {
         Self::unmodified(Source::Raw(config))
     }
 
     /// What this event's counts are measured in.
+    ///
+    /// ```
+    /// use pmcount::{Event, Unit};
+    ///
+    /// assert_eq!(Event::PAGE_FAULTS.unit(), Unit::Count);
+    /// assert_eq!(Event::TASK_CLOCK.unit(), Unit::Nanoseconds);
+    /// ```
     pub const fn unit(self) -> Unit {
         match self.source.scope() {
             Scope::Clock => Unit::Nanoseconds,
@@ -158,8 +168,7 @@ impl Event {
     /// event such as `power/energy-pkg/`. It is 1 for most. Counts are never multiplied by it.
     ///
     /// ```
-    /// let event = pmcount::Event::PAGE_FAULTS;
-    /// assert_eq!((event.scale(), event.scaled_unit()), (1.0, None));
+    /// assert_eq!(pmcount::Event::PAGE_FAULTS.scale(), 1.0);
     /// ```
     pub fn scale(self) -> f64 {
         self.named()
@@ -167,6 +176,10 @@ impl Event {
     }
 
     /// The unit of a count times its [`scale`](Self::scale), such as `Joules`, if sysfs names one.
+    ///
+    /// ```
+    /// assert_eq!(pmcount::Event::PAGE_FAULTS.scaled_unit(), None);
+    /// ```
     pub fn scaled_unit(self) -> Option<&'static str> {
         self.named()?.scale.unit.as_deref()
     }
@@ -190,7 +203,7 @@ impl Event {
         }
     }
 
-    /// What runs a region in order to count this event, if the machine does not count it by itself.
+    /// The engine that counts this event, if it is not the kernel or a clock.
     pub(crate) fn instrument(self) -> Option<Instrument> {
         match self.source.recipe() {
             Recipe::Instrumented(instrument, _) => Some(instrument),
@@ -198,7 +211,7 @@ impl Event {
         }
     }
 
-    /// What its instrument counts for it, if it has one.
+    /// Which of its engine's totals this event is, if it has an engine.
     pub(crate) fn quantity(self) -> Option<Quantity> {
         match self.source.recipe() {
             Recipe::Instrumented(_, quantity) => Some(quantity),

@@ -17,7 +17,7 @@ pub struct Processor {
     pub is_zen: bool,
     /// Whether a probe that does not find SpecLockMap shows that it is off.
     pub documents_spec_lock_map_event: bool,
-    /// The raw event that counts interrupts, or is on trial for it.
+    /// The raw event that counts interrupts, or that may do so and has to be tested first.
     pub irq_event: Option<u64>,
 }
 

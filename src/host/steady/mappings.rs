@@ -5,7 +5,7 @@ use std::ops::Range;
 #[derive(Debug, PartialEq)]
 pub(super) struct Mapping<'a> {
     pub range: Range<usize>,
-    /// The first word of it.
+    /// The first word of the path or pseudo-path, such as `[vdso]`.
     pub name: &'a str,
     pub resident_bytes: usize,
     flags: &'a str,

@@ -2,7 +2,7 @@
 //!
 //! `mlockall` will not do: `munlockall` ends the program's locks too, and `MCL_FUTURE` makes
 //! allocations fail at `RLIMIT_MEMLOCK`. So mappings are locked one by one, and left marked as
-//! "locked on fault", which tells them from those that the program locks in the meantime.
+//! "locked on fault". That mark tells them apart from mappings that the program locks in the meantime.
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -68,7 +68,7 @@ impl Drop for MemoryLock {
             if shared.program_locks_on_fault {
                 overlaps(&ours, &mapping.range).for_each(|range| _ = sys::unlock_memory(&range));
             } else {
-                // The mark has followed whatever `realloc` moved.
+                // Unlock by the mark and not by address, because `realloc` may have moved the mapping.
                 let _ = sys::unlock_memory(&mapping.range);
             }
         }

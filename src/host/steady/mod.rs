@@ -18,7 +18,8 @@ use outcome::{Effect, Refusal};
 pub use outcome::{Measure, Outcome};
 use thread::{Pin, Priority};
 
-/// Chooses the measures that steady the calling thread. Pinning is always one of them.
+/// Reduces the noise in what the calling thread measures. It always pins the thread to one CPU, and
+/// can also lock memory and raise the priority. Each of these is a [`Measure`].
 ///
 /// ```
 /// use pmcount::host::Steady;
@@ -67,30 +68,73 @@ pub struct Steady {
 
 impl Steady {
     /// Pins to the quietest of the CPUs that the thread is allowed, which takes 50 ms to find.
+    ///
+    /// ```
+    /// use pmcount::host::{Measure, Steady};
+    ///
+    /// let steadied = Steady::new().apply();
+    /// assert_eq!(steadied.outcomes().len(), 1);
+    /// assert_eq!(steadied.outcomes()[0].measure(), Measure::Pin);
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Pins to this CPU instead.
+    ///
+    /// ```
+    /// use pmcount::host::Steady;
+    ///
+    /// let steadied = Steady::new().cpu(0).apply();
+    /// // A container may forbid CPU 0, but no other CPU is taken in its place.
+    /// assert!(matches!(steadied.cpu(), Some(0) | None));
+    /// ```
+    #[doc(alias("taskset", "affinity", "sched_setaffinity"))]
     pub fn cpu(mut self, cpu: u32) -> Self {
         self.cpu = Some(cpu);
         self
     }
 
-    /// Makes all that the process has mapped present, and keeps it in RAM. Later mappings are not
-    /// locked, so `RLIMIT_MEMLOCK` cannot make them fail: allocate first.
+    /// Faults in every page that the process has mapped, and keeps it in RAM. Allocate first: later
+    /// mappings are not locked, so that `RLIMIT_MEMLOCK` cannot make them fail.
+    ///
+    /// ```
+    /// use pmcount::host::{Measure, Steady};
+    ///
+    /// let steadied = Steady::new().lock_memory(true).apply();
+    /// assert_eq!(steadied.outcomes()[1].measure(), Measure::LockMemory);
+    /// ```
+    #[doc(alias("mlock", "mlockall"))]
     pub fn lock_memory(mut self, lock: bool) -> Self {
         self.lock_memory = lock;
         self
     }
 
     /// Takes the lowest real-time priority, so that no ordinary task preempts the thread.
+    ///
+    /// ```
+    /// use pmcount::host::{Measure, Steady};
+    ///
+    /// let steadied = Steady::new().realtime(true).apply();
+    /// assert_eq!(steadied.outcomes()[1].measure(), Measure::Realtime);
+    /// ```
+    #[doc(alias("chrt", "SCHED_RR", "sched_setscheduler"))]
     pub fn realtime(mut self, realtime: bool) -> Self {
         self.realtime = realtime;
         self
     }
 
-    /// Takes each measure and reads it back. One that is refused does not stop the others.
+    /// Takes each measure, and asks the kernel whether it is in force. A measure that is refused does
+    /// not stop the others.
+    ///
+    /// ```
+    /// use pmcount::host::Steady;
+    ///
+    /// let steadied = Steady::new().cpu(1_000_000).realtime(true).apply();
+    /// let [pinning, _priority] = steadied.outcomes() else { unreachable!() };
+    /// assert!(!pinning.is_applied());
+    /// assert!(pinning.refusal().is_some());
+    /// ```
     pub fn apply(self) -> Steadied {
         let mut outcomes = Vec::new();
         let mut record = |measure, result| outcomes.push(Outcome { measure, result });
@@ -145,6 +189,13 @@ pub struct Steadied {
 
 impl Steadied {
     /// The CPU that this guard pinned the thread to, unless that was refused.
+    ///
+    /// ```
+    /// use pmcount::host::Steady;
+    ///
+    /// let steadied = Steady::new().apply();
+    /// assert_eq!(steadied.cpu().is_some(), steadied.outcomes()[0].is_applied());
+    /// ```
     pub fn cpu(&self) -> Option<u32> {
         self.pin.as_ref().map(|pin| pin.cpu)
     }

@@ -17,7 +17,7 @@ use crate::counter::instrumented::{Activation, Engine, OpenRecording};
 use crate::counter::{Count, Missing, ReadPath, Reader, Reading, calibration};
 use crate::error::{Error, Result};
 use crate::event::{Event, Unit};
-use crate::sys::Ballast;
+use crate::sys::HeapReservation;
 use crate::sys::translate::this_address;
 
 /// Stands for a sample with no value. Adding saturates, so it also spoils a sum of batches.
@@ -41,7 +41,7 @@ pub struct EventMeasurement {
     /// Why the latest sample with no value had none.
     missing: Cell<Option<Missing>>,
     /// Held from one sample to the next, while the benchmark sets itself up.
-    set_up_ballast: Cell<Option<Ballast>>,
+    set_up_reservation: Cell<Option<HeapReservation>>,
     baselines: Option<Baselines>,
     saver: Option<Saver>,
     /// Only for translated counts that will be saved.
@@ -66,7 +66,7 @@ struct Start {
     /// An address in the function that started the sample.
     holder: u64,
     /// After those, so that it is released at full speed.
-    ballast: Option<Ballast>,
+    reservation: Option<HeapReservation>,
 }
 
 impl EventMeasurement {
@@ -86,7 +86,7 @@ impl EventMeasurement {
             samples: Cell::default(),
             reported: Cell::new(0),
             missing: Cell::new(None),
-            set_up_ballast: Cell::new(None),
+            set_up_reservation: Cell::new(None),
             baselines: None,
             saver: None,
             recordings: None,
@@ -163,9 +163,9 @@ impl EventMeasurement {
             activation: None,
             recording: None,
             holder,
-            ballast: None,
+            reservation: None,
         });
-        start.ballast = steady_heap.then(Ballast::take);
+        start.reservation = steady_heap.then(HeapReservation::take);
         match engine.and(self.with_recordings(|it| it.attributor)) {
             Some(attributor) => start.recording = Some(attributor.begin()),
             None => start.activation = engine.map(Engine::activate),
@@ -202,9 +202,9 @@ impl EventMeasurement {
     /// Gives the buffers that a benchmark allocates before its sample the same alignment in every
     /// run. What `memcpy` executes depends on that.
     fn steady_heap_for_set_up(&self) {
-        self.set_up_ballast.take();
-        let ballast = self.reader.is_corrected().then(Ballast::take);
-        self.set_up_ballast.set(ballast);
+        self.set_up_reservation.take();
+        let reservation = self.reader.is_corrected().then(HeapReservation::take);
+        self.set_up_reservation.set(reservation);
     }
 
     fn disclose_floor(Samples { taken, zero }: Samples) {
@@ -267,7 +267,7 @@ impl Measurement for EventMeasurement {
 
     /// Criterion asks for this just before it prints a benchmark's result.
     fn formatter(&self) -> &dyn ValueFormatter {
-        self.set_up_ballast.take();
+        self.set_up_reservation.take();
         Failures::up_to_date().end_current();
         self.with_recordings(Recordings::end_benchmark);
         let samples = self.samples.take();

@@ -18,19 +18,23 @@ mod step;
 mod step_state;
 pub(crate) mod translate;
 
-pub(crate) use collections::{Full, Interner, RcSlot, RecordBuffer, Spool, words_as_bytes};
-#[cfg(feature = "criterion")]
-pub(crate) use os::{Ballast, HeldOutput, fail_at_exit};
+pub(crate) use collections::{
+    Full, Interner, RcSlot, RecordBuffer, RecordConsumer, words_as_bytes,
+};
 pub(crate) use os::{
     Errno, ProcessMark, Scheduling, allow_cpus, allowed_cpus, at_thread_exit, descriptor_limit,
     file_size_limit, libc_name, lock_memory, lock_memory_on_fault, monotonic_nanos, thread_id,
     try_lock, unlock, unlock_memory,
 };
+#[cfg(feature = "criterion")]
+pub(crate) use os::{HeapReservation, HeldOutput, fail_at_exit};
 pub(crate) use perf::{Attributes, EventFd, Inherit, Scope};
 pub use rdpmc::Fence;
 pub(crate) use rdpmc::{
-    Constant, Epoch, FirstRead, Gap, Lane, MAX_VALUES, MapFailure, Registers, Routine,
+    Constant, Epoch, FirstRead, Gap, MAX_VALUES, MapFailure, Member, Registers, Routine,
     SPIN_INSTRUCTIONS, Snapshot, Source, Stamp, spin,
 };
 pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use step::{Stepping, steps};
+
+const _: () = assert!(MAX_VALUES <= collections::MAX_RECORD_VALUES);

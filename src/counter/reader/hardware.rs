@@ -11,7 +11,7 @@ use crate::counter::perf::{
 use crate::counter::refusal::{Conflict, Refusal};
 use crate::cpu::CoreType;
 use crate::error::Result;
-use crate::sys::{Epoch, Errno, Fence, Gap, Lane, MapFailure, Registers, Snapshot};
+use crate::sys::{Epoch, Errno, Fence, Gap, MapFailure, Member, Registers, Snapshot};
 
 pub(super) struct Hardware {
     registers: Result<Registers, Fallback>,
@@ -182,15 +182,15 @@ fn map_registers(
     let members = group.members();
     let mut events: Vec<_> = group.descriptors().iter().collect();
     let subtrahend = members[0].subtracted.map(|_| events.remove(1));
-    let lanes: Vec<Lane<'_>> = events
+    let to_map: Vec<Member<'_>> = events
         .into_iter()
         .zip(members)
-        .map(|(event, planned)| Lane {
+        .map(|(event, planned)| Member {
             event,
             constant: planned.constant(),
         })
         .collect();
-    match Registers::map(&lanes, subtrahend, fence, epoch) {
+    match Registers::map(&to_map, subtrahend, fence, epoch) {
         Ok(registers) => Ok(Ok(registers)),
         Err(MapFailure::Architecture) => Ok(Err(Fallback::Architecture)),
         Err(MapFailure::NotOffered) => Ok(Err(Fallback::UserReadsOff)),

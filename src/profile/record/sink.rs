@@ -17,7 +17,7 @@ use crate::profile::error::ProfileError;
 use crate::profile::format::{
     self, ChunkHead, ChunkKind, Header, MAX_LABEL_BYTES, MAX_LABELS, ThreadEntry, UNKNOWN_LABEL,
 };
-use crate::sys::{self, Errno, ProcessMark, RecordBuffer, Spool};
+use crate::sys::{self, Errno, ProcessMark, RecordBuffer, RecordConsumer};
 
 const LABEL_BATCH_BYTES: usize = 64 << 10;
 
@@ -63,7 +63,7 @@ struct State {
     output: Output,
     labels: HashMap<Box<str>, u32>,
     refused_a_label: bool,
-    threads: BTreeMap<u32, Arc<Spool>>,
+    threads: BTreeMap<u32, Arc<RecordConsumer>>,
     threads_started: u32,
 }
 
@@ -153,7 +153,7 @@ impl Sink {
         let mut state = self.state()?;
         let thread = state.threads_started;
         state.threads_started = thread.checked_add(1)?;
-        state.threads.insert(thread, Arc::clone(buffer.spool()));
+        state.threads.insert(thread, Arc::clone(buffer.consumer()));
         state
             .output
             .write_chunk(ChunkKind::ThreadStart, thread, &entry.encode());
@@ -170,8 +170,8 @@ impl Sink {
         let Some(mut state) = self.state() else {
             return;
         };
-        if let Some(spool) = state.threads.remove(&thread) {
-            spool.collect(|words| state.output.write_records(thread, words));
+        if let Some(consumer) = state.threads.remove(&thread) {
+            consumer.collect(|words| state.output.write_records(thread, words));
             state.output.write_chunk(ChunkKind::ThreadEnd, thread, &[]);
         }
     }
@@ -181,8 +181,8 @@ impl Sink {
             .state()
             .ok_or_else(|| Error::new(ProfileError::Forked(self.path.clone())))?;
         if !self.is_finished.swap(true, Ordering::Relaxed) {
-            for (thread, spool) in std::mem::take(&mut state.threads) {
-                spool.collect(|words| state.output.write_records(thread, words));
+            for (thread, consumer) in std::mem::take(&mut state.threads) {
+                consumer.collect(|words| state.output.write_records(thread, words));
             }
             // What a panic left undone would pass for work that was saved.
             if !std::thread::panicking() {

@@ -58,10 +58,10 @@ mod tests {
 
     #[test]
     fn threads_agree_on_one_copy_of_each_value() {
-        let set = Interner::new();
+        static SET: Interner<u32> = Interner::new();
         let intern_all = || {
-            (0..500_u32)
-                .map(|value| set.intern(value))
+            (0..if cfg!(miri) { 100 } else { 500 })
+                .map(|value| SET.intern(value))
                 .collect::<Vec<_>>()
         };
         let (ours, theirs) = std::thread::scope(|scope| {

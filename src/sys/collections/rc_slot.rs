@@ -42,3 +42,36 @@ impl<T> RcSlot<T> {
         drop(old.map(ManuallyDrop::into_inner));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    thread_local! {
+        static SLOT: RcSlot<LooksAtSlot> = const { RcSlot::new() };
+    }
+
+    /// Records whether the slot had a value when this was dropped.
+    struct LooksAtSlot(Rc<Cell<Option<bool>>>);
+
+    impl Drop for LooksAtSlot {
+        fn drop(&mut self) {
+            self.0.set(Some(SLOT.with(RcSlot::any).is_some()));
+        }
+    }
+
+    #[test]
+    fn a_value_is_found_by_its_key_and_its_destructor_may_use_the_slot() {
+        let (first, second, seen) = (NonZeroU32::MIN, NonZeroU32::MAX, Rc::default());
+        let entry = |key| Some((key, Rc::new(LooksAtSlot(Rc::clone(&seen)))));
+        SLOT.with(|slot| {
+            slot.set(entry(first));
+            assert!(slot.get(first).is_some() && slot.get(second).is_none());
+            assert_eq!(seen.get(), None);
+            slot.set(entry(second));
+            assert_eq!(seen.get(), Some(true));
+            slot.set(None);
+            assert_eq!(seen.get(), Some(false));
+        });
+    }
+}

@@ -1,51 +1,60 @@
 //! A buffer that one thread appends to without a lock, while any thread may collect from it.
+//!
+//! Its `unsafe` code relies on three rules:
+//!
+//! 1. **Room.** The cursor never passes `LAST_START`, so the longest record always fits after it.
+//! 2. **Publication.** The writer stores the end of each finished record in `published` with `Release`,
+//!    and a consumer loads it with `Acquire`. A consumer reads only the words before that point.
+//! 3. **Locking.** A consumer holds the `collected` lock while it reads. Without that lock the writer
+//!    changes only words from `published` on, and moves `published` only forward.
 
 use std::cell::{Cell, UnsafeCell};
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::sys::rdpmc::MAX_VALUES;
-
+/// The most values that one record holds.
+pub(crate) const MAX_RECORD_VALUES: usize = 16;
 /// A head word, an argument and the values.
-const LONGEST_RECORD: usize = 2 + MAX_VALUES;
-const CAPACITY: usize = 8192;
-/// The cursor never passes this, so there is always room for one more record.
+const LONGEST_RECORD: usize = 2 + MAX_RECORD_VALUES;
+/// In words. It is small under Miri, so that short tests fill the buffer many times.
+const CAPACITY: usize = if cfg!(miri) { 256 } else { 8192 };
 const LAST_START: usize = CAPACITY - LONGEST_RECORD;
 /// Leaves room for the records that bracket a flush.
 const FULL: usize = LAST_START - 4 * LONGEST_RECORD;
 
 /// The side of a buffer that other threads see.
-pub(crate) struct Spool {
-    /// Everything before this is complete, and stays as it is while `collected` is locked.
+pub(crate) struct RecordConsumer {
+    /// The end of the last complete record.
     published: AtomicPtr<u64>,
+    /// How many words consumers have been given already.
     collected: Mutex<usize>,
     words: Box<[UnsafeCell<u64>]>,
 }
 
-// SAFETY: other threads read only published words, and the writer changes only unpublished ones.
-unsafe impl Sync for Spool {}
+// SAFETY: by rules 2 and 3, no word is read by one thread while another writes it.
+unsafe impl Sync for RecordConsumer {}
 
-impl Spool {
+impl RecordConsumer {
     fn start(&self) -> *mut u64 {
         UnsafeCell::raw_get(self.words.as_ptr())
     }
 
     /// Passes `sink` the words that have not been collected yet.
     pub fn collect(&self, sink: impl FnOnce(&[u64])) {
-        self.collect_locked(
-            &mut self
-                .collected
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-            sink,
-        );
+        self.collect_locked(&mut self.lock(), sink);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, usize> {
+        self.collected
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn collect_locked(&self, collected: &mut usize, sink: impl FnOnce(&[u64])) {
         let published = (self.published.load(Ordering::Acquire).addr() - self.start().addr())
             / size_of::<u64>();
-        // SAFETY: these words are in the buffer, and only a rewind, which takes the lock, frees them
-        // for writing.
+        // SAFETY: the words before `published` are complete (rule 2), and the writer cannot change them
+        // while the caller holds the lock (rule 3).
         sink(&unsafe { std::slice::from_raw_parts(self.start(), published) }[*collected..]);
         *collected = published;
     }
@@ -60,7 +69,7 @@ pub(crate) struct RecordBuffer {
     bias: Cell<u32>,
     /// The word from which the next drain leaves records on the buffer, or 0.
     held: Cell<usize>,
-    spool: Arc<Spool>,
+    consumer: Arc<RecordConsumer>,
 }
 
 /// The end of a record that is written but not published.
@@ -70,27 +79,27 @@ pub(crate) struct Full(*mut u64);
 impl RecordBuffer {
     /// Offsets start at `first_offset`.
     pub fn new(first_offset: u32) -> Self {
-        // Not zeros, which the allocator could provide without touching the pages.
+        // Writing something other than zeros faults the pages in now, and not inside a measurement.
         let words = (0..CAPACITY).map(|_| UnsafeCell::new(u64::MAX)).collect();
-        let spool = Arc::new(Spool {
+        let consumer = Arc::new(RecordConsumer {
             published: AtomicPtr::default(),
             collected: Mutex::new(0),
             words,
         });
-        let start = spool.start();
-        spool.published.store(start, Ordering::Release);
+        let start = consumer.start();
+        consumer.published.store(start, Ordering::Release);
         let bias = Cell::new(first_offset.wrapping_sub(start.addr() as u32));
         Self {
             cursor: Cell::new(start),
             limit: Cell::new(start.wrapping_add(FULL)),
             bias,
             held: Cell::new(0),
-            spool,
+            consumer,
         }
     }
 
-    pub fn spool(&self) -> &Arc<Spool> {
-        &self.spool
+    pub fn consumer(&self) -> &Arc<RecordConsumer> {
+        &self.consumer
     }
 
     /// Writes the parts of the next record that are known before the counters are read, so that they
@@ -98,7 +107,7 @@ impl RecordBuffer {
     #[inline(always)]
     pub fn prepare(&self, tag: u32, argument: Option<u64>) {
         let record = self.cursor.get();
-        // SAFETY: there is room for a record at the cursor, and it is unpublished.
+        // SAFETY: a record fits at the cursor (rule 1), and no consumer reads that far (rule 2).
         unsafe {
             record.cast::<u32>().add(1).write(tag.to_le());
             if let Some(argument) = argument {
@@ -117,10 +126,11 @@ impl RecordBuffer {
         values: impl IntoIterator<Item = u64>,
     ) -> Result<u32, Full> {
         let record = self.cursor.get();
-        // SAFETY: as in `prepare`; no more than `LONGEST_RECORD` words are written.
+        // SAFETY: at most `LONGEST_RECORD` words are written. They fit at the cursor (rule 1), and no
+        // consumer reads that far (rule 2).
         let end = unsafe {
             record.cast::<u32>().write(status.to_le());
-            values.into_iter().take(MAX_VALUES).fold(
+            values.into_iter().take(MAX_RECORD_VALUES).fold(
                 record.add(1 + usize::from(has_argument)),
                 |at, value| {
                     at.write(value.to_le());
@@ -135,54 +145,51 @@ impl RecordBuffer {
         }
     }
 
-    /// Publishes the record that filled the buffer, unless that would leave no room for another.
+    /// Publishes the record that filled the buffer, or drops it if publishing would break rule 1.
     pub fn settle(&self, Full(end): Full) -> u32 {
         let record = self.cursor.get();
-        let fits = (record..=self.spool.start().wrapping_add(LAST_START)).contains(&end);
+        let fits = (record..=self.consumer.start().wrapping_add(LAST_START)).contains(&end);
         self.publish(record, if fits { end } else { record })
     }
 
     #[inline(always)]
     fn publish(&self, record: *mut u64, end: *mut u64) -> u32 {
         self.cursor.set(end);
-        self.spool.published.store(end, Ordering::Release);
+        self.consumer.published.store(end, Ordering::Release);
         self.bias.get().wrapping_add(record.addr() as u32)
     }
 
     /// Makes `commit` report a full buffer once more than `words` further words are written.
     pub fn feign_full_after(&self, words: usize) {
         self.limit.set(
-            self.spool
+            self.consumer
                 .start()
                 .wrapping_add(FULL.min(self.len().saturating_add(words))),
         );
     }
 
-    /// Ends any feigning, and says whether one more record could really fill the buffer.
+    /// Undoes `feign_full_after`, and says whether one more record could really fill the buffer.
     pub fn is_nearly_full(&self) -> bool {
-        self.limit.set(self.spool.start().wrapping_add(FULL));
+        self.limit.set(self.consumer.start().wrapping_add(FULL));
         self.len() + LONGEST_RECORD > FULL
     }
 
     fn len(&self) -> usize {
-        (self.cursor.get().addr() - self.spool.start().addr()) / size_of::<u64>()
+        (self.cursor.get().addr() - self.consumer.start().addr()) / size_of::<u64>()
     }
 
     /// Passes `sink` the words that have not been collected yet, and empties the buffer. Held records
     /// move to its start instead.
     pub fn drain(&self, sink: impl FnOnce(&[u64])) {
-        let mut collected = self
-            .spool
-            .collected
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let (start, len) = (self.spool.start(), self.len());
+        let mut collected = self.consumer.lock();
+        let (start, len) = (self.consumer.start(), self.len());
         let drained = Some(self.held.take())
             .filter(|held| *held > *collected)
             .unwrap_or(len);
         self.publish(start, start.wrapping_add(drained));
-        self.spool.collect_locked(&mut collected, sink);
-        // SAFETY: `drained <= len`, as only this shortens the buffer. Other threads read only with the lock.
+        self.consumer.collect_locked(&mut collected, sink);
+        // SAFETY: `drained <= len`, because nothing else shortens the buffer. This thread holds the lock,
+        // so it may change published words (rule 3).
         unsafe { start.copy_from(start.add(drained), len - drained) };
         self.bias.set(
             self.bias
@@ -212,16 +219,16 @@ impl RecordBuffer {
     /// Lets `change` edit the tag and the argument of the record that `commit` gave `offset` for,
     /// unless it has been collected.
     pub fn amend(&self, offset: u32, change: impl FnOnce(&mut u32, &mut u64)) {
-        let collected = self.spool.collected.lock();
-        let collected = collected.unwrap_or_else(PoisonError::into_inner);
+        let collected = self.consumer.lock();
         let first = self
             .bias
             .get()
-            .wrapping_add(self.spool.start().addr() as u32);
+            .wrapping_add(self.consumer.start().addr() as u32);
         let at = offset.wrapping_sub(first) as usize / size_of::<u64>();
         if *collected <= at && at + 2 <= self.len() {
-            // SAFETY: both words are in the buffer, and other threads read only with the lock.
-            let [head, argument] = unsafe { &mut *self.spool.start().add(at).cast::<[u64; 2]>() };
+            // SAFETY: both words are in the buffer, and this thread holds the lock (rule 3).
+            let [head, argument] =
+                unsafe { &mut *self.consumer.start().add(at).cast::<[u64; 2]>() };
             let status = u64::from_le(*head) as u32;
             let (mut tag, mut bits) = ((u64::from_le(*head) >> 32) as u32, u64::from_le(*argument));
             change(&mut tag, &mut bits);
@@ -240,6 +247,9 @@ pub(crate) fn words_as_bytes(words: &[u64]) -> &[u8] {
 mod tests {
     use super::*;
 
+    const RECORDS: u64 = if cfg!(miri) { 400 } else { 100_000 };
+    const COLLECTIONS: u64 = if cfg!(miri) { 200 } else { 2_000 };
+
     #[test]
     fn a_collector_and_the_writer_together_see_each_record_once() {
         let (buffer, seen) = (RecordBuffer::new(0), Mutex::new(Vec::new()));
@@ -248,10 +258,10 @@ mod tests {
                 .unwrap()
                 .extend(words.chunks(2).map(|record| u64::from_le(record[1])))
         };
-        let spool = Arc::clone(buffer.spool());
+        let consumer = Arc::clone(buffer.consumer());
         std::thread::scope(|scope| {
-            scope.spawn(|| (0..2_000).for_each(|_| spool.collect(keep)));
-            for number in 0..100_000 {
+            scope.spawn(|| (0..COLLECTIONS).for_each(|_| consumer.collect(keep)));
+            for number in 0..RECORDS {
                 buffer.prepare(0, None);
                 let committed = buffer.commit(false, 0, [number]);
                 let is_full = committed.is_err();
@@ -263,7 +273,40 @@ mod tests {
             }
         });
         buffer.drain(keep);
-        assert!(seen.into_inner().unwrap().into_iter().eq(0..100_000));
+        assert!(seen.into_inner().unwrap().into_iter().eq(0..RECORDS));
+    }
+
+    #[cfg(feature = "tracing")]
+    #[test]
+    fn held_and_amended_records_reach_a_collector_whole_and_in_order() {
+        let (buffer, seen) = (RecordBuffer::new(0), Mutex::new(Vec::new()));
+        let keep = |words: &[u64]| {
+            let decode = |record: &[u64]| (u64::from_le(record[0]) >> 32, u64::from_le(record[1]));
+            seen.lock().unwrap().extend(words.chunks(2).map(decode));
+        };
+        let (consumer, mut expected) = (Arc::clone(buffer.consumer()), Vec::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| (0..COLLECTIONS).for_each(|_| consumer.collect(keep)));
+            for number in 0..RECORDS {
+                buffer.hold();
+                buffer.prepare(0, Some(number));
+                let offset = buffer.commit(true, 0, []).unwrap_or_else(|full| {
+                    let offset = buffer.settle(full);
+                    buffer.drain(keep);
+                    offset
+                });
+                // The closure is not called if the collector got there first.
+                let mut record = (0, number);
+                buffer.amend(offset, |tag, argument| {
+                    (*tag, *argument) = (1, !*argument);
+                    record = (1, !number);
+                });
+                expected.push(record);
+            }
+        });
+        consumer.collect(keep);
+        assert!(expected.iter().any(|(tag, _)| *tag == 1));
+        assert!(seen.into_inner().unwrap() == expected);
     }
 
     #[test]

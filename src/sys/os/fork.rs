@@ -51,7 +51,7 @@ impl ProcessMark {
 /// Stands in for the wiped word. It stays 0, which is no generation.
 static UNWIPED: AtomicUsize = AtomicUsize::new(0);
 
-/// The forks through libc that led to this process.
+/// How many forks through libc lie between the first process and this one.
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 /// The process id alone could be that of an ancestor that has exited, or is in another namespace.

@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-/// Past this many, the rest stay free: a badly fragmented heap must not stall the benchmark.
+/// Chunks beyond this many are left free, because a badly fragmented heap must not stall the benchmark.
 const MAX_CHUNKS: usize = 1 << 16;
 /// Requests that take large free chunks in few steps. Both are below the threshold for `mmap`.
 const COARSE_SIZES: [usize; 2] = [64 << 10, 8 << 10];
@@ -19,35 +19,35 @@ const TOP_RESERVE: usize = 40;
 /// Leaves the last chunk too small for `free` to think of trimming it.
 const TRIM_MARGIN: usize = 32 << 10;
 
-/// Holds every free chunk of the main thread's heap, in a list that runs through the chunks.
-pub(crate) struct Ballast {
+/// Until it is dropped, holds every free chunk of the main thread's heap, in a list that runs through the chunks.
+pub(crate) struct HeapReservation {
     last: *mut c_void,
     chunks: usize,
 }
 
-impl Ballast {
+impl HeapReservation {
     /// Holds nothing on another thread, or where `malloc` is not glibc's.
     pub fn take() -> Self {
-        let mut ballast = Self {
+        let mut reservation = Self {
             last: ptr::null_mut(),
             chunks: 0,
         };
         let Some((top, _)) = top_chunk() else {
-            return ballast;
+            return reservation;
         };
         let cached = (0..CACHED_SIZES).map(|class| SMALLEST_SIZE + class * SIZE_STEP);
         for size in COARSE_SIZES.into_iter().chain(cached.rev()) {
             // The top is the last resort, so no free chunk of this size is left once it is used.
-            while ballast.hold(size).is_some_and(|address| address < top) {}
+            while reservation.hold(size).is_some_and(|address| address < top) {}
         }
         // Use the top up and make it grow, so that it always has the same room and alignment.
         if let Some((_, room)) = top_chunk() {
             if room >= TOP_RESERVE + SMALLEST_SIZE {
-                ballast.hold(room - TOP_RESERVE);
+                reservation.hold(room - TOP_RESERVE);
             }
-            ballast.hold(TRIM_MARGIN);
+            reservation.hold(TRIM_MARGIN);
         }
-        ballast
+        reservation
     }
 
     /// The address of one more chunk, of at least a pointer's size.
@@ -65,7 +65,7 @@ impl Ballast {
     }
 }
 
-impl Drop for Ballast {
+impl Drop for HeapReservation {
     fn drop(&mut self) {
         while !self.last.is_null() {
             let chunk = self.last;

@@ -38,4 +38,4 @@ pub(crate) use held_output::HeldOutput;
 #[cfg(has_perf)]
 pub(crate) use {affinity::*, fork::*, memory_lock::*, process::*, scheduling::*, thread_exit::*};
 #[cfg(feature = "criterion")]
-pub(crate) use {exit::fail_at_exit, heap::Ballast};
+pub(crate) use {exit::fail_at_exit, heap::HeapReservation};

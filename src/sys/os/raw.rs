@@ -52,8 +52,8 @@ pub(crate) fn change_mask(how: c_int, signals: Mask) -> Result<Mask, Errno> {
     unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) }.map(|_| before)
 }
 
-/// Whether the word at `address` can be read. The kernel reads a new signal mask before it looks at
-/// what to do with it, and this asks for nothing that it knows.
+/// Whether the word at `address` can be read. It passes the address to `sigprocmask` with an invalid
+/// operation. The kernel reads the mask first, so it answers `EFAULT` if it cannot, and `EINVAL` if it can.
 pub(crate) fn is_readable(address: u64) -> bool {
     // SAFETY: the request is refused one way or the other.
     let refusal = unsafe { syscall(libc::SYS_rt_sigprocmask, [u64::MAX, address, 0, MASK_BYTES]) };

@@ -16,11 +16,9 @@ pub(crate) struct Attributes {
     pub idle: bool,
     /// Asks for the register to be readable from user space, where that must be asked for.
     pub user_reads: bool,
-    /// Takes effect on a group's leader only.
+    /// This and the next two take effect on a group's leader only.
     pub pinned: bool,
-    /// Likewise.
     pub exclusive: bool,
-    /// Likewise.
     pub enable_on_exec: bool,
     pub inherit: Inherit,
 }

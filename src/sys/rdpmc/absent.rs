@@ -2,7 +2,7 @@
 
 use super::epoch::Epoch;
 use super::fence::Fence;
-use super::request::{Lane, MapFailure};
+use super::request::{MapFailure, Member};
 use super::snapshot::{Entries, Snapshot};
 use crate::sys::perf::EventFd;
 
@@ -11,7 +11,7 @@ pub(crate) enum Registers {}
 
 impl Registers {
     pub fn map(
-        _: &[Lane<'_>],
+        _: &[Member<'_>],
         _: Option<&EventFd>,
         _: Fence,
         _: Epoch,

@@ -21,16 +21,16 @@ pub(crate) enum Gap {
     TrapTaken,
     SwitchedOff,
     NotTranslating,
-    // The epoch has no room for these, so they share one code and are told apart by the epoch's bits.
+    // Four bits have no room for these. They share one code, and borrow bits of the sequence number.
     Untranslatable = STOPPED,
-    UnreadableCode = STOPPED | 1 << EPOCH_SHIFT,
-    RestartableSequence = STOPPED | 2 << EPOCH_SHIFT,
-    Escaped = STOPPED | 3 << EPOCH_SHIFT,
-    NoCodeCache = STOPPED | 4 << EPOCH_SHIFT,
-    OtherEngine = STOPPED | 5 << EPOCH_SHIFT,
+    UnreadableCode = STOPPED | 1 << SEQUENCE_SHIFT,
+    RestartableSequence = STOPPED | 2 << SEQUENCE_SHIFT,
+    Escaped = STOPPED | 3 << SEQUENCE_SHIFT,
+    NoCodeCache = STOPPED | 4 << SEQUENCE_SHIFT,
+    OtherEngine = STOPPED | 5 << SEQUENCE_SHIFT,
 }
 
-/// The code of the gaps that only an engine's reader has. Its failed readings have no epoch.
+/// The code shared by the gaps that only an engine has. Its failed readings have no sequence number.
 const STOPPED: u8 = 13;
 
 impl Gap {
@@ -62,17 +62,18 @@ impl Gap {
     }
 }
 
-/// From the top: 36 bits of reader, 23 of epoch, a "counting" bit and 4 bits of [`Gap`].
+/// Names a period in which one reader counted without a break. Two readings may be subtracted only if
+/// they have the same epoch.
 ///
-/// An epoch is a stretch of unbroken counting. The gap says why the reading has no value or,
-/// if it has one, what ended the epoch before.
+/// From the top, it has 36 bits of reader, a 23-bit sequence number, a "counting" bit and 4 bits of
+/// [`Gap`]. The gap says why the reading has no value or, if it has one, what ended the epoch before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Epoch(u64);
 
 const GAP_MASK: u64 = 0xf;
 const COUNTING: u64 = 1 << 4;
-const EPOCH_SHIFT: u32 = 5;
+const SEQUENCE_SHIFT: u32 = 5;
 const READER_SHIFT: u32 = 28;
 
 impl Epoch {
@@ -83,9 +84,9 @@ impl Epoch {
         Self(READERS.fetch_add(1, Ordering::Relaxed) << READER_SHIFT | COUNTING)
     }
 
-    /// The epoch of this reader's next epoch.
+    /// This reader's next epoch, after `gap` has ended this one.
     pub fn renewed(self, gap: Gap) -> Self {
-        let next = Self((self.0 & !GAP_MASK).wrapping_add(1 << EPOCH_SHIFT));
+        let next = Self((self.0 & !GAP_MASK).wrapping_add(1 << SEQUENCE_SHIFT));
         let next = if next.reader() == self.reader() {
             next
         } else {
@@ -94,12 +95,12 @@ impl Epoch {
         Self(next.0 | gap as u64)
     }
 
-    /// A new reader's epoch, moved to an epoch that stands for one stretch of an engine's counting.
-    /// `between` is what parts it from other stretches.
+    /// The epoch of an engine's stretch of counting, given the reader's first epoch. `between` is the
+    /// reason to report if two readings come from different stretches.
     #[inline]
     pub fn in_stretch(self, stretch: u64, between: Gap) -> Self {
-        let epoch = stretch << EPOCH_SHIFT & ((1 << READER_SHIFT) - 1);
-        Self(self.0 | epoch | between as u64)
+        let sequence = stretch << SEQUENCE_SHIFT & ((1 << READER_SHIFT) - 1);
+        Self(self.0 | sequence | between as u64)
     }
 
     /// The epoch of a reading by this reader that has no value.
@@ -130,14 +131,14 @@ impl Epoch {
             gap
         } else if self.reader() != start.reader() {
             Gap::OtherReader
-        } else if self.0 >> EPOCH_SHIFT < start.0 >> EPOCH_SHIFT {
+        } else if self.0 >> SEQUENCE_SHIFT < start.0 >> SEQUENCE_SHIFT {
             Gap::Reversed
         } else {
             failures.next().unwrap_or(self.gap())
         }
     }
 
-    /// The epoch, the "counting" bit and the gap. Profiles store this, so its layout is fixed.
+    /// The sequence number, the "counting" bit and the gap. Profiles store this, so its layout is fixed.
     #[inline]
     pub fn status(self) -> u32 {
         self.0 as u32
@@ -193,7 +194,7 @@ mod tests {
     #[test]
     fn the_last_epoch_does_not_run_into_another_reader() {
         let (first, neighbour) = (Epoch::for_new_reader(), Epoch::for_new_reader());
-        let last = Epoch(first.0 | ((1 << READER_SHIFT) - (1 << EPOCH_SHIFT)));
+        let last = Epoch(first.0 | ((1 << READER_SHIFT) - (1 << SEQUENCE_SHIFT)));
         assert!(last.renewed(Gap::Lost).reader() > neighbour.reader());
     }
 }

@@ -20,6 +20,6 @@ pub(crate) use epoch::{Epoch, Gap};
 pub use fence::Fence;
 #[cfg(has_user_reads)]
 pub(crate) use registers::Registers;
-pub(crate) use request::{Constant, Lane, MapFailure};
+pub(crate) use request::{Constant, MapFailure, Member};
 pub(crate) use routine::{FirstRead, Routine, Source};
 pub(crate) use snapshot::{MAX_VALUES, Snapshot, Stamp};

@@ -7,7 +7,7 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 use super::arch;
 use super::epoch::Epoch;
 use super::fence::Fence;
-use super::request::{Lane, MapFailure};
+use super::request::{MapFailure, Member};
 use super::snapshot::{Entries, MAX_VALUES, Snapshot};
 use super::state::{ATTEMPTS, Routines, SUBTRAHEND, State};
 use crate::sys::os::page::Page;
@@ -18,7 +18,7 @@ const CAP_USER_RDPMC: u64 = 1 << 2;
 const TOPDOWN_METRICS: u32 = 1 << 29;
 
 macro_rules! rest_for {
-    ($($lanes:literal)*) => { [$(arch::rest::<$lanes>),*] };
+    ($($members:literal)*) => { [$(arch::rest::<$members>),*] };
 }
 const REST: [unsafe extern "C" fn(); MAX_VALUES] =
     rest_for!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
@@ -31,22 +31,22 @@ pub(crate) struct Registers {
 }
 
 impl Registers {
-    /// Maps the events of a group that is led by lane 0 and has never been enabled or read: the
-    /// kernel publishes a wrong offset for one that has. `subtrahend` is taken off lane 0.
+    /// Maps the events of a group that is led by member 0 and has never been enabled or read: the
+    /// kernel publishes a wrong offset for one that has. `subtrahend` is taken off member 0.
     ///
     /// The leader's descriptor must stay open while this is read, or lost counters never recover.
     pub fn map(
-        lanes: &[Lane<'_>],
+        members: &[Member<'_>],
         subtrahend: Option<&EventFd>,
         fence: Fence,
         epoch: Epoch,
     ) -> Result<Self, MapFailure> {
-        let (Some(leader), ..=MAX_VALUES) = (lanes.first(), lanes.len()) else {
+        let (Some(leader), ..=MAX_VALUES) = (members.first(), members.len()) else {
             return Err(MapFailure::NotOffered);
         };
         let routines =
             arch::routines(fence, subtrahend.is_some()).ok_or(MapFailure::Architecture)?;
-        let failure = routines.all_failure + routines.further_lane * (lanes.len() - 1);
+        let failure = routines.all_failure + routines.further_member * (members.len() - 1);
         let state = Page::wiped_on_fork().map_err(MapFailure::Os)?;
         let mut registers = Self {
             state,
@@ -59,20 +59,20 @@ impl Registers {
         let state = registers.state_mut();
         state.epoch.set(epoch);
         state.all = Some(all);
-        state.rest = Some(REST[lanes.len() - 1]);
+        state.rest = Some(REST[members.len() - 1]);
         state.attempts_left.set(ATTEMPTS);
-        state.len = lanes.len();
+        state.len = members.len();
         state.leader = leader.event.raw();
         state.first_penalty = first_penalty;
-        for (at, lane) in lanes.iter().enumerate() {
-            let sign = registers.map_lane(at, lane.event)?;
+        for (at, member) in members.iter().enumerate() {
+            let sign = registers.map_member(at, member.event)?;
             let state = registers.state_mut();
             state.debt[at].set(sign);
-            state.penalty[at] = failure.to(lane.constant);
+            state.penalty[at] = failure.to(member.constant);
         }
         if let Some(event) = subtrahend {
             // With the sign inverted the routine gets `-(value + sign) - 1`, ready to be added.
-            let sign = registers.map_lane(SUBTRAHEND, event)?;
+            let sign = registers.map_member(SUBTRAHEND, event)?;
             let state = registers.state_mut();
             state.sign[SUBTRAHEND] = !sign;
             state.debt[0].set(state.debt[0].get().wrapping_add(!sign));
@@ -81,7 +81,7 @@ impl Registers {
     }
 
     /// Returns the register's sign bit.
-    fn map_lane(&mut self, at: usize, event: &EventFd) -> Result<u64, MapFailure> {
+    fn map_member(&mut self, at: usize, event: &EventFd) -> Result<u64, MapFailure> {
         let page = Page::of_event(event.raw()).map_err(MapFailure::Os)?;
         let header = page.as_ptr::<perf_event_mmap_page>();
         self.pages.push(page);

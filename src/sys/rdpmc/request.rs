@@ -6,9 +6,10 @@
 use crate::sys::os::Errno;
 use crate::sys::perf::EventFd;
 
-/// One value that a user-space read produces.
-pub(crate) struct Lane<'a> {
+/// One event of a group. Member 0 is the leader.
+pub(crate) struct Member<'a> {
     pub event: &'a EventFd,
+    /// Set if a failed attempt at a read adds a known amount to this event, which is then taken off.
     pub constant: Option<Constant>,
 }
 

@@ -1,4 +1,5 @@
-//! A read as one indirect call, to assembly where registers are all there is to read.
+//! A read as one indirect call. It goes straight to the assembly if only registers have to be read,
+//! and to Rust otherwise.
 
 use std::any::Any;
 use std::mem;
@@ -83,7 +84,8 @@ impl<S: Source, Tag> Routine<S, Tag> {
     }
 }
 
-/// [`Routine::read_first`] on its own, for a caller that cannot spare a branch on what it holds.
+/// [`Routine::read_first`] on its own, without the source's type, so that a caller needs no branch
+/// on the kind of reader.
 pub(crate) struct FirstRead {
     first: ReadFirst,
     context: *const (),

@@ -1,4 +1,4 @@
-//! What the assembly reads and writes, and the Rust that it leaves to when a read fails.
+//! What the assembly reads and writes, and the Rust that it jumps to when a read fails.
 
 use std::cell::Cell;
 use std::ops::{Add, Mul};
@@ -9,9 +9,9 @@ use super::request::Constant;
 use super::snapshot::{MAX_VALUES, ReadAll, ReadFirst, Snapshot, Stamp};
 use crate::sys::perf;
 
-/// The lane of the event that is subtracted from lane 0.
+/// The member of the event that is subtracted from member 0.
 pub(super) const SUBTRAHEND: usize = MAX_VALUES;
-const LANES: usize = MAX_VALUES + 1;
+const MEMBERS: usize = MAX_VALUES + 1;
 
 /// A debugger that stops at every instruction would otherwise keep a read retrying for ever.
 pub(super) const ATTEMPTS: u32 = 64;
@@ -21,20 +21,21 @@ pub(super) const ATTEMPTS: u32 = 64;
 pub(super) struct State {
     pub epoch: Cell<Epoch>,
     pub len: usize,
-    /// The distance from this struct to each event's page. A forked child has none of those pages.
-    /// It finds 0 here, takes this struct for the page, and sees an index of 0, so the guard
-    /// against forks costs no instruction.
-    pub page: [usize; LANES],
+    /// The distance from this struct to each event's page. A forked child must not read those pages,
+    /// and the kernel zeroes this struct there. With a distance of 0 the routine reads this struct as
+    /// if it were the page and finds an `index` of 0, which it already treats as "no value". So the
+    /// check for a fork adds no instruction to a read.
+    pub page: [usize; MEMBERS],
     /// Sign extension is `((raw & mask) ^ sign) - sign`. The last step is part of `debt`.
-    pub mask: [u64; LANES],
-    pub sign: [u64; LANES],
-    /// What a read takes off, so that failed attempts do not show.
-    pub debt: [Cell<u64>; LANES],
+    pub mask: [u64; MEMBERS],
+    pub sign: [u64; MEMBERS],
+    /// The running cost of failed attempts at a read. It is subtracted from every later value.
+    pub debt: [Cell<u64>; MEMBERS],
     /// What one failed attempt adds to `debt`.
-    pub penalty: [u64; LANES],
-    /// The same for the routine that reads lane 0 alone.
+    pub penalty: [u64; MEMBERS],
+    /// The same for the routine that reads member 0 alone.
     pub first_penalty: u64,
-    /// The two halves of the routine that reads every lane, which jump to each other.
+    /// The two halves of the routine that reads every member, which jump to each other.
     pub all: Option<ReadAll<()>>,
     pub rest: Option<unsafe extern "C" fn()>,
     pub attempts_left: Cell<u32>,
@@ -78,16 +79,16 @@ pub(super) extern "C" fn give_up_all(state: &State, tag: &'static (), gap: Gap) 
     Snapshot::new(tag, state.give_up(gap))
 }
 
-/// The assembly for one fence and one way of reading lane 0.
+/// The assembly for one fence and one way of reading member 0.
 pub(super) struct Routines {
-    /// For exactly one lane.
+    /// For exactly one member.
     pub first: ReadFirst,
     pub all: ReadAll<()>,
     /// What a failed attempt at `first` executes.
     pub first_failure: Cost,
-    /// What a failed attempt at `all` executes, with one lane and for each further one.
+    /// What a failed attempt at `all` executes, with one member and for each further one.
     pub all_failure: Cost,
-    pub further_lane: Cost,
+    pub further_member: Cost,
 }
 
 /// The length of a piece of assembly.

@@ -1,4 +1,4 @@
-//! Borrowing SIGTRAP from the program for as long as any thread is being stepped.
+//! Replacing the program's SIGTRAP handler with ours for as long as any thread is being stepped.
 
 use std::ffi::{c_int, c_void};
 use std::{mem, process, ptr};
@@ -10,44 +10,44 @@ use crate::sys::os::signal_lock::SignalLock;
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-struct Loan {
-    /// The process that `borrowers` was counted in. A forked child has none of those threads.
+struct Override {
+    /// The process that `stepped_threads` was counted in. A forked child has none of those threads.
     process: u32,
-    borrowers: usize,
+    stepped_threads: usize,
     programs_action: Action,
     our_handler: Option<usize>,
 }
 
-static LOAN: SignalLock<Loan> = SignalLock::new(Loan {
+static OVERRIDE: SignalLock<Override> = SignalLock::new(Override {
     process: 0,
-    borrowers: 0,
+    stepped_threads: 0,
     programs_action: Action::DEFAULT,
     our_handler: None,
 });
 
-fn with_loan<T>(change: impl FnOnce(&mut Loan) -> T) -> T {
-    LOAN.with(|loan| {
+fn with_override<T>(change: impl FnOnce(&mut Override) -> T) -> T {
+    OVERRIDE.with(|state| {
         let process = process::id();
-        if mem::replace(&mut loan.process, process) != process {
-            loan.borrowers = 0;
+        if mem::replace(&mut state.process, process) != process {
+            state.stepped_threads = 0;
         }
-        change(loan)
+        change(state)
     })
 }
 
-impl Loan {
+impl Override {
     fn is_ours(&self, action: &Action) -> bool {
         self.our_handler == Some(action.handler)
     }
 }
 
-/// Installs `handler`, unless it is installed already. Returns the process that the loan is counted in.
+/// Installs `handler`, unless it is installed already. Returns the process id to pass to [`release`].
 pub(super) fn acquire(handler: Handler) -> Result<u32, Errno> {
-    with_loan(|loan| {
-        loan.our_handler = Some(handler as usize);
+    with_override(|state| {
+        state.our_handler = Some(handler as usize);
         // SAFETY: nothing is installed.
         let current = unsafe { kernel::swap_trap_action(None) }?;
-        if !loan.is_ours(&current) {
+        if !state.is_ours(&current) {
             // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that
             // `SA_SIGINFO` calls for. libc's own functions would leave two signals out of the mask.
             Errno::check(unsafe {
@@ -57,24 +57,24 @@ pub(super) fn acquire(handler: Handler) -> Result<u32, Errno> {
                 (&raw mut ours.sa_mask).cast::<Mask>().write(!0);
                 libc::sigaction(libc::SIGTRAP, &ours, ptr::null_mut())
             })?;
-            loan.programs_action = current;
+            state.programs_action = current;
         }
-        loan.borrowers += 1;
-        Ok(loan.process)
+        state.stepped_threads += 1;
+        Ok(state.process)
     })
 }
 
 pub(super) fn release(counted_in: u32) {
-    with_loan(|loan| {
-        loan.borrowers = loan
-            .borrowers
-            .saturating_sub((counted_in == loan.process).into());
+    with_override(|state| {
+        state.stepped_threads = state
+            .stepped_threads
+            .saturating_sub((counted_in == state.process).into());
         // SAFETY: the second call installs what the program had, or asked for meanwhile.
         unsafe {
-            if loan.borrowers == 0
-                && kernel::swap_trap_action(None).is_ok_and(|action| loan.is_ours(&action))
+            if state.stepped_threads == 0
+                && kernel::swap_trap_action(None).is_ok_and(|action| state.is_ours(&action))
             {
-                let _ = kernel::swap_trap_action(Some(&loan.programs_action));
+                let _ = kernel::swap_trap_action(Some(&state.programs_action));
             }
         }
     });
@@ -82,11 +82,11 @@ pub(super) fn release(counted_in: u32) {
 
 /// Stands in for `sigaction`. The new action is installed once no thread is being stepped.
 pub(super) fn swap_programs(new: Option<Action>) -> Action {
-    with_loan(|loan| {
+    with_override(|state| {
         let new = new
-            .filter(|action| !loan.is_ours(action))
-            .unwrap_or(loan.programs_action);
-        mem::replace(&mut loan.programs_action, new)
+            .filter(|action| !state.is_ours(action))
+            .unwrap_or(state.programs_action);
+        mem::replace(&mut state.programs_action, new)
     })
 }
 

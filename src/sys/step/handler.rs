@@ -198,7 +198,8 @@ fn code_byte(thread: &Thread, address: u64) -> Option<u8> {
     Some(unsafe { (address as *const u8).read_volatile() })
 }
 
-/// Lets the thread go, with the signal mask that it believes it has. Returns "no trap flag".
+/// Ends the stepping, and gives the thread the signal mask that it believes it has. Returns `false`,
+/// as the new value of the trap flag.
 fn stop_pretending(thread: &Thread, frame: &mut Frame<'_>) -> bool {
     if thread.pretends_blocked.get() {
         thread.pretends_blocked.set(false);
@@ -211,7 +212,7 @@ fn syscall_number(frame: &Frame<'_>) -> i64 {
     i64::from(frame.get(REG_RAX) as u32)
 }
 
-/// Plays the kernel for the calls that could keep SIGTRAP from reaching the handler.
+/// Emulates the system calls that could keep SIGTRAP from reaching the handler.
 fn emulate_syscall(thread: &Thread, frame: &mut Frame<'_>) -> Option<Result<(), Errno>> {
     let [first, new, old, size] =
         [REG_RDI, REG_RSI, REG_RDX, REG_R10].map(|register| frame.get(register));

@@ -33,7 +33,8 @@ impl Stepping {
         let process = action::acquire(handler::on_trap)?;
         let outer = THREAD.with(|thread| {
             let outer = thread.begin(limit);
-            // A blocked SIGTRAP would kill the process, so from here on the block is only pretended.
+            // A blocked SIGTRAP would kill the process, so unblock it, and only pretend to the
+            // program that it is still blocked.
             let before = raw::change_mask(libc::SIG_UNBLOCK, TRAP_BIT);
             thread
                 .pretends_blocked

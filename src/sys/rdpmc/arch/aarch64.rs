@@ -60,7 +60,7 @@ const FENCE: Cost = Cost {
 };
 
 macro_rules! piece {
-    // Points `x5` at the entries. A group keeps those for lane 0 in `x6` and for the others in `x7`.
+    // Points `x5` at the entries. A group keeps those for member 0 in `x6` and for the others in `x7`.
     (enter) => {
         lines!(
             "mov x15, x30",
@@ -69,10 +69,10 @@ macro_rules! piece {
             "add x5, x5, :lo12:{registers} + {skip}"
         )
     };
-    // Reads the lane at `.Llane` into `x12`, with the lock from before in `w3` and from after in `w4`.
-    (lane) => {
+    // Reads the member at `.Lmember` into `x12`, with the lock from before in `w3` and from after in `w4`.
+    (member) => {
         lines!(
-            "ldr x2, [x0, {page} + .Llane]",
+            "ldr x2, [x0, {page} + .Lmember]",
             "add x2, x0, x2",
             "ldp w3, w4, [x2, 8]",
             "and w4, w4, 63",
@@ -81,7 +81,7 @@ macro_rules! piece {
             "eor w12, w12, 0x80000000",
             "ldr x4, [x2, 16]",
             "add x12, x4, w12, uxtw",
-            "ldr x4, [x0, {debt} + .Llane]",
+            "ldr x4, [x0, {debt} + .Lmember]",
             "sub x12, x12, x4",
             "ldr w4, [x2, 8]",
         )
@@ -94,9 +94,9 @@ macro_rules! piece {
     };
     (pay) => {
         lines!(
-            "ldr x3, [x0, {debt} + .Llane]",
+            "ldr x3, [x0, {debt} + .Lmember]",
             "add x3, x3, x2",
-            "str x3, [x0, {debt} + .Llane]"
+            "str x3, [x0, {debt} + .Lmember]"
         )
     };
     (retry) => {
@@ -105,10 +105,10 @@ macro_rules! piece {
     (start_all) => {
         lines!("mov w10, wzr", "mov x5, x6")
     };
-    (group_lane) => {
+    (group_member) => {
         lines!(
-            piece!(lane),
-            "str x12, [x8, {out_values} + .Llane]",
+            piece!(member),
+            "str x12, [x8, {out_values} + .Lmember]",
             "eor w3, w3, w4",
             "orr w10, w10, w3",
             "mov x5, x7"
@@ -117,8 +117,8 @@ macro_rules! piece {
     (check_all) => {
         lines!("cmp w10, 0", "b.ne 3f")
     };
-    (pay_lane) => {
-        lines!("ldr x2, [x0, {penalty} + .Llane]", piece!(pay))
+    (pay_member) => {
+        lines!("ldr x2, [x0, {penalty} + .Lmember]", piece!(pay))
     };
 }
 
@@ -127,20 +127,20 @@ macro_rules! cost {
 }
 
 macro_rules! routine {
-    ($give_up:path, $skip:expr, $lanes:expr; $($line:expr),* $(,)?) => {
+    ($give_up:path, $skip:expr, $members:expr; $($line:expr),* $(,)?) => {
         naked_asm!(
             ".cfi_startproc",
-            ".set .Llane, 0",
+            ".set .Lmember, 0",
             $($line,)*
             ".cfi_endproc",
             // Each routine uses only some of the operands, and an unused one is an error.
-            "/* {give_up} {registers} {skip} {unfenced} {lanes} {lost} {unsettled} {attempts} {epoch} {rest} */",
+            "/* {give_up} {registers} {skip} {unfenced} {members} {lost} {unsettled} {attempts} {epoch} {rest} */",
             "/* {page} {debt} {penalty} {first_penalty} {out_tag} {out_epoch} {out_values} */",
             give_up = sym $give_up,
             registers = sym registers,
             skip = const $skip,
             unfenced = const UNFENCED,
-            lanes = const $lanes,
+            members = const $members,
             lost = const Gap::Lost as u8,
             unsettled = const Gap::Unsettled as u8,
             attempts = const ATTEMPTS,
@@ -178,7 +178,7 @@ unsafe extern "C" fn first<const SKIP: usize>(state: *const ()) -> Stamp {
         piece!(enter),
         ".cfi_register x30, x15",
         "2:",
-        piece!(lane),
+        piece!(member),
         piece!(check_first),
         "ldr x1, [x0, {epoch}]",
         "mov x0, x12",
@@ -207,22 +207,22 @@ unsafe extern "C" fn all<const SKIP: usize>(state: *const (), tag: &'static ()) 
     )
 }
 
-/// The body of `all`, unrolled for the number of lanes. It is jumped to, never called.
+/// The body of `all`, unrolled for the number of members. It is jumped to, never called.
 // SAFETY: as for `all`, whose registers it takes over.
 #[unsafe(naked)]
-pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const LANES: usize>() {
-    routine!(give_up_all, 0, LANES;
+pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const MEMBERS: usize>() {
+    routine!(give_up_all, 0, MEMBERS;
         ".cfi_register x30, x15",
         "2:",
         piece!(start_all),
-        for_lanes!("{lanes}" from 0: group_lane),
+        for_members!("{members}" from 0: group_member),
         piece!(check_all),
         "str x1, [x8, {out_tag}]",
         "ldp x2, x3, [x0, {epoch}]",
         "stp x2, x3, [x8, {out_epoch}]",
         "ret x15",
         "3:",
-        for_lanes!("{lanes}" from 0: pay_lane),
+        for_members!("{members}" from 0: pay_member),
         piece!(retry),
         give_up_with_gap_in!("w2"),
     )
@@ -232,21 +232,21 @@ pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const LANES: usize>() {
 pub(in crate::sys::rdpmc) fn routines(fence: Fence, subtracting: bool) -> Option<Routines> {
     fn with<const SKIP: usize>() -> Routines {
         let fence = FENCE * usize::from(SKIP == 0);
-        let further_lane = cost!(piece!(group_lane), piece!(pay_lane)) + ENTRY;
+        let further_member = cost!(piece!(group_member), piece!(pay_member)) + ENTRY;
         Routines {
             first: first::<SKIP>,
             all: all::<SKIP>,
             first_failure: cost!(
-                piece!(lane),
+                piece!(member),
                 piece!(check_first),
                 piece!(pay_first),
                 piece!(retry)
             ) + ENTRY
                 + fence,
             all_failure: cost!(piece!(start_all), piece!(check_all), piece!(retry))
-                + further_lane
+                + further_member
                 + fence,
-            further_lane,
+            further_member,
         }
     }
     match fence {

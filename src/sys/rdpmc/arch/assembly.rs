@@ -4,14 +4,14 @@ macro_rules! lines {
     ($($line:expr),* $(,)?) => { concat!($($line, "\n"),*) };
 }
 
-/// Repeats a piece for `$count` lanes, with `.Llane` set to each one's byte offset.
-macro_rules! for_lanes {
+/// Repeats a piece for `$count` members, with `.Lmember` set to each one's byte offset.
+macro_rules! for_members {
     ($count:literal from $first:literal: $piece:ident) => {
         lines!(
-            concat!(".set .Llane, 8 * ", $first),
+            concat!(".set .Lmember, 8 * ", $first),
             concat!(".rept ", $count),
             piece!($piece),
-            ".set .Llane, .Llane + 8",
+            ".set .Lmember, .Lmember + 8",
             ".endr"
         )
     };

@@ -45,8 +45,8 @@ macro_rules! fenced_read {
     };
 }
 
-/// Reads lane 0 into `rax`. Sets `r10` and the zero flag to "zero" if nothing disturbed it.
-macro_rules! first_lane {
+/// Reads member 0 into `rax`. If nothing disturbed it, `r10` is 0 and the zero flag is set.
+macro_rules! first_member {
     (plain, $fence:ident) => {
         lines!(
             "mov r8, [rdi + {page}]",
@@ -103,10 +103,10 @@ macro_rules! first_lane {
     };
 }
 
-/// The pieces that a failed attempt runs through, apart from lane 0.
+/// The pieces that a failed attempt runs through, apart from member 0.
 macro_rules! piece {
-    // The first attempt leaves by `first_exit`, which spares it from setting up a counter, and later
-    // ones by `later_exit`. The two have the same length.
+    // The first attempt leaves by `first_exit`, so that it need not count attempts. Later
+    // ones leave by `later_exit`. The two have the same length.
     (first_exit) => {
         lines!("mov dword ptr [rsp - 16], {attempts} - 1", "jmp 5f")
     };
@@ -136,9 +136,9 @@ macro_rules! piece {
     (store_first) => {
         lines!("mov rsi, [rsp - 8]", "mov [rsi + {out_values}], rax")
     };
-    (further_lane) => {
+    (further_member) => {
         lines!(
-            "mov r8, [rdi + {page} + .Llane]",
+            "mov r8, [rdi + {page} + .Lmember]",
             "add r10, [rdi + r8 + 4]",
             "mov ecx, [rdi + r8 + 12]",
             "sub ecx, 1",
@@ -146,21 +146,21 @@ macro_rules! piece {
             "rdpmc",
             "shl rdx, 32",
             "or rax, rdx",
-            "and rax, [rdi + {mask} + .Llane]",
-            "xor rax, [rdi + {sign} + .Llane]",
+            "and rax, [rdi + {mask} + .Lmember]",
+            "xor rax, [rdi + {sign} + .Lmember]",
             "add rax, [rdi + r8 + 16]",
-            "sub rax, [rdi + {debt} + .Llane]",
-            "mov [rsi + {out_values} + .Llane], rax",
+            "sub rax, [rdi + {debt} + .Lmember]",
+            "mov [rsi + {out_values} + .Lmember], rax",
             "sub r10, [rdi + r8 + 4]",
         )
     };
     (exit_all) => {
         lines!("dec dword ptr [rdi + {attempts_left}]", "jz 9f")
     };
-    (pay_lane) => {
+    (pay_member) => {
         lines!(
-            "mov rax, [rdi + {penalty} + .Llane]",
-            "add [rdi + {debt} + .Llane], rax"
+            "mov rax, [rdi + {penalty} + .Lmember]",
+            "add [rdi + {debt} + .Lmember], rax"
         )
     };
     (restore_arguments) => {
@@ -185,17 +185,17 @@ const _: () = {
 };
 
 macro_rules! routine {
-    ($give_up:path, $lanes:expr; $($line:expr),* $(,)?) => {
+    ($give_up:path, $members:expr; $($line:expr),* $(,)?) => {
         naked_asm!(
             ".cfi_startproc",
             $($line,)*
             "jmp {give_up}",
             ".cfi_endproc",
             // Each routine uses only some of the operands, and an unused one is an error.
-            "/* {lanes} {lost} {unsettled} {attempts} {subtrahend} {epoch} {attempts_left} {all} */",
+            "/* {members} {lost} {unsettled} {attempts} {subtrahend} {epoch} {attempts_left} {all} */",
             "/* {rest} {page} {mask} {sign} {debt} {penalty} {first_penalty} */",
             "/* {out_tag} {out_epoch} {out_values} */",
-            lanes = const $lanes,
+            members = const $members,
             give_up = sym $give_up,
             lost = const Gap::Lost as u8,
             unsettled = const Gap::Unsettled as u8,
@@ -225,14 +225,14 @@ macro_rules! routines {
         #[unsafe(naked)]
         unsafe extern "C" fn first(state: *const ()) -> Stamp {
             routine!(give_up_first, 1;
-                first_lane!($kind, $fence),
+                first_member!($kind, $fence),
                 piece!(check),
                 "mov rdx, [rdi + {epoch}]",
                 "ret",
                 "3:",
                 piece!(first_exit),
                 "2:",
-                first_lane!($kind, $fence),
+                first_member!($kind, $fence),
                 piece!(check),
                 "mov rdx, [rdi + {epoch}]",
                 "ret",
@@ -253,7 +253,7 @@ macro_rules! routines {
         unsafe extern "C" fn all(state: *const (), tag: &'static ()) -> Snapshot<()> {
             routine!(give_up_all, 1;
                 piece!(enter_all),
-                first_lane!($kind, $fence),
+                first_member!($kind, $fence),
                 piece!(to_rest),
                 "8:",
                 "mov ecx, {lost}",
@@ -264,29 +264,29 @@ macro_rules! routines {
         Routines {
             first,
             all,
-            first_failure: cost!(first_lane!($kind, $fence), piece!(check), piece!(later_exit), piece!(pay_first)),
+            first_failure: cost!(first_member!($kind, $fence), piece!(check), piece!(later_exit), piece!(pay_first)),
             all_failure: cost!(
                 piece!(enter_all),
-                first_lane!($kind, $fence),
+                first_member!($kind, $fence),
                 piece!(to_rest),
                 piece!(store_first),
                 piece!(check),
                 piece!(exit_all),
-                piece!(pay_lane),
+                piece!(pay_member),
                 piece!(retry_all),
             ),
-            further_lane: cost!(piece!(further_lane), piece!(pay_lane)),
+            further_member: cost!(piece!(further_member), piece!(pay_member)),
         }
     }};
 }
 
-/// The second half of `all`, unrolled for the number of lanes. It is jumped to, never called.
+/// The second half of `all`, unrolled for the number of members. It is jumped to, never called.
 // SAFETY: as for `all`, whose registers and red zone it takes over.
 #[unsafe(naked)]
-pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const LANES: usize>() {
-    routine!(give_up_all, LANES;
+pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const MEMBERS: usize>() {
+    routine!(give_up_all, MEMBERS;
         piece!(store_first),
-        for_lanes!("{lanes} - 1" from 1: further_lane),
+        for_members!("{members} - 1" from 1: further_member),
         piece!(check),
         "mov dword ptr [rdi + {attempts_left}], {attempts}",
         "movups xmm0, [rdi + {epoch}]",
@@ -295,7 +295,7 @@ pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const LANES: usize>() {
         "ret",
         "3:",
         piece!(exit_all),
-        for_lanes!("{lanes}" from 0: pay_lane),
+        for_members!("{members}" from 0: pay_member),
         piece!(retry_all),
         "8:",
         "mov ecx, {lost}",

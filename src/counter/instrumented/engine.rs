@@ -22,7 +22,7 @@ enum Kind {
 }
 
 /// While one lives, its thread is counted. They nest.
-#[expect(dead_code, reason = "the guards act when they are dropped")]
+#[allow(dead_code, reason = "the guards act when they are dropped")]
 pub(crate) enum Activation {
     /// `None` if stepping could not start, in which case readings say that it is off.
     Stepping(Option<Stepping>),

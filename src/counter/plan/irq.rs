@@ -3,6 +3,7 @@
 use super::irq_trial::{self, Budget, Verdict};
 use crate::counter::count::Caveat;
 use crate::counter::perf::{Confinement, Cores, PlannedEvent, Topology, probe};
+#[cfg(feature = "cli")]
 use crate::counter::request::Target;
 use crate::cpu::{Cpu, IrqEvent};
 use crate::error::{Cause, Error, ErrorKind, Result};

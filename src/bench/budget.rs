@@ -27,6 +27,12 @@ pub fn assert_budget<T>(event: impl IntoEvents, limit: u64, region: impl FnMut()
 
 /// Runs `region` as a default [`Repeat`] does, and applies [`Summary::check_budget`].
 ///
+/// ```
+/// let faults = pmcount::bench::check_budget("page-faults", 0, || 21 * 2)?;
+/// assert_eq!(faults.as_u64(), Some(0));
+/// # Ok::<(), pmcount::Error>(())
+/// ```
+///
 /// # Errors
 /// As [`Repeat::run`] and [`Summary::check_budget`].
 pub fn check_budget<T>(
@@ -43,6 +49,15 @@ impl Summary {
     ///
     /// That is the minimum, as noise only adds. Translated and stepped events have no noise, so their
     /// maximum is used.
+    ///
+    /// ```
+    /// # use pmcount::bench::Repeat;
+    /// let nap = || std::thread::sleep(std::time::Duration::from_millis(1));
+    /// let summary = Repeat::new("wall-time").runs(3).run(nap)?;
+    /// let error = summary.check_budget("wall-time", 1_000).unwrap_err();
+    /// assert_eq!(error.kind(), pmcount::ErrorKind::OverBudget);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`OverBudget`](crate::ErrorKind::OverBudget) past the limit, and

@@ -76,6 +76,7 @@ impl EventSummary {
 
     /// The coefficient of variation: the sample standard deviation over the mean, so 1% is 0.01.
     /// It is 0 if all the figures are the same, and `None` if there are fewer than two.
+    #[doc(alias("stddev", "variance"))]
     pub fn cv(&self) -> Option<f64> {
         self.statistics?.cv
     }

@@ -33,10 +33,12 @@ const EMPTY_RUNS: usize = 8;
 ///     .operations(10_000)
 ///     .run_with_setup(|| (0..10_000).rev().collect::<Vec<u32>>(), |numbers| numbers.sort())?;
 /// println!("{summary}");
+/// assert_eq!((summary.name(), summary.runs()), ("sort", 20));
 /// # Ok::<(), pmcount::Error>(())
 /// ```
 ///
 /// Bad names and options surface when it is run, before the closure is called.
+#[doc(alias("perf-stat", "benchmark"))]
 #[derive(Clone, Debug)]
 #[must_use = "nothing is counted until `run`"]
 pub struct Repeat {
@@ -66,6 +68,14 @@ impl Repeat {
     /// A reader is used where one can be. Another target, inheritance, multiplexing or more than 16
     /// events need a [`Group`](crate::Group), whose own cost stays in the counts. Translated events
     /// inherit with a reader.
+    ///
+    /// ```
+    /// # use pmcount::bench::Repeat;
+    /// let builder = pmcount::Counter::first_of("instructions:u,task-clock");
+    /// let summary = Repeat::with_builder(builder).run(|| "pmcount".repeat(100))?;
+    /// assert_eq!(summary.events().len(), 1);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn with_builder(builder: Builder) -> Self {
         Self {
             builder,
@@ -84,12 +94,14 @@ impl Repeat {
     }
 
     /// Sets how many runs come first and are left out. The default is 3.
+    #[doc(alias("warmup"))]
     pub fn warm_up(mut self, runs: usize) -> Self {
         self.warm_up = runs;
         self
     }
 
     /// Sets how many runs are counted. The default is 30, or 3 for translated and stepped events.
+    #[doc(alias("repeat", "iterations"))]
     pub fn runs(mut self, runs: usize) -> Self {
         self.runs = Some(runs);
         self
@@ -109,6 +121,14 @@ impl Repeat {
 
     /// Runs `region` repeatedly. Its result is kept from the optimizer, and dropped uncounted.
     ///
+    /// ```
+    /// # use pmcount::bench::Repeat;
+    /// let mut calls = 0;
+    /// let summary = Repeat::new("page-faults").warm_up(2).runs(5).run(|| calls += 1)?;
+    /// assert_eq!((calls, summary.runs()), (7, 5));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If an option is out of range, a metric's event is not counted, or the events cannot be opened.
     /// A run with no value is not an error: the summary reports it.
@@ -119,8 +139,19 @@ impl Repeat {
     /// As [`run`](Self::run), with a fresh input for each run. Making the input and dropping it are
     /// not counted. A region that needs to own its input can use [`std::mem::take`].
     ///
+    /// ```
+    /// # use pmcount::bench::Repeat;
+    /// // The setup touches the pages, so the region has none left to fault in.
+    /// let summary = Repeat::new("page-faults")
+    ///     .runs(5)
+    ///     .run_with_setup(|| vec![1_u8; 1 << 20], |bytes| bytes.fill(2))?;
+    /// assert_eq!(summary.events()[0].min().unwrap().as_u64(), Some(0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`run`](Self::run).
+    #[doc(alias("iter_batched"))]
     pub fn run_with_setup<I, T>(
         &self,
         mut setup: impl FnMut() -> I,

@@ -43,7 +43,8 @@ impl Summary {
     /// let mut group = Counter::builder("task-clock,page-faults").inherit(true).group()?;
     /// let mut run = || group.measure(|| std::process::Command::new("true").status()).1;
     /// let summary = Summary::from_runs("true", &[run(), run(), run()])?.with_note("no shell");
-    /// println!("{summary}");
+    /// assert_eq!(summary.runs(), 3);
+    /// assert!(summary.to_string().contains("note: no shell"));
     /// # Ok::<(), pmcount::Error>(())
     /// ```
     ///
@@ -172,6 +173,14 @@ impl Summary {
     }
 
     /// A figure of one run, divided by the [`operations`](Self::operations) if they were given.
+    ///
+    /// ```
+    /// # use pmcount::bench::Repeat;
+    /// let summary = Repeat::new("wall-time").operations(100).run(|| "pmcount".repeat(100))?;
+    /// let min = summary.events()[0].min().unwrap();
+    /// assert_eq!(summary.per_operation(min), min.as_f64() / 100.0);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn per_operation(&self, figure: Figure) -> f64 {
         figure.as_f64() / self.operations().unwrap_or(1) as f64
     }
@@ -184,6 +193,14 @@ impl Summary {
     /// The statistics of an [`Event`], or of an event's name. `None` if it was not asked for.
     /// An event of another machine, whose name does not parse here, is only in
     /// [`events`](Self::events).
+    ///
+    /// ```
+    /// # use pmcount::bench::Repeat;
+    /// let summary = Repeat::new("faults").run(|| "pmcount".repeat(100))?;
+    /// assert_eq!(summary.event(pmcount::Event::PAGE_FAULTS).unwrap().name(), "page-faults:u");
+    /// assert!(summary.event("task-clock").is_none());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub fn event(&self, event: impl IntoEvents) -> Option<&EventSummary> {
         let name = one_event("a look-up", event).ok()?.to_string();
         self.events.iter().find(|event| event.name == name)
@@ -195,6 +212,7 @@ impl Summary {
     }
 
     /// The value of the metric with this name, if it has one.
+    #[doc(alias("IPC", "insn-per-cycle"))]
     pub fn metric(&self, name: &str) -> Option<f64> {
         self.metrics.iter().find(|it| it.name == name)?.value()
     }

@@ -92,8 +92,8 @@ where
     F: Filter<S> + Send + Sync + 'static,
 {
     let filter: Box<dyn Filter<S> + Send + Sync> = if profiler.is_enabled() {
-        // After `always` the filter is not asked again, and the registry would apply its last answer,
-        // to an `enabled!` perhaps, to the next span.
+        // With `Interest::always` the filter would not be asked about each span. The registry would
+        // then reuse its last answer, which may have been for an unrelated `enabled!`.
         let interest = |metadata: &'static Metadata<'static>| match metadata.is_span() {
             true => Interest::sometimes(),
             false => Interest::never(),
@@ -105,41 +105,42 @@ where
     } else {
         Box::new(LevelFilter::OFF)
     };
-    let recording = Recording {
+    let layer = ProfilerLayer {
         profiler: profiler.clone(),
         field,
         not_recorded: profiler.label(NOT_RECORDED).into(),
         identity: Arc::new(()),
     };
-    recording.with_filter(filter)
+    layer.with_filter(filter)
 }
 
-struct Recording {
+struct ProfilerLayer {
     profiler: Profiler,
     field: &'static str,
     not_recorded: Argument,
-    /// Tells this layer's state from other layers', and shows when it can go.
+    /// Its address identifies this layer's state in threads and spans. Once it is dropped, that state
+    /// can be freed.
     identity: Arc<()>,
 }
 
 thread_local! {
-    static THREAD: RefCell<Vec<Local>> = const { RefCell::new(Vec::new()) };
+    static THREAD: RefCell<Vec<ThreadState>> = const { RefCell::new(Vec::new()) };
 }
 
 /// What one layer keeps for one thread.
-struct Local {
+struct ThreadState {
     layer: Weak<()>,
-    sites: HashMap<Callsite, Site, BuildHasherDefault<IndexHasher>>,
-    entered: Vec<Entry>,
+    sites: HashMap<Callsite, CallsiteInfo, BuildHasherDefault<IndexHasher>>,
+    entered: Vec<EnteredSpan>,
 }
 
 #[derive(Clone, Copy)]
-struct Site {
+struct CallsiteInfo {
     label: Label,
     has_argument: bool,
 }
 
-struct Entry {
+struct EnteredSpan {
     id: Id,
     argument: Option<Argument>,
     span: Span,
@@ -148,7 +149,7 @@ struct Entry {
 /// Kept with a `tracing` span: its argument for each layer.
 struct Arguments(Vec<(Weak<()>, Argument)>);
 
-impl<S> Layer<S> for Recording
+impl<S> Layer<S> for ProfilerLayer
 where
     S: tracing_core::Subscriber + for<'a> LookupSpan<'a>,
 {
@@ -162,7 +163,7 @@ where
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        self.profiler.aside(&mut |label| {
+        self.profiler.uncounted_labelling(&mut |label| {
             let mut visitor = ArgumentVisitor {
                 field: self.field,
                 label,
@@ -202,14 +203,14 @@ where
             let own = arguments.iter().find(|(layer, _)| self.is(layer));
             own.map_or(self.not_recorded, |(_, argument)| *argument)
         });
-        // Before the span begins, so that its own count has as little of this as can be.
+        // Release the registry's entry first, so that the release is not counted in the new span.
         drop(span);
         self.local(|local| {
             let span = match argument {
                 Some(argument) => self.profiler.amendable_span(site.label, argument),
                 None => self.profiler.span(site.label),
             };
-            local.entered.push(Entry {
+            local.entered.push(EnteredSpan {
                 id: id.clone(),
                 argument,
                 span,
@@ -218,7 +219,7 @@ where
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
-        self.local(|Local { entered, .. }| {
+        self.local(|ThreadState { entered, .. }| {
             if entered.pop_if(|entry| entry.id == *id).is_none()
                 && let Some(at) = entered.iter().rposition(|entry| entry.id == *id)
             {
@@ -228,7 +229,7 @@ where
     }
 }
 
-impl Recording {
+impl ProfilerLayer {
     fn is(&self, layer: &Weak<()>) -> bool {
         layer.as_ptr() == Arc::as_ptr(&self.identity)
     }
@@ -236,7 +237,7 @@ impl Recording {
     /// `None` while the thread is ending, or if this is reached again from within, as it could be
     /// through an allocator that opens spans.
     #[inline]
-    fn local<T>(&self, work: impl FnOnce(&mut Local) -> T) -> Option<T> {
+    fn local<T>(&self, work: impl FnOnce(&mut ThreadState) -> T) -> Option<T> {
         let outcome = THREAD.try_with(|locals| {
             let mut locals = locals.try_borrow_mut().ok()?;
             let at = locals.iter().position(|local| self.is(&local.layer));
@@ -247,9 +248,9 @@ impl Recording {
     }
 
     #[cold]
-    fn add_local(&self, locals: &mut Vec<Local>) -> usize {
+    fn add_local(&self, locals: &mut Vec<ThreadState>) -> usize {
         locals.retain(|local| local.layer.strong_count() > 0);
-        locals.push(Local {
+        locals.push(ThreadState {
             layer: Arc::downgrade(&self.identity),
             sites: HashMap::default(),
             entered: Vec::with_capacity(256),
@@ -257,12 +258,12 @@ impl Recording {
         locals.len() - 1
     }
 
-    fn site(&self, metadata: &'static Metadata<'static>) -> Option<Site> {
-        self.local(|Local { sites, .. }| {
+    fn site(&self, metadata: &'static Metadata<'static>) -> Option<CallsiteInfo> {
+        self.local(|ThreadState { sites, .. }| {
             let mut site = sites.get(&Callsite(metadata)).copied();
             if site.is_none() {
-                self.profiler.aside(&mut |label| {
-                    site = Some(*sites.entry(Callsite(metadata)).or_insert(Site {
+                self.profiler.uncounted_labelling(&mut |label| {
+                    site = Some(*sites.entry(Callsite(metadata)).or_insert(CallsiteInfo {
                         label: label(metadata.name()),
                         has_argument: metadata.fields().field(self.field).is_some(),
                     }));

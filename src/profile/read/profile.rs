@@ -34,6 +34,7 @@ use crate::profile::format::MEASUREME_MAGIC;
 /// assert!(profile.warnings().is_empty());
 /// # Ok::<(), pmcount::Error>(())
 /// ```
+#[doc(alias("ProfilingData", "mm_profdata", "perf.data"))]
 pub struct Profile {
     timeline: Box<dyn Timeline>,
     pub(super) catalogue: Catalogue,
@@ -57,6 +58,19 @@ impl Profile {
     /// With the feature `measureme` it also opens the `.mm_profdata` of rustc's `-Zself-profile`,
     /// whatever the file is called. That format does not stream, so it is read whole.
     ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// # let profiler = Profiler::create(&path, "wall-time")?;
+    /// # let parse = profiler.label("parse");
+    /// # (0..2).for_each(|_| drop(profiler.span(parse)));
+    /// # profiler.finish()?;
+    /// let profile = Profile::open(&path)?;
+    /// assert_eq!(profile.events()[0].name(), "wall-time");
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If it cannot be read, is not a profile, is damaged, or has a newer format.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -67,8 +81,17 @@ impl Profile {
 
     /// Like [`open`](Self::open), from any source of bytes.
     ///
+    /// ```
+    /// use pmcount::{ErrorKind, profile::Profile};
+    ///
+    /// let error = Profile::from_reader(&b"some other kind of file"[..]).unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::BadFile);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`open`](Self::open).
+    #[doc(alias("from_paged_buffer"))]
     pub fn from_reader(source: impl Read + Send + 'static) -> Result<Self> {
         Self::decode(source, "the profile".to_owned())
     }
@@ -140,6 +163,22 @@ impl Profile {
     }
 
     /// The next beginning or end of a span. Each thread's come in order, and each span has both.
+    ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// # let profiler = Profiler::create(&path, "wall-time")?;
+    /// # let parse = profiler.label("parse");
+    /// # (0..2).for_each(|_| drop(profiler.span(parse)));
+    /// # profiler.finish()?;
+    /// use pmcount::profile::RecordKind;
+    ///
+    /// let mut profile = Profile::open(&path)?;
+    /// let first = profile.next_record()?.unwrap();
+    /// assert_eq!((first.kind(), first.label(), first.depth()), (RecordKind::Begin, "parse", 0));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the file cannot be read or is damaged. One that is merely cut short gives a
@@ -228,6 +267,7 @@ impl fmt::Debug for Profile {
 }
 
 /// The beginning or the end of one span. Its lists have an item for each of the profile's events.
+#[doc(alias("LightweightEvent"))]
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     profile: &'a Profile,
@@ -347,12 +387,14 @@ impl<'a> Record<'a> {
     }
 
     /// What was counted while no later span was open. Empty in a `Begin` record.
+    #[doc(alias("self_time", "exclusive"))]
     #[inline]
     pub fn self_amounts(&self) -> &'a [Amount] {
         self.at_end(&self.profile.outcome.own)
     }
 
     /// What was counted from the span's beginning to its end. Empty in a `Begin` record.
+    #[doc(alias("inclusive", "children"))]
     #[inline]
     pub fn total_amounts(&self) -> &'a [Amount] {
         self.at_end(&self.profile.outcome.total)

@@ -12,6 +12,7 @@ pub struct Summary {
 }
 
 /// All the spans of one label. Its lists have an item for each of the profile's events.
+#[doc(alias("QueryData"))]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LabelSummary {
     label: String,
@@ -25,8 +26,25 @@ pub struct LabelSummary {
 impl Profile {
     /// Reads the remaining records, and adds them up by label.
     ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// # let profiler = Profiler::create(&path, "wall-time")?;
+    /// # let parse = profiler.label("parse");
+    /// # (0..2).for_each(|_| drop(profiler.span(parse)));
+    /// # profiler.finish()?;
+    /// let summary = Profile::open(&path)?.summary()?;
+    /// let parse = summary.get("parse").unwrap();
+    /// assert_eq!(parse.calls(), 2);
+    /// assert_eq!(parse.self_amounts(), parse.total_amounts());
+    /// assert!(summary.get("typeck").is_none());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`next_record`](Self::next_record).
+    #[doc(alias("summarize", "perform_analysis", "perf-report"))]
     pub fn summary(&mut self) -> Result<Summary> {
         // Most labels may be arguments, so this holds only a position for each.
         let mut positions: Vec<Option<u32>> = Vec::new();
@@ -107,6 +125,7 @@ impl LabelSummary {
     }
 
     /// How many of its spans [ran](Activity::Running) it, lost and unfinished ones included.
+    #[doc(alias("invocation_count"))]
     pub fn calls(&self) -> u64 {
         self.calls
     }
@@ -122,11 +141,13 @@ impl LabelSummary {
     }
 
     /// What its spans took, without the spans inside them.
+    #[doc(alias("self_time", "exclusive"))]
     pub fn self_amounts(&self) -> &[Amount] {
         &self.own
     }
 
     /// What its spans took, with the spans inside them. Recursion counts once.
+    #[doc(alias("inclusive", "children"))]
     pub fn total_amounts(&self) -> &[Amount] {
         &self.total
     }

@@ -10,7 +10,7 @@ pub(crate) type Labeller<'a> = &'a dyn Fn(&str) -> Label;
 
 impl Profiler {
     /// Does `work`, which may lock and allocate, without counting it in any open span.
-    pub(crate) fn aside(&self, work: &mut dyn FnMut(Labeller<'_>)) {
+    pub(crate) fn uncounted_labelling(&self, work: &mut dyn FnMut(Labeller<'_>)) {
         pause::outside_spans(&mut || work(&|text| self.intern(text)));
     }
 

@@ -19,11 +19,11 @@ pub(super) fn calibrate(
     const SPARE_ROUNDS: usize = 40;
 
     let events = &recorder.sink.header.events;
-    // For each boundary of a rehearsal, the least that each event counted.
+    // For each boundary of a round, the least that each event counted.
     let mut least: Vec<(Boundary, Vec<Option<u64>>)> = Vec::new();
     let mut counts = vec![None; events.len()];
     for round in 1..=rounds + SPARE_ROUNDS {
-        rehearse(
+        record_patterns(
             black_box(profiler),
             recorder,
             black_box(Label::new(recorder.key.get(), 0)),
@@ -69,7 +69,7 @@ fn costs(least: &[(Boundary, Vec<Option<u64>>)], event: usize) -> Option<Calibra
             *cost = lesser(*cost, counts[event]);
             continue;
         };
-        // A scene with a flush follows the same scene without one.
+        // A pattern with a flush follows the same pattern without one.
         let unpaused = if cause == PauseCause::Label.index() {
             *cost
         } else {
@@ -96,14 +96,14 @@ fn costs(least: &[(Boundary, Vec<Option<u64>>)], event: usize) -> Option<Calibra
 /// The records that [`nested`] makes.
 const NESTED_RECORDS: usize = 4;
 
-type Scene = fn(&Profiler, Label);
+type Pattern = fn(&Profiler, Label);
 
 /// Makes every kind of record follow every other, and causes every kind of pause.
-fn rehearse(profiler: &Profiler, recorder: &Recorder, label: Label) {
+fn record_patterns(profiler: &Profiler, recorder: &Recorder, label: Label) {
     // An engine is switched on and off around the outermost span, at a cost that no span sees.
     let _outermost = profiler.span(label);
     let record_words = 1 + recorder.sink.header.events.len();
-    let scenes: [(Scene, Option<usize>); 8] = [
+    let patterns: [(Pattern, Option<usize>); 8] = [
         (nested::<false, false>, Some(record_words)),
         (nested::<false, true>, Some(record_words)),
         (nested::<false, false>, Some(2 * record_words)),
@@ -111,14 +111,14 @@ fn rehearse(profiler: &Profiler, recorder: &Recorder, label: Label) {
         (nested::<true, true>, None),
         (in_a_row::<false>, None),
         (in_a_row::<true>, None),
-        (naming, None),
+        (making_a_label, None),
     ];
-    for (scene, words_before_flush) in scenes {
+    for (pattern, words_before_flush) in patterns {
         if let Some(words) = words_before_flush {
-            scene(profiler, label);
+            pattern(profiler, label);
             recorder.buffer.feign_full_after(words);
         }
-        scene(profiler, label);
+        pattern(profiler, label);
     }
 }
 
@@ -144,7 +144,7 @@ fn in_a_row<const SECOND: bool>(profiler: &Profiler, label: Label) {
 }
 
 #[inline(never)]
-fn naming(profiler: &Profiler, label: Label) {
+fn making_a_label(profiler: &Profiler, label: Label) {
     let _span = profiler.span(label);
     let _ = profiler.label(UNKNOWN_LABEL);
 }

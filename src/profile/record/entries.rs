@@ -3,6 +3,7 @@
 //! Each function here runs the same instructions every time, apart from what lies between a pause's
 //! two readings. That is what lets the calibration take them off.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
@@ -24,7 +25,7 @@ pub(super) fn for_counters(counters: Option<&Handle>) -> Entries {
 }
 
 /// How a record gets its readings.
-trait Mode {
+trait ReadMode {
     /// Completes the prepared record. Returns its offset, to which the buffer adds the kind of an end.
     #[inline(always)]
     fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
@@ -38,15 +39,15 @@ trait Mode {
     fn after_end(_: &Recorder) {}
 }
 
-/// Any counters.
+/// Reads any counters.
 enum General {}
 
-impl Mode for General {}
+impl ReadMode for General {}
 
-/// One event, with no call beyond the reader's own.
+/// Reads one event, with no call beyond the reader's own.
 enum Single {}
 
-impl Mode for Single {
+impl ReadMode for Single {
     #[inline(always)]
     fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
         recorder.read_single(has_argument)
@@ -56,7 +57,7 @@ impl Mode for Single {
 /// Reads as `M` does, with the engine activated while any span is open.
 struct Activated<M>(PhantomData<M>);
 
-impl<M: Mode> Mode for Activated<M> {
+impl<M: ReadMode> ReadMode for Activated<M> {
     #[inline(always)]
     fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
         M::read(recorder, has_argument)
@@ -79,13 +80,17 @@ impl<M: Mode> Mode for Activated<M> {
 
 impl Entries {
     #[expect(improper_ctypes_definitions, reason = "only Rust calls them")]
-    fn of<M: Mode>() -> Self {
-        extern "C" fn begin<M: Mode>(recorder: &Recorder, label: u64) -> u32 {
+    fn of<M: ReadMode>() -> Self {
+        extern "C" fn begin<M: ReadMode>(recorder: &Recorder, label: u64) -> u32 {
             M::before_begin(recorder);
             recorder.record::<M>(Edge::Begin, Label::tag(label, recorder.origin, 0), None)
         }
 
-        extern "C" fn begin_with<M: Mode>(recorder: &Recorder, label: u64, argument: u64) -> u32 {
+        extern "C" fn begin_with<M: ReadMode>(
+            recorder: &Recorder,
+            label: u64,
+            argument: u64,
+        ) -> u32 {
             M::before_begin(recorder);
             recorder.record::<M>(
                 Edge::BeginWithArgument,
@@ -94,11 +99,12 @@ impl Entries {
             )
         }
 
-        extern "C" fn end<M: Mode>(recorder: Rc<Recorder>, end_tag: u32) {
+        extern "C" fn end<M: ReadMode>(recorder: Rc<Recorder>, end_tag: u32) {
             recorder.buffer.prepare(end_tag, None);
             match M::read(&recorder, false) {
                 Err(full) => end_and_flush::<M>(recorder, full),
-                // With the last reference out of the way, dropping this one is a bare decrement.
+                // Dropping the last reference runs the destructor. With that case handled apart, the
+                // usual drop is only a decrement.
                 Ok(_) if Rc::strong_count(&recorder) == 1 => end_last::<M>(recorder),
                 Ok(_) => M::after_end(&recorder),
             }
@@ -106,13 +112,13 @@ impl Entries {
 
         #[cold]
         #[inline(never)]
-        extern "C" fn end_last<M: Mode>(recorder: Rc<Recorder>) {
+        extern "C" fn end_last<M: ReadMode>(recorder: Rc<Recorder>) {
             M::after_end(&recorder);
         }
 
         #[cold]
         #[inline(never)]
-        extern "C" fn end_and_flush<M: Mode>(recorder: Rc<Recorder>, full: Full) {
+        extern "C" fn end_and_flush<M: ReadMode>(recorder: Rc<Recorder>, full: Full) {
             recorder.flush_after(Edge::End, full);
             M::after_end(&recorder);
         }
@@ -120,14 +126,14 @@ impl Entries {
         Self {
             begin: begin::<M>,
             begin_with: begin_with::<M>,
-            end: end::<M>,
+            end: Cell::new(end::<M>),
         }
     }
 }
 
 impl Recorder {
     #[inline(always)]
-    fn record<M: Mode>(&self, edge: Edge, tag: u32, argument: Option<u64>) -> u32 {
+    fn record<M: ReadMode>(&self, edge: Edge, tag: u32, argument: Option<u64>) -> u32 {
         self.buffer.prepare(tag, argument);
         M::read(self, argument.is_some()).unwrap_or_else(|full| self.flush_after(edge, full))
     }

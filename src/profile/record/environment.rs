@@ -30,6 +30,12 @@ impl Profiler {
     /// profile's caveats say why any is left out. So `instructions-minus-irqs:u,instructions-translated:u`
     /// counts with the PMU where there is one, and by translation where there is none.
     ///
+    /// ```
+    /// let profiler = pmcount::Profiler::from_env()?;
+    /// assert_eq!(profiler.is_enabled(), std::env::var_os("PMCOUNT_PROFILE").is_some());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`create`](Self::create), and if a variable is malformed.
     pub fn from_env() -> Result<Self> {

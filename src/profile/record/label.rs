@@ -5,7 +5,8 @@ use crate::profile::format::{MAX_LABELS, tag};
 /// A span's name, made once by [`Profiler::label`](crate::Profiler::label).
 ///
 /// Used with another profiler, it does no harm, and shows as `(unknown label)`.
-// The profiler's key in the upper half, and the lower half of a record's tag.
+// The upper 32 bits are the profiler's key. The lower 32 are a record's tag, with its kind left 0.
+#[doc(alias("StringId", "EventId"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(pub(super) u64);
 
@@ -16,8 +17,8 @@ impl Label {
         Self(u64::from(key) << 32 | u64::from(index) << tag::BITS)
     }
 
-    /// The tag for `bits`, which are a label's and a record's kind, in the profiler whose label 0 is
-    /// `origin`.
+    /// Turns `bits`, a label combined with a record's kind, into a tag for the profiler whose label 0
+    /// is `origin`. Another profiler's label becomes label 0.
     #[inline(always)]
     pub(super) fn tag(bits: u64, origin: Self, kind_mask: u32) -> u32 {
         let own = bits ^ origin.0;

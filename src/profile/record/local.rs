@@ -1,6 +1,7 @@
 //! Finding the calling thread's recorder.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::iter::successors;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
 use std::rc::Rc;
@@ -8,12 +9,13 @@ use std::rc::Rc;
 use super::recorder::Recorder;
 use crate::sys::{self, RcSlot};
 
-// The first two have no destructor, so that those of other thread-locals can still open spans.
+// Only `RELEASE` has a destructor, so the destructors of other thread-locals can still open spans.
 thread_local! {
     /// The recorder that was used last.
     static CURRENT: RcSlot<Recorder> = const { RcSlot::new() };
     static ALL: ManuallyDrop<RefCell<Vec<Rc<Recorder>>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static ARE_HIDDEN: Cell<bool> = const { Cell::new(false) };
     static RELEASE: ReleaseAll = const { ReleaseAll };
 }
 
@@ -49,7 +51,26 @@ pub(super) fn any() -> Option<Rc<Recorder>> {
 
 #[cold]
 pub(super) fn any_in_span() -> Option<Rc<Recorder>> {
-    next_in_span(0, None).map(|(_, recorder)| recorder)
+    let (_, recorder) = next_in_span(0, None).filter(|_| !are_hidden())?;
+    Some(recorder)
+}
+
+/// Runs `work`, which must not unwind, as if the thread had no recorders and could start none. It is
+/// given those that have a span open.
+pub(super) fn with_recorders_hidden<T>(work: impl FnOnce(&[Rc<Recorder>]) -> T) -> T {
+    let in_span = successors(next_in_span(0, None), |(at, _)| next_in_span(at + 1, None));
+    let in_span: Vec<_> = in_span.map(|(_, recorder)| recorder).collect();
+    let current = CURRENT.with(RcSlot::any);
+    make_current(None);
+    let were_hidden = ARE_HIDDEN.replace(true);
+    let result = work(&in_span);
+    ARE_HIDDEN.set(were_hidden);
+    make_current(current.filter(|recorder| recorder.sink.is_recording()));
+    result
+}
+
+pub(super) fn are_hidden() -> bool {
+    ARE_HIDDEN.get()
 }
 
 /// The first recorder from position `start` on that has a span open, and its position.
@@ -58,7 +79,7 @@ pub(super) fn next_in_span(
     except: Option<NonZeroU32>,
 ) -> Option<(usize, Rc<Recorder>)> {
     let is_in_span = |recorder: &Rc<Recorder>| {
-        // Only spans hold one, beside the list and `CURRENT`.
+        // `ALL` holds one reference, and `CURRENT` may hold one. Any others belong to open spans.
         let holders = Rc::strong_count(recorder);
         holders > 1 + usize::from(current(recorder.key).is_some()) && recorder.sink.is_recording()
     };
@@ -89,7 +110,7 @@ pub(super) fn find_or_start(
         if let Some(recorder) = all.iter().find(|recorder| recorder.key == key) {
             return Some(Rc::clone(recorder));
         }
-        // Their counters could be in the new one's way.
+        // Finished profilers may hold hardware registers that the new recorder needs.
         release(&mut all);
         let recorder = start(arrange_release()?)?;
         all.push(Rc::clone(&recorder));

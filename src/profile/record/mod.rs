@@ -12,6 +12,7 @@ mod profiler;
 mod recorder;
 mod sink;
 mod thread_start;
+mod uncounted;
 
 pub use label::{Argument, Label};
 pub use profiler::{Profiler, Span};

@@ -65,6 +65,7 @@ use crate::profile::format::{EventEntry, Header};
 /// - A span in a thread-local's destructor may come after the thread gave its counters back. The thread
 ///   then opens new ones, and appears a second time under the name `(exiting)`. The `tracing` layer may
 ///   leave such a span out.
+#[doc(alias("SelfProfiler", "self-profile", "perf-record"))]
 #[derive(Clone, Default)]
 pub struct Profiler {
     /// Unique in the process, or `None` if disabled.
@@ -77,7 +78,7 @@ struct Owner(Arc<Sink>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        // Only `finish` has somebody to tell.
+        // A destructor cannot report an error. Callers who want it use `finish`.
         let _ = self.0.finish();
         local::release_finished();
     }
@@ -90,9 +91,20 @@ impl Profiler {
     /// `instructions-translated:u`, alone or with `branches-translated:u`. `instructions-stepped:u`
     /// works alone.
     ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// let profiler = Profiler::create(&path, "wall-time,page-faults")?;
+    /// profiler.finish()?;
+    /// assert_eq!(Profile::open(&path)?.events()[1].name(), "page-faults:u");
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the events cannot be counted, in which case the file is not touched, or if the file cannot
     /// be created or another profiler is writing it.
+    #[doc(alias("with_counter"))]
     pub fn create(path: impl AsRef<Path>, events: impl IntoEvents) -> Result<Self> {
         Self::with_builder(path, Counter::builder(events))
     }
@@ -100,6 +112,16 @@ impl Profiler {
     /// Like [`create`](Self::create), with the events and options of a reader's builder. Optional
     /// events that are absent are left out, and the profile's caveats say why. That of
     /// [`Counter::first_of`] chooses once, here, for all threads.
+    ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// let builder = pmcount::Counter::first_of("instructions:u,wall-time");
+    /// Profiler::with_builder(&path, builder)?.finish()?;
+    /// assert_eq!(Profile::open(&path)?.events().len(), 1);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`create`](Self::create).
@@ -114,6 +136,13 @@ impl Profiler {
     }
 
     /// A profiler that records nothing. Each of its spans costs a branch at either end.
+    ///
+    /// ```
+    /// let profiler = pmcount::Profiler::disabled();
+    /// let _span = profiler.span(profiler.label("parse"));
+    /// assert!(!profiler.is_enabled());
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     pub const fn disabled() -> Self {
         Self {
             key: None,
@@ -133,6 +162,18 @@ impl Profiler {
     /// another profiler's too.
     /// Each distinct text stays in memory until `finish`. The limits are 1 MiB of text and
     /// 16,777,216 labels; `finish` reports a label that was past them.
+    ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// # let profiler = Profiler::create(&path, "wall-time")?;
+    /// let parse = profiler.label("parse");
+    /// assert_eq!(parse, profiler.label("parse"));
+    /// assert_ne!(parse, profiler.label("typeck"));
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias("alloc_string", "intern"))]
     #[must_use]
     #[inline(never)]
     pub fn label(&self, text: &str) -> Label {
@@ -152,6 +193,19 @@ impl Profiler {
     }
 
     /// Opens a span, which lasts until it is dropped.
+    ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// # let profiler = Profiler::create(&path, "wall-time")?;
+    /// let span = profiler.span(profiler.label("parse"));
+    /// drop(span);
+    /// profiler.finish()?;
+    /// assert_eq!(Profile::open(&path)?.summary()?.labels()[0].label(), "parse");
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias("start_recording_interval_event", "generic_activity"))]
     #[inline(always)]
     pub fn span(&self, label: Label) -> Span {
         Span(self.recorder().map(|recorder| {
@@ -161,6 +215,21 @@ impl Profiler {
     }
 
     /// Opens a span with an argument, such as the query's key: a `u64` or a [`Label`].
+    ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// # let profiler = Profiler::create(&path, "wall-time")?;
+    /// drop(profiler.span_with(profiler.label("parse"), profiler.label("main.rs")));
+    /// profiler.finish()?;
+    ///
+    /// let mut profile = Profile::open(&path)?;
+    /// let record = profile.next_record()?.unwrap();
+    /// assert_eq!(record.argument().unwrap().to_string(), "main.rs");
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    #[doc(alias("from_label_and_arg", "generic_activity_with_arg"))]
     #[inline(always)]
     pub fn span_with(&self, label: Label, argument: impl Into<Argument>) -> Span {
         let Argument { kind, bits } = argument.into();
@@ -175,6 +244,17 @@ impl Profiler {
     ///
     /// Dropping the last clone does the same, but cannot report a failure. If either happens during a
     /// panic, the profile is marked as [cut short](crate::profile::Warning::CutShort).
+    ///
+    /// ```
+    /// # use pmcount::{Profiler, profile::Profile};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("run.pmprof");
+    /// # let profiler = Profiler::create(&path, "wall-time")?;
+    /// let _still_open = profiler.span(profiler.label("main"));
+    /// profiler.finish()?;
+    /// assert_eq!(Profile::open(&path)?.summary()?.labels()[0].unfinished(), 1);
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If any write failed, as on a full disk; if a label was past a limit; or in a forked child.
@@ -246,6 +326,7 @@ impl fmt::Debug for Profiler {
 /// let span = profiler.span(profiler.label("parse"));
 /// std::thread::spawn(move || drop(span));
 /// ```
+#[doc(alias("TimingGuard"))]
 #[must_use = "a span ends when it is dropped; keep it with `let _span = ...`"]
 pub struct Span(pub(super) Option<(Rc<Recorder>, u32)>);
 
@@ -253,7 +334,7 @@ impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some((recorder, end_tag)) = self.0.take() {
-            (recorder.entries.end)(recorder, end_tag);
+            recorder.entries.end.get()(recorder, end_tag);
         }
     }
 }

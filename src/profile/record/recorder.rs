@@ -18,8 +18,9 @@ use crate::sys::{FirstRead, Full, RecordBuffer, Stamp};
 pub(super) struct Entries {
     pub begin: extern "C" fn(&Recorder, u64) -> u32,
     pub begin_with: extern "C" fn(&Recorder, u64, u64) -> u32,
+    /// Replaced while uncounted work runs.
     #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
-    pub end: extern "C" fn(Rc<Recorder>, u32),
+    pub end: Cell<extern "C" fn(Rc<Recorder>, u32)>,
 }
 
 pub(super) struct Recorder {

@@ -128,8 +128,9 @@ impl Sink {
         })
     }
 
-    /// `None` in a forked child, where the file is the parent's and the lock may be held for good, and
-    /// on a thread that holds the lock already, as it does if its allocator opens spans.
+    /// Takes the lock. A forked child gets `None`, because the file is its parent's and the lock may
+    /// never be released. So does a thread that holds the lock already, which happens if its
+    /// allocator opens spans.
     fn state(&self) -> Option<Locked<'_>> {
         let may_lock = !self.process.is_forked() && !HOLDS_A_LOCK.replace(true);
         may_lock.then(|| Locked(self.state.lock().unwrap_or_else(PoisonError::into_inner)))
@@ -184,7 +185,8 @@ impl Sink {
             for (thread, consumer) in std::mem::take(&mut state.threads) {
                 consumer.collect(|words| state.output.write_records(thread, words));
             }
-            // What a panic left undone would pass for work that was saved.
+            // After a panic the profile is left marked as cut short. Otherwise the work that never
+            // ran would look like an improvement.
             if !std::thread::panicking() {
                 state.output.write_chunk(ChunkKind::Finish, 0, &[]);
             }
@@ -249,7 +251,7 @@ impl Output {
         }
     }
 
-    /// A forked child may keep the descriptor, and the lock would stay with it.
+    /// Unlocks the file first, because a forked child may keep the descriptor, and the lock with it.
     fn close(&mut self) {
         self.file.take().iter().for_each(sys::unlock);
     }

@@ -20,7 +20,7 @@ impl Profiler {
     #[cold]
     #[inline(never)]
     pub(super) fn find_recorder(&self) -> Option<Rc<Recorder>> {
-        let sink = self.sink()?;
+        let sink = self.sink().filter(|_| !local::are_hidden())?;
         let (key, mut found) = (self.key?, None);
         let mut find = || {
             // The thread may be inside a translated region of a reader, or of another profiler.
@@ -75,7 +75,7 @@ impl Profiler {
             return Err(absences[0].1.clone().into());
         }
         let _confined = counters.go_where_it_counts();
-        // An engine has no noise.
+        // Translated and stepped counts have no noise, so one round is enough.
         let rounds = if counters.engine().is_some() { 1 } else { 3 };
         let recorder = new_recorder(key, sink, Some(counters));
         local::make_current(Some(Rc::clone(&recorder)));

@@ -4,6 +4,7 @@ pub use crate::bench::collector::{Collector, shortfalls, unit_name};
 pub use crate::bench::differences::{has_machine, machine_differences};
 pub use crate::bench::event_summary::unit_spelling;
 pub use crate::bench::table::{event_cells, metric_cell};
+pub use crate::profile::read::RunningTotal;
 pub use crate::text::{Align, Escaped, Grouped, aligned, counted, needs_escape, rounded};
 
 use crate::error::Error;

@@ -45,7 +45,8 @@ impl Baselines {
     /// Names each benchmark that has since taken another's baseline.
     pub fn check(&self) {
         for folder in self.before.fresh_folders() {
-            // Without this file, a clash is still named, as one with an earlier run.
+            // If this file cannot be written, a clash is still reported, but as a clash with an
+            // earlier run.
             let _ = fs::write(folder.join(RUN_FILE), &THIS_RUN.id);
             if let Some(owner) = self.owners.get(&folder)
                 && let Ok(name) = directory::name_in(&folder)

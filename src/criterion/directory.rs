@@ -12,10 +12,11 @@ use serde::de::DeserializeOwned;
 
 use crate::event::Event;
 
-/// Group, function, parameter and `new`.
+/// The deepest path has four folders: the group, the function, the parameter and `new`.
 const DEEPEST_LEVEL: usize = 4;
 
-/// Our folder in criterion's default directory. Criterion does not tell that, so this follows its rules.
+/// Our folder in criterion's default directory. Criterion does not expose that directory, so this
+/// follows its rules for finding it.
 pub(super) fn home() -> PathBuf {
     static TARGET: OnceLock<PathBuf> = OnceLock::new();
     let in_target = || {

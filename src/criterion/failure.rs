@@ -1,8 +1,9 @@
 //! Benchmarks with no value: naming them, and failing the run at its end.
 //!
-//! A measurement cannot refuse a sample, and is never told a benchmark's name. But criterion drops
-//! a benchmark that has a sample of 0, before it prints, compares or saves anything, and says so by
-//! name on standard output. So it is given a 0, and its complaint is caught and put right.
+//! A measurement cannot refuse a sample, and is never told a benchmark's name. However, criterion
+//! drops a benchmark that has a sample of 0 before it compares or saves anything, and prints an error
+//! with its name on standard output. So a missing sample is reported as 0, and that error is captured
+//! and replaced by our own.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -36,7 +37,8 @@ pub(super) struct Failures {
 }
 
 impl Failures {
-    /// Passes on any output that was held, and so learns whether a failed benchmark has ended.
+    /// Locks the list, after printing any captured output. That output shows whether a failed
+    /// benchmark has ended.
     pub fn up_to_date() -> MutexGuard<'static, Self> {
         static FAILURES: Mutex<Failures> = Mutex::new(Failures {
             current: None,
@@ -52,7 +54,8 @@ impl Failures {
         self.current.is_some()
     }
 
-    /// Notes a sample with no value. Any sample may be the last, so this listens for the complaint.
+    /// Notes a sample with no value. It may be the last sample, so standard output is captured from
+    /// here on to catch criterion's error.
     pub fn add_sample(&mut self, event: Event, reason: Missing) {
         self.current.get_or_insert_with(|| Failure {
             name: UNNAMED.to_owned(),
@@ -97,7 +100,7 @@ impl Failures {
             written.splice(complaint, result.into_bytes());
             self.end_current();
         }
-        // A closed pipe is for criterion's next line to meet.
+        // If the pipe is closed, criterion finds out when it prints its next line.
         let _ = io::stdout().write_all(&written);
     }
 

@@ -20,7 +20,8 @@ use crate::event::{Event, Unit};
 use crate::sys::HeapReservation;
 use crate::sys::translate::this_address;
 
-/// Stands for a sample with no value. Adding saturates, so it also spoils a sum of batches.
+/// Stands for a sample with no value. Addition saturates, so a sum of batches that includes one also
+/// has no value.
 const NO_VALUE: u64 = u64::MAX;
 
 /// A criterion `Measurement` that counts one event on this thread.
@@ -35,7 +36,7 @@ pub struct EventMeasurement {
     reader: Reader,
     overhead: u64,
     formatter: CountFormatter,
-    /// Since criterion last reported a benchmark.
+    /// The samples taken since criterion last reported a benchmark.
     samples: Cell<Samples>,
     reported: Cell<usize>,
     /// Why the latest sample with no value had none.
@@ -61,11 +62,11 @@ pub struct OpenSample(Box<Start>);
 struct Start {
     reading: Reading,
     activation: Option<Activation>,
-    /// In place of `activation`, if functions are kept.
+    /// Takes the place of `activation` when counts by function are kept.
     recording: Option<OpenRecording>,
     /// An address in the function that started the sample.
     holder: u64,
-    /// After those, so that it is released at full speed.
+    /// Declared last, so that it is freed after the engine has stopped, at full speed.
     reservation: Option<HeapReservation>,
 }
 
@@ -145,17 +146,19 @@ impl EventMeasurement {
         })
     }
 
-    /// Has the least that any caller needs between the two calls, so too much is never taken off.
+    /// Runs only what every caller must run between the two calls, so the calibration never takes off
+    /// too much.
     #[inline(never)]
     fn empty_sample(&self) -> Count {
         // As a tail call, it would have this function's epilogue inside the sample.
         black_box(self.close(self.open(false, 0)))
     }
 
-    /// Never inlined, like `close`: one copy serves the calibration and every benchmark.
+    /// This and `close` are never inlined, so the calibration and every benchmark run the same
+    /// instructions.
     #[inline(never)]
     fn open(&self, steady_heap: bool, holder: u64) -> OpenSample {
-        // Stepping to the limit again would only take time.
+        // Once a benchmark has failed, stepping it to the limit again would only waste time.
         let is_worth_counting = !Failures::up_to_date().has_current_failed();
         let engine = self.reader.engine().filter(|_| is_worth_counting);
         let mut start = Box::new(Start {
@@ -224,7 +227,8 @@ impl Measurement for EventMeasurement {
 
     #[inline(always)]
     fn start(&self) -> OpenSample {
-        // Criterion leaves another heap behind when it has a baseline to compare with.
+        // The heap is laid out differently when criterion has loaded a baseline, so it is steadied
+        // for each sample.
         self.open(self.reader.is_corrected(), this_address())
     }
 

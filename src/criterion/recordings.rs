@@ -1,8 +1,9 @@
 //! What ran in each benchmark, kept until its results are saved.
 //!
-//! The saved minimum is that of a count divided by its iterations, which a measurement is never
-//! told. It comes from the least sample if all have the same iterations, and from the greatest if
-//! they grow. So both are kept, and the choice is made from criterion's own files.
+//! The saved minimum is the lowest count per iteration, but a measurement is never told the
+//! iterations. If every sample has the same number, the minimum comes from the lowest sample. If the
+//! number grows, it comes from the highest. Both are therefore kept, and criterion's own files decide
+//! between them.
 
 use std::num::NonZeroU64;
 

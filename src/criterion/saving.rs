@@ -3,8 +3,8 @@
 //! A measurement is never told a benchmark's name or iterations, so they are read back from the
 //! files that criterion wrote while it lived.
 //!
-//! A process can die with no chance to say so. The results are therefore marked as unfinished
-//! whenever a `Criterion` is at work, and only its orderly end takes the mark off.
+//! A process can die without warning. The results are therefore marked as unfinished while any
+//! `Criterion` is running, and the mark is removed only when the last one ends normally.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io, thread};

@@ -6,7 +6,7 @@
 mod error;
 mod format;
 pub(crate) mod hasher;
-mod read;
+pub(crate) mod read;
 mod record;
 
 pub use read::{

@@ -29,3 +29,30 @@ impl AddAssign for Amount {
         self.is_partial |= other.is_partial || sum.is_none();
     }
 }
+
+/// A thread's running total of one event, and the number of intervals that are missing from it.
+#[derive(Clone, Copy, Default)]
+pub struct RunningTotal {
+    counted: u64,
+    gaps: u64,
+}
+
+impl RunningTotal {
+    /// Adds an interval's count, which is `None` if the counter was lost.
+    #[inline]
+    pub fn add(&mut self, count: Option<u64>) {
+        match count.and_then(|count| self.counted.checked_add(count)) {
+            Some(counted) => self.counted = counted,
+            None => self.gaps += 1,
+        }
+    }
+
+    /// What was added after `start`, an earlier copy of this total.
+    #[inline]
+    pub fn since(self, start: Self) -> Amount {
+        Amount {
+            counted: self.counted - start.counted,
+            is_partial: self.gaps != start.gaps,
+        }
+    }
+}

@@ -13,7 +13,8 @@ use crate::profile::format::{
     Intervals, RawRecord, SPAN_ID_PERIOD, ThreadEntry, tag,
 };
 
-/// More zeros than a record can end with, so that damage does not pass for a power cut.
+/// A run of zeros must be this long to be taken for a power cut. It is longer than any that a record
+/// can end with.
 const SHORTEST_UNWRITTEN_RUN: u64 = 256;
 
 pub(super) struct Decoder<R> {
@@ -72,7 +73,8 @@ impl<R: Read> Chunks<R> {
         Ok(Some(head))
     }
 
-    /// Zeros match a checksum that was zeroed with them, but are never records or several labels.
+    /// A zeroed payload matches a checksum that was zeroed with it. Real records, and lists of
+    /// several labels, are never all zeros.
     fn is_intact(&self, head: ChunkHead) -> bool {
         let is_blank = matches!(head.kind, ChunkKind::Records | ChunkKind::Labels)
             && self.payload.len() > size_of::<u32>()
@@ -237,7 +239,7 @@ impl<R: Read> Decoder<R> {
         Ok(None)
     }
 
-    /// Takes in any chunk but the last. Returns the step that it amounts to, if any.
+    /// Handles any chunk except the last one, and returns a step if the chunk produces one.
     fn accept(&mut self, head: ChunkHead, catalogue: &mut Catalogue) -> Result<Option<Step>, Flaw> {
         let thread = head.thread as usize;
         let mut fields = Fields(&self.chunks.payload);

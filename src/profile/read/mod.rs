@@ -5,11 +5,13 @@ mod decoder;
 #[cfg(feature = "measureme")]
 mod measureme;
 mod profile;
-mod replay;
+mod span_stack;
 mod summary;
 mod timeline;
 
 pub use amount::Amount;
+#[cfg(feature = "cli")]
+pub use amount::RunningTotal;
 pub use profile::{ArgumentValue, Profile, Record, RecordKind};
 pub use summary::{LabelSummary, Summary};
 pub use timeline::{Activity, EventInfo, ThreadInfo, Warning};

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::amount::Amount;
 use super::decoder::Decoder;
-use super::replay::{OpenSpan, Outcome, Replay};
+use super::span_stack::{OpenSpan, SpanAmounts, SpanStack};
 use super::timeline::{
     Action, Activity, Catalogue, EventInfo, RawArgument, Step, ThreadInfo, Timeline, Warning,
 };
@@ -38,9 +38,9 @@ use crate::profile::format::MEASUREME_MAGIC;
 pub struct Profile {
     timeline: Box<dyn Timeline>,
     pub(super) catalogue: Catalogue,
-    threads: Vec<Replay>,
+    threads: Vec<SpanStack>,
     interval: Vec<Option<u64>>,
-    outcome: Outcome,
+    ended: SpanAmounts,
     /// Threads that have no more steps, and may have spans open.
     ending: Vec<usize>,
     stage: Stage,
@@ -126,7 +126,7 @@ impl Profile {
             interval: vec![None; catalogue.events.len()],
             catalogue,
             threads: Vec::new(),
-            outcome: Outcome::default(),
+            ended: SpanAmounts::default(),
             ending: Vec::new(),
             stage: Stage::Reading,
         }
@@ -200,7 +200,7 @@ impl Profile {
             if let Some(&thread) = self.ending.last() {
                 match self.end_unfinished(thread) {
                     Some(span) => return Ok(Some((RecordKind::Unfinished, thread, span))),
-                    None => self.threads[thread] = Replay::default(),
+                    None => self.threads[thread] = SpanStack::default(),
                 }
                 self.ending.pop();
                 continue;
@@ -219,9 +219,9 @@ impl Profile {
                 continue;
             };
             if thread >= self.threads.len() {
-                self.threads.resize_with(thread + 1, Replay::default);
+                self.threads.resize_with(thread + 1, SpanStack::default);
             }
-            let replay = &mut self.threads[thread];
+            let stack = &mut self.threads[thread];
             match action {
                 Action::Begin {
                     id,
@@ -229,17 +229,17 @@ impl Profile {
                     argument,
                     activity,
                 } => {
-                    replay.advance(&self.interval);
+                    stack.advance(&self.interval);
                     return Ok(Some((
                         RecordKind::Begin,
                         thread,
-                        replay.begin(id, label, argument, activity),
+                        stack.begin(id, label, argument, activity),
                     )));
                 }
                 Action::End { id, id_period } => {
-                    replay.advance(&self.interval);
-                    let span = replay
-                        .end(id, id_period, &mut self.outcome)
+                    stack.advance(&self.interval);
+                    let span = stack
+                        .end(id, id_period, &mut self.ended)
                         .ok_or_else(|| self.timeline.unmatched_end())?;
                     return Ok(Some((RecordKind::End, thread, span)));
                 }
@@ -250,11 +250,11 @@ impl Profile {
 
     /// Nothing is known of what followed the thread's last reading.
     fn end_unfinished(&mut self, thread: usize) -> Option<OpenSpan> {
-        let replay = &mut self.threads[thread];
-        let id = replay.innermost()?;
+        let stack = &mut self.threads[thread];
+        let id = stack.innermost()?;
         self.interval.fill(None);
-        replay.advance(&self.interval);
-        replay.end(id, u64::MAX, &mut self.outcome)
+        stack.advance(&self.interval);
+        stack.end(id, u64::MAX, &mut self.ended)
     }
 }
 
@@ -390,21 +390,21 @@ impl<'a> Record<'a> {
     #[doc(alias("self_time", "exclusive"))]
     #[inline]
     pub fn self_amounts(&self) -> &'a [Amount] {
-        self.at_end(&self.profile.outcome.own)
+        self.at_end(&self.profile.ended.own)
     }
 
     /// What was counted from the span's beginning to its end. Empty in a `Begin` record.
     #[doc(alias("inclusive", "children"))]
     #[inline]
     pub fn total_amounts(&self) -> &'a [Amount] {
-        self.at_end(&self.profile.outcome.total)
+        self.at_end(&self.profile.ended.total)
     }
 
     /// What the span adds to its label's total, so that recursion counts once: zero while another
     /// span of that label is open on the thread. Empty in a `Begin` record.
     #[inline]
     pub fn label_total_amounts(&self) -> &'a [Amount] {
-        self.at_end(&self.profile.outcome.label_total)
+        self.at_end(&self.profile.ended.label_total)
     }
 
     #[inline]

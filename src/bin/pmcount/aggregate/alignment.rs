@@ -1,26 +1,26 @@
-//! Lining each run up with the first, and noting where it goes its own way.
+//! Aligning each run with the first, and finding where they diverge.
 
 use serde::Serialize;
 
 use super::matching;
 use super::run::Labels;
-use super::track::{Edge, Ranges, Thread, Track};
+use super::track::{Edge, Ranges, Thread, ThreadTrace};
 
 /// The first record at which a thread differs from its partner in the first run.
 #[derive(Serialize)]
 pub struct Divergence {
-    /// From 1.
+    /// The number of the run, from 1.
     pub run: usize,
-    /// Among the thread's records, from 1.
+    /// The position among the thread's records, from 1.
     pub position: usize,
     pub inside: Option<String>,
     /// In the first run. `None` if that has no such thread.
-    pub expected: Option<Sighting>,
-    pub found: Option<Sighting>,
+    pub expected: Option<Observation>,
+    pub found: Option<Observation>,
 }
 
 #[derive(Serialize)]
-pub struct Sighting {
+pub struct Observation {
     pub thread: Thread,
     /// `None` if the thread has no more records.
     pub record: Option<Boundary>,
@@ -34,22 +34,22 @@ pub struct Boundary {
 
 #[derive(Default)]
 pub struct Alignment {
-    /// The first run's, with the ranges of all runs.
-    pub tracks: Vec<Track>,
+    /// The first run's threads, with the ranges of their counts over all runs.
+    pub tracks: Vec<ThreadTrace>,
     pub divergences: Vec<Divergence>,
     runs: usize,
     runs_with_other_arguments: Vec<String>,
 }
 
 impl Alignment {
-    pub fn add(&mut self, tracks: Vec<Track>, events: usize, labels: &Labels) {
+    pub fn add(&mut self, tracks: Vec<ThreadTrace>, events: usize, labels: &Labels) {
         self.runs += 1;
         if self.runs == 1 {
             self.tracks = tracks;
             return;
         }
         let mut partners = vec![None; self.tracks.len()];
-        let mut extras: Vec<Option<&Track>> = tracks.iter().map(Some).collect();
+        let mut extras: Vec<Option<&ThreadTrace>> = tracks.iter().map(Some).collect();
         for [ours, theirs] in matching::pair([&self.tracks, &tracks]) {
             partners[ours] = extras[theirs].take();
         }
@@ -102,15 +102,15 @@ impl Divergence {
     fn at(
         run: usize,
         shared: usize,
-        expected: Option<&Track>,
-        found: Option<&Track>,
+        expected: Option<&ThreadTrace>,
+        found: Option<&ThreadTrace>,
         labels: &Labels,
     ) -> Self {
         let mut inside = None;
         let [expected, found] = [expected, found].map(|track| {
             let step = track?.steps().nth(shared);
             inside = inside.or(step.and_then(|step| step.inside));
-            Some(Sighting {
+            Some(Observation {
                 thread: track?.thread.clone(),
                 record: step.map(|step| Boundary {
                     kind: step.edge,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::run::Labels;
-use super::track::{Edge, Range, Step, Thread, Track};
+use super::track::{Edge, Range, Step, Thread, ThreadTrace};
 
 #[derive(Default, Serialize)]
 pub struct Intervals {
@@ -56,7 +56,7 @@ fn bucket(width: u64) -> u64 {
 }
 
 impl Intervals {
-    pub fn of(tracks: &[Track], event: usize, labels: &Labels, top: usize) -> Self {
+    pub fn of(tracks: &[ThreadTrace], event: usize, labels: &Labels, top: usize) -> Self {
         let mut intervals = Self::default();
         let mut buckets = BTreeMap::<u64, u64>::new();
         let mut noisiest = BTreeMap::new();

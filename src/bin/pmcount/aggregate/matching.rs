@@ -1,12 +1,12 @@
-//! Which thread of one run is which thread of another. Their numbers say nothing, as threads start
-//! in any order.
+//! Pairing the threads of one run with those of another. Their numbers cannot be used for that,
+//! because threads start in any order.
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::track::Track;
+use super::track::ThreadTrace;
 
 /// Pairs of indices into the two runs. The surest matches are made first.
-pub fn pair(runs: [&[Track]; 2]) -> Vec<[usize; 2]> {
+pub fn pair(runs: [&[ThreadTrace]; 2]) -> Vec<[usize; 2]> {
     let mut matcher = Matcher {
         runs,
         is_taken: runs.map(|run| vec![false; run.len()]),
@@ -25,14 +25,14 @@ pub fn pair(runs: [&[Track]; 2]) -> Vec<[usize; 2]> {
 }
 
 struct Matcher<'a> {
-    runs: [&'a [Track]; 2],
+    runs: [&'a [ThreadTrace]; 2],
     is_taken: [Vec<bool>; 2],
     pairs: Vec<[usize; 2]>,
 }
 
 impl<'a> Matcher<'a> {
     /// Groups of the threads that have no partner yet, from each run, lightest first.
-    fn free_by<K: Ord>(&self, key: impl Fn(&'a Track) -> K) -> Vec<[Vec<usize>; 2]> {
+    fn free_by<K: Ord>(&self, key: impl Fn(&'a ThreadTrace) -> K) -> Vec<[Vec<usize>; 2]> {
         let mut groups = BTreeMap::<K, [Vec<usize>; 2]>::new();
         for (side, run) in self.runs.into_iter().enumerate() {
             let mut free: Vec<usize> = (0..run.len())
@@ -52,7 +52,7 @@ impl<'a> Matcher<'a> {
         self.pairs.push(pair);
     }
 
-    fn pair_equal<K: Ord>(&mut self, key: impl Fn(&'a Track) -> K) {
+    fn pair_equal<K: Ord>(&mut self, key: impl Fn(&'a ThreadTrace) -> K) {
         for [ours, theirs] in self.free_by(key) {
             ours.into_iter()
                 .zip(theirs)

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use anyhow::ensure;
 use pmcount::profile::{Activity, Amount, ArgumentValue, Profile, Record, Warning};
 
-use super::track::{Edge, Range, Ranges, Step, Thread, Track};
+use super::track::{Edge, Range, Ranges, Step, Thread, ThreadTrace};
 use crate::shared::comparable::{EventKind, Origin};
 use crate::shared::{long_text, output};
 
@@ -45,7 +45,7 @@ pub struct LabelTotal {
 }
 
 pub struct Run {
-    pub tracks: Vec<Track>,
+    pub tracks: Vec<ThreadTrace>,
     /// For each label of this run and the earlier ones.
     pub totals: Vec<LabelTotal>,
     pub is_cut_short: bool,
@@ -107,7 +107,7 @@ impl Run {
             }
         }
         let tracks = threads.into_iter().zip(profile.threads()).enumerate().map(
-            |(index, (reader, info))| Track {
+            |(index, (reader, info))| ThreadTrace {
                 thread: Thread {
                     index,
                     name: info.name().map(str::to_owned),
@@ -127,7 +127,7 @@ impl Run {
 
 #[derive(Default)]
 struct ThreadReader {
-    track: Track,
+    track: ThreadTrace,
     /// The labels of the open spans, by id. Spans can end in any order.
     open: BTreeMap<u64, usize>,
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use pmcount::Unit;
 
-use super::alignment::{Boundary, Divergence, Sighting};
+use super::alignment::{Boundary, Divergence, Observation};
 use super::intervals::{Interval, Intervals, WIDEST_SINGLE};
 use super::noise::{EventNoise, Noise};
 use super::spread::LabelSpread;
@@ -218,7 +218,7 @@ fn place(
 }
 
 fn difference(divergence: &Divergence) -> String {
-    let action = |sighting: &Sighting| match &sighting.record {
+    let action = |observation: &Observation| match &observation.record {
         Some(Boundary {
             kind: Edge::Begin,
             label,

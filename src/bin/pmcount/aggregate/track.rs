@@ -67,11 +67,13 @@ pub struct Thread {
 }
 
 #[derive(Default)]
-pub struct Track {
+pub struct ThreadTrace {
     pub thread: Thread,
-    /// Equal for equal steps, and with a common start for steps with a common start.
+    /// The steps as bytes. Comparing or sorting these is a quick way to compare the steps, because
+    /// steps with a common prefix have bytes with a common prefix.
     pub packed_steps: Vec<u8>,
-    /// For each event, the intervals before the steps that all runs so far share.
+    /// For each event, the range of each interval. It stops where any run so far diverges from this
+    /// one.
     pub ranges: Vec<Ranges>,
     /// A hash of the spans' arguments.
     pub arguments: u64,
@@ -79,7 +81,7 @@ pub struct Track {
     pub weight: u64,
 }
 
-impl Track {
+impl ThreadTrace {
     pub fn push(&mut self, step: Step) {
         pack(
             &mut self.packed_steps,
@@ -118,7 +120,7 @@ pub struct Ranges(Vec<u8>);
 
 impl Ranges {
     pub fn push(&mut self, range: Option<Range>) {
-        // A width of 2⁶⁴ − 1 is no real count's, and is taken as lost.
+        // A mark of 0 means lost. A width of 2⁶⁴ − 1 wraps to that, but no real count is so large.
         let mark = range.map_or(0, |range| range.width().wrapping_add(1));
         pack(&mut self.0, mark);
         if let Some(range) = range.filter(|_| mark != 0) {

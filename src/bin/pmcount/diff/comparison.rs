@@ -13,7 +13,7 @@ use super::number::{self, Number};
 use super::scope;
 use crate::shared::comparable::{EventKind, listed};
 
-/// The worst comes last.
+/// What the gate decides. The variants are ordered from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -37,7 +37,7 @@ pub struct Row {
     pub new: Value,
     pub old_calls: Option<u64>,
     pub new_calls: Option<u64>,
-    /// Only between two exact values of the same thing.
+    /// `None` unless both values are exact and measure the same thing.
     pub change: Option<Number>,
     /// `None` if the row is not gated.
     pub outcome: Option<Outcome>,
@@ -148,11 +148,11 @@ impl<'a> Comparison<'a> {
             comparison.sections.push(section);
         }
         if let Some(limit) = limit {
-            comparison.name_what_is_not_gated(&events, &gated, !wanted.is_empty());
-            comparison.question_an_amount(limit);
+            comparison.warn_of_ungated_results(&events, &gated, !wanted.is_empty());
+            comparison.note_doubtful_limit(limit);
         }
         if comparison.outcome() == Some(Outcome::Passed) {
-            comparison.question_a_pass(!wanted.is_empty());
+            comparison.warn_of_blind_pass(!wanted.is_empty());
         }
         let mut seen = BTreeSet::new();
         comparison
@@ -174,8 +174,14 @@ impl<'a> Comparison<'a> {
             .map(|_| of_rows.chain(doubt).max().unwrap_or(Outcome::Undecided))
     }
 
-    /// Results differ in their events, so the gate can see less of one than of the file.
-    fn name_what_is_not_gated(&mut self, events: &[EventKind], gated: &[EventKind], by_name: bool) {
+    /// Warns of each result that the gate checks only in part, or not at all. Results in one file can
+    /// have different events.
+    fn warn_of_ungated_results(
+        &mut self,
+        events: &[EventKind],
+        gated: &[EventKind],
+        by_name: bool,
+    ) {
         if gated.is_empty() && !events.is_empty() {
             let warning = "no event is gated; those that the scheduler decides need --event";
             return self.warnings.push(warning.to_owned());
@@ -200,8 +206,9 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// An event that is 0 throughout may not count at all, so it vouches for nothing.
-    fn question_a_pass(&mut self, by_name: bool) {
+    /// Warns if the gate passed without seeing the work. An event that is 0 everywhere may not be
+    /// counting at all, so it proves nothing.
+    fn warn_of_blind_pass(&mut self, by_name: bool) {
         let (silent, live): (Vec<&Section>, Vec<_>) =
             (self.sections.iter()).partition(|it| it.is_gated && it.counted_nothing());
         if !live.iter().any(|section| section.is_gated) {
@@ -218,7 +225,7 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn question_an_amount(&mut self, limit: &Limit) {
+    fn note_doubtful_limit(&mut self, limit: &Limit) {
         let rows = self.sections.iter().flat_map(|section| &section.rows);
         let passed = rows.filter(|row| row.outcome == Some(Outcome::Passed));
         self.notes
@@ -313,8 +320,10 @@ impl<'a> Comparison<'a> {
         }
         let baseline = old.exact().filter(|_| is_like_for_like);
         let change = baseline.zip(new.exact()).map(|(old, new)| new - old);
-        // Adding or removing a benchmark is no regression, but among namesakes it spoils the pairing.
-        // A new one with no value may be an old one whose name criterion cut short.
+        // A result that is in only one file is normally not gated, because adding or removing a
+        // benchmark is no regression. There are two exceptions. If several results share its name,
+        // the others may be wrongly paired. If it is new and has no value, it may be an old one whose
+        // name criterion shortened.
         let is_new_and_missing = presence == Presence::New && new.exact().is_none();
         let is_gated = !is_unpaired || *copy > 1 || is_new_and_missing;
         let [old_failed, new_failed] = measures.map(|it| it.is_some_and(|it| it.has_failed));
@@ -340,7 +349,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// Where a change is not known, the least that it can be.
+/// The size of the change or, if that is not known, a lower bound on it.
 fn size_of_change(row: &Row) -> Option<Number> {
     let least_rise = || Some(row.new.lower_bound()? - row.old.exact()?).filter(Signed::is_positive);
     row.change.as_ref().map(Signed::abs).or_else(least_rise)

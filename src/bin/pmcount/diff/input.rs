@@ -76,7 +76,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// `allows_errors` takes the runs of a command that failed for good ones.
+    /// With `allows_errors`, the runs of a command that failed are treated as good ones.
     pub fn read(path: &Path, allows_errors: bool) -> anyhow::Result<Self> {
         let file = path.display().to_string();
         let unreadable = || format!("cannot read {path:?}");

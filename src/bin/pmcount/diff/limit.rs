@@ -17,7 +17,7 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// No percentage of 0 allows any rise.
+    /// If the old value is 0, any rise exceeds a limit that is a percentage.
     pub fn is_exceeded(&self, old: &Number, new: &Number) -> bool {
         if self.is_percent {
             (new - old) * number::whole(100) > old * &self.size

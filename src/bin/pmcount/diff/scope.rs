@@ -9,7 +9,8 @@ enum Nature {
     /// A count that rises with the work.
     Work,
     Time,
-    /// Faults repeat, but follow the memory that is touched and not what is done with it.
+    /// Fault counts are repeatable, but they follow the memory that is touched, not the work that is
+    /// done.
     Faults,
     /// The same work gives another count each time.
     Scheduling,

@@ -92,7 +92,7 @@ impl Hardware {
         matches!(self.subtracting, Some(Ok(_))) && !self.caveats().contains(&Caveat::DeadIrqEvent)
     }
 
-    /// Leaves to `judge` a topic that can be examined only on a working PMU.
+    /// Calls `judge` if the PMU works. Otherwise the topic cannot be examined.
     fn if_counting(&self, judge: impl FnOnce(&Opened) -> Finding) -> Finding {
         match &self.plain {
             Ok(opened) => judge(opened),

@@ -55,7 +55,8 @@ pub fn cpu(processor: Option<&Processor>) -> Finding {
         )
 }
 
-/// With no `cpuid`, firmware can show that this is a guest, but not that it is none.
+/// Where there is no `cpuid`, the firmware can show that this is a guest, but cannot show that it is
+/// not.
 pub fn is_guest(processor: Option<&Processor>) -> Option<bool> {
     const SIGNS: [(&str, &str); 5] = [
         ("/sys/hypervisor/type", "xen"),

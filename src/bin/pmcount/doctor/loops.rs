@@ -163,7 +163,7 @@ fn try_path(path: Path, subtracts_irqs: bool, mut handle: Handle, time: Duration
         loops.extend(Loop::new(instructions, baseline, &counts));
         // The next loop is ten times as long, but its bracket is not.
         let growth = (10 * instructions + baseline) as f64 / (instructions + baseline) as f64;
-        // The second always runs, as one stray instruction is 1% of the first.
+        // The second loop always runs, because one stray instruction is already 1% of the first.
         if instructions > LENGTHS[0]
             && Instant::now() + quickest.mul_f64(growth) * FEWEST_RUNS > end
         {
@@ -211,8 +211,9 @@ impl Loop {
     }
 }
 
-/// The shortest region of which the bracket and the median error are at most `percent`. Between two
-/// loops the error is taken to keep the longer one's share, and past the last to keep its share.
+/// The shortest region for which the bracket's cost and the median error come to at most `percent`.
+/// Between two measured lengths, the relative error of the longer loop is assumed. Past the last
+/// length, its relative error is assumed.
 fn smallest_region(bracket: u64, loops: &[Loop], percent: u64) -> Option<u64> {
     let mut smallest = None;
     for (at, known) in loops.iter().enumerate().rev() {

@@ -35,9 +35,9 @@ struct Metadata<'a> {
     process_id: u32,
     cmd: &'a str,
     counter: Counter<'a>,
-    /// Ours: measureme's tools skip it, and pmcount prints it.
+    /// A field of our own. measureme's tools skip it, and pmcount prints it.
     caveats: Vec<String>,
-    /// Ours too, so that unfinished work passes no gate in this format either.
+    /// Also our own. It keeps unfinished work from passing a gate after an export to this format.
     cut_short: bool,
 }
 
@@ -89,7 +89,8 @@ struct Writer<'a> {
     events: Stream,
     strings: Stream,
     texts: HashMap<*const u8, StringId>,
-    /// By label and text argument. Numbers are left out, as there is no end to them.
+    /// By label and text argument. Numeric arguments are not cached, because there can be any number
+    /// of them.
     titles: HashMap<(StringId, StringId), StringId>,
 }
 

@@ -26,7 +26,7 @@ pub struct Source {
 pub enum Origin {
     /// At its first span.
     Thread,
-    /// Where the clock's does. Each outermost span begins at the clock's reading.
+    /// At the clock's origin, so that each outermost span begins at the clock's reading.
     Clock,
 }
 
@@ -56,8 +56,8 @@ pub trait Visitor {
     /// Is given the span's last record.
     fn end(&mut self, span: &mut Self::Span, record: &Record<'_>);
 
-    /// Follows `end` at once, unless later spans are still open. Then it waits until they end or move.
-    /// They own everything that is counted meanwhile, so no self count changes.
+    /// Called right after `end`, unless later spans are still open. In that case it is called when
+    /// they end or move. Everything counted meanwhile belongs to them, so no self count changes.
     fn close(&mut self, span: Self::Span, at: Position) -> anyhow::Result<()>;
 
     /// Closes a piece of a span that has outlived one around it.

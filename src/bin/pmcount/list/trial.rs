@@ -6,7 +6,8 @@ use pmcount::{Counter, Event, Target};
 pub struct Row {
     pub entry: Entry,
     pub codes: Vec<Code>,
-    /// Or the reason why not, which leaves the event's name out so that equal reasons compare equal.
+    /// Where the event can be counted, or why it cannot. The reason leaves out the event's name, so
+    /// that equal reasons compare equal.
     pub countable: Result<Reach, String>,
 }
 

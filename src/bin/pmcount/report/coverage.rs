@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use ahash::HashMap;
+use pmcount::__program::RunningTotal;
 use pmcount::profile::Record;
 
 use super::rows::Figure;
@@ -15,11 +16,11 @@ pub struct Coverage {
 #[derive(Default)]
 struct Thread {
     /// One for each event.
-    clocks: Vec<Clock>,
+    totals: Vec<RunningTotal>,
     /// By row.
     stretches: HashMap<usize, Stretch>,
-    /// For each slot, the clocks from when its stretch began.
-    starts: Vec<Clock>,
+    /// For each slot, the totals from when its stretch began.
+    starts: Vec<RunningTotal>,
     free_slots: Vec<usize>,
 }
 
@@ -29,27 +30,17 @@ struct Stretch {
     slot: usize,
 }
 
-/// A running total, and the number of intervals that are missing from it.
-#[derive(Clone, Copy, Default)]
-struct Clock {
-    counted: u64,
-    gaps: u64,
-}
-
 impl Coverage {
     pub fn advance(&mut self, record: &Record<'_>) {
         if record.thread() >= self.threads.len() {
             self.threads.resize_with(record.thread() + 1, || Thread {
-                clocks: vec![Clock::default(); record.interval().len()],
+                totals: vec![RunningTotal::default(); record.interval().len()],
                 ..Thread::default()
             });
         }
-        let clocks = &mut self.threads[record.thread()].clocks;
-        for (clock, count) in clocks.iter_mut().zip(record.interval()) {
-            match count.and_then(|count| clock.counted.checked_add(count)) {
-                Some(counted) => clock.counted = counted,
-                None => clock.gaps += 1,
-            }
+        let totals = &mut self.threads[record.thread()].totals;
+        for (total, count) in totals.iter_mut().zip(record.interval()) {
+            total.add(*count);
         }
     }
 
@@ -58,9 +49,9 @@ impl Coverage {
         let stretch = thread.stretches.entry(row).or_insert_with(|| {
             let slot = thread.free_slots.pop().unwrap_or(thread.starts.len());
             if slot == thread.starts.len() {
-                thread.starts.extend(&thread.clocks);
+                thread.starts.extend(&thread.totals);
             } else {
-                thread.starts[slot..][..thread.clocks.len()].copy_from_slice(&thread.clocks);
+                thread.starts[slot..][..thread.totals.len()].copy_from_slice(&thread.totals);
             }
             Stretch {
                 open_spans: 0,
@@ -73,7 +64,7 @@ impl Coverage {
     /// Gives nothing while another of the row's spans is open.
     pub fn close(&mut self, thread: usize, row: usize) -> impl Iterator<Item = Figure> {
         let thread = &mut self.threads[thread];
-        let mut starts: &[Clock] = &[];
+        let mut starts: &[RunningTotal] = &[];
         if let Entry::Occupied(mut stretch) = thread.stretches.entry(row) {
             stretch.get_mut().open_spans -= 1;
             if stretch.get().open_spans == 0 {
@@ -82,9 +73,10 @@ impl Coverage {
                 starts = &thread.starts[slot..];
             }
         }
-        thread.clocks.iter().zip(starts).map(|(now, start)| Figure {
-            counted: now.counted - start.counted,
-            is_lower_bound: now.gaps != start.gaps,
+        let amounts = (thread.totals.iter().zip(starts)).map(|(now, start)| now.since(*start));
+        amounts.map(|amount| Figure {
+            counted: amount.counted(),
+            is_lower_bound: amount.value().is_none(),
         })
     }
 }

@@ -7,7 +7,7 @@ use super::output;
 
 /// A text of up to this many characters can be repeated freely.
 pub const LONG: usize = 1024;
-/// What the whole copies of one long text may come to. The first is always whole.
+/// How many bytes the full copies of one long text may take in all. The first copy is always full.
 const REPEATED_BYTES: usize = 64 << 10;
 
 /// The first `limit` characters, if there are more.
@@ -18,7 +18,7 @@ pub fn start(text: &str, limit: usize) -> Option<&str> {
     text.char_indices().nth(limit).map(|(end, _)| &text[..end])
 }
 
-/// Texts stay different as long as their numbers are.
+/// Cuts a text that is over `limit`, and appends its number so that different texts stay different.
 pub fn shortened(text: &str, limit: usize, number: usize) -> Cow<'_, str> {
     start(text, limit).map_or(text.into(), |start| format!("{start}…#{number}").into())
 }

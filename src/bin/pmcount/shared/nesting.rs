@@ -77,7 +77,7 @@ impl<S> Nesting<S> {
     }
 }
 
-/// What to tell of that many spans, if there are any.
+/// A note about the spans that ended out of order, if there are any.
 pub fn out_of_order_note(spans: u64) -> Option<String> {
     (spans > 0).then(|| {
         format!(

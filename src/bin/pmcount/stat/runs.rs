@@ -72,7 +72,8 @@ pub fn make(
             ));
         }
         if was_interrupted || !(status.success() || arguments.ignore_failure) {
-            // A run that was cut short would pass for the minimum, so it is shown only alone.
+            // A run that was cut short would be mistaken for the minimum, so it is shown only if
+            // there is no other run.
             let shown = if collector.runs() == 0 && coverage != Coverage::Nothing {
                 collector.push(&counts, ended.elapsed);
                 ending.failed_runs += u64::from(!status.success());

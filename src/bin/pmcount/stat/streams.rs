@@ -12,8 +12,8 @@ const PIPE_BYTES: usize = 1 << 16;
 pub enum Input {
     /// A file, and where it stood at first.
     File(File, u64),
-    /// What one run reads is gone. Reading it ahead could wait for ever, or take input that was
-    /// meant for the next program of a script.
+    /// A pipe, whose content only the first run gets. It is not read ahead, because that could block
+    /// for ever or take input that is meant for the next program of a script.
     Pipe,
     /// A terminal, another device, or nothing.
     Other,

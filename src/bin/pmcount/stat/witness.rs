@@ -1,7 +1,7 @@
 //! Noticing that the kernel took the counters off a program.
 //!
-//! It does so without a word at the exec of one that is set-uid, set-gid, has file capabilities or
-//! is not readable.
+//! The kernel does that silently when it executes a program that is set-uid, set-gid, has file
+//! capabilities or is not readable.
 
 use std::time::Duration;
 

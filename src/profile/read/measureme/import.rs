@@ -20,7 +20,7 @@ pub struct Import {
     /// The last comes first.
     boundaries: Vec<Boundary>,
     titles: Vec<Title>,
-    threads: Vec<Progress>,
+    threads: Vec<ThreadState>,
     last_reading: Option<u64>,
 }
 
@@ -33,7 +33,7 @@ struct Boundary {
 }
 
 #[derive(Default)]
-struct Progress {
+struct ThreadState {
     reading: Option<u64>,
     begun: u64,
     open: Vec<u64>,
@@ -130,7 +130,7 @@ impl Import {
         for (id, stack) in stacks {
             let beginnings = stack.into_iter().rev().map(|span| beginning(span, id));
             self.boundaries.extend(beginnings);
-            self.threads.push(Progress::default());
+            self.threads.push(ThreadState::default());
             catalogue.threads.push(ThreadInfo {
                 id,
                 name: None,
@@ -165,8 +165,8 @@ impl Timeline for Import {
             .threads
             .partition_point(|thread| thread.id < boundary.thread_id);
         self.last_reading = Some(boundary.reading);
-        let progress = &mut self.threads[thread];
-        let previous = progress.reading.replace(boundary.reading);
+        let state = &mut self.threads[thread];
+        let previous = state.reading.replace(boundary.reading);
         interval.fill(previous.map(|previous| boundary.reading.saturating_sub(previous)));
         let action = match boundary.title {
             Some(title) => {
@@ -175,17 +175,17 @@ impl Timeline for Import {
                     argument,
                     activity,
                 } = self.titles[title as usize];
-                progress.begun += 1;
-                progress.open.push(progress.begun);
+                state.begun += 1;
+                state.open.push(state.begun);
                 Action::Begin {
-                    id: progress.begun,
+                    id: state.begun,
                     label,
                     argument,
                     activity,
                 }
             }
             None => Action::End {
-                id: progress.open.pop().ok_or_else(|| self.unmatched_end())?,
+                id: state.open.pop().ok_or_else(|| self.unmatched_end())?,
                 id_period: u64::MAX,
             },
         };

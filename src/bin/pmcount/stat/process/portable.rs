@@ -1,4 +1,4 @@
-//! The counterpart of `process.rs` for systems without signals, where nothing can be counted.
+//! The counterpart of `unix.rs` for systems without signals, where nothing can be counted.
 
 use std::fs::{File, FileType};
 use std::process::ExitStatus;

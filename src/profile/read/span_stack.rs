@@ -6,25 +6,9 @@
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
 
-use super::amount::Amount;
+use super::amount::{Amount, RunningTotal};
 use super::timeline::{Activity, RawArgument};
 use crate::profile::hasher::IndexHasher;
-
-/// A thread's running total of one event, and the number of intervals that are missing from it.
-#[derive(Clone, Copy, Default)]
-struct Clock {
-    counted: u64,
-    gaps: u64,
-}
-
-impl Clock {
-    fn since(self, start: Self) -> Amount {
-        Amount {
-            counted: self.counted - start.counted,
-            is_partial: self.gaps != start.gaps,
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct OpenSpan {
@@ -34,60 +18,58 @@ pub(super) struct OpenSpan {
     pub activity: Activity,
     pub parent: Option<u64>,
     pub depth: usize,
-    /// Cleared if it ends before a later one. Removing it there and then could take quadratic time.
+    /// False if the span has ended while a later one is still open. Removing it from the stack at
+    /// once could take quadratic time.
     is_open: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Lane {
-    start: Clock,
+struct SpanCount {
+    start: RunningTotal,
     own: Amount,
 }
 
-/// The spans of one label that are open, and the clocks from when there was none.
+/// How many spans of one label are open, and the totals when the outermost of them began.
 #[derive(Default)]
 struct Recursion {
     depth: usize,
-    start: Vec<Clock>,
+    start: Vec<RunningTotal>,
 }
 
 /// The amounts of a span that has just ended, for each event.
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct SpanAmounts {
     pub own: Vec<Amount>,
     pub total: Vec<Amount>,
     pub label_total: Vec<Amount>,
 }
 
 #[derive(Default)]
-pub(super) struct Replay {
-    clocks: Vec<Clock>,
+pub(super) struct SpanStack {
+    totals: Vec<RunningTotal>,
     /// The last one is always open.
     spans: Vec<OpenSpan>,
     open_spans: usize,
-    /// For each span, one for each event.
-    lanes: Vec<Lane>,
+    /// Each span has one item for each event, in the order of `spans`.
+    span_counts: Vec<SpanCount>,
     recursions: HashMap<u32, Recursion, BuildHasherDefault<IndexHasher>>,
 }
 
-impl Replay {
+impl SpanStack {
     pub fn innermost(&self) -> Option<u64> {
         self.spans.last().map(|span| span.id)
     }
 
     #[inline]
     pub fn advance(&mut self, interval: &[Option<u64>]) {
-        self.clocks.resize(interval.len(), Clock::default());
-        let innermost = self.lanes.len().saturating_sub(interval.len());
-        let mut lanes = self.lanes[innermost..].iter_mut();
-        for (clock, count) in self.clocks.iter_mut().zip(interval) {
-            let before = *clock;
-            match count.and_then(|count| clock.counted.checked_add(count)) {
-                Some(counted) => clock.counted = counted,
-                None => clock.gaps += 1,
-            }
-            if let Some(lane) = lanes.next() {
-                lane.own += clock.since(before);
+        self.totals.resize(interval.len(), RunningTotal::default());
+        let innermost = self.span_counts.len().saturating_sub(interval.len());
+        let mut span_counts = self.span_counts[innermost..].iter_mut();
+        for (total, count) in self.totals.iter_mut().zip(interval) {
+            let before = *total;
+            total.add(*count);
+            if let Some(span_count) = span_counts.next() {
+                span_count.own += total.since(before);
             }
         }
     }
@@ -111,13 +93,14 @@ impl Replay {
         };
         self.spans.push(span);
         self.open_spans += 1;
-        self.lanes.extend(self.clocks.iter().map(|clock| Lane {
-            start: *clock,
-            own: Amount::default(),
-        }));
+        self.span_counts
+            .extend(self.totals.iter().map(|total| SpanCount {
+                start: *total,
+                own: Amount::default(),
+            }));
         let recursion = self.recursions.entry(label).or_default();
         if recursion.depth == 0 {
-            recursion.start.clone_from(&self.clocks);
+            recursion.start.clone_from(&self.totals);
         }
         recursion.depth += 1;
         span
@@ -125,27 +108,23 @@ impl Replay {
 
     /// `None` if no such span is open.
     #[inline]
-    pub fn end(&mut self, id: u64, id_period: u64, outcome: &mut Outcome) -> Option<OpenSpan> {
+    pub fn end(&mut self, id: u64, id_period: u64, ended: &mut SpanAmounts) -> Option<OpenSpan> {
         let at = self.find(id, id_period)?;
-        let (span, events) = (self.spans[at], self.clocks.len());
+        let (span, events) = (self.spans[at], self.totals.len());
         let recursion = self.recursions.get_mut(&span.label)?;
         recursion.depth -= 1;
-        for amounts in [
-            &mut outcome.own,
-            &mut outcome.total,
-            &mut outcome.label_total,
-        ] {
+        for amounts in [&mut ended.own, &mut ended.total, &mut ended.label_total] {
             amounts.resize(events, Amount::default());
         }
-        for (event, (lane, clock)) in self.lanes[at * events..]
+        for (event, (span_count, total)) in self.span_counts[at * events..]
             .iter()
-            .zip(&self.clocks)
+            .zip(&self.totals)
             .enumerate()
         {
-            outcome.own[event] = lane.own;
-            outcome.total[event] = clock.since(lane.start);
-            outcome.label_total[event] = if recursion.depth == 0 {
-                clock.since(recursion.start[event])
+            ended.own[event] = span_count.own;
+            ended.total[event] = total.since(span_count.start);
+            ended.label_total[event] = if recursion.depth == 0 {
+                total.since(recursion.start[event])
             } else {
                 Amount::default()
             };
@@ -173,14 +152,14 @@ impl Replay {
     #[inline]
     fn forget_ended(&mut self) {
         while self.spans.pop_if(|span| !span.is_open).is_some() {}
-        let events = self.clocks.len();
-        self.lanes.truncate(self.spans.len() * events);
+        let events = self.totals.len();
+        self.span_counts.truncate(self.spans.len() * events);
         if self.spans.len() > 2 * self.open_spans {
             let mut is_open = self
                 .spans
                 .iter()
                 .flat_map(|span| std::iter::repeat_n(span.is_open, events));
-            self.lanes.retain(|_| is_open.next() == Some(true));
+            self.span_counts.retain(|_| is_open.next() == Some(true));
             self.spans.retain(|span| span.is_open);
         }
     }

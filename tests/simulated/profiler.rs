@@ -120,6 +120,25 @@ fn making_a_label_is_left_out() {
     );
 }
 
+fn uncounted_work_is_left_out() {
+    #[inline(never)]
+    fn span_of_uncounted(profiler: &Profiler, label: pmcount::Label, work: fn()) {
+        let _span = profiler.span(label);
+        profiler.uncounted(work);
+    }
+
+    let recording = Recording::start(SUBTRACTING);
+    let label = recording.profiler.label("outer");
+    for work in [nops::<0> as fn(), nops::<500>] {
+        span_of_uncounted(&recording.profiler, label, work);
+    }
+    let own: Vec<_> = spans_of(&recording)
+        .iter()
+        .map(|span| span.own[0].unwrap())
+        .collect();
+    assert!(own[0] < 500 && own[0] == own[1], "{own:?}");
+}
+
 fn a_lost_counter_marks_only_its_spans() {
     let recording = Recording::start("instructions,wall-time");
     let profiler = &recording.profiler;
@@ -191,6 +210,11 @@ pub fn tests() -> Vec<Test> {
             "making_a_label_is_left_out",
             intel(),
             making_a_label_is_left_out,
+        ),
+        trial(
+            "uncounted_work_is_left_out",
+            intel(),
+            uncounted_work_is_left_out,
         ),
         trial(
             "a_lost_counter_marks_only_its_spans",

@@ -1,6 +1,6 @@
 //! Spans of the translated events, and choosing a profile's events.
 
-use std::{env, thread};
+use std::{env, panic, thread};
 
 use pmcount::profile::Profile;
 use pmcount::{Counter, ErrorKind, Label, Missing, Profiler};
@@ -16,7 +16,10 @@ pub fn tests() -> Vec<Test> {
         spans_equal_the_stepped_ones: Translator + Release,
         flushes_and_labels_add_nothing: Translator + Release,
         another_profilers_label_costs_what_its_own_does: Translator,
-        each_thread_has_its_own_counts: Translator + SeccompFilters,
+        uncounted_work_is_charged_to_no_span: Translator,
+    spans_inside_uncounted_work_change_no_count: Translator,
+    spans_go_on_after_uncounted_work_panics_or_finishes: Translator,
+    each_thread_has_its_own_counts: Translator + SeccompFilters,
         translation_ends_with_the_last_open_span: Translator,
         spans_work_inside_a_measured_region: Translator + Release,
         a_profiler_does_not_inherit,
@@ -116,6 +119,75 @@ fn flushes_and_labels_add_nothing() {
             "{events}"
         );
     }
+}
+
+#[inline(never)]
+fn span_of_uncounted(profiler: &Profiler, label: Label, work: &mut dyn FnMut()) {
+    let _span = profiler.span(label);
+    profiler.uncounted(work);
+}
+
+fn uncounted_work_is_charged_to_no_span() {
+    for events in [INSTRUCTIONS, BOTH, "instructions-stepped:u"] {
+        let recording = Recording::start(events);
+        let (profiler, label) = (&recording.profiler, recording.profiler.label("span"));
+        for turns in [1, 1_000] {
+            span_of_uncounted(profiler, label, &mut || spin(turns));
+        }
+        let counts = own_counts(&recording);
+        assert_eq!(counts[0], counts[1], "{events}");
+        let most = if cfg!(debug_assertions) { 400 } else { 50 };
+        assert!((1..most).contains(&counts[0][0]), "{events}: {counts:?}");
+    }
+    assert_eq!(Profiler::disabled().uncounted(|| 7), 7);
+}
+
+fn spans_inside_uncounted_work_change_no_count() {
+    let [ours, theirs, unstarted] = [INSTRUCTIONS; 3].map(Recording::start);
+    let (profiler, label) = (&ours.profiler, ours.profiler.label("span"));
+    let their_label = theirs.profiler.label("span");
+    for turns in [1, 100_000] {
+        let mut outer = Some((theirs.profiler.span(their_label), profiler.span(label)));
+        span_of_uncounted(profiler, label, &mut || {
+            spin(turns);
+            span_of_spin(profiler, profiler.label("ignored"), turns);
+            span_of_spin(&unstarted.profiler, label, turns);
+            profiler.uncounted(|| drop(outer.take()));
+            spin(turns);
+        });
+    }
+    let counts = own_counts(&ours);
+    assert_eq!(counts.len(), 4);
+    assert!(counts.iter().all(|own| own[0] < 10_000), "{counts:?}");
+    let counts = own_counts(&theirs);
+    assert!(counts.len() == 2 && counts[1][0] < 10_000, "{counts:?}");
+    assert_eq!(unstarted.spans(), []);
+}
+
+fn spans_go_on_after_uncounted_work_panics_or_finishes() {
+    let recording = Recording::start(INSTRUCTIONS);
+    let (profiler, label) = (&recording.profiler, recording.profiler.label("span"));
+    span_of_spin(profiler, label, 1_000);
+    let mut fail = || {
+        spin(10_000_000);
+        panic::resume_unwind(Box::new(7))
+    };
+    let failing = panic::AssertUnwindSafe(|| span_of_uncounted(profiler, label, &mut fail));
+    assert_eq!(
+        panic::catch_unwind(failing).unwrap_err().downcast_ref(),
+        Some(&7)
+    );
+    span_of_spin(profiler, label, 1_000);
+    span_of_uncounted(profiler, label, &mut || profiler.finish().unwrap());
+
+    let own: Vec<_> = recording.spans().iter().map(|span| span.own[0]).collect();
+    assert!(own[0] > Some(1_000) && own[0] == own[2], "{own:?}");
+    assert!(own[1].unwrap() < 10_000_000 && own[3].is_none(), "{own:?}");
+    let reader = Counter::builder(INSTRUCTIONS).reader().unwrap();
+    assert_eq!(
+        reader.since(reader.read()).missing(),
+        Some(Missing::NotTranslating)
+    );
 }
 
 fn each_thread_has_its_own_counts() {

@@ -25,12 +25,12 @@ pub fn counts_only_user_mode(event: Event) -> bool {
 
 /// An error's message without the event's name, so that equal reasons compare equal.
 pub fn reason(error: &Error) -> String {
-    (error.cause().reason()).unwrap_or_else(|| error.to_string())
+    (error.as_cause().reason()).unwrap_or_else(|| error.to_string())
 }
 
 /// Like [`reason`], and also without a remedy that only a programmer could apply.
 pub fn finding(error: &Error) -> String {
-    error.cause().finding().unwrap_or_else(|| reason(error))
+    error.as_cause().finding().unwrap_or_else(|| reason(error))
 }
 
 /// For `pmcount doctor`.

@@ -32,7 +32,7 @@ impl Error {
     }
 
     #[cfg(feature = "cli")]
-    pub(crate) fn cause(&self) -> &dyn Cause {
+    pub(crate) fn as_cause(&self) -> &dyn Cause {
         &*self.0
     }
 

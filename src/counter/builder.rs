@@ -140,7 +140,7 @@ impl Builder {
                 },
             })
         };
-        let requested = self.requested.as_deref().map_err(Clone::clone);
+        let requested = self.list();
         match self.choice {
             Choice::All => open(self),
             Choice::FirstOf(candidates) => {
@@ -166,8 +166,11 @@ impl Builder {
     }
 
     pub(crate) fn events(&self) -> Result<Vec<Event>> {
-        let requested = self.requested.as_ref().map_err(Clone::clone)?;
-        Ok(requested.iter().map(|requested| requested.event).collect())
+        Ok(self.list()?.iter().map(|it| it.event).collect())
+    }
+
+    fn list(&self) -> Result<&[RequestedEvent]> {
+        self.requested.as_deref().map_err(Clone::clone)
     }
 
     /// Keeps the first mention of each event that `keep` accepts, which must be at least one. Call
@@ -215,12 +218,7 @@ impl Builder {
                     .for_each(|listed| listed.optional |= listed.event == event);
             }
             // The longer list must keep to the limit too.
-            event::collect(
-                requested
-                    .iter()
-                    .map(|listed| listed.event)
-                    .collect::<Vec<_>>(),
-            )?;
+            event::collect(Vec::from_iter(requested.iter().map(|it| it.event)))?;
             Ok(requested)
         });
         self
@@ -411,10 +409,8 @@ impl Builder {
 
     /// The cheapest handle that can take these events and options.
     pub(crate) fn cheapest_handle(&self) -> HandleKind {
-        let requested = self.requested.as_deref().unwrap_or_default();
-        let needs_reader = requested
-            .iter()
-            .any(|it| it.event.is_counted_only_in_regions());
+        let requested = self.list().unwrap_or_default();
+        let needs_reader = (requested.iter()).any(|it| it.event.is_counted_only_in_regions());
         match requested.len() {
             2.. if needs_reader => HandleKind::GroupReader,
             _ if needs_reader => HandleKind::Reader,
@@ -426,7 +422,7 @@ impl Builder {
     }
 
     fn checked(&self, handle: HandleKind) -> Result<&[RequestedEvent]> {
-        let requested = self.requested.as_ref().map_err(Clone::clone)?;
+        let requested = self.list()?;
         match Conflict::find(requested, handle, &self.options) {
             Some((event, conflict)) => Err(Refusal::Conflict(conflict).of(event)),
             None => Ok(requested),

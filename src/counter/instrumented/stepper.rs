@@ -1,9 +1,8 @@
 //! `instructions-stepped:u`: whether stepping works here, and its readings.
 
-use std::fs;
-
 use super::totals::EngineTotals;
 use crate::counter::count::Missing;
+use crate::counter::perf::diagnosis;
 use crate::counter::request::Options;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::sys::{self, Epoch, Errno, Gap, Stepping};
@@ -81,7 +80,7 @@ impl Stepper {
         if !cfg!(linux_x86_64) {
             return Err(Reason::Platform);
         }
-        if let Some(tracer) = tracer() {
+        if let Some(tracer) = diagnosis::thread_status("TracerPid:").filter(|pid| *pid != 0) {
             return Err(Reason::Traced(tracer));
         }
         let is_nested = sys::steps().err() != Some(Gap::NotStepping);
@@ -117,13 +116,4 @@ fn steps_of_spin(iterations: u64) -> Option<u64> {
     let (start, _) = sys::steps().ok()?;
     sys::spin(iterations);
     Some(sys::steps().ok()?.0 - start)
-}
-
-fn tracer() -> Option<u32> {
-    let status = fs::read("/proc/thread-self/status").ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let pid = status
-        .lines()
-        .find_map(|line| line.strip_prefix("TracerPid:"))?;
-    pid.trim().parse().ok().filter(|pid| *pid != 0)
 }

@@ -21,10 +21,7 @@ pub(super) struct GroupInstance {
 impl GroupInstance {
     pub fn new(group: HybridGroup, partition: usize, first_word: usize) -> Self {
         Self {
-            is_pinned: group
-                .members()
-                .iter()
-                .any(|planned| planned.counted.flags.pinned),
+            is_pinned: group.members().iter().any(|it| it.counted.flags.pinned),
             group,
             partition,
             first_word,
@@ -84,14 +81,9 @@ impl GroupInstance {
         }
         let (start, end) = (self.totals(start), self.totals(end));
         let enabled = end.times.enabled.saturating_sub(start.times.enabled);
-        let running = end
-            .times
-            .running
-            .saturating_add(start.uncertainty)
-            .saturating_sub(start.times.running);
-        Ok((
-            end.values[position].wrapping_sub(start.values[position]),
-            Times { enabled, running },
-        ))
+        let running = end.times.running.saturating_add(start.uncertainty);
+        let running = running.saturating_sub(start.times.running);
+        let value = end.values[position].wrapping_sub(start.values[position]);
+        Ok((value, Times { enabled, running }))
     }
 }

@@ -1,5 +1,7 @@
 //! Dividing a `Group`'s events among kernel groups.
 
+use std::collections::BTreeMap;
+
 use crate::counter::count::Missing;
 use crate::counter::perf::{Cores, PlannedEvent, probe};
 use crate::counter::plan::Plan;
@@ -23,13 +25,13 @@ pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
         probe::check(&plan.kernel_events, &plan.topology)?;
         vec![(0..plan.kernel_events.len()).collect()]
     };
-    let has_hardware =
-        |set: &&Partition| set.iter().any(|at| plan.kernel_events[*at].is_hardware());
+    let events = &plan.kernel_events;
+    let has_hardware = |set: &&Partition| set.iter().any(|at| events[*at].is_hardware());
     Ok(Division {
         takes_turns: sets.iter().filter(has_hardware).count() > 1,
         partitions: sets
             .into_iter()
-            .flat_map(|set| partition(set, |at| group_key(plan, &plan.kernel_events[at])))
+            .flat_map(|set| partition(set, |at| group_key(plan, &events[at])))
             .collect(),
     })
 }
@@ -77,29 +79,22 @@ fn partition<K: PartialEq>(
 /// the braces are weak (`:W`) and hold too many. Other software events get a set of their own,
 /// since they never wait for a register.
 fn split_to_fit(plan: &Plan) -> Result<Vec<Partition>> {
+    let events = &plan.kernel_events;
     let fits = |set: &Partition| {
-        probe::check(
-            &set.iter()
-                .map(|at| plan.kernel_events[*at])
-                .collect::<Vec<_>>(),
-            &plan.topology,
-        )
+        let members = Vec::from_iter(set.iter().map(|at| events[*at]));
+        probe::check(&members, &plan.topology)
     };
     let (mut sets, mut filling, mut software) = (Vec::new(), Partition::new(), Partition::new());
     let break_if_weak = |unit: Partition| {
-        let is_weak = plan.kernel_events[unit[0]]
-            .braces
-            .is_some_and(|it| it.is_weak);
+        let is_weak = events[unit[0]].braces.is_some_and(|it| it.is_weak);
         match is_weak && fits(&unit).is_err() {
             true => partition(unit, |at| at),
             false => vec![unit],
         }
     };
-    let units = partition(0..plan.kernel_events.len(), |at| {
-        plan.kernel_events[at].braces.ok_or(at)
-    });
+    let units = partition(0..events.len(), |at| events[at].braces.ok_or(at));
     for unit in units.into_iter().flat_map(break_if_weak) {
-        let members = || unit.iter().map(|at| &plan.kernel_events[*at]);
+        let members = || unit.iter().map(|at| &events[*at]);
         if !members().any(PlannedEvent::is_hardware) {
             software.extend(unit);
         } else if members().any(PlannedEvent::keeps_its_registers) {
@@ -135,32 +130,27 @@ pub(super) struct Location {
 
 /// The location of each kernel event, in the order of the plan.
 pub(super) fn locate(plan: &Plan, partitions: &[Partition]) -> Vec<Location> {
-    let mut locations = vec![
-        Location {
-            partition: 0,
-            position: 0,
-            shortfall: Missing::Multiplexed,
-            can_wait: false,
-        };
-        plan.kernel_events.len()
-    ];
+    let mut locations = BTreeMap::new();
     for (partition, members) in partitions.iter().enumerate() {
         for (position, at) in members.iter().enumerate() {
             let planned = &plan.kernel_events[*at];
             // A count from one type of core cannot be scaled up to the time spent on another.
-            let follows = !planned.is_hardware() || plan.topology.is_covered_by(planned.cores);
-            let shortfall = if follows {
-                Missing::Multiplexed
-            } else {
-                Missing::OtherCoreType
-            };
-            locations[*at] = Location {
-                partition,
-                position,
-                shortfall,
-                can_wait: plan.kernel_events[members[0]].is_hardware(),
-            };
+            let shortfall =
+                match planned.is_hardware() && !plan.topology.is_covered_by(planned.cores) {
+                    true => Missing::OtherCoreType,
+                    false => Missing::Multiplexed,
+                };
+            let can_wait = plan.kernel_events[members[0]].is_hardware();
+            locations.insert(
+                at,
+                Location {
+                    partition,
+                    position,
+                    shortfall,
+                    can_wait,
+                },
+            );
         }
     }
-    locations
+    locations.into_values().collect()
 }

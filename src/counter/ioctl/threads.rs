@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use crate::counter::perf::diagnosis;
 use crate::counter::refusal::Refusal;
 use crate::counter::request::Target;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::sys::{Errno, Scope};
 
@@ -57,14 +57,9 @@ pub(super) fn attach_to_all<T>(
     let mut strict_attempts = 0..STRICT_ATTEMPTS;
     while started.elapsed() < GIVE_UP_AFTER {
         let known = tasks.list().map_err(explain)?;
-        let attached: Result<Vec<T>> = known
-            .iter()
-            .map(|id| attach(Scope::Thread(*id)))
-            .filter(|attached| {
-                !attached
-                    .as_ref()
-                    .is_err_and(|error| error.kind() == ErrorKind::NoSuchProcess)
-            })
+        let is_gone = |error: &Error| error.kind() == ErrorKind::NoSuchProcess;
+        let attached: Result<Vec<T>> = (known.iter().map(|id| attach(Scope::Thread(*id))))
+            .filter(|attached| !attached.as_ref().is_err_and(is_gone))
             .collect();
         let attached = match attached {
             // If a thread starts another after the leader opened, the kernel refuses the next
@@ -108,12 +103,7 @@ impl Tasks {
     fn list(&self) -> io::Result<BTreeSet<i32>> {
         let mut ids = BTreeSet::new();
         for entry in fs::read_dir(&self.0)? {
-            ids.extend(
-                entry?
-                    .file_name()
-                    .to_str()
-                    .and_then(|name| name.parse::<i32>().ok()),
-            );
+            ids.extend(entry?.file_name().to_string_lossy().parse::<i32>());
         }
         Ok(ids)
     }
@@ -153,11 +143,8 @@ impl Tasks {
     fn wait_out_clones(&self, known: &BTreeSet<i32>) -> bool {
         let deadline = Instant::now() + CLONE_WAIT;
         let this_thread = fs::read_link("/proc/thread-self").ok();
-        let others = known.iter().filter(|id| {
-            !this_thread
-                .as_ref()
-                .is_some_and(|path| path.ends_with(id.to_string()))
-        });
+        let is_this = |id: i32| (this_thread.iter()).any(|path| path.ends_with(id.to_string()));
+        let others = known.iter().filter(|id| !is_this(**id));
         let mut busy: Vec<(i32, u64)> = others
             .filter_map(|id| Some((*id, self.busy_nanos(*id)?)))
             .collect();
@@ -176,19 +163,11 @@ impl Tasks {
         let read = |file| fs::read(self.0.join(id.to_string()).join(file)).ok();
         // The state follows the name, which is in brackets and may hold any bytes.
         let stat = read("stat")?;
-        let state = stat
-            .rsplit(|byte| *byte == b')')
-            .next()?
-            .trim_ascii_start()
-            .first()?;
-        if !matches!(state, b'R' | b'D') {
+        let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+        if !matches!(after_name.trim_ascii_start().first()?, b'R' | b'D') {
             return None;
         }
-        String::from_utf8(read("schedstat")?)
-            .ok()?
-            .split(' ')
-            .next()?
-            .parse()
-            .ok()
+        let times = String::from_utf8(read("schedstat")?).ok()?;
+        times.split(' ').next()?.parse().ok()
     }
 }

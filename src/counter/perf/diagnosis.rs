@@ -103,29 +103,20 @@ fn denial(event: Event, encoding: Encoding, placement: Placement) -> Denial {
         _ if encoding.kernel => 1,
         _ => 2,
     };
-    let works_on_this_thread = || {
-        Placement::THIS_THREAD
-            .open(
-                Encoding {
-                    kernel: encoding.kernel,
-                    ..DUMMY
-                },
-                None,
-            )
-            .is_ok()
+    let dummy = Encoding {
+        kernel: encoding.kernel,
+        ..DUMMY
     };
+    let works_on_this_thread = || Placement::THIS_THREAD.opens(dummy);
     match paranoid_level() {
         _ if matches!(placement.scope, Scope::Thread(_)) && works_on_this_thread() => {
             Denial::NotOurs(placement.target)
         }
-        Some(level) if level > allowed => {
-            let user_mode_would_do = level == 2 && allowed == 1 && event.has_user_mode();
-            Denial::Paranoid {
-                level,
-                allowed,
-                user_mode_would_do,
-            }
-        }
+        Some(level) if level > allowed => Denial::Paranoid {
+            level,
+            allowed,
+            user_mode_would_do: level == 2 && allowed == 1 && event.has_user_mode(),
+        },
         _ => Denial::Unexplained,
     }
 }
@@ -143,13 +134,15 @@ fn lacks_pmu() -> bool {
 }
 
 fn has_seccomp_filter() -> bool {
-    let Ok(status) = fs::read_to_string("/proc/thread-self/status") else {
-        return false;
-    };
-    status.lines().any(|line| {
-        line.strip_prefix("Seccomp:")
-            .is_some_and(|mode| mode.trim() != "0")
-    })
+    thread_status("Seccomp:").is_some_and(|mode| mode != 0)
+}
+
+/// The number after `label` in this thread's status file, which need not be valid UTF-8.
+pub(crate) fn thread_status(label: &str) -> Option<u32> {
+    let status = fs::read("/proc/thread-self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status.lines().find_map(|line| line.strip_prefix(label))?;
+    value.trim().parse().ok()
 }
 
 fn paranoid_level() -> Option<i32> {

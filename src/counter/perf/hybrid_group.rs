@@ -180,7 +180,7 @@ impl HybridGroup {
         }
     }
 
-    pub fn error(&self, failure: ReadFailure) -> Error {
+    pub fn error(&self, failure: impl Into<ReadFailure>) -> Error {
         self.inner.error(failure)
     }
 }

@@ -28,6 +28,12 @@ pub(crate) enum ReadFailure {
     Os(Errno),
 }
 
+impl From<Errno> for ReadFailure {
+    fn from(errno: Errno) -> Self {
+        Self::Os(errno)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct KernelGroup {
     members: Vec<PlannedEvent>,
@@ -56,19 +62,12 @@ impl KernelGroup {
         let process =
             ProcessMark::new().map_err(|errno| Refusal::Os(errno).of(members[0].event))?;
         let placement = Placement {
-            pinned: placement.pinned || members.iter().any(|planned| planned.counted.flags.pinned),
-            exclusive: members
-                .iter()
-                .any(|planned| planned.counted.flags.exclusive),
+            pinned: placement.pinned || members.iter().any(|it| it.counted.flags.pinned),
+            exclusive: members.iter().any(|it| it.counted.flags.exclusive),
             ..placement
         };
-        let mut requests: Vec<(Event, Encoding)> = members
-            .iter()
-            .flat_map(|planned| {
-                planned
-                    .encodings()
-                    .map(|encoding| (planned.event, encoding))
-            })
+        let mut requests: Vec<(Event, Encoding)> = (members.iter())
+            .flat_map(|it| it.encodings().map(|encoding| (it.event, encoding)))
             .collect();
         let places = match members.iter().any(topdown::may_be_metric) {
             true => topdown::put_slots_first(&mut requests)?,
@@ -103,13 +102,7 @@ impl KernelGroup {
 
     /// Opens events on this thread, never to be multiplexed.
     pub fn open_pinned(members: &[PlannedEvent]) -> Result<Self> {
-        Self::open(
-            members,
-            Placement {
-                pinned: true,
-                ..Placement::THIS_THREAD
-            },
-        )
+        Self::open(members, Placement::PINNED)
     }
 
     pub fn members(&self) -> &[PlannedEvent] {
@@ -138,8 +131,7 @@ impl KernelGroup {
     }
 
     pub fn enabled(self) -> Result<Self> {
-        self.enable()
-            .map_err(|errno| self.error(ReadFailure::Os(errno)))?;
+        self.enable().map_err(|errno| self.error(errno))?;
         Ok(self)
     }
 
@@ -154,7 +146,7 @@ impl KernelGroup {
         let buffer = &mut buffer[..self.words()];
         let bytes = match self.descriptors[0].read(buffer) {
             Ok(bytes) => bytes,
-            Err(errno) => self.read_again(buffer, errno).map_err(ReadFailure::Os)?,
+            Err(errno) => self.read_again(buffer, errno)?,
         };
         if bytes == 0 {
             return Err(ReadFailure::OffThePmu);
@@ -210,11 +202,7 @@ impl KernelGroup {
         }
         let mut from = 0;
         for (to, planned) in self.members.iter().enumerate() {
-            let subtrahend = if planned.subtracted.is_some() {
-                values[from + 1]
-            } else {
-                0
-            };
+            let subtrahend = planned.subtracted.map_or(0, |_| values[from + 1]);
             values[to] = values[from].wrapping_sub(subtrahend);
             from += 1 + usize::from(planned.subtracted.is_some());
         }
@@ -222,9 +210,9 @@ impl KernelGroup {
 
     /// The error for a request that failed after the group was opened.
     #[cold]
-    pub fn error(&self, failure: ReadFailure) -> Error {
+    pub fn error(&self, failure: impl Into<ReadFailure>) -> Error {
         let event = self.members[0].event;
-        match failure {
+        match failure.into() {
             ReadFailure::OffThePmu => diagnosis::of_full_pmu(&self.members),
             ReadFailure::Malformed => Refusal::MalformedRead.of(event),
             ReadFailure::Os(errno) => Refusal::Os(errno).of(event),

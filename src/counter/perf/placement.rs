@@ -38,6 +38,12 @@ impl Placement {
         enable_on_exec: false,
     };
 
+    /// On this thread, and never multiplexed.
+    pub const PINNED: Self = Self {
+        pinned: true,
+        ..Self::THIS_THREAD
+    };
+
     pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
         let attributes = Attributes {
             pmu_type: encoding.pmu_type,
@@ -116,15 +122,13 @@ impl Placement {
             (false, Some(_)) => Inherit::Threads,
             (false, None) => Inherit::Nothing,
         };
-        Ok((
-            Self {
-                target,
-                scope,
-                inherit,
-                enable_on_exec: options.enable_on_exec,
-                ..Self::THIS_THREAD
-            },
-            whole_process,
-        ))
+        let placement = Self {
+            target,
+            scope,
+            inherit,
+            enable_on_exec: options.enable_on_exec,
+            ..Self::THIS_THREAD
+        };
+        Ok((placement, whole_process))
     }
 }

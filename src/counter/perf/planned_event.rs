@@ -69,16 +69,16 @@ impl PlannedEvent {
 
     /// The copy for one type of core.
     pub fn on(&self, core: &CoreType) -> Self {
-        let counted = self
-            .encodings_by_core()
-            .find(|encoding| encoding.pmu_number() == core.pmu_type);
+        let counted = (self.encoding_for(core)).or_else(|| self.counted.on_arm_core(core));
         Self {
-            counted: counted
-                .or_else(|| self.counted.on_arm_core(core))
-                .unwrap_or(self.counted),
+            counted: counted.unwrap_or(self.counted),
             core_pmu: Some(core.pmu_type),
             ..*self
         }
+    }
+
+    pub fn encoding_for(&self, core: &CoreType) -> Option<Encoding> {
+        (self.encodings_by_core()).find(|it| it.pmu_number() == core.pmu_type)
     }
 
     pub fn encodings_by_core(&self) -> impl Iterator<Item = Encoding> {

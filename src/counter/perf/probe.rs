@@ -1,7 +1,7 @@
 //! Trial runs, for the faults that `perf_event_open` does not report.
 
 use super::confinement::Confinement;
-use super::kernel_group::{KernelGroup, ReadFailure};
+use super::kernel_group::KernelGroup;
 use super::planned_event::{Cores, PlannedEvent};
 use super::topology::Topology;
 use crate::counter::refusal::Refusal;
@@ -27,19 +27,15 @@ const CONTROLS: [PlannedEvent; 3] = [
 /// fails only if the registers are taken for good.
 pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()> {
     let on = |core: Option<&CoreType>| -> Vec<PlannedEvent> {
-        let is_there = |planned: &&PlannedEvent| {
-            topology
-                .types_in(planned.cores)
-                .any(|counting| Some(counting) == core)
+        let is_there = |planned: &&PlannedEvent| match core {
+            Some(core) => topology.types_in(planned.cores).any(|it| it == core),
+            None => planned.cores == Cores::UNSPECIFIED,
         };
-        let unplaced =
-            |planned: &&PlannedEvent| core.is_none() && planned.cores == Cores::UNSPECIFIED;
         let hardware = members
             .iter()
-            .filter(|planned| planned.is_hardware() && (is_there(planned) || unplaced(planned)));
-        hardware
-            .map(|planned| core.map_or(*planned, |core| planned.on(core)))
-            .collect()
+            .filter(|it| it.is_hardware())
+            .filter(is_there);
+        Vec::from_iter(hardware.map(|it| core.map_or(*it, |core| it.on(core))))
     };
     check_on_one_pmu(&on(None), None)?;
     let (mut home, mut elsewhere) = (None, Vec::new());
@@ -140,12 +136,8 @@ fn count_spin(members: &[PlannedEvent]) -> Result<Option<Vec<u64>>> {
 /// the other type of core of a hybrid CPU.
 pub(crate) fn count(group: &KernelGroup, work: impl FnOnce()) -> Result<Option<Vec<u64>>> {
     let mut buffer = vec![0; group.words()];
-    group
-        .enable()
-        .map_err(|errno| group.error(ReadFailure::Os(errno)))?;
+    group.enable().map_err(|errno| group.error(errno))?;
     work();
-    let sample = group
-        .read(&mut buffer)
-        .map_err(|failure| group.error(failure))?;
+    let sample = group.read(&mut buffer).map_err(|it| group.error(it))?;
     Ok((sample.times.running >= sample.times.enabled).then(|| sample.values.to_vec()))
 }

@@ -53,12 +53,8 @@ pub(super) fn put_slots_first(requests: &mut Vec<(Event, Encoding)>) -> Result<V
     let is_slots = |encoding| code(encoding) == Some(SLOTS);
     // The kernel applies the leader's filter to the metrics, and ignores their own.
     let filter = |it: Encoding| {
-        (
-            it.user,
-            it.kernel,
-            it.flags.exclude_guest,
-            it.flags.exclude_host,
-        )
+        let flags = it.flags;
+        (it.user, it.kernel, flags.exclude_guest, flags.exclude_host)
     };
     let differing = (requests.iter())
         .find(|&&(_, it)| (is_slots(it) || has_metric_code(it)) && filter(it) != filter(slots));

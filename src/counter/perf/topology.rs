@@ -59,13 +59,8 @@ impl Topology {
     }
 
     pub fn select(&self, mut keep: impl FnMut(&CoreType) -> bool) -> Cores {
-        Cores(
-            (0..)
-                .zip(&self.types)
-                .filter(|(_, core)| keep(core))
-                .map(|(at, _)| 1 << at)
-                .sum(),
-        )
+        let kept = (0..).zip(&self.types).filter(|(_, core)| keep(core));
+        Cores(kept.map(|(at, _)| 1 << at).sum())
     }
 
     /// Whether events that are opened on `cores` follow the target wherever it goes.
@@ -73,23 +68,19 @@ impl Topology {
         !self.migrates || (cores != Cores::UNSPECIFIED && cores == self.select(|_| true))
     }
 
-    /// The types that can count `planned`. A raw code means something else on each, so it goes to the
-    /// first alone.
-    pub fn cores_for(&self, planned: &PlannedEvent) -> Cores {
-        self.select(|core| {
+    /// Fills in the types of core that can count `planned`. A raw code means something else on
+    /// each, so it goes to the first alone.
+    pub fn place(&self, planned: PlannedEvent) -> PlannedEvent {
+        let opens = |encoding| Placement::THIS_THREAD.opens(encoding);
+        let cores = self.select(|core| {
             let is_meant = match planned.counted.pmu {
                 Pmu::Software | Pmu::Other => false,
                 Pmu::AnyCore => planned.counted.is_generic() || Some(core) == self.types.first(),
-                Pmu::Core => planned
-                    .encodings_by_core()
-                    .any(|encoding| encoding.pmu_number() == core.pmu_type),
+                Pmu::Core => planned.encoding_for(core).is_some(),
             };
-            is_meant
-                && planned
-                    .on(core)
-                    .encodings()
-                    .all(|encoding| Placement::THIS_THREAD.opens(encoding))
-        })
+            is_meant && planned.on(core).encodings().all(opens)
+        });
+        PlannedEvent { cores, ..planned }
     }
 
     /// One copy of `members` for each of `cores`, with the codes of that type of core.

@@ -10,12 +10,8 @@ use crate::event::{Encoding, Event};
 
 /// The biases that affect these events, apart from those of a subtracted event.
 pub(super) fn of_machine(cpu: &Cpu, members: &[PlannedEvent]) -> Vec<Caveat> {
-    let retired = [Encoding::INSTRUCTIONS, Encoding::BRANCHES];
-    if !members.iter().any(|planned| {
-        retired
-            .iter()
-            .any(|event| planned.counted.counts_same_as(*event))
-    }) {
+    let counts = |event| members.iter().any(|it| it.counted.counts_same_as(event));
+    if !counts(Encoding::INSTRUCTIONS) && !counts(Encoding::BRANCHES) {
         return Vec::new();
     }
     let findings = [
@@ -31,15 +27,9 @@ pub(super) fn of_machine(cpu: &Cpu, members: &[PlannedEvent]) -> Vec<Caveat> {
 
 /// An event counts speculative locks; one atomic instruction moves it if they are on.
 fn spec_lock_map_is_on() -> bool {
-    let planned = PlannedEvent::plain(
-        Event::raw(SPEC_LOCK_MAP_EVENT),
-        Encoding::raw(SPEC_LOCK_MAP_EVENT),
-    );
-    KernelGroup::open_pinned(&[planned])
-        .and_then(|group| {
-            probe::count(&group, || {
-                _ = black_box(&AtomicU32::new(0)).fetch_add(1, Ordering::SeqCst)
-            })
-        })
+    let code = SPEC_LOCK_MAP_EVENT;
+    let lock = || _ = black_box(&AtomicU32::new(0)).fetch_add(1, Ordering::SeqCst);
+    KernelGroup::open_pinned(&[PlannedEvent::plain(Event::raw(code), Encoding::raw(code))])
+        .and_then(|group| probe::count(&group, lock))
         .is_ok_and(|counts| counts.is_some_and(|counts| counts[0] > 0))
 }

@@ -66,16 +66,10 @@ pub(crate) fn choose(
         Ok((planned, is_dead.then_some(Caveat::DeadIrqEvent).or(caveat)))
     };
     let unlisted = Some(Caveat::UnlistedIrqEvent);
-    let reason = match (
-        chosen_by_user.filter(|_| matches!(subtrahend, Subtrahend::Irqs)),
-        known,
-    ) {
-        (Some(config), IrqEvent::Listed(listed)) if config == listed => {
-            return trusting(config, None);
-        }
-        (Some(config), _) | (None, IrqEvent::Tested(config)) => {
-            return trusting(config, unlisted);
-        }
+    let chosen = chosen_by_user.filter(|_| matches!(subtrahend, Subtrahend::Irqs));
+    let reason = match (chosen, known) {
+        (Some(config), IrqEvent::Listed(it)) if config == it => return trusting(config, None),
+        (Some(config), _) | (None, IrqEvent::Tested(config)) => return trusting(config, unlisted),
         (None, IrqEvent::Listed(config)) => return trusting(config, None),
         (None, IrqEvent::Candidate(config)) => {
             match try_on_each_core_type(subtracting(config), config, topology)? {
@@ -99,14 +93,10 @@ pub(crate) fn choose(
 }
 
 fn subtracting(event: Event, config: u64, topology: &Topology) -> PlannedEvent {
-    let planned = PlannedEvent {
+    topology.place(PlannedEvent {
         subtracted: Some(Encoding::raw(config)),
         ..PlannedEvent::plain(event, Encoding::INSTRUCTIONS)
-    };
-    PlannedEvent {
-        cores: topology.cores_for(&planned),
-        ..planned
-    }
+    })
 }
 
 /// Whether the subtracted event stands still on any type of core.
@@ -144,17 +134,14 @@ fn try_on_each_core_type(
         verdicts.push((core, irq_trial::try_candidate(planned, config, Some(core))?));
     }
     let Some(&(_, first)) = verdicts.first() else {
-        let verdict = irq_trial::try_candidate(planned, config, None)?;
-        return Ok(if verdict == Verdict::Confirmed {
-            Ok(planned)
-        } else {
-            Err(verdict)
+        return Ok(match irq_trial::try_candidate(planned, config, None)? {
+            Verdict::Confirmed => Ok(planned),
+            verdict => Err(verdict),
         });
     };
     let cores = topology.select(|core| verdicts.contains(&(core, Verdict::Confirmed)));
-    Ok(if cores == Cores::UNSPECIFIED {
-        Err(first)
-    } else {
-        Ok(PlannedEvent { cores, ..planned })
+    Ok(match cores {
+        Cores::UNSPECIFIED => Err(first),
+        cores => Ok(PlannedEvent { cores, ..planned }),
     })
 }

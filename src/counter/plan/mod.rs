@@ -61,115 +61,93 @@ impl Plan {
         let confinement = (options.pin_to_core_type && topology.migrates)
             .then(|| confine(&mut topology, requested))
             .transpose()?;
-        let placed = |planned: PlannedEvent| {
-            Ok((
-                PlannedEvent {
-                    cores: topology.cores_for(&planned),
-                    ..planned
-                },
-                None,
-            ))
+        let mut plan = Self {
+            events: requested.iter().map(|it| it.event).collect(),
+            sources: vec![CountSource::Absent; requested.len()],
+            kernel_events: Vec::new(),
+            engine: None,
+            notes: Notes::default(),
+            cpu,
+            topology,
+            confinement,
+            process,
         };
-        let events: Vec<Event> = requested.iter().map(|requested| requested.event).collect();
-        let mut notes = Notes {
-            absent: options.passed_over.clone(),
-            caveats: Vec::new(),
-        };
-        let mut engine = None;
-        let mut sources = vec![CountSource::Absent; requested.len()];
-        let mut kernel_events = Vec::new();
-        for (
-            at,
-            &RequestedEvent {
-                event,
-                optional,
-                braces,
-            },
-        ) in requested.iter().enumerate()
-        {
-            let resolved = match event.recipe() {
-                Recipe::WallTime => {
-                    sources[at] = CountSource::Clock;
-                    continue;
+        plan.notes.absent.clone_from(&options.passed_over);
+        let mut found = Vec::new();
+        for (at, request) in requested.iter().enumerate() {
+            match plan.resolve(at, request, options, placement) {
+                Ok(units) => found.extend(units.into_iter().map(|unit| (at, unit))),
+                Err(error) if request.optional && means_absent(error.kind()) => {
+                    plan.notes.absent.push(error)
                 }
-                Recipe::Instrumented(instrument, quantity) => {
-                    match Engine::check(instrument, event) {
-                        Ok(()) => {
-                            sources[at] = CountSource::Instrumented(quantity);
-                            engine = Some(Engine::new(instrument, &events, options));
-                            continue;
-                        }
-                        Err(error) => Err(error),
-                    }
-                }
-                Recipe::Kernel(encoding) => placed(PlannedEvent::plain(event, encoding)),
-                Recipe::PerCore(by_core) => placed(PlannedEvent {
-                    by_core,
-                    ..PlannedEvent::plain(event, by_core[0])
-                }),
-                Recipe::Sum(units) => placed(PlannedEvent::plain(event, units[0])),
-                Recipe::Lacking(lacking) => Err(lacking.error()),
-                Recipe::InstructionsMinus(subtrahend) => {
-                    irq::choose(event, subtrahend, &cpu, &topology, options.irq_event)
-                }
-            };
-            let tried = match resolved {
-                Ok((planned, _)) if optional => {
-                    try_alone(planned, &topology, placement).and(resolved)
-                }
-                _ => resolved,
-            };
-            match tried {
-                Ok((planned, caveat)) => {
-                    kernel_events.push((at, PlannedEvent { braces, ..planned }));
-                    if let Recipe::Sum([_, others @ ..]) = event.recipe() {
-                        let on = |&counted| PlannedEvent {
-                            counted,
-                            braces,
-                            ..planned
-                        };
-                        kernel_events.extend(others.iter().map(|unit| (at, on(unit))));
-                    }
-                    notes.caveats.extend(caveat);
-                }
-                Err(error) if optional && means_absent(error.kind()) => notes.absent.push(error),
                 Err(error) => return Err(error),
             }
         }
-        kernel_events.sort_by_key(|(_, planned)| reading_order(planned));
-        for (index, (at, _)) in kernel_events.iter().enumerate() {
-            sources[*at] = match sources[*at] {
+        found.sort_by_key(|(_, planned)| reading_order(planned));
+        for (index, (at, planned)) in found.into_iter().enumerate() {
+            plan.kernel_events.push(planned);
+            plan.sources[at] = match plan.sources[at] {
                 CountSource::Kernel(first) | CountSource::Sum(first, _) => {
                     CountSource::Sum(first, index)
                 }
                 _ => CountSource::Kernel(index),
             };
         }
-        let kernel_events: Vec<PlannedEvent> = kernel_events
-            .into_iter()
-            .map(|(_, planned)| planned)
-            .collect();
-        notes.caveats.dedup();
-        notes.caveats.extend(bias::of_machine(&cpu, &kernel_events));
-        Ok(Self {
-            events,
-            sources,
-            kernel_events,
-            engine,
-            notes,
-            cpu,
-            topology,
-            confinement,
-            process,
+        let biases = bias::of_machine(&plan.cpu, &plan.kernel_events);
+        plan.notes.caveats.dedup();
+        plan.notes.caveats.extend(biases);
+        Ok(plan)
+    }
+
+    /// Returns the kernel events that add up to the event at `at`, or else records its other source.
+    fn resolve(
+        &mut self,
+        at: usize,
+        request: &RequestedEvent,
+        options: &Options,
+        placement: Placement,
+    ) -> Result<Vec<PlannedEvent>> {
+        let (event, topology) = (request.event, &self.topology);
+        let placed = |counted, by_core| {
+            let mut planned = PlannedEvent::plain(event, counted);
+            planned.by_core = by_core;
+            (topology.place(planned), None)
+        };
+        let (mut planned, caveat) = match event.recipe() {
+            Recipe::WallTime => {
+                self.sources[at] = CountSource::Clock;
+                return Ok(Vec::new());
+            }
+            Recipe::Instrumented(instrument, quantity) => {
+                Engine::check(instrument, event)?;
+                self.sources[at] = CountSource::Instrumented(quantity);
+                self.engine = Some(Engine::new(instrument, &self.events, options));
+                return Ok(Vec::new());
+            }
+            Recipe::Kernel(encoding) => placed(encoding, &[]),
+            Recipe::PerCore(by_core) => placed(by_core[0], by_core),
+            Recipe::Sum(units) => placed(units[0], &[]),
+            Recipe::Lacking(lacking) => return Err(lacking.error()),
+            Recipe::InstructionsMinus(subtrahend) => {
+                irq::choose(event, subtrahend, &self.cpu, topology, options.irq_event)?
+            }
+        };
+        if request.optional {
+            try_alone(planned, topology, placement)?;
+        }
+        planned.braces = request.braces;
+        self.notes.caveats.extend(caveat);
+        let unit = |&counted| PlannedEvent { counted, ..planned };
+        Ok(match event.recipe() {
+            Recipe::Sum(units) => units.iter().map(unit).collect(),
+            _ => vec![planned],
         })
     }
 
     /// The hardware events, and the rest.
     pub fn split(&self) -> (&[PlannedEvent], &[PlannedEvent]) {
-        self.kernel_events.split_at(
-            self.kernel_events
-                .partition_point(PlannedEvent::is_hardware),
-        )
+        let events = &self.kernel_events;
+        events.split_at(events.partition_point(PlannedEvent::is_hardware))
     }
 }
 
@@ -194,12 +172,10 @@ fn reading_order(planned: &PlannedEvent) -> [bool; 4] {
 }
 
 fn confine(topology: &mut Topology, requested: &[RequestedEvent]) -> Result<Confinement> {
-    let named = requested
-        .iter()
-        .find_map(|requested| match requested.event.recipe() {
-            Recipe::Kernel(encoding) if encoding.pmu == Pmu::Core => Some(encoding.pmu_number()),
-            _ => None,
-        });
+    let named = requested.iter().find_map(|it| match it.event.recipe() {
+        Recipe::Kernel(encoding) if encoding.pmu == Pmu::Core => Some(encoding.pmu_number()),
+        _ => None,
+    });
     topology
         .narrow(named)
         .and_then(Confinement::to)
@@ -209,30 +185,17 @@ fn confine(topology: &mut Topology, requested: &[RequestedEvent]) -> Result<Conf
 fn try_alone(planned: PlannedEvent, topology: &Topology, placement: Placement) -> Result<()> {
     // Another task is not tried here. Being refused access to it must be an error, and must not
     // make the event look absent.
-    let on_cpu = matches!(placement.scope, Scope::Cpu(_));
-    HybridGroup::open(
-        &[planned],
-        planned.cores,
-        topology,
-        if on_cpu {
-            placement
-        } else {
-            Placement::THIS_THREAD
-        },
-    )?;
+    let placement = match placement.scope {
+        Scope::Cpu(_) => placement,
+        _ => Placement::THIS_THREAD,
+    };
+    HybridGroup::open(&[planned], planned.cores, topology, placement)?;
     probe::check(&[planned], topology)
 }
 
 fn means_absent(kind: ErrorKind) -> bool {
-    use ErrorKind::{NoIrqEvent, NoPmu, NotCounting, PermissionDenied, Seccomp, Unsupported};
-    matches!(
-        kind,
-        NoPmu
-            | Unsupported
-            | PermissionDenied
-            | Seccomp
-            | NoIrqEvent
-            | NotCounting
-            | ErrorKind::UnknownEvent
-    )
+    use ErrorKind as K;
+    let is_forbidden = matches!(kind, K::PermissionDenied | K::Seccomp);
+    let is_unknown = matches!(kind, K::UnknownEvent | K::NoIrqEvent);
+    is_forbidden || is_unknown || matches!(kind, K::NoPmu | K::Unsupported | K::NotCounting)
 }

@@ -1,6 +1,8 @@
 //! Where each event is in a reading, and what can be said of its counts.
 
-use crate::counter::count::{Count, ReadPath};
+use crate::counter::count::{Count, Fallback, ReadPath};
+use crate::counter::instrumented::Engine;
+use crate::counter::plan::{CountSource, Plan};
 
 /// How one event is found in a reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,13 +18,30 @@ pub(crate) struct Column {
 }
 
 impl Column {
-    pub(super) const ABSENT: Self = Self {
-        path: ReadPath::Absent,
-        position: 0,
-        on_pmu: false,
-        correctable: false,
-        only_in_regions: false,
-    };
+    pub(super) fn of(source: CountSource, plan: &Plan, hardware_path: ReadPath) -> Self {
+        let (path, position, correctable) = match source {
+            CountSource::Absent | CountSource::Sum(..) => (ReadPath::Absent, 0, false),
+            CountSource::Clock => (ReadPath::Clock, plan.kernel_events.len(), false),
+            CountSource::Instrumented(quantity) => {
+                let path = plan.engine.map_or(ReadPath::Absent, Engine::path);
+                (path, quantity as usize, true)
+            }
+            CountSource::Kernel(at) => {
+                let path = match plan.kernel_events[at].is_hardware() {
+                    true => hardware_path,
+                    false => ReadPath::Syscall(Fallback::SoftwareEvent),
+                };
+                (path, at, plan.kernel_events[at].constant().is_some())
+            }
+        };
+        Self {
+            path,
+            position,
+            on_pmu: matches!(source, CountSource::Kernel(at) if plan.kernel_events[at].is_hardware()),
+            correctable,
+            only_in_regions: matches!(source, CountSource::Instrumented(_)),
+        }
+    }
 
     /// Whether it can stop counting, as a clock cannot.
     pub fn is_interruptible(&self) -> bool {

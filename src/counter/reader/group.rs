@@ -79,13 +79,8 @@ impl GroupReader {
             .core()
             .calibrate(|counts| counts.copy_from_slice(reader.measure(|| ()).1.counts_mut()))?;
         reader.overhead.counts_mut().copy_from_slice(&least);
-        for ((correction, column), overhead) in reader
-            .corrections
-            .iter_mut()
-            .zip(&layout.columns)
-            .zip(least)
-        {
-            *correction = column.correction(overhead);
+        for (at, column) in layout.columns.iter().enumerate() {
+            reader.corrections[at] = column.correction(least[at]);
         }
         Ok(reader)
     }
@@ -162,18 +157,12 @@ impl GroupReader {
 
     /// How the hardware events are read or, if there are none, the slowest path of the others.
     pub fn path(&self) -> ReadPath {
-        let rank = |column: &&Column| {
-            (
-                column.on_pmu,
-                matches!(column.path, ReadPath::Syscall(_)),
-                column.path != ReadPath::Absent,
-            )
+        let rank = |it: &&Column| {
+            let is_syscall = matches!(it.path, ReadPath::Syscall(_));
+            (it.on_pmu, is_syscall, it.path != ReadPath::Absent)
         };
-        self.layout
-            .columns
-            .iter()
-            .max_by_key(rank)
-            .map_or(ReadPath::Absent, |column| column.path)
+        let column = self.layout.columns.iter().max_by_key(rank);
+        column.map_or(ReadPath::Absent, |column| column.path)
     }
 
     /// How each event is read, in the order asked for.

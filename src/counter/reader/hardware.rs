@@ -11,7 +11,7 @@ use crate::counter::perf::{
 use crate::counter::refusal::{Conflict, Refusal};
 use crate::cpu::CoreType;
 use crate::error::Result;
-use crate::sys::{Epoch, Errno, Fence, Gap, MapFailure, Member, Registers, Snapshot};
+use crate::sys::{Epoch, Fence, Gap, MapFailure, Member, Registers, Snapshot};
 
 pub(super) struct Hardware {
     registers: Result<Registers, Fallback>,
@@ -36,23 +36,16 @@ impl Hardware {
         fence: Fence,
         epoch: Epoch,
     ) -> Result<Self> {
-        let cores = members
-            .iter()
-            .fold(members[0].cores, |cores, planned| cores.and(planned.cores));
+        let cores = (members.iter()).fold(members[0].cores, |cores, it| cores.and(it.cores));
         if cores == Cores::UNSPECIFIED && members.iter().all(|planned| planned.cores != cores) {
             return Err(Refusal::Conflict(Conflict::NoCommonCoreType).of(members[0].event));
         }
         probe::check(members, topology)?;
-        let group = HybridGroup::open(
-            members,
-            cores,
-            topology,
-            Placement {
-                pinned: true,
-                user_reads: !topology.migrates,
-                ..Placement::THIS_THREAD
-            },
-        )?;
+        let placement = Placement {
+            user_reads: !topology.migrates,
+            ..Placement::PINNED
+        };
+        let group = HybridGroup::open(members, cores, topology, placement)?;
         let mut registers = match group.alone().filter(|_| !topology.migrates) {
             None => Err(Fallback::HybridCpu),
             Some(_)
@@ -65,29 +58,16 @@ impl Hardware {
             Some(group) if group.has_topdown_metric() => Err(Fallback::TopdownMetric),
             Some(group) => map_registers(group, fence, epoch)?,
         };
-        group
-            .enable()
-            .map_err(|errno| group.error(ReadFailure::Os(errno)))?;
-        if registers
-            .as_ref()
-            .is_ok_and(|registers| !registers.are_offered())
-        {
+        group.enable().map_err(|errno| group.error(errno))?;
+        if registers.as_ref().is_ok_and(|it| !it.are_offered()) {
             // If this read succeeds, the group is on the PMU, so user-space reads must be off.
-            group
-                .read(&mut [0; BUFFER_WORDS])
-                .map_err(|failure| group.error(failure))?;
+            (group.read(&mut [0; BUFFER_WORDS])).map_err(|failure| group.error(failure))?;
             registers = Err(Fallback::UserReadsOff);
         }
+        let mut homes = topology.types_in(cores).chain(topology.types());
         let (shortfall, home) = match topology.is_covered_by(cores) {
             true => (group.alone().map(|_| Gap::Lost), None),
-            false => (
-                Some(Gap::OtherCoreType),
-                topology
-                    .types_in(cores)
-                    .chain(topology.types())
-                    .next()
-                    .cloned(),
-            ),
+            false => (Some(Gap::OtherCoreType), homes.next().cloned()),
         };
         Ok(Self {
             registers,
@@ -190,17 +170,16 @@ fn map_registers(
             constant: planned.constant(),
         })
         .collect();
-    match Registers::map(&to_map, subtrahend, fence, epoch) {
-        Ok(registers) => Ok(Ok(registers)),
-        Err(MapFailure::Architecture) => Ok(Err(Fallback::Architecture)),
-        Err(MapFailure::NotOffered) => Ok(Err(Fallback::UserReadsOff)),
-        Err(MapFailure::Os(errno @ Errno(libc::EPERM | libc::EAGAIN))) => {
-            Err(Refusal::LockedMemory(errno).of(members[0].event))
-        }
-        // The registers' state needs a page that is wiped on fork.
-        Err(MapFailure::Os(errno @ Errno(libc::EINVAL))) => {
-            Err(Refusal::NoPerfEvents(errno).of(members[0].event))
-        }
-        Err(MapFailure::Os(errno)) => Err(Refusal::Os(errno).of(members[0].event)),
-    }
+    let refusal = match Registers::map(&to_map, subtrahend, fence, epoch) {
+        Ok(registers) => return Ok(Ok(registers)),
+        Err(MapFailure::Architecture) => return Ok(Err(Fallback::Architecture)),
+        Err(MapFailure::NotOffered) => return Ok(Err(Fallback::UserReadsOff)),
+        Err(MapFailure::Os(errno)) => match errno.0 {
+            libc::EPERM | libc::EAGAIN => Refusal::LockedMemory(errno),
+            // The registers' state needs a page that is wiped on fork.
+            libc::EINVAL => Refusal::NoPerfEvents(errno),
+            _ => Refusal::Os(errno),
+        },
+    };
+    Err(refusal.of(members[0].event))
 }

@@ -6,7 +6,7 @@ use super::column::Column;
 use super::fence;
 use super::hardware::Hardware;
 use crate::counter::count::calibration::Calibration;
-use crate::counter::count::{Count, Fallback, ReadPath};
+use crate::counter::count::{Count, ReadPath};
 use crate::counter::instrumented::Engine;
 use crate::counter::perf::{
     BUFFER_WORDS, Confinement, KernelGroup, Placement, Sample, StallDetector,
@@ -46,18 +46,12 @@ pub(super) struct ReaderCore {
 impl ReaderCore {
     pub fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
         if let Some(excess) = requested.get(MAX_VALUES) {
-            return Err(Refusal::TooManyForReader {
-                asked: requested.len(),
-                limit: MAX_VALUES,
-            }
-            .of(excess.event));
+            let (asked, limit) = (requested.len(), MAX_VALUES);
+            return Err(Refusal::TooManyForReader { asked, limit }.of(excess.event));
         }
         let plan = Plan::new(requested, options, Placement::THIS_THREAD)?;
-        if let Some(at) = plan
-            .sources
-            .iter()
-            .position(|it| matches!(it, CountSource::Sum(..)))
-        {
+        let is_sum = |source: &CountSource| matches!(source, CountSource::Sum(..));
+        if let Some(at) = plan.sources.iter().position(is_sum) {
             return Err(Refusal::Conflict(Conflict::ReaderSums).of(plan.events[at]));
         }
         let (hardware_events, software_events) = plan.split();
@@ -74,36 +68,7 @@ impl ReaderCore {
         };
 
         let hardware_path = hardware.as_ref().map_or(ReadPath::Absent, Hardware::path);
-        let column_of = |source: &CountSource| match *source {
-            CountSource::Absent | CountSource::Sum(..) => Column::ABSENT,
-            CountSource::Clock => Column {
-                path: ReadPath::Clock,
-                position: plan.kernel_events.len(),
-                ..Column::ABSENT
-            },
-            CountSource::Instrumented(quantity) => Column {
-                path: plan.engine.map_or(ReadPath::Absent, Engine::path),
-                position: quantity as usize,
-                on_pmu: false,
-                correctable: true,
-                only_in_regions: true,
-            },
-            CountSource::Kernel(position) => {
-                let on_pmu = position < hardware_events.len();
-                let path = if on_pmu {
-                    hardware_path
-                } else {
-                    ReadPath::Syscall(Fallback::SoftwareEvent)
-                };
-                Column {
-                    path,
-                    position,
-                    on_pmu,
-                    correctable: plan.kernel_events[position].constant().is_some(),
-                    only_in_regions: false,
-                }
-            }
-        };
+        let column_of = |source: &CountSource| Column::of(*source, &plan, hardware_path);
         let columns: Vec<Column> = plan.sources.iter().map(column_of).collect();
         for (column, event) in columns.iter().zip(&plan.events) {
             if let (ReadPath::Syscall(reason), true) = (column.path, options.require_rdpmc) {

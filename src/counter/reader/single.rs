@@ -170,15 +170,10 @@ impl Reader {
         drop(activation);
         // The limit does not apply to the calibration, which runs before there is a correction.
         let limit = self.step_limit().filter(|_| self.correction != 0);
-        let is_past_limit = limit.is_some() && count.value() > limit;
-        (
-            ran,
-            if is_past_limit {
-                Count::none(Missing::StepLimit)
-            } else {
-                count
-            },
-        )
+        match limit.is_some() && count.value() > limit {
+            true => (ran, Count::none(Missing::StepLimit)),
+            false => (ran, count),
+        }
     }
 
     /// What has to be activated for the event to be counted, if anything has.

@@ -1,7 +1,5 @@
 //! Turning an errno into its cause and a remedy.
 
-use std::fmt;
-
 use super::conflict::Conflict;
 use crate::counter::count::{Fallback, Missing};
 use crate::counter::request::Target;
@@ -128,52 +126,27 @@ const NO_PMU: &str = "this machine has no PMU (hardware counters), as is usual i
 const FEWER: &str = "count fewer at once, or let `multiplex(true)` estimate them in a `group()`";
 
 /// Why the kernel denied permission.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum Denial {
+    // Distributions that add levels above 2 do not accept CAP_PERFMON for them.
+    #[error(
+        "kernel.perf_event_paranoid is {level}; {}run `sysctl kernel.perf_event_paranoid={allowed}` \
+         as root, or grant {}",
+        if *.user_mode_would_do { "count user mode only (`:u`), " } else { "" },
+        if *.level > 2 { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" }
+    )]
     Paranoid {
         level: i32,
         allowed: i32,
         user_mode_would_do: bool,
     },
+    #[error("{0} may not be traced by this user; run as its owner, or grant CAP_PERFMON")]
     NotOurs(Target),
+    #[error(
+        "kernel.perf_event_paranoid must be 2 or less, and any security module (SELinux, AppArmor) \
+         must allow perf events"
+    )]
     Unexplained,
-}
-
-impl fmt::Display for Denial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Paranoid {
-                level,
-                allowed,
-                user_mode_would_do,
-            } => {
-                // Distributions that add levels above 2 do not accept CAP_PERFMON for them.
-                let capability = if level > 2 {
-                    "CAP_SYS_ADMIN"
-                } else {
-                    "CAP_PERFMON"
-                };
-                let user_mode = if user_mode_would_do {
-                    "count user mode only (`:u`), "
-                } else {
-                    ""
-                };
-                write!(
-                    f,
-                    "kernel.perf_event_paranoid is {level}; {user_mode}run `sysctl \
-                     kernel.perf_event_paranoid={allowed}` as root, or grant {capability}"
-                )
-            }
-            Self::NotOurs(target) => write!(
-                f,
-                "{target} may not be traced by this user; run as its owner, or grant CAP_PERFMON"
-            ),
-            Self::Unexplained => f.write_str(
-                "kernel.perf_event_paranoid must be 2 or less, and any security module (SELinux, \
-                 AppArmor) must allow perf events",
-            ),
-        }
-    }
 }
 
 impl Refusal {

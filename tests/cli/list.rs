@@ -1,4 +1,4 @@
-//! `pmcount list`. The codes that it prints are checked in `tests/names`.
+//! `pmcount list`. The codes that it prints are checked in `tests/simulated/cli/list.rs`.
 
 use crate::common::Folder;
 

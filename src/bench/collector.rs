@@ -83,3 +83,8 @@ pub fn unit_name(event: &EventSummary) -> &str {
 pub fn shortfalls(summary: &Summary) -> impl Iterator<Item = String> {
     summary.shortfalls()
 }
+
+/// Why the figures may be those of less work than was meant.
+pub fn failure(summary: &Summary) -> Option<String> {
+    summary.failure()
+}

@@ -4,80 +4,17 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
-use num_traits::{Signed, Zero};
-use serde::Serialize;
 
-use super::input::{Input, Key, Kind, Measure, Value};
+use super::breakdown::Breakdown;
+use super::gate::Gate;
+use super::input::{Input, Key, Kind, Measure};
 use super::limit::Limit;
-use super::number::{self, Number};
+use super::machines::Machines;
+use super::row::{Outcome, Presence, Row, Section};
+use super::rules::Rules;
 use super::scope;
+use crate::shared::attribution::some_of;
 use crate::shared::comparable::{EventKind, listed};
-
-/// What the gate decides. The variants are ordered from best to worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Passed,
-    Undecided,
-    Exceeded,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Presence {
-    Both,
-    New,
-    Vanished,
-}
-
-pub struct Row {
-    pub label: String,
-    pub presence: Presence,
-    pub old: Value,
-    pub new: Value,
-    pub old_calls: Option<u64>,
-    pub new_calls: Option<u64>,
-    /// `None` unless both values are exact and measure the same thing.
-    pub change: Option<Number>,
-    /// `None` if the row is not gated.
-    pub outcome: Option<Outcome>,
-}
-
-impl Row {
-    pub fn percent(&self) -> Option<Number> {
-        let old = self.old.exact().filter(|old| !old.is_zero())?;
-        Some(self.change.as_ref()? * number::whole(100) / old)
-    }
-
-    pub fn has_calls(&self) -> bool {
-        self.old_calls.or(self.new_calls).is_some()
-    }
-
-    pub fn is_unchanged(&self) -> bool {
-        self.presence == Presence::Both
-            && self.old_calls == self.new_calls
-            && self.change.as_ref().is_some_and(Zero::is_zero)
-    }
-}
-
-/// One event's rows, largest change first.
-pub struct Section {
-    pub event: EventKind,
-    pub is_gated: bool,
-    /// Whether any row has calls or operations.
-    pub has_calls: bool,
-    pub rows: Vec<Row>,
-    /// Whether there is too little to compare, whatever the rows say.
-    is_unsound: bool,
-}
-
-impl Section {
-    fn counted_nothing(&self) -> bool {
-        let is_zero = |value: &Value| value.exact().is_some_and(Zero::is_zero);
-        let mut gated = self.rows.iter().filter(|row| row.outcome.is_some());
-        gated.all(|row| is_zero(&row.old) && is_zero(&row.new))
-    }
-}
 
 /// Why a gate cannot see the work.
 #[derive(Clone, Copy)]
@@ -89,8 +26,9 @@ pub enum Blindness {
 pub struct Comparison<'a> {
     pub old: &'a Input,
     pub new: &'a Input,
-    pub limit: Option<&'a Limit>,
-    pub sections: Vec<Section>,
+    pub gate: &'a Gate,
+    pub machines: Machines<'a>,
+    pub sections: Vec<Section<'a>>,
     /// Set if the gate passed on figures that say nothing of the work done.
     pub blindness: Option<Blindness>,
     pub notes: Vec<String>,
@@ -98,12 +36,7 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn of(
-        old: &'a Input,
-        new: &'a Input,
-        wanted: &[String],
-        limit: Option<&'a Limit>,
-    ) -> anyhow::Result<Self> {
+    pub fn of(old: &'a Input, new: &'a Input, gate: &'a Gate) -> anyhow::Result<Self> {
         if old.kind != new.kind {
             let (profile, results) = if old.kind == Kind::Profile {
                 (old, new)
@@ -117,15 +50,23 @@ impl<'a> Comparison<'a> {
                 results.origin.file
             );
         }
-        let events = old.origin.shared_events(&new.origin, wanted)?;
+        let events = old.origin.shared_events(&new.origin, &gate.events)?;
         if old.kind == Kind::Results {
             check_each_result(old, new, &events)?;
         }
-        let warnings = old.origin.mismatches(&new.origin, &events);
+        let machines = Machines::of(old, new);
+        let mut warnings = old.origin.mismatches(&new.origin, &events);
+        warnings.extend(machines.warning().filter(|_| old.kind == Kind::Results));
+        for file in machines.unrecorded.iter().filter(|_| gate.is_strict) {
+            warnings.push(format!(
+                "{file} does not record its machine, so that is not checked"
+            ));
+        }
         let mut comparison = Self {
             old,
             new,
-            limit,
+            gate,
+            machines,
             sections: Vec::new(),
             blindness: None,
             notes: Vec::new(),
@@ -138,21 +79,22 @@ impl<'a> Comparison<'a> {
                 .warnings
                 .extend(input.warnings.iter().map(sourced));
         }
-        let gated = match wanted {
-            [] => scope::usually_gated(&events),
-            _ => events.clone(),
+        let has_named_events = !gate.events.is_empty();
+        let usually_gated = match has_named_events {
+            true => events.clone(),
+            false => scope::usually_gated(&events),
         };
+        let rules = Rules::new(&gate.limits, [old, new], &events, usually_gated)?;
         for event in &events {
-            let limit = limit.filter(|_| gated.contains(event));
-            let section = comparison.section(event.clone(), limit);
+            let section = comparison.section(event.clone(), &rules);
             comparison.sections.push(section);
         }
-        if let Some(limit) = limit {
-            comparison.warn_of_ungated_results(&events, &gated, !wanted.is_empty());
-            comparison.note_doubtful_limit(limit);
+        if gate.has_limits() {
+            comparison.warn_of_ungated_results(&events, &rules);
+            comparison.note_doubtful_limits();
         }
-        if comparison.outcome() == Some(Outcome::Passed) {
-            comparison.warn_of_blind_pass(!wanted.is_empty());
+        if comparison.outcome_of_limits() == Some(Outcome::Passed) {
+            comparison.warn_of_blind_pass(has_named_events || rules.names_an_event());
         }
         let mut seen = BTreeSet::new();
         comparison
@@ -161,48 +103,78 @@ impl<'a> Comparison<'a> {
         Ok(comparison)
     }
 
-    /// `None` without a limit.
+    pub fn rows(&self) -> impl Iterator<Item = (&Section<'a>, &Row<'a>)> {
+        (self.sections.iter())
+            .flat_map(|section| section.rows.iter().map(move |row| (section, row)))
+    }
+
+    /// The labels or results that only the old file has.
+    pub fn vanished(&self) -> impl Iterator<Item = &str> {
+        let rows = self
+            .rows()
+            .filter(|(_, row)| row.presence == Presence::Vanished);
+        let labels = rows.map(|(_, row)| &row.label);
+        // A result with none of the compared events has no row.
+        let names = self.old.names.difference(&self.new.names);
+        BTreeSet::from_iter(labels.chain(names).map(String::as_str)).into_iter()
+    }
+
+    /// `None` if there is no gate.
     pub fn outcome(&self) -> Option<Outcome> {
-        let gated = || self.sections.iter().filter(|section| section.is_gated);
-        let of_rows = gated()
-            .flat_map(|section| &section.rows)
-            .filter_map(|row| row.outcome);
-        let doubt = gated()
-            .any(|section| section.is_unsound)
-            .then_some(Outcome::Undecided);
-        self.limit
-            .map(|_| of_rows.chain(doubt).max().unwrap_or(Outcome::Undecided))
+        let strictly = self.gate.is_strict.then(|| {
+            let is_whole = self.sections.iter().all(|section| !section.is_unsound);
+            let is_alike = self.vanished().next().is_none() && self.machines.differences.is_empty();
+            match is_whole && is_alike {
+                true => Outcome::Passed,
+                false => Outcome::Undecided,
+            }
+        });
+        self.outcome_of_limits().max(strictly)
+    }
+
+    /// `None` without a limit.
+    pub fn outcome_of_limits(&self) -> Option<Outcome> {
+        let of_rows = self.rows().filter_map(|(_, row)| row.outcome);
+        let is_unsound = self.sections.iter().any(|it| it.is_gated && it.is_unsound);
+        let doubt = is_unsound.then_some(Outcome::Undecided);
+        (self.gate.has_limits()).then(|| of_rows.chain(doubt).max().unwrap_or(Outcome::Undecided))
     }
 
     /// Warns of each result that the gate checks only in part, or not at all. Results in one file can
     /// have different events.
-    fn warn_of_ungated_results(
-        &mut self,
-        events: &[EventKind],
-        gated: &[EventKind],
-        by_name: bool,
-    ) {
+    fn warn_of_ungated_results(&mut self, events: &[EventKind], rules: &Rules<'_>) {
+        let gated = Vec::from_iter(events.iter().filter(|event| rules.gates(event)));
+        let by_name = !self.gate.events.is_empty();
         if gated.is_empty() && !events.is_empty() {
             let warning = "no event is gated; those that the scheduler decides need --event";
             return self.warnings.push(warning.to_owned());
         }
         let is_file_blind = scope::blindness(events).is_some();
+        let mut unlimited = Vec::new();
         for name in self.old.names.union(&self.new.names) {
-            let (had, lacked): (Vec<_>, Vec<_>) = (gated.iter().cloned())
+            let (had, lacked): (Vec<_>, Vec<_>) = (gated.iter().copied().cloned())
                 .partition(|event| self.old.has(name, event) || self.new.has(name, event));
             if had.is_empty() {
                 self.warnings
                     .push(format!("`{name}` has no gated event, so it is not checked"));
+            } else if had.iter().all(|event| rules.limit(name, event).is_none()) {
+                unlimited.push(name.as_str());
             } else if by_name && !lacked.is_empty() {
                 self.warnings.push(format!(
                     "`{name}` lacks {}, so that is not checked",
                     listed(&lacked)
                 ));
-            } else if !by_name && !is_file_blind {
+            } else if !by_name && !rules.names_an_event() && !is_file_blind {
                 let blindness = scope::blindness(&had);
                 self.warnings
                     .extend(blindness.map(|it| format!("`{name}`: {it}")));
             }
+        }
+        if !unlimited.is_empty() {
+            let names = some_of(&unlimited);
+            (self.warnings).push(format!(
+                "no limit applies to {names}, so that is not checked"
+            ));
         }
     }
 
@@ -225,23 +197,34 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn note_doubtful_limit(&mut self, limit: &Limit) {
-        let rows = self.sections.iter().flat_map(|section| &section.rows);
-        let passed = rows.filter(|row| row.outcome == Some(Outcome::Passed));
-        self.notes
-            .extend(limit.doubt(passed.filter_map(Row::percent).max()));
+    fn note_doubtful_limits(&mut self) {
+        for limit in &self.gate.limits {
+            let passed = self.rows().map(|(_, row)| row).filter(|row| {
+                row.outcome == Some(Outcome::Passed)
+                    && row.limit.is_some_and(|it| std::ptr::eq(it, limit))
+            });
+            let largest_rise = passed.filter_map(Row::percent).max();
+            self.notes.extend(limit.doubt(largest_rise));
+        }
     }
 
-    fn section(&mut self, event: EventKind, limit: Option<&Limit>) -> Section {
+    fn section(&mut self, event: EventKind, rules: &Rules<'a>) -> Section<'a> {
         let none = BTreeMap::new();
         let [old, new] =
             [self.old, self.new].map(|input| input.measures.get(&event.name).unwrap_or(&none));
         let keys: BTreeSet<&Key> = old.keys().chain(new.keys()).collect();
         let mut rows: Vec<Row> = keys
             .into_iter()
-            .map(|key| self.row(&event, key, [old.get(key), new.get(key)], limit))
+            .map(|key| {
+                self.row(
+                    &event,
+                    key,
+                    [old.get(key), new.get(key)],
+                    rules.limit(&key.0, &event),
+                )
+            })
             .collect();
-        rows.sort_by_cached_key(|row| Reverse((size_of_change(row), !row.is_unchanged())));
+        rows.sort_by_cached_key(|row| Reverse((row.size_of_change(), !row.is_unchanged())));
         let is_disjoint = rows.iter().all(|row| row.presence != Presence::Both);
         if is_disjoint {
             self.warnings.push(format!(
@@ -254,8 +237,8 @@ impl<'a> Comparison<'a> {
                 .iter()
                 .any(|input| input.is_cut_short || input.has_failed);
         Section {
+            is_gated: rules.gates(&event),
             event,
-            is_gated: limit.is_some(),
             has_calls: rows.iter().any(Row::has_calls),
             rows,
             is_unsound,
@@ -267,8 +250,8 @@ impl<'a> Comparison<'a> {
         event: &EventKind,
         (name, copy): &Key,
         measures: [Option<&Measure>; 2],
-        limit: Option<&Limit>,
-    ) -> Row {
+        limit: Option<&'a Limit>,
+    ) -> Row<'a> {
         let label = if *copy == 1 {
             name.clone()
         } else {
@@ -336,6 +319,16 @@ impl<'a> Comparison<'a> {
                     _ if change.is_some() && !new_failed => Outcome::Passed,
                     _ => Outcome::Undecided,
                 });
+        let attributions =
+            [(self.old, measures[0]), (self.new, measures[1])].map(|(input, measure)| {
+                let attribution = input.attribution(measure.filter(|_| change.is_some())?)?;
+                Some(attribution.map_err(|absence| (input.origin.file.as_str(), absence)))
+            });
+        let (breakdown, unattributed) = match attributions {
+            [Some(Ok(old)), Some(Ok(new))] => (Some(Breakdown::of(old, new)), None),
+            [Some(Err(cause)), _] | [_, Some(Err(cause))] => (None, Some(cause)),
+            _ => (None, None),
+        };
         Row {
             label,
             presence,
@@ -345,14 +338,12 @@ impl<'a> Comparison<'a> {
             new_calls,
             change,
             outcome,
+            limit,
+            breakdown,
+            unattributed,
+            is_from_two_machines: self.machines.moved.contains(name.as_str()),
         }
     }
-}
-
-/// The size of the change or, if that is not known, a lower bound on it.
-fn size_of_change(row: &Row) -> Option<Number> {
-    let least_rise = || Some(row.new.lower_bound()? - row.old.exact()?).filter(Signed::is_positive);
-    row.change.as_ref().map(Signed::abs).or_else(least_rise)
 }
 
 /// A file can have every event while one of its results lacks some.

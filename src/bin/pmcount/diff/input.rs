@@ -10,8 +10,9 @@ use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
 
 use super::failure;
-use super::number::{self, Number};
+use crate::shared::attribution::{Absence, Attribution, some_of};
 use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::number::{self, Number};
 use crate::shared::source::{self, Content};
 
 const MAX_RESULTS_EVENTS: usize = 1000;
@@ -21,6 +22,16 @@ const MAX_RESULTS_EVENTS: usize = 1000;
 pub enum Kind {
     Profile,
     Results,
+}
+
+impl Kind {
+    /// What its files have figures for.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Profile => "label",
+            Self::Results => "benchmark",
+        }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -56,6 +67,8 @@ pub struct Measure {
     pub shortfall: Option<String>,
     /// Whether the work failed or stopped early, so that the value is for less of it.
     pub has_failed: bool,
+    /// The position of its result, and of its event in that.
+    position: Option<(usize, usize)>,
 }
 
 /// A name, and which of the results with that name and event it is, from 1.
@@ -66,7 +79,9 @@ pub struct Input {
     pub origin: Origin,
     /// For each event's name.
     pub measures: BTreeMap<String, BTreeMap<Key, Measure>>,
-    /// The names of the results, among them any that has no events.
+    /// Empty for a profile.
+    pub results: Vec<bench::Summary>,
+    /// The labels, or the names of the results, among them any that has no events.
     pub names: BTreeSet<String>,
     pub is_cut_short: bool,
     /// Whether the work of any result failed or stopped early.
@@ -86,7 +101,7 @@ impl Input {
             }
             Content::Profile(profile) => Self::of_profile(file, *profile).with_context(unreadable),
             Content::Results(results) => {
-                Self::of_results(file, &results, allows_errors).with_context(unreadable)
+                Self::of_results(file, results, allows_errors).with_context(unreadable)
             }
         }
     }
@@ -96,6 +111,7 @@ impl Input {
             kind,
             origin,
             measures: BTreeMap::new(),
+            results: Vec::new(),
             names: BTreeSet::new(),
             is_cut_short: false,
             has_failed: false,
@@ -108,6 +124,7 @@ impl Input {
         let summary = profile.summary()?;
         let mut input = Self::empty(Kind::Profile, Origin::of_profile(file, &profile));
         input.is_cut_short = profile.warnings().contains(&Warning::CutShort);
+        (input.names).extend(summary.labels().iter().map(|it| it.label().to_owned()));
         input.notes.extend(profile.caveats().iter().cloned());
         input
             .warnings
@@ -136,6 +153,7 @@ impl Input {
                         calls: Some(label.calls()),
                         shortfall,
                         has_failed: false,
+                        position: None,
                     },
                 )
             });
@@ -148,7 +166,7 @@ impl Input {
 
     fn of_results(
         file: String,
-        results: &[bench::Summary],
+        results: Vec<bench::Summary>,
         allows_errors: bool,
     ) -> anyhow::Result<Self> {
         ensure!(
@@ -158,7 +176,7 @@ impl Input {
         let mut input = Self::empty(Kind::Results, Origin::new(file, Vec::new()));
         let mut copies = BTreeMap::<(&str, &str), usize>::new();
         let mut failures = BTreeMap::<String, Vec<&str>>::new();
-        for result in results {
+        for (at, result) in results.iter().enumerate() {
             let failure = failure::of(result, allows_errors);
             let has_failed = failure.is_some();
             if let Some(failure) = failure {
@@ -166,7 +184,7 @@ impl Input {
             }
             input.names.insert(result.name().to_owned());
             input.notes.extend(result.notes().iter().cloned());
-            for event in result.events() {
+            for (event_at, event) in result.events().iter().enumerate() {
                 let kind = EventKind {
                     name: event.name().to_owned(),
                     unit: event.unit(),
@@ -186,20 +204,28 @@ impl Input {
                 let measures = input.measures.entry(event.name().to_owned()).or_default();
                 measures.insert(
                     (result.name().to_owned(), *copy),
-                    least_run(result, event, has_failed),
+                    Measure {
+                        position: Some((at, event_at)),
+                        ..least_run(result, event, has_failed)
+                    },
                 );
             }
         }
         input.has_failed = !failures.is_empty();
-        input.warnings.extend(
-            failures
-                .iter()
-                .map(|(failure, names)| match names.len() - 1 {
-                    0 => format!("`{}`: {failure}", names[0]),
-                    more => format!("`{}` and {more} more: {failure}", names[0]),
-                }),
-        );
+        for (failure, names) in failures {
+            input
+                .warnings
+                .push(format!("{}: {failure}", some_of(&names)));
+        }
+        input.results = results;
         Ok(input)
+    }
+
+    /// `None` in a profile.
+    pub fn attribution(&self, measure: &Measure) -> Option<Result<Attribution<'_>, Absence>> {
+        let (result, event) = measure.position?;
+        let result = &self.results[result];
+        Some(Attribution::of(result, &result.events()[event]))
     }
 
     /// Whether a result of that name has the event.
@@ -219,9 +245,7 @@ impl Input {
 
 fn least_run(result: &bench::Summary, event: &EventSummary, has_failed: bool) -> Measure {
     let (runs, estimated) = (result.runs(), event.estimated_runs());
-    let least = event
-        .min()
-        .and_then(|least| number::decimal(&least.to_string()));
+    let least = event.min().map(number::of);
     let value = match least.map(|least| least / number::whole(result.operations().unwrap_or(1))) {
         Some(least) if estimated > 0 => Value::Estimate(least),
         Some(least) => Value::Exact(least),
@@ -238,5 +262,6 @@ fn least_run(result: &bench::Summary, event: &EventSummary, has_failed: bool) ->
         calls: result.operations(),
         shortfall: (!shortfalls.is_empty()).then(|| shortfalls.join("; ")),
         has_failed,
+        position: None,
     }
 }

@@ -1,11 +1,14 @@
 //! A comparison as JSON. docs/formats.md specifies it.
 
-use num_traits::ToPrimitive;
 use serde::Serialize;
 
-use super::comparison::{Comparison, Outcome, Presence, Row};
+use super::breakdown::{Breakdown, FunctionChange, Pair};
+use super::comparison::Comparison;
 use super::input::{Kind, Value};
-use super::number::{self, Number};
+use super::row::{Outcome, Presence, Row};
+use super::view::View;
+use crate::shared::attribution::Place;
+use crate::shared::number::{self, Figure};
 use crate::shared::output;
 
 #[derive(Serialize)]
@@ -14,7 +17,10 @@ struct Body<'a> {
     old: &'a str,
     new: &'a str,
     limit: Option<String>,
+    strict: bool,
     outcome: Option<Outcome>,
+    vanished: Vec<&'a str>,
+    machine_differences: Vec<&'a String>,
     events: Vec<Event<'a>>,
     warnings: &'a [String],
     notes: &'a [String],
@@ -37,6 +43,65 @@ struct Change<'a> {
     change: Option<Figure>,
     percent: Option<f64>,
     outcome: Option<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_dependent_change: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rose_most: Option<Functions<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<Functions<'a>>,
+}
+
+#[derive(Serialize)]
+struct Functions<'a> {
+    list: Vec<Function<'a>>,
+    others: Others,
+}
+
+#[derive(Serialize)]
+struct Others {
+    number: usize,
+    #[serde(flatten)]
+    count: Figures,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    count: Figures,
+    cpu_dependent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inclusive: Option<Figures>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inlined: Vec<Inlined<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lines: Vec<Line<'a>>,
+}
+
+#[derive(Serialize)]
+struct Inlined<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    count: Figures,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    #[serde(flatten)]
+    count: Figures,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    old: Figure,
+    new: Figure,
+    change: Figure,
 }
 
 #[derive(Serialize)]
@@ -57,22 +122,10 @@ enum Repeats {
     Operations(Option<u64>),
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Figure {
-    Whole(i128),
-    Real(f64),
-}
-
-fn figure(number: &Number) -> Figure {
-    let whole = number.to_i128().filter(|_| number.is_integer());
-    whole.map_or_else(|| Figure::Real(number::approximate(number)), Figure::Whole)
-}
-
 fn side(kind: Kind, value: &Value, calls: Option<u64>) -> Side {
     let (at_least, estimate) = match value {
-        Value::AtLeast(number) => (Some(figure(number)), None),
-        Value::Estimate(number) => (None, Some(figure(number))),
+        Value::AtLeast(number) => (Some(Figure::of(number)), None),
+        Value::Estimate(number) => (None, Some(Figure::of(number))),
         Value::Exact(_) | Value::Missing => (None, None),
     };
     let repeats = match kind {
@@ -80,39 +133,115 @@ fn side(kind: Kind, value: &Value, calls: Option<u64>) -> Side {
         Kind::Results => Repeats::Operations(calls),
     };
     Side {
-        value: value.exact().map(figure),
+        value: value.exact().map(Figure::of),
         at_least,
         estimate,
         repeats,
     }
 }
 
-fn change(kind: Kind, row: &Row) -> Change<'_> {
+fn figures(pair: &Pair) -> Figures {
+    Figures {
+        old: Figure::of(&pair.old),
+        new: Figure::of(&pair.new),
+        change: Figure::of(&pair.change),
+    }
+}
+
+fn function<'a>(
+    breakdown: &Breakdown<'a>,
+    function: &FunctionChange<'a>,
+    view: &View,
+) -> Function<'a> {
+    let call_totals = breakdown.call_totals(function);
+    let inlined = breakdown.inlined(function).into_iter();
+    let lines = view.has_lines.then(|| breakdown.lines(function));
+    Function {
+        name: function.name,
+        count: figures(&function.count),
+        cpu_dependent: function.is_cpu_dependent(),
+        calls: call_totals.as_ref().map(|[calls, _]| figures(calls)),
+        inclusive: call_totals
+            .as_ref()
+            .map(|[_, inclusive]| figures(inclusive)),
+        inlined: inlined
+            .map(|(name, it)| Inlined {
+                name,
+                count: figures(&it),
+            })
+            .collect(),
+        lines: (lines.into_iter().flatten())
+            .map(|(place, it)| Line {
+                place,
+                count: figures(&it),
+            })
+            .collect(),
+    }
+}
+
+fn functions<'a>(
+    breakdown: &Breakdown<'a>,
+    listed: Vec<&FunctionChange<'a>>,
+    view: &View,
+) -> Functions<'a> {
+    Functions {
+        list: listed
+            .iter()
+            .map(|it| function(breakdown, it, view))
+            .collect(),
+        others: Others {
+            number: breakdown.functions - listed.len(),
+            count: figures(&breakdown.total().less(listed.iter().map(|it| &it.count))),
+        },
+    }
+}
+
+fn change<'a>(comparison: &Comparison<'_>, row: &'a Row<'_>, view: &View) -> Change<'a> {
+    let (kind, breakdown) = (comparison.old.kind, row.breakdown.as_ref());
+    let own_limit = row.limit.filter(|_| comparison.gate.only_limit().is_none());
+    let has_failed = row.outcome == Some(Outcome::Exceeded);
     Change {
         label: &row.label,
         presence: row.presence,
         old: side(kind, &row.old, row.old_calls),
         new: side(kind, &row.new, row.new_calls),
-        change: row.change.as_ref().map(figure),
+        change: row.change.as_ref().map(Figure::of),
         percent: row.percent().as_ref().map(number::approximate),
         outcome: row.outcome,
+        limit: own_limit.map(ToString::to_string),
+        cpu_dependent_change: breakdown
+            .map(|it| Figure::of(&it.cpu_dependent_change().unwrap_or_default())),
+        rose_most: breakdown
+            .filter(|_| has_failed)
+            .map(|it| functions(it, it.rises(), view)),
+        functions: breakdown
+            .filter(|_| view.by_function)
+            .map(|it| functions(it, it.changed.iter().collect(), view)),
     }
 }
 
-pub fn print(comparison: &Comparison<'_>) -> anyhow::Result<()> {
+pub fn print(comparison: &Comparison<'_>, view: &View) -> anyhow::Result<()> {
     let kind = comparison.old.kind;
     let events = comparison.sections.iter().map(|section| Event {
         name: &section.event.name,
         unit: &section.event.unit_name,
         gated: section.is_gated,
-        changes: section.rows.iter().map(|row| change(kind, row)).collect(),
+        changes: section
+            .rows
+            .iter()
+            .map(|row| change(comparison, row, view))
+            .collect(),
     });
+    let limits = Vec::from_iter(comparison.gate.limits.iter().map(ToString::to_string));
     let body = Body {
         kind,
         old: &comparison.old.origin.file,
         new: &comparison.new.origin.file,
-        limit: comparison.limit.map(ToString::to_string),
+        limit: (!limits.is_empty()).then(|| limits.join(", ")),
+        strict: comparison.gate.is_strict,
         outcome: comparison.outcome(),
+        vanished: comparison.vanished().collect(),
+        machine_differences: comparison.machines.differences.iter().collect(),
         events: events.collect(),
         warnings: &comparison.warnings,
         notes: &comparison.notes,

@@ -1,28 +1,42 @@
 //! `pmcount diff`: what changed between two profiles or two sets of saved results.
 
+mod breakdown;
 mod comparison;
 mod failure;
+mod functions;
+mod gate;
 mod input;
 mod json;
 mod limit;
+mod machines;
 mod markdown;
-mod number;
+mod row;
+mod rules;
 mod scope;
 mod text;
+mod unattributed;
+mod verdict;
+mod view;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::shared::output;
 use crate::shared::reading::is_stdin;
-use comparison::{Comparison, Outcome};
+use crate::shared::{function_table, output};
+use comparison::Comparison;
+use gate::Gate;
 use input::Input;
-use limit::Limit;
+use row::Outcome;
+use view::View;
+
+/// A comment on a pull request has a size limit.
+const MARKDOWN_ROWS: usize = 50;
+const MARKDOWN_TABLES: usize = 10;
 
 /// Compare two profiles, or two files of saved benchmark or repeat results
 #[derive(clap::Args)]
 #[command(
-    after_help = "With --max-increase, the exit status is 3 if the limit is exceeded, and 1 if \
+    after_help = "With --max-increase, the exit status is 3 if a limit is exceeded, and 1 if \
                   missing counts or failed work leave that open."
 )]
 pub struct Arguments {
@@ -30,18 +44,16 @@ pub struct Arguments {
     old: PathBuf,
     /// The file to compare with it. Either can be `-`, for standard input
     new: PathBuf,
-    /// Exit with 3 if a label's self count rises by more than this: `1%`, or an amount such as `500`
-    #[arg(long, value_name = "LIMIT", allow_hyphen_values = true)]
-    max_increase: Option<Limit>,
-    /// Compare and gate only this event; can be repeated [default: compare all; gate the counts
-    /// that the scheduler does not decide, or else the times]
-    #[arg(short, long)]
-    event: Vec<String>,
-    /// Gate the results of a command that failed too, as saved by `pmcount stat --ignore-failure`
+    #[command(flatten)]
+    gate: Gate,
+    /// Show the change in each function, for the results of translated events
     #[arg(long)]
-    ignore_failure: bool,
-    /// Show the N largest changes of each event, and all that fail the gate [default: all, or 50 in
-    /// Markdown]
+    by_function: bool,
+    /// Like --by-function, and show each function's source lines too
+    #[arg(long)]
+    lines: bool,
+    /// Show the N largest changes in each table, and all that fail the gate [default: all results
+    /// and 50 functions, or 50 and 20 in Markdown]
     #[arg(long, value_name = "N", conflicts_with = "json")]
     top: Option<usize>,
     /// Print Markdown, for a pull request
@@ -52,32 +64,48 @@ pub struct Arguments {
     json: bool,
 }
 
+impl Arguments {
+    fn view(&self) -> View {
+        let (rows, functions) = match self.markdown {
+            true => (MARKDOWN_ROWS, function_table::MARKDOWN_ROWS),
+            false => (usize::MAX, function_table::TEXT_ROWS),
+        };
+        View {
+            rows: self.top.unwrap_or(rows),
+            functions: self.top.unwrap_or(functions),
+            tables: self.top.unwrap_or(0).max(MARKDOWN_TABLES),
+            by_function: self.by_function || self.lines,
+            has_lines: self.lines,
+        }
+    }
+}
+
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(
         !(is_stdin(&arguments.old) && is_stdin(&arguments.new)),
         "only one of the two files can be `-`, which is standard input"
     );
-    let read = |path| Input::read(path, arguments.ignore_failure);
+    let read = |path| Input::read(path, arguments.gate.ignore_failure);
     let (old, new) = (read(&arguments.old)?, read(&arguments.new)?);
-    let comparison = Comparison::of(
-        &old,
-        &new,
-        &arguments.event,
-        arguments.max_increase.as_ref(),
-    )?;
+    let view = arguments.view();
+    let mut comparison = Comparison::of(&old, &new, &arguments.gate)?;
+    unattributed::explain(&mut comparison, &view);
     if arguments.json {
-        json::print(&comparison)?;
+        json::print(&comparison, &view)?;
     } else if arguments.markdown {
-        output::print(|out| markdown::write(out, &comparison, arguments.top.unwrap_or(50)))?;
+        output::print(|out| markdown::write(out, &comparison, &view))?;
     } else {
-        output::print(|out| text::write(out, &comparison, arguments.top.unwrap_or(usize::MAX)))?;
+        output::print(|out| text::write(out, &comparison, &view))?;
     }
     comparison.notes.iter().for_each(output::note);
     comparison.warnings.iter().for_each(output::warning);
-    match comparison.outcome() {
-        None | Some(Outcome::Passed) => Ok(ExitCode::SUCCESS),
-        Some(Outcome::Exceeded) => Ok(ExitCode::from(output::LIMIT_EXCEEDED)),
-        Some(Outcome::Undecided) => anyhow::bail!(
+    match (comparison.outcome(), verdict::breaches(&comparison)) {
+        (None | Some(Outcome::Passed), _) => Ok(ExitCode::SUCCESS),
+        (Some(Outcome::Exceeded), _) => Ok(ExitCode::from(output::LIMIT_EXCEEDED)),
+        (Some(Outcome::Undecided), Some(breaches)) => {
+            anyhow::bail!("{breaches}, which --strict does not allow")
+        }
+        (Some(Outcome::Undecided), None) => anyhow::bail!(
             "the limit cannot be checked, for the reasons above; measure again, or if an event \
              was not counted, choose others with --event"
         ),

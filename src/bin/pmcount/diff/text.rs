@@ -2,12 +2,19 @@
 
 use std::io::{self, Write};
 
-use super::comparison::{Blindness, Comparison, Outcome, Presence, Row, Section};
+use super::comparison::Comparison;
+use super::functions::{self, Titled};
 use super::input::{Kind, Value};
-use super::number;
+use super::row::{Outcome, Presence, Row, Section};
+use super::verdict;
+use super::view::View;
+use crate::shared::number;
 use crate::shared::output::{self, Align, Table};
 
-pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, top: usize) -> io::Result<()> {
+pub const RISES: &str = "the functions that rose most";
+pub const CHANGES: &str = "by function";
+
+pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, view: &View) -> io::Result<()> {
     for (at, section) in comparison.sections.iter().enumerate() {
         let gap = if at == 0 { "" } else { "\n" };
         writeln!(
@@ -16,16 +23,27 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, top: usize) -> io
             output::inert(&section.event.name),
             subject(comparison, section)
         )?;
-        let (rows, rest) = shown(section, top);
+        let (rows, rest) = shown(section, view.rows);
         if !rows.is_empty() {
             let mut table = Table::new(columns(comparison.old.kind, section));
             rows.into_iter()
-                .for_each(|row| table.row(cells(row, section)));
+                .for_each(|row| table.row(cells(comparison, row, section)));
             write!(out, "{table}")?;
         }
         writeln!(out, "{rest}")?;
+        functions::changes(section, view).try_for_each(|it| write_functions(out, it, CHANGES))?;
     }
-    verdict(comparison).map_or(Ok(()), |verdict| writeln!(out, "\n{verdict}"))
+    if let Some(verdict) = verdict::of(comparison) {
+        writeln!(out, "\n{verdict}")?;
+    }
+    functions::rises(comparison, view).try_for_each(|it| write_functions(out, it, RISES))
+}
+
+fn write_functions(out: &mut dyn Write, titled: Titled<'_>, subject: &str) -> io::Result<()> {
+    let [label, event] = [titled.label, titled.event].map(output::inert);
+    writeln!(out, "\n{label}, {event}: {subject}")?;
+    titled.table.write_text(out)?;
+    (titled.remark.iter()).try_for_each(|remark| writeln!(out, "{remark}"))
 }
 
 /// What a section's figures are.
@@ -36,7 +54,7 @@ pub fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
         Kind::Results if section.rows.iter().all(Row::has_calls) => "the least run, per operation",
         Kind::Results => "the least run, per operation where operations are given",
     };
-    let is_exempt = comparison.limit.is_some() && !section.is_gated;
+    let is_exempt = comparison.gate.has_limits() && !section.is_gated;
     format!("{figures}{}", if is_exempt { " (not gated)" } else { "" })
 }
 
@@ -54,7 +72,7 @@ pub fn columns(kind: Kind, section: &Section) -> Vec<(&'static str, Align)> {
 }
 
 /// The rows to print, and a sentence that accounts for all of them.
-pub fn shown(section: &Section, top: usize) -> (Vec<&Row>, String) {
+pub fn shown<'a>(section: &'a Section<'a>, top: usize) -> (Vec<&'a Row<'a>>, String) {
     let listed = || section.rows.iter().filter(|row| !row.is_unchanged());
     let rows: Vec<&Row> = listed()
         .enumerate()
@@ -70,7 +88,7 @@ pub fn shown(section: &Section, top: usize) -> (Vec<&Row>, String) {
 }
 
 /// Only the first cell holds the user's text.
-pub fn cells(row: &Row, section: &Section) -> Vec<String> {
+pub fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<String> {
     let unit = section.event.unit;
     let dash = || "-".to_owned();
     let value = |value: &Value| match value {
@@ -79,13 +97,8 @@ pub fn cells(row: &Row, section: &Section) -> Vec<String> {
         Value::Estimate(number) => format!("≈{}", number::quantity(number, unit)),
         Value::Missing => dash(),
     };
-    let change = row
-        .change
-        .as_ref()
-        .map(|it| format!("{}{}", number::sign(it), number::quantity(it, unit)));
-    let percent = row
-        .percent()
-        .map(|it| format!("{}{}%", number::sign(&it), number::fractional(&it)));
+    let change = row.change.as_ref().map(|it| number::signed(it, unit));
+    let percent = row.percent().as_ref().map(number::signed_percent);
     let [old_calls, new_calls] =
         [row.old_calls, row.new_calls].map(|calls| calls.map_or_else(dash, output::grouped));
     let presence = match row.presence {
@@ -93,8 +106,12 @@ pub fn cells(row: &Row, section: &Section) -> Vec<String> {
         Presence::New => Some("new"),
         Presence::Vanished => Some("vanished"),
     };
+    let over = match row.limit.filter(|_| comparison.gate.only_limit().is_none()) {
+        Some(limit) => format!("over the limit of {}", limit.size),
+        None => "over the limit".to_owned(),
+    };
     let outcome = match row.outcome {
-        Some(Outcome::Exceeded) => Some("over the limit"),
+        Some(Outcome::Exceeded) => Some(over.as_str()),
         Some(Outcome::Undecided) => Some("not checked"),
         Some(Outcome::Passed) | None => None,
     };
@@ -112,37 +129,17 @@ pub fn cells(row: &Row, section: &Section) -> Vec<String> {
             format!("{old_calls} → {new_calls}")
         }
     }));
-    cells.push(Vec::from_iter(presence.into_iter().chain(outcome)).join(", "));
+    let remarks = [presence, outcome, cpu_dependence(row)];
+    cells.push(Vec::from_iter(remarks.into_iter().flatten()).join(", "));
     cells
 }
 
-/// `None` without a limit.
-pub fn verdict(comparison: &Comparison<'_>) -> Option<String> {
-    let limit = comparison.limit?;
-    let rows = comparison.sections.iter().flat_map(|section| &section.rows);
-    Some(match comparison.outcome()? {
-        Outcome::Passed => {
-            let doubt = match comparison.blindness {
-                None => "",
-                Some(Blindness::OnlyFaults) => {
-                    " Of what was gated, only faults counted anything, so the gate cannot see a \
-                     rise in the work done."
-                }
-                Some(Blindness::OnlyZeros) => {
-                    " Every one is 0 in both files, so the gate cannot see the work done."
-                }
-            };
-            format!("Passed: no gated figure rose by more than {limit}.{doubt}")
-        }
-        Outcome::Undecided => {
-            format!("Undecided: too much is missing to check the limit of {limit}.")
-        }
-        Outcome::Exceeded => match rows
-            .filter(|row| row.outcome == Some(Outcome::Exceeded))
-            .count()
-        {
-            1 => format!("Failed: 1 figure rose by more than {limit}."),
-            many => format!("Failed: {many} figures rose by more than {limit}."),
-        },
-    })
+/// Most changes touch some routine of libc, which is worth a mark only on another machine.
+fn cpu_dependence(row: &Row) -> Option<&'static str> {
+    let breakdown = row.breakdown.as_ref()?;
+    breakdown.cpu_dependent_change()?;
+    match breakdown.has_other_changes() {
+        true => row.is_from_two_machines.then_some("partly CPU-dependent"),
+        false => Some("CPU-dependent"),
+    }
 }

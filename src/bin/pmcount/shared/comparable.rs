@@ -18,7 +18,7 @@ pub struct EventKind {
 pub struct Origin {
     pub file: String,
     pub events: Vec<EventKind>,
-    cpu: Option<String>,
+    pub cpu: Option<String>,
     /// The events that have the profiler's own cost taken off.
     corrected: Vec<String>,
 }
@@ -78,7 +78,8 @@ impl Origin {
         Ok(chosen)
     }
 
-    fn find(&self, name: &str) -> Option<&EventKind> {
+    /// Takes the name as the file has it, or any other spelling of the same event.
+    pub fn find(&self, name: &str) -> Option<&EventKind> {
         let named = |name: &str| self.events.iter().find(|event| event.name == name);
         named(name).or_else(|| named(&name.parse::<Event>().ok()?.to_string()))
     }

@@ -1,8 +1,12 @@
 //! What more than one subcommand uses.
 
+pub mod attribution;
 pub mod comparable;
+pub mod function_table;
 pub mod long_text;
+pub mod markdown;
 pub mod nesting;
+pub mod number;
 pub mod output;
 pub mod reading;
 pub mod saving;

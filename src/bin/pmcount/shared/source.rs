@@ -12,7 +12,8 @@ use serde_json::Deserializer;
 
 use super::reading::is_stdin;
 
-const MAX_RESULTS_MIB: u64 = 256;
+/// A benchmark with the largest call tree that can be traced takes about 150 MiB.
+const MAX_RESULTS_MIB: u64 = 1024;
 const ENCODINGS: &str = "UTF-8, or UTF-16 with a byte-order mark";
 const LONGEST_QUOTE: usize = 60;
 /// The first bytes of our profiles, and of rustc's.
@@ -42,9 +43,13 @@ pub fn open(path: &Path) -> anyhow::Result<Content> {
     let is_profile = PROFILE_STARTS.iter().any(|it| it.starts_with(&start));
     let source = Cursor::new(start).chain(source);
     if !is_profile {
-        return read_results(source)
+        let size = (path.metadata().ok().filter(|_| is_file(path))).map_or(0, |it| it.len());
+        return check_size(size)
+            .and_then(|()| read_results(source))
             .map(Content::Results)
-            .with_context(|| format!("cannot read {path:?} as saved results"));
+            .with_context(|| {
+                format!("cannot read {path:?} as saved results (it is not a pmcount profile)")
+            });
     }
     let profile = match is_file(path) {
         true => Profile::open(path)?,
@@ -53,13 +58,20 @@ pub fn open(path: &Path) -> anyhow::Result<Content> {
     Ok(Content::Profile(Box::new(profile)))
 }
 
-fn read_results(source: impl Read) -> anyhow::Result<Vec<Summary>> {
-    let (mut bytes, most) = (Vec::new(), MAX_RESULTS_MIB << 20);
-    source.take(most + 1).read_to_end(&mut bytes)?;
+fn check_size(bytes: u64) -> anyhow::Result<()> {
     ensure!(
-        bytes.len() as u64 <= most,
+        bytes <= MAX_RESULTS_MIB << 20,
         "it is larger than {MAX_RESULTS_MIB} MiB"
     );
+    Ok(())
+}
+
+fn read_results(source: impl Read) -> anyhow::Result<Vec<Summary>> {
+    let mut bytes = Vec::new();
+    source
+        .take((MAX_RESULTS_MIB << 20) + 1)
+        .read_to_end(&mut bytes)?;
+    check_size(bytes.len() as u64)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(
         !is_malformed,
@@ -67,6 +79,7 @@ fn read_results(source: impl Read) -> anyhow::Result<Vec<Summary>> {
     );
     // `>>` and `cat` leave several objects or arrays in a row, and each may bring its byte-order mark.
     let text = text.replace("\n\u{feff}", "\n");
+    drop(bytes);
     let values = Deserializer::from_str(&text);
     let results = if text.trim_ascii_start().starts_with('[') {
         let arrays: Result<Vec<Vec<Summary>>, _> = values.into_iter().collect();

@@ -3,9 +3,10 @@
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 use pmcount::__program::Grouped;
-use pmcount::Unit;
+use pmcount::{Unit, bench};
+use serde::Serialize;
 
-use crate::shared::output;
+use super::output;
 
 pub type Number = BigRational;
 
@@ -22,6 +23,11 @@ pub fn decimal(text: &str) -> Option<Number> {
     }
     let scale = whole(10).pow(fraction.len().try_into().ok()?);
     Some(Number::from_integer(digits.parse().ok()?) / scale)
+}
+
+/// The figure as its digits spell it.
+pub fn of(figure: bench::Figure) -> Number {
+    decimal(&figure.to_string()).expect("a figure prints as plain digits")
 }
 
 pub fn approximate(number: &Number) -> f64 {
@@ -41,7 +47,7 @@ pub fn quantity(number: &Number, unit: Option<Unit>) -> String {
 }
 
 /// Two decimals, or more where a number would otherwise look like 0.
-pub fn fractional(number: &Number) -> String {
+fn fractional(number: &Number) -> String {
     let size = approximate(number).abs();
     let decimals = if size > 0.0 && size < 0.01 {
         (1.0 - size.log10().floor()).min(20.0) as usize
@@ -51,12 +57,35 @@ pub fn fractional(number: &Number) -> String {
     Grouped(format_args!("{size:.decimals$}")).to_string()
 }
 
-pub fn sign(number: &Number) -> &'static str {
+pub fn signed(number: &Number, unit: Option<Unit>) -> String {
+    format!("{}{}", sign(number), quantity(number, unit))
+}
+
+pub fn signed_percent(percent: &Number) -> String {
+    format!("{}{}%", sign(percent), fractional(percent))
+}
+
+fn sign(number: &Number) -> &'static str {
     if number.is_zero() {
         ""
     } else if number.is_negative() {
         "-"
     } else {
         "+"
+    }
+}
+
+/// A number for JSON, which is exact if it is whole.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Figure {
+    Whole(i128),
+    Real(f64),
+}
+
+impl Figure {
+    pub fn of(number: &Number) -> Self {
+        let whole = number.to_i128().filter(|_| number.is_integer());
+        whole.map_or_else(|| Self::Real(approximate(number)), Self::Whole)
     }
 }

@@ -1,0 +1,79 @@
+//! Whether two files were counted on the same machine.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pmcount::__program::{has_machine, machine_differences};
+
+use super::input::{Input, Kind};
+
+#[derive(Default)]
+pub struct Machines<'a> {
+    /// A phrase for each thing that differs.
+    pub differences: BTreeSet<String>,
+    /// The results that were counted on two machines.
+    pub moved: BTreeSet<&'a str>,
+    /// The files that do not say where they were counted.
+    pub unrecorded: BTreeSet<&'a str>,
+}
+
+impl<'a> Machines<'a> {
+    pub fn of(old: &'a Input, new: &'a Input) -> Self {
+        match old.kind {
+            Kind::Profile => Self::of_profiles(old, new),
+            Kind::Results => Self::of_results(old, new),
+        }
+    }
+
+    fn of_profiles(old: &'a Input, new: &'a Input) -> Self {
+        let mut machines = Self::default();
+        let origins = [&old.origin, &new.origin];
+        if let [Some(before), Some(after)] = origins.map(|it| it.cpu.as_ref())
+            && before != after
+        {
+            (machines.differences).insert(format!("CPU: {before}, then {after}"));
+        }
+        let silent = origins.into_iter().filter(|it| it.cpu.is_none());
+        machines
+            .unrecorded
+            .extend(silent.map(|it| it.file.as_str()));
+        machines
+    }
+
+    /// Each result has its own machine, since files can be joined.
+    fn of_results(old: &'a Input, new: &'a Input) -> Self {
+        let mut machines = Self::default();
+        let mut by_name = BTreeMap::<&str, [Vec<_>; 2]>::new();
+        for (side, input) in [old, new].into_iter().enumerate() {
+            for result in &input.results {
+                by_name.entry(result.name()).or_default()[side].push(result);
+            }
+        }
+        for (name, [olds, news]) in by_name {
+            for (before, after) in olds.into_iter().zip(news) {
+                let differences = machine_differences(before, after);
+                machines
+                    .moved
+                    .extend((!differences.is_empty()).then_some(name));
+                machines.differences.extend(differences);
+                for (input, result) in [(old, before), (new, after)] {
+                    let file = input.origin.file.as_str();
+                    machines
+                        .unrecorded
+                        .extend((!has_machine(result)).then_some(file));
+                }
+            }
+        }
+        machines
+    }
+
+    /// `None` if nothing is known to differ.
+    pub fn warning(&self) -> Option<String> {
+        let differences = Vec::from_iter(self.differences.iter().map(String::as_str));
+        (!differences.is_empty()).then(|| {
+            format!(
+                "the machines differ, which can change counts: {}",
+                differences.join("; ")
+            )
+        })
+    }
+}

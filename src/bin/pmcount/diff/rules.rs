@@ -1,0 +1,193 @@
+//! Which limit applies to which figure.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, bail, ensure};
+
+use super::input::Input;
+use super::limit::Limit;
+use crate::shared::comparable::{EventKind, listed};
+
+/// Which names a rule covers. The variants are ordered from widest to narrowest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    All,
+    Pattern,
+    OneName,
+}
+
+struct Rule<'a> {
+    limit: &'a Limit,
+    pattern: &'a str,
+    reach: Reach,
+    /// `None` for the events that are gated unless others are named.
+    event: Option<&'a EventKind>,
+}
+
+pub struct Rules<'a> {
+    /// A later rule beats an earlier one.
+    rules: Vec<Rule<'a>>,
+    usually_gated: Vec<EventKind>,
+}
+
+/// What the scope of a limit can refer to.
+struct Known<'a> {
+    old: &'a Input,
+    names: BTreeSet<&'a str>,
+}
+
+impl<'a> Rules<'a> {
+    /// A limit that applies to no figure of either file is an error.
+    pub fn new(
+        limits: &'a [Limit],
+        inputs: [&'a Input; 2],
+        compared: &[EventKind],
+        usually_gated: Vec<EventKind>,
+    ) -> anyhow::Result<Self> {
+        let names = inputs.iter().flat_map(|input| &input.names);
+        let known = Known {
+            old: inputs[0],
+            names: names.map(String::as_str).collect(),
+        };
+        let mut rules: Vec<Rule<'a>> = Vec::new();
+        for limit in limits {
+            let unusable = || format!("cannot apply the limit `{limit}`");
+            let rule = known.rule(limit).with_context(unusable)?;
+            if let Some(twin) =
+                (rules.iter()).find(|it| (it.pattern, it.event) == (rule.pattern, rule.event))
+            {
+                bail!(
+                    "the limits `{}` and `{limit}` are for the same figures; give one",
+                    twin.limit
+                );
+            }
+            if limit.scope.is_some() {
+                rule.check(inputs, compared, &usually_gated)
+                    .with_context(unusable)?;
+            }
+            rules.push(rule);
+        }
+        rules.sort_by_key(|rule| (rule.reach, rule.event.is_some()));
+        Ok(Self {
+            rules,
+            usually_gated,
+        })
+    }
+
+    pub fn limit(&self, name: &str, event: &EventKind) -> Option<&'a Limit> {
+        let rule = self.rules_of(event).rfind(|rule| rule.matches(name))?;
+        Some(rule.limit)
+    }
+
+    /// Whether a limit is set for any figure of the event.
+    pub fn gates(&self, event: &EventKind) -> bool {
+        self.rules_of(event).next().is_some()
+    }
+
+    pub fn names_an_event(&self) -> bool {
+        self.rules.iter().any(|rule| rule.event.is_some())
+    }
+
+    fn rules_of(&self, event: &EventKind) -> impl DoubleEndedIterator<Item = &Rule<'a>> {
+        let is_usual = self.usually_gated.contains(event);
+        (self.rules.iter()).filter(move |rule| rule.event.map_or(is_usual, |it| it == event))
+    }
+}
+
+impl<'a> Known<'a> {
+    fn rule(&self, limit: &'a Limit) -> anyhow::Result<Rule<'a>> {
+        let (pattern, event) = match &limit.scope {
+            Some(scope) => self.split(scope)?,
+            None => ("*", None),
+        };
+        let reach = match pattern {
+            "*" => Reach::All,
+            _ if self.names.contains(pattern) => Reach::OneName,
+            _ => Reach::Pattern,
+        };
+        Ok(Rule {
+            limit,
+            pattern,
+            reach,
+            event,
+        })
+    }
+
+    /// Reads `NAME`, `EVENT` or `NAME@EVENT`. A name may hold `@` itself.
+    fn split(&self, scope: &'a str) -> anyhow::Result<(&'a str, Option<&'a EventKind>)> {
+        let event = |name: &str| self.old.origin.find(name.trim());
+        let has_name = |pattern| self.names.iter().any(|name| matches(pattern, name));
+        match (has_name(scope), event(scope)) {
+            (true, None) => return Ok((scope, None)),
+            (false, Some(event)) => return Ok(("*", Some(event))),
+            (true, Some(_)) => bail!(
+                "`{scope}` is both a name and an event; write `*@{scope}` for the event, or \
+                 `{scope}@*` for the name"
+            ),
+            (false, None) => {}
+        }
+        let events = listed(&self.old.origin.events);
+        let example = (self.names.first()).map_or_else(String::new, |name| {
+            format!("; a name is whole, as in `{name}`, or has `*` for any text")
+        });
+        let Some((pattern, name)) = scope.rsplit_once('@') else {
+            bail!("no name or event matches `{scope}`{example}; the events are {events}");
+        };
+        let (pattern, name) = (pattern.trim(), name.trim());
+        ensure!(has_name(pattern), "no name matches `{pattern}`{example}");
+        let event = event(name);
+        ensure!(
+            event.is_some() || name == "*",
+            "there is no event `{name}`, only {events}"
+        );
+        Ok((pattern, event))
+    }
+}
+
+impl Rule<'_> {
+    fn matches(&self, name: &str) -> bool {
+        match self.reach {
+            Reach::OneName => self.pattern == name,
+            Reach::All | Reach::Pattern => matches(self.pattern, name),
+        }
+    }
+
+    fn check(
+        &self,
+        inputs: [&Input; 2],
+        compared: &[EventKind],
+        usually_gated: &[EventKind],
+    ) -> anyhow::Result<()> {
+        let events = self.event.map_or(usually_gated, std::slice::from_ref);
+        if let Some(event) = self.event {
+            ensure!(
+                compared.contains(event),
+                "--event leaves out `{}`",
+                event.name
+            );
+        }
+        let has_figure = |input: &&Input| {
+            let mut names = input.names.iter().filter(|name| self.matches(name));
+            names.any(|name| events.iter().any(|event| input.has(name, event)))
+        };
+        ensure!(
+            inputs.iter().any(has_figure),
+            "`{}` has no figure among the gated events ({}); name one of its own after `@`",
+            self.pattern,
+            listed(events)
+        );
+        Ok(())
+    }
+}
+
+/// Whether the pattern is the whole name, where `*` stands for any text.
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern == name;
+    };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let after = |rest, piece| Some(str::split_once(rest, piece)?.1);
+    (name.strip_prefix(start).and_then(|it| it.strip_suffix(end)))
+        .and_then(|between| middle.split('*').try_fold(between, after))
+        .is_some()
+}

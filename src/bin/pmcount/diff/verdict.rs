@@ -1,0 +1,89 @@
+//! What the gate decided, in words.
+
+use pmcount::__program::counted;
+
+use super::comparison::{Blindness, Comparison};
+use super::row::Outcome;
+
+/// `None` if there is no gate. It needs no escaping, because it quotes no name.
+pub fn of(comparison: &Comparison<'_>) -> Option<String> {
+    let outcome = comparison.outcome()?;
+    let breaches = breaches(comparison);
+    let mut sentences = Vec::new();
+    match comparison.outcome_of_limits() {
+        Some(Outcome::Passed) if outcome != Outcome::Passed => {}
+        Some(of_limits) => sentences.push(about_limits(comparison, of_limits)),
+        None if outcome == Outcome::Passed => {
+            sentences.push("Passed: nothing has vanished. No limit was given.".to_owned());
+        }
+        None if breaches.is_none() => {
+            sentences.push("Undecided: too much is missing to tell what has vanished.".to_owned());
+        }
+        None => {}
+    }
+    if let Some(breaches) = breaches {
+        sentences.push(format!("Failed under --strict: {breaches}."));
+    } else if !comparison.machines.differences.is_empty() {
+        sentences.push("The machines differ, which can change counts.".to_owned());
+    } else if comparison.gate.is_strict && !comparison.machines.unrecorded.is_empty() {
+        sentences.push("It is not known whether the machines differ.".to_owned());
+    }
+    Some(sentences.join(" "))
+}
+
+/// What `--strict` refuses, if anything.
+pub fn breaches(comparison: &Comparison<'_>) -> Option<String> {
+    let vanished = match comparison.vanished().count() as u64 {
+        0 => None,
+        some => Some(format!(
+            "{} vanished",
+            counted(some, comparison.old.kind.noun())
+        )),
+    };
+    let moved = (!comparison.machines.differences.is_empty()).then(|| "the machines differ".into());
+    let breaches = Vec::from_iter(vanished.into_iter().chain(moved));
+    (comparison.gate.is_strict && !breaches.is_empty()).then(|| breaches.join(", and "))
+}
+
+fn about_limits(comparison: &Comparison<'_>, outcome: Outcome) -> String {
+    let only = comparison.gate.only_limit();
+    let limit_or = |words| only.map_or(words, |limit| limit.size.as_str());
+    match outcome {
+        Outcome::Passed => {
+            let doubt = match comparison.blindness {
+                None => "",
+                Some(Blindness::OnlyFaults) => {
+                    " Of what was gated, only faults counted anything, so the gate cannot see a \
+                     rise in the work done."
+                }
+                Some(Blindness::OnlyZeros) => {
+                    " Every one is 0 in both files, so the gate cannot see the work done."
+                }
+            };
+            format!(
+                "Passed: no gated figure rose by more than {}.{doubt}",
+                limit_or("its limit")
+            )
+        }
+        Outcome::Undecided => match only {
+            Some(limit) => format!("Undecided: too much is missing to check the limit of {limit}."),
+            None => "Undecided: too much is missing to check the limits.".to_owned(),
+        },
+        Outcome::Exceeded => {
+            let rows = comparison.rows();
+            match rows
+                .filter(|(_, row)| row.outcome == Some(Outcome::Exceeded))
+                .count()
+            {
+                1 => format!(
+                    "Failed: 1 figure rose by more than {}.",
+                    limit_or("its limit")
+                ),
+                many => format!(
+                    "Failed: {many} figures rose by more than {}.",
+                    limit_or("their limits")
+                ),
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Saved results as JSON. docs/formats.md lists the fields.
+
+use pmcount::__program::{failure, shortfalls, unit_name};
+use pmcount::bench::{self, EventSummary, Summary};
+use serde::Serialize;
+
+use super::view::{Largest, View};
+use crate::shared::attribution::{Attribution, Place};
+use crate::shared::number::{self, Figure};
+use crate::shared::output;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    results: Vec<Entry<'a>>,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    runs: u64,
+    operations: Option<u64>,
+    events: Vec<Event<'a>>,
+    metrics: Vec<Metric<'a>>,
+    warnings: Vec<String>,
+    notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    name: &'a str,
+    unit: &'a str,
+    min: Option<Figure>,
+    median: Option<Figure>,
+    max: Option<Figure>,
+    cv: Option<f64>,
+    estimated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<List<Function<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Metric<'a> {
+    name: &'a str,
+    value: Option<f64>,
+    estimated: bool,
+}
+
+#[derive(Serialize)]
+struct List<T> {
+    list: Vec<T>,
+    others: Others,
+}
+
+#[derive(Serialize)]
+struct Others {
+    number: usize,
+    count: Figure,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    count: Figure,
+    cpu_dependent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inclusive: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lines: Option<List<Line<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    count: Figure,
+}
+
+pub fn print(results: &[Summary], view: &View, warnings: &[String]) -> anyhow::Result<()> {
+    let results = results.iter().map(|result| entry(result, view)).collect();
+    output::print_json("pmcount-results-report", 1, &Body { results, warnings })
+}
+
+fn entry<'a>(result: &'a Summary, view: &View) -> Entry<'a> {
+    let metrics = result.metrics().iter().map(|metric| Metric {
+        name: metric.name(),
+        value: metric.value(),
+        estimated: metric.is_estimate(),
+    });
+    Entry {
+        name: result.name(),
+        runs: result.runs(),
+        operations: result.operations(),
+        events: result
+            .events()
+            .iter()
+            .map(|it| event(result, it, view))
+            .collect(),
+        metrics: metrics.collect(),
+        warnings: shortfalls(result).chain(failure(result)).collect(),
+        notes: result.notes(),
+    }
+}
+
+fn event<'a>(result: &Summary, event: &'a EventSummary, view: &View) -> Event<'a> {
+    let operations = number::whole(result.operations().unwrap_or(1));
+    let divided = |figure: bench::Figure| Figure::of(&(number::of(figure) / &operations));
+    Event {
+        name: event.name(),
+        unit: unit_name(event),
+        min: event.min().map(divided),
+        median: event.median().map(divided),
+        max: event.max().map(divided),
+        cv: event.cv(),
+        estimated: event.estimated_runs() > 0,
+        functions: view
+            .attribution(result, event)
+            .map(|it| functions(&it, view)),
+    }
+}
+
+fn functions<'a>(attribution: &Attribution<'a>, view: &View) -> List<Function<'a>> {
+    let figure = |count| Figure::of(&attribution.per_operation(count));
+    list(view.functions(attribution), figure, |function| {
+        let lines = Some(view.lines(function)).filter(|it| !it.listed.is_empty());
+        Function {
+            name: function.name(),
+            count: figure(function.count()),
+            cpu_dependent: function.is_cpu_dependent(),
+            calls: function.calls().map(figure),
+            inclusive: function.inclusive().map(figure),
+            lines: lines.map(|lines| {
+                list(lines, figure, |line| Line {
+                    place: Place::of(line),
+                    count: figure(line.count()),
+                })
+            }),
+        }
+    })
+}
+
+fn list<'a, T, U>(
+    largest: Largest<'a, T>,
+    figure: impl Fn(u64) -> Figure,
+    item: impl Fn(&'a T) -> U,
+) -> List<U> {
+    List {
+        list: largest.listed.into_iter().map(item).collect(),
+        others: Others {
+            number: largest.others,
+            count: figure(largest.count_of_others),
+        },
+    }
+}

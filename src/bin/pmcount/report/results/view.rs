@@ -1,0 +1,157 @@
+//! Which parts of saved results a report shows.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::{bail, ensure};
+use pmcount::bench::{EventSummary, Summary};
+use pmcount::functions::{Function, Line};
+
+use crate::shared::attribution::{Attribution, NO_LINES, Place, some_of};
+use crate::shared::function_table::{FunctionTable, Subject};
+use crate::shared::number;
+
+pub struct View {
+    pub by_function: bool,
+    pub has_lines: bool,
+    /// The most functions in a table, and the most lines of a function.
+    pub top: usize,
+}
+
+/// The largest items of a list, and what the others come to.
+pub struct Largest<'a, T> {
+    pub listed: Vec<&'a T>,
+    pub others: usize,
+    pub count_of_others: u64,
+}
+
+impl<'a, T> Largest<'a, T> {
+    fn of(items: &'a [T], count: fn(&T) -> u64, top: usize) -> Self {
+        let mut listed = Vec::from_iter(items);
+        listed.sort_by_key(|item| Reverse(count(item)));
+        let others = listed.split_off(top.min(items.len()));
+        Self {
+            listed,
+            others: others.len(),
+            count_of_others: others.into_iter().map(count).sum(),
+        }
+    }
+}
+
+impl View {
+    pub fn attribution<'a>(
+        &self,
+        result: &Summary,
+        event: &'a EventSummary,
+    ) -> Option<Attribution<'a>> {
+        Attribution::of(result, event)
+            .ok()
+            .filter(|_| self.by_function)
+    }
+
+    pub fn functions<'a>(&self, attribution: &Attribution<'a>) -> Largest<'a, Function> {
+        Largest::of(attribution.functions.all(), Function::count, self.top)
+    }
+
+    pub fn lines<'a>(&self, function: &'a Function) -> Largest<'a, Line> {
+        let lines = if self.has_lines {
+            function.lines()
+        } else {
+            &[]
+        };
+        Largest::of(lines, Line::count, self.top)
+    }
+
+    /// Why some of what was asked for is not there. It is an error if no function is.
+    pub fn warnings(&self, results: &[Summary]) -> anyhow::Result<Vec<String>> {
+        ensure!(
+            !results.is_empty(),
+            "it holds no results; did the run that wrote it fail?"
+        );
+        if !self.by_function {
+            return Ok(Vec::new());
+        }
+        let (mut found, mut lacking) = (Vec::new(), BTreeMap::<_, Vec<&str>>::new());
+        for result in results {
+            for event in result.events() {
+                match Attribution::of(result, event) {
+                    Ok(attribution) => found.push(attribution),
+                    Err(absence) => {
+                        (lacking.entry((absence, event.name())).or_default()).push(result.name())
+                    }
+                }
+            }
+        }
+        let sentences = lacking.iter().map(|((absence, event), names)| {
+            format!(
+                "`{event}` of {} has no functions: {absence}",
+                some_of(names)
+            )
+        });
+        let mut sentences = Vec::from_iter(sentences);
+        if found.is_empty() {
+            bail!(
+                sentences
+                    .pop()
+                    .unwrap_or_else(|| "its results have no events".to_owned())
+            );
+        }
+        if self.has_lines && !found.iter().any(Attribution::has_lines) {
+            sentences.push(NO_LINES.to_owned());
+        }
+        Ok(sentences)
+    }
+
+    pub fn table<'a>(&self, attribution: &Attribution<'a>) -> FunctionTable<'a> {
+        let total = attribution.functions.total();
+        let shown = |count| number::quantity(&attribution.per_operation(count), None);
+        let figures = |count| match total {
+            0 => vec![shown(count), "-".to_owned()],
+            _ => vec![
+                shown(count),
+                format!("{:.1}%", 100.0 * count as f64 / total as f64),
+            ],
+        };
+        let mut titles = vec!["self", "share"];
+        if attribution.has_calls() {
+            titles.extend(["calls", "inclusive"]);
+        }
+        let mut table = FunctionTable::new(titles);
+        let functions = self.functions(attribution);
+        for function in functions.listed {
+            let mut cells = figures(function.count());
+            cells.extend(
+                [function.calls(), function.inclusive()]
+                    .into_iter()
+                    .flatten()
+                    .map(shown),
+            );
+            let subject = Subject::Function {
+                name: function.name(),
+                is_cpu_dependent: function.is_cpu_dependent(),
+            };
+            table.row(cells, subject);
+            let lines = self.lines(function);
+            for line in lines.listed {
+                table.row(
+                    figures(line.count()),
+                    Subject::Part(Place::of(line).to_string()),
+                );
+            }
+            if lines.others > 0 {
+                table.row(
+                    figures(lines.count_of_others),
+                    Subject::OtherLines(lines.others),
+                );
+            }
+        }
+        if functions.others > 0 {
+            table.row(
+                figures(functions.count_of_others),
+                Subject::Others(functions.others),
+            );
+        }
+        table.row(figures(total), Subject::Total);
+        table
+    }
+}

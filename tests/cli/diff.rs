@@ -1,6 +1,9 @@
 //! `pmcount diff`.
 
+mod functions;
+mod limits;
 mod reading;
+mod strict;
 mod unchecked;
 
 use serde_json::{Value, json};
@@ -146,6 +149,10 @@ fn nonsense_limits_are_usage_errors() {
         "1e3",
         "1%%",
         "1_0",
+        "1%+2%",
+        "1+2",
+        "1%+",
+        "a=",
         "+5",
         "5ms",
         "1.2.3",

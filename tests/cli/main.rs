@@ -4,6 +4,7 @@
 //! `tests/kernel/cli` and `tests/simulated/cli`.
 
 mod common;
+mod saved;
 
 mod aggregate;
 
@@ -13,6 +14,7 @@ mod diff;
 mod list;
 
 mod report;
+mod report_results;
 
 mod export;
 

@@ -9,9 +9,9 @@ use pmcount::bench::{self, EventSummary};
 use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
 
-use super::failure;
 use crate::shared::attribution::{Absence, Attribution, some_of};
 use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::failure;
 use crate::shared::number::{self, Number};
 use crate::shared::source::{self, Content};
 

@@ -2,7 +2,6 @@
 
 mod breakdown;
 mod comparison;
-mod failure;
 mod functions;
 mod gate;
 mod input;

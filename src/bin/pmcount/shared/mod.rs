@@ -2,6 +2,7 @@
 
 pub mod attribution;
 pub mod comparable;
+pub mod failure;
 pub mod function_table;
 pub mod long_text;
 pub mod markdown;

@@ -10,6 +10,7 @@ pub use crate::text::{Align, Escaped, Grouped, aligned, counted, needs_escape, r
 use crate::error::Error;
 use crate::event::Event;
 pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
+pub use crate::functions::call_path::marking_recursion;
 pub use crate::host::steady::launch::{Ended, Launch, Placement, Setting, end_like};
 pub use crate::sys::launch::{defer_interruptions, interruption};
 

@@ -51,22 +51,33 @@ pub(super) fn add_up(paths: &mut [CallPath], functions: usize) -> Vec<CallTotals
     }
 
     let mut totals = vec![CallTotals::default(); functions];
-    let mut times_on_stack = vec![0_usize; functions];
-    for visit in depth_first(paths) {
-        match visit {
-            Visit::Enter(path) => {
-                let totals = &mut totals[path.function];
-                totals.calls = totals.calls.saturating_add(path.calls);
-                // A recursive call's count is part of the outermost call's already.
-                if times_on_stack[path.function] == 0 {
-                    totals.inclusive += path.inclusive;
-                }
-                times_on_stack[path.function] += 1;
-            }
-            Visit::Leave(path) => times_on_stack[path.function] -= 1,
+    for (path, is_recursive) in marking_recursion(paths, functions) {
+        let totals = &mut totals[path.function];
+        totals.calls = totals.calls.saturating_add(path.calls);
+        // A recursive call's count is part of the outermost call's already.
+        if !is_recursive {
+            totals.inclusive += path.inclusive;
         }
     }
     totals
+}
+
+/// Each path of a tree of so many functions, and whether its function is among its callers.
+pub fn marking_recursion(
+    paths: &[CallPath],
+    functions: usize,
+) -> impl Iterator<Item = (&CallPath, bool)> {
+    let mut times_on_stack = vec![0_usize; functions];
+    depth_first(paths).filter_map(move |visit| match visit {
+        Visit::Enter(path) => {
+            times_on_stack[path.function] += 1;
+            Some((path, times_on_stack[path.function] > 1))
+        }
+        Visit::Leave(path) => {
+            times_on_stack[path.function] -= 1;
+            None
+        }
+    })
 }
 
 enum Visit<'a> {

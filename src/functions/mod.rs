@@ -5,7 +5,7 @@
 //! [`EventSummary::functions`](crate::bench::EventSummary::functions).
 
 mod bracket;
-mod call_path;
+pub(crate) mod call_path;
 #[cfg(feature = "serde")]
 mod format;
 mod function;

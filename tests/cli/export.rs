@@ -448,7 +448,7 @@ fn the_output_may_be_a_link_but_never_the_input() {
         (folder
             .run(["export", "--format", "folded", "p", "-o", out])
             .exits(1))
-        .notes("is the profile");
+        .notes("is being exported");
     }
     let target = folder.write("target", "old");
     fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();

@@ -17,6 +17,7 @@ mod report;
 mod report_results;
 
 mod export;
+mod export_results;
 
 mod growth;
 mod rustc;

@@ -5,6 +5,8 @@ use std::process::ExitCode;
 cfg_if::cfg_if! {
     if #[cfg(linux_x86_64)] {
         mod agreement;
+        #[cfg(feature = "cli")]
+        mod callgrind;
         mod code;
         mod compared;
         mod container;
@@ -13,6 +15,8 @@ cfg_if::cfg_if! {
         mod criterion;
         mod engine;
         mod handlers;
+        #[cfg(all(feature = "cli", target_env = "gnu"))]
+        mod portable;
         mod sandboxes;
         mod signals;
         mod tasks;
@@ -28,6 +32,10 @@ cfg_if::cfg_if! {
             if let Some(status) = agreement::run_if_asked().or_else(sandboxes::run_if_asked) {
                 return status;
             }
+            #[cfg(all(feature = "cli", target_env = "gnu"))]
+            if let Some(status) = portable::run_if_asked() {
+                return status;
+            }
             let tests = topics![
                 agreement,
                 compared,
@@ -41,6 +49,10 @@ cfg_if::cfg_if! {
             let tests = tests.into_iter().map(|test| test.deadline(DEADLINE));
             #[cfg(feature = "criterion")]
             let tests = tests.chain(topics![criterion]);
+            #[cfg(feature = "cli")]
+            let tests = tests.chain(topics![callgrind]);
+            #[cfg(all(feature = "cli", target_env = "gnu"))]
+            let tests = tests.chain(topics![portable]);
             support::run!(tests)
         }
     } else {

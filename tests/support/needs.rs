@@ -61,6 +61,8 @@ pub enum Need {
     Assembly,
     /// A build with the feature `translate`, on x86-64.
     Translator,
+    /// Valgrind's `callgrind_annotate`.
+    CallgrindAnnotate,
     /// `cc`, to build a shared library.
     Compiler,
     /// A CPU and a kernel that can check return addresses.
@@ -178,6 +180,13 @@ impl Need {
             Self::Translator => unless(
                 *HAS_TRANSLATOR.get().expect("the harness has started"),
                 "the feature `translate`",
+            ),
+            Self::CallgrindAnnotate => unless(
+                Command::new("callgrind_annotate")
+                    .arg("--version")
+                    .output()
+                    .is_ok(),
+                "callgrind_annotate, from Valgrind",
             ),
             Self::Compiler => unless(
                 (Command::new("cc").arg("--version").output()).is_ok_and(|it| it.status.success()),

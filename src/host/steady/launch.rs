@@ -12,7 +12,7 @@ use std::{env, fmt, io, panic, thread};
 use super::outcome::{Effect, Measure, Refusal, write_line};
 use super::record::{self, Record, Subject};
 use super::thread::{Pin, Priority};
-use super::{fixed_random, split};
+use super::{fixed_random, portable, split};
 use crate::sys::launch::{self as sys, Forwarding, Listener};
 
 /// jemalloc reads the first. The Rust crates that bundle it with a prefix read the second.
@@ -28,6 +28,8 @@ pub struct Launch {
     pub untimed_purge: bool,
     /// Makes `getrandom` repeatable.
     pub fixed_random: bool,
+    /// Pins what glibc chooses by CPU, and the stack's place in its page.
+    pub portable: bool,
     /// Where the command may run.
     pub placement: Placement,
     /// Takes the lowest real-time priority.
@@ -146,6 +148,9 @@ impl Launch {
                 fixed_random::install(server).map(|()| Effect::Plain),
             );
         }
+        if self.portable {
+            record(Subject::Portable, portable::pin_glibc(command));
+        }
         let attempt = match self.placement {
             Placement::Anywhere => None,
             Placement::Quietest => Some(Pin::to(None)),
@@ -163,6 +168,9 @@ impl Launch {
         });
         report(&settings);
         command.env(record::VARIABLE, record_of(&settings).encoded());
+        if self.portable {
+            portable::align_stack(command);
+        }
 
         let forwarding = Forwarding::start();
         let start = Instant::now();

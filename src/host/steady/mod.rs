@@ -7,6 +7,8 @@ pub(crate) mod launch;
 mod mappings;
 mod memory;
 mod outcome;
+#[cfg(feature = "cli")]
+mod portable;
 mod quiet;
 pub(crate) mod record;
 mod thread;

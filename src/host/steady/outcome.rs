@@ -102,6 +102,12 @@ pub(super) enum Refusal {
     TooLarge(usize),
     #[error("{0} sets a decay time of its own, which is kept")]
     OwnDecay(&'static str),
+    #[error("it needs x86-64 Linux")]
+    NotX86,
+    #[error("it needs glibc 2.33")]
+    OldGlibc,
+    #[error("{0} is not UTF-8 text")]
+    NotText(&'static str),
     #[error("it needs Linux 5.9")]
     OldKernel,
     #[error(

@@ -15,13 +15,16 @@ pub enum Destination {
 }
 
 impl Destination {
-    pub fn of(path: &Path, input: &Path) -> anyhow::Result<Self> {
+    pub fn of(path: &Path, inputs: &[&Path]) -> anyhow::Result<Self> {
         if path == Path::new("-") {
             return Ok(Self::Stdout);
         }
         ensure!(
-            !identity(path).is_ok_and(|out| identity(input).is_ok_and(|input| input == out)),
-            "{path:?} is the profile that is being exported; choose another name for -o"
+            !identity(path).is_ok_and(|out| inputs
+                .iter()
+                .flat_map(|it| identity(it))
+                .any(|it| it == out)),
+            "{path:?} is the file that is being exported; choose another name for -o"
         );
         Ok(Self::File(path.to_owned()))
     }

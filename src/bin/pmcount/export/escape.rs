@@ -22,6 +22,11 @@ pub fn escaped(text: &str, is_reserved: impl Fn(usize, char) -> bool) -> String 
     safe
 }
 
+/// As [`escaped`], for a reader that reserves nothing but trims white space.
+pub fn trim_proof(text: &str) -> String {
+    escaped(text, |at, character| is_outer_space(text, at, character))
+}
+
 pub fn is_active(character: char) -> bool {
     needs_escape(character) || matches!(character, '\u{fffe}' | '\u{ffff}')
 }

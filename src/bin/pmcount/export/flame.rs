@@ -2,14 +2,13 @@
 
 use std::fmt::Write as _;
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::ensure;
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::escape::{escaped, is_outer_space};
-use super::source::Source;
+use super::escape::{escaped, trim_proof};
 use super::stacks::{Cut, LONG_LABELS, Stacks};
-use crate::shared::output;
 
 /// Frames narrower than one part in this many are not drawn.
 const RESOLUTION: u64 = 10_000;
@@ -31,49 +30,49 @@ const CUTS: [Cut; 3] = [
 /// for them until it has drawn the picture. Escaped text has none of the latter.
 const STAND_INS: [(u8, u8); 3] = [(b';', 1), (b' ', 2), (b']', 3)];
 
-pub fn write(stacks: &Stacks, source: &Source, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (path, event) = (&source.path, source.event());
+/// inferno's colour scale multiplies a change by 150, in 63 bits.
+const MAX_COMPARED: u64 = 1 << 55;
+
+/// The words around the picture.
+pub struct Caption {
+    pub path: PathBuf,
+    /// What was counted.
+    pub subject: String,
+    pub remarks: Vec<String>,
+    pub unit: String,
+    pub frame_kind: &'static str,
+}
+
+pub fn write(stacks: &Stacks, caption: &Caption, out: &mut dyn Write) -> anyhow::Result<()> {
+    let (path, total) = (&caption.path, stacks.total());
     ensure!(
-        !stacks.is_empty(),
-        "{path:?} has no spans, so there is no flame graph to draw"
+        total.count > 0,
+        "nothing was counted in {path:?}, so there is no flame graph to draw"
     );
     ensure!(
-        stacks.total() > 0,
-        "no span of {path:?} counted any `{}`, so there is no flame graph to draw",
-        event.name()
+        !stacks.has_baseline || total.larger() <= MAX_COMPARED,
+        "a differential flame graph holds counts up to 2^55"
     );
     let mut lines = String::new();
     stacks.each_stack(
         frame,
-        (stacks.total() / RESOLUTION).max(1),
+        (total.count / RESOLUTION).max(1),
         &CUTS,
-        |stack, count| {
+        |stack, counts| {
             ensure!(
                 lines.len() < MAX_STACK_BYTES,
                 "the stacks of {path:?} come to more than 1 GiB of text; lower --max-depth"
             );
-            Ok(writeln!(lines, "{stack} {count}")?)
+            Ok(writeln!(lines, "{stack} {counts}")?)
         },
     )?;
 
-    let mut subtitle = vec![format!(
-        "{} in all",
-        output::quantity(stacks.total(), event.unit())
-    )];
-    subtitle.extend(source.shortfalls());
-    if source.out_of_order > 0 {
-        let spans = output::grouped(source.out_of_order);
-        subtitle.push(format!("spans that ended out of order: {spans}"));
-    }
-    if source.is_cut_short() {
-        subtitle.push("the profile is cut short".to_owned());
-    }
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let mut options = Options::default();
-    options.title = escaped(&format!("{} in {file}", event.name()), |_, _| false);
-    options.subtitle = Some(subtitle.join("; "));
-    options.count_name = escaped(source.unit_name(), |_, _| false);
-    options.name_type = "Span:".to_owned();
+    options.title = escaped(&format!("{} in {file}", caption.subject), |_, _| false);
+    options.subtitle = Some(caption.remarks.join("; "));
+    options.count_name = escaped(&caption.unit, |_, _| false);
+    options.name_type = caption.frame_kind.to_owned();
     options.min_width = 100.0 / RESOLUTION as f64;
     options.text_truncate_direction = TextTruncateDirection::Right;
     // With the default, text runs over the edge of its frame.
@@ -93,7 +92,7 @@ pub fn write(stacks: &Stacks, source: &Source, out: &mut dyn Write) -> anyhow::R
 }
 
 fn frame(label: &str) -> String {
-    let mut bytes = escaped(label, |at, c| is_outer_space(label, at, c)).into_bytes();
+    let mut bytes = trim_proof(label).into_bytes();
     swap(&mut bytes, STAND_INS);
     String::from_utf8_lossy(&bytes).into_owned()
 }

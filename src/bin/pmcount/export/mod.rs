@@ -1,11 +1,16 @@
-//! `pmcount export`: a profile in another tool's format.
+//! `pmcount export`: a profile or saved results in another tool's format.
 
+mod callgrind;
 mod chrome;
 mod destination;
 mod escape;
 mod flame;
+mod function_stacks;
 mod measureme;
+mod results;
+mod services;
 mod source;
+mod span_stacks;
 mod stacks;
 
 use std::io::{self, IsTerminal};
@@ -13,17 +18,22 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
+use clap::ValueEnum;
+use pmcount::bench::Summary;
+use pmcount::profile::Profile;
 
 use self::destination::Destination;
+use self::results::{Choice, Results};
 use self::source::Source;
-use self::stacks::Stacks;
 use crate::shared::output;
+use crate::shared::reading::is_stdin;
+use crate::shared::source::{self as content, Content};
 
-/// Convert a profile to a trace, folded stacks, a flame graph or measureme's format.
+/// Convert a profile or saved results to a flame graph, or to another tool's format
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A profile, or rustc's .mm_profdata; `-` is standard input
+    /// Saved results, a profile, or rustc's .mm_profdata; `-` is standard input
     file: PathBuf,
     /// What to write
     #[arg(long, short, value_enum)]
@@ -31,50 +41,148 @@ pub struct Arguments {
     /// Where to write it; `-` is standard output
     #[arg(long, short, value_name = "OUT", default_value = "-")]
     output: PathBuf,
-    /// The event to export [default: the profile's first]
+    /// The event to export [default: the first; all for `bencher` and `github-benchmark`]
     #[arg(long, short)]
     event: Option<String>,
-    /// The most frames in a stack, for `folded` and `svg`; deeper spans go in the last frame's row
+    /// The most frames in a stack, for `folded` and `svg`; deeper ones go in the last frame's row
     #[arg(long, value_name = "N", default_value = "1000")]
     max_depth: NonZeroUsize,
+    /// Earlier results to compare with, for a differential `svg` or `folded`
+    #[arg(long, value_name = "OLD", help_heading = "Saved results")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    choice: Choice,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
-    /// Trace JSON for Perfetto and chrome://tracing
+    /// A profile as trace JSON for Perfetto and chrome://tracing
     Chrome,
     /// A line for each stack, with its self count
     Folded,
     /// A flame graph
     Svg,
-    /// .mm_profdata, for analyzeme and measureme's tools
+    /// A profile as .mm_profdata, for analyzeme and measureme's tools
     Measureme,
+    /// Results by function, for callgrind_annotate and KCachegrind
+    Callgrind,
+    /// Results in Bencher Metric Format
+    Bencher,
+    /// Results for github-action-benchmark's `customSmallerIsBetter`
+    GithubBenchmark,
+}
+
+impl Format {
+    fn name(self) -> String {
+        let value = self.to_possible_value();
+        value.map_or_else(String::new, |it| it.get_name().to_owned())
+    }
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let Arguments { file, format, .. } = &arguments;
-    let destination = Destination::of(&arguments.output, file)?;
+    let Arguments {
+        file,
+        format,
+        baseline,
+        ..
+    } = &arguments;
+    let inputs = Vec::from_iter([file].into_iter().chain(baseline).map(PathBuf::as_path));
+    let destination = Destination::of(&arguments.output, &inputs)?;
     let is_stdout = matches!(destination, Destination::Stdout);
     ensure!(
         !(*format == Format::Measureme && is_stdout && io::stdout().is_terminal()),
         "measureme's format is binary, and would garble the terminal; add `-o NAME.mm_profdata`"
     );
-    let mut source = Source::open(file, arguments.event.as_deref())?;
+    ensure!(
+        baseline.is_none() || matches!(format, Format::Folded | Format::Svg),
+        "--baseline is for the formats `svg` and `folded`"
+    );
+    ensure!(
+        inputs.iter().filter(|it| is_stdin(it)).count() < 2,
+        "only one of the two files can be standard input"
+    );
+    match content::open(file)? {
+        Content::Profile(profile) => export_profile(*profile, &arguments, &destination)?,
+        Content::Results(results) => export_results(&results, &arguments, &destination)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn export_results(
+    all: &[Summary],
+    arguments: &Arguments,
+    destination: &Destination,
+) -> anyhow::Result<()> {
+    let Arguments {
+        file,
+        format,
+        choice,
+        ..
+    } = arguments;
+    let event = arguments.event.as_deref();
+    let results = Results::choose(file, all, choice, event)?;
+    let stacks = || {
+        let Some(path) = &arguments.baseline else {
+            return function_stacks::of(&results, None, arguments.max_depth);
+        };
+        let Content::Results(old) = content::open(path)? else {
+            bail!("the baseline {path:?} is a profile, and --baseline needs saved results");
+        };
+        let baseline = Results::choose(path, &old, choice, event)?;
+        function_stacks::of(&results, Some(&baseline), arguments.max_depth)
+    };
+    destination.write(|out| match format {
+        Format::Folded => stacks()?.0.write_folded(out),
+        Format::Svg => stacks().and_then(|(stacks, caption)| flame::write(&stacks, &caption, out)),
+        Format::Callgrind => callgrind::write(&results, out),
+        Format::Bencher => services::write_bencher(&results, out),
+        Format::GithubBenchmark => services::write_github(&results, out),
+        Format::Chrome | Format::Measureme => bail!(
+            "{file:?} holds saved results, and the format `{}` needs a profile",
+            format.name()
+        ),
+    })
+}
+
+fn export_profile(
+    profile: Profile,
+    arguments: &Arguments,
+    destination: &Destination,
+) -> anyhow::Result<()> {
+    let Arguments {
+        file,
+        format,
+        max_depth,
+        ..
+    } = arguments;
+    ensure!(
+        arguments.baseline.is_none() && arguments.choice.benchmark.is_none(),
+        "{file:?} is a profile, and --baseline and --benchmark need saved results"
+    );
+    let mut source = Source::new(file, profile, arguments.event.as_deref())?;
     let written = destination.write(|out| match format {
         Format::Chrome => chrome::write(&mut source, out),
-        Format::Folded => Stacks::of(&mut source, arguments.max_depth)?.write_folded(out),
-        Format::Svg => flame::write(&Stacks::of(&mut source, arguments.max_depth)?, &source, out),
+        Format::Folded => span_stacks::of(&mut source, *max_depth)?.write_folded(out),
+        Format::Svg => {
+            let stacks = span_stacks::of(&mut source, *max_depth)?;
+            flame::write(&stacks, &span_stacks::caption(&stacks, &source)?, out)
+        }
         Format::Measureme => measureme::write(&mut source, out),
+        Format::Callgrind | Format::Bencher | Format::GithubBenchmark => bail!(
+            "{file:?} is a profile, and the format `{}` needs saved results",
+            format.name()
+        ),
     });
     // Lost spans may be why there was nothing to write.
     source.print_notes();
     written?;
     let extension = ::measureme::file_header::FILE_EXTENSION;
     let has_extension = arguments.output.extension() == Some(extension.as_ref());
-    if *format == Format::Measureme && !is_stdout && !has_extension {
+    if *format == Format::Measureme && matches!(destination, Destination::File(_)) && !has_extension
+    {
         output::note(format_args!(
             "measureme's tools open only files whose names end in .{extension}"
         ));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

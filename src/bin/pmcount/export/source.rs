@@ -116,8 +116,7 @@ impl Shortfall {
 }
 
 impl Source {
-    pub fn open(path: &Path, event: Option<&str>) -> anyhow::Result<Self> {
-        let profile = crate::shared::reading::profile(path)?;
+    pub fn new(path: &Path, profile: Profile, event: Option<&str>) -> anyhow::Result<Self> {
         let position = event.map_or(Ok(0), |name| {
             find_event(&profile, name).with_context(|| {
                 format!(

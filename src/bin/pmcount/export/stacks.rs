@@ -1,19 +1,17 @@
-//! Self counts added up by stack, over all threads, and their folded form.
+//! Self counts added up by stack, and their folded form.
 
 use std::collections::HashMap;
 use std::io::Write;
 use std::num::NonZeroUsize;
 
 use anyhow::Context;
-use pmcount::profile::Record;
 
 use super::escape::{escaped, is_outer_space};
-use super::source::{Position, Source, Visitor};
 use crate::shared::long_text::{self, LONG};
 use crate::shared::output;
 
-/// The node that stands for no span.
-const ROOT: usize = 0;
+/// The node that stands for no frame.
+pub const ROOT: usize = 0;
 
 /// A length to shorten labels to, if the stacks would otherwise have more text than `past_bytes`.
 pub struct Cut {
@@ -26,13 +24,38 @@ pub const LONG_LABELS: Cut = Cut {
     past_bytes: 4 << 20,
 };
 
+/// A count, with the one that it is compared with.
+#[derive(Clone, Copy, Default)]
+pub struct Weight {
+    pub count: u64,
+    pub baseline: u64,
+}
+
+impl Weight {
+    pub fn of(count: u64) -> Self {
+        Self { count, baseline: 0 }
+    }
+
+    pub fn larger(self) -> u64 {
+        self.count.max(self.baseline)
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        Some(Self {
+            count: self.count.checked_add(other.count)?,
+            baseline: self.baseline.checked_add(other.baseline)?,
+        })
+    }
+}
+
 pub struct Stacks {
+    /// Whether a line has the baseline's count before its own.
+    pub has_baseline: bool,
     /// Parents come before their children.
     nodes: Vec<Node>,
     /// By parent and label.
     node_of: HashMap<(usize, usize), usize>,
     labels: HashMap<usize, String>,
-    event: usize,
     max_depth: usize,
     too_deep: u64,
 }
@@ -42,40 +65,50 @@ struct Node {
     parent: usize,
     label: usize,
     depth: usize,
-    own: u64,
-    total: u64,
+    own: Weight,
+    total: Weight,
     children: Vec<usize>,
 }
 
 impl Stacks {
-    pub fn of(source: &mut Source, max_depth: NonZeroUsize) -> anyhow::Result<Self> {
-        let mut stacks = Self {
+    pub fn new(max_depth: NonZeroUsize) -> Self {
+        Self {
+            has_baseline: false,
             nodes: vec![Node::default()],
             node_of: HashMap::new(),
             labels: HashMap::new(),
-            event: source.event,
             max_depth: max_depth.get(),
             too_deep: 0,
-        };
-        source.walk(&mut stacks)?;
-        for node in (ROOT + 1..stacks.nodes.len()).rev() {
-            let Node { parent, total, .. } = stacks.nodes[node];
-            let parent = &mut stacks.nodes[parent];
-            parent.children.push(node);
-            parent.total = (parent.total.checked_add(total))
-                .with_context(|| format!("the counts of {:?} add up past 2^64", source.path))?;
         }
-        if stacks.too_deep > 0 {
-            output::note(format_args!(
-                "spans deeper than {max_depth} frames: {}; they are shown at that depth, which \
-                 --max-depth raises",
-                output::grouped(stacks.too_deep)
-            ));
-        }
-        Ok(stacks)
     }
 
-    pub fn total(&self) -> u64 {
+    pub fn add(&mut self, node: usize, weight: Weight) -> anyhow::Result<()> {
+        let node = &mut self.nodes[node];
+        node.own = (node.own.plus(weight)).context("a stack's count adds up past 2^64")?;
+        node.total = node.own;
+        Ok(())
+    }
+
+    /// Works out the totals, unless they overflow. `frames` says what the frames are.
+    pub fn added_up(mut self, frames: &str) -> Option<Self> {
+        for node in (ROOT + 1..self.nodes.len()).rev() {
+            let Node { parent, total, .. } = self.nodes[node];
+            let parent = &mut self.nodes[parent];
+            parent.children.push(node);
+            parent.total = parent.total.plus(total)?;
+        }
+        if self.too_deep > 0 {
+            output::note(format_args!(
+                "{frames} deeper than {} frames: {}; they are shown at that depth, which \
+                 --max-depth raises",
+                self.max_depth,
+                output::grouped(self.too_deep)
+            ));
+        }
+        Some(self)
+    }
+
+    pub fn total(&self) -> Weight {
         self.nodes[ROOT].total
     }
 
@@ -84,15 +117,15 @@ impl Stacks {
     }
 
     pub fn write_folded(&self, out: &mut dyn Write) -> anyhow::Result<()> {
-        if self.total() == 0 {
+        if self.total().larger() == 0 {
             output::warning("no span counted anything, so there are no stacks");
         }
-        self.each_stack(folded_frame, 1, &[LONG_LABELS], |stack, count| {
-            Ok(writeln!(out, "{stack} {count}")?)
+        self.each_stack(folded_frame, 1, &[LONG_LABELS], |stack, counts| {
+            Ok(writeln!(out, "{stack} {counts}")?)
         })
     }
 
-    /// Gives each stack that counted something, parents first and siblings by label. A frame whose
+    /// Gives each stack that counted something with its counts, parents first and siblings by label. A frame whose
     /// total is below `least` is counted as part of its parent. Every stack repeats its parents'
     /// labels, so each of the `cuts` is made in turn, as far as they are needed.
     pub fn each_stack(
@@ -100,7 +133,7 @@ impl Stacks {
         frame: impl Fn(&str) -> String,
         least: u64,
         cuts: &[Cut],
-        mut visit: impl FnMut(&str, u64) -> anyhow::Result<()>,
+        mut visit: impl FnMut(&str, &str) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let frames_up_to = |limit| -> HashMap<usize, String> {
             (self.labels.iter())
@@ -124,13 +157,20 @@ impl Stacks {
         while let Some((index, length)) = pending.pop() {
             let node = &self.nodes[index];
             let (mut shown, hidden): (Vec<usize>, Vec<usize>) = (node.children.iter())
-                .partition(|child| index == ROOT || self.nodes[**child].total >= least);
+                .partition(|child| index == ROOT || self.nodes[**child].total.larger() >= least);
             stack.truncate(length);
             if index != ROOT {
                 stack.push_str(&frames[&node.label]);
-                let hidden: u64 = hidden.iter().map(|child| self.nodes[*child].total).sum();
-                if node.own + hidden > 0 {
-                    visit(&stack, node.own + hidden)?;
+                let mut hidden = hidden.iter().map(|child| self.nodes[*child].total);
+                match hidden
+                    .try_fold(node.own, Weight::plus)
+                    .filter(|it| it.larger() > 0)
+                {
+                    Some(Weight { count, baseline }) if self.has_baseline => {
+                        visit(&stack, &format!("{baseline} {count}"))?;
+                    }
+                    Some(Weight { count, .. }) => visit(&stack, &count.to_string())?,
+                    None => {}
                 }
                 stack.push(';');
             }
@@ -146,7 +186,7 @@ impl Stacks {
         for node in &self.nodes[ROOT + 1..] {
             let length = lengths[node.parent] + frames[&node.label].len();
             lengths.push(length);
-            if node.total >= least {
+            if node.total.larger() >= least {
                 bytes = bytes.saturating_add(length);
             }
         }
@@ -157,8 +197,15 @@ impl Stacks {
         self.nodes[node].depth == self.max_depth
     }
 
-    fn child(&mut self, parent: Option<&Span>, label: usize) -> usize {
-        let mut parent = parent.map_or(ROOT, |span| span.place);
+    /// As [`child`](Self::child), for a frame that begins here. `label` is the number of `text`.
+    pub fn enter(&mut self, parent: usize, label: usize, text: &str) -> usize {
+        (self.labels.entry(label)).or_insert_with(|| text.to_owned());
+        self.too_deep += u64::from(self.is_deepest(parent));
+        self.child(parent, label)
+    }
+
+    /// The node of a label that has been entered before, under `parent`.
+    pub fn child(&mut self, mut parent: usize, label: usize) -> usize {
         // Every line repeats its whole stack, so the output grows with the square of the depth.
         if self.is_deepest(parent) {
             parent = self.nodes[parent].parent;
@@ -172,60 +219,6 @@ impl Stacks {
             });
             self.nodes.len() - 1
         })
-    }
-}
-
-pub struct Span {
-    /// Where it began, which is where its self count goes.
-    node: usize,
-    /// Where its children go.
-    place: usize,
-    own: u64,
-}
-
-impl Visitor for Stacks {
-    type Span = Span;
-
-    fn open(
-        &mut self,
-        record: &Record<'_>,
-        parent: Option<&Span>,
-        _: Position,
-    ) -> anyhow::Result<Span> {
-        let label = record.label_index();
-        (self.labels.entry(label)).or_insert_with(|| record.label().to_owned());
-        self.too_deep += u64::from(parent.is_some_and(|it| self.is_deepest(it.place)));
-        let node = self.child(parent, label);
-        Ok(Span {
-            node,
-            place: node,
-            own: 0,
-        })
-    }
-
-    fn end(&mut self, span: &mut Span, record: &Record<'_>) {
-        span.own = record.self_amounts()[self.event].counted();
-    }
-
-    fn close(&mut self, span: Span, _: Position) -> anyhow::Result<()> {
-        let node = &mut self.nodes[span.node];
-        node.own = (node.own.checked_add(span.own)).context("a stack's count adds up past 2^64")?;
-        node.total = node.own;
-        Ok(())
-    }
-
-    fn interrupt(&mut self, _: &Span, _: Position) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    fn resume(
-        &mut self,
-        span: &mut Span,
-        parent: Option<&Span>,
-        _: Position,
-    ) -> anyhow::Result<()> {
-        span.place = self.child(parent, self.nodes[span.node].label);
-        Ok(())
     }
 }
 

@@ -29,6 +29,10 @@ pub struct Steadying {
     #[arg(long)]
     fixed_random: bool,
 
+    /// Give the same count on every x86-64 CPU, by pinning glibc's routines. Implies --fixed-random
+    #[arg(long, conflicts_with = "keep_aslr")]
+    pub portable: bool,
+
     /// Leave address space layout randomization on
     #[arg(long)]
     keep_aslr: bool,
@@ -52,7 +56,8 @@ impl Steadying {
         let launch = Launch {
             fixed_addresses: !self.keep_aslr,
             untimed_purge: !self.keep_purge,
-            fixed_random: self.fixed_random,
+            fixed_random: self.fixed_random || self.portable,
+            portable: self.portable,
             placement: match (self.cpu, self.pin) {
                 (Some(cpu), _) => Placement::Cpu(cpu),
                 (None, true) => Placement::Quietest,

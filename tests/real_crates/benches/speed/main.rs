@@ -1,11 +1,12 @@
 //! The translator's speed, beside native code and Valgrind.
 //!
-//! `cargo bench -- [--no-valgrind] [WORKLOAD | fixed]...`. Valgrind is `$VALGRIND`, or on the path.
+//! `cargo bench -- [--no-valgrind] [WORKLOAD | fixed | many]...`. Valgrind is `$VALGRIND`, or on the path.
 
 mod child;
 mod clock;
 mod first_region;
 mod functions;
+mod many_functions;
 mod small_regions;
 mod throughput;
 
@@ -18,6 +19,8 @@ use pmcount_real_crates::workloads::{WORKLOADS, Workload};
 const INSTRUCTIONS: &str = "instructions-translated:u";
 /// Selects the costs that do not grow with a region's length.
 const FIXED: &str = "fixed";
+/// Selects the program with very many functions.
+const MANY: &str = "many";
 const NO_VALGRIND: &str = "--no-valgrind";
 
 fn main() -> ExitCode {
@@ -29,10 +32,10 @@ fn main() -> ExitCode {
     }
     let wants_valgrind = !names.contains(&NO_VALGRIND);
     names.retain(|name| *name != NO_VALGRIND);
-    let is_known = |name: &str| name == FIXED || Workload::named(name).is_some();
+    let is_known = |name: &str| [FIXED, MANY].contains(&name) || Workload::named(name).is_some();
     if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
         let known = WORKLOADS.map(|workload| workload.name).join(", ");
-        eprintln!("`{unknown}` is none of {known}, {FIXED} and {NO_VALGRIND}");
+        eprintln!("`{unknown}` is none of {known}, {FIXED}, {MANY} and {NO_VALGRIND}");
         return ExitCode::FAILURE;
     }
     let valgrind = wants_valgrind.then(Valgrind::find).flatten();
@@ -46,6 +49,9 @@ fn main() -> ExitCode {
     if is_wanted(FIXED) {
         first_region::report(valgrind.as_ref());
         small_regions::report();
+    }
+    if is_wanted(MANY) {
+        many_functions::report();
     }
     ExitCode::SUCCESS
 }

@@ -13,6 +13,8 @@ use crate::counter::instrumented::Engine;
 use crate::counter::{Builder, Count, Counter, Handle, calibration};
 use crate::error::Result;
 use crate::event::IntoEvents;
+use crate::host::steady::record::Record;
+use crate::sys::HeapReservation;
 use crate::text::Grouped;
 
 const DEFAULT_WARM_UP: usize = 3;
@@ -178,8 +180,11 @@ impl Repeat {
             None => bracket_costs(&mut handle, events.len()),
         };
 
+        // Earlier code, such as that which found the CPU's features, has left its own free chunks.
+        let steadies_heap = Record::in_force().is_portable();
         let record: &mut dyn FnMut(usize, Count) = &mut |at, count| series[at].push(count);
         for run in 0..self.warm_up + runs {
+            let _heap = steadies_heap.then(HeapReservation::take);
             let mut input = setup();
             let record =
                 (run >= self.warm_up).then_some(&mut *record as &mut dyn FnMut(usize, Count));

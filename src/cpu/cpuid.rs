@@ -80,9 +80,9 @@ fn text(registers: impl IntoIterator<Item = u32>) -> String {
     let printable = bytes
         .take_while(|&byte| byte != 0)
         .filter(|byte| (b' '..=b'~').contains(byte));
-    printable
-        .map(char::from)
-        .collect::<String>()
-        .trim()
-        .to_owned()
+    // What is allocated must not depend on the CPU, or later counts of `malloc` would.
+    let mut text = String::with_capacity(LEAVES_BRAND.len() * size_of::<CpuIdResult>());
+    text.extend(printable.skip_while(|&byte| byte == b' ').map(char::from));
+    text.truncate(text.trim_end().len());
+    text
 }

@@ -98,13 +98,14 @@ impl fmt::Display for Cpu {
             model,
             ..
         } = self;
-        let mut identity = format!("{vendor_id} family {family:#x} model {model:#x}");
+        let has_brand = !self.brand.is_empty();
+        if has_brand {
+            write!(f, "{} (", self.brand)?;
+        }
+        write!(f, "{vendor_id} family {family:#x} model {model:#x}")?;
         if let Some(row) = self.row() {
-            identity = format!("{identity}, {}", row.microarchitecture);
+            write!(f, ", {}", row.microarchitecture)?;
         }
-        match self.brand.as_str() {
-            "" => f.write_str(&identity),
-            brand => write!(f, "{brand} ({identity})"),
-        }
+        f.write_str(if has_brand { ")" } else { "" })
     }
 }

@@ -1,15 +1,19 @@
 //! The model's name, from wherever this architecture keeps it.
 
+use std::fmt::Write;
 use std::fs;
 
 use super::identity::Cpu;
 
 /// The CPU's model in words, if it can be found.
 pub(crate) fn model() -> Option<String> {
-    match cfg!(has_cpuid) {
-        true => Some(Cpu::detect().to_string()),
-        false => from_kernel(),
+    if cfg!(not(has_cpuid)) {
+        return from_kernel();
     }
+    // With room for any name, the heap is left the same on every CPU.
+    let mut model = String::with_capacity(256);
+    write!(model, "{}", Cpu::detect()).ok()?;
+    Some(model)
 }
 
 /// The CPU's name in `/proc/cpuinfo`. Most arm64 kernels give numbers and no name.

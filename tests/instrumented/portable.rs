@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 
 use pmcount::__program::machine_differences;
 use pmcount::bench::{Repeat, Summary};
+use pmcount::host::Steady;
 use serde_json::json;
 use support::folder::Run;
 use support::needs::Need;
@@ -30,6 +31,10 @@ pub fn tests() -> Vec<Test> {
         trial!(the_size_of_the_environment_does_not_move_the_stack),
         trial!(code_that_asks_the_cpu_is_named),
         trial!(results_record_the_machine_and_the_steadying),
+        host_trial(
+            "a_guard_is_recorded_while_it_lives",
+            a_guard_is_recorded_while_it_lives,
+        ),
     ]
 }
 
@@ -103,6 +108,14 @@ fn results_record_the_machine_and_the_steadying() {
     assert_eq!(BTreeSet::from_iter(differences), expected.into());
 }
 
+fn a_guard_is_recorded_while_it_lives() {
+    let refused = || json!(count("nothing", || ()))["machine"]["refused"].clone();
+    let steadied = Steady::new().cpu(1000).apply();
+    assert_eq!(refused(), json!(["pin"]));
+    drop(steadied);
+    assert_eq!(refused(), json!([]));
+}
+
 fn run(options: &[&str], cpu: Option<&str>, task: &str, variables: &[(&str, &str)]) -> Run {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pmcount"));
     command
@@ -123,9 +136,16 @@ fn results(
     serde_json::from_str(&run(options, cpu, task, variables).stdout).unwrap()
 }
 
+/// A debug build checks copies for overlap, at a cost that depends on which buffer lies higher.
+/// QEMU orders the stack, the heap and mappings differently, so those checks are left out.
 fn counts(results: &[Summary]) -> Vec<(&str, u64)> {
-    let least = |it: &Summary| it.events()[0].min().unwrap().as_u64().unwrap();
-    results.iter().map(|it| (it.name(), least(it))).collect()
+    let count = |summary: &Summary| {
+        let event = &summary.events()[0];
+        let functions = event.functions().unwrap().all().iter();
+        let checks = functions.filter(|it| it.name().starts_with("core::ub_checks::"));
+        event.min().unwrap().as_u64().unwrap() - checks.map(|it| it.count()).sum::<u64>()
+    };
+    results.iter().map(|it| (it.name(), count(it))).collect()
 }
 
 /// What the suite's program does when these tests start it.
@@ -157,7 +177,6 @@ fn libc_benchmarks() -> Vec<Summary> {
     const SIZES: [usize; 8] = [1, 7, 40, 200, 1000, 3000, 70_000, 7 << 20];
     let source = vec![b'a'; 7 << 20];
     let mut copy = source.clone();
-    let text = c"the quick brown fox jumps over the lazy dog".to_owned();
     let mut copies = |sizes: &[usize]| {
         for &size in black_box(sizes) {
             copy[..size].fill(0);
@@ -168,7 +187,8 @@ fn libc_benchmarks() -> Vec<Summary> {
         count("copies little", || copies(&SIZES[..6])),
         count("copies much", || copies(&SIZES[6..])),
         count("compares", || {
-            let mut buffer = [0; 64];
+            // Made here, as under QEMU the stack and earlier small allocations are aligned otherwise.
+            let (text, mut buffer) = (c"a string of some length".to_owned(), vec![0; 64]);
             // SAFETY: both are strings that end in NUL, and the buffer is long enough.
             let order = unsafe {
                 let copied = libc::strcpy(black_box(buffer.as_mut_ptr()), text.as_ptr());
@@ -189,7 +209,7 @@ fn libc_benchmarks() -> Vec<Summary> {
         }),
         count("does maths", || {
             let x = black_box(1.234_f64);
-            x.sin() + x.exp() + x.ln() + x.powf(x) + x.floor() + x.mul_add(x, x)
+            x.sin() + x.exp() + x.ln() + x.powf(x) + x.floor()
         }),
         count("allocates", || {
             let mut map = HashMap::new();

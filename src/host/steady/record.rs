@@ -96,6 +96,11 @@ impl Record {
         Self(array::from_fn(|at| self.0[at].max(other.0[at])))
     }
 
+    /// Whether counts are meant to be the same on every CPU.
+    pub fn is_portable(self) -> bool {
+        self.applied().any(|name| name == Subject::Portable.name())
+    }
+
     /// The names of the measures that were applied.
     pub fn applied(self) -> impl Iterator<Item = &'static str> {
         self.names(State::Applied)

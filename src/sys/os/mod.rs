@@ -10,7 +10,6 @@ mod errno;
 mod exit;
 #[cfg(has_perf)]
 mod fork;
-#[cfg(feature = "criterion")]
 mod heap;
 #[cfg(all(has_perf, feature = "criterion"))]
 mod held_output;
@@ -33,9 +32,10 @@ mod thread_exit;
 pub(crate) use absent::*;
 pub(crate) use c_library::libc_name;
 pub(crate) use errno::Errno;
+#[cfg(feature = "criterion")]
+pub(crate) use exit::fail_at_exit;
+pub(crate) use heap::HeapReservation;
 #[cfg(all(has_perf, feature = "criterion"))]
 pub(crate) use held_output::HeldOutput;
 #[cfg(has_perf)]
 pub(crate) use {affinity::*, fork::*, memory_lock::*, process::*, scheduling::*, thread_exit::*};
-#[cfg(feature = "criterion")]
-pub(crate) use {exit::fail_at_exit, heap::HeapReservation};

@@ -95,6 +95,9 @@ fn a_refused_steadying_option_is_saved() {
             .contains(&warning.into())
     );
     assert_eq!(run.stderr.matches(warning).count(), 1);
+    let machine = &run.json()["machine"];
+    assert_eq!(machine["refused"], serde_json::json!(["pin"]));
+    assert_eq!(machine["engine"], "perf");
 }
 
 fn options_that_mean_something_else_in_perf_say_what_they_do() {

@@ -40,7 +40,8 @@ pub fn report() {
 
 /// Builds and loads a library, and gives the function that calls all its others.
 fn load_library() -> extern "C" fn() {
-    let [source, library] = ["many.s", "libmany.so"].map(|name| Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+    let [source, library] =
+        ["many.s", "libmany.so"].map(|name| Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
     fs::write(&source, assembly()).unwrap();
     let mut cc = Command::new("cc");
     cc.args(["-shared", "-g", "-o"]).args([&library, &source]);
@@ -68,5 +69,7 @@ fn assembly() -> String {
         writeln!(calls, "call {name}").unwrap();
     }
     let run_all = function("run_all", &calls);
-    format!(".text\n{functions}.globl run_all\n{run_all}.section .note.GNU-stack, \"\", @progbits\n")
+    format!(
+        ".text\n{functions}.globl run_all\n{run_all}.section .note.GNU-stack, \"\", @progbits\n"
+    )
 }

@@ -4,19 +4,21 @@ use std::collections::HashMap;
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, ensure};
+use num_traits::ToPrimitive;
 use pmcount::__program::machine_differences;
 use pmcount::functions::Functions;
 
 use super::flame::Caption;
 use super::results::{Entry, Results};
 use super::stacks::{ROOT, Stacks, Weight};
-use crate::shared::output;
+use crate::shared::attribution::Attribution;
+use crate::shared::{number, output};
 
 /// A result, with the one that it is compared with.
 struct Part<'a> {
     entry: &'a Entry<'a>,
     functions: &'a Functions,
-    baseline: Option<&'a Functions>,
+    baseline: Option<Attribution<'a>>,
 }
 
 pub fn of(
@@ -57,7 +59,7 @@ fn parts_of<'a>(
         let part = Part {
             entry,
             functions,
-            baseline: old.and_then(|old| old.event.functions()),
+            baseline: old.and_then(|old| Attribution::of(old.summary, old.event).ok()),
         };
         if baseline.is_some() && part.baseline.is_none() {
             entry.leave_out(
@@ -128,19 +130,25 @@ impl<'a> Builder<'a> {
 
     fn add_part(&mut self, top: usize, part: &Part<'a>) -> anyhow::Result<()> {
         // A tree beside a flat list would show every count as having moved.
-        let mut both = part.baseline.into_iter().chain([part.functions]);
+        let mut both = part
+            .baseline
+            .iter()
+            .map(|it| it.functions)
+            .chain([part.functions]);
         let by_path = both.all(|it| it.call_paths().is_some());
         for (node, count) in self.place(top, part.functions, by_path) {
             self.stacks.add(node, Weight::of(count))?;
         }
-        let Some(old) = part.baseline else {
+        let Some(old) = &part.baseline else {
             return Ok(());
         };
-        // The baseline is scaled to the same number of iterations.
-        let [wanted, had] = [part.functions, old].map(|it| u128::from(it.iterations()));
-        for (node, count) in self.place(top, old, by_path) {
-            let baseline = u64::try_from((u128::from(count) * wanted + had / 2) / had)
-                .context("a count of the baseline is past 2^64 for as many iterations")?;
+        // The baseline is scaled to as much work.
+        let operations = number::whole(part.entry.summary.operations().unwrap_or(1))
+            * number::whole(part.functions.iterations());
+        for (node, count) in self.place(top, old.functions, by_path) {
+            let scaled = (old.per_operation(count) * &operations).round().to_u64();
+            let baseline =
+                scaled.context("a count of the baseline is past 2^64 for as much work")?;
             self.stacks.add(node, Weight { count: 0, baseline })?;
         }
         Ok(())

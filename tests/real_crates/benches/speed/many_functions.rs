@@ -23,18 +23,14 @@ pub fn report() {
     println!("the total alone, with the translating: {total:.2}");
     for (title, calls) in [("by function", false), ("with calls", true)] {
         let reader = builder.clone().calls(calls).reader().unwrap();
-        let measure = || {
+        let time = seconds(|| {
             let functions = reader.measure_functions(|| run_all()).1.unwrap();
             let named = functions.all().iter();
             let named = named.filter(|it| it.name().starts_with("many::function_"));
             assert_eq!(named.filter(|it| it.count() == 2).count(), FUNCTIONS);
-        };
-        // The second finds the code translated and the symbols sorted, which leaves the naming.
-        let [first, again] = [(); 2].map(|()| seconds(measure));
-        println!(
-            "{title}: {first:.2} (at most {MOST_SECONDS}: {}), and again {again:.2}",
-            verdict(first <= MOST_SECONDS)
-        );
+        });
+        let (more, verdict) = (time - total, verdict(time <= MOST_SECONDS));
+        println!("{title}: {time:.2}, or {more:.2} more (at most {MOST_SECONDS}: {verdict})");
     }
 }
 

@@ -23,3 +23,5 @@ mod growth;
 mod rustc;
 mod unfinished;
 mod walkthrough;
+#[cfg(all(has_translator, feature = "criterion"))]
+mod workflow;

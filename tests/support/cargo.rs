@@ -35,6 +35,14 @@ impl Cargo {
     }
 
     pub fn executable_in(&self, profile: &str, kind: &str, name: &str) -> PathBuf {
+        let mut messages = self.build(profile, kind, name).into_iter();
+        let built =
+            messages.find(|it| it["target"]["name"] == name && it["executable"].is_string());
+        built.unwrap()["executable"].as_str().unwrap().into()
+    }
+
+    /// Cargo's messages, which name the files of the target and of all that it depends on.
+    pub fn build(&self, profile: &str, kind: &str, name: &str) -> Vec<serde_json::Value> {
         let mut cargo = self.command("build");
         cargo.args([
             &format!("--profile={profile}"),
@@ -45,9 +53,6 @@ impl Cargo {
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{errors}");
         let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-        let mut messages = messages.map(Result::<serde_json::Value, _>::unwrap);
-        let built =
-            messages.find(|it| it["target"]["name"] == name && it["executable"].is_string());
-        built.unwrap()["executable"].as_str().unwrap().into()
+        messages.map(Result::unwrap).collect()
     }
 }

@@ -7,11 +7,12 @@ pub use crate::bench::table::{event_cells, metric_cell};
 pub use crate::profile::read::RunningTotal;
 pub use crate::text::{Align, Escaped, Grouped, aligned, counted, needs_escape, rounded};
 
+pub use crate::command::{CommandTranslator, Translated, TranslationOptions};
 use crate::error::Error;
 use crate::event::Event;
 pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
 pub use crate::functions::call_path::marking_recursion;
-pub use crate::host::steady::launch::{Ended, Launch, Placement, Setting, end_like};
+pub use crate::host::steady::launch::{Ended, Execute, Launch, Placement, Setting, end_like};
 pub use crate::sys::launch::{defer_interruptions, interruption};
 
 /// Whether only a reader can count the event, in a region of its own thread.

@@ -63,6 +63,8 @@
 #[doc(hidden)]
 pub mod __program;
 pub mod bench;
+#[cfg(feature = "cli")]
+mod command;
 mod counter;
 mod cpu;
 #[cfg(feature = "criterion")]

@@ -1,5 +1,6 @@
 //! Gathering the runs of a command, one at a time, for the program.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::event_summary::EventSummary;
@@ -7,6 +8,7 @@ use super::machine::Machine;
 use super::metric::{self, Metric, Ratio};
 use super::samples::{Sample, Series};
 use super::summary::Summary;
+use crate::command::Translated;
 use crate::counter::{Builder, Counts};
 use crate::error::Result;
 use crate::event::Event;
@@ -16,6 +18,8 @@ use crate::host::steady::launch::{Setting, record_of};
 pub struct Collector {
     series: Vec<Series>,
     ratios: Vec<Ratio>,
+    /// For each translated event, the run in which it counted least.
+    least_runs: Vec<Option<Rc<Translated>>>,
 }
 
 impl Collector {
@@ -29,6 +33,7 @@ impl Collector {
         let cpus_used = (clocks.iter().all(|clock| events.contains(clock)))
             .then(|| Metric::ratio("cpus-used", clocks[0], clocks[1]));
         Ok(Self {
+            least_runs: vec![None; events.len()],
             series: Series::for_each(&events, runs)?,
             ratios: metric::ratios(&events, cpus_used.as_slice())?,
         })
@@ -57,6 +62,23 @@ impl Collector {
         }
     }
 
+    /// Adds a run of a translated command.
+    pub fn push_translated(&mut self, run: Translated) {
+        let run = Rc::new(run);
+        for (series, least) in self.series.iter_mut().zip(&mut self.least_runs) {
+            let Some(quantity) = series.event.quantity() else {
+                continue;
+            };
+            series.samples.push(Sample::Value(run.total(quantity)));
+            if least
+                .as_ref()
+                .is_none_or(|least| run.total(quantity) < least.total(quantity))
+            {
+                *least = Some(Rc::clone(&run));
+            }
+        }
+    }
+
     /// The statistics and the metrics, how the runs ended and how they were steadied.
     pub fn summarize(
         &self,
@@ -65,12 +87,19 @@ impl Collector {
         unfinished: Option<String>,
         settings: &[Setting],
     ) -> Summary {
-        Summary {
+        let mut summary = Summary {
             failed_runs,
             unfinished,
             machine: Some(Machine::here(self.events(), record_of(settings))),
             ..Summary::of_series(name.to_owned(), &self.series, self.ratios.clone())
+        };
+        for (at, (event, least)) in self.events().zip(&self.least_runs).enumerate() {
+            let least = least.as_ref().zip(event.quantity());
+            if let Some(functions) = least.and_then(|(run, quantity)| run.functions(quantity)) {
+                summary = summary.with_functions(at, functions, false);
+            }
         }
+        summary
     }
 }
 

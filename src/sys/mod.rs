@@ -16,6 +16,8 @@ mod region;
 mod step;
 #[cfg(linux_x86_64)]
 mod step_state;
+#[cfg(all(has_translator, feature = "cli"))]
+pub(crate) mod trace;
 pub(crate) mod translate;
 
 pub(crate) use collections::{

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 
 /// A general-purpose register, by its number in an encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Gpr(pub u8);
+pub(crate) struct Gpr(pub u8);
 
 impl Gpr {
     pub const RAX: Self = Self(0);
@@ -23,6 +23,15 @@ impl Gpr {
     }
 }
 
+/// Those of a system call's arguments.
+#[cfg(feature = "cli")]
+impl Gpr {
+    pub const RDX: Self = Self(2);
+    pub const RSI: Self = Self(6);
+    pub const RDI: Self = Self(7);
+    pub const R10: Self = Self(10);
+}
+
 /// The condition of `jne`.
 pub(super) const NOT_EQUAL: u8 = 5;
 
@@ -31,7 +40,7 @@ const RIP_RELATIVE: u8 = 0b101;
 
 /// The address of a branch's 32-bit displacement, which is its last four bytes.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Site(pub u64);
+pub(crate) struct Site(pub u64);
 
 impl Site {
     /// The start of the `jcc` that it belongs to. A `jne` that goes there is passed on, as the
@@ -41,7 +50,7 @@ impl Site {
     }
 }
 
-pub(super) trait Buffer: DerefMut<Target = [u8]> {
+pub(crate) trait Buffer: DerefMut<Target = [u8]> {
     fn append(&mut self, bytes: &[u8]);
 }
 
@@ -54,7 +63,7 @@ impl<const CAPACITY: usize> Buffer for ArrayVec<u8, CAPACITY> {
 }
 
 /// Of these instructions, only `add_to` and `compare` change the flags.
-pub(super) struct Assembler<'a> {
+pub(crate) struct Assembler<'a> {
     code: &'a mut dyn Buffer,
     origin: u64,
 }

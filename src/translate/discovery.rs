@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 
 use super::boundaries::Boundaries;
 use super::fragment::Refusal;
-use super::instruction::{Flow, Instruction, MAX_LENGTH, Overwrites};
+use super::instruction::{CPUID, Flow, Instruction, MAX_LENGTH, Overwrites};
 use super::limits::{MAX_BLOCKS, MAX_INSTRUCTIONS};
 use super::program::{PAGE_BYTES, Program, Trust};
 use super::rseq;
@@ -241,6 +241,9 @@ impl Graph {
             decoded => decoded,
         }?;
         match instruction.constant {
+            _ if instruction.bytes() == CPUID && program.answers_cpuid() => {
+                Err(Refusal::Untranslatable)
+            }
             Some(constant) if rseq::is_announced(program, self.trust, address, constant) => {
                 Err(Refusal::RestartableSequence)
             }

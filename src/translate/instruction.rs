@@ -8,6 +8,7 @@ use super::assembler::Gpr;
 use super::fragment::Refusal;
 
 pub(super) const MAX_LENGTH: usize = 15;
+pub(crate) const CPUID: [u8; 2] = [0x0f, 0xa2];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Instruction {

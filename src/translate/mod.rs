@@ -17,6 +17,7 @@ mod instruction;
 pub(crate) mod layout;
 pub(crate) mod limits;
 mod lookup;
+pub(crate) mod mappings;
 pub(crate) mod program;
 mod rewrite;
 pub(crate) mod routines;
@@ -26,5 +27,7 @@ mod source_check;
 mod tests;
 pub(crate) mod trace;
 
+#[cfg(feature = "cli")]
+pub(crate) use instruction::CPUID;
 pub(crate) use instruction::build_decoder_tables;
 pub(crate) use rewrite::translate;

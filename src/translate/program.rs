@@ -21,6 +21,11 @@ pub(crate) trait Program {
     /// The function that the dynamic loader put at `slot`, if that is one of its read-only tables.
     fn linked_function(&self, slot: u64) -> Option<u64>;
 
+    /// Whether `cpuid` must not be copied, because something else answers it.
+    fn answers_cpuid(&self) -> bool {
+        false
+    }
+
     /// Where a direct branch to `address` goes, if the block there has a copy.
     fn copy_of(&self, address: u64) -> Option<u64>;
 

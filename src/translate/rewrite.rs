@@ -5,11 +5,13 @@ use arrayvec::ArrayVec;
 use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site, displacement};
 use super::block_runs::{self, CountedBlock};
 use super::discovery::{Block, Graph};
-use super::fragment::{Arrival, Detail, Entry, Exit, Fragment, Job, Origin, Refusal};
+use super::fragment::{
+    Arrival, CopySite, Detail, Entry, Exit, Expansion, Fragment, Job, Origin, Refusal,
+};
 use super::increments::{self, Amount, Increment, Place};
 use super::instruction::{Flow, Instruction, Overwrites, Purpose};
 use super::layout::{TOTALS, table_index};
-use super::limits::MAX_BLOCKS;
+use super::limits::{MAX_BLOCKS, MAX_INSTRUCTIONS};
 use super::program::{Program, Trust};
 use super::trace::Transfer;
 use super::{lookup, source_check};
@@ -34,6 +36,8 @@ pub(crate) fn translate(
         code: Assembler::new(&mut fragment.code, job.origin),
         landings: &mut fragment.landings,
         exits: &mut fragment.exits,
+        sites: &mut fragment.copies,
+        expansion: Expansion::Plain,
         copies: ArrayVec::new(),
         loose_ends: ArrayVec::new(),
         return_addresses: ArrayVec::new(),
@@ -102,6 +106,9 @@ struct Writer<'a> {
     code: Assembler<'a>,
     landings: &'a mut ArrayVec<Entry, MAX_BLOCKS>,
     exits: &'a mut ArrayVec<Exit, { 3 * MAX_BLOCKS }>,
+    sites: &'a mut ArrayVec<CopySite, MAX_INSTRUCTIONS>,
+    /// Of the instruction that is being copied.
+    expansion: Expansion,
     /// Of the blocks written so far.
     copies: ArrayVec<u64, MAX_BLOCKS>,
     loose_ends: ArrayVec<(Site, LooseEnd<'a>), { 3 * MAX_BLOCKS }>,
@@ -144,7 +151,6 @@ impl<'a> Writer<'a> {
             self.add(&additions, Overwrites::Register(Gpr::R11));
             self.code.load(Gpr::R11, layout.saved_r11);
         }
-        let mut next = Some(block.end);
         for (position, instruction) in instructions.iter().enumerate() {
             if place == Some(Place::Before(position)) {
                 self.add(&additions, instruction.overwrites);
@@ -154,10 +160,29 @@ impl<'a> Writer<'a> {
             } else {
                 &[]
             };
-            next = self.instruction(instruction, in_lookup)?;
-        }
-        if let Some(target) = next {
-            self.go_on(at, target);
+            let start = self.code.here();
+            self.expansion = Expansion::Plain;
+            let next = self.instruction(instruction, in_lookup)?;
+            let mut end = self.code.here();
+            if let Some(target) = next.filter(|_| position + 1 == instructions.len()) {
+                self.go_on(at, target);
+                // Of a jump, that is the whole copy.
+                if matches!(instruction.flow, Flow::Jump(_)) {
+                    end = self.code.here();
+                }
+            }
+            if self.job.counting.detail != Detail::Totals {
+                self.sites.push(CopySite {
+                    start,
+                    length: (end - start) as u8,
+                    expansion: self.expansion,
+                    is_block_counted: match place {
+                        Some(Place::Before(first)) => first <= position,
+                        Some(Place::InLookup) => false,
+                        Some(Place::WithSavedRegister) | None => true,
+                    },
+                });
+            }
         }
         Ok(copy)
     }
@@ -233,6 +258,7 @@ impl<'a> Writer<'a> {
             self.relocate(&branch.target_load().ok_or(Refusal::Untranslatable)?)?;
             self.push_return_address(branch);
         }
+        self.expansion = Expansion::Lookup;
         self.add(additions, Overwrites::Register(Gpr::RCX));
         let transfer = match branch.flow {
             Flow::Return { .. } => Transfer::Return,
@@ -279,6 +305,7 @@ impl<'a> Writer<'a> {
             let (based, base) = instruction
                 .based_on_spare_register(operand)
                 .ok_or(Refusal::Untranslatable)?;
+            self.expansion = Expansion::Borrowing(base);
             self.code.store(saved, base);
             self.code.load_constant(base, operand.target);
             self.code.bytes(based.bytes());
@@ -298,6 +325,8 @@ impl<'a> Writer<'a> {
     /// `rcx` and `r11` are free before it, since it overwrites them.
     fn syscall(&mut self, instruction: &Instruction) {
         let (address, next) = (instruction.address, instruction.end());
+        let original_length = (next - address) as u8;
+        self.expansion = Expansion::Syscall { original_length };
         self.code.bytes(&[0x0f, 0xb6, 0xc8]); // movzx ecx, al
         self.code
             .load_address(Gpr::R11, self.job.layout.watched_syscalls);

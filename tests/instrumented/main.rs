@@ -8,6 +8,8 @@ cfg_if::cfg_if! {
         #[cfg(feature = "cli")]
         mod callgrind;
         mod code;
+        #[cfg(feature = "cli")]
+        mod command;
         mod compared;
         mod container;
         mod counting;
@@ -38,6 +40,8 @@ cfg_if::cfg_if! {
             }
             let tests = topics![
                 agreement,
+                #[cfg(feature = "cli")]
+                command,
                 compared,
                 container,
                 counting,

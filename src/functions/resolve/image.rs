@@ -36,6 +36,14 @@ impl Image {
         header.sections(LE, &*self.bytes).ok()
     }
 
+    #[cfg(feature = "cli")]
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        self.segments(PT_LOAD).find_map(|segment| {
+            let within = offset.checked_sub(segment.p_offset(LE))?;
+            (within < segment.p_filesz(LE)).then(|| segment.p_vaddr(LE).wrapping_add(within))
+        })
+    }
+
     /// The bytes from `address` to the end of its segment.
     pub fn bytes_from(&self, address: u64) -> Option<&[u8]> {
         self.segments(PT_LOAD).find_map(|segment| {

@@ -2,6 +2,8 @@
 
 mod call_tree;
 mod cpu_choice;
+#[cfg(feature = "cli")]
+pub(super) mod files;
 mod image;
 mod names;
 mod object_file;

@@ -29,14 +29,30 @@ impl ObjectFile {
     pub fn read(loaded: &LoadedObject) -> Self {
         let path = loaded.path.as_deref().unwrap_or(Path::new(EXECUTABLE));
         let shown = loaded.path.clone().or_else(|| env::current_exe().ok());
-        let image = Image::open(path).filter(|image| image.is_loaded_as(loaded));
+        let shown = shown.as_deref().unwrap_or(path);
+        Self::open(shown, Some(path), |image| image.is_loaded_as(loaded))
+    }
+
+    /// It is named after `shown`, and has symbols if `path` leads to the image that `is_right`.
+    pub fn open(shown: &Path, path: Option<&Path>, is_right: impl FnOnce(&Image) -> bool) -> Self {
+        let image = path.and_then(Image::open).filter(is_right);
         Self {
-            name: Name::of_file(shown.as_deref().unwrap_or(path)),
+            name: Name::of_file(shown),
             symbols: image.as_ref().and_then(Symbols::read).unwrap_or_default(),
             #[cfg(feature = "debuginfo")]
-            debug_info: image.as_ref().and_then(|_| DebugInfo::load(path)),
+            debug_info: image.as_ref().and(path).and_then(DebugInfo::load),
             image,
         }
+    }
+
+    /// The address that the file gives to the byte at this offset.
+    #[cfg(feature = "cli")]
+    pub fn address_of(&self, offset: u64) -> u64 {
+        let address = self
+            .image
+            .as_ref()
+            .and_then(|image| image.address_of(offset));
+        address.unwrap_or(0)
     }
 
     /// The name for an address, and where its symbol ends or, if it has none, the next one starts.

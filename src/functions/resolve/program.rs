@@ -54,6 +54,25 @@ impl Program {
         program
     }
 
+    /// Each file's addresses are moved to the start of its range.
+    #[cfg(feature = "cli")]
+    pub fn of_files(files: impl Iterator<Item = (std::ops::Range<u64>, ObjectFile)>) -> Self {
+        let object = |(range, file): (std::ops::Range<u64>, ObjectFile)| Object {
+            loaded: LoadedObject {
+                path: None,
+                base: range.start,
+                code: vec![range],
+                link_tables: Vec::new(),
+            },
+            file: file.into(),
+        };
+        Self {
+            loader_changes: 0,
+            objects: files.map(object).collect(),
+            boundaries: OnceCell::new(),
+        }
+    }
+
     pub fn boundaries(&self) -> &'static [u64] {
         self.boundaries.get_or_init(|| {
             let mut boundaries = Vec::new();

@@ -19,7 +19,12 @@ struct Sites(Vec<(u64, u64)>);
 impl SelfCounts {
     pub fn of(executions: &Executions, quantity: Quantity, program: &Program) -> Self {
         let counts = executions.by_address();
-        let mut sites = Vec::from_iter(counts.map(|(at, counts)| (at, counts[quantity as usize])));
+        let sites = counts.map(|(at, counts)| (at, counts[quantity as usize]));
+        Self::of_sites(sites.collect(), program)
+    }
+
+    /// Takes addresses with their counts.
+    pub fn of_sites(mut sites: Vec<(u64, u64)>, program: &Program) -> Self {
         sites.sort_unstable();
         let mut functions = BTreeMap::<Name, Sites>::new();
         let mut rest = sites.as_slice();

@@ -141,16 +141,11 @@ impl Caller {
     fn is_seeding_vdso(&mut self, request: &Request) -> bool {
         const KEY_BYTES: usize = 32;
         let site = Some((request.instruction, request.buffer));
-        let lies_in = |file: &str, address: usize, test: fn(&mappings::Mapping) -> bool| {
-            let text = read_of(request.thread, file).unwrap_or_default();
-            mappings::parse(&text)
-                .iter()
-                .any(|it| it.range.contains(&address) && test(it))
-        };
         let is_seeding = (request.length, request.flags) == (KEY_BYTES, 0)
             && (self.seeding == site
-                || lies_in("maps", request.instruction, |it| it.name == "[vdso]")
-                    && lies_in("smaps", request.buffer, |it| it.has(&["dp"])));
+                || mappings::parse(&read_of(request.thread, "smaps").unwrap_or_default())
+                    .iter()
+                    .any(|it| it.range.contains(&request.buffer) && it.has(&["dp"])));
         if is_seeding {
             self.seeding = site;
         }

@@ -34,6 +34,8 @@ pub struct Launch {
     pub placement: Placement,
     /// Takes the lowest real-time priority.
     pub realtime: bool,
+    /// Tells the command what is in force, through its environment, for the results that it saves.
+    pub tells_command: bool,
 }
 
 /// Where a command may run.
@@ -93,19 +95,25 @@ pub struct Ended {
     pub left_descendants: bool,
 }
 
+/// A way to start a command and wait for it.
+pub type Execute<'a> =
+    dyn FnMut(&mut Command, &mut dyn FnMut(u32)) -> io::Result<ExitStatus> + Send + 'a;
+
 impl Launch {
-    /// Runs `command` to its end, and passes signals on to it. `report` is called before it starts.
+    /// Has `execute` run `command` to its end, and passes signals on to it. `report` is called before
+    /// it starts. `execute` tells its second argument the command's process id.
     pub fn run(
         &mut self,
         command: &mut Command,
         report: impl FnOnce(&[Setting]) + Send,
+        execute: &mut Execute<'_>,
     ) -> io::Result<Ended> {
         let (until_ended, running) = io::pipe()?;
         let (server, listeners) = mpsc::channel();
         let (ended, served) = thread::scope(|scope| {
             let starter = thread::Builder::new().spawn_scoped(scope, move || {
                 let _running = running;
-                self.run_on_this_thread(command, server, report)
+                self.run_on_this_thread(command, server, report, execute)
             })?;
             let served = listeners.recv().ok().map(|listener| {
                 let unfixed_calls = fixed_random::serve(&listener, &until_ended);
@@ -133,6 +141,7 @@ impl Launch {
         command: &mut Command,
         server: Sender<Listener>,
         report: impl FnOnce(&[Setting]),
+        execute: &mut Execute<'_>,
     ) -> io::Result<Ended> {
         let mut settings = Vec::new();
         let mut record = |subject, result| settings.push(Setting { subject, result });
@@ -167,17 +176,20 @@ impl Launch {
             priority
         });
         report(&settings);
-        command.env(record::VARIABLE, record_of(&settings).encoded());
+        if self.tells_command {
+            command.env(record::VARIABLE, record_of(&settings).encoded());
+        }
         if self.portable {
             portable::align_stack(command);
         }
 
         let forwarding = Forwarding::start();
         let start = Instant::now();
-        let mut child = command.spawn()?;
-        forwarding.send_to(Some(child.id()));
-        drop((pin, priority));
-        let status = child.wait();
+        let mut inherited = Some((pin, priority));
+        let status = execute(command, &mut |process| {
+            forwarding.send_to(Some(process));
+            inherited = None;
+        });
         forwarding.send_to(None);
         Ok(Ended {
             elapsed: start.elapsed(),

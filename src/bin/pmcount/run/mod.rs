@@ -26,5 +26,6 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut launcher = arguments.steadying.launcher(&arguments.command)?;
     launcher.is_quiet = arguments.quiet;
+    launcher.launch.tells_command = true;
     Ok(steadying::pass_on(launcher.run()?.status))
 }

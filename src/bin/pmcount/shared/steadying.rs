@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, anyhow};
 pub use pmcount::__program::Ended;
-use pmcount::__program::{Launch, Placement, Setting, end_like};
+use pmcount::__program::{Execute, Launch, Placement, Setting, end_like};
 
 use super::output;
 
@@ -64,6 +64,7 @@ impl Steadying {
                 (None, false) => Placement::Anywhere,
             },
             realtime: self.realtime,
+            tells_command: false,
         };
         Ok(Launcher {
             command,
@@ -82,7 +83,7 @@ pub struct Launcher {
     pub command: Command,
     /// Leaves out the notes on measures that were applied.
     pub is_quiet: bool,
-    launch: Launch,
+    pub launch: Launch,
     settings: Vec<Setting>,
     said: Vec<String>,
     shortfalls: Vec<String>,
@@ -102,6 +103,14 @@ impl Launcher {
     /// Starts the command and waits for it. It inherits the calling thread's counters, and nothing
     /// else that is started here calls `exec`.
     pub fn run(&mut self) -> anyhow::Result<Ended> {
+        self.run_by(&mut |command, started| {
+            let mut child = command.spawn()?;
+            started(child.id());
+            child.wait()
+        })
+    }
+
+    pub fn run_by(&mut self, execute: &mut Execute<'_>) -> anyhow::Result<Ended> {
         let (said, is_quiet) = (&mut self.said, self.is_quiet);
         let mut say = |print: fn(String), message: String| {
             if !said.contains(&message) {
@@ -128,7 +137,7 @@ impl Launcher {
         };
         let ended = self
             .launch
-            .run(&mut self.command, report)
+            .run(&mut self.command, report, execute)
             .map_err(|error| {
                 let program = self.command.get_program().to_string_lossy();
                 match error.kind() {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{bail, ensure};
 use pmcount::{Builder, Counter, ErrorKind, Event, IntoEvents};
 
 use crate::shared::output;
@@ -46,12 +47,39 @@ pub fn choose(named: &[String]) -> pmcount::Result<Builder> {
             .iter()
             .map(|(why, events)| format!("{} ({why})", events.join(", ")));
         let lists: Vec<String> = lists.collect();
+        let can_translate = cfg!(has_translator) && !present.contains(&Event::INSTRUCTIONS);
+        let offer = match can_translate {
+            true => format!(
+                "`-e {}` counts exactly with no PMU; ",
+                Event::INSTRUCTIONS_TRANSLATED
+            ),
+            false => String::new(),
+        };
         output::note(format_args!(
-            "left out {}; see `pmcount doctor`",
+            "left out {}; {offer}see `pmcount doctor`",
             lists.join(" and ")
         ));
     }
     Ok(of_command(present))
+}
+
+/// Whether the command must be translated, and not counted by the kernel.
+pub fn are_translated(events: impl Iterator<Item = Event>) -> anyhow::Result<bool> {
+    const TRANSLATED: [Event; 2] = [Event::INSTRUCTIONS_TRANSLATED, Event::BRANCHES_TRANSLATED];
+    let (translated, others): (Vec<_>, Vec<_>) = events.partition(|it| TRANSLATED.contains(it));
+    ensure!(
+        !others.contains(&Event::INSTRUCTIONS_STEPPED),
+        "cannot count `{}` for a command; `{}` gives the same count",
+        Event::INSTRUCTIONS_STEPPED,
+        Event::INSTRUCTIONS_TRANSLATED,
+    );
+    if let (Some(one), Some(other)) = (translated.first(), others.first()) {
+        bail!(
+            "cannot count `{other}` beside `{one}`, as it would measure the translator; count it \
+             with another `pmcount stat`"
+        );
+    }
+    Ok(!translated.is_empty())
 }
 
 fn in_short(kind: ErrorKind) -> &'static str {

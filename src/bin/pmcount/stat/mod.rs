@@ -14,8 +14,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
-use pmcount::__program::{Collector, is_counted_only_in_regions, shortfalls};
+use anyhow::Context;
+use pmcount::__program::{Collector, shortfalls};
 use pmcount::bench::Summary;
 use serde::Serialize;
 
@@ -35,26 +35,24 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     let builder = events::choose(&arguments.events)?;
     let mut collector = Collector::new(&builder, arguments.repeat)?;
-    if let Some(event) = collector
-        .events()
-        .find(|it| is_counted_only_in_regions(*it))
-    {
-        bail!(
-            "cannot count `{event}` for a command: the library counts it only inside its own \
-             process; count `instructions:u`, which needs a PMU, or measure a region with \
-             `pmcount::bench::Repeat`"
-        );
-    }
-    let caveats = builder.clone().group()?.caveats().to_vec();
+    let is_translated = events::are_translated(collector.events())?;
+    let caveats = match is_translated {
+        true => Vec::new(),
+        false => builder.clone().group()?.caveats().to_vec(),
+    };
     if let Some(path) = &arguments.output {
         saving::check(path).with_context(|| format!("cannot write {path:?}"))?;
     }
 
-    let mut runner = Runner::new(&arguments, builder)?;
+    let mut runner = Runner::new(&arguments, (!is_translated).then_some(builder))?;
     let mut ending = Ending::default();
     let made = runs::make(&arguments, &mut runner, &mut collector, &mut ending);
 
-    let unfinished = (!ending.is_complete).then(|| "a run failed or was interrupted".to_owned());
+    let unfinished = match (ending.is_complete, ending.has_gaps) {
+        (false, _) => Some("a run failed or was interrupted".to_owned()),
+        (true, true) => Some("a part of the command could not be translated".to_owned()),
+        (true, false) => None,
+    };
     let summary = collector.summarize(
         &arguments.name,
         ending.failed_runs,

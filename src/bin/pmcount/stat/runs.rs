@@ -19,8 +19,27 @@ pub struct Ending {
     pub is_complete: bool,
     /// How many of the runs in the results failed.
     pub failed_runs: u64,
+    /// Whether a part of a translated command ran natively, and so is missing from the results.
+    pub has_gaps: bool,
     /// What a reader of the results needs to know.
     pub notes: Vec<String>,
+}
+
+impl Ending {
+    fn add(&mut self, run: Run, collector: &mut Collector) {
+        if let Some(translated) = run.translated() {
+            self.has_gaps |= !translated.gaps().is_empty();
+            let explain =
+                |gap| format!("the counts are incomplete: {gap}, so it went on uncounted");
+            self.notes.extend(translated.gaps().iter().map(explain));
+            self.notes
+                .extend(translated.left_threads_running().then(|| {
+                    "the command left processes running, which are counted only until its end"
+                        .to_owned()
+                }));
+        }
+        run.add_to(collector);
+    }
 }
 
 /// Runs the command until the repeats are done or something stops them. After an error, too,
@@ -50,10 +69,8 @@ pub fn make(
             return Ok(());
         }
         progress.begin(at, &which);
-        let Run {
-            counts,
-            coverage,
-            ended,
+        let run @ Run {
+            coverage, ended, ..
         } = runner.run()?;
         let status = ended.status;
         // A signal can reach this process just after the command has died of it.
@@ -75,7 +92,7 @@ pub fn make(
             // A run that was cut short would be mistaken for the minimum, so it is shown only if
             // there is no other run.
             let shown = if collector.runs() == 0 && coverage != Coverage::Nothing {
-                collector.push(&counts, ended.elapsed);
+                ending.add(run, collector);
                 ending.failed_runs += u64::from(!status.success());
                 "the figures are that run's"
             } else {
@@ -93,7 +110,7 @@ pub fn make(
             return Ok(());
         }
         if at >= arguments.warm_up {
-            collector.push(&counts, ended.elapsed);
+            ending.add(run, collector);
             if !status.success() {
                 ending.failed_runs += 1;
                 ending.status = status;

@@ -1,16 +1,16 @@
 //! The system calls that the dispatcher must see before they are made.
 
 use std::ffi::c_long;
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::cache::source;
-use super::context::Registers;
+use super::context::{Registers, Word};
 use super::ending::{go_native, is_orphan};
 use super::pool::translator::Translator;
 use super::{family, pool};
 use crate::sys::translate::types::Stop;
 use crate::translate::fragment::Detail;
+use crate::translate::mappings::changed_by;
 
 /// For the `syscall` at `address`, returns the code that is to make it.
 pub(super) fn prepare(translator: &'static Translator, address: u64, next: u64) -> u64 {
@@ -41,44 +41,26 @@ pub(super) fn prepare(translator: &'static Translator, address: u64, next: u64) 
             .unwrap_or_else(|| go_native(translator, address, Some(Stop::Untranslatable)))
         }
         number => {
+            let Registers {
+                rdi,
+                rsi,
+                rdx,
+                r10,
+                r8,
+                ..
+            } = registers;
+            let arguments = [rdi, rsi, rdx, r10, r8];
             let mut cache = held.cache.borrow_mut();
-            for range in changed_by(number, registers).into_iter().flatten() {
+            for range in changed_by(number, arguments.map(Word::get))
+                .into_iter()
+                .flatten()
+            {
                 if cache.source.will_change(range) {
                     cache.empty();
                 }
             }
             routines.syscall
         }
-    }
-}
-
-/// The addresses whose contents or protection the call may change.
-fn changed_by(number: c_long, registers: &Registers) -> [Option<Range<u64>>; 2] {
-    let Registers {
-        rdi,
-        rsi,
-        rdx,
-        r10,
-        r8,
-        ..
-    } = registers;
-    let range = |start: u64, length| Some(start..start.saturating_add(length));
-    let has_flag = |flags: u64, flag| flags & flag as u64 != 0;
-    let first = range(rdi.get(), rsi.get());
-    match number {
-        libc::SYS_mmap => [first.filter(|_| has_flag(r10.get(), libc::MAP_FIXED)), None],
-        libc::SYS_munmap | libc::SYS_mprotect | libc::SYS_pkey_mprotect => [first, None],
-        libc::SYS_mremap => [
-            first,
-            range(r8.get(), rdx.get()).filter(|_| has_flag(r10.get(), libc::MREMAP_FIXED)),
-        ],
-        // These two are not told the segment's length.
-        libc::SYS_shmat => [
-            range(rsi.get(), u64::MAX).filter(|_| has_flag(rdx.get(), libc::SHM_REMAP)),
-            None,
-        ],
-        libc::SYS_shmdt => [range(rdi.get(), u64::MAX), None],
-        _ => [None, None],
     }
 }
 

@@ -5,14 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::Context;
 
-const WATCHED: [c_long; 14] = [
-    libc::SYS_mmap,
-    libc::SYS_munmap,
-    libc::SYS_mremap,
-    libc::SYS_mprotect,
-    libc::SYS_pkey_mprotect,
-    libc::SYS_shmat,
-    libc::SYS_shmdt,
+use crate::translate::mappings::MAPPING_SYSCALLS;
+
+/// Besides those that change mappings.
+const WATCHED: [c_long; 7] = [
     libc::SYS_clone,
     libc::SYS_clone3,
     libc::SYS_fork,
@@ -24,7 +20,8 @@ const WATCHED: [c_long; 14] = [
 
 pub(super) fn watch_the_usual(context: &Context) {
     for (number, watched) in (0..).zip(&context.watched_syscalls) {
-        let is_watched = WATCHED.iter().any(|watched| watched % 256 == number);
+        let is_watched =
+            (WATCHED.iter().chain(&MAPPING_SYSCALLS)).any(|watched| watched % 256 == number);
         watched.store(is_watched.into(), Relaxed);
     }
 }

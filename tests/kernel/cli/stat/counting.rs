@@ -170,15 +170,8 @@ fn bad_requests_are_refused_before_the_command_runs() {
     assert_refused(
         "-e task-clock -e instructions-stepped:u",
         1,
-        "inside its own process",
+        "`instructions-translated:u` gives the same count",
     );
-    for event in ["instructions-translated:u", "branches-translated:u"] {
-        assert_refused(
-            &format!("-e {event}"),
-            1,
-            &format!("`{event}` for a command"),
-        );
-    }
     assert_refused("-r 0", 2, "--repeat");
     assert_refused("-w 1000001", 2, "--warm-up");
     assert_refused(

@@ -1,0 +1,148 @@
+//! Whole commands: alone, translated, and under Valgrind's quickest tool.
+//!
+//! `cargo bench --features cli --bench commands -- [NAME]...`. Valgrind is `$VALGRIND`, or on the path.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, fs};
+
+const TRIES: usize = 3;
+
+fn main() {
+    let folder = tempfile::tempdir().unwrap();
+    write_inputs(folder.path());
+    let valgrind = env::var("VALGRIND").unwrap_or("valgrind".into());
+    let version = output_of(&[&valgrind, "--version"]);
+    println!(
+        "Wall time, the least of {TRIES} tries. {}",
+        version.as_deref().unwrap_or("No Valgrind.")
+    );
+
+    // A version manager's wrapper would be most of some runs.
+    let python = output_of(&["python3", "-c", "import sys; print(sys.executable)"]).unwrap();
+    let rustc = output_of(&["rustc", "--print=sysroot"]).unwrap() + "/bin/rustc";
+    let commands: [(&str, &[&str]); 6] = [
+        ("true", &["true"]),
+        ("gzip", &["gzip", "-c", "lines"]),
+        ("sort", &["sort", "--parallel=1", "lines"]),
+        ("python3", &[&python, "work.py"]),
+        ("gcc", &["gcc", "-O2", "-c", "work.c"]),
+        (
+            "rustc",
+            &[
+                &rustc,
+                "-O",
+                "-Ccodegen-units=1",
+                "--crate-type=lib",
+                "work.rs",
+            ],
+        ),
+    ];
+    let wanted = Vec::from_iter(env::args().skip(1).filter(|it| it != "--bench"));
+    let translator = [
+        env!("CARGO_BIN_EXE_pmcount"),
+        "stat",
+        "-e",
+        "instructions-translated:u",
+        "--",
+    ];
+    let cachegrind = [
+        &valgrind,
+        "--tool=cachegrind",
+        "--cache-sim=no",
+        "--trace-children=yes",
+        "--cachegrind-out-file=/dev/null",
+    ];
+
+    println!("command   native s  translated s  translated/native  cachegrind/translated");
+    let mut leads = Vec::new();
+    for (name, command) in commands {
+        if !wanted.is_empty() && !wanted.iter().any(|it| it == name) {
+            continue;
+        }
+        let least = |prefix: &[&str], tries| {
+            let times = (0..tries).map(|_| seconds(folder.path(), &[prefix, command].concat()));
+            times.fold(f64::INFINITY, f64::min)
+        };
+        let (native, translated) = (least(&[], TRIES), least(&translator, TRIES));
+        // One try of a run this long is steady enough.
+        let lead = version.as_ref().map(|_| least(&cachegrind, 1) / translated);
+        let shown = lead.map_or("-".into(), |lead| format!("{lead:.1}"));
+        println!(
+            "{name:<8} {native:>9.3} {translated:>13.3} {:>18.2} {shown:>22}",
+            translated / native
+        );
+        leads.extend(lead.filter(|_| name != "true"));
+    }
+    if !leads.is_empty() {
+        let mean = leads.iter().product::<f64>().powf(1.0 / leads.len() as f64);
+        println!("lead over cachegrind, without `true`: geometric mean {mean:.1} (at least 5)");
+    }
+}
+
+fn output_of(words: &[&str]) -> Option<String> {
+    let output = Command::new(words[0]).args(&words[1..]).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn seconds(folder: &Path, words: &[&str]) -> f64 {
+    let mut command = Command::new(words[0]);
+    command
+        .args(&words[1..])
+        .current_dir(folder)
+        .stdout(Stdio::null());
+    let start = Instant::now();
+    let output = command.output().unwrap();
+    let notes = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && !notes.contains("incomplete"),
+        "{words:?}: {notes}"
+    );
+    start.elapsed().as_secs_f64()
+}
+
+/// Each is enough for a second or two of native work.
+fn write_inputs(folder: &Path) {
+    let mut random = fastrand::Rng::with_seed(14);
+    let mut lines = String::new();
+    for _ in 0..1_500_000 {
+        writeln!(lines, "{} {:x}", random.u32(..), random.u32(..5000)).unwrap();
+    }
+    let python = "import json, re\n\
+        rows = [{'name': 'row %d' % i, 'tags': [str(i % 7)] * 3} for i in range(1000)]\n\
+        for round in range(300):\n    \
+            text = json.dumps(sorted(rows, key=lambda row: row['name'][::-1]))\n    \
+            total = sum(len(word) for word in re.findall('[a-z]+', text)) + len(json.loads(text))\n";
+    let (mut c, mut rust) = (
+        String::new(),
+        String::from("use std::collections::BTreeMap;\n"),
+    );
+    for at in 0..400 {
+        writeln!(
+            c,
+            "int f{at}(int *v, int n) {{ int s = 0; for (int i = 0; i < n; i++) switch (v[i] % 4) {{ \
+             case 0: s += v[i] * {at}; break; case 1: v[i] ^= s; break; \
+             default: for (int j = 0; j < i; j++) s -= v[j] / ({at} + 3); }} return s; }}"
+        )
+        .unwrap();
+    }
+    for at in 0..10 {
+        writeln!(
+            rust,
+            "#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)] pub struct K{at}(String, [u8; {at}]);\n\
+             pub fn f{at}(mut keys: Vec<K{at}>) -> String {{ keys.sort(); \
+             let map: BTreeMap<_, _> = keys.into_iter().zip(0..).collect(); format!(\"{{map:?}}\") }}"
+        )
+        .unwrap();
+    }
+    for (name, text) in [
+        ("lines", &*lines),
+        ("work.py", python),
+        ("work.c", &c),
+        ("work.rs", &rust),
+    ] {
+        fs::write(folder.join(name), text).unwrap();
+    }
+}

@@ -1,0 +1,12 @@
+//! A traced thread's code cache. This process writes it, and the thread runs it.
+
+mod copies;
+mod index;
+mod leaving;
+mod segment;
+mod source;
+
+pub(super) use copies::{Cache, Need};
+pub(super) use leaving::Trapped;
+pub(super) use segment::Segment;
+pub(super) use source::Surroundings;

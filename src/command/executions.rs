@@ -1,0 +1,113 @@
+//! What all of a command's threads executed, by file and by offset in it.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use ahash::AHashMap;
+
+use super::process;
+use crate::event::Quantity;
+use crate::functions::{self, CodeFile, FileOffset, Functions};
+use crate::sys::trace::Tracee;
+
+pub(super) struct Executions {
+    totals: [u64; Quantity::COUNT],
+    /// `None` if only the totals are kept. Code that is in no file has no offset.
+    by_offset: Option<AHashMap<Option<FileOffset>, [u64; Quantity::COUNT]>>,
+    files: Vec<OpenFile>,
+    positions: AHashMap<(PathBuf, Option<SystemTime>), usize>,
+}
+
+/// It is held open, since a command may delete a program that it has run.
+struct OpenFile {
+    path: PathBuf,
+    file: Option<File>,
+    modified: Option<SystemTime>,
+}
+
+impl Executions {
+    pub fn new(keeps_offsets: bool) -> Self {
+        Self {
+            totals: [0; Quantity::COUNT],
+            by_offset: keeps_offsets.then(AHashMap::new),
+            files: Vec::new(),
+            positions: AHashMap::new(),
+        }
+    }
+
+    pub fn keeps_offsets(&self) -> bool {
+        self.by_offset.is_some()
+    }
+
+    /// The number of a file that the thread has mapped. A file that was rebuilt gets a new one.
+    pub fn file_number(&mut self, thread: Tracee, path: &Path) -> usize {
+        let reachable = process::resolve(thread, "root", path);
+        let file = (self.keeps_offsets() && reachable.is_file()).then(|| File::open(reachable));
+        let file = file.and_then(Result::ok);
+        let modified = file.as_ref().and_then(modified);
+        *self
+            .positions
+            .entry((path.into(), modified))
+            .or_insert_with(|| {
+                let path = path.into();
+                self.files.push(OpenFile {
+                    path,
+                    file,
+                    modified,
+                });
+                self.files.len() - 1
+            })
+    }
+
+    /// Adds the runs of one instruction.
+    #[inline]
+    pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, runs: u64, is_branch: bool) {
+        // The command can write to its counters, so any value must be harmless.
+        let add_to = |[instructions, branches]: &mut [u64; 2]| {
+            *instructions = instructions.saturating_add(runs);
+            *branches = branches.saturating_add(if is_branch { runs } else { 0 });
+        };
+        add_to(&mut self.totals);
+        if let Some(by_offset) = &mut self.by_offset {
+            add_to(by_offset.entry(place()).or_default());
+        }
+    }
+
+    pub fn total(&self, quantity: Quantity) -> u64 {
+        self.totals[quantity as usize]
+    }
+
+    pub fn functions(&self, quantity: Quantity) -> Option<Functions> {
+        let by_offset = self
+            .by_offset
+            .as_ref()
+            .filter(|_| self.total(quantity) < u64::MAX)?;
+        let counts = by_offset
+            .iter()
+            .map(|(place, counts)| (*place, counts[quantity as usize]));
+        Some(functions::of_files(
+            self.files.iter().map(OpenFile::describe),
+            counts,
+        ))
+    }
+}
+
+impl OpenFile {
+    fn describe(&self) -> CodeFile {
+        // A file that was written over would give wrong names.
+        let unchanged = self
+            .file
+            .as_ref()
+            .filter(|file| modified(file) == self.modified);
+        CodeFile {
+            path: self.path.clone(),
+            contents: unchanged.map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()).into()),
+        }
+    }
+}
+
+fn modified(file: &File) -> Option<SystemTime> {
+    file.metadata().ok()?.modified().ok()
+}

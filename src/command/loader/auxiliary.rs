@@ -1,0 +1,34 @@
+//! The auxiliary vector, in which the kernel tells a new program about the machine.
+
+use crate::command::pose;
+use crate::sys::Errno;
+use crate::sys::trace::Tracee;
+
+const WORD: u64 = 8;
+
+/// Makes what a program finds on its first stack the same on every machine and in every run.
+pub(in crate::command) fn hide_the_machine(thread: Tracee, stack: u64) -> Result<(), Errno> {
+    // The number of arguments comes first, then the arguments and the environment, each with a null.
+    let mut at = stack + WORD * (thread.peek(stack)? + 2);
+    while thread.peek(at)? != 0 {
+        at += WORD;
+    }
+    for key in (at + WORD..).step_by(2 * WORD as usize) {
+        let value = key + WORD;
+        match thread.peek(key)? {
+            libc::AT_NULL => break,
+            // The vDSO is the kernel's code, and retries when the clock ticks. libc can do without.
+            libc::AT_SYSINFO_EHDR => thread.poke(key, libc::AT_IGNORE)?,
+            libc::AT_HWCAP => thread.poke(value, pose::BASIC_FEATURES.into())?,
+            libc::AT_HWCAP2 => thread.poke(value, 0)?,
+            // Some runtimes seed their hash tables from these 16 bytes.
+            libc::AT_RANDOM => {
+                let bytes = thread.peek(value)?;
+                thread.poke(bytes, u64::from_le_bytes(*b"not real"))?;
+                thread.poke(bytes + WORD, u64::from_le_bytes(*b"y random"))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

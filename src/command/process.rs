@@ -1,0 +1,55 @@
+//! What `/proc` tells about a traced thread.
+
+use std::ffi::c_int;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::sys::trace::{self, Mask, Tracee, mask_of};
+
+pub(super) fn entry(thread: Tracee, name: &str) -> PathBuf {
+    format!("/proc/{thread}/{name}").into()
+}
+
+/// A path of the thread's, as this process can open it. `folder` is what a relative one starts from.
+pub(super) fn resolve(thread: Tracee, folder: &str, path: &Path) -> PathBuf {
+    match path.strip_prefix("/") {
+        Ok(from_root) => entry(thread, "root").join(from_root),
+        Err(_) if path.as_os_str().is_empty() => entry(thread, folder),
+        Err(_) => entry(thread, folder).join(path),
+    }
+}
+
+pub(super) fn program_name(thread: Tracee) -> String {
+    let name = fs::read(entry(thread, "comm")).unwrap_or_default();
+    String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
+}
+
+pub(super) fn has_handler(thread: Tracee, signal: c_int) -> bool {
+    let caught = status(thread, "SigCgt:", 0).and_then(|it| Mask::from_str_radix(&it, 16).ok());
+    caught.unwrap_or(0) & mask_of(&[signal]) != 0
+}
+
+pub(super) fn effective_user(thread: Tracee) -> Option<u32> {
+    status(thread, "Uid:", 1)?.parse().ok()
+}
+
+/// Whether `program` runs with rights that the thread's real user does not have.
+pub(super) fn is_privileged(thread: Tracee, program: &Path) -> bool {
+    const SET_GID: u32 = libc::S_ISGID | libc::S_IXGRP;
+    let real = |key| status(thread, key, 0)?.parse().ok();
+    fs::metadata(program).is_ok_and(|file| {
+        let sets_user = file.mode() & libc::S_ISUID != 0 && real("Uid:") != Some(file.uid());
+        let sets_group = file.mode() & SET_GID == SET_GID && real("Gid:") != Some(file.gid());
+        let adds_capabilities = trace::has_capabilities(program) && real("Uid:") != Some(0);
+        file.is_file() && (sets_user || sets_group || adds_capabilities)
+    })
+}
+
+/// One of the words that follow `key` in the thread's status.
+fn status(thread: Tracee, key: &str, word: usize) -> Option<String> {
+    let bytes = fs::read(entry(thread, "status")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let line = text.lines().find_map(|line| line.strip_prefix(key))?;
+    line.split_whitespace().nth(word).map(str::to_owned)
+}

@@ -1,0 +1,14 @@
+//! Keeping every thread of a command inside its cache.
+//!
+//! A thread leaves the cache only while it is stopped, and then has exactly the registers that the
+//! program would have. From there it goes back in, takes a signal, runs one instruction in place, or
+//! is let go. So the kernel puts only original addresses into signal frames and new threads.
+
+mod resuming;
+mod signals;
+mod spaces;
+mod state;
+mod stops;
+mod syscalls;
+
+pub(super) use state::{Outcome, Supervisor};

@@ -1,0 +1,160 @@
+//! Taking a stopped thread out of its cache, and sending it on from the program's registers.
+
+use std::ffi::c_int;
+
+use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
+use crate::command::cache::{Need, Surroundings};
+use crate::command::pose;
+use crate::command::types::Obstacle;
+use crate::sys::trace::{Event, Registers, Resume, Tracee, mask_of};
+use crate::translate::CPUID;
+use crate::translate::fragment::Refusal;
+
+/// The signals that an instruction raises. The kernel forgets the handler of one that is blocked.
+pub(super) const SYNCHRONOUS: [c_int; 5] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGFPE,
+    libc::SIGILL,
+    libc::SIGTRAP,
+];
+
+/// Whether a thread goes on being traced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    Stays,
+    /// It has the program's registers, and nothing more of it is to be counted.
+    Leaves,
+}
+
+impl Supervisor {
+    /// Resumes a thread in the copy of the code at `rip`.
+    pub(super) fn go_on(
+        &mut self,
+        id: Tracee,
+        thread: &mut Thread,
+        mut registers: Registers,
+        mut need: Need,
+    ) -> Result<Fate, Halt> {
+        if thread.is_leaving {
+            id.set_registers(&registers)?;
+            return Ok(Fate::Leaves);
+        }
+        let phase = loop {
+            match self.next_phase(id, thread, &mut registers, need) {
+                Ok(Some(phase)) => break Ok(phase),
+                Ok(None) => need = Need::Start,
+                Err(obstacle) => break Err(obstacle),
+            }
+        };
+        id.set_registers(&registers)?;
+        thread.phase = phase?;
+        id.resume(thread.phase.resumption(), None)?;
+        Ok(Fate::Stays)
+    }
+
+    /// `None` if an instruction was done for the thread, and the next has to be looked at.
+    fn next_phase(
+        &mut self,
+        id: Tracee,
+        thread: &Thread,
+        registers: &mut Registers,
+        need: Need,
+    ) -> Result<Option<Phase>, Obstacle> {
+        let address = registers.rip;
+        if !is_64_bit(registers) {
+            return Err(Obstacle::Not64Bit);
+        } else if will_restart(registers) {
+            // The kernel is about to move `rip` back by one instruction, so that must be the original.
+            return Ok(Some(Phase::Syscall(Syscall::default())));
+        }
+        let mut borrowed = thread.space.borrow_mut();
+        let space = &mut *borrowed;
+        // A stack can grow into new code with no system call.
+        if space.memory.trust_at(address).is_none() {
+            (space.memory.read_mappings(id)).map_err(|error| Obstacle::Unreadable(error.into()))?;
+        }
+        let mut surroundings = Surroundings {
+            thread: id,
+            memory: &mut space.memory,
+            executions: &mut self.outcome.executions,
+            is_posing: self.is_posing,
+        };
+        let mut bytes = [0; CPUID.len()];
+        match space.caches[thread.cache]
+            .1
+            .provide(address, need, &mut surroundings)
+        {
+            Ok(copy) => {
+                registers.rip = copy;
+                Ok(Some(Phase::InCache))
+            }
+            Err(Refusal::RestartableSequence) => Err(Obstacle::RestartableSequence),
+            Err(Refusal::Untranslatable)
+                if space.memory.read(address, &mut bytes) && bytes == CPUID =>
+            {
+                drop(borrowed);
+                self.count_in_place(id, thread, address, false);
+                pose::answer_cpuid(registers);
+                registers.rip += CPUID.len() as u64;
+                Ok(None)
+            }
+            // It traps, faults or branches in a way of its own. In place, it does so with its own address.
+            Err(Refusal::Untranslatable | Refusal::Unreadable) => {
+                Ok(Some(Phase::Stepping(address)))
+            }
+        }
+    }
+
+    /// Gives a thread that has stopped in its cache the program's registers, and returns them.
+    ///
+    /// Between two instructions of the program there may be some of the translator's own. The thread
+    /// is stepped through those. If it meets a fault there, it will meet it again later.
+    pub(super) fn leave_cache(
+        &mut self,
+        id: Tracee,
+        thread: &Thread,
+        mut has_faulted: bool,
+    ) -> Result<Registers, Halt> {
+        let cache = &mut thread.space.borrow_mut().caches[thread.cache].1;
+        let mut registers = id.registers()?;
+        if cache.leave_copy(&mut registers, has_faulted) {
+            return Ok(registers);
+        }
+        let mut errand = self.tracer.errand(id, !mask_of(&SYNCHRONOUS))?;
+        // The breakpoint's signal is still to come, and must not reach the program.
+        let mut must_step = cache.has_trapped(registers.rip);
+        let left = loop {
+            if !must_step && let Some(trapped) = cache.leave_trap(&mut registers) {
+                let mask = trapped.mask;
+                cache.abandon(trapped);
+                break Ok(mask);
+            }
+            let event = errand.run(Resume::Step)?;
+            (must_step, has_faulted) = (false, event != Event::Signal(libc::SIGTRAP));
+            registers = id.registers()?;
+            if cache.leave_copy(&mut registers, has_faulted) {
+                break Ok(None);
+            } else if has_faulted {
+                break Err(Obstacle::CodeVanished);
+            }
+        };
+        errand.end()?;
+        if let Some(mask) = left? {
+            id.set_mask(mask)?;
+        }
+        Ok(registers)
+    }
+}
+
+pub(super) fn is_64_bit(registers: &Registers) -> bool {
+    const CODE_SEGMENT: u64 = 0x33;
+    registers.cs == CODE_SEGMENT
+}
+
+/// Whether the thread is in a system call that was interrupted, and that the kernel may make again.
+pub(super) fn will_restart(registers: &Registers) -> bool {
+    /// ERESTARTSYS and its kin, which no program ever sees.
+    const RESTART_CODES: [i64; 4] = [-512, -513, -514, -516];
+    registers.orig_rax.cast_signed() >= 0 && RESTART_CODES.contains(&registers.rax.cast_signed())
+}

@@ -1,0 +1,57 @@
+//! The address spaces of a command, each with the caches of its threads.
+
+use std::cell::RefCell;
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::command::cache::Cache;
+use crate::command::loader::Placement;
+use crate::command::memory::{Memory, overlap};
+use crate::sys::trace::Tracee;
+
+/// Threads share one, and so does the child of a `vfork`.
+pub(super) type SharedSpace = Rc<RefCell<Space>>;
+
+pub(super) struct Space {
+    pub memory: Memory,
+    pub placement: Placement,
+    /// Each with the thread that runs in it. That of a thread that has ended is kept for the next.
+    pub caches: Vec<(Option<Tracee>, Cache)>,
+}
+
+impl Space {
+    pub fn open(thread: Tracee) -> io::Result<SharedSpace> {
+        let memory = Memory::open(thread)?;
+        Ok(Rc::new(RefCell::new(Self {
+            placement: Placement::near(memory.first_code()),
+            memory,
+            caches: Vec::new(),
+        })))
+    }
+
+    pub fn has_cache_in(&self, range: &Range<u64>) -> bool {
+        self.caches
+            .iter()
+            .any(|(_, cache)| overlap(range, &cache.segment.range()))
+    }
+
+    /// Call it after `thread` has changed the mappings in these ranges.
+    pub fn notice_changes(&mut self, thread: Tracee, ranges: &[Range<u64>]) -> io::Result<()> {
+        for range in ranges {
+            self.memory.forget(range);
+            self.caches
+                .iter_mut()
+                .for_each(|(_, cache)| cache.notice_change(range));
+        }
+        let stale = self.caches.iter().filter(|(_, cache)| cache.is_stale);
+        for other in stale
+            .filter_map(|(user, _)| *user)
+            .filter(|user| *user != thread)
+        {
+            // One that has been killed needs no telling.
+            let _ = other.interrupt();
+        }
+        self.memory.read_mappings(thread)
+    }
+}

@@ -1,0 +1,180 @@
+//! What the supervisor knows about each thread.
+
+use std::ops::Range;
+use std::process::ExitStatus;
+use std::rc::Rc;
+
+use ahash::{AHashMap, AHashSet};
+
+use super::spaces::SharedSpace;
+use crate::command::executions::Executions;
+use crate::command::process;
+use crate::command::tracer::Tracer;
+use crate::command::types::{Obstacle, TranslationOptions};
+use crate::sys::Errno;
+use crate::sys::trace::{Resume, Tracee};
+use crate::text::Escaped;
+
+/// More programs than this that ran natively are not named.
+const MAX_GAPS: usize = 20;
+
+pub(in crate::command) struct Supervisor {
+    pub(super) command: Tracee,
+    pub(super) is_posing: bool,
+    pub(super) tracer: Tracer,
+    pub(super) threads: AHashMap<Tracee, Thread>,
+    /// New threads that have stopped before their parent has told of them.
+    pub(super) unclaimed: AHashSet<Tracee>,
+    /// For threads that were told of first: the space that they share, if they share one.
+    pub(super) expected: AHashMap<Tracee, Option<SharedSpace>>,
+    /// Whether the command's first program is being translated.
+    pub(super) has_started: bool,
+    pub(super) status: Option<ExitStatus>,
+    pub(super) outcome: Outcome,
+}
+
+pub(in crate::command) struct Outcome {
+    pub executions: Executions,
+    pub gaps: Vec<String>,
+    pub left_threads_running: bool,
+}
+
+pub(super) struct Thread {
+    pub space: SharedSpace,
+    /// The position of its cache in the space.
+    pub cache: usize,
+    pub phase: Phase,
+    /// It is to be let go as soon as it has the program's registers.
+    pub is_leaving: bool,
+}
+
+/// Where a thread runs. In all but the first, it has the program's registers.
+pub(super) enum Phase {
+    InCache,
+    /// It runs the instruction at this address in place, as that cannot be copied.
+    Stepping(u64),
+    /// The kernel is building the frame of a signal handler.
+    EnteringHandler,
+    Syscall(Syscall),
+}
+
+/// A system call that is made in place, so that the supervisor sees its end.
+#[derive(Default)]
+pub(super) struct Syscall {
+    /// Its address, until it has been counted.
+    pub uncounted: Option<u64>,
+    pub has_begun: bool,
+    /// The addresses whose mappings it may change. An empty range makes them be read again.
+    pub changes: Vec<Range<u64>>,
+    /// Whether a thread that it starts has the same memory.
+    pub shares_memory: bool,
+}
+
+impl Phase {
+    pub fn resumption(&self) -> Resume {
+        match self {
+            Self::InCache => Resume::Continue,
+            Self::Stepping(_) | Self::EnteringHandler => Resume::Step,
+            Self::Syscall(_) => Resume::ToSyscall,
+        }
+    }
+}
+
+/// Why a stopped thread does not go on in translation.
+pub(super) enum Halt {
+    /// It has the program's registers, and will run natively.
+    Obstacle(Obstacle),
+    /// A request failed, most likely because the thread has been killed.
+    Failed(Errno),
+}
+
+impl From<Errno> for Halt {
+    fn from(errno: Errno) -> Self {
+        Self::Failed(errno)
+    }
+}
+
+impl From<Obstacle> for Halt {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Obstacle(obstacle)
+    }
+}
+
+impl Supervisor {
+    /// `command` must be traced, and its exec must not have been waited for.
+    pub fn new(command: Tracee, options: TranslationOptions) -> Self {
+        Self {
+            command,
+            is_posing: options.is_portable,
+            tracer: Tracer::default(),
+            threads: AHashMap::new(),
+            unclaimed: AHashSet::new(),
+            expected: AHashMap::new(),
+            has_started: false,
+            status: None,
+            outcome: Outcome {
+                executions: Executions::new(options.keeps_functions),
+                gaps: Vec::new(),
+                left_threads_running: false,
+            },
+        }
+    }
+
+    /// Frees a thread's cache, and collects the counts of its space if it was the last there.
+    pub(super) fn retire(&mut self, thread: Thread) {
+        thread.space.borrow_mut().caches[thread.cache].0 = None;
+        self.let_go_of(thread.space);
+    }
+
+    pub(super) fn let_go_of(&mut self, space: SharedSpace) {
+        if let Some(space) = Rc::into_inner(space) {
+            for (_, mut cache) in space.into_inner().caches {
+                cache.empty(&mut self.outcome.executions);
+            }
+        }
+    }
+
+    pub(super) fn is_tracing(&self, id: Tracee) -> bool {
+        self.threads.contains_key(&id)
+            || self.expected.contains_key(&id)
+            || self.unclaimed.contains(&id)
+    }
+
+    /// Has a thread be let go at its next stop, and stops it.
+    pub(super) fn ask_to_leave(&mut self, id: Tracee) {
+        if let Some(thread) = self.threads.get_mut(&id) {
+            thread.is_leaving = true;
+            // The end of one that has been killed is on its way.
+            let _ = id.interrupt();
+        }
+    }
+
+    pub(super) fn note_gap(&mut self, program: &str, obstacle: Obstacle) {
+        let gap = format!("`{}` {obstacle}", Escaped(program));
+        let gaps = &mut self.outcome.gaps;
+        if gaps.len() < MAX_GAPS && !gaps.contains(&gap) {
+            gaps.push(gap);
+        }
+    }
+
+    pub(super) fn note_gap_in(&mut self, id: Tracee, obstacle: Obstacle) {
+        self.note_gap(&process::program_name(id), obstacle);
+    }
+
+    /// Counts one instruction that did not run from a copy.
+    pub(super) fn count_in_place(
+        &mut self,
+        id: Tracee,
+        thread: &Thread,
+        address: u64,
+        is_branch: bool,
+    ) {
+        let executions = &mut self.outcome.executions;
+        let place = thread
+            .space
+            .borrow_mut()
+            .memory
+            .place_of(id, address, executions);
+        executions.add(|| place, 1, is_branch);
+    }
+}

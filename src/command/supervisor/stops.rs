@@ -1,0 +1,212 @@
+//! The supervisor's loop, and the events that begin and end a thread's translation.
+
+use std::io;
+use std::process::ExitStatus;
+use std::rc::Rc;
+
+use super::resuming::{Fate, is_64_bit};
+use super::spaces::{SharedSpace, Space};
+use super::state::{Halt, Outcome, Phase, Supervisor, Thread};
+use super::syscalls::WATCHED;
+use crate::command::cache::{Cache, Need};
+use crate::command::tracer::GONE;
+use crate::command::types::{Obstacle, Refusal};
+use crate::command::{loader, process};
+use crate::sys::Errno;
+use crate::sys::trace::{Event, Resume, Tracee};
+
+impl Supervisor {
+    /// Runs until the command has ended, and all that it left running has been let go.
+    pub fn run(mut self) -> io::Result<(ExitStatus, Outcome)> {
+        loop {
+            if let Some(status) = self
+                .status
+                .filter(|_| self.threads.is_empty() && self.expected.is_empty())
+            {
+                // Their parents were killed before they could tell of them. They are in no cache.
+                self.unclaimed
+                    .iter()
+                    .for_each(|id| _ = id.resume(Resume::Detach, None));
+                return Ok((status, self.outcome));
+            }
+            let (id, event) = self.tracer.next().map_err(into_io)?;
+            let handled = self.handle(id, event);
+            self.settle(id, handled)?;
+        }
+    }
+
+    /// Lets a thread go that is not to go on in translation.
+    fn settle(&mut self, id: Tracee, handled: Result<Fate, Halt>) -> io::Result<()> {
+        match handled {
+            Ok(Fate::Stays) | Err(Halt::Failed(GONE)) => return Ok(()),
+            Err(Halt::Failed(errno)) => return Err(into_io(errno)),
+            Err(Halt::Obstacle(obstacle)) if !self.has_started => {
+                // It has not run an instruction yet.
+                let _ = id.send(libc::SIGKILL);
+                let _ = self.tracer.next_of(id);
+                return Err(Refusal::Obstacle(obstacle).into());
+            }
+            Err(Halt::Obstacle(obstacle)) => {
+                // Anything can fail for a thread that is being killed.
+                if id.registers().is_ok() {
+                    self.note_gap_in(id, obstacle);
+                }
+            }
+            Ok(Fate::Leaves) => {}
+        }
+        self.outcome.left_threads_running |=
+            id.resume(Resume::Detach, None).is_ok() && self.status.is_some();
+        self.forget(id);
+        Ok(())
+    }
+
+    fn handle(&mut self, id: Tracee, event: Event) -> Result<Fate, Halt> {
+        match event {
+            Event::Ended(status) => return Ok(self.on_end(id, status)),
+            Event::Executed => return self.on_exec(id),
+            _ => {}
+        }
+        let Some(mut thread) = self.threads.remove(&id) else {
+            return match self.expected.remove(&id) {
+                Some(space) => self.on_birth(id, space, event),
+                None => {
+                    self.unclaimed.insert(id);
+                    Ok(Fate::Stays)
+                }
+            };
+        };
+        let fate = match event {
+            Event::Signal(signal) => self.on_signal(id, &mut thread, signal),
+            Event::Syscall => self.on_syscall(id, &mut thread),
+            Event::Spawned => self.on_spawn(id, &thread),
+            _ => self.on_pause(id, &mut thread, event),
+        };
+        self.threads.insert(id, thread);
+        fate
+    }
+
+    fn on_end(&mut self, id: Tracee, status: ExitStatus) -> Fate {
+        self.forget(id);
+        if id == self.command {
+            self.status = Some(status);
+            for other in Vec::from_iter(self.threads.keys().copied()) {
+                self.ask_to_leave(other);
+            }
+        }
+        Fate::Stays
+    }
+
+    fn forget(&mut self, id: Tracee) {
+        self.unclaimed.remove(&id);
+        if let Some(space) = self.expected.remove(&id).flatten() {
+            self.let_go_of(space);
+        }
+        if let Some(thread) = self.threads.remove(&id) {
+            self.retire(thread);
+        }
+    }
+
+    /// The thread was interrupted, or its process was stopped or continued.
+    fn on_pause(&mut self, id: Tracee, thread: &mut Thread, event: Event) -> Result<Fate, Halt> {
+        let is_stale = thread.space.borrow().caches[thread.cache].1.is_stale;
+        let is_in_cache = matches!(thread.phase, Phase::InCache);
+        if event == Event::Suspended && !thread.is_leaving {
+            id.resume(Resume::Listen, None)?;
+        } else if is_in_cache && (is_stale || thread.is_leaving) {
+            let registers = self.leave_cache(id, thread, false)?;
+            return self.go_on(id, thread, registers, Need::Start);
+        } else if thread.is_leaving && matches!(thread.phase, Phase::Syscall(_)) {
+            return Ok(Fate::Leaves);
+        } else {
+            id.resume(thread.phase.resumption(), None)?;
+        }
+        Ok(Fate::Stays)
+    }
+
+    fn on_spawn(&mut self, id: Tracee, thread: &Thread) -> Result<Fate, Halt> {
+        let child = id.other_in_event()?;
+        let shares_memory = matches!(&thread.phase, Phase::Syscall(call) if call.shares_memory);
+        // A child that was killed at once may have been collected already.
+        if self.unclaimed.remove(&child) {
+            self.tracer.put_back(child, Event::Paused);
+        } else if !process::entry(child, "").exists() {
+            return Ok(id
+                .resume(thread.phase.resumption(), None)
+                .map(|()| Fate::Stays)?);
+        }
+        self.expected
+            .insert(child, shares_memory.then(|| Rc::clone(&thread.space)));
+        id.resume(thread.phase.resumption(), None)?;
+        Ok(Fate::Stays)
+    }
+
+    fn on_birth(
+        &mut self,
+        id: Tracee,
+        space: Option<SharedSpace>,
+        event: Event,
+    ) -> Result<Fate, Halt> {
+        // It was born into a stopped process, and must report that again once it has a cache.
+        if event == Event::Suspended {
+            id.interrupt()?;
+        }
+        self.begin(id, space)
+    }
+
+    fn on_exec(&mut self, id: Tracee) -> Result<Fate, Halt> {
+        self.forget(id);
+        self.forget(id.other_in_event()?);
+        id.resume(Resume::ToSyscall, None)?;
+        self.tracer.next_of(id)?;
+        let registers = id.registers()?;
+        if !self.has_started && process::is_privileged(id, &process::entry(id, "exe")) {
+            return Err(Obstacle::Privileged.into());
+        } else if !is_64_bit(&registers) {
+            return Err(Obstacle::Not64Bit.into());
+        } else if self.is_posing {
+            loader::hide_the_machine(id, registers.rsp).map_err(Obstacle::Unreadable)?;
+        }
+        let fate = self.begin(id, None)?;
+        self.has_started = true;
+        Ok(fate)
+    }
+
+    /// Gives a new thread or program a cache, and starts it there.
+    fn begin(&mut self, id: Tracee, space: Option<SharedSpace>) -> Result<Fate, Halt> {
+        let space = space.map_or_else(|| Space::open(id), Ok);
+        let space = space.map_err(|error| Obstacle::Unreadable(error.into()))?;
+        let cache = self.take_cache(id, &mut space.borrow_mut());
+        let cache = match cache {
+            Ok(cache) => cache,
+            Err(errno) => {
+                self.let_go_of(space);
+                return Err(Obstacle::NoCache(errno).into());
+            }
+        };
+        let mut thread = Thread {
+            space,
+            cache,
+            phase: Phase::InCache,
+            is_leaving: self.status.is_some(),
+        };
+        let registers = id.registers().map_err(Halt::from);
+        let fate = registers.and_then(|it| self.go_on(id, &mut thread, it, Need::Start));
+        self.threads.insert(id, thread);
+        fate
+    }
+
+    fn take_cache(&mut self, id: Tracee, space: &mut Space) -> Result<usize, Errno> {
+        if let Some(free) = space.caches.iter().position(|(user, _)| user.is_none()) {
+            space.caches[free].0 = Some(id);
+            return Ok(free);
+        }
+        let segment = loader::attach_segment(&mut self.tracer, id, &mut space.placement)?;
+        WATCHED.iter().for_each(|syscalls| segment.watch(syscalls));
+        space.caches.push((Some(id), Cache::new(segment)));
+        Ok(space.caches.len() - 1)
+    }
+}
+
+fn into_io(errno: Errno) -> io::Error {
+    io::Error::from_raw_os_error(errno.0)
+}

@@ -1,0 +1,45 @@
+//! Naming the functions of other processes, whose code is known by file and offset.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use super::object_file::ObjectFile;
+use super::program::Program;
+use super::self_counts::SelfCounts;
+use crate::functions::list::Functions;
+
+/// The files are laid out this far apart, as if one process had loaded them all.
+const SPACING: u64 = 1 << 40;
+
+/// An executable or a library.
+pub(crate) struct CodeFile {
+    /// Its name stands for code that has no symbol.
+    pub path: PathBuf,
+    /// Where it can be read, if it still can.
+    pub contents: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileOffset {
+    /// The position of the file in its list.
+    pub file: usize,
+    pub offset: u64,
+}
+
+/// A count with no offset is that of code in no file.
+pub(crate) fn of_files(
+    files: impl Iterator<Item = CodeFile>,
+    counts: impl Iterator<Item = (Option<FileOffset>, u64)>,
+) -> Functions {
+    let files = Vec::from_iter(
+        files.map(|it| ObjectFile::open(&it.path, it.contents.as_deref(), |_| true)),
+    );
+    let start_of = |file: usize| (file as u64 + 1) * SPACING;
+    let address =
+        |it: FileOffset| start_of(it.file) + files[it.file].address_of(it.offset) % SPACING;
+    let sites = Vec::from_iter(counts.map(|(place, count)| (place.map_or(0, address), count)));
+    let extents = (0..).map(|file| start_of(file)..start_of(file + 1));
+    let program = Program::of_files(extents.zip(files));
+    let list = SelfCounts::of_sites(sites, &program).into_functions(&program);
+    Functions::new(NonZeroU64::MIN, list, None)
+}

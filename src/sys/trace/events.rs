@@ -1,0 +1,80 @@
+//! Waiting for traced threads to stop or to end.
+
+use std::ffi::c_int;
+use std::mem;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use super::tracee::{Resume, Tracee};
+use crate::sys::os::Errno;
+
+/// Why a thread has stopped, or that it has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Event {
+    Ended(ExitStatus),
+    /// It is about to take this signal.
+    Signal(c_int),
+    /// It is at the start or at the end of a system call.
+    Syscall,
+    /// It has started a thread or a process.
+    Spawned,
+    Executed,
+    /// It is new, was interrupted, or its process was continued.
+    Paused,
+    /// Its process has been stopped, as by Ctrl-Z.
+    Suspended,
+}
+
+impl Event {
+    fn of(status: c_int) -> Self {
+        const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
+        if !libc::WIFSTOPPED(status) {
+            return Self::Ended(ExitStatus::from_raw(status));
+        }
+        match (status >> 16, libc::WSTOPSIG(status)) {
+            (0, SYSCALL_TRAP) => Self::Syscall,
+            (0, signal) => Self::Signal(signal),
+            (libc::PTRACE_EVENT_EXEC, _) => Self::Executed,
+            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Self::Paused,
+            (libc::PTRACE_EVENT_STOP, _) => Self::Suspended,
+            _ => Self::Spawned,
+        }
+    }
+}
+
+/// The next event of any child or tracee.
+pub(crate) fn wait_for_any() -> Result<(Tracee, Event), Errno> {
+    let mut status = 0;
+    loop {
+        // SAFETY: `status` is writable.
+        match Errno::check(unsafe { libc::waitpid(-1, &mut status, libc::__WALL) }) {
+            Err(Errno(libc::EINTR)) => {}
+            id => return Ok((Tracee(id? as u32), Event::of(status))),
+        }
+    }
+}
+
+/// Lets a new child run until it has executed its program or has ended. That event is left to be
+/// waited for, since the standard library collects a child whose exec has failed.
+pub(crate) fn wait_for_exec(child: Tracee) {
+    let wait = |flags| {
+        // SAFETY: zeros are a valid `siginfo_t`, it is writable, and `waitid` sets its status.
+        unsafe {
+            let mut info: libc::siginfo_t = mem::zeroed();
+            Errno::check(libc::waitid(libc::P_PID, child.0, &mut info, flags))?;
+            let is_stopped = info.si_code == libc::CLD_TRAPPED;
+            Ok(is_stopped.then(|| Event::of(info.si_status() << 8 | 0x7f)))
+        }
+    };
+    loop {
+        let (how, signal) = match wait(libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT) {
+            Err(Errno(libc::EINTR)) => continue,
+            Err(_) | Ok(None | Some(Event::Executed)) => return,
+            Ok(Some(Event::Signal(signal))) => (Resume::Continue, Some(signal)),
+            Ok(Some(Event::Suspended)) => (Resume::Listen, None),
+            Ok(Some(_)) => (Resume::Continue, None),
+        };
+        // If it was killed meanwhile, the next round sees that.
+        let _ = child.resume(how, signal);
+    }
+}

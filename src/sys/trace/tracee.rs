@@ -1,0 +1,162 @@
+//! One traced thread. The calls fail with ESRCH once it has been killed.
+
+use std::ffi::c_int;
+use std::fmt;
+use std::mem::{self, MaybeUninit};
+
+use crate::sys::os::Errno;
+use crate::sys::os::raw::{MASK_BYTES, Mask, syscall};
+
+pub(crate) type Registers = libc::user_regs_struct;
+
+/// A thread's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tracee(pub u32);
+
+/// How far a stopped thread is to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Resume {
+    Continue,
+    /// One instruction, or into the handler of the signal that it is given.
+    Step,
+    /// To the start or the end of a system call.
+    ToSyscall,
+    /// Nowhere, until its process is continued.
+    Listen,
+    Detach,
+}
+
+/// What a handler is told about its signal.
+#[derive(Clone, Copy)]
+pub(crate) struct SignalInfo(libc::siginfo_t);
+
+impl SignalInfo {
+    pub fn code(&self) -> c_int {
+        self.0.si_code
+    }
+
+    /// If the signal names the instruction at `old`, as SIGFPE and SIGILL do, it now names `new`.
+    pub fn move_instruction(&mut self, old: u64, new: u64) {
+        const ADDRESS_WORD: usize = 2;
+        // SAFETY: the structure is 128 bytes of integers, aligned for words.
+        let words = unsafe { &mut *(&raw mut self.0).cast::<[u64; 16]>() };
+        if words[ADDRESS_WORD] == old {
+            words[ADDRESS_WORD] = new;
+        }
+    }
+}
+
+impl Tracee {
+    /// Traces it and every thread and process that it starts. They die with the calling thread.
+    pub fn seize(self) -> Result<(), Errno> {
+        let options = libc::PTRACE_O_TRACECLONE
+            | libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACEVFORK
+            | libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_TRACESYSGOOD
+            | libc::PTRACE_O_EXITKILL;
+        // SAFETY: the request takes no pointer.
+        unsafe { self.request(libc::PTRACE_SEIZE, 0, options as u64) }
+    }
+
+    /// Has it stop soon, wherever it is.
+    pub fn interrupt(self) -> Result<(), Errno> {
+        // SAFETY: the request takes no pointer.
+        unsafe { self.request(libc::PTRACE_INTERRUPT, 0, 0) }
+    }
+
+    /// The signal is delivered only if the thread has stopped for one.
+    pub fn resume(self, how: Resume, signal: Option<c_int>) -> Result<(), Errno> {
+        let request = match how {
+            Resume::Continue => libc::PTRACE_CONT,
+            Resume::Step => libc::PTRACE_SINGLESTEP,
+            Resume::ToSyscall => libc::PTRACE_SYSCALL,
+            Resume::Listen => libc::PTRACE_LISTEN,
+            Resume::Detach => libc::PTRACE_DETACH,
+        };
+        // SAFETY: these requests take no pointer.
+        unsafe { self.request(request, 0, signal.unwrap_or(0) as u64) }
+    }
+
+    pub fn send(self, signal: c_int) -> Result<(), Errno> {
+        // SAFETY: the call takes no pointer.
+        unsafe { syscall(libc::SYS_tkill, [self.0.into(), signal as u64]) }.map(drop)
+    }
+
+    pub fn registers(self) -> Result<Registers, Errno> {
+        // SAFETY: the request fills in this type.
+        unsafe { self.get(libc::PTRACE_GETREGS, 0) }
+    }
+
+    pub fn set_registers(self, registers: &Registers) -> Result<(), Errno> {
+        // SAFETY: the request reads this type.
+        unsafe { self.request(libc::PTRACE_SETREGS, 0, &raw const *registers as u64) }
+    }
+
+    pub fn signal_info(self) -> Result<SignalInfo, Errno> {
+        // SAFETY: the request fills in this type.
+        unsafe { self.get(libc::PTRACE_GETSIGINFO, 0) }.map(SignalInfo)
+    }
+
+    pub fn set_signal_info(self, info: &SignalInfo) -> Result<(), Errno> {
+        // SAFETY: the request reads this type.
+        unsafe { self.request(libc::PTRACE_SETSIGINFO, 0, &raw const info.0 as u64) }
+    }
+
+    pub fn mask(self) -> Result<Mask, Errno> {
+        // SAFETY: the request fills in as many bytes as it is told.
+        unsafe { self.get(GET_MASK, MASK_BYTES) }
+    }
+
+    pub fn set_mask(self, mask: Mask) -> Result<(), Errno> {
+        // SAFETY: the request reads as many bytes as it is told.
+        unsafe { self.request(SET_MASK, MASK_BYTES, &raw const mask as u64) }
+    }
+
+    /// The thread that it has just started or, after an exec, the id that it had before.
+    pub fn other_in_event(self) -> Result<Self, Errno> {
+        // SAFETY: the request fills in one word.
+        unsafe { self.get::<u64>(libc::PTRACE_GETEVENTMSG, 0) }.map(|id| Self(id as u32))
+    }
+
+    /// Reads a word of its memory, even one that it may not read itself.
+    pub fn peek(self, address: u64) -> Result<u64, Errno> {
+        // SAFETY: the system call, unlike libc's function, fills in one word.
+        unsafe { self.get(libc::PTRACE_PEEKTEXT, address) }
+    }
+
+    /// Writes a word of its memory, even one that it may not write itself.
+    pub fn poke(self, address: u64, word: u64) -> Result<(), Errno> {
+        // SAFETY: the address is in another process.
+        unsafe { self.request(libc::PTRACE_POKETEXT, address, word) }
+    }
+
+    /// # Safety
+    /// The request must write no more than a `T`, for which all bytes are valid.
+    unsafe fn get<T>(self, request: impl Into<i64>, address: u64) -> Result<T, Errno> {
+        let mut value = MaybeUninit::<T>::zeroed();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.request(request, address, value.as_mut_ptr() as u64)?;
+            Ok(value.assume_init())
+        }
+    }
+
+    /// # Safety
+    /// `data` must suit the request, if that takes it for a pointer.
+    unsafe fn request(self, request: impl Into<i64>, address: u64, data: u64) -> Result<(), Errno> {
+        let arguments = [request.into().cast_unsigned(), self.0.into(), address, data];
+        // SAFETY: the caller's promise.
+        unsafe { syscall(libc::SYS_ptrace, arguments) }.map(drop)
+    }
+}
+
+impl fmt::Display for Tracee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+const GET_MASK: i32 = 0x420a;
+const SET_MASK: i32 = 0x420b;
+const _: () = assert!(mem::size_of::<libc::siginfo_t>() == 128);

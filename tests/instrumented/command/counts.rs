@@ -1,0 +1,116 @@
+//! The counts are exact, and name their functions.
+
+use std::os::unix::process::ExitStatusExt;
+
+use support::folder::Run;
+use support::{Test, tests};
+
+use super::rig::{GUEST, Rig, SPIN};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_program_with_a_child_and_a_thread_has_its_length,
+        signals_add_their_handlers_and_nothing_else,
+        a_real_program_has_the_steppers_count_in_every_run,
+        threads_children_and_what_they_execute_are_counted,
+        a_command_that_dies_has_its_count_until_then,
+        a_portable_run_sees_one_cpu,
+        the_gate_names_the_function_that_grew,
+        other_events_are_not_mixed_in,
+    ]
+}
+
+fn a_program_with_a_child_and_a_thread_has_its_length() {
+    let rig = Rig::new();
+    let source = ("family.s", include_str!("../../simulated/cli/family.s"));
+    rig.build("family", source, "-nostdlib -static");
+    // Each of the three has 2,004 instructions after it is born, 1,001 of them branches.
+    assert_eq!(
+        rig.count("", "./family").is_whole().totals(),
+        [3 * 2004 + 11 + 2, 3 * 1001 + 4 + 1]
+    );
+}
+
+fn signals_add_their_handlers_and_nothing_else() {
+    const STRETCHES: u64 = 1000;
+    const ROUNDS: u64 = 10_000 * STRETCHES;
+    let rig = Rig::new();
+    for linking in ["-static", "-static-pie"] {
+        let source = ("interrupted.s", include_str!("interrupted.s"));
+        rig.build("interrupted", source, &format!("-nostdlib {linking}"));
+        let counted = rig.count("", "./interrupted").is_whole();
+        let signals = u64::from_ne_bytes(counted.stdout[..].try_into().unwrap());
+        assert!(counted.status.success() && signals > 10, "{signals}");
+        let expected = [
+            25 + 7 * STRETCHES + 31 * ROUNDS / 2 + 10 * signals,
+            4 + 2 * STRETCHES + 8 * ROUNDS + 2 * signals,
+        ];
+        assert_eq!(counted.totals(), expected);
+    }
+}
+
+fn a_real_program_has_the_steppers_count_in_every_run() {
+    let rig = Rig::new();
+    rig.build("stepper", ("stepper.c", include_str!("stepper.c")), "");
+    rig.0.write("text", "to be or not to be\n".repeat(20));
+    let command = "/bin/gzip -cn text";
+    let stepped = rig
+        .command(&format!("./stepper {command}"))
+        .output()
+        .unwrap();
+    let stepped: u64 = String::from_utf8(stepped.stderr).unwrap().parse().unwrap();
+    let counted = rig.count("--repeat 3", command).is_whole();
+    let event = &counted.summary.events()[0];
+    assert_eq!(
+        [event.min(), event.max()].map(|it| it.unwrap().as_u64()),
+        [Some(stepped); 2]
+    );
+}
+
+fn threads_children_and_what_they_execute_are_counted() {
+    let counted = Rig::with_guest("").count("", "./guest family").is_whole();
+    assert_eq!(counted.in_function("spin") / SPIN, 11);
+    assert!(counted.in_function("spin") % SPIN < 50 && counted.in_function("main") > 0);
+}
+
+fn a_command_that_dies_has_its_count_until_then() {
+    let rig = Rig::with_guest("");
+    for (program, signal) in [("killed", libc::SIGKILL), ("crashes", libc::SIGSEGV)] {
+        let counted = rig.count("", &format!("./guest {program}"));
+        assert_eq!(
+            (counted.status.signal(), counted.summary.failed_runs()),
+            (Some(signal), 1)
+        );
+        assert!((SPIN..SPIN + 5).contains(&counted.in_function("spin")));
+        assert!(counted.stderr.contains(&format!("signal: {signal}")));
+    }
+}
+
+fn a_portable_run_sees_one_cpu() {
+    let rig = Rig::with_guest("");
+    let [first, second] = [(); 2].map(|()| rig.count("--portable", "./guest cpu").is_whole());
+    assert_eq!(first.stdout, b"106a5, avx 0, sse4.2 1\n");
+    assert_eq!(first.totals(), second.totals());
+    rig.count_as_native("./guest cpu");
+}
+
+fn the_gate_names_the_function_that_grew() {
+    let rig = Rig::new();
+    for (results, rounds) in [("old.json", "1000000"), ("new.json", "1100000")] {
+        rig.build("guest", (GUEST.0, &GUEST.1.replace("1000000", rounds)), "");
+        Run::of(&mut rig.stat(&format!("-o {results}"), "./guest spin")).exits(0);
+    }
+    let gate = Run::of(&mut rig.command("pmcount diff old.json new.json --max-increase 1%"));
+    let printed = format!("{}{}", gate.stdout, gate.stderr);
+    assert!(gate.status != Some(0), "{printed}");
+    let names_it = |line: &str| line.contains("spin") && line.contains("+200,000");
+    assert!(printed.lines().any(names_it), "{printed}");
+}
+
+fn other_events_are_not_mixed_in() {
+    let rig = Rig::new();
+    Run::of(&mut rig.stat("-e wall-time", "touch ran"))
+        .exits(1)
+        .notes("would measure the translator");
+    assert!(!rig.0.path("ran").exists());
+}

@@ -1,0 +1,285 @@
+// Programs that could tell that they are translated. Each prints what it saw, and the tests compare
+// that with a native run. The first argument picks one.
+
+#define _GNU_SOURCE
+#include <cpuid.h>
+#include <dirent.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+extern char **environ;
+static char **arguments;
+
+// Two million instructions, in a function that the tests look for.
+__attribute__((noinline)) void *spin(void *unused) {
+    long rounds = 1000000;
+    __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds));
+    return unused;
+}
+
+static void handle(int signal, void (*handler)(int, siginfo_t *, void *), int flags) {
+    sigaction(signal, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags}, 0);
+}
+
+static void print_status(pid_t child, int options) {
+    int status;
+    waitpid(child, &status, options);
+    printf("status %x\n", status);
+}
+
+static void identity(void) {
+    char path[4096] = {0};
+    printf("%s\n", readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : "none");
+    for (char **it = arguments; *it; it++) puts(*it);
+    for (char **it = environ; *it; it++) puts(*it);
+    DIR *descriptors = opendir("/proc/self/fd");
+    for (struct dirent *it; (it = readdir(descriptors));) puts(it->d_name);
+    printf("%p %p %p\n", (void *)path, malloc(1), malloc(1 << 20));
+}
+
+static char *guarded;
+static int skipped;
+
+static void on_fault(int signal, siginfo_t *info, void *context) {
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    printf("signal %d at %llx about %p, r11 %llx, rsi %llx\n", signal, registers[REG_RIP], info->si_addr,
+           registers[REG_R11], registers[REG_RSI]);
+    registers[REG_RIP] += skipped;
+}
+
+#define RAISE(length, code) \
+    skipped = length;       \
+    __asm__ volatile("mov $0x11, %%r11; mov $0x22, %%esi; xor %%ecx, %%ecx;" code ::: "r11", "rsi", "rax", "rcx", "rdx", "memory")
+
+static const int constant = 1;
+
+static void faults(void) {
+    int signals[] = {SIGSEGV, SIGILL, SIGFPE, SIGTRAP};
+    for (int at = 0; at < 4; at++) handle(signals[at], on_fault, 0);
+    __asm__("" ::"m"(constant));
+    RAISE(2, "mov (%%rcx), %%eax");
+    RAISE(2, "call *(%%rcx)");
+    RAISE(6, "incl constant(%%rip)");
+    RAISE(2, "div %%ecx");
+    RAISE(2, "ud2");
+    RAISE(0, "int3");
+}
+
+static sigjmp_buf recovery;
+
+static void recover(int signal, siginfo_t *info, void *context) {
+    siglongjmp(recovery, 1);
+}
+
+static int descend(int depth) {
+    volatile char frame[200] = {depth};
+    return depth < 0 ? 0 : descend(depth + 1) + frame[0];
+}
+
+static void overflow(void) {
+    sigaltstack(&(stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16}, 0);
+    handle(SIGSEGV, recover, SA_ONSTACK);
+    puts(sigsetjmp(recovery, 1) || !descend(0) ? "recovered" : "returned");
+}
+
+static int pipe_ends[2];
+
+static void feed(int signal, siginfo_t *info, void *context) {
+    if (write(pipe_ends[1], "x", 1) != 1) abort();
+}
+
+static void interruptions(void) {
+    if (pipe(pipe_ends)) abort();
+    for (int restarts = 1; restarts >= 0; restarts--) {
+        handle(SIGALRM, feed, restarts ? SA_RESTART : 0);
+        // It repeats, in case the first comes before the call.
+        setitimer(ITIMER_REAL, &(struct itimerval){{0, 100000}, {0, 100000}}, 0);
+        char byte;
+        int result = restarts ? read(pipe_ends[0], &byte, 1) : pause();
+        printf("%d %d\n", result, result < 0 ? errno : 0);
+    }
+}
+
+static void say(int signal, siginfo_t *info, void *context) {
+    printf("signal %d with %d\n", signal, info->si_value.sival_int);
+}
+
+// New code runs while everything is blocked, and that must change neither the mask nor a handler.
+static void masks(void) {
+    sigset_t all, now;
+    sigfillset(&all);
+    handle(SIGTRAP, say, 0);
+    handle(SIGRTMIN + 3, say, 0);
+    sigprocmask(SIG_BLOCK, &all, 0);
+    for (int value = 1; value <= 3; value++) sigqueue(getpid(), SIGRTMIN + 3, (union sigval){.sival_int = value});
+    sigprocmask(SIG_BLOCK, 0, &now);
+    printf("%d %.3f\n", sigismember(&now, SIGTRAP), strtod("1.5e3", 0));
+    sigprocmask(SIG_UNBLOCK, &all, 0);
+    raise(SIGTRAP);
+}
+
+static void jobs(void) {
+    if (pipe(pipe_ends)) abort();
+    pid_t child = fork();
+    if (child == 0) {
+        char byte;
+        raise(SIGSTOP);
+        _exit(read(pipe_ends[0], &byte, 1) + 6);
+    }
+    print_status(child, WUNTRACED);
+    kill(child, SIGCONT);
+    print_status(child, WCONTINUED);
+    feed(0, 0, 0);
+    print_status(child, 0);
+}
+
+static int (*volatile generated)(void);
+static pthread_barrier_t turn;
+
+static void *call_generated(void *unused) {
+    for (int round = 0; round < 3; round++) {
+        pthread_barrier_wait(&turn);
+        printf("other thread: %d\n", generated());
+        pthread_barrier_wait(&turn);
+    }
+    return unused;
+}
+
+__attribute__((noinline, noipa, aligned(16))) static int patched(void) {
+    return 1;
+}
+
+static void rewrite(char *code, int protection) {
+    pthread_t other;
+    generated = (int (*)(void))code;
+    pthread_barrier_init(&turn, 0, 2);
+    pthread_create(&other, 0, call_generated, 0);
+    for (char value = 7; value < 10; value++) {
+        void *page = (void *)((long)code & -4096);
+        mprotect(page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC);
+        memcpy(code, (char[]){0xb8, value, 0, 0, 0, 0xc3}, 6);
+        mprotect(page, 4096, protection);
+        printf("this thread: %d\n", generated());
+        pthread_barrier_wait(&turn);
+        pthread_barrier_wait(&turn);
+    }
+    pthread_join(other, 0);
+}
+
+static void rewriting(void) {
+    char *page = mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    rewrite(page, PROT_READ | PROT_WRITE | PROT_EXEC);
+    rewrite(page, PROT_READ | PROT_EXEC);
+    rewrite((char *)patched, PROT_READ | PROT_EXEC);
+    handle(SIGSEGV, recover, 0);
+    generated = (int (*)(void))page;
+    generated();
+    mprotect(page, 4096, PROT_READ);
+    puts(sigsetjmp(recovery, 1) || !generated() ? "not executable" : "ran");
+}
+
+static void *execute_spin(void *unused) {
+    execl(arguments[0], arguments[0], "spin", NULL);
+    return unused;
+}
+
+// Spins in eight threads, in a forked child, in a spawned one, and after another thread's exec.
+static void family(void) {
+    pthread_t threads[8];
+    for (int at = 0; at < 8; at++) pthread_create(&threads[at], 0, spin, 0);
+    for (int at = 0; at < 8; at++) pthread_join(threads[at], 0);
+    pid_t child = fork();
+    if (child == 0) _exit(spin(0) != 0);
+    wait(0);
+    posix_spawn(&child, arguments[0], 0, 0, (char *[]){arguments[0], "spin", 0}, environ);
+    wait(0);
+    pthread_create(threads, 0, execute_spin, 0);
+    pause();
+}
+
+static void just_spin(void) {
+    spin(0);
+}
+
+static void killed(void) {
+    spin(0);
+    raise(SIGKILL);
+}
+
+static void crashes(void) {
+    spin(0);
+    *(volatile char *)guarded = 0;
+}
+
+static void debugger(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        pause();
+    }
+    printf("attached: %ld\n", ptrace(PTRACE_ATTACH, child, 0, 0));
+    print_status(child, 0);
+    kill(child, SIGKILL);
+    print_status(child, 0);
+    if ((child = fork()) == 0) _exit(ptrace(PTRACE_TRACEME, 0, 0, 0) != 0);
+    print_status(child, 0);
+}
+
+static void *wait_for_ever(void *unused) {
+    while (pause()) {}
+    return unused;
+}
+
+// Kills the process at `rt_sigprocmask`, or makes `ptrace` fail for the rest of the command line.
+static void sandbox(void) {
+    int runs_command = arguments[2] != 0;
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, runs_command ? 101 : 14, 0, 1),
+        BPF_STMT(BPF_RET, runs_command ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    pthread_t other;
+    pthread_create(&other, 0, wait_for_ever, 0);
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    int result = prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter});
+    if (runs_command) execv(arguments[2], arguments + 2);
+    printf("sandboxed: %d\n", result);
+}
+
+static void cpu(void) {
+    unsigned signature = 0, b, c = 0, d;
+    __get_cpuid(1, &signature, &b, &c, &d);
+    printf("%x, avx %d, sse4.2 %d\n", signature, !!(c & bit_AVX), !!(c & bit_SSE4_2));
+}
+
+int main(int count, char **given) {
+    arguments = given;
+    struct {
+        const char *name;
+        void (*run)(void);
+    } programs[] = {
+        {"identity", identity}, {"faults", faults},     {"overflow", overflow},   {"interruptions", interruptions},
+        {"masks", masks},       {"jobs", jobs},         {"rewriting", rewriting}, {"family", family},
+        {"spin", just_spin},    {"killed", killed},     {"crashes", crashes},     {"debugger", debugger},
+        {"sandbox", sandbox},   {"cpu", cpu},
+    };
+    for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {
+        if (!strcmp(given[1], programs[at].name)) return programs[at].run(), 0;
+    }
+    return 2;
+}

@@ -1,0 +1,22 @@
+//! `pmcount stat` of translated events, which translates a whole command.
+
+mod behaviour;
+mod counts;
+mod gaps;
+mod rig;
+
+use support::needs::Need;
+use support::{Test, topics};
+
+pub fn tests() -> Vec<Test> {
+    let needing_tools = |test: Test| {
+        test.needing(Need::Compiler)
+            .needing(Need::Simulator)
+            .needing(Need::Personality)
+    };
+    topics![behaviour, counts, gaps]
+        .into_iter()
+        .map(needing_tools)
+        .map(|test| test.set_up_by(rig::open_program))
+        .collect()
+}

@@ -41,12 +41,18 @@ fn untouched_block() -> *mut libc::c_void {
 }
 
 fn set_limit(bytes: usize) {
-    let limit = libc::rlimit {
-        rlim_cur: bytes as _,
-        rlim_max: bytes as _,
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
     };
-    // SAFETY: `limit` is readable.
-    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &limit) }, 0);
+    // SAFETY: `limit` is readable and writable.
+    unsafe {
+        assert_eq!(libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit), 0);
+        // Root can lock more than the limit without the right to raise it.
+        limit.rlim_max = limit.rlim_max.min(bytes as _);
+        limit.rlim_cur = limit.rlim_max;
+        assert_eq!(libc::setrlimit(libc::RLIMIT_MEMLOCK, &limit), 0);
+    }
 }
 
 #[track_caller]

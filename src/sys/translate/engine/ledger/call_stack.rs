@@ -11,7 +11,7 @@ use crate::sys::translate::engine::context::{Context, Word};
 use crate::sys::translate::engine::memory::mapped::MappedVec;
 use crate::translate::trace::{RECORD_WORDS, Transfer};
 
-const RECENT_TARGETS: usize = 1024;
+pub(crate) const RECENT_TARGETS: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -37,18 +37,22 @@ pub(crate) struct CallStack {
     charged: u64,
     frames: MappedVec<Frame>,
     /// Targets with their functions, which spares most searches.
-    recent: [(u64, u32); RECENT_TARGETS],
+    recent: &'static [[Word; 2]; RECENT_TARGETS],
 }
 
 impl CallStack {
-    pub fn new(context: &'static Context, trace: &'static [Word]) -> Self {
+    pub fn new(
+        context: &'static Context,
+        trace: &'static [Word],
+        recent: &'static [[Word; 2]; RECENT_TARGETS],
+    ) -> Self {
         Self {
             context,
             trace,
             followed: 0,
             charged: 0,
             frames: MappedVec::default(),
-            recent: [(0, 0); RECENT_TARGETS],
+            recent,
         }
     }
 
@@ -57,7 +61,10 @@ impl CallStack {
         self.rewind();
         self.charged = self.context.instruction_totals[0].get();
         self.frames.clear();
-        self.recent.fill((0, 0));
+        self.recent
+            .as_flattened()
+            .iter()
+            .for_each(|word| word.set(0));
     }
 
     pub fn rewind(&mut self) {
@@ -148,12 +155,13 @@ impl CallStack {
     }
 
     #[inline]
-    fn function_at(&mut self, tree: &CallTree, address: u64) -> u32 {
-        let recent = &mut self.recent[(address ^ address >> 10) as usize % RECENT_TARGETS];
-        if recent.0 != address {
-            *recent = (address, tree.boundaries.function_at(address));
+    fn function_at(&self, tree: &CallTree, address: u64) -> u32 {
+        let [target, function] = &self.recent[(address ^ address >> 10) as usize % RECENT_TARGETS];
+        if target.get() != address {
+            target.set(address);
+            function.set(tree.boundaries.function_at(address).into());
         }
-        recent.1
+        function.get() as u32
     }
 
     #[inline]

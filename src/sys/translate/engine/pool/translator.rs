@@ -18,7 +18,7 @@ use crate::sys::translate::engine::cache::source::Source;
 use crate::sys::translate::engine::context::{Context, Word};
 use crate::sys::translate::engine::ledger::Ledger;
 use crate::sys::translate::engine::ledger::block_counters::BlockCounters;
-use crate::sys::translate::engine::ledger::call_stack::CallStack;
+use crate::sys::translate::engine::ledger::call_stack::{CallStack, RECENT_TARGETS};
 use crate::sys::translate::engine::memory::mapped;
 use crate::sys::translate::engine::memory::mapped::READ_WRITE;
 use crate::sys::translate::engine::process::Process;
@@ -42,8 +42,9 @@ const SELF: u64 = TABLE + TABLE_BYTES;
 const VECTOR_AREA: u64 = SELF + (size_of::<Translator>() as u64).next_multiple_of(64);
 const BLOCK_COUNTERS: u64 = 3 * MIB;
 const TRACE: u64 = ROUTINES - TRACE_BYTES;
+const RECENT: u64 = TRACE - 16 * RECENT_TARGETS as u64;
 const ROUTINES: u64 = 7 * MIB;
-const _: () = assert!(BLOCK_COUNTERS + 8 * cache::BLOCK_COUNTERS as u64 <= TRACE);
+const _: () = assert!(BLOCK_COUNTERS + 8 * cache::BLOCK_COUNTERS as u64 <= RECENT);
 const CODE: u64 = ROUTINES + PAGE_BYTES;
 /// The bound of the cache.
 const END: u64 = CODE + 32 * MIB;
@@ -136,7 +137,7 @@ impl Translator {
         let this = ptr::with_exposed_provenance_mut::<Self>((base + SELF) as usize);
         // SAFETY: the parts do not overlap and are aligned, and zeros are valid for all of them.
         // Each set of code pages has one owner.
-        let (context, table, counters, trace, mut routine_pages, pages) = unsafe {
+        let (context, table, counters, trace, recent, mut routine_pages, pages) = unsafe {
             mapped::protect(base + PAGE_BYTES..base + ROUTINES, READ_WRITE)
                 .map_err(Obstacle::Memory)?;
             (
@@ -147,6 +148,7 @@ impl Translator {
                     cache::BLOCK_COUNTERS,
                 ),
                 slice::from_raw_parts((base + TRACE) as *const Word, TRACE_BYTES as usize / 8),
+                &*((base + RECENT) as *const [[Word; 2]; RECENT_TARGETS]),
                 CodePages::new(base + ROUTINES..base + CODE),
                 CodePages::new(base + CODE..base + END),
             )
@@ -171,7 +173,7 @@ impl Translator {
         let source = Source::new(process, &context.mappings_in_doubt);
         let ledger = Ledger::new(
             BlockCounters::new(context, counters),
-            CallStack::new(context, trace),
+            CallStack::new(context, trace, recent),
         );
         // SAFETY: this writes each field but the context, which is valid already.
         unsafe {

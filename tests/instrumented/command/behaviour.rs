@@ -28,7 +28,7 @@ fn in_each_linking(programs: &[&str]) {
         for program in programs {
             let counted = rig
                 .count_as_native(&format!("./guest {program}"))
-                .is_whole();
+                .assert_whole();
             assert!(counted.status.success() && !counted.stdout.is_empty());
         }
     }
@@ -63,7 +63,7 @@ fn with_script(text: &str) -> Rig {
 
 fn scripts_pipelines_and_statuses_work() {
     let rig = with_script("echo $0 $1; printf 'b\\na\\n' | sort | gzip | gzip -d; exit 3");
-    let counted = rig.count_as_native("./script word").is_whole();
+    let counted = rig.count_as_native("./script word").assert_whole();
     assert_eq!(counted.stdout, b"./script word\na\nb\n");
     assert_eq!(
         (counted.status.code(), counted.summary.failed_runs()),
@@ -73,7 +73,7 @@ fn scripts_pipelines_and_statuses_work() {
 
 fn what_the_command_leaves_running_goes_on_natively() {
     let rig = with_script("(until [ -e go ]; do :; done; echo on >went) >/dev/null 2>&1 &");
-    let counted = rig.count("", "./script").is_whole();
+    let counted = rig.count("", "./script").assert_whole();
     assert!(counted.stderr.contains("left processes running"));
     rig.0.write("go", "");
     while !rig.0.path("went").exists() {

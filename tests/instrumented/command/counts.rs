@@ -26,7 +26,7 @@ fn a_program_with_a_child_and_a_thread_has_its_length() {
     rig.build("family", source, "-nostdlib -static");
     // Each of the three has 2,004 instructions after it is born, 1,001 of them branches.
     assert_eq!(
-        rig.count("", "./family").is_whole().totals(),
+        rig.count("", "./family").assert_whole().totals(),
         [3 * 2004 + 11 + 2, 3 * 1001 + 4 + 1]
     );
 }
@@ -38,7 +38,7 @@ fn signals_add_their_handlers_and_nothing_else() {
     for linking in ["-static", "-static-pie"] {
         let source = ("interrupted.s", include_str!("interrupted.s"));
         rig.build("interrupted", source, &format!("-nostdlib {linking}"));
-        let counted = rig.count("", "./interrupted").is_whole();
+        let counted = rig.count("", "./interrupted").assert_whole();
         let signals = u64::from_ne_bytes(counted.stdout[..].try_into().unwrap());
         assert!(counted.status.success() && signals > 10, "{signals}");
         let expected = [
@@ -59,7 +59,7 @@ fn a_real_program_has_the_steppers_count_in_every_run() {
         .output()
         .unwrap();
     let stepped: u64 = String::from_utf8(stepped.stderr).unwrap().parse().unwrap();
-    let counted = rig.count("--repeat 3", command).is_whole();
+    let counted = rig.count("--repeat 3", command).assert_whole();
     let event = &counted.summary.events()[0];
     assert_eq!(
         [event.min(), event.max()].map(|it| it.unwrap().as_u64()),
@@ -68,7 +68,9 @@ fn a_real_program_has_the_steppers_count_in_every_run() {
 }
 
 fn threads_children_and_what_they_execute_are_counted() {
-    let counted = Rig::with_guest("").count("", "./guest family").is_whole();
+    let counted = Rig::with_guest("")
+        .count("", "./guest family")
+        .assert_whole();
     assert_eq!(counted.in_function("spin") / SPIN, 11);
     assert!(counted.in_function("spin") % SPIN < 50 && counted.in_function("main") > 0);
 }
@@ -88,7 +90,7 @@ fn a_command_that_dies_has_its_count_until_then() {
 
 fn a_portable_run_sees_one_cpu() {
     let rig = Rig::with_guest("");
-    let [first, second] = [(); 2].map(|()| rig.count("--portable", "./guest cpu").is_whole());
+    let [first, second] = [(); 2].map(|()| rig.count("--portable", "./guest cpu").assert_whole());
     assert_eq!(first.stdout, b"106a5, avx 0, sse4.2 1\n");
     assert_eq!(first.totals(), second.totals());
     rig.count_as_native("./guest cpu");

@@ -22,13 +22,13 @@ pub fn tests() -> Vec<Test> {
 fn a_debugger_works_and_is_named() {
     Rig::with_guest("")
         .count_as_native("./guest debugger")
-        .lacks("`guest` is traced by a debugger");
+        .assert_lacks("`guest` is traced by a debugger");
 }
 
 fn a_sandbox_works_and_is_named() {
     Rig::with_guest("")
         .count_as_native("./guest sandbox")
-        .lacks("seccomp sandbox");
+        .assert_lacks("seccomp sandbox");
 }
 
 fn a_sandbox_that_forbids_tracing_is_refused() {
@@ -51,7 +51,7 @@ fn a_set_uid_program_keeps_its_rights() {
         .notes("set-uid");
     assert_eq!(refused.stdout, "");
     rig.count_as_native("env ./id -u")
-        .lacks("`./id` is set-uid");
+        .assert_lacks("`./id` is set-uid");
 }
 
 fn a_32_bit_program_runs_natively() {
@@ -61,7 +61,7 @@ fn a_32_bit_program_runs_natively() {
     Run::of(&mut rig.stat("", "./old")).exits(1).notes("32-bit");
     let counted = rig
         .count_as_native("env ./old")
-        .lacks("`old` runs 32-bit code");
+        .assert_lacks("`old` runs 32-bit code");
     assert_eq!(counted.status.code(), Some(5));
 }
 

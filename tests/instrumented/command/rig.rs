@@ -121,13 +121,13 @@ impl Counted {
     }
 
     #[track_caller]
-    pub fn is_whole(self) -> Self {
+    pub fn assert_whole(self) -> Self {
         assert_eq!(self.summary.unfinished(), None, "{}", self.stderr);
         self
     }
 
     #[track_caller]
-    pub fn lacks(self, reason: &str) -> Self {
+    pub fn assert_lacks(self, reason: &str) -> Self {
         let is_reason = |note: &String| note.contains("incomplete") && note.contains(reason);
         assert!(
             self.summary.notes().iter().any(is_reason),

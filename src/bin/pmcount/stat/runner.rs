@@ -30,7 +30,7 @@ pub struct Run {
 }
 
 enum Counted {
-    ByKernel(Counts),
+    ByKernel(Box<Counts>),
     ByTranslator(Translated),
 }
 
@@ -108,7 +108,7 @@ fn count(launcher: &mut Launcher, builder: &Builder) -> anyhow::Result<Run> {
     let counts = group.read()?;
     Ok(Run {
         coverage: witness.coverage(&counts)?,
-        counted: Counted::ByKernel(counts),
+        counted: Counted::ByKernel(Box::new(counts)),
         ended,
     })
 }

@@ -94,11 +94,12 @@ fn a_panic_may_leave_only_the_inner_region() {
     let reader = translator();
     let inner = || reader.measure(|| panic::resume_unwind(Box::new(())));
     let outer = || reader.measure(|| panic::catch_unwind(AssertUnwindSafe(inner)).is_err());
-    let runs = [(); 3].map(|()| outer());
+    // The exception is allocated, and `malloc` takes some runs to settle.
+    let runs = [(); 12].map(|()| outer());
     assert!(
         runs.iter()
             .all(|(caught, count)| *caught && value(*count) > 100)
     );
-    assert_eq!(runs[1], runs[2]);
+    assert_eq!(runs[10], runs[11]);
     assert_healthy(&reader);
 }

@@ -25,7 +25,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Repeat a closure and get statistics, or hold a test to a budget | [`mod@bench`] |
-//! | Find out which query of a program got dearer | [`Profiler`] |
+//! | Find out which query of a program got dearer | [`Profiler`], [`span!`] |
 //! | Keep a thread on one CPU, with its memory locked | [`host::Steady`] |
 //! | Count instructions exactly with no PMU, on x86-64 | [`Event::INSTRUCTIONS_TRANSLATED`] |
 //! | Find out which function a translated count came from | [`functions`] |
@@ -89,6 +89,12 @@ mod translate;
 pub mod __translator {
     pub use crate::sys::translate::count_by_address;
     pub use crate::translate::image::translate_bytes;
+}
+
+/// What the macros expand to. It is not public API, and may change in any release.
+#[doc(hidden)]
+pub mod __macros {
+    pub use crate::profile::record::global::{Site, installed, no_span};
 }
 
 pub use counter::{

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::format::{Flaw, MAX_LABEL_BYTES, MAX_LABELS, VERSION};
+use super::format::{Flaw, MAX_LABEL_BYTES, MAX_LABELS, MAX_PARENTS, VERSION};
 use crate::error::{Cause, Error, ErrorKind};
 use crate::sys::Errno;
 
@@ -27,6 +27,13 @@ pub(super) enum ProfileError {
          past the first {MAX_LABELS}; its spans are under `(unknown label)`"
     )]
     LabelLimit(PathBuf),
+    #[error(
+        "the profile {0:?} is complete, but `current_span` was called over {MAX_PARENTS} times; \
+         later spans do not name their parents"
+    )]
+    ParentLimit(PathBuf),
+    #[error("a process-wide profiler is installed already, and a process can have only one")]
+    Installed,
     #[error("cannot read {0}: {1}")]
     Read(String, Errno),
     #[error("cannot read {0}: {1}")]
@@ -102,9 +109,9 @@ impl Cause for ProfileError {
     fn kind(&self) -> ErrorKind {
         match self {
             Self::Create(..) | Self::Write(..) | Self::Read(..) => ErrorKind::Io,
-            Self::InUse(_) => ErrorKind::Busy,
+            Self::InUse(_) | Self::Installed => ErrorKind::Busy,
             Self::Forked(_) => ErrorKind::Forked,
-            Self::LabelLimit(_) => ErrorKind::InvalidInput,
+            Self::LabelLimit(_) | Self::ParentLimit(_) => ErrorKind::InvalidInput,
             Self::Content(..) | Self::Measureme(..) => ErrorKind::BadFile,
         }
     }

@@ -7,10 +7,10 @@ mod error;
 mod format;
 pub(crate) mod hasher;
 pub(crate) mod read;
-mod record;
+pub(crate) mod record;
 
 pub use read::{
     Activity, Amount, ArgumentValue, EventInfo, LabelSummary, Profile, Record, RecordKind, Summary,
     ThreadInfo, Warning,
 };
-pub use record::{Argument, Label, Profiler, Span};
+pub use record::{Argument, Installed, Label, ParentSpan, Profiler, Span};

@@ -24,9 +24,9 @@ pub(crate) use collections::{
     Full, Interner, RcSlot, RecordBuffer, RecordConsumer, words_as_bytes,
 };
 pub(crate) use os::{
-    Errno, HeapReservation, ProcessMark, Scheduling, allow_cpus, allowed_cpus, at_thread_exit,
-    descriptor_limit, file_size_limit, libc_name, lock_memory, lock_memory_on_fault,
-    monotonic_nanos, thread_id, try_lock, unlock, unlock_memory,
+    Errno, HeapReservation, ProcessMark, Scheduling, allow_cpus, allowed_cpus, at_process_exit,
+    at_thread_exit, descriptor_limit, file_size_limit, libc_name, lock_memory,
+    lock_memory_on_fault, monotonic_nanos, thread_id, try_lock, unlock, unlock_memory,
 };
 #[cfg(feature = "criterion")]
 pub(crate) use os::{HeldOutput, fail_at_exit};

@@ -18,10 +18,14 @@ const NAME: &str = "rustc.mm_profdata";
 pub fn tests() -> Vec<Test> {
     let test = |events: &'static str| {
         Test::ignorable(format!("agrees_with_analyzeme::{events}"), move || {
-            self_profile(events).map(|folder| agrees(&folder, events.ends_with("args")))
+            self_profile(events).map(|folder| agrees(&folder, events))
         })
     };
-    vec![test("default"), test("default,args")]
+    vec![
+        test("default"),
+        test("default,args"),
+        test("default,query-cache-hit"),
+    ]
 }
 
 fn run(folder: &Folder, arguments: &[&str]) -> Run {
@@ -72,7 +76,7 @@ fn analyzeme_self_times(path: &Path) -> BTreeMap<String, u64> {
         .collect()
 }
 
-fn agrees(folder: &Folder, has_arguments: bool) {
+fn agrees(folder: &Folder, events: &str) {
     let expected = analyzeme_self_times(&folder.path(NAME));
     assert!(expected.len() > 100 && expected.contains_key("typeck"));
 
@@ -102,6 +106,17 @@ fn agrees(folder: &Folder, has_arguments: bool) {
         .filter(|(_, nanos)| *nanos > 0)
         .collect();
     assert_eq!(ours, expected);
+    for query in &analysis.query_data {
+        let hits = summary.get(&query.label).map(|label| label.hits());
+        assert_eq!(
+            hits,
+            Some(query.number_of_cache_hits as u64),
+            "{}",
+            query.label
+        );
+    }
+    let has_hits = summary.labels().iter().any(|label| label.hits() > 0);
+    assert!(has_hits || !events.ends_with("hit"));
     assert_eq!(summary.get("typeck").unwrap().calls(), expected_calls);
     assert_eq!(run(folder, &["report", NAME]).exits(0).stderr, "");
     assert!(profile.threads().len() > 1, "LLVM has threads of its own");
@@ -123,5 +138,5 @@ fn agrees(folder: &Folder, has_arguments: bool) {
                     .as_str()
                     .is_some_and(|key| key.contains("shout"))
         });
-    assert_eq!(has_key, has_arguments);
+    assert_eq!(has_key, events.ends_with("args"));
 }

@@ -1,4 +1,4 @@
-//! Writes version 1 profiles with known numbers. It follows docs/formats.md and shares no
+//! Writes profiles with known numbers. It follows docs/formats.md and shares no
 //! code with the library.
 //!
 //! ```ignore
@@ -28,8 +28,10 @@ pub mod kind {
     pub const RECORDS: u32 = 4;
     pub const THREAD_END: u32 = 5;
     pub const FINISH: u32 = 6;
+    pub const PARENT: u32 = 7;
 }
 
+pub const VERSION_OFFSET: usize = 12;
 const COUNTING: u32 = 1 << 4;
 const EPOCH: u32 = 1 << 5;
 const REASON_LOST: u32 = 1;
@@ -96,6 +98,13 @@ impl Costs {
             pause: [0; 4],
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Call,
+    Blocked,
+    Hit,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -255,12 +264,52 @@ impl ProfileFile {
         argument: Argument<'_>,
         reading: impl AsRef<[u64]>,
     ) -> Span {
-        let tag = self.label(label) << 3;
+        self.begin_as(Role::Call, thread, label, Some(argument), reading)
+    }
+
+    pub fn begin_as(
+        &mut self,
+        role: Role,
+        thread: Thread,
+        label: &str,
+        argument: Option<Argument<'_>>,
+        reading: impl AsRef<[u64]>,
+    ) -> Span {
+        if role != Role::Call {
+            self.bytes[VERSION_OFFSET] = 2;
+        }
+        let tag = ((role as u32) << 24 | self.label(label)) << 3;
         let (kind, word) = match argument {
-            Argument::Number(number) => (1, number),
-            Argument::Text(text) => (2, u64::from(KEY) << 32 | u64::from(self.label(text) << 3)),
+            None => (0, None),
+            Some(Argument::Number(number)) => (1, Some(number)),
+            Some(Argument::Text(text)) => (
+                2,
+                Some(u64::from(KEY) << 32 | u64::from(self.label(text) << 3)),
+            ),
         };
-        self.raw_record(thread, tag | kind, Some(word), reading)
+        self.raw_record(thread, tag | kind, word, reading)
+    }
+
+    pub fn hit(
+        &mut self,
+        thread: Thread,
+        label: &str,
+        argument: Option<Argument<'_>>,
+        reading: impl AsRef<[u64]>,
+    ) {
+        let hit = self.begin_as(Role::Hit, thread, label, argument, &reading);
+        self.end(hit, reading);
+    }
+
+    /// Gives the thread's innermost span the next parent's number, from 0.
+    pub fn parent(&mut self, thread: Thread) {
+        self.bytes[VERSION_OFFSET] = 2;
+        self.raw_chunk(kind::PARENT, thread, &[]);
+    }
+
+    /// The thread's next span names the parent with this number.
+    pub fn under(&mut self, thread: Thread, parent: u32) {
+        self.raw_record(thread, parent << 3 | 6, None, vec![0; self.events]);
     }
 
     /// Spans may end in any order, or not at all.

@@ -13,6 +13,7 @@ pub enum ChunkKind {
     Records = 4,
     ThreadEnd = 5,
     Finish = 6,
+    Parent = 7,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +39,7 @@ impl ChunkHead {
     }
 
     pub fn decode(bytes: &[u8; CHUNK_HEAD_BYTES]) -> Result<Self, Flaw> {
-        use ChunkKind::{Finish, Header, Labels, Records, ThreadEnd, ThreadStart};
+        use ChunkKind::{Finish, Header, Labels, Parent, Records, ThreadEnd, ThreadStart};
         let mut fields = Fields(bytes);
         let [kind, thread, length] = [fields.u32()?, fields.u32()?, fields.u32()?];
         if fields.u32()? != guard([kind, thread, length]) {
@@ -47,7 +48,15 @@ impl ChunkHead {
         if length > MAX_PAYLOAD_BYTES {
             return Err(Flaw::Length);
         }
-        let known = [Header, Labels, ThreadStart, Records, ThreadEnd, Finish];
+        let known = [
+            Header,
+            Labels,
+            ThreadStart,
+            Records,
+            ThreadEnd,
+            Finish,
+            Parent,
+        ];
         let kind = known
             .into_iter()
             .find(|known| *known as u32 == kind)

@@ -17,6 +17,8 @@ pub enum Flaw {
     Label,
     #[error("a span ends that is not open")]
     Span,
+    #[error("a span names a parent that was never defined")]
+    Parent,
 }
 
 pub fn put_text(bytes: &mut Vec<u8>, text: &str) {

@@ -10,13 +10,16 @@ pub(super) use chunk::{CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, checksum};
 pub(super) use fields::{Fields, Flaw, put_text};
 pub(super) use intervals::{Boundary, Intervals};
 pub(super) use metadata::{Calibration, EventEntry, Header, ThreadEntry};
-pub(super) use records::{Edge, PauseCause, RawRecord, SPAN_ID_PERIOD, tag};
+pub(super) use records::{Edge, PauseCause, RawRecord, Role, SPAN_ID_PERIOD, tag};
 
 pub(super) const MAGIC: [u8; 12] = *b"\x89pmcount\r\n\x1a\n";
-pub(super) const VERSION: u32 = 1;
+/// A file keeps this version until it has a hit, a blocked span or a parent.
+pub(super) const FIRST_VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 pub(super) const MAX_LABEL_BYTES: usize = 1 << 20;
 pub(super) const MAX_LABELS: usize = 1 << 24;
+pub(super) const MAX_PARENTS: u32 = 1 << 26;
 
 /// Label 0, which stands in for another profiler's label and for one past a limit.
 pub(super) const UNKNOWN_LABEL: &str = "(unknown label)";

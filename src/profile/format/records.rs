@@ -1,6 +1,7 @@
 //! The records in a thread's stream of readings.
 
-/// The low bits of a record's tag. The rest is a label's index, a span's id or a pause's cause.
+/// The low bits of a record's tag. The rest is a label's index with its [`Role`], a span's id, a
+/// pause's cause or a parent's number.
 pub mod tag {
     pub const BITS: u32 = 3;
     pub const MASK: u32 = (1 << BITS) - 1;
@@ -10,6 +11,29 @@ pub mod tag {
     pub const END: u32 = 3;
     pub const PAUSE: u32 = 4;
     pub const RESUME: u32 = 5;
+    pub const UNDER: u32 = 6;
+}
+
+/// What a span is to its label. It lies above the label's index in a record that begins a span.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Call,
+    Blocked,
+    /// An empty span, so that the calibration holds for it.
+    Hit,
+}
+
+impl Role {
+    pub const SHIFT: u32 = 24;
+    /// No label with its role is as large.
+    pub const LIMIT: u64 = 4 << Self::SHIFT;
+
+    /// The role and the label's index.
+    #[inline]
+    pub fn split(payload: u32) -> Option<(Self, u32)> {
+        let role = [Self::Call, Self::Blocked, Self::Hit].get((payload >> Self::SHIFT) as usize)?;
+        Some((*role, payload % (1 << Self::SHIFT)))
+    }
 }
 
 /// A span's id is the offset in words of its first record, modulo this.

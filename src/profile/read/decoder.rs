@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::profile::error::{Damage, ProfileError};
 use crate::profile::format::{
     self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Fields, Flaw, Header,
-    Intervals, RawRecord, SPAN_ID_PERIOD, ThreadEntry, tag,
+    Intervals, RawRecord, Role, SPAN_ID_PERIOD, ThreadEntry, tag,
 };
 
 /// A run of zeros must be this long to be taken for a power cut. It is longer than any that a record
@@ -20,6 +20,9 @@ const SHORTEST_UNWRITTEN_RUN: u64 = 256;
 pub(super) struct Decoder<R> {
     chunks: Chunks<R>,
     header: Header,
+    is_first_version: bool,
+    /// How many have been defined.
+    parents: u32,
     /// The threads that have started and not ended, apart from the current one.
     streams: HashMap<usize, Stream>,
     /// The thread whose records are in the payload.
@@ -32,6 +35,10 @@ struct Stream {
     /// Zero for events that are not corrected.
     calibration: Vec<Calibration>,
     words_read: u64,
+    /// The parent that the next span names.
+    under: Option<u32>,
+    /// The id of a hit whose end is yet to come.
+    open_hit: Option<u64>,
 }
 
 struct Chunks<R> {
@@ -133,12 +140,12 @@ impl<R: Read> Decoder<R> {
             return Err(chunks.damaged(Damage::Foreign));
         }
         chunks.fill(size_of::<u32>())?;
-        match Fields(&chunks.payload).u32() {
-            Ok(format::VERSION) => {}
+        let version = match Fields(&chunks.payload).u32() {
+            Ok(version @ format::FIRST_VERSION..=format::VERSION) => version,
             Ok(0) => return Err(chunks.damaged(Damage::Foreign)),
             Ok(version) => return Err(chunks.damaged(Damage::Newer(version))),
             Err(_) => return Err(chunks.damaged(Damage::NoHeader)),
-        }
+        };
         let header = match chunks.next()?.filter(|_| !chunks.is_cut_short) {
             None => return Err(chunks.damaged(Damage::NoHeader)),
             Some(head) if head.kind != ChunkKind::Header => Err(Flaw::Kind),
@@ -165,6 +172,8 @@ impl<R: Read> Decoder<R> {
             Self {
                 chunks,
                 header,
+                is_first_version: version == format::FIRST_VERSION,
+                parents: 0,
                 streams: HashMap::new(),
                 current: None,
                 next_word: 0,
@@ -190,6 +199,11 @@ impl<R: Read> Decoder<R> {
             self.next_word += length;
             let id = stream.words_read;
             stream.words_read += length as u64;
+            if record.kind == tag::UNDER && !self.is_first_version {
+                let is_defined = record.payload < self.parents;
+                stream.under = Some(is_defined.then_some(record.payload).ok_or(Flaw::Parent)?);
+                continue;
+            }
             let Some(boundary) = stream.intervals.feed(&record, interval)? else {
                 continue;
             };
@@ -204,9 +218,13 @@ impl<R: Read> Decoder<R> {
             let argument = match record.kind {
                 tag::END => {
                     let distance = id.wrapping_sub(record.payload.into()) % SPAN_ID_PERIOD;
-                    let action = Action::End {
-                        id: id.checked_sub(distance).ok_or(Flaw::Span)?,
-                        id_period: SPAN_ID_PERIOD,
+                    let id = id.checked_sub(distance).ok_or(Flaw::Span)?;
+                    let action = match stream.open_hit.take_if(|hit| *hit == id) {
+                        Some(_) => Action::Pass,
+                        None => Action::End {
+                            id,
+                            id_period: SPAN_ID_PERIOD,
+                        },
                     };
                     return Ok(Some(Step {
                         thread: *thread,
@@ -222,14 +240,32 @@ impl<R: Read> Decoder<R> {
                 )?)),
                 _ => None,
             };
+            let (role, label) = Role::split(record.payload)
+                .filter(|(role, _)| *role == Role::Call || !self.is_first_version)
+                .ok_or(Flaw::Label)?;
+            let (label, under) = (defined(label)?, stream.under.take());
+            let begin = |activity| Action::Begin {
+                id,
+                label,
+                argument,
+                activity,
+                under,
+            };
+            let action = match role {
+                Role::Call => begin(Activity::Running),
+                Role::Blocked => begin(Activity::Waiting),
+                Role::Hit => {
+                    stream.open_hit = Some(id);
+                    Action::Hit {
+                        label,
+                        argument,
+                        under,
+                    }
+                }
+            };
             return Ok(Some(Step {
                 thread: *thread,
-                action: Action::Begin {
-                    id,
-                    label: defined(record.payload)?,
-                    argument,
-                    activity: Activity::Running,
-                },
+                action,
             }));
         }
         if !self.chunks.is_cut_short && (self.next_word < words.len() || !rest.is_empty()) {
@@ -311,6 +347,8 @@ impl<R: Read> Decoder<R> {
                         intervals,
                         calibration,
                         words_read: 0,
+                        under: None,
+                        open_hit: None,
                     },
                 );
             }
@@ -321,7 +359,15 @@ impl<R: Read> Decoder<R> {
                     action: Action::ThreadEnd,
                 }));
             }
-            ChunkKind::Header | ChunkKind::Finish => return Err(Flaw::Kind),
+            ChunkKind::Parent if !self.is_first_version && self.parents < format::MAX_PARENTS => {
+                self.streams.get(&thread).ok_or(Flaw::Thread)?;
+                self.parents += 1;
+                return Ok(Some(Step {
+                    thread,
+                    action: Action::Parent,
+                }));
+            }
+            ChunkKind::Header | ChunkKind::Finish | ChunkKind::Parent => return Err(Flaw::Kind),
         }
         Ok(None)
     }

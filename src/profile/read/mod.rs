@@ -4,7 +4,11 @@ mod amount;
 mod decoder;
 #[cfg(feature = "measureme")]
 mod measureme;
+mod parents;
 mod profile;
+#[cfg(feature = "cli")]
+pub(crate) mod program;
+mod selection;
 mod span_stack;
 mod summary;
 mod timeline;

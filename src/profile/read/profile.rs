@@ -7,6 +7,8 @@ use std::path::Path;
 
 use super::amount::Amount;
 use super::decoder::Decoder;
+use super::parents::Parents;
+use super::selection::Selection;
 use super::span_stack::{OpenSpan, SpanAmounts, SpanStack};
 use super::timeline::{
     Action, Activity, Catalogue, EventInfo, RawArgument, Step, ThreadInfo, Timeline, Warning,
@@ -15,7 +17,8 @@ use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
 use crate::profile::format::MEASUREME_MAGIC;
 
-/// A profile that is being read. It streams, so memory does not grow with the number of spans.
+/// A profile that is being read. It streams, so memory does not grow with the number of spans, apart from
+/// those that are taken as [parents](crate::Profiler::current_span).
 ///
 /// ```
 /// use pmcount::profile::{Profile, RecordKind};
@@ -38,7 +41,12 @@ use crate::profile::format::MEASUREME_MAGIC;
 pub struct Profile {
     timeline: Box<dyn Timeline>,
     pub(super) catalogue: Catalogue,
-    threads: Vec<SpanStack>,
+    pub(super) threads: Vec<SpanStack>,
+    pub(super) parents: Parents,
+    pub(super) selection: Selection,
+    pub(super) gives_hits: bool,
+    /// Those of the last `HitCount` record.
+    hits: u64,
     interval: Vec<Option<u64>>,
     ended: SpanAmounts,
     /// Threads that have no more steps, and may have spans open.
@@ -126,10 +134,21 @@ impl Profile {
             interval: vec![None; catalogue.events.len()],
             catalogue,
             threads: Vec::new(),
+            parents: Parents::default(),
+            selection: Selection::default(),
+            gives_hits: false,
+            hits: 0,
             ended: SpanAmounts::default(),
             ending: Vec::new(),
             stage: Stage::Reading,
         }
+    }
+
+    /// Makes [`next_record`](Self::next_record) give cache hits too, which it otherwise passes over.
+    #[must_use]
+    pub fn with_hits(mut self) -> Self {
+        self.gives_hits = true;
+        self
     }
 
     /// The events, in the order of every list of amounts.
@@ -185,7 +204,7 @@ impl Profile {
     /// [warning](Self::warnings) instead.
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
         let found = self
-            .advance()
+            .next_selected()
             .inspect_err(|error| self.stage = Stage::Failed(error.clone()))?;
         Ok(found.map(|(kind, thread, span)| Record {
             profile: self,
@@ -195,6 +214,25 @@ impl Profile {
         }))
     }
 
+    #[inline]
+    fn next_selected(&mut self) -> Result<Option<(RecordKind, usize, OpenSpan)>> {
+        loop {
+            let found = self.advance();
+            let Ok(Some((kind, thread, span))) = &found else {
+                return found;
+            };
+            let stack = &mut self.threads[*thread];
+            if (self.gives_hits || !kind.is_hit())
+                && self.selection.has(span.label, &self.catalogue.labels)
+            {
+                stack.add_passed_to(&mut self.interval);
+                return found;
+            }
+            stack.pass_over(&self.interval);
+        }
+    }
+
+    #[inline]
     fn advance(&mut self) -> Result<Option<(RecordKind, usize, OpenSpan)>> {
         loop {
             if let Some(&thread) = self.ending.last() {
@@ -228,13 +266,48 @@ impl Profile {
                     label,
                     argument,
                     activity,
+                    under,
+                } => {
+                    stack.advance(&self.interval);
+                    let span = OpenSpan {
+                        id,
+                        activity,
+                        ..stack.here(label, argument, under)
+                    };
+                    stack.begin(span);
+                    return Ok(Some((RecordKind::Begin, thread, span)));
+                }
+                Action::Hit {
+                    label,
+                    argument,
+                    under,
                 } => {
                     stack.advance(&self.interval);
                     return Ok(Some((
-                        RecordKind::Begin,
+                        RecordKind::Hit,
                         thread,
-                        stack.begin(id, label, argument, activity),
+                        stack.here(label, argument, under),
                     )));
+                }
+                Action::HitCount {
+                    label,
+                    argument,
+                    hits,
+                } => {
+                    self.hits = hits;
+                    return Ok(Some((
+                        RecordKind::HitCount,
+                        thread,
+                        stack.here(label, argument, None),
+                    )));
+                }
+                Action::Pass => {
+                    stack.advance(&self.interval);
+                    stack.pass_over(&self.interval);
+                }
+                Action::Parent => {
+                    let is_shown = |label| self.selection.has(label, &self.catalogue.labels);
+                    self.parents.add(thread, &stack.spans, is_shown);
                 }
                 Action::End { id, id_period } => {
                     stack.advance(&self.interval);
@@ -266,14 +339,14 @@ impl fmt::Debug for Profile {
     }
 }
 
-/// The beginning or the end of one span. Its lists have an item for each of the profile's events.
+/// The beginning or the end of one span, or a cache hit. Its lists have an item for each of the profile's events.
 #[doc(alias("LightweightEvent"))]
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    profile: &'a Profile,
+    pub(super) profile: &'a Profile,
     kind: RecordKind,
     thread: usize,
-    span: OpenSpan,
+    pub(super) span: OpenSpan,
 }
 
 /// What a [`Record`] marks.
@@ -286,6 +359,19 @@ pub enum RecordKind {
     End,
     /// A span was still open when its thread or the profile ended. Its amounts have no value.
     Unfinished,
+    /// A cache hit, which only a profile [with hits](Profile::with_hits) gives. It has no amounts, and
+    /// its span id is 0.
+    Hit,
+    /// Like `Hit`, for [a number of them](Record::hits) whose thread and place are not known. rustc
+    /// records hits this way by default.
+    HitCount,
+}
+
+impl RecordKind {
+    #[inline]
+    fn is_hit(self) -> bool {
+        matches!(self, Self::Hit | Self::HitCount)
+    }
 }
 
 /// A span's argument, as it was recorded.
@@ -362,6 +448,22 @@ impl<'a> Record<'a> {
         self.span.parent
     }
 
+    /// The thread and the id of the span that this one was opened [under](crate::Profiler::under).
+    /// That span's `Begin` record has been given already.
+    #[inline]
+    pub fn named_parent(&self) -> Option<(usize, u64)> {
+        (self.profile.parents.named_by(&self.span)).map(|parent| (parent.thread, parent.id))
+    }
+
+    /// How many cache hits the record stands for.
+    #[inline]
+    pub fn hits(&self) -> u64 {
+        match self.kind {
+            RecordKind::HitCount => self.profile.hits,
+            kind => u64::from(kind == RecordKind::Hit),
+        }
+    }
+
     /// How many of the thread's spans were open when this one began.
     #[inline]
     pub fn depth(&self) -> usize {
@@ -409,7 +511,7 @@ impl<'a> Record<'a> {
 
     #[inline]
     fn at_end(&self, amounts: &'a [Amount]) -> &'a [Amount] {
-        if self.kind == RecordKind::Begin {
+        if self.kind == RecordKind::Begin || self.kind.is_hit() {
             &[]
         } else {
             amounts

@@ -18,9 +18,11 @@ pub(super) struct OpenSpan {
     pub activity: Activity,
     pub parent: Option<u64>,
     pub depth: usize,
+    /// The number of the parent that it names.
+    pub under: Option<u32>,
     /// False if the span has ended while a later one is still open. Removing it from the stack at
     /// once could take quadratic time.
-    is_open: bool,
+    pub is_open: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -46,9 +48,11 @@ pub(super) struct SpanAmounts {
 
 #[derive(Default)]
 pub(super) struct SpanStack {
-    totals: Vec<RunningTotal>,
+    pub totals: Vec<RunningTotal>,
+    /// The intervals of the records that were passed over since the last one given, or empty.
+    passed: Vec<Option<u64>>,
     /// The last one is always open.
-    spans: Vec<OpenSpan>,
+    pub spans: Vec<OpenSpan>,
     open_spans: usize,
     /// Each span has one item for each event, in the order of `spans`.
     span_counts: Vec<SpanCount>,
@@ -74,23 +78,37 @@ impl SpanStack {
         }
     }
 
+    /// Keeps the interval of a record that is not given, for the next one that is.
+    pub fn pass_over(&mut self, interval: &[Option<u64>]) {
+        self.passed.resize(interval.len(), Some(0));
+        add_intervals(&mut self.passed, interval);
+    }
+
     #[inline]
-    pub fn begin(
-        &mut self,
-        id: u64,
-        label: u32,
-        argument: Option<RawArgument>,
-        activity: Activity,
-    ) -> OpenSpan {
-        let span = OpenSpan {
-            id,
+    pub fn add_passed_to(&mut self, interval: &mut [Option<u64>]) {
+        if !self.passed.is_empty() {
+            add_intervals(interval, &self.passed);
+            self.passed.clear();
+        }
+    }
+
+    /// A span as it would be if it began here, which also describes a hit.
+    #[inline]
+    pub fn here(&self, label: u32, argument: Option<RawArgument>, under: Option<u32>) -> OpenSpan {
+        OpenSpan {
+            id: 0,
             label,
             argument,
-            activity,
+            under,
+            activity: Activity::Running,
             parent: self.innermost(),
             depth: self.open_spans,
             is_open: true,
-        };
+        }
+    }
+
+    #[inline]
+    pub fn begin(&mut self, span: OpenSpan) {
         self.spans.push(span);
         self.open_spans += 1;
         self.span_counts
@@ -98,12 +116,11 @@ impl SpanStack {
                 start: *total,
                 own: Amount::default(),
             }));
-        let recursion = self.recursions.entry(label).or_default();
+        let recursion = self.recursions.entry(span.label).or_default();
         if recursion.depth == 0 {
             recursion.start.clone_from(&self.totals);
         }
         recursion.depth += 1;
-        span
     }
 
     /// `None` if no such span is open.
@@ -162,5 +179,13 @@ impl SpanStack {
             self.span_counts.retain(|_| is_open.next() == Some(true));
             self.spans.retain(|span| span.is_open);
         }
+    }
+}
+
+fn add_intervals(sums: &mut [Option<u64>], interval: &[Option<u64>]) {
+    for (sum, count) in sums.iter_mut().zip(interval) {
+        *sum = sum
+            .zip(*count)
+            .and_then(|(sum, count)| sum.checked_add(count));
     }
 }

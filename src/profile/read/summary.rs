@@ -17,10 +17,12 @@ pub struct Summary {
 pub struct LabelSummary {
     label: String,
     calls: u64,
+    hits: u64,
     lost: u64,
     unfinished: u64,
     own: Vec<Amount>,
     total: Vec<Amount>,
+    blocked: Vec<Amount>,
 }
 
 impl Profile {
@@ -46,6 +48,13 @@ impl Profile {
     /// As [`next_record`](Self::next_record).
     #[doc(alias("summarize", "perform_analysis", "perf-report"))]
     pub fn summary(&mut self) -> Result<Summary> {
+        let gave_hits = std::mem::replace(&mut self.gives_hits, true);
+        let summary = self.add_up();
+        self.gives_hits = gave_hits;
+        summary
+    }
+
+    fn add_up(&mut self) -> Result<Summary> {
         // Most labels may be arguments, so this holds only a position for each.
         let mut positions: Vec<Option<u32>> = Vec::new();
         let mut labels = Vec::new();
@@ -73,7 +82,7 @@ impl Profile {
 }
 
 impl Summary {
-    /// Every label that has a span, by falling self amount of the first event.
+    /// Every label that has a span or a hit, by falling self amount of the first event.
     pub fn labels(&self) -> &[LabelSummary] {
         &self.labels
     }
@@ -90,15 +99,25 @@ impl LabelSummary {
         Self {
             label: label.to_owned(),
             calls: 0,
+            hits: 0,
             lost: 0,
             unfinished: 0,
             own: zeros.clone(),
-            total: zeros,
+            total: zeros.clone(),
+            blocked: zeros,
         }
     }
 
     #[inline]
     fn add(&mut self, record: &Record<'_>) {
+        if matches!(record.kind(), RecordKind::Hit | RecordKind::HitCount) {
+            self.hits = self.hits.saturating_add(record.hits());
+            return;
+        }
+        if record.activity() == Activity::Waiting {
+            (self.blocked.iter_mut().zip(record.self_amounts()))
+                .for_each(|(sum, amount)| *sum += *amount);
+        }
         self.calls += u64::from(record.activity() == Activity::Running);
         if record.kind() == RecordKind::Unfinished {
             self.unfinished += 1;
@@ -130,7 +149,13 @@ impl LabelSummary {
         self.calls
     }
 
-    /// How many of them lost a counter, themselves or in a span inside them.
+    /// How often its result came from a cache.
+    #[doc(alias("number_of_cache_hits"))]
+    pub fn hits(&self) -> u64 {
+        self.hits
+    }
+
+    /// How many of its spans lost a counter, themselves or in a span inside them.
     pub fn lost(&self) -> u64 {
         self.lost
     }
@@ -144,6 +169,12 @@ impl LabelSummary {
     #[doc(alias("self_time", "exclusive"))]
     pub fn self_amounts(&self) -> &[Amount] {
         &self.own
+    }
+
+    /// The part of its self amounts that was spent [waiting](Activity::Waiting) for another thread.
+    #[doc(alias("blocked_time"))]
+    pub fn blocked_amounts(&self) -> &[Amount] {
+        &self.blocked
     }
 
     /// What its spans took, with the spans inside them. Recursion counts once.

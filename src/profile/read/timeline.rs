@@ -38,7 +38,24 @@ pub(crate) enum Action {
         label: u32,
         argument: Option<RawArgument>,
         activity: Activity,
+        /// The number of the parent that it names.
+        under: Option<u32>,
     },
+    Hit {
+        label: u32,
+        argument: Option<RawArgument>,
+        under: Option<u32>,
+    },
+    /// Hits of which only the number is known. The interval is empty.
+    HitCount {
+        label: u32,
+        argument: Option<RawArgument>,
+        hits: u64,
+    },
+    /// Nothing happens but the interval.
+    Pass,
+    /// Gives the innermost span the next parent's number. It has no interval.
+    Parent,
     /// Ends the open span with this id or, failing that, with one that is less by a multiple of
     /// `id_period`.
     End {
@@ -67,7 +84,7 @@ pub(crate) struct Catalogue {
     pub warnings: Vec<Warning>,
 }
 
-/// What a span does for its label. Only rustc's profiles have any but `Running`.
+/// What a span does for its label. Only rustc's profiles have `Loading` and `Hashing`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activity {
@@ -77,7 +94,7 @@ pub enum Activity {
     Loading,
     /// Hashing a query's result.
     Hashing,
-    /// Waiting for another thread to finish the query.
+    /// Waiting for another thread to finish the query, as in [`Profiler::blocked`](crate::Profiler::blocked).
     Waiting,
 }
 

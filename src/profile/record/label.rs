@@ -1,6 +1,6 @@
 //! The names of spans, and their arguments.
 
-use crate::profile::format::{MAX_LABELS, tag};
+use crate::profile::format::{Role, tag};
 
 /// A span's name, made once by [`Profiler::label`](crate::Profiler::label).
 ///
@@ -17,12 +17,21 @@ impl Label {
         Self(u64::from(key) << 32 | u64::from(index) << tag::BITS)
     }
 
+    pub(super) fn is_known(self) -> bool {
+        self.0 as u32 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn in_role(self, role: Role) -> Self {
+        Self(self.0 | (role as u64) << (Role::SHIFT + tag::BITS))
+    }
+
     /// Turns `bits`, a label combined with a record's kind, into a tag for the profiler whose label 0
     /// is `origin`. Another profiler's label becomes label 0.
     #[inline(always)]
     pub(super) fn tag(bits: u64, origin: Self, kind_mask: u32) -> u32 {
         let own = bits ^ origin.0;
-        if own < (MAX_LABELS as u64) << tag::BITS {
+        if own < Role::LIMIT << tag::BITS {
             own as u32
         } else {
             foreign(bits as u32 & kind_mask)

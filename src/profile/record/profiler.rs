@@ -59,7 +59,7 @@ use crate::profile::format::{EventEntry, Header};
 ///   profile says why.
 /// - Another profiler's label shows as `(unknown label)`.
 /// - A crash, or `process::exit` without `finish`, loses what was still buffered. The rest can be read,
-///   with a warning.
+///   with a warning. An [installed](Self::install) profiler is finished by `process::exit`.
 /// - A forked child records nothing, and leaves the parent's file alone. A program that is executed
 ///   inherits `PMCOUNT_PROFILE`, so put `%p` in it.
 /// - A span in a thread-local's destructor may come after the thread gave its counters back. The thread
@@ -257,7 +257,7 @@ impl Profiler {
     /// ```
     ///
     /// # Errors
-    /// If any write failed, as on a full disk; if a label was past a limit; or in a forked child.
+    /// If any write failed, as on a full disk; if labels or parents were past a limit; or in a forked child.
     pub fn finish(&self) -> Result<()> {
         let outcome = self.sink().map_or(Ok(()), |sink| sink.finish());
         local::release_finished();

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,8 @@ use crate::counter::instrumented::Engine;
 use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
 use crate::profile::format::{
-    self, ChunkHead, ChunkKind, Header, MAX_LABEL_BYTES, MAX_LABELS, ThreadEntry, UNKNOWN_LABEL,
+    self, ChunkHead, ChunkKind, Header, MAX_LABEL_BYTES, MAX_LABELS, MAX_PARENTS, ThreadEntry,
+    UNKNOWN_LABEL,
 };
 use crate::sys::{self, Errno, ProcessMark, RecordBuffer, RecordConsumer};
 
@@ -63,6 +64,8 @@ struct State {
     output: Output,
     labels: HashMap<Box<str>, u32>,
     refused_a_label: bool,
+    /// How many were asked for, which may be past the limit.
+    parents: u32,
     threads: BTreeMap<u32, Arc<RecordConsumer>>,
     threads_started: u32,
 }
@@ -71,6 +74,7 @@ struct Output {
     /// `None` after `finish`, or after the first failure.
     file: Option<File>,
     failure: Option<Errno>,
+    version: u32,
     /// The bytes written, if the file is one that the limit on file sizes applies to.
     size: Option<u64>,
     /// Labels that no chunk holds yet.
@@ -100,20 +104,24 @@ impl Sink {
             }
             file.set_len(0).map_err(io)?;
         }
+        // A pipe's version cannot be raised later.
+        let version = size.map_or(format::VERSION, |_| format::FIRST_VERSION);
         let mut output = Output {
             file: Some(file),
             failure: None,
+            version,
             size,
             new_labels: Vec::new(),
         };
         output.write(&format::MAGIC);
-        output.write(&format::VERSION.to_le_bytes());
+        output.write(&version.to_le_bytes());
         output.write_chunk(ChunkKind::Header, 0, &header.encode());
         let labels = HashMap::from([(UNKNOWN_LABEL.into(), 0)]);
         let state = State {
             output,
             labels,
             refused_a_label: false,
+            parents: 0,
             threads: BTreeMap::new(),
             threads_started: 0,
         };
@@ -167,6 +175,26 @@ impl Sink {
         }
     }
 
+    /// Returns whether the file may now hold records of the latest version.
+    pub fn raise_version(&self) -> bool {
+        (self.state().map(|mut state| state.output.raise_version())).is_some()
+    }
+
+    /// Gives the thread's innermost span a number. The thread's records are written first, so that a
+    /// reader meets a parent before its children.
+    pub fn add_parent(&self, thread: u32, buffer: &RecordBuffer) -> Option<u32> {
+        let mut state = self.is_recording().then(|| self.state()).flatten()?;
+        let number = state.parents;
+        state.parents = number.saturating_add(1);
+        (number < MAX_PARENTS).then(|| {
+            let output = &mut state.output;
+            output.raise_version();
+            (buffer.consumer()).collect(|words| output.write_records(thread, words));
+            output.write_chunk(ChunkKind::Parent, thread, &[]);
+            number
+        })
+    }
+
     pub fn end_thread(&self, thread: u32) {
         let Some(mut state) = self.state() else {
             return;
@@ -196,7 +224,10 @@ impl Sink {
         match (state.output.failure, state.refused_a_label) {
             (Some(errno), _) => Err(Error::new(ProfileError::Write(self.path.clone(), errno))),
             (None, true) => Err(Error::new(ProfileError::LabelLimit(self.path.clone()))),
-            (None, false) => Ok(()),
+            _ if state.parents > MAX_PARENTS => {
+                Err(Error::new(ProfileError::ParentLimit(self.path.clone())))
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -222,6 +253,24 @@ impl State {
 }
 
 impl Output {
+    fn raise_version(&mut self) {
+        let is_raised = std::mem::replace(&mut self.version, format::VERSION) == format::VERSION;
+        let Some(file) = self.file.as_mut().filter(|_| !is_raised) else {
+            return;
+        };
+        let outcome = (file.seek(SeekFrom::Start(format::MAGIC.len() as u64)))
+            .and_then(|_| file.write_all(&format::VERSION.to_le_bytes()))
+            .and_then(|()| file.seek(SeekFrom::End(0)));
+        if let Err(error) = outcome {
+            self.fail(error.into());
+        }
+    }
+
+    fn fail(&mut self, errno: Errno) {
+        self.failure = Some(errno);
+        self.close();
+    }
+
     fn write_records(&mut self, thread: u32, words: &[u64]) {
         if !words.is_empty() {
             self.write_labels();
@@ -265,8 +314,7 @@ impl Output {
             _ => file.write_all(bytes).map_err(Errno::from),
         };
         if let Err(errno) = outcome {
-            self.failure = Some(errno);
-            self.close();
+            self.fail(errno);
         }
     }
 }

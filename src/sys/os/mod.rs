@@ -19,6 +19,7 @@ mod memory_lock;
 pub(super) mod page;
 #[cfg(has_perf)]
 mod process;
+mod process_exit;
 #[cfg(linux_x86_64)]
 pub(super) mod raw;
 #[cfg(has_perf)]
@@ -37,5 +38,6 @@ pub(crate) use exit::fail_at_exit;
 pub(crate) use heap::HeapReservation;
 #[cfg(all(has_perf, feature = "criterion"))]
 pub(crate) use held_output::HeldOutput;
+pub(crate) use process_exit::at_process_exit;
 #[cfg(has_perf)]
 pub(crate) use {affinity::*, fork::*, memory_lock::*, process::*, scheduling::*, thread_exit::*};

@@ -122,7 +122,7 @@ fn foreign_and_newer_files_are_named_as_such() {
     ] {
         assert_refused(foreign, "not a pmcount profile");
     }
-    for version in [2, u32::MAX] {
+    for version in [3, u32::MAX] {
         let newer = [&file[..12], &version.to_le_bytes(), b"anything"].concat();
         assert_refused(&newer, &format!("format version {version}"));
     }

@@ -1,6 +1,6 @@
-//! The version 1 sample, which every release must read as it is. Never record it again.
+//! The samples, which every release must read as they are. Never record them again.
 //!
-//! `Profiler` wrote it on the simulated PMU, posing as a Zen 2 with interrupts. It has two threads,
+//! `Profiler` wrote the first on the simulated PMU, posing as a Zen 2 with interrupts. It has two threads,
 //! both kinds of argument, recursion, a flush, a pause for a label and an unfinished span. Each
 //! `token` is 10 instructions.
 
@@ -97,5 +97,37 @@ fn the_sample_has_its_machine_threads_and_arguments() {
     assert_eq!(profile.process_id(), 29101);
     assert!(profile.cpu().contains("Zen 2"));
     assert!(matches!(profile.caveats(), [caveat] if caveat.starts_with("SpecLockMap is on")));
+    assert_eq!(profile.warnings(), []);
+}
+
+/// `Profiler` wrote it with `wall-time`. A worker runs `check` under `build`, which waits and has hits.
+#[test]
+fn the_version_2_sample_has_its_hits_waiting_and_parent() {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/samples/profile-v2.pmprof"
+    );
+    let (mut profile, mut records) = (Profile::open(path).unwrap().with_hits(), Vec::new());
+    while let Some(it) = profile.next_record().unwrap() {
+        let argument = it.argument().map(|it| it.to_string()).unwrap_or_default();
+        let (kind, activity, parent) = (it.kind(), it.activity(), it.named_parent());
+        records.push(format!(
+            "{kind:?} {}({argument}) {activity:?} {parent:?}",
+            it.label()
+        ));
+    }
+    assert_eq!(
+        records,
+        [
+            "Begin build() Running None",
+            "Begin check(lib.rs) Running Some((0, 0))",
+            "End check(lib.rs) Running Some((0, 0))",
+            "Begin check(lib.rs) Waiting None",
+            "End check(lib.rs) Waiting None",
+            "Hit check(7) Running None",
+            "Hit parse() Running None",
+            "End build() Running None",
+        ]
+    );
     assert_eq!(profile.warnings(), []);
 }

@@ -1,6 +1,8 @@
 //! The profiler.
 
 mod failures;
+mod global;
+mod queries;
 mod spans;
 mod threads;
 mod translated;
@@ -8,5 +10,5 @@ mod translated;
 use support::{Test, topics};
 
 pub fn tests() -> Vec<Test> {
-    topics![failures, spans, threads, translated]
+    topics![failures, global, queries, spans, threads, translated]
 }

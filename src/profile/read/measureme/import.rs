@@ -1,6 +1,6 @@
 //! Turning analyzeme's intervals into nested beginnings and ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -10,7 +10,7 @@ use analyzeme::{EventPayload, ProfilingData, Timestamp};
 use super::metadata::Metadata;
 use super::streams::Streams;
 use super::strings::{self, Strings};
-use super::titles::{Labels, Title, check_titles};
+use super::titles::{Labels, Meaning, Title, check_titles};
 use crate::error::{Error, Result};
 use crate::profile::error::MeasuremeFlaw as Flaw;
 use crate::profile::read::timeline::{Action, Catalogue, Step, ThreadInfo, Timeline, Warning};
@@ -26,9 +26,10 @@ pub struct Import {
 
 #[derive(Clone, Copy)]
 struct Boundary {
+    /// Or a number of hits.
     reading: u64,
     thread_id: u32,
-    /// An index into the titles where a span begins, and `None` where one ends.
+    /// An index into the titles for a hit or where a span begins, and `None` where one ends.
     title: Option<u32>,
 }
 
@@ -59,7 +60,7 @@ impl Import {
     fn decode(streams: Streams, name: &str) -> Result<(Self, Catalogue), Flaw> {
         let mut strings = Strings::new(&streams);
         let mut catalogue = Metadata::parse(&strings.metadata()?)?.into_catalogue();
-        let (title_of_span, sources) = check_titles(&streams, &mut strings)?;
+        let (title_of_event, sources) = check_titles(&streams, &mut strings)?;
         let ends_abruptly = streams.ends_abruptly();
         let data = ProfilingData::from_paged_buffer(streams.into_file(), None)
             .map_err(|error| Flaw::Refused(error.to_string()))?;
@@ -76,12 +77,12 @@ impl Import {
 
         let mut import = Self {
             name: name.to_owned(),
-            boundaries: Vec::with_capacity(2 * title_of_span.len()),
+            boundaries: Vec::with_capacity(2 * title_of_event.len()),
             titles,
             threads: Vec::new(),
             last_reading: None,
         };
-        import.nest(&data, title_of_span, &mut catalogue)?;
+        import.nest(&data, title_of_event, &mut catalogue)?;
         // rustc names its queries as it exits, but leaves a few unnamed in a whole file too.
         if ends_abruptly && import.has_unnamed_span(&catalogue) {
             catalogue.warnings.push(Warning::CutShort);
@@ -94,7 +95,7 @@ impl Import {
     fn nest(
         &mut self,
         data: &ProfilingData,
-        mut title_of_span: Vec<u32>,
+        mut title_of_event: Vec<Option<u32>>,
         catalogue: &mut Catalogue,
     ) -> Result<(), Flaw> {
         let mut stacks = BTreeMap::<u32, Vec<Interval>>::new();
@@ -104,11 +105,33 @@ impl Import {
             thread_id,
             title: Some(span.title),
         };
+        // rustc can record the same hits both as a number and singly, which tells more.
+        let placed: HashSet<u32> = (self.titles.iter())
+            .filter_map(|title| (title.meaning == Meaning::Hit).then_some(title.label))
+            .collect();
         for event in data.iter().rev() {
-            let EventPayload::Timestamp(Timestamp::Interval { start, end }) = event.payload else {
+            let Some(title) = title_of_event.pop().ok_or(Flaw::Page)? else {
                 continue;
             };
-            let (start, end, thread_id) = (reading(start), reading(end), event.thread_id);
+            let (Title { label, meaning, .. }, thread_id) =
+                (self.titles[title as usize], event.thread_id);
+            let hit = |reading| Boundary {
+                reading,
+                thread_id,
+                title: Some(title),
+            };
+            let (start, end) = match event.payload {
+                EventPayload::Timestamp(Timestamp::Interval { start, end }) => {
+                    (reading(start), reading(end))
+                }
+                EventPayload::Integer(_) if placed.contains(&label) => continue,
+                EventPayload::Timestamp(Timestamp::Instant(at)) => (reading(at), reading(at)),
+                EventPayload::Integer(hits) => {
+                    stacks.entry(thread_id).or_default();
+                    self.boundaries.push(hit(hits));
+                    continue;
+                }
+            };
             if end < start {
                 return Err(Flaw::Backwards);
             }
@@ -118,13 +141,16 @@ impl Import {
                 is_overlapping |= later.start < end;
                 self.boundaries.push(beginning(later, thread_id));
             }
+            if meaning == Meaning::Hit {
+                self.boundaries.push(hit(start));
+                continue;
+            }
             overlaps += u64::from(is_overlapping);
             self.boundaries.push(Boundary {
                 reading: end,
                 thread_id,
                 title: None,
             });
-            let title = title_of_span.pop().ok_or(Flaw::Page)?;
             stack.push(Interval { start, end, title });
         }
         for (id, stack) in stacks {
@@ -148,6 +174,7 @@ impl Import {
 
     fn has_unnamed_span(&self, catalogue: &Catalogue) -> bool {
         (self.titles.iter())
+            .filter(|title| matches!(title.meaning, Meaning::Span(_)))
             .any(|title| *catalogue.labels[title.label as usize] == *strings::UNKNOWN)
     }
 }
@@ -164,17 +191,32 @@ impl Timeline for Import {
         let thread = catalogue
             .threads
             .partition_point(|thread| thread.id < boundary.thread_id);
+        let title = boundary.title.map(|title| self.titles[title as usize]);
+        if let Some(Title {
+            label,
+            argument,
+            meaning: Meaning::HitCount,
+        }) = title
+        {
+            self.last_reading = None;
+            interval.fill(Some(0));
+            let action = Action::HitCount {
+                label,
+                argument,
+                hits: boundary.reading,
+            };
+            return Ok(Some(Step { thread, action }));
+        }
         self.last_reading = Some(boundary.reading);
         let state = &mut self.threads[thread];
         let previous = state.reading.replace(boundary.reading);
         interval.fill(previous.map(|previous| boundary.reading.saturating_sub(previous)));
-        let action = match boundary.title {
-            Some(title) => {
-                let Title {
-                    label,
-                    argument,
-                    activity,
-                } = self.titles[title as usize];
+        let action = match title {
+            Some(Title {
+                label,
+                argument,
+                meaning: Meaning::Span(activity),
+            }) => {
                 state.begun += 1;
                 state.open.push(state.begun);
                 Action::Begin {
@@ -182,8 +224,16 @@ impl Timeline for Import {
                     label,
                     argument,
                     activity,
+                    under: None,
                 }
             }
+            Some(Title {
+                label, argument, ..
+            }) => Action::Hit {
+                label,
+                argument,
+                under: None,
+            },
             None => Action::End {
                 id: state.open.pop().ok_or_else(|| self.unmatched_end())?,
                 id_period: u64::MAX,

@@ -16,8 +16,9 @@ const INDEX_TAG: usize = 2;
 const MAX_PAGE_BYTES: usize = 256 << 10;
 /// An event's thread and two 48-bit values, which follow its two string ids.
 const EVENT_TAIL_BYTES: usize = 16;
-/// An end value from here up marks an integer or an instant.
-const FIRST_MARKER: u64 = (1 << 48) - 2;
+/// End values that mark other events than spans.
+const INTEGER_MARKER: u64 = (1 << 48) - 2;
+const INSTANT_MARKER: u64 = (1 << 48) - 1;
 
 pub struct Streams {
     version: u32,
@@ -29,9 +30,15 @@ pub struct Streams {
     last_tag: usize,
 }
 
-pub struct RawSpan {
-    /// Its position among all events.
-    pub event: usize,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Interval,
+    Instant,
+    Integer,
+}
+
+pub struct RawEvent {
+    pub shape: Shape,
     pub kind_id: u64,
     pub title_id: u64,
 }
@@ -127,17 +134,20 @@ impl Streams {
         2 * self.id_bytes() + EVENT_TAIL_BYTES
     }
 
-    /// The events that have a start and an end.
-    pub fn spans(&self) -> impl Iterator<Item = RawSpan> {
+    pub fn events(&self) -> impl Iterator<Item = RawEvent> {
         let events = self.events[HEADER_BYTES..].chunks_exact(self.event_bytes());
-        events.enumerate().filter_map(|(event, bytes)| {
+        events.map(|bytes| {
             let (ids, tail) = bytes.split_at(2 * self.id_bytes());
             let (kind, title) = ids.split_at(self.id_bytes());
-            (number(&tail[8..14]) < FIRST_MARKER).then(|| RawSpan {
-                event,
+            RawEvent {
+                shape: match number(&tail[8..14]) {
+                    INTEGER_MARKER => Shape::Integer,
+                    INSTANT_MARKER => Shape::Instant,
+                    _ => Shape::Interval,
+                },
                 kind_id: number(kind),
                 title_id: number(title),
-            })
+            }
         })
     }
 

@@ -1,11 +1,11 @@
-//! The titles of spans: a label, an optional argument and an activity.
+//! The titles of spans and hits: a label, an optional argument and a meaning.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use analyzeme::{LightweightEvent, ProfilingData};
 
-use super::streams::Streams;
+use super::streams::{Shape, Streams};
 use super::strings::{SEPARATOR, Strings};
 use crate::profile::error::MeasuremeFlaw as Flaw;
 use crate::profile::read::timeline::{Activity, RawArgument};
@@ -14,55 +14,76 @@ use crate::profile::read::timeline::{Activity, RawArgument};
 pub struct Title {
     pub label: u32,
     pub argument: Option<RawArgument>,
-    pub activity: Activity,
+    pub meaning: Meaning,
 }
 
 /// Where a title is first used.
 pub struct FirstUse {
     pub event: usize,
-    activity: Activity,
+    meaning: Meaning,
     /// The text, if it has an empty part or a control character. analyzeme would drop that, and
     /// print a complaint.
     awkward_text: Option<String>,
 }
 
-/// Checks the strings that spans use. Gives each span's title, as an index into the sources.
+/// Checks the strings that spans and hits use. Gives the title of each such event, as an index into the
+/// sources.
 pub fn check_titles(
     streams: &Streams,
     strings: &mut Strings<'_>,
-) -> Result<(Vec<u32>, Vec<FirstUse>), Flaw> {
-    let (mut title_of_span, mut sources) = (Vec::new(), Vec::new());
-    let (mut title_at, mut activity_of) = (HashMap::new(), HashMap::new());
-    for span in streams.spans() {
-        let address = strings.address(span.title_id);
-        let activity = match activity_of.entry(span.kind_id) {
+) -> Result<(Vec<Option<u32>>, Vec<FirstUse>), Flaw> {
+    let (mut title_of_event, mut sources) = (Vec::new(), Vec::new());
+    let (mut title_at, mut meaning_of) = (HashMap::new(), HashMap::new());
+    for (position, event) in streams.events().enumerate() {
+        let meaning = match meaning_of.entry(event.kind_id) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(activity(&strings.text(span.kind_id)?)),
+            Entry::Vacant(new) => *new.insert(Meaning::of(&strings.text(event.kind_id)?)),
+        };
+        let meaning = match (event.shape, meaning) {
+            (Shape::Interval, Meaning::Span(_))
+            | (Shape::Instant, Meaning::Hit)
+            | (Shape::Integer, Meaning::HitCount) => meaning,
+            (Shape::Interval, _) => Meaning::Span(Activity::Running),
+            _ => {
+                title_of_event.push(None);
+                continue;
+            }
         };
         let title = *title_at
-            .entry((address, activity))
+            .entry((strings.address(event.title_id), meaning))
             .or_insert(sources.len() as u32);
         if title as usize == sources.len() {
-            let text = strings.text(span.title_id)?;
+            let text = strings.text(event.title_id)?;
             let is_control = |c: char| c.is_ascii_control() && !c.is_ascii_whitespace();
             let is_awkward = |part: &str| part.is_empty() || part.contains(is_control);
             sources.push(FirstUse {
-                event: span.event,
-                activity,
+                event: position,
+                meaning,
                 awkward_text: text.split(SEPARATOR).any(is_awkward).then_some(text),
             });
         }
-        title_of_span.push(title);
+        title_of_event.push(Some(title));
     }
-    Ok((title_of_span, sources))
+    Ok((title_of_event, sources))
 }
 
-fn activity(kind: &str) -> Activity {
-    match kind {
-        "IncrementalLoadResult" => Activity::Loading,
-        "IncrementalResultHashing" => Activity::Hashing,
-        "QueryBlocked" => Activity::Waiting,
-        _ => Activity::Running,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Meaning {
+    Span(Activity),
+    Hit,
+    HitCount,
+}
+
+impl Meaning {
+    fn of(kind: &str) -> Self {
+        match kind {
+            "QueryCacheHit" => Self::Hit,
+            "QueryCacheHitCount" => Self::HitCount,
+            "IncrementalLoadResult" => Self::Span(Activity::Loading),
+            "IncrementalResultHashing" => Self::Span(Activity::Hashing),
+            "QueryBlocked" => Self::Span(Activity::Waiting),
+            _ => Self::Span(Activity::Running),
+        }
     }
 }
 
@@ -88,7 +109,7 @@ impl Labels {
         };
         Title {
             label: self.index(&label),
-            activity: source.activity,
+            meaning: source.meaning,
             argument: (!arguments.is_empty())
                 .then(|| RawArgument::Label(self.index(&arguments.join(", ")))),
         }

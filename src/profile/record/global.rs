@@ -1,0 +1,130 @@
+//! The process-wide profiler, which the macros record to.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::label::Label;
+use super::pause;
+use super::profiler::{Profiler, Span};
+use crate::error::{Error, Result};
+use crate::profile::error::ProfileError;
+use crate::sys;
+
+/// Never a disabled one, so that one test tells whether to record.
+static GLOBAL: OnceLock<Profiler> = OnceLock::new();
+
+impl Profiler {
+    /// Makes this the process-wide profiler, which [`span!`](crate::span!), [`hit!`](crate::hit!) and
+    /// [`blocked!`](crate::blocked!) record to. Installing a disabled profiler does nothing.
+    ///
+    /// Keep the result in `main`. The profile is finished when that is dropped, or else by
+    /// `process::exit`. After a panic in `main` it is marked as cut short.
+    ///
+    /// ```
+    /// fn parse() {
+    ///     let _span = pmcount::span!("parse");
+    /// }
+    ///
+    /// let profile = pmcount::Profiler::from_env()?.install()?;
+    /// parse();
+    /// profile.finish()?;
+    /// # Ok::<(), pmcount::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the process has installed one before, even one that has finished.
+    #[doc(alias("set_global_default"))]
+    pub fn install(self) -> Result<Installed> {
+        extern "C" fn finish_at_exit() {
+            // The thread keeps its counters, as it may be inside a translated span.
+            let _ = Profiler::global().sink().map(|sink| sink.finish());
+        }
+
+        if self.is_enabled() {
+            (GLOBAL.set(self.clone())).map_err(|_| Error::new(ProfileError::Installed))?;
+            sys::at_process_exit(finish_at_exit);
+        }
+        Ok(Installed(self))
+    }
+
+    /// The [installed](Self::install) profiler, or a disabled one while there is none.
+    #[inline]
+    pub fn global() -> &'static Self {
+        static DISABLED: Profiler = Profiler::disabled();
+        installed().unwrap_or(&DISABLED)
+    }
+}
+
+/// Finishes the [installed](Profiler::install) profiler when it is dropped.
+#[derive(Debug)]
+#[must_use = "the profile ends when this is dropped; keep it with `let _profile = ...`"]
+pub struct Installed(Profiler);
+
+impl Installed {
+    /// Finishes the profile now, and reports a failure, which dropping cannot.
+    ///
+    /// # Errors
+    /// As [`Profiler::finish`].
+    pub fn finish(self) -> Result<()> {
+        self.0.finish()
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        let _ = self.0.finish();
+    }
+}
+
+/// The process-wide profiler, if it records.
+#[inline(always)]
+pub fn installed() -> Option<&'static Profiler> {
+    GLOBAL.get()
+}
+
+/// What a macro gives while profiling is off.
+#[inline(always)]
+pub fn no_span() -> Span {
+    Span(None)
+}
+
+/// One use of a macro, which keeps its label.
+#[derive(Debug)]
+pub struct Site {
+    text: &'static str,
+    /// 0 until it is made.
+    label: AtomicU64,
+}
+
+impl Site {
+    /// A site whose label is yet to be made.
+    pub const fn new(text: &'static str) -> Self {
+        Self {
+            text,
+            label: AtomicU64::new(0),
+        }
+    }
+
+    /// Its label in the installed profiler.
+    #[inline(always)]
+    pub fn label(&self) -> Label {
+        match self.label.load(Ordering::Acquire) {
+            0 => self.make_label(),
+            bits => Label(bits),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_label(&self) -> Label {
+        let mut label = Label::UNKNOWN;
+        pause::outside_spans(&mut || {
+            label = Profiler::global().intern(self.text);
+            // A span in an allocator can find the lock taken, and must try again next time.
+            if label.is_known() {
+                self.label.store(label.0, Ordering::Release);
+            }
+        });
+        label
+    }
+}

@@ -1,0 +1,80 @@
+//! Recording to the process-wide profiler, with no handle and no label to pass around.
+
+/// Opens a [`Span`](crate::Span) of the [installed](crate::Profiler::install) profiler.
+///
+/// The name is a constant, and its label is made once. With no profiler, opening the span costs a load
+/// and a branch, ending it costs at most another branch, and nothing else is evaluated.
+///
+/// ```
+/// use pmcount::{Profiler, span};
+///
+/// let _span = span!("build");
+/// let _span = span!("typeck", 7); // with an argument
+/// let _span = span!("parse", Profiler::global().label("main.rs"));
+///
+/// let parent = Profiler::global().current_span();
+/// std::thread::spawn(move || {
+///     let _span = span!(parent: parent, "codegen");
+/// });
+/// ```
+#[macro_export]
+macro_rules! span {
+    (parent: $parent:expr, $name:expr $(, $argument:expr)? $(,)?) => {
+        $crate::__record!(span span_with [$parent] $crate::__macros::no_span(), $name $(, $argument)?)
+    };
+    ($name:expr $(, $argument:expr)? $(,)?) => {
+        $crate::__record!(span span_with [] $crate::__macros::no_span(), $name $(, $argument)?)
+    };
+}
+
+/// Records a cache [hit](crate::Profiler::hit), with a name and an optional argument as in [`span!`].
+///
+/// ```
+/// pmcount::hit!("typeck", 7);
+/// ```
+#[macro_export]
+macro_rules! hit {
+    ($name:expr $(, $argument:expr)? $(,)?) => {
+        $crate::__record!(hit hit_with [] (), $name $(, $argument)?)
+    };
+}
+
+/// Opens a [blocked](crate::Profiler::blocked) span, with a name and an optional argument as in
+/// [`span!`].
+///
+/// ```
+/// let _waiting = pmcount::blocked!("typeck", 7);
+/// ```
+#[macro_export]
+macro_rules! blocked {
+    ($name:expr $(, $argument:expr)? $(,)?) => {
+        $crate::__record!(blocked blocked_with [] $crate::__macros::no_span(), $name $(, $argument)?)
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __record {
+    (@label $name:expr) => {{
+        static __PMCOUNT_SITE: $crate::__macros::Site = $crate::__macros::Site::new($name);
+        __PMCOUNT_SITE.label()
+    }};
+    ($plain:ident $with:ident [$($parent:expr)?] $off:expr, $name:expr) => {
+        match $crate::__macros::installed() {
+            ::core::option::Option::None => $off,
+            ::core::option::Option::Some(profiler) => {
+                profiler$(.under($parent))?.$plain($crate::__record!(@label $name))
+            }
+        }
+    };
+    ($plain:ident $with:ident [$($parent:expr)?] $off:expr, $name:expr, $argument:expr) => {
+        match $crate::__macros::installed() {
+            ::core::option::Option::None => $off,
+            ::core::option::Option::Some(profiler) => {
+                // The argument comes first, as a span inside it would take the parent.
+                let argument = $argument;
+                profiler$(.under($parent))?.$with($crate::__record!(@label $name), argument)
+            }
+        }
+    };
+}

@@ -26,6 +26,7 @@ mod linux {
     const ARGUMENTS: u64 = 100;
     const NESTING: usize = 5;
     const RUNS: usize = 3;
+    const BY_ARGUMENT_TARGET: f64 = 1.5;
 
     pub fn main() -> Result<(), Box<dyn std::error::Error>> {
         let folder = tempfile::tempdir()?;
@@ -38,6 +39,7 @@ mod linux {
             "{:<14}{:>28}{:>28}{:>12}",
             "best of 3", "1 million", "10 million", "CPU ratio"
         );
+        let mut large_costs = Vec::new();
         for view in [
             None,
             Some("--tree"),
@@ -49,6 +51,7 @@ mod linux {
                 runs.min_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds))
                     .unwrap()
             });
+            large_costs.push(large.cpu_seconds);
             let ratio = large.cpu_seconds / small.cpu_seconds;
             let [small, large] = [small, large].map(|cost| {
                 format!(
@@ -59,6 +62,13 @@ mod linux {
             println!(
                 "{:<14}{small:>28}{large:>28}{ratio:>12.1}",
                 view.unwrap_or("labels")
+            );
+        }
+        if let [plain, .., by_argument] = large_costs[..] {
+            println!(
+                "--by-argument takes {:.2} times the CPU time of labels on 10 million spans; the \
+                 target is at most {BY_ARGUMENT_TARGET}",
+                by_argument / plain
             );
         }
         Ok(())

@@ -20,7 +20,9 @@ mod export;
 mod export_results;
 
 mod growth;
+mod queries;
 mod rustc;
+mod several;
 mod unfinished;
 mod walkthrough;
 #[cfg(all(has_translator, feature = "criterion"))]

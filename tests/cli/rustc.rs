@@ -191,6 +191,30 @@ fn only_running_a_query_is_a_call_of_it() {
 }
 
 #[test]
+fn hits_count_once_whether_single_or_summed() {
+    let mut file = File::new(9, INSTRUCTIONS);
+    let [typeck, type_of] = ["typeck", "type_of"].map(|label| file.string(label));
+    for (kind, title, start, end) in [
+        ("QueryCacheHit", type_of, 3, INSTANT),
+        ("QueryCacheHit", type_of, 4, INSTANT),
+        ("Query", typeck, 0, 10),
+        ("QueryCacheHitCount", type_of, 2, INSTANT - 1),
+        ("QueryCacheHitCount", typeck, 500, INSTANT - 1),
+    ] {
+        file.event_of_kind(kind, title, 0, start, end);
+    }
+    let folder = Folder::with("p", file.bytes());
+    (folder.run(["export", "--format", "measureme", "p", "-o", "q"])).exits(0);
+    for name in ["p", "q"] {
+        let report = folder.run(["report", name]).exits(0);
+        assert_eq!(report.row("typeck")[1..4], ["1", "500", "10"]);
+        assert_eq!(report.row("type_of")[1..4], ["0", "2", "0"]);
+        let tree = folder.run(["report", "--tree", name]);
+        tree.prints("\n  type_of").notes("leaves out: 500;");
+    }
+}
+
+#[test]
 fn a_file_that_lacks_its_last_pages_is_cut_short() {
     let page =
         |tag: u8, bytes: &[u8]| [&[tag][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat();

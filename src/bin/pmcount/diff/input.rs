@@ -9,13 +9,25 @@ use pmcount::bench::{self, EventSummary};
 use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
 
+use super::spans;
 use crate::shared::attribution::{Absence, Attribution, some_of};
 use crate::shared::comparable::{EventKind, Origin};
 use crate::shared::failure;
+use crate::shared::label_filter::LabelFilter;
 use crate::shared::number::{self, Number};
 use crate::shared::source::{self, Content};
 
 const MAX_RESULTS_EVENTS: usize = 1000;
+
+/// The options that decide which figures a profile gives.
+#[derive(clap::Args)]
+pub struct Reading {
+    /// Compare each argument of a profile's labels apart, under the name `label(argument)`
+    #[arg(long)]
+    by_argument: bool,
+    #[command(flatten)]
+    pub filter: LabelFilter,
+}
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -92,15 +104,22 @@ pub struct Input {
 
 impl Input {
     /// With `allows_errors`, the runs of a command that failed are treated as good ones.
-    pub fn read(path: &Path, allows_errors: bool) -> anyhow::Result<Self> {
+    pub fn read(path: &Path, reading: &Reading, allows_errors: bool) -> anyhow::Result<Self> {
         let file = path.display().to_string();
         let unreadable = || format!("cannot read {path:?}");
         match source::open(path)? {
             Content::Profile(profile) if source::is_file(path) => {
-                Ok(Self::of_profile(file, *profile)?)
+                Ok(Self::of_profile(file, *profile, reading)?)
             }
-            Content::Profile(profile) => Self::of_profile(file, *profile).with_context(unreadable),
+            Content::Profile(profile) => {
+                Self::of_profile(file, *profile, reading).with_context(unreadable)
+            }
             Content::Results(results) => {
+                reading.filter.refuse_for_results(path)?;
+                ensure!(
+                    !reading.by_argument,
+                    "--by-argument needs a profile, and {path:?} holds saved results"
+                );
                 Self::of_results(file, results, allows_errors).with_context(unreadable)
             }
         }
@@ -120,24 +139,23 @@ impl Input {
         }
     }
 
-    fn of_profile(file: String, mut profile: Profile) -> pmcount::Result<Self> {
-        let summary = profile.summary()?;
+    fn of_profile(file: String, mut profile: Profile, reading: &Reading) -> pmcount::Result<Self> {
+        reading.filter.apply(&mut profile);
+        let sums = spans::add_up(&mut profile, reading.by_argument)?;
         let mut input = Self::empty(Kind::Profile, Origin::of_profile(file, &profile));
         input.is_cut_short = profile.warnings().contains(&Warning::CutShort);
-        (input.names).extend(summary.labels().iter().map(|it| it.label().to_owned()));
+        input.names.extend(sums.keys().cloned());
         input.notes.extend(profile.caveats().iter().cloned());
         input
             .warnings
             .extend(crate::shared::output::profile_warnings(&profile));
         for (at, event) in profile.events().iter().enumerate() {
-            let measures = summary.labels().iter().map(|label| {
-                let amount = label.self_amounts()[at];
+            let measures = sums.iter().map(|(name, spans)| {
+                let amount = spans.own[at];
                 let shortfall = amount.value().is_none().then(|| {
                     format!(
                         "of {} spans, {} lost a counter and {} did not finish",
-                        label.calls(),
-                        label.lost(),
-                        label.unfinished()
+                        spans.calls, spans.lost, spans.unfinished
                     )
                 });
                 let counted = number::whole(amount.counted());
@@ -147,10 +165,10 @@ impl Input {
                     Value::Exact(counted)
                 };
                 (
-                    (label.label().to_owned(), 1),
+                    (name.clone(), 1),
                     Measure {
                         value,
-                        calls: Some(label.calls()),
+                        calls: Some(spans.calls),
                         shortfall,
                         has_failed: false,
                         position: None,

@@ -12,6 +12,7 @@ mod markdown;
 mod row;
 mod rules;
 mod scope;
+mod spans;
 mod text;
 mod unattributed;
 mod verdict;
@@ -24,7 +25,7 @@ use crate::shared::reading::is_stdin;
 use crate::shared::{function_table, output};
 use comparison::Comparison;
 use gate::Gate;
-use input::Input;
+use input::{Input, Reading};
 use row::Outcome;
 use view::View;
 
@@ -45,6 +46,8 @@ pub struct Arguments {
     new: PathBuf,
     #[command(flatten)]
     gate: Gate,
+    #[command(flatten)]
+    reading: Reading,
     /// Show the change in each function, for the results of translated events
     #[arg(long)]
     by_function: bool,
@@ -84,8 +87,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         !(is_stdin(&arguments.old) && is_stdin(&arguments.new)),
         "only one of the two files can be `-`, which is standard input"
     );
-    let read = |path| Input::read(path, arguments.gate.ignore_failure);
+    let read = |path| Input::read(path, &arguments.reading, arguments.gate.ignore_failure);
     let (old, new) = (read(&arguments.old)?, read(&arguments.new)?);
+    arguments.reading.filter.check_matched()?;
     let view = arguments.view();
     let mut comparison = Comparison::of(&old, &new, &arguments.gate)?;
     unattributed::explain(&mut comparison, &view);

@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use super::input::Input;
 use super::limit::Limit;
 use crate::shared::comparable::{EventKind, listed};
+use crate::shared::pattern::matches;
 
 /// Which names a rule covers. The variants are ordered from widest to narrowest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -178,16 +179,4 @@ impl Rule<'_> {
         );
         Ok(())
     }
-}
-
-/// Whether the pattern is the whole name, where `*` stands for any text.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else {
-        return pattern == name;
-    };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let after = |rest, piece| Some(str::split_once(rest, piece)?.1);
-    (name.strip_prefix(start).and_then(|it| it.strip_suffix(end)))
-        .and_then(|between| middle.split('*').try_fold(between, after))
-        .is_some()
 }

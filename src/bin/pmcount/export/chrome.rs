@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use pmcount::profile::{Amount, ArgumentValue, Record};
+use pmcount::__program::ancestors;
+use pmcount::profile::{Activity, Amount, ArgumentValue, Record, RecordKind};
 use pmcount::{Event, Unit};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
@@ -112,6 +113,28 @@ impl Trace<'_> {
         json(self.out, &self.repeats.copy(label))
     }
 
+    /// Ends an entry with the record's argument and the parent that it names.
+    fn finish_with_details(&mut self, record: &Record<'_>) -> io::Result<()> {
+        const FIRST: &str = r#","args":{"#;
+        let mut separator = FIRST;
+        if let Some(argument) = record.argument() {
+            write!(self.out, r#"{separator}"argument":"#)?;
+            match argument {
+                ArgumentValue::Number(number @ ..MAX_EXACT_NUMBER) => json(self.out, &number)?,
+                ArgumentValue::Text(text) => json(self.out, &self.repeats.copy(text))?,
+                _ => json(self.out, &argument.to_string())?,
+            }
+            separator = ",";
+        }
+        if let Some(parent) = ancestors(record).and_then(|mut it| it.next()) {
+            write!(self.out, r#"{separator}"parent":"#)?;
+            json(self.out, &self.repeats.copy(parent.label))?;
+            separator = ",";
+        }
+        self.out
+            .write_all(if separator == FIRST { b"}" } else { b"}}" })
+    }
+
     /// Threads are numbered by us, as the kernel gives an ended thread's id to another.
     fn start_entry(&mut self, phase: char, at: Position) -> io::Result<()> {
         let (process, thread) = (self.process, at.thread + 1);
@@ -144,21 +167,25 @@ impl Visitor for Trace<'_> {
         let label = self.labels.entry(record.label_index());
         let label = Rc::clone(label.or_insert_with(|| record.label().into()));
         self.start_beginning(&label, at)?;
-        if let Some(argument) = record.argument() {
-            self.out.write_all(br#","args":{"argument":"#)?;
-            match argument {
-                ArgumentValue::Number(number @ ..MAX_EXACT_NUMBER) => json(self.out, &number)?,
-                ArgumentValue::Text(text) => json(self.out, &self.repeats.copy(text))?,
-                _ => json(self.out, &argument.to_string())?,
-            }
-            self.out.write_all(b"}")?;
+        if record.activity() == Activity::Waiting {
+            self.out.write_all(br#","cat":"blocked""#)?;
         }
-        self.out.write_all(b"}")?;
+        self.finish_with_details(record)?;
         Ok(Span {
             label,
             amounts: Vec::new(),
             shortfall: None,
         })
+    }
+
+    fn hit(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<()> {
+        if record.kind() == RecordKind::Hit {
+            self.start_entry('i', at)?;
+            self.out.write_all(br#","s":"t","cat":"hit","name":"#)?;
+            json(self.out, &self.repeats.copy(record.label()))?;
+            self.finish_with_details(record)?;
+        }
+        Ok(())
     }
 
     fn interrupt(&mut self, _: &Span, at: Position) -> anyhow::Result<()> {

@@ -15,7 +15,7 @@ use measureme::{
     Addr, EventId, MAX_INTERVAL_VALUE, PageTag, RawEvent, SerializableString, StringComponent,
     StringId,
 };
-use pmcount::profile::{Activity, ArgumentValue, Record};
+use pmcount::profile::{Activity, ArgumentValue, Record, RecordKind};
 use serde::Serialize;
 
 use super::escape::escaped;
@@ -101,6 +101,12 @@ struct Span {
 }
 
 impl Writer<'_> {
+    fn add_event(&mut self, event: &RawEvent) -> anyhow::Result<()> {
+        let fill = |bytes: &mut [u8]| event.serialize(bytes);
+        self.events.add(size_of::<RawEvent>(), fill, self.out)?;
+        Ok(())
+    }
+
     /// Stores a text once. It must stay at its address, as the profile's do.
     fn text(&mut self, text: &str) -> io::Result<StringId> {
         if let Some(id) = self.texts.get(&text.as_ptr()) {
@@ -166,6 +172,18 @@ impl Visitor for Writer<'_> {
         })
     }
 
+    fn hit(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<()> {
+        let (id, thread) = (EventId::from_label(self.title(record)?), thread_id(at)?);
+        let event = if record.kind() == RecordKind::Hit {
+            let kind = self.text(rustc::QUERY_CACHE_HIT_EVENT_KIND)?;
+            RawEvent::new_instant(kind, id, thread, at.count)
+        } else {
+            let kind = self.text(rustc::QUERY_CACHE_HIT_COUNT_EVENT_KIND)?;
+            RawEvent::new_integer(kind, id, thread, record.hits())
+        };
+        self.add_event(&event)
+    }
+
     fn end(&mut self, _: &mut Span, _: &Record<'_>) {}
 
     fn close(&mut self, span: Span, at: Position) -> anyhow::Result<()> {
@@ -178,18 +196,22 @@ impl Visitor for Writer<'_> {
     }
 
     fn interrupt(&mut self, span: &Span, at: Position) -> anyhow::Result<()> {
-        ensure!(
-            at.count <= MAX_INTERVAL_VALUE,
-            "a thread counts to {}, and measureme's format has only 48 bits for that; choose \
-             another --format",
-            at.count
-        );
-        let (id, thread) = (EventId::from_label(span.title), u32::try_from(at.thread)?);
-        let event = RawEvent::new_interval(span.kind, id, thread, span.start, at.count);
-        let fill = |bytes: &mut [u8]| event.serialize(bytes);
-        self.events.add(size_of::<RawEvent>(), fill, self.out)?;
-        Ok(())
+        let (id, thread) = (EventId::from_label(span.title), thread_id(at)?);
+        self.add_event(&RawEvent::new_interval(
+            span.kind, id, thread, span.start, at.count,
+        ))
     }
+}
+
+/// Also checks that the format can hold the position.
+fn thread_id(at: Position) -> anyhow::Result<u32> {
+    ensure!(
+        at.count <= MAX_INTERVAL_VALUE,
+        "a thread counts to {}, and measureme's format has only 48 bits for that; choose \
+             another --format",
+        at.count
+    );
+    Ok(u32::try_from(at.thread)?)
 }
 
 struct Stream {

@@ -15,7 +15,7 @@ mod stacks;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
@@ -26,6 +26,8 @@ use pmcount::profile::Profile;
 use self::destination::Destination;
 use self::results::{Choice, Results};
 use self::source::Source;
+use crate::shared::comparable::Origin;
+use crate::shared::label_filter::LabelFilter;
 use crate::shared::output;
 use crate::shared::reading::is_stdin;
 use crate::shared::source::{self as content, Content};
@@ -47,9 +49,11 @@ pub struct Arguments {
     /// The most frames in a stack, for `folded` and `svg`; deeper ones go in the last frame's row
     #[arg(long, value_name = "N", default_value = "1000")]
     max_depth: NonZeroUsize,
-    /// Earlier results to compare with, for a differential `svg` or `folded`
-    #[arg(long, value_name = "OLD", help_heading = "Saved results")]
+    /// An earlier profile or earlier results to compare with, for a differential `svg` or `folded`
+    #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
+    #[command(flatten)]
+    filter: LabelFilter,
     #[command(flatten)]
     choice: Choice,
 }
@@ -119,6 +123,7 @@ fn export_results(
         choice,
         ..
     } = arguments;
+    arguments.filter.refuse_for_results(file)?;
     let event = arguments.event.as_deref();
     let results = Results::choose(file, all, choice, event)?;
     let stacks = || {
@@ -126,7 +131,7 @@ fn export_results(
             return function_stacks::of(&results, None, arguments.max_depth);
         };
         let Content::Results(old) = content::open(path)? else {
-            bail!("the baseline {path:?} is a profile, and --baseline needs saved results");
+            bail!("the baseline {path:?} is a profile, and {file:?} holds saved results");
         };
         let baseline = Results::choose(path, &old, choice, event)?;
         function_stacks::of(&results, Some(&baseline), arguments.max_depth)
@@ -156,26 +161,49 @@ fn export_profile(
         ..
     } = arguments;
     ensure!(
-        arguments.baseline.is_none() && arguments.choice.benchmark.is_none(),
-        "{file:?} is a profile, and --baseline and --benchmark need saved results"
+        arguments.choice.benchmark.is_none(),
+        "{file:?} is a profile, and --benchmark needs saved results"
     );
+    let filter = &arguments.filter;
     let mut source = Source::new(file, profile, arguments.event.as_deref())?;
-    let written = destination.write(|out| match format {
-        Format::Chrome => chrome::write(&mut source, out),
-        Format::Folded => span_stacks::of(&mut source, *max_depth)?.write_folded(out),
-        Format::Svg => {
-            let stacks = span_stacks::of(&mut source, *max_depth)?;
-            flame::write(&stacks, &span_stacks::caption(&stacks, &source)?, out)
+    let mut baseline = (arguments.baseline.as_deref())
+        .map(|path| open_baseline(path, &source))
+        .transpose()?;
+    for source in baseline.iter_mut().chain([&mut source]) {
+        filter.apply(&mut source.profile);
+    }
+    let written = destination.write(|out| {
+        match format {
+            Format::Chrome => chrome::write(&mut source, out)?,
+            Format::Measureme => measureme::write(&mut source, out)?,
+            Format::Folded | Format::Svg => {
+                let stacks = span_stacks::of(&mut source, baseline.as_mut(), *max_depth)?;
+                filter.check_matched()?;
+                if *format == Format::Folded {
+                    return stacks.write_folded(out);
+                }
+                let mut caption = span_stacks::caption(&stacks, &source, baseline.as_ref())?;
+                caption
+                    .remarks
+                    .extend(filter.is_given().then(|| "only some labels".to_owned()));
+                flame::write(&stacks, &caption, out)?;
+            }
+            Format::Callgrind | Format::Bencher | Format::GithubBenchmark => bail!(
+                "{file:?} is a profile, and the format `{}` needs saved results",
+                format.name()
+            ),
         }
-        Format::Measureme => measureme::write(&mut source, out),
-        Format::Callgrind | Format::Bencher | Format::GithubBenchmark => bail!(
-            "{file:?} is a profile, and the format `{}` needs saved results",
-            format.name()
-        ),
+        filter.check_matched()
     });
     // Lost spans may be why there was nothing to write.
     source.print_notes();
+    baseline.iter().for_each(Source::print_notes);
     written?;
+    if filter.is_given() && *format == Format::Measureme {
+        output::note(
+            "in this format, a span's self count includes the spans that --label left out of it",
+        );
+    }
     let extension = ::measureme::file_header::FILE_EXTENSION;
     let has_extension = arguments.output.extension() == Some(extension.as_ref());
     if *format == Format::Measureme && matches!(destination, Destination::File(_)) && !has_extension
@@ -185,4 +213,23 @@ fn export_profile(
         ));
     }
     Ok(())
+}
+
+/// Follows the same event as `new`.
+fn open_baseline(path: &Path, new: &Source) -> anyhow::Result<Source> {
+    let Content::Profile(old) = content::open(path)? else {
+        bail!(
+            "the baseline {path:?} holds saved results, and {:?} is a profile",
+            new.path
+        );
+    };
+    let origin = |path: &Path, profile| Origin::of_profile(path.display().to_string(), profile);
+    let (ours, theirs) = (origin(&new.path, &new.profile), origin(path, &old));
+    let name = new.event().name();
+    let events = theirs.shared_events(&ours, &[name.to_owned()])?;
+    theirs
+        .mismatches(&ours, &events)
+        .iter()
+        .for_each(output::warning);
+    Source::new(path, *old, Some(name))
 }

@@ -53,6 +53,9 @@ pub trait Visitor {
         at: Position,
     ) -> anyhow::Result<Self::Span>;
 
+    /// Is given a cache hit, or a number of them that have no place.
+    fn hit(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<()>;
+
     /// Is given the span's last record.
     fn end(&mut self, span: &mut Self::Span, record: &Record<'_>);
 
@@ -127,7 +130,7 @@ impl Source {
         })?;
         Ok(Self {
             path: path.to_owned(),
-            profile,
+            profile: profile.with_hits(),
             event: position,
             is_event_chosen: event.is_some(),
             is_read: false,
@@ -177,6 +180,10 @@ impl Source {
                 thread: record.thread(),
                 count: *count,
             };
+            if matches!(record.kind(), RecordKind::Hit | RecordKind::HitCount) {
+                visitor.hit(&record, at)?;
+                continue;
+            }
             if record.kind() == RecordKind::Begin {
                 settle(stack, visitor, at)?;
                 let span = visitor.open(&record, stack.top(), at)?;

@@ -3,19 +3,24 @@
 mod profile;
 mod results;
 
+use std::iter::once;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use pmcount::Event;
 use pmcount::bench::Summary;
 use pmcount::profile::Profile;
 
 use crate::shared::attribution::NOT_IN_PROFILES;
+use crate::shared::label_filter::LabelFilter;
 use crate::shared::source::{self, Content};
 use crate::shared::{function_table, nesting, output};
-use profile::gather::{Detail, Report, View};
+use profile::files::{self, Files};
+use profile::gather::Report;
+use profile::sum::Sum;
+use profile::view::{Detail, View};
 use profile::{json, text};
 
 /// Nobody reads a longer table, and laying one out takes memory.
@@ -25,7 +30,9 @@ const DEFAULT_TABLE_ROWS: usize = 1000;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A profile from `Profiler`, rustc's `.mm_profdata`, or saved results; `-` is standard input.
-    file: PathBuf,
+    /// Several profiles, or a folder of them, are added up.
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// Show the call tree.
     #[arg(long, conflicts_with = "by_argument")]
     tree: bool,
@@ -35,6 +42,11 @@ pub struct Arguments {
     /// Show each argument of a label apart.
     #[arg(long)]
     by_argument: bool,
+    /// Show each file apart.
+    #[arg(long)]
+    by_file: bool,
+    #[command(flatten)]
+    filter: LabelFilter,
     /// The event to sort by [default: the profile's first]
     #[arg(long, value_name = "EVENT")]
     sort: Option<String>,
@@ -57,19 +69,22 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    match source::open(&arguments.file)? {
-        Content::Profile(profile) => report_profile(*profile, &arguments)?,
-        Content::Results(results) => report_results(&results, &arguments)?,
+    let paths = files::find(&arguments.files)?;
+    match source::open(&paths[0])? {
+        Content::Profile(first) => report_profiles(*first, &paths, &arguments)?,
+        Content::Results(_) if paths.len() > 1 => return Err(not_summable(&paths[0])),
+        Content::Results(results) => report_results(&paths[0], &results, &arguments)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn report_results(results: &[Summary], arguments: &Arguments) -> anyhow::Result<()> {
-    let file = &arguments.file;
+fn report_results(file: &Path, results: &[Summary], arguments: &Arguments) -> anyhow::Result<()> {
+    arguments.filter.refuse_for_results(file)?;
     for (option, is_given) in [
         ("--tree", arguments.tree),
         ("--by-thread", arguments.by_thread),
         ("--by-argument", arguments.by_argument),
+        ("--by-file", arguments.by_file),
         ("--sort", arguments.sort.is_some()),
     ] {
         ensure!(
@@ -100,8 +115,9 @@ fn report_results(results: &[Summary], arguments: &Arguments) -> anyhow::Result<
     Ok(())
 }
 
-fn report_profile(mut profile: Profile, arguments: &Arguments) -> anyhow::Result<()> {
-    let file = &arguments.file;
+/// `first` is the profile at the first of the `paths`.
+fn report_profiles(first: Profile, paths: &[PathBuf], arguments: &Arguments) -> anyhow::Result<()> {
+    let file = &paths[0];
     ensure!(
         !(arguments.by_function || arguments.lines),
         "{file:?} has no functions: {NOT_IN_PROFILES}"
@@ -113,31 +129,79 @@ fn report_profile(mut profile: Profile, arguments: &Arguments) -> anyhow::Result
     let sort_event = arguments
         .sort
         .as_deref()
-        .map_or(Ok(0), |name| find_event(&profile, name))?;
-    let detail = match (arguments.tree, arguments.by_argument) {
-        (true, _) => Detail::Tree,
-        (_, true) => Detail::Arguments,
-        _ => Detail::Labels,
-    };
-    let report = Report::gather(
-        &mut profile,
-        View {
-            detail,
-            by_thread: arguments.by_thread,
+        .map_or(Ok(0), |name| find_event(&first, name))?;
+    let view = View {
+        detail: match (arguments.tree, arguments.by_argument) {
+            (true, _) => Detail::Tree,
+            (_, true) => Detail::Arguments,
+            _ => Detail::Labels,
         },
-    )?;
-    output::profile_notes(arguments.file.display(), &profile);
+        by_thread: arguments.by_thread,
+        by_file: arguments.by_file,
+    };
+    let (files, report) = read_profiles(first, paths, view, &arguments.filter)?;
+    arguments.filter.check_matched()?;
     if let Some(note) = nesting::out_of_order_note(report.out_of_order) {
-        output::note(format_args!("{}: {note}", arguments.file.display()));
+        match paths {
+            [file] => output::note(format_args!("{}: {note}", file.display())),
+            _ => output::note(note),
+        }
+    }
+    if report.unplaced_hits > 0 {
+        output::note(format_args!(
+            "hits that this view leaves out: {}; rustc says where they happened only with \
+             -Zself-profile-events=default,query-cache-hit",
+            output::grouped(report.unplaced_hits)
+        ));
+    }
+    if arguments.filter.is_given() {
+        output::note("sums and shares are of the labels that --label keeps");
     }
     let top = arguments.top.map(NonZeroUsize::get);
     if arguments.json {
-        json::print(&profile, &report, sort_event, top.unwrap_or(usize::MAX))?;
+        json::print(
+            &files,
+            &report,
+            sort_event,
+            top.unwrap_or(usize::MAX),
+            view.by_file,
+        )?;
     } else {
         let top = top.unwrap_or(DEFAULT_TABLE_ROWS);
-        output::print(|out| text::write(out, &profile, &report, sort_event, top))?;
+        output::print(|out| text::write(out, &files, &report, sort_event, top))?;
     }
     Ok(())
+}
+
+/// Has one profile open at a time.
+fn read_profiles(
+    first: Profile,
+    paths: &[PathBuf],
+    view: View,
+    filter: &LabelFilter,
+) -> anyhow::Result<(Files, Report)> {
+    let mut files = Files::new(&first, paths.len());
+    let mut sum = Sum::new(files.events.len(), view.by_file);
+    let later = paths[1..].iter().map(|path| match source::open(path)? {
+        Content::Profile(profile) => Ok(*profile),
+        Content::Results(_) => Err(not_summable(path)),
+    });
+    for (path, profile) in paths.iter().zip(once(Ok(first)).chain(later)) {
+        let mut profile = profile?.with_hits();
+        files.check(path, &profile)?;
+        filter.apply(&mut profile);
+        let (report, first_thread) = (Report::gather(&mut profile, view)?, files.threads.len());
+        files.add(path, &profile);
+        if paths.len() == 1 && !view.by_file {
+            return Ok((files, report));
+        }
+        sum.add(&report, first_thread);
+    }
+    Ok((files, sum.finish()))
+}
+
+fn not_summable(file: &Path) -> anyhow::Error {
+    anyhow!("{file:?} holds saved results, and only profiles can be added up; report on it alone")
 }
 
 /// Takes the name as the profile has it, or any other spelling of the same event.

@@ -1,14 +1,17 @@
 //! What more than one subcommand uses.
 
+pub mod anchors;
 pub mod attribution;
 pub mod comparable;
 pub mod failure;
 pub mod function_table;
+pub mod label_filter;
 pub mod long_text;
 pub mod markdown;
 pub mod nesting;
 pub mod number;
 pub mod output;
+pub mod pattern;
 pub mod reading;
 pub mod saving;
 pub mod source;

@@ -59,6 +59,18 @@ impl<S> Nesting<S> {
         &mut self.frames[at].span
     }
 
+    /// Does what `end` and `pop_ended` do, and more quickly, if the span is the last and no other waits.
+    #[inline]
+    pub fn pop_in_order(&mut self, id: u64) -> Option<S> {
+        let frame = (self.frames).pop_if(|frame| frame.id == id && self.ended == 0)?;
+        Some(frame.span)
+    }
+
+    #[inline]
+    pub fn has_ended_frames(&self) -> bool {
+        self.ended > 0
+    }
+
     pub fn pop_ended(&mut self) -> Option<S> {
         let frame = self.frames.pop_if(|frame| frame.has_ended)?;
         self.ended -= 1;

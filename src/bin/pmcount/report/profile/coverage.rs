@@ -1,82 +1,79 @@
-//! What a thread counts while at least one of a row's spans is open, so that recursion counts once.
-
-use std::collections::hash_map::Entry;
+//! When a thread's stretch in a row began. It lasts while any of the row's spans is open, so that
+//! recursion counts once.
 
 use ahash::HashMap;
 use pmcount::__program::RunningTotal;
-use pmcount::profile::Record;
 
-use super::rows::Figure;
+/// Searching this many stretches is quicker than hashing.
+const MOST_LISTED: usize = 16;
 
 #[derive(Default)]
 pub struct Coverage {
-    threads: Vec<Thread>,
-}
-
-#[derive(Default)]
-struct Thread {
-    /// One for each event.
-    totals: Vec<RunningTotal>,
-    /// By row.
-    stretches: HashMap<usize, Stretch>,
-    /// For each slot, the totals from when its stretch began.
+    listed: Vec<Stretch>,
+    /// By row, those that found the list full.
+    others: HashMap<usize, Stretch>,
+    /// For each slot, the thread's totals from when its stretch began.
     starts: Vec<RunningTotal>,
     free_slots: Vec<usize>,
 }
 
+#[derive(Clone, Copy)]
 struct Stretch {
+    row: usize,
     open_spans: usize,
     /// An index into `starts`.
     slot: usize,
 }
 
 impl Coverage {
-    pub fn advance(&mut self, record: &Record<'_>) {
-        if record.thread() >= self.threads.len() {
-            self.threads.resize_with(record.thread() + 1, || Thread {
-                totals: vec![RunningTotal::default(); record.interval().len()],
-                ..Thread::default()
-            });
+    #[inline(always)]
+    pub fn open(&mut self, row: usize, totals: &[RunningTotal]) {
+        let mut known = self.listed.iter_mut().find(|it| it.row == row);
+        if known.is_none() && !self.others.is_empty() {
+            known = self.others.get_mut(&row);
         }
-        let totals = &mut self.threads[record.thread()].totals;
-        for (total, count) in totals.iter_mut().zip(record.interval()) {
-            total.add(*count);
+        if let Some(stretch) = known {
+            stretch.open_spans += 1;
+            return;
+        }
+        let slot = self.free_slots.pop().unwrap_or(self.starts.len());
+        match (self.starts.get_mut(slot..slot + totals.len()), totals) {
+            // One event is usual, and needs no call to `memcpy`.
+            (Some([start]), [total]) => *start = *total,
+            (Some(starts), _) => starts.copy_from_slice(totals),
+            (None, _) => self.starts.extend(totals),
+        }
+        let stretch = Stretch {
+            row,
+            open_spans: 1,
+            slot,
+        };
+        if self.listed.len() < MOST_LISTED {
+            self.listed.push(stretch);
+        } else {
+            self.others.insert(row, stretch);
         }
     }
 
-    pub fn open(&mut self, thread: usize, row: usize) {
-        let thread = &mut self.threads[thread];
-        let stretch = thread.stretches.entry(row).or_insert_with(|| {
-            let slot = thread.free_slots.pop().unwrap_or(thread.starts.len());
-            if slot == thread.starts.len() {
-                thread.starts.extend(&thread.totals);
-            } else {
-                thread.starts[slot..][..thread.totals.len()].copy_from_slice(&thread.totals);
-            }
-            Stretch {
-                open_spans: 0,
-                slot,
-            }
-        });
-        stretch.open_spans += 1;
-    }
-
-    /// Gives nothing while another of the row's spans is open.
-    pub fn close(&mut self, thread: usize, row: usize) -> impl Iterator<Item = Figure> {
-        let thread = &mut self.threads[thread];
-        let mut starts: &[RunningTotal] = &[];
-        if let Entry::Occupied(mut stretch) = thread.stretches.entry(row) {
-            stretch.get_mut().open_spans -= 1;
-            if stretch.get().open_spans == 0 {
-                let slot = stretch.remove().slot;
-                thread.free_slots.push(slot);
-                starts = &thread.starts[slot..];
-            }
+    /// Starts with the totals from when the stretch began, or is empty if the stretch goes on.
+    #[inline(always)]
+    pub fn close(&mut self, row: usize) -> &[RunningTotal] {
+        let at = self.listed.iter().rposition(|it| it.row == row);
+        let stretch = match at {
+            Some(at) => self.listed.get_mut(at),
+            None => self.others.get_mut(&row),
+        };
+        let Some(stretch) = stretch else { return &[] };
+        stretch.open_spans -= 1;
+        if stretch.open_spans > 0 {
+            return &[];
         }
-        let amounts = (thread.totals.iter().zip(starts)).map(|(now, start)| now.since(*start));
-        amounts.map(|amount| Figure {
-            counted: amount.counted(),
-            is_lower_bound: amount.value().is_none(),
-        })
+        let slot = stretch.slot;
+        match at {
+            Some(at) => _ = self.listed.swap_remove(at),
+            None => _ = self.others.remove(&row),
+        }
+        self.free_slots.push(slot);
+        &self.starts[slot..]
     }
 }

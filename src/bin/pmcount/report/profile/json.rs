@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use pmcount::Unit;
-use pmcount::profile::Profile;
 use serde::{Serialize, Serializer};
 
+use super::files::{File, Files};
 use super::gather::Report;
 use super::rows::{Calls, Figure, Line, Name, Rows};
 use crate::shared::long_text::Repeats;
@@ -18,9 +18,12 @@ const VERSION: u32 = 1;
 #[derive(Serialize)]
 struct Body<'a> {
     cpu: &'a str,
-    process_id: u32,
+    /// `None` with several files.
+    process_id: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<&'a [File]>,
     caveats: &'a [String],
-    warnings: Vec<String>,
+    warnings: &'a [String],
     events: Vec<Event<'a>>,
     threads: Vec<Thread<'a>>,
     #[serde(flatten)]
@@ -60,6 +63,8 @@ struct Row<'a> {
     #[serde(rename = "self")]
     own: ByEvent<'a, u64>,
     total: ByEvent<'a, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked: Option<ByEvent<'a, u64>>,
     share: ByEvent<'a, Option<f64>>,
     lower_bounds: LowerBounds<'a>,
 }
@@ -67,6 +72,7 @@ struct Row<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Subject<'a> {
+    File(usize),
     Thread(usize),
     Label(Cow<'a, str>),
     #[serde(rename = "argument")]
@@ -86,26 +92,22 @@ struct LowerBounds<'a> {
     #[serde(rename = "self")]
     own: Vec<&'a str>,
     total: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked: Option<Vec<&'a str>>,
 }
 
-/// An object with the events' names for keys, in the profile's order.
-struct ByEvent<'a, T>(&'a Profile, Vec<T>);
+/// An object with the events' names for keys, in the files' order.
+struct ByEvent<'a, T>(&'a Files, Vec<T>);
 
 impl<T: Serialize> Serialize for ByEvent<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(
-            self.0
-                .events()
-                .iter()
-                .map(|event| event.name())
-                .zip(&self.1),
-        )
+        serializer.collect_map(self.0.events.iter().map(|event| event.name()).zip(&self.1))
     }
 }
 
 /// Makes each row only as it is written. It is flat, as parsers refuse deep nesting.
 struct List<'a> {
-    profile: &'a Profile,
+    files: &'a Files,
     report: &'a Report,
     rows: &'a Rows,
     lines: Vec<Line>,
@@ -128,12 +130,16 @@ impl List<'_> {
         let (row, figures) = (self.rows.row(line.row), self.rows.figures(line.row));
         let (own, own_bounds) = self.split(figures.iter().map(|figures| figures.own));
         let (total, total_bounds) = self.split(figures.iter().map(|figures| figures.total));
+        let blocked = (0..figures.len()).map(|event| self.rows.blocked(line.row, event));
+        let (blocked, blocked_bounds) =
+            self.rows.has_blocked().then(|| self.split(blocked)).unzip();
         let shares = figures
             .iter()
             .enumerate()
             .map(|(event, figures)| self.report.share(self.rows.weight, *figures, event));
         Row {
             subject: match &row.name {
+                Name::File(index) => Subject::File(*index),
                 Name::Thread(index) => Subject::Thread(*index),
                 Name::Label(text) => Subject::Label(self.repeats.borrow_mut().copy(text)),
                 Name::NumberArgument(number) => Subject::Number(*number),
@@ -143,13 +149,15 @@ impl List<'_> {
                 parent: line.parent,
                 depth: line.depth,
             }),
-            calls: row.calls,
+            calls: self.rows.calls(line.row),
             own,
             total,
-            share: ByEvent(self.profile, shares.collect()),
+            blocked,
+            share: ByEvent(self.files, shares.collect()),
             lower_bounds: LowerBounds {
                 own: own_bounds,
                 total: total_bounds,
+                blocked: blocked_bounds,
             },
         }
     }
@@ -159,25 +167,26 @@ impl List<'_> {
         &self,
         figures: impl Iterator<Item = Figure> + Clone,
     ) -> (ByEvent<'_, u64>, Vec<&str>) {
-        let events = self.profile.events().iter().zip(figures.clone());
+        let events = self.files.events.iter().zip(figures.clone());
         let bounds = events
             .filter(|(_, figure)| figure.is_lower_bound)
             .map(|(event, _)| event.name());
         (
-            ByEvent(self.profile, figures.map(|figure| figure.counted).collect()),
+            ByEvent(self.files, figures.map(|figure| figure.counted).collect()),
             bounds.collect(),
         )
     }
 }
 
 pub fn print(
-    profile: &Profile,
+    files: &Files,
     report: &Report,
     sort_event: usize,
     top: usize,
+    by_file: bool,
 ) -> anyhow::Result<()> {
     let list = |rows, has_places| List {
-        profile,
+        files,
         report,
         rows,
         lines: rows.lines(sort_event, top),
@@ -186,8 +195,8 @@ pub fn print(
     };
     let spans = list(&report.labels, false);
     let rows = report.breakdown.as_ref().map(|rows| list(rows, true));
-    let events = profile
-        .events()
+    let events = files
+        .events
         .iter()
         .zip(&report.whole)
         .map(|(event, whole)| Event {
@@ -201,16 +210,17 @@ pub fn print(
             corrected: event.is_corrected(),
             counted: whole.counted,
         });
-    let threads = profile.threads().iter().map(|thread| Thread {
+    let threads = files.threads.iter().map(|thread| Thread {
         id: thread.id(),
         name: thread.name(),
-        overhead: ByEvent(profile, thread.overhead().to_vec()),
+        overhead: ByEvent(files, thread.overhead().to_vec()),
     });
     let body = Body {
-        cpu: profile.cpu(),
-        process_id: profile.process_id(),
-        caveats: profile.caveats(),
-        warnings: output::profile_warnings(profile),
+        cpu: &files.cpu,
+        process_id: (files.list.first().filter(|_| files.list.len() == 1)).map(|it| it.process_id),
+        files: (files.list.len() > 1 || by_file).then_some(&files.list),
+        caveats: &files.caveats,
+        warnings: &files.warnings,
         events: events.collect(),
         threads: threads.collect(),
         calls: report.calls,

@@ -1,7 +1,11 @@
-//! The report of a profile.
+//! The report of one profile or several.
 
+mod breakdown;
 mod coverage;
+pub mod files;
 pub mod gather;
 pub mod json;
 mod rows;
+pub mod sum;
 pub mod text;
+pub mod view;

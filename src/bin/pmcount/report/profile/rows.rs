@@ -1,4 +1,4 @@
-//! The rows of a report, as a forest: every view is threads, labels or arguments under one another.
+//! The rows of a report, as a forest: every view is files, threads, labels or arguments under one another.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -10,9 +10,11 @@ use pmcount::profile::{Activity, Amount, Record, RecordKind};
 use crate::shared::long_text::LONG;
 
 /// What a row stands for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Name {
-    /// An index into the profile's threads.
+    /// An index into the files.
+    File(usize),
+    /// An index into the threads of all the files.
     Thread(usize),
     Label(Rc<str>),
     NumberArgument(u64),
@@ -23,7 +25,7 @@ impl Name {
     /// Has only the start of a text, as a long one can be in many rows.
     fn sort_key(&self) -> (u8, u64, &[u8]) {
         let (kind, number, text) = match self {
-            Self::Thread(index) => (0, *index as u64, ""),
+            Self::File(index) | Self::Thread(index) => (0, *index as u64, ""),
             Self::Label(text) => (1, 0, &**text),
             Self::NumberArgument(number) => (2, *number, ""),
             Self::TextArgument(text) => (3, 0, &**text),
@@ -62,16 +64,27 @@ pub struct Figures {
     pub total: Figure,
 }
 
-/// Numbers of spans. `calls` includes the other two.
+/// Numbers of spans and of cache hits. `calls` includes lost and unfinished spans.
 #[derive(Clone, Copy, Default, serde::Serialize)]
 pub struct Calls {
     pub calls: u64,
+    pub hits: u64,
     pub lost: u64,
     pub unfinished: u64,
 }
 
+impl AddAssign for Calls {
+    fn add_assign(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.hits = self.hits.saturating_add(other.hits);
+        self.lost += other.lost;
+        self.unfinished += other.unfinished;
+    }
+}
+
 impl Calls {
-    pub fn count(&mut self, end: &Record<'_>) {
+    #[inline]
+    fn count(&mut self, end: &Record<'_>) {
         self.calls += u64::from(end.activity() == Activity::Running);
         if end.kind() == RecordKind::Unfinished {
             self.unfinished += 1;
@@ -89,7 +102,6 @@ pub struct Row {
     pub name: Name,
     /// Always an earlier row.
     pub parent: Option<usize>,
-    pub calls: Calls,
 }
 
 /// Which of its figures ranks a row and gives its share. No row has more of it than its parent.
@@ -119,9 +131,13 @@ pub struct Line {
 pub struct Rows {
     pub weight: Weight,
     rows: Vec<Row>,
+    /// Apart from the rows, so that adding a span touches little memory.
+    calls: Vec<Calls>,
     events: usize,
     /// For each row, one for each event.
     figures: Vec<Figures>,
+    /// Likewise, but only as far as the last row that has a blocked span.
+    blocked: Vec<Figure>,
 }
 
 impl Rows {
@@ -129,8 +145,10 @@ impl Rows {
         Self {
             weight,
             rows: Vec::new(),
+            calls: Vec::new(),
             events,
             figures: Vec::new(),
+            blocked: Vec::new(),
         }
     }
 
@@ -139,11 +157,8 @@ impl Rows {
     }
 
     pub fn push(&mut self, parent: Option<usize>, name: Name) -> usize {
-        self.rows.push(Row {
-            name,
-            parent,
-            calls: Calls::default(),
-        });
+        self.rows.push(Row { name, parent });
+        self.calls.push(Calls::default());
         self.figures
             .resize(self.rows.len() * self.events, Figures::default());
         self.rows.len() - 1
@@ -161,14 +176,78 @@ impl Rows {
         &mut self.figures[row * self.events..][..self.events]
     }
 
+    pub fn calls(&self, row: usize) -> Calls {
+        self.calls[row]
+    }
+
+    pub fn has_blocked(&self) -> bool {
+        !self.blocked.is_empty()
+    }
+
+    /// The part of a row's self figure that was spent waiting for another thread.
+    pub fn blocked(&self, row: usize, event: usize) -> Figure {
+        (self.blocked.get(row * self.events + event).copied()).unwrap_or_default()
+    }
+
+    #[cold]
+    fn add_blocked(&mut self, row: usize, amounts: &[impl Copy + Into<Figure>]) {
+        let length = self.blocked.len().max((row + 1) * self.events);
+        self.blocked.resize(length, Figure::default());
+        for (sum, amount) in self.blocked[row * self.events..].iter_mut().zip(amounts) {
+            *sum += (*amount).into();
+        }
+    }
+
+    pub fn add_hits(&mut self, row: usize, record: &Record<'_>) {
+        self.calls[row].hits = self.calls[row].hits.saturating_add(record.hits());
+    }
+
+    /// Adds all the figures of a row of `other`.
+    pub fn add_row(&mut self, row: usize, other: &Self, other_row: usize) {
+        self.add_self_of(row, other, other_row);
+        self.add_totals(row, other.figures(other_row).iter().map(|it| it.total));
+    }
+
+    /// Adds all but the totals of a row of `other`.
+    pub fn add_self_of(&mut self, row: usize, other: &Self, other_row: usize) {
+        self.calls[row] += other.calls[other_row];
+        for (sum, figures) in self
+            .figures_mut(row)
+            .iter_mut()
+            .zip(other.figures(other_row))
+        {
+            sum.own += figures.own;
+        }
+        if let Some(blocked) = other.blocked.chunks(other.events).nth(other_row) {
+            self.add_blocked(row, blocked);
+        }
+    }
+
+    #[inline]
+    pub fn add_to_label(&mut self, row: usize, end: &Record<'_>) {
+        self.add_span(row, end);
+        self.add_totals(row, end.label_total_amounts().iter().copied());
+    }
+
+    /// For a row whose total is its self amount, with that of any rows that are carried up to it.
+    pub fn add_as_self(&mut self, row: usize, end: &Record<'_>) {
+        self.add_span(row, end);
+        self.add_totals(row, end.self_amounts().iter().copied());
+    }
+
     /// Adds a span's call and its self amounts.
+    #[inline(always)]
     pub fn add_span(&mut self, row: usize, end: &Record<'_>) {
-        self.rows[row].calls.count(end);
+        self.calls[row].count(end);
+        if end.activity() == Activity::Waiting {
+            self.add_blocked(row, end.self_amounts());
+        }
         for (figures, amount) in self.figures_mut(row).iter_mut().zip(end.self_amounts()) {
             figures.own += (*amount).into();
         }
     }
 
+    #[inline(always)]
     pub fn add_totals(&mut self, row: usize, totals: impl IntoIterator<Item = impl Into<Figure>>) {
         for (figures, total) in self.figures_mut(row).iter_mut().zip(totals) {
             figures.total += total.into();

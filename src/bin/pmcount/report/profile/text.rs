@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use pmcount::Unit;
-use pmcount::profile::Profile;
 
+use super::files::Files;
 use super::gather::Report;
 use super::rows::{Calls, Figure, Line, Name, Rows};
 use crate::shared::long_text::{LONG, start};
@@ -15,7 +15,7 @@ const DEEPEST_INDENT: usize = 24;
 
 pub fn write(
     out: &mut dyn Write,
-    profile: &Profile,
+    files: &Files,
     report: &Report,
     sort_event: usize,
     top: usize,
@@ -24,14 +24,18 @@ pub fn write(
         calls,
         lost,
         unfinished,
+        ..
     } = report.calls;
     write!(
         out,
         "{} on {}",
         number_of(calls, "span"),
-        number_of(profile.threads().len() as u64, "thread")
+        number_of(files.threads.len() as u64, "thread")
     )?;
-    match profile.cpu() {
+    if files.list.len() > 1 {
+        write!(out, " in {}", number_of(files.list.len() as u64, "file"))?;
+    }
+    match &*files.cpu {
         "" => writeln!(out)?,
         cpu => writeln!(out, ", recorded on {}", inert(cpu))?,
     }
@@ -43,8 +47,8 @@ pub fn write(
     write!(
         out,
         "\n{}\n{}",
-        events_table(profile, report),
-        rows_table(profile, report, rows, &lines)
+        events_table(files, report),
+        rows_table(files, report, rows, &lines)
     )?;
     if lines.len() < rows.len() {
         let rest = number_of((rows.len() - lines.len()) as u64, "smaller row");
@@ -76,16 +80,16 @@ pub fn write(
     Ok(())
 }
 
-fn events_table(profile: &Profile, report: &Report) -> Table {
+fn events_table(files: &Files, report: &Report) -> Table {
     let mut table = Table::new([
         ("event", Align::Left),
         ("in spans", Align::Right),
         ("read with", Align::Left),
         ("profiler's cost", Align::Left),
     ]);
-    for (index, event) in profile.events().iter().enumerate() {
-        let overheads = profile
-            .threads()
+    for (index, event) in files.events.iter().enumerate() {
+        let overheads = files
+            .threads
             .iter()
             .filter_map(|thread| thread.overhead().get(index));
         let cost = match overheads.min() {
@@ -107,35 +111,47 @@ fn events_table(profile: &Profile, report: &Report) -> Table {
     table
 }
 
-fn rows_table(profile: &Profile, report: &Report, rows: &Rows, lines: &[Line]) -> Table {
+fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[Line]) -> Table {
     // Columns of zeros would only be in the way.
-    let is_shown = [true, report.calls.lost > 0, report.calls.unfinished > 0];
-    let shown = |cells: [String; 3]| {
+    let is_shown = [
+        true,
+        report.calls.hits > 0,
+        report.calls.lost > 0,
+        report.calls.unfinished > 0,
+    ];
+    let shown = |cells: [String; 4]| {
         cells
             .into_iter()
             .zip(is_shown)
             .filter_map(|(cell, is_shown)| is_shown.then_some(cell))
     };
-    let events = profile.events();
+    let events = &files.events;
     let mut titles = vec!["label".to_owned()];
-    titles.extend(shown(["calls", "lost", "unfinished"].map(str::to_owned)));
+    titles.extend(shown(
+        ["calls", "hits", "lost", "unfinished"].map(str::to_owned),
+    ));
 
     let mut above = vec![""; titles.len()];
-    above.extend(events.iter().flat_map(|event| [event.name(), "", ""]));
-    titles.extend(
-        events
-            .iter()
-            .flat_map(|_| ["self", "total", "share"].map(str::to_owned)),
-    );
+    let blocked = rows.has_blocked().then_some("blocked");
+    for event in events {
+        above.push(event.name());
+        titles.extend(
+            ["self", "total", "share"]
+                .into_iter()
+                .chain(blocked)
+                .map(str::to_owned),
+        );
+        above.resize(titles.len(), "");
+    }
     let aligns = std::iter::once(Align::Left).chain(std::iter::repeat(Align::Right));
     let mut table = Table::new(above.into_iter().zip(aligns));
     table.row(titles);
 
     for line in lines {
-        let row = rows.row(line.row);
-        let mut cells = vec![indented(line.depth, &name(profile, &row.name))];
+        let (row, calls) = (rows.row(line.row), rows.calls(line.row));
+        let mut cells = vec![indented(line.depth, &name(files, &row.name))];
         cells.extend(shown(
-            [row.calls.calls, row.calls.lost, row.calls.unfinished].map(grouped),
+            [calls.calls, calls.hits, calls.lost, calls.unfinished].map(grouped),
         ));
         for (index, (event, figures)) in events.iter().zip(rows.figures(line.row)).enumerate() {
             let share = report.share(rows.weight, *figures, index);
@@ -144,16 +160,18 @@ fn rows_table(profile: &Profile, report: &Report, rows: &Rows, lines: &[Line]) -
                 figure(figures.total, event.unit()),
                 share.map_or("-".to_owned(), |share| format!("{:.1}%", share * 100.0)),
             ]);
+            cells.extend(blocked.map(|_| figure(rows.blocked(line.row, index), event.unit())));
         }
         table.row(cells);
     }
     table
 }
 
-fn name(profile: &Profile, name: &Name) -> String {
+fn name(files: &Files, name: &Name) -> String {
     match name {
+        Name::File(index) => files.list[*index].path.clone(),
         Name::Thread(index) => {
-            let thread = &profile.threads()[*index];
+            let thread = &files.threads[*index];
             let name = thread
                 .name()
                 .map(|name| format!("{name}, "))

@@ -59,6 +59,8 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 
+#[doc(hidden)]
+pub mod __macros;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod __program;
@@ -89,12 +91,6 @@ mod translate;
 pub mod __translator {
     pub use crate::sys::translate::count_by_address;
     pub use crate::translate::image::translate_bytes;
-}
-
-/// What the macros expand to. It is not public API, and may change in any release.
-#[doc(hidden)]
-pub mod __macros {
-    pub use crate::profile::record::global::{Site, installed, no_span};
 }
 
 pub use counter::{

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Each of the library's modules may use those before it, and none after.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "text",
     "error",
     "translate",
@@ -20,6 +20,7 @@ const LAYERS: [&str; 16] = [
     "command",
     "bench",
     "profile",
+    "__macros",
     "criterion",
     "tracing",
     "__program",

@@ -47,6 +47,7 @@ pub(crate) enum Action {
         under: Option<u32>,
     },
     /// Hits of which only the number is known. The interval is empty.
+    #[cfg_attr(not(feature = "measureme"), expect(dead_code))]
     HitCount {
         label: u32,
         argument: Option<RawArgument>,

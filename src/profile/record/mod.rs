@@ -8,7 +8,6 @@ mod environment;
 pub(crate) mod global;
 mod label;
 mod local;
-mod macros;
 mod pause;
 mod profiler;
 mod queries;

@@ -121,9 +121,9 @@ fn with_profiling_off_a_span_is_a_load_and_a_branch() {
         [0, 1].map(|event| counts[event].value().unwrap())
     });
     let [instructions, branches] = [0, 1].map(|event| (five[event] - one[event]) / 4);
-    // The nop; a load, its test and a branch; and, unless the compiler joins them, the end's branch.
-    assert!((1..=2).contains(&branches), "{branches}");
-    assert!(instructions <= 1 + 3 * branches, "{instructions}");
+    // The nop, the load and perhaps its address, a test, and the branch.
+    assert_eq!(branches, 1);
+    assert!(instructions <= 5, "{instructions}");
 }
 
 fn a_macro_adds_next_to_nothing_to_its_parent() {

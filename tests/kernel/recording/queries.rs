@@ -41,7 +41,8 @@ fn hits_and_waiting_are_not_calls() {
 }
 
 fn only_new_records_raise_the_version() {
-    let cases: [(fn(&Profiler), u8); 4] = [
+    type Use = fn(&Profiler);
+    let cases: [(Use, u8); 4] = [
         (|_| (), 1),
         (|profiler| profiler.hit(profiler.label("a")), 2),
         (|profiler| drop(profiler.blocked(profiler.label("a"))), 2),

@@ -1,4 +1,8 @@
 //! Recording to the process-wide profiler, with no handle and no label to pass around.
+//!
+//! The items here are what the macros expand to. They are not public API, and may change in any release.
+
+pub use crate::profile::record::global::{Site, installed, no_span};
 
 /// Opens a [`Span`](crate::Span) of the [installed](crate::Profiler::install) profiler.
 ///
@@ -20,14 +24,15 @@
 #[macro_export]
 macro_rules! span {
     (parent: $parent:expr, $name:expr $(, $argument:expr)? $(,)?) => {
-        $crate::__record!(span span_with [$parent] $crate::__macros::no_span(), $name $(, $argument)?)
+        $crate::__macros::record!(span span_with [$parent] $crate::__macros::no_span(), $name $(, $argument)?)
     };
     ($name:expr $(, $argument:expr)? $(,)?) => {
-        $crate::__record!(span span_with [] $crate::__macros::no_span(), $name $(, $argument)?)
+        $crate::__macros::record!(span span_with [] $crate::__macros::no_span(), $name $(, $argument)?)
     };
 }
 
-/// Records a cache [hit](crate::Profiler::hit), with a name and an optional argument as in [`span!`].
+/// Records a cache [hit](crate::Profiler::hit), with a name and an optional argument as in
+/// [`span!`](crate::span!).
 ///
 /// ```
 /// pmcount::hit!("typeck", 7);
@@ -35,12 +40,12 @@ macro_rules! span {
 #[macro_export]
 macro_rules! hit {
     ($name:expr $(, $argument:expr)? $(,)?) => {
-        $crate::__record!(hit hit_with [] (), $name $(, $argument)?)
+        $crate::__macros::record!(hit hit_with [] (), $name $(, $argument)?)
     };
 }
 
 /// Opens a [blocked](crate::Profiler::blocked) span, with a name and an optional argument as in
-/// [`span!`].
+/// [`span!`](crate::span!).
 ///
 /// ```
 /// let _waiting = pmcount::blocked!("typeck", 7);
@@ -48,7 +53,7 @@ macro_rules! hit {
 #[macro_export]
 macro_rules! blocked {
     ($name:expr $(, $argument:expr)? $(,)?) => {
-        $crate::__record!(blocked blocked_with [] $crate::__macros::no_span(), $name $(, $argument)?)
+        $crate::__macros::record!(blocked blocked_with [] $crate::__macros::no_span(), $name $(, $argument)?)
     };
 }
 
@@ -63,7 +68,7 @@ macro_rules! __record {
         match $crate::__macros::installed() {
             ::core::option::Option::None => $off,
             ::core::option::Option::Some(profiler) => {
-                profiler$(.under($parent))?.$plain($crate::__record!(@label $name))
+                profiler$(.under($parent))?.$plain($crate::__macros::record!(@label $name))
             }
         }
     };
@@ -73,8 +78,10 @@ macro_rules! __record {
             ::core::option::Option::Some(profiler) => {
                 // The argument comes first, as a span inside it would take the parent.
                 let argument = $argument;
-                profiler$(.under($parent))?.$with($crate::__record!(@label $name), argument)
+                profiler$(.under($parent))?.$with($crate::__macros::record!(@label $name), argument)
             }
         }
     };
 }
+
+pub use __record as record;

@@ -1,6 +1,6 @@
 //! What only the `pmcount` program needs. It is not public API, and may change in any release.
 
-pub use crate::bench::collector::{Collector, failure, shortfalls, unit_name};
+pub use crate::bench::collector::{Collector, EventRuns, failure, shortfalls, unit_name};
 pub use crate::bench::differences::{has_machine, machine_differences};
 pub use crate::bench::event_summary::unit_spelling;
 pub use crate::bench::table::{event_cells, metric_cell};
@@ -9,12 +9,15 @@ pub use crate::profile::read::program::{Ancestor, ancestors, running_totals, sel
 pub use crate::text::{Align, Escaped, Grouped, aligned, counted, needs_escape, rounded};
 
 pub use crate::command::{CommandTranslator, Translated, TranslationOptions};
-use crate::error::Error;
-use crate::event::Event;
+use crate::counter::{Builder, Counts, Group};
+use crate::error::{Error, Result};
 pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
+use crate::event::{Event, Recipe};
 pub use crate::functions::call_path::marking_recursion;
 pub use crate::host::steady::launch::{Ended, Execute, Launch, Placement, Setting, end_like};
-pub use crate::sys::launch::{defer_interruptions, interruption};
+pub use crate::sys::launch::{
+    PeakFloor, Usage, defer_interruptions, interruption, wait_with_usage,
+};
 
 /// Whether only a reader can count the event, in a region of its own thread.
 pub fn is_counted_only_in_regions(event: Event) -> bool {
@@ -24,6 +27,35 @@ pub fn is_counted_only_in_regions(event: Event) -> bool {
 /// Whether the event stands still outside user mode.
 pub fn counts_only_user_mode(event: Event) -> bool {
     event.counts_only_user_mode()
+}
+
+/// Whether the kernel reports the event only when a command has ended.
+pub fn is_usage(event: Event) -> bool {
+    matches!(event.recipe(), Recipe::Usage(_))
+}
+
+/// The events of a builder.
+pub fn events_of(builder: &Builder) -> Result<Vec<Event>> {
+    builder.events()
+}
+
+/// For each of these CPUs, the events to open on it so that the whole machine is counted once. A CPU
+/// with none is left out.
+pub fn share_among(builder: &Builder, cpus: &[u32]) -> Result<Vec<(u32, Builder)>> {
+    let homes = Vec::from_iter(builder.events()?.into_iter().map(|it| (it, it.cpus())));
+    let share = |&cpu: &u32| {
+        let at_home = homes
+            .iter()
+            .filter(|(_, cpus)| cpus.as_ref().is_none_or(|it| it.contains(&cpu)));
+        let events = Vec::from_iter(at_home.map(|&(event, _)| event));
+        (!events.is_empty()).then(|| (cpu, builder.clone().keeping(|it| events.contains(&it))))
+    };
+    Ok(cpus.iter().filter_map(share).collect())
+}
+
+/// A group's counts since the last call, or since it was opened.
+pub fn lap(group: &mut Group) -> Result<Counts> {
+    group.lap()
 }
 
 /// An error's message without the event's name, so that equal reasons compare equal.

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use super::event_summary::EventSummary;
 use super::machine::Machine;
-use super::metric::{self, Metric, Ratio};
+use super::metric::{self, Metric, MetricSummary, Ratio};
 use super::samples::{Sample, Series};
 use super::summary::Summary;
 use crate::command::Translated;
-use crate::counter::{Builder, Counts};
+use crate::counter::{Builder, Count, Missing};
 use crate::error::Result;
-use crate::event::Event;
+use crate::event::{Event, Recipe, Resource};
 use crate::host::steady::launch::{Setting, record_of};
+use crate::sys::launch::Usage;
 
 /// The counts of the runs so far.
 pub struct Collector {
@@ -20,6 +21,24 @@ pub struct Collector {
     ratios: Vec<Ratio>,
     /// For each translated event, the run in which it counted least.
     least_runs: Vec<Option<Rc<Translated>>>,
+    /// For each event, how long it was enabled and how long it ran, in all runs.
+    times: Vec<[Duration; 2]>,
+}
+
+/// One event in all the runs.
+pub struct EventRuns {
+    /// What was counted.
+    pub event: Event,
+    /// The values and estimates, of the runs that had one.
+    pub figures: Vec<u64>,
+    /// Whether any of them is an estimate.
+    pub is_estimate: bool,
+    /// How long it was to be counted, in all runs.
+    pub time_enabled: Duration,
+    /// How long it was counted.
+    pub time_running: Duration,
+    /// The first metric that has it as its numerator.
+    pub metric: Option<MetricSummary>,
 }
 
 impl Collector {
@@ -33,6 +52,7 @@ impl Collector {
         let cpus_used = (clocks.iter().all(|clock| events.contains(clock)))
             .then(|| Metric::ratio("cpus-used", clocks[0], clocks[1]));
         Ok(Self {
+            times: vec![Default::default(); events.len()],
             least_runs: vec![None; events.len()],
             series: Series::for_each(&events, runs)?,
             ratios: metric::ratios(&events, cpus_used.as_slice())?,
@@ -49,17 +69,42 @@ impl Collector {
         self.series.first().map_or(0, |first| first.samples.len())
     }
 
-    /// Adds a run of a group that the builder opened. The group's own `wall-time` includes the
-    /// preparations for the command, so `elapsed` takes its place.
-    pub fn push(&mut self, counts: &Counts, elapsed: Duration) {
-        for (series, (_, count)) in self.series.iter_mut().zip(counts.iter()) {
-            match series.event == Event::WALL_TIME {
-                true => series
-                    .samples
-                    .push(Sample::Value(elapsed.as_nanos() as u64)),
-                false => series.push(count),
-            }
+    /// Adds a run, with a count for each event. A group's own `wall-time` includes the preparations
+    /// for the command, so `elapsed` takes its place.
+    pub fn push(&mut self, counts: &[Count], elapsed: Duration, usage: Option<Usage>) {
+        for ((series, times), count) in self.series.iter_mut().zip(&mut self.times).zip(counts) {
+            times[0] += count.time_enabled().unwrap_or(elapsed);
+            times[1] += count.time_running().unwrap_or(elapsed);
+            let value = match series.event.recipe() {
+                Recipe::WallTime => Some(elapsed.as_nanos() as u64),
+                Recipe::Usage(Resource::UserTime) => usage.map(|it| it.user_nanos),
+                Recipe::Usage(Resource::SystemTime) => usage.map(|it| it.system_nanos),
+                Recipe::Usage(Resource::PeakMemory) => usage.map(|it| it.peak_bytes),
+                _ => {
+                    series.push(*count);
+                    continue;
+                }
+            };
+            (series.samples).push(value.map_or(Sample::None(Missing::Absent), Sample::Value));
         }
+    }
+
+    /// Each event's figures, in the order asked for.
+    pub fn by_event(&self) -> Vec<EventRuns> {
+        let evaluate = |ratio: &Ratio| ratio.clone().evaluate(&self.series);
+        let metrics = Vec::from_iter(self.ratios.iter().map(evaluate));
+        let runs = |(series, &[time_enabled, time_running]): (&Series, &[Duration; 2])| EventRuns {
+            event: series.event,
+            figures: series.samples.iter().filter_map(|it| it.figure()).collect(),
+            is_estimate: (series.samples.iter()).any(|it| matches!(it, Sample::Estimate(_))),
+            time_enabled,
+            time_running,
+            metric: metrics
+                .iter()
+                .find(|it| it.is_led_by(series.event))
+                .cloned(),
+        };
+        self.series.iter().zip(&self.times).map(runs).collect()
     }
 
     /// Adds a run of a translated command.

@@ -32,6 +32,7 @@ pub fn unit_spelling(unit: Unit) -> &'static str {
     match unit {
         Unit::Count => "count",
         Unit::Nanoseconds => "ns",
+        Unit::Bytes => "bytes",
     }
 }
 
@@ -54,7 +55,7 @@ impl EventSummary {
 
     /// The unit of the figures. `None` if a loaded file has one that this release does not know.
     pub fn unit(&self) -> Option<Unit> {
-        [Unit::Count, Unit::Nanoseconds]
+        [Unit::Count, Unit::Nanoseconds, Unit::Bytes]
             .into_iter()
             .find(|&unit| unit_spelling(unit) == self.unit)
     }

@@ -172,6 +172,11 @@ impl MetricSummary {
         self.value.as_ref().ok().copied()
     }
 
+    #[cfg(feature = "cli")]
+    pub(super) fn is_led_by(&self, event: Event) -> bool {
+        self.numerator == event.to_string()
+    }
+
     /// Why there is no [`value`](Self::value).
     pub fn missing(&self) -> Option<&str> {
         self.value.as_ref().err().map(String::as_str)

@@ -15,5 +15,5 @@ pub(crate) use cores::{
 };
 pub(crate) use identity::Cpu;
 pub(crate) use model::model;
-pub(crate) use sysfs::{Device, Reach, Sysfs, in_any_case, is_word};
+pub(crate) use sysfs::{Device, Reach, Sysfs, in_any_case, is_word, words_in};
 pub(crate) use table::{IrqEvent, SPEC_LOCK_MAP_EVENT};

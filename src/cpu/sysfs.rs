@@ -104,7 +104,7 @@ pub(crate) fn is_word(text: &str) -> bool {
     !text.is_empty() && !text.starts_with(['.', '-']) && text.chars().all(inner)
 }
 
-fn words_in(directory: &Path) -> Vec<String> {
+pub(crate) fn words_in(directory: &Path) -> Vec<String> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let mut words: Vec<String> = names.filter(|name| is_word(name)).collect();

@@ -34,14 +34,16 @@ use crate::sys::Interner;
 /// | Raw | `r01cb`, `0x53a2d6` |
 /// | A PMU's, from sysfs | `cpu/event=0x3c,umask=1/`, `msr/tsc/`, `mem-loads` |
 /// | A vendor's, with the `libpfm` feature | `CYCLES_NO_RETIRE.NOT_COMPLETE_MISSING_LOAD` |
+/// | A tracepoint | `syscalls:sys_enter_write`, `sched:sched_switch` |
+/// | A breakpoint | `mem:0x404028/8:w` |
 /// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-translated:u`, `branches-translated:u`, `instructions-stepped:u`, `wall-time` |
 ///
 /// The modifiers are `u` (user), `k` (kernel), `h` (hypervisor), `G` (guest), `H` (host), `I` (not
 /// idle), `D` (pinned), `e` (exclusive) and `W` (weak group). A name may be 256 bytes long.
 ///
-/// Parsing does not show that an event can be counted; opening a counter does. Only a PMU's or a
-/// vendor's name is looked up on this machine, and each distinct one stays in memory until the process
-/// ends. Such a name does not parse on a machine that lacks it. To count it only where it exists, pass
+/// Parsing does not show that an event can be counted; opening a counter does. Only a PMU's, a
+/// vendor's or a tracepoint's name is looked up on this machine, and each distinct one stays in memory
+/// until the process ends. Such a name does not parse on a machine that lacks it. To count it only where it exists, pass
 /// it to [`Builder::optional`](crate::Builder::optional) as a string.
 ///
 /// # Cache events
@@ -96,6 +98,18 @@ use crate::sys::Interner;
 /// An unknown word is taken for another machine's event only if it has a `_` or a `.`, as vendors'
 /// names do, or is one of the kernel's common aliases, such as `slots`. Write a rarer alias with its PMU.
 ///
+/// # Tracepoints
+///
+/// `subsystem:event` names a folder under `events` in tracefs, which must be mounted and readable.
+/// Those of `syscalls` count as user mode, and all others as kernel mode. Patterns are not expanded.
+///
+/// # Breakpoints
+///
+/// `mem:ADDRESS[/LENGTH][:ACCESS]` counts the instructions that touch 1, 2, 4 or 8 bytes at an address
+/// of the target. The access is `r`, `w`, `rw` or, for running the instruction there, `x`. The defaults
+/// are 4 bytes and `rw`. x86 has four breakpoints, wants the address to be a multiple of the length,
+/// and cannot watch reads alone. Each distinct breakpoint's name stays in memory.
+///
 /// # Modifiers
 ///
 /// With neither `G` nor `H`, both guests and the host count, or only the host on a PMU that cannot
@@ -105,7 +119,7 @@ use crate::sys::Interner;
 /// | Events | With no modifier | Refused |
 /// |---|---|---|
 /// | Hardware, cache, raw | `:u` | |
-/// | Faults | `:u` | `:h` alone, which is always 0 |
+/// | Faults, breakpoints | `:u` | `:h` alone, which is always 0 |
 /// | Kernel-mode software events | Every mode | Any modifier without `k`, which is always 0 |
 /// | Clocks | Every mode, with no privilege needed | Any modifier without `u` |
 /// | `msr`, `power`, uncore and other PMUs outside the cores | Every mode | Any that leaves something out |
@@ -133,6 +147,8 @@ pub enum Unit {
     Count,
     /// Nanoseconds, for the clocks.
     Nanoseconds,
+    /// Bytes, for `peak-memory`.
+    Bytes,
 }
 
 impl Event {
@@ -160,6 +176,7 @@ impl Event {
     pub const fn unit(self) -> Unit {
         match self.source.scope() {
             Scope::Clock => Unit::Nanoseconds,
+            Scope::Memory => Unit::Bytes,
             _ => Unit::Count,
         }
     }
@@ -233,6 +250,25 @@ impl Event {
     #[cfg(feature = "cli")]
     pub(crate) fn counts_only_user_mode(self) -> bool {
         self.source.scope().has_levels() && self.levels == Levels::USER
+    }
+
+    /// The CPUs to open it on in order to count the whole machine once, if that is not all of them.
+    #[cfg(feature = "cli")]
+    pub(crate) fn cpus(self) -> Option<std::collections::BTreeSet<u32>> {
+        let devices = crate::cpu::Sysfs::system().devices();
+        let mut cpus = std::collections::BTreeSet::new();
+        for encoding in self.source.encodings()? {
+            let file = match encoding.pmu {
+                super::encoding::Pmu::Core => "cpus",
+                super::encoding::Pmu::Other => "cpumask",
+                _ => return None,
+            };
+            let device = devices
+                .iter()
+                .find(|it| it.pmu_type == encoding.pmu_number())?;
+            cpus.extend(crate::cpu::parse_cpu_list(&device.read(file)?)?);
+        }
+        Some(cpus)
     }
 
     /// Whether the event can be counted with `:u`.

@@ -7,8 +7,10 @@ use crate::cpu::{CoreDesign, CoreType};
 // `enum perf_type_id`, spelled out because events also exist where the kernel bindings do not.
 pub(super) const TYPE_HARDWARE: u32 = 0;
 pub(super) const TYPE_SOFTWARE: u32 = 1;
+pub(super) const TYPE_TRACEPOINT: u32 = 2;
 pub(super) const TYPE_HW_CACHE: u32 = 3;
 pub(super) const TYPE_RAW: u32 = 4;
+pub(super) const TYPE_BREAKPOINT: u32 = 5;
 
 /// Which kind of PMU counts an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,6 +56,11 @@ impl Encoding {
     /// Whether it needs a register of the CPU's PMU.
     pub const fn is_hardware(self) -> bool {
         matches!(self.pmu, Pmu::AnyCore | Pmu::Core)
+    }
+
+    /// Whether it needs a debug register. Its words are then the access, the address and the length.
+    pub const fn is_breakpoint(self) -> bool {
+        self.pmu_type == TYPE_BREAKPOINT
     }
 
     /// Whether it is one of the kernel's hardware or cache events, which mean the same on any core.

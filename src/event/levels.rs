@@ -35,12 +35,17 @@ pub(super) enum Scope {
     Clock,
     /// Its PMU refuses to leave any level out.
     Unfiltered,
+    /// A size, which has no level.
+    Memory,
 }
 
 impl Scope {
     /// Whether the levels are the user's to choose, and so part of the name.
     pub const fn has_levels(self) -> bool {
-        !matches!(self, Self::KernelOnly | Self::Clock | Self::Unfiltered)
+        !matches!(
+            self,
+            Self::KernelOnly | Self::Clock | Self::Unfiltered | Self::Memory
+        )
     }
 }
 

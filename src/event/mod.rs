@@ -22,4 +22,6 @@ pub use names::IntoEvents;
 #[cfg(feature = "cli")]
 pub(crate) use names::catalogue;
 pub(crate) use names::{Braces, collect, collect_grouped};
+#[cfg(feature = "cli")]
+pub(crate) use recipe::Resource;
 pub(crate) use recipe::{Instrument, Quantity, Recipe, Subtrahend};

@@ -22,6 +22,16 @@ pub(crate) enum Recipe {
     Instrumented(Instrument, Quantity),
     /// The monotonic clock.
     WallTime,
+    /// The kernel's account of a command that has ended.
+    Usage(Resource),
+}
+
+/// What the kernel reports of a process when it is waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Resource {
+    UserTime,
+    SystemTime,
+    PeakMemory,
 }
 
 /// A way to count with no PMU.

@@ -8,7 +8,7 @@ use super::generic::{Hardware, Software};
 use super::lacking::Lacking;
 use super::levels::Scope;
 use super::named::Named;
-use super::recipe::{Instrument, Quantity, Recipe, Subtrahend};
+use super::recipe::{Instrument, Quantity, Recipe, Resource, Subtrahend};
 use crate::sys::Interner;
 
 /// An event apart from its privilege levels.
@@ -24,6 +24,7 @@ pub(super) enum Source {
     InstructionsStepped,
     Translated(Quantity),
     WallTime,
+    Usage(Resource),
 }
 
 /// Every name and alias. A source's first name is its canonical one.
@@ -65,6 +66,9 @@ pub(super) const NAMES: &[(&str, Source)] = &[
     ("instructions-stepped",     Source::InstructionsStepped),
     ("wall-time",                Source::WallTime),
     ("duration_time",            Source::WallTime),
+    ("user_time",                Source::Usage(Resource::UserTime)),
+    ("system_time",              Source::Usage(Resource::SystemTime)),
+    ("peak-memory",              Source::Usage(Resource::PeakMemory)),
 ];
 
 pub(super) fn find(name: &str) -> Option<Source> {
@@ -90,7 +94,8 @@ impl Source {
             Self::InstructionsMinus(_) | Self::InstructionsStepped | Self::Translated(_) => {
                 Scope::UserOnly
             }
-            Self::WallTime => Scope::Clock,
+            Self::Usage(Resource::PeakMemory) => Scope::Memory,
+            Self::WallTime | Self::Usage(_) => Scope::Clock,
         }
     }
 
@@ -115,6 +120,7 @@ impl Source {
                 return Recipe::Instrumented(Instrument::Translation, quantity);
             }
             Self::WallTime => return Recipe::WallTime,
+            Self::Usage(resource) => return Recipe::Usage(resource),
         };
         Recipe::Kernel(Encoding::new(pmu_type, config))
     }

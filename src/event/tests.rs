@@ -160,7 +160,14 @@ fn own_events_have_their_own_recipes() {
 
 #[test]
 fn only_clocks_are_in_nanoseconds() {
-    let clocks = [Event::TASK_CLOCK, Event::CPU_CLOCK, Event::WALL_TIME];
+    let clocks = [
+        "task-clock",
+        "cpu-clock",
+        "wall-time",
+        "user_time",
+        "system_time",
+    ]
+    .map(parsed);
     for event in known_names().iter().map(|name| parsed(name)) {
         assert_eq!(
             event.unit() == Unit::Nanoseconds,
@@ -224,6 +231,32 @@ fn bad_names_are_refused_with_the_reason() {
     );
     let error = "cycles,branches".parse::<Event>().unwrap_err();
     assert!(error.to_string().contains("is a list"), "{error}");
+}
+
+#[test]
+fn a_breakpoint_has_one_spelling_and_may_stand_in_a_list() {
+    for (written, canonical) in [
+        ("mem:0x1000", "mem:0x1000/4:rw:u"),
+        ("mem:4096:k", "mem:0x1000/4:rw:k"),
+        (" MEM:0X10A0/8:W ", "mem:0x10a0/8:w:u"),
+        ("mem:0x1000/1:wr:uk", "mem:0x1000/1:rw:uk"),
+    ] {
+        assert_eq!(parsed(written).to_string(), canonical);
+        assert_eq!(parsed(canonical), parsed(written));
+    }
+    let names = ["mem:8/8:w", "faults/name=a/", "mem:16/2", "cs"];
+    let list = collect("mem:8/8:w,faults/name=a/,{mem:16/2,cs}");
+    assert_eq!(list.unwrap(), names.map(parsed));
+    for bad in [
+        "mem:",
+        "mem:main",
+        "mem:8/3",
+        "mem:8/",
+        "mem:8:wx",
+        "mem:8:w:u:u",
+    ] {
+        assert_refused(bad, ErrorKind::InvalidInput, "mem:ADDRESS[/LENGTH]");
+    }
 }
 
 #[test]

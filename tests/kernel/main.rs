@@ -13,6 +13,7 @@ cfg_if::cfg_if! {
         mod known_answers;
         #[cfg(feature = "cli")]
         mod real_rustc;
+        mod probes;
         mod recording;
         mod repeats;
         mod resources;
@@ -33,6 +34,7 @@ cfg_if::cfg_if! {
                 errors,
                 fork,
                 known_answers,
+                probes,
                 recording,
                 repeats,
                 resources,

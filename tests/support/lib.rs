@@ -18,6 +18,7 @@ cfg_if::cfg_if! {
         pub mod process;
         pub mod recording;
         pub mod span_accuracy;
+        pub mod tracefs;
 
         #[cfg(target_arch = "x86_64")]
         pub use harness::trial;

@@ -42,6 +42,10 @@ pub enum Need {
     RoomToLock,
     /// The `perf` program, to compare with.
     Perf,
+    /// Permission to mount tracefs, in a namespace of the test's own.
+    Tracefs,
+    /// Debug registers that perf events may use.
+    Breakpoints,
     /// A libpfm4 that knows Zen 4.
     Libpfm,
     /// The time stamp counter, as an event of the PMU `msr`.
@@ -164,6 +168,11 @@ impl Need {
                     .is_ok_and(|it| it.status.success()),
                 "the perf program",
             ),
+            Self::Tracefs => unless(
+                process::holds_in_a_child(crate::tracefs::mount),
+                "to mount tracefs",
+            ),
+            Self::Breakpoints => needs("debug registers", open_breakpoint()),
             Self::Libpfm => unless(libpfm_knows_zen4(), "libpfm4 4.13 or later"),
             Self::TimeStampEvent => needs("the msr PMU", open_time_stamp_event()),
             Self::Simulator => simulator_obstacle(),
@@ -250,6 +259,13 @@ fn libpfm_knows_zen4() -> bool {
     let library = line.and_then(|line| fs::read(&line[line.find('/')?..]).ok());
     let table = b"amd64_fam19h_zen4";
     library.is_some_and(|bytes| bytes.windows(table.len()).any(|it| it == table))
+}
+
+fn open_breakpoint() -> io::Result<Probe> {
+    let mut attr = probe::attributes(abi::PERF_TYPE_BREAKPOINT, 0);
+    (attr.bp_type, attr.config1, attr.config2) = (abi::HW_BREAKPOINT_W, 0x1000, 4);
+    attr.set_exclude_kernel(1);
+    Probe::open(attr)
 }
 
 fn open_time_stamp_event() -> io::Result<Probe> {

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod aggregate;
+mod compare;
 mod diff;
 mod doctor;
 mod export;
@@ -35,6 +36,8 @@ enum Command {
     Run(run::Arguments),
     #[command(after_long_help = include_str!("help/stat.txt"))]
     Stat(stat::Arguments),
+    #[command(after_long_help = include_str!("help/compare.txt"))]
+    Compare(compare::Arguments),
     List(list::Arguments),
     #[command(after_long_help = include_str!("help/report.txt"))]
     Report(report::Arguments),
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Stat(arguments) => stat::run(arguments),
+        Command::Compare(arguments) => compare::run(arguments),
         Command::List(arguments) => list::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),

@@ -123,6 +123,12 @@ impl Group {
             .measure(region, |count_of| Counts::on_heap(&self.events, count_of))
     }
 
+    /// The counts since the last lap.
+    #[cfg(feature = "cli")]
+    pub(crate) fn lap(&mut self) -> Result<Counts> {
+        (self.groups).lap(|count_of| Counts::on_heap(&self.events, count_of))
+    }
+
     /// Whether counting is on.
     pub fn is_enabled(&self) -> bool {
         self.groups.is_enabled()

@@ -169,6 +169,18 @@ impl GroupSet {
         Ok(collect(&self.counts(&self.baseline, &latest, self.enabled)))
     }
 
+    /// Like [`read`](Self::read), since the last lap or since opening. Laps leave no gap between
+    /// them. They do not mix with `measure`.
+    #[cfg(any(feature = "cli", feature = "criterion"))]
+    pub fn lap<R>(&mut self, collect: impl FnOnce(&dyn Fn(usize) -> Count) -> R) -> Result<R> {
+        self.refresh()?;
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let counts = collect(&self.counts(&self.region_start, &latest, self.enabled));
+        mem::swap(&mut self.region_start, &mut latest);
+        self.latest_is_current = false;
+        Ok(counts)
+    }
+
     /// Like [`read`](Self::read), for the counts of `region` alone.
     #[inline]
     pub fn measure<T, R>(

@@ -37,6 +37,7 @@ pub(super) fn of_open(
             denial: denial(event, encoding, placement),
             no_pmu: encoding.is_hardware() && lacks_pmu(),
         },
+        libc::ENOSPC if encoding.is_breakpoint() => Refusal::NoDebugRegister(errno),
         libc::EINVAL | libc::ENOSPC | libc::E2BIG if fitted > 0 && placement.opens(encoding) => {
             Refusal::GroupFull { fitted, errno }
         }
@@ -59,6 +60,9 @@ pub(super) fn of_open(
                 && with_processes.opens(encoding)
             {
                 Refusal::NoThreadInheritance(errno)
+            } else if encoding.is_breakpoint() && matches!(errno.0, libc::EINVAL | libc::EOPNOTSUPP)
+            {
+                Refusal::BadBreakpoint(errno)
             } else if encoding.pmu == Pmu::Other && errno.0 == libc::EINVAL && !on_cpu {
                 Refusal::NotForTasks(errno)
             } else if encoding.is_hardware() && lacks_pmu() {

@@ -91,8 +91,14 @@ impl Placement {
             scope: self.scope,
             ..Self::THIS_THREAD
         };
+        // A twin of a breakpoint would use up a debug register.
+        let twin = if leader.is_breakpoint() {
+            DUMMY
+        } else {
+            leader
+        };
         (self.enable_on_exec && self.inherit != Inherit::Nothing)
-            .then(|| idle.open(leader, None))
+            .then(|| idle.open(twin, None))
             .transpose()
     }
 

@@ -127,6 +127,7 @@ impl Plan {
             Recipe::Kernel(encoding) => placed(encoding, &[]),
             Recipe::PerCore(by_core) => placed(by_core[0], by_core),
             Recipe::Sum(units) => placed(units[0], &[]),
+            Recipe::Usage(_) => return Err(Refusal::OnlyForCommands.of(event)),
             Recipe::Lacking(lacking) => return Err(lacking.error()),
             Recipe::InstructionsMinus(subtrahend) => {
                 irq::choose(event, subtrahend, &self.cpu, topology, options.irq_event)?

@@ -26,6 +26,15 @@ pub(crate) enum Refusal {
         "its PMU refuses it: {0}; uncore and power events count only a whole CPU (`Target::Cpu`)"
     )]
     NotForTasks(Errno),
+    #[error("only `pmcount stat` and `pmcount compare` measure it, for a whole command")]
+    OnlyForCommands,
+    #[error(
+        "the CPU cannot watch that: {0}; the address must be a multiple of the length, one in the \
+         kernel needs `:k`, and x86 cannot watch reads alone (use `rw`)"
+    )]
+    BadBreakpoint(Errno),
+    #[error("too many breakpoints: no debug register is free (os error {}); x86 has four", .0.0)]
+    NoDebugRegister(Errno),
     #[error(
         "the thread may not run on a type of core that counts it; widen its affinity, or unset \
          `pin_to_core_type`"
@@ -171,6 +180,8 @@ impl Cause for Refused {
             R::NoPmu(_) => ErrorKind::NoPmu,
             R::NoSuchEvent(_)
             | R::NotForTasks(_)
+            | R::OnlyForCommands
+            | R::BadBreakpoint(_)
             | R::NoCoreType
             | R::NoPerfEvents(_)
             | R::NoThreadInheritance(_)
@@ -178,9 +189,10 @@ impl Cause for Refused {
             | R::NeedsSyscall(_) => ErrorKind::Unsupported,
             R::Denied { .. } => ErrorKind::PermissionDenied,
             R::Seccomp(_) => ErrorKind::Seccomp,
-            R::GroupFull { .. } | R::TooFewRegisters { .. } | R::TooManyForReader { .. } => {
-                ErrorKind::TooManyEvents
-            }
+            R::NoDebugRegister(_)
+            | R::GroupFull { .. }
+            | R::TooFewRegisters { .. }
+            | R::TooManyForReader { .. } => ErrorKind::TooManyEvents,
             R::Busy(_) | R::ThreadsKeepStarting(_) | R::Uncalibrated(_) | R::UnsteadyCost => {
                 ErrorKind::Busy
             }
@@ -201,6 +213,8 @@ impl Cause for Refused {
             R::NoPmu(errno)
             | R::NoSuchEvent(errno)
             | R::NotForTasks(errno)
+            | R::BadBreakpoint(errno)
+            | R::NoDebugRegister(errno)
             | R::NoPerfEvents(errno)
             | R::NoThreadInheritance(errno)
             | R::Denied { errno, .. }

@@ -9,7 +9,7 @@ use crate::event::cache::CacheEvent;
 use crate::event::definition::Event;
 use crate::event::encoding::Encoding;
 use crate::event::generic::{Hardware as H, Software as S};
-use crate::event::recipe::{Quantity, Subtrahend};
+use crate::event::recipe::{Quantity, Resource, Subtrahend};
 use crate::event::source::{NAMES, Source, canonical_name};
 use crate::sys::libpfm;
 
@@ -205,6 +205,9 @@ fn describe(source: Source) -> &'static str {
         Source::Translated(Quantity::Branches) => "Branches, exact with no PMU",
         Source::InstructionsStepped => "A check on translation, at about 10 µs an instruction",
         Source::WallTime => "Nanoseconds of the monotonic clock",
+        Source::Usage(Resource::UserTime) => "A command's nanoseconds in user mode",
+        Source::Usage(Resource::SystemTime) => "A command's nanoseconds in kernel mode",
+        Source::Usage(Resource::PeakMemory) => "The most bytes that one process of a command held",
         Source::Cache(_) | Source::Raw(_) | Source::Named(_) | Source::Lacking(_) => "",
     }
 }

@@ -65,6 +65,8 @@ pub(super) enum NameError {
     IndivisibleClock(Quoted, Source),
     #[error("cannot count {0}: its PMU counts in every mode and cannot leave one out; write `{1}`")]
     Unfiltered(Quoted, Source),
+    #[error("cannot count {0}: memory does not belong to a mode; write `{1}`")]
+    IndivisibleMemory(Quoted, Source),
     #[error(
         "cannot count {0}: `G`, `H`, `I`, `D` and `e` are for the kernel's events; write `{1}`"
     )]
@@ -128,6 +130,31 @@ pub(super) enum NameError {
     },
     #[error("cannot make sense of the kernel's file {0} in sysfs; give the code with `config=`")]
     BadSysfsFile(Quoted),
+    #[error(
+        "bad breakpoint {0}: the form is `mem:ADDRESS[/LENGTH][:ACCESS]`, as in `mem:0x404028/8:w`; \
+         the length is 1, 2, 4 or 8, and the access is `r`, `w`, `rw` or `x`"
+    )]
+    BadBreakpoint(Quoted),
+    #[error(
+        "cannot look up the tracepoint {0}: tracefs is not mounted; run `mount -t tracefs tracefs \
+         /sys/kernel/tracing` as root"
+    )]
+    NoTracefs(Quoted),
+    #[error(
+        "cannot look up the tracepoint {0}: {1} may not be read; run as root, or give your group \
+         access with tracefs's mount options `gid=` and `mode=750`"
+    )]
+    TracefsUnreadable(Quoted, Quoted),
+    #[error("unknown tracepoint {name}: the nearest name to {word} is `{nearest}`")]
+    UnknownTracepoint {
+        name: Quoted,
+        word: Quoted,
+        nearest: String,
+    },
+    #[error("cannot count the tracepoint {0}: tracefs gives it no number")]
+    UncountableTracepoint(Quoted),
+    #[error("{0} is a pattern; name each tracepoint, as `events` in tracefs lists them")]
+    TracepointPattern(Quoted),
     #[error("{0} is a list, where one event is expected; parse each name separately")]
     NotOneEvent(Quoted),
     #[error("event name {0} is longer than the limit of {MAX_NAME_BYTES} bytes")]
@@ -145,6 +172,14 @@ const NO_CORE_PMU: &str = "this machine has no PMU (hardware counters), as is us
                            machines; `pmcount list` shows what works without one";
 
 impl NameError {
+    /// Whether the name is a tracepoint's, which another machine or user might find.
+    pub fn is_of_tracefs(&self) -> bool {
+        matches!(
+            self,
+            Self::NoTracefs(_) | Self::TracefsUnreadable(..) | Self::UnknownTracepoint { .. }
+        )
+    }
+
     /// Whether the same name could be right on another machine.
     pub fn depends_on_the_machine(&self) -> bool {
         matches!(
@@ -176,7 +211,10 @@ impl Cause for NameError {
             | Self::NoSuchOperation(_)
             | Self::AmbiguousL2 { .. }
             | Self::UnknownPmu(..)
+            | Self::UnknownTracepoint { .. }
             | Self::UnknownTerm { .. } => ErrorKind::UnknownEvent,
+            Self::NoTracefs(_) | Self::UncountableTracepoint(_) => ErrorKind::Unsupported,
+            Self::TracefsUnreadable(..) => ErrorKind::PermissionDenied,
             Self::NoCorePmu(_) => ErrorKind::NoPmu,
             Self::BadSysfsFile(_) | Self::VendorUnsupported(_) => ErrorKind::Unsupported,
             Self::TooMany => ErrorKind::TooManyEvents,

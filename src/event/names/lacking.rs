@@ -6,6 +6,7 @@
 use super::error::NameError;
 use super::modifiers::Modifiers;
 use super::terms::Terms;
+use super::tracepoint::Tracepoint;
 use super::{fixed, nearest, vendor, words};
 use crate::cpu::Sysfs;
 use crate::event::lacking::Lacking;
@@ -32,7 +33,11 @@ pub(super) fn source(
     error: &NameError,
     sysfs: Sysfs,
 ) -> Option<Source> {
-    if !error.depends_on_the_machine() {
+    if error.is_of_tracefs() {
+        let tracepoint = Tracepoint::of(name)?;
+        let lacking = Lacking::new(tracepoint.spelling(), tracepoint.scope(), error);
+        return Some(Source::Lacking(lacking));
+    } else if !error.depends_on_the_machine() {
         return None;
     }
     let (spelling, is_on_core) = match name.split_once('/') {
@@ -81,7 +86,7 @@ fn is_alias(word: &str) -> bool {
 }
 
 /// Whether `word` is a misspelling of a fixed name.
-fn is_typo(word: &str) -> bool {
+pub(super) fn is_typo(word: &str) -> bool {
     !is_alias(word)
         && !matches!(fixed::parse(word), Ok(Some(_)))
         && nearest::is_typo_for(word, &Vec::from_iter(fixed::names()))

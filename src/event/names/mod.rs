@@ -1,8 +1,10 @@
 //! Turning names in perf's syntax into events.
 //!
 //! `syntax` splits a list, and `parse` reads each name in it. `parse` tries the `fixed` names, then
-//! the aliases and `terms` of each `device` in sysfs, and last the `vendor` names of libpfm4.
+//! the aliases and `terms` of each `device` in sysfs, then a `tracepoint`, and last the `vendor`
+//! names of libpfm4. A `breakpoint` has a form of its own.
 
+mod breakpoint;
 #[cfg(feature = "cli")]
 pub(crate) mod catalogue;
 mod device;
@@ -17,6 +19,7 @@ mod syntax;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod tracepoint;
 mod vendor;
 mod words;
 

@@ -126,6 +126,7 @@ impl Modifiers {
             Scope::UserOnly if levels != Levels::USER => NameError::UserOnly,
             // `task-clock:u` is what perf itself prints for an ordinary user, so it has to parse.
             Scope::Clock if !levels.user => NameError::IndivisibleClock,
+            Scope::Memory if self.levels().is_some() => NameError::IndivisibleMemory,
             Scope::Unfiltered if levels != Levels::ALL || filters => NameError::Unfiltered,
             _ if is_own && flags != Flags::NONE => NameError::NotAKernelEvent,
             _ if source.pmu() == Some(Pmu::Software) && flags.exclude_host => {

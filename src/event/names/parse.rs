@@ -3,7 +3,8 @@
 use super::error::{MAX_NAME_BYTES, NameError, Quoted};
 use super::modifiers::{Modifiers, split_letters};
 use super::terms::Terms;
-use super::{fixed, lacking, nearest, vendor};
+use super::tracepoint::Tracepoint;
+use super::{breakpoint, fixed, lacking, nearest, vendor};
 use crate::cpu::{Device, Sysfs};
 use crate::event::definition::Event;
 use crate::event::named::Named;
@@ -31,15 +32,16 @@ pub(super) fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Eve
     if text.len() > MAX_NAME_BYTES {
         return Err(NameError::TooLong(Quoted::new(text)));
     }
-    let (source, letters) = match text.split_once('/') {
-        Some((head, rest)) => {
+    let (source, letters) = match (breakpoint::after_prefix(text), text.split_once('/')) {
+        (Some(rest), _) => breakpoint::parse(rest, text)?,
+        (None, Some((head, rest))) => {
             let unclosed = || NameError::UnclosedSlash(Quoted::new(text));
             let (terms, letters) = rest.split_once('/').ok_or_else(unclosed)?;
             let source = with_terms(head.trim(), Terms::parse(terms, text)?, text, sysfs)?;
             let letters = Some(letters.trim()).filter(|letters| !letters.is_empty());
             (source, letters.map(|it| it.strip_prefix(':').unwrap_or(it)))
         }
-        None => without_terms(text, sysfs)?,
+        (None, None) => without_terms(text, sysfs)?,
     };
     let modifiers = letters.map_or(Ok(of_group), |letters| of_group.and(letters.trim(), text))?;
     let event = modifiers.apply(source, text)?;
@@ -64,13 +66,18 @@ fn without_terms<'a>(text: &'a str, sysfs: Sysfs) -> Result<(Source, Option<&'a 
         return Ok((source, letters));
     }
     let (whole_name, letters) = split_letters(text);
+    let as_tracepoint = match Tracepoint::of(whole_name).map(|it| (it.resolve(), it.is_likely())) {
+        Some((Ok(source), _)) => return Ok((source, letters)),
+        Some((Err(error), true)) if !lacking::is_typo(name) => Some(error),
+        _ => None,
+    };
     match vendor::resolve(whole_name, &devices)? {
         Some(source) => Ok((source, letters)),
-        None => Err(NameError::Unknown {
+        None => Err(as_tracepoint.unwrap_or_else(|| NameError::Unknown {
             name: Quoted::new(whole_name),
             nearest: nearest_name(name, &devices),
             vendor_names: vendor::obstacle_to(whole_name),
-        }),
+        })),
     }
 }
 

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::error::{MAX_EVENTS, NameError, Quoted};
 use super::modifiers::{Modifiers, split_letters};
-use super::parse;
+use super::{breakpoint, parse};
 use crate::cpu::Sysfs;
 use crate::error::Error;
 use crate::event::definition::Event;
@@ -97,8 +97,16 @@ impl FromStr for Event {
 /// Splits at the commas that are outside slashes and braces.
 fn items(list: &str) -> impl Iterator<Item = Result<&str, NameError>> {
     let (mut in_slashes, mut in_braces) = (false, false);
-    let parts = list.split(move |character| {
+    let (mut name_start, mut at) = (0, 0);
+    let parts = list.split(move |character: char| {
+        let name = &list[name_start..at];
+        at += character.len_utf8();
+        if matches!(character, ',' | '{' | '/') {
+            name_start = at;
+        }
         match character {
+            // The slash before a breakpoint's length is never closed.
+            '/' if !in_slashes && breakpoint::after_prefix(name).is_some() => {}
             '/' => in_slashes = !in_slashes,
             '{' => in_braces = true,
             '}' => in_braces = false,

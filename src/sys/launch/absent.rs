@@ -1,8 +1,9 @@
 //! Stand-ins for platforms where a command can be started, but not steadied.
 
-use std::io::PipeReader;
-use std::process::ExitStatus;
+use std::io::{self, PipeReader};
+use std::process::{Child, Command, ExitStatus};
 
+use super::account::Usage;
 use crate::sys::os::Errno;
 
 pub(crate) fn disable_aslr() -> Result<bool, Errno> {
@@ -25,6 +26,26 @@ pub fn defer_interruptions() {}
 /// Always `None` on this platform.
 pub fn interruption() -> Option<ExitStatus> {
     None
+}
+
+/// There is no peak on this platform.
+pub struct PeakFloor;
+
+impl PeakFloor {
+    /// Leaves the command as it is.
+    pub fn of(_: &mut Command) -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    /// Always `false` on this platform.
+    pub fn hides(&self, _: Usage) -> bool {
+        false
+    }
+}
+
+/// Gives no usage on this platform.
+pub fn wait_with_usage(mut child: Child) -> io::Result<(ExitStatus, Option<Usage>)> {
+    Ok((child.wait()?, None))
 }
 
 pub(crate) fn die_like(status: ExitStatus) -> u8 {

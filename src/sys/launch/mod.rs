@@ -2,16 +2,20 @@
 
 #[cfg(not(has_perf))]
 mod absent;
+mod account;
 #[cfg(has_perf)]
 mod aslr;
 #[cfg(has_perf)]
 mod listener;
 #[cfg(has_perf)]
 mod signals;
+#[cfg(has_perf)]
+mod usage;
 
 #[cfg(not(has_perf))]
 pub use absent::*;
-#[cfg(has_perf)]
-pub use signals::*;
+pub use account::Usage;
 #[cfg(has_perf)]
 pub(crate) use {aslr::*, listener::*};
+#[cfg(has_perf)]
+pub use {signals::*, usage::*};

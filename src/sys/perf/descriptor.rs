@@ -39,6 +39,11 @@ impl EventFd {
             };
         attr.config2 = wanted.config[2];
         attr.config3 = wanted.config[3];
+        if wanted.pmu_type == bindings::PERF_TYPE_BREAKPOINT {
+            // The address and the length share their fields with `config1` and `config2`.
+            attr.bp_type = std::mem::take(&mut attr.config) as u32;
+            attr.config1 = wanted.config[1];
+        }
         attr.set_exclude_guest((!wanted.guest).into());
         attr.set_exclude_host((!wanted.host).into());
         attr.set_exclude_idle((!wanted.idle).into());

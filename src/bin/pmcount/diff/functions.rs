@@ -1,11 +1,13 @@
 //! The tables of functions that text and Markdown show.
 
 use num_traits::Zero;
+use pmcount::bench::Summary;
 
 use super::breakdown::{Breakdown, FunctionChange, Pair};
 use super::comparison::Comparison;
 use super::row::{Outcome, Row, Section};
 use super::view::View;
+use crate::shared::attribution::Attribution;
 use crate::shared::function_table::{FunctionTable, Subject};
 use crate::shared::number;
 
@@ -23,7 +25,7 @@ pub fn changes<'a>(section: &'a Section<'_>, view: &View) -> impl Iterator<Item 
     rows.filter_map(|row| {
         let breakdown = row.breakdown.as_ref().filter(|it| !it.changed.is_empty())?;
         let listed = Vec::from_iter(breakdown.changed.iter().take(view.functions));
-        Some(titled(section, row, table(breakdown, &listed, view)))
+        Some(titled(section, row, table(breakdown, &listed, lines(view))))
     })
 }
 
@@ -35,9 +37,22 @@ pub fn rises<'a>(comparison: &'a Comparison<'_>, view: &View) -> impl Iterator<I
         Some(titled(
             section,
             row,
-            table(breakdown, &breakdown.rises(), view),
+            table(breakdown, &breakdown.rises(), lines(view)),
         ))
     })
+}
+
+/// The functions that changed most between two results, in the event at a position of both.
+pub fn largest_changes(results: [&Summary; 2], at: usize, top: usize) -> Option<FunctionTable<'_>> {
+    let [old, new] = results.map(|it| Attribution::of(it, &it.events()[at]).ok());
+    let breakdown = Breakdown::of(old?, new?);
+    let listed = Vec::from_iter(breakdown.changed.iter().take(top));
+    (!listed.is_empty()).then(|| table(&breakdown, &listed, None))
+}
+
+/// How many lines of each function are shown, if any.
+fn lines(view: &View) -> Option<usize> {
+    view.has_lines.then_some(view.functions)
 }
 
 fn titled<'a>(section: &'a Section<'_>, row: &'a Row<'_>, table: FunctionTable<'a>) -> Titled<'a> {
@@ -64,7 +79,7 @@ fn titled<'a>(section: &'a Section<'_>, row: &'a Row<'_>, table: FunctionTable<'
 fn table<'a>(
     breakdown: &Breakdown<'a>,
     listed: &[&FunctionChange<'a>],
-    view: &View,
+    lines: Option<usize>,
 ) -> FunctionTable<'a> {
     let mut titles = vec!["old", "new", "change", "%"];
     if breakdown.has_calls() {
@@ -79,8 +94,8 @@ fn table<'a>(
             is_cpu_dependent: function.is_cpu_dependent(),
         };
         table.row(cells, subject);
-        if view.has_lines {
-            add_lines(&mut table, breakdown, function, view.functions);
+        if let Some(top) = lines {
+            add_lines(&mut table, breakdown, function, top);
         } else {
             for (name, part) in breakdown.inlined(function) {
                 table.row(figures(&part), Subject::Part(format!("inlined {name}")));

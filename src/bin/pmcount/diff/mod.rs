@@ -24,6 +24,7 @@ use std::process::ExitCode;
 use crate::shared::reading::is_stdin;
 use crate::shared::{function_table, output};
 use comparison::Comparison;
+pub use functions::largest_changes;
 use gate::Gate;
 use input::{Input, Reading};
 use row::Outcome;

@@ -14,12 +14,17 @@ enum Nature {
     Faults,
     /// The same work gives another count each time.
     Scheduling,
+    /// The kernel's account of a command, which is coarse.
+    Usage,
 }
 
 impl Nature {
     fn of(event: &EventKind) -> Self {
         match event.name.split(':').next() {
-            Some("context-switches" | "cpu-migrations" | "cgroup-switches") => Self::Scheduling,
+            Some("context-switches" | "cpu-migrations" | "cgroup-switches" | "sched") => {
+                Self::Scheduling
+            }
+            _ if event.is_usage() => Self::Usage,
             Some(
                 "page-faults" | "minor-faults" | "major-faults" | "alignment-faults"
                 | "emulation-faults",
@@ -37,10 +42,15 @@ fn having(events: &[EventKind], natures: &[Nature]) -> Vec<EventKind> {
 
 /// Times never repeat, so beside a count they would only make the gate fail at random.
 pub fn usually_gated(events: &[EventKind]) -> Vec<EventKind> {
-    match having(events, &[Nature::Work, Nature::Faults]) {
-        counts if counts.is_empty() => having(events, &[Nature::Time]),
-        counts => counts,
-    }
+    let ranks: [&[Nature]; 3] = [
+        &[Nature::Work, Nature::Faults],
+        &[Nature::Time],
+        &[Nature::Usage],
+    ];
+    let mut by_rank = ranks.into_iter().map(|natures| having(events, natures));
+    by_rank
+        .find(|events| !events.is_empty())
+        .unwrap_or_default()
 }
 
 /// A warning, if of these events only faults are usually gated.

@@ -1,6 +1,6 @@
 //! Opens each event, which is the only way to know that it can be counted.
 
-use pmcount::__program::{Code, Entry, codes, is_counted_only_in_regions, reason};
+use pmcount::__program::{Code, Entry, codes, is_counted_only_in_regions, is_usage, reason};
 use pmcount::{Counter, Event, Target};
 
 pub struct Row {
@@ -43,7 +43,12 @@ pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
 }
 
 fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<Reach> {
-    let builder = Counter::builder(event);
+    // `stat` has a command's usage wherever it can time one.
+    let builder = Counter::builder(if is_usage(event) {
+        Event::WALL_TIME
+    } else {
+        event
+    });
     if is_counted_only_in_regions(event) {
         return builder.reader().map(|_| Reach::Thread);
     }

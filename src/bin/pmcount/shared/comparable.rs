@@ -14,6 +14,12 @@ pub struct EventKind {
     pub unit_name: String,
 }
 
+impl EventKind {
+    pub fn is_usage(&self) -> bool {
+        ["user_time", "system_time", "peak-memory"].contains(&self.name.as_str())
+    }
+}
+
 /// What a file says about how its figures were taken.
 pub struct Origin {
     pub file: String,
@@ -86,7 +92,15 @@ impl Origin {
 
     /// The events to compare, in this file's order. Both files must have them all.
     pub fn shared_events(&self, other: &Self, wanted: &[String]) -> anyhow::Result<Vec<EventKind>> {
-        let (ours, theirs) = (self.choose(wanted)?, other.choose(wanted)?);
+        let (mut ours, mut theirs) = (self.choose(wanted)?, other.choose(wanted)?);
+        // A baseline that was saved with the usual events of an earlier `stat` lacks these.
+        let is_in_both =
+            |event: &EventKind| self.events.contains(event) && other.events.contains(event);
+        if ours.iter().any(is_in_both) {
+            for events in [&mut ours, &mut theirs] {
+                events.retain(|event| !event.is_usage() || is_in_both(event));
+            }
+        }
         for event in &ours {
             if let Some(twin) = theirs
                 .iter()

@@ -110,18 +110,17 @@ pub fn inert(text: &str) -> String {
     Escaped(text).to_string()
 }
 
-/// A count in full, as in `1,234,567`, or a time to four digits, as in `1.235 ms`.
+/// A count in full, as in `1,234,567`, or a time or a size to four digits, as in `1.235 ms`.
 pub fn quantity(amount: u64, unit: Unit) -> String {
-    if unit != Unit::Nanoseconds {
-        return grouped(amount);
-    }
-    let Some((scale, name)) = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]
-        .into_iter()
-        .find(|(scale, _)| amount as f64 >= *scale)
-    else {
-        return format!("{amount} ns");
+    let (step, names): (f64, _) = match unit {
+        Unit::Nanoseconds => (1000.0, ["ns", "µs", "ms", "s"]),
+        Unit::Bytes => (1024.0, ["B", "KiB", "MiB", "GiB"]),
+        _ => return grouped(amount),
     };
-    let scaled = amount as f64 / scale;
+    let Some(power) = (1..4).rfind(|&power| amount as f64 >= step.powi(power)) else {
+        return format!("{amount} {}", names[0]);
+    };
+    let (scaled, name) = (amount as f64 / step.powi(power), names[power as usize]);
     format!(
         "{scaled:.*} {name}",
         3_usize.saturating_sub(scaled.log10() as usize)
@@ -187,6 +186,8 @@ mod tests {
         let times =
             [999, 1_234_567, 12_345_678_900].map(|nanos| quantity(nanos, Unit::Nanoseconds));
         assert_eq!(times, ["999 ns", "1.235 ms", "12.35 s"]);
+        let sizes = [1023, 1536, 5 << 30].map(|bytes| quantity(bytes, Unit::Bytes));
+        assert_eq!(sizes, ["1023 B", "1.500 KiB", "5.000 GiB"]);
     }
 
     #[test]

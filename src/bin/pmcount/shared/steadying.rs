@@ -1,4 +1,4 @@
-//! The steadying options that `run` and `stat` share, and running a command with them.
+//! The steadying options that `run`, `stat` and `compare` share, and running a command with them.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -12,6 +12,7 @@ use super::output;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Steadying")]
+#[group(requires = "command")]
 pub struct Steadying {
     /// Keep the command and its threads on the quietest of the allowed CPUs
     #[arg(long)]
@@ -98,6 +99,12 @@ impl Launcher {
     /// The measures of the last run.
     pub fn settings(&self) -> &[Setting] {
         &self.settings
+    }
+
+    /// Takes the CPU that `other` chose, and does not repeat what it has said.
+    pub fn follow(&mut self, other: &Self) {
+        self.launch.placement = other.launch.placement;
+        self.said.clone_from(&other.said);
     }
 
     /// Starts the command and waits for it. It inherits the calling thread's counters, and nothing

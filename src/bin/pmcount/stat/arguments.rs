@@ -3,70 +3,79 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::RangedU64ValueParser;
-use pmcount::bench::Repeat;
+use clap::builder::NonEmptyStringValueParser;
+use clap::value_parser;
 
-use crate::shared::output;
+use super::options::{Options, runs_from};
+use super::watched::Watched;
 use crate::shared::steadying::Steadying;
 
-/// Count a whole command and its children, over repeated runs
+pub const USUAL_NAME: &str = "command";
+const A_DAY_IN_MS: u64 = 86_400_000;
+
+/// Count a whole command and its children, a running process or the machine
 #[derive(clap::Args)]
 #[command(
     after_help = "The exit status, or the signal, is the command's. It is 1 if the command cannot \
                   be started or counted."
 )]
 pub struct Arguments {
-    /// Events to count, as in `instructions,page-faults:uk`; can be repeated [default: the usual
-    /// ones that can be counted here]
-    #[arg(short, long = "event", value_name = "EVENTS")]
-    pub events: Vec<String>,
+    #[command(flatten)]
+    pub options: Options,
     /// Count this many runs
-    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = runs_from(1))]
+    #[arg(
+        short, long, value_name = "N", default_value_t = 1, value_parser = runs_from(1),
+        requires = "command"
+    )]
     pub repeat: usize,
     /// Run the command this many times first, and leave those runs out
-    #[arg(short, long, value_name = "N", default_value_t = 0, value_parser = runs_from(0))]
+    #[arg(
+        short, long, value_name = "N", default_value_t = 0, value_parser = runs_from(0),
+        requires = "command"
+    )]
     pub warm_up: usize,
-    /// Count runs that fail too, and go on [default: stop at the first]
-    #[arg(long)]
-    pub ignore_failure: bool,
-    /// Short for --ignore-failure. Unlike in perf, children are still counted
-    #[arg(short = 'i')]
-    pub ignore_failure_in_short: bool,
+    /// Count these running processes instead, while the command runs, or else until they exit or
+    /// Ctrl-C
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', value_parser = pid)]
+    pids: Vec<u32>,
+    /// Count the whole machine instead, while the command runs, or else until Ctrl-C
+    #[arg(short, long, conflicts_with = "pids")]
+    all_cpus: bool,
+    /// Print the counts of every MS milliseconds, in place of the totals
+    #[arg(
+        short = 'I', long, value_name = "MS", value_parser = value_parser!(u64).range(1..=A_DAY_IN_MS),
+        conflicts_with_all = ["json", "repeat", "warm_up"]
+    )]
+    pub interval_print: Option<u64>,
+    /// Print perf's CSV with this separator, and send the command's output to stderr
+    #[arg(
+        short = 'x', long, value_name = "SEP", value_parser = NonEmptyStringValueParser::new(),
+        conflicts_with = "json"
+    )]
+    pub field_separator: Option<String>,
     /// Save the results as JSON, for `pmcount diff`, if all the runs are made
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Name the saved result; `pmcount diff` compares results of the same name
-    #[arg(long, default_value = "command")]
+    #[arg(long, default_value = USUAL_NAME)]
     pub name: String,
-    /// Print the results as JSON, and send the command's output to stderr
-    #[arg(long)]
-    pub json: bool,
-    /// Discard the command's standard output, and do not list the steadying that was applied
-    #[arg(short, long)]
-    pub quiet: bool,
-    /// Never show a progress bar
-    #[arg(long)]
-    pub no_progress: bool,
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required_unless_present_any = ["pids", "all_cpus"], trailing_var_arg = true)]
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub steadying: Steadying,
 }
 
-fn runs_from(least: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=Repeat::MAX_RUNS as u64)
+impl Arguments {
+    pub fn watched(&self) -> Watched {
+        match (self.all_cpus, self.pids.is_empty()) {
+            (true, _) => Watched::Machine,
+            (false, true) => Watched::Command,
+            (false, false) => Watched::Processes(self.pids.iter().copied().collect()),
+        }
+    }
 }
 
-/// `perf stat` has these options too, with other meanings.
-pub fn note_differences_from_perf(arguments: &Arguments) {
-    if arguments.ignore_failure_in_short {
-        output::note("-i is --ignore-failure; unlike in perf, children are still counted");
-    }
-    if let Some(cpu) = arguments.steadying.cpu() {
-        output::note(format_args!(
-            "--cpu pins the command; unlike in perf, only the command is counted, and not all \
-             that runs on CPU {cpu}"
-        ));
-    }
+fn pid(text: &str) -> Result<u32, &'static str> {
+    (text.trim().parse()).map_err(|_| "expected process ids, with commas between them")
 }

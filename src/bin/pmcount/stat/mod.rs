@@ -1,105 +1,134 @@
-//! `pmcount stat`: the counts of a whole command, over repeated runs.
+//! `pmcount stat`: the counts of a whole command, a running process or the machine.
 
 mod arguments;
+mod attached;
+mod csv;
 mod events;
+mod intervals;
+mod moments;
+mod options;
 mod process;
 mod progress;
 mod runner;
 mod runs;
 mod streams;
+mod tally;
 mod text;
+mod watched;
 mod witness;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::Context;
-use pmcount::__program::{Collector, shortfalls};
-use pmcount::bench::Summary;
-use serde::Serialize;
+use anyhow::{Context, ensure};
+use pmcount::__program::{counted, shortfalls};
 
-use crate::shared::{output, saving, steadying};
-pub use arguments::Arguments;
-use runner::Runner;
-use runs::Ending;
-
-/// The status when the command caught an interruption and exited with 0: what shells give for Ctrl-C.
-const INTERRUPTED: u8 = 130;
+use crate::shared::{output, saving};
+pub use arguments::{Arguments, USUAL_NAME};
+pub use events::{Choice, choose};
+use intervals::Intervals;
+pub use moments::Moments;
+pub use options::{Options, runs_from};
+pub use runner::{Output, Runner, Setup};
+pub use runs::{Schedule, Subject, make};
+pub use tally::{Saved, Tally};
+pub use text::{amount, command_line, label};
+pub use watched::Watched;
 
 pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let to_stdout = arguments.output.take_if(|path| path == Path::new("-"));
-    arguments.json |= to_stdout.is_some();
-    arguments.ignore_failure |= arguments.ignore_failure_in_short;
-    arguments::note_differences_from_perf(&arguments);
+    arguments.options.json |= to_stdout.is_some();
+    let has_intervals = arguments.interval_print.is_some();
+    ensure!(
+        !(arguments.options.json && (has_intervals || arguments.field_separator.is_some())),
+        "`-o -` prints JSON, which cannot share standard output with -I or -x; give a file"
+    );
+    (arguments.options).note_differences_from_perf(&arguments.steadying);
 
-    let builder = events::choose(&arguments.events)?;
-    let mut collector = Collector::new(&builder, arguments.repeat)?;
-    let is_translated = events::are_translated(collector.events())?;
-    let caveats = match is_translated {
-        true => Vec::new(),
-        false => builder.clone().group()?.caveats().to_vec(),
-    };
+    let choice = choose(&arguments.options, arguments.watched(), has_intervals)?;
+    let mut tally = Tally::new(&choice, arguments.repeat)?;
     if let Some(path) = &arguments.output {
         saving::check(path).with_context(|| format!("cannot write {path:?}"))?;
     }
+    let intervals = arguments.interval_print.map(|period| Intervals {
+        period: Duration::from_millis(period),
+        separator: arguments.field_separator.clone(),
+        builder: choice.builder.clone(),
+    });
+    if arguments.command.is_empty() {
+        let made = attached::count(&choice, intervals.as_ref(), &mut tally);
+        made.and(report(&arguments, &tally, None))?;
+        return Ok(ExitCode::SUCCESS);
+    }
 
-    let mut runner = Runner::new(&arguments, (!is_translated).then_some(builder))?;
-    let mut ending = Ending::default();
-    let made = runs::make(&arguments, &mut runner, &mut collector, &mut ending);
-
-    let unfinished = match (ending.is_complete, ending.has_gaps) {
-        (false, _) => Some("a run failed or was interrupted".to_owned()),
-        (true, true) => Some("a part of the command could not be translated".to_owned()),
-        (true, false) => None,
+    let options = &arguments.options;
+    let setup = Setup {
+        choice: &choice,
+        steadying: &arguments.steadying,
+        output: match options.json || arguments.field_separator.is_some() {
+            _ if options.quiet => Output::Discarded,
+            true => Output::ToStderr,
+            false => Output::Shown,
+        },
+        is_quiet: options.quiet,
+        keeps_functions: options.json || arguments.output.is_some(),
+        intervals,
     };
-    let summary = collector.summarize(
-        &arguments.name,
-        ending.failed_runs,
-        unfinished,
-        runner.settings(),
-    );
-    let notes = caveats.iter().map(ToString::to_string).chain(ending.notes);
-    let notes = notes.chain(runner.shortfalls().iter().cloned());
-    let summary = notes.fold(summary, Summary::with_note);
-    let command = text::command_line(&arguments.command);
-    let write_json = |out: &mut dyn Write| write_json(out, &summary, &command);
+    let schedule = Schedule {
+        warm_up: arguments.warm_up,
+        repeat: arguments.repeat,
+        ignores_failure: options.ignores_failure(),
+        shows_progress: !options.no_progress && !has_intervals,
+        saves: arguments.output.is_some(),
+        shows_lone_failure: true,
+    };
+    let runner = Runner::new(&arguments.command, &setup)?;
+    let mut subjects = [Subject { runner, tally }];
+    let made = make(&schedule, &mut subjects);
+    let [Subject { runner, tally }] = &subjects;
+    made.and(report(&arguments, tally, Some(runner)))?;
+    Ok(tally.exit_code())
+}
+
+/// Prints and saves what there is.
+fn report(arguments: &Arguments, tally: &Tally, runner: Option<&Runner>) -> anyhow::Result<()> {
+    let (collector, command) = (&tally.collector, command_line(&arguments.command));
+    let mut summary = tally.summarize(&arguments.name, runner);
+    let runs = format!("{} of {command}", counted(summary.runs(), "run"));
+    let heading = match arguments.watched().description() {
+        None => runs,
+        Some(watched) => {
+            summary = summary.with_note(format!("the counts are those of {watched}"));
+            runner.map_or(watched.clone(), |_| format!("{watched}, during {runs}"))
+        }
+    };
+    let saved = Saved {
+        summary: &summary,
+        command: &command,
+    };
+    let write_json = |out: &mut dyn Write| {
+        serde_json::to_writer_pretty(&mut *out, &saved)?;
+        writeln!(out)
+    };
     let mut printed = Ok(());
     if collector.runs() > 0 {
-        printed = output::print(|out| match arguments.json {
-            true => write_json(out),
-            false => text::write(out, &summary, collector.events(), &command),
+        printed = output::print(|out| match &arguments.field_separator {
+            _ if arguments.interval_print.is_some() => Ok(()),
+            Some(it) => csv::write(out, &collector.by_event(), collector.runs(), it, None),
+            None if arguments.options.json => write_json(out),
+            None => text::write(out, &summary, collector.events(), &heading),
         });
         shortfalls(&summary).for_each(output::note);
     }
-    let is_unsaid = |note: &&String| !runner.shortfalls().contains(note);
-    summary
-        .notes()
-        .iter()
-        .filter(is_unsaid)
-        .for_each(output::note);
+    tally.notes().iter().for_each(output::note);
     match &arguments.output {
-        Some(path) if ending.is_complete => {
+        Some(path) if tally.is_complete => {
             saving::replace(path, write_json).with_context(|| format!("cannot write {path:?}"))?;
         }
         Some(path) => output::note(format_args!("nothing was saved to {path:?}")),
         None => {}
     }
-    made.and(printed)?;
-    Ok(match ending.status.success() && !ending.is_complete {
-        true => ExitCode::from(INTERRUPTED),
-        false => steadying::pass_on(ending.status),
-    })
-}
-
-/// The saved results format, with one more field.
-fn write_json(out: &mut dyn Write, summary: &Summary, command: &str) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Saved<'a> {
-        #[serde(flatten)]
-        summary: &'a Summary,
-        command: &'a str,
-    }
-    serde_json::to_writer_pretty(&mut *out, &Saved { summary, command })?;
-    writeln!(out)
+    printed
 }

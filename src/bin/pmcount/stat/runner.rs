@@ -1,79 +1,130 @@
 //! One counted run of the command.
 
+use std::ffi::OsString;
 use std::io;
 
 use anyhow::Context;
-use pmcount::__program::{Collector, CommandTranslator, Setting, Translated, TranslationOptions};
-use pmcount::{Builder, Counts};
+use pmcount::__program::{
+    Collector, CommandTranslator, PeakFloor, Setting, Translated, TranslationOptions, Usage,
+    wait_with_usage,
+};
+use pmcount::{Builder, Count};
 
-use super::arguments::Arguments;
+use super::events::Choice;
+use super::intervals::Intervals;
 use super::process;
 use super::streams::{self, Input};
+use super::watched::Watched;
 use super::witness::{Coverage, Witness};
-use crate::shared::steadying::{Ended, Launcher};
+use crate::shared::steadying::{Ended, Launcher, Steadying};
+
+const UNDER_THE_FLOOR: &str = "peak-memory is only an upper bound: the process held about that much \
+                               of pmcount's memory before its exec";
+
+/// How commands are run and counted.
+pub struct Setup<'a> {
+    pub choice: &'a Choice,
+    pub steadying: &'a Steadying,
+    pub output: Output,
+    /// Leaves out the notes on steadying that was applied.
+    pub is_quiet: bool,
+    pub keeps_functions: bool,
+    pub intervals: Option<Intervals>,
+}
+
+/// Where the command's standard output goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Shown,
+    ToStderr,
+    Discarded,
+}
 
 pub struct Runner {
+    command: Vec<OsString>,
     launcher: Launcher,
     engine: Engine,
     input: Input,
 }
 
 enum Engine {
-    Kernel(Builder),
+    Kernel(Box<Kernel>),
     Translator(CommandTranslator),
+}
+
+struct Kernel {
+    builder: Builder,
+    watched: Watched,
+    intervals: Option<Intervals>,
+    floor: Option<PeakFloor>,
 }
 
 pub struct Run {
     counted: Counted,
     pub coverage: Coverage,
     pub ended: Ended,
+    pub caveats: Vec<String>,
 }
 
 enum Counted {
-    ByKernel(Box<Counts>),
+    ByKernel(Vec<Count>, Option<Usage>),
     ByTranslator(Translated),
 }
 
 impl Run {
     pub fn translated(&self) -> Option<&Translated> {
         match &self.counted {
-            Counted::ByKernel(_) => None,
+            Counted::ByKernel(..) => None,
             Counted::ByTranslator(translated) => Some(translated),
         }
     }
 
     pub fn add_to(self, collector: &mut Collector) {
         match self.counted {
-            Counted::ByKernel(counts) => collector.push(&counts, self.ended.elapsed),
+            Counted::ByKernel(counts, usage) => collector.push(&counts, self.ended.elapsed, usage),
             Counted::ByTranslator(translated) => collector.push_translated(translated),
         }
     }
 }
 
 impl Runner {
-    /// With no builder, the command is translated.
-    pub fn new(arguments: &Arguments, builder: Option<Builder>) -> anyhow::Result<Self> {
-        let mut launcher = arguments.steadying.launcher(&arguments.command)?;
-        launcher.is_quiet = arguments.quiet;
-        if arguments.quiet || (arguments.json && process::is_stderr_discarded()) {
-            let pipe = streams::discarding_pipe().context("cannot discard the output")?;
-            launcher.command.stdout(pipe);
-        } else if arguments.json {
-            launcher.command.stdout(io::stderr());
+    pub fn new(command: &[OsString], setup: &Setup<'_>) -> anyhow::Result<Self> {
+        let mut launcher = setup.steadying.launcher(command)?;
+        launcher.is_quiet = setup.is_quiet;
+        match setup.output {
+            Output::Shown => {}
+            Output::ToStderr if !process::is_stderr_discarded() => {
+                launcher.command.stdout(io::stderr());
+            }
+            Output::ToStderr | Output::Discarded => {
+                let pipe = streams::discarding_pipe().context("cannot discard the output")?;
+                launcher.command.stdout(pipe);
+            }
         }
+        let floor = (setup.choice.has_peak_memory).then(|| PeakFloor::of(&mut launcher.command));
         let options = TranslationOptions {
-            is_portable: arguments.steadying.portable,
-            keeps_functions: arguments.json || arguments.output.is_some(),
+            is_portable: setup.steadying.portable,
+            keeps_functions: setup.keeps_functions,
         };
-        let engine = match builder {
-            Some(builder) => Engine::Kernel(builder),
-            None => Engine::Translator(CommandTranslator::new(&mut launcher.command, options)?),
+        let engine = match setup.choice.is_translated {
+            true => Engine::Translator(CommandTranslator::new(&mut launcher.command, options)?),
+            false => Engine::Kernel(Box::new(Kernel {
+                builder: setup.choice.builder.clone(),
+                watched: setup.choice.watched.clone(),
+                intervals: setup.intervals.clone(),
+                floor: floor.transpose()?,
+            })),
         };
         Ok(Self {
+            command: command.to_vec(),
             launcher,
             engine,
             input: Input::of_this_process(),
         })
+    }
+
+    pub fn command(&self) -> &[OsString] {
+        &self.command
     }
 
     pub fn input(&self) -> &Input {
@@ -85,8 +136,17 @@ impl Runner {
         self.launcher.shortfalls()
     }
 
+    /// The steadying of what is counted. A process that was running already has none.
     pub fn settings(&self) -> &[Setting] {
-        self.launcher.settings()
+        match &self.engine {
+            Engine::Kernel(kernel) if matches!(kernel.watched, Watched::Processes(_)) => &[],
+            _ => self.launcher.settings(),
+        }
+    }
+
+    /// Prepares for a run that comes after one of `other`.
+    pub fn follow(&mut self, other: &Self) {
+        self.launcher.follow(&other.launcher);
     }
 
     pub fn run(&mut self) -> anyhow::Result<Run> {
@@ -94,22 +154,48 @@ impl Runner {
             .rewind()
             .context("cannot rewind standard input")?;
         match &self.engine {
-            Engine::Kernel(builder) => count(&mut self.launcher, builder),
+            Engine::Kernel(kernel) => count(&mut self.launcher, kernel),
             Engine::Translator(translator) => translate(&mut self.launcher, translator),
         }
     }
 }
 
-fn count(launcher: &mut Launcher, builder: &Builder) -> anyhow::Result<Run> {
+fn count(launcher: &mut Launcher, kernel: &Kernel) -> anyhow::Result<Run> {
     // New counters for each run keep out what an earlier run left in the background.
-    let witness = Witness::open()?;
-    let group = builder.clone().group()?;
-    let ended = launcher.run()?;
-    let counts = group.read()?;
+    let witness = (kernel.watched == Watched::Command)
+        .then(Witness::open)
+        .transpose()?;
+    let mut counters = kernel.watched.open(&kernel.builder)?;
+    let (mut usage, mut laps, mut printed) = (None, None, Ok(()));
+    let ended = launcher.run_by(&mut |command, started| {
+        counters.start().map_err(io::Error::other)?;
+        laps = kernel.intervals.as_ref().map(Intervals::start);
+        let child = command.spawn()?;
+        started(child.id());
+        let wait = || wait_with_usage(child);
+        let (status, waited);
+        (waited, printed) = match &mut laps {
+            Some(laps) => laps.print_during(&mut counters, wait),
+            None => (wait(), Ok(())),
+        };
+        (status, usage) = waited?;
+        counters.stop().map_err(io::Error::other)?;
+        Ok(status)
+    })?;
+    printed?;
+    laps.map_or(Ok(()), |mut laps| laps.print(&mut counters))?;
+    let (counts, mut caveats) = (counters.read()?, counters.caveats());
+    if (kernel.floor.as_ref().zip(usage)).is_some_and(|(floor, usage)| floor.hides(usage)) {
+        caveats.push(UNDER_THE_FLOOR.to_owned());
+    }
     Ok(Run {
-        coverage: witness.coverage(&counts)?,
-        counted: Counted::ByKernel(Box::new(counts)),
+        coverage: match witness {
+            Some(witness) => witness.coverage(counters.events(), &counts)?,
+            None => Coverage::NoSignOfLoss,
+        },
+        counted: Counted::ByKernel(counts, usage),
         ended,
+        caveats,
     })
 }
 
@@ -124,5 +210,6 @@ fn translate(launcher: &mut Launcher, translator: &CommandTranslator) -> anyhow:
         counted: Counted::ByTranslator(outcome.context("the command was not translated")?),
         coverage: Coverage::NoSignOfLoss,
         ended,
+        caveats: Vec::new(),
     })
 }

@@ -1,74 +1,93 @@
 //! The series of runs, and what a failure or an interruption does to it.
 
-use std::process::ExitStatus;
+use std::ops::ControlFlow;
 
 use anyhow::ensure;
-use pmcount::__program::{Collector, defer_interruptions, interruption};
+use pmcount::__program::{defer_interruptions, interruption};
 
-use super::arguments::Arguments;
 use super::process;
 use super::progress::Progress;
 use super::runner::{Run, Runner};
 use super::streams;
+use super::tally::Tally;
 use super::witness::{CAUSE, Coverage};
 
-#[derive(Default)]
-pub struct Ending {
-    pub status: ExitStatus,
-    /// Whether every run that was asked for is in the results.
-    pub is_complete: bool,
-    /// How many of the runs in the results failed.
-    pub failed_runs: u64,
-    /// Whether a part of a translated command ran natively, and so is missing from the results.
-    pub has_gaps: bool,
-    /// What a reader of the results needs to know.
-    pub notes: Vec<String>,
+pub struct Schedule {
+    pub warm_up: usize,
+    pub repeat: usize,
+    pub ignores_failure: bool,
+    pub shows_progress: bool,
+    pub saves: bool,
+    /// Whether a run that was cut short is worth showing, if there is no other.
+    pub shows_lone_failure: bool,
 }
 
-impl Ending {
-    fn add(&mut self, run: Run, collector: &mut Collector) {
-        if let Some(translated) = run.translated() {
-            self.has_gaps |= !translated.gaps().is_empty();
-            let explain =
-                |gap| format!("the counts are incomplete: {gap}, so it went on uncounted");
-            self.notes.extend(translated.gaps().iter().map(explain));
-            self.notes
-                .extend(translated.left_threads_running().then(|| {
-                    "the command left processes running, which are counted only until its end"
-                        .to_owned()
-                }));
-        }
-        run.add_to(collector);
-    }
+/// A command, and its results.
+pub struct Subject {
+    pub runner: Runner,
+    pub tally: Tally,
 }
 
-/// Runs the command until the repeats are done or something stops them. After an error, too,
-/// `collector` and `ending` hold what there is.
-pub fn make(
-    arguments: &Arguments,
-    runner: &mut Runner,
-    collector: &mut Collector,
-    ending: &mut Ending,
-) -> anyhow::Result<()> {
+/// Runs the commands in turn, until the repeats are done or something stops them. After an error,
+/// too, the tallies hold what there is.
+pub fn make(schedule: &Schedule, subjects: &mut [Subject]) -> anyhow::Result<()> {
     // A request to stop that comes between two runs must not lose the results so far.
     defer_interruptions();
-    let total = arguments.warm_up + arguments.repeat;
-    let progress = Progress::start(total, !arguments.no_progress);
-    if total > 1 {
-        let notes = streams::used_up_inputs(runner.input(), &arguments.command);
-        ending.notes.extend(notes);
+    let total = (schedule.warm_up + schedule.repeat) * subjects.len();
+    let progress = Progress::start(total, schedule.shows_progress);
+    for Subject { runner, tally } in subjects.iter_mut().filter(|_| total > 1) {
+        tally.note(streams::used_up_inputs(runner.input(), runner.command()));
     }
-    for at in 0..total {
-        let which = match at.checked_sub(arguments.warm_up) {
-            Some(at) => format!("run {} of {}", at + 1, arguments.repeat),
-            None => format!("warm-up run {} of {}", at + 1, arguments.warm_up),
-        };
-        if let Some(status) = interruption() {
-            ending.status = status;
-            ending.notes.push(format!("interrupted before {which}"));
+    let mut previous = 0;
+    for step in 0..total {
+        let (round, turn) = round_and_turn(step, subjects.len());
+        if let Ok([next, previous]) = subjects.get_disjoint_mut([turn, previous]) {
+            next.runner.follow(&previous.runner);
+        }
+        previous = turn;
+        progress.begin(step, &schedule.name_of(round));
+        let loses_more = step + 1 < total || schedule.saves;
+        if subjects[turn].run(schedule, round, loses_more)?.is_break() {
             return Ok(());
         }
-        progress.begin(at, &which);
+    }
+    for Subject { tally, .. } in subjects {
+        let (failed, runs, status) = (tally.failed_runs, schedule.repeat, tally.status);
+        let note = || format!("{failed} of {runs} runs failed (the last with {status})");
+        tally.note((failed > 0).then(note));
+        tally.is_complete = true;
+    }
+    Ok(())
+}
+
+/// Each round starts one command later, so that none has the advantage of a fixed place.
+fn round_and_turn(step: usize, commands: usize) -> (usize, usize) {
+    let round = step / commands;
+    (round, (step + round) % commands)
+}
+
+impl Schedule {
+    fn name_of(&self, round: usize) -> String {
+        match round.checked_sub(self.warm_up) {
+            Some(at) => format!("run {} of {}", at + 1, self.repeat),
+            None => format!("warm-up run {} of {}", round + 1, self.warm_up),
+        }
+    }
+}
+
+impl Subject {
+    fn run(
+        &mut self,
+        schedule: &Schedule,
+        round: usize,
+        loses_more: bool,
+    ) -> anyhow::Result<ControlFlow<()>> {
+        let (Self { runner, tally }, which) = (self, schedule.name_of(round));
+        if let Some(status) = interruption() {
+            tally.status = status;
+            tally.note([format!("interrupted before {which}")]);
+            return Ok(ControlFlow::Break(()));
+        }
         let run @ Run {
             coverage, ended, ..
         } = runner.run()?;
@@ -80,50 +99,37 @@ pub fn make(
         ensure!(
             coverage != Coverage::Nothing || was_interrupted,
             "{:?} ran ({status}), but none of it was counted: {CAUSE}; count a plain copy of it",
-            arguments.command[0]
+            runner.command()[0]
         );
         if coverage == Coverage::Partial {
-            ending.notes.push(format!(
+            tally.note([format!(
                 "the counts may be too low, as the command used far more CPU time than was \
                  counted: {CAUSE}"
-            ));
+            )]);
         }
-        if was_interrupted || !(status.success() || arguments.ignore_failure) {
+        if was_interrupted || !(status.success() || schedule.ignores_failure) {
             // A run that was cut short would be mistaken for the minimum, so it is shown only if
             // there is no other run.
-            let shown = if collector.runs() == 0 && coverage != Coverage::Nothing {
-                ending.add(run, collector);
-                ending.failed_runs += u64::from(!status.success());
+            let is_wanted = schedule.shows_lone_failure && tally.collector.runs() == 0;
+            let shown = if is_wanted && coverage != Coverage::Nothing {
+                tally.add(run);
                 "the figures are that run's"
             } else {
                 "it is left out of the figures"
             };
-            let loses_more = at + 1 < total || arguments.output.is_some();
-            ending.status = status;
-            ending.notes.push(match (was_interrupted, loses_more) {
+            tally.status = status;
+            tally.note([match (was_interrupted, loses_more) {
                 (true, _) => format!("{which} was interrupted; {shown}"),
                 (_, false) => format!("{which} failed ({status}); {shown}"),
                 (_, true) => {
                     format!("{which} failed ({status}); {shown}; --ignore-failure would go on")
                 }
-            });
-            return Ok(());
+            }]);
+            return Ok(ControlFlow::Break(()));
         }
-        if at >= arguments.warm_up {
-            ending.add(run, collector);
-            if !status.success() {
-                ending.failed_runs += 1;
-                ending.status = status;
-            }
+        if round >= schedule.warm_up {
+            tally.add(run);
         }
+        Ok(ControlFlow::Continue(()))
     }
-    let failed = ending.failed_runs;
-    ending.notes.extend((failed > 0).then(|| {
-        format!(
-            "{failed} of {} runs failed (the last with {})",
-            arguments.repeat, ending.status
-        )
-    }));
-    ending.is_complete = true;
-    Ok(())
 }

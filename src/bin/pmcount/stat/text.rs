@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use pmcount::__program::{counted, event_cells, metric_cell, rounded};
+use pmcount::__program::{event_cells, metric_cell, rounded};
 use pmcount::Event;
 use pmcount::bench::{Figure, Summary};
 
@@ -23,21 +23,21 @@ pub fn write(
     out: &mut dyn Write,
     summary: &Summary,
     events: impl Iterator<Item = Event>,
-    command: &str,
+    heading: &str,
 ) -> io::Result<()> {
     let titles: &[&str] = match summary.runs() {
         1 => &["count"],
         _ => &["min", "median", "max", "cv"],
     };
-    let runs = counted(summary.runs(), "run");
-    writeln!(out, "{runs} of {}\n", output::inert(command))?;
+    writeln!(out, "{}\n", output::inert(heading))?;
 
     let figures = titles.iter().map(|&title| (title, Align::Right));
     let mut table = Table::new([("event", Align::Left)].into_iter().chain(figures));
     for (event, row) in events.zip(summary.events()) {
-        let [min, median, max, cv] = event_cells(row, |figure| amount(event, figure));
-        let name = event.given_name().unwrap_or(row.name());
-        table.row(&[name.to_owned(), min, median, max, cv][..=titles.len()]);
+        let [min, median, max, cv] = event_cells(row, |figure: Figure| {
+            amount(event, figure.as_u64().unwrap_or_default())
+        });
+        table.row(&[label(event), min, median, max, cv][..=titles.len()]);
     }
     write!(out, "{table}")?;
 
@@ -51,11 +51,15 @@ pub fn write(
     Ok(())
 }
 
+pub fn label(event: Event) -> String {
+    (event.given_name()).map_or_else(|| event.to_string(), str::to_owned)
+}
+
 /// In the unit that sysfs gives the event, if it gives one.
-fn amount(event: Event, figure: Figure) -> String {
-    let number = match (figure.as_u64(), event.scale()) {
-        (Some(count), 1.0) => output::quantity(count, event.unit()),
-        (_, scale) => rounded(figure.as_f64() * scale),
+pub fn amount(event: Event, count: u64) -> String {
+    let number = match event.scale() {
+        1.0 => output::quantity(count, event.unit()),
+        scale => rounded(count as f64 * scale),
     };
     match event.scaled_unit() {
         Some(unit) => format!("{number} {unit}"),

@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use pmcount::__program::counts_only_user_mode;
-use pmcount::{Counts, Event, Group};
+use pmcount::__program::{counts_only_user_mode, is_usage};
+use pmcount::{Count, Counter, Event, Group};
 
-use super::{events, process};
+use super::process;
 
 pub const CAUSE: &str = "the kernel drops the counters of a program that is set-uid or set-gid, \
                          has file capabilities, or may not be read";
@@ -34,23 +34,27 @@ pub struct Witness {
 impl Witness {
     pub fn open() -> pmcount::Result<Self> {
         let events = [Event::PAGE_FAULTS, Event::TASK_CLOCK];
+        let of_command = Counter::builder(events).inherit(true).enable_on_exec(true);
         Ok(Self {
-            group: events::of_command(events).optional(events).group()?,
+            group: of_command.multiplex(true).optional(events).group()?,
             user_time_before: process::user_time_of_children(),
         })
     }
 
-    /// How much of the run `asked_for` covers, once the command has been waited for.
-    pub fn coverage(&self, asked_for: &Counts) -> pmcount::Result<Coverage> {
-        if asked_for.iter().all(|(event, _)| event == Event::WALL_TIME) {
+    /// How much of the run the counts of `events` cover, once the command has been waited for.
+    pub fn coverage(&self, events: &[Event], asked_for: &[Count]) -> pmcount::Result<Coverage> {
+        if events
+            .iter()
+            .all(|&event| event == Event::WALL_TIME || is_usage(event))
+        {
             return Ok(Coverage::NoSignOfLoss);
         }
         let counts = self.group.read()?;
         let used = process::user_time_of_children().saturating_sub(self.user_time_before);
         let counted = counts[1].value().map(Duration::from_nanos);
         // Fetching a program's first instruction is a page fault, unless a tracer has read it first.
-        let ran_in_user_mode = (asked_for.iter())
-            .any(|(event, count)| counts_only_user_mode(event) && count.estimate() > Some(0));
+        let ran_in_user_mode = (events.iter().zip(asked_for))
+            .any(|(&event, count)| counts_only_user_mode(event) && count.estimate() > Some(0));
         Ok(if counts[0].value() == Some(0) && !ran_in_user_mode {
             Coverage::Nothing
         } else if counted.is_some_and(|counted| used > counted + counted / 2 + SLACK) {

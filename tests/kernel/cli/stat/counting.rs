@@ -138,7 +138,8 @@ fn every_run_reads_a_redirected_file_from_its_start() {
 fn the_default_list_says_what_it_leaves_out() {
     let run = run(&Folder::new(), "stat -q -- true").exits(0);
     let run = run.notes("instructions:u, cycles:u, branches:u, branch-misses:u (no PMU)");
-    assert_eq!(run.stderr.lines().count(), 1);
+    let others = run.stderr.lines().filter(|it| !it.contains("peak-memory"));
+    assert_eq!(others.count(), 1);
     assert!(run.row("page-faults:u")[1].parse::<u64>().unwrap() > 0);
     assert!(!run.stdout.contains("instructions"));
 }

@@ -1,0 +1,96 @@
+//! Each command's results, beside those of the first.
+
+use pmcount::__program::{EventRuns, shortfalls};
+use pmcount::Event;
+use pmcount::bench::Summary;
+
+use super::change::{self, Change, Verdict};
+use crate::diff::largest_changes;
+use crate::shared::function_table::FunctionTable;
+use crate::stat::{Moments, Subject, command_line};
+
+const FUNCTIONS_SHOWN: usize = 5;
+
+pub struct Candidate {
+    /// It is named after the command.
+    pub summary: Summary,
+    pub command: String,
+    /// One for each event, and none in the first candidate.
+    pub rows: Vec<Row>,
+}
+
+pub struct Row {
+    pub event: Event,
+    pub old: Side,
+    pub new: Side,
+    pub change: Option<Change>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub moments: Option<Moments>,
+    pub is_estimate: bool,
+}
+
+pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
+    let sides = Vec::from_iter(subjects.iter().map(|subject| {
+        let side = |runs: &EventRuns| Side {
+            moments: Moments::of(&runs.figures),
+            is_estimate: runs.is_estimate,
+        };
+        Vec::from_iter(subject.tally.collector.by_event().iter().map(side))
+    }));
+    // A command that was translated only in part has no figure to compare.
+    let is_whole = |at: usize| !subjects[at].tally.has_gaps;
+    let pairs = (1..subjects.len()).flat_map(|at| {
+        let pair = move |(old, new): (&Side, &Side)| {
+            Some([old.moments?, new.moments?]).filter(|_| is_whole(0) && is_whole(at))
+        };
+        sides[0].iter().zip(&sides[at]).map(pair)
+    });
+    let mut changes = change::of_all(&Vec::from_iter(pairs)).into_iter();
+    let candidate = |(at, Subject { runner, tally }): (usize, &Subject)| {
+        let events = tally.collector.events().enumerate().filter(|_| at > 0);
+        let row = |(column, event): (usize, Event)| Row {
+            event,
+            old: sides[0][column],
+            new: sides[at][column],
+            change: changes.next().flatten(),
+        };
+        Candidate {
+            summary: tally.summarize(&labels[at], Some(runner)),
+            command: command_line(runner.command()),
+            rows: events.map(row).collect(),
+        }
+    };
+    subjects.iter().enumerate().map(candidate).collect()
+}
+
+impl Candidate {
+    /// For each translated event that differs, the functions that account for most of that.
+    pub fn functions<'a>(
+        &'a self,
+        first: &'a Self,
+    ) -> impl Iterator<Item = (Event, FunctionTable<'a>)> {
+        self.rows.iter().enumerate().filter_map(|(at, row)| {
+            let is_change = !matches!(row.change?.verdict, Verdict::Same | Verdict::Noise);
+            let summaries = is_change.then_some([&first.summary, &self.summary])?;
+            Some((row.event, largest_changes(summaries, at, FUNCTIONS_SHOWN)?))
+        })
+    }
+}
+
+/// What a reader needs to know. A note that is not about every command names its own.
+pub fn notes(subjects: &[Subject], candidates: &[Candidate]) -> Vec<String> {
+    let lists = Vec::from_iter(subjects.iter().zip(candidates).map(|(subject, it)| {
+        let lacks = shortfalls(&it.summary).filter(|_| it.summary.runs() > 0);
+        Vec::from_iter(lacks.chain(subject.tally.notes().iter().cloned()))
+    }));
+    let is_common = |note: &&String| lists.iter().all(|list| list.contains(note));
+    let mut notes = Vec::from_iter(lists[0].iter().filter(is_common).cloned());
+    for (list, candidate) in lists.iter().zip(candidates) {
+        let own = list.iter().filter(|note| !is_common(note));
+        notes.extend(own.map(|note| format!("`{}`: {note}", candidate.summary.name())));
+    }
+    notes
+}

@@ -1,0 +1,128 @@
+//! `pmcount compare`: commands that are run in turn, and how each differs from the first.
+
+mod arguments;
+mod change;
+mod commands;
+mod comparison;
+mod json;
+mod tables;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use crate::shared::{output, saving};
+use crate::stat::{self, Choice, Output, Runner, Saved, Schedule, Setup, Subject, Tally, Watched};
+pub use arguments::Arguments;
+use comparison::Candidate;
+
+const RUNS: usize = 20;
+/// Enough to see whether the count repeats.
+const TRANSLATED_RUNS: usize = 3;
+
+pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+    if arguments.outputs == [Path::new("-")] && !arguments.markdown {
+        arguments.outputs.clear();
+        arguments.options.json = true;
+    }
+    arguments.check()?;
+    for path in &arguments.outputs {
+        saving::check(path).with_context(|| format!("cannot write {path:?}"))?;
+    }
+    let (options, commands) = (&arguments.options, commands::split(&arguments)?);
+    options.note_differences_from_perf(&arguments.steadying);
+    let choice = stat::choose(options, Watched::Command, false)?;
+    let (setup, schedule) = plan(&arguments, &choice);
+    let mut subjects = Vec::new();
+    for words in &commands.words {
+        let (runner, mut tally) = (
+            Runner::new(words, &setup)?,
+            Tally::new(&choice, schedule.repeat)?,
+        );
+        tally.note(commands.note.clone());
+        subjects.push(Subject { runner, tally });
+    }
+    let made = stat::make(&schedule, &mut subjects);
+
+    let candidates = comparison::of(&subjects, &arguments.labels());
+    let notes = comparison::notes(&subjects, &candidates);
+    let printed = print(&arguments, &subjects, &candidates, &notes);
+    notes.iter().for_each(output::note);
+    let saved = save(&arguments.outputs, &subjects, &candidates);
+    made.and(printed).and(saved)?;
+    let failed = subjects.iter().find(|it| !it.tally.status.success());
+    Ok(failed.unwrap_or(&subjects[0]).tally.exit_code())
+}
+
+fn plan<'a>(arguments: &'a Arguments, choice: &'a Choice) -> (Setup<'a>, Schedule) {
+    let setup = Setup {
+        choice,
+        steadying: &arguments.steadying,
+        output: match arguments.show_output {
+            true => Output::ToStderr,
+            false => Output::Discarded,
+        },
+        is_quiet: arguments.options.quiet,
+        keeps_functions: true,
+        intervals: None,
+    };
+    let usual_runs = if choice.is_translated {
+        TRANSLATED_RUNS
+    } else {
+        RUNS
+    };
+    let schedule = Schedule {
+        warm_up: arguments.warm_up,
+        repeat: arguments.repeat.unwrap_or(usual_runs),
+        ignores_failure: arguments.options.ignores_failure(),
+        shows_progress: !arguments.options.no_progress,
+        saves: !arguments.outputs.is_empty(),
+        shows_lone_failure: false,
+    };
+    (setup, schedule)
+}
+
+fn print(
+    arguments: &Arguments,
+    subjects: &[Subject],
+    candidates: &[Candidate],
+    notes: &[String],
+) -> anyhow::Result<()> {
+    if candidates.iter().any(|it| it.summary.runs() == 0) {
+        return Ok(());
+    }
+    let (first, others) = (&candidates[0], &candidates[1..]);
+    output::print(|out| match (arguments.options.json, arguments.markdown) {
+        (true, _) => json::write(out, candidates),
+        (_, true) => {
+            let notes = [notes, subjects[0].runner.shortfalls()].concat();
+            tables::write_markdown(out, first, others, &notes)
+        }
+        _ => tables::write_text(out, first, others),
+    })
+}
+
+fn save(paths: &[PathBuf], subjects: &[Subject], candidates: &[Candidate]) -> anyhow::Result<()> {
+    for ((path, Subject { runner, tally }), candidate) in paths.iter().zip(subjects).zip(candidates)
+    {
+        if !tally.is_complete {
+            output::note(format_args!("nothing was saved to {path:?}"));
+            continue;
+        }
+        let saved = saving::replace(path, |out| {
+            if paths.len() == 1 {
+                return json::write(out, candidates);
+            }
+            // `diff` pairs results by name, so each gets the one that `stat` gives.
+            let saved = Saved {
+                summary: &tally.summarize(stat::USUAL_NAME, Some(runner)),
+                command: &candidate.command,
+            };
+            serde_json::to_writer_pretty(&mut *out, &saved)?;
+            writeln!(out)
+        });
+        saved.with_context(|| format!("cannot write {path:?}"))?;
+    }
+    Ok(())
+}

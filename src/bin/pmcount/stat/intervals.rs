@@ -1,0 +1,117 @@
+//! Printing the counts of each interval, while they are being counted.
+
+use std::io::{self, Write};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{mem, panic, thread};
+
+use anyhow::Context;
+use pmcount::__program::{Collector, EventRuns, metric_cell};
+use pmcount::Builder;
+
+use super::watched::Counters;
+use super::{csv, text};
+
+#[derive(Clone)]
+pub struct Intervals {
+    pub period: Duration,
+    /// For CSV.
+    pub separator: Option<String>,
+    pub builder: Builder,
+}
+
+/// The intervals of one run.
+pub struct Laps<'a> {
+    intervals: &'a Intervals,
+    start: Instant,
+    /// When the last one ended, from the start.
+    last: Duration,
+    /// Whether the reader of the output has gone, as `head` does.
+    pub is_unread: bool,
+}
+
+impl Intervals {
+    pub fn start(&self) -> Laps<'_> {
+        Laps {
+            intervals: self,
+            start: Instant::now(),
+            last: Duration::ZERO,
+            is_unread: false,
+        }
+    }
+}
+
+impl Laps<'_> {
+    /// Intervals end at multiples of the period, so a late one does not delay the rest.
+    pub fn until_next(&self) -> Duration {
+        let period = self.intervals.period;
+        let into_period = Duration::from_nanos((self.last.as_nanos() % period.as_nanos()) as u64);
+        (self.last - into_period + period).saturating_sub(self.start.elapsed())
+    }
+
+    /// Prints from another thread for as long as `wait` takes.
+    pub fn print_during<T>(
+        &mut self,
+        counters: &mut Counters,
+        wait: impl FnOnce() -> T,
+    ) -> (T, anyhow::Result<()>) {
+        let (waiting, ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let printer = thread::Builder::new().spawn_scoped(scope, move || {
+                while ended.recv_timeout(self.until_next()) == Err(RecvTimeoutError::Timeout) {
+                    self.print(counters)?;
+                }
+                Ok(())
+            });
+            let outcome = wait();
+            drop(waiting);
+            let printed = (printer.context("cannot start a thread to print the intervals"))
+                .and_then(|it| {
+                    it.join()
+                        .unwrap_or_else(|payload| panic::resume_unwind(payload))
+                });
+            (outcome, printed)
+        })
+    }
+
+    /// Ends an interval now.
+    pub fn print(&mut self, counters: &mut Counters) -> anyhow::Result<()> {
+        let counts = counters.lap()?;
+        let began = mem::replace(&mut self.last, self.start.elapsed());
+        let mut collector = Collector::new(&self.intervals.builder, 1)?;
+        collector.push(&counts, self.last - began, None);
+        let mut lines = Vec::new();
+        self.write(&mut lines, &collector.by_event(), began.is_zero())?;
+        match io::stdout().write_all(&lines) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_unread = true,
+            outcome => outcome.context("cannot write to standard output")?,
+        }
+        Ok(())
+    }
+
+    fn write(&self, out: &mut dyn Write, events: &[EventRuns], is_first: bool) -> io::Result<()> {
+        let seconds = self.last.as_secs_f64();
+        if let Some(separator) = &self.intervals.separator {
+            return csv::write(out, events, 1, separator, Some(&format!("{seconds:.9}")));
+        }
+        // The widths are fixed, as later figures are not known yet.
+        if is_first {
+            writeln!(out, "{:>10}  {:>18}  event", "seconds", "count")?;
+        }
+        for it in events {
+            let mark = if it.is_estimate { "~" } else { "" };
+            let shown = |&count: &u64| format!("{mark}{}", text::amount(it.event, count));
+            let count = it.figures.first().map_or("-".to_owned(), shown);
+            write!(
+                out,
+                "{seconds:>10.3}  {count:>18}  {}",
+                text::label(it.event)
+            )?;
+            if let Some(metric) = it.metric.as_ref().filter(|it| it.value().is_some()) {
+                write!(out, "  ({} {})", metric.name(), metric_cell(metric))?;
+            }
+            writeln!(out)?;
+        }
+        Ok(())
+    }
+}

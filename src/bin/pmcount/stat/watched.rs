@@ -1,0 +1,145 @@
+//! Whose events are counted, and the groups that count them.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::{Context, ensure};
+use pmcount::__program::diagnosis::parse_cpu_list;
+use pmcount::__program::{events_of, lap, share_among};
+use pmcount::{Builder, Count, Counts, Event, Group, Target};
+
+const ONLINE_CPUS: &str = "/sys/devices/system/cpu/online";
+
+#[derive(Clone, PartialEq)]
+pub enum Watched {
+    /// The next command that this thread starts, from its exec on, and nothing of this thread.
+    Command,
+    /// Running processes, and the children that they start from now on.
+    Processes(BTreeSet<u32>),
+    Machine,
+}
+
+impl Watched {
+    /// `None` for the command.
+    pub fn description(&self) -> Option<String> {
+        match self {
+            Self::Command => None,
+            Self::Processes(ids) => {
+                let noun = if ids.len() == 1 {
+                    "process"
+                } else {
+                    "processes"
+                };
+                let ids = Vec::from_iter(ids.iter().map(u32::to_string));
+                Some(format!("{noun} {}", ids.join(", ")))
+            }
+            Self::Machine => Some("the whole machine".to_owned()),
+        }
+    }
+
+    /// Whether nothing is left to count.
+    pub fn has_ended(&self) -> bool {
+        matches!(self, Self::Processes(ids) if ids.iter().all(|id| has_exited(*id)))
+    }
+
+    pub fn open(&self, builder: &Builder) -> anyhow::Result<Counters> {
+        let builder = builder.clone().multiplex(true);
+        let events = events_of(&builder)?;
+        let builders = match self {
+            Self::Command => vec![builder.inherit(true).enable_on_exec(true)],
+            Self::Processes(ids) => {
+                let of = |&id| builder.clone().inherit(true).target(Target::Process(id));
+                ids.iter().map(of).collect()
+            }
+            Self::Machine => {
+                let shares = share_among(&builder, &online_cpus()?)?.into_iter();
+                (shares.map(|(cpu, share)| share.target(Target::Cpu(cpu)))).collect()
+            }
+        };
+        let groups: Vec<Group> =
+            (builders.into_iter().map(Builder::group)).collect::<Result<_, _>>()?;
+        for event in &events {
+            let is_open = groups.iter().any(|group| group.events().contains(event));
+            ensure!(is_open, "cannot count `{event}`: its CPUs are all offline");
+        }
+        Ok(Counters {
+            events,
+            groups,
+            waits_for_exec: *self == Self::Command,
+        })
+    }
+}
+
+fn online_cpus() -> anyhow::Result<Vec<u32>> {
+    let unreadable = || format!("cannot read {ONLINE_CPUS}");
+    let list = fs::read_to_string(ONLINE_CPUS).with_context(unreadable)?;
+    Ok(Vec::from_iter(
+        parse_cpu_list(&list).with_context(unreadable)?,
+    ))
+}
+
+/// A process stays listed until it is waited for, and its first thread can exit before the others.
+fn has_exited(id: u32) -> bool {
+    let Ok(status) = fs::read(format!("/proc/{id}/status")) else {
+        return true;
+    };
+    let status = String::from_utf8_lossy(&status);
+    status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")
+}
+
+/// A group for each process or CPU.
+pub struct Counters {
+    events: Vec<Event>,
+    groups: Vec<Group>,
+    waits_for_exec: bool,
+}
+
+impl Counters {
+    pub fn start(&mut self) -> pmcount::Result<()> {
+        self.switched().try_for_each(Group::enable)
+    }
+
+    pub fn stop(&mut self) -> pmcount::Result<()> {
+        self.switched().try_for_each(Group::disable)
+    }
+
+    fn switched(&mut self) -> impl Iterator<Item = &mut Group> {
+        self.groups.iter_mut().filter(|_| !self.waits_for_exec)
+    }
+
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    pub fn caveats(&self) -> Vec<String> {
+        let caveats = self.groups.iter().flat_map(Group::caveats);
+        caveats.map(ToString::to_string).collect()
+    }
+
+    /// Each event's total.
+    pub fn read(&self) -> pmcount::Result<Vec<Count>> {
+        let parts: Vec<Counts> = self
+            .groups
+            .iter()
+            .map(Group::read)
+            .collect::<Result<_, _>>()?;
+        Ok(self.sums(&parts))
+    }
+
+    /// Each event's count since the last lap.
+    pub fn lap(&mut self) -> pmcount::Result<Vec<Count>> {
+        let parts: Vec<Counts> = self.groups.iter_mut().map(lap).collect::<Result<_, _>>()?;
+        Ok(self.sums(&parts))
+    }
+
+    fn sums(&self, parts: &[Counts]) -> Vec<Count> {
+        let sum = |(at, event)| {
+            let in_part = |part: &Counts| match part.len() == self.events.len() {
+                true => Some(part[at]),
+                false => part.get(event),
+            };
+            parts.iter().filter_map(in_part).sum()
+        };
+        self.events.iter().enumerate().map(sum).collect()
+    }
+}

@@ -123,6 +123,11 @@ impl Builder {
         self.choice == Choice::Environment
     }
 
+    #[cfg(feature = "criterion")]
+    pub(crate) fn targets_this_process(&self) -> bool {
+        self.options.target == Target::ThisProcess
+    }
+
     /// Resolves `first_of` or `PMCOUNT_EVENT` by trying lists of events with `open`. Each builder
     /// that `open` gets has a plain list.
     pub(crate) fn choose<H>(self, open: impl Fn(Self) -> Result<H>) -> Result<H> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::baselines::Baselines;
 use super::directory;
 use super::measurement::EventMeasurement;
+use super::meter::Meter;
 use super::saving::{self, Saver};
 use crate::counter::environment::EVENT_VARIABLE;
 use crate::counter::instrumented::Engine;
@@ -31,7 +32,8 @@ pub fn config(event: impl IntoEvents) -> Result<Criterion> {
 }
 
 /// Like [`config`], with a builder's options. They also apply to an event from `PMCOUNT_EVENT`.
-/// The builder may be that of [`Counter::first_of`].
+/// The builder may be that of [`Counter::first_of`], and its target may be
+/// [`Target::ThisProcess`](crate::Target::ThisProcess).
 ///
 /// ```
 /// let builder = pmcount::Counter::builder("page-faults").step_limit(10_000_000);
@@ -46,10 +48,11 @@ pub fn config_with(builder: Builder) -> Result<Criterion> {
     let results_file = saving::claim_file(&home)?;
     let builder = builder.with_environment()?;
     let is_from_environment = builder.is_from_environment();
-    let mut measurement = EventMeasurement::new(builder.reader()?)?;
+    let mut measurement = EventMeasurement::of(Meter::open(builder)?)?;
     let event = measurement.event();
-    let is_exact = is_exact(measurement.reader());
-    let output = directory::of_event(&home, event);
+    let reader = measurement.meter().reader();
+    let is_exact = reader.is_some_and(is_exact);
+    let output = directory::of_event(&home, event, reader.is_none());
     measurement.watch(Baselines::of(&output));
     if let Some(file) = results_file {
         measurement.save_with(Saver::begin(file, &home, &output)?)?;
@@ -110,20 +113,23 @@ fn is_exact(reader: &Reader) -> bool {
 }
 
 fn announce(measurement: &EventMeasurement, is_exact: bool, is_from_environment: bool) {
-    let reader = measurement.reader();
-    for reason in reader.absent() {
+    let meter = measurement.meter();
+    for reason in meter.absent() {
         eprintln!("pmcount: skipped: {reason}");
     }
     let origin = match is_from_environment {
         true => format!(" (from {EVENT_VARIABLE})"),
         false => String::new(),
     };
-    let cost = match reader.engine().is_some_and(Engine::is_slow) {
+    let cost = match (meter.reader().and_then(Reader::engine)).is_some_and(Engine::is_slow) {
         true => ", at about 10 microseconds an instruction in a virtual machine",
         false => "",
     };
-    let (event, path) = (reader.event(), reader.path());
-    eprintln!("pmcount: counting {event}{origin} by {path}{cost}");
+    let way = match meter.reader() {
+        Some(reader) => format!("by {}", reader.path()),
+        None => "on all threads".to_owned(),
+    };
+    eprintln!("pmcount: counting {}{origin} {way}{cost}", meter.event());
     if let overhead @ 1.. = measurement.overhead() {
         eprintln!("pmcount: an empty sample counts {overhead}, which is taken off");
     }
@@ -133,7 +139,7 @@ fn announce(measurement: &EventMeasurement, is_exact: bool, is_from_environment:
              target time"
         );
     }
-    for caveat in reader.caveats() {
+    for caveat in meter.caveats() {
         eprintln!("pmcount: caveat: {caveat}");
     }
 }

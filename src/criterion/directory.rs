@@ -45,8 +45,9 @@ fn target_directory() -> Option<PathBuf> {
 }
 
 /// CI artifact stores refuse a colon, and a slash would nest one event in another.
-pub(super) fn of_event(home: &Path, event: Event) -> PathBuf {
-    home.join(event.to_string().replace([':', '/'], "_"))
+pub(super) fn of_event(home: &Path, event: Event, has_all_threads: bool) -> PathBuf {
+    let reach = if has_all_threads { "_all-threads" } else { "" };
+    home.join(event.to_string().replace([':', '/'], "_") + reach)
 }
 
 /// The folder of each benchmark's latest run, and when that run was complete.

@@ -11,10 +11,11 @@ use super::baselines::Baselines;
 use super::error::SetupError;
 use super::failure::Failures;
 use super::format::{CountFormatter, FLOOR};
+use super::meter::Meter;
 use super::recordings::Recordings;
 use super::saving::Saver;
 use crate::counter::instrumented::{Activation, Engine, OpenRecording};
-use crate::counter::{Count, Missing, ReadPath, Reader, Reading, calibration};
+use crate::counter::{Count, Missing, Reader, Reading, calibration};
 use crate::error::{Error, Result};
 use crate::event::{Event, Unit};
 use crate::sys::HeapReservation;
@@ -24,7 +25,7 @@ use crate::sys::translate::this_address;
 /// has no value.
 const NO_VALUE: u64 = u64::MAX;
 
-/// A criterion `Measurement` that counts one event on this thread.
+/// A criterion `Measurement` that counts one event, on this thread or on all.
 ///
 /// [`config`](super::config) makes one, along with the settings that it needs. A value is a number
 /// of events, or of nanoseconds; that is what `iter_custom` must return.
@@ -33,7 +34,7 @@ const NO_VALUE: u64 = u64::MAX;
 /// no baseline. The others still run, and the process then exits with status 1. To `iter_custom`,
 /// `end` gives such a sample as `u64::MAX`.
 pub struct EventMeasurement {
-    reader: Reader,
+    meter: Meter,
     overhead: u64,
     formatter: CountFormatter,
     /// The samples taken since criterion last reported a benchmark.
@@ -57,7 +58,7 @@ struct Samples {
 
 /// A sample that has been started. Dropping it, as a panic does, ends any stepping or translation.
 // One pointer, so that criterion has nothing to copy while the event is counted.
-pub struct OpenSample(Box<Start>);
+pub struct OpenSample(Option<Box<Start>>);
 
 struct Start {
     reading: Reading,
@@ -77,12 +78,16 @@ impl EventMeasurement {
     /// # Errors
     /// If the reader's event is absent, or gives no value.
     pub fn new(reader: Reader) -> Result<Self> {
-        if let (ReadPath::Absent, Some(absence)) = (reader.path(), reader.absent().last()) {
-            return Err(absence.clone());
+        Self::of(Meter::Thread(reader))
+    }
+
+    pub(super) fn of(meter: Meter) -> Result<Self> {
+        if let (true, Some(absence)) = (meter.is_absent(), meter.absent().pop()) {
+            return Err(absence);
         }
         let mut measurement = Self {
-            formatter: CountFormatter::new(reader.event()),
-            reader,
+            formatter: CountFormatter::new(meter.event()),
+            meter,
             overhead: 0,
             samples: Cell::default(),
             reported: Cell::new(0),
@@ -92,17 +97,20 @@ impl EventMeasurement {
             saver: None,
             recordings: None,
         };
-        measurement.overhead = measurement.calibrate()?;
+        // What other threads do during an empty sample is no cost of measuring.
+        if measurement.meter.reader().is_some() {
+            measurement.overhead = measurement.calibrate()?;
+        }
         Ok(measurement)
     }
 
     /// The event that is counted.
     pub fn event(&self) -> Event {
-        self.reader.event()
+        self.meter.event()
     }
 
-    pub(super) fn reader(&self) -> &Reader {
-        &self.reader
+    pub(super) fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     pub(super) fn overhead(&self) -> u64 {
@@ -115,7 +123,8 @@ impl EventMeasurement {
 
     pub(super) fn save_with(&mut self, saver: Saver) -> Result<()> {
         self.saver = Some(saver);
-        let attributor = self.reader.engine().and_then(Engine::attributor);
+        let engine = self.meter.reader().and_then(Reader::engine);
+        let attributor = engine.and_then(Engine::attributor);
         if let Some((attributor, quantity)) = attributor.zip(self.event().quantity()) {
             self.recordings = Some(Recordings::new(attributor, quantity).into());
             self.overhead = self.calibrate()?;
@@ -134,7 +143,7 @@ impl EventMeasurement {
     fn calibrate(&self) -> Result<u64> {
         let rounds = match self.event().is_exact() {
             true => 2,
-            false if self.reader.is_corrected() => 32,
+            false if self.meter.is_corrected() => 32,
             false => 256,
         };
         let least = calibration::least(1, rounds, &mut |counts| {
@@ -160,9 +169,16 @@ impl EventMeasurement {
     fn open(&self, steady_heap: bool, holder: u64) -> OpenSample {
         // Once a benchmark has failed, stepping it to the limit again would only waste time.
         let is_worth_counting = !Failures::up_to_date().has_current_failed();
-        let engine = self.reader.engine().filter(|_| is_worth_counting);
+        let reader = match &self.meter {
+            Meter::Thread(reader) => reader,
+            Meter::Process(process) => {
+                process.begin();
+                return OpenSample(None);
+            }
+        };
+        let engine = reader.engine().filter(|_| is_worth_counting);
         let mut start = Box::new(Start {
-            reading: self.reader.read(),
+            reading: reader.read(),
             activation: None,
             recording: None,
             holder,
@@ -173,15 +189,21 @@ impl EventMeasurement {
             Some(attributor) => start.recording = Some(attributor.begin()),
             None => start.activation = engine.map(Engine::activate),
         }
-        start.reading = self.reader.read();
-        OpenSample(start)
+        start.reading = reader.read();
+        OpenSample(Some(start))
     }
 
     #[inline(never)]
     fn close(&self, sample: OpenSample) -> Count {
-        let end = self.reader.read();
-        let (start, holder) = (sample.0.reading, sample.0.holder);
-        let recording = sample.0.recording.as_ref().map(|it| it.recording(holder));
+        let end = match &self.meter {
+            Meter::Thread(reader) => reader.read(),
+            Meter::Process(process) => return process.end(),
+        };
+        let Some(sample) = sample.0 else {
+            return Count::none(Missing::OtherReader);
+        };
+        let (start, holder) = (sample.reading, sample.holder);
+        let recording = sample.recording.as_ref().map(|it| it.recording(holder));
         drop(sample);
         match recording.zip(self.recordings.as_ref()) {
             None => end.since(start),
@@ -193,7 +215,7 @@ impl EventMeasurement {
     #[inline(never)]
     fn value_of(&self, count: Count) -> u64 {
         let value = count.value().map(|raw| raw.saturating_sub(self.overhead));
-        let reason = match (value, self.reader.step_limit()) {
+        let reason = match (value, self.meter.reader().and_then(Reader::step_limit)) {
             (Some(value), Some(limit)) if value > limit => Some(Missing::StepLimit),
             (Some(value), _) => return value,
             (None, _) => count.missing(),
@@ -206,7 +228,7 @@ impl EventMeasurement {
     /// run. What `memcpy` executes depends on that.
     fn steady_heap_for_set_up(&self) {
         self.set_up_reservation.take();
-        let reservation = self.reader.is_corrected().then(HeapReservation::take);
+        let reservation = self.meter.is_corrected().then(HeapReservation::take);
         self.set_up_reservation.set(reservation);
     }
 
@@ -229,7 +251,7 @@ impl Measurement for EventMeasurement {
     fn start(&self) -> OpenSample {
         // The heap is laid out differently when criterion has loaded a baseline, so it is steadied
         // for each sample.
-        self.open(self.reader.is_corrected(), this_address())
+        self.open(self.meter.is_corrected(), this_address())
     }
 
     #[inline(always)]
@@ -283,7 +305,7 @@ impl Measurement for EventMeasurement {
         }
         match self.event().unit() {
             Unit::Nanoseconds => WallTime.formatter(),
-            Unit::Count => &self.formatter,
+            Unit::Count | Unit::Bytes => &self.formatter,
         }
     }
 }
@@ -295,7 +317,7 @@ impl Drop for EventMeasurement {
         let failed = failures.take_unsaved(self.event());
         if let Some(saver) = &self.saver {
             let recordings = self.recordings.as_mut().map(RefCell::get_mut);
-            saver.finish(&self.reader, recordings, self.reported.get(), &failed);
+            saver.finish(&self.meter, recordings, self.reported.get(), &failed);
         }
         drop(failures);
         if let Some(baselines) = &self.baselines {
@@ -307,7 +329,7 @@ impl Drop for EventMeasurement {
 impl fmt::Debug for EventMeasurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("EventMeasurement")
-            .field("reader", &self.reader)
+            .field("meter", &self.meter)
             .field("overhead", &self.overhead)
             .finish_non_exhaustive()
     }

@@ -22,6 +22,14 @@
 //!
 //! What is counted, the machine's caveats and any floor are noted on standard error.
 //!
+//! # All threads
+//!
+//! A benchmark counts its own thread. With [`Target::ThisProcess`](crate::Target::ThisProcess) in the
+//! builder of [`config_with`], it counts every thread, those that are running already included. The
+//! kernel must do the counting, so translated and stepped events are refused. Such counts keep
+//! criterion's sampling and have baselines of their own. They include whatever other threads do
+//! meanwhile, and the cost of a `read(2)` for each thread in each sample or batch.
+//!
 //! # What a count includes
 //!
 //! The least that an empty region counted is subtracted from each sample or batch. That is exact for
@@ -72,6 +80,7 @@ mod error;
 mod failure;
 mod format;
 mod measurement;
+mod meter;
 mod recordings;
 mod run;
 mod saving;

@@ -12,10 +12,10 @@ use std::{env, fs, io, thread};
 use super::directory::{self, Sampled, Snapshot};
 use super::error::SetupError;
 use super::failure::Failure;
+use super::meter::Meter;
 use super::recordings::Recordings;
 use super::run::THIS_RUN;
 use crate::bench::Summary;
-use crate::counter::Reader;
 use crate::error::Result;
 
 const RESULTS_VARIABLE: &str = "PMCOUNT_RESULTS";
@@ -66,7 +66,7 @@ impl Saver {
     /// those that `failed`.
     pub fn finish(
         &self,
-        reader: &Reader,
+        meter: &Meter,
         recordings: Option<&mut Recordings>,
         expected: usize,
         failed: &[Failure],
@@ -74,7 +74,7 @@ impl Saver {
         let fresh = self.before.fresh_folders();
         let is_whole = fresh.len() >= expected && !thread::panicking();
         let stored = self
-            .gather(reader, recordings, &fresh, failed)
+            .gather(meter, recordings, &fresh, failed)
             .and_then(|results| self.store(results, -i64::from(is_whole)));
         let (saved, expected) = (fresh.len() + failed.len(), expected + failed.len());
         let file = &self.file;
@@ -91,7 +91,7 @@ impl Saver {
 
     fn gather(
         &self,
-        reader: &Reader,
+        meter: &Meter,
         mut recordings: Option<&mut Recordings>,
         fresh: &[PathBuf],
         failed: &[Failure],
@@ -99,7 +99,7 @@ impl Saver {
         let mut results: Vec<Summary> = directory::read_json(&self.file)?;
         for folder in fresh {
             let sampled = Sampled::load(folder)?;
-            let mut summary = summarize(&sampled, reader, &results);
+            let mut summary = summarize(&sampled, meter, &results);
             if let Some(recordings) = &mut recordings
                 && let Some(functions) = recordings.take_functions(&sampled)
             {
@@ -136,13 +136,14 @@ fn unique_name(wanted: &str, others: &[Summary]) -> String {
     name
 }
 
-fn summarize(sampled: &Sampled, reader: &Reader, others: &[Summary]) -> Summary {
+fn summarize(sampled: &Sampled, meter: &Meter, others: &[Summary]) -> Summary {
     let name = unique_name(&sampled.name, others);
     let per_iteration = |(count, iterations): &(f64, f64)| count / iterations;
     let figures: Vec<f64> = sampled.samples.iter().map(per_iteration).collect();
-    let summary = Summary::from_iterations(name, reader.event(), &figures);
-    let caveats = reader.caveats().iter().map(ToString::to_string);
-    caveats.fold(summary, Summary::with_note)
+    let summary = Summary::from_iterations(name, meter.event(), &figures);
+    let reach = (meter.reader().is_none()).then(|| "all threads were counted".to_owned());
+    let notes = meter.caveats().into_iter().chain(reach);
+    notes.fold(summary, Summary::with_note)
 }
 
 fn write(file: &Path, results: &[Summary]) -> io::Result<()> {

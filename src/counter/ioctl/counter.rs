@@ -116,6 +116,12 @@ impl Counter {
         self.groups.measure(region, |count_of| count_of(0))
     }
 
+    /// The count since the last lap.
+    #[cfg(feature = "criterion")]
+    pub(crate) fn lap(&mut self) -> Result<Count> {
+        self.groups.lap(|count_of| count_of(0))
+    }
+
     /// Whether counting is on.
     pub fn is_enabled(&self) -> bool {
         self.groups.is_enabled()

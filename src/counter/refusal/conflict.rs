@@ -113,12 +113,14 @@ fn of_engine(
     let mut events = requested.iter().map(|requested| requested.event);
     let stranger = events.find(|event| event.instrument() != Some(instrument));
     let conflict = match (instrument, stranger) {
+        (_, None) if options.target != Target::ThisThread => {
+            C::OtherTarget(instrument, options.target)
+        }
         (Instrument::Stepping, _) if handle != HandleKind::Reader || requested.len() > 1 => {
             C::SteppedNotAlone
         }
         (Instrument::Stepping, _) if options.inherit => C::SteppedInherits,
         (_, Some(stranger)) => C::Mixed(stranger),
-        _ if options.target != Target::ThisThread => C::OtherTarget(instrument, options.target),
         _ if matches!(handle, HandleKind::Counter | HandleKind::Group) => C::NotAReader,
         _ if options.enable_on_exec => C::EnablesOnExec(instrument),
         _ if options.multiplex => C::Multiplexes(instrument),

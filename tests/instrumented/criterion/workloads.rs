@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
-use std::{env, process};
+use std::sync::{Barrier, LazyLock};
+use std::{env, process, thread};
 
 use criterion::{BatchSize, Throughput, criterion_group};
-use pmcount::Counter;
 use pmcount::criterion::{Criterion, config, config_first_of, config_with};
+use pmcount::{Counter, Target};
 use support::assembly::nops;
-use support::pages::FreshPages;
+use support::pages::{FreshPages, take_faults};
 
 fn configured() -> Criterion {
     let event = env::var("FIXTURE_EVENT").unwrap_or_else(|_| "page-faults".to_owned());
     let criterion = if let Ok(events) = env::var("FIXTURE_FIRST_OF") {
         config_first_of(events)
+    } else if env::var_os("FIXTURE_ALL_THREADS").is_some() {
+        LazyLock::force(&POOL);
+        config_with(Counter::builder(event).target(Target::ThisProcess))
     } else if let Ok(limit) = env::var("FIXTURE_STEP_LIMIT") {
         config_with(Counter::builder(event).step_limit(limit.parse().unwrap()))
     } else {
@@ -123,6 +127,28 @@ fn failing(c: &mut Criterion) {
     }
 }
 
+/// Three threads, which each take five faults between two waits.
+static POOL: LazyLock<&Barrier> = LazyLock::new(|| {
+    static GATE: Barrier = Barrier::new(4);
+    for _ in 0..3 {
+        thread::spawn(|| {
+            loop {
+                GATE.wait();
+                take_faults(5);
+                GATE.wait();
+            }
+        });
+    }
+    &GATE
+});
+
+fn pooled(c: &mut Criterion) {
+    if env::var_os("FIXTURE_POOL").is_some() {
+        let gate = *POOL;
+        c.bench_function("pool", |b| b.iter(|| [gate.wait(), gate.wait()]));
+    }
+}
+
 fn named_first(c: &mut Criterion) {
     if let Ok(name) = env::var("FIXTURE_FIRST_NAME") {
         c.bench_function(&name, |b| b.iter(nops::<100>));
@@ -147,7 +173,7 @@ fn with_throughput(c: &mut Criterion) {
 criterion_group! {
     name = first_group;
     config = configured();
-    targets = known, named_first
+    targets = known, named_first, pooled
 }
 
 criterion_group! {

@@ -45,6 +45,11 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         !(arguments.options.json && (has_intervals || arguments.field_separator.is_some())),
         "`-o -` prints JSON, which cannot share standard output with -I or -x; give a file"
     );
+    ensure!(
+        arguments.watched() == Watched::Command || arguments.steadying.cpu().is_none(),
+        "--cpu pins the command, and unlike in perf does not narrow -a or -p to one CPU; drop it, \
+         or start the command with `taskset`"
+    );
     (arguments.options).note_differences_from_perf(&arguments.steadying);
 
     let choice = choose(&arguments.options, arguments.watched(), has_intervals)?;

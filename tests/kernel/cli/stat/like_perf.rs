@@ -254,6 +254,7 @@ fn options_that_do_not_go_together_are_refused() {
         ("-a -p 1", 2, "cannot be used with"),
         ("-a -r 2", 2, "COMMAND"),
         ("-a --pin", 2, "COMMAND"),
+        ("-a --cpu 0 true", 1, "does not narrow"),
         ("-p one", 2, "process ids"),
         ("-p 4000000000", 1, "does not exist"),
         ("-I 0 true", 2, "--interval-print"),

@@ -12,6 +12,9 @@ use crate::event::Quantity;
 use crate::functions::{self, CodeFile, FileOffset, Functions};
 use crate::sys::trace::Tracee;
 
+/// Half of the descriptors that a process usually may have.
+const MAX_OPEN_FILES: usize = 500;
+
 pub(super) struct Executions {
     totals: [u64; Quantity::COUNT],
     /// `None` if only the totals are kept. Code that is in no file has no offset.
@@ -52,6 +55,7 @@ impl Executions {
             .entry((path.into(), modified))
             .or_insert_with(|| {
                 let path = path.into();
+                let file = file.filter(|_| self.files.len() < MAX_OPEN_FILES);
                 self.files.push(OpenFile {
                     path,
                     file,

@@ -150,7 +150,9 @@ fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
     let trust = match permissions {
         b"r-xp" if path.is_some() => Trust::Fixed,
         // A checked copy could not read it.
-        [b'-', b'-', b'x', _] => Trust::Fixed,
+        b"--xp" => Trust::Fixed,
+        // This one can change unseen as well, so it is run in place, a step at a time.
+        b"--xs" => return None,
         // A compiler that runs in the process flips its pages often, and each flip would empty the cache.
         [_, _, b'x', _] => Trust::Checked,
         _ => return None,

@@ -25,9 +25,15 @@ pub(super) fn program_name(thread: Tracee) -> String {
     String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
 }
 
+/// If that cannot be found out, it is safe to suppose that it has.
 pub(super) fn has_handler(thread: Tracee, signal: c_int) -> bool {
     let caught = status(thread, "SigCgt:", 0).and_then(|it| Mask::from_str_radix(&it, 16).ok());
-    caught.unwrap_or(0) & mask_of(&[signal]) != 0
+    caught.unwrap_or(!0) & mask_of(&[signal]) != 0
+}
+
+/// Whether it is still traced, and so will have another event.
+pub(super) fn is_traced(thread: Tracee) -> bool {
+    status(thread, "TracerPid:", 0).is_some_and(|tracer| tracer != "0")
 }
 
 pub(super) fn effective_user(thread: Tracee) -> Option<u32> {

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ffi::c_int;
 
+use ahash::AHashSet;
+
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Mask, Resume, Tracee, wait_for_any};
 
@@ -13,6 +15,8 @@ pub(super) const GONE: Errno = Errno(libc::ESRCH);
 pub(super) struct Tracer {
     /// What happened to other threads during an errand.
     backlog: VecDeque<(Tracee, Event)>,
+    /// Threads that were made to go on when their process may have been stopped.
+    owed_pauses: AHashSet<Tracee>,
 }
 
 /// While it lasts, a thread takes none of the signals that are meant for the program.
@@ -20,9 +24,8 @@ pub(super) struct Errand<'a> {
     tracer: &'a mut Tracer,
     thread: Tracee,
     mask: Mask,
-    /// Signals that cannot be blocked are sent again afterwards.
+    /// Signals that were sent to it and could not be blocked. They are sent again afterwards.
     held: Vec<c_int>,
-    was_paused: bool,
 }
 
 impl Tracer {
@@ -33,6 +36,18 @@ impl Tracer {
     /// Has an event come up again.
     pub fn put_back(&mut self, thread: Tracee, event: Event) {
         self.backlog.push_back((thread, event));
+    }
+
+    pub fn owe_pause(&mut self, thread: Tracee) {
+        self.owed_pauses.insert(thread);
+    }
+
+    /// Has a stopped thread pause again, if it owes that. Any other stop in between would cancel it.
+    pub fn repay_pause(&mut self, thread: Tracee) -> Result<(), Errno> {
+        match self.owed_pauses.remove(&thread) {
+            true => thread.interrupt(),
+            false => Ok(()),
+        }
     }
 
     /// Waits for all threads, since a process's first thread cannot end before the others have.
@@ -60,7 +75,6 @@ impl Tracer {
             thread,
             mask,
             held: Vec::new(),
-            was_paused: false,
         })
     }
 }
@@ -68,15 +82,16 @@ impl Tracer {
 impl Errand<'_> {
     /// Resumes the thread until it stops at a system call or for a signal that it raised itself.
     pub fn run(&mut self, how: Resume) -> Result<Event, Errno> {
+        let mut passed_on = None;
         loop {
-            self.thread.resume(how, None)?;
+            self.thread.resume(how, passed_on.take())?;
             match self.tracer.next_of(self.thread)? {
-                Event::Signal(signal)
-                    if signal == libc::SIGSTOP || self.thread.signal_info()?.code() <= 0 =>
-                {
-                    self.held.push(signal);
+                // Sent again later, it could overtake its SIGCONT.
+                Event::Signal(libc::SIGSTOP) => passed_on = Some(libc::SIGSTOP),
+                Event::Signal(signal) if self.thread.signal_info()?.code() <= 0 => {
+                    self.held.push(signal)
                 }
-                Event::Paused | Event::Suspended => self.was_paused = true,
+                Event::Paused | Event::Suspended(_) => self.tracer.owe_pause(self.thread),
                 event => return Ok(event),
             }
         }
@@ -84,9 +99,6 @@ impl Errand<'_> {
 
     pub fn end(self) -> Result<(), Errno> {
         self.thread.set_mask(self.mask)?;
-        if self.was_paused {
-            self.thread.interrupt()?;
-        }
         self.held
             .iter()
             .try_for_each(|signal| self.thread.send(*signal))

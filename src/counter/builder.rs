@@ -342,7 +342,7 @@ impl Builder {
     /// The counts are the same, and a region takes longer. Other events ignore it. A region with more
     /// than 1,000,000 call paths has no tree.
     #[doc(alias = "call_graph")]
-    pub fn calls(mut self, trace: bool) -> Self {
+    pub fn trace_calls(mut self, trace: bool) -> Self {
         self.options.calls = trace;
         self
     }

@@ -18,7 +18,7 @@
 //! | `PMCOUNT_EVENT` | Counts this event, or the first of this list that can be counted, in place of the one in the code |
 //! | `PMCOUNT_STEP_LIMIT` | Sets the [step limit](crate::Builder::step_limit) of a sample |
 //! | `PMCOUNT_RESULTS` | Saves the results of this `cargo bench` in that file, for `pmcount diff`. Translated counts are saved by function |
-//! | `PMCOUNT_CALLS` | With `1`, saves their [calls](crate::Builder::calls) too |
+//! | `PMCOUNT_CALLS` | With `1`, saves their [calls](crate::Builder::trace_calls) too |
 //!
 //! What is counted, the machine's caveats and any floor are noted on standard error.
 //!

@@ -4,13 +4,11 @@ use super::function::CallTotals;
 
 /// A function, as it was reached through one chain of callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct CallPath {
     pub(super) caller: Option<usize>,
     pub(super) function: usize,
     pub(super) count: u64,
     pub(super) calls: u64,
-    #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) inclusive: u64,
 }
 

@@ -1,13 +1,12 @@
 //! The saved form of [`Functions`], which is a part of saved results.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::num::NonZeroU64;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::call_path::CallPath;
-use super::function::Function;
+use super::function::{ChosenBy, Function, Line, Place};
 use super::list::Functions;
 use crate::text::Escaped;
 
@@ -25,14 +24,101 @@ enum Damage {
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "the functions of a saved result")]
-struct Saved<'a> {
+struct Saved {
     iterations: NonZeroU64,
-    list: Cow<'a, [Function]>,
+    list: Vec<SavedFunction>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    call_paths: Option<Cow<'a, [CallPath]>>,
+    call_paths: Option<Vec<SavedPath>>,
 }
 
-impl Saved<'_> {
+#[derive(Serialize, Deserialize)]
+struct SavedFunction {
+    name: String,
+    count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chosen_by: Option<ChosenBy>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lines: Vec<SavedLine>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedLine {
+    file: Option<String>,
+    line: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    inlined: Vec<String>,
+    count: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedPath {
+    caller: Option<usize>,
+    function: usize,
+    count: u64,
+    calls: u64,
+}
+
+impl From<&Function> for SavedFunction {
+    fn from(function: &Function) -> Self {
+        let save = |it: &Line| SavedLine {
+            file: it.place.file.clone(),
+            line: it.place.line,
+            inlined: it.place.inlined.clone(),
+            count: it.count,
+        };
+        Self {
+            name: function.name.clone(),
+            count: function.count,
+            chosen_by: function.chosen_by,
+            lines: function.lines.iter().map(save).collect(),
+        }
+    }
+}
+
+impl From<SavedFunction> for Function {
+    fn from(saved: SavedFunction) -> Self {
+        let load = |it: SavedLine| Line {
+            place: Place {
+                file: it.file,
+                line: it.line,
+                inlined: it.inlined,
+            },
+            count: it.count,
+        };
+        Self {
+            name: saved.name,
+            count: saved.count,
+            chosen_by: saved.chosen_by,
+            lines: saved.lines.into_iter().map(load).collect(),
+            call_totals: None,
+        }
+    }
+}
+
+impl From<&CallPath> for SavedPath {
+    fn from(path: &CallPath) -> Self {
+        Self {
+            caller: path.caller,
+            function: path.function,
+            count: path.count,
+            calls: path.calls,
+        }
+    }
+}
+
+impl From<SavedPath> for CallPath {
+    fn from(saved: SavedPath) -> Self {
+        Self {
+            caller: saved.caller,
+            function: saved.function,
+            count: saved.count,
+            calls: saved.calls,
+            inclusive: 0,
+        }
+    }
+}
+
+impl Saved {
     fn check(&self) -> Result<(), Damage> {
         let total: u128 = self.list.iter().map(|it| u128::from(it.count)).sum();
         u64::try_from(total).map_err(|_| Damage::Total)?;
@@ -64,8 +150,10 @@ impl Serialize for Functions {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         Saved {
             iterations: self.iterations,
-            list: self.all().into(),
-            call_paths: self.call_paths().map(Cow::from),
+            list: self.all().iter().map(Into::into).collect(),
+            call_paths: self
+                .call_paths()
+                .map(|it| it.iter().map(Into::into).collect()),
         }
         .serialize(output)
     }
@@ -78,8 +166,10 @@ impl<'de> Deserialize<'de> for Functions {
         saved.check().map_err(explain)?;
         Ok(Self::new(
             saved.iterations,
-            saved.list.into_owned(),
-            saved.call_paths.map(Cow::into_owned),
+            saved.list.into_iter().map(Into::into).collect(),
+            saved
+                .call_paths
+                .map(|it| it.into_iter().map(Into::into).collect()),
         ))
     }
 }

@@ -2,19 +2,12 @@
 
 /// A function, and what was counted in its own code. Code that was inlined into it is part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Function {
     pub(super) name: String,
     pub(super) count: u64,
-    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
     pub(super) chosen_by: Option<ChosenBy>,
-    #[cfg_attr(
-        feature = "serde",
-        serde(default, skip_serializing_if = "Vec::is_empty")
-    )]
     pub(super) lines: Vec<Line>,
     /// The call paths give these.
-    #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) call_totals: Option<CallTotals>,
 }
 
@@ -53,13 +46,13 @@ impl Function {
         self.count
     }
 
-    /// Its count with that of all it called, if [calls](crate::Builder::calls) were traced. Under
+    /// Its count with that of all it called, if [calls](crate::Builder::trace_calls) were traced. Under
     /// recursion, each instruction is still counted once.
     pub fn inclusive(&self) -> Option<u64> {
         self.call_totals.map(|totals| totals.inclusive)
     }
 
-    /// How often it was called, if [calls](crate::Builder::calls) were traced. A tail call is a call.
+    /// How often it was called, if [calls](crate::Builder::trace_calls) were traced. A tail call is a call.
     pub fn calls(&self) -> Option<u64> {
         self.call_totals.map(|totals| totals.calls)
     }
@@ -87,22 +80,15 @@ impl Function {
 
 /// What was counted for one source line of a [`Function`], or of a function inlined into it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Line {
-    #[cfg_attr(feature = "serde", serde(flatten))]
     pub(super) place: Place,
     pub(super) count: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Place {
     pub file: Option<String>,
     pub line: Option<u32>,
-    #[cfg_attr(
-        feature = "serde",
-        serde(default, skip_serializing_if = "Vec::is_empty")
-    )]
     pub inlined: Vec<String>,
 }
 

@@ -54,7 +54,7 @@ impl Functions {
         self.list.iter().find(|function| function.name == name)
     }
 
-    /// The call tree, if [calls](crate::Builder::calls) were traced. The paths of a function add up
+    /// The call tree, if [calls](crate::Builder::trace_calls) were traced. The paths of a function add up
     /// to its count.
     pub fn call_paths(&self) -> Option<&[CallPath]> {
         self.call_paths.as_deref()

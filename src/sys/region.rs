@@ -61,8 +61,12 @@ pub(crate) fn run_inside<F: FnOnce() -> T, T, R>(
 /// # Safety
 /// `slot` must be an unshared `Slot<F, T>` that still holds its closure.
 unsafe fn call<F: FnOnce() -> T, T>(slot: *mut ()) {
+    #[expect(
+        clippy::transmute_ptr_to_ref,
+        reason = "debug assertions would lengthen a dereference"
+    )]
     // SAFETY: the caller's promise.
-    let slot = unsafe { &mut *slot.cast::<Slot<F, T>>() };
+    let slot = unsafe { std::mem::transmute::<*mut (), &mut Slot<F, T>>(slot) };
     // This is inlined even in a debug build, where a call is longer in a library than in a program.
     // SAFETY: the closure is still there, and is never looked at again.
     let closure = unsafe { slot.closure.assume_init_read() };

@@ -33,7 +33,7 @@ fn odd(number: u32) -> String {
 
 fn the_totals_are_the_same() {
     for calls in [false, true] {
-        let builder = Counter::builder("instructions-translated:u").calls(calls);
+        let builder = Counter::builder("instructions-translated:u").trace_calls(calls);
         let region = || (even(black_box(5)), odd(black_box(2)));
         let summary = Repeat::with_builder(builder).run(region).unwrap();
         let functions = summary.events()[0].functions().unwrap();

@@ -41,13 +41,15 @@ pub fn with_a_ticker<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// What two instruction counts have beyond the length of long loops, once the first has [`ENOUGH`] or a
+/// What two instruction counts have beyond the length of long loops, once the first has plenty or a
 /// second has passed. `measure` counts the work that it is given in both ways.
 pub fn excess(mut measure: impl FnMut(&dyn Fn()) -> [u64; 2]) -> [i64; 2] {
     let mut beyond = |turns| {
         measure(&|| spin(black_box(turns)))
             .map(|count| count as i64 - spin_instructions(turns) as i64)
     };
+    // Two inlined copies could differ in length, which would pass for interrupts.
+    let beyond: &mut dyn FnMut(u64) -> [i64; 2] = black_box(&mut beyond);
     let least = |a: [i64; 2], b: [i64; 2]| [a[0].min(b[0]), a[1].min(b[1])];
     let bracket = (0..4).map(|_| beyond(1)).reduce(least).unwrap();
     with_a_ticker(|| {
@@ -55,7 +57,7 @@ pub fn excess(mut measure: impl FnMut(&dyn Fn()) -> [u64; 2]) -> [i64; 2] {
         for turns in long_loops(Duration::from_secs(1)) {
             let counts = beyond(turns);
             sums = [0, 1].map(|at| sums[at] + counts[at] - bracket[at]);
-            if sums[0] >= ENOUGH {
+            if sums[0] >= 4 * ENOUGH {
                 break;
             }
         }

@@ -49,6 +49,7 @@ impl Supervisor {
         };
         id.set_registers(&registers)?;
         thread.phase = phase?;
+        self.tracer.repay_pause(id)?;
         id.resume(thread.phase.resumption(), None)?;
         Ok(Fate::Stays)
     }
@@ -157,4 +158,14 @@ pub(super) fn will_restart(registers: &Registers) -> bool {
     /// ERESTARTSYS and its kin, which no program ever sees.
     const RESTART_CODES: [i64; 4] = [-512, -513, -514, -516];
     registers.orig_rax.cast_signed() >= 0 && RESTART_CODES.contains(&registers.rax.cast_signed())
+}
+
+/// Some calls, such as `epoll_wait`, fail when their thread is paused, although no signal came.
+pub(super) fn restart_if_interrupted(registers: &mut Registers) {
+    const UNLESS_A_HANDLER_RUNS: i64 = -514;
+    if registers.orig_rax.cast_signed() >= 0
+        && registers.rax.cast_signed() == -i64::from(libc::EINTR)
+    {
+        registers.rax = UNLESS_A_HANDLER_RUNS.cast_unsigned();
+    }
 }

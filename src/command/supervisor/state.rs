@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::process::ExitStatus;
 use std::rc::Rc;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
 
 use super::spaces::SharedSpace;
 use crate::command::executions::Executions;
@@ -12,7 +12,7 @@ use crate::command::process;
 use crate::command::tracer::Tracer;
 use crate::command::types::{Obstacle, TranslationOptions};
 use crate::sys::Errno;
-use crate::sys::trace::{Resume, Tracee};
+use crate::sys::trace::{Event, JobControl, Resume, Tracee};
 use crate::text::Escaped;
 
 /// More programs than this that ran natively are not named.
@@ -22,9 +22,10 @@ pub(in crate::command) struct Supervisor {
     pub(super) command: Tracee,
     pub(super) is_posing: bool,
     pub(super) tracer: Tracer,
+    pub(super) job_control: JobControl,
     pub(super) threads: AHashMap<Tracee, Thread>,
     /// New threads that have stopped before their parent has told of them.
-    pub(super) unclaimed: AHashSet<Tracee>,
+    pub(super) unclaimed: AHashMap<Tracee, Event>,
     /// For threads that were told of first: the space that they share, if they share one.
     pub(super) expected: AHashMap<Tracee, Option<SharedSpace>>,
     /// Whether the command's first program is being translated.
@@ -66,8 +67,8 @@ pub(super) struct Syscall {
     pub has_begun: bool,
     /// The addresses whose mappings it may change. An empty range makes them be read again.
     pub changes: Vec<Range<u64>>,
-    /// Whether a thread that it starts has the same memory.
-    pub shares_memory: bool,
+    /// If it is yet to start a thread or a process, whether that will have the same memory.
+    pub spawn_shares_memory: Option<bool>,
 }
 
 impl Phase {
@@ -107,8 +108,9 @@ impl Supervisor {
             command,
             is_posing: options.is_portable,
             tracer: Tracer::default(),
+            job_control: JobControl::take_over(),
             threads: AHashMap::new(),
-            unclaimed: AHashSet::new(),
+            unclaimed: AHashMap::new(),
             expected: AHashMap::new(),
             has_started: false,
             status: None,
@@ -137,15 +139,39 @@ impl Supervisor {
     pub(super) fn is_tracing(&self, id: Tracee) -> bool {
         self.threads.contains_key(&id)
             || self.expected.contains_key(&id)
-            || self.unclaimed.contains(&id)
+            || self.unclaimed.contains_key(&id)
     }
 
     /// Has a thread be let go at its next stop, and stops it.
     pub(super) fn ask_to_leave(&mut self, id: Tracee) {
         if let Some(thread) = self.threads.get_mut(&id) {
             thread.is_leaving = true;
-            // The end of one that has been killed is on its way.
-            let _ = id.interrupt();
+            // A process's first thread vanishes with no event when an untraced one executes a program.
+            if id.interrupt().is_err() {
+                self.forget(id);
+            }
+        }
+    }
+
+    /// Asks the threads of a space to leave. Returns whether some could still run in their caches.
+    pub(super) fn ask_all_to_leave(&mut self, space: &SharedSpace) -> bool {
+        let is_shared = |other: &SharedSpace| Rc::ptr_eq(other, space);
+        let sharers = self.threads.iter().filter(|(_, it)| is_shared(&it.space));
+        for id in Vec::from_iter(sharers.map(|(id, _)| *id)) {
+            self.ask_to_leave(id);
+        }
+        // The parent of a `vfork` cannot stop before its child has gone on, but is not in its cache.
+        let is_in_cache = |it: &Thread| is_shared(&it.space) && matches!(it.phase, Phase::InCache);
+        self.threads.values().any(is_in_cache) || self.expected.values().flatten().any(is_shared)
+    }
+
+    pub(super) fn forget(&mut self, id: Tracee) {
+        self.unclaimed.remove(&id);
+        if let Some(space) = self.expected.remove(&id).flatten() {
+            self.let_go_of(space);
+        }
+        if let Some(thread) = self.threads.remove(&id) {
+            self.retire(thread);
         }
     }
 

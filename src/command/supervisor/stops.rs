@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitStatus;
 use std::rc::Rc;
 
-use super::resuming::{Fate, is_64_bit};
+use super::resuming::{Fate, is_64_bit, restart_if_interrupted};
 use super::spaces::{SharedSpace, Space};
 use super::state::{Halt, Outcome, Phase, Supervisor, Thread};
 use super::syscalls::WATCHED;
@@ -19,19 +19,28 @@ impl Supervisor {
     /// Runs until the command has ended, and all that it left running has been let go.
     pub fn run(mut self) -> io::Result<(ExitStatus, Outcome)> {
         loop {
-            if let Some(status) = self
-                .status
-                .filter(|_| self.threads.is_empty() && self.expected.is_empty())
-            {
-                // Their parents were killed before they could tell of them. They are in no cache.
-                self.unclaimed
-                    .iter()
-                    .for_each(|id| _ = id.resume(Resume::Detach, None));
+            let is_tracing = !(self.threads.is_empty() && self.expected.is_empty());
+            if let Some(status) = self.status.filter(|_| !is_tracing) {
                 return Ok((status, self.outcome));
             }
             let (id, event) = self.tracer.next().map_err(into_io)?;
             let handled = self.handle(id, event);
             self.settle(id, handled)?;
+            self.adopt_orphans();
+        }
+    }
+
+    /// A parent that is killed during a fork never tells of its child.
+    fn adopt_orphans(&mut self) {
+        let is_spawning = |thread: &Thread| match &thread.phase {
+            Phase::Syscall(call) => call.spawn_shares_memory.is_some(),
+            _ => false,
+        };
+        if !self.unclaimed.is_empty() && !self.threads.values().any(is_spawning) {
+            for (child, event) in self.unclaimed.drain() {
+                self.expected.insert(child, None);
+                self.tracer.put_back(child, event);
+            }
         }
     }
 
@@ -50,6 +59,9 @@ impl Supervisor {
                 // Anything can fail for a thread that is being killed.
                 if id.registers().is_ok() {
                     self.note_gap_in(id, obstacle);
+                    if let Some(space) = self.threads.get(&id).map(|it| Rc::clone(&it.space)) {
+                        self.ask_others_to_leave(id, space);
+                    }
                 }
             }
             Ok(Fate::Leaves) => {}
@@ -58,6 +70,13 @@ impl Supervisor {
             id.resume(Resume::Detach, None).is_ok() && self.status.is_some();
         self.forget(id);
         Ok(())
+    }
+
+    /// A thread that runs natively changes mappings unseen, so the others' copies could go stale.
+    fn ask_others_to_leave(&mut self, id: Tracee, space: SharedSpace) {
+        self.forget(id);
+        self.ask_all_to_leave(&space);
+        self.let_go_of(space);
     }
 
     fn handle(&mut self, id: Tracee, event: Event) -> Result<Fate, Halt> {
@@ -70,7 +89,7 @@ impl Supervisor {
             return match self.expected.remove(&id) {
                 Some(space) => self.on_birth(id, space, event),
                 None => {
-                    self.unclaimed.insert(id);
+                    self.unclaimed.insert(id, event);
                     Ok(Fate::Stays)
                 }
             };
@@ -78,7 +97,7 @@ impl Supervisor {
         let fate = match event {
             Event::Signal(signal) => self.on_signal(id, &mut thread, signal),
             Event::Syscall => self.on_syscall(id, &mut thread),
-            Event::Spawned => self.on_spawn(id, &thread),
+            Event::Spawned => self.on_spawn(id, &mut thread),
             _ => self.on_pause(id, &mut thread, event),
         };
         self.threads.insert(id, thread);
@@ -96,46 +115,43 @@ impl Supervisor {
         Fate::Stays
     }
 
-    fn forget(&mut self, id: Tracee) {
-        self.unclaimed.remove(&id);
-        if let Some(space) = self.expected.remove(&id).flatten() {
-            self.let_go_of(space);
-        }
-        if let Some(thread) = self.threads.remove(&id) {
-            self.retire(thread);
-        }
-    }
-
     /// The thread was interrupted, or its process was stopped or continued.
     fn on_pause(&mut self, id: Tracee, thread: &mut Thread, event: Event) -> Result<Fate, Halt> {
-        let is_stale = thread.space.borrow().caches[thread.cache].1.is_stale;
-        let is_in_cache = matches!(thread.phase, Phase::InCache);
-        if event == Event::Suspended && !thread.is_leaving {
+        if let (Event::Suspended(signal), false) = (event, thread.is_leaving) {
             id.resume(Resume::Listen, None)?;
-        } else if is_in_cache && (is_stale || thread.is_leaving) {
-            let registers = self.leave_cache(id, thread, false)?;
-            return self.go_on(id, thread, registers, Need::Start);
-        } else if thread.is_leaving && matches!(thread.phase, Phase::Syscall(_)) {
-            return Ok(Fate::Leaves);
-        } else {
-            id.resume(thread.phase.resumption(), None)?;
+            if id == self.command {
+                self.job_control.stop_like(signal);
+            }
+            return Ok(Fate::Stays);
+        }
+        let is_stale = thread.space.borrow().caches[thread.cache].1.is_stale;
+        match thread.phase {
+            Phase::InCache if is_stale || thread.is_leaving => {
+                let mut registers = self.leave_cache(id, thread, false)?;
+                restart_if_interrupted(&mut registers);
+                return self.go_on(id, thread, registers, Need::Start);
+            }
+            Phase::Syscall(_) if thread.is_leaving => return Ok(Fate::Leaves),
+            _ => id.resume(thread.phase.resumption(), None)?,
         }
         Ok(Fate::Stays)
     }
 
-    fn on_spawn(&mut self, id: Tracee, thread: &Thread) -> Result<Fate, Halt> {
+    fn on_spawn(&mut self, id: Tracee, thread: &mut Thread) -> Result<Fate, Halt> {
         let child = id.other_in_event()?;
-        let shares_memory = matches!(&thread.phase, Phase::Syscall(call) if call.shares_memory);
-        // A child that was killed at once may have been collected already.
-        if self.unclaimed.remove(&child) {
-            self.tracer.put_back(child, Event::Paused);
-        } else if !process::entry(child, "").exists() {
-            return Ok(id
-                .resume(thread.phase.resumption(), None)
-                .map(|()| Fate::Stays)?);
+        let shares_memory = match &mut thread.phase {
+            Phase::Syscall(call) => call.spawn_shares_memory.take() == Some(true),
+            _ => false,
+        };
+        let first_event = self.unclaimed.remove(&child);
+        // A child that was killed at once may have had its last event already.
+        if first_event.is_some() || (!self.is_tracing(child) && process::is_traced(child)) {
+            self.expected
+                .insert(child, shares_memory.then(|| Rc::clone(&thread.space)));
         }
-        self.expected
-            .insert(child, shares_memory.then(|| Rc::clone(&thread.space)));
+        if let Some(event) = first_event {
+            self.tracer.put_back(child, event);
+        }
         id.resume(thread.phase.resumption(), None)?;
         Ok(Fate::Stays)
     }
@@ -146,9 +162,8 @@ impl Supervisor {
         space: Option<SharedSpace>,
         event: Event,
     ) -> Result<Fate, Halt> {
-        // It was born into a stopped process, and must report that again once it has a cache.
-        if event == Event::Suspended {
-            id.interrupt()?;
+        if let Event::Suspended(_) = event {
+            self.tracer.owe_pause(id);
         }
         self.begin(id, space)
     }
@@ -179,7 +194,7 @@ impl Supervisor {
         let cache = match cache {
             Ok(cache) => cache,
             Err(errno) => {
-                self.let_go_of(space);
+                self.ask_others_to_leave(id, space);
                 return Err(Obstacle::NoCache(errno).into());
             }
         };

@@ -1,10 +1,9 @@
 //! The system calls that the supervisor must know of.
 
 use std::ffi::c_long;
-use std::rc::Rc;
 
 use super::resuming::{Fate, will_restart};
-use super::spaces::{SharedSpace, Space};
+use super::spaces::Space;
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
 use crate::command::cache::{Need, Trapped};
 use crate::command::process;
@@ -102,16 +101,16 @@ impl Supervisor {
             r8,
             ..
         } = *registers;
-        let space = &*thread.space.borrow();
         let is_request = |requests: &[i64]| requests.contains(&i64::from(rdi as u32));
         match c_long::from(registers.rax as u32) {
             libc::SYS_exit => Plan::Last,
-            libc::SYS_rt_sigreturn | libc::SYS_fork => Plan::InPlace(Syscall::default()),
-            libc::SYS_vfork => self.plan_clone(id, libc::CLONE_VM as u64),
-            libc::SYS_clone => self.plan_clone(id, rdi),
-            libc::SYS_clone3 => self.plan_clone(id, id.peek(rdi).unwrap_or(0)),
-            libc::SYS_execve => self.plan_exec(id, space, libc::AT_FDCWD, rdi),
-            libc::SYS_execveat => self.plan_exec(id, space, rdi as i32, rsi),
+            libc::SYS_rt_sigreturn => Plan::InPlace(Syscall::default()),
+            libc::SYS_fork => self.plan_clone(id, thread, 0),
+            libc::SYS_vfork => self.plan_clone(id, thread, libc::CLONE_VM as u64),
+            libc::SYS_clone => self.plan_clone(id, thread, rdi),
+            libc::SYS_clone3 => self.plan_clone(id, thread, id.peek(rdi).unwrap_or(0)),
+            libc::SYS_execve => self.plan_exec(id, &thread.space.borrow(), libc::AT_FDCWD, rdi),
+            libc::SYS_execveat => self.plan_exec(id, &thread.space.borrow(), rdi as i32, rsi),
             libc::SYS_ptrace if is_request(&[libc::PTRACE_TRACEME.into()]) => {
                 self.note_gap_in(id, Obstacle::Debugged);
                 Plan::Last
@@ -140,6 +139,7 @@ impl Supervisor {
             }
             number => {
                 let arguments = [rdi, rsi, rdx, r10, r8];
+                let space = thread.space.borrow();
                 let mut changes = Vec::from_iter(
                     mappings::changed_by(number, arguments)
                         .into_iter()
@@ -147,6 +147,7 @@ impl Supervisor {
                 );
                 let has_known_length = ![libc::SYS_shmat, libc::SYS_shmdt].contains(&number);
                 if has_known_length && changes.iter().any(|range| space.has_cache_in(range)) {
+                    drop(space);
                     return self.give_up_on_space(id, thread, Obstacle::Displaced);
                 }
                 changes.retain(|range| space.memory.has_code_in(range));
@@ -168,12 +169,13 @@ impl Supervisor {
         }
     }
 
-    fn plan_clone(&mut self, id: Tracee, flags: u64) -> Plan {
+    fn plan_clone(&mut self, id: Tracee, thread: &Thread, flags: u64) -> Plan {
+        // LeakSanitizer starts such a thread in order to trace the others.
         if flags & libc::CLONE_UNTRACED as u64 != 0 {
-            self.note_gap_in(id, Obstacle::Debugged);
+            return self.give_up_on_space(id, thread, Obstacle::Debugged);
         }
         Plan::InPlace(Syscall {
-            shares_memory: flags & libc::CLONE_VM as u64 != 0,
+            spawn_shares_memory: Some(flags & libc::CLONE_VM as u64 != 0),
             ..Syscall::default()
         })
     }
@@ -195,19 +197,7 @@ impl Supervisor {
     /// Lets all the threads of a process go, the caller last.
     fn give_up_on_space(&mut self, id: Tracee, thread: &Thread, obstacle: Obstacle) -> Plan {
         self.note_gap_in(id, obstacle);
-        let others = self
-            .threads
-            .iter()
-            .filter(|(_, other)| Rc::ptr_eq(&other.space, &thread.space));
-        // The parent of a `vfork` cannot stop before this thread has gone on, and is not in the cache.
-        let in_cache = others.map(|(id, other)| (*id, matches!(other.phase, Phase::InCache)));
-        let others = Vec::from_iter(in_cache);
-        others
-            .iter()
-            .for_each(|(other, _)| self.ask_to_leave(*other));
-        let is_shared = |space: &SharedSpace| Rc::ptr_eq(space, &thread.space);
-        let is_one_unborn = self.expected.values().flatten().any(is_shared);
-        match is_one_unborn || others.iter().any(|(_, is_in_cache)| *is_in_cache) {
+        match self.ask_all_to_leave(&thread.space) {
             true => Plan::Later,
             false => Plan::Last,
         }

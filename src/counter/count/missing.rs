@@ -56,9 +56,10 @@ pub enum Missing {
     Escaped,
     /// The system refused memory for translated code, or refused to make it executable. The region
     /// finished natively.
-    NoCodeCache,
-    /// A stepped region and a translated one were nested.
-    OtherEngine,
+    NoMemory,
+    /// A stepped region and a translated one were nested, or a region that keeps functions met a
+    /// thread which an outer one had started without keeping them.
+    BadNesting,
     /// A sum of counts does not fit in 64 bits.
     Overflow,
 }
@@ -83,8 +84,8 @@ impl Missing {
             Gap::UnreadableCode => Self::UnreadableCode,
             Gap::RestartableSequence => Self::RestartableSequence,
             Gap::Escaped => Self::Escaped,
-            Gap::NoCodeCache => Self::NoCodeCache,
-            Gap::OtherEngine => Self::OtherEngine,
+            Gap::NoMemory => Self::NoMemory,
+            Gap::BadNesting => Self::BadNesting,
         }
     }
 }
@@ -136,8 +137,13 @@ impl fmt::Display for Missing {
             Self::Escaped => {
                 "the region left its translation through a signal handler, or was read in one"
             }
-            Self::NoCodeCache => "the system refused executable memory for the translated code",
-            Self::OtherEngine => "a stepped region and a translated one were nested",
+            Self::NoMemory => {
+                "the system refused memory, or executable memory, for the translation"
+            }
+            Self::BadNesting => {
+                "a stepped region and a translated one were nested, or an outer region started a \
+                 thread that it counts in total and not by function"
+            }
             Self::Overflow => "the sum does not fit in 64 bits",
         })
     }

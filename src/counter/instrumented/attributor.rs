@@ -73,7 +73,12 @@ impl Attributor {
     /// Records an empty region, which gives the cost to take off other recordings.
     #[inline(never)]
     pub fn record_nothing(self) -> Result<Recording, Missing> {
-        self.record(|| ()).1
+        // Inside another region, the threads that it started would pass for overhead.
+        let alone = Self {
+            inherits: false,
+            ..self
+        };
+        alone.record(|| ()).1
     }
 
     /// One compiled copy serves every closure and the empty one, so its length is always the same.

@@ -27,8 +27,8 @@ impl From<Stop> for Gap {
             Stop::UnreadableCode => Self::UnreadableCode,
             Stop::RestartableSequence => Self::RestartableSequence,
             Stop::Escaped => Self::Escaped,
-            Stop::NoCodeCache => Self::NoCodeCache,
-            Stop::OtherEngine => Self::OtherEngine,
+            Stop::NoMemory => Self::NoMemory,
+            Stop::BadNesting | Stop::Unattributed => Self::BadNesting,
         }
     }
 }

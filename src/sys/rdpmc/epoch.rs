@@ -26,8 +26,8 @@ pub(crate) enum Gap {
     UnreadableCode = STOPPED | 1 << SEQUENCE_SHIFT,
     RestartableSequence = STOPPED | 2 << SEQUENCE_SHIFT,
     Escaped = STOPPED | 3 << SEQUENCE_SHIFT,
-    NoCodeCache = STOPPED | 4 << SEQUENCE_SHIFT,
-    OtherEngine = STOPPED | 5 << SEQUENCE_SHIFT,
+    NoMemory = STOPPED | 4 << SEQUENCE_SHIFT,
+    BadNesting = STOPPED | 5 << SEQUENCE_SHIFT,
 }
 
 /// The code shared by the gaps that only an engine has. Its failed readings have no sequence number.
@@ -52,8 +52,8 @@ impl Gap {
         Self::UnreadableCode,
         Self::RestartableSequence,
         Self::Escaped,
-        Self::NoCodeCache,
-        Self::OtherEngine,
+        Self::NoMemory,
+        Self::BadNesting,
     ];
 
     /// Whether software events and clocks kept counting through it.

@@ -21,8 +21,8 @@ pub(crate) enum Event {
     Executed,
     /// It is new, was interrupted, or its process was continued.
     Paused,
-    /// Its process has been stopped, as by Ctrl-Z.
-    Suspended,
+    /// Its process has been stopped by this signal.
+    Suspended(c_int),
 }
 
 impl Event {
@@ -36,7 +36,7 @@ impl Event {
             (0, signal) => Self::Signal(signal),
             (libc::PTRACE_EVENT_EXEC, _) => Self::Executed,
             (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Self::Paused,
-            (libc::PTRACE_EVENT_STOP, _) => Self::Suspended,
+            (libc::PTRACE_EVENT_STOP, signal) => Self::Suspended(signal),
             _ => Self::Spawned,
         }
     }
@@ -71,7 +71,7 @@ pub(crate) fn wait_for_exec(child: Tracee) {
             Err(Errno(libc::EINTR)) => continue,
             Err(_) | Ok(None | Some(Event::Executed)) => return,
             Ok(Some(Event::Signal(signal))) => (Resume::Continue, Some(signal)),
-            Ok(Some(Event::Suspended)) => (Resume::Listen, None),
+            Ok(Some(Event::Suspended(_))) => (Resume::Listen, None),
             Ok(Some(_)) => (Resume::Continue, None),
         };
         // If it was killed meanwhile, the next round sees that.

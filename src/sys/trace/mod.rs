@@ -3,12 +3,14 @@
 mod events;
 mod files;
 mod gate;
+mod job_control;
 mod shared_memory;
 mod tracee;
 
 pub(crate) use events::{Event, wait_for_any, wait_for_exec};
 pub(crate) use files::has_capabilities;
 pub(crate) use gate::Gate;
+pub(crate) use job_control::JobControl;
 pub(crate) use shared_memory::SharedMemory;
 pub(crate) use tracee::{Registers, Resume, Tracee};
 

@@ -65,7 +65,9 @@ pub(crate) enum Stop {
     /// The region left its translation through a signal handler, or the reading is in a handler.
     Escaped,
     /// The system refused memory for the code cache, or refused to make it executable.
-    NoCodeCache,
+    NoMemory,
     /// A stepped region and a translated one were nested.
-    OtherEngine,
+    BadNesting,
+    /// Functions are wanted of a thread that an outer region started, which keeps none.
+    Unattributed,
 }

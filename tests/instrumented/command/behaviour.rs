@@ -15,6 +15,8 @@ pub fn tests() -> Vec<Test> {
         handlers_see_the_original_addresses_and_registers,
         interrupted_calls_masks_and_queued_signals_are_as_they_were,
         a_child_can_be_stopped_and_continued,
+        a_job_handles_ctrl_z_before_it_stops: Root,
+        children_may_be_killed_or_stopped_as_they_are_born,
         code_that_changes_is_never_run_stale,
         scripts_pipelines_and_statuses_work,
         what_the_command_leaves_running_goes_on_natively,
@@ -50,8 +52,24 @@ fn a_child_can_be_stopped_and_continued() {
     in_each_linking(&["jobs"]);
 }
 
+fn a_job_handles_ctrl_z_before_it_stops() {
+    let rig = Rig::with_guest("");
+    let line = "./guest shell pmcount stat -e instructions-translated:u ./guest editor";
+    let job = Run::of(&mut rig.command(line)).exits(0).stdout;
+    assert!(
+        job.starts_with("tidied\nstatus 147f\n") && job.ends_with("status 500\n"),
+        "{job}"
+    );
+}
+
+fn children_may_be_killed_or_stopped_as_they_are_born() {
+    Rig::with_guest("-static")
+        .count_as_native("./guest races")
+        .assert_whole();
+}
+
 fn code_that_changes_is_never_run_stale() {
-    in_each_linking(&["rewriting"]);
+    in_each_linking(&["rewriting", "views"]);
 }
 
 fn with_script(text: &str) -> Rig {

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -261,6 +262,86 @@ static void sandbox(void) {
     printf("sandboxed: %d\n", result);
 }
 
+// A child is killed at any moment of forking, and another is stopped and continued at once.
+static void races(void) {
+    for (int round = 0; round < 20; round++) {
+        if (pipe(pipe_ends)) abort();
+        pid_t child = fork();
+        while (child == 0) {
+            if (fork() == 0) _exit(0);
+            wait(0);
+        }
+        close(pipe_ends[1]);
+        usleep(15000 + 337 * round);
+        kill(child, SIGKILL);
+        char byte;
+        // It ends only when no grandchild holds the pipe.
+        if (read(pipe_ends[0], &byte, 1) != 0) abort();
+        print_status(child, 0);
+
+        if ((child = fork()) == 0) _exit(1);
+        kill(child, SIGSTOP);
+        usleep(20 * round);
+        kill(child, SIGCONT);
+        print_status(child, 0);
+    }
+}
+
+static void *wait_for_events(void *unused) {
+    struct epoll_event event;
+    patched();
+    pthread_barrier_wait(&turn);
+    printf("%d\n", epoll_wait(epoll_create(1), &event, 1, 500));
+    return unused;
+}
+
+// One thread's copies go stale while it waits. Then code changes through a second view of its page.
+static void views(void) {
+    pthread_t other;
+    pthread_barrier_init(&turn, 0, 2);
+    pthread_create(&other, 0, wait_for_events, 0);
+    pthread_barrier_wait(&turn);
+    usleep(200000);
+    mprotect((void *)((long)patched & -4096), 4096, PROT_READ | PROT_EXEC);
+    pthread_join(other, 0);
+
+    int file = memfd_create("code", 0);
+    if (ftruncate(file, 4096)) abort();
+    char *written = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    generated = mmap(0, 4096, PROT_EXEC, MAP_SHARED, file, 0);
+    for (char value = 1; value < 4; value++) {
+        memcpy(written, (char[]){0xb8, value, 0, 0, 0, 0xc3}, 6);
+        printf("%d\n", generated());
+    }
+}
+
+static void tidy_and_stop(int number, siginfo_t *info, void *context) {
+    if (write(1, "tidied\n", 7) != 7) abort();
+    raise(SIGTSTP);
+    _exit(5);
+}
+
+// As an editor, it handles Ctrl-Z before it stops.
+static void editor(void) {
+    handle(SIGTSTP, tidy_and_stop, SA_RESETHAND | SA_NODEFER);
+    kill(0, SIGTSTP);
+    pause();
+}
+
+// Runs the rest of the command line as a shell runs a job.
+static void shell(void) {
+    pid_t job = fork();
+    if (job == 0) {
+        setpgid(0, 0);
+        execv(arguments[2], arguments + 2);
+        _exit(127);
+    }
+    print_status(job, WUNTRACED);
+    fflush(stdout);
+    kill(-job, SIGCONT);
+    print_status(job, 0);
+}
+
 static void cpu(void) {
     unsigned signature = 0, b, c = 0, d;
     __get_cpuid(1, &signature, &b, &c, &d);
@@ -276,7 +357,8 @@ int main(int count, char **given) {
         {"identity", identity}, {"faults", faults},     {"overflow", overflow},   {"interruptions", interruptions},
         {"masks", masks},       {"jobs", jobs},         {"rewriting", rewriting}, {"family", family},
         {"spin", just_spin},    {"killed", killed},     {"crashes", crashes},     {"debugger", debugger},
-        {"sandbox", sandbox},   {"cpu", cpu},
+        {"sandbox", sandbox},   {"cpu", cpu},           {"races", races},         {"views", views},
+        {"editor", editor},     {"shell", shell},
     };
     for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {
         if (!strcmp(given[1], programs[at].name)) return programs[at].run(), 0;

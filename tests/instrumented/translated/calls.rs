@@ -29,7 +29,7 @@ pub fn tests() -> Vec<Test> {
 
 fn tracer() -> Reader {
     let builder = Counter::builder("instructions-translated:u");
-    builder.calls(true).inherit(true).reader().unwrap()
+    builder.trace_calls(true).inherit(true).reader().unwrap()
 }
 
 /// Each path from `top` down, as names joined by `/`, with its calls and its count.

@@ -1,6 +1,8 @@
 //! Counts by function.
 
 use std::hint::black_box;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use pmcount::functions::{Function, Functions};
@@ -20,7 +22,8 @@ pub fn tests() -> Vec<Test> {
         nothing_of_the_bracket_is_named: Translator,
         regions_nest: Translator,
         inherited_threads_add_their_functions: Translator,
-        code_with_no_symbol_is_named_by_its_place: Translator,
+        an_outer_regions_thread_is_not_taken_for_overhead: Translator,
+    code_with_no_symbol_is_named_by_its_place: Translator,
         code_that_depends_on_the_cpu_is_marked: Translator,
         other_events_are_refused_and_the_region_runs,
     ]
@@ -122,6 +125,35 @@ fn inherited_threads_add_their_functions() {
         });
         assert_eq!(counts(&functions, ["leaf"]), [4 * leaves]);
     }
+}
+
+fn an_outer_regions_thread_is_not_taken_for_overhead() {
+    let builder = Counter::builder("instructions-translated:u").inherit(true);
+    let (reader, is_done) = (builder.reader().unwrap(), AtomicBool::new(false));
+    assert_eq!(functions_of(&reader, || ()).total(), 0);
+    let beside_a_thread = |work: &mut dyn FnMut()| {
+        is_done.store(false, Relaxed);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+            work();
+            is_done.store(true, Relaxed);
+        });
+    };
+    let mut leaves = Vec::new();
+    let leaf = |_| counts(&functions_of(&reader, || loops(10)), ["leaf"]);
+    functions_of(&reader, || {
+        beside_a_thread(&mut || leaves.extend((0..100).map(leaf)))
+    });
+    assert_eq!(leaves, [[40]; 100]);
+
+    let mut refusal = None;
+    let mut inner = || refusal = Some(reader.measure_functions(|| ()).1);
+    value(reader.measure(|| beside_a_thread(&mut inner)).1);
+    assert_refused(refusal.unwrap(), ErrorKind::NoValue, &["not by function"]);
 }
 
 fn code_with_no_symbol_is_named_by_its_place() {

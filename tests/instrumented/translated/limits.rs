@@ -131,7 +131,7 @@ fn the_engines_nested_in_each_other_give_no_wrong_number() {
             let (((result, inside), exact), outside) =
                 outer.measure(|| (entry.measure(inner, 0), inner.measure(nops::<9>).1));
             assert!(
-                exact.value() == Some(9) || exact.missing() == Some(Missing::OtherEngine),
+                exact.value() == Some(9) || exact.missing() == Some(Missing::BadNesting),
                 "{exact:?}"
             );
             (result, [inside, outside])
@@ -143,7 +143,7 @@ fn the_engines_nested_in_each_other_give_no_wrong_number() {
                 (Some(long), Some(short)) => assert_eq!(long - short, 20),
                 _ => assert_eq!(
                     [long.missing(), short.missing()],
-                    [Some(Missing::OtherEngine); 2]
+                    [Some(Missing::BadNesting); 2]
                 ),
             }
         }

@@ -54,7 +54,7 @@ fn a_policy_that_comes_after_opening_ends_the_count() {
     deny_executable_memory();
     for _ in 0..3 {
         let (result, count) = code.measure(&reader, 0);
-        assert_eq!((result, count.missing()), (50, Some(Missing::NoCodeCache)));
+        assert_eq!((result, count.missing()), (50, Some(Missing::NoMemory)));
     }
     assert_cannot_open(ErrorKind::PermissionDenied, "executable");
 }
@@ -65,7 +65,7 @@ fn a_policy_that_comes_inside_a_region_ends_the_count() {
         let (results, count) = reader.measure(|| (process::deny_write_execute(), code.call(0)));
         assert_eq!(
             (results, count.missing()),
-            ((true, 50), Some(Missing::NoCodeCache))
+            ((true, 50), Some(Missing::NoMemory))
         );
     }
 }

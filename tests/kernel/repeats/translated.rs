@@ -64,7 +64,7 @@ fn the_functions_are_those_of_the_least_run() {
     fn spins(turns: u64) {
         spin(turns);
     }
-    let builder = Counter::builder([INSTRUCTIONS, BRANCHES]).calls(true);
+    let builder = Counter::builder([INSTRUCTIONS, BRANCHES]).trace_calls(true);
     let repeat = Repeat::with_builder(builder).warm_up(1).runs(3);
     let mut turns = [10, 9000, 5000, 7000].into_iter();
     let summary = repeat.run_with_setup(|| turns.next().unwrap(), |turns| spins(*turns));

@@ -61,7 +61,7 @@ impl Attribution {
         let mut executions = executions_so_far(translator.ok_or_else(why_native)?, self.inherits)?;
         if let Some(baseline) = baseline {
             let taken_off = executions.combine(Sign::Minus, baseline);
-            taken_off.map_err(|_| Stop::NoCodeCache)?;
+            taken_off.map_err(|_| Stop::NoMemory)?;
         }
         Ok(executions)
     }
@@ -87,7 +87,7 @@ fn executions_so_far(translator: &Translator, inherits: bool) -> Result<Executio
         family::add_executions(translator, &mut sum)?;
     } else {
         let added = translator.ledger.with(|it| it.add_to(&mut sum, false));
-        added.map_err(|_| Stop::NoCodeCache)?;
+        added.map_err(|_| Stop::NoMemory)?;
     }
     Ok(sum)
 }

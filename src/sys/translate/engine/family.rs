@@ -98,13 +98,13 @@ pub(super) fn totals_below(ancestor: &Translator) -> Result<[u64; 2], Stop> {
 pub(super) fn add_executions(ancestor: &Translator, sum: &mut Executions) -> Result<(), Stop> {
     let mut add = |translator: &Translator| {
         let added = translator.ledger.with(|ledger| ledger.add_to(sum, true));
-        added.map_err(|_| Stop::NoCodeCache)
+        added.map_err(|_| Stop::NoMemory)
     };
     FAMILIES.with(|()| {
         for descendant in descendants(ancestor) {
             // An outer region that counts only totals has started it.
             if !descendant.lineage.is_attributed.load(Relaxed) {
-                return Err(Stop::NotTranslating);
+                return Err(Stop::Unattributed);
             }
             add(descendant)?;
         }

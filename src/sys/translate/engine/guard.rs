@@ -190,12 +190,12 @@ impl Drop for Translation {
 #[inline]
 fn start(detail: Detail) -> Hold {
     if step_state::is_stepping() {
-        return Err(Stop::OtherEngine);
+        return Err(Stop::BadNesting);
     }
     let latest = THREAD.with(|thread| thread.latest.get());
     let translator = match latest.filter(|latest| latest.membership.try_hold()) {
         Some(translator) => translator,
-        None => pool::acquire(Process::get(), dispatch).map_err(|_| Stop::NoCodeCache)?,
+        None => pool::acquire(Process::get(), dispatch).map_err(|_| Stop::NoMemory)?,
     };
     THREAD.with(|thread| thread.latest.set(Some(translator)));
     translator.begin_stretch(detail);
@@ -292,7 +292,7 @@ pub(super) fn why_native() -> Stop {
 /// Ends any translation of this thread. The stepper would otherwise count the copies.
 pub(crate) fn make_way_for_stepping() {
     if let Some(translator) = Translator::step_out() {
-        stop_counting(translator, Some(Stop::OtherEngine));
+        stop_counting(translator, Some(Stop::BadNesting));
     }
 }
 

@@ -92,7 +92,7 @@ fn clone_with_native_child(translator: &Translator, next: u64) -> Option<u64> {
 /// The parent makes the call in the child's cache, which is how the child finds its own translator.
 fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
     let Ok(child) = pool::acquire(parent.process, parent.dispatch) else {
-        family::adopt(parent, Err(Stop::NoCodeCache));
+        family::adopt(parent, Err(Stop::NoMemory));
         return None;
     };
     child.membership.add_holder();

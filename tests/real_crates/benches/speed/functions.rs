@@ -31,7 +31,7 @@ impl Row {
             // Each way of counting needs copies of its own, so each of the three begins with none.
             let total = seconds(|| (0..RUNS).for_each(|_| drop(reader.measure(&mut work))));
             let [functions, calls] = [false, true].map(|calls| {
-                let repeat = Repeat::with_builder(builder.clone().calls(calls));
+                let repeat = Repeat::with_builder(builder.clone().trace_calls(calls));
                 let repeat = repeat.warm_up(0).runs(RUNS);
                 seconds(|| {
                     let summary = repeat.run(&mut work).unwrap();

@@ -22,7 +22,7 @@ pub fn report() {
     let total = seconds(|| _ = reader.measure(|| run_all()));
     println!("the total alone, with the translating: {total:.2}");
     for (title, calls) in [("by function", false), ("with calls", true)] {
-        let reader = builder.clone().calls(calls).reader().unwrap();
+        let reader = builder.clone().trace_calls(calls).reader().unwrap();
         let time = seconds(|| {
             let functions = reader.measure_functions(|| run_all()).1.unwrap();
             let named = functions.all().iter();

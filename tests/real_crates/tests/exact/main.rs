@@ -136,7 +136,7 @@ fn functions_equal_a_trace(name: &str, traces_calls: bool) {
     let replies = works.each_mut().map(|work| {
         let mut reply = |count: fn(&Reader, &mut dyn FnMut()) -> Value| {
             Reply::of(|| {
-                let builder = Counter::builder(TRANSLATED).calls(traces_calls);
+                let builder = Counter::builder(TRANSLATED).trace_calls(traces_calls);
                 let reader = builder.reader().unwrap();
                 // Both ways of counting then meet the same heap.
                 reader.measure_functions(|| ()).1.unwrap();

@@ -160,7 +160,7 @@ impl Cache {
                 .iter()
                 .for_each(|entry| entry.set(routines.missed));
             self.empty();
-            return Err(Stop::NoCodeCache);
+            return Err(Stop::NoMemory);
         }
         Ok(copy)
     }

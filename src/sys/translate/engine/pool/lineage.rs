@@ -11,8 +11,8 @@ const FLAWS: [Stop; 5] = [
     Stop::Untranslatable,
     Stop::UnreadableCode,
     Stop::RestartableSequence,
-    Stop::NoCodeCache,
-    Stop::OtherEngine,
+    Stop::NoMemory,
+    Stop::BadNesting,
 ];
 
 #[derive(Default)]

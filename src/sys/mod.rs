@@ -21,7 +21,8 @@ pub(crate) mod trace;
 pub(crate) mod translate;
 
 pub(crate) use collections::{
-    Full, Interner, RcSlot, RecordBuffer, RecordConsumer, words_as_bytes,
+    Full, InlineVec, Interner, RcSlot, RecordBuffer, RecordConsumer, drop_unless_last,
+    words_as_bytes,
 };
 pub(crate) use os::{
     Errno, HeapReservation, ProcessMark, Scheduling, allow_cpus, allowed_cpus, at_process_exit,
@@ -34,7 +35,7 @@ pub(crate) use perf::{Attributes, EventFd, Inherit, Scope};
 pub use rdpmc::Fence;
 pub(crate) use rdpmc::{
     Constant, Epoch, FirstRead, Gap, MAX_VALUES, MapFailure, Member, Registers, Routine,
-    SPIN_INSTRUCTIONS, Snapshot, Source, Stamp, spin,
+    SPIN_INSTRUCTIONS, Snapshot, Source, SplitStamp, Stamp, spin,
 };
 pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use step::{Stepping, steps};

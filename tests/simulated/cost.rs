@@ -49,6 +49,35 @@ fn group_distance(readers: &GroupReader) -> u64 {
     readers.read().since(start)[0].value().unwrap()
 }
 
+/// What a call of `bracket` costs the code around it, once it has run before.
+fn whole_cost(mut bracket: impl FnMut() -> u64) -> u64 {
+    let mut nothing = || 0;
+    let cost = |work: &mut dyn FnMut() -> u64| {
+        let mut once = || guest::stepped(|| guest::tally_of(black_box(&mut *work)));
+        once();
+        once().1.instructions
+    };
+    cost(&mut bracket) - cost(&mut nothing)
+}
+
+fn brackets_are_cheap() {
+    let with_cpuid = |events| Counter::builder(events).fence(Fence::Cpuid);
+    let reader = with_cpuid("instructions-minus-irqs:u").reader().unwrap();
+    assert_at_most(85, whole_cost(|| distance(&reader)));
+    assert_at_most(120, whole_cost(|| reader.measure(|| ()).1.value().unwrap()));
+    drop(reader);
+    let readers = with_cpuid(FOUR_EVENTS).group_reader().unwrap();
+    assert_at_most(250, whole_cost(|| group_distance(&readers)));
+    drop(readers);
+    let mut group = Counter::builder("instructions").group().unwrap();
+    let allocations = ALLOCATIONS.get();
+    assert_at_most(
+        600,
+        whole_cost(|| group.measure(|| ()).1[0].value().unwrap()),
+    );
+    assert_eq!(ALLOCATIONS.get(), allocations);
+}
+
 fn assert_at_most(limit: u64, instructions: u64) {
     assert!(
         (1..=limit).contains(&instructions),
@@ -74,7 +103,7 @@ fn the_rdpmc_path_is_pure() {
         (0, 0, 0)
     );
     assert!(
-        ran.rdpmc >= 3 * 4 * (3 + 4) && ran.disturbances > 0,
+        ran.rdpmc >= 3 * 4 * (2 + 4) && ran.disturbances > 0,
         "{ran:?}"
     );
 }
@@ -92,21 +121,21 @@ pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let with_cpuid = |events: &str| Counter::builder(events).fence(Fence::Cpuid);
     let trials = [
-        trial("two_reads_are_28_apart", intel(), move || {
-            assert_at_most(28, distance(&with_cpuid("instructions").reader().unwrap()));
+        trial("two_reads_are_20_apart", intel(), move || {
+            assert_at_most(20, distance(&with_cpuid("instructions").reader().unwrap()));
         }),
-        trial("two_subtracting_reads_are_48_apart", intel(), move || {
+        trial("two_subtracting_reads_are_30_apart", intel(), move || {
             assert_at_most(
-                48,
+                30,
                 distance(&with_cpuid("instructions-minus-irqs:u").reader().unwrap()),
             );
         }),
         trial(
-            "two_reads_of_four_events_are_100_apart",
+            "two_reads_of_four_events_are_64_apart",
             intel(),
             move || {
                 assert_at_most(
-                    100,
+                    64,
                     group_distance(&with_cpuid(FOUR_EVENTS).group_reader().unwrap()),
                 );
             },
@@ -116,6 +145,7 @@ pub fn tests() -> Vec<Test> {
             amd(),
             the_rdpmc_path_is_pure,
         ),
+        trial("brackets_are_cheap", intel(), brackets_are_cheap),
         trial("opening_is_short::intel", intel(), opening_is_short),
         trial("opening_is_short::amd", amd(), opening_is_short),
     ];

@@ -107,6 +107,23 @@ fn nested_reads_hide_their_retries() {
     });
 }
 
+/// `read` has routines of its own, apart from those of `measure`.
+fn two_reads_hide_their_retries(event: &str, kinds: &[Disturbance]) {
+    let reader = reader(event);
+    let region = || {
+        let start = reader.read();
+        spin::<2>();
+        reader.read().since(start).value()
+    };
+    let region: &dyn Fn() -> _ = std::hint::black_box(&region);
+    let quiet = region();
+    assert!(matches!(quiet, Some(2..)), "{quiet:?}");
+    for kind in kinds {
+        let check = |boundary, count| assert_eq!(count, quiet, "{event}, {kind:?} at {boundary}");
+        assert!(guest::at_every_boundary(&[*kind], region, check) > 30);
+    }
+}
+
 fn plain_instructions_show_interrupts() {
     let reader = reader("instructions:u");
     let mut seen = [0; 2];
@@ -170,6 +187,17 @@ pub fn tests() -> Vec<Test> {
                 }
             }),
         );
+        for width in [40, 48] {
+            add(
+                &format!("two_reads_at_every_boundary::{width}"),
+                &machine.clone().width(width),
+                Box::new(|| {
+                    two_reads_hide_their_retries(SUBTRACTED, &EACH_KIND);
+                    two_reads_hide_their_retries("instructions", &EACH_KIND[1..]);
+                    two_reads_hide_their_retries("branches", &EACH_KIND[1..]);
+                }),
+            );
+        }
         for kind in EACH_KIND {
             add(
                 &format!("group_at_every_boundary::{kind:?}"),

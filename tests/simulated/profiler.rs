@@ -31,7 +31,7 @@ fn a_span_is_short_and_pure() {
     let [few, many] =
         [10, 30].map(|spans| guest::tally_of(|| empty_spans(&recording.profiler, label, spans)).1);
     let twenty = many.since(few);
-    assert!(twenty.instructions <= 20 * 150, "{twenty:?}");
+    assert!(twenty.instructions <= 20 * 110, "{twenty:?}");
     assert_eq!(
         (
             many.syscalls,
@@ -39,7 +39,7 @@ fn a_span_is_short_and_pure() {
             twenty.rdpmc,
             allocations() - before
         ),
-        (0, 0, 20 * 6, 0)
+        (0, 0, 20 * 4, 0)
     );
 }
 

@@ -2,14 +2,12 @@
 
 use std::iter::{Copied, Zip};
 use std::ops::Index;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, slice, vec};
 
-use super::missing::Missing;
 use super::value::Count;
 use crate::event::{self, Event, IntoEvents};
-use crate::sys::MAX_VALUES;
+use crate::sys::{InlineVec, MAX_VALUES};
 
 /// A [`Count`] for each event, in the order asked for.
 ///
@@ -25,40 +23,32 @@ use crate::sys::MAX_VALUES;
 /// # Ok::<(), pmcount::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Counts(Storage);
+pub struct Counts {
+    events: &'static [Event],
+    counts: Storage,
+}
 
 #[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "a reader must not allocate")]
 enum Storage {
-    Inline {
-        events: &'static [Event],
-        counts: [Count; MAX_VALUES],
-    },
-    Heap {
-        events: Arc<[Event]>,
-        counts: Vec<Count>,
-    },
+    Inline(InlineVec<Count, MAX_VALUES>),
+    Heap(Vec<Count>),
 }
 
 impl Counts {
-    /// Takes no more than [`MAX_VALUES`] events.
-    pub(crate) fn inline(
-        events: &'static [Event],
-        mut count_of: impl FnMut(usize) -> Count,
-    ) -> Self {
-        let mut counts = [Count::none(Missing::Absent); MAX_VALUES];
-        for (at, count) in counts[..events.len()].iter_mut().enumerate() {
-            *count = count_of(at);
+    /// Allocates only for more than [`MAX_VALUES`] events.
+    #[inline(always)]
+    pub(crate) fn new(events: &'static [Event], count_of: impl FnMut(usize) -> Count) -> Self {
+        match events.len() {
+            len @ ..=MAX_VALUES => Self {
+                events,
+                counts: Storage::Inline(InlineVec::from_fn(len, count_of)),
+            },
+            len => Self {
+                events,
+                counts: Storage::Heap((0..len).map(count_of).collect()),
+            },
         }
-        Self(Storage::Inline { events, counts })
-    }
-
-    pub(crate) fn on_heap(events: &Arc<[Event]>, count_of: impl FnMut(usize) -> Count) -> Self {
-        let counts = (0..events.len()).map(count_of).collect();
-        Self(Storage::Heap {
-            events: Arc::clone(events),
-            counts,
-        })
     }
 
     /// The count of an [`Event`], or of an event's name. `None` if it was not asked for.
@@ -109,16 +99,22 @@ impl Counts {
     }
 
     pub(crate) fn counts_mut(&mut self) -> &mut [Count] {
-        match &mut self.0 {
-            Storage::Inline { events, counts } => &mut counts[..events.len()],
-            Storage::Heap { counts, .. } => counts,
+        match &mut self.counts {
+            Storage::Inline(counts) => counts.as_mut_slice(),
+            Storage::Heap(counts) => counts,
         }
     }
 
+    #[inline]
     fn parts(&self) -> (&[Event], &[Count]) {
-        match &self.0 {
-            Storage::Inline { events, counts } => (events, &counts[..events.len()]),
-            Storage::Heap { events, counts } => (events, counts),
+        #[cold]
+        #[inline(never)]
+        fn seldom(counts: &[Count]) -> &[Count] {
+            counts
+        }
+        match &self.counts {
+            Storage::Inline(counts) => (self.events, counts.as_slice()),
+            Storage::Heap(counts) => (self.events, seldom(counts)),
         }
     }
 }
@@ -127,6 +123,7 @@ impl Counts {
 impl Index<usize> for Counts {
     type Output = Count;
 
+    #[inline]
     #[track_caller]
     fn index(&self, at: usize) -> &Count {
         &self.parts().1[at]

@@ -25,11 +25,12 @@ use super::missing::Missing;
 /// [`missing`](Self::missing).
 #[doc(alias = "CountAndTime")]
 #[derive(Clone, Copy, Debug, Eq)]
+#[repr(C)] // With the times next to the padding, the compiler writes a count by way of the stack.
 pub struct Count {
     /// Meaningful, like `raw`, only if `missing` is `None` or `Multiplexed`.
     figure: u64,
-    raw: u64,
     times: Times,
+    raw: u64,
     has_times: bool,
     missing: Option<Missing>,
 }
@@ -55,6 +56,7 @@ impl Times {
     }
 
     /// Adds `other`, whose running time may not make up for time that `self` missed.
+    #[inline]
     pub fn plus(self, other: Self) -> Self {
         Self {
             enabled: self.enabled.saturating_add(other.enabled),
@@ -161,6 +163,7 @@ impl Count {
             .then(|| Duration::from_nanos(self.times.running))
     }
 
+    #[inline]
     pub(crate) fn times(&self) -> Times {
         self.times
     }
@@ -188,8 +191,20 @@ impl Count {
     pub(crate) fn between(start: u64, end: u64) -> Self {
         let raw = end.wrapping_sub(start);
         if raw.cast_signed() < 0 {
-            return Self::none(Missing::Reversed);
+            return Self::reversed();
         }
+        Self::whole(raw)
+    }
+
+    /// Marks its branch as unlikely, which keeps the choice out of the usual case.
+    #[cold]
+    #[inline]
+    fn reversed() -> Self {
+        Self::none(Missing::Reversed)
+    }
+
+    #[inline]
+    pub(crate) fn whole(raw: u64) -> Self {
         Self {
             figure: raw,
             raw,
@@ -201,8 +216,9 @@ impl Count {
 
     /// Attaches the kernel's times. If the event ran for less than it was enabled, the count has no
     /// value and `shortfall` is the reason.
+    #[inline]
     pub(crate) fn timed(self, times: Times, shortfall: Missing) -> Self {
-        let mut count = Self {
+        let count = Self {
             times,
             has_times: true,
             ..self
@@ -210,6 +226,12 @@ impl Count {
         if self.missing.is_some() || times.running >= times.enabled {
             return count;
         }
+        count.cut_short(shortfall)
+    }
+
+    #[cold]
+    fn cut_short(self, shortfall: Missing) -> Self {
+        let (mut count, times) = (self, self.times);
         count.missing = Some(shortfall);
         if shortfall == Missing::Multiplexed {
             let scaled = u128::from(self.raw) * u128::from(times.enabled);

@@ -113,7 +113,8 @@ impl Counter {
     /// ```
     #[inline]
     pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Count) {
-        self.groups.measure(region, |count_of| count_of(0))
+        let (output, outcome) = self.groups.measure(region);
+        (output, self.groups.region_counts(outcome)(0))
     }
 
     /// The count since the last lap.

@@ -1,11 +1,10 @@
 //! Several events, switched and read together through the kernel.
 
-use std::sync::Arc;
-
 use super::group_set::GroupSet;
-use crate::counter::count::{Caveat, Counts};
+use crate::counter::count::{Caveat, Counts, Missing};
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::sys::Interner;
 
 /// Several events that start, stop and are read at the same instant. It opens disabled.
 ///
@@ -22,13 +21,16 @@ use crate::event::Event;
 #[derive(Debug)]
 pub struct Group {
     groups: GroupSet,
-    events: Arc<[Event]>,
+    events: &'static [Event],
 }
+
+/// One copy of each distinct list is kept for the life of the process, so that counts can point at it.
+static EVENT_LISTS: Interner<Vec<Event>> = Interner::new();
 
 impl Group {
     pub(crate) fn new(groups: GroupSet) -> Self {
         Self {
-            events: groups.events.as_slice().into(),
+            events: EVENT_LISTS.intern(groups.events.clone()),
             groups,
         }
     }
@@ -102,7 +104,7 @@ impl Group {
     /// In a forked child, or if the kernel refuses.
     pub fn read(&self) -> Result<Counts> {
         self.groups
-            .read(|count_of| Counts::on_heap(&self.events, count_of))
+            .read(|count_of| Counts::new(self.events, count_of))
     }
 
     /// Runs `region` with counting on, and returns its result and the counts for it alone.
@@ -119,14 +121,26 @@ impl Group {
     /// ```
     #[inline]
     pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Counts) {
-        self.groups
-            .measure(region, |count_of| Counts::on_heap(&self.events, count_of))
+        let (output, outcome) = self.groups.measure(region);
+        (output, self.region_counts(outcome))
+    }
+
+    fn region_counts(&self, outcome: Result<(), Missing>) -> Counts {
+        let count_of = self.groups.region_counts(outcome);
+        // With a length that the compiler knows, it does not copy the places that are unused.
+        match self.events {
+            events @ [_] => Counts::new(events, &count_of),
+            events @ [_, _] => Counts::new(events, &count_of),
+            events @ [_, _, _] => Counts::new(events, &count_of),
+            events @ [_, _, _, _] => Counts::new(events, &count_of),
+            events => Counts::new(events, &count_of),
+        }
     }
 
     /// The counts since the last lap.
     #[cfg(feature = "cli")]
     pub(crate) fn lap(&mut self) -> Result<Counts> {
-        (self.groups).lap(|count_of| Counts::on_heap(&self.events, count_of))
+        (self.groups).lap(|count_of| Counts::new(self.events, count_of))
     }
 
     /// Whether counting is on.
@@ -136,7 +150,7 @@ impl Group {
 
     /// The events, in the order asked for.
     pub fn events(&self) -> &[Event] {
-        &self.events
+        self.events
     }
 
     /// Why each event that was named is not counted: an [optional](crate::Builder::optional) one is

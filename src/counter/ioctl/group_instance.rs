@@ -29,6 +29,11 @@ impl GroupInstance {
         }
     }
 
+    /// Whether it needs neither [`note_any_loss`](Self::note_any_loss) nor [`settle`](Self::settle).
+    pub fn is_one_switch(&self) -> bool {
+        !self.is_pinned && self.group.alone().is_some()
+    }
+
     pub fn end_word(&self) -> usize {
         self.first_word + 1 + self.group.words()
     }
@@ -50,8 +55,9 @@ impl GroupInstance {
 
     /// Call this once it is disabled. `scratch` is overwritten only if there are several copies.
     pub fn settle(&mut self, scratch: &mut [u64]) {
-        self.group
-            .write_off_surplus(&mut scratch[self.first_word + 1..]);
+        if self.group.alone().is_none() {
+            (self.group).write_off_surplus(&mut scratch[self.first_word + 1..]);
+        }
     }
 
     /// Call this before enabling. Enabling clears the error state that shows that a pinned group
@@ -63,12 +69,14 @@ impl GroupInstance {
         }
     }
 
+    #[inline]
     pub fn totals<'a>(&self, words: &'a [u64]) -> GroupTotals<'a> {
         self.group.totals(&words[self.first_word + 1..])
     }
 
     /// What the event at `position` counted between two reads, and for how long. The copies on a
     /// hybrid CPU can together have run for longer than the enabled time.
+    #[inline(always)]
     pub fn between(
         &self,
         position: usize,

@@ -30,12 +30,15 @@ pub(crate) struct GroupSet {
     /// Whether the counts are sure to stand still after `disable`. With inheritance they are not,
     /// as a task that starts at that moment can inherit the enabled state.
     rests_when_disabled: bool,
+    /// Whether one ioctl is all that starting or stopping takes.
+    is_one_switch: bool,
     enabled: bool,
     /// The totals at the last reset. We subtract these because the kernel's own reset leaves the
     /// times, and the counts of children that have exited.
     baseline: Totals,
-    /// Allocated and touched at open, so that reading causes no page fault of its own.
-    latest: Mutex<Totals>,
+    /// These are allocated and touched at open, so that reading causes no page fault of its own.
+    latest: Totals,
+    for_shared_reads: Mutex<Totals>,
     region_start: Totals,
     latest_is_current: bool,
 }
@@ -46,12 +49,11 @@ impl GroupSet {
         let mut plan = Plan::new(requested, options, placement)?;
         let instances = Instances::open(&mut plan, placement, whole_process, options.multiplex)?;
         let totals = instances.empty_totals();
+        let has_clock = plan.sources.contains(&CountSource::Clock);
         let mut groups = Self {
-            clock: plan
-                .sources
-                .contains(&CountSource::Clock)
-                .then(Stopwatch::default),
-            thread: (options.target == Target::ThisThread).then(|| thread::current().id()),
+            clock: has_clock.then(Stopwatch::default),
+            is_one_switch: !has_clock && matches!(&instances.all[..], [it] if it.is_one_switch()),
+            thread: (options.target == Target::ThisThread).then(this_thread),
             rests_when_disabled: placement.inherit == Inherit::Nothing && !options.enable_on_exec,
             events: plan.events,
             notes: plan.notes,
@@ -61,7 +63,8 @@ impl GroupSet {
             enabled: false,
             baseline: totals.clone(),
             region_start: totals.clone(),
-            latest: Mutex::new(totals),
+            latest: totals.clone(),
+            for_shared_reads: Mutex::new(totals),
             latest_is_current: false,
         };
         // Runs the code of a read once, so that the first real one does not page it in.
@@ -81,8 +84,12 @@ impl GroupSet {
     /// that it counts as little of this crate as possible.
     #[inline(always)]
     pub fn enable(&mut self) -> Result<()> {
-        let was_enabled = self.enabled;
-        self.enable_all_but_last()?;
+        self.check_process()?;
+        self.latest_is_current = false;
+        let was_enabled = mem::replace(&mut self.enabled, true);
+        if !self.is_one_switch {
+            self.enable_all_but_last(was_enabled)?;
+        }
         match self
             .instances
             .all
@@ -94,10 +101,8 @@ impl GroupSet {
         }
     }
 
-    fn enable_all_but_last(&mut self) -> Result<()> {
-        self.check_process()?;
-        self.latest_is_current = false;
-        let scratch = unlocked(&mut self.latest);
+    fn enable_all_but_last(&mut self, was_enabled: bool) -> Result<()> {
+        let scratch = &mut self.latest;
         self.instances
             .all
             .iter()
@@ -105,7 +110,6 @@ impl GroupSet {
         if let Some(clock) = &mut self.clock {
             clock.start();
         }
-        let was_enabled = mem::replace(&mut self.enabled, true);
         let outcome = all_but_last(&self.instances.all)
             .iter()
             .try_for_each(|instance| instance.group.enable());
@@ -129,6 +133,10 @@ impl GroupSet {
             .all
             .last()
             .map_or(Ok(()), |instance| instance.group.disable());
+        if self.is_one_switch && last.is_ok() {
+            self.enabled = false;
+            return Ok(());
+        }
         self.disable_all_but_last(last)
     }
 
@@ -144,18 +152,18 @@ impl GroupSet {
         if mem::replace(&mut self.enabled, outcome.is_err())
             && !self.instances.has_reference_clock()
         {
-            let scratch = unlocked(&mut self.latest);
+            let scratch = &mut self.latest;
             self.instances
                 .all
                 .iter_mut()
                 .for_each(|instance| instance.settle(&mut scratch.words));
         }
-        outcome.map_err(|errno| Refusal::Os(errno).of(self.events[0]))
+        outcome.map_err(|errno| self.error(Refusal::Os(errno)))
     }
 
     pub fn reset(&mut self) -> Result<()> {
         self.refresh()?;
-        mem::swap(&mut self.baseline, unlocked(&mut self.latest));
+        mem::swap(&mut self.baseline, &mut self.latest);
         self.latest_is_current = false;
         Ok(())
     }
@@ -163,7 +171,10 @@ impl GroupSet {
     /// Hands `collect` a function from an event's position to its count since the last reset.
     pub fn read<R>(&self, collect: impl FnOnce(&dyn Fn(usize) -> Count) -> R) -> Result<R> {
         self.check_process()?;
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = self
+            .for_shared_reads
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         self.instances
             .read_into(&mut latest, self.clock.as_ref(), self.enabled)?;
         Ok(collect(&self.counts(&self.baseline, &latest, self.enabled)))
@@ -174,20 +185,15 @@ impl GroupSet {
     #[cfg(any(feature = "cli", feature = "criterion"))]
     pub fn lap<R>(&mut self, collect: impl FnOnce(&dyn Fn(usize) -> Count) -> R) -> Result<R> {
         self.refresh()?;
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let counts = collect(&self.counts(&self.region_start, &latest, self.enabled));
-        mem::swap(&mut self.region_start, &mut latest);
+        let counts = collect(&self.counts(&self.region_start, &self.latest, self.enabled));
+        mem::swap(&mut self.region_start, &mut self.latest);
         self.latest_is_current = false;
         Ok(counts)
     }
 
-    /// Like [`read`](Self::read), for the counts of `region` alone.
+    /// Runs `region` with counting on. The outcome is for [`region_counts`](Self::region_counts).
     #[inline]
-    pub fn measure<T, R>(
-        &mut self,
-        region: impl FnOnce() -> T,
-        collect: impl FnOnce(&dyn Fn(usize) -> Count) -> R,
-    ) -> (T, R) {
+    pub fn measure<T>(&mut self, region: impl FnOnce() -> T) -> (T, Result<(), Missing>) {
         let mut began = self.mark_region_start();
         let switch = began.is_ok() && !self.enabled;
         if switch && let Err(error) = self.enable() {
@@ -203,38 +209,38 @@ impl GroupSet {
             .now()
             .and(began)
             .and_then(|()| self.refresh().map_err(|error| missing(&error)));
-        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let counts = match outcome {
-            Ok(()) => collect(&self.counts(&self.region_start, &latest, true)),
-            Err(reason) => collect(&|at| match self.sources[at] {
-                CountSource::Absent => Count::none(Missing::Absent),
-                _ => Count::none(reason),
-            }),
-        };
-        (output, counts)
+        (output, outcome)
+    }
+
+    /// Returns a function from an event's position to its count in the region that has just ended.
+    #[inline]
+    pub fn region_counts(&self, outcome: Result<(), Missing>) -> impl Fn(usize) -> Count {
+        let counts = outcome.map(|()| self.counts(&self.region_start, &self.latest, true));
+        move |at| match &counts {
+            Ok(count_of) => count_of(at),
+            Err(_) if self.sources[at] == CountSource::Absent => Count::none(Missing::Absent),
+            Err(reason) => Count::none(*reason),
+        }
     }
 
     fn mark_region_start(&mut self) -> Result<(), Missing> {
         if self.process.is_forked() {
             return Err(Missing::Forked);
         }
-        if self
-            .thread
-            .is_some_and(|counted| counted != thread::current().id())
-        {
+        if self.thread.is_some_and(|counted| counted != this_thread()) {
             return Err(Missing::OtherThread);
         }
         if !self.latest_is_current {
             self.refresh().map_err(|error| missing(&error))?;
         }
-        mem::swap(&mut self.region_start, unlocked(&mut self.latest));
+        mem::swap(&mut self.region_start, &mut self.latest);
         self.latest_is_current = false;
         Ok(())
     }
 
     fn refresh(&mut self) -> Result<()> {
         self.check_process()?;
-        let latest = unlocked(&mut self.latest);
+        let latest = &mut self.latest;
         self.latest_is_current = false;
         self.instances
             .read_into(latest, self.clock.as_ref(), self.enabled)?;
@@ -243,20 +249,21 @@ impl GroupSet {
     }
 
     /// Returns a function from an event's position to its count between two readings.
+    #[inline]
     fn counts(&self, start: &Totals, end: &Totals, was_enabled: bool) -> impl Fn(usize) -> Count {
         // Inherited events cannot be checked, as the kernel adds up their times one event at a
         // time when a task ends.
         let members_stalled =
             self.rests_when_disabled && self.instances.are_members_stalled(start, end);
-        let target_ran = move || was_enabled && self.thread == Some(thread::current().id());
+        let target_ran = move || was_enabled && self.thread == Some(this_thread());
         move |at| {
             let kernel_events = match self.sources[at] {
                 CountSource::Absent | CountSource::Instrumented(_) => {
                     return Count::none(Missing::Absent);
                 }
                 CountSource::Clock => return Count::between(start.clock, end.clock),
-                CountSource::Kernel(index) => index..=index,
-                CountSource::Sum(first, last) => first..=last,
+                CountSource::Kernel(index) => index..index + 1,
+                CountSource::Sum(first, last) => first..last + 1,
             };
             let count = self.instances.count(kernel_events, start, end);
             let is_stalled =
@@ -271,10 +278,16 @@ impl GroupSet {
     #[inline]
     fn check_process(&self) -> Result<()> {
         if self.process.is_forked() {
-            Err(Refusal::Forked.of(self.events[0]))
+            Err(self.error(Refusal::Forked))
         } else {
             Ok(())
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn error(&self, refusal: Refusal) -> Error {
+        refusal.of(self.events[0])
     }
 }
 
@@ -305,10 +318,14 @@ impl Drop for Restore<'_> {
     }
 }
 
-fn unlocked(totals: &mut Mutex<Totals>) -> &mut Totals {
-    totals.get_mut().unwrap_or_else(PoisonError::into_inner)
+/// Unlike `thread::current`, this counts no references.
+#[inline]
+fn this_thread() -> ThreadId {
+    thread_local!(static ID: ThreadId = thread::current().id());
+    ID.with(|id| *id)
 }
 
+#[inline]
 fn all_but_last(instances: &[GroupInstance]) -> &[GroupInstance] {
     instances
         .split_last()

@@ -1,6 +1,6 @@
 //! The kernel groups of a `Counter` or `Group`, one for each partition on each thread, and their sum.
 
-use std::ops::RangeInclusive;
+use std::ops::Range;
 
 use super::group_instance::GroupInstance;
 use super::partitions::{self, Location};
@@ -80,6 +80,7 @@ impl Instances {
         })
     }
 
+    #[inline]
     pub fn has_reference_clock(&self) -> bool {
         self.reference_clock.is_some()
     }
@@ -91,37 +92,65 @@ impl Instances {
         }
     }
 
+    #[inline]
     pub fn read_into(
         &self,
         totals: &mut Totals,
         clock: Option<&Stopwatch>,
         is_enabled: bool,
     ) -> Result<()> {
-        if self.has_reference_clock() {
-            totals.reference =
-                ReferenceClock::read_around(&self.all, &mut totals.words, is_enabled)?;
-        } else {
-            for instance in &self.all {
-                instance.read_into(&mut totals.words, is_enabled)?;
-            }
+        match &self.all[..] {
+            [instance] => instance.read_into(&mut totals.words, is_enabled)?,
+            _ => self.read_each_into(totals, is_enabled)?,
         }
         totals.clock = clock.map_or(0, Stopwatch::read);
         Ok(())
     }
 
+    #[inline(never)]
+    fn read_each_into(&self, totals: &mut Totals, is_enabled: bool) -> Result<()> {
+        if self.has_reference_clock() {
+            totals.reference =
+                ReferenceClock::read_around(&self.all, &mut totals.words, is_enabled)?;
+            return Ok(());
+        }
+        (self.all.iter()).try_for_each(|it| it.read_into(&mut totals.words, is_enabled))
+    }
+
+    #[inline]
     pub fn are_members_stalled(&self, start: &Totals, end: &Totals) -> bool {
-        self.all.iter().any(|it| {
-            stall::are_members_stalled(
-                it.group.inner(),
-                it.totals(&start.words),
-                it.totals(&end.words),
-            )
-        })
+        let has_members = match &self.all[..] {
+            [instance] => instance.group.inner().descriptors().len() > 1,
+            _ => true,
+        };
+        has_members
+            && self.all.iter().any(|it| {
+                stall::are_members_stalled(
+                    it.group.inner(),
+                    it.totals(&start.words),
+                    it.totals(&end.words),
+                )
+            })
     }
 
     /// What these kernel events of the plan counted between two readings, on all threads together.
-    pub fn count(&self, events: RangeInclusive<usize>, start: &Totals, end: &Totals) -> Count {
+    #[inline]
+    pub fn count(&self, events: Range<usize>, start: &Totals, end: &Totals) -> Count {
         let locations = &self.locations[events];
+        // A reference clock would be a second instance.
+        let ([location], [instance]) = (locations, &self.all[..]) else {
+            return self.sum(locations, start, end);
+        };
+        match instance.between(location.position, &start.words, &end.words) {
+            Ok((value, times)) => {
+                Count::between(0, value).timed(Times::default().plus(times), location.shortfall)
+            }
+            Err(reason) => Count::none(reason),
+        }
+    }
+
+    #[inline(never)]
+    fn sum(&self, locations: &[Location], start: &Totals, end: &Totals) -> Count {
         let (mut counted, mut ran, mut times) = (0_u64, 0_u64, Times::default());
         for location in locations {
             for instance in self

@@ -21,6 +21,7 @@ impl Stopwatch {
         };
     }
 
+    #[inline(never)]
     pub fn read(&self) -> u64 {
         self.elapsed
             + self

@@ -77,11 +77,13 @@ impl HybridGroup {
     }
 
     /// The only copy, unless there are several.
+    #[inline]
     pub fn alone(&self) -> Option<&KernelGroup> {
         self.outer.is_empty().then_some(&self.inner)
     }
 
     /// The copy whose enabled time is the group's.
+    #[inline]
     pub fn inner(&self) -> &KernelGroup {
         &self.inner
     }
@@ -111,10 +113,10 @@ impl HybridGroup {
             .fold(inner, |outcome, copy| outcome.and(copy.disable()))
     }
 
-    /// Call this after `disable`. The outer copies run a little longer than the inner one each
-    /// time. Unless that is taken off, it adds up and can hide time in which no copy counted.
+    /// Call this after `disable`, if there are outer copies. They run a little longer than the inner
+    /// one each time. Unless that is taken off, it adds up and can hide time in which no copy counted.
     pub fn write_off_surplus(&mut self, buffer: &mut [u64]) {
-        if !self.outer.is_empty() && self.read(buffer).is_ok() {
+        if self.read(buffer).is_ok() {
             let Times { enabled, running } = self.totals(buffer).times;
             self.surplus += running.saturating_add(self.missed).saturating_sub(enabled);
             self.missed = self.missed.max(enabled.saturating_sub(running));

@@ -109,6 +109,7 @@ impl KernelGroup {
         &self.members
     }
 
+    #[inline]
     pub fn descriptors(&self) -> &[EventFd] {
         &self.descriptors
     }

@@ -1,6 +1,6 @@
 //! Several events, read together from user space.
 
-use std::fmt;
+use std::{array, fmt};
 
 use super::column::Column;
 use super::reader_core::ReaderCore;
@@ -50,6 +50,23 @@ pub struct GroupReading(Snapshot<Layout>);
 struct Layout {
     events: Vec<Event>,
     columns: Vec<Column>,
+    /// The number of events, if all are present and among that many first values. Otherwise 0.
+    unrolled: usize,
+    /// Each column's position again, where it takes no check of a length to find it.
+    positions: [usize; MAX_VALUES],
+}
+
+impl Layout {
+    fn new(events: &[Event], columns: &[Column]) -> Self {
+        let fits = |it: &Column| it.position < events.len() && it.path != ReadPath::Absent;
+        let can_unroll = events.len() < DIFFERENCES.len() && columns.iter().all(fits);
+        Self {
+            events: events.to_vec(),
+            columns: columns.to_vec(),
+            unrolled: if can_unroll { events.len() } else { 0 },
+            positions: array::from_fn(|at| columns.get(at).map_or(0, |it| it.position)),
+        }
+    }
 }
 
 static LAYOUTS: Interner<Layout> = Interner::new();
@@ -60,17 +77,14 @@ impl GroupReader {
 
     pub(crate) fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
         let core = ReaderCore::open(requested, options)?;
-        let layout = LAYOUTS.intern(Layout {
-            events: core.events.clone(),
-            columns: core.columns.clone(),
-        });
-        let overhead = Counts::inline(&layout.events, |_| Count::none(Missing::Absent));
+        let layout = LAYOUTS.intern(Layout::new(&core.events, &core.columns));
+        let overhead = Counts::new(&layout.events, |_| Count::none(Missing::Absent));
         let mut reader = Self {
             bracket: match core.engine {
                 Some(_) => Self::activated_bracket,
                 None => Self::bracket,
             },
-            routine: Routine::new(core),
+            routine: Routine::new(core, layout),
             layout,
             overhead,
             corrections: [0; MAX_VALUES],
@@ -98,7 +112,7 @@ impl GroupReader {
     /// ```
     #[inline(always)]
     pub fn read(&self) -> GroupReading {
-        GroupReading(self.routine.read_all(self.layout))
+        GroupReading(self.routine.read_all())
     }
 
     /// Short for `self.read().since(start)`.
@@ -144,8 +158,8 @@ impl GroupReader {
         let start = self.read();
         let ran = region.run();
         let mut counts = self.read().since(start);
-        for (count, correction) in counts.counts_mut().iter_mut().zip(self.corrections) {
-            *count = count.less(correction);
+        for (count, correction) in counts.counts_mut().iter_mut().zip(&self.corrections) {
+            *count = count.less(*correction);
         }
         (ran, counts)
     }
@@ -221,14 +235,49 @@ impl GroupReading {
     }
 
     /// The counts from `start` to this reading. Nothing is taken off, so they include one read.
-    #[inline]
     pub fn since(self, start: Self) -> Counts {
-        difference(&start.0, &self.0)
+        DIFFERENCES[self.0.tag.unrolled](&start.0, &self.0)
     }
 }
 
+type Difference = fn(&Snapshot<Layout>, &Snapshot<Layout>) -> Counts;
+
+/// The quickest way to subtract two readings, for each value of [`Layout::unrolled`].
+static DIFFERENCES: [Difference; 9] = [
+    difference,
+    unrolled_difference::<1>,
+    unrolled_difference::<2>,
+    unrolled_difference::<3>,
+    unrolled_difference::<4>,
+    unrolled_difference::<5>,
+    unrolled_difference::<6>,
+    unrolled_difference::<7>,
+    unrolled_difference::<8>,
+];
+
+/// Gives what [`difference`] does. If every count has a value, it writes them straight to the result.
+fn unrolled_difference<const N: usize>(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
+    if end.epoch == start.epoch
+        && end.epoch.is_counting()
+        && let Some(starts) = start.values().first_chunk::<N>()
+        && let Some(ends) = end.values().first_chunk::<N>()
+        && let Some(events) = end.tag.events.get(..N)
+    {
+        let moved: [u64; N] = array::from_fn(|at| {
+            // The remainder changes nothing, but spares a check of the bounds.
+            let position = end.tag.positions[at] % N;
+            ends[position].wrapping_sub(starts[position])
+        });
+        if moved.iter().fold(0, |any, it| any | it).cast_signed() >= 0 {
+            return Counts::new(events, |at| Count::whole(moved[at]));
+        }
+    }
+    difference(start, end)
+}
+
+#[inline(never)]
 fn difference(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
-    let Layout { events, columns } = end.tag;
+    let (events, columns) = (&end.tag.events, &end.tag.columns);
     let continuity = end.epoch.follows(start.epoch);
     let count_of = |column: &Column| {
         let values = start
@@ -244,7 +293,7 @@ fn difference(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
             (_, None) => Count::none(Missing::ReadFailed),
         }
     };
-    let mut counts = Counts::inline(events, |at| count_of(&columns[at]));
+    let mut counts = Counts::new(events, |at| count_of(&columns[at]));
     // If any count went backwards, the readings were swapped, and a 0 beside it is wrong too.
     if counts
         .iter()

@@ -11,7 +11,7 @@ use crate::counter::request::{Options, RequestedEvent};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::functions::Functions;
-use crate::sys::{self, Fence, Ran, Region, Routine, Stamp};
+use crate::sys::{self, Fence, Ran, Region, Routine, SplitStamp};
 
 /// One event of this thread, read with `rdpmc` where the machine allows it.
 ///
@@ -43,6 +43,7 @@ use crate::sys::{self, Fence, Ran, Region, Routine, Stamp};
 /// std::thread::spawn(move || reader.read());
 /// ```
 #[doc(alias("rdpmc", "HwCounter"))]
+#[repr(C)] // The routine comes first, so that a read need not work out its address.
 pub struct Reader {
     routine: Routine<ReaderCore, ()>,
     overhead: Count,
@@ -51,11 +52,11 @@ pub struct Reader {
 
 /// A [`Reader`]'s counter at one instant. Only the difference of two means anything.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading(Stamp);
+pub struct Reading(SplitStamp);
 
 impl Reader {
     pub(crate) fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
-        let routine = Routine::new(ReaderCore::open(requested, options)?);
+        let routine = Routine::new(ReaderCore::open(requested, options)?, &());
         let mut reader = Self {
             routine,
             overhead: Count::none(Missing::Absent),
@@ -84,7 +85,7 @@ impl Reader {
     /// ```
     #[inline(always)]
     pub fn read(&self) -> Reading {
-        Reading(self.routine.read_first())
+        Reading(self.routine.read_split())
     }
 
     /// Short for `self.read().since(start)`.
@@ -196,9 +197,16 @@ impl Reader {
     /// One compiled copy serves every closure and the calibration, so its length is always the same.
     #[inline(never)]
     fn bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {
-        let start = self.read();
+        let start = self.routine.read_first();
         let ran = region.run();
-        (ran, self.read().since(start).less(self.correction))
+        let end = self.routine.read_first();
+        match end.epoch.follows(start.epoch) {
+            Ok(()) => (
+                ran,
+                Count::between(start.value, end.value).less(self.correction),
+            ),
+            Err(gap) => (ran, Count::none(Missing::of_gap(gap))),
+        }
     }
 
     /// The event that is counted.
@@ -254,7 +262,7 @@ impl Reading {
     #[inline]
     pub fn since(self, start: Self) -> Count {
         match self.0.epoch.follows(start.0.epoch) {
-            Ok(()) => Count::between(start.0.value, self.0.value),
+            Ok(()) => Count::between(0, self.0.minus(start.0)),
             Err(gap) => Count::none(Missing::of_gap(gap)),
         }
     }

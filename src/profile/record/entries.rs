@@ -12,7 +12,7 @@ use super::pause::pause;
 use super::recorder::{Entries, Recorder};
 use crate::counter::Handle;
 use crate::profile::format::{Edge, PauseCause, tag};
-use crate::sys::Full;
+use crate::sys::{self, Full};
 
 /// The cheapest entries that can read these counters.
 pub(super) fn for_counters(counters: Option<&Handle>) -> Entries {
@@ -37,6 +37,20 @@ trait ReadMode {
 
     #[inline(always)]
     fn after_end(_: &Recorder) {}
+
+    /// Does `after_end`, and drops the span's reference.
+    #[inline(always)]
+    #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
+    fn release(recorder: Rc<Recorder>) {
+        #[cold]
+        #[inline(never)]
+        extern "C" fn drop_last(_: Rc<Recorder>) {}
+
+        Self::after_end(&recorder);
+        if let Some(last) = sys::drop_unless_last(recorder) {
+            drop_last(last);
+        }
+    }
 }
 
 /// Reads any counters.
@@ -103,17 +117,8 @@ impl Entries {
             recorder.buffer.prepare(end_tag, None);
             match M::read(&recorder, false) {
                 Err(full) => end_and_flush::<M>(recorder, full),
-                // Dropping the last reference runs the destructor. With that case handled apart, the
-                // usual drop is only a decrement.
-                Ok(_) if Rc::strong_count(&recorder) == 1 => end_last::<M>(recorder),
-                Ok(_) => M::after_end(&recorder),
+                Ok(_) => M::release(recorder),
             }
-        }
-
-        #[cold]
-        #[inline(never)]
-        extern "C" fn end_last<M: ReadMode>(recorder: Rc<Recorder>) {
-            M::after_end(&recorder);
         }
 
         #[cold]

@@ -40,7 +40,8 @@ pub(super) enum Stage {
 
 #[inline(always)]
 pub(super) fn current(key: NonZeroU32) -> Option<Rc<Recorder>> {
-    CURRENT.with(|current| current.get(key))
+    // Unlike `with`, this is inlined early enough for the access to need no call.
+    CURRENT.try_with(|current| current.get(key)).ok()?
 }
 
 /// The recorder that was used last, or else any that has a span open.

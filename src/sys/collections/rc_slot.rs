@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
 use std::rc::Rc;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 /// It has no destructor, so a thread-local of this type needs no check before each use. Its owner
 /// must empty it, or the value leaks.
@@ -41,6 +42,19 @@ impl<T> RcSlot<T> {
         self.key.set(key);
         drop(old.map(ManuallyDrop::into_inner));
     }
+}
+
+/// Gives `shared` back if dropping it would run the destructor. Otherwise the drop is only a decrement.
+#[inline(always)]
+pub(crate) fn drop_unless_last<T>(shared: Rc<T>) -> Option<Rc<T>> {
+    if Rc::strong_count(&shared) == 1 {
+        return Some(shared);
+    }
+    // With this, the count is compared and decremented in memory, which saves two instructions.
+    compiler_fence(Ordering::SeqCst);
+    // SAFETY: the count was not 1 just now, and only this thread can change it.
+    unsafe { std::hint::assert_unchecked(Rc::strong_count(&shared) != 1) };
+    None
 }
 
 #[cfg(test)]

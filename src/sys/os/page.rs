@@ -1,6 +1,6 @@
 //! Single pages obtained from `mmap`.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr;
 
 use super::errno::Errno;
@@ -13,34 +13,53 @@ pub(crate) struct Page(*mut c_void);
 impl Page {
     /// A zeroed, writable page that a forked child sees zeroed again.
     pub fn wiped_on_fork() -> Result<Self, Errno> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        let page = Self::map(libc::PROT_READ | libc::PROT_WRITE, flags, -1)?;
-        // SAFETY: the range is the page just mapped.
-        let advise = |advice| Errno::check(unsafe { libc::madvise(page.0, size(), advice) });
+        let page = Self::anonymous(1)?;
+        // SAFETY: the page was mapped above and never shared.
+        (page.wipe_on_fork()).inspect_err(|_| unsafe { page.unmap() })?;
+        Ok(page)
+    }
+
+    /// Zeroed, writable pages, each directly after the one before.
+    #[cfg(has_user_reads)]
+    pub fn adjacent(count: usize) -> Result<Vec<Self>, Errno> {
+        let Self(first) = Self::anonymous(count)?;
+        let pages = (0..count).map(|at| Self(first.wrapping_byte_add(at * size())));
+        Ok(pages.collect())
+    }
+
+    /// Has a forked child see this page zeroed.
+    pub fn wipe_on_fork(&self) -> Result<(), Errno> {
+        // SAFETY: the range is this page, and the advice changes nothing in this process.
+        let advise = |advice| Errno::check(unsafe { libc::madvise(self.0, size(), advice) });
         // Some versions of QEMU's user mode agree to any advice, even nonsense, and follow none.
-        let advised = advise(libc::MADV_WIPEONFORK).and_then(|_| match advise(-1) {
+        advise(libc::MADV_WIPEONFORK).and_then(|_| match advise(-1) {
             Ok(_) => Err(Errno(libc::EINVAL)),
             Err(_) => Ok(()),
-        });
-        match advised {
-            Ok(()) => Ok(page),
-            Err(errno) => {
-                // SAFETY: the page was mapped above and never shared.
-                unsafe { page.unmap() };
-                Err(errno)
-            }
-        }
+        })
     }
 
-    /// The read-only page on which the kernel describes an event. A forked child lacks it.
+    /// Makes this the read-only page on which the kernel describes an event. A forked child lacks it.
+    ///
+    /// # Safety
+    /// Nothing may be using the page. After a failure the kernel may have unmapped it, so it must not
+    /// be used or unmapped again.
     #[cfg(has_user_reads)]
-    pub fn of_event(descriptor: c_int) -> Result<Self, Errno> {
-        Self::map(libc::PROT_READ, libc::MAP_SHARED, descriptor)
+    pub unsafe fn replace_with_event(&self, descriptor: libc::c_int) -> Result<(), Errno> {
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        // SAFETY: the caller vouches that the range is ours and unused.
+        let address = unsafe { libc::mmap(self.0, size(), libc::PROT_READ, flags, descriptor, 0) };
+        Self::check(address).map(drop)
     }
 
-    fn map(protection: c_int, flags: c_int, fd: c_int) -> Result<Self, Errno> {
+    fn anonymous(count: usize) -> Result<Self, Errno> {
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let length = count * size();
         // SAFETY: the kernel picks the address, so no existing memory is affected.
-        let address = unsafe { libc::mmap(ptr::null_mut(), size(), protection, flags, fd, 0) };
+        Self::check(unsafe { libc::mmap(ptr::null_mut(), length, protection, flags, -1, 0) })
+    }
+
+    fn check(address: *mut c_void) -> Result<Self, Errno> {
         if address == libc::MAP_FAILED {
             Err(Errno::last())
         } else {

@@ -27,7 +27,7 @@ impl Registers {
         match *self {}
     }
 
-    pub(super) fn entries(&self) -> Entries<()> {
+    pub(super) fn entries<Tag>(&self, _: &'static Tag) -> Entries<Tag> {
         match *self {}
     }
 }

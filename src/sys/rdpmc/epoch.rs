@@ -72,7 +72,7 @@ impl Gap {
 pub(crate) struct Epoch(u64);
 
 const GAP_MASK: u64 = 0xf;
-const COUNTING: u64 = 1 << 4;
+pub(super) const COUNTING: u64 = 1 << 4;
 const SEQUENCE_SHIFT: u32 = 5;
 const READER_SHIFT: u32 = 28;
 

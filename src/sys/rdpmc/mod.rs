@@ -10,6 +10,7 @@ mod registers;
 mod request;
 mod routine;
 mod snapshot;
+mod split;
 #[cfg(has_user_reads)]
 mod state;
 
@@ -23,3 +24,4 @@ pub(crate) use registers::Registers;
 pub(crate) use request::{Constant, MapFailure, Member};
 pub(crate) use routine::{FirstRead, Routine, Source};
 pub(crate) use snapshot::{MAX_VALUES, Snapshot, Stamp};
+pub(crate) use split::SplitStamp;

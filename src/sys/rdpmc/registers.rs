@@ -1,6 +1,6 @@
 //! A pinned group whose counters are read from user space.
 
-use std::ptr;
+use std::{mem, ptr};
 
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
@@ -8,8 +8,9 @@ use super::arch;
 use super::epoch::Epoch;
 use super::fence::Fence;
 use super::request::{MapFailure, Member};
-use super::snapshot::{Entries, MAX_VALUES, Snapshot};
-use super::state::{ATTEMPTS, Routines, SUBTRAHEND, State};
+use super::snapshot::{Entries, MAX_VALUES, ReadAll, Snapshot};
+use super::state::{Routines, SUBTRAHEND, Shape, State, lasting_tag};
+use crate::sys::os::Errno;
 use crate::sys::os::page::Page;
 use crate::sys::perf::EventFd;
 
@@ -17,18 +18,17 @@ const CAP_USER_RDPMC: u64 = 1 << 2;
 /// Marks an Intel register that holds packed fractions, not a count.
 const TOPDOWN_METRICS: u32 = 1 << 29;
 
-macro_rules! rest_for {
-    ($($members:literal)*) => { [$(arch::rest::<$members>),*] };
-}
-const REST: [unsafe extern "C" fn(); MAX_VALUES] =
-    rest_for!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
-
 /// The mapped pages of one thread's group. The raw pointers keep it on that thread.
 pub(crate) struct Registers {
-    state: Page,
-    pages: Vec<Page>,
+    pages: Pages,
     routines: Routines,
 }
+
+/// Adjacent pages: one for the lasting tag, the state's, any subtrahend's, and then each member's.
+struct Pages(Vec<Page>);
+
+const STATE_PAGE: usize = 1;
+const FIRST_EVENT_PAGE: usize = 2;
 
 impl Registers {
     /// Maps the events of a group that is led by member 0 and has never been enabled or read: the
@@ -44,71 +44,40 @@ impl Registers {
         let (Some(leader), ..=MAX_VALUES) = (members.first(), members.len()) else {
             return Err(MapFailure::NotOffered);
         };
-        let routines =
-            arch::routines(fence, subtrahend.is_some()).ok_or(MapFailure::Architecture)?;
+        let events: Vec<_> = (subtrahend.map(|event| (SUBTRAHEND, event)).into_iter())
+            .chain(members.iter().map(|member| member.event).enumerate())
+            .collect();
+        let mut pages = Pages::new(events.len(), epoch).map_err(MapFailure::Os)?;
+        let widths = (FIRST_EVENT_PAGE..)
+            .zip(events)
+            .map(|(page, (member, event))| pages.map_event(page, member, event))
+            .collect::<Result<Vec<_>, _>>()?;
+        let routines = arch::routines(Shape {
+            fence,
+            members: members.len(),
+            is_subtracting: subtrahend.is_some(),
+            common_width: Some(widths[0]).filter(|first| widths.iter().all(|it| it == first)),
+        })
+        .ok_or(MapFailure::Architecture)?;
+
         let failure = routines.all_failure + routines.further_member * (members.len() - 1);
-        let state = Page::wiped_on_fork().map_err(MapFailure::Os)?;
-        let mut registers = Self {
-            state,
-            pages: Vec::new(),
-            routines,
-        };
-
-        let first_penalty = registers.routines.first_failure.to(leader.constant);
-        let all = registers.routines.all;
-        let state = registers.state_mut();
-        state.epoch.set(epoch);
-        state.all = Some(all);
-        state.rest = Some(REST[members.len() - 1]);
-        state.attempts_left.set(ATTEMPTS);
-        state.len = members.len();
+        let state = pages.state_mut();
+        state.all = Some(routines.all);
+        state.rest = Some(routines.rest);
+        state.index_decrement = u64::MAX << 32;
         state.leader = leader.event.raw();
-        state.first_penalty = first_penalty;
-        for (at, member) in members.iter().enumerate() {
-            let sign = registers.map_member(at, member.event)?;
-            let state = registers.state_mut();
-            state.debt[at].set(sign);
-            state.penalty[at] = failure.to(member.constant);
+        state.first_penalty = routines.first_failure.to(leader.constant);
+        for (penalty, member) in state.penalty.iter_mut().zip(members) {
+            *penalty = failure.to(member.constant);
         }
-        if let Some(event) = subtrahend {
-            // With the sign inverted the routine gets `-(value + sign) - 1`, ready to be added.
-            let sign = registers.map_member(SUBTRAHEND, event)?;
-            let state = registers.state_mut();
-            state.sign[SUBTRAHEND] = !sign;
-            state.debt[0].set(state.debt[0].get().wrapping_add(!sign));
-        }
-        Ok(registers)
-    }
-
-    /// Returns the register's sign bit.
-    fn map_member(&mut self, at: usize, event: &EventFd) -> Result<u64, MapFailure> {
-        let page = Page::of_event(event.raw()).map_err(MapFailure::Os)?;
-        let header = page.as_ptr::<perf_event_mmap_page>();
-        self.pages.push(page);
-        // SAFETY: the page is mapped and starts with this header, which the kernel may be writing.
-        let (capabilities, width) = unsafe {
-            (
-                ptr::read_volatile(&raw const (*header).__bindgen_anon_1.capabilities),
-                ptr::read_volatile(&raw const (*header).pmc_width),
-            )
-        };
-        if capabilities & CAP_USER_RDPMC == 0 || !arch::WIDTHS.contains(&width) {
-            return Err(MapFailure::NotOffered);
-        }
-        let distance = header
-            .expose_provenance()
-            .wrapping_sub(self.state.as_ptr::<State>().addr());
-        let state = self.state_mut();
-        state.page[at] = distance;
-        state.mask[at] = u64::MAX >> (64 - width);
-        state.sign[at] = 1 << (width - 1);
-        Ok(state.sign[at])
+        pages.set_tag(&());
+        Ok(Self { pages, routines })
     }
 
     /// Whether the kernel names a register for every event at this moment.
     pub fn are_offered(&self) -> bool {
-        !self.is_forked()
-            && self.pages.iter().all(|page| {
+        !self.pages.is_forked()
+            && self.pages.0[FIRST_EVENT_PAGE..].iter().all(|page| {
                 let header = page.as_ptr::<perf_event_mmap_page>();
                 // SAFETY: this process mapped the page, which starts with this header.
                 let index = unsafe { ptr::read_volatile(&raw const (*header).index) };
@@ -121,34 +90,91 @@ impl Registers {
     #[inline]
     pub fn read(&self) -> Snapshot<()> {
         // SAFETY: the state describes pages that `self` keeps mapped, on the thread they count.
-        unsafe { (self.routines.all)(self.state.as_ptr(), &()) }
+        unsafe { (self.routines.all)(self.pages.state().cast()) }
     }
 
-    pub(super) fn entries(&self) -> Entries<()> {
+    /// Functions that read these registers. From now on every snapshot has this tag.
+    pub(super) fn entries<Tag>(&self, tag: &'static Tag) -> Entries<Tag> {
+        self.pages.set_tag(tag);
         Entries {
             first: self.routines.first,
-            all: self.routines.all,
-            context: self.state.as_ptr(),
+            split: self.routines.split,
+            // SAFETY: the routine only copies the tag, and `Snapshot` has one layout for all tags.
+            all: unsafe { mem::transmute::<ReadAll<()>, ReadAll<Tag>>(self.routines.all) },
+            context: self.pages.state().cast(),
+        }
+    }
+}
+
+impl Pages {
+    fn new(events: usize, epoch: Epoch) -> Result<Self, Errno> {
+        let mut pages = Self(Page::adjacent(FIRST_EVENT_PAGE + events)?);
+        pages.state_mut().epoch.set(epoch);
+        pages.0[STATE_PAGE].wipe_on_fork()?;
+        Ok(pages)
+    }
+
+    /// Returns the register's width.
+    fn map_event(
+        &mut self,
+        page: usize,
+        member: usize,
+        event: &EventFd,
+    ) -> Result<u16, MapFailure> {
+        // SAFETY: nothing has used the page. After a failure it is no longer ours, so it is forgotten.
+        if let Err(errno) = unsafe { self.0[page].replace_with_event(event.raw()) } {
+            self.0.remove(page);
+            return Err(MapFailure::Os(errno));
+        }
+        let header = self.0[page].as_ptr::<perf_event_mmap_page>();
+        // SAFETY: the page is mapped and starts with this header, which the kernel may be writing.
+        let (capabilities, width) = unsafe {
+            (
+                ptr::read_volatile(&raw const (*header).__bindgen_anon_1.capabilities),
+                ptr::read_volatile(&raw const (*header).pmc_width),
+            )
+        };
+        if capabilities & CAP_USER_RDPMC == 0 || !arch::WIDTHS.contains(&width) {
+            return Err(MapFailure::NotOffered);
+        }
+        let distance = header.addr() - self.state().addr();
+        let state = self.state_mut();
+        state.page[member] = distance;
+        state.spare_bits[member] = u64::from(64 - width);
+        Ok(width)
+    }
+
+    fn set_tag<Tag>(&self, tag: &'static Tag) {
+        let tag = ptr::from_ref(tag).cast::<()>();
+        // SAFETY: both pages are mapped and writable, and only this thread uses them.
+        unsafe {
+            (*self.state()).tag.set(tag);
+            lasting_tag(self.state()).write(tag);
         }
     }
 
     fn is_forked(&self) -> bool {
         // SAFETY: the page is mapped, in a child too, and holds a valid `State`.
-        unsafe { &*self.state.as_ptr::<State>() }.epoch.get() == Epoch::FORKED
+        unsafe { &*self.state() }.epoch.get() == Epoch::FORKED
+    }
+
+    #[inline]
+    fn state(&self) -> *mut State {
+        self.0[STATE_PAGE].as_ptr()
     }
 
     fn state_mut(&mut self) -> &mut State {
         // SAFETY: the page is ours alone, aligned and large enough, and zeros are a valid `State`.
-        unsafe { &mut *self.state.as_ptr() }
+        unsafe { &mut *self.state() }
     }
 }
 
-impl Drop for Registers {
+impl Drop for Pages {
     fn drop(&mut self) {
         if self.is_forked() {
             return;
         }
-        for page in self.pages.iter().chain([&self.state]) {
+        for page in &self.0 {
             // SAFETY: this process mapped the page, and no read can follow the drop.
             unsafe { page.unmap() };
         }

@@ -2,7 +2,6 @@
 //! and to Rust otherwise.
 
 use std::any::Any;
-use std::mem;
 use std::rc::Rc;
 
 #[cfg(not(has_user_reads))]
@@ -10,7 +9,8 @@ use super::absent::Registers;
 use super::epoch::{Epoch, Gap};
 #[cfg(has_user_reads)]
 use super::registers::Registers;
-use super::snapshot::{Entries, ReadAll, ReadFirst, Snapshot, Stamp};
+use super::snapshot::{Entries, ReadFirst, Snapshot, Stamp};
+use super::split::{Context, EpochSlots, SplitStamp};
 
 /// Something that readers read.
 pub(crate) trait Source {
@@ -22,41 +22,44 @@ pub(crate) trait Source {
     fn read_all<Tag>(&self, tag: &'static Tag) -> Snapshot<Tag>;
 }
 
-/// A [`Source`] and the way to read it, chosen once.
+/// A [`Source`] and the way to read it, chosen once. The entries come first, so that a split read
+/// need not work out their address.
+#[repr(C)]
 pub(crate) struct Routine<S, Tag: 'static> {
     entries: Entries<Tag>,
     /// Unlike a `Box`, it can be moved without invalidating `entries.context`.
-    source: Rc<S>,
+    tagged: Rc<Tagged<S, Tag>>,
+}
+
+#[repr(C)]
+struct Tagged<S, Tag: 'static> {
+    _slots: EpochSlots,
+    tag: &'static Tag,
+    source: S,
 }
 
 impl<S: Source, Tag> Routine<S, Tag> {
-    pub fn new(source: S) -> Self {
-        let source = Rc::new(source);
-        let entries = match source.registers_alone().map(Registers::entries) {
-            Some(Entries {
-                first,
-                all,
-                context,
-            }) => {
-                // SAFETY: the routine only copies the tag, and `Snapshot` has one layout for all tags.
-                let all = unsafe { mem::transmute::<ReadAll<()>, ReadAll<Tag>>(all) };
-                Entries {
-                    first,
-                    all,
-                    context,
-                }
-            }
+    /// Every snapshot will have this `tag`.
+    pub fn new(source: S, tag: &'static Tag) -> Self {
+        let tagged = Rc::new(Tagged {
+            _slots: EpochSlots::new(),
+            tag,
+            source,
+        });
+        let entries = match tagged.source.registers_alone() {
+            Some(registers) => registers.entries(tag),
             None => Entries {
-                first: first_of::<S>,
+                first: Tagged::<S, Tag>::read_first,
+                split: SplitStamp::entry::<Tagged<S, Tag>>(),
                 all: all_of::<S, Tag>,
-                context: Rc::as_ptr(&source).cast(),
+                context: Rc::as_ptr(&tagged).cast(),
             },
         };
-        Self { entries, source }
+        Self { entries, tagged }
     }
 
     pub fn source(&self) -> &S {
-        &self.source
+        &self.tagged.source
     }
 
     pub fn first_read(&self) -> FirstRead
@@ -66,21 +69,27 @@ impl<S: Source, Tag> Routine<S, Tag> {
         FirstRead {
             first: self.entries.first,
             context: self.entries.context,
-            _source: self.source.clone(),
+            _source: self.tagged.clone(),
         }
     }
 
     #[inline(always)]
     pub fn read_first(&self) -> Stamp {
-        // SAFETY: the context belongs to the function and lives in `source`. The `Rc` keeps `self`
+        // SAFETY: the context belongs to the function and lives in `tagged`. The `Rc` keeps `self`
         // on the thread whose registers are read.
         unsafe { (self.entries.first)(self.entries.context) }
     }
 
     #[inline(always)]
-    pub fn read_all(&self, tag: &'static Tag) -> Snapshot<Tag> {
+    pub fn read_split(&self) -> SplitStamp {
         // SAFETY: as in `read_first`.
-        unsafe { (self.entries.all)(self.entries.context, tag) }
+        unsafe { SplitStamp::read(&self.entries) }
+    }
+
+    #[inline(always)]
+    pub fn read_all(&self) -> Snapshot<Tag> {
+        // SAFETY: as in `read_first`.
+        unsafe { (self.entries.all)(self.entries.context) }
     }
 }
 
@@ -114,16 +123,18 @@ impl FirstRead {
     }
 }
 
-/// # Safety
-/// `source` must point to a live `S`.
-unsafe extern "C" fn first_of<S: Source>(source: *const ()) -> Stamp {
-    // SAFETY: the caller's promise.
-    unsafe { &*source.cast::<S>() }.read_first()
+// SAFETY: the struct is `repr(C)`, and starts with the slots.
+unsafe impl<S: Source, Tag> Context for Tagged<S, Tag> {
+    unsafe extern "C" fn read_first(context: *const ()) -> Stamp {
+        // SAFETY: the caller's promise.
+        unsafe { &*context.cast::<Self>() }.source.read_first()
+    }
 }
 
 /// # Safety
-/// `source` must point to a live `S`.
-unsafe extern "C" fn all_of<S: Source, Tag>(source: *const (), tag: &'static Tag) -> Snapshot<Tag> {
+/// `context` must point to a live `Tagged<S, Tag>`.
+unsafe extern "C" fn all_of<S: Source, Tag>(context: *const ()) -> Snapshot<Tag> {
     // SAFETY: the caller's promise.
-    unsafe { &*source.cast::<S>() }.read_all(tag)
+    let tagged = unsafe { &*context.cast::<Tagged<S, Tag>>() };
+    tagged.source.read_all(tagged.tag)
 }

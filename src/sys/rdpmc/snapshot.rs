@@ -18,8 +18,8 @@ pub(crate) struct Stamp {
 /// A reading of several values, with a `tag` that says what they are.
 #[repr(C)]
 pub(crate) struct Snapshot<Tag: 'static> {
-    pub tag: &'static Tag,
     pub epoch: Epoch,
+    pub tag: &'static Tag,
     /// How many of `values` are initialized. Clearing the rest would lengthen every read.
     pub(super) len: usize,
     pub(super) values: [MaybeUninit<u64>; MAX_VALUES],
@@ -61,11 +61,14 @@ impl<Tag> Snapshot<Tag> {
 }
 
 pub(super) type ReadFirst = unsafe extern "C" fn(*const ()) -> Stamp;
-pub(super) type ReadAll<Tag> = unsafe extern "C" fn(*const (), &'static Tag) -> Snapshot<Tag>;
+pub(super) type ReadAll<Tag> = unsafe extern "C" fn(*const ()) -> Snapshot<Tag>;
 
-/// Two functions and the argument that they must be called with.
+/// Three functions and the argument that they must be called with.
+#[repr(C)]
 pub(super) struct Entries<Tag: 'static> {
     pub first: ReadFirst,
+    /// Only `SplitStamp::read` may call this.
+    pub split: ReadFirst,
     pub all: ReadAll<Tag>,
     pub context: *const (),
 }

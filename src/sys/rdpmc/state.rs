@@ -1,10 +1,12 @@
 //! What the assembly reads and writes, and the Rust that it jumps to when a read fails.
 
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::ops::{Add, Mul};
 use std::os::fd::RawFd;
 
 use super::epoch::{Epoch, Gap};
+use super::fence::Fence;
 use super::request::Constant;
 use super::snapshot::{MAX_VALUES, ReadAll, ReadFirst, Snapshot, Stamp};
 use crate::sys::perf;
@@ -16,38 +18,46 @@ const MEMBERS: usize = MAX_VALUES + 1;
 /// A debugger that stops at every instruction would otherwise keep a read retrying for ever.
 pub(super) const ATTEMPTS: u32 = 64;
 
-/// Lives at the start of a page that is wiped on fork. All zeros is a valid value.
+/// Lives at the start of a page that is wiped on fork. All zeros is a valid value. The page before it
+/// is not wiped, and ends with a copy of `tag`.
 #[repr(C)]
 pub(super) struct State {
     pub epoch: Cell<Epoch>,
-    pub len: usize,
+    /// What each snapshot is tagged with.
+    pub tag: Cell<*const ()>,
     /// The distance from this struct to each event's page. A forked child must not read those pages,
     /// and the kernel zeroes this struct there. With a distance of 0 the routine reads this struct as
     /// if it were the page and finds an `index` of 0, which it already treats as "no value". So the
     /// check for a fork adds no instruction to a read.
     pub page: [usize; MEMBERS],
-    /// Sign extension is `((raw & mask) ^ sign) - sign`. The last step is part of `debt`.
-    pub mask: [u64; MEMBERS],
-    pub sign: [u64; MEMBERS],
+    /// The bits of a word that each register leaves unused.
+    pub spare_bits: [u64; MEMBERS],
     /// The running cost of failed attempts at a read. It is subtracted from every later value.
     pub debt: [Cell<u64>; MEMBERS],
     /// What one failed attempt adds to `debt`.
     pub penalty: [u64; MEMBERS],
     /// The same for the routine that reads member 0 alone.
     pub first_penalty: u64,
+    /// What that routine last saw, if it subtracts: the sum of the locks and the subtrahend's register,
+    /// and all that is to be added to member 0's register while that sum stays the same.
+    pub memo: Cell<[u64; 2]>,
+    /// Takes 1 from an index that was loaded above its lock. It is too long for an immediate.
+    pub index_decrement: u64,
+    /// Where a split read finds the epoch of a failed reading.
+    pub failed: Cell<Epoch>,
     /// The two halves of the routine that reads every member, which jump to each other.
     pub all: Option<ReadAll<()>>,
     pub rest: Option<unsafe extern "C" fn()>,
-    pub attempts_left: Cell<u32>,
     pub leader: RawFd,
 }
 
 const _: () = assert!(size_of::<State>() <= 4096);
 
-// One 16-byte move copies the epoch and the length.
+// One 16-byte move copies the epoch and the tag, and a split read takes the state for its epoch.
 const _: () = assert!(
-    std::mem::offset_of!(State, len) - std::mem::offset_of!(State, epoch) == 8
-        && std::mem::offset_of!(Snapshot<()>, len) - std::mem::offset_of!(Snapshot<()>, epoch) == 8
+    offset_of!(State, epoch) == 0
+        && offset_of!(State, tag) == 8
+        && offset_of!(Snapshot<()>, tag) - offset_of!(Snapshot<()>, epoch) == 8
 );
 
 impl State {
@@ -62,7 +72,6 @@ impl State {
             // read finds that and tries once more.
             let _ = perf::enable(self.leader);
         }
-        self.attempts_left.set(ATTEMPTS);
         self.epoch.set(epoch.renewed(gap));
         epoch.failed(gap)
     }
@@ -75,15 +84,37 @@ pub(super) extern "C" fn give_up_first(state: &State, gap: Gap) -> Stamp {
     }
 }
 
-pub(super) extern "C" fn give_up_all(state: &State, tag: &'static (), gap: Gap) -> Snapshot<()> {
+/// # Safety
+/// `state` must point to a mapped state, with the provenance of both its page and the one before.
+pub(super) unsafe extern "C" fn give_up_all(state: *const State, gap: Gap) -> Snapshot<()> {
+    // SAFETY: the caller's promise. The copy of the tag was written when the pages were mapped.
+    let (tag, state) = unsafe { (&*lasting_tag(state).read(), &*state) };
     Snapshot::new(tag, state.give_up(gap))
 }
 
-/// The assembly for one fence and one way of reading member 0.
+/// The copy of [`State::tag`] that a forked child still has.
+pub(super) fn lasting_tag(state: *const State) -> *mut *const () {
+    state.cast::<*const ()>().cast_mut().wrapping_sub(1)
+}
+
+/// What decides which routines read a group.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub fence: Fence,
+    pub members: usize,
+    pub is_subtracting: bool,
+    /// The registers' width, if they all have the same.
+    #[cfg_attr(linux_aarch64, expect(dead_code, reason = "it has only one width"))]
+    pub common_width: Option<u16>,
+}
+
+/// The assembly for one [`Shape`].
 pub(super) struct Routines {
-    /// For exactly one member.
+    /// These two are for exactly one member, and their failed attempts have the same length.
     pub first: ReadFirst,
+    pub split: ReadFirst,
     pub all: ReadAll<()>,
+    pub rest: unsafe extern "C" fn(),
     /// What a failed attempt at `first` executes.
     pub first_failure: Cost,
     /// What a failed attempt at `all` executes, with one member and for each further one.

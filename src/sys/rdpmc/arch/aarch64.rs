@@ -12,7 +12,9 @@ use std::mem::offset_of;
 use crate::sys::rdpmc::epoch::Gap;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
-use crate::sys::rdpmc::state::{ATTEMPTS, Cost, Routines, State, give_up_all, give_up_first};
+use crate::sys::rdpmc::state::{
+    ATTEMPTS, Cost, Routines, Shape, State, give_up_all, give_up_first,
+};
 
 pub(in crate::sys::rdpmc) const WIDTHS: std::ops::RangeInclusive<u16> = 32..=32;
 
@@ -78,9 +80,8 @@ macro_rules! piece {
             "and w4, w4, 63",
             "add x9, x5, x4, lsl 4",
             "blr x9",
-            "eor w12, w12, 0x80000000",
             "ldr x4, [x2, 16]",
-            "add x12, x4, w12, uxtw",
+            "add x12, x4, w12, sxtw",
             "ldr x4, [x0, {debt} + .Lmember]",
             "sub x12, x12, x4",
             "ldr w4, [x2, 8]",
@@ -135,7 +136,7 @@ macro_rules! routine {
             ".cfi_endproc",
             // Each routine uses only some of the operands, and an unused one is an error.
             "/* {give_up} {registers} {skip} {unfenced} {members} {lost} {unsettled} {attempts} {epoch} {rest} */",
-            "/* {page} {debt} {penalty} {first_penalty} {out_tag} {out_epoch} {out_values} */",
+            "/* {page} {debt} {penalty} {first_penalty} {out_len} {out_epoch} {out_values} */",
             give_up = sym $give_up,
             registers = sym registers,
             skip = const $skip,
@@ -150,7 +151,7 @@ macro_rules! routine {
             debt = const offset_of!(State, debt),
             penalty = const offset_of!(State, penalty),
             first_penalty = const offset_of!(State, first_penalty),
-            out_tag = const offset_of!(Snapshot<()>, tag),
+            out_len = const offset_of!(Snapshot<()>, len),
             out_epoch = const offset_of!(Snapshot<()>, epoch),
             out_values = const offset_of!(Snapshot<()>, values),
         )
@@ -158,12 +159,12 @@ macro_rules! routine {
 }
 
 /// Follows `retry`, which leaves the flags negative if there was no register.
-macro_rules! give_up_with_gap_in {
-    ($register:literal) => {
+macro_rules! give_up {
+    () => {
         lines!(
             "mov w3, {lost}",
             "mov w4, {unsettled}",
-            concat!("csel ", $register, ", w3, w4, mi"),
+            "csel w1, w3, w4, mi",
             "mov x30, x15",
             "b {give_up}"
         )
@@ -186,14 +187,14 @@ unsafe extern "C" fn first<const SKIP: usize>(state: *const ()) -> Stamp {
         "3:",
         piece!(pay_first),
         piece!(retry),
-        give_up_with_gap_in!("w1"),
+        give_up!(),
     )
 }
 
 // SAFETY: as for `first`. `x8` holds the result's address, and `rest` fills it in. A forked child
 // finds no `rest`, and gives up at once.
 #[unsafe(naked)]
-unsafe extern "C" fn all<const SKIP: usize>(state: *const (), tag: &'static ()) -> Snapshot<()> {
+unsafe extern "C" fn all<const SKIP: usize>(state: *const ()) -> Snapshot<()> {
     routine!(give_up_all, SKIP, 1;
         piece!(enter),
         "mov x6, x5",
@@ -202,7 +203,7 @@ unsafe extern "C" fn all<const SKIP: usize>(state: *const (), tag: &'static ()) 
         "cbz x16, 2f",
         "br x16",
         "2:",
-        "mov w2, {lost}",
+        "mov w1, {lost}",
         "b {give_up}",
     )
 }
@@ -210,32 +211,35 @@ unsafe extern "C" fn all<const SKIP: usize>(state: *const (), tag: &'static ()) 
 /// The body of `all`, unrolled for the number of members. It is jumped to, never called.
 // SAFETY: as for `all`, whose registers it takes over.
 #[unsafe(naked)]
-pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const MEMBERS: usize>() {
+unsafe extern "C" fn rest<const MEMBERS: usize>() {
     routine!(give_up_all, 0, MEMBERS;
         ".cfi_register x30, x15",
         "2:",
         piece!(start_all),
-        for_members!("{members}" from 0: group_member),
+        for_members!("{members}" from 0: piece!(group_member)),
         piece!(check_all),
-        "str x1, [x8, {out_tag}]",
+        "mov x1, {members}",
+        "str x1, [x8, {out_len}]",
         "ldp x2, x3, [x0, {epoch}]",
         "stp x2, x3, [x8, {out_epoch}]",
         "ret x15",
         "3:",
-        for_members!("{members}" from 0: pay_member),
+        for_members!("{members}" from 0: piece!(pay_member)),
         piece!(retry),
-        give_up_with_gap_in!("w2"),
+        give_up!(),
     )
 }
 
-/// The routines for a fence, if it is one of this architecture's. None of them subtracts.
-pub(in crate::sys::rdpmc) fn routines(fence: Fence, subtracting: bool) -> Option<Routines> {
-    fn with<const SKIP: usize>() -> Routines {
+/// The routines for a group, if its fence is one of this architecture's. None of them subtracts.
+pub(in crate::sys::rdpmc) fn routines(shape: Shape) -> Option<Routines> {
+    fn with<const SKIP: usize>(members: usize) -> Routines {
         let fence = FENCE * usize::from(SKIP == 0);
         let further_member = cost!(piece!(group_member), piece!(pay_member)) + ENTRY;
         Routines {
             first: first::<SKIP>,
+            split: first::<SKIP>,
             all: all::<SKIP>,
+            rest: unrolled_for!(rest, members),
             first_failure: cost!(
                 piece!(member),
                 piece!(check_first),
@@ -249,9 +253,9 @@ pub(in crate::sys::rdpmc) fn routines(fence: Fence, subtracting: bool) -> Option
             further_member,
         }
     }
-    match fence {
-        Fence::Isb if !subtracting => Some(with::<0>()),
-        Fence::None if !subtracting => Some(with::<UNFENCED>()),
+    match shape.fence {
+        Fence::Isb if !shape.is_subtracting => Some(with::<0>(shape.members)),
+        Fence::None if !shape.is_subtracting => Some(with::<UNFENCED>(shape.members)),
         _ => None,
     }
 }

@@ -3,9 +3,13 @@
 //! An attempt runs straight through and has one exit for every kind of disturbance, so a failed one
 //! has a known length. That length is counted from the text below, one instruction to a line.
 //!
-//! `rdi` points to the [`State`]. An event's page has its lock at offset 8, its index at 12 and its
-//! offset at 16. The red zone holds the output pointer at `rsp - 8`, the attempts left at
-//! `rsp - 16` and `rbx` at `rsp - 24`. Label 8 is for an index of 0, and 9 for too many attempts.
+//! `rdi` points to the [`State`], except in a group's routine, where it points to the result and `rsi`
+//! to the state. `r8` is the distance from the state to member 0's page. The other members' pages
+//! follow that one, and the subtrahend's precedes it. A page has its lock at offset 8, its index at 12
+//! and its offset at 16. A load at 4 gives the lock in the upper half, and zeros in the lower.
+//!
+//! The red zone holds the attempts left at `rsp - 8`, and `rbx` at `rsp - 16`. Label 8 is for an index
+//! of 0, and 9 for too many attempts.
 
 use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
@@ -14,104 +18,222 @@ use crate::sys::rdpmc::epoch::Gap;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
-    ATTEMPTS, Cost, Routines, SUBTRAHEND, State, give_up_all, give_up_first,
+    ATTEMPTS, Cost, Routines, SUBTRAHEND, Shape, State, give_up_all, give_up_first,
 };
 
 pub(in crate::sys::rdpmc) const WIDTHS: std::ops::RangeInclusive<u16> = 1..=64;
 
-/// Fences, then reads the register numbered `esi` into `edx:eax`.
+/// The width on all but the oldest CPUs. It has shorter routines of its own.
+const USUAL_WIDTH: u16 = 48;
+
+/// An arbitrary number. As a result's epoch, it says that the result's length holds the attempts left.
+const RETRYING: u64 = 0xd1f3_9c47_6b25_e80f;
+
+/// Joins the parts of one instruction.
+macro_rules! op {
+    ($($part:expr),*) => { concat!($($part),*) };
+}
+
+/// Fences, then reads the register that `$select` puts in `ecx` into `edx:eax`.
 macro_rules! fenced_read {
-    (cpuid) => {
+    (cpuid, $select:literal) => {
         lines!(
-            "mov [rsp - 24], rbx",
+            "mov [rsp - 16], rbx",
             "xor eax, eax",
             "cpuid",
-            "mov ecx, esi",
+            $select,
             "rdpmc",
-            "mov rbx, [rsp - 24]"
+            "mov rbx, [rsp - 16]"
         )
     };
-    (mfence) => {
-        lines!("mov ecx, esi", "mfence", "lfence", "rdpmc")
+    (mfence, $select:literal) => {
+        lines!($select, "mfence", "lfence", "rdpmc")
     };
-    (lfence) => {
-        lines!("mov ecx, esi", "lfence", "rdpmc")
+    (lfence, $select:literal) => {
+        lines!($select, "lfence", "rdpmc")
     };
-    (serialize) => {
-        lines!("mov ecx, esi", "serialize", "rdpmc")
+    (serialize, $select:literal) => {
+        lines!($select, "serialize", "rdpmc")
     };
-    (none) => {
-        lines!("mov ecx, esi", "rdpmc")
+    (none, $select:literal) => {
+        lines!($select, "rdpmc")
     };
 }
 
-/// Reads member 0 into `rax`. If nothing disturbed it, `r10` is 0 and the zero flag is set.
-macro_rules! first_member {
-    (plain, $fence:ident) => {
+/// Sign-extends `edx:eax`, the register of the member at byte offset `$member`, into `$to`.
+macro_rules! extend {
+    (usual, $state:literal, $member:literal, $to:literal) => {
         lines!(
-            "mov r8, [rdi + {page}]",
-            "mov r10d, [rdi + r8 + 8]",
-            "mov esi, [rdi + r8 + 12]",
-            "sub esi, 1",
-            "jb 8f",
-            fenced_read!($fence),
-            "shl rdx, 32",
-            "or rax, rdx",
-            "and rax, [rdi + {mask}]",
-            "xor rax, [rdi + {sign}]",
-            "add rax, [rdi + r8 + 16]",
-            "sub rax, [rdi + {debt}]",
-            "sub r10d, [rdi + r8 + 8]",
+            "shl rdx, 48",
+            "sar rdx, 16",
+            op!("lea ", $to, ", [rax + rdx]")
         )
     };
-    // `r10` sums the locks in its upper half (the loads at offset 4) and the interrupt count in its
-    // lower half. Locks only grow, so the changes cannot cancel.
-    (subtracting, $fence:ident) => {
+    (any, $state:literal, $member:literal, $to:literal) => {
+        lines!(
+            "shl rdx, 32",
+            op!("lea ", $to, ", [rax + rdx]"),
+            op!("mov rcx, [", $state, " + {spare_bits} + ", $member, "]"),
+            op!("shl ", $to, ", cl"),
+            op!("sar ", $to, ", cl"),
+        )
+    };
+}
+
+/// Reads member 0 into `rax`, with `$extend` after `rdpmc`. If nothing disturbed it, `r10` is 0 and the
+/// zero flag is set.
+macro_rules! plain_read {
+    ($state:literal, $fence:ident, $extend:expr) => {
+        lines!(
+            op!("mov r8, [", $state, " + {page}]"),
+            // One load takes the lock and the index. `rdpmc` ignores the upper half of `rcx`.
+            op!("mov r10, [", $state, " + r8 + 8]"),
+            op!("add r10, [", $state, " + {index_decrement}]"),
+            "jnc 8f",
+            fenced_read!($fence, "shld rcx, r10, 32"),
+            $extend,
+            op!("add rax, [", $state, " + r8 + 16]"),
+            op!("sub rax, [", $state, " + {debt}]"),
+            op!("sub r10d, [", $state, " + r8 + 8]"),
+        )
+    };
+}
+
+/// The steps of the routine that reads member 0 alone.
+///
+/// To subtract, it sums the two locks in the upper half of `r10` and the interrupt count in the lower.
+/// These only grow, so their changes cannot cancel. While that sum is the one in [`State::memo`], the
+/// offsets and the interrupt count are those in the memo too. A failed attempt writes a new memo.
+macro_rules! first {
+    (attempt, plain, $fence:ident, $width:ident) => {
+        plain_read!("rdi", $fence, extend!($width, "rdi", "0", "rax"))
+    };
+    (succeed, plain) => {
+        lines!("mov rdx, [rdi + {epoch}]", "ret")
+    };
+    (recover, plain, $width:ident) => {
+        ""
+    };
+    (attempt, subtracting, $fence:ident, $width:ident) => {
         lines!(
             "mov r8, [rdi + {page}]",
-            "mov r9, [rdi + {page} + {subtrahend}]",
-            "mov r10, [rdi + r8 + 4]",
-            "add r10, [rdi + r9 + 4]",
+            // This comes first, because a signal handler's read may write a new memo.
+            "mov r10, [rdi + {memo}]",
             "mov esi, [rdi + r8 + 12]",
             "sub esi, 1",
             "jb 8f",
-            "mov r11d, [rdi + r9 + 12]",
+            fenced_read!($fence, "mov ecx, esi"),
+            first!(keep, $width),
+            "add rsi, [rdi + {memo} + 8]",
+            piece!(read_subtrahend),
+            "sub r10, rax",
+            "sub r10, [rdi + r8 + 4]",
+            "sub r10, [rdi + r8 - 4096 + 4]",
+        )
+    };
+    (succeed, subtracting) => {
+        lines!("mov rax, rsi", first!(succeed, plain))
+    };
+    (recover, subtracting, $width:ident) => {
+        lines!(
+            "mov r10, [rdi + r8 + 4]",
+            "add r10, [rdi + r8 - 4096 + 4]",
+            piece!(read_subtrahend),
+            "add r10, rax",
+            extend!($width, "rdi", "{subtrahend}", "rax"),
+            "mov rsi, [rdi + r8 + 16]",
+            "sub rsi, [rdi + r8 - 4096 + 16]",
+            "sub rsi, rax",
+            "sub rsi, [rdi + {debt}]",
+            first!(memorize, $width),
+            // One store, so that a signal handler never finds half a memo.
+            "movq xmm0, r10",
+            "movq xmm1, rsi",
+            "punpcklqdq xmm0, xmm1",
+            "movups [rdi + {memo}], xmm0",
+        )
+    };
+    // The register's upper half seldom changes, so it is part of the sum and of the memo too.
+    (keep, usual) => {
+        lines!("mov esi, eax", "sub r10, rdx")
+    };
+    (memorize, usual) => {
+        lines!(
+            "mov ecx, [rdi + r8 + 12]",
+            "sub ecx, 1",
+            "jb 8f",
+            "rdpmc",
+            "add r10, rdx",
+            "xor eax, eax",
+            extend!(usual, "rdi", "0", "rax"),
+            "add rsi, rax",
+        )
+    };
+    (keep, any) => {
+        extend!(any, "rdi", "0", "rsi")
+    };
+    (memorize, any) => {
+        ""
+    };
+}
+
+/// Stores a group's member 0. If nothing disturbed it, `r10` is 0 and the zero flag is set.
+macro_rules! leader {
+    (plain, $fence:ident, $width:ident) => {
+        lines!(
+            plain_read!("rsi", $fence, extend!($width, "rsi", "0", "rax")),
+            "mov [rdi + {out_values}], rax",
+        )
+    };
+    // It keeps no memo, because the retry after each interrupt would show in events such as cycles.
+    (subtracting, $fence:ident, $width:ident) => {
+        lines!(
+            "mov r8, [rsi + {page}]",
+            "mov r10, [rsi + r8 + 4]",
+            "mov r9d, [rsi + r8 + 12]",
+            "sub r9d, 1",
+            "jb 8f",
+            "add r10, [rsi + r8 - 4096 + 4]",
+            "mov r11d, [rsi + r8 - 4096 + 12]",
             "sub r11d, 1",
             "jb 8f",
             "mov ecx, r11d",
             "rdpmc",
             "add r10, rax",
-            fenced_read!($fence),
-            "shl rdx, 32",
-            "lea rsi, [rax + rdx]",
+            fenced_read!($fence, "mov ecx, r9d"),
+            extend!($width, "rsi", "0", "r9"),
             "mov ecx, r11d",
             "rdpmc",
             "sub r10, rax",
-            "shl rdx, 32",
-            "or rax, rdx",
-            "and rax, [rdi + {mask} + {subtrahend}]",
-            "xor rax, [rdi + {sign} + {subtrahend}]",
-            "sub rax, [rdi + r9 + 16]",
-            "and rsi, [rdi + {mask}]",
-            "xor rsi, [rdi + {sign}]",
-            "add rsi, [rdi + r8 + 16]",
-            "sub rsi, [rdi + {debt}]",
-            "add rax, rsi",
-            "sub r10, [rdi + r8 + 4]",
-            "sub r10, [rdi + r9 + 4]",
+            extend!($width, "rsi", "{subtrahend}", "rax"),
+            "sub r9, rax",
+            "sub r9, [rsi + r8 - 4096 + 16]",
+            "add r9, [rsi + r8 + 16]",
+            "sub r9, [rsi + {debt}]",
+            "mov [rdi + {out_values}], r9",
+            "sub r10, [rsi + r8 + 4]",
+            "sub r10, [rsi + r8 - 4096 + 4]",
         )
     };
 }
 
-/// The pieces that a failed attempt runs through, apart from member 0.
+/// The other pieces that a failed attempt runs through.
 macro_rules! piece {
+    (read_subtrahend) => {
+        lines!(
+            "mov ecx, [rdi + r8 - 4096 + 12]",
+            "sub ecx, 1",
+            "jb 8f",
+            "rdpmc"
+        )
+    };
     // The first attempt leaves by `first_exit`, so that it need not count attempts. Later
     // ones leave by `later_exit`. The two have the same length.
     (first_exit) => {
-        lines!("mov dword ptr [rsp - 16], {attempts} - 1", "jmp 5f")
+        lines!("mov dword ptr [rsp - 8], {attempts} - 1", "jmp 5f")
     };
     (later_exit) => {
-        lines!("dec dword ptr [rsp - 16]", "jz 9f")
+        lines!("dec dword ptr [rsp - 8]", "jz 9f")
     };
     (check) => {
         lines!("jnz 3f")
@@ -119,59 +241,51 @@ macro_rules! piece {
     (pay_first) => {
         lines!(
             "mov rax, [rdi + {first_penalty}]",
-            "add [rdi + {debt}], rax",
-            "jmp 2b"
+            "add [rdi + {debt}], rax"
         )
     };
-    (enter_all) => {
-        lines!(
-            "mov [rdi + {out_tag}], rdx",
-            "mov [rsp - 8], rdi",
-            "mov rdi, rsi"
-        )
+    (retry_first) => {
+        lines!("jmp 2b")
     };
     (to_rest) => {
-        lines!("jmp [rdi + {rest}]")
+        lines!("jmp [rsi + {rest}]")
     };
-    (store_first) => {
-        lines!("mov rsi, [rsp - 8]", "mov [rsi + {out_values}], rax")
-    };
-    (further_member) => {
+    // `.Lmember` grows by 8 for each member, so 512 times that is the distance to its page.
+    (further_member, $width:ident) => {
         lines!(
-            "mov r8, [rdi + {page} + .Lmember]",
-            "add r10, [rdi + r8 + 4]",
-            "mov ecx, [rdi + r8 + 12]",
+            "add r10, [rsi + r8 + 512 * .Lmember + 4]",
+            "mov ecx, [rsi + r8 + 512 * .Lmember + 12]",
             "sub ecx, 1",
             "jb 8f",
             "rdpmc",
-            "shl rdx, 32",
-            "or rax, rdx",
-            "and rax, [rdi + {mask} + .Lmember]",
-            "xor rax, [rdi + {sign} + .Lmember]",
-            "add rax, [rdi + r8 + 16]",
-            "sub rax, [rdi + {debt} + .Lmember]",
-            "mov [rsi + {out_values} + .Lmember], rax",
-            "sub r10, [rdi + r8 + 4]",
+            extend!($width, "rsi", ".Lmember", "rax"),
+            "add rax, [rsi + r8 + 512 * .Lmember + 16]",
+            "sub rax, [rsi + {debt} + .Lmember]",
+            "mov [rdi + {out_values} + .Lmember], rax",
+            "sub r10, [rsi + r8 + 512 * .Lmember + 4]",
         )
     };
+    // The attempts are counted in the unfinished result, so that a good read need not reset them.
     (exit_all) => {
-        lines!("dec dword ptr [rdi + {attempts_left}]", "jz 9f")
+        lines!(
+            "mov rax, {retrying}",
+            "mov ecx, {attempts}",
+            "cmp rax, [rdi + {out_epoch}]",
+            "cmove ecx, [rdi + {out_len}]",
+            "mov [rdi + {out_epoch}], rax",
+            "dec ecx",
+            "mov [rdi + {out_len}], ecx",
+            "jz 9f"
+        )
     };
     (pay_member) => {
         lines!(
-            "mov rax, [rdi + {penalty} + .Lmember]",
-            "add [rdi + {debt} + .Lmember], rax"
-        )
-    };
-    (restore_arguments) => {
-        lines!(
-            "mov rsi, rdi",
-            "mov rdi, [rsp - 8]",
-            "mov rdx, [rdi + {out_tag}]"
+            "mov rax, [rsi + {penalty} + .Lmember]",
+            "add [rsi + {debt} + .Lmember], rax"
         )
     };
     (retry_all) => {
-        lines!(piece!(restore_arguments), "jmp [rsi + {all}]")
+        lines!("jmp [rsi + {all}]")
     };
 }
 
@@ -189,136 +303,190 @@ macro_rules! routine {
         naked_asm!(
             ".cfi_startproc",
             $($line,)*
-            "jmp {give_up}",
             ".cfi_endproc",
             // Each routine uses only some of the operands, and an unused one is an error.
-            "/* {members} {lost} {unsettled} {attempts} {subtrahend} {epoch} {attempts_left} {all} */",
-            "/* {rest} {page} {mask} {sign} {debt} {penalty} {first_penalty} */",
-            "/* {out_tag} {out_epoch} {out_values} */",
+            "/* {members} {lost} {unsettled} {attempts} {retrying} {subtrahend} {epoch} {failed} {all} */",
+            "/* {rest} {page} {index_decrement} {spare_bits} {memo} {debt} {penalty} {first_penalty} */",
+            "/* {out_epoch} {out_len} {out_values} */",
             members = const $members,
             give_up = sym $give_up,
             lost = const Gap::Lost as u8,
             unsettled = const Gap::Unsettled as u8,
             attempts = const ATTEMPTS,
+            retrying = const RETRYING,
             subtrahend = const 8 * SUBTRAHEND,
             epoch = const offset_of!(State, epoch),
-            attempts_left = const offset_of!(State, attempts_left),
+            failed = const offset_of!(State, failed),
             all = const offset_of!(State, all),
             rest = const offset_of!(State, rest),
             page = const offset_of!(State, page),
-            mask = const offset_of!(State, mask),
-            sign = const offset_of!(State, sign),
+            index_decrement = const offset_of!(State, index_decrement),
+            spare_bits = const offset_of!(State, spare_bits),
+            memo = const offset_of!(State, memo),
             debt = const offset_of!(State, debt),
             penalty = const offset_of!(State, penalty),
             first_penalty = const offset_of!(State, first_penalty),
-            out_tag = const offset_of!(Snapshot<()>, tag),
             out_epoch = const offset_of!(Snapshot<()>, epoch),
+            out_len = const offset_of!(Snapshot<()>, len),
             out_values = const offset_of!(Snapshot<()>, values),
         )
     };
 }
 
-macro_rules! routines {
-    ($kind:ident, $fence:ident) => {{
+/// A routine for member 0 alone. It leaves `rdi` pointing to the epoch, as a split read expects.
+macro_rules! first_routine {
+    ($attempt:expr, $succeed:expr, $recover:expr) => {{
         // SAFETY: it follows the C convention: only scratch registers, the red zone and the state's
         // cells change. `rdpmc` gets only register numbers that the kernel published for this thread.
         #[unsafe(naked)]
         unsafe extern "C" fn first(state: *const ()) -> Stamp {
             routine!(give_up_first, 1;
-                first_member!($kind, $fence),
+                $attempt,
                 piece!(check),
-                "mov rdx, [rdi + {epoch}]",
-                "ret",
+                $succeed,
                 "3:",
                 piece!(first_exit),
                 "2:",
-                first_member!($kind, $fence),
+                $attempt,
                 piece!(check),
-                "mov rdx, [rdi + {epoch}]",
-                "ret",
+                $succeed,
                 "3:",
                 piece!(later_exit),
                 "5:",
                 piece!(pay_first),
+                $recover,
+                piece!(retry_first),
                 "8:",
                 "mov esi, {lost}",
-                "jmp {give_up}",
+                "jmp 7f",
                 "9:",
                 "mov esi, {unsettled}",
+                "7:",
+                "push rdi",
+                ".cfi_adjust_cfa_offset 8",
+                "call {give_up}",
+                "pop rdi",
+                ".cfi_adjust_cfa_offset -8",
+                "add rdi, {failed}",
+                "mov [rdi], rdx",
+                "ret",
             )
         }
+        first
+    }};
+}
 
+/// The routine for a split read, where it is shorter than `$first`.
+macro_rules! split_routine {
+    // The sign extension moves to the way out, so that a failed attempt keeps its length.
+    (plain, $fence:ident, usual, $first:expr) => {
+        first_routine!(
+            plain_read!("rdi", $fence, ""),
+            "ret",
+            extend!(usual, "rdi", "0", "rax")
+        )
+    };
+    ($kind:ident, $fence:ident, $width:ident, $first:expr) => {
+        $first
+    };
+}
+
+/// Defines the second half of a group's routine, unrolled for the number of members. It is jumped to,
+/// never called.
+macro_rules! rest_routine {
+    ($name:ident, $width:ident) => {
+        // SAFETY: as for `all`, whose registers it takes over.
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name<const MEMBERS: usize>() {
+            routine!(give_up_all, MEMBERS;
+                for_members!("{members} - 1" from 1: piece!(further_member, $width)),
+                piece!(check),
+                "movups xmm0, [rsi + {epoch}]",
+                "movups [rdi + {out_epoch}], xmm0",
+                "mov qword ptr [rdi + {out_len}], {members}",
+                "mov rax, rdi",
+                "ret",
+                "3:",
+                piece!(exit_all),
+                for_members!("{members}" from 0: piece!(pay_member)),
+                piece!(retry_all),
+                "8:",
+                "mov edx, {lost}",
+                "jmp {give_up}",
+                "9:",
+                "mov edx, {unsettled}",
+                "jmp {give_up}",
+            )
+        }
+    };
+}
+
+rest_routine!(usual_rest, usual);
+rest_routine!(any_rest, any);
+
+macro_rules! routines {
+    ($kind:ident, $fence:ident, $width:ident, $rest:expr) => {{
         // SAFETY: as for `first`. The result's address comes first, and `rest` fills it in.
         #[unsafe(naked)]
-        unsafe extern "C" fn all(state: *const (), tag: &'static ()) -> Snapshot<()> {
+        unsafe extern "C" fn all(state: *const ()) -> Snapshot<()> {
             routine!(give_up_all, 1;
-                piece!(enter_all),
-                first_member!($kind, $fence),
+                leader!($kind, $fence, $width),
                 piece!(to_rest),
                 "8:",
-                "mov ecx, {lost}",
-                piece!(restore_arguments),
+                "mov edx, {lost}",
+                "jmp {give_up}",
             )
         }
 
+        let first = first_routine!(
+            first!(attempt, $kind, $fence, $width),
+            first!(succeed, $kind),
+            first!(recover, $kind, $width)
+        );
         Routines {
             first,
+            split: split_routine!($kind, $fence, $width, first),
             all,
-            first_failure: cost!(first_member!($kind, $fence), piece!(check), piece!(later_exit), piece!(pay_first)),
+            rest: $rest,
+            first_failure: cost!(
+                first!(attempt, $kind, $fence, $width),
+                piece!(check),
+                piece!(later_exit),
+                piece!(pay_first),
+                first!(recover, $kind, $width),
+                piece!(retry_first),
+            ),
             all_failure: cost!(
-                piece!(enter_all),
-                first_member!($kind, $fence),
+                leader!($kind, $fence, $width),
                 piece!(to_rest),
-                piece!(store_first),
                 piece!(check),
                 piece!(exit_all),
                 piece!(pay_member),
                 piece!(retry_all),
             ),
-            further_member: cost!(piece!(further_member), piece!(pay_member)),
+            further_member: cost!(piece!(further_member, $width), piece!(pay_member)),
         }
     }};
 }
 
-/// The second half of `all`, unrolled for the number of members. It is jumped to, never called.
-// SAFETY: as for `all`, whose registers and red zone it takes over.
-#[unsafe(naked)]
-pub(in crate::sys::rdpmc) unsafe extern "C" fn rest<const MEMBERS: usize>() {
-    routine!(give_up_all, MEMBERS;
-        piece!(store_first),
-        for_members!("{members} - 1" from 1: further_member),
-        piece!(check),
-        "mov dword ptr [rdi + {attempts_left}], {attempts}",
-        "movups xmm0, [rdi + {epoch}]",
-        "movups [rsi + {out_epoch}], xmm0",
-        "mov rax, rsi",
-        "ret",
-        "3:",
-        piece!(exit_all),
-        for_members!("{members}" from 0: pay_member),
-        piece!(retry_all),
-        "8:",
-        "mov ecx, {lost}",
-        "jmp 7f",
-        "9:",
-        "mov ecx, {unsettled}",
-        "7:",
-        piece!(restore_arguments),
-    )
-}
-
-/// The routines for a fence, if it is one of this architecture's.
-pub(in crate::sys::rdpmc) fn routines(fence: Fence, subtracting: bool) -> Option<Routines> {
+/// The routines for a group, if its fence is one of this architecture's.
+pub(in crate::sys::rdpmc) fn routines(shape: Shape) -> Option<Routines> {
+    let is_usual = shape.common_width == Some(USUAL_WIDTH);
+    let rest = match is_usual {
+        true => unrolled_for!(usual_rest, shape.members),
+        false => unrolled_for!(any_rest, shape.members),
+    };
     macro_rules! with {
         ($fence:ident) => {
-            Some(if subtracting {
-                routines!(subtracting, $fence)
-            } else {
-                routines!(plain, $fence)
+            Some(match (shape.is_subtracting, is_usual) {
+                (false, true) => routines!(plain, $fence, usual, rest),
+                (false, false) => routines!(plain, $fence, any, rest),
+                (true, true) => routines!(subtracting, $fence, usual, rest),
+                (true, false) => routines!(subtracting, $fence, any, rest),
             })
         };
     }
-    match fence {
+    match shape.fence {
         Fence::Cpuid => with!(cpuid),
         Fence::Mfence => with!(mfence),
         Fence::Lfence => with!(lfence),

@@ -94,8 +94,8 @@ pub mod __translator {
 }
 
 pub use counter::{
-    Builder, Caveat, Count, Counter, Counts, Fallback, Group, GroupReader, GroupReading, Missing,
-    ReadPath, Reader, Reading, Target,
+    Builder, Caveat, Count, Counter, Counts, CountsIter, Fallback, Group, GroupReader,
+    GroupReading, Missing, ReadPath, Reader, Reading, Target,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, IntoEvents, Unit};

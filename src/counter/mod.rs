@@ -17,7 +17,7 @@ pub(crate) mod undo;
 
 pub use builder::Builder;
 pub(crate) use count::calibration;
-pub use count::{Caveat, Count, Counts, Fallback, Missing, ReadPath};
+pub use count::{Caveat, Count, Counts, CountsIter, Fallback, Missing, ReadPath};
 pub(crate) use handle::Handle;
 pub use ioctl::{Counter, Group};
 #[cfg(feature = "cli")]

@@ -132,13 +132,38 @@ impl Index<usize> for Counts {
 
 impl<'a> IntoIterator for &'a Counts {
     type Item = (Event, Count);
-    type IntoIter = Zip<Copied<slice::Iter<'a, Event>>, Copied<slice::Iter<'a, Count>>>;
+    type IntoIter = CountsIter<'a>;
 
     fn into_iter(self) -> Self::IntoIter {
         let (events, counts) = self.parts();
-        events.iter().copied().zip(counts.iter().copied())
+        CountsIter(events.iter().copied().zip(counts.iter().copied()))
     }
 }
+
+/// Each event of some [`Counts`], with its count.
+#[derive(Clone, Debug)]
+pub struct CountsIter<'a>(Zip<Copied<slice::Iter<'a, Event>>, Copied<slice::Iter<'a, Count>>>);
+
+impl Iterator for CountsIter<'_> {
+    type Item = (Event, Count);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for CountsIter<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.0.next_back()
+    }
+}
+
+impl ExactSizeIterator for CountsIter<'_> {}
 
 /// This allocates, which iterating over a reference does not.
 impl IntoIterator for Counts {

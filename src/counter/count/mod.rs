@@ -8,7 +8,7 @@ mod path;
 mod value;
 
 pub use caveat::Caveat;
-pub use counts::Counts;
+pub use counts::{Counts, CountsIter};
 pub use missing::Missing;
 pub use path::{Fallback, ReadPath};
 pub use value::Count;

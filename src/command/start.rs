@@ -17,7 +17,10 @@ pub struct CommandTranslator {
 }
 
 /// What one run of a command executed.
-pub struct Translated(Outcome);
+pub struct Translated {
+    outcome: Outcome,
+    is_portable: bool,
+}
 
 impl CommandTranslator {
     /// From now on, `command` can be started only by [`run`](Self::run).
@@ -39,7 +42,13 @@ impl CommandTranslator {
         let child = self.start(command)?;
         started(child.0);
         let (status, outcome) = Supervisor::new(child, self.options).run()?;
-        Ok((status, Translated(outcome)))
+        Ok((
+            status,
+            Translated {
+                outcome,
+                is_portable: self.options.is_portable,
+            },
+        ))
     }
 
     /// `spawn` returns only after the exec, and tracing must begin before. So it has a thread.
@@ -70,20 +79,26 @@ impl CommandTranslator {
 impl Translated {
     /// A sentence for each program that ran natively, in whole or in part, and so is missing.
     pub fn gaps(&self) -> &[String] {
-        &self.0.gaps
+        &self.outcome.gaps
     }
 
     /// Whether something that the command started was still running at its end.
     pub fn left_threads_running(&self) -> bool {
-        self.0.left_threads_running
+        self.outcome.left_threads_running
     }
 
     pub(crate) fn total(&self, quantity: Quantity) -> u64 {
-        self.0.executions.total(quantity)
+        self.outcome.executions.total(quantity)
     }
 
     /// `None` unless they were kept.
     pub(crate) fn functions(&self, quantity: Quantity) -> Option<Functions> {
-        self.0.executions.functions(quantity)
+        let functions = self.outcome.executions.functions(quantity)?;
+        // What asked the CPU got the same answer as on any machine.
+        Some(if self.is_portable {
+            functions.independent_of_cpu()
+        } else {
+            functions
+        })
     }
 }

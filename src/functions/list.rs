@@ -66,6 +66,14 @@ impl Functions {
         self.iterations.get()
     }
 
+    #[cfg(all(has_translator, feature = "cli"))]
+    pub(crate) fn independent_of_cpu(mut self) -> Self {
+        self.list
+            .iter_mut()
+            .for_each(|function| function.chosen_by = None);
+        self
+    }
+
     #[cfg(feature = "criterion")]
     pub(crate) fn over(self, iterations: NonZeroU64) -> Self {
         Self { iterations, ..self }

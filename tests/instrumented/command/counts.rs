@@ -93,6 +93,7 @@ fn a_portable_run_sees_one_cpu() {
     let [first, second] = [(); 2].map(|()| rig.count("--portable", "./guest cpu").assert_whole());
     assert_eq!(first.stdout, b"106a5, avx 0, sse4.2 1\n");
     assert_eq!(first.totals(), second.totals());
+    assert!(first.summary.notes().is_empty(), "{}", first.stderr);
     rig.count_as_native("./guest cpu");
 }
 

@@ -24,7 +24,7 @@ pub use crate::profile::record::global::{Site, installed, no_span};
 #[macro_export]
 macro_rules! span {
     (parent: $parent:expr, $name:expr $(, $argument:expr)? $(,)?) => {
-        $crate::__macros::record!(span span_with [$parent] $crate::__macros::no_span(), $name $(, $argument)?)
+        $crate::__macros::record!(span_under span_under_with [$parent] $crate::__macros::no_span(), $name $(, $argument)?)
     };
     ($name:expr $(, $argument:expr)? $(,)?) => {
         $crate::__macros::record!(span span_with [] $crate::__macros::no_span(), $name $(, $argument)?)
@@ -68,7 +68,7 @@ macro_rules! __record {
         match $crate::__macros::installed() {
             ::core::option::Option::None => $off,
             ::core::option::Option::Some(profiler) => {
-                profiler$(.under($parent))?.$plain($crate::__macros::record!(@label $name))
+                profiler.$plain($($parent,)? $crate::__macros::record!(@label $name))
             }
         }
     };
@@ -76,9 +76,8 @@ macro_rules! __record {
         match $crate::__macros::installed() {
             ::core::option::Option::None => $off,
             ::core::option::Option::Some(profiler) => {
-                // The argument comes first, as a span inside it would take the parent.
                 let argument = $argument;
-                profiler$(.under($parent))?.$with($crate::__macros::record!(@label $name), argument)
+                profiler.$with($($parent,)? $crate::__macros::record!(@label $name), argument)
             }
         }
     };

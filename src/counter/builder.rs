@@ -367,6 +367,8 @@ impl Builder {
 
     /// Opens several events that start, stop and are read together, disabled.
     ///
+    /// Each distinct list of events is kept until the process ends.
+    ///
     /// ```
     /// let group = pmcount::Counter::builder("task-clock,page-faults").group()?;
     /// assert_eq!(group.events().len(), 2);

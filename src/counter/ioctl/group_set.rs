@@ -63,8 +63,9 @@ impl GroupSet {
             enabled: false,
             baseline: totals.clone(),
             region_start: totals.clone(),
-            latest: totals.clone(),
-            for_shared_reads: Mutex::new(totals),
+            // A clone has touched its pages, and the read below touches those of the original.
+            for_shared_reads: Mutex::new(totals.clone()),
+            latest: totals,
             latest_is_current: false,
         };
         // Runs the code of a read once, so that the first real one does not page it in.

@@ -25,6 +25,7 @@ pub enum Role {
 
 impl Role {
     pub const SHIFT: u32 = 24;
+    pub const MASK: u32 = 3 << Self::SHIFT;
     /// No label with its role is as large.
     pub const LIMIT: u64 = 4 << Self::SHIFT;
 

@@ -448,7 +448,7 @@ impl<'a> Record<'a> {
         self.span.parent
     }
 
-    /// The thread and the id of the span that this one was opened [under](crate::Profiler::under).
+    /// The thread and the id of the span that this one was opened [under](crate::Profiler::span_under).
     /// That span's `Begin` record has been given already.
     #[inline]
     pub fn named_parent(&self) -> Option<(usize, u64)> {

@@ -87,7 +87,7 @@ impl Profiler {
         }
     }
 
-    /// This thread's innermost open span, for other threads to work [`under`](Self::under).
+    /// This thread's innermost open span, for other threads to work [under](Self::span_under).
     ///
     /// This writes to the file, so call it once for a batch of tasks. The write is left out of any open
     /// span. The limit is 67,108,864 calls; `finish` reports more.
@@ -104,10 +104,10 @@ impl Profiler {
         ParentSpan(self.key.zip(number))
     }
 
-    /// Makes `parent`, which may have ended, the parent of this thread's next span or hit. That decides
-    /// its place in a call tree or a flame graph, and changes no span's amounts.
+    /// Opens a span whose parent is `parent`, which may have ended. That decides its place in a call
+    /// tree or a flame graph, and changes no span's amounts.
     ///
-    /// It has no effect if `parent` is from another profiler, or was taken with no span open.
+    /// It is an ordinary span if `parent` is from another profiler, or was taken with no span open.
     ///
     /// ```
     /// # use pmcount::{Profiler, profile::Profile};
@@ -119,14 +119,33 @@ impl Profiler {
     /// let parent = profiler.current_span();
     /// std::thread::scope(|scope| {
     ///     scope.spawn(|| {
-    ///         let _check = profiler.under(parent).span(check);
+    ///         let _check = profiler.span_under(parent, check);
     ///     });
     /// });
     /// # Ok::<(), pmcount::Error>(())
     /// ```
-    #[must_use = "open the child span on the result"]
+    #[inline(always)]
+    pub fn span_under(&self, parent: ParentSpan, label: Label) -> Span {
+        self.name_next_parent(parent);
+        self.span(label)
+    }
+
+    /// Like [`span_under`](Self::span_under), with an argument.
+    #[inline(always)]
+    pub fn span_under_with(
+        &self,
+        parent: ParentSpan,
+        label: Label,
+        argument: impl Into<Argument>,
+    ) -> Span {
+        let argument = argument.into();
+        self.name_next_parent(parent);
+        self.span_with(label, argument)
+    }
+
+    /// The thread's next span takes this record, so nothing of the user's may run in between.
     #[inline(never)]
-    pub fn under(&self, parent: ParentSpan) -> &Self {
+    fn name_next_parent(&self, parent: ParentSpan) {
         if let Some((_, number)) = parent.0.filter(|(key, _)| Some(*key) == self.key)
             && let Some(recorder) = self.recorder()
         {
@@ -137,7 +156,6 @@ impl Profiler {
                 let _ = committed.map_err(|full| buffer.settle(full));
             });
         }
-        self
     }
 
     /// Whether spans may have a [`Role`], which the first version of the format lacks.

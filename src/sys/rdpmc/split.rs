@@ -73,7 +73,8 @@ impl SplitStamp {
             Self {
                 low,
                 high: high.into(),
-                epoch: *epoch,
+                // Volatile, so that it is not moved past code in which a handler could renew it.
+                epoch: std::ptr::read_volatile(epoch),
             }
         }
     }

@@ -13,6 +13,7 @@ use support::{Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         hits_and_waiting_are_not_calls,
+        a_hit_with_another_profilers_label_is_still_a_hit,
         only_new_records_raise_the_version,
         a_parent_comes_before_its_children,
         a_hit_adds_next_to_nothing_to_its_span: Translator + Release,
@@ -38,6 +39,14 @@ fn hits_and_waiting_are_not_calls() {
     let [blocked, own] =
         [query.blocked_amounts(), query.self_amounts()].map(|it| it[0].value().unwrap());
     assert!((5_000_000..own).contains(&blocked), "{blocked} of {own}");
+}
+
+fn a_hit_with_another_profilers_label_is_still_a_hit() {
+    let [recording, other] = [(); 2].map(|()| Recording::start("wall-time"));
+    recording.profiler.hit(other.profiler.label("query"));
+    let summary = recording.summary();
+    let figures = summary.labels().iter().map(|it| (it.calls(), it.hits()));
+    assert_eq!(Vec::from_iter(figures), [(0, 1)]);
 }
 
 fn only_new_records_raise_the_version() {
@@ -68,7 +77,7 @@ fn a_parent_comes_before_its_children() {
     thread::scope(|scope| {
         scope.spawn(|| {
             for parent in [parent, none, foreign].repeat(1000) {
-                let _task = profiler.under(parent).span(task);
+                let _task = profiler.span_under(parent, task);
                 let _inner = profiler.span(task);
             }
         });

@@ -78,7 +78,7 @@ fn with_terms(head: &str, terms: &str, sysfs: Sysfs) -> Option<(String, bool)> {
     is_sound.then(|| (format!("{head}/{terms}/"), is_on_core))
 }
 
-fn is_alias(word: &str) -> bool {
+pub(super) fn is_alias(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
     ALIASES.contains(&word.as_str())
         || ALIAS_PREFIXES.iter().any(|prefix| word.starts_with(prefix))

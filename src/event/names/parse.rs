@@ -68,7 +68,9 @@ fn without_terms<'a>(text: &'a str, sysfs: Sysfs) -> Result<(Source, Option<&'a 
     let (whole_name, letters) = split_letters(text);
     let as_tracepoint = match Tracepoint::of(whole_name).map(|it| (it.resolve(), it.is_likely())) {
         Some((Ok(source), _)) => return Ok((source, letters)),
-        Some((Err(error), true)) if !lacking::is_typo(name) => Some(error),
+        Some((Err(error), true)) if !lacking::is_typo(name) && !lacking::is_alias(name) => {
+            Some(error)
+        }
         _ => None,
     };
     match vendor::resolve(whole_name, &devices)? {

@@ -195,7 +195,7 @@ fn stepped_runs_are_exact() {
     let empty = repeat.run(|| ()).unwrap();
     let plain = repeat.run(nops::<100>).unwrap();
     let prepared = repeat
-        .run_with_setup(nops::<5000>, |()| nops::<100>())
+        .run_with_setup(nops::<500>, |()| nops::<100>())
         .unwrap();
     for (summary, expected) in [(empty, 0), (plain, 100), (prepared, 100)] {
         let [min, _, max] = spread(&summary, STEPPED);

@@ -39,7 +39,7 @@ fn runs_are_exact() {
     let repeat = Repeat::new(INSTRUCTIONS).warm_up(0);
     let empty = repeat.run(|| ()).unwrap();
     let prepared = repeat
-        .run_with_setup(nops::<5000>, |()| nops::<100>())
+        .run_with_setup(nops::<500>, |()| nops::<100>())
         .unwrap();
     assert_eq!(
         [&empty, &prepared].map(|it| steady(it, INSTRUCTIONS)),

@@ -8,6 +8,7 @@ use pmcount::__program::running_totals;
 use pmcount::profile::{ArgumentValue, Record, RecordKind};
 
 use super::coverage::Coverage;
+use super::numbered::NumberedRows;
 use super::rows::{Name, Rows, Weight};
 use super::view::{Detail, View};
 use crate::shared::anchors::Anchors;
@@ -55,6 +56,7 @@ impl Breakdown {
             forest: Forest {
                 rows: Rows::new(events, weight),
                 by_place: HashMap::default(),
+                numbered: NumberedRows::default(),
                 texts: HashMap::default(),
             },
             threads: Vec::new(),
@@ -222,6 +224,8 @@ impl Breakdown {
 struct Forest {
     rows: Rows,
     by_place: HashMap<Place, usize>,
+    /// A quicker way to some of the same rows.
+    numbered: NumberedRows,
     /// By the address of the profile's copy, so that the rows of a long text share it.
     texts: HashMap<*const u8, Rc<str>>,
 }
@@ -265,9 +269,8 @@ impl Forest {
     fn argument(&mut self, label: usize, argument: ArgumentValue<'_>) -> usize {
         let text = match argument {
             ArgumentValue::Number(number) => {
-                return self.child(Some(label), Key::Number(number), |_| {
-                    Name::NumberArgument(number)
-                });
+                let known = self.numbered.get(label, number);
+                return known.unwrap_or_else(|| self.number(label, number));
             }
             ArgumentValue::Text(text) => text,
             _ => "(unknown argument)",
@@ -275,6 +278,13 @@ impl Forest {
         self.child(Some(label), Key::Text(text.as_ptr()), |forest| {
             Name::TextArgument(forest.shared(text))
         })
+    }
+
+    fn number(&mut self, label: usize, number: u64) -> usize {
+        let name = |_: &mut Self| Name::NumberArgument(number);
+        let row = self.child(Some(label), Key::Number(number), name);
+        self.numbered.offer(label, number, row);
+        row
     }
 
     fn shared(&mut self, text: &str) -> Rc<str> {

@@ -5,6 +5,7 @@ mod coverage;
 pub mod files;
 pub mod gather;
 pub mod json;
+mod numbered;
 mod rows;
 pub mod sum;
 pub mod text;

@@ -83,9 +83,9 @@ impl AddAssign for Calls {
 }
 
 impl Calls {
+    /// Touches its memory only for a span that is unusual.
     #[inline]
-    fn count(&mut self, end: &Record<'_>) {
-        self.calls += u64::from(end.activity() == Activity::Running);
+    fn note_flaw(&mut self, end: &Record<'_>) {
         if end.kind() == RecordKind::Unfinished {
             self.unfinished += 1;
         } else if end
@@ -131,7 +131,8 @@ pub struct Line {
 pub struct Rows {
     pub weight: Weight,
     rows: Vec<Row>,
-    /// Apart from the rows, so that adding a span touches little memory.
+    /// The calls that `add_span` has seen. They stand apart, so that it touches little memory.
+    spans: Vec<u64>,
     calls: Vec<Calls>,
     events: usize,
     /// For each row, one for each event.
@@ -145,6 +146,7 @@ impl Rows {
         Self {
             weight,
             rows: Vec::new(),
+            spans: Vec::new(),
             calls: Vec::new(),
             events,
             figures: Vec::new(),
@@ -158,6 +160,7 @@ impl Rows {
 
     pub fn push(&mut self, parent: Option<usize>, name: Name) -> usize {
         self.rows.push(Row { name, parent });
+        self.spans.push(0);
         self.calls.push(Calls::default());
         self.figures
             .resize(self.rows.len() * self.events, Figures::default());
@@ -177,7 +180,11 @@ impl Rows {
     }
 
     pub fn calls(&self, row: usize) -> Calls {
-        self.calls[row]
+        let calls = self.calls[row].calls + self.spans[row];
+        Calls {
+            calls,
+            ..self.calls[row]
+        }
     }
 
     pub fn has_blocked(&self) -> bool {
@@ -210,7 +217,7 @@ impl Rows {
 
     /// Adds all but the totals of a row of `other`.
     pub fn add_self_of(&mut self, row: usize, other: &Self, other_row: usize) {
-        self.calls[row] += other.calls[other_row];
+        self.calls[row] += other.calls(other_row);
         for (sum, figures) in self
             .figures_mut(row)
             .iter_mut()
@@ -238,7 +245,8 @@ impl Rows {
     /// Adds a span's call and its self amounts.
     #[inline(always)]
     pub fn add_span(&mut self, row: usize, end: &Record<'_>) {
-        self.calls[row].count(end);
+        self.spans[row] += u64::from(end.activity() == Activity::Running);
+        self.calls[row].note_flaw(end);
         if end.activity() == Activity::Waiting {
             self.add_blocked(row, end.self_amounts());
         }

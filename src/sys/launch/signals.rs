@@ -50,8 +50,7 @@ impl Forwarding {
 impl Drop for Forwarding {
     fn drop(&mut self) {
         for (signal, action) in &self.0 {
-            // SAFETY: the action is the one that was installed before.
-            unsafe { libc::sigaction(*signal, action, ptr::null_mut()) };
+            restore_action(*signal, action);
         }
     }
 }
@@ -101,8 +100,8 @@ fn is_ignored(signal: c_int) -> bool {
 }
 
 /// Returns the action that it replaces.
-fn set_handler(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
-    // SAFETY: zeroes are a valid action. The handler is the default or `on_signal`, which is
+pub(in crate::sys) fn set_handler(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
+    // SAFETY: zeroes are a valid action. The handler is SIG_DFL, SIG_IGN or `on_signal`, which is
     // async-signal-safe.
     unsafe {
         let [mut action, mut before]: [libc::sigaction; 2] = mem::zeroed();
@@ -111,6 +110,12 @@ fn set_handler(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
         libc::sigaction(signal, &action, &mut before);
         before
     }
+}
+
+/// Takes an action that [`set_handler`] has returned.
+pub(in crate::sys) fn restore_action(signal: c_int, action: &libc::sigaction) {
+    // SAFETY: the action is the one that was installed before.
+    unsafe { libc::sigaction(signal, action, ptr::null_mut()) };
 }
 
 /// If a signal ended the command, ends this process with the same one. Otherwise, or if that

@@ -1,7 +1,8 @@
 //! Stopping when the command stops, and no sooner. It cannot take a signal while its tracer is stopped.
 
 use std::ffi::c_int;
-use std::{mem, ptr};
+
+use crate::sys::launch::{restore_action, set_handler};
 
 const STOP_SIGNALS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
@@ -17,11 +18,9 @@ impl JobControl {
     /// Stops as the command has stopped, so that a shell sees it. Returns once it is continued.
     pub fn stop_like(&self, signal: c_int) {
         if let Some(at) = STOP_SIGNALS.iter().position(|it| *it == signal) {
-            // SAFETY: the action is the one that was installed before.
-            unsafe {
-                libc::sigaction(signal, &self.0[at], ptr::null_mut());
-                libc::raise(signal);
-            }
+            restore_action(signal, &self.0[at]);
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::raise(signal) };
             ignore(signal);
         }
     }
@@ -30,19 +29,12 @@ impl JobControl {
 impl Drop for JobControl {
     fn drop(&mut self) {
         for (signal, action) in STOP_SIGNALS.into_iter().zip(&self.0) {
-            // SAFETY: the action is the one that was installed before.
-            unsafe { libc::sigaction(signal, action, ptr::null_mut()) };
+            restore_action(signal, action);
         }
     }
 }
 
 /// Returns the action that it replaces.
 fn ignore(signal: c_int) -> libc::sigaction {
-    // SAFETY: zeros are a valid action, and the second one is writable.
-    unsafe {
-        let [mut action, mut before]: [libc::sigaction; 2] = mem::zeroed();
-        action.sa_sigaction = libc::SIG_IGN;
-        libc::sigaction(signal, &action, &mut before);
-        before
-    }
+    set_handler(signal, libc::SIG_IGN)
 }

@@ -46,6 +46,28 @@ pub(crate) enum Arrival {
     Stale,
 }
 
+/// Why a cache is asked for a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// To go on there, this once.
+    Start,
+    /// For the direct branch whose displacement is at this address.
+    Link(u64),
+    Landing,
+    /// In place of the copy at this address.
+    Replacement(u64),
+}
+
+impl Need {
+    pub fn arrival(self) -> Arrival {
+        match self {
+            Self::Start | Self::Link(_) => Arrival::Direct,
+            Self::Landing => Arrival::Indirect,
+            Self::Replacement(_) => Arrival::Stale,
+        }
+    }
+}
+
 pub(crate) struct Job<'a> {
     pub address: u64,
     pub arrival: Arrival,

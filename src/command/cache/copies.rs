@@ -11,27 +11,10 @@ use super::segment::{Segment, Slot};
 use super::source::{Source, Surroundings, UsedPages};
 use crate::command::executions::Executions;
 use crate::translate::assembler::{displacement, redirection};
-use crate::translate::fragment::{
-    Arrival, Counting, Detail, Exit, Expansion, Fragment, Job, Refusal,
-};
-use crate::translate::limits::{MAX_CODE_BYTES, MAX_COUNTERS};
+use crate::translate::fragment::{Counting, Detail, Exit, Expansion, Fragment, Job, Need, Refusal};
+use crate::translate::limits::{FRAGMENT_ALIGNMENT, MAX_CODE_BYTES, MAX_COUNTERS};
 use crate::translate::program::Trust;
 use crate::translate::translate;
-
-/// Fragments start at a multiple of this, as functions do.
-const ALIGNMENT: u64 = 16;
-
-/// Why a thread needs a copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::command) enum Need {
-    /// To go on there, this once.
-    Start,
-    /// For the direct branch whose displacement is at this address.
-    Link(u64),
-    Landing,
-    /// In place of the copy at this address.
-    Replacement(u64),
-}
 
 /// What a thread that takes an exit was about to do.
 #[derive(Clone, Copy)]
@@ -123,11 +106,7 @@ impl Cache {
         } = self;
         let job = Job {
             address,
-            arrival: match need {
-                Need::Start | Need::Link(_) => Arrival::Direct,
-                Need::Landing => Arrival::Indirect,
-                Need::Replacement(_) => Arrival::Stale,
-            },
+            arrival: need.arrival(),
             counting: Counting {
                 branches: true,
                 detail: Detail::Addresses,
@@ -172,7 +151,7 @@ impl Cache {
 
 impl Contents {
     fn add(&mut self, fragment: &Fragment, segment: &Segment) {
-        self.code_bytes += (fragment.code.len() as u64).next_multiple_of(ALIGNMENT);
+        self.code_bytes += (fragment.code.len() as u64).next_multiple_of(FRAGMENT_ALIGNMENT);
         let first = self.index.add(fragment);
         let is_syscall =
             |at: &usize| matches!(fragment.copies[*at].expansion, Expansion::Syscall { .. });

@@ -1,9 +1,9 @@
 //! From a thread's registers in its cache to those that the program would have.
 
-use super::copies::{Cache, Departure, Need};
+use super::copies::{Cache, Departure};
 use super::segment::{Slot, named};
 use crate::sys::trace::{Mask, Registers};
-use crate::translate::fragment::Expansion;
+use crate::translate::fragment::{Expansion, Need};
 
 /// A thread that is in its trap.
 pub(in crate::command) struct Trapped {

@@ -6,7 +6,7 @@ mod leaving;
 mod segment;
 mod source;
 
-pub(super) use copies::{Cache, Need};
+pub(super) use copies::Cache;
 pub(super) use leaving::Trapped;
 pub(super) use segment::Segment;
 pub(super) use source::Surroundings;

@@ -3,12 +3,12 @@
 use std::ffi::c_int;
 
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
-use crate::command::cache::{Need, Surroundings};
+use crate::command::cache::Surroundings;
 use crate::command::pose;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Event, Registers, Resume, Tracee, mask_of};
 use crate::translate::CPUID;
-use crate::translate::fragment::Refusal;
+use crate::translate::fragment::{Need, Refusal};
 
 /// The signals that an instruction raises. The kernel forgets the handler of one that is blocked.
 pub(super) const SYNCHRONOUS: [c_int; 5] = [

@@ -4,9 +4,9 @@ use std::ffi::c_int;
 
 use super::resuming::{Fate, SYNCHRONOUS};
 use super::state::{Halt, Phase, Supervisor, Thread};
-use crate::command::cache::Need;
 use crate::command::process;
 use crate::sys::trace::{Registers, Resume, Tracee};
+use crate::translate::fragment::Need;
 
 impl Supervisor {
     pub(super) fn on_signal(

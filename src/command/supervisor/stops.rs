@@ -8,12 +8,13 @@ use super::resuming::{Fate, is_64_bit, restart_if_interrupted};
 use super::spaces::{SharedSpace, Space};
 use super::state::{Halt, Outcome, Phase, Supervisor, Thread};
 use super::syscalls::WATCHED;
-use crate::command::cache::{Cache, Need};
+use crate::command::cache::Cache;
 use crate::command::tracer::GONE;
 use crate::command::types::{Obstacle, Refusal};
 use crate::command::{loader, process};
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Resume, Tracee};
+use crate::translate::fragment::Need;
 
 impl Supervisor {
     /// Runs until the command has ended, and all that it left running has been let go.

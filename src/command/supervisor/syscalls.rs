@@ -5,10 +5,11 @@ use std::ffi::c_long;
 use super::resuming::{Fate, will_restart};
 use super::spaces::Space;
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
-use crate::command::cache::{Need, Trapped};
+use crate::command::cache::Trapped;
 use crate::command::process;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Registers, Resume, Tracee};
+use crate::translate::fragment::Need;
 use crate::translate::mappings::{self, MAPPING_SYSCALLS};
 
 const OTHERS: [c_long; 11] = [

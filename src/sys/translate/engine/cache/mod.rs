@@ -14,30 +14,16 @@ use crate::sys::os::Errno;
 use crate::sys::os::signal_lock::SignalLock;
 use crate::sys::translate::types::Stop;
 use crate::translate::assembler::{displacement, redirection};
-use crate::translate::fragment::{Arrival, Counting, Detail, Exit, Fragment, Job, Refusal};
+use crate::translate::fragment::{Counting, Detail, Exit, Fragment, Job, Need, Refusal};
 use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
-use crate::translate::limits::{MAX_CODE_BYTES, MAX_COUNTERS};
+use crate::translate::limits::{FRAGMENT_ALIGNMENT, MAX_CODE_BYTES, MAX_COUNTERS};
 use crate::translate::program::{Program, Trust};
 use crate::translate::routines::Routines;
 use crate::translate::translate;
 use code_pages::CodePages;
 use source::Source;
 
-/// Fragments start at a multiple of this, as functions do.
-const ALIGNMENT: u64 = 16;
 pub(super) const BLOCK_COUNTERS: usize = 500_000;
-
-/// Why the dispatcher needs a copy.
-#[derive(Clone, Copy)]
-pub(super) enum Need {
-    /// To go on there, this once.
-    Start,
-    /// For the direct branch whose displacement is at this address.
-    Link(u64),
-    Landing,
-    /// In place of the copy at this address.
-    Replacement(u64),
-}
 
 pub(super) struct Cache {
     pub source: Source,
@@ -136,11 +122,7 @@ impl Cache {
         let (layout, routines) = (self.layout, self.routines);
         let job = Job {
             address,
-            arrival: match need {
-                Need::Start | Need::Link(_) => Arrival::Direct,
-                Need::Landing => Arrival::Indirect,
-                Need::Replacement(_) => Arrival::Stale,
-            },
+            arrival: need.arrival(),
             counting: self.counting,
             origin: self.end,
             first_exit: self.exits.len() as u32,
@@ -192,7 +174,7 @@ impl Cache {
             }
         }
         self.pages.write(&mut pieces)?;
-        self.end = (self.end + fragment.code.len() as u64).next_multiple_of(ALIGNMENT);
+        self.end = (self.end + fragment.code.len() as u64).next_multiple_of(FRAGMENT_ALIGNMENT);
 
         self.exits.extend(&fragment.exits)?;
         if !fragment.counted_blocks.is_empty() {

@@ -2,7 +2,7 @@
 //!
 //! The kernel starts the command as usual, and the `supervisor` traces its threads. The `loader` gives
 //! each thread a code `cache` in shared memory, and the thread runs only there. When it needs code that
-//! has no copy, it stops, and this process translates for it. So nothing of pmcount's runs inside the
+//! has no copy, it waits, and this process translates for it. So nothing of pmcount's runs inside the
 //! command, and the counts outlive it.
 
 #[cfg(not(has_translator))]
@@ -19,6 +19,8 @@ mod memory;
 mod pose;
 #[cfg(has_translator)]
 mod process;
+#[cfg(has_translator)]
+mod rewriting;
 #[cfg(has_translator)]
 mod start;
 #[cfg(has_translator)]

@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use ahash::AHashSet;
 
 use crate::sys::Errno;
-use crate::sys::trace::{Event, Mask, Resume, Tracee, wait_for_any};
+use crate::sys::trace::{Event, Mask, Resume, Tracee, poll_any, wait_for_any};
 
 /// The answer for a thread that was killed. Its end is an event like any other.
 pub(super) const GONE: Errno = Errno(libc::ESRCH);
@@ -31,6 +31,12 @@ pub(super) struct Errand<'a> {
 impl Tracer {
     pub fn next(&mut self) -> Result<(Tracee, Event), Errno> {
         self.backlog.pop_front().map_or_else(wait_for_any, Ok)
+    }
+
+    pub fn next_if_ready(&mut self) -> Result<Option<(Tracee, Event)>, Errno> {
+        self.backlog
+            .pop_front()
+            .map_or_else(poll_any, |it| Ok(Some(it)))
     }
 
     /// Has an event come up again.

@@ -24,6 +24,8 @@ pub(super) enum Obstacle {
     Debugged,
     #[error("put itself in a seccomp sandbox")]
     Sandbox,
+    #[error("turns on a shadow stack, on which the copies' calls would not match their returns")]
+    ShadowStack,
     #[error("uses restartable sequences, which would not be atomic in a copy")]
     RestartableSequence,
     #[error("needs the addresses at which its translation lay")]

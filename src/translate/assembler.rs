@@ -1,7 +1,5 @@
 //! The few x86-64 instructions that the translator writes. iced's encoder would allocate.
 
-use std::ops::DerefMut;
-
 use arrayvec::ArrayVec;
 
 /// A general-purpose register, by its number in an encoding.
@@ -50,26 +48,14 @@ impl Site {
     }
 }
 
-pub(crate) trait Buffer: DerefMut<Target = [u8]> {
-    fn append(&mut self, bytes: &[u8]);
-}
-
-impl<const CAPACITY: usize> Buffer for ArrayVec<u8, CAPACITY> {
-    fn append(&mut self, bytes: &[u8]) {
-        // Each buffer has room for the longest code that is written to it.
-        let fitted = self.try_extend_from_slice(bytes);
-        debug_assert!(fitted.is_ok());
-    }
-}
-
 /// Of these instructions, only `add_to` and `compare` change the flags.
-pub(crate) struct Assembler<'a> {
-    code: &'a mut dyn Buffer,
+pub(crate) struct Assembler<'a, const ROOM: usize> {
+    code: &'a mut ArrayVec<u8, ROOM>,
     origin: u64,
 }
 
-impl<'a> Assembler<'a> {
-    pub fn new(code: &'a mut dyn Buffer, origin: u64) -> Self {
+impl<'a, const ROOM: usize> Assembler<'a, ROOM> {
+    pub fn new(code: &'a mut ArrayVec<u8, ROOM>, origin: u64) -> Self {
         Self { code, origin }
     }
 
@@ -77,8 +63,19 @@ impl<'a> Assembler<'a> {
         self.origin + self.code.len() as u64
     }
 
+    // Most lengths are constants, and a call of `memcpy` for each would be much of the translator's time.
+    #[inline(always)]
     pub fn bytes(&mut self, bytes: &[u8]) {
-        self.code.append(bytes);
+        // Each buffer has room for the longest code that is written to it.
+        let fitted = self.code.try_extend_from_slice(bytes);
+        debug_assert!(fitted.is_ok());
+    }
+
+    /// The first `length` of them.
+    pub fn first_bytes<const N: usize>(&mut self, bytes: &[u8; N], length: usize) {
+        let end = self.code.len() + length;
+        self.bytes(bytes);
+        self.code.truncate(end);
     }
 
     /// Whether a RIP-relative operand of the next instruction can name `address`.
@@ -89,6 +86,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// An instruction with the memory operand `[slot]`, whose ModRM byte has `field` in the middle.
+    #[inline(always)]
     fn with_slot(&mut self, opcode: &[u8], field: u8, slot: u64, immediate: &[u8]) {
         self.bytes(opcode);
         self.bytes(&[field << 3 | RIP_RELATIVE]);
@@ -120,6 +118,15 @@ impl<'a> Assembler<'a> {
     pub fn load_constant(&mut self, register: Gpr, value: u64) {
         self.bytes(&[REX_W | register.high_bit(), 0xb8 | register.low_bits()]);
         self.bytes(&value.to_le_bytes());
+    }
+
+    /// `mov register, value`, in fewer bytes if the value has 32 bits.
+    pub fn load_short_constant(&mut self, register: Gpr, value: u64) {
+        let Ok(short) = u32::try_from(value) else {
+            return self.load_constant(register, value);
+        };
+        self.bytes(&[0x40 | register.high_bit(), 0xb8 | register.low_bits()]);
+        self.bytes(&short.to_le_bytes());
     }
 
     /// `mov dword [slot], value`
@@ -214,6 +221,7 @@ impl<'a> Assembler<'a> {
         self.with_site(&[0xe3, 5, 0xe9])
     }
 
+    #[inline(always)]
     fn with_site(&mut self, opcode: &[u8]) -> Site {
         self.bytes(opcode);
         let site = Site(self.here());
@@ -233,6 +241,19 @@ impl<'a> Assembler<'a> {
         if let Some(field) = self.code.get_mut(offset..offset + 4) {
             field.copy_from_slice(&displacement(site.0, target));
         }
+    }
+}
+
+#[cfg(feature = "cli")]
+impl<const ROOM: usize> Assembler<'_, ROOM> {
+    /// Gives a `jcc` the opposite condition.
+    pub fn invert(&mut self, site: Site) {
+        self.code[(site.0 - 1 - self.origin) as usize] ^= 1;
+    }
+
+    /// Drops what was written from `address` on.
+    pub fn take_back_to(&mut self, address: u64) {
+        self.code.truncate((address - self.origin) as usize);
     }
 }
 

@@ -27,11 +27,6 @@ pub(crate) struct CountedBlock {
 }
 
 impl CountedBlock {
-    #[cfg(feature = "cli")]
-    pub fn counter(&self) -> Option<u32> {
-        self.counter
-    }
-
     /// The positions of its instructions among the fragment's origins.
     pub fn origins(&self) -> Range<usize> {
         self.first_origin.into()..(self.first_origin + self.length).into()
@@ -60,17 +55,11 @@ pub(super) fn order_for_solving(blocks: &mut ArrayVec<CountedBlock, MAX_BLOCKS>)
 }
 
 /// Each block of one fragment with its runs. They are exact while no thread is inside the fragment.
-///
-/// `abandoned` tells how many of a block's runs were cut short, and so led to no other block.
 pub(crate) fn solve(
     blocks: &[CountedBlock],
     counter: impl Fn(u32) -> u64,
-    abandoned: impl Fn(&CountedBlock) -> u64,
 ) -> impl Iterator<Item = (&CountedBlock, u64)> {
     let mut arrivals_less_departures = [0_i64; JUNCTIONS];
-    for block in blocks {
-        arrivals_less_departures[usize::from(block.end)] -= abandoned(block).cast_signed();
-    }
     blocks.iter().map(move |block| {
         let (start, end) = (usize::from(block.start), usize::from(block.end));
         let runs = match block.counter {

@@ -4,16 +4,17 @@
 //! blocks that may never run. Whatever cannot be translated is left out, and is refused only if the
 //! program gets there.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
 use super::boundaries::Boundaries;
 use super::fragment::Refusal;
-use super::instruction::{CPUID, Flow, Instruction, MAX_LENGTH, Overwrites};
+use super::instruction::{Flow, Instruction, Overwrites};
 use super::limits::{MAX_BLOCKS, MAX_INSTRUCTIONS};
-use super::program::{PAGE_BYTES, Program, Trust};
-use super::rseq;
+use super::program::{Program, Trust};
+use super::reading::Reading;
 
 /// No more blocks are decoded past this number. The rest of the room is for splitting them.
 const DECODED_BLOCKS: usize = MAX_BLOCKS / 2;
@@ -48,14 +49,13 @@ impl Graph {
     }
 
     pub fn discover(&mut self, program: &mut dyn Program) -> Result<(), Refusal> {
-        if self
-            .decode(program, self.entry)
-            .is_err_and(|refusal| refusal == Refusal::Unreadable)
-        {
+        let mut first = self.add_block(program, self.entry);
+        if first == Err(Refusal::Unreadable) {
             self.trust = Trust::Checked;
+            first = self.add_block(program, self.entry);
         }
         let mut queue = ArrayVec::<u64, { 2 * DECODED_BLOCKS }>::new();
-        queue.extend(self.add_block(program, self.entry)?.into_iter().flatten());
+        queue.extend(first?.into_iter().flatten());
         let mut taken = 0;
         while let Some(&address) = queue.get(taken) {
             taken += 1;
@@ -125,22 +125,21 @@ impl Graph {
         let next_block = self.blocks.get(position).map(|block| block.start);
         let first = self.instructions.len();
         let mut end = start;
-        while !self.instructions.is_full() && Some(end) != next_block && !self.is_foreign(end) {
-            let instruction = match self.decode(program, end) {
-                Ok(instruction) => instruction,
-                Err(refusal) if end == start => return Err(refusal),
-                Err(_) => break,
-            };
-            self.instructions.push(instruction);
-            end = instruction.end();
-            // A store may change the very next instruction, so that one needs a check of its own.
-            let may_change_code = self.trust == Trust::Checked && instruction.may_write_memory;
-            if instruction.flow != Flow::Next || may_change_code {
-                break;
-            }
-        }
-        if end == start {
+        if self.instructions.is_full() {
             return Ok([None, None]);
+        }
+        let reading = self.reading();
+        let walked = reading.walk(program, start, |instruction| {
+            self.instructions.push(*instruction);
+            end = instruction.end();
+            let is_last = reading.ends_block(instruction)
+                || self.instructions.is_full()
+                || Some(end) == next_block
+                || self.is_foreign(end);
+            if is_last { Break(()) } else { Continue(()) }
+        });
+        if end == start {
+            walked?;
         }
         let block = Block {
             start,
@@ -160,40 +159,17 @@ impl Graph {
     /// Rust calls other crates through the loader's table. With the flags free, comparing the slot
     /// costs much less than a look-up.
     fn look_past_branch(&mut self, program: &mut dyn Program, block: &Block) {
-        let [body @ .., last] = self.instructions(block) else {
-            return;
-        };
-        let linked_target = last
-            .branch_slot()
-            .and_then(|slot| program.linked_function(slot));
-        let target = match last.flow {
-            Flow::Call(target) if body.iter().all(|it| it.overwrites != Overwrites::Flags) => {
-                Some(target)
-            }
-            _ => linked_target,
-        };
-        if target.is_some_and(|target| self.overwrites_flags(program, target))
-            && let Some(last) = self.instructions.last_mut()
+        let reading = self.reading();
+        let instructions = &mut self.instructions[block.instructions.clone()];
+        reading.look_into_callee(program, instructions);
+        if let Some(last) = instructions.last_mut()
+            && let Some(target) = last
+                .branch_slot()
+                .and_then(|slot| program.linked_function(slot))
+            && reading.overwrites_flags(program, target)
         {
-            (last.overwrites, last.linked_target) = (Overwrites::Flags, linked_target);
+            (last.overwrites, last.linked_target) = (Overwrites::Flags, Some(target));
         }
-    }
-
-    /// Whether the code at `address` is sure to overwrite the flags before it reads any.
-    fn overwrites_flags(&self, program: &mut dyn Program, mut address: u64) -> bool {
-        const LOOK_AHEAD: usize = 16;
-        for _ in 0..LOOK_AHEAD {
-            let Ok(instruction) = self.decode(program, address) else {
-                return false;
-            };
-            address = match instruction.flow {
-                _ if instruction.overwrites == Overwrites::Flags => return true,
-                Flow::Next if !instruction.reads_flags => instruction.end(),
-                Flow::Jump(target) | Flow::Call(target) => target,
-                _ => return false,
-            };
-        }
-        false
     }
 
     /// Starts a block at `address`, if that is an instruction in the middle of one.
@@ -217,37 +193,10 @@ impl Graph {
         true
     }
 
-    fn decode(&self, program: &mut dyn Program, address: u64) -> Result<Instruction, Refusal> {
-        // Another thread may unmap checked code at any time, unless this one is about to run it.
-        let may_read = |at: u64| {
-            self.trust == Trust::Fixed
-                || address == self.entry
-                || at / PAGE_BYTES == self.entry / PAGE_BYTES
-        };
-        let mut bytes = [0; MAX_LENGTH];
-        let mut read = |offset: usize, into: &mut [u8]| {
-            let at = address.wrapping_add(offset as u64);
-            (may_read(at) && program.read_code(at, self.trust, into))
-                .then_some(())
-                .ok_or(Refusal::Unreadable)
-        };
-        let in_page = MAX_LENGTH.min((PAGE_BYTES - address % PAGE_BYTES) as usize);
-        read(0, &mut bytes[..in_page])?;
-        let instruction = match Instruction::decode(address, &bytes[..in_page]) {
-            Err(Refusal::Unreadable) if in_page < MAX_LENGTH => {
-                read(in_page, &mut bytes[in_page..])?;
-                Instruction::decode(address, &bytes)
-            }
-            decoded => decoded,
-        }?;
-        match instruction.constant {
-            _ if instruction.bytes() == CPUID && program.answers_cpuid() => {
-                Err(Refusal::Untranslatable)
-            }
-            Some(constant) if rseq::is_announced(program, self.trust, address, constant) => {
-                Err(Refusal::RestartableSequence)
-            }
-            _ => Ok(instruction),
+    fn reading(&self) -> Reading {
+        Reading {
+            trust: self.trust,
+            entry: self.entry,
         }
     }
 }

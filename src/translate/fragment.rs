@@ -2,7 +2,6 @@
 
 use arrayvec::ArrayVec;
 
-use super::assembler::Gpr;
 use super::block_runs::CountedBlock;
 use super::boundaries::Boundaries;
 use super::layout::Layout;
@@ -115,44 +114,6 @@ pub(crate) struct Origin {
     pub is_branch: bool,
 }
 
-/// Where an instruction's copy lies, and how a thread that is there can be put back in the original.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct CopySite {
-    pub start: u64,
-    /// It is 0 for a jump to the block that comes next in the copy.
-    pub length: u8,
-    pub expansion: Expansion,
-    /// Whether the block's addition comes before it.
-    pub is_block_counted: bool,
-}
-
-/// What a copy may have changed by the time that its instruction faults.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Expansion {
-    Plain,
-    /// This register, whose value is in `saved_other`.
-    Borrowing(Gpr),
-    /// `r11`, whose value is in `saved_r11`.
-    Lookup,
-    /// It ends with the call, and then sets `rcx` to the original's end.
-    Syscall {
-        original_length: u8,
-    },
-}
-
-#[cfg(feature = "cli")]
-impl CopySite {
-    pub fn end(&self) -> u64 {
-        self.start + u64::from(self.length)
-    }
-
-    /// Where the `syscall` instruction of such a copy lies.
-    pub fn syscall(&self) -> std::ops::Range<u64> {
-        const LOAD_CONSTANT_BYTES: u64 = 10;
-        self.end() - LOAD_CONSTANT_BYTES - 2..self.end() - LOAD_CONSTANT_BYTES
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Fragment {
     pub code: ArrayVec<u8, MAX_CODE_BYTES>,
@@ -164,8 +125,6 @@ pub(crate) struct Fragment {
     /// These are empty if only the totals are counted.
     pub counted_blocks: ArrayVec<CountedBlock, MAX_BLOCKS>,
     pub origins: ArrayVec<Origin, MAX_INSTRUCTIONS>,
-    /// One for each origin.
-    pub copies: ArrayVec<CopySite, MAX_INSTRUCTIONS>,
     /// For each counter, the instructions and branches that one count adds to the totals.
     pub weights: ArrayVec<[i32; 2], MAX_COUNTERS>,
 }

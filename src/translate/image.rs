@@ -3,7 +3,7 @@
 use super::boundaries::Boundaries;
 use super::fragment::{Arrival, Counting, Detail, Fragment, Job, Refusal};
 use super::layout::Layout;
-use super::program::{Program, Trust};
+use super::program::{Program, ProgramMemory, Trust};
 use super::rewrite::translate;
 use super::routines::Routines;
 
@@ -66,7 +66,7 @@ impl Image<'_> {
     }
 }
 
-impl Program for Image<'_> {
+impl ProgramMemory for Image<'_> {
     fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool {
         trust == self.trust && self.read_data(address, into)
     }
@@ -83,7 +83,9 @@ impl Program for Image<'_> {
             .for_each(|(into, byte)| *into = *byte);
         !rest.is_empty()
     }
+}
 
+impl Program for Image<'_> {
     /// Every aligned slot leads back to the first byte.
     fn linked_function(&self, slot: u64) -> Option<u64> {
         slot.is_multiple_of(8).then_some(self.address)

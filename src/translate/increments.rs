@@ -12,8 +12,9 @@ use std::ops::{Add, Sub};
 use arrayvec::ArrayVec;
 
 use super::block_runs::{JUNCTIONS as POINTS, OUTSIDE};
+use super::copying::Place;
 use super::discovery::{Block, Graph};
-use super::instruction::{Flow, Overwrites};
+use super::instruction::Flow;
 use super::limits::MAX_BLOCKS;
 use super::program::Trust;
 
@@ -43,17 +44,6 @@ impl Sub for Amount {
             branches: self.branches - other.branches,
         }
     }
-}
-
-/// Where in a block its addition goes, from the cheapest to the dearest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
-    /// Just before this instruction of the block, which overwrites the flags or a register.
-    Before(usize),
-    /// In the look-up of the block's indirect branch, which has registers to spare.
-    InLookup,
-    /// At the start, with a register that is saved for it.
-    WithSavedRegister,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +93,7 @@ pub(super) fn plan(graph: &Graph) -> ArrayVec<Increment, MAX_BLOCKS> {
     let places: ArrayVec<_, MAX_BLOCKS> = graph
         .blocks
         .iter()
-        .map(|block| place(graph, block))
+        .map(|block| Place::cheapest(graph.instructions(block)))
         .collect();
     let depths = loop_depths(graph);
     let mut dearest_first: ArrayVec<usize, MAX_BLOCKS> = (0..graph.blocks.len()).collect();
@@ -129,28 +119,6 @@ fn length(graph: &Graph, block: &Block) -> Amount {
     Amount {
         instructions: graph.instructions(block).len() as i32,
         branches: (graph.flow(block) != Flow::Next).into(),
-    }
-}
-
-/// The cheapest place, and how many instructions an addition takes there.
-fn place(graph: &Graph, block: &Block) -> (Place, u8) {
-    let overwritten = || {
-        graph
-            .instructions(block)
-            .iter()
-            .map(|instruction| instruction.overwrites)
-    };
-    if let Some(at) = overwritten().position(|what| what == Overwrites::Flags) {
-        (Place::Before(at), 1)
-    } else if let Some(at) = overwritten().position(|what| what != Overwrites::Nothing) {
-        (Place::Before(at), 3)
-    } else if matches!(
-        graph.flow(block),
-        Flow::IndirectJump | Flow::IndirectCall | Flow::Return { .. }
-    ) {
-        (Place::InLookup, 3)
-    } else {
-        (Place::WithSavedRegister, 5)
     }
 }
 

@@ -1,5 +1,7 @@
 //! One instruction, reduced to what rewriting needs to know.
 
+use std::ops::ControlFlow;
+
 use iced_x86::{
     Code, Decoder, DecoderError, DecoderOptions, FlowControl, Mnemonic, OpKind, Register,
 };
@@ -11,7 +13,7 @@ pub(super) const MAX_LENGTH: usize = 15;
 pub(crate) const CPUID: [u8; 2] = [0x0f, 0xa2];
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Instruction {
+pub(crate) struct Instruction {
     pub address: u64,
     bytes: [u8; MAX_LENGTH],
     length: u8,
@@ -28,7 +30,7 @@ pub(super) struct Instruction {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Flow {
+pub(crate) enum Flow {
     Next,
     Jump(u64),
     /// `condition` is the low four bits of the opcode.
@@ -49,14 +51,14 @@ pub(super) enum Flow {
 
 /// What an instruction sets without looking at it, so that code just before it may clobber that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Overwrites {
+pub(crate) enum Overwrites {
     Nothing,
     Flags,
     Register(Gpr),
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct RipOperand {
+pub(crate) struct RipOperand {
     pub target: u64,
     /// The offset of the displacement. The ModRM byte is just before it.
     pub displacement_at: u8,
@@ -67,7 +69,7 @@ pub(super) struct RipOperand {
 
 /// The uses of a RIP-relative operand that need no spare register when it is out of reach.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     /// A 64-bit `lea`.
     Address(Gpr),
     /// A 64-bit `mov` from memory.
@@ -82,41 +84,87 @@ pub(crate) fn build_decoder_tables() {
 
 /// AMD's rules make a branch with an operand-size prefix a 16-bit one, which is then refused. Intel
 /// ignores the prefix, so this is safe on both.
-fn decoder(address: u64, bytes: &[u8]) -> Option<Decoder<'_>> {
-    Decoder::try_with_ip(64, bytes, address, DecoderOptions::AMD).ok()
+const OPTIONS: u32 = DecoderOptions::AMD;
+
+/// Bytes of code, with room to copy a whole [`MAX_LENGTH`] from the start of any instruction.
+pub(super) struct Window([u8; Self::BYTES + MAX_LENGTH]);
+
+impl Default for Window {
+    fn default() -> Self {
+        Self([0; Self::BYTES + MAX_LENGTH])
+    }
+}
+
+impl Window {
+    /// Enough for most blocks. Setting up a decoder costs as much as using it several times.
+    pub const BYTES: usize = 64;
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        &mut self.0[..Self::BYTES]
+    }
+
+    /// Whether the first instruction is longer than `length`.
+    pub fn is_cut_short(&self, length: usize) -> bool {
+        self.decode(0, length, |_| ControlFlow::Break(())) == Err(Refusal::Unreadable)
+    }
+
+    /// Hands `visit` the instructions of the first `length` bytes, until it breaks.
+    /// [`Refusal::Unreadable`] means that they end before the next instruction does.
+    #[inline]
+    pub fn decode<T>(
+        &self,
+        address: u64,
+        length: usize,
+        mut visit: impl FnMut(&Instruction) -> ControlFlow<T>,
+    ) -> Result<T, Refusal> {
+        let Ok(decoder) = &mut Decoder::try_with_ip(64, &self.0[..length], address, OPTIONS) else {
+            return Err(Refusal::Untranslatable);
+        };
+        let mut decoded = iced_x86::Instruction::default();
+        loop {
+            let bytes = self.0[decoder.position()..].first_chunk();
+            decoder.decode_out(&mut decoded);
+            match decoder.last_error() {
+                DecoderError::None => {}
+                DecoderError::NoMoreBytes => return Err(Refusal::Unreadable),
+                _ => return Err(Refusal::Untranslatable),
+            }
+            let rip_operand = decoded.is_ip_rel_memory_operand().then(|| RipOperand {
+                target: decoded.ip_rel_memory_address(),
+                displacement_at: decoder.get_constant_offsets(&decoded).displacement_offset() as u8,
+                is_narrow: decoded.memory_base() == Register::EIP,
+                purpose: purpose(&decoded),
+            });
+            let instruction = Instruction {
+                address: decoded.ip(),
+                bytes: *bytes.ok_or(Refusal::Unreadable)?,
+                length: decoded.len() as u8,
+                flow: flow(&decoded).ok_or(Refusal::Untranslatable)?,
+                overwrites: overwrites(&decoded),
+                rip_operand,
+                constant: constant(&decoded),
+                may_write_memory: may_write_memory(&decoded),
+                reads_flags: decoded.rflags_read() != 0,
+                linked_target: None,
+            };
+            if let ControlFlow::Break(found) = visit(&instruction) {
+                return Ok(found);
+            }
+        }
+    }
 }
 
 impl Instruction {
-    /// [`Refusal::Unreadable`] means that `bytes` ends inside the instruction.
-    pub fn decode(address: u64, bytes: &[u8]) -> Result<Self, Refusal> {
-        let mut decoder = decoder(address, bytes).ok_or(Refusal::Untranslatable)?;
-        let decoded = decoder.decode();
-        match decoder.last_error() {
-            DecoderError::None => {}
-            DecoderError::NoMoreBytes => return Err(Refusal::Unreadable),
-            _ => return Err(Refusal::Untranslatable),
-        }
-        let mut own = [0; MAX_LENGTH];
-        let copied = bytes.len().min(MAX_LENGTH);
-        own[..copied].copy_from_slice(&bytes[..copied]);
-        let rip_operand = decoded.is_ip_rel_memory_operand().then(|| RipOperand {
-            target: decoded.ip_rel_memory_address(),
-            displacement_at: decoder.get_constant_offsets(&decoded).displacement_offset() as u8,
-            is_narrow: decoded.memory_base() == Register::EIP,
-            purpose: purpose(&decoded),
-        });
-        Ok(Self {
-            address,
-            bytes: own,
-            length: decoded.len() as u8,
-            flow: flow(&decoded).ok_or(Refusal::Untranslatable)?,
-            overwrites: overwrites(&decoded),
-            rip_operand,
-            constant: constant(&decoded),
-            may_write_memory: may_write_memory(&decoded),
-            reads_flags: decoded.rflags_read() != 0,
-            linked_target: None,
-        })
+    /// `bytes` must be no longer than [`MAX_LENGTH`].
+    fn decode(address: u64, bytes: &[u8]) -> Result<Self, Refusal> {
+        let mut window = Window::default();
+        window.0[..bytes.len()].copy_from_slice(bytes);
+        window.decode(address, bytes.len(), |only| ControlFlow::Break(*only))
+    }
+
+    /// Its bytes, followed by others. A copy of a fixed length is much quicker.
+    pub fn padded_bytes(&self) -> &[u8; MAX_LENGTH] {
+        &self.bytes
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -148,7 +196,10 @@ impl Instruction {
             };
             *modrm = BASE_AND_DISP32 | *modrm & REGISTER_FIELD | base;
             displacement.fill(0);
-            let decoded = decoder(0, based.bytes())?.decode();
+            let decoded = Decoder::try_new(64, based.bytes(), OPTIONS)
+                .as_mut()
+                .ok()?
+                .decode();
             let base = decoded.memory_base().full_register();
             (base.is_gpr64() && !names(&decoded, 0, base)).then(|| (based, gpr(base)))
         })

@@ -9,25 +9,25 @@
 pub(crate) mod assembler;
 pub(crate) mod block_runs;
 pub(crate) mod boundaries;
+pub(crate) mod copying;
 mod discovery;
 pub(crate) mod fragment;
 pub(crate) mod image;
 mod increments;
-mod instruction;
+pub(crate) mod instruction;
 pub(crate) mod layout;
 pub(crate) mod limits;
-mod lookup;
+pub(crate) mod lookup;
 pub(crate) mod mappings;
 pub(crate) mod program;
+pub(crate) mod reading;
 mod rewrite;
 pub(crate) mod routines;
 mod rseq;
-mod source_check;
+pub(crate) mod source_check;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trace;
 
-#[cfg(feature = "cli")]
-pub(crate) use instruction::CPUID;
 pub(crate) use instruction::build_decoder_tables;
 pub(crate) use rewrite::translate;

@@ -11,20 +11,22 @@ pub(crate) enum Trust {
     Checked,
 }
 
-pub(crate) trait Program {
+pub(crate) trait ProgramMemory {
     /// Copies code that lies within one page. Fails unless the page can be run with that trust.
     fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool;
 
     /// Copies any memory that lies within one page. Fails unless the page is readable.
     fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool;
 
-    /// The function that the dynamic loader put at `slot`, if that is one of its read-only tables.
-    fn linked_function(&self, slot: u64) -> Option<u64>;
-
     /// Whether `cpuid` must not be copied, because something else answers it.
     fn answers_cpuid(&self) -> bool {
         false
     }
+}
+
+pub(crate) trait Program: ProgramMemory {
+    /// The function that the dynamic loader put at `slot`, if that is one of its read-only tables.
+    fn linked_function(&self, slot: u64) -> Option<u64>;
 
     /// Where a direct branch to `address` goes, if the block there has a copy.
     fn copy_of(&self, address: u64) -> Option<u64>;

@@ -2,16 +2,15 @@
 
 use arrayvec::ArrayVec;
 
-use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site, displacement};
+use super::assembler::{Assembler, Gpr, NOT_EQUAL, Site};
 use super::block_runs::{self, CountedBlock};
+use super::copying::{self, Addition, Place};
 use super::discovery::{Block, Graph};
-use super::fragment::{
-    Arrival, CopySite, Detail, Entry, Exit, Expansion, Fragment, Job, Origin, Refusal,
-};
-use super::increments::{self, Amount, Increment, Place};
-use super::instruction::{Flow, Instruction, Overwrites, Purpose};
+use super::fragment::{Arrival, Detail, Entry, Exit, Fragment, Job, Origin, Refusal};
+use super::increments::{self, Amount, Increment};
+use super::instruction::{Flow, Instruction, Overwrites};
 use super::layout::{TOTALS, table_index};
-use super::limits::{MAX_BLOCKS, MAX_INSTRUCTIONS};
+use super::limits::{MAX_BLOCKS, MAX_CODE_BYTES};
 use super::program::{Program, Trust};
 use super::trace::Transfer;
 use super::{lookup, source_check};
@@ -36,8 +35,6 @@ pub(crate) fn translate(
         code: Assembler::new(&mut fragment.code, job.origin),
         landings: &mut fragment.landings,
         exits: &mut fragment.exits,
-        sites: &mut fragment.copies,
-        expansion: Expansion::Plain,
         copies: ArrayVec::new(),
         loose_ends: ArrayVec::new(),
         return_addresses: ArrayVec::new(),
@@ -103,12 +100,9 @@ struct Writer<'a> {
     job: &'a Job<'a>,
     program: &'a dyn Program,
     graph: &'a Graph,
-    code: Assembler<'a>,
+    code: Assembler<'a, MAX_CODE_BYTES>,
     landings: &'a mut ArrayVec<Entry, MAX_BLOCKS>,
     exits: &'a mut ArrayVec<Exit, { 3 * MAX_BLOCKS }>,
-    sites: &'a mut ArrayVec<CopySite, MAX_INSTRUCTIONS>,
-    /// Of the instruction that is being copied.
-    expansion: Expansion,
     /// Of the blocks written so far.
     copies: ArrayVec<u64, MAX_BLOCKS>,
     loose_ends: ArrayVec<(Site, LooseEnd<'a>), { 3 * MAX_BLOCKS }>,
@@ -147,9 +141,7 @@ impl<'a> Writer<'a> {
             place = None;
         }
         if place == Some(Place::WithSavedRegister) {
-            self.code.store(layout.saved_r11, Gpr::R11);
-            self.add(&additions, Overwrites::Register(Gpr::R11));
-            self.code.load(Gpr::R11, layout.saved_r11);
+            self.add(&additions, Overwrites::Nothing);
         }
         for (position, instruction) in instructions.iter().enumerate() {
             if place == Some(Place::Before(position)) {
@@ -160,28 +152,9 @@ impl<'a> Writer<'a> {
             } else {
                 &[]
             };
-            let start = self.code.here();
-            self.expansion = Expansion::Plain;
             let next = self.instruction(instruction, in_lookup)?;
-            let mut end = self.code.here();
             if let Some(target) = next.filter(|_| position + 1 == instructions.len()) {
                 self.go_on(at, target);
-                // Of a jump, that is the whole copy.
-                if matches!(instruction.flow, Flow::Jump(_)) {
-                    end = self.code.here();
-                }
-            }
-            if self.job.counting.detail != Detail::Totals {
-                self.sites.push(CopySite {
-                    start,
-                    length: (end - start) as u8,
-                    expansion: self.expansion,
-                    is_block_counted: match place {
-                        Some(Place::Before(first)) => first <= position,
-                        Some(Place::InLookup) => false,
-                        Some(Place::WithSavedRegister) | None => true,
-                    },
-                });
             }
         }
         Ok(copy)
@@ -194,18 +167,18 @@ impl<'a> Writer<'a> {
         in_lookup: &[Addition],
     ) -> Result<Option<u64>, Refusal> {
         match instruction.flow {
-            Flow::Next => self.relocate(instruction)?,
+            Flow::Next => drop(copying::relocate(
+                &mut self.code,
+                self.job.layout,
+                instruction,
+            )?),
             Flow::Jump(target) => return Ok(Some(target)),
             Flow::JumpIf { condition, target } => {
                 let taken = self.code.jump_later_if(condition);
                 self.loose_ends.push((taken, LooseEnd::Branch(target)));
             }
             Flow::JumpOnRcx(target) => {
-                let bytes = instruction.bytes();
-                self.code.bytes(&bytes[..bytes.len() - 1]);
-                // Taken, it skips the short jump that skips the long one.
-                self.code.bytes(&[2, 0xeb, 5]);
-                let taken = self.code.jump_later();
+                let taken = copying::jump_on_rcx(&mut self.code, instruction);
                 self.loose_ends.push((taken, LooseEnd::Branch(target)));
             }
             Flow::Call(target) => {
@@ -223,7 +196,12 @@ impl<'a> Writer<'a> {
                 }
                 return Ok(target);
             }
-            Flow::Syscall => self.syscall(instruction),
+            Flow::Syscall => {
+                let watched = copying::syscall(&mut self.code, self.job.layout, instruction);
+                let (address, next) = (instruction.address, instruction.end());
+                self.loose_ends
+                    .push((watched, LooseEnd::Exit(Exit::Syscall { address, next })));
+            }
         }
         Ok(Some(instruction.end()))
     }
@@ -248,17 +226,8 @@ impl<'a> Writer<'a> {
     }
 
     fn look_up(&mut self, branch: &Instruction, additions: &[Addition]) -> Result<(), Refusal> {
-        lookup::save_registers(&mut self.code, self.job.layout);
-        if let Flow::Return { extra_bytes } = branch.flow {
-            self.code.pop_r11();
-            if extra_bytes > 0 {
-                self.code.offset(Gpr::RSP, extra_bytes.into());
-            }
-        } else {
-            self.relocate(&branch.target_load().ok_or(Refusal::Untranslatable)?)?;
-            self.push_return_address(branch);
-        }
-        self.expansion = Expansion::Lookup;
+        copying::load_target(&mut self.code, self.job.layout, branch)?;
+        self.push_return_address(branch);
         self.add(additions, Overwrites::Register(Gpr::RCX));
         let transfer = match branch.flow {
             Flow::Return { .. } => Transfer::Return,
@@ -283,59 +252,12 @@ impl<'a> Writer<'a> {
         self.code.jump(self.job.routines.traced[transfer as usize]);
     }
 
-    /// Copies an instruction so that a RIP-relative operand still means the same address.
-    fn relocate(&mut self, instruction: &Instruction) -> Result<(), Refusal> {
-        let (bytes, saved) = (instruction.bytes(), self.job.layout.saved_other);
-        let Some(operand) = instruction.rip_operand else {
-            self.code.bytes(bytes);
-            return Ok(());
-        };
-        if self.code.reaches(operand.target) && !operand.is_narrow {
-            let (before, rest) = bytes.split_at(operand.displacement_at.into());
-            let last_four = self.code.here() + bytes.len() as u64 - 4;
-            self.code.bytes(before);
-            self.code.bytes(&displacement(last_four, operand.target));
-            self.code.bytes(&rest[4..]);
-        } else if let Purpose::Address(destination) = operand.purpose {
-            self.code.load_constant(destination, operand.target);
-        } else if let Purpose::Load(destination) = operand.purpose {
-            self.code.load_constant(destination, operand.target);
-            self.code.dereference(destination);
-        } else {
-            let (based, base) = instruction
-                .based_on_spare_register(operand)
-                .ok_or(Refusal::Untranslatable)?;
-            self.expansion = Expansion::Borrowing(base);
-            self.code.store(saved, base);
-            self.code.load_constant(base, operand.target);
-            self.code.bytes(based.bytes());
-            self.code.load(base, saved);
-        }
-        Ok(())
-    }
-
     /// After a call the stack holds the original address, so that unwinding sees nothing odd.
     fn push_return_address(&mut self, branch: &Instruction) {
         if matches!(branch.flow, Flow::Call(_) | Flow::IndirectCall) {
             let operand = self.code.push_later();
             self.return_addresses.push((operand, branch.end()));
         }
-    }
-
-    /// `rcx` and `r11` are free before it, since it overwrites them.
-    fn syscall(&mut self, instruction: &Instruction) {
-        let (address, next) = (instruction.address, instruction.end());
-        let original_length = (next - address) as u8;
-        self.expansion = Expansion::Syscall { original_length };
-        self.code.bytes(&[0x0f, 0xb6, 0xc8]); // movzx ecx, al
-        self.code
-            .load_address(Gpr::R11, self.job.layout.watched_syscalls);
-        self.code.bytes(&[0x41, 0x0f, 0xb6, 0x0c, 0x0b]); // movzx ecx, byte [r11 + rcx]
-        let watched = self.code.jump_later_unless_rcx_is_zero();
-        self.loose_ends
-            .push((watched, LooseEnd::Exit(Exit::Syscall { address, next })));
-        self.code.syscall();
-        self.code.load_constant(Gpr::RCX, next);
     }
 
     /// Ends the block at `at` with a jump to `target`, unless that block comes next.
@@ -404,15 +326,7 @@ impl<'a> Writer<'a> {
     }
 
     fn add(&mut self, additions: &[Addition], spare: Overwrites) {
-        for &Addition { slot, amount } in additions {
-            if let Overwrites::Register(register) = spare {
-                self.code.load(register, slot);
-                self.code.offset(register, amount);
-                self.code.store(slot, register);
-            } else {
-                self.code.add_to(slot, amount);
-            }
-        }
+        copying::add(&mut self.code, self.job.layout, additions, spare);
     }
 
     fn copy_of(&self, address: u64) -> Option<u64> {
@@ -421,7 +335,8 @@ impl<'a> Writer<'a> {
     }
 
     fn tie_loose_ends(&mut self) -> Result<(), Refusal> {
-        for (site, end) in std::mem::take(&mut self.loose_ends) {
+        for at in 0..self.loose_ends.len() {
+            let (site, end) = self.loose_ends[at];
             let out_of_line = self.code.here();
             self.code.link(site, out_of_line);
             match end {
@@ -439,7 +354,7 @@ impl<'a> Writer<'a> {
                 LooseEnd::Exit(exit) => self.exit(exit),
             }
         }
-        for (operand, address) in std::mem::take(&mut self.return_addresses) {
+        for &(operand, address) in &self.return_addresses {
             // It never runs. As an instruction's operand, it leaves all of the cache decodable.
             self.code.load_constant(Gpr::RAX, address);
             self.code.link(operand, self.code.here() - 8);
@@ -457,10 +372,4 @@ impl<'a> Writer<'a> {
         self.code.store_constant(self.job.layout.exit, index);
         self.code.jump(self.job.routines.dispatch);
     }
-}
-
-#[derive(Clone, Copy)]
-struct Addition {
-    slot: u64,
-    amount: i32,
 }

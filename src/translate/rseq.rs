@@ -3,7 +3,7 @@
 //! The kernel restarts a sequence only at its original addresses, so a copy would not be atomic.
 //! Before a sequence, code takes the address of its descriptor, or of its abort handler to fill one in.
 
-use super::program::{PAGE_BYTES, Program, Trust};
+use super::program::{PAGE_BYTES, ProgramMemory, Trust};
 
 /// `struct rseq_cs` has this size and alignment.
 const DESCRIPTOR_BYTES: usize = 32;
@@ -16,7 +16,7 @@ const LOWEST_ADDRESS: u64 = 1 << 16;
 
 /// Whether `constant`, which the instruction at `address` loads, belongs to a sequence.
 pub(super) fn is_announced(
-    program: &mut dyn Program,
+    program: &mut dyn ProgramMemory,
     trust: Trust,
     address: u64,
     constant: u64,
@@ -26,7 +26,7 @@ pub(super) fn is_announced(
     if constant < LOWEST_ADDRESS || distance > i32::MAX as u64 {
         return false;
     }
-    let follows_signature = |program: &mut dyn Program| {
+    let follows_signature = |program: &mut dyn ProgramMemory| {
         let mut before = [0; SIGNATURE.len()];
         let start = constant - before.len() as u64;
         let is_within_reach = match trust {
@@ -40,7 +40,7 @@ pub(super) fn is_announced(
     is_descriptor(program, address, constant) || follows_signature(program)
 }
 
-fn is_descriptor(program: &mut dyn Program, address: u64, constant: u64) -> bool {
+fn is_descriptor(program: &mut dyn ProgramMemory, address: u64, constant: u64) -> bool {
     let mut words = [[0; 8]; DESCRIPTOR_BYTES / 8];
     if !constant.is_multiple_of(DESCRIPTOR_BYTES as u64)
         || !program.read_data(constant, words.as_flattened_mut())

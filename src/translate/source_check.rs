@@ -11,8 +11,8 @@ use super::program::PAGE_BYTES;
 /// Saves the flags and compares. After it they may be clobbered, until [`finish`].
 ///
 /// Returns the branch that is taken if the code has changed, or its pages may have. Its target must [`finish`] too.
-pub(super) fn begin(
-    code: &mut Assembler<'_>,
+pub(crate) fn begin<const ROOM: usize>(
+    code: &mut Assembler<'_, ROOM>,
     layout: &Layout,
     instructions: &[Instruction],
 ) -> Site {
@@ -55,7 +55,7 @@ pub(super) fn begin(
     last
 }
 
-pub(super) fn finish(code: &mut Assembler<'_>, layout: &Layout) {
+pub(crate) fn finish<const ROOM: usize>(code: &mut Assembler<'_, ROOM>, layout: &Layout) {
     code.bytes(&[0x04, 0x7f, 0x9e]); // add al, 127, which sets OF if al is 1; sahf
     code.load(Gpr::RAX, layout.saved_other);
     code.load(Gpr::R11, layout.saved_r11);

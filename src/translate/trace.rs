@@ -21,8 +21,8 @@ impl Transfer {
 }
 
 /// Records a branch to `r11` and goes there, by way of the routine `missed` if the trace is then full.
-pub(super) fn record_and_jump(
-    code: &mut Assembler<'_>,
+pub(super) fn record_and_jump<const ROOM: usize>(
+    code: &mut Assembler<'_, ROOM>,
     layout: &Layout,
     transfer: Transfer,
     missed: u64,

@@ -1,47 +1,30 @@
-//! One thread's copies of the program's code. They change only while that thread is stopped.
+//! One thread's copies of the program's code. They change only while that thread is stopped, or waits
+//! in its trap.
 
 use std::mem;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
-use ahash::{AHashMap, AHashSet};
-
-use super::index::Index;
-use super::segment::{Segment, Slot};
+use super::contents::{Contents, Exit, Need};
+use super::index::BlockId;
+use super::linking::Linker;
+use super::path::MAX_BLOCKS;
+use super::segment::Segment;
+use super::slots::Slot;
 use super::source::{Source, Surroundings, UsedPages};
 use crate::command::executions::Executions;
-use crate::translate::assembler::{displacement, redirection};
-use crate::translate::fragment::{Counting, Detail, Exit, Expansion, Fragment, Job, Need, Refusal};
-use crate::translate::limits::{FRAGMENT_ALIGNMENT, MAX_CODE_BYTES, MAX_COUNTERS};
+use crate::command::rewriting::{Pairing, ROOM};
+use crate::translate::fragment::Refusal;
 use crate::translate::program::Trust;
-use crate::translate::translate;
 
-/// What a thread that takes an exit was about to do.
-#[derive(Clone, Copy)]
-pub(super) enum Departure {
-    To(u64, Need),
-    /// The system call at this position of the index.
-    Syscall(usize),
-}
+/// A stop costs as much as a dozen paths. So if the next need would be one, this many are guessed.
+const GUESSES: usize = 32;
 
 pub(in crate::command) struct Cache {
     pub segment: Segment,
     /// Code that was copied has changed, so the thread must leave before it runs any more.
     pub is_stale: bool,
     pub(super) contents: Contents,
-}
-
-#[derive(Default)]
-pub(super) struct Contents {
-    code_bytes: u64,
-    /// The first copy of each block. When it has gone stale, it leads to the latest.
-    entries: AHashMap<u64, u64>,
-    landings: AHashSet<u64>,
-    pub departures: Vec<Departure>,
-    /// The direct branches that wait for a copy of their target. Each would cost a stop.
-    unlinked: AHashMap<u64, Vec<u64>>,
     used: UsedPages,
-    pub index: Index,
 }
 
 impl Cache {
@@ -50,134 +33,120 @@ impl Cache {
             segment,
             is_stale: false,
             contents: Contents::default(),
+            used: UsedPages::default(),
         }
     }
 
     /// Call it when the contents or the protection of `range` have changed.
     pub fn notice_change(&mut self, range: &Range<u64>) {
-        self.is_stale |= self.contents.used.has(range, Trust::Fixed);
-        if self.contents.used.has(range, Trust::Checked) {
+        self.is_stale |= self.used.has(range, Trust::Fixed);
+        if self.used.has(range, Trust::Checked) {
             self.segment.set(Slot::MappingsInDoubt, 1);
         }
     }
 
     /// Throws all copies away, and hands their counts over.
     pub fn empty(&mut self, executions: &mut Executions) {
-        let Contents {
-            landings,
-            used,
-            index,
-            ..
-        } = mem::take(&mut self.contents);
-        for address in landings {
-            self.segment
-                .table_entry(address)
-                .store(self.segment.routines.missed, Relaxed);
-        }
-        index.collect(self.segment.counters(), |origin, runs| {
-            executions.add(|| used.place_of(origin.address), runs, origin.is_branch);
+        let (Contents { index, .. }, used) =
+            (mem::take(&mut self.contents), mem::take(&mut self.used));
+        index.collect(self.segment.counters(), |address, runs, is_branch| {
+            executions.add(|| used.place_of(address), runs, is_branch);
         });
         self.is_stale = false;
     }
 
-    /// Finds or makes the copy of the block at `address`, and sees to it that `need` is met.
+    /// Sees to it that `need` is met. Returns the copy in which the thread must then go on.
     pub fn provide(
         &mut self,
         address: u64,
         mut need: Need,
         surroundings: &mut Surroundings,
     ) -> Result<u64, Refusal> {
-        let was_in_doubt = self.segment.get(Slot::MappingsInDoubt) != 0;
+        let was_in_doubt = self.is_in_doubt();
         self.segment.set(Slot::MappingsInDoubt, 0);
-        let has_lost_code = was_in_doubt && !self.contents.used.are_all_code(surroundings.memory);
+        let has_lost_code = was_in_doubt && !self.used.are_all_code(surroundings.memory);
         if self.is_stale || has_lost_code || self.is_full() {
             self.empty(surroundings.executions);
+            self.segment.forget_copies();
             need = Need::Start;
-        }
-        match (need, self.contents.entries.get(&address)) {
-            (Need::Start, Some(&copy)) => return Ok(copy),
+        } else if let (Need::Replacement(copy), true) = (need, was_in_doubt) {
             // It has not compared its source yet.
-            (Need::Replacement(copy), _) if was_in_doubt => return Ok(copy),
-            _ => {}
+            return Ok(copy);
         }
-
-        let Self {
-            segment, contents, ..
-        } = self;
-        let job = Job {
-            address,
-            arrival: need.arrival(),
-            counting: Counting {
-                branches: true,
-                detail: Detail::Addresses,
-            },
-            origin: segment.fragments().start + contents.code_bytes,
-            first_exit: contents.departures.len() as u32,
-            first_counter: contents.index.counters_in_use() as u32,
-            layout: &segment.layout,
-            routines: &segment.routines,
-        };
-        let mut source = Source {
-            surroundings,
-            segment,
-            used: &mut contents.used,
-            entries: &contents.entries,
-            landings: &contents.landings,
-            last_page: None,
-        };
-        let mut fragment = Fragment::default();
-        let copy = translate(&job, &mut source, &mut fragment)?;
-        segment.write_code(job.origin, &fragment.code);
-        match need {
-            Need::Start | Need::Landing => {}
-            Need::Link(site) => segment.write_code(site, &displacement(site, copy)),
-            // Later copies lead to the first, so that no chain grows as the code keeps changing.
-            Need::Replacement(stale) => {
-                let first = contents.entries.get(&address).copied().unwrap_or(stale);
-                segment.write_code(stale, &redirection(stale, first));
-                segment.write_code(first, &redirection(first, copy));
-            }
-        }
-        contents.add(&fragment, segment);
-        Ok(copy)
+        let id = self.enter(address, need, surroundings)?;
+        Ok(self.contents.index[id].copy)
     }
 
+    /// Meets the need of a thread that has asked without stopping. If that fails, it has the thread
+    /// stop, and returns false.
+    pub fn answer(&mut self, surroundings: &mut Surroundings) -> bool {
+        // Only a stopped thread is known to be out of all copies, and to need none of them.
+        let may_be_emptied = self.is_stale || self.is_in_doubt() || self.is_full();
+        let exit = self.exit();
+        self.contents.answer = match exit {
+            Exit::To(address, need) if !may_be_emptied => {
+                self.enter(address, need, surroundings).ok()
+            }
+            _ => None,
+        };
+        let copy = self.contents.answer.map(|id| self.contents.index[id].copy);
+        self.segment.answer(copy);
+        if copy.is_some() {
+            self.depart(exit);
+        }
+        copy.is_some()
+    }
+
+    /// Why the thread is in its trap.
+    pub(super) fn exit(&self) -> Exit {
+        let number = self.segment.get(Slot::Exit) as u32;
+        let missed = |need| Exit::To(self.segment.get(Slot::MissedTarget), need);
+        match self.contents.exits.get(number as usize) {
+            Some(exit) => *exit,
+            None if number == Pairing::MISSED => missed(Need::IndirectCall),
+            None => missed(Need::IndirectJump),
+        }
+    }
+
+    /// Counts that the thread has left its block by this exit.
+    pub(super) fn depart(&mut self, exit: Exit) {
+        if let Exit::To(_, Need::Jump { from: Some(id), .. }) = exit {
+            self.contents.index[id].departures += 1;
+        }
+    }
+
+    /// Meets the need, and counts that the thread arrives in the block that is returned.
+    fn enter(
+        &mut self,
+        address: u64,
+        need: Need,
+        surroundings: &mut Surroundings,
+    ) -> Result<BlockId, Refusal> {
+        let first_exit = self.contents.exits.len();
+        let mut linker = Linker {
+            contents: &mut self.contents,
+            segment: &self.segment,
+            source: &mut Source::new(surroundings, &mut self.used),
+        };
+        let id = linker.meet(need, address)?;
+        if self.segment.get(Slot::IsHeard) == 0 {
+            linker.guess(first_exit, GUESSES);
+        }
+        self.contents.index[id].arrivals += 1;
+        Ok(id)
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.segment.get(Slot::MappingsInDoubt) != 0
+    }
+
+    /// Whether the next need might not fit. A block has at most two counters and three exits.
     fn is_full(&self) -> bool {
-        let room = self.segment.fragments();
-        room.start + self.contents.code_bytes + MAX_CODE_BYTES as u64 > room.end
-            || self.contents.index.counters_in_use() + MAX_COUNTERS > self.segment.counters().len()
-    }
-}
-
-impl Contents {
-    fn add(&mut self, fragment: &Fragment, segment: &Segment) {
-        self.code_bytes += (fragment.code.len() as u64).next_multiple_of(FRAGMENT_ALIGNMENT);
-        let first = self.index.add(fragment);
-        let is_syscall =
-            |at: &usize| matches!(fragment.copies[*at].expansion, Expansion::Syscall { .. });
-        let mut syscalls = (0..fragment.copies.len()).filter(is_syscall);
-        for exit in &fragment.exits {
-            self.departures.push(match *exit {
-                Exit::Branch { target, site } => {
-                    self.unlinked.entry(target).or_default().push(site);
-                    Departure::To(target, Need::Link(site))
-                }
-                Exit::Stale { address, copy } => Departure::To(address, Need::Replacement(copy)),
-                // The exits are in the order of the instructions.
-                Exit::Syscall { .. } => Departure::Syscall(first + syscalls.next().unwrap_or(0)),
-            });
-        }
-        for block in &fragment.blocks {
-            self.entries.entry(block.address).or_insert(block.copy);
-            for site in self.unlinked.remove(&block.address).unwrap_or_default() {
-                segment.write_code(site, &displacement(site, block.copy));
-            }
-        }
-        for landing in &fragment.landings {
-            self.landings.insert(landing.address);
-            segment
-                .table_entry(landing.address)
-                .store(landing.copy, Relaxed);
-        }
+        const PATHS: usize = 1 + GUESSES;
+        const BLOCKS: usize = PATHS * (MAX_BLOCKS + 1);
+        let room = self.segment.copies();
+        room.start + self.contents.code_bytes + (PATHS * ROOM) as u64 > room.end
+            || self.contents.index.passages.len() + 2 * BLOCKS > self.segment.counters().len()
+            || self.contents.exits.len() + 3 * BLOCKS > Segment::MAX_EXITS
     }
 }

@@ -1,73 +1,69 @@
-//! The memory that a thread shares with the supervisor: its slots, counters, branch table and code.
+//! The memory that a thread shares with the supervisor: its tables, slots, counters and code.
 
 use std::ffi::c_long;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use arrayvec::ArrayVec;
 
-use crate::sys::trace::{Mask, Registers, SharedMemory, mask_of};
-use crate::translate::assembler::{Assembler, Gpr};
+use super::contents::{Exit, Need};
+use super::slots::Slot;
+use super::trap::Trap;
+use crate::command::rewriting::{Code, Pairing, PairingLayout, Rewriter};
+use crate::sys::trace::{SharedMemory, mask_of};
+use crate::translate::assembler::{Assembler, Site};
 use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
 use crate::translate::program::PAGE_BYTES;
 use crate::translate::routines::Routines;
+use crate::translate::source_check;
 
 const MIB: u64 = 1 << 20;
+const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
+/// A stub names an exit, and calls the dispatcher. Most never run, so they lie apart from the copies.
+const STUB_BYTES: u64 = 16;
 
-// Offsets in the segment. The branch table comes first, as it must be aligned.
-const SLOTS: u64 = 8 * TABLE_ENTRIES as u64;
+// Offsets in the segment. The tables come first, as they must be aligned.
+/// The two halves of an entry must not compete for one set of the CPU's cache.
+const RETURN_ADDRESSES: u64 = 3 * TABLE_BYTES + 64;
+const SLOTS: u64 = 4 * TABLE_BYTES + PAGE_BYTES;
 const WATCHED_SYSCALLS: u64 = SLOTS + 256;
 const COUNTERS: u64 = SLOTS + PAGE_BYTES;
 const ROUTINES: u64 = 12 * MIB;
 const TRAP: u64 = ROUTINES + PAGE_BYTES / 2;
-const FRAGMENTS: u64 = ROUTINES + PAGE_BYTES;
+const STUBS: u64 = ROUTINES + PAGE_BYTES;
+const COPIES: u64 = 44 * MIB;
 
-/// A word that generated code reads or writes.
+/// Each has an address of code for every value of some 16 bits.
 #[derive(Clone, Copy)]
-pub(in crate::command) enum Slot {
-    Rax,
-    Rcx,
-    Rdx,
-    Rsi,
-    Rdi,
-    R10,
-    R11,
-    /// A register that is borrowed for one instruction.
-    Borrowed,
-    Exit,
-    MappingsInDoubt,
-    MissedTarget,
-    /// The signals that are blocked during a trap, and those that the program had blocked.
-    TrapMask,
-    ProgramMask,
-    /// For what only a region's routines use.
-    Unused,
+pub(super) enum Table {
+    Jumps,
+    Calls,
+    ReturnPoints,
 }
 
-const SAVED_BY_TRAP: [(Slot, Gpr); 5] = [
-    (Slot::Rax, Gpr::RAX),
-    (Slot::Rdx, Gpr::RDX),
-    (Slot::Rsi, Gpr::RSI),
-    (Slot::Rdi, Gpr::RDI),
-    (Slot::R10, Gpr::R10),
-];
+impl Table {
+    fn offset(self) -> u64 {
+        self as u64 * TABLE_BYTES
+    }
+}
 
 pub(in crate::command) struct Segment {
     memory: SharedMemory,
     /// Where it lies in the traced process.
     base: u64,
-    pub(super) layout: Layout,
-    pub(super) routines: Routines,
-    /// Where the trap has saved the registers, where it has changed the mask, and its end.
-    saved_at: u64,
-    masked_at: u64,
-    pub(super) trapped_at: u64,
+    layout: Layout,
+    routines: Routines,
+    /// Finishes a check of the source that has failed, and calls the dispatcher.
+    dispatch_stale: u64,
+    pub(super) pairing: Pairing,
+    pub(super) trap: Trap,
 }
 
 impl Segment {
     pub const BYTES: u64 = 140 * MIB;
     pub const CODE: Range<u64> = ROUTINES..Self::BYTES;
+    pub(super) const MAX_EXITS: usize = ((COPIES - STUBS) / STUB_BYTES) as usize;
 
     pub fn new(memory: SharedMemory, base: u64) -> Self {
         let slot = |slot: Slot| base + SLOTS + 8 * slot as u64;
@@ -90,28 +86,24 @@ impl Segment {
             branch_totals: unused,
             block_counters: base + COUNTERS,
             trace_cursor: unused,
-            table: base,
+            table: base + Table::Jumps.offset(),
+        };
+        let for_pairing = PairingLayout {
+            return_points: base + Table::ReturnPoints.offset(),
+            return_addresses: base + RETURN_ADDRESSES,
+            call_table: base + Table::Calls.offset(),
+            pending_return: slot(Slot::PendingReturn),
         };
         let install = |code: &[u8]| memory.write(ROUTINES as usize, code);
         let (routines, ()) = Routines::generate(&layout, base + ROUTINES, install);
 
-        // A breakpoint that finds its signal blocked makes the kernel forget the program's handler.
-        // So the trap first unblocks that one, and blocks the others.
-        let mut bytes = ArrayVec::<u8, 128>::new();
-        let mut code = Assembler::new(&mut bytes, base + TRAP);
-        for (saved, register) in SAVED_BY_TRAP {
-            code.store(slot(saved), register);
-        }
-        let saved_at = code.here();
-        code.load_constant(Gpr::RAX, libc::SYS_rt_sigprocmask as u64);
-        code.load_constant(Gpr::RDI, libc::SIG_SETMASK as u64);
-        code.load_address(Gpr::RSI, slot(Slot::TrapMask));
-        code.load_address(Gpr::RDX, slot(Slot::ProgramMask));
-        code.load_constant(Gpr::R10, size_of::<Mask>() as u64);
-        code.syscall();
-        let masked_at = code.here();
-        code.bytes(&[0xcc]); // int3
-        let trapped_at = code.here();
+        let mut bytes = ArrayVec::new();
+        let code = &mut Code::new(&mut bytes, base + TRAP);
+        let trap = Trap::generate(code, slot);
+        let dispatch_stale = code.here();
+        source_check::finish(code, &layout);
+        code.jump(routines.dispatch);
+        let pairing = Pairing::generate(code, layout, for_pairing, routines.dispatch);
         memory.write(TRAP as usize, &bytes);
 
         let segment = Self {
@@ -119,14 +111,12 @@ impl Segment {
             base,
             layout,
             routines,
-            saved_at,
-            masked_at,
-            trapped_at,
+            dispatch_stale,
+            pairing,
+            trap,
         };
         segment.set(Slot::TrapMask, !mask_of(&[libc::SIGTRAP]));
-        for entry in &segment.memory.words()[..TABLE_ENTRIES] {
-            entry.store(routines.missed, Relaxed);
-        }
+        segment.forget_copies();
         segment
     }
 
@@ -142,70 +132,104 @@ impl Segment {
         }
     }
 
-    pub fn get(&self, slot: Slot) -> u64 {
-        self.memory.words()[SLOTS as usize / 8 + slot as usize].load(Relaxed)
+    /// Says whether the supervisor will see the thread's requests.
+    pub fn set_heard(&self, is_heard: bool) {
+        self.set(Slot::IsHeard, is_heard.into());
     }
 
-    pub fn set(&self, slot: Slot, value: u64) {
-        self.memory.words()[SLOTS as usize / 8 + slot as usize].store(value, Relaxed);
+    /// Whether the thread has asked for an answer since the last call.
+    pub fn take_request(&self) -> bool {
+        let request = self.slot(Slot::Request);
+        // Only a load leaves the cache line with the thread.
+        request.load(Relaxed) != 0 && request.swap(0, Acquire) != 0
     }
 
-    pub(super) fn table_entry(&self, target: u64) -> &AtomicU64 {
-        &self.memory.words()[table_index(target)]
+    /// Sends a thread that has asked to that copy, or has it stop.
+    pub(super) fn answer(&self, copy: Option<u64>) {
+        self.slot(Slot::Answer)
+            .store(copy.unwrap_or(self.trap.stop), Release);
+    }
+
+    pub(super) fn get(&self, slot: Slot) -> u64 {
+        self.slot(slot).load(Relaxed)
+    }
+
+    pub(super) fn set(&self, slot: Slot, value: u64) {
+        self.slot(slot).store(value, Relaxed);
+    }
+
+    pub(super) fn table_entry(&self, table: Table, target: u64) -> &AtomicU64 {
+        &self.table(table)[table_index(target)]
+    }
+
+    /// Removes all that leads an indirect branch or a return to a copy.
+    pub(super) fn forget_copies(&self) {
+        for (table, nowhere) in [
+            (Table::Jumps, self.routines.missed),
+            (Table::Calls, self.pairing.missed),
+            (Table::ReturnPoints, self.pairing.any_return_point),
+        ] {
+            self.table(table)
+                .iter()
+                .for_each(|it| it.store(nowhere, Relaxed));
+        }
     }
 
     pub(super) fn counters(&self) -> &[AtomicU64] {
         &self.memory.words()[COUNTERS as usize / 8..ROUTINES as usize / 8]
     }
 
-    /// The room for fragments, as the traced process sees it.
-    pub(super) fn fragments(&self) -> Range<u64> {
-        self.base + FRAGMENTS..self.base + Self::BYTES
+    pub(super) fn counter_address(&self, number: usize) -> u64 {
+        self.layout.block_counters + 8 * number as u64
+    }
+
+    /// The room for copies, as the traced process sees it.
+    pub(super) fn copies(&self) -> Range<u64> {
+        self.base + COPIES..self.base + Self::BYTES
+    }
+
+    pub(super) fn rewriter(&self) -> Rewriter<'_> {
+        Rewriter {
+            layout: &self.layout,
+            pairing: &self.pairing,
+            copies_start: self.copies().start,
+        }
     }
 
     pub(super) fn write_code(&self, address: u64, code: &[u8]) {
         self.memory.write((address - self.base) as usize, code);
     }
 
-    pub(super) fn is_in_trap(&self, address: u64) -> bool {
-        (self.layout.dispatcher..=self.trapped_at).contains(&address)
+    /// Gives a `jcc` the opposite condition.
+    pub(super) fn invert(&self, site: Site) {
+        let at = (site.0 - 1 - self.base) as usize;
+        let opcode = self.memory.words()[at / 8].load(Relaxed).to_le_bytes()[at % 8];
+        self.memory.write(at, &[opcode ^ 1]);
     }
 
-    /// Gives a thread that is in the trap the program's registers again, but for `rip`. Returns the
-    /// program's signal mask, if the trap has replaced it.
-    pub(super) fn undo_trap(&self, registers: &mut Registers) -> Option<Mask> {
-        [registers.rcx, registers.r11] = [Slot::Rcx, Slot::R11].map(|slot| self.get(slot));
-        if registers.rip >= self.saved_at {
-            for (slot, register) in SAVED_BY_TRAP {
-                *named(registers, register) = self.get(slot);
-            }
-        }
-        registers.orig_rax = u64::MAX;
-        (registers.rip >= self.masked_at).then(|| self.get(Slot::ProgramMask))
+    pub(super) fn stub(&self, exit_number: usize) -> u64 {
+        self.base + STUBS + STUB_BYTES * exit_number as u64
     }
-}
 
-pub(super) fn named(all: &mut Registers, register: Gpr) -> &mut u64 {
-    let Registers {
-        rax,
-        rcx,
-        rdx,
-        rbx,
-        rsp,
-        rbp,
-        rsi,
-        rdi,
-        r8,
-        r9,
-        r10,
-        r11,
-        r12,
-        r13,
-        r14,
-        r15,
-        ..
-    } = all;
-    [
-        rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15,
-    ][usize::from(register.0)]
+    /// Returns its address.
+    pub(super) fn write_stub(&self, number: usize, exit: Exit) -> u64 {
+        let mut bytes = ArrayVec::<u8, { STUB_BYTES as usize }>::new();
+        let mut code = Assembler::new(&mut bytes, self.stub(number));
+        code.store_constant(self.layout.exit, number as u32);
+        code.jump(match exit {
+            Exit::To(_, Need::Call(_)) => self.pairing.dispatch,
+            Exit::To(_, Need::Replacement(_)) => self.dispatch_stale,
+            _ => self.routines.dispatch,
+        });
+        self.write_code(self.stub(number), &bytes);
+        self.stub(number)
+    }
+
+    fn slot(&self, slot: Slot) -> &AtomicU64 {
+        &self.memory.words()[SLOTS as usize / 8 + slot as usize]
+    }
+
+    fn table(&self, table: Table) -> &[AtomicU64] {
+        &self.memory.words()[table.offset() as usize / 8..][..TABLE_ENTRIES]
+    }
 }

@@ -2,16 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
-use ahash::{AHashMap, AHashSet};
-
-use super::segment::Segment;
 use crate::command::executions::Executions;
 use crate::command::memory::{Memory, Page};
 use crate::functions::FileOffset;
 use crate::sys::trace::Tracee;
-use crate::translate::program::{PAGE_BYTES, Program, Trust};
+use crate::translate::program::{PAGE_BYTES, ProgramMemory, Trust};
 
 /// What lies outside a cache and is needed to fill it.
 pub(in crate::command) struct Surroundings<'a> {
@@ -46,15 +42,20 @@ impl UsedPages {
 }
 
 pub(super) struct Source<'a, 'b> {
-    pub surroundings: &'a mut Surroundings<'b>,
-    pub segment: &'a Segment,
-    pub used: &'a mut UsedPages,
-    pub entries: &'a AHashMap<u64, u64>,
-    pub landings: &'a AHashSet<u64>,
-    pub last_page: Option<(u64, Trust, Page)>,
+    surroundings: &'a mut Surroundings<'b>,
+    used: &'a mut UsedPages,
+    last_page: Option<(u64, Trust, Page)>,
 }
 
-impl Source<'_, '_> {
+impl<'a, 'b> Source<'a, 'b> {
+    pub fn new(surroundings: &'a mut Surroundings<'b>, used: &'a mut UsedPages) -> Self {
+        Self {
+            surroundings,
+            used,
+            last_page: None,
+        }
+    }
+
     fn page(&mut self, start: u64, trust: Trust) -> Option<&Page> {
         if self
             .last_page
@@ -76,7 +77,7 @@ impl Source<'_, '_> {
     }
 }
 
-impl Program for Source<'_, '_> {
+impl ProgramMemory for Source<'_, '_> {
     fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool {
         let offset = (address % PAGE_BYTES) as usize;
         let page = self.page(address - offset as u64, trust);
@@ -88,23 +89,7 @@ impl Program for Source<'_, '_> {
         self.surroundings.memory.read(address, into)
     }
 
-    fn linked_function(&self, _: u64) -> Option<u64> {
-        None
-    }
-
     fn answers_cpuid(&self) -> bool {
         self.surroundings.is_posing
-    }
-
-    fn copy_of(&self, address: u64) -> Option<u64> {
-        self.entries.get(&address).copied()
-    }
-
-    fn has_landing(&self, address: u64) -> bool {
-        self.landings.contains(&address)
-    }
-
-    fn first_landing(&self, address: u64) -> u64 {
-        self.segment.table_entry(address).load(Relaxed)
     }
 }

@@ -4,6 +4,8 @@
 //! program would have. From there it goes back in, takes a signal, runs one instruction in place, or
 //! is let go. So the kernel puts only original addresses into signal frames and new threads.
 
+mod listening;
+mod requests;
 mod resuming;
 mod signals;
 mod spaces;

@@ -3,12 +3,12 @@
 use std::ffi::c_int;
 
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
-use crate::command::cache::Surroundings;
+use crate::command::cache::{Need, Surroundings};
 use crate::command::pose;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Event, Registers, Resume, Tracee, mask_of};
-use crate::translate::CPUID;
-use crate::translate::fragment::{Need, Refusal};
+use crate::translate::fragment::Refusal;
+use crate::translate::instruction::CPUID;
 
 /// The signals that an instruction raises. The kernel forgets the handler of one that is blocked.
 pub(super) const SYNCHRONOUS: [c_int; 5] = [
@@ -134,7 +134,9 @@ impl Supervisor {
             let event = errand.run(Resume::Step)?;
             (must_step, has_faulted) = (false, event != Event::Signal(libc::SIGTRAP));
             registers = id.registers()?;
-            if cache.leave_copy(&mut registers, has_faulted) {
+            if has_faulted && cache.divert(&mut registers) {
+                id.set_registers(&registers)?;
+            } else if cache.leave_copy(&mut registers, has_faulted) {
                 break Ok(None);
             } else if has_faulted {
                 break Err(Obstacle::CodeVanished);

@@ -4,9 +4,9 @@ use std::ffi::c_int;
 
 use super::resuming::{Fate, SYNCHRONOUS};
 use super::state::{Halt, Phase, Supervisor, Thread};
+use crate::command::cache::Need;
 use crate::command::process;
 use crate::sys::trace::{Registers, Resume, Tracee};
-use crate::translate::fragment::Need;
 
 impl Supervisor {
     pub(super) fn on_signal(
@@ -15,7 +15,7 @@ impl Supervisor {
         thread: &mut Thread,
         signal: c_int,
     ) -> Result<Fate, Halt> {
-        let stopped = id.registers()?;
+        let mut stopped = id.registers()?;
         let has_trapped = thread.space.borrow().caches[thread.cache]
             .1
             .has_trapped(stopped.rip);
@@ -27,6 +27,16 @@ impl Supervisor {
         // The breakpoint instruction has a code of its own.
         let is_end_of_step =
             is_own_doing && signal == libc::SIGTRAP && info.code() != libc::SI_KERNEL;
+        let may_divert = is_own_doing && signal == libc::SIGSEGV;
+        if may_divert
+            && thread.space.borrow().caches[thread.cache]
+                .1
+                .divert(&mut stopped)
+        {
+            id.set_registers(&stopped)?;
+            id.resume(Resume::Continue, None)?;
+            return Ok(Fate::Stays);
+        }
         match thread.phase {
             Phase::Stepping(address) if is_end_of_step || stopped.rip != address => {
                 self.count_in_place(id, thread, address, true);
@@ -66,7 +76,7 @@ impl Supervisor {
         thread: &mut Thread,
         mut registers: Registers,
     ) -> Result<Fate, Halt> {
-        let trapped = thread.space.borrow().caches[thread.cache]
+        let trapped = thread.space.borrow_mut().caches[thread.cache]
             .1
             .leave_trap(&mut registers);
         let Some(trapped) = trapped else {
@@ -74,7 +84,14 @@ impl Supervisor {
         };
         trapped.mask.map_or(Ok(()), |mask| id.set_mask(mask))?;
         match trapped.need() {
-            Some(need) => self.go_on(id, thread, registers, need),
+            Some(need) => {
+                let is_heard = self.listening.after_stop(id, trapped.was_unheard);
+                thread.space.borrow().caches[thread.cache]
+                    .1
+                    .segment
+                    .set_heard(is_heard);
+                self.go_on(id, thread, registers, need)
+            }
             None => self.before_syscall(id, thread, registers, trapped),
         }
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use ahash::AHashMap;
 
+use super::listening::Listening;
 use super::spaces::SharedSpace;
 use crate::command::executions::Executions;
 use crate::command::process;
@@ -22,6 +23,7 @@ pub(in crate::command) struct Supervisor {
     pub(super) command: Tracee,
     pub(super) is_posing: bool,
     pub(super) tracer: Tracer,
+    pub(super) listening: Listening,
     pub(super) job_control: JobControl,
     pub(super) threads: AHashMap<Tracee, Thread>,
     /// New threads that have stopped before their parent has told of them.
@@ -108,6 +110,7 @@ impl Supervisor {
             command,
             is_posing: options.is_portable,
             tracer: Tracer::default(),
+            listening: Listening::new(),
             job_control: JobControl::take_over(),
             threads: AHashMap::new(),
             unclaimed: AHashMap::new(),
@@ -124,7 +127,11 @@ impl Supervisor {
 
     /// Frees a thread's cache, and collects the counts of its space if it was the last there.
     pub(super) fn retire(&mut self, thread: Thread) {
-        thread.space.borrow_mut().caches[thread.cache].0 = None;
+        {
+            let (user, cache) = &mut thread.space.borrow_mut().caches[thread.cache];
+            *user = None;
+            cache.segment.set_heard(false);
+        }
         self.let_go_of(thread.space);
     }
 

@@ -8,13 +8,12 @@ use super::resuming::{Fate, is_64_bit, restart_if_interrupted};
 use super::spaces::{SharedSpace, Space};
 use super::state::{Halt, Outcome, Phase, Supervisor, Thread};
 use super::syscalls::WATCHED;
-use crate::command::cache::Cache;
+use crate::command::cache::{Cache, Need};
 use crate::command::tracer::GONE;
 use crate::command::types::{Obstacle, Refusal};
 use crate::command::{loader, process};
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Resume, Tracee};
-use crate::translate::fragment::Need;
 
 impl Supervisor {
     /// Runs until the command has ended, and all that it left running has been let go.
@@ -24,7 +23,7 @@ impl Supervisor {
             if let Some(status) = self.status.filter(|_| !is_tracing) {
                 return Ok((status, self.outcome));
             }
-            let (id, event) = self.tracer.next().map_err(into_io)?;
+            let (id, event) = self.next_event().map_err(into_io)?;
             let handled = self.handle(id, event);
             self.settle(id, handled)?;
             self.adopt_orphans();

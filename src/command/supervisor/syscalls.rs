@@ -5,14 +5,13 @@ use std::ffi::c_long;
 use super::resuming::{Fate, will_restart};
 use super::spaces::Space;
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
-use crate::command::cache::Trapped;
+use crate::command::cache::{Need, Trapped};
 use crate::command::process;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Registers, Resume, Tracee};
-use crate::translate::fragment::Need;
 use crate::translate::mappings::{self, MAPPING_SYSCALLS};
 
-const OTHERS: [c_long; 11] = [
+const OTHERS: [c_long; 12] = [
     libc::SYS_clone,
     libc::SYS_clone3,
     libc::SYS_fork,
@@ -24,7 +23,9 @@ const OTHERS: [c_long; 11] = [
     libc::SYS_ptrace,
     libc::SYS_seccomp,
     libc::SYS_prctl,
+    libc::SYS_arch_prctl,
 ];
+const ARCH_SHSTK_ENABLE: i64 = 0x5001;
 
 pub(super) const WATCHED: [&[c_long]; 2] = [&MAPPING_SYSCALLS, &OTHERS];
 
@@ -137,6 +138,9 @@ impl Supervisor {
                     && (rdx != 0 || rsi == u64::from(libc::SECCOMP_MODE_STRICT)) =>
             {
                 self.give_up_on_space(id, thread, Obstacle::Sandbox)
+            }
+            libc::SYS_arch_prctl if is_request(&[ARCH_SHSTK_ENABLE]) => {
+                self.give_up_on_space(id, thread, Obstacle::ShadowStack)
             }
             number => {
                 let arguments = [rdi, rsi, rdx, r10, r8];

@@ -44,10 +44,19 @@ impl Event {
 
 /// The next event of any child or tracee.
 pub(crate) fn wait_for_any() -> Result<(Tracee, Event), Errno> {
+    wait(0)
+}
+
+/// The same, if there is one already.
+pub(crate) fn poll_any() -> Result<Option<(Tracee, Event)>, Errno> {
+    Ok(Some(wait(libc::WNOHANG)?).filter(|(id, _)| id.0 != 0))
+}
+
+fn wait(flags: c_int) -> Result<(Tracee, Event), Errno> {
     let mut status = 0;
     loop {
         // SAFETY: `status` is writable.
-        match Errno::check(unsafe { libc::waitpid(-1, &mut status, libc::__WALL) }) {
+        match Errno::check(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | flags) }) {
             Err(Errno(libc::EINTR)) => {}
             id => return Ok((Tracee(id? as u32), Event::of(status))),
         }

@@ -7,7 +7,7 @@ mod job_control;
 mod shared_memory;
 mod tracee;
 
-pub(crate) use events::{Event, wait_for_any, wait_for_exec};
+pub(crate) use events::{Event, poll_any, wait_for_any, wait_for_exec};
 pub(crate) use files::has_capabilities;
 pub(crate) use gate::Gate;
 pub(crate) use job_control::JobControl;

@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         it_has_its_own_path_arguments_environment_descriptors_and_addresses,
         handlers_see_the_original_addresses_and_registers,
         interrupted_calls_masks_and_queued_signals_are_as_they_were,
+        a_read_only_stack_and_odd_flags_cause_no_fault,
         a_child_can_be_stopped_and_continued,
         a_job_handles_ctrl_z_before_it_stops: Root,
         children_may_be_killed_or_stopped_as_they_are_born,
@@ -45,7 +46,11 @@ fn handlers_see_the_original_addresses_and_registers() {
 }
 
 fn interrupted_calls_masks_and_queued_signals_are_as_they_were() {
-    in_each_linking(&["interruptions", "masks"]);
+    in_each_linking(&["interruptions", "masks", "idle"]);
+}
+
+fn a_read_only_stack_and_odd_flags_cause_no_fault() {
+    in_each_linking(&["oddities"]);
 }
 
 fn a_child_can_be_stopped_and_continued() {
@@ -69,7 +74,7 @@ fn children_may_be_killed_or_stopped_as_they_are_born() {
 }
 
 fn code_that_changes_is_never_run_stale() {
-    in_each_linking(&["rewriting", "views"]);
+    in_each_linking(&["rewriting", "views", "churn"]);
 }
 
 fn with_script(text: &str) -> Rig {

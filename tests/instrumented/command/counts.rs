@@ -3,8 +3,10 @@
 use std::os::unix::process::ExitStatusExt;
 
 use support::folder::Run;
+use support::process::{allowed_cpus, pin_to};
 use support::{Test, tests};
 
+use super::maze;
 use super::rig::{GUEST, Rig, SPIN};
 
 pub fn tests() -> Vec<Test> {
@@ -12,6 +14,8 @@ pub fn tests() -> Vec<Test> {
         a_program_with_a_child_and_a_thread_has_its_length,
         signals_add_their_handlers_and_nothing_else,
         a_real_program_has_the_steppers_count_in_every_run,
+        random_branches_have_the_steppers_count,
+        random_branches_have_it_on_one_cpu_too,
         threads_children_and_what_they_execute_are_counted,
         a_command_that_dies_has_its_count_until_then,
         a_portable_run_sees_one_cpu,
@@ -51,20 +55,49 @@ fn signals_add_their_handlers_and_nothing_else() {
 
 fn a_real_program_has_the_steppers_count_in_every_run() {
     let rig = Rig::new();
-    rig.build("stepper", ("stepper.c", include_str!("stepper.c")), "");
     rig.0.write("text", "to be or not to be\n".repeat(20));
     let command = "/bin/gzip -cn text";
-    let stepped = rig
-        .command(&format!("./stepper {command}"))
-        .output()
-        .unwrap();
-    let stepped: u64 = String::from_utf8(stepped.stderr).unwrap().parse().unwrap();
+    let (_, stepped) = rig.step(command);
     let counted = rig.count("--repeat 3", command).assert_whole();
     let event = &counted.summary.events()[0];
     assert_eq!(
         [event.min(), event.max()].map(|it| it.unwrap().as_u64()),
         [Some(stepped); 2]
     );
+}
+
+fn random_branches_have_the_steppers_count() {
+    check_mazes([(1, "-static"), (2, "-static-pie")]);
+}
+
+/// There every request is a stop, and most copies are made on a guess.
+fn random_branches_have_it_on_one_cpu_too() {
+    pin_to(allowed_cpus()[0]);
+    check_mazes([(3, "-static"), (4, "-static-pie")]);
+}
+
+fn check_mazes(mazes: [(u64, &str); 2]) {
+    let rig = Rig::new();
+    for (seed, linking) in mazes {
+        rig.build(
+            "maze",
+            ("maze.s", &maze::source(seed)),
+            &format!("-nostdlib {linking}"),
+        );
+        let (printed, stepped) = rig.step("./maze");
+        for line in ["./maze", "./maze with-timer"] {
+            let counted = rig.count("", line).assert_whole();
+            let (checksum, signals) = counted.stdout.split_at(8);
+            let signals = u64::from_ne_bytes(signals.try_into().unwrap());
+            assert_eq!(checksum, &printed[..8], "seed {seed}: {line}");
+            assert_eq!(signals > 0, line != "./maze");
+            assert_eq!(
+                counted.totals()[0],
+                stepped + maze::PER_SIGNAL * signals,
+                "seed {seed}: {line}"
+            );
+        }
+    }
 }
 
 fn threads_children_and_what_they_execute_are_counted() {

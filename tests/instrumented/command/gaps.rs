@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_debugger_works_and_is_named,
         a_sandbox_works_and_is_named: SeccompFilters,
+        a_request_for_a_shadow_stack_is_named,
         a_sandbox_that_forbids_tracing_is_refused: SeccompFilters + Root,
         a_set_uid_program_keeps_its_rights: Root,
         a_32_bit_program_runs_natively,
@@ -29,6 +30,12 @@ fn a_sandbox_works_and_is_named() {
     Rig::with_guest("")
         .count_as_native("./guest sandbox")
         .assert_lacks("seccomp sandbox");
+}
+
+fn a_request_for_a_shadow_stack_is_named() {
+    Rig::with_guest("")
+        .count_as_native("./guest shadow")
+        .assert_lacks("turns on a shadow stack");
 }
 
 fn a_sandbox_that_forbids_tracing_is_refused() {

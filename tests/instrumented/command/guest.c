@@ -18,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -58,8 +59,8 @@ static int skipped;
 
 static void on_fault(int signal, siginfo_t *info, void *context) {
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-    printf("signal %d at %llx about %p, r11 %llx, rsi %llx\n", signal, registers[REG_RIP], info->si_addr,
-           registers[REG_R11], registers[REG_RSI]);
+    printf("signal %d at %llx about %p, r11 %llx, rsi %llx, rcx %llx\n", signal, registers[REG_RIP], info->si_addr,
+           registers[REG_R11], registers[REG_RSI], registers[REG_RCX]);
     registers[REG_RIP] += skipped;
 }
 
@@ -96,6 +97,11 @@ static void overflow(void) {
     sigaltstack(&(stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16}, 0);
     handle(SIGSEGV, recover, SA_ONSTACK);
     puts(sigsetjmp(recovery, 1) || !descend(0) ? "recovered" : "returned");
+    handle(SIGSEGV, on_fault, SA_ONSTACK);
+#define WITH_NO_STACK(code) "lea 1f(%%rip), %%rax; mov %%rsp, %%rdx; mov $4096, %%esp;" code "; 1: mov %%rdx, %%rsp"
+    RAISE(5, WITH_NO_STACK("call 1f"));
+    RAISE(2, WITH_NO_STACK("call *%%rax"));
+    RAISE(1, WITH_NO_STACK("ret"));
 }
 
 static int pipe_ends[2];
@@ -211,6 +217,56 @@ static void family(void) {
     wait(0);
     pthread_create(threads, 0, execute_spin, 0);
     pause();
+}
+
+// The rings have lengths around that of the longest path.
+static void idle(void) {
+    handle(SIGALRM, recover, 0);
+#define RING(jumps)                                                                    \
+    if (!sigsetjmp(recovery, 1)) {                                                     \
+        ualarm(20000, 0);                                                              \
+        __asm__ volatile("jz 1f; 1:; .rept " #jumps " - 1; jmp . + 2; .endr; jmp 1b"); \
+    }
+    RING(1) RING(2) RING(31) RING(32) RING(33);
+    puts("woken");
+}
+
+static void oddities(void) {
+    char *stack = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long number = SYS_mprotect;
+    // The callee takes away the right to write to its own stack.
+    __asm__ volatile("mov %%rsp, %%rbx; lea 4096(%%rdi), %%rsp; call 1f; jmp 2f; 1: syscall; ret; 2: mov %%rbx, %%rsp"
+                     : "+a"(number) : "D"(stack), "S"(4096), "d"(PROT_READ) : "rbx", "rcx", "r11", "memory");
+    // These branches run with the nested-task flag set.
+    __asm__ volatile("pushfq; pushfq; orq $0x4000, (%rsp); popfq; .rept 2000; jz . + 2; .endr; popfq");
+    puts("survived");
+}
+
+static void ignore(int signal, siginfo_t *info, void *context) {
+}
+
+// Signals arrive while a copy finds that its source has changed.
+static void churn(void) {
+    enum { LENGTH = 24 };
+    unsigned char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // lea rax, [rdi + rsi + round], then lea rax, [rax + rdx] again and again, and ret
+    memcpy(code, "\x48\x8d\x84\x37", 4);
+    for (int at = 0; at < LENGTH; at++) memcpy(code + 8 + 4 * at, "\x48\x8d\x04\x10", 4);
+    code[8 + 4 * LENGTH] = 0xc3;
+    handle(SIGALRM, ignore, SA_RESTART);
+    long sum = 0;
+    for (int round = 0; round < 2000; round++) {
+        memcpy(code + 4, &round, 4);
+        ualarm(1 + round % 20, 0);
+        for (volatile int wait = 0; wait < round % 97 * 20; wait++) continue;
+        sum = ((long (*)(long, long, long))code)(sum, 3, 5);
+    }
+    printf("%ld\n", sum);
+}
+
+// It asks for no feature, which every kernel refuses.
+static void shadow(void) {
+    printf("%ld\n", syscall(SYS_arch_prctl, 0x5001, 0));
 }
 
 static void just_spin(void) {
@@ -358,7 +414,8 @@ int main(int count, char **given) {
         {"masks", masks},       {"jobs", jobs},         {"rewriting", rewriting}, {"family", family},
         {"spin", just_spin},    {"killed", killed},     {"crashes", crashes},     {"debugger", debugger},
         {"sandbox", sandbox},   {"cpu", cpu},           {"races", races},         {"views", views},
-        {"editor", editor},     {"shell", shell},
+        {"editor", editor},     {"shell", shell},       {"idle", idle},           {"shadow", shadow},
+        {"oddities", oddities}, {"churn", churn},
     };
     for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {
         if (!strcmp(given[1], programs[at].name)) return programs[at].run(), 0;

@@ -3,6 +3,7 @@
 mod behaviour;
 mod counts;
 mod gaps;
+mod maze;
 mod rig;
 
 use support::needs::Need;

@@ -87,6 +87,14 @@ impl Rig {
         }
     }
 
+    /// What the command prints, and its instructions as a ptrace stepper counts them.
+    pub fn step(&self, line: &str) -> (Vec<u8>, u64) {
+        self.build("stepper", ("stepper.c", include_str!("stepper.c")), "");
+        let output = self.command(&format!("./stepper {line}")).output().unwrap();
+        let instructions = String::from_utf8(output.stderr).unwrap().parse().unwrap();
+        (output.stdout, instructions)
+    }
+
     /// Checks that the command prints the same and ends in the same way as it does alone.
     #[track_caller]
     pub fn count_as_native(&self, line: &str) -> Counted {

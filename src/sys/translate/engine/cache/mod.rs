@@ -17,7 +17,7 @@ use crate::translate::assembler::{displacement, redirection};
 use crate::translate::fragment::{Counting, Detail, Exit, Fragment, Job, Need, Refusal};
 use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
 use crate::translate::limits::{FRAGMENT_ALIGNMENT, MAX_CODE_BYTES, MAX_COUNTERS};
-use crate::translate::program::{Program, Trust};
+use crate::translate::program::{Program, ProgramMemory, Trust};
 use crate::translate::routines::Routines;
 use crate::translate::translate;
 use code_pages::CodePages;
@@ -192,7 +192,7 @@ impl Cache {
     }
 }
 
-impl Program for Cache {
+impl ProgramMemory for Cache {
     fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool {
         self.source.read_code(address, trust, into)
     }
@@ -200,7 +200,9 @@ impl Program for Cache {
     fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool {
         source::read_data(address, into)
     }
+}
 
+impl Program for Cache {
     fn linked_function(&self, slot: u64) -> Option<u64> {
         self.source.linked_function(slot)
     }

@@ -93,7 +93,7 @@ impl BlockCounters {
             }
             let blocks = &self.blocks[start.block..end.block];
             let counter = |index: u32| self.counters[index as usize].get();
-            for (block, runs) in block_runs::solve(blocks, counter, |_| 0).filter(|it| it.1 > 0) {
+            for (block, runs) in block_runs::solve(blocks, counter).filter(|it| it.1 > 0) {
                 for origin in &self.origins[start.origin..][block.origins()] {
                     let branches = if origin.is_branch { runs } else { 0 };
                     executions.add_at(origin.address, [runs, branches])?;

@@ -1,0 +1,166 @@
+//! Making a branch that has asked for a copy lead there from now on.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrayvec::ArrayVec;
+
+use super::contents::{Contents, Exit, Need};
+use super::index::BlockId;
+use super::path::{Path, Way};
+use super::segment::{Segment, Table};
+use super::source::Source;
+use crate::command::rewriting::Code;
+use crate::translate::assembler::{Site, displacement, redirection};
+use crate::translate::fragment::Refusal;
+
+const JUMP_BYTES: u64 = 5;
+
+pub(super) struct Linker<'a, 'b, 'c> {
+    pub contents: &'a mut Contents,
+    pub segment: &'a Segment,
+    pub source: &'a mut Source<'b, 'c>,
+}
+
+impl Linker<'_, '_, '_> {
+    /// Finds or makes the copy of the block at `address`, and sees to it that `need` is met.
+    pub fn meet(&mut self, need: Need, address: u64) -> Result<BlockId, Refusal> {
+        let existing = self.contents.blocks.get(&address).copied();
+        let (segment, pairing) = (self.segment, &self.segment.pairing);
+        let way = Way {
+            from: None,
+            to: address,
+        };
+        let mut entrance = self.end();
+        match need {
+            Need::Start => existing.map_or_else(|| self.append(way, |_| ()), Ok),
+            Need::Jump { site, from } => self.link_jump(site, Way { from, ..way }, existing),
+            Need::Call(site) => {
+                let id;
+                (id, entrance) = match existing.zip(self.contents.prologues.get(&address)) {
+                    Some((id, prologue)) => (id, *prologue),
+                    None => (self.append(way, |code| pairing.prologue(code))?, entrance),
+                };
+                self.contents.prologues.insert(address, entrance);
+                self.patch(site, entrance);
+                Ok(id)
+            }
+            Need::IndirectJump => {
+                let entry = segment.table_entry(Table::Jumps, address);
+                let id = self.append(way, |code| {
+                    entrance = pairing.jump_landing(code, address, entry.load(Relaxed));
+                })?;
+                entry.store(entrance, Relaxed);
+                Ok(id)
+            }
+            Need::IndirectCall => {
+                let (entry, mut prologue) = (segment.table_entry(Table::Calls, address), 0);
+                let id = self.append(way, |code| {
+                    entrance = pairing.call_landing(code, address, entry.load(Relaxed));
+                    prologue = code.here();
+                    pairing.prologue(code);
+                })?;
+                entry.store(entrance, Relaxed);
+                self.contents.prologues.entry(address).or_insert(prologue);
+                Ok(id)
+            }
+            // Later copies lead to the first, so that no chain grows as the code keeps changing.
+            Need::Replacement(stale) => {
+                let id = self.write(entrance, |path| path.write(way, true))?;
+                let first = existing.map_or(stale, |it| self.contents.index[it].copy);
+                segment.write_code(stale, &redirection(stale, first));
+                segment.write_code(first, &redirection(first, entrance));
+                Ok(id)
+            }
+        }
+    }
+
+    /// Links jumps that have not been taken yet, from the exit `first` on, at most `times` times.
+    pub fn guess(&mut self, first: usize, times: usize) {
+        let (mut oldest, mut tried) = (first, Vec::with_capacity(times));
+        while tried.len() < times && oldest < self.contents.exits.len() {
+            let falls_through = self.contents.open_end;
+            let number = falls_through
+                .filter(|it| *it >= first && !tried.contains(it))
+                .unwrap_or(oldest);
+            oldest += usize::from(number == oldest);
+            if let Exit::To(address, need @ Need::Jump { .. }) = self.contents.exits[number]
+                && !tried.contains(&number)
+            {
+                tried.push(number);
+                // The program may never go there.
+                let _ = self.meet(need, address);
+            }
+        }
+    }
+
+    fn link_jump(
+        &mut self,
+        site: Site,
+        way: Way,
+        existing: Option<BlockId>,
+    ) -> Result<BlockId, Refusal> {
+        let end = self.end();
+        let open_end = self
+            .contents
+            .open_end
+            .filter(|_| site.0 + 4 + JUMP_BYTES >= end);
+        if let Some(id) =
+            existing.filter(|id| open_end.is_none() && !self.contents.must_count(way.from, *id))
+        {
+            self.patch(site, self.contents.index[id].copy);
+            return Ok(id);
+        }
+        let Some(next) = open_end else {
+            let id = self.append(way, |_| ())?;
+            self.patch(site, end);
+            return Ok(id);
+        };
+        // The path takes the place of the `jmp`.
+        let id = self.write(end - JUMP_BYTES, |path| path.write(way, false))?;
+        if site.0 + 4 != end
+            && let Exit::To(_, Need::Jump { site: moved, .. }) = &mut self.contents.exits[next]
+        {
+            *moved = site;
+            self.segment.invert(site);
+            self.patch(site, self.segment.stub(next));
+        }
+        Ok(id)
+    }
+
+    /// Adds a path, after the entrance that `enter` writes.
+    fn append(&mut self, way: Way, enter: impl FnOnce(&mut Code)) -> Result<BlockId, Refusal> {
+        self.write(self.end(), |path| {
+            enter(&mut path.code);
+            path.write(way, false)
+        })
+    }
+
+    /// Makes what `fill` writes the end of the code, from `origin` on.
+    fn write(
+        &mut self,
+        origin: u64,
+        fill: impl FnOnce(&mut Path) -> Result<BlockId, Refusal>,
+    ) -> Result<BlockId, Refusal> {
+        let mut bytes = ArrayVec::new_const();
+        let open_end = self.contents.open_end.take();
+        let id = fill(&mut Path {
+            code: Code::new(&mut bytes, origin),
+            contents: self.contents,
+            segment: self.segment,
+            source: self.source,
+        })
+        .inspect_err(|_| self.contents.open_end = open_end)?;
+        self.segment.write_code(origin, &bytes);
+        self.contents.code_bytes = origin + bytes.len() as u64 - self.segment.copies().start;
+        Ok(id)
+    }
+
+    fn patch(&self, site: Site, target: u64) {
+        self.segment
+            .write_code(site.0, &displacement(site.0, target));
+    }
+
+    fn end(&self) -> u64 {
+        self.segment.copies().start + self.contents.code_bytes
+    }
+}

@@ -9,6 +9,8 @@ use std::time::Instant;
 use std::{env, fs};
 
 const TRIES: usize = 3;
+/// These show what starting costs, and are left out of the mean.
+const SHORT: [&str; 2] = ["true", "rustc-short"];
 
 fn main() {
     let folder = tempfile::tempdir().unwrap();
@@ -23,22 +25,23 @@ fn main() {
     // A version manager's wrapper would be most of some runs.
     let python = output_of(&["python3", "-c", "import sys; print(sys.executable)"]).unwrap();
     let rustc = output_of(&["rustc", "--print=sysroot"]).unwrap() + "/bin/rustc";
-    let commands: [(&str, &[&str]); 6] = [
+    let compile = |source| {
+        [
+            &rustc,
+            "-O",
+            "-Ccodegen-units=1",
+            "--crate-type=lib",
+            source,
+        ]
+    };
+    let commands: [(&str, &[&str]); 7] = [
         ("true", &["true"]),
         ("gzip", &["gzip", "-c", "lines"]),
         ("sort", &["sort", "--parallel=1", "lines"]),
         ("python3", &[&python, "work.py"]),
         ("gcc", &["gcc", "-O2", "-c", "work.c"]),
-        (
-            "rustc",
-            &[
-                &rustc,
-                "-O",
-                "-Ccodegen-units=1",
-                "--crate-type=lib",
-                "work.rs",
-            ],
-        ),
+        ("rustc", &compile("work.rs")),
+        ("rustc-short", &compile("short.rs")),
     ];
     let wanted = Vec::from_iter(env::args().skip(1).filter(|it| it != "--bench"));
     let translator = [
@@ -56,7 +59,7 @@ fn main() {
         "--cachegrind-out-file=/dev/null",
     ];
 
-    println!("command   native s  translated s  translated/native  cachegrind/translated");
+    println!("command      native s  translated s  translated/native  cachegrind/translated");
     let mut leads = Vec::new();
     for (name, command) in commands {
         if !wanted.is_empty() && !wanted.iter().any(|it| it == name) {
@@ -71,14 +74,16 @@ fn main() {
         let lead = version.as_ref().map(|_| least(&cachegrind, 1) / translated);
         let shown = lead.map_or("-".into(), |lead| format!("{lead:.1}"));
         println!(
-            "{name:<8} {native:>9.3} {translated:>13.3} {:>18.2} {shown:>22}",
+            "{name:<11} {native:>9.3} {translated:>13.3} {:>18.2} {shown:>22}",
             translated / native
         );
-        leads.extend(lead.filter(|_| name != "true"));
+        leads.extend(lead.filter(|_| !SHORT.contains(&name)));
     }
     if !leads.is_empty() {
         let mean = leads.iter().product::<f64>().powf(1.0 / leads.len() as f64);
-        println!("lead over cachegrind, without `true`: geometric mean {mean:.1} (at least 5)");
+        println!(
+            "lead over cachegrind, without the short runs: geometric mean {mean:.1} (at least 5)"
+        );
     }
 }
 
@@ -103,7 +108,7 @@ fn seconds(folder: &Path, words: &[&str]) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// Each is enough for a second or two of native work.
+/// Each is enough for one to five seconds of native work.
 fn write_inputs(folder: &Path) {
     let mut random = fastrand::Rng::with_seed(14);
     let mut lines = String::new();
@@ -128,7 +133,11 @@ fn write_inputs(folder: &Path) {
         )
         .unwrap();
     }
+    let mut short_rust = String::new();
     for at in 0..10 {
+        if at == 2 {
+            short_rust.clone_from(&rust);
+        }
         writeln!(
             rust,
             "#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)] pub struct K{at}(String, [u8; {at}]);\n\
@@ -142,6 +151,7 @@ fn write_inputs(folder: &Path) {
         ("work.py", python),
         ("work.c", &c),
         ("work.rs", &rust),
+        ("short.rs", &short_rust),
     ] {
         fs::write(folder.join(name), text).unwrap();
     }

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, fs};
 
-const TRIES: usize = 3;
+const TRIES: usize = 5;
 /// These show what starting costs, and are left out of the mean.
 const SHORT: [&str; 2] = ["true", "rustc-short"];
 
@@ -65,13 +65,15 @@ fn main() {
         if !wanted.is_empty() && !wanted.iter().any(|it| it == name) {
             continue;
         }
-        let least = |prefix: &[&str], tries| {
-            let times = (0..tries).map(|_| seconds(folder.path(), &[prefix, command].concat()));
-            times.fold(f64::INFINITY, f64::min)
-        };
-        let (native, translated) = (least(&[], TRIES), least(&translator, TRIES));
+        let time = |prefix: &[&str]| seconds(folder.path(), &[prefix, command].concat());
+        // They take turns, so that a busy spell of the machine slows both.
+        let (mut native, mut translated) = (f64::INFINITY, f64::INFINITY);
+        for _ in 0..TRIES {
+            native = native.min(time(&[]));
+            translated = translated.min(time(&translator));
+        }
         // One try of a run this long is steady enough.
-        let lead = version.as_ref().map(|_| least(&cachegrind, 1) / translated);
+        let lead = version.as_ref().map(|_| time(&cachegrind) / translated);
         let shown = lead.map_or("-".into(), |lead| format!("{lead:.1}"));
         println!(
             "{name:<11} {native:>9.3} {translated:>13.3} {:>18.2} {shown:>22}",

@@ -4,7 +4,6 @@ use super::assembler::{Assembler, Gpr, Site, displacement};
 use super::fragment::Refusal;
 use super::instruction::{Flow, Instruction, Overwrites, Purpose};
 use super::layout::Layout;
-use super::lookup;
 
 /// Where in a block its addition goes, from the cheapest to the dearest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,13 +104,12 @@ pub(crate) fn relocate<const ROOM: usize>(
     Ok(None)
 }
 
-/// Starts the look-up of an indirect branch or a return, up to where the target is in `r11`.
+/// Puts the target of an indirect branch or a return in `r11`, which must have been saved.
 pub(crate) fn load_target<const ROOM: usize>(
     code: &mut Assembler<'_, ROOM>,
     layout: &Layout,
     branch: &Instruction,
 ) -> Result<(), Refusal> {
-    lookup::save_registers(code, layout);
     if let Flow::Return { extra_bytes } = branch.flow {
         code.pop_r11();
         if extra_bytes > 0 {
@@ -123,20 +121,30 @@ pub(crate) fn load_target<const ROOM: usize>(
     relocate(code, layout, &load).map(drop)
 }
 
-/// Returns the jump that is taken if the original is.
+/// Returns the jump that is taken if the original is, after the code that `when_taken` writes.
 pub(crate) fn jump_on_rcx<const ROOM: usize>(
     code: &mut Assembler<'_, ROOM>,
     instruction: &Instruction,
+    when_taken: impl FnOnce(&mut Assembler<'_, ROOM>),
 ) -> Site {
     let bytes = instruction.bytes();
     code.bytes(&bytes[..bytes.len() - 1]);
     // Taken, it skips the short jump that skips the long one.
-    code.bytes(&[2, 0xeb, 5]);
-    code.jump_later()
+    code.bytes(&[2, 0xeb, 0]);
+    let after_short_jump = code.here();
+    when_taken(code);
+    let taken = code.jump_later();
+    code.link_short(after_short_jump, code.here());
+    taken
 }
 
-/// Returns the jump that is taken, before the call, if that is watched. The copy ends with the call
-/// and a `load_constant`.
+/// Where the call lies in the copy of one that ends at `end`. Only a `load_constant` follows it.
+#[cfg(feature = "cli")]
+pub(crate) fn syscall_before(end: u64) -> std::ops::Range<u64> {
+    end - 12..end - 10
+}
+
+/// Returns the jump that is taken, before the call, if that is watched.
 pub(crate) fn syscall<const ROOM: usize>(
     code: &mut Assembler<'_, ROOM>,
     layout: &Layout,

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::block_runs::CountedBlock;
 use super::boundaries::Boundaries;
-use super::layout::Layout;
+use super::layout::RegionLayout;
 use super::limits::{MAX_BLOCKS, MAX_CODE_BYTES, MAX_COUNTERS, MAX_INSTRUCTIONS};
 use super::routines::Routines;
 
@@ -45,28 +45,6 @@ pub(crate) enum Arrival {
     Stale,
 }
 
-/// Why a cache is asked for a copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Need {
-    /// To go on there, this once.
-    Start,
-    /// For the direct branch whose displacement is at this address.
-    Link(u64),
-    Landing,
-    /// In place of the copy at this address.
-    Replacement(u64),
-}
-
-impl Need {
-    pub fn arrival(self) -> Arrival {
-        match self {
-            Self::Start | Self::Link(_) => Arrival::Direct,
-            Self::Landing => Arrival::Indirect,
-            Self::Replacement(_) => Arrival::Stale,
-        }
-    }
-}
-
 pub(crate) struct Job<'a> {
     pub address: u64,
     pub arrival: Arrival,
@@ -76,7 +54,7 @@ pub(crate) struct Job<'a> {
     /// The index of the fragment's first exit, and of its first block counter.
     pub first_exit: u32,
     pub first_counter: u32,
-    pub layout: &'a Layout,
+    pub layout: &'a RegionLayout,
     pub routines: &'a Routines,
 }
 

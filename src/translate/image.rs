@@ -2,7 +2,7 @@
 
 use super::boundaries::Boundaries;
 use super::fragment::{Arrival, Counting, Detail, Fragment, Job, Refusal};
-use super::layout::Layout;
+use super::layout::{Layout, RegionLayout};
 use super::program::{Program, ProgramMemory, Trust};
 use super::rewrite::translate;
 use super::routines::Routines;
@@ -12,27 +12,29 @@ pub(super) const CACHE: u64 = 0x5000_1000_0000;
 pub(super) const NEAR: u64 = CACHE + 0x1000_0000 - 40;
 pub(super) const FAR: u64 = 0x7000_0000_0000;
 
-pub(super) const LAYOUT: Layout = {
+pub(super) const LAYOUT: RegionLayout = {
     const DATA: u64 = CACHE - 0x10_0000;
-    Layout {
+    RegionLayout {
+        common: Layout {
+            saved_rcx: DATA,
+            saved_r11: DATA + 8,
+            saved_other: DATA + 16,
+            exit: DATA + 24,
+            mappings_in_doubt: DATA + 28,
+            missed_target: DATA + 32,
+            watched_syscalls: DATA + 0x200,
+            table: DATA - 0x10_0000,
+        },
         context: DATA,
         dispatcher: FAR - 0x1000,
-        saved_rcx: DATA,
-        saved_r11: DATA + 8,
-        saved_other: DATA + 16,
-        exit: DATA + 24,
-        mappings_in_doubt: DATA + 28,
-        missed_target: DATA + 32,
         resume_at: DATA + 40,
         after_syscall: DATA + 48,
         spawner: DATA + 56,
         trace_cursor: DATA + 64,
         child_resumes_at: DATA + 0x100,
-        watched_syscalls: DATA + 0x200,
         instruction_totals: DATA + 0x300,
         branch_totals: DATA + 0x400,
         block_counters: DATA + 0x1000,
-        table: DATA - 0x10_0000,
     }
 };
 

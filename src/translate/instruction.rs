@@ -8,6 +8,8 @@ use iced_x86::{
 
 use super::assembler::Gpr;
 use super::fragment::Refusal;
+#[cfg(feature = "cli")]
+use super::scratch::Scratch;
 
 pub(super) const MAX_LENGTH: usize = 15;
 pub(crate) const CPUID: [u8; 2] = [0x0f, 0xa2];
@@ -23,6 +25,8 @@ pub(crate) struct Instruction {
     /// An address that it may put in a register or in memory.
     pub constant: Option<u64>,
     pub may_write_memory: bool,
+    #[cfg(feature = "cli")]
+    pub may_write: Scratch,
     pub reads_flags: bool,
     /// For a branch through a slot that the loader filled, the function that is there now.
     /// Discovery sets it, if that function overwrites the flags before it reads them.
@@ -144,6 +148,8 @@ impl Window {
                 rip_operand,
                 constant: constant(&decoded),
                 may_write_memory: may_write_memory(&decoded),
+                #[cfg(feature = "cli")]
+                may_write: Scratch::written_by(&decoded),
                 reads_flags: decoded.rflags_read() != 0,
                 linked_target: None,
             };

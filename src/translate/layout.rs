@@ -9,13 +9,9 @@ pub(crate) const TABLE_ENTRIES: usize = 1 << 16;
 /// How many different places may start a thread or a process. libc has about five.
 pub(crate) const CLONE_SITES: usize = 32;
 
-/// All but `table` and `dispatcher` must lie within 2 GiB of the code.
+/// What any copy may use. All but `table` must lie within 2 GiB of the code.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
-    /// What the dispatcher is given, and what the way out of a region returns.
-    pub context: u64,
-    /// The function that saves the program's state. It takes `context` in `rcx`.
-    pub dispatcher: u64,
     pub saved_rcx: u64,
     pub saved_r11: u64,
     /// For a register that is borrowed for one instruction.
@@ -26,6 +22,19 @@ pub(crate) struct Layout {
     pub mappings_in_doubt: u64,
     /// The target of an indirect branch that has no landing.
     pub missed_target: u64,
+    /// A byte for each value of a system call number's low 8 bits: nonzero if the dispatcher must look.
+    pub watched_syscalls: u64,
+    pub table: u64,
+}
+
+/// What the code of a region uses. All but `dispatcher` must lie within 2 GiB of the code.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RegionLayout {
+    pub common: Layout,
+    /// What the dispatcher is given, and what the way out of a region returns.
+    pub context: u64,
+    /// The function that saves the program's state. It takes `context` in `rcx`.
+    pub dispatcher: u64,
     /// Where to go after the dispatcher.
     pub resume_at: u64,
     /// The program's address after a system call that the dispatcher has looked at.
@@ -34,15 +43,12 @@ pub(crate) struct Layout {
     pub spawner: u64,
     /// For each clone site, the program's address at which a child goes on.
     pub child_resumes_at: u64,
-    /// A byte for each value of a system call number's low 8 bits: nonzero if the dispatcher must look.
-    pub watched_syscalls: u64,
     pub instruction_totals: u64,
     pub branch_totals: u64,
     /// The counters of blocks, if counts are kept by address.
     pub block_counters: u64,
     /// Holds the address of the trace's next record, if calls are traced.
     pub trace_cursor: u64,
-    pub table: u64,
 }
 
 pub(crate) fn table_index(target: u64) -> usize {

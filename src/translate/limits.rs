@@ -4,8 +4,6 @@ pub(super) const MAX_BLOCKS: usize = 96;
 pub(super) const MAX_INSTRUCTIONS: usize = 384;
 pub(crate) const MAX_CODE_BYTES: usize = max_code_bytes(MAX_INSTRUCTIONS, MAX_BLOCKS);
 pub(crate) const MAX_COUNTERS: usize = MAX_BLOCKS;
-/// Fragments start at a multiple of this, as functions do.
-pub(crate) const FRAGMENT_ALIGNMENT: u64 = 16;
 
 /// An instruction becomes at most 110 bytes, with the check of its source, and a block adds 400.
 pub(crate) const fn max_code_bytes(instructions: usize, blocks: usize) -> usize {

@@ -8,7 +8,7 @@
 use super::assembler::{Assembler, Gpr};
 use super::layout::Layout;
 
-pub(crate) fn save_registers<const ROOM: usize>(code: &mut Assembler<'_, ROOM>, layout: &Layout) {
+pub(super) fn save_registers<const ROOM: usize>(code: &mut Assembler<'_, ROOM>, layout: &Layout) {
     code.store(layout.saved_rcx, Gpr::RCX);
     code.store(layout.saved_r11, Gpr::R11);
 }

@@ -24,6 +24,8 @@ pub(crate) mod reading;
 mod rewrite;
 pub(crate) mod routines;
 mod rseq;
+#[cfg(feature = "cli")]
+pub(crate) mod scratch;
 pub(crate) mod source_check;
 #[cfg(test)]
 mod tests;

@@ -119,7 +119,7 @@ impl<'a> Writer<'a> {
         increment: Increment,
         counter: Option<u32>,
     ) -> Result<u64, Refusal> {
-        let layout = self.job.layout;
+        let layout = &self.job.layout.common;
         if self.needs_landing(at) {
             self.landing(block.start);
         }
@@ -169,7 +169,7 @@ impl<'a> Writer<'a> {
         match instruction.flow {
             Flow::Next => drop(copying::relocate(
                 &mut self.code,
-                self.job.layout,
+                &self.job.layout.common,
                 instruction,
             )?),
             Flow::Jump(target) => return Ok(Some(target)),
@@ -178,7 +178,7 @@ impl<'a> Writer<'a> {
                 self.loose_ends.push((taken, LooseEnd::Branch(target)));
             }
             Flow::JumpOnRcx(target) => {
-                let taken = copying::jump_on_rcx(&mut self.code, instruction);
+                let taken = copying::jump_on_rcx(&mut self.code, instruction, |_| ());
                 self.loose_ends.push((taken, LooseEnd::Branch(target)));
             }
             Flow::Call(target) => {
@@ -197,7 +197,8 @@ impl<'a> Writer<'a> {
                 return Ok(target);
             }
             Flow::Syscall => {
-                let watched = copying::syscall(&mut self.code, self.job.layout, instruction);
+                let watched =
+                    copying::syscall(&mut self.code, &self.job.layout.common, instruction);
                 let (address, next) = (instruction.address, instruction.end());
                 self.loose_ends
                     .push((watched, LooseEnd::Exit(Exit::Syscall { address, next })));
@@ -226,7 +227,8 @@ impl<'a> Writer<'a> {
     }
 
     fn look_up(&mut self, branch: &Instruction, additions: &[Addition]) -> Result<(), Refusal> {
-        copying::load_target(&mut self.code, self.job.layout, branch)?;
+        lookup::save_registers(&mut self.code, &self.job.layout.common);
+        copying::load_target(&mut self.code, &self.job.layout.common, branch)?;
         self.push_return_address(branch);
         self.add(additions, Overwrites::Register(Gpr::RCX));
         let transfer = match branch.flow {
@@ -236,7 +238,7 @@ impl<'a> Writer<'a> {
         };
         match self.traces_calls() {
             true => self.code.jump(self.job.routines.traced[transfer as usize]),
-            false => lookup::jump_to_r11(&mut self.code, self.job.layout),
+            false => lookup::jump_to_r11(&mut self.code, &self.job.layout.common),
         }
         Ok(())
     }
@@ -247,7 +249,7 @@ impl<'a> Writer<'a> {
 
     /// A direct branch that leaves a record.
     fn trace(&mut self, transfer: Transfer, target: u64) {
-        lookup::save_registers(&mut self.code, self.job.layout);
+        lookup::save_registers(&mut self.code, &self.job.layout.common);
         self.code.load_constant(Gpr::R11, target);
         self.code.jump(self.job.routines.traced[transfer as usize]);
     }
@@ -290,7 +292,7 @@ impl<'a> Writer<'a> {
             address,
             copy: self.code.here(),
         });
-        lookup::landing(&mut self.code, self.job.layout, address, otherwise);
+        lookup::landing(&mut self.code, &self.job.layout.common, address, otherwise);
     }
 
     fn additions(&self, amount: Amount, counter: Option<u32>) -> ArrayVec<Addition, 3> {
@@ -326,7 +328,7 @@ impl<'a> Writer<'a> {
     }
 
     fn add(&mut self, additions: &[Addition], spare: Overwrites) {
-        copying::add(&mut self.code, self.job.layout, additions, spare);
+        copying::add(&mut self.code, &self.job.layout.common, additions, spare);
     }
 
     fn copy_of(&self, address: u64) -> Option<u64> {
@@ -365,11 +367,11 @@ impl<'a> Writer<'a> {
     /// Writes a call of the dispatcher.
     fn exit(&mut self, exit: Exit) {
         if matches!(exit, Exit::Stale { .. }) {
-            source_check::finish(&mut self.code, self.job.layout);
+            source_check::finish(&mut self.code, &self.job.layout.common);
         }
         let index = self.job.first_exit + self.exits.len() as u32;
         self.exits.push(exit);
-        self.code.store_constant(self.job.layout.exit, index);
+        self.code.store_constant(self.job.layout.common.exit, index);
         self.code.jump(self.job.routines.dispatch);
     }
 }

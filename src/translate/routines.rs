@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::assembler::{Assembler, Gpr};
-use super::layout::{CLONE_SITES, Layout};
+use super::layout::{CLONE_SITES, RegionLayout};
 use super::lookup;
 use super::trace::{self, Transfer};
 
@@ -44,31 +44,32 @@ pub(crate) struct Routines {
 impl Routines {
     /// Hands `install` the code, which must be put at `origin`.
     pub fn generate<T>(
-        layout: &Layout,
+        layout: &RegionLayout,
         origin: u64,
         install: impl FnOnce(&[u8]) -> T,
     ) -> (Self, T) {
         let mut bytes = ArrayVec::<u8, { 576 + 24 * CLONE_SITES }>::new();
         let code = &mut Assembler::new(&mut bytes, origin);
+        let common = &layout.common;
 
         let enter = code.here();
         code.pop_r11();
-        lookup::jump_to_r11(code, layout);
+        lookup::jump_to_r11(code, common);
 
         let leave = code.here();
         code.load_address(Gpr::RAX, layout.context);
         code.bytes(&[0xc3]); // ret
 
         let dispatch = code.here();
-        lookup::save_registers(code, layout);
+        lookup::save_registers(code, common);
         let dispatch_saved = code.here();
         code.load_address(Gpr::RCX, layout.context);
         code.load_constant(Gpr::R11, layout.dispatcher);
         code.jump_to_register(Gpr::R11);
 
         let missed = code.here();
-        code.store(layout.missed_target, Gpr::R11);
-        code.store_constant(layout.exit, MISSED);
+        code.store(common.missed_target, Gpr::R11);
+        code.store_constant(common.exit, MISSED);
         code.jump(dispatch_saved);
 
         let traced = Transfer::ALL.map(|transfer| {
@@ -82,16 +83,16 @@ impl Routines {
         code.jump(traced[Transfer::Return as usize]);
 
         let resume = code.here();
-        lookup::restore_registers(code, layout);
+        lookup::restore_registers(code, common);
         code.jump_through(layout.resume_at);
 
         let syscall = code.here();
         code.syscall();
         let after_syscall = code.here();
         code.load(Gpr::RCX, layout.after_syscall);
-        lookup::save_registers(code, layout);
+        lookup::save_registers(code, common);
         code.copy(Gpr::R11, Gpr::RCX);
-        lookup::jump_to_r11(code, layout);
+        lookup::jump_to_r11(code, common);
 
         let spawn = code.here();
         code.syscall();
@@ -102,7 +103,7 @@ impl Routines {
         code.jump_through(layout.spawner);
 
         let spawned = code.here();
-        code.store_constant(layout.exit, SPAWNED);
+        code.store_constant(common.exit, SPAWNED);
         code.jump(dispatch);
 
         // The child may share the parent's memory, and run much later. So it writes nothing, and

@@ -1,7 +1,7 @@
 //! The record that translated code writes when control may pass to another function.
 
 use super::assembler::{Assembler, Gpr};
-use super::layout::Layout;
+use super::layout::RegionLayout;
 use super::lookup;
 
 /// The trace is aligned to its size, so its end is the only cursor whose low 16 bits are 0.
@@ -23,7 +23,7 @@ impl Transfer {
 /// Records a branch to `r11` and goes there, by way of the routine `missed` if the trace is then full.
 pub(super) fn record_and_jump<const ROOM: usize>(
     code: &mut Assembler<'_, ROOM>,
-    layout: &Layout,
+    layout: &RegionLayout,
     transfer: Transfer,
     missed: u64,
 ) {
@@ -39,7 +39,7 @@ pub(super) fn record_and_jump<const ROOM: usize>(
     code.bytes(&[0x0f, 0xb7, 0xc9]); // movzx ecx, cx
     code.bytes(&[0xe3, 0]); // jrcxz, past the look-up
     let after_branch = code.here();
-    lookup::jump_to_r11(code, layout);
+    lookup::jump_to_r11(code, &layout.common);
     code.link_short(after_branch, code.here());
     code.jump(missed);
 }

@@ -103,7 +103,7 @@ impl Cache {
         let missed = |need| Exit::To(self.segment.get(Slot::MissedTarget), need);
         match self.contents.exits.get(number as usize) {
             Some(exit) => *exit,
-            None if number == Pairing::MISSED => missed(Need::IndirectCall),
+            None if number == Pairing::MISSED_CALL => missed(Need::IndirectCall),
             None => missed(Need::IndirectJump),
         }
     }

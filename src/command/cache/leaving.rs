@@ -8,6 +8,7 @@ use super::slots::Slot;
 use super::trap::named;
 use crate::command::rewriting::Expansion;
 use crate::sys::trace::{Mask, Registers};
+use crate::translate::copying;
 
 /// A thread that is in its trap.
 pub(in crate::command) struct Trapped {
@@ -112,8 +113,7 @@ impl Cache {
             Expansion::Borrowing(register) => {
                 *named(registers, register) = segment.get(Slot::Borrowed)
             }
-            Expansion::Call => registers.r11 = segment.get(Slot::R11),
-            Expansion::Lookup => {
+            Expansion::Branch => {
                 [registers.rcx, registers.r11] = [Slot::Rcx, Slot::R11].map(|it| segment.get(it));
             }
         }
@@ -124,9 +124,8 @@ impl Cache {
 
     /// Where the `syscall` lies in the copy of one.
     fn syscall_in(&self, instruction: usize) -> Range<u64> {
-        const LOAD_CONSTANT_BYTES: u64 = 10;
         let copy = self.contents.index.instructions[instruction];
         let end = self.segment.copies().start + u64::from(copy.start) + u64::from(copy.length);
-        end - LOAD_CONSTANT_BYTES - 2..end - LOAD_CONSTANT_BYTES
+        copying::syscall_before(end)
     }
 }

@@ -11,16 +11,15 @@ use super::contents::{Exit, Need};
 use super::slots::Slot;
 use super::trap::Trap;
 use crate::command::rewriting::{Code, Pairing, PairingLayout, Rewriter};
-use crate::sys::trace::{SharedMemory, mask_of};
+use crate::sys::trace::{Registers, SharedMemory, mask_of};
 use crate::translate::assembler::{Assembler, Site};
 use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
 use crate::translate::program::PAGE_BYTES;
-use crate::translate::routines::Routines;
 use crate::translate::source_check;
 
 const MIB: u64 = 1 << 20;
 const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
-/// A stub names an exit, and calls the dispatcher. Most never run, so they lie apart from the copies.
+/// A stub names an exit, and goes to the trap. Most never run, so they lie apart from the copies.
 const STUB_BYTES: u64 = 16;
 
 // Offsets in the segment. The tables come first, as they must be aligned.
@@ -30,7 +29,6 @@ const SLOTS: u64 = 4 * TABLE_BYTES + PAGE_BYTES;
 const WATCHED_SYSCALLS: u64 = SLOTS + 256;
 const COUNTERS: u64 = SLOTS + PAGE_BYTES;
 const ROUTINES: u64 = 12 * MIB;
-const TRAP: u64 = ROUTINES + PAGE_BYTES / 2;
 const STUBS: u64 = ROUTINES + PAGE_BYTES;
 const COPIES: u64 = 44 * MIB;
 
@@ -53,9 +51,8 @@ pub(in crate::command) struct Segment {
     /// Where it lies in the traced process.
     base: u64,
     layout: Layout,
-    routines: Routines,
-    /// Finishes a check of the source that has failed, and calls the dispatcher.
-    dispatch_stale: u64,
+    /// Finishes a check of the source that has failed, and goes to the trap.
+    finish_check: u64,
     pub(super) pairing: Pairing,
     pub(super) trap: Trap,
 }
@@ -67,25 +64,14 @@ impl Segment {
 
     pub fn new(memory: SharedMemory, base: u64) -> Self {
         let slot = |slot: Slot| base + SLOTS + 8 * slot as u64;
-        let unused = slot(Slot::Unused);
         let layout = Layout {
-            context: unused,
-            dispatcher: base + TRAP,
             saved_rcx: slot(Slot::Rcx),
             saved_r11: slot(Slot::R11),
             saved_other: slot(Slot::Borrowed),
             exit: slot(Slot::Exit),
             mappings_in_doubt: slot(Slot::MappingsInDoubt),
             missed_target: slot(Slot::MissedTarget),
-            resume_at: unused,
-            after_syscall: unused,
-            spawner: unused,
-            child_resumes_at: unused,
             watched_syscalls: base + WATCHED_SYSCALLS,
-            instruction_totals: unused,
-            branch_totals: unused,
-            block_counters: base + COUNTERS,
-            trace_cursor: unused,
             table: base + Table::Jumps.offset(),
         };
         let for_pairing = PairingLayout {
@@ -94,24 +80,21 @@ impl Segment {
             call_table: base + Table::Calls.offset(),
             pending_return: slot(Slot::PendingReturn),
         };
-        let install = |code: &[u8]| memory.write(ROUTINES as usize, code);
-        let (routines, ()) = Routines::generate(&layout, base + ROUTINES, install);
 
         let mut bytes = ArrayVec::new();
-        let code = &mut Code::new(&mut bytes, base + TRAP);
+        let code = &mut Code::new(&mut bytes, base + ROUTINES);
         let trap = Trap::generate(code, slot);
-        let dispatch_stale = code.here();
+        let finish_check = code.here();
         source_check::finish(code, &layout);
-        code.jump(routines.dispatch);
-        let pairing = Pairing::generate(code, layout, for_pairing, routines.dispatch);
-        memory.write(TRAP as usize, &bytes);
+        code.jump(trap.start);
+        let pairing = Pairing::generate(code, layout, for_pairing, trap.start);
+        memory.write(ROUTINES as usize, &bytes);
 
         let segment = Self {
             memory,
             base,
             layout,
-            routines,
-            dispatch_stale,
+            finish_check,
             pairing,
             trap,
         };
@@ -130,6 +113,12 @@ impl Segment {
             self.memory
                 .write(WATCHED_SYSCALLS as usize + *number as usize % 256, &[1]);
         }
+    }
+
+    /// Call it before a stopped thread is sent to a copy.
+    pub fn save_scratch(&self, registers: &Registers) {
+        self.set(Slot::Rcx, registers.rcx);
+        self.set(Slot::R11, registers.r11);
     }
 
     /// Says whether the supervisor will see the thread's requests.
@@ -165,8 +154,8 @@ impl Segment {
     /// Removes all that leads an indirect branch or a return to a copy.
     pub(super) fn forget_copies(&self) {
         for (table, nowhere) in [
-            (Table::Jumps, self.routines.missed),
-            (Table::Calls, self.pairing.missed),
+            (Table::Jumps, self.pairing.missed_jump),
+            (Table::Calls, self.pairing.missed_call),
             (Table::ReturnPoints, self.pairing.any_return_point),
         ] {
             self.table(table)
@@ -180,7 +169,7 @@ impl Segment {
     }
 
     pub(super) fn counter_address(&self, number: usize) -> u64 {
-        self.layout.block_counters + 8 * number as u64
+        self.base + COUNTERS + 8 * number as u64
     }
 
     /// The room for copies, as the traced process sees it.
@@ -217,9 +206,9 @@ impl Segment {
         let mut code = Assembler::new(&mut bytes, self.stub(number));
         code.store_constant(self.layout.exit, number as u32);
         code.jump(match exit {
-            Exit::To(_, Need::Call(_)) => self.pairing.dispatch,
-            Exit::To(_, Need::Replacement(_)) => self.dispatch_stale,
-            _ => self.routines.dispatch,
+            Exit::To(_, Need::Call(_)) => self.pairing.finish_call,
+            Exit::To(_, Need::Replacement(_)) => self.finish_check,
+            _ => self.trap.start,
         });
         self.write_code(self.stub(number), &bytes);
         self.stub(number)

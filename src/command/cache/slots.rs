@@ -18,8 +18,6 @@ pub(super) enum Slot {
     /// The signals that are blocked during a trap, and those that the program had blocked.
     TrapMask,
     ProgramMask,
-    /// For what only a region's routines use.
-    Unused,
     /// Nonzero while the supervisor watches `Request`. It starts a cache line that other slots do
     /// not share, or the watching would slow them down.
     IsHeard = 16,

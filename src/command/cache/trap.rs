@@ -23,7 +23,7 @@ const SAVED: [(Slot, Gpr); 5] = [
 
 /// Addresses in that code.
 pub(super) struct Trap {
-    start: u64,
+    pub start: u64,
     /// Where the answer to the last request has been wiped.
     asked: u64,
     /// Where `rsp` is not the program's.
@@ -38,7 +38,7 @@ pub(super) struct Trap {
 }
 
 impl Trap {
-    /// The code is entered with `rcx` and `r11` saved. It leaves the flags alone.
+    /// The code takes `rcx` and `r11` from their slots. It leaves the flags alone.
     pub fn generate(code: &mut Code, slot: impl Fn(Slot) -> u64) -> Self {
         let start = code.here();
         code.load_constant(Gpr::RCX, 0);

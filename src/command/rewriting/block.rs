@@ -1,5 +1,6 @@
 //! Reading one block of the program, and writing its copy.
 
+use std::mem;
 use std::ops::ControlFlow::{Break, Continue};
 
 use arrayvec::ArrayVec;
@@ -13,6 +14,7 @@ use crate::translate::instruction::{Flow, Instruction, Overwrites};
 use crate::translate::layout::Layout;
 use crate::translate::program::{ProgramMemory, Trust};
 use crate::translate::reading::Reading;
+use crate::translate::scratch::Scratch;
 use crate::translate::{lookup, source_check};
 
 /// Instructions that run one after another. Only the last may be a branch.
@@ -75,10 +77,8 @@ pub(in crate::command) enum Expansion {
     Plain,
     /// This register, whose value is in `saved_other`.
     Borrowing(Gpr),
-    /// `r11`, whose value is in `saved_r11`.
-    Call,
-    /// `rcx` and `r11`, whose values are in `saved_rcx` and `saved_r11`.
-    Lookup,
+    /// The scratch registers.
+    Branch,
     /// It ends with the call, and then sets `rcx` to the original's end.
     Syscall,
 }
@@ -160,11 +160,17 @@ impl Rewriter<'_> {
             trust: Trust::Fixed,
             entry: next,
         };
-        let spare = match reading.overwrites_flags(program, next) {
-            true => Overwrites::Flags,
-            false => Overwrites::Nothing,
-        };
+        match reading.overwrites_flags(program, next) {
+            true => copying::add(code, self.layout, &[one_more(counter)], Overwrites::Flags),
+            false => self.count_keeping_flags(code, counter),
+        }
+    }
+
+    /// It must come between two blocks.
+    fn count_keeping_flags(&self, code: &mut Code, counter: u64) {
+        let spare = Overwrites::Register(Gpr::R11);
         copying::add(code, self.layout, &[one_more(counter)], spare);
+        code.load(Gpr::R11, self.layout.saved_r11);
     }
 
     /// Writes the copy, which uses `counter` if it needs one, and describes each instruction.
@@ -196,11 +202,17 @@ impl Rewriter<'_> {
             Some(Place::InLookup) if block.flow() != Flow::IndirectCall => {
                 copied.counted_from = Some(block.len() as u8);
             }
-            Some(_) => copying::add(code, layout, &addition, Overwrites::Nothing),
+            Some(_) => self.count_keeping_flags(code, counter),
             None => {}
         }
         let counts_last = copied.counted_from == Some(block.len() as u8);
+        let mut unsaved = Scratch::default();
         for (position, instruction) in block.instructions.iter().enumerate() {
+            // If it can, this comes before the comparison, which the CPU fuses with the jump.
+            if position + 2 >= block.len() {
+                mem::take(&mut unsaved).save(code, layout);
+            }
+            unsaved |= instruction.may_write;
             if place == Some(Place::Before(position)) {
                 copying::add(code, layout, &addition, instruction.overwrites);
             }
@@ -215,8 +227,12 @@ impl Rewriter<'_> {
                 expansion,
             });
         }
-        if matches!(block.flow(), Flow::Call(_) | Flow::IndirectCall) {
-            self.pairing.return_point(code);
+        match block.flow() {
+            Flow::Next => unsaved.save(code, layout),
+            Flow::JumpOnRcx(_) => Scratch::RCX.save(code, layout),
+            Flow::Syscall => Scratch::BOTH.save(code, layout),
+            Flow::Call(_) | Flow::IndirectCall => self.pairing.return_point(code),
+            Flow::Jump(_) | Flow::JumpIf { .. } | Flow::IndirectJump | Flow::Return { .. } => {}
         }
         Ok(copied)
     }
@@ -246,17 +262,18 @@ impl Rewriter<'_> {
                 (Expansion::Plain, Ending::Either { site, taken, next })
             }
             Flow::JumpOnRcx(taken) => {
-                let site = copying::jump_on_rcx(code, instruction);
+                let site =
+                    copying::jump_on_rcx(code, instruction, |it| Scratch::RCX.save(it, layout));
                 (Expansion::Plain, Ending::OnRcx { site, taken, next })
             }
             Flow::Call(callee) => {
                 let site = self.pairing.call(code, next);
-                (Expansion::Call, Ending::Call { site, callee, next })
+                (Expansion::Branch, Ending::Call { site, callee, next })
             }
             Flow::IndirectCall => {
                 copying::load_target(code, layout, instruction)?;
                 self.pairing.call_r11(code, next);
-                (Expansion::Lookup, Ending::Only(next))
+                (Expansion::Branch, Ending::Only(next))
             }
             Flow::IndirectJump | Flow::Return { .. } => {
                 copying::load_target(code, layout, instruction)?;
@@ -267,7 +284,7 @@ impl Rewriter<'_> {
                     Flow::Return { extra_bytes: 0 } => self.pairing.return_to_r11(code),
                     _ => lookup::jump_to_r11(code, layout),
                 }
-                (Expansion::Lookup, Ending::Indirect)
+                (Expansion::Branch, Ending::Indirect)
             }
             Flow::Syscall => {
                 let watched = copying::syscall(code, layout, instruction);

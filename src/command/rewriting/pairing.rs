@@ -41,18 +41,20 @@ pub(in crate::command) struct Pairing {
     pub look_up: u64,
     /// A return point that suits any address, for the entries that no call has written.
     pub any_return_point: u64,
-    /// Finishes a call that has no prologue yet, and calls the dispatcher.
-    pub dispatch: u64,
-    /// The end of every chain of the call table.
-    pub missed: u64,
+    /// Finishes a call that has no prologue yet, and goes to the trap.
+    pub finish_call: u64,
+    /// The ends of every chain of the branch table, and of the call table.
+    pub missed_jump: u64,
+    pub missed_call: u64,
 }
 
 impl Pairing {
-    /// The value of the `exit` slot for an indirect call with no landing.
-    pub const MISSED: u32 = u32::MAX - 2;
+    /// The values of the `exit` slot for an indirect branch with no landing.
+    const MISSED_JUMP: u32 = u32::MAX;
+    pub const MISSED_CALL: u32 = u32::MAX - 1;
 
-    /// Writes the routines. `dispatch` is the ordinary one.
-    pub fn generate(code: &mut Code, layout: Layout, own: PairingLayout, dispatch: u64) -> Self {
+    /// Writes the routines.
+    pub fn generate(code: &mut Code, layout: Layout, own: PairingLayout, trap: u64) -> Self {
         let any_return_point = code.here();
         restore_stack(code);
         let look_up = code.here();
@@ -74,29 +76,33 @@ impl Pairing {
         code.load(Gpr::RCX, layout.saved_rcx);
         code.bytes(&[0xc3]); // ret
 
-        let mut pairing = Self {
+        let missed_jump = code.here();
+        code.store(layout.missed_target, Gpr::R11);
+        code.store_constant(layout.exit, Self::MISSED_JUMP);
+        code.jump(trap);
+
+        let missed_call = code.here();
+        code.store(layout.missed_target, Gpr::R11);
+        code.store_constant(layout.exit, Self::MISSED_CALL);
+        code.load(Gpr::R11, own.pending_return);
+        let pairing = Self {
             layout,
             own,
             finish_return,
             stack_write,
             look_up,
             any_return_point,
-            dispatch,
-            missed: code.here(),
+            finish_call: code.here(),
+            missed_jump,
+            missed_call,
         };
-        code.store(layout.missed_target, Gpr::R11);
-        code.store_constant(layout.exit, Self::MISSED);
-        code.load(Gpr::RCX, layout.saved_rcx);
-        code.load(Gpr::R11, own.pending_return);
-        pairing.dispatch = code.here();
         pairing.prologue(code);
-        code.jump(dispatch);
+        code.jump(trap);
         pairing
     }
 
     /// Returns the call, which must be linked to a prologue.
     pub(super) fn call(&self, code: &mut Code, returns_to: u64) -> Site {
-        code.store(self.layout.saved_r11, Gpr::R11);
         code.load_short_constant(Gpr::R11, returns_to);
         code.bytes(&[0xe8, 0, 0, 0, 0]);
         Site(code.here() - 4)
@@ -122,7 +128,6 @@ impl Pairing {
     }
 
     pub fn prologue(&self, code: &mut Code) {
-        code.store(self.layout.saved_rcx, Gpr::RCX);
         code.load_short_constant(Gpr::RCX, self.own.return_points / 8);
         code.bytes(&[0x66, 0x89, 0xe1]); // mov cx, sp
         code.bytes(&[0x8f, 0x04, 0xcd, 0, 0, 0, 0]); // pop qword [rcx * 8]
@@ -136,7 +141,6 @@ impl Pairing {
     /// Returns the landing of an indirect call, which must be followed by a prologue.
     pub fn call_landing(&self, code: &mut Code, address: u64, otherwise: u64) -> u64 {
         let landing = compare_target(code, address, otherwise);
-        code.load(Gpr::RCX, self.layout.saved_rcx);
         code.load(Gpr::R11, self.own.pending_return);
         landing
     }

@@ -82,11 +82,10 @@ impl Supervisor {
             is_posing: self.is_posing,
         };
         let mut bytes = [0; CPUID.len()];
-        match space.caches[thread.cache]
-            .1
-            .provide(address, need, &mut surroundings)
-        {
+        let cache = &mut space.caches[thread.cache].1;
+        match cache.provide(address, need, &mut surroundings) {
             Ok(copy) => {
+                cache.segment.save_scratch(registers);
                 registers.rip = copy;
                 Ok(Some(Phase::InCache))
             }

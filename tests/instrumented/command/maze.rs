@@ -102,7 +102,7 @@ pub fn source(seed: u64) -> String {
 }
 
 fn arithmetic(random: &mut Rng) -> String {
-    match random.u8(..8) {
+    match random.u8(..11) {
         0 => "adc r15, r11".into(),
         1 => "sbb r15, rcx".into(),
         2 => "rcl r15, 1".into(),
@@ -110,6 +110,10 @@ fn arithmetic(random: &mut Rng) -> String {
         4 => "movzx ecx, r15b".into(),
         5 => format!("cmp r15b, {}", random.i8(..)),
         6 => "bswap r15".into(),
+        7 => "xchg rcx, r11".into(),
+        // These change the two registers without naming them. A stepper leaves its trap flag in `r11`.
+        8 => "mov eax, 39; syscall; call skip; ud2; movzx r11d, r11b".into(),
+        9 => "movq xmm0, r15; pcmpistri xmm0, xmm0, 0x44".into(),
         _ => format!("xor r15, {}", random.i32(..)),
     }
 }
@@ -149,6 +153,7 @@ fn branch(random: &mut Rng, function: usize, block: usize) -> String {
         15 => call_below(0x1_0000 - 8),
         16 => "call skip; ud2".into(),
         17 => "push rax; call drop".into(),
+        18 => format!("loopnz 8f; jmp 9f; 8: jmp {later}; 9:"),
         _ => format!("j{condition} {later}"),
     }
 }

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use crate::translate::layout::{CLONE_SITES, Layout, TOTALS};
+use crate::translate::layout::{CLONE_SITES, Layout, RegionLayout, TOTALS};
 
 /// A word that generated code changes behind Rust's back.
 #[repr(transparent)]
@@ -33,7 +33,7 @@ pub(crate) struct Registers {
     pub rsp: Word,
 }
 
-/// All zeros is a valid value. [`Layout`] describes the fields that generated code uses.
+/// All zeros is a valid value. [`RegionLayout`] describes the fields that generated code uses.
 #[repr(C, align(64))]
 pub(crate) struct Context {
     pub instruction_totals: [Word; TOTALS],
@@ -65,29 +65,31 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn layout(&self, dispatcher: u64, block_counters: u64, table: u64) -> Layout {
+    pub fn layout(&self, dispatcher: u64, block_counters: u64, table: u64) -> RegionLayout {
         fn address<T>(field: &T) -> u64 {
             ptr::from_ref(field).expose_provenance() as u64
         }
-        Layout {
+        RegionLayout {
+            common: Layout {
+                saved_rcx: address(&self.saved_rcx),
+                saved_r11: address(&self.saved_r11),
+                saved_other: address(&self.saved_other),
+                exit: address(&self.exit),
+                mappings_in_doubt: address(&self.mappings_in_doubt),
+                missed_target: address(&self.missed_target),
+                watched_syscalls: address(&self.watched_syscalls),
+                table,
+            },
             context: address(self),
             dispatcher,
-            saved_rcx: address(&self.saved_rcx),
-            saved_r11: address(&self.saved_r11),
-            saved_other: address(&self.saved_other),
-            exit: address(&self.exit),
-            mappings_in_doubt: address(&self.mappings_in_doubt),
-            missed_target: address(&self.missed_target),
             resume_at: address(&self.resume_at),
             after_syscall: address(&self.after_syscall),
             spawner: address(&self.spawner),
             child_resumes_at: address(&self.child_resumes_at),
-            watched_syscalls: address(&self.watched_syscalls),
             instruction_totals: address(&self.instruction_totals),
             branch_totals: address(&self.branch_totals),
             block_counters,
             trace_cursor: address(&self.trace_cursor),
-            table,
         }
     }
 

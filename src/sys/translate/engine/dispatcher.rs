@@ -6,10 +6,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::cache::Need;
 use super::ending::go_native;
 use super::pool::translator::Translator;
 use super::syscalls;
-use crate::translate::fragment::{Exit, Need};
+use crate::translate::fragment::Exit;
 use crate::translate::routines::{MISSED, SPAWNED};
 
 /// Decides where the thread goes on.

@@ -14,9 +14,9 @@ use crate::sys::os::Errno;
 use crate::sys::os::signal_lock::SignalLock;
 use crate::sys::translate::types::Stop;
 use crate::translate::assembler::{displacement, redirection};
-use crate::translate::fragment::{Counting, Detail, Exit, Fragment, Job, Need, Refusal};
-use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
-use crate::translate::limits::{FRAGMENT_ALIGNMENT, MAX_CODE_BYTES, MAX_COUNTERS};
+use crate::translate::fragment::{Arrival, Counting, Detail, Exit, Fragment, Job, Refusal};
+use crate::translate::layout::{RegionLayout, TABLE_ENTRIES, table_index};
+use crate::translate::limits::{MAX_CODE_BYTES, MAX_COUNTERS};
 use crate::translate::program::{Program, ProgramMemory, Trust};
 use crate::translate::routines::Routines;
 use crate::translate::translate;
@@ -24,12 +24,36 @@ use code_pages::CodePages;
 use source::Source;
 
 pub(super) const BLOCK_COUNTERS: usize = 500_000;
+/// Fragments start at a multiple of this, as functions do.
+const FRAGMENT_ALIGNMENT: u64 = 16;
+
+/// Why a cache is asked for a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    /// To go on there, this once.
+    Start,
+    /// For the direct branch whose displacement is at this address.
+    Link(u64),
+    Landing,
+    /// In place of the copy at this address.
+    Replacement(u64),
+}
+
+impl Need {
+    fn arrival(self) -> Arrival {
+        match self {
+            Self::Start | Self::Link(_) => Arrival::Direct,
+            Self::Landing => Arrival::Indirect,
+            Self::Replacement(_) => Arrival::Stale,
+        }
+    }
+}
 
 pub(super) struct Cache {
     pub source: Source,
     ledger: &'static SignalLock<Ledger>,
     counters_in_use: u32,
-    layout: Layout,
+    layout: RegionLayout,
     routines: Routines,
     counting: Counting,
     pages: CodePages,
@@ -46,7 +70,7 @@ impl Cache {
     pub fn new(
         source: Source,
         ledger: &'static SignalLock<Ledger>,
-        layout: Layout,
+        layout: RegionLayout,
         routines: Routines,
         pages: CodePages,
         table: &'static [Word; TABLE_ENTRIES],

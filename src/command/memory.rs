@@ -7,24 +7,17 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
-
-use ahash::AHashMap;
 
 use super::executions::Executions;
 use super::process;
 use crate::functions::FileOffset;
 use crate::sys::trace::Tracee;
-use crate::translate::program::{PAGE_BYTES, Trust};
-
-pub(super) type Page = Rc<[u8; PAGE_BYTES as usize]>;
+use crate::translate::program::Trust;
 
 pub(super) struct Memory {
     file: File,
     /// In the order of their addresses.
     code: Vec<CodeMapping>,
-    /// Fixed pages that have been read.
-    pages: AHashMap<u64, Page>,
 }
 
 struct CodeMapping {
@@ -41,7 +34,6 @@ impl Memory {
         let mut memory = Self {
             file: File::open(process::entry(thread, "mem"))?,
             code: Vec::new(),
-            pages: AHashMap::new(),
         };
         memory.read_mappings(thread)?;
         Ok(memory)
@@ -54,12 +46,6 @@ impl Memory {
             .filter_map(code_mapping)
             .collect();
         Ok(())
-    }
-
-    /// Call it when the contents of `range` may have changed.
-    pub fn forget(&mut self, range: &Range<u64>) {
-        self.pages
-            .retain(|page, _| !overlap(range, &(*page..page + PAGE_BYTES)));
     }
 
     pub fn has_code_in(&self, range: &Range<u64>) -> bool {
@@ -94,17 +80,6 @@ impl Memory {
                 .get_or_insert_with(|| files.file_number(thread, path)),
             offset: start + (address - mapping.range.start),
         })
-    }
-
-    pub fn page(&mut self, start: u64, trust: Trust) -> Option<Page> {
-        if let Some(page) = self.pages.get(&start).filter(|_| trust == Trust::Fixed) {
-            return Some(Rc::clone(page));
-        }
-        let mut page = [0; PAGE_BYTES as usize];
-        let page = self.read(start, &mut page).then(|| Rc::new(page))?;
-        self.pages
-            .extend((trust == Trust::Fixed).then(|| (start, Rc::clone(&page))));
-        Some(page)
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> bool {

@@ -1,10 +1,12 @@
 //! The traced program as the translator sees it, and the pages that copies were made from.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
+
+use ahash::AHashMap;
 
 use crate::command::executions::Executions;
-use crate::command::memory::{Memory, Page};
+use crate::command::memory::{Memory, overlap};
 use crate::functions::FileOffset;
 use crate::sys::trace::Tracee;
 use crate::translate::program::{PAGE_BYTES, ProgramMemory, Trust};
@@ -17,25 +19,33 @@ pub(in crate::command) struct Surroundings<'a> {
     pub is_posing: bool,
 }
 
+type Page = Rc<[u8; PAGE_BYTES as usize]>;
+
 #[derive(Default)]
-pub(super) struct UsedPages(BTreeMap<u64, (Trust, Option<FileOffset>)>);
+pub(super) struct UsedPages(AHashMap<u64, UsedPage>);
+
+struct UsedPage {
+    trust: Trust,
+    place: Option<FileOffset>,
+    /// Only fixed code is kept.
+    bytes: Option<Page>,
+}
 
 impl UsedPages {
     pub fn has(&self, range: &Range<u64>, trust: Trust) -> bool {
-        let mut pages = self
-            .0
-            .range(range.start - range.start % PAGE_BYTES..range.end);
-        pages.any(|(_, used)| used.0 == trust)
+        self.0.iter().any(|(start, page)| {
+            page.trust == trust && overlap(range, &(*start..start + PAGE_BYTES))
+        })
     }
 
     pub fn are_all_code(&self, memory: &Memory) -> bool {
         self.0
             .iter()
-            .all(|(page, used)| memory.trust_at(*page) == Some(used.0))
+            .all(|(start, page)| memory.trust_at(*start) == Some(page.trust))
     }
 
     pub fn place_of(&self, address: u64) -> Option<FileOffset> {
-        let page = self.0.get(&(address - address % PAGE_BYTES))?.1?;
+        let page = self.0.get(&(address - address % PAGE_BYTES))?.place?;
         let offset = page.offset + address % PAGE_BYTES;
         Some(FileOffset { offset, ..page })
     }
@@ -57,23 +67,32 @@ impl<'a, 'b> Source<'a, 'b> {
     }
 
     fn page(&mut self, start: u64, trust: Trust) -> Option<&Page> {
-        if self
-            .last_page
-            .as_ref()
-            .is_none_or(|last| (last.0, last.1) != (start, trust))
-        {
-            let Surroundings {
-                thread,
-                memory,
-                executions,
-                ..
-            } = self.surroundings;
-            memory.trust_at(start).filter(|it| *it == trust)?;
-            self.last_page = Some((start, trust, memory.page(start, trust)?));
-            let describe = || (trust, memory.place_of(*thread, start, executions));
-            self.used.0.entry(start).or_insert_with(describe);
+        if (self.last_page.as_ref()).is_none_or(|last| (last.0, last.1) != (start, trust)) {
+            let page = match self.used.0.get(&start).and_then(|it| it.bytes.as_ref()) {
+                Some(kept) => (trust == Trust::Fixed).then(|| Rc::clone(kept)),
+                None => self.read_page(start, trust),
+            };
+            self.last_page = Some((start, trust, page?));
         }
         self.last_page.as_ref().map(|last| &last.2)
+    }
+
+    fn read_page(&mut self, start: u64, trust: Trust) -> Option<Page> {
+        let Surroundings {
+            thread,
+            memory,
+            executions,
+            ..
+        } = self.surroundings;
+        memory.trust_at(start).filter(|it| *it == trust)?;
+        let mut bytes = [0; PAGE_BYTES as usize];
+        let page = memory.read(start, &mut bytes).then(|| Rc::new(bytes))?;
+        self.used.0.entry(start).or_insert_with(|| UsedPage {
+            trust,
+            place: memory.place_of(*thread, start, executions),
+            bytes: (trust == Trust::Fixed).then(|| Rc::clone(&page)),
+        });
+        Some(page)
     }
 }
 

@@ -39,7 +39,6 @@ impl Space {
     /// Call it after `thread` has changed the mappings in these ranges.
     pub fn notice_changes(&mut self, thread: Tracee, ranges: &[Range<u64>]) -> io::Result<()> {
         for range in ranges {
-            self.memory.forget(range);
             self.caches
                 .iter_mut()
                 .for_each(|(_, cache)| cache.notice_change(range));

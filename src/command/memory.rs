@@ -48,6 +48,15 @@ impl Memory {
         Ok(())
     }
 
+    /// Reads the mappings again if `address` is no code. A stack can grow into new code with no
+    /// system call.
+    pub fn look_for_code(&mut self, thread: Tracee, address: u64) -> io::Result<()> {
+        match self.trust_at(address) {
+            Some(_) => Ok(()),
+            None => self.read_mappings(thread),
+        }
+    }
+
     pub fn has_code_in(&self, range: &Range<u64>) -> bool {
         self.code
             .iter()

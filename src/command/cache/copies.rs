@@ -13,6 +13,7 @@ use super::slots::Slot;
 use super::source::{Source, Surroundings, UsedPages};
 use crate::command::executions::Executions;
 use crate::command::rewriting::{Pairing, ROOM};
+use crate::sys::trace::Tracee;
 use crate::translate::fragment::Refusal;
 use crate::translate::program::Trust;
 
@@ -21,6 +22,8 @@ const GUESSES: usize = 32;
 
 pub(in crate::command) struct Cache {
     pub segment: Segment,
+    /// The thread that runs in it. When that has ended, the cache is kept for the next.
+    pub user: Option<Tracee>,
     /// Code that was copied has changed, so the thread must leave before it runs any more.
     pub is_stale: bool,
     pub(super) contents: Contents,
@@ -28,9 +31,10 @@ pub(in crate::command) struct Cache {
 }
 
 impl Cache {
-    pub fn new(segment: Segment) -> Self {
+    pub fn new(segment: Segment, user: Tracee) -> Self {
         Self {
             segment,
+            user: Some(user),
             is_stale: false,
             contents: Contents::default(),
             used: UsedPages::default(),

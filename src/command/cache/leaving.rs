@@ -43,7 +43,8 @@ impl Cache {
         }
         let has_answer = segment.trap.has_asked(registers.rip) && segment.get(Slot::Answer) != 0;
         let mask = segment.trap.undo(registers, |slot| segment.get(slot));
-        let was_unheard = segment.take_request();
+        let was_unheard = segment.has_request();
+        segment.set(Slot::Request, 0);
         let exit = match self.contents.answer.take().filter(|_| has_answer) {
             // It has been counted as arriving there.
             Some(id) => {

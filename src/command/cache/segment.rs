@@ -26,7 +26,7 @@ const STUB_BYTES: u64 = 16;
 /// The two halves of an entry must not compete for one set of the CPU's cache.
 const RETURN_ADDRESSES: u64 = 3 * TABLE_BYTES + 64;
 const SLOTS: u64 = 4 * TABLE_BYTES + PAGE_BYTES;
-const WATCHED_SYSCALLS: u64 = SLOTS + 256;
+const WATCHED_SYSCALLS: u64 = SLOTS + 512;
 const COUNTERS: u64 = SLOTS + PAGE_BYTES;
 const ROUTINES: u64 = 12 * MIB;
 const STUBS: u64 = ROUTINES + PAGE_BYTES;
@@ -126,15 +126,13 @@ impl Segment {
         self.set(Slot::IsHeard, is_heard.into());
     }
 
-    /// Whether the thread has asked for an answer since the last call.
-    pub fn take_request(&self) -> bool {
-        let request = self.slot(Slot::Request);
-        // Only a load leaves the cache line with the thread.
-        request.load(Relaxed) != 0 && request.swap(0, Acquire) != 0
+    pub fn has_request(&self) -> bool {
+        self.slot(Slot::Request).load(Acquire) != 0
     }
 
     /// Sends a thread that has asked to that copy, or has it stop.
     pub(super) fn answer(&self, copy: Option<u64>) {
+        self.set(Slot::Request, 0);
         self.slot(Slot::Answer)
             .store(copy.unwrap_or(self.trap.stop), Release);
     }

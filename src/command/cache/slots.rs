@@ -1,7 +1,9 @@
 //! The words through which a thread's generated code and the supervisor talk to each other.
 
+/// Each group has cache lines of its own. A line that both sides write must pass between their CPUs.
 #[derive(Clone, Copy)]
 pub(super) enum Slot {
+    // While the thread runs, only it uses these.
     Rax,
     Rcx,
     Rdx,
@@ -11,22 +13,27 @@ pub(super) enum Slot {
     R11,
     /// A register that is borrowed for one instruction.
     Borrowed,
-    Exit,
-    MappingsInDoubt,
-    MissedTarget,
     PendingReturn,
     /// The signals that are blocked during a trap, and those that the program had blocked.
     TrapMask,
     ProgramMask,
-    /// Nonzero while the supervisor watches `Request`. It starts a cache line that other slots do
-    /// not share, or the watching would slow them down.
-    IsHeard = 16,
-    /// Nonzero once the thread waits for an answer, until the supervisor has seen that.
-    Request,
-    /// Where the thread goes on, or 0. From here on, the slots are a frame for `iretq`.
-    Answer,
+    /// These five are a frame for `iretq`.
+    Rip,
     CodeSegment,
     Flags,
     Rsp,
     StackSegment,
+
+    // These seldom change.
+    /// Nonzero while the supervisor watches `Request`.
+    IsHeard = 16,
+    MappingsInDoubt,
+
+    // A request and its answer.
+    Exit = 32,
+    MissedTarget,
+    /// Nonzero from when the thread asks until it is answered or stopped.
+    Request,
+    /// Where the thread goes on, or 0.
+    Answer,
 }

@@ -63,6 +63,7 @@ impl Trap {
         // Code that another CPU has written may run only after a serializing instruction. `cpuid`
         // would leave a virtual machine.
         code.link(is_answered, code.here());
+        code.store(slot(Slot::Rip), Gpr::RCX);
         code.bytes(&[0x8c, 0xc9]); // mov ecx, cs
         code.store(slot(Slot::CodeSegment), Gpr::RCX);
         code.bytes(&[0x8c, 0xd1]); // mov ecx, ss
@@ -73,7 +74,7 @@ impl Trap {
         let switched = code.here();
         code.load_address(Gpr::RSP, slot(Slot::Flags) + 8);
         code.bytes(&[0x9c]); // pushfq
-        code.load_address(Gpr::RSP, slot(Slot::Answer));
+        code.load_address(Gpr::RSP, slot(Slot::Rip));
         code.bytes(&[0x48, 0xcf]); // iretq
 
         let stop = code.here();

@@ -1,17 +1,19 @@
 //! Deciding which threads the supervisor listens to. That pays only while a CPU is to spare.
 
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::sys::trace::Tracee;
 
+/// How long a thread is listened to after its last request.
+const ATTENTION: Duration = Duration::from_millis(3);
 const MAX_BACKOFF: u32 = 256;
 
 pub(super) struct Listening {
     /// With one CPU, each side would spin while the other waits for it.
     is_possible: bool,
-    /// Each with the time of its last request.
-    pub threads: Vec<(Tracee, Instant)>,
+    /// Each with the time at which listening ends.
+    threads: Vec<(Tracee, Instant)>,
     /// When all CPUs are busy, requests go unanswered. Each doubles the number of stops that are not
     /// followed by listening, and each answer halves it.
     backoff: u32,
@@ -37,11 +39,35 @@ impl Listening {
         let is_heard = self.is_possible && self.stops_to_skip == 0;
         self.stops_to_skip = self.stops_to_skip.saturating_sub(1);
         self.threads.retain(|it| it.0 != id);
-        self.threads.extend(is_heard.then(|| (id, Instant::now())));
+        self.threads
+            .extend(is_heard.then(|| (id, Instant::now() + ATTENTION)));
         is_heard
     }
 
-    pub fn after_answer(&mut self) {
-        self.backoff /= 2;
+    pub fn is_active(&self) -> bool {
+        !self.threads.is_empty()
+    }
+
+    /// Tries to `answer` each thread, and calls `hang_up` for those that have long been silent.
+    /// Returns whether any was answered.
+    pub fn poll(
+        &mut self,
+        now: Instant,
+        mut answer: impl FnMut(Tracee) -> bool,
+        mut hang_up: impl FnMut(Tracee),
+    ) -> bool {
+        let mut has_answered = false;
+        self.threads.retain_mut(|(id, end)| {
+            if answer(*id) {
+                (*end, has_answered) = (now + ATTENTION, true);
+            } else if now >= *end {
+                hang_up(*id);
+            }
+            now < *end
+        });
+        if has_answered {
+            self.backoff /= 2;
+        }
+        has_answered
     }
 }

@@ -6,13 +6,11 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::state::{Phase, Supervisor, Thread};
-use crate::command::cache::Surroundings;
+use super::state::{Phase, Supervisor};
+use crate::command::cache::Cache;
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Tracee};
 
-/// How long a thread is listened to after its last request.
-const ATTENTION: Duration = Duration::from_millis(3);
 /// Looking for events takes as long as an answer. So it is done in a lull, or when it is overdue.
 const LULL: Duration = Duration::from_micros(15);
 const OVERDUE: Duration = Duration::from_micros(200);
@@ -20,19 +18,19 @@ const OVERDUE: Duration = Duration::from_micros(200);
 impl Supervisor {
     /// Answers requests until there is an event.
     pub(super) fn next_event(&mut self) -> Result<(Tracee, Event), Errno> {
-        while !self.listening.threads.is_empty() {
+        while self.listening.is_active() {
             if let Some(event) = self.tracer.next_if_ready()? {
                 return Ok(event);
             }
             // The thread may be waiting for this very CPU.
             thread::yield_now();
-            let start = Instant::now();
-            let (mut now, mut last_answer) = (start, start);
-            while now - last_answer < LULL && now - start < OVERDUE {
+            let mut now = Instant::now();
+            let (mut lull, overdue) = (now + LULL, now + OVERDUE);
+            while now < lull.min(overdue) {
                 let has_answered = self.answer_requests(now);
                 now = Instant::now();
                 if has_answered {
-                    last_answer = now;
+                    lull = now + LULL;
                 }
             }
         }
@@ -41,32 +39,18 @@ impl Supervisor {
 
     /// Returns whether it has answered any.
     fn answer_requests(&mut self, now: Instant) -> bool {
-        let mut has_answered = false;
-        self.listening.threads.retain_mut(|(id, last_request)| {
-            let Some(thread @ Thread { space, .. }) = self.threads.get(id) else {
-                return false;
-            };
-            let space = &mut *space.borrow_mut();
-            let cache = &mut space.caches[thread.cache].1;
-            let mut surroundings = Surroundings {
-                thread: *id,
-                memory: &mut space.memory,
-                executions: &mut self.outcome.executions,
-                is_posing: self.is_posing,
-            };
-            let has_asked = matches!(thread.phase, Phase::InCache) && cache.segment.take_request();
-            if has_asked && cache.answer(&mut surroundings) {
-                (*last_request, has_answered) = (now, true);
+        let executions = &mut self.outcome.executions;
+        let answer = |id| {
+            self.threads.get(&id).is_some_and(|thread| {
+                matches!(thread.phase, Phase::InCache)
+                    && thread.cache().segment.has_request()
+                    && thread.fill_cache(id, executions, self.is_posing, Cache::answer)
+            })
+        };
+        self.listening.poll(now, answer, |id| {
+            if let Some(thread) = self.threads.get(&id) {
+                thread.cache().segment.set_heard(false);
             }
-            let is_heard = now - *last_request < ATTENTION;
-            if !is_heard {
-                cache.segment.set_heard(false);
-            }
-            is_heard
-        });
-        if has_answered {
-            self.listening.after_answer();
-        }
-        has_answered
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
-use crate::command::cache::{Need, Surroundings};
+use crate::command::cache::Need;
 use crate::command::pose;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Event, Registers, Resume, Tracee, mask_of};
@@ -69,31 +69,23 @@ impl Supervisor {
             // The kernel is about to move `rip` back by one instruction, so that must be the original.
             return Ok(Some(Phase::Syscall(Syscall::default())));
         }
-        let mut borrowed = thread.space.borrow_mut();
-        let space = &mut *borrowed;
-        // A stack can grow into new code with no system call.
-        if space.memory.trust_at(address).is_none() {
-            (space.memory.read_mappings(id)).map_err(|error| Obstacle::Unreadable(error.into()))?;
-        }
-        let mut surroundings = Surroundings {
-            thread: id,
-            memory: &mut space.memory,
-            executions: &mut self.outcome.executions,
-            is_posing: self.is_posing,
-        };
+        let known = thread.space.borrow_mut().memory.look_for_code(id, address);
+        known.map_err(|error| Obstacle::Unreadable(error.into()))?;
+        let executions = &mut self.outcome.executions;
+        let provided = thread.fill_cache(id, executions, self.is_posing, |cache, surroundings| {
+            cache.provide(address, need, surroundings)
+        });
         let mut bytes = [0; CPUID.len()];
-        let cache = &mut space.caches[thread.cache].1;
-        match cache.provide(address, need, &mut surroundings) {
+        match provided {
             Ok(copy) => {
-                cache.segment.save_scratch(registers);
+                thread.cache().segment.save_scratch(registers);
                 registers.rip = copy;
                 Ok(Some(Phase::InCache))
             }
             Err(Refusal::RestartableSequence) => Err(Obstacle::RestartableSequence),
             Err(Refusal::Untranslatable)
-                if space.memory.read(address, &mut bytes) && bytes == CPUID =>
+                if thread.space.borrow().memory.read(address, &mut bytes) && bytes == CPUID =>
             {
-                drop(borrowed);
                 self.count_in_place(id, thread, address, false);
                 pose::answer_cpuid(registers);
                 registers.rip += CPUID.len() as u64;
@@ -116,7 +108,7 @@ impl Supervisor {
         thread: &Thread,
         mut has_faulted: bool,
     ) -> Result<Registers, Halt> {
-        let cache = &mut thread.space.borrow_mut().caches[thread.cache].1;
+        let cache = &mut thread.cache();
         let mut registers = id.registers()?;
         if cache.leave_copy(&mut registers, has_faulted) {
             return Ok(registers);

@@ -16,9 +16,7 @@ impl Supervisor {
         signal: c_int,
     ) -> Result<Fate, Halt> {
         let mut stopped = id.registers()?;
-        let has_trapped = thread.space.borrow().caches[thread.cache]
-            .1
-            .has_trapped(stopped.rip);
+        let has_trapped = thread.cache().has_trapped(stopped.rip);
         if has_trapped && signal == libc::SIGTRAP {
             return self.on_trap(id, thread, stopped);
         }
@@ -28,11 +26,7 @@ impl Supervisor {
         let is_end_of_step =
             is_own_doing && signal == libc::SIGTRAP && info.code() != libc::SI_KERNEL;
         let may_divert = is_own_doing && signal == libc::SIGSEGV;
-        if may_divert
-            && thread.space.borrow().caches[thread.cache]
-                .1
-                .divert(&mut stopped)
-        {
+        if may_divert && thread.cache().divert(&mut stopped) {
             id.set_registers(&stopped)?;
             id.resume(Resume::Continue, None)?;
             return Ok(Fate::Stays);
@@ -76,9 +70,7 @@ impl Supervisor {
         thread: &mut Thread,
         mut registers: Registers,
     ) -> Result<Fate, Halt> {
-        let trapped = thread.space.borrow_mut().caches[thread.cache]
-            .1
-            .leave_trap(&mut registers);
+        let trapped = thread.cache().leave_trap(&mut registers);
         let Some(trapped) = trapped else {
             return Ok(Fate::Stays);
         };
@@ -86,10 +78,7 @@ impl Supervisor {
         match trapped.need() {
             Some(need) => {
                 let is_heard = self.listening.after_stop(id, trapped.was_unheard);
-                thread.space.borrow().caches[thread.cache]
-                    .1
-                    .segment
-                    .set_heard(is_heard);
+                thread.cache().segment.set_heard(is_heard);
                 self.go_on(id, thread, registers, need)
             }
             None => self.before_syscall(id, thread, registers, trapped),

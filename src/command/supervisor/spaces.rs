@@ -16,8 +16,7 @@ pub(super) type SharedSpace = Rc<RefCell<Space>>;
 pub(super) struct Space {
     pub memory: Memory,
     pub placement: Placement,
-    /// Each with the thread that runs in it. That of a thread that has ended is kept for the next.
-    pub caches: Vec<(Option<Tracee>, Cache)>,
+    pub caches: Vec<Cache>,
 }
 
 impl Space {
@@ -33,7 +32,7 @@ impl Space {
     pub fn has_cache_in(&self, range: &Range<u64>) -> bool {
         self.caches
             .iter()
-            .any(|(_, cache)| overlap(range, &cache.segment.range()))
+            .any(|cache| overlap(range, &cache.segment.range()))
     }
 
     /// Call it after `thread` has changed the mappings in these ranges.
@@ -41,11 +40,11 @@ impl Space {
         for range in ranges {
             self.caches
                 .iter_mut()
-                .for_each(|(_, cache)| cache.notice_change(range));
+                .for_each(|cache| cache.notice_change(range));
         }
-        let stale = self.caches.iter().filter(|(_, cache)| cache.is_stale);
+        let stale = self.caches.iter().filter(|cache| cache.is_stale);
         for other in stale
-            .filter_map(|(user, _)| *user)
+            .filter_map(|cache| cache.user)
             .filter(|user| *user != thread)
         {
             // One that has been killed needs no telling.

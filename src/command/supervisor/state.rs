@@ -1,5 +1,6 @@
 //! What the supervisor knows about each thread.
 
+use std::cell::RefMut;
 use std::ops::Range;
 use std::process::ExitStatus;
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use ahash::AHashMap;
 
 use super::listening::Listening;
 use super::spaces::SharedSpace;
+use crate::command::cache::{Cache, Surroundings};
 use crate::command::executions::Executions;
 use crate::command::process;
 use crate::command::tracer::Tracer;
@@ -44,8 +46,8 @@ pub(in crate::command) struct Outcome {
 
 pub(super) struct Thread {
     pub space: SharedSpace,
-    /// The position of its cache in the space.
-    pub cache: usize,
+    /// Which of the space's caches is its own.
+    pub cache_position: usize,
     pub phase: Phase,
     /// It is to be let go as soon as it has the program's registers.
     pub is_leaving: bool,
@@ -71,6 +73,32 @@ pub(super) struct Syscall {
     pub changes: Vec<Range<u64>>,
     /// If it is yet to start a thread or a process, whether that will have the same memory.
     pub spawn_shares_memory: Option<bool>,
+}
+
+impl Thread {
+    pub fn cache(&self) -> RefMut<'_, Cache> {
+        RefMut::map(self.space.borrow_mut(), |space| {
+            &mut space.caches[self.cache_position]
+        })
+    }
+
+    /// Hands `fill` the thread's cache, and what is needed to add copies to it.
+    pub fn fill_cache<T>(
+        &self,
+        id: Tracee,
+        executions: &mut Executions,
+        is_posing: bool,
+        fill: impl FnOnce(&mut Cache, &mut Surroundings) -> T,
+    ) -> T {
+        let space = &mut *self.space.borrow_mut();
+        let mut surroundings = Surroundings {
+            thread: id,
+            memory: &mut space.memory,
+            executions,
+            is_posing,
+        };
+        fill(&mut space.caches[self.cache_position], &mut surroundings)
+    }
 }
 
 impl Phase {
@@ -127,17 +155,14 @@ impl Supervisor {
 
     /// Frees a thread's cache, and collects the counts of its space if it was the last there.
     pub(super) fn retire(&mut self, thread: Thread) {
-        {
-            let (user, cache) = &mut thread.space.borrow_mut().caches[thread.cache];
-            *user = None;
-            cache.segment.set_heard(false);
-        }
+        thread.cache().user = None;
+        thread.cache().segment.set_heard(false);
         self.let_go_of(thread.space);
     }
 
     pub(super) fn let_go_of(&mut self, space: SharedSpace) {
         if let Some(space) = Rc::into_inner(space) {
-            for (_, mut cache) in space.into_inner().caches {
+            for mut cache in space.into_inner().caches {
                 cache.empty(&mut self.outcome.executions);
             }
         }

@@ -124,7 +124,7 @@ impl Supervisor {
             }
             return Ok(Fate::Stays);
         }
-        let is_stale = thread.space.borrow().caches[thread.cache].1.is_stale;
+        let is_stale = thread.cache().is_stale;
         match thread.phase {
             Phase::InCache if is_stale || thread.is_leaving => {
                 let mut registers = self.leave_cache(id, thread, false)?;
@@ -190,9 +190,9 @@ impl Supervisor {
     fn begin(&mut self, id: Tracee, space: Option<SharedSpace>) -> Result<Fate, Halt> {
         let space = space.map_or_else(|| Space::open(id), Ok);
         let space = space.map_err(|error| Obstacle::Unreadable(error.into()))?;
-        let cache = self.take_cache(id, &mut space.borrow_mut());
-        let cache = match cache {
-            Ok(cache) => cache,
+        let taken = self.take_cache(id, &mut space.borrow_mut());
+        let cache_position = match taken {
+            Ok(position) => position,
             Err(errno) => {
                 self.ask_others_to_leave(id, space);
                 return Err(Obstacle::NoCache(errno).into());
@@ -200,7 +200,7 @@ impl Supervisor {
         };
         let mut thread = Thread {
             space,
-            cache,
+            cache_position,
             phase: Phase::InCache,
             is_leaving: self.status.is_some(),
         };
@@ -211,13 +211,13 @@ impl Supervisor {
     }
 
     fn take_cache(&mut self, id: Tracee, space: &mut Space) -> Result<usize, Errno> {
-        if let Some(free) = space.caches.iter().position(|(user, _)| user.is_none()) {
-            space.caches[free].0 = Some(id);
+        if let Some(free) = space.caches.iter().position(|it| it.user.is_none()) {
+            space.caches[free].user = Some(id);
             return Ok(free);
         }
         let segment = loader::attach_segment(&mut self.tracer, id, &mut space.placement)?;
         WATCHED.iter().for_each(|syscalls| segment.watch(syscalls));
-        space.caches.push((Some(id), Cache::new(segment)));
+        space.caches.push(Cache::new(segment, id));
         Ok(space.caches.len() - 1)
     }
 }

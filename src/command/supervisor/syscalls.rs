@@ -49,12 +49,9 @@ impl Supervisor {
         trapped: Trapped,
     ) -> Result<Fate, Halt> {
         let plan = self.plan(id, thread, &registers);
-        {
-            let cache = &mut thread.space.borrow_mut().caches[thread.cache].1;
-            match plan {
-                Plan::InCache => cache.let_through(trapped, &mut registers),
-                _ => cache.abandon(trapped),
-            }
+        match plan {
+            Plan::InCache => thread.cache().let_through(trapped, &mut registers),
+            _ => thread.cache().abandon(trapped),
         }
         id.set_registers(&registers)?;
         match plan {

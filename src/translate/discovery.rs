@@ -49,11 +49,10 @@ impl Graph {
     }
 
     pub fn discover(&mut self, program: &mut dyn Program) -> Result<(), Refusal> {
-        let mut first = self.add_block(program, self.entry);
-        if first == Err(Refusal::Unreadable) {
-            self.trust = Trust::Checked;
-            first = self.add_block(program, self.entry);
-        }
+        let first = Reading::with_most_trust(self.entry, |reading| {
+            self.trust = reading.trust;
+            self.add_block(program, self.entry)
+        });
         let mut queue = ArrayVec::<u64, { 2 * DECODED_BLOCKS }>::new();
         queue.extend(first?.into_iter().flatten());
         let mut taken = 0;

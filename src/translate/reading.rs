@@ -15,6 +15,18 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
+    /// Tries `read` on fixed code, and then on checked code if there is none at `entry`.
+    pub fn with_most_trust<T>(
+        entry: u64,
+        mut read: impl FnMut(Self) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let mut attempt = |trust| read(Self { trust, entry });
+        match attempt(Trust::Fixed) {
+            Err(Refusal::Unreadable) => attempt(Trust::Checked),
+            outcome => outcome,
+        }
+    }
+
     /// Hands `visit` the instructions from `address` on, until it breaks or one cannot be copied.
     #[inline]
     pub fn walk<T>(

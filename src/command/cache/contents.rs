@@ -4,6 +4,7 @@ use ahash::AHashMap;
 
 use super::index::{BlockId, Index};
 use super::nearby::NearbyMap;
+use crate::command::rewriting::Block;
 use crate::translate::assembler::Site;
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub(super) struct Contents {
     /// If the code ends with a `jcc` and a `jmp`, the exit of the `jmp`. The way that is taken first
     /// can then still be made to fall through.
     pub open_end: Option<usize>,
+    /// The block that was read last, which may be ahead of its need.
+    pub block: Block,
     /// The block that the thread's last answer led to.
     pub answer: Option<BlockId>,
 }

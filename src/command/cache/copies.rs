@@ -97,6 +97,7 @@ impl Cache {
         self.segment.answer(copy);
         if copy.is_some() {
             self.depart(exit);
+            self.read_ahead(surroundings);
         }
         copy.is_some()
     }
@@ -138,6 +139,18 @@ impl Cache {
         }
         self.contents.index[id].arrivals += 1;
         Ok(id)
+    }
+
+    /// Decodes the block that the thread most likely asks for next, while it is on its way there.
+    fn read_ahead(&mut self, surroundings: &mut Surroundings) {
+        let contents = &mut self.contents;
+        if let Some(Exit::To(next, _)) = contents.open_end.map(|it| contents.exits[it])
+            && contents.block.trust == Trust::Fixed
+            && !contents.blocks.contains_key(&next)
+        {
+            // The program may never go there.
+            let _ = (contents.block).read(&mut Source::new(surroundings, &mut self.used), next);
+        }
     }
 
     fn is_in_doubt(&self) -> bool {

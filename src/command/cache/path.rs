@@ -8,7 +8,7 @@ use super::contents::{Contents, Exit, Need};
 use super::index::{BlockId, CopiedBlock, Passage};
 use super::segment::Segment;
 use super::source::Source;
-use crate::command::rewriting::{Block, Code, Copied, Ending, MAX_BLOCK_BYTES, ROOM};
+use crate::command::rewriting::{Code, Copied, Ending, MAX_BLOCK_BYTES, ROOM};
 use crate::translate::assembler::Site;
 use crate::translate::fragment::Refusal;
 use crate::translate::program::Trust;
@@ -38,12 +38,11 @@ impl Path<'_, '_, '_> {
     pub fn write(&mut self, way: Way, is_stale: bool) -> Result<BlockId, Refusal> {
         // Past this, there is room for one more block, and for the entrance and the end of the path.
         let end = self.code.here() + (ROOM - 2 * MAX_BLOCK_BYTES) as u64;
-        let mut block = Block::empty();
-        let (first, mut next) = self.step(way, is_stale, &mut block)?;
+        let (first, mut next) = self.step(way, is_stale)?;
         for blocks in 2.. {
             let Some(way) = next else { break };
             let has_room = blocks <= MAX_BLOCKS && self.code.here() <= end;
-            next = match has_room.then(|| self.step(way, false, &mut block)) {
+            next = match has_room.then(|| self.step(way, false)) {
                 Some(Ok((_, next))) => next,
                 // What cannot be copied is refused only if the program gets there.
                 Some(Err(_)) | None => {
@@ -58,13 +57,13 @@ impl Path<'_, '_, '_> {
     }
 
     /// Returns the block that `way` leads to, and the way that the next code must stand for.
-    fn step(
-        &mut self,
-        way: Way,
-        is_stale: bool,
-        block: &mut Block,
-    ) -> Result<(BlockId, Option<Way>), Refusal> {
-        let Contents { blocks, index, .. } = &mut *self.contents;
+    fn step(&mut self, way: Way, is_stale: bool) -> Result<(BlockId, Option<Way>), Refusal> {
+        let Contents {
+            blocks,
+            index,
+            block,
+            ..
+        } = &mut *self.contents;
         let existing = blocks.get(&way.to).copied();
         if let Some(id) = existing.filter(|id| !is_stale && !index[*id].is_short_ending) {
             self.join(way, id);
@@ -76,7 +75,7 @@ impl Path<'_, '_, '_> {
             index.instructions.len(),
             index.passages.len(),
         );
-        let (id, copied) = self.copy(way, block).inspect_err(|_| {
+        let (id, copied) = self.copy(way).inspect_err(|_| {
             self.code.take_back_to(before.0);
             self.contents.index.instructions.truncate(before.1);
             self.contents.index.passages.truncate(before.2);
@@ -115,7 +114,7 @@ impl Path<'_, '_, '_> {
             .count(&mut self.code, self.source, counter, way.to);
     }
 
-    fn copy(&mut self, way: Way, block: &Block) -> Result<(BlockId, Copied), Refusal> {
+    fn copy(&mut self, way: Way) -> Result<(BlockId, Copied), Refusal> {
         let depth = way.from.map_or(0, |from| {
             let parent = &self.contents.index[from];
             usize::from(parent.depth) + parent.instructions.len()
@@ -123,11 +122,11 @@ impl Path<'_, '_, '_> {
         // A checked copy may be replaced, and then runs less often than its parent goes there.
         let parent = way
             .from
-            .filter(|_| block.trust == Trust::Fixed && depth <= MAX_DEPTH);
+            .filter(|_| self.contents.block.trust == Trust::Fixed && depth <= MAX_DEPTH);
         if parent != way.from {
             self.count(way, None);
         }
-        let index = &mut self.contents.index;
+        let Contents { index, block, .. } = &mut *self.contents;
         let (copy, first) = (self.code.here(), index.instructions.len() as u32);
         let counter = self.segment.counter_address(index.passages.len());
         let copied = (self.segment.rewriter()).copy(

@@ -83,37 +83,38 @@ pub(in crate::command) enum Expansion {
     Syscall,
 }
 
-impl Block {
-    pub fn empty() -> Self {
+impl Default for Block {
+    fn default() -> Self {
         Self {
             trust: Trust::Fixed,
             instructions: ArrayVec::new(),
         }
     }
+}
 
-    /// Replaces it with the block at `address`.
+impl Block {
+    /// Makes it the block at `address`. Fixed code that it holds already is not read again.
     pub fn read(&mut self, program: &mut dyn ProgramMemory, address: u64) -> Result<(), Refusal> {
+        let start = self.instructions.first().map(|first| first.address);
+        if (start, self.trust) == (Some(address), Trust::Fixed) {
+            return Ok(());
+        }
         self.instructions.clear();
-        let mut walked = Ok(());
-        for trust in [Trust::Fixed, Trust::Checked] {
-            self.trust = trust;
-            let reading = Reading {
-                trust,
-                entry: address,
-            };
-            walked = reading.walk(program, address, |instruction| {
+        Reading::with_most_trust(address, |reading| {
+            self.trust = reading.trust;
+            let walked = reading.walk(program, address, |instruction| {
                 self.instructions.push(*instruction);
                 let is_last = reading.ends_block(instruction) || self.instructions.is_full();
                 if is_last { Break(()) } else { Continue(()) }
             });
-            if !self.instructions.is_empty() {
-                reading.look_into_callee(program, &mut self.instructions);
-                return Ok(());
-            } else if walked != Err(Refusal::Unreadable) {
-                break;
+            reading.look_into_callee(program, &mut self.instructions);
+            // What cannot be copied is refused only if the program gets there.
+            if self.instructions.is_empty() {
+                walked
+            } else {
+                Ok(())
             }
-        }
-        walked
+        })
     }
 
     pub fn len(&self) -> usize {

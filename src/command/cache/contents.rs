@@ -15,9 +15,9 @@ pub(super) struct Contents {
     pub blocks: NearbyMap<BlockId>,
     pub prologues: AHashMap<u64, u64>,
     pub exits: Vec<Exit>,
-    /// If the code ends with a `jcc` and a `jmp`, the exit of the `jmp`. The way that is taken first
-    /// can then still be made to fall through.
-    pub open_end: Option<usize>,
+    /// Whether the code ends with a `jcc` and a `jmp`, which have the last two exits. The way that is
+    /// taken first can then still be made to fall through.
+    pub has_open_end: bool,
     /// The block that was read last, which may be ahead of its need.
     pub block: Block,
     /// The block that the thread's last answer led to.

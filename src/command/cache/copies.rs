@@ -144,7 +144,8 @@ impl Cache {
     /// Decodes the block that the thread most likely asks for next, while it is on its way there.
     fn read_ahead(&mut self, surroundings: &mut Surroundings) {
         let contents = &mut self.contents;
-        if let Some(Exit::To(next, _)) = contents.open_end.map(|it| contents.exits[it])
+        if contents.has_open_end
+            && let Some(&Exit::To(next, _)) = contents.exits.last()
             && contents.block.trust == Trust::Fixed
             && !contents.blocks.contains_key(&next)
         {

@@ -1,5 +1,6 @@
 //! Making a branch that has asked for a copy lead there from now on.
 
+use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
@@ -76,20 +77,23 @@ impl Linker<'_, '_, '_> {
 
     /// Links jumps that have not been taken yet, from the exit `first` on, at most `times` times.
     pub fn guess(&mut self, first: usize, times: usize) {
-        let (mut oldest, mut tried) = (first, Vec::with_capacity(times));
-        while tried.len() < times && oldest < self.contents.exits.len() {
-            let falls_through = self.contents.open_end;
-            let number = falls_through
-                .filter(|it| *it >= first && !tried.contains(it))
-                .unwrap_or(oldest);
-            oldest += usize::from(number == oldest);
-            if let Exit::To(address, need @ Need::Jump { .. }) = self.contents.exits[number]
-                && !tried.contains(&number)
-            {
-                tried.push(number);
-                // The program may never go there.
-                let _ = self.meet(need, address);
-            }
+        let (mut oldest, mut has_failed) = (first, false);
+        for _ in 0..times {
+            let Contents {
+                exits,
+                has_open_end,
+                ..
+            } = &*self.contents;
+            let next = match *has_open_end && !has_failed {
+                true => exits.last(),
+                false => (exits.iter().skip(oldest).inspect(|_| oldest += 1))
+                    .find(|exit| matches!(exit, Exit::To(_, Need::Jump { .. }))),
+            };
+            let Some(&Exit::To(address, need)) = next else {
+                break;
+            };
+            // The program may never go there.
+            has_failed = self.meet(need, address).is_err();
         }
     }
 
@@ -100,29 +104,29 @@ impl Linker<'_, '_, '_> {
         existing: Option<BlockId>,
     ) -> Result<BlockId, Refusal> {
         let end = self.end();
-        let open_end = self
-            .contents
-            .open_end
-            .filter(|_| site.0 + 4 + JUMP_BYTES >= end);
-        if let Some(id) =
-            existing.filter(|id| open_end.is_none() && !self.contents.must_count(way.from, *id))
-        {
-            self.patch(site, self.contents.index[id].copy);
-            return Ok(id);
+        if self.contents.has_open_end && site.0 + 4 + JUMP_BYTES >= end {
+            return self.extend(site, way);
         }
-        let Some(next) = open_end else {
-            let id = self.append(way, |_| ())?;
-            self.patch(site, end);
-            return Ok(id);
+        let (id, entrance) = match existing.filter(|id| !self.contents.must_count(way.from, *id)) {
+            Some(id) => (id, self.contents.index[id].copy),
+            None => (self.append(way, |_| ())?, end),
         };
-        // The path takes the place of the `jmp`.
-        let id = self.write(end - JUMP_BYTES, |path| path.write(way, false))?;
+        self.patch(site, entrance);
+        Ok(id)
+    }
+
+    /// Puts a path in the place of the open end's `jmp`, whose exit is then free for another.
+    fn extend(&mut self, site: Site, way: Way) -> Result<BlockId, Refusal> {
+        let (end, last) = (self.end(), self.contents.exits.len() - 1);
+        let jump = self.contents.exits.remove(last);
+        let id = self
+            .write(end - JUMP_BYTES, |path| path.write(way, false))
+            .inspect_err(|_| self.contents.exits.push(jump))?;
         if site.0 + 4 != end
-            && let Exit::To(_, Need::Jump { site: moved, .. }) = &mut self.contents.exits[next]
+            && let Exit::To(next, Need::Jump { from, .. }) = jump
         {
-            *moved = site;
+            self.contents.exits[last - 1] = Exit::To(next, Need::Jump { site, from });
             self.segment.invert(site);
-            self.patch(site, self.segment.stub(next));
         }
         Ok(id)
     }
@@ -142,14 +146,14 @@ impl Linker<'_, '_, '_> {
         fill: impl FnOnce(&mut Path) -> Result<BlockId, Refusal>,
     ) -> Result<BlockId, Refusal> {
         let mut bytes = ArrayVec::new_const();
-        let open_end = self.contents.open_end.take();
+        let had_open_end = mem::take(&mut self.contents.has_open_end);
         let id = fill(&mut Path {
             code: Code::new(&mut bytes, origin),
             contents: self.contents,
             segment: self.segment,
             source: self.source,
         })
-        .inspect_err(|_| self.contents.open_end = open_end)?;
+        .inspect_err(|_| self.contents.has_open_end = had_open_end)?;
         self.segment.write_code(origin, &bytes);
         self.contents.code_bytes = origin + bytes.len() as u64 - self.segment.copies().start;
         Ok(id)

@@ -175,7 +175,8 @@ impl Path<'_, '_, '_> {
             Ending::Either { site, taken, next } => {
                 let jump = self.code.jump_later();
                 self.leave(site, way(taken));
-                self.contents.open_end = Some(self.leave(jump, way(next)));
+                self.leave(jump, way(next));
+                self.contents.has_open_end = true;
             }
             Ending::OnRcx { site, taken, next } => {
                 self.leave(site, way(taken));
@@ -184,7 +185,7 @@ impl Path<'_, '_, '_> {
             Ending::Call { site, callee, next } => {
                 match self.contents.prologues.get(&callee) {
                     Some(prologue) => self.code.link(site, *prologue),
-                    None => drop(self.exit(site, Exit::To(callee, Need::Call(site)))),
+                    None => self.exit(site, Exit::To(callee, Need::Call(site))),
                 }
                 return Some(way(next));
             }
@@ -201,15 +202,14 @@ impl Path<'_, '_, '_> {
     }
 
     /// Has the jump at `site` ask for its way when it is first taken.
-    fn leave(&mut self, site: Site, Way { from, to }: Way) -> usize {
-        self.exit(site, Exit::To(to, Need::Jump { site, from }))
+    fn leave(&mut self, site: Site, Way { from, to }: Way) {
+        self.exit(site, Exit::To(to, Need::Jump { site, from }));
     }
 
-    /// Returns the exit's number.
-    fn exit(&mut self, site: Site, exit: Exit) -> usize {
+    fn exit(&mut self, site: Site, exit: Exit) {
         let number = self.contents.exits.len();
         self.contents.exits.push(exit);
-        self.code.link(site, self.segment.write_stub(number, exit));
-        number
+        self.code
+            .link(site, self.segment.prepare_stub(number, exit));
     }
 }

@@ -21,6 +21,7 @@ const MIB: u64 = 1 << 20;
 const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
 /// A stub names an exit, and goes to the trap. Most never run, so they lie apart from the copies.
 const STUB_BYTES: u64 = 16;
+const STUBS_AT_ONCE: usize = 64;
 
 // Offsets in the segment. The tables come first, as they must be aligned.
 /// The two halves of an entry must not compete for one set of the CPU's cache.
@@ -194,22 +195,30 @@ impl Segment {
         self.memory.write(at, &[opcode ^ 1]);
     }
 
-    pub(super) fn stub(&self, exit_number: usize) -> u64 {
-        self.base + STUBS + STUB_BYTES * exit_number as u64
+    /// Returns its address. Call it for each number in turn.
+    pub(super) fn prepare_stub(&self, number: usize, exit: Exit) -> u64 {
+        // Writing each by itself would take its line out of the cache of the thread's CPU.
+        if number.is_multiple_of(STUBS_AT_ONCE) {
+            (number..number + STUBS_AT_ONCE).for_each(|it| self.write_stub(it, self.trap.start));
+        }
+        match exit {
+            Exit::To(_, Need::Call(_)) => self.write_stub(number, self.pairing.finish_call),
+            Exit::To(_, Need::Replacement(_)) => self.write_stub(number, self.finish_check),
+            _ => {}
+        }
+        self.stub(number)
     }
 
-    /// Returns its address.
-    pub(super) fn write_stub(&self, number: usize, exit: Exit) -> u64 {
+    fn write_stub(&self, number: usize, routine: u64) {
         let mut bytes = ArrayVec::<u8, { STUB_BYTES as usize }>::new();
         let mut code = Assembler::new(&mut bytes, self.stub(number));
         code.store_constant(self.layout.exit, number as u32);
-        code.jump(match exit {
-            Exit::To(_, Need::Call(_)) => self.pairing.finish_call,
-            Exit::To(_, Need::Replacement(_)) => self.finish_check,
-            _ => self.trap.start,
-        });
+        code.jump(routine);
         self.write_code(self.stub(number), &bytes);
-        self.stub(number)
+    }
+
+    fn stub(&self, exit_number: usize) -> u64 {
+        self.base + STUBS + STUB_BYTES * exit_number as u64
     }
 
     fn slot(&self, slot: Slot) -> &AtomicU64 {

@@ -1,8 +1,7 @@
 //! A System V segment. Unlike a file, it can be given to a thread without using one of its descriptors.
 
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::AtomicU64;
 use std::{mem, ptr, slice};
 
 use crate::sys::os::Errno;
@@ -52,10 +51,12 @@ impl SharedMemory {
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {
-        // SAFETY: as in `words`. The type is not `Sync`, so accesses of the two sizes cannot race.
-        let all: &[AtomicU8] = unsafe { slice::from_raw_parts(self.start.cast(), self.bytes) };
-        for (place, byte) in all[offset..][..bytes.len()].iter().zip(bytes) {
-            place.store(*byte, Relaxed);
+        let place = &self.words()[offset / 8..(offset + bytes.len()).div_ceil(8)];
+        // SAFETY: the bytes lie within `place`, whose atomics may be written through a shared reference.
+        // The type is not `Sync`, so no other thread of this process uses them meanwhile.
+        unsafe {
+            let start = place.as_ptr().cast::<u8>().cast_mut().add(offset % 8);
+            ptr::copy_nonoverlapping(bytes.as_ptr(), start, bytes.len());
         }
     }
 }

@@ -44,13 +44,15 @@ fn main() {
         ("rustc-short", &compile("short.rs")),
     ];
     let wanted = Vec::from_iter(env::args().skip(1).filter(|it| it != "--bench"));
-    let translator = [
+    let stat = [
         env!("CARGO_BIN_EXE_pmcount"),
         "stat",
         "-e",
         "instructions-translated:u",
-        "--",
     ];
+    let translator = [&stat[..], &["--"]].concat();
+    // Saved results have counts by function.
+    let saver = [&stat[..], &["-o", "results.json", "--"]].concat();
     let cachegrind = [
         &valgrind,
         "--tool=cachegrind",
@@ -59,25 +61,29 @@ fn main() {
         "--cachegrind-out-file=/dev/null",
     ];
 
-    println!("command      native s  translated s  translated/native  cachegrind/translated");
+    println!(
+        "command      native s  translated s  translated/native  saved/native  cachegrind/translated"
+    );
     let mut leads = Vec::new();
     for (name, command) in commands {
         if !wanted.is_empty() && !wanted.iter().any(|it| it == name) {
             continue;
         }
         let time = |prefix: &[&str]| seconds(folder.path(), &[prefix, command].concat());
-        // They take turns, so that a busy spell of the machine slows both.
-        let (mut native, mut translated) = (f64::INFINITY, f64::INFINITY);
+        // They take turns, so that a busy spell of the machine slows all.
+        let [mut native, mut translated, mut saved] = [f64::INFINITY; 3];
         for _ in 0..TRIES {
             native = native.min(time(&[]));
             translated = translated.min(time(&translator));
+            saved = saved.min(time(&saver));
         }
         // One try of a run this long is steady enough.
         let lead = version.as_ref().map(|_| time(&cachegrind) / translated);
         let shown = lead.map_or("-".into(), |lead| format!("{lead:.1}"));
         println!(
-            "{name:<11} {native:>9.3} {translated:>13.3} {:>18.2} {shown:>22}",
-            translated / native
+            "{name:<11} {native:>9.3} {translated:>13.3} {:>18.2} {:>13.2} {shown:>22}",
+            translated / native,
+            saved / native
         );
         leads.extend(lead.filter(|_| !SHORT.contains(&name)));
     }

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use ahash::AHashMap;
 
 use super::process;
+use super::runs::Runs;
 use crate::event::Quantity;
 use crate::functions::{self, CodeFile, FileOffset, Functions};
 use crate::sys::trace::Tracee;
@@ -17,8 +18,8 @@ const MAX_OPEN_FILES: usize = 500;
 
 pub(super) struct Executions {
     totals: [u64; Quantity::COUNT],
-    /// `None` if only the totals are kept. Code that is in no file has no offset.
-    by_offset: Option<AHashMap<Option<FileOffset>, [u64; Quantity::COUNT]>>,
+    /// `None` if only the totals are kept.
+    by_offset: Option<Runs>,
     files: Vec<OpenFile>,
     positions: AHashMap<(PathBuf, Option<SystemTime>), usize>,
 }
@@ -34,7 +35,7 @@ impl Executions {
     pub fn new(keeps_offsets: bool) -> Self {
         Self {
             totals: [0; Quantity::COUNT],
-            by_offset: keeps_offsets.then(AHashMap::new),
+            by_offset: keeps_offsets.then(Runs::default),
             files: Vec::new(),
             positions: AHashMap::new(),
         }
@@ -69,13 +70,11 @@ impl Executions {
     #[inline]
     pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, runs: u64, is_branch: bool) {
         // The command can write to its counters, so any value must be harmless.
-        let add_to = |[instructions, branches]: &mut [u64; 2]| {
-            *instructions = instructions.saturating_add(runs);
-            *branches = branches.saturating_add(if is_branch { runs } else { 0 });
-        };
-        add_to(&mut self.totals);
+        for (total, more) in self.totals.iter_mut().zip(counts(runs, is_branch)) {
+            *total = total.saturating_add(more);
+        }
         if let Some(by_offset) = &mut self.by_offset {
-            add_to(by_offset.entry(place()).or_default());
+            by_offset.add(place(), runs, is_branch);
         }
     }
 
@@ -88,14 +87,19 @@ impl Executions {
             .by_offset
             .as_ref()
             .filter(|_| self.total(quantity) < u64::MAX)?;
-        let counts = by_offset
+        let sites = by_offset
             .iter()
-            .map(|(place, counts)| (*place, counts[quantity as usize]));
+            .map(|(place, runs, is_branch)| (place, counts(runs, is_branch)[quantity as usize]));
         Some(functions::of_files(
             self.files.iter().map(OpenFile::describe),
-            counts,
+            sites,
         ))
     }
+}
+
+/// What the runs of one instruction add to each quantity.
+fn counts(runs: u64, is_branch: bool) -> [u64; Quantity::COUNT] {
+    [runs, if is_branch { runs } else { 0 }]
 }
 
 impl OpenFile {

@@ -22,6 +22,8 @@ mod process;
 #[cfg(has_translator)]
 mod rewriting;
 #[cfg(has_translator)]
+mod runs;
+#[cfg(has_translator)]
 mod start;
 #[cfg(has_translator)]
 mod supervisor;

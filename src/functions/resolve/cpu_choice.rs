@@ -1,6 +1,6 @@
 //! Recognizing machine code that was chosen for the CPU.
 
-use iced_x86::{CpuidFeature, Decoder, DecoderOptions, EncodingKind, Mnemonic};
+use iced_x86::{CpuidFeature, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
 
 /// Extensions that code tests for, and whether this build could take each for granted instead.
 const EXTENSIONS: [(CpuidFeature, bool); 10] = [
@@ -16,14 +16,19 @@ const EXTENSIONS: [(CpuidFeature, bool); 10] = [
     (CpuidFeature::CPUID, false),
 ];
 
-/// Whether the first instruction of `code` asks what the CPU is, or may run only after asking.
-pub(super) fn depends_on_cpu(code: &[u8]) -> bool {
-    let instruction = Decoder::new(64, code, DecoderOptions::NONE).decode();
-    let is_optional = |needed: &CpuidFeature| EXTENSIONS.contains(&(*needed, false));
+/// Whether an instruction at one of these offsets asks what the CPU is, or may run only after asking.
+pub(super) fn depends_on_cpu(code: &[u8], mut offsets: impl Iterator<Item = u64>) -> bool {
+    // Setting up a decoder costs more than using it.
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    offsets.any(|at| decoder.set_position(at as usize).is_ok() && is_optional(&decoder.decode()))
+}
+
+fn is_optional(instruction: &Instruction) -> bool {
+    let is_tested_for = |needed: &CpuidFeature| EXTENSIONS.contains(&(*needed, false));
     match instruction.encoding() {
         EncodingKind::VEX if !cfg!(target_feature = "avx") => true,
         EncodingKind::EVEX => !cfg!(target_feature = "avx512f"),
-        _ => instruction.cpuid_features().iter().any(is_optional),
+        _ => instruction.cpuid_features().iter().any(is_tested_for),
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) struct CodeFile {
     pub contents: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileOffset {
     /// The position of the file in its list.
     pub file: usize,

@@ -56,18 +56,22 @@ impl ObjectFile {
     }
 
     /// The name for an address, and where its symbol ends or, if it has none, the next one starts.
+    /// That is never past its segment.
     pub fn function_at(&self, address: u64) -> (Name, u64) {
         let (aliases, end) = self.symbols.at(address);
         let name = (self.image.as_ref()).and_then(|image| aliases.best_name(image));
+        let segment = (self.image.as_ref()).and_then(|image| image.bytes_from(address));
+        let end = segment.map_or(end, |it| end.min(address.saturating_add(it.len() as u64)));
         (name.unwrap_or_else(|| self.name.clone()), end)
     }
 
-    pub fn chosen_by(&self, address: u64) -> Option<ChosenBy> {
+    /// For the instructions at these offsets from `address`, which are all one function's.
+    pub fn chosen_by(&self, address: u64, offsets: impl Iterator<Item = u64>) -> Option<ChosenBy> {
         if self.symbols.at(address).0.is_chosen_by_loader() {
             return Some(ChosenBy::Loader);
         }
         let code = self.image.as_ref()?.bytes_from(address)?;
-        cpu_choice::depends_on_cpu(code).then_some(ChosenBy::Program)
+        cpu_choice::depends_on_cpu(code, offsets).then_some(ChosenBy::Program)
     }
 
     #[cfg(feature = "debuginfo")]

@@ -100,9 +100,10 @@ impl Program {
         self.function_at(address).0
     }
 
-    pub fn chosen_by(&self, address: u64) -> Option<ChosenBy> {
+    /// For the instructions at these offsets from `address`, which are all one function's.
+    pub fn chosen_by(&self, address: u64, offsets: impl Iterator<Item = u64>) -> Option<ChosenBy> {
         let (file, in_file, _) = self.locate(address)?;
-        file.chosen_by(in_file)
+        file.chosen_by(in_file, offsets)
     }
 
     pub fn place_of(&self, address: u64) -> Place {

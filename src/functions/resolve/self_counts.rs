@@ -6,15 +6,18 @@ use std::collections::BTreeMap;
 use super::names::Name;
 use super::program::Program;
 use crate::event::Quantity;
-use crate::functions::function::{Function, Line, Place};
+use crate::functions::function::{ChosenBy, Function, Line, Place};
 use crate::sys::translate::Executions;
 
 /// Symbols that have the same name are one function, as the instances of a generic one can be.
 pub(super) struct SelfCounts(BTreeMap<Name, Sites>);
 
-/// Addresses with their counts, in rising order.
 #[derive(Default)]
-struct Sites(Vec<(u64, u64)>);
+struct Sites {
+    /// Addresses with their counts, in rising order.
+    counts: Vec<(u64, u64)>,
+    chosen_by: Option<ChosenBy>,
+}
 
 impl SelfCounts {
     pub fn of(executions: &Executions, quantity: Quantity, program: &Program) -> Self {
@@ -25,14 +28,17 @@ impl SelfCounts {
 
     /// Takes addresses with their counts.
     pub fn of_sites(mut sites: Vec<(u64, u64)>, program: &Program) -> Self {
-        sites.sort_unstable();
+        sites.sort_unstable_by_key(|site| site.0);
         let mut functions = BTreeMap::<Name, Sites>::new();
         let mut rest = sites.as_slice();
         while let [(first, _), ..] = rest {
             let (name, end) = program.function_at(*first);
             let within;
             (within, rest) = rest.split_at(rest.partition_point(|site| site.0 < end).max(1));
-            functions.entry(name).or_default().0.extend(within);
+            let function = functions.entry(name).or_default();
+            function.counts.extend(within);
+            let chosen_by = program.chosen_by(*first, within.iter().map(|site| site.0 - first));
+            function.chosen_by = function.chosen_by.max(chosen_by);
         }
         Self(functions)
     }
@@ -59,7 +65,7 @@ impl SelfCounts {
         let describe = |(name, sites): (Name, Sites)| Function {
             name: name.into(),
             count: sites.total(),
-            chosen_by: (sites.0.iter().map(|site| program.chosen_by(site.0)).max()).flatten(),
+            chosen_by: sites.chosen_by,
             lines: sites.lines(program),
             call_totals: None,
         };
@@ -72,12 +78,12 @@ impl SelfCounts {
 
 impl Sites {
     fn total(&self) -> u64 {
-        self.0.iter().map(|site| site.1).sum()
+        self.counts.iter().map(|site| site.1).sum()
     }
 
     /// Takes from the first addresses, and returns what there was not enough for.
     fn take(&mut self, mut amount: u64) -> u64 {
-        for (_, count) in &mut self.0 {
+        for (_, count) in &mut self.counts {
             let taken = amount.min(*count);
             (amount, *count) = (amount - taken, *count - taken);
         }
@@ -85,12 +91,16 @@ impl Sites {
     }
 
     fn lines(&self, program: &Program) -> Vec<Line> {
-        let mut counts = BTreeMap::<Place, u64>::new();
-        for (address, count) in self.0.iter().filter(|site| site.1 > 0) {
-            *counts.entry(program.place_of(*address)).or_default() += count;
-        }
-        if counts.keys().all(|place| place.file.is_none()) {
+        let places = || {
+            let counted = self.counts.iter().filter(|site| site.1 > 0);
+            counted.map(|(address, count)| (program.place_of(*address), count))
+        };
+        if places().all(|(place, _)| place.file.is_none()) {
             return Vec::new();
+        }
+        let mut counts = BTreeMap::<Place, u64>::new();
+        for (place, count) in places() {
+            *counts.entry(place).or_default() += count;
         }
         let line = |(place, count)| Line { place, count };
         let mut lines = Vec::from_iter(counts.into_iter().map(line));

@@ -90,7 +90,6 @@ mod tests {
     use super::*;
 
     #[test]
-    #[cfg_attr(miri, ignore = "it is too long for Miri")]
     fn repeats_add_up_and_take_no_more_room() {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut runs, mut sums) = (Runs::default(), BTreeMap::new());

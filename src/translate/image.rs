@@ -7,12 +7,12 @@ use super::program::{Program, ProgramMemory, Trust};
 use super::rewrite::translate;
 use super::routines::Routines;
 
-pub(super) const CACHE: u64 = 0x5000_1000_0000;
+pub(crate) const CACHE: u64 = 0x5000_1000_0000;
 /// RIP-relative operands of code here can be reached from the cache, and of code at `FAR` not.
-pub(super) const NEAR: u64 = CACHE + 0x1000_0000 - 40;
-pub(super) const FAR: u64 = 0x7000_0000_0000;
+pub(crate) const NEAR: u64 = CACHE + 0x1000_0000 - 40;
+pub(crate) const FAR: u64 = 0x7000_0000_0000;
 
-pub(super) const LAYOUT: RegionLayout = {
+pub(crate) const LAYOUT: RegionLayout = {
     const DATA: u64 = CACHE - 0x10_0000;
     RegionLayout {
         common: Layout {
@@ -38,7 +38,7 @@ pub(super) const LAYOUT: RegionLayout = {
     }
 };
 
-pub(super) struct Image<'a> {
+pub(crate) struct Image<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
     pub trust: Trust,

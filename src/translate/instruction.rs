@@ -1,7 +1,5 @@
 //! One instruction, reduced to what rewriting needs to know.
 
-use std::ops::ControlFlow;
-
 use iced_x86::{
     Code, Decoder, DecoderError, DecoderOptions, FlowControl, Mnemonic, OpKind, Register,
 };
@@ -109,17 +107,17 @@ impl Window {
 
     /// Whether the first instruction is longer than `length`.
     pub fn is_cut_short(&self, length: usize) -> bool {
-        self.decode(0, length, |_| ControlFlow::Break(())) == Err(Refusal::Unreadable)
+        self.decode(0, length, |_| Ok(Some(()))) == Err(Refusal::Unreadable)
     }
 
-    /// Hands `visit` the instructions of the first `length` bytes, until it breaks.
+    /// Hands `visit` the instructions of the first `length` bytes, until it has a result.
     /// [`Refusal::Unreadable`] means that they end before the next instruction does.
     #[inline]
     pub fn decode<T>(
         &self,
         address: u64,
         length: usize,
-        mut visit: impl FnMut(&Instruction) -> ControlFlow<T>,
+        mut visit: impl FnMut(&Instruction) -> Result<Option<T>, Refusal>,
     ) -> Result<T, Refusal> {
         let Ok(decoder) = &mut Decoder::try_with_ip(64, &self.0[..length], address, OPTIONS) else {
             return Err(Refusal::Untranslatable);
@@ -153,7 +151,7 @@ impl Window {
                 reads_flags: decoded.rflags_read() != 0,
                 linked_target: None,
             };
-            if let ControlFlow::Break(found) = visit(&instruction) {
+            if let Some(found) = visit(&instruction)? {
                 return Ok(found);
             }
         }
@@ -165,7 +163,7 @@ impl Instruction {
     fn decode(address: u64, bytes: &[u8]) -> Result<Self, Refusal> {
         let mut window = Window::default();
         window.0[..bytes.len()].copy_from_slice(bytes);
-        window.decode(address, bytes.len(), |only| ControlFlow::Break(*only))
+        window.decode(address, bytes.len(), |only| Ok(Some(*only)))
     }
 
     /// Its bytes, followed by others. A copy of a fixed length is much quicker.

@@ -51,20 +51,16 @@ impl Reading {
                 )?;
                 length = MAX_LENGTH;
             }
-            let visited = window.decode(start, length, |instruction| {
-                if let Err(refusal) = self.check(program, instruction) {
-                    return Break(Some(Err(refusal)));
-                }
+            // It ends with `Continue` if the window must be filled again.
+            let outcome = window.decode(start, length, |instruction| {
+                self.check(program, instruction)?;
                 address = instruction.end();
-                match visit(instruction) {
-                    Break(found) => Break(Some(Ok(found))),
-                    _ if length > in_page => Break(None),
-                    _ => Continue(()),
-                }
+                let next = visit(instruction);
+                Ok((next.is_break() || length > in_page).then_some(next))
             });
-            match visited {
-                Ok(Some(end)) => return end,
-                Ok(None) => {}
+            match outcome {
+                Ok(Break(found)) => return Ok(found),
+                Ok(Continue(())) => {}
                 Err(Refusal::Unreadable) if address != start => {}
                 Err(refusal) => return Err(refusal),
             }

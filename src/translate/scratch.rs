@@ -88,7 +88,6 @@ mod tests {
 
     /// iced's full analysis is the reference. It is too slow for the translator.
     #[test]
-    #[cfg_attr(miri, ignore = "it decodes too many instructions for Miri")]
     fn no_write_to_a_scratch_register_is_overlooked() {
         let mut factory = InstructionInfoFactory::new();
         let (mut writers, mut overlooked) = (BTreeSet::new(), BTreeSet::new());

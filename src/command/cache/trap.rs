@@ -10,7 +10,7 @@ use crate::command::rewriting::Code;
 use crate::sys::trace::{Mask, Registers};
 use crate::translate::assembler::Gpr;
 
-/// How often a thread looks for its answer. That takes about 0.1 ms.
+/// How often a thread looks for its answer. That takes some 0.1 ms, depending on the CPU.
 const PATIENCE: u64 = 4000;
 
 const SAVED: [(Slot, Gpr); 5] = [

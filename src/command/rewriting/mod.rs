@@ -3,6 +3,8 @@
 mod block;
 mod code;
 mod pairing;
+#[cfg(test)]
+mod tests;
 
 pub(super) use block::{Block, Copied, CopiedInstruction, Ending, Expansion, Rewriter};
 pub(super) use code::{Code, MAX_BLOCK_BYTES, ROOM};

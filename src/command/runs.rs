@@ -15,12 +15,12 @@ const SHORT_LIST: usize = 512;
 pub(super) struct Runs {
     /// Each page's position among the lists. Code that is in no file counts as one page.
     pages: BTreeMap<Option<FileOffset>, usize>,
-    lists: Vec<Vec<Site>>,
+    lists: Vec<Vec<Tally>>,
     last_page: Option<(Option<FileOffset>, usize)>,
 }
 
 #[derive(Clone, Copy)]
-struct Site {
+struct Tally {
     in_page: u16,
     is_branch: bool,
     runs: u64,
@@ -33,12 +33,12 @@ impl Runs {
             offset: it.offset - in_page,
             ..it
         });
-        let sites = self.list_of(page);
-        if sites.len() == sites.capacity() && sites.len() >= SHORT_LIST {
-            merge(sites);
-            sites.reserve_exact(sites.len());
+        let tallies = self.list_of(page);
+        if tallies.len() == tallies.capacity() && tallies.len() >= SHORT_LIST {
+            merge(tallies);
+            tallies.reserve_exact(tallies.len());
         }
-        sites.push(Site {
+        tallies.push(Tally {
             in_page: in_page as u16,
             is_branch,
             runs,
@@ -48,19 +48,19 @@ impl Runs {
     /// Each instruction's place, its runs and whether it is a branch, in the order of the places.
     pub fn iter(&self) -> impl Iterator<Item = (Option<FileOffset>, u64, bool)> {
         self.pages.iter().flat_map(|(page, position)| {
-            let mut sites = self.lists[*position].clone();
-            merge(&mut sites);
-            sites.into_iter().map(|site| {
+            let mut tallies = self.lists[*position].clone();
+            merge(&mut tallies);
+            tallies.into_iter().map(|tally| {
                 let place = page.map(|it| FileOffset {
-                    offset: it.offset + u64::from(site.in_page),
+                    offset: it.offset + u64::from(tally.in_page),
                     ..it
                 });
-                (place, site.runs, site.is_branch)
+                (place, tally.runs, tally.is_branch)
             })
         })
     }
 
-    fn list_of(&mut self, page: Option<FileOffset>) -> &mut Vec<Site> {
+    fn list_of(&mut self, page: Option<FileOffset>) -> &mut Vec<Tally> {
         let position = match self.last_page {
             Some((last, position)) if last == page => position,
             _ => *self.pages.entry(page).or_insert_with(|| {
@@ -73,10 +73,10 @@ impl Runs {
     }
 }
 
-fn merge(sites: &mut Vec<Site>) {
-    let key = |site: &Site| 2 * site.in_page + u16::from(site.is_branch);
-    sites.sort_unstable_by_key(key);
-    sites.dedup_by(|later, earlier| {
+fn merge(tallies: &mut Vec<Tally>) {
+    let key = |tally: &Tally| 2 * tally.in_page + u16::from(tally.is_branch);
+    tallies.sort_unstable_by_key(key);
+    tallies.dedup_by(|later, earlier| {
         let is_repeat = key(later) == key(earlier);
         if is_repeat {
             earlier.runs = earlier.runs.saturating_add(later.runs);

@@ -12,7 +12,7 @@ pub(crate) enum Place {
     Before(usize),
     /// In the look-up of the block's indirect branch, which has registers to spare.
     InLookup,
-    /// At the start, with a register that is saved for it.
+    /// At the start, with a register that is restored afterwards.
     WithSavedRegister,
 }
 

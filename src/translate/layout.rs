@@ -16,13 +16,13 @@ pub(crate) struct Layout {
     pub saved_r11: u64,
     /// For a register that is borrowed for one instruction.
     pub saved_other: u64,
-    /// Why the dispatcher was called: 32 bits that hold an index of an exit, or a reserved value.
+    /// Why the thread has left the copies: 32 bits that hold an index of an exit, or a reserved value.
     pub exit: u64,
     /// 32 bits that are nonzero while checked code may have lost its right to run.
     pub mappings_in_doubt: u64,
     /// The target of an indirect branch that has no landing.
     pub missed_target: u64,
-    /// A byte for each value of a system call number's low 8 bits: nonzero if the dispatcher must look.
+    /// A byte for each value of a system call number's low 8 bits: nonzero if the call is watched.
     pub watched_syscalls: u64,
     pub table: u64,
 }

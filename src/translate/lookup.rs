@@ -1,9 +1,9 @@
 //! How an indirect branch or a return finds the copy of its target.
 //!
-//! The branch saves `rcx` and `r11`, puts its target in `r11`, and jumps through the branch table's
-//! entry for the target's low 16 bits. That leads to a *landing*, which compares the whole address.
-//! If it is another, the landing passes on to the entry's previous landing, and the last to the
-//! dispatcher. None of this changes the flags or the stack.
+//! Once `rcx` and `r11` are saved, the branch puts its target in `r11`, and jumps through the branch
+//! table's entry for the target's low 16 bits. That leads to a *landing*, which compares the whole
+//! address. If it is another, the landing passes on to the entry's previous landing, and the last asks
+//! for a copy. None of this changes the flags or the stack.
 
 use super::assembler::{Assembler, Gpr};
 use super::layout::Layout;

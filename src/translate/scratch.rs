@@ -59,15 +59,17 @@ impl BitOrAssign for Scratch {
     }
 }
 
+/// VMware answers an `in` on one port in several registers.
 fn writes_rcx_unnamed(mnemonic: Mnemonic) -> bool {
     use Mnemonic::{
-        Cpuid, Enclu, Pcmpestri, Pcmpestri64, Pcmpistri, Rdtscp, Vpcmpestri, Vpcmpestri64,
+        Cpuid, Enclu, In, Pcmpestri, Pcmpestri64, Pcmpistri, Rdtscp, Vpcmpestri, Vpcmpestri64,
         Vpcmpistri,
     };
     matches!(
         mnemonic,
         Cpuid
             | Enclu
+            | In
             | Rdtscp
             | Pcmpestri
             | Pcmpestri64

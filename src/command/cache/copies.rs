@@ -127,14 +127,15 @@ impl Cache {
         need: Need,
         surroundings: &mut Surroundings,
     ) -> Result<BlockId, Refusal> {
-        let first_exit = self.contents.exits.len();
+        let code_bytes = self.contents.code_bytes;
+        let first_exit = self.contents.exits.len() - usize::from(self.contents.has_open_end);
         let mut linker = Linker {
             contents: &mut self.contents,
             segment: &self.segment,
             source: &mut Source::new(surroundings, &mut self.used),
         };
         let id = linker.meet(need, address)?;
-        if self.segment.get(Slot::IsHeard) == 0 {
+        if self.segment.get(Slot::IsHeard) == 0 && linker.contents.code_bytes != code_bytes {
             linker.guess(first_exit, GUESSES);
         }
         self.contents.index[id].arrivals += 1;

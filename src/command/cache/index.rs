@@ -6,12 +6,11 @@
 //! its parent, so one pass from the last block to the first finds all the runs.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashMap;
 
 use crate::command::rewriting::CopiedInstruction;
+use crate::sys::trace::SharedWord;
 
 /// The position of a block among all copies.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,12 +94,12 @@ impl Index {
 
     /// Tells `visit` each instruction's address, its runs and whether it is a branch, and sets the
     /// counters back to 0. The runs are exact if the thread is in no block, or in a system call.
-    pub fn collect(mut self, counters: &[AtomicU64], mut visit: impl FnMut(u64, u64, bool)) {
+    pub fn collect(mut self, counters: &[SharedWord], mut visit: impl FnMut(u64, u64, bool)) {
         // The command can write to its counters, so any value must be harmless.
         let add = |sum: &mut u64, more| *sum = sum.wrapping_add(more);
         for (passage, counter) in std::mem::take(&mut self.passages).iter().zip(counters) {
-            let count = counter.load(Relaxed);
-            counter.store(0, Relaxed);
+            let count = counter.get();
+            counter.set(0);
             if let Some(from) = passage.from {
                 add(&mut self[from].departures, count);
             }

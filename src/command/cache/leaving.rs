@@ -108,15 +108,13 @@ impl Cache {
                 return true;
             }
             // What came before has changed only the two registers that the call overwrites.
-            Expansion::Syscall => {}
+            Expansion::Syscall => segment.restore_scratch(registers),
             _ if !has_faulted => return false,
             Expansion::Plain => {}
             Expansion::Borrowing(register) => {
                 *named(registers, register) = segment.get(Slot::Borrowed)
             }
-            Expansion::Branch => {
-                [registers.rcx, registers.r11] = [Slot::Rcx, Slot::R11].map(|it| segment.get(it));
-            }
+            Expansion::Branch => segment.restore_scratch(registers),
         }
         registers.rip = address;
         self.contents.index.interrupt(at);

@@ -1,7 +1,6 @@
 //! Making a branch that has asked for a copy lead there from now on.
 
 use std::mem;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
 
@@ -48,19 +47,19 @@ impl Linker<'_, '_, '_> {
             Need::IndirectJump => {
                 let entry = segment.table_entry(Table::Jumps, address);
                 let id = self.append(way, |code| {
-                    entrance = pairing.jump_landing(code, address, entry.load(Relaxed));
+                    entrance = pairing.jump_landing(code, address, entry.get());
                 })?;
-                entry.store(entrance, Relaxed);
+                entry.set(entrance);
                 Ok(id)
             }
             Need::IndirectCall => {
                 let (entry, mut prologue) = (segment.table_entry(Table::Calls, address), 0);
                 let id = self.append(way, |code| {
-                    entrance = pairing.call_landing(code, address, entry.load(Relaxed));
+                    entrance = pairing.call_landing(code, address, entry.get());
                     prologue = code.here();
                     pairing.prologue(code);
                 })?;
-                entry.store(entrance, Relaxed);
+                entry.set(entrance);
                 self.contents.prologues.entry(address).or_insert(prologue);
                 Ok(id)
             }
@@ -77,14 +76,12 @@ impl Linker<'_, '_, '_> {
 
     /// Links jumps that have not been taken yet, from the exit `first` on, at most `times` times.
     pub fn guess(&mut self, first: usize, times: usize) {
-        let (mut oldest, mut has_failed) = (first, false);
+        let (mut oldest, mut dead_end) = (first, None);
         for _ in 0..times {
-            let Contents {
-                exits,
-                has_open_end,
-                ..
-            } = &*self.contents;
-            let next = match *has_open_end && !has_failed {
+            let end = Some(self.end());
+            let goes_on = self.contents.has_open_end && dead_end != end;
+            let exits = &self.contents.exits;
+            let next = match goes_on {
                 true => exits.last(),
                 false => (exits.iter().skip(oldest).inspect(|_| oldest += 1))
                     .find(|exit| matches!(exit, Exit::To(_, Need::Jump { .. }))),
@@ -93,7 +90,9 @@ impl Linker<'_, '_, '_> {
                 break;
             };
             // The program may never go there.
-            has_failed = self.meet(need, address).is_err();
+            if self.meet(need, address).is_err() {
+                dead_end = end;
+            }
         }
     }
 

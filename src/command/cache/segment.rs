@@ -2,8 +2,6 @@
 
 use std::ffi::c_long;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use arrayvec::ArrayVec;
 
@@ -11,7 +9,7 @@ use super::contents::{Exit, Need};
 use super::slots::Slot;
 use super::trap::Trap;
 use crate::command::rewriting::{Code, Pairing, PairingLayout, Rewriter};
-use crate::sys::trace::{Registers, SharedMemory, mask_of};
+use crate::sys::trace::{Registers, SharedMemory, SharedWord, mask_of};
 use crate::translate::assembler::{Assembler, Site};
 use crate::translate::layout::{Layout, TABLE_ENTRIES, table_index};
 use crate::translate::program::PAGE_BYTES;
@@ -61,7 +59,7 @@ pub(in crate::command) struct Segment {
 impl Segment {
     pub const BYTES: u64 = 140 * MIB;
     pub const CODE: Range<u64> = ROUTINES..Self::BYTES;
-    pub(super) const MAX_EXITS: usize = ((COPIES - STUBS) / STUB_BYTES) as usize;
+    pub(super) const MAX_EXITS: usize = ((COPIES - STUBS) / STUB_BYTES) as usize - STUBS_AT_ONCE;
 
     pub fn new(memory: SharedMemory, base: u64) -> Self {
         let slot = |slot: Slot| base + SLOTS + 8 * slot as u64;
@@ -122,31 +120,34 @@ impl Segment {
         self.set(Slot::R11, registers.r11);
     }
 
+    pub(super) fn restore_scratch(&self, registers: &mut Registers) {
+        (registers.rcx, registers.r11) = (self.get(Slot::Rcx), self.get(Slot::R11));
+    }
+
     /// Says whether the supervisor will see the thread's requests.
     pub fn set_heard(&self, is_heard: bool) {
         self.set(Slot::IsHeard, is_heard.into());
     }
 
     pub fn has_request(&self) -> bool {
-        self.slot(Slot::Request).load(Acquire) != 0
+        self.get(Slot::Request) != 0
     }
 
     /// Sends a thread that has asked to that copy, or has it stop.
     pub(super) fn answer(&self, copy: Option<u64>) {
         self.set(Slot::Request, 0);
-        self.slot(Slot::Answer)
-            .store(copy.unwrap_or(self.trap.stop), Release);
+        self.set(Slot::Answer, copy.unwrap_or(self.trap.stop));
     }
 
     pub(super) fn get(&self, slot: Slot) -> u64 {
-        self.slot(slot).load(Relaxed)
+        self.slot(slot).get()
     }
 
     pub(super) fn set(&self, slot: Slot, value: u64) {
-        self.slot(slot).store(value, Relaxed);
+        self.slot(slot).set(value);
     }
 
-    pub(super) fn table_entry(&self, table: Table, target: u64) -> &AtomicU64 {
+    pub(super) fn table_entry(&self, table: Table, target: u64) -> &SharedWord {
         &self.table(table)[table_index(target)]
     }
 
@@ -157,13 +158,11 @@ impl Segment {
             (Table::Calls, self.pairing.missed_call),
             (Table::ReturnPoints, self.pairing.any_return_point),
         ] {
-            self.table(table)
-                .iter()
-                .for_each(|it| it.store(nowhere, Relaxed));
+            self.table(table).iter().for_each(|it| it.set(nowhere));
         }
     }
 
-    pub(super) fn counters(&self) -> &[AtomicU64] {
+    pub(super) fn counters(&self) -> &[SharedWord] {
         &self.memory.words()[COUNTERS as usize / 8..ROUTINES as usize / 8]
     }
 
@@ -191,11 +190,11 @@ impl Segment {
     /// Gives a `jcc` the opposite condition.
     pub(super) fn invert(&self, site: Site) {
         let at = (site.0 - 1 - self.base) as usize;
-        let opcode = self.memory.words()[at / 8].load(Relaxed).to_le_bytes()[at % 8];
+        let opcode = self.memory.words()[at / 8].get().to_le_bytes()[at % 8];
         self.memory.write(at, &[opcode ^ 1]);
     }
 
-    /// Returns its address. Call it for each number in turn.
+    /// Returns its address. Call it for each number in turn. That of an open end's `jmp` may come twice.
     pub(super) fn prepare_stub(&self, number: usize, exit: Exit) -> u64 {
         // Writing each by itself would take its line out of the cache of the thread's CPU.
         if number.is_multiple_of(STUBS_AT_ONCE) {
@@ -221,11 +220,11 @@ impl Segment {
         self.base + STUBS + STUB_BYTES * exit_number as u64
     }
 
-    fn slot(&self, slot: Slot) -> &AtomicU64 {
+    fn slot(&self, slot: Slot) -> &SharedWord {
         &self.memory.words()[SLOTS as usize / 8 + slot as usize]
     }
 
-    fn table(&self, table: Table) -> &[AtomicU64] {
+    fn table(&self, table: Table) -> &[SharedWord] {
         &self.memory.words()[table.offset() as usize / 8..][..TABLE_ENTRIES]
     }
 }

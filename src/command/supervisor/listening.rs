@@ -38,10 +38,14 @@ impl Listening {
         }
         let is_heard = self.is_possible && self.stops_to_skip == 0;
         self.stops_to_skip = self.stops_to_skip.saturating_sub(1);
-        self.threads.retain(|it| it.0 != id);
+        self.forget(id);
         self.threads
             .extend(is_heard.then(|| (id, Instant::now() + ATTENTION)));
         is_heard
+    }
+
+    pub fn forget(&mut self, id: Tracee) {
+        self.threads.retain(|it| it.0 != id);
     }
 
     pub fn is_active(&self) -> bool {

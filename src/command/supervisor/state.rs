@@ -198,6 +198,7 @@ impl Supervisor {
     }
 
     pub(super) fn forget(&mut self, id: Tracee) {
+        self.listening.forget(id);
         self.unclaimed.remove(&id);
         if let Some(space) = self.expected.remove(&id).flatten() {
             self.let_go_of(space);

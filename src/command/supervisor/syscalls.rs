@@ -153,7 +153,7 @@ impl Supervisor {
                     return self.give_up_on_space(id, thread, Obstacle::Displaced);
                 }
                 changes.retain(|range| space.memory.has_code_in(range));
-                if !has_known_length {
+                if number == libc::SYS_shmdt {
                     // A segment is never fixed code, so reading the mappings again is enough.
                     changes
                         .iter_mut()

@@ -60,8 +60,10 @@ impl ObjectFile {
     pub fn function_at(&self, address: u64) -> (Name, u64) {
         let (aliases, end) = self.symbols.at(address);
         let name = (self.image.as_ref()).and_then(|image| aliases.best_name(image));
-        let segment = (self.image.as_ref()).and_then(|image| image.bytes_from(address));
-        let end = segment.map_or(end, |it| end.min(address.saturating_add(it.len() as u64)));
+        let room = (self.image.as_ref()).map_or(usize::MAX, |image| {
+            image.bytes_from(address).map_or(0, <[u8]>::len)
+        });
+        let end = end.min(address.saturating_add(room as u64));
         (name.unwrap_or_else(|| self.name.clone()), end)
     }
 

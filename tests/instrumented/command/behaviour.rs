@@ -74,7 +74,7 @@ fn children_may_be_killed_or_stopped_as_they_are_born() {
 }
 
 fn code_that_changes_is_never_run_stale() {
-    in_each_linking(&["rewriting", "views", "churn"]);
+    in_each_linking(&["rewriting", "views", "churn", "overlaid"]);
 }
 
 fn with_script(text: &str) -> Rig {

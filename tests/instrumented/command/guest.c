@@ -18,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -198,6 +199,19 @@ static void rewriting(void) {
     generated();
     mprotect(page, 4096, PROT_READ);
     puts(sigsetjmp(recovery, 1) || !generated() ? "not executable" : "ran");
+}
+
+// A System V segment takes the place of a file, of which only the second page has run.
+static void overlaid(void) {
+    int file = memfd_create("code", 0), segment = shmget(IPC_PRIVATE, 8192, 0700);
+    pwrite(file, "\xb8\1\0\0\0\xc3", 6, 4096);
+    char *pages = mmap(0, 8192, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+    generated = (int (*)(void))(pages + 4096);
+    printf("file: %d\n", generated());
+    shmat(segment, pages, SHM_REMAP | SHM_EXEC);
+    shmctl(segment, IPC_RMID, 0);
+    memcpy(pages + 4096, "\xb8\2\0\0\0\xc3", 6);
+    printf("segment: %d\n", generated());
 }
 
 static void *execute_spin(void *unused) {
@@ -415,7 +429,7 @@ int main(int count, char **given) {
         {"spin", just_spin},    {"killed", killed},     {"crashes", crashes},     {"debugger", debugger},
         {"sandbox", sandbox},   {"cpu", cpu},           {"races", races},         {"views", views},
         {"editor", editor},     {"shell", shell},       {"idle", idle},           {"shadow", shadow},
-        {"oddities", oddities}, {"churn", churn},
+        {"oddities", oddities}, {"churn", churn},       {"overlaid", overlaid},
     };
     for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {
         if (!strcmp(given[1], programs[at].name)) return programs[at].run(), 0;

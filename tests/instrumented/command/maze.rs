@@ -102,7 +102,7 @@ pub fn source(seed: u64) -> String {
 }
 
 fn arithmetic(random: &mut Rng) -> String {
-    match random.u8(..11) {
+    match random.u8(..10) {
         0 => "adc r15, r11".into(),
         1 => "sbb r15, rcx".into(),
         2 => "rcl r15, 1".into(),
@@ -111,9 +111,8 @@ fn arithmetic(random: &mut Rng) -> String {
         5 => format!("cmp r15b, {}", random.i8(..)),
         6 => "bswap r15".into(),
         7 => "xchg rcx, r11".into(),
-        // These change the two registers without naming them. A stepper leaves its trap flag in `r11`.
-        8 => "mov eax, 39; syscall; call skip; ud2; movzx r11d, r11b".into(),
-        9 => "movq xmm0, r15; pcmpistri xmm0, xmm0, 0x44".into(),
+        // It changes `rcx` without naming it.
+        8 => "movq xmm0, r15; pcmpistri xmm0, xmm0, 0x44".into(),
         _ => format!("xor r15, {}", random.i32(..)),
     }
 }
@@ -136,7 +135,7 @@ fn branch(random: &mut Rng, function: usize, block: usize) -> String {
             "lea rsp, [rsp - {bytes}]; call {other}; lea rsp, [rsp + {bytes}]"
         ))
     };
-    match random.u8(..24) {
+    match random.u8(..26) {
         0 => format!("jmp {later}"),
         1 => format!("jrcxz 8f; jmp 9f; 8: jmp {later}; 9:"),
         2 => format!("lea rax, [rip + {later}]; jmp rax"),
@@ -154,6 +153,8 @@ fn branch(random: &mut Rng, function: usize, block: usize) -> String {
         16 => "call skip; ud2".into(),
         17 => "push rax; call drop".into(),
         18 => format!("loopnz 8f; jmp 9f; 8: jmp {later}; 9:"),
+        // This is `getpid`. A stepper leaves its trap flag in `r11`.
+        19 => "mov eax, 39; syscall; call skip; ud2; movzx r11d, r11b".into(),
         _ => format!("j{condition} {later}"),
     }
 }

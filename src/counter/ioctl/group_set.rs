@@ -129,11 +129,10 @@ impl GroupSet {
     #[inline(always)]
     pub fn disable(&mut self) -> Result<()> {
         self.check_process()?;
-        let last = self
-            .instances
-            .all
-            .last()
-            .map_or(Ok(()), |instance| instance.group.disable());
+        let last = match self.instances.all.last() {
+            Some(instance) => instance.group.disable(),
+            None => Ok(()),
+        };
         if self.is_one_switch && last.is_ok() {
             self.enabled = false;
             return Ok(());

@@ -117,20 +117,24 @@ impl Instances {
         (self.all.iter()).try_for_each(|it| it.read_into(&mut totals.words, is_enabled))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn are_members_stalled(&self, start: &Totals, end: &Totals) -> bool {
         let has_members = match &self.all[..] {
             [instance] => instance.group.inner().descriptors().len() > 1,
             _ => true,
         };
-        has_members
-            && self.all.iter().any(|it| {
-                stall::are_members_stalled(
-                    it.group.inner(),
-                    it.totals(&start.words),
-                    it.totals(&end.words),
-                )
-            })
+        has_members && self.has_stalled_instance(start, end)
+    }
+
+    #[inline(never)]
+    fn has_stalled_instance(&self, start: &Totals, end: &Totals) -> bool {
+        self.all.iter().any(|it| {
+            stall::are_members_stalled(
+                it.group.inner(),
+                it.totals(&start.words),
+                it.totals(&end.words),
+            )
+        })
     }
 
     /// What these kernel events of the plan counted between two readings, on all threads together.

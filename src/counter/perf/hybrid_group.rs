@@ -125,7 +125,7 @@ impl HybridGroup {
 
     /// Reads into the start of `buffer`. Returns whether the target kept to one type of core
     /// meanwhile; if not, the values can be off by what the read itself counts.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, buffer: &mut [u64]) -> Result<bool, ReadFailure> {
         if !self.outer.is_empty() {
             return self.read_copies(buffer);
@@ -135,6 +135,8 @@ impl HybridGroup {
         Ok(true)
     }
 
+    /// Inlined, it would make the read of a single copy save registers that only this needs.
+    #[inline(never)]
     fn read_copies(&self, buffer: &mut [u64]) -> Result<bool, ReadFailure> {
         let (sums, scratch) = buffer[..self.words()].split_at_mut(self.inner.words());
         sums.fill(0);

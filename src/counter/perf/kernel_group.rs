@@ -142,7 +142,7 @@ impl KernelGroup {
     }
 
     /// Reads into the start of `buffer`, and leaves one value for each member after the header.
-    #[inline]
+    #[inline(always)]
     pub fn read<'a>(&self, buffer: &'a mut [u64]) -> Result<Sample<'a>, ReadFailure> {
         let buffer = &mut buffer[..self.words()];
         let bytes = match self.descriptors[0].read(buffer) {
@@ -195,6 +195,7 @@ impl KernelGroup {
         outcome
     }
 
+    #[inline(never)]
     fn arrange(&self, values: &mut [u64]) {
         let leader = values[0];
         for (to, &from) in self.places.iter().enumerate() {

@@ -82,7 +82,8 @@ impl GroupSet {
     }
 
     /// The last instance is switched on last and off first, by code that is inlined into the caller, so
-    /// that it counts as little of this crate as possible.
+    /// that it counts as little of this crate as possible. It is not switched in a closure, which the
+    /// compiler may leave out of line.
     #[inline(always)]
     pub fn enable(&mut self) -> Result<()> {
         self.check_process()?;
@@ -91,15 +92,12 @@ impl GroupSet {
         if !self.is_one_switch {
             self.enable_all_but_last(was_enabled)?;
         }
-        match self
-            .instances
-            .all
-            .last()
-            .map(|instance| instance.group.enable())
+        if let Some(instance) = self.instances.all.last()
+            && let Err(errno) = instance.group.enable()
         {
-            Some(Err(errno)) => Err(self.failed_to_enable(errno, was_enabled)),
-            _ => Ok(()),
+            return Err(self.failed_to_enable(errno, was_enabled));
         }
+        Ok(())
     }
 
     fn enable_all_but_last(&mut self, was_enabled: bool) -> Result<()> {

@@ -4,6 +4,7 @@
 //! each. They come mostly in order, so each page has a list, whose repeats are merged now and then.
 
 use std::collections::BTreeMap;
+use std::iter;
 
 use crate::functions::FileOffset;
 use crate::translate::program::PAGE_BYTES;
@@ -19,10 +20,13 @@ pub(super) struct Runs {
     last_page: Option<(Option<FileOffset>, usize)>,
 }
 
+/// Neighbouring instructions that have run equally often, as those of a block mostly have.
 #[derive(Clone, Copy)]
 struct Tally {
     in_page: u16,
-    is_branch: bool,
+    /// A bit for each byte from there on, which is set if one of the instructions starts at it.
+    starts: u32,
+    ends_in_branch: bool,
     runs: u64,
 }
 
@@ -33,29 +37,39 @@ impl Runs {
             offset: it.offset - in_page,
             ..it
         });
+        let in_page = in_page as u16;
         let tallies = self.list_of(page);
+        if let Some(last) = tallies.last_mut()
+            && let Some(start) = last.bit_to_append(in_page, runs)
+        {
+            last.starts |= start;
+            last.ends_in_branch = is_branch;
+            return;
+        }
         if tallies.len() == tallies.capacity() && tallies.len() >= SHORT_LIST {
             merge(tallies);
             tallies.reserve_exact(tallies.len());
         }
         tallies.push(Tally {
-            in_page: in_page as u16,
-            is_branch,
+            in_page,
+            starts: 1,
+            ends_in_branch: is_branch,
             runs,
         });
     }
 
-    /// Each instruction's place, its runs and whether it is a branch, in the order of the places.
+    /// Places, runs and whether they are a branch's. Places mostly rise, and one may come several times.
     pub fn iter(&self) -> impl Iterator<Item = (Option<FileOffset>, u64, bool)> {
         self.pages.iter().flat_map(|(page, position)| {
             let mut tallies = self.lists[*position].clone();
             merge(&mut tallies);
-            tallies.into_iter().map(|tally| {
+            let instructions = tallies.into_iter().flat_map(Tally::instructions);
+            instructions.map(|(in_page, runs, is_branch)| {
                 let place = page.map(|it| FileOffset {
-                    offset: it.offset + u64::from(tally.in_page),
+                    offset: it.offset + in_page,
                     ..it
                 });
-                (place, tally.runs, tally.is_branch)
+                (place, runs, is_branch)
             })
         })
     }
@@ -73,8 +87,25 @@ impl Runs {
     }
 }
 
+impl Tally {
+    /// The bit of `starts` for an instruction, if that can be this tally's new last one.
+    fn bit_to_append(&self, in_page: u16, runs: u64) -> Option<u32> {
+        let start = 1_u32.checked_shl(in_page.checked_sub(self.in_page)?.into())?;
+        (start > self.starts && runs == self.runs && !self.ends_in_branch).then_some(start)
+    }
+
+    fn instructions(self) -> impl Iterator<Item = (u64, u64, bool)> {
+        let without_first = |starts: &u32| Some(starts & (starts - 1)).filter(|rest| *rest != 0);
+        iter::successors(Some(self.starts), without_first).map(move |starts| {
+            let in_page = u64::from(self.in_page) + u64::from(starts.trailing_zeros());
+            let is_last = starts.is_power_of_two();
+            (in_page, self.runs, self.ends_in_branch && is_last)
+        })
+    }
+}
+
 fn merge(tallies: &mut Vec<Tally>) {
-    let key = |tally: &Tally| 2 * tally.in_page + u16::from(tally.is_branch);
+    let key = |tally: &Tally| (tally.in_page, tally.starts, tally.ends_in_branch);
     tallies.sort_unstable_by_key(key);
     tallies.dedup_by(|later, earlier| {
         let is_repeat = key(later) == key(earlier);
@@ -91,20 +122,33 @@ mod tests {
 
     #[test]
     fn repeats_add_up_and_take_no_more_room() {
+        const CODE: std::ops::Range<u64> = 3500..4500;
         let mut random = fastrand::Rng::with_seed(1);
+        let lengths = Vec::from_iter((0..2 * CODE.end).map(|_| random.u64(1..=15)));
         let (mut runs, mut sums) = (Runs::default(), BTreeMap::new());
-        for _ in 0..200_000 {
-            let place = (random.u8(..20) > 0).then(|| FileOffset {
-                file: random.usize(..2),
-                offset: random.u64(3500..4500),
-            });
-            let (count, is_branch) = (random.u64(1..1000), random.bool());
-            runs.add(place, count, is_branch);
-            *sums.entry((place, is_branch)).or_default() += count;
+        let mut room_after_more_blocks = || {
+            for _ in 0..50_000 {
+                let file = (random.u8(..20) > 0).then(|| random.usize(..2));
+                let (mut offset, mut count) = (random.u64(CODE), random.u64(1..4));
+                for _ in 0..8 {
+                    let place = file.map(|file| FileOffset { file, offset });
+                    let is_branch = offset % 7 == 0;
+                    runs.add(place, count, is_branch);
+                    *sums.entry((place, is_branch)).or_default() += count;
+                    offset += lengths[offset as usize];
+                    // A signal can leave the rest of a block with fewer runs.
+                    count -= u64::from(count > 1 && random.u8(..50) == 0);
+                }
+            }
+            runs.lists.iter().map(Vec::capacity).sum::<usize>()
+        };
+        let rooms: [usize; 4] = std::array::from_fn(|_| room_after_more_blocks());
+        assert!(rooms[3] < 2 * rooms[0], "{rooms:?}");
+
+        let mut found = BTreeMap::<_, u64>::new();
+        for (place, count, is_branch) in runs.iter() {
+            *found.entry((place, is_branch)).or_default() += count;
         }
-        let room: usize = runs.lists.iter().map(Vec::capacity).sum();
-        assert!(room < 3 * sums.len(), "{room}");
-        let expected = (sums.into_iter()).map(|((place, is_branch), sum)| (place, sum, is_branch));
-        assert!(runs.iter().eq(expected));
+        assert_eq!(found, sums);
     }
 }

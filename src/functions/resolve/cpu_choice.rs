@@ -17,10 +17,27 @@ const EXTENSIONS: [(CpuidFeature, bool); 10] = [
 ];
 
 /// Whether an instruction at one of these offsets asks what the CPU is, or may run only after asking.
-pub(super) fn depends_on_cpu(code: &[u8], mut offsets: impl Iterator<Item = u64>) -> bool {
+pub(super) fn depends_on_cpu(code: &[u8], offsets: impl Iterator<Item = u64>) -> bool {
     // Setting up a decoder costs more than using it.
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
-    offsets.any(|at| decoder.set_position(at as usize).is_ok() && is_optional(&decoder.decode()))
+    offsets
+        .filter(|at| code.get(*at as usize..).is_some_and(may_be_optional))
+        .any(|at| decoder.set_position(at as usize).is_ok() && is_optional(&decoder.decode()))
+}
+
+/// Spares decoding most instructions. An optional one has an escape, VEX or EVEX after its prefixes.
+fn may_be_optional(instruction: &[u8]) -> bool {
+    let opcode = instruction.iter().find(|byte| !is_prefix(**byte));
+    matches!(opcode, Some(0x0f | 0x62 | 0xc4 | 0xc5))
+}
+
+fn is_prefix(byte: u8) -> bool {
+    let is_rex = matches!(byte, 0x40..=0x4f);
+    is_rex
+        || matches!(
+            byte,
+            0x26 | 0x2e | 0x36 | 0x3e | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3
+        )
 }
 
 fn is_optional(instruction: &Instruction) -> bool {
@@ -38,4 +55,27 @@ pub(super) fn addresses_taken(code: &[u8], address: u64) -> impl Iterator<Item =
         .into_iter()
         .filter(|it| it.mnemonic() == Mnemonic::Lea && it.is_ip_rel_memory_operand())
         .map(|it| it.ip_rel_memory_address())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_optional_instruction_is_passed_over() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut optional = 0;
+        for _ in 0..200_000 {
+            // Random bytes alone would seldom have a prefix and then an optional instruction.
+            let mut code = Vec::from_iter((0..random.usize(..3)).map(|_| random.u8(..)));
+            let starts: [&[u8]; 5] = [&[], &[0x0f], &[0x66, 0x0f, 0x38], &[0xc5], &[0xc4, 0xe2]];
+            code.extend(random.choice(starts).unwrap());
+            code.extend((0..15).map(|_| random.u8(..)));
+            let expected = is_optional(&Decoder::new(64, &code, DecoderOptions::NONE).decode());
+            let found = depends_on_cpu(&code, [0].into_iter());
+            assert_eq!(found, expected, "{code:02x?}");
+            optional += usize::from(expected);
+        }
+        assert!(optional > 100, "{optional}");
+    }
 }

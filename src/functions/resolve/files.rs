@@ -31,15 +31,13 @@ pub(crate) fn of_files(
     files: impl Iterator<Item = CodeFile>,
     counts: impl Iterator<Item = (Option<FileOffset>, u64)>,
 ) -> Functions {
-    let files = Vec::from_iter(
-        files.map(|it| ObjectFile::open(&it.path, it.contents.as_deref(), |_| true)),
-    );
+    let files = files.map(|it| ObjectFile::open(&it.path, it.contents.as_deref(), |_| true));
     let start_of = |file: usize| (file as u64 + 1) * SPACING;
-    let address =
-        |it: FileOffset| start_of(it.file) + files[it.file].address_of(it.offset) % SPACING;
-    let sites = Vec::from_iter(counts.map(|(place, count)| (place.map_or(0, address), count)));
     let extents = (0..).map(|file| start_of(file)..start_of(file + 1));
     let program = Program::of_files(extents.zip(files));
+    let address =
+        |it: FileOffset| start_of(it.file) + program.file(it.file).address_of(it.offset) % SPACING;
+    let sites = counts.map(|(place, count)| (place.map_or(0, address), count));
     let list = SelfCounts::of_sites(sites, &program).into_functions(&program);
     Functions::new(NonZeroU64::MIN, list, None)
 }

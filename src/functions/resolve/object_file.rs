@@ -76,6 +76,13 @@ impl ObjectFile {
         cpu_choice::depends_on_cpu(code, offsets).then_some(ChosenBy::Program)
     }
 
+    pub fn has_lines(&self) -> bool {
+        #[cfg(feature = "debuginfo")]
+        return self.debug_info.is_some();
+        #[cfg(not(feature = "debuginfo"))]
+        false
+    }
+
     #[cfg(feature = "debuginfo")]
     pub fn place_of(&self, address: u64) -> Place {
         let place = self.debug_info.as_ref().and_then(|it| it.place_of(address));

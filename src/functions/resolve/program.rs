@@ -73,6 +73,11 @@ impl Program {
         }
     }
 
+    #[cfg(feature = "cli")]
+    pub fn file(&self, position: usize) -> &ObjectFile {
+        self.objects[position].file()
+    }
+
     pub fn boundaries(&self) -> &'static [u64] {
         self.boundaries.get_or_init(|| {
             let mut boundaries = Vec::new();
@@ -104,6 +109,10 @@ impl Program {
     pub fn chosen_by(&self, address: u64, offsets: impl Iterator<Item = u64>) -> Option<ChosenBy> {
         let (file, in_file, _) = self.locate(address)?;
         file.chosen_by(in_file, offsets)
+    }
+
+    pub fn has_lines_at(&self, address: u64) -> bool {
+        (self.locate(address)).is_some_and(|(file, ..)| file.has_lines())
     }
 
     pub fn place_of(&self, address: u64) -> Place {

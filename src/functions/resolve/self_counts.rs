@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem;
 
 use super::names::Name;
 use super::program::Program;
@@ -14,7 +15,7 @@ pub(super) struct SelfCounts(BTreeMap<Name, Sites>);
 
 #[derive(Default)]
 struct Sites {
-    /// Addresses with their counts, in rising order.
+    /// Addresses with their counts. Code that has no source lines is all counted at its first address.
     counts: Vec<(u64, u64)>,
     chosen_by: Option<ChosenBy>,
 }
@@ -22,25 +23,41 @@ struct Sites {
 impl SelfCounts {
     pub fn of(executions: &Executions, quantity: Quantity, program: &Program) -> Self {
         let counts = executions.by_address();
-        let sites = counts.map(|(at, counts)| (at, counts[quantity as usize]));
-        Self::of_sites(sites.collect(), program)
+        let mut sites = Vec::from_iter(counts.map(|(at, counts)| (at, counts[quantity as usize])));
+        sites.sort_unstable_by_key(|site| site.0);
+        Self::of_sites(sites.into_iter(), program)
     }
 
-    /// Takes addresses with their counts.
-    pub fn of_sites(mut sites: Vec<(u64, u64)>, program: &Program) -> Self {
-        sites.sort_unstable_by_key(|site| site.0);
-        let mut functions = BTreeMap::<Name, Sites>::new();
-        let mut rest = sites.as_slice();
-        while let [(first, _), ..] = rest {
-            let (name, end) = program.function_at(*first);
-            let within;
-            (within, rest) = rest.split_at(rest.partition_point(|site| site.0 < end).max(1));
-            let function = functions.entry(name).or_default();
-            function.counts.extend(within);
-            let chosen_by = program.chosen_by(*first, within.iter().map(|site| site.0 - first));
-            function.chosen_by = function.chosen_by.max(chosen_by);
+    /// Takes addresses with their counts. It is quickest if they rise.
+    pub fn of_sites(sites: impl Iterator<Item = (u64, u64)>, program: &Program) -> Self {
+        let mut functions = Self(BTreeMap::new());
+        let (mut name, mut extent, mut within) = (Name::generated_code(), 0..0, Vec::new());
+        // A `for` loop would be much slower over nested iterators.
+        sites.for_each(|site @ (address, _)| {
+            if !extent.contains(&address) {
+                let (next, end) = program.function_at(address);
+                functions.add(mem::replace(&mut name, next), &within, program);
+                within.clear();
+                extent = address..end;
+            }
+            within.push(site);
+        });
+        functions.add(name, &within, program);
+        functions
+    }
+
+    /// The sites are all in one piece of the function's code, and none lies before the first.
+    fn add(&mut self, name: Name, sites: &[(u64, u64)], program: &Program) {
+        let [(first, _), ..] = *sites else { return };
+        let function = self.0.entry(name).or_default();
+        let chosen_by = program.chosen_by(first, sites.iter().map(|site| site.0 - first));
+        function.chosen_by = function.chosen_by.max(chosen_by);
+        if program.has_lines_at(first) {
+            function.counts.extend(sites);
+        } else {
+            let total = sites.iter().map(|site| site.1).sum();
+            function.counts.push((first, total));
         }
-        Self(functions)
     }
 
     /// Takes each function's overhead off the function of that name.

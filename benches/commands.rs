@@ -10,7 +10,7 @@ use std::{env, fs};
 
 const TRIES: usize = 5;
 /// These show what starting costs, and are left out of the mean.
-const SHORT: [&str; 2] = ["true", "rustc-short"];
+const SHORT: [&str; 3] = ["true", "rustc-1s", "rustc-short"];
 
 fn main() {
     let folder = tempfile::tempdir().unwrap();
@@ -34,13 +34,14 @@ fn main() {
             source,
         ]
     };
-    let commands: [(&str, &[&str]); 7] = [
+    let commands: [(&str, &[&str]); 8] = [
         ("true", &["true"]),
         ("gzip", &["gzip", "-c", "lines"]),
         ("sort", &["sort", "--parallel=1", "lines"]),
         ("python3", &[&python, "work.py"]),
         ("gcc", &["gcc", "-O2", "-c", "work.c"]),
         ("rustc", &compile("work.rs")),
+        ("rustc-1s", &compile("second.rs")),
         ("rustc-short", &compile("short.rs")),
     ];
     let wanted = Vec::from_iter(env::args().skip(1).filter(|it| it != "--bench"));
@@ -116,7 +117,7 @@ fn seconds(folder: &Path, words: &[&str]) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// Each is enough for one to five seconds of native work.
+/// Each is enough for half a second to five seconds of native work.
 fn write_inputs(folder: &Path) {
     let mut random = fastrand::Rng::with_seed(14);
     let mut lines = String::new();
@@ -128,10 +129,7 @@ fn write_inputs(folder: &Path) {
         for round in range(300):\n    \
             text = json.dumps(sorted(rows, key=lambda row: row['name'][::-1]))\n    \
             total = sum(len(word) for word in re.findall('[a-z]+', text)) + len(json.loads(text))\n";
-    let (mut c, mut rust) = (
-        String::new(),
-        String::from("use std::collections::BTreeMap;\n"),
-    );
+    let mut c = String::new();
     for at in 0..400 {
         writeln!(
             c,
@@ -141,11 +139,21 @@ fn write_inputs(folder: &Path) {
         )
         .unwrap();
     }
-    let mut short_rust = String::new();
-    for at in 0..10 {
-        if at == 2 {
-            short_rust.clone_from(&rust);
-        }
+    for (name, text) in [
+        ("lines", &*lines),
+        ("work.py", python),
+        ("work.c", &c),
+        ("work.rs", &rust_source(10)),
+        ("second.rs", &rust_source(3)),
+        ("short.rs", &rust_source(2)),
+    ] {
+        fs::write(folder.join(name), text).unwrap();
+    }
+}
+
+fn rust_source(functions: usize) -> String {
+    let mut rust = String::from("use std::collections::BTreeMap;\n");
+    for at in 0..functions {
         writeln!(
             rust,
             "#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)] pub struct K{at}(String, [u8; {at}]);\n\
@@ -154,13 +162,5 @@ fn write_inputs(folder: &Path) {
         )
         .unwrap();
     }
-    for (name, text) in [
-        ("lines", &*lines),
-        ("work.py", python),
-        ("work.c", &c),
-        ("work.rs", &rust),
-        ("short.rs", &short_rust),
-    ] {
-        fs::write(folder.join(name), text).unwrap();
-    }
+    rust
 }

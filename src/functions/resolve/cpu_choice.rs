@@ -63,18 +63,24 @@ mod tests {
 
     #[test]
     fn no_optional_instruction_is_passed_over() {
-        let mut random = fastrand::Rng::with_seed(1);
+        let escapes: [&[u8]; 7] = [
+            &[],
+            &[0x0f],
+            &[0x0f, 0x38],
+            &[0x66, 0x0f, 0x3a],
+            &[0xc5, 0xf9],
+            &[0xc4, 0xe2, 0x79],
+            &[0x62, 0xf1, 0x7d, 0x48],
+        ];
         let mut optional = 0;
-        for _ in 0..200_000 {
-            // Random bytes alone would seldom have a prefix and then an optional instruction.
-            let mut code = Vec::from_iter((0..random.usize(..3)).map(|_| random.u8(..)));
-            let starts: [&[u8]; 5] = [&[], &[0x0f], &[0x66, 0x0f, 0x38], &[0xc5], &[0xc4, 0xe2]];
-            code.extend(random.choice(starts).unwrap());
-            code.extend((0..15).map(|_| random.u8(..)));
-            let expected = is_optional(&Decoder::new(64, &code, DecoderOptions::NONE).decode());
-            let found = depends_on_cpu(&code, [0].into_iter());
-            assert_eq!(found, expected, "{code:02x?}");
-            optional += usize::from(expected);
+        for escape in escapes {
+            for [prefix, opcode] in (0..=u16::MAX).map(u16::to_le_bytes) {
+                let code = [&[prefix], escape, &[opcode], &[0xc0; 8]].concat();
+                let expected = is_optional(&Decoder::new(64, &code, DecoderOptions::NONE).decode());
+                let found = depends_on_cpu(&code, [0].into_iter());
+                assert_eq!(found, expected, "{code:02x?}");
+                optional += usize::from(expected);
+            }
         }
         assert!(optional > 100, "{optional}");
     }

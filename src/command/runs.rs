@@ -122,6 +122,25 @@ mod tests {
 
     #[test]
     fn repeats_add_up_and_take_no_more_room() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut runs, mut sums) = (Runs::default(), BTreeMap::new());
+        for _ in 0..200_000 {
+            let place = (random.u8(..20) > 0).then(|| FileOffset {
+                file: random.usize(..2),
+                offset: random.u64(3500..4500),
+            });
+            let (count, is_branch) = (random.u64(1..1000), random.bool());
+            runs.add(place, count, is_branch);
+            *sums.entry((place, is_branch)).or_default() += count;
+        }
+        let room: usize = runs.lists.iter().map(Vec::capacity).sum();
+        assert!(room < 3 * sums.len(), "{room}");
+        let expected = (sums.into_iter()).map(|((place, is_branch), sum)| (place, sum, is_branch));
+        assert!(runs.iter().eq(expected));
+    }
+
+    #[test]
+    fn overlapping_blocks_add_up_and_stop_taking_room() {
         const CODE: std::ops::Range<u64> = 3500..4500;
         let mut random = fastrand::Rng::with_seed(1);
         let lengths = Vec::from_iter((0..2 * CODE.end).map(|_| random.u64(1..=15)));

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use super::executions::Executions;
 use super::process;
 use crate::functions::FileOffset;
+use crate::sys::procfs::Mapping;
 use crate::sys::trace::Tracee;
 use crate::translate::program::Trust;
 
@@ -119,19 +120,15 @@ pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
     one.start < other.end && other.start < one.end
 }
 
-/// Reads a line of `maps`: the range, permissions, offset, device, inode and path.
+/// The code that a line of `maps` describes, if it describes any.
 fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
-    let hex = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
-    let mut fields = line.splitn(6, |byte| *byte == b' ');
-    let mut ends = fields.next()?.split(|byte| *byte == b'-');
-    let range = hex(ends.next()?)?..hex(ends.next()?)?;
-    let (permissions, offset) = (fields.next()?, hex(fields.next()?)?);
-    let path = match fields.nth(2).unwrap_or_default().trim_ascii_start() {
+    let mapping = Mapping::parse(line)?;
+    let path = match mapping.path {
         b"[vdso]" => Some(Path::new("vdso")),
         path @ [b'/', ..] => Some(Path::new(OsStr::from_bytes(path))),
         _ => None,
     };
-    let trust = match permissions {
+    let trust = match mapping.permissions {
         b"r-xp" if path.is_some() => Trust::Fixed,
         // A checked copy could not read it.
         b"--xp" => Trust::Fixed,
@@ -142,9 +139,9 @@ fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
         _ => return None,
     };
     Some(CodeMapping {
-        range,
+        range: mapping.range,
         trust,
-        file: path.map(|path| (offset, path.into())),
+        file: path.map(|path| (mapping.offset, path.into())),
         file_number: None,
     })
 }

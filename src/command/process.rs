@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::sys::procfs::Fields;
 use crate::sys::trace::{self, Mask, Tracee, mask_of};
 
 pub(super) fn entry(thread: Tracee, name: &str) -> PathBuf {
@@ -27,35 +28,30 @@ pub(super) fn program_name(thread: Tracee) -> String {
 
 /// If that cannot be found out, it is safe to suppose that it has.
 pub(super) fn has_handler(thread: Tracee, signal: c_int) -> bool {
-    let caught = status(thread, "SigCgt:", 0).and_then(|it| Mask::from_str_radix(&it, 16).ok());
+    let status = Fields::status(thread);
+    let caught = status
+        .get("SigCgt")
+        .and_then(|it| Mask::from_str_radix(it, 16).ok());
     caught.unwrap_or(!0) & mask_of(&[signal]) != 0
 }
 
 /// Whether it is still traced, and so will have another event.
 pub(super) fn is_traced(thread: Tracee) -> bool {
-    status(thread, "TracerPid:", 0).is_some_and(|tracer| tracer != "0")
+    Fields::status(thread).tracer().is_some()
 }
 
 pub(super) fn effective_user(thread: Tracee) -> Option<u32> {
-    status(thread, "Uid:", 1)?.parse().ok()
+    Fields::status(thread).word("Uid", 1)
 }
 
 /// Whether `program` runs with rights that the thread's real user does not have.
 pub(super) fn is_privileged(thread: Tracee, program: &Path) -> bool {
     const SET_GID: u32 = libc::S_ISGID | libc::S_IXGRP;
-    let real = |key| status(thread, key, 0)?.parse().ok();
+    let real = |key| Fields::status(thread).word(key, 0);
     fs::metadata(program).is_ok_and(|file| {
-        let sets_user = file.mode() & libc::S_ISUID != 0 && real("Uid:") != Some(file.uid());
-        let sets_group = file.mode() & SET_GID == SET_GID && real("Gid:") != Some(file.gid());
-        let adds_capabilities = trace::has_capabilities(program) && real("Uid:") != Some(0);
+        let sets_user = file.mode() & libc::S_ISUID != 0 && real("Uid") != Some(file.uid());
+        let sets_group = file.mode() & SET_GID == SET_GID && real("Gid") != Some(file.gid());
+        let adds_capabilities = trace::has_capabilities(program) && real("Uid") != Some(0);
         file.is_file() && (sets_user || sets_group || adds_capabilities)
     })
-}
-
-/// One of the words that follow `key` in the thread's status.
-fn status(thread: Tracee, key: &str, word: usize) -> Option<String> {
-    let bytes = fs::read(entry(thread, "status")).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let line = text.lines().find_map(|line| line.strip_prefix(key))?;
-    line.split_whitespace().nth(word).map(str::to_owned)
 }

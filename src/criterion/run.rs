@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 use std::{env, fs, iter, process};
 
+use crate::sys::procfs::Stat;
+
 /// The Cargo command that started this process, or else the process alone.
 pub(super) struct Run {
     /// The same in every process of the run, and in no other.
@@ -22,26 +24,21 @@ pub(super) static THIS_RUN: LazyLock<Run> = LazyLock::new(|| {
 
 fn of_cargo() -> Option<Run> {
     let cargo = fs::canonicalize(env::var_os("CARGO")?).ok()?;
-    let parent = |process: &PathBuf| Some(Path::new("/proc").join(stat_field(process, PARENT)?));
+    let parent = |process: &PathBuf| {
+        let id = from_stat(process, |stat| stat.parent())?;
+        Some(PathBuf::from(format!("/proc/{id}")))
+    };
     // A target runner may stand between Cargo and the benchmark.
     let process = iter::successors(Some(PathBuf::from("/proc/self")), parent)
         .find(|process| fs::read_link(process.join("exe")).is_ok_and(|exe| exe == cargo))?;
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let started = stat_field(&process, START_TIME)?;
+    let started = from_stat(&process, |stat| stat.start_time())?;
     Some(Run {
         id: format!("{} {started} {}", process.display(), boot.trim()),
         directory: fs::read_link(process.join("cwd")).ok()?,
     })
 }
 
-// Fields of /proc/PID/stat, as proc(5) numbers them.
-const FIRST_AFTER_NAME: usize = 3;
-const PARENT: usize = 4;
-const START_TIME: usize = 22;
-
-fn stat_field(process: &Path, number: usize) -> Option<String> {
-    let stat = fs::read(process.join("stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    fields.nth(number - FIRST_AFTER_NAME).map(str::to_owned)
+fn from_stat<T>(process: &Path, field: impl Fn(&Stat) -> Option<T>) -> Option<T> {
+    field(&Stat::parse(&fs::read(process.join("stat")).ok()?)?)
 }

@@ -11,6 +11,7 @@ pub(crate) mod launch;
 pub(crate) mod libpfm;
 mod os;
 mod perf;
+pub(crate) mod procfs;
 mod rdpmc;
 mod region;
 mod step;

@@ -2,9 +2,9 @@
 
 use super::totals::EngineTotals;
 use crate::counter::count::Missing;
-use crate::counter::perf::diagnosis;
 use crate::counter::request::Options;
 use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::sys::procfs::Fields;
 use crate::sys::{self, Epoch, Errno, Gap, Stepping};
 
 /// About 20 s of stepping in a virtual machine.
@@ -80,7 +80,7 @@ impl Stepper {
         if !cfg!(linux_x86_64) {
             return Err(Reason::Platform);
         }
-        if let Some(tracer) = diagnosis::thread_status("TracerPid:").filter(|pid| *pid != 0) {
+        if let Some(tracer) = Fields::status("thread-self").tracer() {
             return Err(Reason::Traced(tracer));
         }
         let is_nested = sys::steps().err() != Some(Gap::NotStepping);

@@ -4,14 +4,13 @@
 //! from its enabled time, and a partial count looks whole. A software event never waits, so one that
 //! is inherited beside the others keeps the true time.
 
-use std::fs;
-
 use super::group_instance::GroupInstance;
 use crate::counter::count::Times;
 use crate::counter::perf::{Cores, DUMMY, HybridGroup, Placement, PlannedEvent};
 use crate::counter::plan::Plan;
 use crate::error::Result;
 use crate::sys::Inherit;
+use crate::sys::procfs::kernel_version;
 
 const KEEPS_EVERY_WAIT: (u32, u32) = (6, 15);
 /// Before this, hardware and software events had separate clocks, which drift apart a little at each
@@ -91,12 +90,6 @@ impl ReferenceClock {
             running: running.min(reference),
         })
     }
-}
-
-fn kernel_version() -> Option<(u32, u32)> {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit());
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
 #[cfg(test)]

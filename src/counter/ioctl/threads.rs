@@ -16,6 +16,7 @@ use crate::counter::refusal::Refusal;
 use crate::counter::request::Target;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
+use crate::sys::procfs::Stat;
 use crate::sys::{Errno, Scope};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
@@ -161,10 +162,7 @@ impl Tasks {
     /// A thread's time on a CPU, unless it is asleep or gone.
     fn busy_nanos(&self, id: i32) -> Option<u64> {
         let read = |file| fs::read(self.0.join(id.to_string()).join(file)).ok();
-        // The state follows the name, which is in brackets and may hold any bytes.
-        let stat = read("stat")?;
-        let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-        if !matches!(after_name.trim_ascii_start().first()?, b'R' | b'D') {
+        if !matches!(Stat::parse(&read("stat")?)?.state()?, 'R' | 'D') {
             return None;
         }
         let times = String::from_utf8(read("schedstat")?).ok()?;

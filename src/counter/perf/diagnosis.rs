@@ -1,13 +1,12 @@
 //! Finding the cause behind an errno.
 
-use std::fs;
-
 use super::placement::{DUMMY, Placement};
 use super::planned_event::PlannedEvent;
 use crate::counter::refusal::{Denial, Refusal};
 use crate::cpu::Sysfs;
 use crate::error::Error;
 use crate::event::{Encoding, Event, Pmu};
+use crate::sys::procfs::{Fields, kernel_setting};
 use crate::sys::{self, Errno, Inherit, Scope};
 
 /// Explains a failed `perf_event_open`, after `fitted` events of the group had opened.
@@ -86,7 +85,7 @@ pub(super) fn of_full_pmu(members: &[PlannedEvent]) -> Error {
     let refusal = if hardware.count() > 1 {
         Refusal::TooFewRegisters {
             needed,
-            watchdog: setting("/proc/sys/kernel/nmi_watchdog") == Some(1),
+            watchdog: kernel_setting("nmi_watchdog") == Some(1),
         }
     } else {
         Refusal::Busy(None)
@@ -138,21 +137,9 @@ fn lacks_pmu() -> bool {
 }
 
 fn has_seccomp_filter() -> bool {
-    thread_status("Seccomp:").is_some_and(|mode| mode != 0)
-}
-
-/// The number after `label` in this thread's status file, which need not be valid UTF-8.
-pub(crate) fn thread_status(label: &str) -> Option<u32> {
-    let status = fs::read("/proc/thread-self/status").ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let value = status.lines().find_map(|line| line.strip_prefix(label))?;
-    value.trim().parse().ok()
+    Fields::status("thread-self").has_seccomp() == Some(true)
 }
 
 fn paranoid_level() -> Option<i32> {
-    setting("/proc/sys/kernel/perf_event_paranoid")
-}
-
-fn setting(path: &str) -> Option<i32> {
-    fs::read_to_string(path).ok()?.trim().parse().ok()
+    kernel_setting("perf_event_paranoid")
 }

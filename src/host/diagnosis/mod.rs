@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::counter::undo::Undo;
 use crate::cpu::{self, Cpu, IrqEvent};
 use crate::sys;
+pub use crate::sys::procfs::{Fields, kernel_setting};
 
 /// What `cpuid` says about the CPU.
 #[derive(Clone, Debug)]
@@ -38,6 +39,11 @@ impl Processor {
             },
         })
     }
+}
+
+/// The CPU's model in words, if it can be found.
+pub fn cpu_model() -> Option<String> {
+    cpu::model()
 }
 
 /// The PMU's name and the CPUs of each type of core. Empty unless there are several.

@@ -5,14 +5,13 @@
 //! other library, and a caller that retries gets new ones.
 
 use std::collections::HashMap;
-use std::fs;
 use std::io::PipeReader;
 use std::sync::mpsc::Sender;
 
-use super::mappings;
-use super::outcome::{Refusal, read_proc};
+use super::outcome::Refusal;
 use crate::sys::Errno;
 use crate::sys::launch::{Answer, Listener, Request, random_by_syscall};
+use crate::sys::procfs::{self, OS_RELEASE, Stat};
 
 /// What one call returns at most, as in older kernels.
 const LONGEST: usize = (1 << 25) - 1;
@@ -20,13 +19,9 @@ const CHUNK: usize = 1 << 16;
 
 /// Puts this thread and all that it starts under a listener, which `server` must [`serve`].
 pub(super) fn install(server: Sender<Listener>) -> Result<(), Refusal> {
-    let release = read_proc("/proc/sys/kernel/osrelease")?;
-    let version: Vec<u32> = release
-        .split(['.', '-'])
-        .map_while(|part| part.parse().ok())
-        .collect();
+    let version = procfs::kernel_version().map_err(Refusal::unreadable(OS_RELEASE))?;
     // Before that, a listener never learns that its last caller has gone.
-    if version[..] < [5, 9][..] {
+    if version < (5, 9) {
         return Err(Refusal::OldKernel);
     }
     let listener = Listener::install().map_err(|errno| match errno {
@@ -143,7 +138,7 @@ impl Caller {
         let site = Some((request.instruction, request.buffer));
         let is_seeding = (request.length, request.flags) == (KEY_BYTES, 0)
             && (self.seeding == site
-                || mappings::parse(&read_of(request.thread, "smaps").unwrap_or_default())
+                || procfs::parse_smaps(&read_of(request.thread, "smaps").unwrap_or_default())
                     .iter()
                     .any(|it| it.range.contains(&request.buffer) && it.has(&["dp"])));
         if is_seeding {
@@ -154,11 +149,9 @@ impl Caller {
 }
 
 fn start_time(thread: u32) -> Option<u64> {
-    let stat = read_of(thread, "stat")?;
-    stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
+    Stat::parse(read_of(thread, "stat")?.as_bytes())?.start_time()
 }
 
 fn read_of(thread: u32, file: &str) -> Option<String> {
-    let bytes = fs::read(format!("/proc/{thread}/task/{thread}/{file}")).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    procfs::read(format!("/proc/{thread}/task/{thread}/{file}")).ok()
 }

@@ -7,8 +7,8 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::mappings::{self, Mapping};
-use super::outcome::{Refusal, read_proc};
+use super::outcome::Refusal;
+use crate::sys::procfs::{self, Fields, SmapsEntry, parse_size, parse_smaps};
 use crate::sys::{self, Errno};
 
 const SMAPS: &str = "/proc/self/smaps";
@@ -38,8 +38,8 @@ pub(super) struct MemoryLock {
 impl MemoryLock {
     pub fn take() -> Result<Self, Refusal> {
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        let text = read_proc(SMAPS)?;
-        let before = mappings::parse(&text);
+        let text = read_smaps()?;
+        let before = parse_smaps(&text);
         if shared.guards == 0 {
             shared.program_locks_on_fault = before.iter().any(is_marked);
         }
@@ -61,10 +61,10 @@ impl Drop for MemoryLock {
             return;
         }
         let ours = std::mem::take(&mut shared.ranges);
-        let Ok(text) = read_proc(SMAPS) else {
+        let Ok(text) = read_smaps() else {
             return ours.iter().for_each(|range| _ = sys::unlock_memory(range));
         };
-        for mapping in mappings::parse(&text).into_iter().filter(is_marked) {
+        for mapping in parse_smaps(&text).into_iter().filter(is_marked) {
             if shared.program_locks_on_fault {
                 overlaps(&ours, &mapping.range).for_each(|range| _ = sys::unlock_memory(&range));
             } else {
@@ -88,8 +88,8 @@ fn lock(wanted: &[Range<usize>]) -> Result<usize, Refusal> {
             Err(errno) => return Err(Refusal::call("mlock2")(errno)),
         }
     }
-    let text = read_proc(SMAPS)?;
-    let after = mappings::parse(&text);
+    let text = read_smaps()?;
+    let after = parse_smaps(&text);
     let still_unlocked = after.iter().filter_map(unlocked_part);
     let missed = still_unlocked.flat_map(|part| overlaps(wanted, &part).collect::<Vec<_>>());
     // What was mapped anew in the meantime gets a second try.
@@ -113,14 +113,18 @@ fn lock(wanted: &[Range<usize>]) -> Result<usize, Refusal> {
         .sum())
 }
 
-fn is_marked(mapping: &Mapping) -> bool {
+fn read_smaps() -> Result<String, Refusal> {
+    procfs::read(SMAPS).map_err(Refusal::unreadable(SMAPS))
+}
+
+fn is_marked(mapping: &SmapsEntry) -> bool {
     mapping.has(LOCKED) && mapping.has(ON_FAULT)
 }
 
-fn unlocked_part(mapping: &Mapping) -> Option<Range<usize>> {
+fn unlocked_part(mapping: &SmapsEntry) -> Option<Range<usize>> {
     // The kernel does not lock devices, its own pages, huge pages or droppable ones.
     let is_special =
-        mapping.has(&["io", "pf", "de", "mm", "ht", "dp"]) || mapping.name == "[vsyscall]";
+        mapping.has(&["io", "pf", "de", "mm", "ht", "dp"]) || mapping.path == b"[vsyscall]";
     if is_special || mapping.has(LOCKED) || !mapping.has(&["rd", "wr", "ex"]) {
         return None;
     }
@@ -134,15 +138,14 @@ fn unlocked_part(mapping: &Mapping) -> Option<Range<usize>> {
 }
 
 /// With no limit in the way, making a huge reservation present would exhaust the machine.
-fn refuse_if_too_large(mappings: &[Mapping]) -> Result<(), Refusal> {
+fn refuse_if_too_large(mappings: &[SmapsEntry]) -> Result<(), Refusal> {
     let wanted = mappings.iter().filter(|it| unlocked_part(it).is_some());
     let absent: usize = wanted
         .map(|it| it.range.len().saturating_sub(it.resident_bytes))
         .sum();
-    let memory = read_proc("/proc/meminfo").unwrap_or_default();
-    let available = memory
-        .lines()
-        .find_map(|line| mappings::bytes(line.strip_prefix("MemAvailable:")?));
+    let available = Fields::read("meminfo")
+        .get("MemAvailable")
+        .and_then(parse_size);
     match available {
         Some(available) if absent > available / 2 => Err(Refusal::TooLarge(absent / 1024)),
         _ => Ok(()),

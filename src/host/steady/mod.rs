@@ -4,7 +4,6 @@
 mod fixed_random;
 #[cfg(feature = "cli")]
 pub(crate) mod launch;
-mod mappings;
 mod memory;
 mod outcome;
 #[cfg(feature = "cli")]

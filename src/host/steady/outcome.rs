@@ -126,13 +126,11 @@ impl Refusal {
             false => Self::Unsupported,
         }
     }
-}
 
-/// Reads a file of `/proc`, whose paths and names need not be UTF-8.
-pub(super) fn read_proc(path: &'static str) -> Result<String, Refusal> {
-    match std::fs::read(path) {
-        Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-        Err(_) if cfg!(not(has_perf)) => Err(Refusal::Unsupported),
-        Err(error) => Err(Refusal::Unreadable(path, error.into())),
+    pub fn unreadable(path: &'static str) -> impl Fn(std::io::Error) -> Self {
+        move |error| match cfg!(has_perf) {
+            true => Self::Unreadable(path, error.into()),
+            false => Self::Unsupported,
+        }
     }
 }

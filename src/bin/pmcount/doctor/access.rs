@@ -1,11 +1,10 @@
 //! What this user may count, found by trial.
 
-use pmcount::__program::diagnosis::allowed_cpus;
+use pmcount::__program::diagnosis::{Fields, allowed_cpus, kernel_setting};
 use pmcount::__program::reason;
 use pmcount::{Counter, Error, ErrorKind, Target};
 use serde::Serialize;
 
-use super::files;
 use super::finding::Finding;
 
 #[derive(Serialize)]
@@ -34,15 +33,9 @@ impl Access {
         let cpu = allowed_cpus()
             .and_then(|cpus| cpus.first().copied())
             .unwrap_or(0);
-        let seccomp_mode = files::field("/proc/self/status", "Seccomp");
         Self {
-            paranoid: files::parsed("/proc/sys/kernel/perf_event_paranoid", |text| {
-                text.parse().ok()
-            })
-            .ok(),
-            seccomp_filter: seccomp_mode
-                .and_then(|mode| mode.parse().ok())
-                .map(|mode: u8| mode != 0),
+            paranoid: kernel_setting("perf_event_paranoid"),
+            seccomp_filter: Fields::status("self").has_seccomp(),
             user_mode: refusal.is_none(),
             kernel_mode: refusal_of("page-faults:k", Target::ThisThread).is_none(),
             whole_cpus: refusal_of("page-faults:u", Target::Cpu(cpu)).is_none(),

@@ -37,7 +37,7 @@ pub fn diagnose() -> Diagnosis {
     let access = access::Access::examine(hardware.refusal());
 
     let findings = [
-        (Topic::Cpu, identity::cpu(processor)),
+        (Topic::Cpu, identity::cpu()),
         (Topic::Guest, identity::guest(guest)),
         (Topic::Pmu, hardware.pmu(in_guest)),
         (Topic::Registers, hardware.registers()),

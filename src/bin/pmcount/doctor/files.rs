@@ -9,7 +9,7 @@ use pmcount::__program::diagnosis::parse_cpu_list;
 
 use super::finding::Finding;
 
-/// Far more than any setting, and than the first CPU's part of `/proc/cpuinfo`.
+/// Far more than any setting.
 const MOST_BYTES: u64 = 1 << 16;
 
 /// Why a file gave no setting.
@@ -65,17 +65,7 @@ pub fn cpus(path: &str) -> Result<BTreeSet<u32>, Unread> {
     parsed(path, parse_cpu_list)
 }
 
-/// The value of the first `name: value` line, cut to a length that suits a screen.
-pub fn field(path: &str, name: &str) -> Option<String> {
-    let find = |text: &str| {
-        let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-        fields
-            .find(|(key, _)| key.trim() == name)
-            .and_then(|(_, value)| short(value.trim()))
-    };
-    parsed(path, find).ok()
-}
-
+/// The text, cut to a length that suits a screen.
 pub fn short(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.chars().take(100).collect())
 }

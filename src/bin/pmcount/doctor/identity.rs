@@ -2,7 +2,7 @@
 
 use std::env::consts;
 
-use pmcount::__program::diagnosis::Processor;
+use pmcount::__program::diagnosis::{Fields, Processor, cpu_model};
 use serde::Serialize;
 
 use super::files;
@@ -27,7 +27,9 @@ impl System {
             os: consts::OS,
             kernel: files::parsed("/proc/sys/kernel/osrelease", files::short).ok(),
             architecture: consts::ARCH,
-            microcode: cpuinfo("microcode"),
+            microcode: Fields::read("cpuinfo")
+                .get("microcode")
+                .and_then(files::short),
             online_cpus: files::cpus(super::noise::ONLINE)
                 .ok()
                 .map(|cpus| cpus.len()),
@@ -36,23 +38,9 @@ impl System {
     }
 }
 
-fn cpuinfo(name: &str) -> Option<String> {
-    files::field("/proc/cpuinfo", name)
-}
-
-pub fn cpu(processor: Option<&Processor>) -> Finding {
-    // Most arm64 kernels give numbers and no name.
-    let numbers = || {
-        let (implementer, part) = (cpuinfo("CPU implementer")?, cpuinfo("CPU part")?);
-        Some(format!("implementer {implementer}, part {part}"))
-    };
-    let name = processor.map(|processor| processor.name.clone());
-    name.or_else(|| cpuinfo("model name"))
-        .or_else(numbers)
-        .map_or_else(
-            || Finding::unknown("/proc/cpuinfo does not name it"),
-            Finding::fine,
-        )
+pub fn cpu() -> Finding {
+    let unnamed = || Finding::unknown("/proc/cpuinfo does not name it");
+    cpu_model().map_or_else(unnamed, Finding::fine)
 }
 
 /// Where there is no `cpuid`, the firmware can show that this is a guest, but cannot show that it is

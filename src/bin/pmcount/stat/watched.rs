@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, ensure};
-use pmcount::__program::diagnosis::parse_cpu_list;
+use pmcount::__program::diagnosis::{Fields, parse_cpu_list};
 use pmcount::__program::{events_of, lap, share_among};
 use pmcount::{Builder, Count, Counts, Event, Group, Target};
 
@@ -80,11 +80,11 @@ fn online_cpus() -> anyhow::Result<Vec<u32>> {
 
 /// A process stays listed until it is waited for, and its first thread can exit before the others.
 fn has_exited(id: u32) -> bool {
-    let Ok(status) = fs::read(format!("/proc/{id}/status")) else {
-        return true;
-    };
-    let status = String::from_utf8_lossy(&status);
-    status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")
+    let status = Fields::status(id);
+    let is_last = status.word("Threads", 0) == Some(1);
+    status
+        .word("State", 0)
+        .is_none_or(|state: char| state == 'Z' && is_last)
 }
 
 /// A group for each process or CPU.

@@ -8,6 +8,7 @@ use arrayvec::{ArrayString, ArrayVec};
 
 use crate::sys::os::Errno;
 use crate::sys::os::raw::syscall;
+use crate::sys::procfs::{Mapping, Stat};
 use crate::sys::translate::engine::memory::mapped::MappedVec;
 use crate::translate::program::PAGE_BYTES;
 
@@ -57,13 +58,11 @@ impl Drop for File {
 
 /// Appends them in the order of their addresses.
 pub(crate) fn read_code_mappings(mappings: &mut MappedVec<CodeMapping>) -> Result<(), Errno> {
-    // Two addresses and the permissions. The rest of a line is not needed.
-    const LINE_START: usize = 16 + 1 + 16 + 1 + 4;
     // `self` has no mappings once the main thread has exited, and emulators know only that name.
     for path in [c"/proc/self/maps", c"/proc/thread-self/maps"] {
         let file = File::open(path)?;
         let (mut buffer, mut offset) = ([0; 1024], 0);
-        let mut line = ArrayVec::<u8, LINE_START>::new();
+        let mut line = ArrayVec::<u8, { Mapping::BYTES_BEFORE_PATH }>::new();
         while let length @ 1.. = file.read_at(offset, &mut buffer)? {
             offset += length as u64;
             for &byte in &buffer[..length] {
@@ -82,14 +81,13 @@ pub(crate) fn read_code_mappings(mappings: &mut MappedVec<CodeMapping>) -> Resul
 }
 
 fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
-    let mut fields = line.split(|byte| matches!(byte, b'-' | b' '));
-    let (start, end) = (fields.next()?, fields.next()?);
-    let permissions = line.get(start.len() + end.len() + 2..)?.first_chunk()?;
-    let address = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let Mapping {
+        range, permissions, ..
+    } = Mapping::parse(line)?;
     match permissions {
         [b'r', _, b'x', _] => Some(CodeMapping {
-            start: address(start)?,
-            end: address(end)?,
+            start: range.start,
+            end: range.end,
             is_sealed: permissions == b"r-xp",
         }),
         _ => None,
@@ -127,16 +125,13 @@ pub(crate) fn is_gone(thread: u32) -> bool {
 /// Unlike [`is_gone`], this is true as soon as the thread can be joined.
 pub(crate) fn has_exited(thread: u32) -> bool {
     const PF_EXITING: u32 = 4;
-    const FLAGS_AFTER_NAME: usize = 6;
     let flags = || {
         let mut path = ArrayString::<40>::new();
         write!(path, "/proc/self/task/{thread}/stat\0").ok()?;
         let file = File::open(CStr::from_bytes_with_nul(path.as_bytes()).ok()?).ok()?;
         let mut stat = [0; 128];
         let length = file.read_at(0, &mut stat).ok()?;
-        let after_name = stat[..length].rsplit(|byte| *byte == b')').next()?;
-        let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-        fields.nth(FLAGS_AFTER_NAME)?.parse::<u32>().ok()
+        Stat::parse(&stat[..length])?.flags()
     };
     flags().map_or_else(|| is_gone(thread), |flags| flags & PF_EXITING != 0)
 }

@@ -1,0 +1,79 @@
+//! The formats of `/proc`.
+//!
+//! [`Mapping`] and [`Stat`] parse borrowed bytes and never allocate, because the translator uses
+//! them while the program may be inside `malloc`.
+
+#![allow(dead_code, reason = "each feature uses only some of the fields")]
+
+mod maps;
+mod stat;
+
+use std::fmt::Display;
+use std::path::Path;
+use std::str::FromStr;
+use std::{fs, io};
+
+#[allow(unused_imports, reason = "only the translator reads bare mappings")]
+pub(crate) use maps::Mapping;
+pub(crate) use maps::{SmapsEntry, parse_size, parse_smaps};
+pub(crate) use stat::Stat;
+
+/// The file that holds the kernel's version.
+pub(crate) const OS_RELEASE: &str = "/proc/sys/kernel/osrelease";
+
+/// Reads a file as text, although the paths and names in it need not be UTF-8.
+pub(crate) fn read(path: impl AsRef<Path>) -> io::Result<String> {
+    fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The number in a file of `/proc/sys/kernel`.
+pub fn kernel_setting(name: &str) -> Option<i32> {
+    let text = read(format!("/proc/sys/kernel/{name}")).ok()?;
+    text.trim().parse().ok()
+}
+
+/// The kernel's major and minor version. One that cannot be parsed counts as older than any.
+pub(crate) fn kernel_version() -> io::Result<(u32, u32)> {
+    let release = read(OS_RELEASE)?;
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit());
+    let mut next = || numbers.next()?.parse().ok();
+    Ok(next().zip(next()).unwrap_or_default())
+}
+
+/// A file of `name: value` lines, such as `status`, `cpuinfo` or `meminfo`.
+#[derive(Debug, Default)]
+pub struct Fields(String);
+
+impl Fields {
+    /// Reads `/proc/NAME`. A file that cannot be read has no fields.
+    pub fn read(name: impl Display) -> Self {
+        Self(read(format!("/proc/{name}")).unwrap_or_default())
+    }
+
+    /// The status of a process or thread, given by its id, or as `self` or `thread-self`.
+    pub fn status(task: impl Display) -> Self {
+        Self::read(format_args!("{task}/status"))
+    }
+
+    /// The value on the first line with this name.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let mut fields = self.0.lines().filter_map(|line| line.split_once(':'));
+        fields.find_map(|(key, value)| (key.trim() == name).then_some(value.trim()))
+    }
+
+    /// The value's word at `position`, counted from 0.
+    pub fn word<T: FromStr>(&self, name: &str, position: usize) -> Option<T> {
+        let mut words = self.get(name)?.split_whitespace();
+        words.nth(position)?.parse().ok()
+    }
+
+    /// In a status, the id of the task's tracer, if it has one.
+    pub fn tracer(&self) -> Option<u32> {
+        self.word("TracerPid", 0).filter(|id| *id != 0)
+    }
+
+    /// In a status, whether the task is under seccomp.
+    pub fn has_seccomp(&self) -> Option<bool> {
+        self.word("Seccomp", 0).map(|mode: u32| mode != 0)
+    }
+}

@@ -15,8 +15,9 @@ pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};
 use crate::event::{Event, Recipe};
 pub use crate::functions::call_path::marking_recursion;
 pub use crate::host::steady::launch::{Ended, Execute, Launch, Placement, Setting, end_like};
+pub use crate::host::witness::{Coverage, Witness};
 pub use crate::sys::launch::{
-    PeakFloor, Usage, defer_interruptions, interruption, wait_with_usage,
+    Usage, defer_interruptions, interruption, start_by_fork, wait_with_usage,
 };
 
 /// Whether only a reader can count the event, in a region of its own thread.
@@ -24,9 +25,9 @@ pub fn is_counted_only_in_regions(event: Event) -> bool {
     event.is_counted_only_in_regions()
 }
 
-/// Whether the event stands still outside user mode.
-pub fn counts_only_user_mode(event: Event) -> bool {
-    event.counts_only_user_mode()
+/// Whether the environment asks for calls to be traced.
+pub fn wants_calls() -> Result<bool> {
+    Ok(crate::counter::environment::calls()? == Some(true))
 }
 
 /// Whether the kernel reports the event only when a command has ended.

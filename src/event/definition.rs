@@ -246,12 +246,6 @@ impl Event {
         self.instrument().is_some()
     }
 
-    /// Whether it stands still outside user mode, as a clock does not.
-    #[cfg(feature = "cli")]
-    pub(crate) fn counts_only_user_mode(self) -> bool {
-        self.source.scope().has_levels() && self.levels == Levels::USER
-    }
-
     /// The CPUs to open it on in order to count the whole machine once, if that is not all of them.
     #[cfg(feature = "cli")]
     pub(crate) fn cpus(self) -> Option<std::collections::BTreeSet<u32>> {

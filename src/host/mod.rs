@@ -3,5 +3,7 @@
 #[cfg(feature = "cli")]
 pub(crate) mod diagnosis;
 pub(crate) mod steady;
+#[cfg(feature = "cli")]
+pub(crate) mod witness;
 
 pub use steady::{Measure, Outcome, Steadied, Steady};

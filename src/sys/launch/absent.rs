@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader};
 use std::process::{Child, Command, ExitStatus};
 
-use super::account::Usage;
+use super::account::{TaskRecord, Usage};
 use crate::sys::os::Errno;
 
 pub(crate) fn disable_aslr() -> Result<bool, Errno> {
@@ -28,18 +28,18 @@ pub fn interruption() -> Option<ExitStatus> {
     None
 }
 
-/// There is no peak on this platform.
-pub struct PeakFloor;
+/// Does nothing on this platform.
+pub fn start_by_fork(_: &mut Command) {}
 
-impl PeakFloor {
-    /// Leaves the command as it is.
-    pub fn of(_: &mut Command) -> io::Result<Self> {
-        Ok(Self)
+pub(crate) enum TaskLog {}
+
+impl TaskLog {
+    pub fn open(_: &[u32]) -> Result<Self, Errno> {
+        Err(Errno(libc::ENOSYS))
     }
 
-    /// Always `false` on this platform.
-    pub fn hides(&self, _: Usage) -> bool {
-        false
+    pub fn collect(self, _: &PipeReader) -> Vec<TaskRecord> {
+        match self {}
     }
 }
 

@@ -10,12 +10,15 @@ mod listener;
 #[cfg(has_perf)]
 mod signals;
 #[cfg(has_perf)]
+mod task_log;
+#[cfg(has_perf)]
 mod usage;
 
 #[cfg(not(has_perf))]
 pub use absent::*;
+pub(crate) use account::TaskRecord;
 pub use account::Usage;
 #[cfg(has_perf)]
-pub(crate) use {aslr::*, listener::*};
+pub(crate) use {aslr::*, listener::*, task_log::*};
 #[cfg(has_perf)]
 pub use {signals::*, usage::*};

@@ -88,9 +88,11 @@ fn a_gate_that_cannot_see_the_work_says_so() {
         counting("a", &events)
     });
     gate_results(&old, &new, "5%")
-        .exits(0)
+        .exits(1)
         .prints("cannot see")
         .notes("--event task-clock");
+    let mixed = json!([result("b", 100, None), new]);
+    gate_results(&mixed, &mixed, "5%").exits(1);
     let named = gate_results(&old, &new, "5% -e page-faults").exits(0);
     assert!(named.stderr.is_empty() && !named.stdout.contains("cannot see"));
 }
@@ -98,18 +100,29 @@ fn a_gate_that_cannot_see_the_work_says_so() {
 #[test]
 fn an_event_that_counted_nothing_vouches_for_nothing() {
     let dead = ("r0777:u", "count", 0);
-    for (beside, options, warning) in [
-        (("task-clock", "ns", 9), "5%", "`r0777:u` counted nothing"),
+    for (beside, options, warning, status) in [
+        (
+            ("task-clock", "ns", 9),
+            "5%",
+            "`r0777:u` counted nothing",
+            1,
+        ),
         (
             (EVENT, "count", 9),
             "5% -e r0777",
             "`r0777:u` counted nothing",
+            0,
         ),
-        (("page-faults:u", "count", 9), "5%", "only `page-faults:u`"),
+        (
+            ("page-faults:u", "count", 9),
+            "5%",
+            "only `page-faults:u`",
+            0,
+        ),
     ] {
         let both = counting("a", &[dead, beside]);
         gate_results(&both, &both, options)
-            .exits(0)
+            .exits(status)
             .prints("cannot see")
             .notes(warning);
     }

@@ -96,9 +96,9 @@ fn scripts_pipelines_and_statuses_work() {
 
 fn what_the_command_leaves_running_goes_on_natively() {
     let rig = with_script("(until [ -e go ]; do :; done; echo on >went) >/dev/null 2>&1 &");
-    let counted = rig.count("", "./script").assert_whole();
-    assert!(counted.stderr.contains("left processes running"));
+    let counted = rig.count("", "./script");
     rig.0.write("go", "");
+    counted.assert_lacks("left processes running");
     while !rig.0.path("went").exists() {
         std::thread::sleep(Duration::from_millis(10));
     }

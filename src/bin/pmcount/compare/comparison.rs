@@ -40,8 +40,8 @@ pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
         };
         Vec::from_iter(subject.tally.collector.by_event().iter().map(side))
     }));
-    // A command that was translated only in part has no figure to compare.
-    let is_whole = |at: usize| !subjects[at].tally.has_gaps;
+    // A command that was counted only in part has no figure to compare.
+    let is_whole = |at: usize| !subjects[at].tally.has_gaps();
     let pairs = (1..subjects.len()).flat_map(|at| {
         let pair = move |(old, new): (&Side, &Side)| {
             Some([old.moments?, new.moments?]).filter(|_| is_whole(0) && is_whole(at))

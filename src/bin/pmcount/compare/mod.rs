@@ -32,6 +32,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     }
     let (options, commands) = (&arguments.options, commands::split(&arguments)?);
     options.note_differences_from_perf(&arguments.steadying);
+    stat::check_environment(options, options.json || !arguments.outputs.is_empty())?;
     let choice = stat::choose(options, Watched::Command, false)?;
     let (setup, schedule) = plan(&arguments, &choice);
     let mut subjects = Vec::new();

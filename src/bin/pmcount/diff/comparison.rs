@@ -31,6 +31,8 @@ pub struct Comparison<'a> {
     pub sections: Vec<Section<'a>>,
     /// Set if the gate passed on figures that say nothing of the work done.
     pub blindness: Option<Blindness>,
+    /// Whether only the default choice of events kept the gate from seeing the work.
+    pub overlooks_work: bool,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -69,6 +71,7 @@ impl<'a> Comparison<'a> {
             machines,
             sections: Vec::new(),
             blindness: None,
+            overlooks_work: false,
             notes: Vec::new(),
             warnings,
         };
@@ -94,7 +97,11 @@ impl<'a> Comparison<'a> {
             comparison.note_doubtful_limits();
         }
         if comparison.outcome_of_limits() == Some(Outcome::Passed) {
-            comparison.warn_of_blind_pass(has_named_events || rules.names_an_event());
+            let by_name = has_named_events || rules.names_an_event();
+            comparison.warn_of_blind_pass(by_name);
+            comparison.overlooks_work = comparison.blindness.is_some()
+                && !by_name
+                && scope::has_time(&events, |event| !rules.gates(event));
         }
         let mut seen = BTreeSet::new();
         comparison
@@ -136,7 +143,7 @@ impl<'a> Comparison<'a> {
     pub fn outcome_of_limits(&self) -> Option<Outcome> {
         let of_rows = self.rows().filter_map(|(_, row)| row.outcome);
         let is_unsound = self.sections.iter().any(|it| it.is_gated && it.is_unsound);
-        let doubt = is_unsound.then_some(Outcome::Undecided);
+        let doubt = (is_unsound || self.overlooks_work).then_some(Outcome::Undecided);
         (self.gate.has_limits()).then(|| of_rows.chain(doubt).max().unwrap_or(Outcome::Undecided))
     }
 
@@ -166,6 +173,8 @@ impl<'a> Comparison<'a> {
                 ));
             } else if !by_name && !rules.names_an_event() && !is_file_blind {
                 let blindness = scope::blindness(&had);
+                let has = |event: &EventKind| self.new.has(name, event);
+                self.overlooks_work |= blindness.is_some() && scope::has_time(events, has);
                 self.warnings
                     .extend(blindness.map(|it| format!("`{name}`: {it}")));
             }

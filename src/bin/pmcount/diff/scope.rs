@@ -53,6 +53,12 @@ pub fn usually_gated(events: &[EventKind]) -> Vec<EventKind> {
         .unwrap_or_default()
 }
 
+/// Whether a time is among the events that `is_meant` accepts. A file that has a time beside its
+/// faults was counted for the work done, as `stat` does by default.
+pub fn has_time(events: &[EventKind], is_meant: impl Fn(&EventKind) -> bool) -> bool {
+    having(events, &[Nature::Time]).iter().any(is_meant)
+}
+
 /// A warning, if of these events only faults are usually gated.
 pub fn blindness(events: &[EventKind]) -> Option<String> {
     let faults = having(events, &[Nature::Faults]);
@@ -69,7 +75,7 @@ pub fn blindness(events: &[EventKind]) -> Option<String> {
     });
     Some(format!(
         "the gate sees only {}, which does not rise with the work done; count \
-         instructions{other_way}",
+         instructions, with `-e instructions-translated:u` if there is no PMU{other_way}",
         listed(&faults)
     ))
 }

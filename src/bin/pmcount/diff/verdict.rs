@@ -65,6 +65,11 @@ fn about_limits(comparison: &Comparison<'_>, outcome: Outcome) -> String {
                 limit_or("its limit")
             )
         }
+        Outcome::Undecided if comparison.overlooks_work => {
+            "Undecided: the gate cannot see a rise in the work done. Count instructions, or name \
+             the event to gate with --event."
+                .to_owned()
+        }
         Outcome::Undecided => match only {
             Some(limit) => format!("Undecided: too much is missing to check the limit of {limit}."),
             None => "Undecided: too much is missing to check the limits.".to_owned(),

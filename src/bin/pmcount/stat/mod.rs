@@ -3,6 +3,7 @@
 mod arguments;
 mod attached;
 mod csv;
+mod environment;
 mod events;
 mod intervals;
 mod moments;
@@ -15,7 +16,6 @@ mod streams;
 mod tally;
 mod text;
 mod watched;
-mod witness;
 
 use std::io::Write;
 use std::path::Path;
@@ -27,6 +27,7 @@ use pmcount::__program::{counted, shortfalls};
 
 use crate::shared::{output, saving};
 pub use arguments::{Arguments, USUAL_NAME};
+pub use environment::check_environment;
 pub use events::{Choice, choose};
 use intervals::Intervals;
 pub use moments::Moments;
@@ -51,6 +52,8 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
          or start the command with `taskset`"
     );
     (arguments.options).note_differences_from_perf(&arguments.steadying);
+    let saves = arguments.options.json || arguments.output.is_some();
+    check_environment(&arguments.options, saves)?;
 
     let choice = choose(&arguments.options, arguments.watched(), has_intervals)?;
     let mut tally = Tally::new(&choice, arguments.repeat)?;
@@ -78,7 +81,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
             false => Output::Shown,
         },
         is_quiet: options.quiet,
-        keeps_functions: options.json || arguments.output.is_some(),
+        keeps_functions: saves,
         intervals,
     };
     let schedule = Schedule {

@@ -5,21 +5,17 @@ use std::io;
 
 use anyhow::Context;
 use pmcount::__program::{
-    Collector, CommandTranslator, PeakFloor, Setting, Translated, TranslationOptions, Usage,
-    wait_with_usage,
+    Collector, CommandTranslator, Coverage, Setting, Translated, TranslationOptions, Usage,
+    Witness, events_of, is_usage, start_by_fork, wait_with_usage,
 };
-use pmcount::{Builder, Count};
+use pmcount::{Builder, Count, Event};
 
 use super::events::Choice;
 use super::intervals::Intervals;
 use super::process;
 use super::streams::{self, Input};
-use super::watched::Watched;
-use super::witness::{Coverage, Witness};
+use super::watched::{Watched, online_cpus};
 use crate::shared::steadying::{Ended, Launcher, Steadying};
-
-const UNDER_THE_FLOOR: &str = "peak-memory is only an upper bound: the process held about that much \
-                               of pmcount's memory before its exec";
 
 /// How commands are run and counted.
 pub struct Setup<'a> {
@@ -56,7 +52,6 @@ struct Kernel {
     builder: Builder,
     watched: Watched,
     intervals: Option<Intervals>,
-    floor: Option<PeakFloor>,
 }
 
 pub struct Run {
@@ -101,7 +96,9 @@ impl Runner {
                 launcher.command.stdout(pipe);
             }
         }
-        let floor = (setup.choice.has_peak_memory).then(|| PeakFloor::of(&mut launcher.command));
+        if setup.choice.has_peak_memory {
+            start_by_fork(&mut launcher.command);
+        }
         let options = TranslationOptions {
             is_portable: setup.steadying.portable,
             keeps_functions: setup.keeps_functions,
@@ -112,7 +109,6 @@ impl Runner {
                 builder: setup.choice.builder.clone(),
                 watched: setup.choice.watched.clone(),
                 intervals: setup.intervals.clone(),
-                floor: floor.transpose()?,
             })),
         };
         Ok(Self {
@@ -162,10 +158,20 @@ impl Runner {
 
 fn count(launcher: &mut Launcher, kernel: &Kernel) -> anyhow::Result<Run> {
     // New counters for each run keep out what an earlier run left in the background.
-    let witness = (kernel.watched == Watched::Command)
-        .then(Witness::open)
-        .transpose()?;
     let mut counters = kernel.watched.open(&kernel.builder)?;
+    let has_counters = !(events_of(&kernel.builder)?.into_iter())
+        .all(|event| event == Event::WALL_TIME || is_usage(event));
+    let witness = match kernel.watched {
+        Watched::Command => match online_cpus().and_then(|cpus| Ok(Witness::open(&cpus)?)) {
+            // The clock and the kernel's account work where there are no perf events.
+            Err(_) if !has_counters => None,
+            opened => Some(opened.context(
+                "cannot follow the command's processes, which takes a descriptor and 132 KiB of \
+                 locked memory for each CPU",
+            )?),
+        },
+        Watched::Processes(_) | Watched::Machine => None,
+    };
     let (mut usage, mut laps, mut printed) = (None, None, Ok(()));
     let ended = launcher.run_by(&mut |command, started| {
         counters.start().map_err(io::Error::other)?;
@@ -184,18 +190,15 @@ fn count(launcher: &mut Launcher, kernel: &Kernel) -> anyhow::Result<Run> {
     })?;
     printed?;
     laps.map_or(Ok(()), |mut laps| laps.print(&mut counters))?;
-    let (counts, mut caveats) = (counters.read()?, counters.caveats());
-    if (kernel.floor.as_ref().zip(usage)).is_some_and(|(floor, usage)| floor.hides(usage)) {
-        caveats.push(UNDER_THE_FLOOR.to_owned());
-    }
     Ok(Run {
-        coverage: match witness {
-            Some(witness) => witness.coverage(counters.events(), &counts)?,
-            None => Coverage::NoSignOfLoss,
+        coverage: match witness.map_or(Coverage::Whole, Witness::coverage) {
+            Coverage::LeftRunning => Coverage::LeftRunning,
+            _ if !has_counters => Coverage::Whole,
+            coverage => coverage,
         },
-        counted: Counted::ByKernel(counts, usage),
+        counted: Counted::ByKernel(counters.read()?, usage),
         ended,
-        caveats,
+        caveats: counters.caveats(),
     })
 }
 
@@ -206,9 +209,13 @@ fn translate(launcher: &mut Launcher, translator: &CommandTranslator) -> anyhow:
         outcome = Some(translated);
         Ok(status)
     })?;
+    let translated = outcome.context("the command was not translated")?;
     Ok(Run {
-        counted: Counted::ByTranslator(outcome.context("the command was not translated")?),
-        coverage: Coverage::NoSignOfLoss,
+        coverage: match translated.left_threads_running() {
+            true => Coverage::LeftRunning,
+            false => Coverage::Whole,
+        },
+        counted: Counted::ByTranslator(translated),
         ended,
         caveats: Vec::new(),
     })

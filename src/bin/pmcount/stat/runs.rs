@@ -3,14 +3,13 @@
 use std::ops::ControlFlow;
 
 use anyhow::ensure;
-use pmcount::__program::{defer_interruptions, interruption};
+use pmcount::__program::{Coverage, defer_interruptions, interruption};
 
 use super::process;
 use super::progress::Progress;
 use super::runner::{Run, Runner};
 use super::streams;
-use super::tally::Tally;
-use super::witness::{CAUSE, Coverage};
+use super::tally::{DROPPED_COUNTERS, Tally};
 
 pub struct Schedule {
     pub warm_up: usize,
@@ -98,15 +97,9 @@ impl Subject {
         // A signal can end a command before its first instruction.
         ensure!(
             coverage != Coverage::Nothing || was_interrupted,
-            "{:?} ran ({status}), but none of it was counted: {CAUSE}; count a plain copy of it",
+            "{:?} ran ({status}), but none of it was counted: {DROPPED_COUNTERS}; count a plain copy of it",
             runner.command()[0]
         );
-        if coverage == Coverage::Partial {
-            tally.note([format!(
-                "the counts may be too low, as the command used far more CPU time than was \
-                 counted: {CAUSE}"
-            )]);
-        }
         if was_interrupted || !(status.success() || schedule.ignores_failure) {
             // A run that was cut short would be mistaken for the minimum, so it is shown only if
             // there is no other run.

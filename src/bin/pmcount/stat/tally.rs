@@ -2,7 +2,7 @@
 
 use std::process::{ExitCode, ExitStatus};
 
-use pmcount::__program::Collector;
+use pmcount::__program::{Collector, Coverage};
 use pmcount::bench::Summary;
 use serde::Serialize;
 
@@ -13,6 +13,9 @@ use crate::shared::steadying;
 /// The status when the command caught an interruption and exited with 0: what shells give for Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
+pub const DROPPED_COUNTERS: &str = "the kernel drops the counters of a program that is set-uid or \
+                                    set-gid, has file capabilities, or may not be read";
+
 pub struct Tally {
     pub collector: Collector,
     pub status: ExitStatus,
@@ -20,8 +23,8 @@ pub struct Tally {
     pub is_complete: bool,
     /// How many of the runs in the results failed.
     pub failed_runs: u64,
-    /// Whether a part of a translated command ran natively, and so is missing from the results.
-    pub has_gaps: bool,
+    /// Why a part of the command is missing from the results, if one is.
+    gap: Option<&'static str>,
     /// What a reader of the results needs to know.
     notes: Vec<String>,
 }
@@ -42,7 +45,7 @@ impl Tally {
             status: ExitStatus::default(),
             is_complete: false,
             failed_runs: 0,
-            has_gaps: false,
+            gap: None,
             notes: Vec::new(),
         })
     }
@@ -57,15 +60,23 @@ impl Tally {
 
     pub fn add(&mut self, run: Run) {
         self.note(run.caveats.iter().cloned());
-        if let Some(translated) = run.translated() {
-            self.has_gaps |= !translated.gaps().is_empty();
-            let explain =
-                |gap| format!("the counts are incomplete: {gap}, so it went on uncounted");
-            self.note(translated.gaps().iter().map(explain));
-            self.note(translated.left_threads_running().then(|| {
-                "the command left processes running, which are counted only until its end"
-                    .to_owned()
-            }));
+        for gap in run.translated().map_or(&[][..], |it| it.gaps()) {
+            let detail = format!("{gap}, so it went on uncounted");
+            self.note_gap("a part of the command could not be translated", &detail);
+        }
+        match run.coverage {
+            Coverage::Whole => {}
+            Coverage::Nothing | Coverage::LostProgram => {
+                self.note_gap("a part of the command was not counted", DROPPED_COUNTERS);
+            }
+            Coverage::LeftRunning => self.note_gap(
+                "a background job outlived the command",
+                "the command left processes running; have it `wait` for them",
+            ),
+            Coverage::Unknown => self.note_gap(
+                "a part of the command may not have been counted",
+                "the command started tasks or mapped code too quickly for pmcount to follow",
+            ),
         }
         if !run.ended.status.success() {
             self.failed_runs += 1;
@@ -74,16 +85,25 @@ impl Tally {
         run.add_to(&mut self.collector);
     }
 
+    fn note_gap(&mut self, gap: &'static str, detail: &str) {
+        self.gap.get_or_insert(gap);
+        self.note([format!("the counts are incomplete: {detail}")]);
+    }
+
+    /// Whether a part of the command is missing from the results.
+    pub fn has_gaps(&self) -> bool {
+        self.gap.is_some()
+    }
+
     /// The notes that are still to be printed.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
 
     pub fn summarize(&self, name: &str, runner: Option<&Runner>) -> Summary {
-        let unfinished = match (self.is_complete, self.has_gaps) {
-            (false, _) => Some("a run failed or was interrupted".to_owned()),
-            (true, true) => Some("a part of the command could not be translated".to_owned()),
-            (true, false) => None,
+        let unfinished = match self.is_complete {
+            false => Some("a run failed or was interrupted".to_owned()),
+            true => self.gap.map(str::to_owned),
         };
         let settings = runner.map_or(&[][..], Runner::settings);
         let summary = (self.collector).summarize(name, self.failed_runs, unfinished, settings);

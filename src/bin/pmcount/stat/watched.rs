@@ -70,7 +70,7 @@ impl Watched {
     }
 }
 
-fn online_cpus() -> anyhow::Result<Vec<u32>> {
+pub fn online_cpus() -> anyhow::Result<Vec<u32>> {
     let unreadable = || format!("cannot read {ONLINE_CPUS}");
     let list = fs::read_to_string(ONLINE_CPUS).with_context(unreadable)?;
     Ok(Vec::from_iter(
@@ -105,10 +105,6 @@ impl Counters {
 
     fn switched(&mut self) -> impl Iterator<Item = &mut Group> {
         self.groups.iter_mut().filter(|_| !self.waits_for_exec)
-    }
-
-    pub fn events(&self) -> &[Event] {
-        &self.events
     }
 
     pub fn caveats(&self) -> Vec<String> {

@@ -111,7 +111,7 @@ fn saved_results_feed_report_and_diff() {
         .exits(0)
         .prints(&format!("{MUCH}: 2 runs"))
         .prints("peak-memory");
-    run(&folder, "diff both both --max-increase 0").exits(0);
+    run(&folder, "diff both both -e page-faults --max-increase 0").exits(0);
     compare(&folder, "-r 2 -o old -o new", &[LITTLE, MUCH]).exits(0);
     run(&folder, "diff old new --max-increase 10%").exits(3);
     run(&folder, "diff new old --max-increase 10%").exits(0);

@@ -25,7 +25,7 @@ pub fn tests() -> Vec<Test> {
         a_named_event_that_is_absent_is_an_error: NoPmu,
         bad_requests_are_refused_before_the_command_runs,
         a_command_that_loses_its_counters_is_an_error,
-        a_busy_child_that_loses_its_counters_is_noticed,
+        any_child_that_loses_its_counters_is_noticed,
     ]
 }
 
@@ -138,8 +138,7 @@ fn every_run_reads_a_redirected_file_from_its_start() {
 fn the_default_list_says_what_it_leaves_out() {
     let run = run(&Folder::new(), "stat -q -- true").exits(0);
     let run = run.notes("instructions:u, cycles:u, branches:u, branch-misses:u (no PMU)");
-    let others = run.stderr.lines().filter(|it| !it.contains("peak-memory"));
-    assert_eq!(others.count(), 1);
+    assert_eq!(run.stderr.lines().count(), 1);
     assert!(run.row("page-faults:u")[1].parse::<u64>().unwrap() > 0);
     assert!(!run.stdout.contains("instructions"));
 }
@@ -214,10 +213,25 @@ fn a_command_that_loses_its_counters_is_an_error() {
         .prints("wall-time");
 }
 
-fn a_busy_child_that_loses_its_counters_is_noticed() {
+fn any_child_that_loses_its_counters_is_noticed() {
     let folder = with_guarded_shell();
-    let work = "-c 'i=0; while [ $i -lt 150000 ]; do i=$((i+1)); done'; :";
-    let count = |shell| script(&folder, "-q -e page-faults", &format!("{shell} {work}")).exits(0);
-    count("./guarded").notes("the counts may be too low");
-    assert_eq!(count("sh").stderr, "");
+    let count = |text: &str| script(&folder, "-q -e page-faults -o out", text).exits(0);
+    let gate = || run(&folder, "diff out out --max-increase 1%");
+    // So many programs fill the kernel's buffer several times.
+    let many = "i=0; while [ $i -lt 600 ]; do /bin/true; i=$((i+1)); done";
+    for text in [
+        "./guarded -c :; :",
+        "exec ./guarded -c :",
+        &format!("{many}; ./guarded -c :; :"),
+    ] {
+        count(text)
+            .notes("the counts are incomplete")
+            .notes("set-uid");
+        gate().exits(1).notes("was not counted");
+    }
+    assert_eq!(
+        count(&format!("{many}; ./missing 2>/dev/null; :")).stderr,
+        ""
+    );
+    gate().exits(0);
 }

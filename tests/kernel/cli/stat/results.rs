@@ -6,7 +6,7 @@ use std::os::fd::FromRawFd;
 use std::ptr;
 
 use pmcount::bench::Summary;
-use support::folder::Folder;
+use support::folder::{Folder, Run};
 use support::{Test, tests};
 
 use super::program::{pmcount, run, script};
@@ -17,6 +17,9 @@ pub fn tests() -> Vec<Test> {
         json_stays_apart_from_the_commands_output,
         the_command_line_stays_text,
         saved_results_feed_diff,
+        the_default_events_pass_no_gate_without_a_pmu: NoPmu,
+        a_background_job_passes_no_gate_unless_it_is_waited_for,
+        variables_that_would_be_ignored_are_refused,
         a_command_that_failed_does_not_pass_the_gate,
         a_refused_steadying_option_is_saved,
         options_that_mean_something_else_in_perf_say_what_they_do,
@@ -62,9 +65,68 @@ fn saved_results_feed_diff() {
     let folder = Folder::new();
     run(&folder, "stat -r 3 -o old.json -- true").exits(0);
     script(&folder, "-r 3 -o new.json", "sh -c :; sh -c :; :").exits(0);
-    run(&folder, "diff old.json old.json --max-increase 0").exits(0);
+    run(
+        &folder,
+        "diff old.json old.json --max-increase 0 -e page-faults",
+    )
+    .exits(0);
     let diff = run(&folder, "diff old.json new.json --max-increase 10%").exits(3);
     assert!(!diff.prints("page-faults:u").stderr.contains("warning"));
+}
+
+fn the_default_events_pass_no_gate_without_a_pmu() {
+    let folder = Folder::new();
+    for (file, rounds) in [("old", 100), ("new", 10_000)] {
+        let work = format!("i=0; while [ $i -lt {rounds} ]; do i=$((i+1)); done");
+        script(&folder, &format!("-o {file}"), &work).exits(0);
+    }
+    run(&folder, "diff old new --max-increase 50%")
+        .exits(1)
+        .prints("Undecided")
+        .notes("-e instructions-translated:u");
+}
+
+fn a_background_job_passes_no_gate_unless_it_is_waited_for() {
+    let folder = Folder::new();
+    let gate = || run(&folder, "diff out out --strict --max-increase 1%");
+    for event in ["page-faults", "wall-time"] {
+        let options = format!("-e {event} -o out");
+        for job in ["sleep 2", "setsid sleep 2", "sh -c 'sleep 2 &'"] {
+            script(&folder, &options, &format!("{job} >/dev/null 2>&1 &"))
+                .exits(0)
+                .notes("left processes running");
+            gate().exits(1).notes("a background job outlived");
+        }
+        script(&folder, &options, "sleep 0.1 & true | true; wait").exits(0);
+        gate().exits(0);
+    }
+    let mut compare = pmcount(&folder, "compare -r 2 --json -e page-faults true");
+    let compared = Run::of(compare.arg("sleep 2 >/dev/null 2>&1 &")).exits(0);
+    let [whole, left] = [0, 1].map(|at| compared.json()[at].clone());
+    assert!(whole["unfinished"].is_null() && left["unfinished"].is_string());
+    assert_eq!(left["changes"][0]["verdict"], "unknown");
+}
+
+fn variables_that_would_be_ignored_are_refused() {
+    let folder = Folder::new();
+    let with = |name, value, line| Run::of(pmcount(&folder, line).env(name, value));
+    for line in ["stat -- true", "compare -r 2 true true"] {
+        for (name, value) in [
+            ("PMCOUNT_CALLS", "1"),
+            ("PMCOUNT_CALLS", "maybe"),
+            ("PMCOUNT_EVENT", "page-faults"),
+            ("PMCOUNT_RESULTS", "out"),
+        ] {
+            assert_eq!(with(name, value, line).exits(1).notes(name).stdout, "");
+        }
+        with("PMCOUNT_CALLS", "0", line).exits(0);
+        with("PMCOUNT_PROFILE", "out", line)
+            .exits(0)
+            .notes("PMCOUNT_PROFILE is passed on");
+    }
+    with("PMCOUNT_EVENT", "cycles", "stat -e page-faults -- true")
+        .exits(0)
+        .notes("PMCOUNT_EVENT is passed on");
 }
 
 fn a_command_that_failed_does_not_pass_the_gate() {

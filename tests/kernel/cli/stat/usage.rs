@@ -1,14 +1,13 @@
 //! `user_time`, `system_time` and `peak-memory`.
 
-use support::folder::{Folder, Run};
+use support::folder::Folder;
 use support::{Test, tests};
 
-use super::program::{figure, pmcount, run, script};
+use super::program::{figure, run, script};
 
 pub fn tests() -> Vec<Test> {
     tests![
         peak_memory_is_that_of_each_run_and_not_of_pmcount,
-        a_peak_that_may_be_pmcounts_is_called_a_bound,
         time_is_split_between_the_modes,
         the_gate_leaves_usage_out_unless_it_is_named,
         usage_is_refused_where_it_would_not_be_the_commands,
@@ -27,20 +26,6 @@ fn peak_memory_is_that_of_each_run_and_not_of_pmcount() {
         min < 8 * MIB && (63 * MIB..70 * MIB).contains(&max),
         "{min}, {max}"
     );
-}
-
-fn a_peak_that_may_be_pmcounts_is_called_a_bound() {
-    // pmcount holds several copies of the environment, and the command only one.
-    let notes = |command: &str| {
-        let mut stat = pmcount(
-            &Folder::new(),
-            &format!("stat -q -e peak-memory -- {command}"),
-        );
-        let padding = (0..10).map(|at| (format!("PADDING{at}"), "x".repeat(100_000)));
-        Run::of(stat.envs(padding).current_dir("/")).exits(0).stderr
-    };
-    assert!(notes("true").contains("only an upper bound"));
-    assert_eq!(notes(&format!("{FILL} bs=32M count=1")), "");
 }
 
 fn time_is_split_between_the_modes() {

@@ -1,4 +1,4 @@
-//! Signals and the CPU time of children, which only Unix has.
+//! Signals and special files, which only Unix has.
 
 #[cfg(not(unix))]
 mod portable;

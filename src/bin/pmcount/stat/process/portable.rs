@@ -2,14 +2,9 @@
 
 use std::fs::{File, FileType};
 use std::process::ExitStatus;
-use std::time::Duration;
 
 pub fn died_of_ctrl_c(_: ExitStatus) -> bool {
     false
-}
-
-pub fn user_time_of_children() -> Duration {
-    Duration::ZERO
 }
 
 pub fn stdin() -> Option<File> {

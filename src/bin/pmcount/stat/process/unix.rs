@@ -1,4 +1,4 @@
-//! Signals, CPU time and standard input, between the runs of a command.
+//! Signals and standard input, between the runs of a command.
 
 use std::fs::{self, File, FileType};
 use std::io;
@@ -6,19 +6,9 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::Duration;
-
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 
 pub fn died_of_ctrl_c(status: ExitStatus) -> bool {
     status.signal() == Some(libc::SIGINT)
-}
-
-/// The user-mode CPU time of all the descendants that have been waited for.
-pub fn user_time_of_children() -> Duration {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
-    Duration::from_micros(usage.map_or(0, |usage| usage.user_time().num_microseconds() as u64))
 }
 
 /// Standard input, sharing its position with the command.

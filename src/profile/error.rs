@@ -72,8 +72,6 @@ pub(super) enum MeasuremeFlaw {
     Metadata,
     #[error("it is damaged: a span ends before it starts")]
     Backwards,
-    #[error("analyzeme cannot decode it: {0}")]
-    Refused(String),
 }
 
 /// What is wrong with a file's content.

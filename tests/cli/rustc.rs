@@ -283,7 +283,7 @@ fn every_truncation_is_an_error() {
 }
 
 #[test]
-fn random_damage_is_caught_before_analyzeme_sees_it() {
+fn random_damage_is_read_or_refused() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut readable = 0;
     for _ in 0..50_000 {
@@ -294,7 +294,7 @@ fn random_damage_is_caught_before_analyzeme_sees_it() {
         }
         match open(bytes).and_then(|mut profile| profile.summary()) {
             Ok(_) => readable += 1,
-            Err(error) => assert!(!error.to_string().contains("analyzeme"), "{error}"),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::BadFile, "{error}"),
         }
     }
     assert!((1000..49_000).contains(&readable), "{readable}");

@@ -1,16 +1,12 @@
-//! Turning analyzeme's intervals into nested beginnings and ends.
+//! Turning measureme's intervals into nested beginnings and ends.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use analyzeme::{EventPayload, ProfilingData, Timestamp};
 
 use super::metadata::Metadata;
-use super::streams::Streams;
+use super::streams::{Payload, Streams};
 use super::strings::{self, Strings};
-use super::titles::{Labels, Meaning, Title, check_titles};
+use super::titles::{Meaning, Title, Titles};
 use crate::error::{Error, Result};
 use crate::profile::error::MeasuremeFlaw as Flaw;
 use crate::profile::read::timeline::{Action, Catalogue, Step, ThreadInfo, Timeline, Warning};
@@ -51,29 +47,19 @@ impl Import {
     /// Reads all of `source`, which is just past the file's magic number.
     pub fn open(source: impl Read, name: String) -> Result<(Self, Catalogue)> {
         let streams = Streams::read(source, &name)?;
-        let decoded = catch_unwind(AssertUnwindSafe(|| Self::decode(streams, &name)));
-        decoded
-            .unwrap_or_else(|_| Err(Flaw::Refused("it panicked".to_owned())))
-            .map_err(|flaw| flaw.of(&name))
+        Self::decode(&streams, &name).map_err(|flaw| flaw.of(&name))
     }
 
-    fn decode(streams: Streams, name: &str) -> Result<(Self, Catalogue), Flaw> {
-        let mut strings = Strings::new(&streams);
+    fn decode(streams: &Streams, name: &str) -> Result<(Self, Catalogue), Flaw> {
+        let mut strings = Strings::new(streams);
         let mut catalogue = Metadata::parse(&strings.metadata()?)?.into_catalogue();
-        let (title_of_event, sources) = check_titles(&streams, &mut strings)?;
-        let ends_abruptly = streams.ends_abruptly();
-        let data = ProfilingData::from_paged_buffer(streams.into_file(), None)
-            .map_err(|error| Flaw::Refused(error.to_string()))?;
-
-        let mut labels = Labels::default();
-        let mut titles = Vec::with_capacity(sources.len());
-        let mut sources = sources.into_iter().peekable();
-        for event in data.iter() {
-            if let Some(source) = sources.next_if(|source| source.event == event.event_index) {
-                titles.push(labels.title(&data, &event, source));
-            }
-        }
-        catalogue.labels = labels.into_list();
+        let mut titles = Titles::default();
+        let title_of_event = (streams
+            .events()
+            .map(|event| titles.number(&event, &mut strings)))
+        .collect::<Result<Vec<_>, _>>()?;
+        let (titles, labels) = titles.into_lists();
+        catalogue.labels = labels;
 
         let mut import = Self {
             name: name.to_owned(),
@@ -82,9 +68,9 @@ impl Import {
             threads: Vec::new(),
             last_reading: None,
         };
-        import.nest(&data, title_of_event, &mut catalogue)?;
+        import.nest(streams, title_of_event, &mut catalogue)?;
         // rustc names its queries as it exits, but leaves a few unnamed in a whole file too.
-        if ends_abruptly && import.has_unnamed_span(&catalogue) {
+        if streams.ends_abruptly() && import.has_unnamed_span(&catalogue) {
             catalogue.warnings.push(Warning::CutShort);
         }
         Ok((import, catalogue))
@@ -94,8 +80,8 @@ impl Import {
     /// nearest one that contains it.
     fn nest(
         &mut self,
-        data: &ProfilingData,
-        mut title_of_event: Vec<Option<u32>>,
+        streams: &Streams,
+        title_of_event: Vec<Option<u32>>,
         catalogue: &mut Catalogue,
     ) -> Result<(), Flaw> {
         let mut stacks = BTreeMap::<u32, Vec<Interval>>::new();
@@ -109,10 +95,8 @@ impl Import {
         let placed: HashSet<u32> = (self.titles.iter())
             .filter_map(|title| (title.meaning == Meaning::Hit).then_some(title.label))
             .collect();
-        for event in data.iter().rev() {
-            let Some(title) = title_of_event.pop().ok_or(Flaw::Page)? else {
-                continue;
-            };
+        for (event, title) in streams.events().rev().zip(title_of_event.into_iter().rev()) {
+            let Some(title) = title else { continue };
             let (Title { label, meaning, .. }, thread_id) =
                 (self.titles[title as usize], event.thread_id);
             let hit = |reading| Boundary {
@@ -121,12 +105,10 @@ impl Import {
                 title: Some(title),
             };
             let (start, end) = match event.payload {
-                EventPayload::Timestamp(Timestamp::Interval { start, end }) => {
-                    (reading(start), reading(end))
-                }
-                EventPayload::Integer(_) if placed.contains(&label) => continue,
-                EventPayload::Timestamp(Timestamp::Instant(at)) => (reading(at), reading(at)),
-                EventPayload::Integer(hits) => {
+                Payload::Interval(start, end) => (start, end),
+                Payload::Instant(at) => (at, at),
+                Payload::Integer(_) if placed.contains(&label) => continue,
+                Payload::Integer(hits) => {
                     stacks.entry(thread_id).or_default();
                     self.boundaries.push(hit(hits));
                     continue;
@@ -249,10 +231,4 @@ impl Timeline for Import {
     fn unmatched_end(&self) -> Error {
         Flaw::Backwards.of(&self.name)
     }
-}
-
-/// analyzeme gives every counter's readings as times since the start, which we set to the epoch.
-fn reading(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_nanos() as u64)
 }

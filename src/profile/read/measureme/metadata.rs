@@ -1,4 +1,4 @@
-//! The JSON that says what was counted. analyzeme does not pass that on.
+//! The JSON that says what was counted.
 
 use serde::Deserialize;
 

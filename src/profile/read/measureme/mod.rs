@@ -1,7 +1,7 @@
 //! measureme's `.mm_profdata`, which rustc's `-Zself-profile` writes, as a timeline.
 //!
-//! analyzeme decodes it, but trusts it: on damage it panics, prints or recurses without end. So
-//! everything that it will touch is checked first.
+//! The format is read here because analyzeme trusts a file: on damage it panics, prints or recurses
+//! without end. The tests compare the two readers.
 
 mod import;
 mod metadata;

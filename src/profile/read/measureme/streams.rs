@@ -4,14 +4,10 @@ use std::io::Read;
 
 use crate::error::Result;
 use crate::profile::error::{MeasuremeFlaw as Flaw, ProfileError};
-use crate::profile::format::{MAX_MEASUREME_BYTES, MEASUREME_MAGIC, MEASUREME_VERSIONS};
+use crate::profile::format::{MAX_MEASUREME_BYTES, MEASUREME_VERSIONS};
 
 /// A magic number and a version start the file and each stream.
 pub const HEADER_BYTES: usize = 8;
-/// The id of the string that holds the metadata. Ids up to this one are looked up in the index.
-pub const METADATA_ID: u64 = 100_000_001;
-/// Ends a string.
-pub const TERMINATOR: u8 = 0xff;
 const INDEX_TAG: usize = 2;
 const MAX_PAGE_BYTES: usize = 256 << 10;
 /// An event's thread and two 48-bit values, which follow its two string ids.
@@ -30,15 +26,17 @@ pub struct Streams {
     last_tag: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
-    Interval,
-    Instant,
-    Integer,
+#[derive(Clone, Copy)]
+pub enum Payload {
+    /// The readings at a span's start and end.
+    Interval(u64, u64),
+    Instant(u64),
+    Integer(u64),
 }
 
 pub struct RawEvent {
-    pub shape: Shape,
+    pub payload: Payload,
+    pub thread_id: u32,
     pub kind_id: u64,
     pub title_id: u64,
 }
@@ -72,7 +70,12 @@ impl Streams {
                 _ => return Err(Flaw::CutShort.of(name)),
             }
             let length = number(&head[1..]) as usize;
-            let stream = streams.by_tag().into_iter().nth(head[0].into());
+            let by_tag = [
+                &mut streams.events,
+                &mut streams.strings,
+                &mut streams.index,
+            ];
+            let stream = by_tag.into_iter().nth(head[0].into());
             let stream = stream
                 .filter(|_| (1..=MAX_PAGE_BYTES).contains(&length))
                 .ok_or_else(|| Flaw::Page.of(name))?;
@@ -87,10 +90,6 @@ impl Streams {
         }
         streams.check().map_err(|flaw| flaw.of(name))?;
         Ok(streams)
-    }
-
-    fn by_tag(&mut self) -> [&mut Vec<u8>; 3] {
-        [&mut self.events, &mut self.strings, &mut self.index]
     }
 
     fn check(&self) -> Result<(), Flaw> {
@@ -134,43 +133,24 @@ impl Streams {
         2 * self.id_bytes() + EVENT_TAIL_BYTES
     }
 
-    pub fn events(&self) -> impl Iterator<Item = RawEvent> {
+    pub fn events(&self) -> impl DoubleEndedIterator<Item = RawEvent> {
         let events = self.events[HEADER_BYTES..].chunks_exact(self.event_bytes());
         events.map(|bytes| {
             let (ids, tail) = bytes.split_at(2 * self.id_bytes());
             let (kind, title) = ids.split_at(self.id_bytes());
+            // The first value's upper 16 bits come last, after all of the second value.
+            let first = number(&tail[4..8]) | number(&tail[14..]) << 32;
             RawEvent {
-                shape: match number(&tail[8..14]) {
-                    INTEGER_MARKER => Shape::Integer,
-                    INSTANT_MARKER => Shape::Instant,
-                    _ => Shape::Interval,
+                payload: match number(&tail[8..14]) {
+                    INTEGER_MARKER => Payload::Integer(first),
+                    INSTANT_MARKER => Payload::Instant(first),
+                    end => Payload::Interval(first, end),
                 },
+                thread_id: number(&tail[..4]) as u32,
                 kind_id: number(kind),
                 title_id: number(title),
             }
         })
-    }
-
-    /// The file again, with blank metadata. measureme writes JSON that analyzeme refuses if the
-    /// command line has an apostrophe or is not ASCII.
-    pub fn into_file(mut self) -> Vec<u8> {
-        let id_bytes = self.id_bytes();
-        for field in [METADATA_ID, self.strings.len() as u64] {
-            self.index.extend(&field.to_le_bytes()[..id_bytes]);
-        }
-        self.strings
-            .extend(br#"{"start_time":0,"process_id":0,"cmd":""}"#);
-        self.strings.push(TERMINATOR);
-        let mut file = Vec::with_capacity(self.bytes() + self.bytes() / 1000 + 64);
-        file.extend([MEASUREME_MAGIC, self.version.to_le_bytes()].as_flattened());
-        for (tag, stream) in (0..).zip(self.by_tag()) {
-            for page in std::mem::take(stream).chunks(MAX_PAGE_BYTES) {
-                file.push(tag);
-                file.extend((page.len() as u32).to_le_bytes());
-                file.extend(page);
-            }
-        }
-        file
     }
 }
 

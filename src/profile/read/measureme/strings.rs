@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::streams::{HEADER_BYTES, METADATA_ID, Streams, TERMINATOR, number};
+use super::streams::{HEADER_BYTES, Streams, number};
 use crate::profile::error::MeasuremeFlaw as Flaw;
 
+/// The id of the string that holds the metadata. Ids up to this one are looked up in the index.
+const METADATA_ID: u64 = 100_000_001;
 const INVALID_ID: u64 = METADATA_ID + 1;
 const FIRST_ADDRESS_ID: u64 = INVALID_ID + 1;
 
 const REFERENCE: u8 = 0xfe;
+const TERMINATOR: u8 = 0xff;
 /// Comes before each argument.
 pub const SEPARATOR: char = '\x1e';
-/// What analyzeme calls a string that is not in the index.
+/// What measureme's tools call a string that is not in the index.
 pub const UNKNOWN: &str = "<unknown>";
 
 /// rustc nests one level for each segment of an item's path.

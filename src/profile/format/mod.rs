@@ -13,7 +13,7 @@ pub(super) use metadata::{Calibration, EventEntry, Header, ThreadEntry};
 pub(super) use records::{Edge, PauseCause, RawRecord, Role, SPAN_ID_PERIOD, tag};
 
 pub(super) const MAGIC: [u8; 12] = *b"\x89pmcount\r\n\x1a\n";
-/// A file keeps this version until it has a hit, a blocked span or a parent.
+/// Has no hits, blocked spans or parents. It is read, and no longer written.
 pub(super) const FIRST_VERSION: u32 = 1;
 pub(super) const VERSION: u32 = 2;
 
@@ -26,7 +26,7 @@ pub(super) const UNKNOWN_LABEL: &str = "(unknown label)";
 
 /// Starts a `.mm_profdata` file, which can be read in place of a profile.
 pub(super) const MEASUREME_MAGIC: [u8; 4] = *b"MMPD";
-/// The versions of that format that analyzeme knows.
+/// The versions of that format that can be read.
 #[cfg(feature = "measureme")]
 pub(super) const MEASUREME_VERSIONS: [u32; 2] = [8, 9];
 #[cfg(feature = "measureme")]

@@ -1,17 +1,11 @@
 //! What a query system records besides calls: cache hits, waiting, and parents on other threads.
 
-use std::cell::Cell;
 use std::num::NonZeroU32;
 
 use super::label::{Argument, Label};
-use super::pause::{self, pause};
+use super::pause::pause;
 use super::profiler::{Profiler, Span};
 use crate::profile::format::{PauseCause, Role, tag};
-
-thread_local! {
-    /// The key of a profiler whose file is known to have the latest version.
-    static RAISED: Cell<Option<NonZeroU32>> = const { Cell::new(None) };
-}
 
 /// A span that other threads can name as their parent, from [`Profiler::current_span`].
 #[derive(Clone, Copy, Debug)]
@@ -39,17 +33,13 @@ impl Profiler {
     #[doc(alias("record_instant_event", "query_cache_hit"))]
     #[inline(always)]
     pub fn hit(&self, label: Label) {
-        if self.has_roles() {
-            drop(self.span(label.in_role(Role::Hit)));
-        }
+        drop(self.span(label.in_role(Role::Hit)));
     }
 
     /// Like [`hit`](Self::hit), with an argument.
     #[inline(always)]
     pub fn hit_with(&self, label: Label, argument: impl Into<Argument>) {
-        if self.has_roles() {
-            drop(self.span_with(label.in_role(Role::Hit), argument));
-        }
+        drop(self.span_with(label.in_role(Role::Hit), argument));
     }
 
     /// Opens a span in which this thread waits for another to finish `label`. It adds to that label's
@@ -72,19 +62,13 @@ impl Profiler {
     #[doc(alias("query_blocked"))]
     #[inline(always)]
     pub fn blocked(&self, label: Label) -> Span {
-        match self.has_roles() {
-            true => self.span(label.in_role(Role::Blocked)),
-            false => Span(None),
-        }
+        self.span(label.in_role(Role::Blocked))
     }
 
     /// Like [`blocked`](Self::blocked), with an argument.
     #[inline(always)]
     pub fn blocked_with(&self, label: Label, argument: impl Into<Argument>) -> Span {
-        match self.has_roles() {
-            true => self.span_with(label.in_role(Role::Blocked), argument),
-            false => Span(None),
-        }
+        self.span_with(label.in_role(Role::Blocked), argument)
     }
 
     /// This thread's innermost open span, for other threads to work [under](Self::span_under).
@@ -156,22 +140,5 @@ impl Profiler {
                 let _ = committed.map_err(|full| buffer.settle(full));
             });
         }
-    }
-
-    /// Whether spans may have a [`Role`], which the first version of the format lacks.
-    #[inline(always)]
-    fn has_roles(&self) -> bool {
-        self.is_enabled() && (RAISED.get() == self.key || self.raise_version())
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn raise_version(&self) -> bool {
-        pause::outside_spans(&mut || {
-            if self.sink().is_some_and(|sink| sink.raise_version()) {
-                RAISED.set(self.key);
-            }
-        });
-        RAISED.get() == self.key
     }
 }

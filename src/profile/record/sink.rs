@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -74,7 +74,6 @@ struct Output {
     /// `None` after `finish`, or after the first failure.
     file: Option<File>,
     failure: Option<Errno>,
-    version: u32,
     /// The bytes written, if the file is one that the limit on file sizes applies to.
     size: Option<u64>,
     /// Labels that no chunk holds yet.
@@ -104,17 +103,14 @@ impl Sink {
             }
             file.set_len(0).map_err(io)?;
         }
-        // A pipe's version cannot be raised later.
-        let version = size.map_or(format::VERSION, |_| format::FIRST_VERSION);
         let mut output = Output {
             file: Some(file),
             failure: None,
-            version,
             size,
             new_labels: Vec::new(),
         };
         output.write(&format::MAGIC);
-        output.write(&version.to_le_bytes());
+        output.write(&format::VERSION.to_le_bytes());
         output.write_chunk(ChunkKind::Header, 0, &header.encode());
         let labels = HashMap::from([(UNKNOWN_LABEL.into(), 0)]);
         let state = State {
@@ -175,11 +171,6 @@ impl Sink {
         }
     }
 
-    /// Returns whether the file may now hold records of the latest version.
-    pub fn raise_version(&self) -> bool {
-        (self.state().map(|mut state| state.output.raise_version())).is_some()
-    }
-
     /// Gives the thread's innermost span a number. The thread's records are written first, so that a
     /// reader meets a parent before its children.
     pub fn add_parent(&self, thread: u32, buffer: &RecordBuffer) -> Option<u32> {
@@ -188,7 +179,6 @@ impl Sink {
         state.parents = number.saturating_add(1);
         (number < MAX_PARENTS).then(|| {
             let output = &mut state.output;
-            output.raise_version();
             (buffer.consumer()).collect(|words| output.write_records(thread, words));
             output.write_chunk(ChunkKind::Parent, thread, &[]);
             number
@@ -253,24 +243,6 @@ impl State {
 }
 
 impl Output {
-    fn raise_version(&mut self) {
-        let is_raised = std::mem::replace(&mut self.version, format::VERSION) == format::VERSION;
-        let Some(file) = self.file.as_mut().filter(|_| !is_raised) else {
-            return;
-        };
-        let outcome = (file.seek(SeekFrom::Start(format::MAGIC.len() as u64)))
-            .and_then(|_| file.write_all(&format::VERSION.to_le_bytes()))
-            .and_then(|()| file.seek(SeekFrom::End(0)));
-        if let Err(error) = outcome {
-            self.fail(error.into());
-        }
-    }
-
-    fn fail(&mut self, errno: Errno) {
-        self.failure = Some(errno);
-        self.close();
-    }
-
     fn write_records(&mut self, thread: u32, words: &[u64]) {
         if !words.is_empty() {
             self.write_labels();
@@ -314,7 +286,8 @@ impl Output {
             _ => file.write_all(bytes).map_err(Errno::from),
         };
         if let Err(errno) = outcome {
-            self.fail(errno);
+            self.failure = Some(errno);
+            self.close();
         }
     }
 }

@@ -14,7 +14,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         hits_and_waiting_are_not_calls,
         a_hit_with_another_profilers_label_is_still_a_hit,
-        only_new_records_raise_the_version,
+        every_profile_has_the_latest_version,
         a_parent_comes_before_its_children,
         a_hit_adds_next_to_nothing_to_its_span: Translator + Release,
     ]
@@ -49,21 +49,21 @@ fn a_hit_with_another_profilers_label_is_still_a_hit() {
     assert_eq!(Vec::from_iter(figures), [(0, 1)]);
 }
 
-fn only_new_records_raise_the_version() {
+fn every_profile_has_the_latest_version() {
     type Use = fn(&Profiler);
-    let cases: [(Use, u8); 4] = [
-        (|_| (), 1),
-        (|profiler| profiler.hit(profiler.label("a")), 2),
-        (|profiler| drop(profiler.blocked(profiler.label("a"))), 2),
-        (|profiler| _ = profiler.current_span(), 2),
+    let cases: [Use; 4] = [
+        |_| (),
+        |profiler| profiler.hit(profiler.label("a")),
+        |profiler| drop(profiler.blocked(profiler.label("a"))),
+        |profiler| _ = profiler.current_span(),
     ];
-    for (record, version) in cases {
+    for record in cases {
         let recording = Recording::start("wall-time");
         let span = recording.profiler.span(recording.profiler.label("span"));
         record(&recording.profiler);
         drop(span);
         assert_eq!(recording.summary().get("span").unwrap().calls(), 1);
-        assert_eq!(fs::read(recording.path()).unwrap()[VERSION_OFFSET], version);
+        assert_eq!(fs::read(recording.path()).unwrap()[VERSION_OFFSET], 2);
     }
 }
 

@@ -11,10 +11,6 @@ pub fn command(program: &str, arguments: &[&str]) -> Command {
     let here = std::env::current_dir().unwrap();
     let mut command = Command::new(program.strip_prefix(here).unwrap_or(program));
     command.arg("doctor").args(arguments);
-    // The tests themselves may be running in CI.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name != "PATH") {
-        command.env_remove(name);
-    }
     command
 }
 

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use pmcount::__program::diagnosis::Processor;
+use pmcount::Event;
 use serde::Serialize;
 
 use super::finding::{Entry, Topic};
-use super::{access, engines, hardware, hosted, identity, loops, noise, registers, verdict};
+use super::{access, engines, hardware, identity, loops, noise, registers, verdict};
 
 /// When the known loops stop, counted from the start. It leaves room for a slow machine to finish
 /// its last loop within 5 s.
@@ -15,8 +16,8 @@ const TIME_LIMIT: Duration = Duration::from_millis(2500);
 #[derive(Serialize)]
 pub struct Diagnosis {
     pub system: identity::System,
-    /// What a job can do, if this is a hosted CI runner.
-    pub in_ci: Option<String>,
+    /// What a job can do on a hosted runner, whose user cannot change the machine.
+    pub in_ci: String,
     pub findings: Vec<Entry>,
     pub permissions: access::Access,
     pub pmus: Vec<registers::Pmu>,
@@ -55,12 +56,17 @@ pub fn diagnose() -> Diagnosis {
         (Topic::IsolatedCpus, noise::isolated_cpus()),
         (Topic::Aslr, noise::aslr()),
     ];
-    let mut findings = Vec::from(findings.map(|(topic, finding)| Entry { topic, finding }));
-    let in_ci = hosted::is_runner(guest).then(|| {
-        let counter = hosted::Counter::best(&hardware, can_translate, step_cost.is_some());
-        hosted::keep_fixes_in_reach(&mut findings, &hardware, counter);
-        counter.advice()
-    });
+    let findings = Vec::from(findings.map(|(topic, finding)| Entry { topic, finding }));
+    let event = match (can_translate, hardware.refusal(), step_cost) {
+        (true, ..) => Event::INSTRUCTIONS_TRANSLATED,
+        (_, None, _) => Event::INSTRUCTIONS,
+        (.., Some(_)) => Event::INSTRUCTIONS_STEPPED,
+        _ => Event::WALL_TIME,
+    };
+    let in_ci = format!(
+        "A hosted runner allows no fix that needs the host or a restart. Measure {event} there, \
+         and compare with a baseline from the same job."
+    );
     Diagnosis {
         system: identity::System::describe(),
         verdict: verdict::Verdict::new(

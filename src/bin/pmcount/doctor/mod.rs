@@ -6,7 +6,6 @@ mod engines;
 mod files;
 mod finding;
 mod hardware;
-mod hosted;
 mod identity;
 mod loops;
 mod noise;

@@ -1,7 +1,6 @@
 //! The kernel's settings that take a register, or make runs differ.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use pmcount::__program::diagnosis::parse_cpu_list;
 
@@ -134,17 +133,13 @@ pub fn isolated_cpus() -> Finding {
     let Some(spare) = last_core.filter(|core| !online.is_subset(core)) else {
         return Finding::not_applicable("none, and there is no core to spare");
     };
-    let argument = format!("isolcpus={}", cpu_list(&spare));
-    let command = if Path::new("/usr/sbin/grubby").exists() {
-        format!("sudo grubby --update-kernel=ALL --args={argument}")
-    } else {
-        format!(
-            "sudo sed -i '$a GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX {argument}\"' \
-             /etc/default/grub && sudo update-grub"
-        )
-    };
+    let command = format!(
+        "sudo sed -i '$a GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX isolcpus={}\"' \
+         /etc/default/grub && sudo update-grub",
+        cpu_list(&spare)
+    );
     Finding::problem("none: other tasks can run on every CPU", command)
-        .noting("then reboot; only for a machine that is kept for benchmarks")
+        .noting("or add it with grubby; then reboot. Only for a machine kept for benchmarks")
 }
 
 pub fn aslr() -> Finding {

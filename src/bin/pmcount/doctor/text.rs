@@ -19,10 +19,6 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         "pmcount {} on {} {kernel}, {}\n",
         system.pmcount, system.os, system.architecture
     )?;
-    if let Some(advice) = &diagnosis.in_ci {
-        write_wrapped(out, "In CI: ", advice)?;
-        writeln!(out)?;
-    }
     for entry in &diagnosis.findings {
         write_finding(out, entry)?;
     }
@@ -37,6 +33,8 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     if let Some(errors) = errors(&diagnosis.paths) {
         write!(out, "\n{errors}")?;
     }
+    writeln!(out)?;
+    write_wrapped(out, "In CI: ", &diagnosis.in_ci)?;
     writeln!(out)?;
     write_wrapped(out, "Verdict: ", &diagnosis.verdict.summary.join(" "))
 }

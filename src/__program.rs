@@ -4,8 +4,9 @@ pub use crate::bench::collector::{Collector, EventRuns, failure, shortfalls, uni
 pub use crate::bench::differences::{has_machine, machine_differences};
 pub use crate::bench::event_summary::unit_spelling;
 pub use crate::bench::table::{event_cells, metric_cell};
-pub use crate::profile::read::RunningTotal;
+pub use crate::profile::read::amount::RunningTotal;
 pub use crate::profile::read::program::{Ancestor, ancestors, running_totals, select_labels};
+pub use crate::profile::read::sums::{Calls, Figures, LabelRows, Sums};
 pub use crate::text::{Align, Escaped, Grouped, aligned, counted, needs_escape, rounded};
 
 pub use crate::command::{CommandTranslator, Translated, TranslationOptions};

@@ -1,6 +1,6 @@
 //! The reading side: from a file to a timeline, and from that to spans with their counts.
 
-mod amount;
+pub(crate) mod amount;
 mod decoder;
 #[cfg(feature = "measureme")]
 mod measureme;
@@ -11,11 +11,11 @@ pub(crate) mod program;
 mod selection;
 mod span_stack;
 mod summary;
+#[allow(dead_code, reason = "only the program merges rows")]
+pub(crate) mod sums;
 mod timeline;
 
 pub use amount::Amount;
-#[cfg(feature = "cli")]
-pub use amount::RunningTotal;
 pub use profile::{ArgumentValue, Profile, Record, RecordKind};
 pub use summary::{LabelSummary, Summary};
 pub use timeline::{Activity, EventInfo, ThreadInfo, Warning};

@@ -1,8 +1,8 @@
 //! A profile added up by label.
 
 use super::amount::Amount;
-use super::profile::{Profile, Record, RecordKind};
-use super::timeline::Activity;
+use super::profile::Profile;
+use super::sums::{Calls, LabelRows, Sums};
 use crate::error::Result;
 
 /// The spans of a [`Profile`] added up by label, over all threads.
@@ -16,10 +16,7 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LabelSummary {
     label: String,
-    calls: u64,
-    hits: u64,
-    lost: u64,
-    unfinished: u64,
+    calls: Calls,
     own: Vec<Amount>,
     total: Vec<Amount>,
     blocked: Vec<Amount>,
@@ -55,22 +52,25 @@ impl Profile {
     }
 
     fn add_up(&mut self) -> Result<Summary> {
-        // Most labels may be arguments, so this holds only a position for each.
-        let mut positions: Vec<Option<u32>> = Vec::new();
-        let mut labels = Vec::new();
+        let mut sums = Sums::new(self.events().len());
+        let (mut rows, mut texts) = (LabelRows::default(), Vec::new());
         while let Some(record) = self.next_record()? {
-            if record.kind() == RecordKind::Begin {
-                continue;
-            }
-            if record.label_index() >= positions.len() {
-                positions.resize(record.label_index() + 1, None);
-            }
-            let position = *positions[record.label_index()].get_or_insert_with(|| {
-                labels.push(LabelSummary::new(record.label(), record.interval().len()));
-                labels.len() as u32 - 1
+            let row = rows.of(&record, || {
+                texts.push(record.label().to_owned());
+                sums.push()
             });
-            labels[position as usize].add(&record);
+            sums.add(row, &record);
         }
+        let mut labels = Vec::from_iter(texts.into_iter().enumerate().map(|(row, label)| {
+            let figures = sums.figures(row);
+            LabelSummary {
+                label,
+                calls: sums.calls(row),
+                own: figures.iter().map(|it| it.own).collect(),
+                total: figures.iter().map(|it| it.total).collect(),
+                blocked: (0..figures.len()).map(|it| sums.blocked(row, it)).collect(),
+            }
+        }));
         let weight = |label: &LabelSummary| label.own.first().map(Amount::counted);
         labels.sort_by(|a, b| {
             weight(b)
@@ -94,75 +94,31 @@ impl Summary {
 }
 
 impl LabelSummary {
-    fn new(label: &str, events: usize) -> Self {
-        let zeros = vec![Amount::default(); events];
-        Self {
-            label: label.to_owned(),
-            calls: 0,
-            hits: 0,
-            lost: 0,
-            unfinished: 0,
-            own: zeros.clone(),
-            total: zeros.clone(),
-            blocked: zeros,
-        }
-    }
-
-    #[inline]
-    fn add(&mut self, record: &Record<'_>) {
-        if matches!(record.kind(), RecordKind::Hit | RecordKind::HitCount) {
-            self.hits = self.hits.saturating_add(record.hits());
-            return;
-        }
-        if record.activity() == Activity::Waiting {
-            (self.blocked.iter_mut().zip(record.self_amounts()))
-                .for_each(|(sum, amount)| *sum += *amount);
-        }
-        self.calls += u64::from(record.activity() == Activity::Running);
-        if record.kind() == RecordKind::Unfinished {
-            self.unfinished += 1;
-        } else if record
-            .total_amounts()
-            .iter()
-            .any(|amount| amount.is_partial)
-        {
-            self.lost += 1;
-        }
-        self.own
-            .iter_mut()
-            .zip(record.self_amounts())
-            .for_each(|(sum, amount)| *sum += *amount);
-        self.total
-            .iter_mut()
-            .zip(record.label_total_amounts())
-            .for_each(|(sum, amount)| *sum += *amount);
-    }
-
     /// The label's text.
     pub fn label(&self) -> &str {
         &self.label
     }
 
-    /// How many of its spans [ran](Activity::Running) it, lost and unfinished ones included.
+    /// How many of its spans [ran](super::Activity::Running) it, lost and unfinished ones included.
     #[doc(alias("invocation_count"))]
     pub fn calls(&self) -> u64 {
-        self.calls
+        self.calls.calls
     }
 
     /// How often its result came from a cache.
     #[doc(alias("number_of_cache_hits"))]
     pub fn hits(&self) -> u64 {
-        self.hits
+        self.calls.hits
     }
 
     /// How many of its spans lost a counter, themselves or in a span inside them.
     pub fn lost(&self) -> u64 {
-        self.lost
+        self.calls.lost
     }
 
     /// How many of them were still open when their thread or the profile ended.
     pub fn unfinished(&self) -> u64 {
-        self.unfinished
+        self.calls.unfinished
     }
 
     /// What its spans took, without the spans inside them.
@@ -171,7 +127,7 @@ impl LabelSummary {
         &self.own
     }
 
-    /// The part of its self amounts that was spent [waiting](Activity::Waiting) for another thread.
+    /// The part of its self amounts that was spent [waiting](super::Activity::Waiting) for another thread.
     #[doc(alias("blocked_time"))]
     pub fn blocked_amounts(&self) -> &[Amount] {
         &self.blocked

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use anyhow::ensure;
-use pmcount::profile::{Activity, Amount, ArgumentValue, Profile, Record, Warning};
+use pmcount::__program::{LabelRows, Sums};
+use pmcount::profile::{ArgumentValue, Profile, Record, Warning};
 
 use super::track::{Edge, Range, Ranges, Step, Thread, ThreadTrace};
 use crate::shared::comparable::{EventKind, Origin};
@@ -37,17 +38,12 @@ impl Labels {
     }
 }
 
-#[derive(Clone)]
-pub struct LabelTotal {
-    pub calls: u64,
-    /// For each chosen event.
-    pub own: Vec<Amount>,
-}
-
 pub struct Run {
     pub tracks: Vec<ThreadTrace>,
-    /// For each label of this run and the earlier ones.
-    pub totals: Vec<LabelTotal>,
+    /// A row for each label of this run and the earlier ones.
+    pub totals: Sums,
+    /// Where the profile has each chosen event.
+    pub columns: Vec<usize>,
     pub is_cut_short: bool,
 }
 
@@ -62,21 +58,18 @@ impl Run {
             .iter()
             .filter_map(|event| origin.events.iter().position(|it| it == event))
             .collect();
-        let unused = LabelTotal {
-            calls: 0,
-            own: vec![Amount::default(); columns.len()],
-        };
-        let mut totals = vec![unused.clone(); labels.texts.len()];
+        let mut totals = Sums::new(profile.events().len());
+        labels.texts.iter().for_each(|_| _ = totals.push());
         let mut threads: Vec<ThreadReader> = Vec::new();
-        let mut numbers: Vec<Option<usize>> = Vec::new();
+        let mut rows = LabelRows::default();
         let mut spans = 0;
         // By address, so that a long text is hashed once.
         let mut text_hashes = HashMap::new();
         while let Some(record) = profile.next_record()? {
-            numbers.resize(numbers.len().max(record.label_index() + 1), None);
-            let label =
-                *numbers[record.label_index()].get_or_insert_with(|| labels.number(record.label()));
-            totals.resize_with(labels.texts.len(), || unused.clone());
+            let label = rows.of(&record, || labels.number(record.label()));
+            if label == totals.row_count() {
+                totals.push();
+            }
             threads.resize_with(
                 threads.len().max(record.thread() + 1),
                 ThreadReader::default,
@@ -100,10 +93,7 @@ impl Run {
                     origin.file,
                     output::grouped(MAX_SPANS)
                 );
-                totals[label].calls += u64::from(record.activity() == Activity::Running);
-                for (sum, column) in totals[label].own.iter_mut().zip(&columns) {
-                    *sum += record.self_amounts()[*column];
-                }
+                totals.add_span(label, &record);
             }
         }
         let tracks = threads.into_iter().zip(profile.threads()).enumerate().map(
@@ -120,6 +110,7 @@ impl Run {
                 .filter(|track| !track.packed_steps.is_empty())
                 .collect(),
             totals,
+            columns,
             is_cut_short: profile.warnings().contains(&Warning::CutShort),
         })
     }

@@ -52,7 +52,7 @@ impl Spreads {
             range: (self.whole_runs > 0).then_some(Range::of(0)),
         };
         self.labels.resize(
-            run.totals.len(),
+            run.totals.row_count(),
             LabelSeen {
                 calls: zero,
                 own: vec![zero; events],
@@ -62,10 +62,10 @@ impl Spreads {
             return;
         }
         self.whole_runs += 1;
-        for (label, total) in self.labels.iter_mut().zip(&run.totals) {
-            label.calls.add(total.calls);
-            for (seen, amount) in label.own.iter_mut().zip(&total.own) {
-                if let Some(count) = amount.value() {
+        for (row, label) in self.labels.iter_mut().enumerate() {
+            label.calls.add(run.totals.calls(row).calls);
+            for (seen, column) in label.own.iter_mut().zip(&run.columns) {
+                if let Some(count) = run.totals.figures(row)[*column].own.value() {
                     seen.add(count);
                 }
             }

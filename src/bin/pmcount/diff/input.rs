@@ -141,17 +141,17 @@ impl Input {
 
     fn of_profile(file: String, mut profile: Profile, reading: &Reading) -> pmcount::Result<Self> {
         reading.filter.apply(&mut profile);
-        let sums = spans::add_up(&mut profile, reading.by_argument)?;
+        let (rows, sums) = spans::add_up(&mut profile, reading.by_argument)?;
         let mut input = Self::empty(Kind::Profile, Origin::of_profile(file, &profile));
         input.is_cut_short = profile.warnings().contains(&Warning::CutShort);
-        input.names.extend(sums.keys().cloned());
+        input.names.extend(rows.keys().cloned());
         input.notes.extend(profile.caveats().iter().cloned());
         input
             .warnings
             .extend(crate::shared::output::profile_warnings(&profile));
         for (at, event) in profile.events().iter().enumerate() {
-            let measures = sums.iter().map(|(name, spans)| {
-                let amount = spans.own[at];
+            let measures = rows.iter().map(|(name, &row)| {
+                let (amount, spans) = (sums.figures(row)[at].own, sums.calls(row));
                 let shortfall = amount.value().is_none().then(|| {
                     format!(
                         "of {} spans, {} lost a counter and {} did not finish",

@@ -11,20 +11,20 @@ use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use super::escape::is_active;
-use super::source::{Origin, Position, Shortfall, Source, Visitor};
+use super::source::{AxisStart, Position, ProfileExport, Shortfall, Visitor};
 use crate::shared::long_text::Repeats;
 
 /// Viewers round larger numbers.
 const MAX_EXACT_NUMBER: u64 = 1 << 53;
 
-pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<()> {
     let event = source.event().name().to_owned();
     let origin = if event == Event::WALL_TIME.to_string() {
-        Origin::Clock
+        AxisStart::Clock
     } else {
-        Origin::Thread
+        AxisStart::Thread
     };
-    let (axis, display_unit) = if origin == Origin::Clock {
+    let (axis, display_unit) = if origin == AxisStart::Clock {
         (event.clone(), "ns")
     } else if source.is_time() {
         (format!("{event}; each thread starts at 0"), "ns")
@@ -83,7 +83,7 @@ struct Trace<'a> {
     out: &'a mut dyn Write,
     process: u32,
     is_time: bool,
-    origin: Origin,
+    origin: AxisStart,
     /// The names of each event's self and total amounts.
     keys: Vec<[String; 2]>,
     labels: HashMap<usize, Rc<str>>,
@@ -154,16 +154,11 @@ impl Trace<'_> {
 impl Visitor for Trace<'_> {
     type Span = Span;
 
-    fn origin(&self) -> Origin {
+    fn origin(&self) -> AxisStart {
         self.origin
     }
 
-    fn open(
-        &mut self,
-        record: &Record<'_>,
-        _: Option<&Span>,
-        at: Position,
-    ) -> anyhow::Result<Span> {
+    fn open(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<Span> {
         let label = self.labels.entry(record.label_index());
         let label = Rc::clone(label.or_insert_with(|| record.label().into()));
         self.start_beginning(&label, at)?;
@@ -193,7 +188,7 @@ impl Visitor for Trace<'_> {
         Ok(self.out.write_all(br#","args":{"continues":true}}"#)?)
     }
 
-    fn resume(&mut self, span: &mut Span, _: Option<&Span>, at: Position) -> anyhow::Result<()> {
+    fn resume(&mut self, span: &mut Span, at: Position) -> anyhow::Result<()> {
         self.start_beginning(&span.label, at)?;
         Ok(self.out.write_all(br#","args":{"continued":true}}"#)?)
     }

@@ -125,7 +125,7 @@ impl<'a> Builder<'a> {
 
     fn enter(&mut self, parent: usize, name: &'a str) -> usize {
         let label = self.label(name);
-        self.stacks.enter(parent, label, name)
+        self.stacks.enter(parent, label, name, 1)
     }
 
     fn add_part(&mut self, top: usize, part: &Part<'a>) -> anyhow::Result<()> {
@@ -171,7 +171,7 @@ impl<'a> Builder<'a> {
                 path.function(),
             );
             placed.push((
-                self.stacks.enter(parent, labels[at], all[at].name()),
+                self.stacks.enter(parent, labels[at], all[at].name(), 1),
                 path.count(),
             ));
         }

@@ -19,7 +19,7 @@ use pmcount::profile::{Activity, ArgumentValue, Record, RecordKind};
 use serde::Serialize;
 
 use super::escape::escaped;
-use super::source::{Position, Source, Visitor};
+use super::source::{Position, ProfileExport, Visitor};
 
 const PAGE_BYTES: usize = 256 << 10;
 const TIME_UNITS: [(&str, u64); 4] = [
@@ -47,7 +47,7 @@ struct Counter<'a> {
     units: &'a [(&'a str, u64)],
 }
 
-pub fn write(source: &mut Source, out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<()> {
     out.write_all(&header(FILE_MAGIC_TOP_LEVEL))?;
     let mut writer = Writer {
         out,
@@ -153,12 +153,7 @@ fn plain(text: &str) -> String {
 impl Visitor for Writer<'_> {
     type Span = Span;
 
-    fn open(
-        &mut self,
-        record: &Record<'_>,
-        _: Option<&Span>,
-        at: Position,
-    ) -> anyhow::Result<Span> {
+    fn open(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<Span> {
         let kind = match record.activity() {
             Activity::Loading => rustc::INCREMENTAL_LOAD_RESULT_EVENT_KIND,
             Activity::Hashing => rustc::INCREMENTAL_RESULT_HASHING_EVENT_KIND,
@@ -190,7 +185,7 @@ impl Visitor for Writer<'_> {
         self.interrupt(&span, at)
     }
 
-    fn resume(&mut self, span: &mut Span, _: Option<&Span>, at: Position) -> anyhow::Result<()> {
+    fn resume(&mut self, span: &mut Span, at: Position) -> anyhow::Result<()> {
         span.start = at.count;
         Ok(())
     }

@@ -25,7 +25,7 @@ use pmcount::profile::Profile;
 
 use self::destination::Destination;
 use self::results::{Choice, Results};
-use self::source::Source;
+use self::source::ProfileExport;
 use crate::shared::comparable::Origin;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::output;
@@ -165,7 +165,12 @@ fn export_profile(
         "{file:?} is a profile, and --benchmark needs saved results"
     );
     let filter = &arguments.filter;
-    let mut source = Source::new(file, profile, arguments.event.as_deref())?;
+    // A hit has no width, so stacks leave it out.
+    let profile = match format {
+        Format::Chrome | Format::Measureme => profile.with_hits(),
+        _ => profile,
+    };
+    let mut source = ProfileExport::new(file, profile, arguments.event.as_deref())?;
     let mut baseline = (arguments.baseline.as_deref())
         .map(|path| open_baseline(path, &source))
         .transpose()?;
@@ -197,7 +202,7 @@ fn export_profile(
     });
     // Lost spans may be why there was nothing to write.
     source.print_notes();
-    baseline.iter().for_each(Source::print_notes);
+    baseline.iter().for_each(ProfileExport::print_notes);
     written?;
     if filter.is_given() && *format == Format::Measureme {
         output::note(
@@ -216,7 +221,7 @@ fn export_profile(
 }
 
 /// Follows the same event as `new`.
-fn open_baseline(path: &Path, new: &Source) -> anyhow::Result<Source> {
+fn open_baseline(path: &Path, new: &ProfileExport) -> anyhow::Result<ProfileExport> {
     let Content::Profile(old) = content::open(path)? else {
         bail!(
             "the baseline {path:?} holds saved results, and {:?} is a profile",
@@ -231,5 +236,5 @@ fn open_baseline(path: &Path, new: &Source) -> anyhow::Result<Source> {
         .mismatches(&ours, &events)
         .iter()
         .for_each(output::warning);
-    Source::new(path, *old, Some(name))
+    ProfileExport::new(path, *old, Some(name))
 }

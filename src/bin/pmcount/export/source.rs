@@ -3,27 +3,29 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use pmcount::Unit;
 use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind, Warning};
-use pmcount::{Event, Unit};
 
+use crate::report::profile::gather::Report;
+use crate::report::profile::rows::Rows;
+use crate::report::profile::view::{Detail, View};
 use crate::shared::nesting::{self, Nesting};
-use crate::shared::output;
+use crate::shared::{output, reading};
 
-pub struct Source {
+pub struct ProfileExport {
     pub path: PathBuf,
     pub profile: Profile,
     /// An index into the profile's events.
     pub event: usize,
     is_event_chosen: bool,
     is_read: bool,
-    lost: u64,
-    unfinished: u64,
+    short: ShortSpans,
     pub out_of_order: u64,
 }
 
 /// Where a thread's axis starts.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum AxisStart {
     /// At its first span.
     Thread,
     /// At the clock's origin, so that each outermost span begins at the clock's reading.
@@ -42,16 +44,11 @@ pub trait Visitor {
     /// What is kept of a span while it is open.
     type Span;
 
-    fn origin(&self) -> Origin {
-        Origin::Thread
+    fn origin(&self) -> AxisStart {
+        AxisStart::Thread
     }
 
-    fn open(
-        &mut self,
-        record: &Record<'_>,
-        parent: Option<&Self::Span>,
-        at: Position,
-    ) -> anyhow::Result<Self::Span>;
+    fn open(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<Self::Span>;
 
     /// Is given a cache hit, or a number of them that have no place.
     fn hit(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<()>;
@@ -67,12 +64,7 @@ pub trait Visitor {
     fn interrupt(&mut self, span: &Self::Span, at: Position) -> anyhow::Result<()>;
 
     /// Opens the next piece, at the same position.
-    fn resume(
-        &mut self,
-        span: &mut Self::Span,
-        parent: Option<&Self::Span>,
-        at: Position,
-    ) -> anyhow::Result<()>;
+    fn resume(&mut self, span: &mut Self::Span, at: Position) -> anyhow::Result<()>;
 }
 
 struct Thread<S> {
@@ -96,7 +88,7 @@ fn settle<V: Visitor>(
         }
     }
     for mut frame in open.into_iter().rev() {
-        visitor.resume(&mut frame.span, stack.top(), at)?;
+        visitor.resume(&mut frame.span, at)?;
         stack.push(frame.id, frame.span);
     }
     Ok(())
@@ -118,10 +110,28 @@ impl Shortfall {
     }
 }
 
-impl Source {
+/// How many spans fall short in the exported event.
+#[derive(Default)]
+struct ShortSpans {
+    lost: u64,
+    unfinished: u64,
+}
+
+impl ShortSpans {
+    fn add(&mut self, record: &Record<'_>, event: usize) {
+        let total = record.total_amounts().get(event..=event);
+        match total.and_then(|total| Shortfall::of(record, total)) {
+            Some(Shortfall::Lost) => self.lost += 1,
+            Some(Shortfall::Unfinished) => self.unfinished += 1,
+            None => {}
+        }
+    }
+}
+
+impl ProfileExport {
     pub fn new(path: &Path, profile: Profile, event: Option<&str>) -> anyhow::Result<Self> {
         let position = event.map_or(Ok(0), |name| {
-            find_event(&profile, name).with_context(|| {
+            reading::event_position(&profile, name).with_context(|| {
                 format!(
                     "{path:?} has no event `{name}`; it has {}",
                     event_names(&profile)
@@ -130,12 +140,11 @@ impl Source {
         })?;
         Ok(Self {
             path: path.to_owned(),
-            profile: profile.with_hits(),
+            profile,
             event: position,
             is_event_chosen: event.is_some(),
             is_read: false,
-            lost: 0,
-            unfinished: 0,
+            short: ShortSpans::default(),
             out_of_order: 0,
         })
     }
@@ -157,6 +166,20 @@ impl Source {
         }
     }
 
+    /// The rows that `pmcount report --tree` shows.
+    pub fn call_tree(&mut self) -> anyhow::Result<Rows> {
+        let view = View {
+            detail: Detail::Tree,
+            by_thread: false,
+            by_file: false,
+        };
+        let observe = |record: &Record<'_>| self.short.add(record, self.event);
+        let report = Report::gather(&mut self.profile, view, observe)?;
+        self.out_of_order = report.out_of_order;
+        self.is_read = true;
+        Ok(report.breakdown.unwrap_or(report.labels))
+    }
+
     pub fn walk<V: Visitor>(&mut self, visitor: &mut V) -> anyhow::Result<()> {
         let mut threads = Vec::<Thread<V::Span>>::new();
         // A thread with no readings goes beside the others, and not where the clock began.
@@ -172,7 +195,7 @@ impl Source {
             *count = count
                 .checked_add(record.interval()[self.event].unwrap_or(0))
                 .with_context(|| format!("a thread of {:?} counts past 2^64", self.path))?;
-            if stack.top().is_none() && visitor.origin() == Origin::Clock {
+            if stack.top().is_none() && visitor.origin() == AxisStart::Clock {
                 last_reading = record.raw_reading(self.event).unwrap_or(last_reading);
                 *count = last_reading.max(*count);
             }
@@ -186,15 +209,11 @@ impl Source {
             }
             if record.kind() == RecordKind::Begin {
                 settle(stack, visitor, at)?;
-                let span = visitor.open(&record, stack.top(), at)?;
+                let span = visitor.open(&record, at)?;
                 stack.push(record.span_id(), span);
                 continue;
             }
-            match Shortfall::of(&record, &record.total_amounts()[self.event..=self.event]) {
-                Some(Shortfall::Lost) => self.lost += 1,
-                Some(Shortfall::Unfinished) => self.unfinished += 1,
-                None => {}
-            }
+            self.short.add(&record, self.event);
             visitor.end(stack.end(record.span_id()), &record);
             while let Some(span) = stack.pop_ended() {
                 visitor.close(span, at)?;
@@ -207,10 +226,13 @@ impl Source {
 
     /// What is missing from the export, in words.
     pub fn shortfalls(&self) -> impl Iterator<Item = String> {
-        [(self.lost, "lost"), (self.unfinished, "unfinished")]
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, state)| format!("{state} spans: {}", output::grouped(count)))
+        [
+            (self.short.lost, "lost"),
+            (self.short.unfinished, "unfinished"),
+        ]
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, state)| format!("{state} spans: {}", output::grouped(count)))
     }
 
     /// All that a reader of the export alone should be told.
@@ -226,7 +248,7 @@ impl Source {
     }
 
     pub fn has_unfinished_span(&self) -> bool {
-        self.unfinished > 0
+        self.short.unfinished > 0
     }
 
     fn out_of_order_note(&self) -> Option<String> {
@@ -257,12 +279,6 @@ impl Source {
             ));
         }
     }
-}
-
-/// By its name in the file, or by any spelling of that.
-fn find_event(profile: &Profile, name: &str) -> Option<usize> {
-    let position = |name: &str| profile.events().iter().position(|e| e.name() == name);
-    position(name).or_else(|| position(&name.parse::<Event>().ok()?.to_string()))
 }
 
 fn event_names(profile: &Profile) -> String {

@@ -4,34 +4,42 @@ use std::num::NonZeroUsize;
 
 use ahash::HashMap;
 use anyhow::{Context, ensure};
-use pmcount::profile::Record;
 
 use super::flame::Caption;
-use super::source::{Position, Source, Visitor};
+use super::source::ProfileExport;
 use super::stacks::{ROOT, Stacks, Weight};
-use crate::shared::anchors::Anchors;
+use crate::report::profile::rows::Name;
 use crate::shared::output;
 
 pub fn of(
-    source: &mut Source,
-    mut baseline: Option<&mut Source>,
+    source: &mut ProfileExport,
+    mut baseline: Option<&mut ProfileExport>,
     max_depth: NonZeroUsize,
 ) -> anyhow::Result<Stacks> {
     let mut stacks = Stacks::new(max_depth);
     stacks.has_baseline = baseline.is_some();
-    let mut numbers = HashMap::default();
+    // The labels' numbers hold in both profiles.
+    let mut by_text = HashMap::default();
     for (source, is_baseline) in [(Some(&mut *source), false), (baseline.as_deref_mut(), true)] {
         let Some(source) = source else { continue };
-        source.walk(&mut Builder {
-            stacks: &mut stacks,
-            labels: Labels {
-                by_text: &mut numbers,
-                by_index: Vec::new(),
-            },
-            anchors: Anchors::default(),
-            event: source.event,
-            is_baseline,
-        })?;
+        let tree = source.call_tree()?;
+        // A long text can be in many rows, which share it.
+        let (mut by_address, mut nodes) = (HashMap::default(), Vec::new());
+        for index in 0..tree.len() {
+            let row = tree.row(index);
+            let Name::Label(text) = &row.name else {
+                unreachable!("a call tree has only labels");
+            };
+            let next = by_text.len() + 1;
+            let label = *(by_address.entry(text.as_ptr()))
+                .or_insert_with(|| *by_text.entry(text.clone()).or_insert(next));
+            let parent = row.parent.map_or(ROOT, |parent| nodes[parent]);
+            nodes.push(stacks.enter(parent, label, text, tree.calls(index).calls.max(1)));
+            let own = tree.figures(index)[source.event].own.counted();
+            ensure!(own < u64::MAX, "a stack's count adds up past 2^64");
+            let (count, baseline) = if is_baseline { (0, own) } else { (own, 0) };
+            stacks.add(nodes[index], Weight { count, baseline })?;
+        }
     }
     stacks.added_up("spans").with_context(|| {
         let other = baseline.map_or_else(String::new, |it| format!(" or {:?}", it.path));
@@ -41,8 +49,8 @@ pub fn of(
 
 pub fn caption(
     stacks: &Stacks,
-    source: &Source,
-    baseline: Option<&Source>,
+    source: &ProfileExport,
+    baseline: Option<&ProfileExport>,
 ) -> anyhow::Result<Caption> {
     let (path, event, total) = (&source.path, source.event(), stacks.total().count);
     ensure!(
@@ -78,102 +86,4 @@ pub fn caption(
         unit: source.unit_name().to_owned(),
         frame_kind: "Span:",
     })
-}
-
-struct Builder<'a> {
-    stacks: &'a mut Stacks,
-    labels: Labels<'a>,
-    anchors: Anchors<usize>,
-    event: usize,
-    is_baseline: bool,
-}
-
-/// Numbers for labels that hold in both profiles.
-struct Labels<'a> {
-    by_text: &'a mut HashMap<String, usize>,
-    by_index: Vec<Option<usize>>,
-}
-
-impl Labels<'_> {
-    fn number(&mut self, index: usize, text: &str) -> usize {
-        if index >= self.by_index.len() {
-            self.by_index.resize(index + 1, None);
-        }
-        let next = self.by_text.len() + 1;
-        *self.by_index[index]
-            .get_or_insert_with(|| *self.by_text.entry(text.to_owned()).or_insert(next))
-    }
-}
-
-struct Span {
-    label: usize,
-    /// Where it began, which is where its self count goes.
-    node: usize,
-    /// Where its children go.
-    place: usize,
-    /// Whether it named its parent, and so stays where it is.
-    is_anchored: bool,
-    own: u64,
-}
-
-impl Visitor for Builder<'_> {
-    type Span = Span;
-
-    fn open(
-        &mut self,
-        record: &Record<'_>,
-        parent: Option<&Span>,
-        _: Position,
-    ) -> anyhow::Result<Span> {
-        let anchor = self.anchors.of(record, ROOT, |parent, ancestor| {
-            let label = self.labels.number(ancestor.label_index, ancestor.label);
-            self.stacks.enter(parent, label, ancestor.label)
-        });
-        let label = self.labels.number(record.label_index(), record.label());
-        let parent = anchor.unwrap_or(parent.map_or(ROOT, |it| it.place));
-        let node = self.stacks.enter(parent, label, record.label());
-        Ok(Span {
-            label,
-            node,
-            place: node,
-            is_anchored: anchor.is_some(),
-            own: 0,
-        })
-    }
-
-    /// A hit has no width.
-    fn hit(&mut self, _: &Record<'_>, _: Position) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    fn end(&mut self, span: &mut Span, record: &Record<'_>) {
-        span.own = record.self_amounts()[self.event].counted();
-    }
-
-    fn close(&mut self, span: Span, _: Position) -> anyhow::Result<()> {
-        let weight = match self.is_baseline {
-            true => Weight {
-                count: 0,
-                baseline: span.own,
-            },
-            false => Weight::of(span.own),
-        };
-        self.stacks.add(span.node, weight)
-    }
-
-    fn interrupt(&mut self, _: &Span, _: Position) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    fn resume(
-        &mut self,
-        span: &mut Span,
-        parent: Option<&Span>,
-        _: Position,
-    ) -> anyhow::Result<()> {
-        if !span.is_anchored {
-            span.place = (self.stacks).child(parent.map_or(ROOT, |it| it.place), span.label);
-        }
-        Ok(())
-    }
 }

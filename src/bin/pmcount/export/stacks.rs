@@ -193,21 +193,13 @@ impl Stacks {
         bytes.saturating_sub(frames.values().map(String::len).sum())
     }
 
-    fn is_deepest(&self, node: usize) -> bool {
-        self.nodes[node].depth == self.max_depth
-    }
-
-    /// As [`child`](Self::child), for a frame that begins here. `label` is the number of `text`.
-    pub fn enter(&mut self, parent: usize, label: usize, text: &str) -> usize {
+    /// The node of a label under `parent`, which stands for this many `frames`. `label` is the number
+    /// of `text`.
+    pub fn enter(&mut self, mut parent: usize, label: usize, text: &str, frames: u64) -> usize {
         (self.labels.entry(label)).or_insert_with(|| text.to_owned());
-        self.too_deep += u64::from(self.is_deepest(parent));
-        self.child(parent, label)
-    }
-
-    /// The node of a label that has been entered before, under `parent`.
-    pub fn child(&mut self, mut parent: usize, label: usize) -> usize {
         // Every line repeats its whole stack, so the output grows with the square of the depth.
-        if self.is_deepest(parent) {
+        if self.nodes[parent].depth == self.max_depth {
+            self.too_deep += frames;
             parent = self.nodes[parent].parent;
         }
         *self.node_of.entry((parent, label)).or_insert_with(|| {

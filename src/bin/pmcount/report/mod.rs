@@ -1,6 +1,6 @@
 //! `pmcount report`: where the counts of a profile or of saved results went.
 
-mod profile;
+pub mod profile;
 mod results;
 
 use std::iter::once;
@@ -9,14 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
-use pmcount::Event;
 use pmcount::bench::Summary;
 use pmcount::profile::Profile;
 
 use crate::shared::attribution::NOT_IN_PROFILES;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::source::{self, Content};
-use crate::shared::{function_table, nesting, output};
+use crate::shared::{function_table, nesting, output, reading};
 use profile::files::{self, Files};
 use profile::gather::Report;
 use profile::sum::Sum;
@@ -190,7 +189,10 @@ fn read_profiles(
         let mut profile = profile?.with_hits();
         files.check(path, &profile)?;
         filter.apply(&mut profile);
-        let (report, first_thread) = (Report::gather(&mut profile, view)?, files.threads.len());
+        let (report, first_thread) = (
+            Report::gather(&mut profile, view, |_| {})?,
+            files.threads.len(),
+        );
         files.add(path, &profile);
         if paths.len() == 1 && !view.by_file {
             return Ok((files, report));
@@ -204,16 +206,9 @@ fn not_summable(file: &Path) -> anyhow::Error {
     anyhow!("{file:?} holds saved results, and only profiles can be added up; report on it alone")
 }
 
-/// Takes the name as the profile has it, or any other spelling of the same event.
 fn find_event(profile: &Profile, name: &str) -> anyhow::Result<usize> {
-    let names: Vec<_> = profile.events().iter().map(|event| event.name()).collect();
-    let position = |name: &str| names.iter().position(|recorded| *recorded == name);
-    position(name)
-        .or_else(|| position(&name.parse::<Event>().ok()?.to_string()))
-        .with_context(|| {
-            format!(
-                "cannot sort by {name:?}: the profile has only {}",
-                names.join(", ")
-            )
-        })
+    reading::event_position(profile, name).with_context(|| {
+        let names = Vec::from_iter(profile.events().iter().map(|event| event.name())).join(", ");
+        format!("cannot sort by {name:?}: the profile has only {names}")
+    })
 }

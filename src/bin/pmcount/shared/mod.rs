@@ -1,6 +1,5 @@
 //! What more than one subcommand uses.
 
-pub mod anchors;
 pub mod attribution;
 pub mod comparable;
 pub mod failure;

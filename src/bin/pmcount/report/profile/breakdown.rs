@@ -4,21 +4,19 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use ahash::HashMap;
-use pmcount::__program::running_totals;
+use pmcount::__program::{ancestors, running_totals};
 use pmcount::profile::{ArgumentValue, Record, RecordKind};
 
 use super::coverage::Coverage;
 use super::numbered::NumberedRows;
 use super::rows::{Name, Rows, Weight};
 use super::view::{Detail, View};
-use crate::shared::anchors::Anchors;
 use crate::shared::nesting::Nesting;
 
 pub struct Breakdown {
     view: View,
     forest: Forest,
     threads: Vec<Thread>,
-    anchors: Anchors<Option<usize>>,
     /// By the report's row of a label, the row that its arguments go under. Without threads the two
     /// have the same figures, so these are copied at the end.
     twins: Vec<usize>,
@@ -58,9 +56,9 @@ impl Breakdown {
                 by_place: HashMap::default(),
                 numbered: NumberedRows::default(),
                 texts: HashMap::default(),
+                anchors: HashMap::default(),
             },
             threads: Vec::new(),
-            anchors: Anchors::default(),
             twins: Vec::new(),
             unplaced_hits: 0,
         }
@@ -127,9 +125,7 @@ impl Breakdown {
         }
         let (mut parent, mut anchor) = (thread.row, None);
         if self.view.detail == Detail::Tree {
-            anchor = self.anchors.of(record, thread.row, |parent, ancestor| {
-                Some(forest.label(parent, ancestor.label_index, ancestor.label))
-            });
+            anchor = forest.anchor(record, thread.row);
             parent = anchor.unwrap_or(thread.open.top().map(|top| top.place).or(parent));
         }
         let row = forest.label(parent, record.label_index(), record.label());
@@ -164,7 +160,7 @@ impl Breakdown {
             .into_iter()
             .flatten()
         {
-            self.forest.rows.add_hits(row, record);
+            self.forest.rows.add(row, record);
         }
     }
 
@@ -193,7 +189,7 @@ impl Breakdown {
                 rows.add_span(row, record);
             }
         } else {
-            rows.add_to_label(span.label, record);
+            rows.add(span.label, record);
             if let Some(row) = thread.row {
                 rows.add_as_self(row, record);
             }
@@ -228,6 +224,8 @@ struct Forest {
     numbered: NumberedRows,
     /// By the address of the profile's copy, so that the rows of a long text share it.
     texts: HashMap<*const u8, Rc<str>>,
+    /// By root and path, the rows of the spans that others name as parents.
+    anchors: HashMap<(Option<usize>, usize), usize>,
 }
 
 impl Forest {
@@ -263,6 +261,24 @@ impl Forest {
         self.child(parent, Key::Label(index), |forest| {
             Name::Label(forest.shared(text))
         })
+    }
+
+    /// The place under `root` of the parent that the record names, if it names one.
+    fn anchor(&mut self, record: &Record<'_>, root: Option<usize>) -> Option<Option<usize>> {
+        let (mut place, mut unknown) = (root, Vec::new());
+        for ancestor in ancestors(record)? {
+            if let Some(known) = self.anchors.get(&(root, ancestor.path)) {
+                place = Some(*known);
+                break;
+            }
+            unknown.push(ancestor);
+        }
+        for ancestor in unknown.into_iter().rev() {
+            let row = self.label(place, ancestor.label_index, ancestor.label);
+            self.anchors.insert((root, ancestor.path), row);
+            place = Some(row);
+        }
+        Some(place)
     }
 
     #[inline(always)]

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
+use pmcount::__program::Calls;
 use pmcount::Unit;
+use pmcount::profile::Amount;
 use serde::{Serialize, Serializer};
 
 use super::files::{File, Files};
 use super::gather::Report;
-use super::rows::{Calls, Figure, Line, Name, Rows};
+use super::rows::{Line, Name, Rows};
 use crate::shared::long_text::Repeats;
 use crate::shared::output;
 
@@ -165,14 +167,14 @@ impl List<'_> {
     /// The numbers, and the events whose number is only a lower bound.
     fn split(
         &self,
-        figures: impl Iterator<Item = Figure> + Clone,
+        figures: impl Iterator<Item = Amount> + Clone,
     ) -> (ByEvent<'_, u64>, Vec<&str>) {
         let events = self.files.events.iter().zip(figures.clone());
         let bounds = events
-            .filter(|(_, figure)| figure.is_lower_bound)
+            .filter(|(_, figure)| figure.value().is_none())
             .map(|(event, _)| event.name());
         (
-            ByEvent(self.files, figures.map(|figure| figure.counted).collect()),
+            ByEvent(self.files, figures.map(|figure| figure.counted()).collect()),
             bounds.collect(),
         )
     }
@@ -208,7 +210,7 @@ pub fn print(
             },
             path: event.path(),
             corrected: event.is_corrected(),
-            counted: whole.counted,
+            counted: whole.counted(),
         });
     let threads = files.threads.iter().map(|thread| Thread {
         id: thread.id(),

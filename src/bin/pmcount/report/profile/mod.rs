@@ -6,7 +6,7 @@ pub mod files;
 pub mod gather;
 pub mod json;
 mod numbered;
-mod rows;
+pub mod rows;
 pub mod sum;
 pub mod text;
 pub mod view;

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::ops::AddAssign;
+use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
-use pmcount::profile::{Activity, Amount, Record, RecordKind};
+use pmcount::__program::{Figures, Sums};
+use pmcount::profile::Record;
 
 use crate::shared::long_text::LONG;
 
@@ -34,70 +35,6 @@ impl Name {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Figure {
-    pub counted: u64,
-    pub is_lower_bound: bool,
-}
-
-impl From<Amount> for Figure {
-    fn from(amount: Amount) -> Self {
-        Self {
-            counted: amount.counted(),
-            is_lower_bound: amount.value().is_none(),
-        }
-    }
-}
-
-impl AddAssign for Figure {
-    fn add_assign(&mut self, other: Self) {
-        let sum = self.counted.checked_add(other.counted);
-        self.counted = sum.unwrap_or(u64::MAX);
-        self.is_lower_bound |= other.is_lower_bound || sum.is_none();
-    }
-}
-
-/// A row's figures for one event.
-#[derive(Clone, Copy, Default)]
-pub struct Figures {
-    pub own: Figure,
-    pub total: Figure,
-}
-
-/// Numbers of spans and of cache hits. `calls` includes lost and unfinished spans.
-#[derive(Clone, Copy, Default, serde::Serialize)]
-pub struct Calls {
-    pub calls: u64,
-    pub hits: u64,
-    pub lost: u64,
-    pub unfinished: u64,
-}
-
-impl AddAssign for Calls {
-    fn add_assign(&mut self, other: Self) {
-        self.calls += other.calls;
-        self.hits = self.hits.saturating_add(other.hits);
-        self.lost += other.lost;
-        self.unfinished += other.unfinished;
-    }
-}
-
-impl Calls {
-    /// Touches its memory only for a span that is unusual.
-    #[inline]
-    fn note_flaw(&mut self, end: &Record<'_>) {
-        if end.kind() == RecordKind::Unfinished {
-            self.unfinished += 1;
-        } else if end
-            .total_amounts()
-            .iter()
-            .any(|amount| amount.value().is_none())
-        {
-            self.lost += 1;
-        }
-    }
-}
-
 pub struct Row {
     pub name: Name,
     /// Always an earlier row.
@@ -114,8 +51,8 @@ pub enum Weight {
 impl Weight {
     pub fn of(self, figures: Figures) -> u64 {
         match self {
-            Self::Own => figures.own.counted,
-            Self::Total => figures.total.counted,
+            Self::Own => figures.own.counted(),
+            Self::Total => figures.total.counted(),
         }
     }
 }
@@ -128,17 +65,25 @@ pub struct Line {
     pub parent: Option<usize>,
 }
 
+/// Sums whose rows have names and parents.
 pub struct Rows {
     pub weight: Weight,
     rows: Vec<Row>,
-    /// The calls that `add_span` has seen. They stand apart, so that it touches little memory.
-    spans: Vec<u64>,
-    calls: Vec<Calls>,
-    events: usize,
-    /// For each row, one for each event.
-    figures: Vec<Figures>,
-    /// Likewise, but only as far as the last row that has a blocked span.
-    blocked: Vec<Figure>,
+    sums: Sums,
+}
+
+impl Deref for Rows {
+    type Target = Sums;
+
+    fn deref(&self) -> &Sums {
+        &self.sums
+    }
+}
+
+impl DerefMut for Rows {
+    fn deref_mut(&mut self) -> &mut Sums {
+        &mut self.sums
+    }
 }
 
 impl Rows {
@@ -146,11 +91,7 @@ impl Rows {
         Self {
             weight,
             rows: Vec::new(),
-            spans: Vec::new(),
-            calls: Vec::new(),
-            events,
-            figures: Vec::new(),
-            blocked: Vec::new(),
+            sums: Sums::new(events),
         }
     }
 
@@ -160,80 +101,11 @@ impl Rows {
 
     pub fn push(&mut self, parent: Option<usize>, name: Name) -> usize {
         self.rows.push(Row { name, parent });
-        self.spans.push(0);
-        self.calls.push(Calls::default());
-        self.figures
-            .resize(self.rows.len() * self.events, Figures::default());
-        self.rows.len() - 1
+        self.sums.push()
     }
 
     pub fn row(&self, row: usize) -> &Row {
         &self.rows[row]
-    }
-
-    pub fn figures(&self, row: usize) -> &[Figures] {
-        &self.figures[row * self.events..][..self.events]
-    }
-
-    fn figures_mut(&mut self, row: usize) -> &mut [Figures] {
-        &mut self.figures[row * self.events..][..self.events]
-    }
-
-    pub fn calls(&self, row: usize) -> Calls {
-        let calls = self.calls[row].calls + self.spans[row];
-        Calls {
-            calls,
-            ..self.calls[row]
-        }
-    }
-
-    pub fn has_blocked(&self) -> bool {
-        !self.blocked.is_empty()
-    }
-
-    /// The part of a row's self figure that was spent waiting for another thread.
-    pub fn blocked(&self, row: usize, event: usize) -> Figure {
-        (self.blocked.get(row * self.events + event).copied()).unwrap_or_default()
-    }
-
-    #[cold]
-    fn add_blocked(&mut self, row: usize, amounts: &[impl Copy + Into<Figure>]) {
-        let length = self.blocked.len().max((row + 1) * self.events);
-        self.blocked.resize(length, Figure::default());
-        for (sum, amount) in self.blocked[row * self.events..].iter_mut().zip(amounts) {
-            *sum += (*amount).into();
-        }
-    }
-
-    pub fn add_hits(&mut self, row: usize, record: &Record<'_>) {
-        self.calls[row].hits = self.calls[row].hits.saturating_add(record.hits());
-    }
-
-    /// Adds all the figures of a row of `other`.
-    pub fn add_row(&mut self, row: usize, other: &Self, other_row: usize) {
-        self.add_self_of(row, other, other_row);
-        self.add_totals(row, other.figures(other_row).iter().map(|it| it.total));
-    }
-
-    /// Adds all but the totals of a row of `other`.
-    pub fn add_self_of(&mut self, row: usize, other: &Self, other_row: usize) {
-        self.calls[row] += other.calls(other_row);
-        for (sum, figures) in self
-            .figures_mut(row)
-            .iter_mut()
-            .zip(other.figures(other_row))
-        {
-            sum.own += figures.own;
-        }
-        if let Some(blocked) = other.blocked.chunks(other.events).nth(other_row) {
-            self.add_blocked(row, blocked);
-        }
-    }
-
-    #[inline]
-    pub fn add_to_label(&mut self, row: usize, end: &Record<'_>) {
-        self.add_span(row, end);
-        self.add_totals(row, end.label_total_amounts().iter().copied());
     }
 
     /// For a row whose total is its self amount, with that of any rows that are carried up to it.
@@ -242,33 +114,11 @@ impl Rows {
         self.add_totals(row, end.self_amounts().iter().copied());
     }
 
-    /// Adds a span's call and its self amounts.
-    #[inline(always)]
-    pub fn add_span(&mut self, row: usize, end: &Record<'_>) {
-        self.spans[row] += u64::from(end.activity() == Activity::Running);
-        self.calls[row].note_flaw(end);
-        if end.activity() == Activity::Waiting {
-            self.add_blocked(row, end.self_amounts());
-        }
-        for (figures, amount) in self.figures_mut(row).iter_mut().zip(end.self_amounts()) {
-            figures.own += (*amount).into();
-        }
-    }
-
-    #[inline(always)]
-    pub fn add_totals(&mut self, row: usize, totals: impl IntoIterator<Item = impl Into<Figure>>) {
-        for (figures, total) in self.figures_mut(row).iter_mut().zip(totals) {
-            figures.total += total.into();
-        }
-    }
-
     /// Adds each row's totals to all its ancestors'.
     pub fn carry_totals_up(&mut self) {
         for (index, row) in self.rows.iter().enumerate().rev() {
-            let Some(parent) = row.parent else { continue };
-            for event in 0..self.events {
-                let total = self.figures[index * self.events + event].total;
-                self.figures[parent * self.events + event].total += total;
+            if let Some(parent) = row.parent {
+                self.sums.carry_totals(index, parent);
             }
         }
     }

@@ -1,9 +1,11 @@
 //! The reports of several files as one.
 
 use ahash::HashMap;
+use pmcount::__program::Calls;
+use pmcount::profile::Amount;
 
 use super::gather::Report;
-use super::rows::{Calls, Figure, Name, Rows, Weight};
+use super::rows::{Name, Rows, Weight};
 
 pub struct Sum {
     by_file: bool,
@@ -11,7 +13,7 @@ pub struct Sum {
     labels: Merged,
     breakdown: Option<Merged>,
     calls: Calls,
-    whole: Vec<Figure>,
+    whole: Vec<Amount>,
     out_of_order: u64,
     unplaced_hits: u64,
 }
@@ -24,7 +26,7 @@ impl Sum {
             labels: Merged::new(events, Weight::Own),
             breakdown: None,
             calls: Calls::default(),
-            whole: vec![Figure::default(); events],
+            whole: vec![Amount::default(); events],
             out_of_order: 0,
             unplaced_hits: 0,
         }

@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
+use pmcount::__program::Calls;
 use pmcount::Unit;
+use pmcount::profile::Amount;
 
 use super::files::Files;
 use super::gather::Report;
-use super::rows::{Calls, Figure, Line, Name, Rows};
+use super::rows::{Line, Name, Rows};
 use crate::shared::long_text::{LONG, start};
 use crate::shared::output::{Align, Table, grouped, inert, quantity};
 
@@ -54,7 +56,7 @@ pub fn write(
         let rest = number_of((rows.len() - lines.len()) as u64, "smaller row");
         writeln!(out, "… and {rest}; --top {} shows all", rows.len())?;
     }
-    if report.whole.iter().any(|figure| figure.is_lower_bound) {
+    if report.whole.iter().any(|figure| figure.value().is_none()) {
         writeln!(out)?;
         if lost > 0 {
             writeln!(
@@ -194,9 +196,9 @@ fn indented(depth: usize, name: &str) -> String {
     }
 }
 
-fn figure(figure: Figure, unit: Unit) -> String {
-    let mark = if figure.is_lower_bound { "≥" } else { "" };
-    format!("{mark}{}", quantity(figure.counted, unit))
+fn figure(figure: Amount, unit: Unit) -> String {
+    let mark = if figure.value().is_none() { "≥" } else { "" };
+    format!("{mark}{}", quantity(figure.counted(), unit))
 }
 
 fn number_of(count: u64, noun: &str) -> String {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::event_summary::EventSummary;
 use super::machine::Machine;
+use super::mean::Mean;
 use super::metric::{self, Metric, MetricSummary, Ratio};
 use super::samples::{Sample, Series};
 use super::summary::Summary;
@@ -151,6 +152,11 @@ impl Collector {
 /// The unit as it was saved, even if this release does not know it.
 pub fn unit_name(event: &EventSummary) -> &str {
     &event.unit
+}
+
+/// The mean as an exact fraction, with its noise.
+pub fn mean_of(event: &EventSummary) -> Option<Mean> {
+    event.mean
 }
 
 /// A sentence for each event or metric whose figures are missing or estimated.

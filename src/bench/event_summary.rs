@@ -1,6 +1,7 @@
 //! The statistics of one event over repeated runs.
 
 use super::figure::Figure;
+use super::mean::Mean;
 use super::statistics::Statistics;
 use crate::event::{Event, Unit};
 use crate::functions::Functions;
@@ -14,6 +15,7 @@ pub struct EventSummary {
     /// As the saved format spells it, so that a unit of a later release survives loading.
     pub(super) unit: String,
     pub(super) statistics: Option<Statistics>,
+    pub(super) mean: Option<Mean>,
     pub(super) estimated_runs: u64,
     pub(super) missing: Vec<Gap>,
     pub(super) functions: Option<Functions>,
@@ -42,6 +44,7 @@ impl EventSummary {
             name: event.to_string(),
             unit: unit_spelling(event.unit()).to_owned(),
             statistics,
+            mean: None,
             estimated_runs: 0,
             missing: Vec::new(),
             functions: None,
@@ -60,7 +63,14 @@ impl EventSummary {
             .find(|&unit| unit_spelling(unit) == self.unit)
     }
 
-    /// The lowest figure. Noise only adds, so this is the one to compare.
+    /// The mean of consecutive runs or iterations, which only an exact event has. It includes a cost
+    /// that comes once in many iterations, so it is the figure to compare.
+    #[doc(alias("average", "amortized"))]
+    pub fn mean(&self) -> Option<Figure> {
+        self.mean?.figure()
+    }
+
+    /// The lowest figure. Noise only adds, so compare this one if there is no [`mean`](Self::mean).
     pub fn min(&self) -> Option<Figure> {
         self.statistics.map(|it| it.min)
     }
@@ -82,8 +92,8 @@ impl EventSummary {
         self.statistics?.cv
     }
 
-    /// The count of each function in the run that gave the [`min`](Self::min). Only translated
-    /// events have them.
+    /// The count of each function in the iterations that gave the [`mean`](Self::mean), or else in
+    /// the run that gave the [`min`](Self::min). Only translated events have them.
     pub fn functions(&self) -> Option<&Functions> {
         self.functions.as_ref()
     }

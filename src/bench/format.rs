@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::event_summary::{EventSummary, Gap};
 use super::figure::Figure;
 use super::machine::Machine;
+use super::mean::Mean;
 use super::metric::MetricSummary;
 use super::statistics::Statistics;
 use super::summary::Summary;
@@ -29,6 +30,8 @@ enum FormatError {
     Version(u64),
     #[error("the result is damaged: `{}` needs min <= median <= max and a cv of 0 or more, or none of them", Escaped(.0))]
     Statistics(String),
+    #[error("the result is damaged: the `average` of `{}` needs a noise of 0 or more, and a run with a value", Escaped(.0))]
+    Mean(String),
     #[error("the result is damaged: the runs of `{}` with and without a value do not add up to `runs`", Escaped(.0))]
     Runs(String),
     #[error("the result is damaged: the metric `{}` needs either a value of 0 or more, or `missing`", Escaped(.0))]
@@ -51,6 +54,10 @@ struct Saved {
 #[derive(Serialize, Deserialize)]
 struct Body {
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    package: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<String>,
     runs: u64,
     operations: Option<NonZeroU64>,
     events: Vec<SavedEvent>,
@@ -63,6 +70,8 @@ struct Body {
     #[serde(skip_serializing_if = "Option::is_none")]
     unfinished: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    uncounted: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     machine: Option<Machine>,
 }
 
@@ -74,6 +83,8 @@ struct SavedEvent {
     median: Option<Figure>,
     max: Option<Figure>,
     cv: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    average: Option<Mean>,
     #[serde(skip_deserializing)]
     per_operation: Option<PerOperation>,
     #[serde(default)]
@@ -134,6 +145,7 @@ impl SavedEvent {
             median: event.median(),
             max: event.max(),
             cv: event.cv(),
+            average: event.mean,
             per_operation: divided.map(|it| PerOperation {
                 min: summary.per_operation(it.min),
                 median: summary.per_operation(it.median),
@@ -161,6 +173,9 @@ impl SavedEvent {
             }
             _ => return Err(FormatError::Statistics(self.name)),
         };
+        if (self.average).is_some_and(|mean| statistics.is_none() || !is_sound(mean.noise)) {
+            return Err(FormatError::Mean(self.name));
+        }
         let counted = self
             .missing
             .iter()
@@ -173,6 +188,7 @@ impl SavedEvent {
             name: self.name,
             unit: self.unit,
             statistics,
+            mean: self.average,
             estimated_runs: self.estimated_runs,
             missing: self.missing,
             functions: self.functions,
@@ -214,6 +230,8 @@ impl Body {
         let metrics = self.metrics.into_iter().map(SavedMetric::load);
         Ok(Summary {
             name: self.name,
+            package: self.package,
+            target: self.target,
             runs: self.runs,
             operations: self.operations,
             events: events.collect::<Result<_, _>>()?,
@@ -221,6 +239,7 @@ impl Body {
             notes: self.notes,
             failed_runs: self.failed_runs,
             unfinished: self.unfinished,
+            uncounted: self.uncounted,
             machine: self.machine,
         })
     }
@@ -230,6 +249,8 @@ impl Serialize for Summary {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         let body = Body {
             name: self.name.clone(),
+            package: self.package.clone(),
+            target: self.target.clone(),
             runs: self.runs,
             operations: self.operations,
             events: self
@@ -241,6 +262,7 @@ impl Serialize for Summary {
             notes: self.notes.clone(),
             failed_runs: self.failed_runs,
             unfinished: self.unfinished.clone(),
+            uncounted: self.uncounted.clone(),
             machine: self.machine.clone(),
         };
         Saved {

@@ -16,6 +16,7 @@ mod format;
 mod least_runs;
 mod limits;
 mod machine;
+pub(crate) mod mean;
 mod metric;
 mod repeat;
 mod samples;

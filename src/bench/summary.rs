@@ -24,6 +24,8 @@ use crate::text::{Escaped, Grouped, counted};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     pub(super) name: String,
+    pub(super) package: Option<String>,
+    pub(super) target: Option<String>,
     pub(super) runs: u64,
     pub(super) operations: Option<NonZeroU64>,
     pub(super) events: Vec<EventSummary>,
@@ -31,6 +33,7 @@ pub struct Summary {
     pub(super) notes: Vec<String>,
     pub(crate) failed_runs: u64,
     pub(crate) unfinished: Option<String>,
+    pub(crate) uncounted: Option<String>,
     pub(super) machine: Option<Machine>,
 }
 
@@ -76,6 +79,8 @@ impl Summary {
     pub(super) fn of_series(name: String, series: &[Series], ratios: Vec<Ratio>) -> Self {
         Self {
             name,
+            package: None,
+            target: None,
             runs: series.first().map_or(0, |first| first.samples.len() as u64),
             operations: None,
             events: series.iter().map(Series::summarize).collect(),
@@ -83,6 +88,7 @@ impl Summary {
             notes: Vec::new(),
             failed_runs: 0,
             unfinished: None,
+            uncounted: None,
             machine: Some(Machine::here(
                 series.iter().map(|it| it.event),
                 Record::in_force(),
@@ -162,6 +168,25 @@ impl Summary {
         &self.name
     }
 
+    /// The Cargo package of a benchmark, if Cargo ran it.
+    pub fn package(&self) -> Option<&str> {
+        self.package.as_deref()
+    }
+
+    /// The Cargo target of a benchmark, with `_` for `-`, if Cargo ran it.
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_deref()
+    }
+
+    /// The name, followed by the package and the target if they are known.
+    pub fn full_name(&self) -> String {
+        let place = Vec::from_iter(self.package().into_iter().chain(self.target()));
+        match place[..] {
+            [] => self.name.clone(),
+            _ => format!("{} ({})", self.name, place.join("/")),
+        }
+    }
+
     /// The number of runs, with or without a value. Warm-up runs are not among them.
     pub fn runs(&self) -> u64 {
         self.runs
@@ -232,12 +257,18 @@ impl Summary {
         self.unfinished.as_deref()
     }
 
+    /// Which work the figures leave out, and what would count it, if other threads or processes did
+    /// some. Such a result passes no gate and meets no budget.
+    pub fn uncounted(&self) -> Option<&str> {
+        self.uncounted.as_deref()
+    }
+
     /// Why the figures may be those of less work than was meant.
     pub(super) fn failure(&self) -> Option<String> {
         let runs = counted(self.runs, "run");
         match (self.unfinished(), self.failed_runs) {
             (Some(reason), _) => Some(format!("it did not finish: {}", Escaped(reason))),
-            (None, 0) => None,
+            (None, 0) => self.uncounted().map(|work| Escaped(work).to_string()),
             (None, failed) => Some(format!("{failed} of {runs} failed")),
         }
     }

@@ -15,13 +15,21 @@ const MAX_WIDTH: usize = 80;
 /// A heading, a row for each event and metric, and then the notes.
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", Escaped(&self.name), counted(self.runs, "run"))?;
+        write!(
+            f,
+            "{}: {}",
+            Escaped(&self.full_name()),
+            counted(self.runs, "run")
+        )?;
         if let Some(operations) = self.operations() {
             write!(f, " of {}, per operation", counted(operations, "operation"))?;
         }
-        let mut rows = vec![["event", "min", "median", "max", "cv"].map(str::to_owned)];
+        let mut rows = vec![["event", "mean", "min", "median", "max", "cv"].map(str::to_owned)];
         rows.extend(self.events.iter().map(|event| self.event_row(event)));
-        write_aligned(f, &rows)?;
+        match self.events.iter().any(|event| event.mean.is_some()) {
+            true => write_aligned(f, &rows)?,
+            false => write_aligned(f, &Vec::from_iter(rows.into_iter().map(without_mean)))?,
+        }
 
         if !self.metrics.is_empty() {
             let mut rows = vec![["metric", "value"].map(str::to_owned)];
@@ -51,7 +59,7 @@ impl Summary {
         of_events.chain(of_metrics)
     }
 
-    fn event_row(&self, event: &EventSummary) -> [String; 5] {
+    fn event_row(&self, event: &EventSummary) -> [String; 6] {
         let label = match event.unit() {
             Some(Unit::Count) => Escaped(&event.name).to_string(),
             _ => format!("{} ({})", Escaped(&event.name), Escaped(&event.unit)),
@@ -67,8 +75,13 @@ impl Summary {
             }
         };
         let [min, median, max, cv] = event_cells(event, shown);
-        [label, min, median, max, cv]
+        let mean = cell(event.mean().map(shown), false);
+        [label, mean, min, median, max, cv]
     }
+}
+
+fn without_mean([label, _, min, median, max, cv]: [String; 6]) -> [String; 5] {
+    [label, min, median, max, cv]
 }
 
 fn metric_row(metric: &MetricSummary) -> [String; 2] {

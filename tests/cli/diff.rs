@@ -1,7 +1,9 @@
 //! `pmcount diff`.
 
 mod functions;
+mod identity;
 mod limits;
+mod means;
 mod reading;
 mod strict;
 mod unchecked;
@@ -148,13 +150,13 @@ fn nonsense_limits_are_usage_errors() {
         "inf%",
         "1e3",
         "1%%",
-        "1_0",
+        "1_",
         "1%+2%",
         "1+2",
         "1%+",
         "a=",
         "+5",
-        "5ms",
+        "5km",
         "1.2.3",
         &"9".repeat(65),
     ] {

@@ -155,7 +155,7 @@ fn the_lack_of_functions_is_explained() {
         .exits(3)
         .notes("old: `instructions-translated:u` of `sort` has no functions: none were saved");
     diff(profile(&[("a", 1)]), profile(&[("a", 2)]), "--by-function")
-        .exits(0)
+        .exits(1)
         .notes("a profile has counts by label");
 }
 

@@ -115,3 +115,34 @@ fn a_name_that_is_also_an_event_needs_telling_apart() {
     gate(&old, &new, "instructions@*=0").exits(0);
     gate(&old, &new, "*@instructions=0").exits(3);
 }
+
+#[test]
+fn an_amount_may_be_grouped_as_it_is_printed() {
+    let old = profile(&[("a", 0)]);
+    for limit in ["1,000", "1_000", "1,000.0", "0%+1,000"] {
+        for (new, status) in [(1000, 0), (1001, 3)] {
+            gate(&old, profile(&[("a", new)]), limit).exits(status);
+        }
+    }
+    for limit in [
+        "1,5%", "1,500%", "1,5", "0,500", "1,0000", ",100", "_1", "1.0,0", "ms",
+    ] {
+        gate(&old, &old, limit)
+            .exits(2)
+            .notes("expected a percentage");
+    }
+}
+
+#[test]
+fn an_amount_with_a_unit_is_for_events_of_that_unit() {
+    for limit in ["10ns", "0.01us", "0.01µs", "0.00001ms", "0.00000001s"] {
+        assert_eq!(failures(&format!("10 {limit}")), "", "{limit}");
+    }
+    assert_eq!(failures("10 parse=0.009us"), "parse(time)");
+    assert_eq!(failures("parse=9 10ms"), "parse");
+    for limit in ["instructions=10ms", "1MiB"] {
+        all_rise(limit, "")
+            .exits(1)
+            .notes("its unit is not that of");
+    }
+}

@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
+use num_traits::Zero;
+use pmcount::__program::mean_of;
 
 use super::breakdown::Breakdown;
 use super::gate::Gate;
@@ -15,6 +17,8 @@ use super::rules::Rules;
 use super::scope;
 use crate::shared::attribution::some_of;
 use crate::shared::comparable::{EventKind, listed};
+use crate::shared::number::{self, Number};
+use crate::shared::statistic::Statistic;
 
 /// Why a gate cannot see the work.
 #[derive(Clone, Copy)]
@@ -254,6 +258,31 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// The least runs of both results, if only one of them has a mean.
+    fn least_runs(&mut self, measures: [Option<&Measure>; 2]) -> Option<[Measure; 2]> {
+        let (old, new) = (measures[0]?, measures[1]?);
+        if old.statistic == new.statistic || old.value.exact().and(new.value.exact()).is_none() {
+            return None;
+        }
+        let mut least = [self.old.least_run(old)?, self.new.least_run(new)?];
+        let lacking = usize::from(old.statistic == Some(Statistic::Mean));
+        let inputs = [self.old, self.new];
+        self.warnings.push(format!(
+            "{} has no means, so the least runs are compared, which miss a cost that comes once in \
+             many iterations; measure it again with this pmcount",
+            inputs[lacking].origin.file
+        ));
+        // The least of averages can lie anywhere between the least and the greatest iteration.
+        let (result, event) = inputs[1 - lacking].source_of(&least[1 - lacking])?;
+        if mean_of(event)?.iterations.get() > result.runs() {
+            let (result, event) = inputs[lacking].source_of(&least[lacking])?;
+            let range = number::of(event.max()?) - number::of(event.min()?);
+            least[lacking].noise = range / number::whole(result.operations().unwrap_or(1));
+            least[1 - lacking].noise = Number::zero();
+        }
+        Some(least)
+    }
+
     fn row(
         &mut self,
         event: &EventKind,
@@ -272,6 +301,8 @@ impl<'a> Comparison<'a> {
                  own name"
             ));
         }
+        let least_runs = self.least_runs(measures);
+        let measures = (least_runs.as_ref()).map_or(measures, |both| both.each_ref().map(Some));
         let [(old, old_calls), (new, new_calls)] =
             [(self.old, measures[0]), (self.new, measures[1])].map(|(input, measure)| {
                 let Some(measure) = measure else {
@@ -314,17 +345,30 @@ impl<'a> Comparison<'a> {
         let change = baseline.zip(new.exact()).map(|(old, new)| new - old);
         // A result that is in only one file is normally not gated, because adding or removing a
         // benchmark is no regression. There are two exceptions. If several results share its name,
-        // the others may be wrongly paired. If it is new and has no value, it may be an old one whose
+        // they may be wrongly paired. If it is new and has no value, it may be an old one whose
         // name criterion shortened.
         let is_new_and_missing = presence == Presence::New && new.exact().is_none();
-        let is_gated = !is_unpaired || *copy > 1 || is_new_and_missing;
+        let is_ambiguous = [self.old, self.new]
+            .iter()
+            .any(|it| it.ambiguous.contains(name));
+        if is_ambiguous {
+            self.warnings.push(format!(
+                "several packages or targets have a `{name}`, and one result does not say which it \
+                 is; measure both files with this pmcount, through Cargo"
+            ));
+        }
+        let is_gated = !is_unpaired || *copy > 1 || is_ambiguous || is_new_and_missing;
+        let noise = (measures[0].zip(measures[1]))
+            .map_or_else(Number::zero, |(old, new)| noise_between(old, new));
         let [old_failed, new_failed] = measures.map(|it| it.is_some_and(|it| it.has_failed));
         let outcome =
             limit
                 .filter(|_| is_gated)
                 .map(|limit| match baseline.zip(new.lower_bound()) {
                     _ if old_failed => Outcome::Undecided,
-                    Some((old, new)) if limit.is_exceeded(old, new) => Outcome::Exceeded,
+                    Some((old, new)) if limit.is_exceeded(old, &(new - &noise)) => {
+                        Outcome::Exceeded
+                    }
                     _ if change.is_some() && !new_failed => Outcome::Passed,
                     _ => Outcome::Undecided,
                 });
@@ -346,6 +390,8 @@ impl<'a> Comparison<'a> {
             old_calls,
             new_calls,
             change,
+            noise,
+            statistic: measures.into_iter().flatten().find_map(|it| it.statistic),
             outcome,
             limit,
             breakdown,
@@ -353,6 +399,17 @@ impl<'a> Comparison<'a> {
             is_from_two_machines: self.machines.moved.contains(name.as_str()),
         }
     }
+}
+
+/// The larger noise of the two. That of a risen figure is scaled back to the old one, so that a rise
+/// cannot excuse itself.
+fn noise_between(old: &Measure, new: &Measure) -> Number {
+    let of_new = match old.value.exact().zip(new.value.exact()) {
+        Some((before, after)) if after > before => &new.noise * before / after,
+        Some(_) => new.noise.clone(),
+        None => return Number::zero(),
+    };
+    of_new.max(old.noise.clone())
 }
 
 /// A file can have every event while one of its results lacks some.

@@ -5,7 +5,7 @@ use super::limit::Limit;
 #[derive(clap::Args)]
 pub struct Gate {
     /// Exit with 3 if a benchmark or a label's self count rises by more than this: `1%`, an amount
-    /// such as `500`, or `1%+50`. Can be repeated, with `NAME=`, `EVENT=` or `NAME@EVENT=` in front
+    /// such as `500` or `10ms`, or `1%+50`. Can be repeated, with `NAME=`, `EVENT=` or `NAME@EVENT=` in front
     #[arg(
         long = "max-increase",
         value_name = "LIMIT",
@@ -22,6 +22,9 @@ pub struct Gate {
     /// Gate the results of a command that failed too, as saved by `pmcount stat --ignore-failure`
     #[arg(long)]
     pub ignore_failure: bool,
+    /// Gate what was counted, even if other threads or processes did work that was not
+    #[arg(long)]
+    pub ignore_uncounted: bool,
 }
 
 impl Gate {

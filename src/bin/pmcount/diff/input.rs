@@ -9,13 +9,16 @@ use pmcount::bench::{self, EventSummary};
 use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
 
+use super::gate::Gate;
 use super::spans;
 use crate::shared::attribution::{Absence, Attribution, some_of};
 use crate::shared::comparable::{EventKind, Origin};
 use crate::shared::failure;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::number::{self, Number};
+use crate::shared::result_names::SharedNames;
 use crate::shared::source::{self, Content};
+use crate::shared::statistic::{Measured, Statistic, is_partial_mean};
 
 const MAX_RESULTS_EVENTS: usize = 1000;
 
@@ -73,6 +76,10 @@ impl Value {
 /// One event of one label or result.
 pub struct Measure {
     pub value: Value,
+    /// How far from the value another measurement of the same work may lie.
+    pub noise: Number,
+    /// Which of a result's figures the value is.
+    pub statistic: Option<Statistic>,
     /// A label's calls, or the operations that a result's value is divided by.
     pub calls: Option<u64>,
     /// What was not counted, in words.
@@ -95,6 +102,10 @@ pub struct Input {
     pub results: Vec<bench::Summary>,
     /// The labels, or the names of the results, among them any that has no events.
     pub names: BTreeSet<String>,
+    /// The name of each result, which has its package and target if the name alone is shared.
+    pub labels: Vec<String>,
+    /// The names that could belong to any of several packages or targets.
+    pub ambiguous: BTreeSet<String>,
     pub is_cut_short: bool,
     /// Whether the work of any result failed or stopped early.
     pub has_failed: bool,
@@ -103,24 +114,46 @@ pub struct Input {
 }
 
 impl Input {
-    /// With `allows_errors`, the runs of a command that failed are treated as good ones.
-    pub fn read(path: &Path, reading: &Reading, allows_errors: bool) -> anyhow::Result<Self> {
+    /// The names of results depend on both files, so the two are read together.
+    pub fn read_pair(
+        paths: [&Path; 2],
+        reading: &Reading,
+        gate: &Gate,
+    ) -> anyhow::Result<[Self; 2]> {
+        let mut inputs = [
+            Self::read(paths[0], reading)?,
+            Self::read(paths[1], reading)?,
+        ];
+        let shared = SharedNames::among(inputs.iter().flat_map(|input| &input.results));
+        for (input, path) in inputs.iter_mut().zip(paths) {
+            (input.add_results(&shared, gate)).with_context(|| format!("cannot read {path:?}"))?;
+        }
+        Ok(inputs)
+    }
+
+    fn read(path: &Path, reading: &Reading) -> anyhow::Result<Self> {
         let file = path.display().to_string();
-        let unreadable = || format!("cannot read {path:?}");
         match source::open(path)? {
             Content::Profile(profile) if source::is_file(path) => {
                 Ok(Self::of_profile(file, *profile, reading)?)
             }
-            Content::Profile(profile) => {
-                Self::of_profile(file, *profile, reading).with_context(unreadable)
-            }
+            Content::Profile(profile) => Self::of_profile(file, *profile, reading)
+                .with_context(|| format!("cannot read {path:?}")),
             Content::Results(results) => {
                 reading.filter.refuse_for_results(path)?;
                 ensure!(
                     !reading.by_argument,
                     "--by-argument needs a profile, and {path:?} holds saved results"
                 );
-                Self::of_results(file, results, allows_errors).with_context(unreadable)
+                ensure!(
+                    !results.is_empty(),
+                    "cannot read {path:?}: it holds no results; did the run that wrote it fail?"
+                );
+                let origin = Origin::new(file, Vec::new());
+                Ok(Self {
+                    results,
+                    ..Self::empty(Kind::Results, origin)
+                })
             }
         }
     }
@@ -132,6 +165,8 @@ impl Input {
             measures: BTreeMap::new(),
             results: Vec::new(),
             names: BTreeSet::new(),
+            labels: Vec::new(),
+            ambiguous: BTreeSet::new(),
             is_cut_short: false,
             has_failed: false,
             notes: BTreeSet::new(),
@@ -168,6 +203,8 @@ impl Input {
                     (name.clone(), 1),
                     Measure {
                         value,
+                        noise: Number::default(),
+                        statistic: None,
                         calls: Some(spans.calls),
                         shortfall,
                         has_failed: false,
@@ -182,33 +219,28 @@ impl Input {
         Ok(input)
     }
 
-    fn of_results(
-        file: String,
-        results: Vec<bench::Summary>,
-        allows_errors: bool,
-    ) -> anyhow::Result<Self> {
-        ensure!(
-            !results.is_empty(),
-            "it holds no results; did the run that wrote it fail?"
-        );
-        let mut input = Self::empty(Kind::Results, Origin::new(file, Vec::new()));
+    fn add_results(&mut self, shared: &SharedNames, gate: &Gate) -> anyhow::Result<()> {
+        self.labels = self.results.iter().map(|it| shared.name_of(it)).collect();
         let mut copies = BTreeMap::<(&str, &str), usize>::new();
         let mut failures = BTreeMap::<String, Vec<&str>>::new();
-        for (at, result) in results.iter().enumerate() {
-            let failure = failure::of(result, allows_errors);
+        for (at, (result, label)) in self.results.iter().zip(&self.labels).enumerate() {
+            let uncounted = result.uncounted().map(str::to_owned);
+            let failure = failure::of(result, gate.ignore_failure)
+                .or(uncounted.filter(|_| !gate.ignore_uncounted));
             let has_failed = failure.is_some();
             if let Some(failure) = failure {
-                failures.entry(failure).or_default().push(result.name());
+                failures.entry(failure).or_default().push(label);
             }
-            input.names.insert(result.name().to_owned());
-            input.notes.extend(result.notes().iter().cloned());
+            self.names.insert(label.clone());
+            (self.ambiguous).extend(shared.is_ambiguous(result).then(|| label.clone()));
+            self.notes.extend(result.notes().iter().cloned());
             for (event_at, event) in result.events().iter().enumerate() {
                 let kind = EventKind {
                     name: event.name().to_owned(),
                     unit: event.unit(),
                     unit_name: unit_name(event).to_owned(),
                 };
-                let events = &mut input.origin.events;
+                let events = &mut self.origin.events;
                 match events.iter().find(|known| known.name == kind.name) {
                     Some(known) => ensure!(*known == kind, "`{}` has two units", kind.name),
                     None => events.push(kind),
@@ -217,33 +249,57 @@ impl Input {
                     events.len() <= MAX_RESULTS_EVENTS,
                     "it has over {MAX_RESULTS_EVENTS} events"
                 );
-                let copy = copies.entry((result.name(), event.name())).or_default();
+                let copy = copies.entry((label, event.name())).or_default();
                 *copy += 1;
-                let measures = input.measures.entry(event.name().to_owned()).or_default();
+                let measures = self.measures.entry(event.name().to_owned()).or_default();
                 measures.insert(
-                    (result.name().to_owned(), *copy),
+                    (label.clone(), *copy),
                     Measure {
                         position: Some((at, event_at)),
-                        ..least_run(result, event, has_failed)
+                        ..Measure::of(result, event, Statistic::of(event), has_failed)
                     },
                 );
             }
         }
-        input.has_failed = !failures.is_empty();
+        self.has_failed |= !failures.is_empty();
         for (failure, names) in failures {
-            input
-                .warnings
-                .push(format!("{}: {failure}", some_of(&names)));
+            (self.warnings).push(format!("{}: {failure}", some_of(&names)));
         }
-        input.results = results;
-        Ok(input)
+        Ok(())
+    }
+
+    /// `None` in a profile.
+    pub fn source_of(&self, measure: &Measure) -> Option<(&bench::Summary, &EventSummary)> {
+        let (result, event) = measure.position?;
+        let result = &self.results[result];
+        Some((result, &result.events()[event]))
+    }
+
+    /// The least run in place of a mean, for a comparison with a result that has no mean.
+    pub fn least_run(&self, measure: &Measure) -> Option<Measure> {
+        let (result, event) = self.source_of(measure)?;
+        Some(Measure {
+            position: measure.position,
+            ..Measure::of(result, event, Statistic::Min, measure.has_failed)
+        })
     }
 
     /// `None` in a profile.
     pub fn attribution(&self, measure: &Measure) -> Option<Result<Attribution<'_>, Absence>> {
-        let (result, event) = measure.position?;
-        let result = &self.results[result];
-        Some(Attribution::of(result, &result.events()[event]))
+        let (result, event) = self.source_of(measure)?;
+        let is_of_another_figure = measure.statistic == Some(Statistic::Min)
+            && event.functions().is_some()
+            && event.mean().is_some_and(|mean| Some(mean) != event.min());
+        Some(match is_of_another_figure {
+            true => Err(Absence::OfTheMean),
+            false => Attribution::of(result, event),
+        })
+    }
+
+    /// The name that a label has without its package and target.
+    pub fn short_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let names = self.results.iter().map(bench::Summary::name);
+        self.labels.iter().map(String::as_str).zip(names)
     }
 
     /// Whether a result of that name has the event.
@@ -261,25 +317,35 @@ impl Input {
     }
 }
 
-fn least_run(result: &bench::Summary, event: &EventSummary, has_failed: bool) -> Measure {
-    let (runs, estimated) = (result.runs(), event.estimated_runs());
-    let least = event.min().map(number::of);
-    let value = match least.map(|least| least / number::whole(result.operations().unwrap_or(1))) {
-        Some(least) if estimated > 0 => Value::Estimate(least),
-        Some(least) => Value::Exact(least),
-        None => Value::Missing,
-    };
-    let shortfalls: Vec<String> = event
-        .missing()
-        .map(|(reason, some)| format!("no value in {some} of {runs} runs: {reason}"))
-        .chain((estimated > 0).then(|| format!("only an estimate in {estimated} of {runs} runs")))
-        .chain((runs == 0).then(|| "no runs".to_owned()))
-        .collect();
-    Measure {
-        value,
-        calls: result.operations(),
-        shortfall: (!shortfalls.is_empty()).then(|| shortfalls.join("; ")),
-        has_failed,
-        position: None,
+impl Measure {
+    fn of(
+        result: &bench::Summary,
+        event: &EventSummary,
+        statistic: Statistic,
+        has_failed: bool,
+    ) -> Self {
+        let (runs, estimated) = (result.runs(), event.estimated_runs());
+        let (value, noise) = match statistic.measured(result, event) {
+            Some(Measured { value, noise }) if estimated > 0 => (Value::Estimate(value), noise),
+            Some(Measured { value, noise }) => (Value::Exact(value), noise),
+            None => (Value::Missing, Number::default()),
+        };
+        let shortfalls: Vec<String> = event
+            .missing()
+            .map(|(reason, some)| format!("no value in {some} of {runs} runs: {reason}"))
+            .chain(
+                (estimated > 0).then(|| format!("only an estimate in {estimated} of {runs} runs")),
+            )
+            .chain((runs == 0).then(|| "no runs".to_owned()))
+            .collect();
+        Self {
+            value,
+            noise,
+            statistic: Some(statistic),
+            calls: result.operations(),
+            shortfall: (!shortfalls.is_empty()).then(|| shortfalls.join("; ")),
+            has_failed: has_failed || is_partial_mean(event),
+            position: None,
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! A comparison as JSON. docs/formats.md specifies it.
 
+use num_traits::Zero;
 use serde::Serialize;
 
 use super::breakdown::{Breakdown, FunctionChange, Pair};
@@ -10,6 +11,7 @@ use super::view::View;
 use crate::shared::attribution::Place;
 use crate::shared::number::{self, Figure};
 use crate::shared::output;
+use crate::shared::statistic::Statistic;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -42,6 +44,10 @@ struct Change<'a> {
     new: Side,
     change: Option<Figure>,
     percent: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    statistic: Option<Statistic>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    noise: Option<Figure>,
     outcome: Option<Outcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<String>,
@@ -207,6 +213,8 @@ fn change<'a>(comparison: &Comparison<'_>, row: &'a Row<'_>, view: &View) -> Cha
         new: side(kind, &row.new, row.new_calls),
         change: row.change.as_ref().map(Figure::of),
         percent: row.percent().as_ref().map(number::approximate),
+        statistic: row.statistic,
+        noise: (!row.noise.is_zero()).then(|| Figure::of(&row.noise)),
         outcome: row.outcome,
         limit: own_limit.map(ToString::to_string),
         cpu_dependent_change: breakdown

@@ -4,12 +4,26 @@ use std::fmt;
 use std::str::FromStr;
 
 use num_traits::Zero;
+use pmcount::Unit;
 
 use crate::shared::number::{self, Number};
 
 const LONGEST: usize = 64;
-const EXPECTED: &str = "expected a percentage such as `1%` or `0.5%`, an amount such as `500`, or \
-                        their sum such as `1%+50`, with no sign or unit";
+const EXPECTED: &str = "expected a percentage such as `1%` or `0.5%`, an amount such as `500`, \
+                        `1,000` or `10ms`, or their sum such as `1%+50`, with no sign";
+/// Each comes before those that it ends with.
+const UNITS: [(&str, Unit, u64); 10] = [
+    ("ns", Unit::Nanoseconds, 1),
+    ("us", Unit::Nanoseconds, 1_000),
+    ("\u{b5}s", Unit::Nanoseconds, 1_000),
+    ("\u{3bc}s", Unit::Nanoseconds, 1_000),
+    ("ms", Unit::Nanoseconds, 1_000_000),
+    ("s", Unit::Nanoseconds, 1_000_000_000),
+    ("kib", Unit::Bytes, 1 << 10),
+    ("mib", Unit::Bytes, 1 << 20),
+    ("gib", Unit::Bytes, 1 << 30),
+    ("b", Unit::Bytes, 1),
+];
 
 #[derive(Clone)]
 pub struct Limit {
@@ -17,6 +31,8 @@ pub struct Limit {
     pub scope: Option<String>,
     /// What stands after it.
     pub size: String,
+    /// The unit that the amount was written with. The limit is then only for events of that unit.
+    pub unit: Option<Unit>,
     percent: Option<Number>,
     amount: Number,
 }
@@ -34,7 +50,7 @@ impl Limit {
     /// A note for an amount that may be meant as a percentage: one below 1, or one under which a
     /// figure has passed with a `largest_rise` of more than that many percent.
     pub fn doubt(&self, largest_rise: Option<Number>) -> Option<String> {
-        if self.percent.is_some() || self.amount.is_zero() {
+        if self.percent.is_some() || self.unit.is_some() || self.amount.is_zero() {
             return None;
         }
         let percent = if self.amount < number::whole(1) {
@@ -63,22 +79,55 @@ impl FromStr for Limit {
         }
         let (mut percent, mut amount) = (None, None);
         for term in size.split('+').map(str::trim) {
-            let (slot, digits) = match term.strip_suffix('%') {
-                Some(digits) => (&mut percent, digits.trim_end()),
-                None => (&mut amount, term),
+            let is_repeated = match term.strip_suffix('%').map(str::trim_end) {
+                _ if term.len() > LONGEST => return Err(EXPECTED),
+                // Many people would write 1.5% as `1,500%`.
+                Some(digits) if digits.contains(',') && !digits.contains('.') => {
+                    return Err(EXPECTED);
+                }
+                Some(digits) => {
+                    (percent.replace(grouped_decimal(digits).ok_or(EXPECTED)?)).is_some()
+                }
+                None => amount.replace(amount_in(term).ok_or(EXPECTED)?).is_some(),
             };
-            if slot.is_some() || digits.len() > LONGEST {
+            if is_repeated {
                 return Err(EXPECTED);
             }
-            *slot = Some(number::decimal(digits).ok_or(EXPECTED)?);
         }
+        let (amount, unit) = amount.unwrap_or_default();
         Ok(Self {
+            unit,
             scope: scope.map(str::to_owned),
             size: size.to_owned(),
             percent,
-            amount: amount.unwrap_or_default(),
+            amount,
         })
     }
+}
+
+/// An amount in nanoseconds, bytes or counts, and the unit if it has one.
+fn amount_in(term: &str) -> Option<(Number, Option<Unit>)> {
+    let term = term.to_ascii_lowercase();
+    let with_unit = UNITS.iter().find_map(|&(suffix, unit, scale)| {
+        Some((term.strip_suffix(suffix)?.trim_end(), Some(unit), scale))
+    });
+    let (digits, unit, scale) = with_unit.unwrap_or((&term, None, 1));
+    Some((grouped_decimal(digits)? * number::whole(scale), unit))
+}
+
+/// Reads `1,000` and `1_000` too. A comma that could be a decimal one, as in `1,5`, is refused.
+fn grouped_decimal(text: &str) -> Option<Number> {
+    let (integer, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    let is_grouped_well = match integer.split_once(',') {
+        None => !integer.starts_with('_') && !integer.ends_with('_'),
+        Some((first, rest)) => {
+            (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && !integer.contains('_')
+                && rest.split(',').all(|group| group.len() == 3)
+        }
+    };
+    number::decimal(&(integer.replace([',', '_'], "") + fraction)).filter(|_| is_grouped_well)
 }
 
 impl fmt::Display for Limit {

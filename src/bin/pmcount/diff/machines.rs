@@ -44,8 +44,8 @@ impl<'a> Machines<'a> {
         let mut machines = Self::default();
         let mut by_name = BTreeMap::<&str, [Vec<_>; 2]>::new();
         for (side, input) in [old, new].into_iter().enumerate() {
-            for result in &input.results {
-                by_name.entry(result.name()).or_default()[side].push(result);
+            for (result, label) in input.results.iter().zip(&input.labels) {
+                by_name.entry(label).or_default()[side].push(result);
             }
         }
         for (name, [olds, news]) in by_name {

@@ -21,12 +21,13 @@ mod view;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::shared::attribution::NOT_IN_PROFILES;
 use crate::shared::reading::is_stdin;
 use crate::shared::{function_table, output};
 use comparison::Comparison;
 pub use functions::largest_changes;
 use gate::Gate;
-use input::{Input, Reading};
+use input::{Input, Kind, Reading};
 use row::Outcome;
 use view::View;
 
@@ -88,11 +89,15 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         !(is_stdin(&arguments.old) && is_stdin(&arguments.new)),
         "only one of the two files can be `-`, which is standard input"
     );
-    let read = |path| Input::read(path, &arguments.reading, arguments.gate.ignore_failure);
-    let (old, new) = (read(&arguments.old)?, read(&arguments.new)?);
+    let paths = [&arguments.old, &arguments.new].map(PathBuf::as_path);
+    let [old, new] = Input::read_pair(paths, &arguments.reading, &arguments.gate)?;
     arguments.reading.filter.check_matched()?;
     let view = arguments.view();
     let mut comparison = Comparison::of(&old, &new, &arguments.gate)?;
+    anyhow::ensure!(
+        !(view.by_function && old.kind == Kind::Profile),
+        "--by-function and --lines need saved results: {NOT_IN_PROFILES}"
+    );
     unattributed::explain(&mut comparison, &view);
     if arguments.json {
         json::print(&comparison, &view)?;

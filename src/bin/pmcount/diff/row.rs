@@ -9,6 +9,7 @@ use super::limit::Limit;
 use crate::shared::attribution::Absence;
 use crate::shared::comparable::EventKind;
 use crate::shared::number::{self, Number};
+use crate::shared::statistic::Statistic;
 
 /// What the gate decides. The variants are ordered from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -36,6 +37,10 @@ pub struct Row<'a> {
     pub new_calls: Option<u64>,
     /// `None` unless both values are exact and measure the same thing.
     pub change: Option<Number>,
+    /// The rise that is allowed beside the limit, because the figure varies from run to run.
+    pub noise: Number,
+    /// Which of the results' figures are compared.
+    pub statistic: Option<Statistic>,
     /// `None` if the row is not gated.
     pub outcome: Option<Outcome>,
     pub limit: Option<&'a Limit>,

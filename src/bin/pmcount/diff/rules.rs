@@ -1,11 +1,12 @@
 //! Which limit applies to which figure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail, ensure};
 
 use super::input::Input;
 use super::limit::Limit;
+use super::scope;
 use crate::shared::comparable::{EventKind, listed};
 use crate::shared::pattern::matches;
 
@@ -23,18 +24,23 @@ struct Rule<'a> {
     reach: Reach,
     /// `None` for the events that are gated unless others are named.
     event: Option<&'a EventKind>,
+    /// The events that it applies to.
+    covered: Vec<EventKind>,
 }
 
 pub struct Rules<'a> {
     /// A later rule beats an earlier one.
     rules: Vec<Rule<'a>>,
-    usually_gated: Vec<EventKind>,
+    /// A limit for a name holds in every package and target.
+    short_names: BTreeMap<&'a str, &'a str>,
 }
 
 /// What the scope of a limit can refer to.
 struct Known<'a> {
     old: &'a Input,
     names: BTreeSet<&'a str>,
+    compared: Vec<EventKind>,
+    usually_gated: Vec<EventKind>,
 }
 
 impl<'a> Rules<'a> {
@@ -46,37 +52,47 @@ impl<'a> Rules<'a> {
         usually_gated: Vec<EventKind>,
     ) -> anyhow::Result<Self> {
         let names = inputs.iter().flat_map(|input| &input.names);
+        let short_names = BTreeMap::from_iter(inputs.into_iter().flat_map(Input::short_names));
         let known = Known {
             old: inputs[0],
-            names: names.map(String::as_str).collect(),
+            names: names
+                .map(String::as_str)
+                .chain(short_names.values().copied())
+                .collect(),
+            compared: compared.to_vec(),
+            usually_gated,
         };
         let mut rules: Vec<Rule<'a>> = Vec::new();
         for limit in limits {
             let unusable = || format!("cannot apply the limit `{limit}`");
             let rule = known.rule(limit).with_context(unusable)?;
-            if let Some(twin) =
-                (rules.iter()).find(|it| (it.pattern, it.event) == (rule.pattern, rule.event))
-            {
+            if let Some(twin) = (rules.iter()).find(|it| {
+                (it.pattern, it.event, &it.covered) == (rule.pattern, rule.event, &rule.covered)
+            }) {
                 bail!(
                     "the limits `{}` and `{limit}` are for the same figures; give one",
                     twin.limit
                 );
             }
             if limit.scope.is_some() {
-                rule.check(inputs, compared, &usually_gated)
+                rule.check(inputs, compared, &short_names)
                     .with_context(unusable)?;
             }
             rules.push(rule);
         }
-        rules.sort_by_key(|rule| (rule.reach, rule.event.is_some()));
-        Ok(Self {
-            rules,
-            usually_gated,
-        })
+        let has_target = |rule: &Rule<'_>| {
+            short_names
+                .get(rule.pattern)
+                .is_some_and(|it| *it != rule.pattern)
+        };
+        rules.sort_by_key(|rule| (rule.reach, has_target(rule), rule.event.is_some()));
+        Ok(Self { rules, short_names })
     }
 
     pub fn limit(&self, name: &str, event: &EventKind) -> Option<&'a Limit> {
-        let rule = self.rules_of(event).rfind(|rule| rule.matches(name))?;
+        let rule = self
+            .rules_of(event)
+            .rfind(|rule| rule.matches(name, &self.short_names))?;
         Some(rule.limit)
     }
 
@@ -86,12 +102,13 @@ impl<'a> Rules<'a> {
     }
 
     pub fn names_an_event(&self) -> bool {
-        self.rules.iter().any(|rule| rule.event.is_some())
+        self.rules
+            .iter()
+            .any(|rule| rule.event.is_some() || rule.limit.unit.is_some())
     }
 
     fn rules_of(&self, event: &EventKind) -> impl DoubleEndedIterator<Item = &Rule<'a>> {
-        let is_usual = self.usually_gated.contains(event);
-        (self.rules.iter()).filter(move |rule| rule.event.map_or(is_usual, |it| it == event))
+        (self.rules.iter()).filter(move |rule| rule.covered.contains(event))
     }
 }
 
@@ -106,11 +123,26 @@ impl<'a> Known<'a> {
             _ if self.names.contains(pattern) => Reach::OneName,
             _ => Reach::Pattern,
         };
+        let candidates = event.map_or(&self.compared[..], std::slice::from_ref);
+        let covered = match (limit.unit, event) {
+            (None, None) => self.usually_gated.clone(),
+            (None, Some(_)) => candidates.to_vec(),
+            (unit, _) => {
+                let alike = Vec::from_iter(candidates.iter().filter(|it| it.unit == unit).cloned());
+                ensure!(
+                    !alike.is_empty(),
+                    "its unit is not that of {}",
+                    listed(candidates)
+                );
+                scope::usually_gated(&alike)
+            }
+        };
         Ok(Rule {
             limit,
             pattern,
             reach,
             event,
+            covered,
         })
     }
 
@@ -146,20 +178,21 @@ impl<'a> Known<'a> {
 }
 
 impl Rule<'_> {
-    fn matches(&self, name: &str) -> bool {
-        match self.reach {
+    fn matches(&self, label: &str, short_names: &BTreeMap<&str, &str>) -> bool {
+        let mut names = [label].into_iter().chain(short_names.get(label).copied());
+        names.any(|name| match self.reach {
             Reach::OneName => self.pattern == name,
             Reach::All | Reach::Pattern => matches(self.pattern, name),
-        }
+        })
     }
 
     fn check(
         &self,
         inputs: [&Input; 2],
         compared: &[EventKind],
-        usually_gated: &[EventKind],
+        short_names: &BTreeMap<&str, &str>,
     ) -> anyhow::Result<()> {
-        let events = self.event.map_or(usually_gated, std::slice::from_ref);
+        let events = &self.covered;
         if let Some(event) = self.event {
             ensure!(
                 compared.contains(event),
@@ -168,7 +201,10 @@ impl Rule<'_> {
             );
         }
         let has_figure = |input: &&Input| {
-            let mut names = input.names.iter().filter(|name| self.matches(name));
+            let mut names = input
+                .names
+                .iter()
+                .filter(|name| self.matches(name, short_names));
             names.any(|name| events.iter().any(|event| input.has(name, event)))
         };
         ensure!(

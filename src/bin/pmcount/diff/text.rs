@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use num_traits::Zero;
+
 use super::comparison::Comparison;
 use super::functions::{self, Titled};
 use super::input::{Kind, Value};
@@ -10,6 +12,7 @@ use super::verdict;
 use super::view::View;
 use crate::shared::number;
 use crate::shared::output::{self, Align, Table};
+use crate::shared::statistic::Statistic;
 
 pub const RISES: &str = "the functions that rose most";
 pub const CHANGES: &str = "by function";
@@ -48,11 +51,24 @@ fn write_functions(out: &mut dyn Write, titled: Titled<'_>, subject: &str) -> io
 
 /// What a section's figures are.
 pub fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
+    let has = |statistic| {
+        section
+            .rows
+            .iter()
+            .any(|row| row.statistic == Some(statistic))
+    };
+    let statistic = match (has(Statistic::Mean), has(Statistic::Min)) {
+        (true, true) => "the mean, or else the least run",
+        (true, false) => Statistic::Mean.words(),
+        (false, _) => Statistic::Min.words(),
+    };
     let figures = match comparison.old.kind {
-        Kind::Profile => "self, by label",
-        Kind::Results if !section.has_calls => "the least run",
-        Kind::Results if section.rows.iter().all(Row::has_calls) => "the least run, per operation",
-        Kind::Results => "the least run, per operation where operations are given",
+        Kind::Profile => "self, by label".to_owned(),
+        Kind::Results if !section.has_calls => statistic.to_owned(),
+        Kind::Results if section.rows.iter().all(Row::has_calls) => {
+            format!("{statistic}, per operation")
+        }
+        Kind::Results => format!("{statistic}, per operation where operations are given"),
     };
     let is_exempt = comparison.gate.has_limits() && !section.is_gated;
     format!("{figures}{}", if is_exempt { " (not gated)" } else { "" })
@@ -129,7 +145,9 @@ pub fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<S
             format!("{old_calls} → {new_calls}")
         }
     }));
-    let remarks = [presence, outcome, cpu_dependence(row)];
+    let noise =
+        (!row.noise.is_zero()).then(|| format!("noise ±{}", number::quantity(&row.noise, unit)));
+    let remarks = [presence, outcome, noise.as_deref(), cpu_dependence(row)];
     cells.push(Vec::from_iter(remarks.into_iter().flatten()).join(", "));
     cells
 }

@@ -3,19 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::comparison::Comparison;
-use super::input::Kind;
 use super::row::Outcome;
 use super::view::View;
-use crate::shared::attribution::{NO_LINES, NOT_IN_PROFILES, some_of};
+use crate::shared::attribution::{NO_LINES, some_of};
 
 /// Adds a warning for what was asked for, and a note for a failure that names no function.
 pub fn explain(comparison: &mut Comparison<'_>, view: &View) {
-    if comparison.old.kind == Kind::Profile {
-        let warning = view
-            .by_function
-            .then(|| format!("there are no functions: {NOT_IN_PROFILES}"));
-        return comparison.warnings.extend(warning);
-    }
     let mut lacking = BTreeMap::<_, Vec<&str>>::new();
     for (section, row) in comparison.rows() {
         if let Some((file, absence)) = row.unattributed

@@ -1,5 +1,6 @@
 //! What the gate decided, in words.
 
+use num_traits::Zero;
 use pmcount::__program::counted;
 
 use super::comparison::{Blindness, Comparison};
@@ -60,8 +61,13 @@ fn about_limits(comparison: &Comparison<'_>, outcome: Outcome) -> String {
                     " Every one is 0 in both files, so the gate cannot see the work done."
                 }
             };
+            let mut gated = comparison.rows().filter(|(_, row)| row.outcome.is_some());
+            let noise = match gated.any(|(_, row)| !row.noise.is_zero()) {
+                true => ", plus the noise of those that vary",
+                false => "",
+            };
             format!(
-                "Passed: no gated figure rose by more than {}.{doubt}",
+                "Passed: no gated figure rose by more than {}{noise}.{doubt}",
                 limit_or("its limit")
             )
         }

@@ -8,6 +8,8 @@ use pmcount::Event;
 use pmcount::bench::{EventSummary, Summary};
 use pmcount::functions::Functions;
 
+use crate::shared::result_names::SharedNames;
+use crate::shared::statistic::is_partial_mean;
 use crate::shared::{failure, output};
 
 /// How many names an error offers.
@@ -33,7 +35,8 @@ pub struct Results<'a> {
 
 /// One event of one result, which has a count.
 pub struct Entry<'a> {
-    /// The result's name, with a number if an earlier one has the same name and event.
+    /// The result's name, with its package and target if it needs them, and with a number
+    /// if an earlier one has the same name and event.
     pub name: String,
     pub summary: &'a Summary,
     pub event: &'a EventSummary,
@@ -54,7 +57,7 @@ impl<'a> Results<'a> {
         let mut entries = entries_of(all);
         if let Some(name) = &choice.benchmark {
             let names = listed(entries.iter().map(|it| it.name.as_str()));
-            entries.retain(|it| it.name == *name);
+            entries.retain(|it| it.name == *name || it.summary.full_name() == *name);
             ensure!(
                 !entries.is_empty(),
                 "{path:?} has no result `{name}`; it has {names}"
@@ -112,11 +115,19 @@ impl Entry<'_> {
     /// Why its figures are not a count of the whole work, if they are not.
     fn obstacle(&self, allows_errors: bool) -> Option<String> {
         let missing = self.event.missing().next().map(|(reason, _)| reason);
-        failure::of(self.summary, allows_errors).or_else(|| match self.event.min() {
-            None => Some(format!("no value: {}", missing.unwrap_or("no runs"))),
-            Some(_) if self.event.estimated_runs() > 0 => Some("it is only an estimate".to_owned()),
-            Some(_) => None,
-        })
+        let uncounted = self.summary.uncounted().map(str::to_owned);
+        failure::of(self.summary, allows_errors)
+            .or(uncounted)
+            .or_else(|| match self.event.min() {
+                _ if is_partial_mean(self.event) => {
+                    Some(format!("some runs have no value: {}", missing?))
+                }
+                None => Some(format!("no value: {}", missing.unwrap_or("no runs"))),
+                Some(_) if self.event.estimated_runs() > 0 => {
+                    Some("it is only an estimate".to_owned())
+                }
+                Some(_) => None,
+            })
     }
 
     pub fn leave_out(&self, path: &Path, reason: &str) {
@@ -131,13 +142,15 @@ impl Entry<'_> {
 fn entries_of(all: &[Summary]) -> Vec<Entry<'_>> {
     let (mut entries, mut taken) = (Vec::new(), HashSet::new());
     let mut copies = HashMap::<_, u64>::new();
+    let shared = SharedNames::among(all);
     for summary in all {
+        let label = shared.name_of(summary);
         for event in summary.events() {
-            let copy = copies.entry((summary.name(), event.name())).or_insert(1);
-            let mut name = summary.name().to_owned();
+            let copy = copies.entry((label.clone(), event.name())).or_insert(1);
+            let mut name = label.clone();
             while !taken.insert((name.clone(), event.name())) {
                 *copy += 1;
-                name = format!("{} #{copy}", summary.name());
+                name = format!("{label} #{copy}");
             }
             entries.push(Entry {
                 name,

@@ -1,4 +1,5 @@
-//! The JSON that Bencher and github-action-benchmark read. The value is the least run, per operation.
+//! The JSON that Bencher and github-action-benchmark read. The value is the figure that `diff`
+//! gates, per operation.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -25,7 +26,7 @@ pub fn write_bencher(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Resu
         upper_value: Number,
     }
     let mut benchmarks = BTreeMap::<String, BTreeMap<String, Metric>>::new();
-    for (entry, [least, most]) in ranges(results) {
+    for (entry, [value, least, most]) in ranges(results) {
         let (name, measure) = (trim_proof(&entry.name), trim_proof(entry.event.name()));
         for (text, longest) in [(&name, LONGEST_BENCHMARK), (&measure, LONGEST_MEASURE)] {
             ensure!(
@@ -34,7 +35,7 @@ pub fn write_bencher(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Resu
             );
         }
         let metric = Metric {
-            value: least.clone(),
+            value,
             lower_value: least,
             upper_value: most,
         };
@@ -52,24 +53,27 @@ pub fn write_github(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Resul
         #[serde(skip_serializing_if = "Option::is_none")]
         range: Option<String>,
     }
-    let benchmarks = ranges(results).map(|(Entry { name, event, .. }, [least, most])| Benchmark {
-        // The action tells its series apart by name alone.
-        name: match results.has_several_events {
-            true => trim_proof(&format!("{name} ({})", event.name())),
-            false => trim_proof(name),
-        },
-        unit: trim_proof(match event.unit() {
-            Some(Unit::Count) => event.name(),
-            _ => unit_name(event),
-        }),
-        range: (least != most).then(|| format!("{least} to {most}")),
-        value: least,
-    });
+    let benchmarks =
+        ranges(results).map(
+            |(Entry { name, event, .. }, [value, least, most])| Benchmark {
+                // The action tells its series apart by name alone.
+                name: match results.has_several_events {
+                    true => trim_proof(&format!("{name} ({})", event.name())),
+                    false => trim_proof(name),
+                },
+                unit: trim_proof(match event.unit() {
+                    Some(Unit::Count) => event.name(),
+                    _ => unit_name(event),
+                }),
+                range: (least != most).then(|| format!("{least} to {most}")),
+                value,
+            },
+        );
     write_json(&Vec::from_iter(benchmarks), out)
 }
 
-/// Each entry with its least and its greatest figure.
-fn ranges<'a>(results: &'a Results<'a>) -> impl Iterator<Item = (&'a Entry<'a>, [Number; 2])> {
+/// Each entry with its value, and its least and greatest figures.
+fn ranges<'a>(results: &'a Results<'a>) -> impl Iterator<Item = (&'a Entry<'a>, [Number; 3])> {
     results.entries.iter().filter_map(|entry| {
         let operations = entry.summary.operations().unwrap_or(1);
         let per_operation = |figure: Figure| match figure.as_u64() {
@@ -77,7 +81,15 @@ fn ranges<'a>(results: &'a Results<'a>) -> impl Iterator<Item = (&'a Entry<'a>, 
             _ => Number::from_f64(entry.summary.per_operation(figure)),
         };
         let (least, most) = (entry.event.min()?, entry.event.max()?);
-        Some((entry, [per_operation(least)?, per_operation(most)?]))
+        let value = entry.event.mean().unwrap_or(least);
+        Some((
+            entry,
+            [
+                per_operation(value)?,
+                per_operation(least)?,
+                per_operation(most)?,
+            ],
+        ))
     })
 }
 

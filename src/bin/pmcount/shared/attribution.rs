@@ -20,6 +20,7 @@ pub enum Absence {
     NotTranslated,
     NoValue,
     NotSaved,
+    OfTheMean,
 }
 
 pub const NOT_IN_PROFILES: &str =
@@ -71,6 +72,7 @@ impl fmt::Display for Absence {
                  function"
             }
             Self::NoValue => "no run has a value",
+            Self::OfTheMean => "they are those of its mean, and the least runs are compared",
             Self::NotSaved => {
                 "none were saved, as with an earlier pmcount, `iter_custom` or `Summary::from_runs`"
             }

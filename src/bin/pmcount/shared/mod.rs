@@ -12,6 +12,8 @@ pub mod number;
 pub mod output;
 pub mod pattern;
 pub mod reading;
+pub mod result_names;
 pub mod saving;
 pub mod source;
+pub mod statistic;
 pub mod steadying;

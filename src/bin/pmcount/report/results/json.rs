@@ -18,6 +18,10 @@ struct Body<'a> {
 #[derive(Serialize)]
 struct Entry<'a> {
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    package: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<&'a str>,
     runs: u64,
     operations: Option<u64>,
     events: Vec<Event<'a>>,
@@ -30,6 +34,8 @@ struct Entry<'a> {
 struct Event<'a> {
     name: &'a str,
     unit: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mean: Option<Figure>,
     min: Option<Figure>,
     median: Option<Figure>,
     max: Option<Figure>,
@@ -91,6 +97,8 @@ fn entry<'a>(result: &'a Summary, view: &View) -> Entry<'a> {
     });
     Entry {
         name: result.name(),
+        package: result.package(),
+        target: result.target(),
         runs: result.runs(),
         operations: result.operations(),
         events: result
@@ -110,6 +118,7 @@ fn event<'a>(result: &Summary, event: &'a EventSummary, view: &View) -> Event<'a
     Event {
         name: event.name(),
         unit: unit_name(event),
+        mean: event.mean().map(divided),
         min: event.min().map(divided),
         median: event.median().map(divided),
         max: event.max().map(divided),

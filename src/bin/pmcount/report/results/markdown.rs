@@ -9,6 +9,7 @@ use super::view::View;
 use crate::shared::markdown::{self, code};
 use crate::shared::number;
 use crate::shared::output::Align;
+use crate::shared::statistic::Statistic;
 
 pub fn write(
     out: &mut dyn Write,
@@ -21,7 +22,7 @@ pub fn write(
         write!(
             out,
             "{gap}### {}\n\n{}",
-            code(result.name()),
+            code(&result.full_name()),
             counted(result.runs(), "run")
         )?;
         if let Some(operations) = result.operations() {
@@ -37,8 +38,9 @@ pub fn write(
             if let Some(attribution) = view.attribution(result, event) {
                 writeln!(
                     out,
-                    "\n{}: the least run, by function\n",
-                    code(event.name())
+                    "\n{}: {}, by function\n",
+                    code(event.name()),
+                    Statistic::of(event).words()
                 )?;
                 view.table(&attribution).write_markdown(out)?;
             }
@@ -52,11 +54,17 @@ pub fn write(
 
 fn write_summary(out: &mut dyn Write, result: &Summary) -> io::Result<()> {
     let operations = number::whole(result.operations().unwrap_or(1));
-    let figures = ["min", "median", "max", "cv"].map(|title| (title, Align::Right));
+    let has_means = result.events().iter().any(|event| event.mean().is_some());
+    let titles = has_means
+        .then_some("mean")
+        .into_iter()
+        .chain(["min", "median", "max", "cv"]);
+    let figures = titles.map(|title| (title, Align::Right));
     let events = result.events().iter().map(|event| {
         let shown = |figure| number::quantity(&(number::of(figure) / &operations), event.unit());
         [code(event.name())]
             .into_iter()
+            .chain(has_means.then(|| event.mean().map_or("-".to_owned(), shown)))
             .chain(event_cells(event, shown))
             .collect()
     });

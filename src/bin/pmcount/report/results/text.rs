@@ -6,6 +6,7 @@ use pmcount::bench::Summary;
 
 use super::view::View;
 use crate::shared::output::inert;
+use crate::shared::statistic::Statistic;
 
 pub fn write(out: &mut dyn Write, results: &[Summary], view: &View) -> io::Result<()> {
     for (at, result) in results.iter().enumerate() {
@@ -13,7 +14,8 @@ pub fn write(out: &mut dyn Write, results: &[Summary], view: &View) -> io::Resul
         writeln!(out, "{gap}{result}")?;
         for event in result.events() {
             if let Some(attribution) = view.attribution(result, event) {
-                writeln!(out, "\n{}: the least run, by function", inert(event.name()))?;
+                let statistic = Statistic::of(event).words();
+                writeln!(out, "\n{}: {statistic}, by function", inert(event.name()))?;
                 view.table(&attribution).write_text(out)?;
             }
         }

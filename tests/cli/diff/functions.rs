@@ -122,6 +122,33 @@ fn an_inlined_function_is_named_even_if_its_lines_moved() {
 }
 
 #[test]
+fn files_are_paired_across_checkouts_and_versions() {
+    let built = |root: &str, version: u32, count: u64| {
+        let mut result = with_functions("a", &[("main", 7000 + count)]);
+        functions_of(&mut result)["list"][0]["lines"] = json!([
+            {"file": format!("{root}/one/src/lib.rs"), "line": 1, "count": 4000},
+            {"file": format!("/cargo/dependency-{version}/src/lib.rs"), "line": 1, "count": 2000},
+            {"file": format!("{root}/src/lib.rs"), "line": 1, "count": 1000},
+            {"file": format!("{root}/two/src/lib.rs"), "line": 1, "count": count},
+        ]);
+        result
+    };
+    let run = compare(
+        &built("/tmp/base", 1, 10),
+        &built("/home/a b", 2, 30),
+        "--lines",
+    );
+    assert_eq!(
+        row_of(&run.stdout, "/home/a b/two/src/lib.rs:1")[..3],
+        ["10", "30", "+20"]
+    );
+    assert_eq!(
+        row_of(&run.stdout, "(3 other lines)")[..3],
+        ["7,000", "7,000", "0"]
+    );
+}
+
+#[test]
 fn a_change_in_cpu_dependent_code_is_marked() {
     let on = |cpu: &str, mut result: Value| {
         result["machine"] = json!({"cpu": cpu});

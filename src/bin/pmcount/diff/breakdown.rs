@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use num_traits::{Signed, Zero};
 use pmcount::functions::{Function, Line};
 
+use super::checkouts;
 use crate::shared::attribution::{Attribution, Place};
 use crate::shared::number::{self, Number};
 
@@ -136,9 +137,18 @@ impl<'a> Breakdown<'a> {
         })
     }
 
-    /// All its source lines, largest change first.
+    /// All of a function's source lines, largest change first. Files have their paths of the new run.
     pub fn lines(&self, function: &FunctionChange<'a>) -> Vec<(Place<'a>, Pair)> {
-        self.grouped(function, |line| Some(Place::of(line)))
+        let [old, new] = function.sides.map(|side| {
+            let lines = side.into_iter().flat_map(Function::lines);
+            lines.filter_map(Line::file).collect()
+        });
+        let moved = checkouts::moved_files(&old, &new);
+        self.grouped(function, |line| {
+            let mut place = Place::of(line);
+            place.file = place.file.map(|it| *moved.get(it).unwrap_or(&it));
+            Some(place)
+        })
     }
 
     /// The inlined function that holds over half of its change, then the one inside that, and so on.

@@ -1,6 +1,7 @@
 //! `pmcount diff`: what changed between two profiles or two sets of saved results.
 
 mod breakdown;
+mod checkouts;
 mod comparison;
 mod functions;
 mod gate;

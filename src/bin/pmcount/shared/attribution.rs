@@ -25,8 +25,8 @@ pub enum Absence {
 
 pub const NOT_IN_PROFILES: &str =
     "a profile has counts by label, and only the saved results of translated events have functions";
-pub const NO_LINES: &str = "there are no source lines; build the benchmarks with debug \
-                            information and with pmcount's feature `debuginfo`";
+pub const NO_LINES: &str = "there are no source lines; build with debug information, and a \
+                            benchmark that calls pmcount with its feature `debuginfo` too";
 
 impl<'a> Attribution<'a> {
     pub fn of(result: &Summary, event: &'a EventSummary) -> Result<Self, Absence> {
@@ -92,7 +92,7 @@ pub fn some_of(names: &[&str]) -> String {
 /// A source line, and the inlined functions that lead to it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Place<'a> {
-    file: Option<&'a str>,
+    pub file: Option<&'a str>,
     line: Option<u32>,
     inlined: &'a [String],
 }

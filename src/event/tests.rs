@@ -299,6 +299,25 @@ fn limits_hold_exactly() {
         ErrorKind::InvalidInput,
         "limit of 256 bytes",
     );
+    for (start, end) in [
+        ("cs/name=", "/"),
+        ("cs/name=", "/uk"),
+        ("faults/name=", "/u"),
+    ] {
+        let of_length = |bytes| {
+            format!(
+                "{start}{}{end}",
+                "x".repeat(bytes - start.len() - end.len())
+            )
+        };
+        let event: Event = of_length(256).parse().unwrap();
+        assert_eq!(event.to_string().parse::<Event>().unwrap(), event);
+        assert_refused(
+            of_length(257),
+            ErrorKind::InvalidInput,
+            "limit of 256 bytes",
+        );
+    }
     assert_eq!(collect(["cs"; 1024].join(",")).unwrap().len(), 1024);
     assert_refused(
         ["cs"; 1025].join(","),

@@ -98,6 +98,17 @@ fn open(bytes: Vec<u8>) -> pmcount::Result<Profile> {
 }
 
 #[test]
+fn strings_nest_to_exactly_the_limit() {
+    for (depth, status) in [(500, 0), (501, 1)] {
+        let mut file = File::new(9, INSTRUCTIONS);
+        let innermost = file.string("a");
+        let title = (0..depth).fold(innermost, |inner, _| file.string(file.reference(inner)));
+        file.event(title, 1, 0, 5);
+        file.folded().exits(status);
+    }
+}
+
+#[test]
 fn both_versions_give_the_counter_threads_and_arguments() {
     for version in [8, 9] {
         let run = sample(version).folded().exits(0);

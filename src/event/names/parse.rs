@@ -17,21 +17,39 @@ pub(super) fn event_of_any_machine(
     of_group: Modifiers,
     sysfs: Sysfs,
 ) -> Result<Event, NameError> {
-    event(text, of_group, sysfs).or_else(|error| {
+    let or_lacking = |error| {
         let (name, letters) = split_letters(text.trim());
         let modifiers = letters.map_or(Ok(of_group), |letters| of_group.and(letters, text));
         let known = modifiers.as_ref().copied().unwrap_or_default();
         let source = lacking::source(name, known, &error, sysfs).ok_or(error)?;
         modifiers?.apply(source, text)
+    };
+    within_limit(text, |text| {
+        of_any_length(text, of_group, sysfs).or_else(or_lacking)
     })
 }
 
 /// Reads one name, whose own modifiers are added to those of its group.
 pub(super) fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
+    within_limit(text, |text| of_any_length(text, of_group, sysfs))
+}
+
+/// The limit is on what the user writes. An event's canonical name spells out modifiers and numbers,
+/// so it may be longer, and it has to parse too.
+fn within_limit(
+    text: &str,
+    parse: impl FnOnce(&str) -> Result<Event, NameError>,
+) -> Result<Event, NameError> {
     let text = text.trim();
-    if text.len() > MAX_NAME_BYTES {
-        return Err(NameError::TooLong(Quoted::new(text)));
+    if text.len() <= MAX_NAME_BYTES {
+        return parse(text);
     }
+    let event = (text.len() <= 2 * MAX_NAME_BYTES).then(|| parse(text).ok());
+    let canonical = event.flatten().filter(|event| event.to_string() == text);
+    canonical.ok_or_else(|| NameError::TooLong(Quoted::new(text)))
+}
+
+fn of_any_length(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
     let (source, letters) = match (breakpoint::after_prefix(text), text.split_once('/')) {
         (Some(rest), _) => breakpoint::parse(rest, text)?,
         (None, Some((head, rest))) => {
@@ -44,12 +62,7 @@ pub(super) fn event(text: &str, of_group: Modifiers, sysfs: Sysfs) -> Result<Eve
         (None, None) => without_terms(text, sysfs)?,
     };
     let modifiers = letters.map_or(Ok(of_group), |letters| of_group.and(letters.trim(), text))?;
-    let event = modifiers.apply(source, text)?;
-    // The canonical name may be the longer one, and it has to parse too.
-    if matches!(source, Source::Named(_)) && event.to_string().len() > MAX_NAME_BYTES {
-        return Err(NameError::TooLong(Quoted::new(text)));
-    }
-    Ok(event)
+    modifiers.apply(source, text)
 }
 
 /// The source, and the letters after it.

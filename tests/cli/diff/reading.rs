@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
-use super::{gate, profile, result};
+use super::{diff, gate, profile, result};
 use crate::common::{Folder, Run};
 
 fn saved(min: u64) -> String {
@@ -98,4 +98,18 @@ fn standard_input_may_come_in_pieces() {
         .run(["diff", "-", "-"])
         .exits(1)
         .notes("only one");
+}
+
+#[test]
+fn a_file_has_up_to_exactly_the_limit_of_events() {
+    let with_events = |events| {
+        let mut result = super::result("a", 1, None);
+        let event = |at| serde_json::json!({"name": format!("e{at}"), "unit": "count", "min": 1, "median": 1, "max": 1});
+        result["events"] = (0..events).map(event).collect();
+        result.to_string()
+    };
+    diff(with_events(2000), with_events(2000), "").exits(0);
+    diff(with_events(2000), with_events(2001), "")
+        .exits(1)
+        .notes("over 2000 events");
 }

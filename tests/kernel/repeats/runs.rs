@@ -142,6 +142,8 @@ fn bad_options_are_refused_before_any_run() {
     let many = Repeat::new(["page-faults"; 17]).runs(Repeat::MAX_RUNS);
     for (repeat, kind, words) in [
         (faults().runs(0), InvalidInput, "1 to 1,000,000"),
+        (faults().runs(1_000_001), InvalidInput, "1 to 1,000,000"),
+        (faults().warm_up(1_000_001), InvalidInput, "warm-up"),
         (faults().runs(usize::MAX), InvalidInput, "1 to 1,000,000"),
         (faults().warm_up(usize::MAX), InvalidInput, "warm-up"),
         (many, InvalidInput, "16,000,000"),

@@ -20,7 +20,7 @@ use crate::shared::result_names::SharedNames;
 use crate::shared::source::{self, Content};
 use crate::shared::statistic::{Measured, Statistic, is_partial_mean};
 
-const MAX_RESULTS_EVENTS: usize = 1000;
+const MAX_RESULTS_EVENTS: usize = 2000;
 
 /// The options that decide which figures a profile gives.
 #[derive(clap::Args)]

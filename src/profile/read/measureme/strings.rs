@@ -69,7 +69,7 @@ impl<'a> Strings<'a> {
         };
         let mut rest = usize::try_from(address)
             .ok()
-            .filter(|address| *address >= HEADER_BYTES && depth < MAX_DEPTH)
+            .filter(|address| *address >= HEADER_BYTES && depth <= MAX_DEPTH)
             .and_then(|address| self.data.get(address..))
             .ok_or(Flaw::Text)?;
         loop {

@@ -157,8 +157,10 @@ fn translated_counts_are_exact_and_name_the_function() {
 }
 
 fn bad_requests_are_refused() {
+    compare(&Folder::new(), "-e wall-time --repeat 1", &["true"; 100]).exits(0);
     for (options, commands, reason) in [
         ("", &["true"][..], "2 to 100 commands"),
+        ("", &["true"; 101], "2 to 100 commands"),
         ("", &["true", " "], "is empty"),
         ("", &["true", "echo 'open"], "quote is not closed"),
         ("-n one", &["true", "true"], "--name 2 times"),

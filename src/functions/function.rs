@@ -1,5 +1,8 @@
 //! One function's share of a count.
 
+/// What stands between the names of functions that share their code.
+pub(super) const MERGED_SEPARATOR: &str = " or ";
+
 /// A function, and what was counted in its own code. Code that was inlined into it is part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
@@ -35,7 +38,8 @@ pub(super) struct CallTotals {
 impl Function {
     /// Its demangled name, which has no hash and so stays the same from build to build.
     ///
-    /// Code with no symbol is named by its file in brackets, as in `[libc.so.6]`.
+    /// Identical functions that the compiler merged have one name, as in `first or second`. Code with
+    /// no symbol is described in brackets, as in `[unnamed code in libc.so.6]`.
     pub fn name(&self) -> &str {
         &self.name
     }

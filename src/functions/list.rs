@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroU64;
 
 use super::call_path::{self, CallPath};
-use super::function::Function;
+use super::function::{Function, MERGED_SEPARATOR};
 use crate::text::{Escaped, Grouped};
 
 /// A count, divided among the functions that it came from. They add up to the total exactly.
@@ -49,9 +49,12 @@ impl Functions {
         &self.list
     }
 
-    /// The function with exactly this [name](Function::name), if anything was counted in it.
+    /// The function with exactly this [name](Function::name), if anything was counted in it. Merged
+    /// functions are also found by each of their names.
     pub fn get(&self, name: &str) -> Option<&Function> {
-        self.list.iter().find(|function| function.name == name)
+        let is_merged = |it: &&Function| it.name.split(MERGED_SEPARATOR).any(|part| part == name);
+        let exact = self.list.iter().find(|function| function.name == name);
+        exact.or_else(|| self.list.iter().find(is_merged))
     }
 
     /// The call tree, if [calls](crate::Builder::trace_calls) were traced. The paths of a function add up

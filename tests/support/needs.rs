@@ -69,6 +69,10 @@ pub enum Need {
     CallgrindAnnotate,
     /// `cc`, to build a shared library.
     Compiler,
+    /// `objcopy`, `strip`, `dwp` and `xz`, to move a library's symbols elsewhere.
+    Binutils,
+    /// Permission to mount over `/usr/lib/debug`, in a namespace of the test's own.
+    DebugFolder,
     /// A CPU and a kernel that can check return addresses.
     ShadowStack,
     /// `PR_SET_MDWE`, from Linux 6.3.
@@ -200,6 +204,16 @@ impl Need {
             Self::Compiler => unless(
                 (Command::new("cc").arg("--version").output()).is_ok_and(|it| it.status.success()),
                 "cc",
+            ),
+            Self::Binutils => unless(
+                ["objcopy", "strip", "dwp", "xz"]
+                    .iter()
+                    .all(|it| Command::new(it).arg("--version").output().is_ok()),
+                "objcopy, strip, dwp and xz",
+            ),
+            Self::DebugFolder => unless(
+                process::holds_in_a_child(crate::tracefs::empty_debug_folder),
+                "to mount over /usr/lib/debug",
             ),
             Self::ShadowStack => unless(
                 process::holds_in_a_child(|| process::exit_after_shadow_stack(|| ())),

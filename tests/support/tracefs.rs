@@ -1,4 +1,4 @@
-//! Mounting and unmounting tracefs, where only this process and its children see it.
+//! Mounting tracefs and other file systems, where only this process and its children see it.
 
 use std::ffi::CString;
 use std::{fs, ptr};
@@ -34,4 +34,11 @@ pub fn mount() -> bool {
     // SAFETY: the names are C strings. There are no options, as those would hold for every mount.
     let mount = || unsafe { libc::mount(kind, path, kind, 0, ptr::null()) == 0 };
     hide() && mount() && fs::exists("/sys/kernel/tracing/events/syscalls").is_ok_and(|it| it)
+}
+
+/// As [`hide`], and then mounts an empty folder over the system's debug files.
+pub fn empty_debug_folder() -> bool {
+    let (kind, path) = (c"tmpfs".as_ptr(), c"/usr/lib/debug".as_ptr());
+    // SAFETY: the names are C strings, and the options may be null.
+    hide() && unsafe { libc::mount(kind, path, kind, 0, ptr::null()) == 0 }
 }

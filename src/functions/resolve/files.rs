@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
+use super::elf::Elf;
 use super::object_file::ObjectFile;
 use super::program::Program;
 use super::self_counts::SelfCounts;
@@ -13,9 +14,9 @@ const SPACING: u64 = 1 << 40;
 
 /// An executable or a library.
 pub(crate) struct CodeFile {
-    /// Its name stands for code that has no symbol.
+    /// The path that the command knew. It names code that has no symbol, and leads to a debug file.
     pub path: PathBuf,
-    /// Where it can be read, if it still can.
+    /// Where the file can be read, if it still can.
     pub contents: Option<PathBuf>,
 }
 
@@ -31,12 +32,15 @@ pub(crate) fn of_files(
     files: impl Iterator<Item = CodeFile>,
     counts: impl Iterator<Item = (Option<FileOffset>, u64)>,
 ) -> Functions {
-    let files = files.map(|it| ObjectFile::open(&it.path, it.contents.as_deref(), |_| true));
+    let files =
+        files.map(|it| ObjectFile::new(it.path, it.contents.as_deref().and_then(Elf::open)));
     let start_of = |file: usize| (file as u64 + 1) * SPACING;
     let extents = (0..).map(|file| start_of(file)..start_of(file + 1));
     let program = Program::of_files(extents.zip(files));
-    let address =
-        |it: FileOffset| start_of(it.file) + program.file(it.file).address_of(it.offset) % SPACING;
+    let address = |it: FileOffset| {
+        let in_file = program.file(it.file).segments.address_of(it.offset);
+        start_of(it.file) + in_file.unwrap_or(0) % SPACING
+    };
     let sites = counts.map(|(place, count)| (place.map_or(0, address), count));
     let list = SelfCounts::of_sites(sites, &program).into_functions(&program);
     Functions::new(NonZeroU64::MIN, list, None)

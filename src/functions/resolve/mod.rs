@@ -2,15 +2,16 @@
 
 mod call_tree;
 mod cpu_choice;
+mod debug_file;
+#[cfg(feature = "debuginfo")]
+mod dwarf;
+mod elf;
 #[cfg(feature = "cli")]
 pub(super) mod files;
-mod image;
 mod names;
 mod object_file;
 mod program;
 mod self_counts;
-#[cfg(feature = "debuginfo")]
-mod source;
 mod symbols;
 
 use std::num::NonZeroU64;

@@ -1,96 +1,141 @@
-//! The file of an executable or a library.
+//! What is known of the file of an executable or a library.
 
-use std::env;
-use std::path::Path;
-
-use super::cpu_choice;
-use super::image::Image;
-use super::names::Name;
 #[cfg(feature = "debuginfo")]
-use super::source::DebugInfo;
-use super::symbols::Symbols;
+use std::cell::OnceCell;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use object::elf::SHT_SYMTAB;
+
+#[cfg(feature = "debuginfo")]
+use super::dwarf::DebugInfo;
+use super::elf::{Elf, FileVersion, Segments};
+use super::names::Name;
+use super::symbols::{CodeKind, Symbols};
+use super::{cpu_choice, debug_file};
 use crate::functions::function::{ChosenBy, Place};
 use crate::sys::translate::LoadedObject;
 
-/// It opens even after the file has been rebuilt or deleted.
+/// This path opens even after the executable has been rebuilt or deleted.
 const EXECUTABLE: &str = "/proc/self/exe";
 
+/// An object has only a path if its file cannot be read, or is no longer the one that was loaded.
+#[derive(Default)]
 pub(super) struct ObjectFile {
-    /// For the code that has no symbol.
-    name: Name,
-    /// `None` if the file cannot be read, or is no longer the one that was loaded.
-    image: Option<Image>,
+    path: PathBuf,
+    version: Option<FileVersion>,
+    pub segments: Segments,
     pub symbols: Symbols,
+    /// The file that has its DWARF, which may be the same one.
+    dwarf_file: Option<FileVersion>,
     #[cfg(feature = "debuginfo")]
-    debug_info: Option<DebugInfo>,
+    debug_info: OnceCell<Option<DebugInfo>>,
 }
+
+/// A range of code that has one name.
+pub(super) struct NamedRange {
+    pub name: Name,
+    pub end: u64,
+    /// Whether the loader chose it for the CPU, from several versions of a routine.
+    pub is_version: bool,
+}
+
+/// Keeps one file open, for reading the code of its functions in turn.
+#[derive(Default)]
+pub(super) struct CodeReader(Option<(FileVersion, Option<Elf>)>);
 
 impl ObjectFile {
     pub fn read(loaded: &LoadedObject) -> Self {
         let path = loaded.path.as_deref().unwrap_or(Path::new(EXECUTABLE));
         let shown = loaded.path.clone().or_else(|| env::current_exe().ok());
-        let shown = shown.as_deref().unwrap_or(path);
-        Self::open(shown, Some(path), |image| image.is_loaded_as(loaded))
+        let file = Elf::open(path).filter(|file| file.segments.are_loaded_as(loaded));
+        Self::new(shown.unwrap_or(path.into()), file)
     }
 
-    /// It is named after `shown`, and has symbols if `path` leads to the image that `is_right`.
-    pub fn open(shown: &Path, path: Option<&Path>, is_right: impl FnOnce(&Image) -> bool) -> Self {
-        let image = path.and_then(Image::open).filter(is_right);
+    /// `path` is where the program found `file`, which may since have been moved or deleted.
+    pub fn new(path: PathBuf, file: Option<Elf>) -> Self {
+        let Some(file) = file else {
+            return Self {
+                path,
+                ..Self::default()
+            };
+        };
+        let has_symbols = file.section_of_type(SHT_SYMTAB).is_some();
+        let is_whole = has_symbols && (file.has_dwarf() || !cfg!(feature = "debuginfo"));
+        let find = || debug_file::find(&file, &path).or_else(|| file.mini_debug_info());
+        let debug_file = (!is_whole).then(find).flatten();
+        let with_dwarf = [&file]
+            .into_iter()
+            .chain(&debug_file)
+            .find(|it| it.has_dwarf());
         Self {
-            name: Name::of_file(shown),
-            symbols: image.as_ref().and_then(Symbols::read).unwrap_or_default(),
+            version: file.version().cloned(),
+            symbols: Symbols::read(&file, debug_file.as_ref()),
+            dwarf_file: with_dwarf.and_then(Elf::version).cloned(),
             #[cfg(feature = "debuginfo")]
-            debug_info: image.as_ref().and(path).and_then(DebugInfo::load),
-            image,
+            debug_info: OnceCell::new(),
+            segments: file.segments,
+            path,
         }
     }
 
-    /// The address that the file gives to the byte at this offset.
-    #[cfg(feature = "cli")]
-    pub fn address_of(&self, offset: u64) -> u64 {
-        let address = self
-            .image
-            .as_ref()
-            .and_then(|image| image.address_of(offset));
-        address.unwrap_or(0)
-    }
-
-    /// The name for an address, and where its symbol ends or, if it has none, the next one starts.
-    /// That is never past its segment.
-    pub fn function_at(&self, address: u64) -> (Name, u64) {
-        let (aliases, end) = self.symbols.at(address);
-        let name = (self.image.as_ref()).and_then(|image| aliases.best_name(image));
-        let room = (self.image.as_ref()).map_or(usize::MAX, |image| {
-            image.bytes_from(address).map_or(0, <[u8]>::len)
-        });
-        let end = end.min(address.saturating_add(room as u64));
-        (name.unwrap_or_else(|| self.name.clone()), end)
-    }
-
-    /// For the instructions at these offsets from `address`, which are all one function's.
-    pub fn chosen_by(&self, address: u64, offsets: impl Iterator<Item = u64>) -> Option<ChosenBy> {
-        if self.symbols.at(address).0.is_chosen_by_loader() {
-            return Some(ChosenBy::Loader);
+    /// The range that holds `address`. It never ends past its segment.
+    pub fn range_at(&self, address: u64) -> NamedRange {
+        let (code, end) = self.symbols.at(address);
+        let room = match self.segments.offsets_from(address) {
+            Some(rest) => rest.end - rest.start,
+            None if self.version.is_some() => 0,
+            None => u64::MAX,
+        };
+        let (name, is_version) = match code {
+            CodeKind::Function { name, is_version } => (name, is_version),
+            CodeKind::Stubs => (Name::of_stubs(&self.path), false),
+            CodeKind::Unnamed => (Name::of_unnamed_code(&self.path), false),
+        };
+        NamedRange {
+            name,
+            end: end.min(address.saturating_add(room)),
+            is_version,
         }
-        let code = self.image.as_ref()?.bytes_from(address)?;
+    }
+
+    /// Tells whether the program chose any of the instructions at these offsets from `address`.
+    pub fn chosen_by(
+        &self,
+        reader: &mut CodeReader,
+        address: u64,
+        offsets: impl Iterator<Item = u64> + Clone,
+    ) -> Option<ChosenBy> {
+        const LONGEST_INSTRUCTION: usize = 15;
+        let version = self.version.as_ref()?;
+        reader.0.take_if(|(open, _)| open.inode != version.inode);
+        let (_, file) = (reader.0).get_or_insert_with(|| (version.clone(), version.reopen()));
+        let mut buffer = [0; CodeReader::WINDOW as usize + LONGEST_INSTRUCTION];
+        let buffer = buffer.get_mut(..offsets.clone().max()? as usize + LONGEST_INSTRUCTION)?;
+        let code = file.as_ref()?.code_at(address, buffer)?;
         cpu_choice::depends_on_cpu(code, offsets).then_some(ChosenBy::Program)
     }
 
     pub fn has_lines(&self) -> bool {
-        #[cfg(feature = "debuginfo")]
-        return self.debug_info.is_some();
-        #[cfg(not(feature = "debuginfo"))]
-        false
+        cfg!(feature = "debuginfo") && self.dwarf_file.is_some()
     }
 
     #[cfg(feature = "debuginfo")]
-    pub fn place_of(&self, address: u64) -> Place {
-        let place = self.debug_info.as_ref().and_then(|it| it.place_of(address));
-        place.unwrap_or_default()
+    pub fn place_of(&self, address: u64) -> Option<Place> {
+        let load = || DebugInfo::load(&self.dwarf_file.as_ref()?.reopen()?, &self.path);
+        self.debug_info
+            .get_or_init(load)
+            .as_ref()?
+            .place_of(address)
     }
 
     #[cfg(not(feature = "debuginfo"))]
-    pub fn place_of(&self, _: u64) -> Place {
-        Place::default()
+    pub fn place_of(&self, _: u64) -> Option<Place> {
+        None
     }
+}
+
+impl CodeReader {
+    /// The offsets that are given to [`ObjectFile::chosen_by`] must be below this.
+    pub const WINDOW: u64 = 8192;
 }

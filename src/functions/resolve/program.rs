@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use super::names::Name;
-use super::object_file::ObjectFile;
+use super::object_file::{CodeReader, NamedRange, ObjectFile};
 use crate::functions::function::{ChosenBy, Place};
 use crate::sys::Interner;
 use crate::sys::translate::{LoadedObject, loaded_objects, loader_changes};
@@ -21,6 +21,8 @@ pub(super) struct Program {
     loader_changes: u64,
     objects: Vec<Object>,
     boundaries: OnceCell<&'static [u64]>,
+    /// The name of the code that lies in none of the objects.
+    elsewhere: Name,
 }
 
 struct Object {
@@ -48,6 +50,7 @@ impl Program {
                 loader_changes,
                 objects: loaded_objects().into_iter().map(unread).collect(),
                 boundaries: OnceCell::new(),
+                elsewhere: Name::generated_or_unloaded_code(),
             })
         });
         let _ = LATEST.try_with(|latest| latest.set(Some(Rc::clone(&program))));
@@ -69,6 +72,7 @@ impl Program {
         Self {
             loader_changes: 0,
             objects: files.map(object).collect(),
+            elsewhere: Name::generated_code(),
             boundaries: OnceCell::new(),
         }
     }
@@ -92,23 +96,32 @@ impl Program {
         })
     }
 
-    /// The function's name, and an address up to which the code is all the same function's.
-    pub fn function_at(&self, address: u64) -> (Name, u64) {
+    pub fn range_at(&self, address: u64) -> NamedRange {
         let Some((file, in_file, room)) = self.locate(address) else {
-            return (Name::generated_code(), address);
+            return NamedRange {
+                name: self.elsewhere.clone(),
+                end: address,
+                is_version: false,
+            };
         };
-        let (name, end) = file.function_at(in_file);
-        (name, address + room.min(end - in_file))
+        let range = file.range_at(in_file);
+        let end = address + room.min(range.end - in_file);
+        NamedRange { end, ..range }
     }
 
     pub fn name_at(&self, address: u64) -> Name {
-        self.function_at(address).0
+        self.range_at(address).name
     }
 
-    /// For the instructions at these offsets from `address`, which are all one function's.
-    pub fn chosen_by(&self, address: u64, offsets: impl Iterator<Item = u64>) -> Option<ChosenBy> {
-        let (file, in_file, _) = self.locate(address)?;
-        file.chosen_by(in_file, offsets)
+    /// Tells whether the program chose any of these instructions, which are all in one range.
+    pub fn chosen_by(&self, reader: &mut CodeReader, sites: &[(u64, u64)]) -> Option<ChosenBy> {
+        let mut windows =
+            sites.chunk_by(|a, b| a.0 / CodeReader::WINDOW == b.0 / CodeReader::WINDOW);
+        windows.find_map(|sites| {
+            let first = sites.iter().map(|site| site.0).min()?;
+            let (file, in_file, _) = self.locate(first)?;
+            file.chosen_by(reader, in_file, sites.iter().map(|site| site.0 - first))
+        })
     }
 
     pub fn has_lines_at(&self, address: u64) -> bool {
@@ -117,7 +130,7 @@ impl Program {
 
     pub fn place_of(&self, address: u64) -> Place {
         let located = self.locate(address);
-        located.map_or_else(Place::default, |(file, in_file, _)| file.place_of(in_file))
+        (located.and_then(|(file, in_file, _)| file.place_of(in_file))).unwrap_or_default()
     }
 
     /// The file, the address as the file has it, and the bytes from there to the end of its segment.

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::mem;
 
 use super::names::Name;
+use super::object_file::{CodeReader, NamedRange};
 use super::program::Program;
 use crate::event::Quantity;
 use crate::functions::function::{ChosenBy, Function, Line, Place};
@@ -31,26 +31,40 @@ impl SelfCounts {
     /// Takes addresses with their counts. It is quickest if they rise.
     pub fn of_sites(sites: impl Iterator<Item = (u64, u64)>, program: &Program) -> Self {
         let mut functions = Self(BTreeMap::new());
-        let (mut name, mut extent, mut within) = (Name::generated_code(), 0..0, Vec::new());
+        let mut reader = CodeReader::default();
+        let (mut range, mut extent, mut within) = (None, 0..0, Vec::new());
         // A `for` loop would be much slower over nested iterators.
         sites.for_each(|site @ (address, _)| {
             if !extent.contains(&address) {
-                let (next, end) = program.function_at(address);
-                functions.add(mem::replace(&mut name, next), &within, program);
+                let next = program.range_at(address);
+                extent = address..next.end;
+                if let Some(last) = range.replace(next) {
+                    functions.add(last, &within, program, &mut reader);
+                }
                 within.clear();
-                extent = address..end;
             }
             within.push(site);
         });
-        functions.add(name, &within, program);
+        if let Some(last) = range {
+            functions.add(last, &within, program, &mut reader);
+        }
         functions
     }
 
-    /// The sites are all in one piece of the function's code, and none lies before the first.
-    fn add(&mut self, name: Name, sites: &[(u64, u64)], program: &Program) {
+    /// Adds the sites of one range. None of them lies before the first.
+    fn add(
+        &mut self,
+        range: NamedRange,
+        sites: &[(u64, u64)],
+        program: &Program,
+        reader: &mut CodeReader,
+    ) {
         let [(first, _), ..] = *sites else { return };
-        let function = self.0.entry(name).or_default();
-        let chosen_by = program.chosen_by(first, sites.iter().map(|site| site.0 - first));
+        let function = self.0.entry(range.name).or_default();
+        let chosen_by = match range.is_version {
+            true => Some(ChosenBy::Loader),
+            false => program.chosen_by(reader, sites),
+        };
         function.chosen_by = function.chosen_by.max(chosen_by);
         if program.has_lines_at(first) {
             function.counts.extend(sites);
@@ -108,16 +122,12 @@ impl Sites {
     }
 
     fn lines(&self, program: &Program) -> Vec<Line> {
-        let places = || {
-            let counted = self.counts.iter().filter(|site| site.1 > 0);
-            counted.map(|(address, count)| (program.place_of(*address), count))
-        };
-        if places().all(|(place, _)| place.file.is_none()) {
-            return Vec::new();
-        }
         let mut counts = BTreeMap::<Place, u64>::new();
-        for (place, count) in places() {
-            *counts.entry(place).or_default() += count;
+        for (address, count) in self.counts.iter().filter(|site| site.1 > 0) {
+            *counts.entry(program.place_of(*address)).or_default() += count;
+        }
+        if counts.keys().all(|place| place.file.is_none()) {
+            return Vec::new();
         }
         let line = |(place, count)| Line { place, count };
         let mut lines = Vec::from_iter(counts.into_iter().map(line));

@@ -21,7 +21,7 @@ pub(crate) use engine::{
     attribution::Attribution,
     guard::{Suspension, Translation, check, totals},
     ledger::executions::Executions,
-    process::objects::{LoadedObject, loaded_objects, loader_changes, map_file},
+    process::objects::{LoadedObject, loaded_objects, loader_changes},
 };
 
 mod types;

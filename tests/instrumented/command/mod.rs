@@ -4,6 +4,7 @@ mod behaviour;
 mod counts;
 mod gaps;
 mod maze;
+mod names;
 mod rig;
 
 use support::needs::Need;
@@ -15,7 +16,7 @@ pub fn tests() -> Vec<Test> {
             .needing(Need::Simulator)
             .needing(Need::Personality)
     };
-    topics![behaviour, counts, gaps]
+    topics![behaviour, counts, gaps, names]
         .into_iter()
         .map(needing_tools)
         .map(|test| test.set_up_by(rig::open_program))

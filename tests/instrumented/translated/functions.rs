@@ -160,7 +160,7 @@ fn code_with_no_symbol_is_named_by_its_place() {
     const NOP_NOP_RET: &[u8] = &[0x90, 0x90, 0xc3];
     let [_, generated] = Code::in_both_modes(NOP_NOP_RET);
     let functions = functions_of(&translator(), || generated.call(0));
-    assert_eq!(counts(&functions, ["[code in no file]"]), [3]);
+    assert_eq!(counts(&functions, ["[generated or unloaded code]"]), [3]);
 }
 
 fn code_that_depends_on_the_cpu_is_marked() {

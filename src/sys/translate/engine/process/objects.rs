@@ -1,13 +1,10 @@
 //! The executable and the libraries that the dynamic loader has mapped.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
-use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::{io, slice};
-
-use memmap2::Mmap;
+use std::path::PathBuf;
+use std::slice;
 
 pub(crate) struct LoadedObject {
     /// `None` for the executable.
@@ -80,11 +77,4 @@ pub(crate) fn loader_changes() -> u64 {
     // SAFETY: the callback gets the pointer that it expects, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(read), (&raw mut changes).cast()) };
     changes
-}
-
-/// Maps the file of a loaded object. Reading it would take heap, and change what `malloc` does later.
-pub(crate) fn map_file(path: &Path) -> io::Result<Mmap> {
-    // SAFETY: the bytes change only if the file is written in place. The process runs from the same
-    // file, so it could not survive that anyway.
-    unsafe { Mmap::map(&File::open(path)?) }
 }

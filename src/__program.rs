@@ -1,7 +1,7 @@
 //! What only the `pmcount` program needs. It is not public API, and may change in any release.
 
 pub use crate::bench::collector::{Collector, EventRuns, failure, mean_of, shortfalls, unit_name};
-pub use crate::bench::differences::{has_machine, machine_differences};
+pub use crate::bench::differences::{environment_difference, has_machine, machine_differences};
 pub use crate::bench::event_summary::unit_spelling;
 pub use crate::bench::table::{event_cells, metric_cell};
 pub use crate::profile::read::amount::RunningTotal;

@@ -1,5 +1,6 @@
 //! Gathering the runs of a command, one at a time, for the program.
 
+use std::env;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -133,10 +134,17 @@ impl Collector {
         unfinished: Option<String>,
         settings: &[Setting],
     ) -> Summary {
+        let run = self.least_runs.iter().flatten().next();
+        let machine = Machine {
+            fixed_cpu: run.and_then(|it| it.fixed_cpu()).map(str::to_owned),
+            // A process that was running already has no settings, and an environment of its own.
+            variables: (!settings.is_empty()).then(|| env::vars_os().count()),
+            ..Machine::here(self.events(), record_of(settings))
+        };
         let mut summary = Summary {
             failed_runs,
             unfinished,
-            machine: Some(Machine::here(self.events(), record_of(settings))),
+            machine: Some(machine),
             ..Summary::of_series(name.to_owned(), &self.series, self.ratios.clone())
         };
         for (at, (event, least)) in self.events().zip(&self.least_runs).enumerate() {

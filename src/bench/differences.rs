@@ -32,7 +32,17 @@ pub fn machine_differences(old: &Summary, new: &Summary) -> Vec<String> {
     });
     let measures = (before.applied.symmetric_difference(&after.applied))
         .map(|name| phrase(name, state(before, name), state(after, name)));
-    facts.chain(measures).collect()
+    let [one, other] = [before, after].map(|it| it.fixed_cpu.as_deref().unwrap_or("not recorded"));
+    let fixed_cpu = (before.is_portable() && after.is_portable() && one != other)
+        .then(|| phrase("fixed CPU", one, other));
+    facts.chain(fixed_cpu).chain(measures).collect()
+}
+
+/// The numbers of environment variables of two commands, if they differ and so does a count.
+pub fn environment_difference(old: &Summary, new: &Summary) -> Option<[usize; 2]> {
+    let [before, after] = [old, new].map(|it| it.machine.as_ref()?.variables);
+    let has_moved = (old.events.iter().zip(&new.events)).any(|(old, new)| old.min() != new.min());
+    Some([before?, after?]).filter(|_| before != after && has_moved)
 }
 
 /// Whether the counts are known to be the same on another CPU model.

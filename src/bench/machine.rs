@@ -19,6 +19,12 @@ pub(super) struct Machine {
     pub libc: Option<String>,
     pub target: Option<String>,
     pub engine: Option<String>,
+    /// The CPU that a translated command was shown in place of the real one.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub fixed_cpu: Option<String>,
+    /// How many environment variables a whole command was given. Its loader looks at each.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub variables: Option<usize>,
     pub applied: BTreeSet<String>,
     pub refused: BTreeSet<String>,
 }
@@ -36,6 +42,8 @@ impl Machine {
             libc: sys::libc_name(),
             target: Some(env!("PMCOUNT_TARGET").to_owned()),
             engine: Some(engine.to_owned()),
+            fixed_cpu: None,
+            variables: None,
             applied: steadying.applied().map(str::to_owned).collect(),
             refused: steadying.refused().map(str::to_owned).collect(),
         }

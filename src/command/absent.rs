@@ -38,6 +38,10 @@ impl Translated {
         match *self {}
     }
 
+    pub(crate) fn fixed_cpu(&self) -> Option<&'static str> {
+        match *self {}
+    }
+
     pub(crate) fn total(&self, _: Quantity) -> u64 {
         match *self {}
     }

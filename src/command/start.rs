@@ -25,7 +25,7 @@ pub struct Translated {
 impl CommandTranslator {
     /// From now on, `command` can be started only by [`run`](Self::run).
     pub fn new(command: &mut Command, options: TranslationOptions) -> io::Result<Self> {
-        if options.is_portable && !pose::is_possible() {
+        if options.is_portable && pose::name().is_none() {
             return Err(Refusal::OldCpu.into());
         }
         let gate = Gate::install(command)?;
@@ -85,6 +85,11 @@ impl Translated {
     /// Whether something that the command started was still running at its end.
     pub fn left_threads_running(&self) -> bool {
         self.outcome.left_threads_running
+    }
+
+    /// The CPU that a portable run saw.
+    pub(crate) fn fixed_cpu(&self) -> Option<&'static str> {
+        pose::name().filter(|_| self.is_portable)
     }
 
     pub(crate) fn total(&self, quantity: Quantity) -> u64 {

@@ -17,7 +17,7 @@ const CARGO: &str = r#"#!/bin/sh -e
 case "$*" in
 "install pmcount "*"--features cli") ln -sf "$PROGRAM" "$RUNNER_TEMP/pmcount" ;;
 "bench --no-run") rustc --edition=2024 suite.rs -o "$RUNNER_TEMP/suite" --extern "pmcount=$LIBRARY" -L "$DEPENDENCIES" ;;
-"bench") exec "$RUNNER_TEMP/suite" --bench --nresamples=1001 ;;
+"bench") CARGO_MANIFEST_DIR=$PWD exec "$RUNNER_TEMP/suite" --bench --nresamples=1001 ;;
 *) echo "unexpected: cargo $*" >&2; exit 1 ;;
 esac
 "#;

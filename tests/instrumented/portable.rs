@@ -15,7 +15,13 @@ use support::{Test, host_trial};
 
 /// Names what the suite's program is to count, in place of running tests.
 const TASK: &str = "PMCOUNT_TEST_BENCHMARKS";
-const CPUS: [Option<&str>; 4] = [None, Some("Nehalem"), Some("Haswell"), Some("EPYC")];
+const CPUS: [Option<&str>; 5] = [
+    None,
+    Some("Nehalem"),
+    Some("Haswell"),
+    Some("Cascadelake-Server"),
+    Some("EPYC"),
+];
 const PORTABLE: &[&str] = &["--portable"];
 const NOTE: &str = "even with --portable";
 

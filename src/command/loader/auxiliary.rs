@@ -5,6 +5,9 @@ use crate::sys::Errno;
 use crate::sys::trace::Tracee;
 
 const WORD: u64 = 8;
+const AT_MINSIGSTKSZ: u64 = 51;
+/// Room for a signal's frame on a CPU with AMX, which has the most registers.
+const SIGNAL_FRAME_BYTES: u64 = 12 << 10;
 
 /// Makes what a program finds on its first stack the same on every machine and in every run.
 pub(in crate::command) fn hide_the_machine(thread: Tracee, stack: u64) -> Result<(), Errno> {
@@ -21,6 +24,8 @@ pub(in crate::command) fn hide_the_machine(thread: Tracee, stack: u64) -> Result
             libc::AT_SYSINFO_EHDR => thread.poke(key, libc::AT_IGNORE)?,
             libc::AT_HWCAP => thread.poke(value, pose::BASIC_FEATURES.into())?,
             libc::AT_HWCAP2 => thread.poke(value, 0)?,
+            // Runtimes size their signal stacks by it, which moves later mappings.
+            AT_MINSIGSTKSZ => thread.poke(value, thread.peek(value)?.max(SIGNAL_FRAME_BYTES))?,
             // Some runtimes seed their hash tables from these 16 bytes.
             libc::AT_RANDOM => {
                 let bytes = thread.peek(value)?;

@@ -8,7 +8,6 @@ use crate::command::pose;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Event, Registers, Resume, Tracee, mask_of};
 use crate::translate::fragment::Refusal;
-use crate::translate::instruction::CPUID;
 
 /// The signals that an instruction raises. The kernel forgets the handler of one that is blocked.
 pub(super) const SYNCHRONOUS: [c_int; 5] = [
@@ -75,7 +74,10 @@ impl Supervisor {
         let provided = thread.fill_cache(id, executions, self.is_posing, |cache, surroundings| {
             cache.provide(address, need, surroundings)
         });
-        let mut bytes = [0; CPUID.len()];
+        let holds = |expected: &[u8]| {
+            let mut bytes = vec![0; expected.len()];
+            thread.space.borrow().memory.read(address, &mut bytes) && bytes == expected
+        };
         match provided {
             Ok(copy) => {
                 thread.cache().segment.save_scratch(registers);
@@ -83,12 +85,8 @@ impl Supervisor {
                 Ok(Some(Phase::InCache))
             }
             Err(Refusal::RestartableSequence) => Err(Obstacle::RestartableSequence),
-            Err(Refusal::Untranslatable)
-                if thread.space.borrow().memory.read(address, &mut bytes) && bytes == CPUID =>
-            {
+            Err(Refusal::Untranslatable) if self.is_posing && pose::answer(registers, holds) => {
                 self.count_in_place(id, thread, address, false);
-                pose::answer_cpuid(registers);
-                registers.rip += CPUID.len() as u64;
                 Ok(None)
             }
             // It traps, faults or branches in a way of its own. In place, it does so with its own address.

@@ -9,11 +9,12 @@ use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 use std::{env, fmt, io, panic, thread};
 
-use super::outcome::{Effect, Measure, Refusal, write_line};
+use super::fixed_random::Listener;
+use super::outcome::{Effect, Measure, Refusal, Unfixed, write_line};
 use super::record::{self, Record, Subject};
 use super::thread::{Pin, Priority};
 use super::{fixed_random, portable, split};
-use crate::sys::launch::{self as sys, Forwarding, Listener};
+use crate::sys::launch::{self as sys, Forwarding};
 
 /// jemalloc reads the first. The Rust crates that bundle it with a prefix read the second.
 const JEMALLOC_VARIABLES: [&str; 2] = ["MALLOC_CONF", "_RJEM_MALLOC_CONF"];
@@ -26,10 +27,12 @@ pub struct Launch {
     pub fixed_addresses: bool,
     /// Makes jemalloc purge at once, and not on a timer.
     pub untimed_purge: bool,
-    /// Makes `getrandom` repeatable.
+    /// Makes the kernel's random bytes repeatable, except for Cargo and its tools.
     pub fixed_random: bool,
     /// Pins what glibc chooses by CPU, and the stack's place in its page.
     pub portable: bool,
+    /// Says that the translator answers `cpuid`, so glibc's choices need no pinning.
+    pub has_fixed_cpu: bool,
     /// Where the command may run.
     pub placement: Placement,
     /// Takes the lowest real-time priority.
@@ -89,10 +92,8 @@ pub struct Ended {
     pub elapsed: Duration,
     /// This process was asked to end meanwhile, as by Ctrl-C, and should start nothing more.
     pub was_interrupted: bool,
-    /// Calls of `getrandom` that were to be fixed, but whose caller's memory could not be written.
-    pub unfixed_calls: u64,
-    /// It left processes behind, whose `getrandom` is no longer fixed.
-    pub left_descendants: bool,
+    /// What did not get fixed random bytes, although they were asked for.
+    pub unfixed: Unfixed,
 }
 
 /// A way to start a command and wait for it.
@@ -110,29 +111,17 @@ impl Launch {
     ) -> io::Result<Ended> {
         let (until_ended, running) = io::pipe()?;
         let (server, listeners) = mpsc::channel();
-        let (ended, served) = thread::scope(|scope| {
+        thread::scope(|scope| {
             let starter = thread::Builder::new().spawn_scoped(scope, move || {
                 let _running = running;
                 self.run_on_this_thread(command, server, report, execute)
             })?;
-            let served = listeners.recv().ok().map(|listener| {
-                let unfixed_calls = fixed_random::serve(&listener, &until_ended);
-                // If serving broke off early, callers must get an error and not wait for ever.
-                (
-                    unfixed_calls,
-                    listener.is_in_use() && listener.hand_over_to_kernel().is_ok(),
-                )
-            });
+            let serve = |listener| fixed_random::serve(listener, &until_ended);
+            let unfixed = listeners.recv().map(serve).unwrap_or_default();
             let ended = starter
                 .join()
                 .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
-            io::Result::Ok((ended, served))
-        })?;
-        let (unfixed_calls, left_descendants) = served.unwrap_or_default();
-        Ok(Ended {
-            unfixed_calls,
-            left_descendants,
-            ..ended
+            Ok(Ended { unfixed, ..ended })
         })
     }
 
@@ -158,7 +147,11 @@ impl Launch {
             );
         }
         if self.portable {
-            record(Subject::Portable, portable::pin_glibc(command));
+            let pinned = match self.has_fixed_cpu {
+                true => Ok(Effect::Plain),
+                false => portable::pin_glibc(command),
+            };
+            record(Subject::Portable, pinned);
         }
         let attempt = match self.placement {
             Placement::Anywhere => None,
@@ -195,8 +188,7 @@ impl Launch {
             elapsed: start.elapsed(),
             status: status?,
             was_interrupted: sys::interruption().is_some(),
-            unfixed_calls: 0,
-            left_descendants: false,
+            unfixed: Unfixed::default(),
         })
     }
 }

@@ -79,7 +79,7 @@ pub(super) enum Effect {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+#[cfg_attr(not(all(has_perf, feature = "cli")), allow(dead_code))]
 pub(super) enum Refusal {
     #[error("it needs Linux")]
     Unsupported,
@@ -133,4 +133,16 @@ impl Refusal {
             false => Self::Unsupported,
         }
     }
+}
+
+/// What did not get fixed random bytes.
+#[cfg(feature = "cli")]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unfixed {
+    /// Requests that were to be fixed, but whose process could not be reached.
+    pub calls: u64,
+    /// Whether the command ran Cargo, which gets real bytes.
+    pub cargo: bool,
+    /// Whether it left processes behind, which get real bytes from now on.
+    pub descendants: bool,
 }

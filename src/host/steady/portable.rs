@@ -14,10 +14,12 @@ const HWCAPS: &str = "glibc.cpu.hwcaps";
 const OLDEST_GLIBC: [u32; 2] = [2, 33];
 
 /// Leaves glibc the routines for SSE2 and SSE4. Those with lower-case letters are its preferences,
-/// which follow the model and not its features.
+/// which follow the model and not its features. Without the last comma, glibc 2.36 reads on into the
+/// rest of the environment.
 const FEATURES: &str = "-AVX512F,-AVX512CD,-AVX512BW,-AVX512DQ,-AVX512VL,-AVX2,-AVX,-FMA,-FMA4,\
                         -SSSE3,-ERMS,-FSRM,-AVX_Fast_Unaligned_Load,-Prefer_ERMS,-Prefer_FSRM,\
-                        -Slow_BSF,-Slow_SSE4_2,Fast_Unaligned_Load,Fast_Unaligned_Copy";
+                        -Slow_BSF,-Slow_SSE4_2,Fast_Unaligned_Load,Fast_Unaligned_Copy,\
+                        Avoid_Non_Temporal_Memset,-Avoid_STOSB,";
 
 /// These follow the CPU's caches unless they are set. Saved counts depend on the values, so they
 /// must stay the same in every version.

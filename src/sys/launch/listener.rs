@@ -1,52 +1,86 @@
-//! Answering other threads' `getrandom` calls, through seccomp's user notification.
+//! Answering other threads' system calls, through seccomp's user notification.
 
 use std::ffi::{c_int, c_long, c_uint, c_ulong};
 use std::io::PipeReader;
-use std::mem;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Instant;
+use std::{io, mem};
 
-use libc::{seccomp_notif, seccomp_notif_resp};
+use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 
+use super::filter::{self, Call};
 use crate::sys::os::Errno;
-
-/// Each audit architecture that a program here may have, and its number for `getrandom`.
-const CALLS: &[(u32, u32)] = if cfg!(any(target_arch = "x86_64", target_arch = "x86")) {
-    &[(0xc000_003e, 318), (0x4000_0003, 355)]
-} else if cfg!(target_arch = "aarch64") {
-    &[(0xc000_00b7, 278), (0x4000_0028, 384)]
-} else if cfg!(target_arch = "powerpc64") {
-    &[(0xc000_0015, 359), (0x8000_0015, 359)]
-} else {
-    // RISC-V and LoongArch.
-    &[(0xc000_00f3, 278), (0xc000_0102, 278)]
-};
 
 const RECEIVE: libc::Ioctl = libc::_IOWR::<seccomp_notif>(b'!' as u32, 0);
 const SEND: libc::Ioctl = libc::_IOWR::<seccomp_notif_resp>(b'!' as u32, 1);
 const IS_WAITING: libc::Ioctl = libc::_IOW::<u64>(b'!' as u32, 2);
+const ADD_DESCRIPTOR: libc::Ioctl = libc::_IOW::<seccomp_notif_addfd>(b'!' as u32, 3);
+const SET_FLAGS: libc::Ioctl = libc::_IOW::<u64>(b'!' as u32, 4);
 
 /// A call whose thread waits for an answer.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Request {
-    id: u64,
-    pub thread: u32,
-    pub instruction: usize,
-    pub buffer: usize,
-    pub length: usize,
-    pub flags: u32,
+pub(crate) struct Request(seccomp_notif);
+
+impl Request {
+    pub fn thread(&self) -> u32 {
+        self.0.pid
+    }
+
+    pub fn call(&self) -> Call {
+        filter::decode(&self.0.data)
+    }
+
+    /// Reads the caller's memory, and returns how many bytes there were.
+    pub fn read(&self, address: usize, bytes: &mut [u8]) -> usize {
+        let [to, from] = [bytes.as_mut_ptr() as usize, address].map(|at| part(at, bytes.len()));
+        // SAFETY: `bytes` is writable, and the kernel checks the other address.
+        let length =
+            unsafe { libc::process_vm_readv(self.0.pid as libc::pid_t, &to, 1, &from, 1, 0) };
+        length.try_into().unwrap_or(0)
+    }
+
+    /// If this [`Call::Clone`] creates a thread, where the kernel is to store its id.
+    pub fn new_thread_id_address(&self) -> Option<usize> {
+        const WANTED: u64 = (libc::CLONE_THREAD | libc::CLONE_PARENT_SETTID) as u64;
+        let arguments = self.0.data.args;
+        let (flags, address) = if c_long::from(self.0.data.nr) == libc::SYS_clone3 {
+            let mut fields = [[0; 8]; 4];
+            self.read(arguments[0] as usize, fields.as_flattened_mut());
+            let [flags, _pidfd, _child_tid, parent_tid] = fields.map(u64::from_ne_bytes);
+            (flags, parent_tid)
+        } else {
+            (arguments[0], arguments[2])
+        };
+        (flags & WANTED == WANTED).then_some(address as usize)
+    }
+}
+
+fn part(address: usize, length: usize) -> libc::iovec {
+    libc::iovec {
+        iov_base: address as *mut _,
+        iov_len: length,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Answer {
-    Filled(usize),
+    Return(usize),
     Fail(Errno),
     AskKernel,
+}
+
+/// How long the listener waits for calls, if some thread still has the filter.
+#[derive(Clone, Copy)]
+pub(crate) enum Until<'a> {
+    Closed(&'a PipeReader),
+    Time(Instant),
+    Unused,
 }
 
 pub(crate) struct Listener(OwnedFd);
 
 impl Listener {
-    /// From now on, `getrandom` in this thread and all that it starts waits for the listener.
+    /// From now on, each [`Call`] of this thread and of all that it starts waits for the listener.
     pub fn install() -> Result<Self, Errno> {
         // A signal cannot then interrupt a call that is being answered. It needs Linux 5.19.
         const WAIT_KILLABLE: c_ulong = 1 << 5;
@@ -65,13 +99,18 @@ impl Listener {
         }
     }
 
-    /// The next call, or `None` once `until` is closed or no thread has the filter.
-    pub fn next(&self, until: Option<&PipeReader>) -> Option<Request> {
+    /// The next call, or `None` once the wait is over.
+    pub fn next(&self, until: Until<'_>) -> Option<Request> {
         loop {
-            let [calls, ended] = poll(
-                [self.0.as_raw_fd(), until.map_or(-1, |it| it.as_raw_fd())],
-                -1,
-            );
+            let (pipe, milliseconds) = match until {
+                Until::Closed(pipe) => (pipe.as_raw_fd(), -1),
+                Until::Time(end) => (
+                    -1,
+                    end.checked_duration_since(Instant::now())?.as_millis() as c_int + 1,
+                ),
+                Until::Unused => (-1, -1),
+            };
+            let [calls, ended] = poll([self.0.as_raw_fd(), pipe], milliseconds);
             if ended != 0 || calls & (libc::POLLHUP | libc::POLLNVAL) != 0 {
                 return None;
             }
@@ -82,36 +121,50 @@ impl Listener {
             let mut call: seccomp_notif = unsafe { mem::zeroed() };
             // SAFETY: `call` is writable, and of the request's type.
             match Errno::check(unsafe { libc::ioctl(self.0.as_raw_fd(), RECEIVE, &raw mut call) }) {
-                Ok(_) => {
-                    return Some(Request {
-                        id: call.id,
-                        thread: call.pid,
-                        instruction: call.data.instruction_pointer as usize,
-                        buffer: call.data.args[0] as usize,
-                        length: call.data.args[1] as usize,
-                        flags: call.data.args[2] as u32,
-                    });
-                }
+                Ok(_) => return Some(Request(call)),
                 Err(Errno(libc::EINTR | libc::ENOENT)) => {}
                 Err(_) => return None,
             }
         }
     }
 
-    /// Writes into the caller's buffer, and returns how many bytes it took.
+    /// Writes into the buffer of a [`Call::Random`], and returns how many bytes it took.
     pub fn fill(&self, request: &Request, offset: usize, bytes: &[u8]) -> Result<usize, Errno> {
-        let part = |base: usize| libc::iovec {
-            iov_base: base as *mut _,
-            iov_len: bytes.len(),
+        let Call::Random { buffer, length, .. } = request.call() else {
+            return Err(Errno(libc::EINVAL));
         };
-        let from = part(bytes.as_ptr() as usize);
-        let to = part(request.buffer.wrapping_add(offset));
-        // SAFETY: the id and `bytes` are readable. The caller is still waiting, and asked for its
-        // buffer to be written.
+        let length = bytes.len().min(length.saturating_sub(offset));
+        let [from, to] =
+            [bytes.as_ptr() as usize, buffer.wrapping_add(offset)].map(|at| part(at, length));
+        // SAFETY: the id and `bytes` are readable. The caller is still waiting, and asked for this
+        // part of its memory to be written.
         unsafe {
-            Errno::check(libc::ioctl(self.0.as_raw_fd(), IS_WAITING, &request.id))?;
-            let thread = request.thread as libc::pid_t;
+            Errno::check(libc::ioctl(self.0.as_raw_fd(), IS_WAITING, &request.0.id))?;
+            let thread = request.thread() as libc::pid_t;
             Errno::check(libc::process_vm_writev(thread, &from, 1, &to, 1, 0)).map(|n| n as usize)
+        }
+    }
+
+    /// Gives the caller of a [`Call::Open`] a descriptor for `file`, and returns its number.
+    pub fn give(&self, request: &Request, file: &OwnedFd) -> Result<usize, Errno> {
+        let Call::Open { flags, .. } = request.call() else {
+            return Err(Errno(libc::EINVAL));
+        };
+        let addition = seccomp_notif_addfd {
+            id: request.0.id,
+            flags: 0,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: (flags & libc::O_CLOEXEC) as u32,
+        };
+        loop {
+            // SAFETY: `addition` is of the request's type.
+            match Errno::check(unsafe {
+                libc::ioctl(self.0.as_raw_fd(), ADD_DESCRIPTOR, &addition)
+            }) {
+                Err(Errno(libc::EINTR)) => {}
+                number => return number.map(|it| it as usize),
+            }
         }
     }
 
@@ -119,11 +172,11 @@ impl Listener {
     pub fn answer(&self, request: &Request, answer: Answer) -> bool {
         const CONTINUE: u32 = 1;
         let (val, error, flags) = match answer {
-            Answer::Filled(length) => (length as i64, 0, 0),
+            Answer::Return(value) => (value as i64, 0, 0),
             Answer::Fail(Errno(errno)) => (0, -errno, 0),
             Answer::AskKernel => (0, 0, CONTINUE),
         };
-        let id = request.id;
+        let id = request.0.id;
         let mut response = seccomp_notif_resp {
             id,
             val,
@@ -134,12 +187,12 @@ impl Listener {
         unsafe { libc::ioctl(self.0.as_raw_fd(), SEND, &raw mut response) == 0 }
     }
 
-    /// Whether some thread still has the filter, after a moment for those that are exiting.
+    /// Whether some thread still has the filter.
     pub fn is_in_use(&self) -> bool {
-        poll([self.0.as_raw_fd()], 100)[0] & libc::POLLHUP == 0
+        poll([self.0.as_raw_fd()], 0)[0] & libc::POLLHUP == 0
     }
 
-    /// With no listener, `getrandom` would fail. This leaves a process behind that passes every
+    /// With no listener, the calls would fail. This leaves a process behind that passes every
     /// call to the kernel, and ends with the last thread that has the filter.
     pub fn hand_over_to_kernel(self) -> Result<(), Errno> {
         // SAFETY: the child makes only system calls, and exits without returning.
@@ -158,7 +211,7 @@ impl Listener {
                 }
             }
         }
-        while let Some(request) = self.next(None) {
+        while let Some(request) = self.next(Until::Unused) {
             self.answer(&request, Answer::AskKernel);
         }
         // SAFETY: the call takes no pointer.
@@ -167,27 +220,9 @@ impl Listener {
 }
 
 fn install_filter(flags: c_ulong) -> Result<Listener, Errno> {
-    const USER_NOTIF: u32 = 0x7fc0_0000;
     const NEW_LISTENER: c_ulong = 1 << 3;
-    let step = |code: u32, k, jf| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let load = |offset: usize| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0);
-    let skip_unless = |value, steps| step(libc::BPF_JMP | libc::BPF_JEQ, value, steps);
-    let mut steps = Vec::new();
-    for &(architecture, number) in CALLS {
-        steps.extend([
-            load(mem::offset_of!(libc::seccomp_data, arch)),
-            skip_unless(architecture, 3),
-            load(mem::offset_of!(libc::seccomp_data, nr)),
-            skip_unless(number, 1),
-            step(libc::BPF_RET, USER_NOTIF, 0),
-        ]);
-    }
-    steps.push(step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
+    const SYNC_WAKE_UP: c_ulong = 1;
+    let mut steps = filter::steps();
     let program = libc::sock_fprog {
         len: steps.len() as u16,
         filter: steps.as_mut_ptr(),
@@ -201,8 +236,12 @@ fn install_filter(flags: c_ulong) -> Result<Listener, Errno> {
     })? {
         // A sandbox that fakes the call returns 0, which is standard input and not a listener.
         0 => Err(Errno(libc::ENOSYS)),
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        fd => Ok(Listener(unsafe { OwnedFd::from_raw_fd(fd as c_int) })),
+        // SAFETY: the descriptor is new, nothing else owns it, and the request takes no pointer.
+        fd => unsafe {
+            // From Linux 6.6, the caller and the listener then hand their CPU straight to each other.
+            libc::ioctl(fd as c_int, SET_FLAGS, SYNC_WAKE_UP);
+            Ok(Listener(OwnedFd::from_raw_fd(fd as c_int)))
+        },
     }
 }
 
@@ -223,4 +262,24 @@ pub(crate) fn random_by_syscall(bytes: &mut [u8]) -> Result<(), Errno> {
     let result: c_long =
         unsafe { libc::syscall(libc::SYS_getrandom, bytes.as_mut_ptr(), bytes.len(), 0) };
     Errno::check(result).map(drop)
+}
+
+/// Has each read of a socket wait until its buffer is full, and keeps the writer from running far ahead.
+pub(crate) fn fill_reads(reader: &UnixStream, writer: &UnixStream) -> io::Result<()> {
+    for (socket, option, bytes) in [
+        (reader, libc::SO_RCVLOWAT, c_int::MAX),
+        (writer, libc::SO_SNDBUF, 16 << 10),
+    ] {
+        let (value, size) = (
+            (&raw const bytes).cast(),
+            size_of::<c_int>() as libc::socklen_t,
+        );
+        // SAFETY: the value is a readable integer of that size.
+        if unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, value, size) }
+            < 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
 }

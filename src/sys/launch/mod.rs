@@ -6,6 +6,8 @@ mod account;
 #[cfg(has_perf)]
 mod aslr;
 #[cfg(has_perf)]
+mod filter;
+#[cfg(has_perf)]
 mod listener;
 #[cfg(has_perf)]
 mod signals;
@@ -19,6 +21,6 @@ pub use absent::*;
 pub(crate) use account::TaskRecord;
 pub use account::Usage;
 #[cfg(has_perf)]
-pub(crate) use {aslr::*, listener::*, task_log::*};
+pub(crate) use {aslr::*, filter::Call, listener::*, task_log::*};
 #[cfg(has_perf)]
 pub use {signals::*, usage::*};

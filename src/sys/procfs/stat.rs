@@ -31,6 +31,12 @@ impl<'a> Stat<'a> {
         self.field(22)
     }
 
+    /// The bounds of the code, the start of the stack, and the outer bounds of the arguments and the
+    /// environment. Those that may not be read are 0 or 1.
+    pub fn layout(&self) -> [u64; 5] {
+        [26, 27, 28, 48, 51].map(|number| self.field(number).unwrap_or(0))
+    }
+
     /// `number` is as in proc(5), where the name is field 2.
     fn field<T: FromStr>(&self, number: usize) -> Option<T> {
         self.0.split_whitespace().nth(number - 3)?.parse().ok()

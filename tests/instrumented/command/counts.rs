@@ -1,5 +1,6 @@
 //! The counts are exact, and name their functions.
 
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use support::folder::Run;
@@ -19,6 +20,8 @@ pub fn tests() -> Vec<Test> {
         threads_children_and_what_they_execute_are_counted,
         a_command_that_dies_has_its_count_until_then,
         a_portable_run_sees_one_cpu,
+        a_portable_count_ignores_the_values_of_variables,
+        perl_repeats_in_a_portable_run,
         the_gate_names_the_function_that_grew,
         other_events_are_not_mixed_in,
     ]
@@ -124,10 +127,59 @@ fn a_command_that_dies_has_its_count_until_then() {
 fn a_portable_run_sees_one_cpu() {
     let rig = Rig::with_guest("");
     let [first, second] = [(); 2].map(|()| rig.count("--portable", "./guest cpu").assert_whole());
-    assert_eq!(first.stdout, b"106a5, avx 0, sse4.2 1\n");
+    let (seen, name) = match is_x86_feature_detected!("avx2") {
+        true => (b"306c3, avx 1, sse4.2 1\n", "x86-64-v3"),
+        false => (b"106a5, avx 0, sse4.2 1\n", "x86-64-v2"),
+    };
+    assert_eq!(first.stdout, seen);
+    let saved = fs::read_to_string(rig.0.path("results.json")).unwrap();
+    rig.0.write("other.json", saved.replace(name, "x86-64-v9"));
+    Run::of(&mut rig.command("pmcount diff results.json other.json --strict"))
+        .exits(1)
+        .notes(&format!("fixed CPU: {name}, then x86-64-v9"));
+    rig.build("demanding", GUEST, &format!("-march={name} -Wl,-z,{name}"));
+    assert_eq!(rig.count("--portable", "./demanding cpu").stdout, seen);
     assert_eq!(first.totals(), second.totals());
     assert!(first.summary.notes().is_empty(), "{}", first.stderr);
     rig.count_as_native("./guest cpu");
+}
+
+fn a_portable_count_ignores_the_values_of_variables() {
+    let rig = Rig::new();
+    let stat = "pmcount stat -e instructions-translated:u --portable";
+    // An outer run sets glibc's tunables, which the loader then reads.
+    for outer in ["", "pmcount run --portable --"] {
+        for (file, name, bytes) in [("short", "A", 1), ("long", "A", 3000), ("more", "B", 1)] {
+            let mut command = rig.command(&format!("{outer} {stat} -o {file} -- true"));
+            Run::of(command.env("A", "secret").env(name, "z".repeat(bytes))).exits(0);
+        }
+        let diff =
+            |files| Run::of(&mut rig.command(&format!("pmcount diff --strict {files}"))).exits(0);
+        assert!(
+            !diff("short long")
+                .prints("1 of 1 unchanged")
+                .stderr
+                .contains("variables")
+        );
+        assert!(
+            !fs::read_to_string(rig.0.path("more"))
+                .unwrap()
+                .contains("secret")
+        );
+        if outer.is_empty() {
+            diff("short more").notes("environment variables, then");
+        }
+    }
+}
+
+fn perl_repeats_in_a_portable_run() {
+    let rig = Rig::new();
+    let counted = rig.count("--portable -r 3", "perl -e %h=map{$_,rand}1..300");
+    let event = &counted.summary.events()[0];
+    assert!(
+        counted.status.success() && event.min() == event.max(),
+        "{event:?}"
+    );
 }
 
 fn the_gate_names_the_function_that_grew() {

@@ -63,6 +63,12 @@ impl<'a> Comparison<'a> {
         let machines = Machines::of(old, new);
         let mut warnings = old.origin.mismatches(&new.origin, &events);
         warnings.extend(machines.warning().filter(|_| old.kind == Kind::Results));
+        warnings.extend(machines.variables.map(|[before, after]| {
+            format!(
+                "the command had {before} environment variables, then {after}; the dynamic loader \
+                 runs some hundreds of instructions for each"
+            )
+        }));
         for file in machines.unrecorded.iter().filter(|_| gate.is_strict) {
             warnings.push(format!(
                 "{file} does not record its machine, so that is not checked"

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pmcount::__program::{has_machine, machine_differences};
+use pmcount::__program::{environment_difference, has_machine, machine_differences};
 
 use super::input::{Input, Kind};
 
@@ -12,6 +12,8 @@ pub struct Machines<'a> {
     pub differences: BTreeSet<String>,
     /// The results that were counted on two machines.
     pub moved: BTreeSet<&'a str>,
+    /// Two commands' numbers of environment variables, if they differ.
+    pub variables: Option<[usize; 2]>,
     /// The files that do not say where they were counted.
     pub unrecorded: BTreeSet<&'a str>,
 }
@@ -55,6 +57,7 @@ impl<'a> Machines<'a> {
                     .moved
                     .extend((!differences.is_empty()).then_some(name));
                 machines.differences.extend(differences);
+                machines.variables = machines.variables.or(environment_difference(before, after));
                 for (input, result) in [(old, before), (new, after)] {
                     let file = input.origin.file.as_str();
                     machines

@@ -26,7 +26,7 @@ pub struct Steadying {
     #[arg(long)]
     realtime: bool,
 
-    /// Make getrandom repeatable, and with it the order of a HashMap. Unsafe for keys
+    /// Make random bytes repeatable, and with them the order of a HashMap. Unsafe for keys
     #[arg(long)]
     fixed_random: bool,
 
@@ -59,6 +59,7 @@ impl Steadying {
             untimed_purge: !self.keep_purge,
             fixed_random: self.fixed_random || self.portable,
             portable: self.portable,
+            has_fixed_cpu: false,
             placement: match (self.cpu, self.pin) {
                 (Some(cpu), _) => Placement::Cpu(cpu),
                 (None, true) => Placement::Quietest,
@@ -154,7 +155,7 @@ impl Launcher {
                     _ => anyhow!("cannot run `{program}`: {error}"),
                 }
             })?;
-        if ended.unfixed_calls > 0 {
+        if ended.unfixed.calls > 0 {
             let message = "some getrandom calls were not fixed, because their process may not be \
                            written to: it is not dumpable, or kernel.yama.ptrace_scope forbids it";
             say(output::warning, message.to_owned());
@@ -162,7 +163,12 @@ impl Launcher {
         }
         shortfalls.retain(|shortfall| !self.shortfalls.contains(shortfall));
         self.shortfalls.extend(shortfalls);
-        if ended.left_descendants && !is_quiet {
+        if ended.unfixed.cargo && !is_quiet {
+            let message = "Cargo, its compilers and build scripts got real random bytes; only the \
+                           programs that it ran got fixed ones";
+            say(output::note, message.to_owned());
+        }
+        if ended.unfixed.descendants && !is_quiet {
             let message = "the command left processes running, which now get real random bytes";
             say(output::note, message.to_owned());
         }

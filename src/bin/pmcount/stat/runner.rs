@@ -86,6 +86,7 @@ impl Runner {
     pub fn new(command: &[OsString], setup: &Setup<'_>) -> anyhow::Result<Self> {
         let mut launcher = setup.steadying.launcher(command)?;
         launcher.is_quiet = setup.is_quiet;
+        launcher.launch.has_fixed_cpu = setup.choice.is_translated;
         match setup.output {
             Output::Shown => {}
             Output::ToStderr if !process::is_stderr_discarded() => {

@@ -1,5 +1,6 @@
 //! `pmcount run`. Each test has a process of its own, so it may filter its own system calls.
 
+mod cargo;
 mod command;
 mod programs;
 mod random;
@@ -18,5 +19,6 @@ pub fn tests() -> Vec<Test> {
     topics![command, random]
         .into_iter()
         .map(with_programs)
+        .chain(topics![cargo])
         .collect()
 }

@@ -6,6 +6,7 @@ use std::{env, mem, ptr, thread};
 
 unsafe extern "C" {
     fn getrandom(buffer: *mut u8, length: usize, flags: u32) -> isize;
+    fn getauxval(key: usize) -> usize;
     fn prctl(option: c_int, ...) -> c_int;
     fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
@@ -54,15 +55,25 @@ fn main() {
         "order" => println!("{:?}", order()),
         // Whichever thread goes first, and whatever it has asked for before.
         "threads" => {
-            let work = |at| {
-                (at == std::process::id() % 8)
-                    .then(|| random(8))
-                    .map_or_else(order, |_| order())
+            let work = |at: u32| {
+                if at == std::process::id() % 8 {
+                    thread::sleep(std::time::Duration::from_millis(2));
+                    random(8);
+                }
+                [thread::spawn(order).join().unwrap(), order()]
             };
             let threads: Vec<_> = (0..8).map(|at| thread::spawn(move || work(at))).collect();
-            threads
-                .into_iter()
-                .for_each(|thread| println!("{:?}", thread.join().unwrap()));
+            for (at, thread) in threads.into_iter().enumerate() {
+                for order in thread.join().unwrap() {
+                    println!("{at} {order:?}");
+                }
+            }
+        }
+        // SAFETY: the kernel has put 16 bytes at the address that AT_RANDOM gives.
+        "start" => println!("{:?}", unsafe { *(getauxval(25) as *const [u8; 16]) }),
+        "device" => {
+            let mut device = std::fs::File::open("/dev/urandom").unwrap();
+            println!("{}", std::io::Read::read(&mut device, &mut vec![0; 3 << 20]).unwrap());
         }
         "distinct" => println!(
             "{}",

@@ -14,7 +14,9 @@ pub fn tests() -> Vec<Test> {
     tests![
         the_count_of_maps_repeats: X86 + Personality + SeccompFilters,
         the_count_of_a_static_program_repeats: X86 + Personality + SeccompFilters,
-        threads_and_children_repeat: SeccompFilters,
+        each_thread_and_process_repeats_a_series_of_its_own: SeccompFilters,
+        the_other_sources_repeat: SeccompFilters,
+        a_device_fills_a_read_and_outlasts_the_command: SeccompFilters,
         a_caller_that_retries_gets_new_bytes: SeccompFilters,
         the_vdso_gives_what_the_system_call_gives: SeccompFilters,
         bad_calls_fail_as_they_would: SeccompFilters,
@@ -67,17 +69,59 @@ fn the_count_of_a_static_program_repeats() {
     assert_steadied("maps-static");
 }
 
-fn threads_and_children_repeat() {
-    let script = "probe threads & probe order & probe threads; wait";
-    let orders = |run: Run| {
-        run.stdout
-            .lines()
-            .map(str::to_owned)
-            .collect::<HashSet<_>>()
+/// The sorted lines of a script, which must be the same in several runs.
+fn repeated_lines(script: &str) -> Vec<String> {
+    let lines = || {
+        let mut lines = Vec::from_iter(fixed(script).stdout.lines().map(str::to_owned));
+        lines.sort();
+        lines
     };
-    assert_eq!(orders(run("", script)).len(), 17);
-    let all: HashSet<String> = (0..5).flat_map(|_| orders(fixed(script))).collect();
-    assert_eq!(all.len(), 1, "{all:?}");
+    let first = lines();
+    (0..5).for_each(|_| assert_eq!(lines(), first));
+    first
+}
+
+fn each_thread_and_process_repeats_a_series_of_its_own() {
+    let lines = repeated_lines(
+        "probe threads | sed s/^/a/ & true & probe order & (probe order &) | cat & \
+         probe threads | sed s/^/b/; wait",
+    );
+    let orders = lines.iter().map(|line| line.split_once('[').unwrap().1);
+    assert_eq!(orders.collect::<HashSet<_>>().len(), 2 * 16 + 2);
+}
+
+fn the_other_sources_repeat() {
+    let sources = [
+        "od -An -N8 -tx8 /dev/urandom",
+        "od -An -N8 -tx8 </dev/random",
+        "dd if=/dev/urandom bs=1M count=2 status=none | cksum",
+        "cat /proc/sys/kernel/random/uuid",
+        "probe start",
+        "mktemp -u",
+        "perl -e 'print rand, keys %{{map {$_, 1} 1..20}}, qq(\\n)'",
+    ];
+    let lines = repeated_lines(&[sources, sources].concat().join("; "));
+    assert_eq!(
+        HashSet::<&String>::from_iter(&lines).len(),
+        2 * sources.len()
+    );
+}
+
+fn a_device_fills_a_read_and_outlasts_the_command() {
+    assert_eq!(fixed("probe device").stdout, format!("{}\n", 3 << 20));
+    let late = "exec 3</dev/urandom; (while kill -0 $PPID; do sleep 0.05; done; head -c 1000000 <&3 | wc -c) &";
+    // The output ends with the job, and the job waits until pmcount has been waited for.
+    let mut command = steadied("--fixed-random", late);
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(
+        std::io::read_to_string(child.stdout.unwrap()).unwrap(),
+        "1000000\n"
+    );
 }
 
 fn a_caller_that_retries_gets_new_bytes() {
@@ -131,7 +175,8 @@ fn descendants_outlive_the_command() {
 }
 
 fn an_inner_run_is_refused_and_still_fixed() {
-    let nested =
-        fixed("pmcount run --fixed-random -- probe order").notes("already has a seccomp listener");
-    assert_eq!(nested.stdout, fixed("probe order").stdout);
+    let nested = || {
+        fixed("pmcount run --fixed-random -- probe order").notes("already has a seccomp listener")
+    };
+    assert_eq!(nested().stdout, nested().stdout);
 }

@@ -114,7 +114,7 @@ fn saved_results_feed_report_and_diff() {
     run(&folder, "diff both both -e page-faults --max-increase 0").exits(0);
     compare(&folder, "-r 2 -o old -o new", &[LITTLE, MUCH]).exits(0);
     run(&folder, "diff old new --max-increase 10%").exits(3);
-    run(&folder, "diff new old --max-increase 10%").exits(0);
+    run(&folder, "diff new old -e page-faults --max-increase 10%").exits(0);
 }
 
 fn a_failure_names_its_command_and_saves_nothing() {

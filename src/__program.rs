@@ -26,6 +26,11 @@ pub fn is_counted_only_in_regions(event: Event) -> bool {
     event.is_counted_only_in_regions()
 }
 
+/// The events that translation counts.
+pub fn translated_events() -> impl Iterator<Item = Event> {
+    Event::translated()
+}
+
 /// Whether the environment asks for calls to be traced.
 pub fn wants_calls() -> Result<bool> {
     Ok(crate::counter::environment::calls()? == Some(true))

@@ -82,7 +82,6 @@ mod sys;
 mod text;
 #[cfg(feature = "tracing")]
 pub mod tracing;
-#[cfg(has_translator)]
 mod translate;
 
 /// For the translator's tests and its fuzzer. It is not public API, and may change in any release.

@@ -4,7 +4,7 @@ use std::io;
 use std::process::{Command, ExitStatus};
 
 use super::types::{Refusal, TranslationOptions};
-use crate::event::Quantity;
+use crate::event::{Event, Quantity};
 use crate::functions::Functions;
 
 /// It cannot be made here.
@@ -15,7 +15,7 @@ pub enum Translated {}
 
 #[expect(missing_docs, reason = "the real ones have them")]
 impl CommandTranslator {
-    pub fn new(_: &mut Command, _: TranslationOptions) -> io::Result<Self> {
+    pub fn new(_: &mut Command, _: &[Event], _: TranslationOptions) -> io::Result<Self> {
         Err(Refusal::Platform.into())
     }
 

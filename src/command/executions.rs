@@ -9,15 +9,15 @@ use ahash::AHashMap;
 
 use super::process;
 use super::runs::Runs;
-use crate::event::Quantity;
 use crate::functions::{self, CodeFile, FileOffset, Functions};
 use crate::sys::trace::Tracee;
+use crate::translate::weights::{Class, Quantity, Weights};
 
 /// Half of the descriptors that a process usually may have.
 const MAX_OPEN_FILES: usize = 500;
 
 pub(super) struct Executions {
-    totals: [u64; Quantity::COUNT],
+    totals: Weights,
     /// `None` if only the totals are kept.
     by_offset: Option<Runs>,
     files: Vec<OpenFile>,
@@ -34,7 +34,7 @@ struct OpenFile {
 impl Executions {
     pub fn new(keeps_offsets: bool) -> Self {
         Self {
-            totals: [0; Quantity::COUNT],
+            totals: Weights::default(),
             by_offset: keeps_offsets.then(Runs::default),
             files: Vec::new(),
             positions: AHashMap::new(),
@@ -68,18 +68,21 @@ impl Executions {
 
     /// Adds the runs of one instruction.
     #[inline]
-    pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, runs: u64, is_branch: bool) {
-        // The command can write to its counters, so any value must be harmless.
-        for (total, more) in self.totals.iter_mut().zip(counts(runs, is_branch)) {
-            *total = total.saturating_add(more);
-        }
+    pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, class: Class, runs: u64) {
+        self.add_totals(Weights::from_fn(|it| it.weight(class).saturating_mul(runs)));
         if let Some(by_offset) = &mut self.by_offset {
-            by_offset.add(place(), runs, is_branch);
+            by_offset.add(place(), runs, class);
         }
     }
 
+    /// The command can write to its counters, so any value must be harmless.
+    #[inline]
+    pub fn add_totals(&mut self, more: Weights) {
+        self.totals = Weights::from_fn(|it| self.totals[it].saturating_add(more[it]));
+    }
+
     pub fn total(&self, quantity: Quantity) -> u64 {
-        self.totals[quantity as usize]
+        self.totals[quantity]
     }
 
     pub fn functions(&self, quantity: Quantity) -> Option<Functions> {
@@ -89,17 +92,12 @@ impl Executions {
             .filter(|_| self.total(quantity) < u64::MAX)?;
         let sites = by_offset
             .iter()
-            .map(|(place, runs, is_branch)| (place, counts(runs, is_branch)[quantity as usize]));
+            .map(|(place, runs, class)| (place, quantity.weight(class) * runs));
         Some(functions::of_files(
             self.files.iter().map(OpenFile::describe),
             sites,
         ))
     }
-}
-
-/// What the runs of one instruction add to each quantity.
-fn counts(runs: u64, is_branch: bool) -> [u64; Quantity::COUNT] {
-    [runs, if is_branch { runs } else { 0 }]
 }
 
 impl OpenFile {

@@ -13,7 +13,7 @@ use super::process;
 use crate::functions::FileOffset;
 use crate::sys::procfs::Mapping;
 use crate::sys::trace::Tracee;
-use crate::translate::program::Trust;
+use crate::translate::host::Trust;
 
 pub(super) struct Memory {
     file: File,

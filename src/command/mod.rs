@@ -16,11 +16,7 @@ mod loader;
 #[cfg(has_translator)]
 mod memory;
 #[cfg(has_translator)]
-mod pose;
-#[cfg(has_translator)]
 mod process;
-#[cfg(has_translator)]
-mod rewriting;
 #[cfg(has_translator)]
 mod runs;
 #[cfg(has_translator)]

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::iter;
 
 use crate::functions::FileOffset;
-use crate::translate::program::PAGE_BYTES;
+use crate::translate::host::PAGE_BYTES;
+use crate::translate::weights::Class;
 
 /// A shorter list is not worth merging.
 const SHORT_LIST: usize = 512;
@@ -26,12 +27,13 @@ struct Tally {
     in_page: u16,
     /// A bit for each byte from there on, which is set if one of the instructions starts at it.
     starts: u32,
-    ends_in_branch: bool,
+    /// That of the last one. The others are plain.
+    class: Class,
     runs: u64,
 }
 
 impl Runs {
-    pub fn add(&mut self, place: Option<FileOffset>, runs: u64, is_branch: bool) {
+    pub fn add(&mut self, place: Option<FileOffset>, runs: u64, class: Class) {
         let in_page = place.map_or(0, |it| it.offset % PAGE_BYTES);
         let page = place.map(|it| FileOffset {
             offset: it.offset - in_page,
@@ -43,7 +45,7 @@ impl Runs {
             && let Some(start) = last.bit_to_append(in_page, runs)
         {
             last.starts |= start;
-            last.ends_in_branch = is_branch;
+            last.class = class;
             return;
         }
         if tallies.len() == tallies.capacity() && tallies.len() >= SHORT_LIST {
@@ -53,23 +55,23 @@ impl Runs {
         tallies.push(Tally {
             in_page,
             starts: 1,
-            ends_in_branch: is_branch,
+            class,
             runs,
         });
     }
 
-    /// Places, runs and whether they are a branch's. Places mostly rise, and one may come several times.
-    pub fn iter(&self) -> impl Iterator<Item = (Option<FileOffset>, u64, bool)> {
+    /// Places, runs and classes. Places mostly rise, and one may come several times.
+    pub fn iter(&self) -> impl Iterator<Item = (Option<FileOffset>, u64, Class)> {
         self.pages.iter().flat_map(|(page, position)| {
             let mut tallies = self.lists[*position].clone();
             merge(&mut tallies);
             let instructions = tallies.into_iter().flat_map(Tally::instructions);
-            instructions.map(|(in_page, runs, is_branch)| {
+            instructions.map(|(in_page, runs, class)| {
                 let place = page.map(|it| FileOffset {
                     offset: it.offset + in_page,
                     ..it
                 });
-                (place, runs, is_branch)
+                (place, runs, class)
             })
         })
     }
@@ -91,21 +93,25 @@ impl Tally {
     /// The bit of `starts` for an instruction, if that can be this tally's new last one.
     fn bit_to_append(&self, in_page: u16, runs: u64) -> Option<u32> {
         let start = 1_u32.checked_shl(in_page.checked_sub(self.in_page)?.into())?;
-        (start > self.starts && runs == self.runs && !self.ends_in_branch).then_some(start)
+        (start > self.starts && runs == self.runs && self.class == Class::Plain).then_some(start)
     }
 
-    fn instructions(self) -> impl Iterator<Item = (u64, u64, bool)> {
+    fn instructions(self) -> impl Iterator<Item = (u64, u64, Class)> {
         let without_first = |starts: &u32| Some(starts & (starts - 1)).filter(|rest| *rest != 0);
         iter::successors(Some(self.starts), without_first).map(move |starts| {
             let in_page = u64::from(self.in_page) + u64::from(starts.trailing_zeros());
             let is_last = starts.is_power_of_two();
-            (in_page, self.runs, self.ends_in_branch && is_last)
+            (
+                in_page,
+                self.runs,
+                if is_last { self.class } else { Class::Plain },
+            )
         })
     }
 }
 
 fn merge(tallies: &mut Vec<Tally>) {
-    let key = |tally: &Tally| (tally.in_page, tally.starts, tally.ends_in_branch);
+    let key = |tally: &Tally| (tally.in_page, tally.starts, tally.class);
     tallies.sort_unstable_by_key(key);
     tallies.dedup_by(|later, earlier| {
         let is_repeat = key(later) == key(earlier);
@@ -120,6 +126,10 @@ fn merge(tallies: &mut Vec<Tally>) {
 mod tests {
     use super::*;
 
+    fn class_of(is_jump: bool) -> Class {
+        if is_jump { Class::Jump } else { Class::Plain }
+    }
+
     #[test]
     fn repeats_add_up_and_take_no_more_room() {
         let mut random = fastrand::Rng::with_seed(1);
@@ -129,13 +139,13 @@ mod tests {
                 file: random.usize(..2),
                 offset: random.u64(3500..4500),
             });
-            let (count, is_branch) = (random.u64(1..1000), random.bool());
-            runs.add(place, count, is_branch);
-            *sums.entry((place, is_branch)).or_default() += count;
+            let (count, class) = (random.u64(1..1000), class_of(random.bool()));
+            runs.add(place, count, class);
+            *sums.entry((place, class)).or_default() += count;
         }
         let room: usize = runs.lists.iter().map(Vec::capacity).sum();
         assert!(room < 3 * sums.len(), "{room}");
-        let expected = (sums.into_iter()).map(|((place, is_branch), sum)| (place, sum, is_branch));
+        let expected = (sums.into_iter()).map(|((place, class), sum)| (place, sum, class));
         assert!(runs.iter().eq(expected));
     }
 
@@ -151,9 +161,9 @@ mod tests {
                 let (mut offset, mut count) = (random.u64(CODE), random.u64(1..4));
                 for _ in 0..8 {
                     let place = file.map(|file| FileOffset { file, offset });
-                    let is_branch = offset % 7 == 0;
-                    runs.add(place, count, is_branch);
-                    *sums.entry((place, is_branch)).or_default() += count;
+                    let class = class_of(offset % 7 == 0);
+                    runs.add(place, count, class);
+                    *sums.entry((place, class)).or_default() += count;
                     offset += lengths[offset as usize];
                     // A signal can leave the rest of a block with fewer runs.
                     count -= u64::from(count > 1 && random.u8(..50) == 0);
@@ -165,8 +175,8 @@ mod tests {
         assert!(rooms[3] < 2 * rooms[0], "{rooms:?}");
 
         let mut found = BTreeMap::<_, u64>::new();
-        for (place, count, is_branch) in runs.iter() {
-            *found.entry((place, is_branch)).or_default() += count;
+        for (place, count, class) in runs.iter() {
+            *found.entry((place, class)).or_default() += count;
         }
         assert_eq!(found, sums);
     }

@@ -3,17 +3,20 @@
 use std::process::{Command, ExitStatus};
 use std::{io, panic, thread};
 
-use super::pose;
 use super::supervisor::{Outcome, Supervisor};
 use super::types::{Refusal, TranslationOptions};
-use crate::event::Quantity;
+use crate::event::{Event, Quantity};
 use crate::functions::Functions;
 use crate::sys::trace::{self, Gate, Tracee};
+use crate::translate::arch::pose;
+use crate::translate::cache::Counting;
+use crate::translate::weights::Quantities;
 
 /// Runs one command in translation, any number of times.
 pub struct CommandTranslator {
     gate: Gate,
     options: TranslationOptions,
+    counting: Counting,
 }
 
 /// What one run of a command executed.
@@ -24,12 +27,28 @@ pub struct Translated {
 
 impl CommandTranslator {
     /// From now on, `command` can be started only by [`run`](Self::run).
-    pub fn new(command: &mut Command, options: TranslationOptions) -> io::Result<Self> {
+    pub fn new(
+        command: &mut Command,
+        events: &[Event],
+        options: TranslationOptions,
+    ) -> io::Result<Self> {
         if options.is_portable && pose::name().is_none() {
             return Err(Refusal::OldCpu.into());
         }
         let gate = Gate::install(command)?;
-        Ok(Self { gate, options })
+        let wanted = Quantities::from_iter(events.iter().filter_map(|it| it.quantity()));
+        // One counter for each edge costs less than an addition to each of several totals.
+        let by_address = options.keeps_functions || wanted.iter().count() > 1;
+        let counting = Counting {
+            totals: if by_address { Quantities::NONE } else { wanted },
+            by_address,
+            ..Counting::default()
+        };
+        Ok(Self {
+            gate,
+            options,
+            counting,
+        })
     }
 
     /// Runs the command to its end, and tells `started` its process id. It collects any child of
@@ -41,7 +60,7 @@ impl CommandTranslator {
     ) -> io::Result<(ExitStatus, Translated)> {
         let child = self.start(command)?;
         started(child.0);
-        let (status, outcome) = Supervisor::new(child, self.options).run()?;
+        let (status, outcome) = Supervisor::new(child, self.options, self.counting).run()?;
         Ok((
             status,
             Translated {

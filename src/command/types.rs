@@ -34,8 +34,8 @@ pub(super) enum Obstacle {
     Unreadable(Errno),
     #[error("could not be given shared, executable memory for its translation: {0}")]
     NoCache(Errno),
-    #[error("lost the file or the pages that it was running from")]
-    CodeVanished,
+    #[error("has overwritten its translation")]
+    Lost,
 }
 
 /// Why a command was not started.

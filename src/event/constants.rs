@@ -3,8 +3,9 @@
 use super::cache::{Cache, CacheEvent, Operation, Outcome};
 use super::definition::Event;
 use super::generic::{Hardware, Software};
-use super::recipe::{Quantity, Subtrahend};
+use super::recipe::Subtrahend;
 use super::source::Source;
+use crate::translate::weights::Quantity;
 
 const fn hardware(event: Hardware) -> Event {
     Event::unmodified(Source::Hardware(event))
@@ -150,6 +151,11 @@ impl Event {
     /// `branches-translated:u`: the exact number of user-mode branch instructions, taken or not. It is
     /// counted as [`INSTRUCTIONS_TRANSLATED`](Self::INSTRUCTIONS_TRANSLATED) is.
     pub const BRANCHES_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Branches));
+
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub(crate) fn translated() -> impl Iterator<Item = Self> {
+        (Quantity::ALL.iter()).map(|&it| Self::unmodified(Source::Translated(it)))
+    }
     /// `instructions-stepped:u`: the exact number of user-mode instructions, found by single-stepping.
     ///
     /// It needs x86-64 Linux, but no PMU and no privilege, and costs about 10 µs an instruction in a

@@ -5,9 +5,10 @@ use std::fmt;
 use super::encoding::Encoding;
 use super::levels::{Flags, Levels, Scope};
 use super::named::Named;
-use super::recipe::{Instrument, Quantity, Recipe};
+use super::recipe::{Instrument, Recipe};
 use super::source::Source;
 use crate::sys::Interner;
+use crate::translate::weights::Quantity;
 
 /// Something to count, and the privilege levels to count it at.
 ///

@@ -24,4 +24,6 @@ pub(crate) use names::catalogue;
 pub(crate) use names::{Braces, collect, collect_grouped};
 #[cfg(feature = "cli")]
 pub(crate) use recipe::Resource;
-pub(crate) use recipe::{Instrument, Quantity, Recipe, Subtrahend};
+pub(crate) use recipe::{Instrument, Recipe, Subtrahend};
+
+pub(crate) use crate::translate::weights::Quantity;

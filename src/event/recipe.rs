@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::encoding::Encoding;
 use super::lacking::Lacking;
+use crate::translate::weights::Quantity;
 
 /// Where an event's count comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,17 +49,6 @@ impl fmt::Display for Instrument {
             Self::Translation => "translation",
         })
     }
-}
-
-/// What an [`Instrument`] counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Quantity {
-    Instructions,
-    Branches,
-}
-
-impl Quantity {
-    pub const COUNT: usize = 2;
 }
 
 /// What is taken off the instruction count.

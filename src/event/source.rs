@@ -8,8 +8,9 @@ use super::generic::{Hardware, Software};
 use super::lacking::Lacking;
 use super::levels::Scope;
 use super::named::Named;
-use super::recipe::{Instrument, Quantity, Recipe, Resource, Subtrahend};
+use super::recipe::{Instrument, Recipe, Resource, Subtrahend};
 use crate::sys::Interner;
+use crate::translate::weights::Quantity;
 
 /// An event apart from its privilege levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,9 +28,8 @@ pub(super) enum Source {
     Usage(Resource),
 }
 
-/// Every name and alias. A source's first name is its canonical one.
 #[rustfmt::skip]
-pub(super) const NAMES: &[(&str, Source)] = &[
+const NAMES: &[(&str, Source)] = &[
     ("instructions",             Source::Hardware(Hardware::Instructions)),
     ("cycles",                   Source::Hardware(Hardware::Cycles)),
     ("cpu-cycles",               Source::Hardware(Hardware::Cycles)),
@@ -61,8 +61,6 @@ pub(super) const NAMES: &[(&str, Source)] = &[
     ("bpf-output",               Source::Software(Software::BpfOutput)),
     ("instructions-minus-irqs",  Source::InstructionsMinus(Subtrahend::Irqs)),
     ("instructions-minus-r0420", Source::InstructionsMinus(Subtrahend::R0420)),
-    ("instructions-translated",  Source::Translated(Quantity::Instructions)),
-    ("branches-translated",      Source::Translated(Quantity::Branches)),
     ("instructions-stepped",     Source::InstructionsStepped),
     ("wall-time",                Source::WallTime),
     ("duration_time",            Source::WallTime),
@@ -71,17 +69,20 @@ pub(super) const NAMES: &[(&str, Source)] = &[
     ("peak-memory",              Source::Usage(Resource::PeakMemory)),
 ];
 
+/// Every name and alias. A source's first name is its canonical one.
+pub(super) fn names() -> impl Iterator<Item = (&'static str, Source)> {
+    let translated = (Quantity::ALL.iter()).map(|&it| (it.event_name(), Source::Translated(it)));
+    NAMES.iter().copied().chain(translated)
+}
+
 pub(super) fn find(name: &str) -> Option<Source> {
-    let entry = NAMES
-        .iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(name));
-    entry.map(|&(_, source)| source)
+    names().find_map(|(known, source)| known.eq_ignore_ascii_case(name).then_some(source))
 }
 
 /// Cache and raw events have no entry; their names are put together from their parts.
 pub(super) fn canonical_name(source: Source) -> &'static str {
-    let entry = NAMES.iter().find(|&&(_, known)| known == source);
-    entry.map_or("unnamed", |&(name, _)| name)
+    let entry = names().find(|&(_, known)| known == source);
+    entry.map_or("unnamed", |(name, _)| name)
 }
 
 impl Source {

@@ -360,7 +360,7 @@ fn every_form_of_list_keeps_order_and_repeats() {
 }
 
 fn known_names() -> Vec<String> {
-    let fixed = source::NAMES.iter().map(|&(name, _)| name.to_owned());
+    let fixed = source::names().map(|(name, _)| name.to_owned());
     fixed
         .chain(CacheEvent::all().map(|event| event.to_string()))
         .collect()

@@ -2,7 +2,19 @@
 //!
 //! It is outside `step` because the translator, which `step` calls, has to ask [`is_stepping`].
 
-use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, compiler_fence};
+
+static STEPPERS_HANDLER: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Call it before the handler is installed.
+pub(super) fn set_steppers_handler(handler: usize) {
+    STEPPERS_HANDLER.store(handler, Ordering::Relaxed);
+}
+
+/// Whether a handler of SIGTRAP is the stepper's, and not the program's.
+pub(super) fn is_steppers_handler(handler: usize) -> bool {
+    STEPPERS_HANDLER.load(Ordering::Relaxed) == handler
+}
 
 thread_local! {
     /// Constant and without a destructor, so that a signal handler may use it.

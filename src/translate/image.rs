@@ -1,135 +1,144 @@
-//! A program that is only a slice of bytes, for tests and fuzzing.
+//! A host whose program is only a slice of bytes, for tests and fuzzing.
 
+use std::sync::{Mutex, PoisonError};
+
+use allocator_api2::alloc::Global;
+
+use super::arch::{Assembler, BREAKPOINT, RegionRoutines, Routines, TrapKind};
 use super::boundaries::Boundaries;
-use super::fragment::{Arrival, Counting, Detail, Fragment, Job, Refusal};
-use super::layout::{Layout, RegionLayout};
-use super::program::{Program, ProgramMemory, Trust};
-use super::rewrite::translate;
-use super::routines::Routines;
+use super::cache::{Cache, Counting, GUESSES, Request};
+use super::host::{Host, NoCopy, Trust};
+use super::layout::{Area, Data, Layout, Word};
+use super::weights::{Class, Quantities};
 
-pub(crate) const CACHE: u64 = 0x5000_1000_0000;
+pub(super) const LAYOUT: Layout = Layout::at(0x5000_1000_0000);
 /// RIP-relative operands of code here can be reached from the cache, and of code at `FAR` not.
-pub(crate) const NEAR: u64 = CACHE + 0x1000_0000 - 40;
-pub(crate) const FAR: u64 = 0x7000_0000_0000;
+pub(super) const NEAR: u64 = 0x5000_2000_0000 - 40;
+pub(super) const FAR: u64 = 0x7000_0000_0000;
+const DATA_BYTES: u64 = 3 << 20;
 
-pub(crate) const LAYOUT: RegionLayout = {
-    const DATA: u64 = CACHE - 0x10_0000;
-    RegionLayout {
-        common: Layout {
-            saved_rcx: DATA,
-            saved_r11: DATA + 8,
-            saved_other: DATA + 16,
-            exit: DATA + 24,
-            mappings_in_doubt: DATA + 28,
-            missed_target: DATA + 32,
-            watched_syscalls: DATA + 0x200,
-            table: DATA - 0x10_0000,
-        },
-        context: DATA,
-        dispatcher: FAR - 0x1000,
-        resume_at: DATA + 40,
-        after_syscall: DATA + 48,
-        spawner: DATA + 56,
-        trace_cursor: DATA + 64,
-        child_resumes_at: DATA + 0x100,
-        instruction_totals: DATA + 0x300,
-        branch_totals: DATA + 0x400,
-        block_counters: DATA + 0x1000,
-    }
-};
+/// What a cache has written, from the start of each area.
+#[derive(Default)]
+pub(super) struct Written {
+    pub stubs: Vec<u8>,
+    pub copies: Vec<u8>,
+}
 
-pub(crate) struct Image<'a> {
+pub(super) struct Image<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
     pub trust: Trust,
 }
 
 impl Image<'_> {
-    /// The fragment that starts at the first byte, and its entry.
+    /// Has a new cache copy the code at the first byte.
     pub fn translate(
-        &mut self,
+        &self,
+        kind: TrapKind,
         counting: Counting,
-        arrival: Arrival,
-    ) -> Result<(Fragment, u64), Refusal> {
-        let (routines, ()) = Routines::generate(&LAYOUT, CACHE - 0x1000, |_| ());
-        let job = Job {
-            address: self.address,
-            arrival,
-            counting,
-            origin: CACHE,
-            first_exit: 0,
-            first_counter: 0,
-            layout: &LAYOUT,
-            routines: &routines,
+        guesses: usize,
+    ) -> Result<Written, NoCopy> {
+        // Fresh pages for each cache would be most of a fuzzer's time.
+        static WORDS: Mutex<Vec<Word>> = Mutex::new(Vec::new());
+        let mut words = WORDS.lock().unwrap_or_else(PoisonError::into_inner);
+        words.resize_with(DATA_BYTES as usize / 8, Word::default);
+        let mut host = ImageHost {
+            image: self,
+            words: &words,
+            written: Written::default(),
         };
-        let mut fragment = Fragment::default();
-        let entry = translate(&job, self, &mut fragment)?;
-        Ok((fragment, entry))
+        let origin = LAYOUT.area(Area::Stubs).start;
+        let mut code = Assembler::new(LAYOUT, origin);
+        let routines = Routines::generate(&mut code, kind);
+        RegionRoutines::generate(&mut code, &routines);
+        host.write_code(origin, code.finish().map_err(|_| NoCopy::NoMemory)?);
+        let mut cache = Cache::<Global>::new(host.data(), routines, counting);
+        cache.provide(&mut host, Request::start(self.address), guesses)?;
+        Ok(host.written)
     }
 }
 
-impl ProgramMemory for Image<'_> {
+struct ImageHost<'a> {
+    image: &'a Image<'a>,
+    words: &'a [Word],
+    written: Written,
+}
+
+impl Host for ImageHost<'_> {
+    fn data(&self) -> Data<'_> {
+        Data {
+            layout: LAYOUT,
+            words: self.words,
+        }
+    }
+
+    fn make_room(&mut self, _: Area, bytes: u64) -> bool {
+        bytes <= DATA_BYTES
+    }
+
+    fn write_code(&mut self, address: u64, code: &[u8]) {
+        let (area, bytes) = match LAYOUT.area(Area::Stubs).contains(&address) {
+            true => (Area::Stubs, &mut self.written.stubs),
+            false => (Area::Copies, &mut self.written.copies),
+        };
+        let start = (address - LAYOUT.area(area).start) as usize;
+        bytes.resize(bytes.len().max(start + code.len()), BREAKPOINT);
+        bytes[start..][..code.len()].copy_from_slice(code);
+    }
+
     fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool {
-        trust == self.trust && self.read_data(address, into)
+        trust == self.image.trust && self.read_data(address, into)
     }
 
     /// The bytes are followed by traps, as far as one read goes.
     fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool {
-        let rest = self
-            .bytes
-            .get(address.wrapping_sub(self.address) as usize..)
-            .unwrap_or_default();
-        into.fill(0xcc);
-        into.iter_mut()
-            .zip(rest)
-            .for_each(|(into, byte)| *into = *byte);
+        let offset = address.wrapping_sub(self.image.address) as usize;
+        let rest = self.image.bytes.get(offset..).unwrap_or_default();
+        into.fill(BREAKPOINT);
+        (into.iter_mut().zip(rest)).for_each(|(into, byte)| *into = *byte);
         !rest.is_empty()
     }
+
+    fn sources_hold(&mut self) -> bool {
+        true
+    }
+
+    fn settle(&mut self, _: u64, _: Class, _: u64) {}
+
+    fn forget_sources(&mut self) {}
 }
 
-impl Program for Image<'_> {
-    /// Every aligned slot leads back to the first byte.
-    fn linked_function(&self, slot: u64) -> Option<u64> {
-        slot.is_multiple_of(8).then_some(self.address)
-    }
-
-    fn copy_of(&self, _: u64) -> Option<u64> {
-        None
-    }
-
-    fn has_landing(&self, _: u64) -> bool {
-        false
-    }
-
-    fn first_landing(&self, _: u64) -> u64 {
-        CACHE - 0x1000
-    }
-}
-
-/// The generated code for any bytes, with each kind of trust, near the cache and far from it.
-pub fn translate_bytes(bytes: &[u8]) -> Vec<u8> {
+/// The code that either host generates for any bytes, with each kind of trust and of counting, near the
+/// cache and far from it. `None` if some of it did not fit in its buffer.
+pub fn translate_bytes(bytes: &[u8]) -> Option<Vec<u8>> {
     const FUNCTIONS: Boundaries = Boundaries(&[NEAR, NEAR + 64, FAR, FAR + 64]);
+    let in_process = TrapKind::InProcess {
+        dispatcher: FAR,
+        stack: FAR,
+    };
     let mut code = Vec::new();
-    for address in [NEAR, FAR] {
-        for (trust, detail) in [
-            (Trust::Fixed, Detail::Addresses),
-            (Trust::Checked, Detail::Addresses),
-            (Trust::Fixed, Detail::Calls(FUNCTIONS)),
-        ] {
-            let counting = Counting {
-                branches: true,
-                detail,
-            };
-            if let Ok((fragment, _)) = (Image {
-                address,
-                bytes,
-                trust,
-            })
-            .translate(counting, Arrival::Indirect)
-            {
-                code.extend(fragment.code);
-            }
+    for (address, trust, kind, calls) in [
+        (NEAR, Trust::Fixed, TrapKind::Supervised, None),
+        (FAR, Trust::Fixed, in_process, Some(FUNCTIONS)),
+        (FAR, Trust::Checked, TrapKind::Supervised, None),
+        (NEAR, Trust::Checked, in_process, Some(FUNCTIONS)),
+    ] {
+        let counting = Counting {
+            totals: Quantities::ALL,
+            has_single_totals: calls.is_some(),
+            by_address: true,
+            calls,
+        };
+        let image = Image {
+            address,
+            bytes,
+            trust,
+        };
+        match image.translate(kind, counting, GUESSES) {
+            Ok(written) => code.extend([written.copies, written.stubs].concat()),
+            Err(NoCopy::NoMemory) => return None,
+            Err(_) => {}
         }
     }
-    code
+    Some(code)
 }

@@ -1,56 +1,258 @@
-//! The addresses outside the code that generated code uses.
+//! Where everything lies in a cache's memory. Both hosts map the same layout, each in its own way.
 
-/// An addition to memory waits for the one before it, so blocks spread theirs over this many totals.
+use std::ffi::c_long;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::host::PAGE_BYTES;
+use super::weights::{Quantities, Quantity, Weights};
+
+const MIB: u64 = 1 << 20;
+
+/// An addition to memory waits for the one before it, so copies spread theirs over this many totals.
 pub(crate) const TOTALS: usize = 32;
-
-/// The branch table has an entry for each value of a target's low 16 bits. It is aligned to its size.
-pub(crate) const TABLE_ENTRIES: usize = 1 << 16;
-
-/// How many different places may start a thread or a process. libc has about five.
+/// How many different places may start a thread or a process in a region. libc has about five.
 pub(crate) const CLONE_SITES: usize = 32;
+/// The trace is aligned to its size, so its end is the only cursor whose low 16 bits are 0.
+pub(crate) const TRACE_BYTES: u64 = 1 << 16;
+/// A table has an entry for each value of an address's low 16 bits, and is aligned to its size.
+const TABLE_ENTRIES: usize = 1 << 16;
+const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
 
-/// What any copy may use. All but `table` must lie within 2 GiB of the code.
+// Offsets from the start of the memory.
+/// The two halves of an entry of the shadow must not compete for one set of the CPU's cache.
+const RETURN_ADDRESSES: u64 = 3 * TABLE_BYTES + 64;
+const SLOTS: u64 = 4 * TABLE_BYTES + PAGE_BYTES;
+const CHILDREN: u64 = SLOTS + 512;
+const WATCHED_SYSCALLS: u64 = CHILDREN + 8 * CLONE_SITES as u64;
+const FIRST_TOTAL: u64 = WATCHED_SYSCALLS + 256;
+const TRACE: u64 = 4 * TABLE_BYTES + TRACE_BYTES;
+const COUNTERS: u64 = TRACE + TRACE_BYTES;
+const ROUTINES: u64 = 12 * MIB;
+const COPIES: u64 = 44 * MIB;
+const _: () = assert!(FIRST_TOTAL + 8 * (TOTALS * Quantity::COUNT) as u64 <= TRACE);
+
+/// A part of the memory that is used from its start on, so that a host can map it as it fills.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Area {
+    /// The tables, the slots and the totals, and then the counters.
+    Data,
+    /// A page of routines, and then the stubs. Most stubs never run, so they lie apart from the copies.
+    Stubs,
+    Copies,
+}
+
+impl Area {
+    pub const ALL: [Self; 3] = [Self::Data, Self::Stubs, Self::Copies];
+
+    pub const fn offsets(self) -> Range<u64> {
+        match self {
+            Self::Data => 0..ROUTINES,
+            Self::Stubs => ROUTINES..COPIES,
+            Self::Copies => COPIES..Layout::BYTES,
+        }
+    }
+
+    /// What must be usable before a cache is made.
+    pub const fn fixed_bytes(self) -> u64 {
+        match self {
+            Self::Data => COUNTERS,
+            Self::Stubs => PAGE_BYTES,
+            Self::Copies => 0,
+        }
+    }
+}
+
+/// Each has an address of generated code for every value of some 16 bits.
+#[derive(Clone, Copy)]
+pub(crate) enum Table {
+    /// The landings of indirect jumps and of indirect calls, by target.
+    Jumps,
+    Calls,
+    /// One half of the shadow, by stack pointer.
+    ReturnPoints,
+}
+
+/// The words through which generated code and its host talk to each other.
+///
+/// Each group has cache lines of its own, since a line that both sides write must pass between their CPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Slot {
+    /// The first of the registers that generated code puts aside. The architecture numbers them.
+    Registers = 0,
+    /// The return address of an indirect call, whose scratch registers are both taken.
+    PendingReturn = 18,
+    /// The signals that are blocked during a trap, and those that the program had blocked.
+    TrapMask,
+    ProgramMask,
+    /// Where the trace's next record goes.
+    TraceCursor,
+
+    /// Nonzero while a supervisor watches `Request`.
+    IsHeard = 24,
+    /// Nonzero while checked code may have lost its right to run.
+    MappingsInDoubt,
+    /// What a region's dispatcher is given, and what the way out of a region returns.
+    Owner,
+    /// The program's address after a system call that a region's routine makes.
+    AfterSyscall,
+    /// Where the thread that starts this cache's thread goes after `clone`.
+    Spawner,
+
+    /// Why the thread is in its trap: the number of a stub, or a reserved value.
+    Exit = 32,
+    /// The target of an indirect branch that has no landing.
+    MissedTarget,
+    /// Nonzero from when a command's thread asks until it is answered or stopped.
+    Request,
+    /// Where the thread goes on, or 0.
+    Answer,
+}
+
+/// The addresses in one cache's memory, as its thread sees them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
-    pub saved_rcx: u64,
-    pub saved_r11: u64,
-    /// For a register that is borrowed for one instruction.
-    pub saved_other: u64,
-    /// Why the thread has left the copies: 32 bits that hold an index of an exit, or a reserved value.
-    pub exit: u64,
-    /// 32 bits that are nonzero while checked code may have lost its right to run.
-    pub mappings_in_doubt: u64,
-    /// The target of an indirect branch that has no landing.
-    pub missed_target: u64,
-    /// A byte for each value of a system call number's low 8 bits: nonzero if the call is watched.
-    pub watched_syscalls: u64,
-    pub table: u64,
+    base: u64,
 }
 
-/// What the code of a region uses. All but `dispatcher` must lie within 2 GiB of the code.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct RegionLayout {
-    pub common: Layout,
-    /// What the dispatcher is given, and what the way out of a region returns.
-    pub context: u64,
-    /// The function that saves the program's state. It takes `context` in `rcx`.
-    pub dispatcher: u64,
-    /// Where to go after the dispatcher.
-    pub resume_at: u64,
-    /// The program's address after a system call that the dispatcher has looked at.
-    pub after_syscall: u64,
-    /// Where the thread that starts this cache's thread goes after `clone`.
-    pub spawner: u64,
-    /// For each clone site, the program's address at which a child goes on.
-    pub child_resumes_at: u64,
-    pub instruction_totals: u64,
-    pub branch_totals: u64,
-    /// The counters of blocks, if counts are kept by address.
-    pub block_counters: u64,
-    /// Holds the address of the trace's next record, if calls are traced.
-    pub trace_cursor: u64,
+impl Layout {
+    pub const BYTES: u64 = 140 * MIB;
+    pub const ALIGNMENT: u64 = MIB;
+    /// How far an entry's return address lies from its return point.
+    pub const SHADOW_DISTANCE: i32 = (RETURN_ADDRESSES - 2 * TABLE_BYTES) as i32;
+
+    /// `base` must be a multiple of [`ALIGNMENT`](Self::ALIGNMENT).
+    pub const fn at(base: u64) -> Self {
+        Self { base }
+    }
+
+    pub fn range(self) -> Range<u64> {
+        self.base..self.base + Self::BYTES
+    }
+
+    pub fn area(self, area: Area) -> Range<u64> {
+        self.base + area.offsets().start..self.base + area.offsets().end
+    }
+
+    pub fn table(self, table: Table) -> u64 {
+        self.base + table as u64 * TABLE_BYTES
+    }
+
+    /// The tables that a cache writes all of when it is made or emptied.
+    pub fn filled_tables(self) -> Range<u64> {
+        self.base..self.base + 3 * TABLE_BYTES
+    }
+
+    pub fn slot(self, slot: Slot) -> u64 {
+        self.base + SLOTS + 8 * slot as u64
+    }
+
+    /// The word that holds the address at which the child of a clone site goes on.
+    pub fn child_resumes_at(self, site: usize) -> u64 {
+        self.base + CHILDREN + 8 * site as u64
+    }
+
+    /// A byte for each value of a system call number's low 8 bits, which is nonzero if it is watched.
+    pub fn watched_syscalls(self) -> u64 {
+        self.base + WATCHED_SYSCALLS
+    }
+
+    pub fn total(self, quantity: Quantity, which: usize) -> u64 {
+        self.base + FIRST_TOTAL + 8 * (TOTALS * quantity as usize + which) as u64
+    }
+
+    pub fn trace(self) -> Range<u64> {
+        self.base + TRACE..self.base + COUNTERS
+    }
+
+    pub fn counter(self, number: usize) -> u64 {
+        self.base + COUNTERS + 8 * number as u64
+    }
 }
 
-pub(crate) fn table_index(target: u64) -> usize {
-    target as usize % TABLE_ENTRIES
+/// A word that generated code may change at any time.
+#[repr(transparent)]
+#[derive(Default)]
+pub(crate) struct Word(AtomicU64);
+
+impl Word {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+
+    #[inline]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Release);
+    }
+}
+
+/// The usable part of [`Area::Data`], wherever this process has it.
+#[derive(Clone, Copy)]
+pub(crate) struct Data<'a> {
+    pub layout: Layout,
+    pub words: &'a [Word],
+}
+
+impl<'a> Data<'a> {
+    #[inline]
+    pub fn words_at(self, address: u64, count: usize) -> &'a [Word] {
+        &self.words[(address - self.layout.base) as usize / 8..][..count]
+    }
+
+    #[inline]
+    pub fn word_at(self, address: u64) -> &'a Word {
+        &self.words_at(address, 1)[0]
+    }
+
+    #[inline]
+    pub fn get(self, slot: Slot) -> u64 {
+        self.word_at(self.layout.slot(slot)).get()
+    }
+
+    #[inline]
+    pub fn set(self, slot: Slot, value: u64) {
+        self.word_at(self.layout.slot(slot)).set(value);
+    }
+
+    pub fn table(self, table: Table) -> &'a [Word] {
+        self.words_at(self.layout.table(table), TABLE_ENTRIES)
+    }
+
+    pub fn table_entry(self, table: Table, target: u64) -> &'a Word {
+        &self.table(table)[target as usize % TABLE_ENTRIES]
+    }
+
+    /// What the copies have added to the totals. Those that are not `wanted` read as 0.
+    #[inline]
+    pub fn totals(self, wanted: Quantities) -> Weights {
+        Weights::from_fn(|quantity| match wanted.contains(quantity) {
+            true => {
+                let totals = self.words_at(self.layout.total(quantity, 0), TOTALS);
+                totals.iter().map(Word::get).fold(0, u64::wrapping_add)
+            }
+            false => 0,
+        })
+    }
+
+    /// The cache's thread must not be running in it.
+    pub fn add_to_totals(self, amount: Weights) {
+        for &quantity in Quantity::ALL {
+            let total = self.word_at(self.layout.total(quantity, 0));
+            total.set(total.get().wrapping_add(amount[quantity]));
+        }
+    }
+
+    /// Has the thread stop before just these system calls, and any others with the same low byte.
+    pub fn watch(self, syscalls: impl IntoIterator<Item = c_long>) {
+        let mut is_watched = [0; 256];
+        for number in syscalls {
+            is_watched[number as usize % 256] = 1;
+        }
+        let words = self.words_at(self.layout.watched_syscalls(), 32);
+        for (word, bytes) in words.iter().zip(is_watched.as_chunks().0) {
+            word.set(u64::from_ne_bytes(*bytes));
+        }
+    }
 }

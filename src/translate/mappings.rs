@@ -36,7 +36,6 @@ pub(crate) fn changed_by(number: c_long, arguments: [u64; 5]) -> [Option<Range<u
 }
 
 /// Whether the call asks for pages that can be run.
-#[cfg(feature = "cli")]
 pub(crate) fn may_add_code(number: c_long, [_, _, third, ..]: [u64; 5]) -> bool {
     const SHM_EXEC: i32 = 0o100_000;
     match number {

@@ -1,35 +1,37 @@
-//! Decoding x86-64 code and rewriting it into copies that count themselves.
+//! Copying a program's code so that the copies count themselves. Regions and commands both use it.
 //!
-//! This is safe code, bytes in and bytes out; `sys::translate` maps and runs the result. It is
-//! called while the program may be inside `malloc`, so nothing here allocates.
-//!
-//! One call translates a *fragment*: the block at an address, and some of the blocks that direct
-//! branches lead to from there.
+//! This is safe code that knows no operating system. A [`Host`](host::Host) gives it memory and the
+//! program's bytes, and runs what it writes. A region may be inside `malloc`, so the
+//! [`Cache`](cache::Cache) allocates only from the allocator that its host chooses.
 
-pub(crate) mod assembler;
-pub(crate) mod block_runs;
+#![cfg_attr(
+    not(all(has_translator, feature = "cli")),
+    allow(dead_code, unused_imports, reason = "each host uses a part")
+)]
+
+pub(crate) mod weights;
+
+#[cfg(has_translator)]
+pub(crate) mod address_map;
+#[cfg(has_translator)]
+pub(crate) mod arch;
+#[cfg(has_translator)]
+mod block;
+#[cfg(has_translator)]
 pub(crate) mod boundaries;
-pub(crate) mod copying;
-mod discovery;
-pub(crate) mod fragment;
+#[cfg(has_translator)]
+pub(crate) mod cache;
+#[cfg(has_translator)]
+pub(crate) mod host;
+#[cfg(has_translator)]
 pub(crate) mod image;
-mod increments;
-pub(crate) mod instruction;
+#[cfg(has_translator)]
 pub(crate) mod layout;
-pub(crate) mod limits;
-pub(crate) mod lookup;
+#[cfg(has_translator)]
 pub(crate) mod mappings;
-pub(crate) mod program;
-pub(crate) mod reading;
-mod rewrite;
-pub(crate) mod routines;
+#[cfg(has_translator)]
+pub(crate) mod placement;
+#[cfg(has_translator)]
 mod rseq;
-#[cfg(feature = "cli")]
-pub(crate) mod scratch;
-pub(crate) mod source_check;
-#[cfg(test)]
+#[cfg(all(test, has_translator))]
 mod tests;
-pub(crate) mod trace;
-
-pub(crate) use instruction::build_decoder_tables;
-pub(crate) use rewrite::translate;

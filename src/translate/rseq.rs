@@ -3,7 +3,7 @@
 //! The kernel restarts a sequence only at its original addresses, so a copy would not be atomic.
 //! Before a sequence, code takes the address of its descriptor, or of its abort handler to fill one in.
 
-use super::program::{PAGE_BYTES, ProgramMemory, Trust};
+use super::host::{Host, PAGE_BYTES, Trust};
 
 /// `struct rseq_cs` has this size and alignment.
 const DESCRIPTOR_BYTES: usize = 32;
@@ -15,18 +15,13 @@ const NEAR: u64 = 1 << 16;
 const LOWEST_ADDRESS: u64 = 1 << 16;
 
 /// Whether `constant`, which the instruction at `address` loads, belongs to a sequence.
-pub(super) fn is_announced(
-    program: &mut dyn ProgramMemory,
-    trust: Trust,
-    address: u64,
-    constant: u64,
-) -> bool {
+pub(super) fn is_announced(host: &mut dyn Host, trust: Trust, address: u64, constant: u64) -> bool {
     let distance = constant.abs_diff(address);
     // Most constants are no addresses, and asking the kernel about each would be slow.
     if constant < LOWEST_ADDRESS || distance > i32::MAX as u64 {
         return false;
     }
-    let follows_signature = |program: &mut dyn ProgramMemory| {
+    let follows_signature = |host: &mut dyn Host| {
         let mut before = [0; SIGNATURE.len()];
         let start = constant - before.len() as u64;
         let is_within_reach = match trust {
@@ -35,15 +30,15 @@ pub(super) fn is_announced(
                 .iter()
                 .all(|it| it / PAGE_BYTES == address / PAGE_BYTES),
         };
-        is_within_reach && program.read_code(start, trust, &mut before) && before == SIGNATURE
+        is_within_reach && host.read_code(start, trust, &mut before) && before == SIGNATURE
     };
-    is_descriptor(program, address, constant) || follows_signature(program)
+    is_descriptor(host, address, constant) || follows_signature(host)
 }
 
-fn is_descriptor(program: &mut dyn ProgramMemory, address: u64, constant: u64) -> bool {
+fn is_descriptor(host: &mut dyn Host, address: u64, constant: u64) -> bool {
     let mut words = [[0; 8]; DESCRIPTOR_BYTES / 8];
     if !constant.is_multiple_of(DESCRIPTOR_BYTES as u64)
-        || !program.read_data(constant, words.as_flattened_mut())
+        || !host.read_data(constant, words.as_flattened_mut())
     {
         return false;
     }

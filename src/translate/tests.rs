@@ -2,60 +2,74 @@
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, Register};
 
-use super::fragment::{Arrival, Counting, Exit, Fragment, Refusal};
-use super::image::{CACHE, FAR, Image, LAYOUT, NEAR, translate_bytes};
-use super::layout::TOTALS;
-use super::program::Trust;
+use super::arch::{Assembler, Overflow, Saved, TrapKind};
+use super::cache::{Counting, GUESSES};
+use super::host::{NoCopy, Trust};
+use super::image::{FAR, Image, LAYOUT, NEAR, translate_bytes};
+use super::layout::{Area, Slot, TOTALS};
+use super::weights::{Quantities, Quantity};
 
-fn try_translate(address: u64, bytes: &[u8], trust: Trust) -> Result<Fragment, Refusal> {
-    let mut image = Image {
+fn try_translate(address: u64, bytes: &[u8], trust: Trust) -> Result<Vec<u8>, NoCopy> {
+    let image = Image {
         address,
         bytes,
         trust,
     };
-    Ok(image.translate(Counting::default(), Arrival::Direct)?.0)
+    let counting = Counting {
+        totals: Quantities::only(Quantity::Instructions),
+        ..Counting::default()
+    };
+    Ok(image
+        .translate(TrapKind::Supervised, counting, GUESSES)?
+        .copies)
 }
 
 fn decode(code: &[u8]) -> Vec<iced_x86::Instruction> {
-    Decoder::with_ip(64, code, CACHE, DecoderOptions::NONE)
-        .into_iter()
-        .collect()
+    Decoder::with_ip(
+        64,
+        code,
+        LAYOUT.area(Area::Copies).start,
+        DecoderOptions::NONE,
+    )
+    .into_iter()
+    .collect()
 }
 
 fn copy_of(address: u64, bytes: &[u8]) -> Vec<iced_x86::Instruction> {
-    decode(&try_translate(address, bytes, Trust::Fixed).unwrap().code)
+    decode(&try_translate(address, bytes, Trust::Fixed).unwrap())
 }
 
 fn uses_a_total(instruction: &iced_x86::Instruction) -> bool {
     let offset = instruction
         .ip_rel_memory_address()
-        .wrapping_sub(LAYOUT.instruction_totals);
+        .wrapping_sub(LAYOUT.total(Quantity::Instructions, 0));
     instruction.is_ip_rel_memory_operand() && offset < 8 * TOTALS as u64
 }
 
 #[test]
 fn the_addition_goes_just_before_what_overwrites_the_flags() {
-    // adc eax, ebx; cmp eax, ecx; nop
-    let copy = copy_of(NEAR, &[0x11, 0xd8, 0x39, 0xc8, 0x90]);
+    // adc eax, ebx; cmp eax, ecx; nop; ret
+    let copy = copy_of(NEAR, &[0x11, 0xd8, 0x39, 0xc8, 0x90, 0xc3]);
     let mnemonics: Vec<_> = copy[..4].iter().map(|it| it.mnemonic()).collect();
     assert_eq!(
         mnemonics,
         [Mnemonic::Adc, Mnemonic::Add, Mnemonic::Cmp, Mnemonic::Nop]
     );
-    assert!(uses_a_total(&copy[1]) && copy[1].immediate(1) == 3);
+    assert!(uses_a_total(&copy[1]) && copy[1].immediate(1) == 4);
 }
 
 #[test]
 fn flags_that_may_be_live_are_left_alone() {
-    // inc eax; shl eax, cl; imul eax, eax; mov ebx, 1; ret
+    // inc eax; shl eax, cl; imul eax, eax; mov ebx, 1; cmp eax, [rbx], which may fault; nop
     for bytes in [
         &[0xff, 0xc0][..],
         &[0xd3, 0xe0],
         &[0x0f, 0xaf, 0xc0],
         &[0xbb, 1, 0, 0, 0],
-        &[0xc3],
+        &[0x3b, 0x03],
+        &[0x90],
     ] {
-        let copy = copy_of(NEAR, bytes);
+        let copy = copy_of(NEAR, &[bytes, &[0xc3]].concat());
         let changes_flags = |code: &[iced_x86::Instruction]| {
             code.iter().filter(|it| it.rflags_modified() != 0).count()
         };
@@ -146,19 +160,14 @@ fn a_far_load_goes_through_its_own_destination() {
 }
 
 #[test]
-fn a_linked_call_compares_its_slot_only_where_the_callee_overwrites_the_flags() {
-    let compares_slot = |first: [u8; 2]| {
-        // The slot leads back to `first`.
-        let copy = copy_of(NEAR, &[&first[..], &[0xff, 0x15, 8, 0, 0, 0]].concat());
-        assert!(copy.iter().any(|it| it.is_jmp_near_indirect()));
-        copy.iter()
-            .any(|it| it.mnemonic() == Mnemonic::Cmp && it.ip_rel_memory_address() == NEAR + 16)
-    };
-    // add eax, eax, and adc eax, eax
-    assert_eq!(
-        [[0x01, 0xc0], [0x11, 0xc0]].map(compares_slot),
-        [true, false]
-    );
+fn a_scratch_register_is_saved_once_and_not_between_a_comparison_and_its_jump() {
+    use Mnemonic::{Cmp, Inc, Je, Mov};
+    // inc ecx; inc ecx; cmp ecx, eax; je
+    let copy = copy_of(NEAR, &[0xff, 0xc1, 0xff, 0xc1, 0x39, 0xc1, 0x74, 0]);
+    let mnemonics = Vec::from_iter(copy[..5].iter().map(|it| it.mnemonic()));
+    assert_eq!(mnemonics, [Inc, Inc, Mov, Cmp, Je]);
+    let slot = LAYOUT.slot(Slot::Registers) + 8 * Saved::Rcx as u64;
+    assert_eq!(copy[2].ip_rel_memory_address(), slot);
 }
 
 #[test]
@@ -195,32 +204,78 @@ fn what_cannot_run_from_a_copy_is_refused_only_when_it_is_reached() {
     ];
     for bytes in cases {
         let refusal = try_translate(NEAR, bytes, Trust::Fixed).err();
-        assert_eq!(refusal, Some(Refusal::Untranslatable), "{bytes:02x?}");
-        let after_nop = try_translate(NEAR, &[&[0x90], bytes].concat(), Trust::Fixed).unwrap();
-        assert!(matches!(after_nop.exits[..], [Exit::Branch { target, .. }] if target == NEAR + 1));
+        assert_eq!(refusal, Some(NoCopy::Untranslatable), "{bytes:02x?}");
+        let after_nop = copy_of(NEAR, &[&[0x90], bytes].concat());
+        let mnemonics = Vec::from_iter(after_nop.iter().map(|it| it.mnemonic()));
+        assert_eq!(mnemonics, [Mnemonic::Nop, Mnemonic::Jmp]);
+        assert!(
+            LAYOUT
+                .area(Area::Stubs)
+                .contains(&after_nop[1].near_branch64())
+        );
     }
     assert_eq!(
         try_translate(NEAR, &[], Trust::Fixed).err(),
-        Some(Refusal::Unreadable)
+        Some(NoCopy::Unreadable)
     );
 }
 
 #[test]
 fn checked_code_is_compared_again_after_each_store() {
     // nop; mov [rax], eax; nop
-    let fragment = try_translate(FAR, &[0x90, 0x89, 0x00, 0x90], Trust::Checked).unwrap();
-    let stale = |exit: &Exit| match exit {
-        Exit::Stale { address, .. } => Some(address - FAR),
-        _ => None,
-    };
-    assert_eq!(
-        fragment.exits.iter().filter_map(stale).collect::<Vec<_>>(),
-        [0, 3]
-    );
+    let copy = decode(&try_translate(FAR, &[0x90, 0x89, 0x00, 0x90], Trust::Checked).unwrap());
+    let sources = copy
+        .iter()
+        .filter_map(|it| it.try_immediate(1).ok()?.checked_sub(FAR));
+    assert_eq!(Vec::from_iter(sources.filter(|it| *it < 9)), [0, 3]);
 }
 
 #[test]
-fn the_largest_fragments_fit() {
+fn a_check_reads_all_of_its_source_and_only_with_aligned_loads() {
+    for (skew, nops) in (0..8).flat_map(|skew| (0..12).map(move |nops| (skew, nops))) {
+        let bytes = [&vec![0x90; nops][..], &[0xc3]].concat();
+        let mut next = FAR + skew;
+        for load in decode(&try_translate(next, &bytes, Trust::Checked).unwrap()) {
+            if load.mnemonic() == Mnemonic::Cmp && load.memory_base() == Register::R11 {
+                assert_eq!(FAR + skew + load.memory_displacement64(), next);
+                let size = load.memory_size().size() as u64;
+                assert_eq!(next % size, 0);
+                next += size;
+            }
+        }
+        assert_eq!(next, FAR + skew + bytes.len() as u64);
+    }
+}
+
+#[test]
+fn code_that_does_not_fit_in_the_assembler_cannot_be_had() {
+    const JUMP_BYTES: usize = 5;
+    let mut code = Assembler::new(LAYOUT, NEAR);
+    (0..Assembler::ROOM / JUMP_BYTES).for_each(|_| code.jump(NEAR));
+    assert!(code.finish().is_ok());
+    code.jump(NEAR);
+    assert_eq!(code.finish(), Err(Overflow));
+}
+
+#[test]
+fn the_copy_of_any_bytes_fits_and_decodes() {
+    let mut random = fastrand::Rng::with_seed(7);
+    // add rcx, [rip + 1], with all the prefixes that fit
+    let longest = [&[0x2e; 8][..], &[0x48, 0x03, 0x0d, 1, 0, 0, 0]].concat();
+    let mut copies = 0;
+    for _ in 0..500 {
+        let mut bytes = longest.repeat(random.usize(..2) * random.usize(..40));
+        bytes.extend((0..60).map(|_| random.u8(..)));
+        let code = translate_bytes(&bytes).unwrap();
+        let mut decoder = Decoder::new(64, &code, DecoderOptions::AMD);
+        assert!(decoder.iter().all(|it| !it.is_invalid()), "{bytes:02x?}");
+        copies += usize::from(!code.is_empty());
+    }
+    assert!(copies > 375, "{copies}");
+}
+
+#[test]
+fn the_longest_paths_fit() {
     let prefixes = [0x2e; 8];
     let longest_load = [&prefixes[..], &[0x48, 0x03, 0x05, 1, 0, 0, 0]].concat();
     let call = [&prefixes[..], &[0x41, 0xff, 0x15, 1, 0, 0, 0]].concat();
@@ -233,7 +288,7 @@ fn the_largest_fragments_fit() {
         vec![0x90, 0xe2, 0xfe],
         vec![0x50],
     ] {
-        let code = translate_bytes(&piece.repeat(500));
+        let code = translate_bytes(&piece.repeat(500)).unwrap();
         assert!(code.len() > 1000 && decode(&code).iter().all(|it| !it.is_invalid()));
     }
 }

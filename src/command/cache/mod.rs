@@ -1,19 +1,130 @@
 //! A traced thread's code cache. This process writes it, and the thread runs it.
 
-mod contents;
-mod copies;
-mod index;
-mod leaving;
-mod linking;
-mod nearby;
-mod path;
 mod segment;
-mod slots;
 mod source;
-mod trap;
 
-pub(super) use contents::Need;
-pub(super) use copies::Cache;
-pub(super) use leaving::Trapped;
+use std::ops::Range;
+
+use allocator_api2::alloc::Global;
+
 pub(super) use segment::Segment;
 pub(super) use source::Surroundings;
+
+use super::executions::Executions;
+use crate::sys::trace::Tracee;
+use crate::translate::arch::{Assembler, Overflow, Registers, Routines, TrapKind};
+use crate::translate::cache::{Cache, Counting, Exit, GUESSES, Position, Recovered, Request};
+use crate::translate::host::{NoCopy, Trust};
+use crate::translate::layout::{Area, Data, Slot};
+use source::{CommandHost, UsedPages};
+
+pub(super) struct ThreadCache {
+    pub copies: Cache<Global>,
+    pub segment: Segment,
+    /// The thread that runs in it. When that has ended, the cache is kept for the next.
+    pub user: Option<Tracee>,
+    used: UsedPages,
+}
+
+impl ThreadCache {
+    pub fn new(mut segment: Segment, user: Tracee, counting: Counting) -> Result<Self, Overflow> {
+        let layout = segment.data().layout;
+        let origin = layout.area(Area::Stubs).start;
+        let mut code = Assembler::new(layout, origin);
+        let routines = Routines::generate(&mut code, TrapKind::Supervised);
+        segment.write(origin, code.finish()?);
+        Ok(Self {
+            copies: Cache::new(segment.data(), routines, counting),
+            segment,
+            user: Some(user),
+            used: UsedPages::default(),
+        })
+    }
+
+    pub fn data(&self) -> Data<'_> {
+        self.segment.data()
+    }
+
+    /// Call it when the contents or the protection of `range` have changed.
+    pub fn notice_change(&mut self, range: &Range<u64>) {
+        if self.used.has(range, Trust::Fixed) {
+            self.copies.mark_stale();
+        }
+        if self.used.has(range, Trust::Checked) {
+            self.data().set(Slot::MappingsInDoubt, 1);
+        }
+    }
+
+    /// Adds what the cache has counted and still holds.
+    pub fn add_to(&mut self, executions: &mut Executions) {
+        let data = self.segment.data();
+        if !self.copies.counting().by_address {
+            return executions.add_totals(self.copies.totals(data));
+        }
+        self.copies.visit_runs(data, |address, class, runs| {
+            executions.add(|| self.used.place_of(address), class, runs);
+        });
+    }
+
+    /// Returns where a stopped thread must go on.
+    pub fn provide(
+        &mut self,
+        request: Request,
+        surroundings: &mut Surroundings,
+    ) -> Result<u64, NoCopy> {
+        let guesses = if self.data().get(Slot::IsHeard) == 0 {
+            GUESSES
+        } else {
+            0
+        };
+        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, surroundings);
+        self.copies.provide(host, request, guesses)
+    }
+
+    /// Answers a thread that has asked without stopping. If that fails, it has the thread stop, and
+    /// returns false.
+    pub fn answer(&mut self, surroundings: &mut Surroundings) -> bool {
+        let exit = self.copies.exit(self.data());
+        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, surroundings);
+        let answer = match exit {
+            Some(Exit::To(request)) => self.copies.try_provide(host, request),
+            _ => None,
+        };
+        let data = host.segment.data();
+        data.set(Slot::Request, 0);
+        data.set(
+            Slot::Answer,
+            answer.unwrap_or(self.copies.routines().trap.stop),
+        );
+        if answer.is_some() {
+            self.copies.read_ahead(host);
+        }
+        answer.is_some()
+    }
+
+    /// Says whether the supervisor will see the thread's requests.
+    pub fn set_heard(&self, is_heard: bool) {
+        self.data().set(Slot::IsHeard, is_heard.into());
+    }
+
+    pub fn has_request(&self) -> bool {
+        self.data().get(Slot::Request) != 0
+    }
+
+    /// Whether a thread at `address` has run the trap's breakpoint.
+    pub fn has_trapped(&self, address: u64) -> bool {
+        address == self.copies.routines().trap.end
+    }
+
+    /// Finds the program's state for a thread that has stopped in the cache with these registers.
+    pub fn recover(&mut self, thread: Tracee, mut registers: Registers) -> Option<Recovered> {
+        self.data().set(Slot::Request, 0);
+        let data = self.segment.data();
+        (self.copies).recover(data, &mut self.segment.stopped(thread), &mut registers)
+    }
+
+    /// Counts that the thread will not go on from `position`.
+    pub fn leave(&mut self, position: Position) {
+        self.copies.leave(self.segment.data(), position);
+    }
+}

@@ -5,11 +5,14 @@ use std::rc::Rc;
 
 use ahash::AHashMap;
 
+use super::segment::Segment;
 use crate::command::executions::Executions;
 use crate::command::memory::{Memory, overlap};
 use crate::functions::FileOffset;
 use crate::sys::trace::Tracee;
-use crate::translate::program::{PAGE_BYTES, ProgramMemory, Trust};
+use crate::translate::host::{Host, PAGE_BYTES, Trust};
+use crate::translate::layout::{Area, Data};
+use crate::translate::weights::Class;
 
 /// What lies outside a cache and is needed to fill it.
 pub(in crate::command) struct Surroundings<'a> {
@@ -38,12 +41,6 @@ impl UsedPages {
         })
     }
 
-    pub fn are_all_code(&self, memory: &Memory) -> bool {
-        self.0
-            .iter()
-            .all(|(start, page)| memory.trust_at(*start) == Some(page.trust))
-    }
-
     pub fn place_of(&self, address: u64) -> Option<FileOffset> {
         let page = self.0.get(&(address - address % PAGE_BYTES))?.place?;
         let offset = page.offset + address % PAGE_BYTES;
@@ -51,15 +48,21 @@ impl UsedPages {
     }
 }
 
-pub(super) struct Source<'a, 'b> {
+pub(super) struct CommandHost<'a, 'b> {
+    pub segment: &'a mut Segment,
     surroundings: &'a mut Surroundings<'b>,
     used: &'a mut UsedPages,
     last_page: Option<(u64, Trust, Page)>,
 }
 
-impl<'a, 'b> Source<'a, 'b> {
-    pub fn new(surroundings: &'a mut Surroundings<'b>, used: &'a mut UsedPages) -> Self {
+impl<'a, 'b> CommandHost<'a, 'b> {
+    pub fn new(
+        segment: &'a mut Segment,
+        used: &'a mut UsedPages,
+        surroundings: &'a mut Surroundings<'b>,
+    ) -> Self {
         Self {
+            segment,
             surroundings,
             used,
             last_page: None,
@@ -96,7 +99,19 @@ impl<'a, 'b> Source<'a, 'b> {
     }
 }
 
-impl ProgramMemory for Source<'_, '_> {
+impl Host for CommandHost<'_, '_> {
+    fn data(&self) -> Data<'_> {
+        self.segment.data()
+    }
+
+    fn make_room(&mut self, area: Area, bytes: u64) -> bool {
+        area.offsets().start + bytes <= area.offsets().end
+    }
+
+    fn write_code(&mut self, address: u64, code: &[u8]) {
+        self.segment.write(address, code);
+    }
+
     fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool {
         let offset = (address % PAGE_BYTES) as usize;
         let page = self.page(address - offset as u64, trust);
@@ -108,7 +123,21 @@ impl ProgramMemory for Source<'_, '_> {
         self.surroundings.memory.read(address, into)
     }
 
-    fn answers_cpuid(&self) -> bool {
+    fn sources_hold(&mut self) -> bool {
+        let memory = &self.surroundings.memory;
+        (self.used.0.iter()).all(|(start, page)| memory.trust_at(*start) == Some(page.trust))
+    }
+
+    fn settle(&mut self, address: u64, class: Class, runs: u64) {
+        (self.surroundings.executions).add(|| self.used.place_of(address), class, runs);
+    }
+
+    fn forget_sources(&mut self) {
+        self.used.0.clear();
+        self.last_page = None;
+    }
+
+    fn poses_as_cpu(&self) -> bool {
         self.surroundings.is_posing
     }
 }

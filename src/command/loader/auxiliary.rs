@@ -1,8 +1,8 @@
 //! The auxiliary vector, in which the kernel tells a new program about the machine.
 
-use crate::command::pose;
 use crate::sys::Errno;
 use crate::sys::trace::Tracee;
+use crate::translate::arch::pose;
 
 const WORD: u64 = 8;
 const AT_MINSIGSTKSZ: u64 = 51;

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::state::{Phase, Supervisor};
-use crate::command::cache::Cache;
+use crate::command::cache::ThreadCache;
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Tracee};
 
@@ -43,13 +43,13 @@ impl Supervisor {
         let answer = |id| {
             self.threads.get(&id).is_some_and(|thread| {
                 matches!(thread.phase, Phase::InCache)
-                    && thread.cache().segment.has_request()
-                    && thread.fill_cache(id, executions, self.is_posing, Cache::answer)
+                    && thread.cache().has_request()
+                    && thread.fill_cache(id, executions, self.is_posing, ThreadCache::answer)
             })
         };
         self.listening.poll(now, answer, |id| {
             if let Some(thread) = self.threads.get(&id) {
-                thread.cache().segment.set_heard(false);
+                thread.cache().set_heard(false);
             }
         })
     }

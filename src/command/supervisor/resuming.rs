@@ -3,11 +3,14 @@
 use std::ffi::c_int;
 
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
-use crate::command::cache::Need;
-use crate::command::pose;
 use crate::command::types::Obstacle;
-use crate::sys::trace::{Event, Registers, Resume, Tracee, mask_of};
-use crate::translate::fragment::Refusal;
+use crate::sys::Errno;
+use crate::sys::trace::{Registers, Resume, Tracee, mask_of};
+use crate::translate::arch::enter_with;
+use crate::translate::arch::pose;
+use crate::translate::cache::{Exit, Position, Recovered, Request};
+use crate::translate::host::NoCopy;
+use crate::translate::weights::Class;
 
 /// The signals that an instruction raises. The kernel forgets the handler of one that is blocked.
 pub(super) const SYNCHRONOUS: [c_int; 5] = [
@@ -27,22 +30,26 @@ pub(super) enum Fate {
 }
 
 impl Supervisor {
-    /// Resumes a thread in the copy of the code at `rip`.
+    /// Resumes a thread in the copy of the code at `rip`. `request` is what it has trapped for, if it
+    /// has not left its cache.
     pub(super) fn go_on(
         &mut self,
         id: Tracee,
         thread: &mut Thread,
         mut registers: Registers,
-        mut need: Need,
+        mut request: Option<Request>,
     ) -> Result<Fate, Halt> {
         if thread.is_leaving {
+            if let Some(request) = request {
+                thread.cache().leave(Position::InTrap(Exit::To(request)));
+            }
             id.set_registers(&registers)?;
             return Ok(Fate::Leaves);
         }
         let phase = loop {
-            match self.next_phase(id, thread, &mut registers, need) {
+            match self.next_phase(id, thread, &mut registers, request.take()) {
                 Ok(Some(phase)) => break Ok(phase),
-                Ok(None) => need = Need::Start,
+                Ok(None) => {}
                 Err(obstacle) => break Err(obstacle),
             }
         };
@@ -59,7 +66,7 @@ impl Supervisor {
         id: Tracee,
         thread: &Thread,
         registers: &mut Registers,
-        need: Need,
+        request: Option<Request>,
     ) -> Result<Option<Phase>, Obstacle> {
         let address = registers.rip;
         if !is_64_bit(registers) {
@@ -72,7 +79,7 @@ impl Supervisor {
         known.map_err(|error| Obstacle::Unreadable(error.into()))?;
         let executions = &mut self.outcome.executions;
         let provided = thread.fill_cache(id, executions, self.is_posing, |cache, surroundings| {
-            cache.provide(address, need, surroundings)
+            cache.provide(request.unwrap_or(Request::start(address)), surroundings)
         });
         let holds = |expected: &[u8]| {
             let mut bytes = vec![0; expected.len()];
@@ -80,63 +87,47 @@ impl Supervisor {
         };
         match provided {
             Ok(copy) => {
-                thread.cache().segment.save_scratch(registers);
-                registers.rip = copy;
+                enter_with(thread.cache().data(), registers, copy);
                 Ok(Some(Phase::InCache))
             }
-            Err(Refusal::RestartableSequence) => Err(Obstacle::RestartableSequence),
-            Err(Refusal::Untranslatable) if self.is_posing && pose::answer(registers, holds) => {
-                self.count_in_place(id, thread, address, false);
+            Err(NoCopy::RestartableSequence) => Err(Obstacle::RestartableSequence),
+            Err(NoCopy::NoMemory) => Err(Obstacle::NoCache(Errno(libc::ENOMEM))),
+            Err(NoCopy::Untranslatable) if self.is_posing && pose::answer(registers, holds) => {
+                self.count_in_place(id, thread, address, Class::Plain);
                 Ok(None)
             }
             // It traps, faults or branches in a way of its own. In place, it does so with its own address.
-            Err(Refusal::Untranslatable | Refusal::Unreadable) => {
-                Ok(Some(Phase::Stepping(address)))
-            }
+            Err(NoCopy::Untranslatable | NoCopy::Unreadable) => Ok(Some(Phase::Stepping(address))),
         }
     }
 
-    /// Gives a thread that has stopped in its cache the program's registers, and returns them.
-    ///
-    /// Between two instructions of the program there may be some of the translator's own. The thread
-    /// is stepped through those. If it meets a fault there, it will meet it again later.
-    pub(super) fn leave_cache(
-        &mut self,
-        id: Tracee,
-        thread: &Thread,
-        mut has_faulted: bool,
-    ) -> Result<Registers, Halt> {
-        let cache = &mut thread.cache();
-        let mut registers = id.registers()?;
-        if cache.leave_copy(&mut registers, has_faulted) {
-            return Ok(registers);
-        }
-        let mut errand = self.tracer.errand(id, !mask_of(&SYNCHRONOUS))?;
+    /// Takes a thread that has stopped in its cache out of it, and finds the program's registers.
+    pub(super) fn leave_cache(&mut self, id: Tracee, thread: &Thread) -> Result<Recovered, Halt> {
+        let registers = id.registers()?;
         // The breakpoint's signal is still to come, and must not reach the program.
-        let mut must_step = cache.has_trapped(registers.rip);
-        let left = loop {
-            if !must_step && let Some(trapped) = cache.leave_trap(&mut registers) {
-                let mask = trapped.mask;
-                cache.abandon(trapped);
-                break Ok(mask);
-            }
-            let event = errand.run(Resume::Step)?;
-            (must_step, has_faulted) = (false, event != Event::Signal(libc::SIGTRAP));
-            registers = id.registers()?;
-            if has_faulted && cache.divert(&mut registers) {
-                id.set_registers(&registers)?;
-            } else if cache.leave_copy(&mut registers, has_faulted) {
-                break Ok(None);
-            } else if has_faulted {
-                break Err(Obstacle::CodeVanished);
-            }
-        };
-        errand.end()?;
-        if let Some(mask) = left? {
-            id.set_mask(mask)?;
+        if thread.cache().has_trapped(registers.rip) {
+            let mut errand = self.tracer.errand(id, !mask_of(&SYNCHRONOUS))?;
+            errand.run(Resume::Step)?;
+            errand.end()?;
         }
-        Ok(registers)
+        let recovered = recover(id, thread, registers)?;
+        thread.cache().leave(recovered.position);
+        Ok(recovered)
     }
+}
+
+/// Finds the program's registers, and puts its signal mask back.
+pub(super) fn recover(
+    id: Tracee,
+    thread: &Thread,
+    registers: Registers,
+) -> Result<Recovered, Halt> {
+    let recovered = thread
+        .cache()
+        .recover(id, registers)
+        .ok_or(Obstacle::Lost)?;
+    recovered.mask.map_or(Ok(()), |mask| id.set_mask(mask))?;
+    Ok(recovered)
 }
 
 pub(super) fn is_64_bit(registers: &Registers) -> bool {

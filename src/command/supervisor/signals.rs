@@ -2,11 +2,12 @@
 
 use std::ffi::c_int;
 
-use super::resuming::{Fate, SYNCHRONOUS};
+use super::resuming::{Fate, SYNCHRONOUS, recover};
 use super::state::{Halt, Phase, Supervisor, Thread};
-use crate::command::cache::Need;
 use crate::command::process;
 use crate::sys::trace::{Registers, Resume, Tracee};
+use crate::translate::cache::{Exit, Position};
+use crate::translate::weights::Class;
 
 impl Supervisor {
     pub(super) fn on_signal(
@@ -15,7 +16,7 @@ impl Supervisor {
         thread: &mut Thread,
         signal: c_int,
     ) -> Result<Fate, Halt> {
-        let mut stopped = id.registers()?;
+        let stopped = id.registers()?;
         let has_trapped = thread.cache().has_trapped(stopped.rip);
         if has_trapped && signal == libc::SIGTRAP {
             return self.on_trap(id, thread, stopped);
@@ -25,22 +26,16 @@ impl Supervisor {
         // The breakpoint instruction has a code of its own.
         let is_end_of_step =
             is_own_doing && signal == libc::SIGTRAP && info.code() != libc::SI_KERNEL;
-        let may_divert = is_own_doing && signal == libc::SIGSEGV;
-        if may_divert && thread.cache().divert(&mut stopped) {
-            id.set_registers(&stopped)?;
-            id.resume(Resume::Continue, None)?;
-            return Ok(Fate::Stays);
-        }
         match thread.phase {
             Phase::Stepping(address) if is_end_of_step || stopped.rip != address => {
-                self.count_in_place(id, thread, address, true);
+                self.count_in_place(id, thread, address, Class::Jump);
                 thread.phase = Phase::EnteringHandler;
                 if is_end_of_step {
-                    return self.go_on(id, thread, stopped, Need::Start);
+                    return self.go_on(id, thread, stopped, None);
                 }
             }
             Phase::EnteringHandler if is_end_of_step => {
-                return self.go_on(id, thread, stopped, Need::Start);
+                return self.go_on(id, thread, stopped, None);
             }
             _ => {}
         }
@@ -51,11 +46,12 @@ impl Supervisor {
             return Ok(Fate::Stays);
         }
         if matches!(thread.phase, Phase::InCache) {
-            let registers = self.leave_cache(id, thread, is_own_doing)?;
-            id.set_registers(&registers)?;
-            if is_own_doing {
-                info.move_instruction(stopped.rip, registers.rip);
+            let recovered = self.leave_cache(id, thread)?;
+            if info.is_fault() && !recovered.was_in_instruction {
+                return self.go_on(id, thread, recovered.registers, None);
             }
+            id.set_registers(&recovered.registers)?;
+            info.move_instruction(stopped.rip, recovered.registers.rip);
             id.set_signal_info(&info)?;
         }
         thread.phase = Phase::EnteringHandler;
@@ -68,20 +64,24 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        mut registers: Registers,
+        stopped: Registers,
     ) -> Result<Fate, Halt> {
-        let trapped = thread.cache().leave_trap(&mut registers);
-        let Some(trapped) = trapped else {
-            return Ok(Fate::Stays);
-        };
-        trapped.mask.map_or(Ok(()), |mask| id.set_mask(mask))?;
-        match trapped.need() {
-            Some(need) => {
-                let is_heard = self.listening.after_stop(id, trapped.was_unheard);
-                thread.cache().segment.set_heard(is_heard);
-                self.go_on(id, thread, registers, need)
+        let was_unheard = thread.cache().has_request();
+        let recovered = recover(id, thread, stopped)?;
+        match recovered.position {
+            Position::InTrap(Exit::To(request)) => {
+                let is_heard = self.listening.after_stop(id, was_unheard);
+                thread.cache().set_heard(is_heard);
+                self.go_on(id, thread, recovered.registers, Some(request))
             }
-            None => self.before_syscall(id, thread, registers, trapped),
+            Position::InTrap(Exit::Syscall(call)) => {
+                self.before_syscall(id, thread, recovered.registers, call)
+            }
+            // Its answer came just after it had given up waiting.
+            position => {
+                thread.cache().leave(position);
+                self.go_on(id, thread, recovered.registers, None)
+            }
         }
     }
 }

@@ -5,8 +5,8 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::command::cache::Cache;
-use crate::command::loader::Placement;
+use crate::command::cache::ThreadCache;
+use crate::command::loader::Places;
 use crate::command::memory::{Memory, overlap};
 use crate::sys::trace::Tracee;
 
@@ -15,15 +15,15 @@ pub(super) type SharedSpace = Rc<RefCell<Space>>;
 
 pub(super) struct Space {
     pub memory: Memory,
-    pub placement: Placement,
-    pub caches: Vec<Cache>,
+    pub places: Places,
+    pub caches: Vec<ThreadCache>,
 }
 
 impl Space {
     pub fn open(thread: Tracee) -> io::Result<SharedSpace> {
         let memory = Memory::open(thread)?;
         Ok(Rc::new(RefCell::new(Self {
-            placement: Placement::near(memory.first_code()),
+            places: Places::near(memory.first_code()),
             memory,
             caches: Vec::new(),
         })))
@@ -32,7 +32,7 @@ impl Space {
     pub fn has_cache_in(&self, range: &Range<u64>) -> bool {
         self.caches
             .iter()
-            .any(|cache| overlap(range, &cache.segment.range()))
+            .any(|cache| overlap(range, &cache.data().layout.range()))
     }
 
     /// Call it after `thread` has changed the mappings in these ranges.
@@ -42,7 +42,7 @@ impl Space {
                 .iter_mut()
                 .for_each(|cache| cache.notice_change(range));
         }
-        let stale = self.caches.iter().filter(|cache| cache.is_stale);
+        let stale = self.caches.iter().filter(|cache| cache.copies.is_stale());
         for other in stale
             .filter_map(|cache| cache.user)
             .filter(|user| *user != thread)

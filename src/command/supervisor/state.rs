@@ -9,7 +9,7 @@ use ahash::AHashMap;
 
 use super::listening::Listening;
 use super::spaces::SharedSpace;
-use crate::command::cache::{Cache, Surroundings};
+use crate::command::cache::{Surroundings, ThreadCache};
 use crate::command::executions::Executions;
 use crate::command::process;
 use crate::command::tracer::Tracer;
@@ -17,6 +17,8 @@ use crate::command::types::{Obstacle, TranslationOptions};
 use crate::sys::Errno;
 use crate::sys::trace::{Event, JobControl, Resume, Tracee};
 use crate::text::Escaped;
+use crate::translate::cache::Counting;
+use crate::translate::weights::Class;
 
 /// More programs than this that ran natively are not named.
 const MAX_GAPS: usize = 20;
@@ -24,6 +26,7 @@ const MAX_GAPS: usize = 20;
 pub(in crate::command) struct Supervisor {
     pub(super) command: Tracee,
     pub(super) is_posing: bool,
+    pub(super) counting: Counting,
     pub(super) tracer: Tracer,
     pub(super) listening: Listening,
     pub(super) job_control: JobControl,
@@ -76,7 +79,7 @@ pub(super) struct Syscall {
 }
 
 impl Thread {
-    pub fn cache(&self) -> RefMut<'_, Cache> {
+    pub fn cache(&self) -> RefMut<'_, ThreadCache> {
         RefMut::map(self.space.borrow_mut(), |space| {
             &mut space.caches[self.cache_position]
         })
@@ -88,7 +91,7 @@ impl Thread {
         id: Tracee,
         executions: &mut Executions,
         is_posing: bool,
-        fill: impl FnOnce(&mut Cache, &mut Surroundings) -> T,
+        fill: impl FnOnce(&mut ThreadCache, &mut Surroundings) -> T,
     ) -> T {
         let space = &mut *self.space.borrow_mut();
         let mut surroundings = Surroundings {
@@ -133,10 +136,11 @@ impl From<Obstacle> for Halt {
 
 impl Supervisor {
     /// `command` must be traced, and its exec must not have been waited for.
-    pub fn new(command: Tracee, options: TranslationOptions) -> Self {
+    pub fn new(command: Tracee, options: TranslationOptions, counting: Counting) -> Self {
         Self {
             command,
             is_posing: options.is_portable,
+            counting,
             tracer: Tracer::default(),
             listening: Listening::new(),
             job_control: JobControl::take_over(),
@@ -156,14 +160,14 @@ impl Supervisor {
     /// Frees a thread's cache, and collects the counts of its space if it was the last there.
     pub(super) fn retire(&mut self, thread: Thread) {
         thread.cache().user = None;
-        thread.cache().segment.set_heard(false);
+        thread.cache().set_heard(false);
         self.let_go_of(thread.space);
     }
 
     pub(super) fn let_go_of(&mut self, space: SharedSpace) {
         if let Some(space) = Rc::into_inner(space) {
             for mut cache in space.into_inner().caches {
-                cache.empty(&mut self.outcome.executions);
+                cache.add_to(&mut self.outcome.executions);
             }
         }
     }
@@ -226,7 +230,7 @@ impl Supervisor {
         id: Tracee,
         thread: &Thread,
         address: u64,
-        is_branch: bool,
+        class: Class,
     ) {
         let executions = &mut self.outcome.executions;
         let place = thread
@@ -234,6 +238,6 @@ impl Supervisor {
             .borrow_mut()
             .memory
             .place_of(id, address, executions);
-        executions.add(|| place, 1, is_branch);
+        executions.add(|| place, class, 1);
     }
 }

@@ -8,7 +8,7 @@ use super::resuming::{Fate, is_64_bit, restart_if_interrupted};
 use super::spaces::{SharedSpace, Space};
 use super::state::{Halt, Outcome, Phase, Supervisor, Thread};
 use super::syscalls::WATCHED;
-use crate::command::cache::{Cache, Need};
+use crate::command::cache::ThreadCache;
 use crate::command::tracer::GONE;
 use crate::command::types::{Obstacle, Refusal};
 use crate::command::{loader, process};
@@ -124,12 +124,12 @@ impl Supervisor {
             }
             return Ok(Fate::Stays);
         }
-        let is_stale = thread.cache().is_stale;
+        let is_stale = thread.cache().copies.is_stale();
         match thread.phase {
             Phase::InCache if is_stale || thread.is_leaving => {
-                let mut registers = self.leave_cache(id, thread, false)?;
+                let mut registers = self.leave_cache(id, thread)?.registers;
                 restart_if_interrupted(&mut registers);
-                return self.go_on(id, thread, registers, Need::Start);
+                return self.go_on(id, thread, registers, None);
             }
             Phase::Syscall(_) if thread.is_leaving => return Ok(Fate::Leaves),
             _ => id.resume(thread.phase.resumption(), None)?,
@@ -205,7 +205,7 @@ impl Supervisor {
             is_leaving: self.status.is_some(),
         };
         let registers = id.registers().map_err(Halt::from);
-        let fate = registers.and_then(|it| self.go_on(id, &mut thread, it, Need::Start));
+        let fate = registers.and_then(|it| self.go_on(id, &mut thread, it, None));
         self.threads.insert(id, thread);
         fate
     }
@@ -215,9 +215,10 @@ impl Supervisor {
             space.caches[free].user = Some(id);
             return Ok(free);
         }
-        let segment = loader::attach_segment(&mut self.tracer, id, &mut space.placement)?;
-        WATCHED.iter().for_each(|syscalls| segment.watch(syscalls));
-        space.caches.push(Cache::new(segment, id));
+        let segment = loader::attach_segment(&mut self.tracer, id, &mut space.places)?;
+        segment.data().watch(WATCHED.into_iter().flatten().copied());
+        let cache = ThreadCache::new(segment, id, self.counting);
+        space.caches.push(cache.map_err(|_| Errno(libc::ENOSPC))?);
         Ok(space.caches.len() - 1)
     }
 }

@@ -5,11 +5,12 @@ use std::ffi::c_long;
 use super::resuming::{Fate, will_restart};
 use super::spaces::Space;
 use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
-use crate::command::cache::{Need, Trapped};
 use crate::command::process;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Registers, Resume, Tracee};
+use crate::translate::cache::{Exit, InstructionId, Position};
 use crate::translate::mappings::{self, MAPPING_SYSCALLS};
+use crate::translate::weights::Class;
 
 const OTHERS: [c_long; 12] = [
     libc::SYS_clone,
@@ -46,12 +47,12 @@ impl Supervisor {
         id: Tracee,
         thread: &mut Thread,
         mut registers: Registers,
-        trapped: Trapped,
+        call: InstructionId,
     ) -> Result<Fate, Halt> {
         let plan = self.plan(id, thread, &registers);
         match plan {
-            Plan::InCache => thread.cache().let_through(trapped, &mut registers),
-            _ => thread.cache().abandon(trapped),
+            Plan::InCache => registers.rip = thread.cache().copies.syscall_copy(call),
+            _ => thread.cache().leave(Position::InTrap(Exit::Syscall(call))),
         }
         id.set_registers(&registers)?;
         match plan {
@@ -60,9 +61,9 @@ impl Supervisor {
                 let uncounted = Some(registers.rip);
                 thread.phase = Phase::Syscall(Syscall { uncounted, ..call });
             }
-            Plan::Later => return self.go_on(id, thread, registers, Need::Start),
+            Plan::Later => return self.go_on(id, thread, registers, None),
             Plan::Last => {
-                self.count_in_place(id, thread, registers.rip, true);
+                self.count_in_place(id, thread, registers.rip, Class::Syscall);
                 return Ok(Fate::Leaves);
             }
         }
@@ -75,7 +76,7 @@ impl Supervisor {
         if let Phase::Syscall(call) = &mut thread.phase {
             if !std::mem::replace(&mut call.has_begun, true) {
                 if let Some(address) = call.uncounted.take() {
-                    self.count_in_place(id, thread, address, true);
+                    self.count_in_place(id, thread, address, Class::Syscall);
                 }
                 id.resume(Resume::ToSyscall, None)?;
                 return Ok(Fate::Stays);
@@ -88,7 +89,7 @@ impl Supervisor {
                 noticed.map_err(|error| Obstacle::Unreadable(error.into()))?;
             }
         }
-        self.go_on(id, thread, id.registers()?, Need::Start)
+        self.go_on(id, thread, id.registers()?, None)
     }
 
     fn plan(&mut self, id: Tracee, thread: &Thread, registers: &Registers) -> Plan {

@@ -6,6 +6,7 @@ use crate::event::{Event, Quantity};
 use crate::functions::{self, Bracket, Functions};
 use crate::sys::translate::{Attribution, Executions, Suspension};
 use crate::sys::{self, Ran, Region};
+use crate::translate::weights::Weights;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum NoFunctions {
@@ -40,7 +41,7 @@ pub(crate) struct OpenRecording(Attribution);
 /// What ran in a region and in the bracket around it, or in several such.
 pub(crate) struct Recording {
     executions: Executions,
-    totals: [u64; Quantity::COUNT],
+    totals: Weights,
     regions: u64,
     /// An address in the function that holds the region.
     holder: u64,
@@ -109,12 +110,12 @@ impl OpenRecording {
 impl Recording {
     /// Its count with the bracket in it.
     pub fn raw_count(&self, quantity: Quantity) -> Count {
-        Count::between(0, self.totals[quantity as usize])
+        Count::between(0, self.totals[quantity])
     }
 
     /// Its count, given the recording of an empty region.
     pub fn count(&self, empty: &Self, quantity: Quantity) -> Count {
-        let overhead = empty.totals[quantity as usize] * self.regions;
+        let overhead = empty.totals[quantity] * self.regions;
         self.raw_count(quantity).less(overhead)
     }
 
@@ -142,7 +143,7 @@ impl Recording {
     #[cfg(feature = "criterion")]
     pub fn plus(mut self, other: &Self) -> Option<Self> {
         self.executions.add(&other.executions).ok()?;
-        self.totals = std::array::from_fn(|at| self.totals[at] + other.totals[at]);
+        self.totals += other.totals;
         self.regions += other.regions;
         Some(self)
     }

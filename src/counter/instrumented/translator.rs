@@ -8,6 +8,7 @@ use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::sys::translate::{self, Obstacle, Request, Stop, Translation};
 use crate::sys::{self, Epoch, Errno, Gap};
+use crate::translate::weights::{Class, Weights};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot count `{0}`: {1}")]
@@ -95,7 +96,7 @@ impl Translator {
     pub fn new(events: &[Event], options: &Options) -> Self {
         Self {
             request: Request {
-                branches: events.contains(&Event::BRANCHES_TRANSLATED),
+                quantities: events.iter().filter_map(|it| it.quantity()).collect(),
                 inherit: options.inherit,
             },
             traces_calls: options.calls,
@@ -121,8 +122,11 @@ impl Translator {
             counts_of_spin(self.request, 1)?,
             counts_of_spin(self.request, 1 + EXTRA_ROUNDS)?,
         );
-        let is_exact = long.0 == short.0.wrapping_add(EXTRA_ROUNDS * sys::SPIN_INSTRUCTIONS)
-            && (!self.request.branches || long.1 == short.1.wrapping_add(EXTRA_ROUNDS));
+        // Each round of the loop ends in its one jump.
+        let round =
+            Weights::of(Class::Plain) * (sys::SPIN_INSTRUCTIONS - 1) + Weights::of(Class::Jump);
+        let error = long - short - round * EXTRA_ROUNDS;
+        let is_exact = self.request.quantities.iter().all(|it| error[it] == 0);
         is_exact.then_some(()).ok_or(Reason::Inexact)
     }
 
@@ -135,7 +139,7 @@ impl Translator {
     pub fn read(self, epoch: Epoch) -> EngineTotals {
         match translate::totals(self.request) {
             Ok(totals) => EngineTotals {
-                values: [totals.instructions, totals.branches],
+                values: totals.values.0,
                 epoch: epoch.in_stretch(totals.stretch, Gap::NotTranslating),
             },
             Err(stop) => EngineTotals::failed(epoch, Gap::from(stop)),
@@ -143,14 +147,10 @@ impl Translator {
     }
 }
 
-/// The instructions and the branches.
 #[inline(never)]
-fn counts_of_spin(request: Request, iterations: u64) -> Result<(u64, u64), Stop> {
+fn counts_of_spin(request: Request, iterations: u64) -> Result<Weights, Stop> {
     let start = translate::totals(request)?;
     sys::spin(iterations);
     let end = translate::totals(request)?;
-    Ok((
-        end.instructions.wrapping_sub(start.instructions),
-        end.branches.wrapping_sub(start.branches),
-    ))
+    Ok(end.values - start.values)
 }

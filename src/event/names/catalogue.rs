@@ -9,8 +9,8 @@ use crate::event::cache::CacheEvent;
 use crate::event::definition::Event;
 use crate::event::encoding::Encoding;
 use crate::event::generic::{Hardware as H, Software as S};
-use crate::event::recipe::{Quantity, Resource, Subtrahend};
-use crate::event::source::{NAMES, Source, canonical_name};
+use crate::event::recipe::{Resource, Subtrahend};
+use crate::event::source::{Source, canonical_name, names};
 use crate::sys::libpfm;
 
 /// Where a name comes from.
@@ -151,17 +151,15 @@ impl Catalogue {
 }
 
 fn fixed() -> impl Iterator<Item = Entry> {
-    let named = NAMES
-        .iter()
-        .filter(|&&(name, source)| name == canonical_name(source));
+    let named = names().filter(|&(name, source)| name == canonical_name(source));
     let sources = named
-        .map(|&(_, source)| source)
+        .map(|(_, source)| source)
         .chain(CacheEvent::all().map(Source::Cache));
     sources.map(|source| {
-        let spellings = NAMES.iter().filter(|&&(_, it)| it == source);
+        let spellings = names().filter(|&(_, it)| it == source);
         Entry {
             name: source.to_string(),
-            aliases: spellings.skip(1).map(|&(name, _)| name).collect(),
+            aliases: spellings.skip(1).map(|(name, _)| name).collect(),
             origin: match source {
                 Source::Hardware(_) => Origin::Hardware,
                 Source::Cache(_) => Origin::Cache,
@@ -201,8 +199,7 @@ fn describe(source: Source) -> &'static str {
         Source::InstructionsMinus(Subtrahend::R0420) => {
             "Instructions, less interrupts and faults (experimental)"
         }
-        Source::Translated(Quantity::Instructions) => "Exact with no PMU, at close to full speed",
-        Source::Translated(Quantity::Branches) => "Branches, exact with no PMU",
+        Source::Translated(quantity) => quantity.description(),
         Source::InstructionsStepped => "A check on translation, at about 10 µs an instruction",
         Source::WallTime => "Nanoseconds of the monotonic clock",
         Source::Usage(Resource::UserTime) => "A command's nanoseconds in user mode",

@@ -36,6 +36,6 @@ pub(super) fn parse(name: &str) -> Result<Option<Source>, NameError> {
 }
 
 pub(super) fn names() -> impl Iterator<Item = String> {
-    let generic = source::NAMES.iter().map(|&(name, _)| name.to_owned());
+    let generic = source::names().map(|(name, _)| name.to_owned());
     generic.chain(CacheEvent::all().map(|event| event.to_string()))
 }

@@ -65,7 +65,6 @@ impl Program {
                 path: None,
                 base: range.start,
                 code: vec![range],
-                link_tables: Vec::new(),
             },
             file: file.into(),
         };

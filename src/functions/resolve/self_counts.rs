@@ -23,7 +23,7 @@ struct Sites {
 impl SelfCounts {
     pub fn of(executions: &Executions, quantity: Quantity, program: &Program) -> Self {
         let counts = executions.by_address();
-        let mut sites = Vec::from_iter(counts.map(|(at, counts)| (at, counts[quantity as usize])));
+        let mut sites = Vec::from_iter(counts.map(|(at, counts)| (at, counts[quantity])));
         sites.sort_unstable_by_key(|site| site.0);
         Self::of_sites(sites.into_iter(), program)
     }

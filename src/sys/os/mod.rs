@@ -24,6 +24,8 @@ mod process_exit;
 pub(super) mod raw;
 #[cfg(has_perf)]
 mod scheduling;
+#[cfg(has_translator)]
+pub(super) mod signal_info;
 #[cfg(linux_x86_64)]
 pub(super) mod signal_lock;
 #[cfg(has_perf)]

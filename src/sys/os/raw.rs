@@ -39,6 +39,42 @@ pub(crate) unsafe fn syscall<const N: usize>(
     u64::try_from(result).map_err(|_| Errno(-result as i32))
 }
 
+/// The kernel's `struct sigaction`, which differs from libc's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub(crate) struct Action {
+    pub handler: usize,
+    pub flags: u64,
+    pub restorer: usize,
+    pub mask: Mask,
+}
+
+impl Action {
+    pub const DEFAULT: Self = Self {
+        handler: libc::SIG_DFL,
+        flags: 0,
+        restorer: 0,
+        mask: 0,
+    };
+}
+
+/// Returns the signal's action as it was.
+///
+/// # Safety
+/// `new` must be an action that the kernel or the program gave.
+pub(crate) unsafe fn swap_action(signal: c_int, new: Option<&Action>) -> Result<Action, Errno> {
+    let mut old = Action::DEFAULT;
+    let new = new.map_or(0, |action| &raw const *action as u64);
+    // SAFETY: both pointers are null or to live actions, and the caller vouches for the handler.
+    unsafe {
+        syscall(
+            libc::SYS_rt_sigaction,
+            [signal as u64, new, &raw mut old as u64, MASK_BYTES],
+        )
+    }
+    .map(|_| old)
+}
+
 /// Returns the mask as it was.
 pub(crate) fn change_mask(how: c_int, signals: Mask) -> Result<Mask, Errno> {
     let mut before: Mask = 0;

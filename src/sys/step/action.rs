@@ -3,10 +3,10 @@
 use std::ffi::{c_int, c_void};
 use std::{mem, process, ptr};
 
-use super::kernel::{self, Action};
 use crate::sys::os::Errno;
-use crate::sys::os::raw::Mask;
+use crate::sys::os::raw::{Action, Mask, swap_action};
 use crate::sys::os::signal_lock::SignalLock;
+use crate::sys::step_state;
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -15,15 +15,23 @@ struct Override {
     process: u32,
     stepped_threads: usize,
     programs_action: Action,
-    our_handler: Option<usize>,
 }
 
-static OVERRIDE: SignalLock<Override> = SignalLock::new(Override {
-    process: 0,
-    stepped_threads: 0,
-    programs_action: Action::DEFAULT,
-    our_handler: None,
-});
+impl Override {
+    const NONE: Self = Self {
+        process: 0,
+        stepped_threads: 0,
+        programs_action: Action::DEFAULT,
+    };
+}
+
+impl Default for Override {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
+static OVERRIDE: SignalLock<Override> = SignalLock::new(Override::NONE, !0);
 
 fn with_override<T>(change: impl FnOnce(&mut Override) -> T) -> T {
     OVERRIDE.with(|state| {
@@ -35,19 +43,17 @@ fn with_override<T>(change: impl FnOnce(&mut Override) -> T) -> T {
     })
 }
 
-impl Override {
-    fn is_ours(&self, action: &Action) -> bool {
-        self.our_handler == Some(action.handler)
-    }
+fn is_ours(action: &Action) -> bool {
+    step_state::is_steppers_handler(action.handler)
 }
 
 /// Installs `handler`, unless it is installed already. Returns the process id to pass to [`release`].
 pub(super) fn acquire(handler: Handler) -> Result<u32, Errno> {
     with_override(|state| {
-        state.our_handler = Some(handler as usize);
+        step_state::set_steppers_handler(handler as usize);
         // SAFETY: nothing is installed.
-        let current = unsafe { kernel::swap_trap_action(None) }?;
-        if !state.is_ours(&current) {
+        let current = unsafe { swap_action(libc::SIGTRAP, None) }?;
+        if !is_ours(&current) {
             // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that
             // `SA_SIGINFO` calls for. libc's own functions would leave two signals out of the mask.
             Errno::check(unsafe {
@@ -72,9 +78,9 @@ pub(super) fn release(counted_in: u32) {
         // SAFETY: the second call installs what the program had, or asked for meanwhile.
         unsafe {
             if state.stepped_threads == 0
-                && kernel::swap_trap_action(None).is_ok_and(|action| state.is_ours(&action))
+                && swap_action(libc::SIGTRAP, None).is_ok_and(|action| is_ours(&action))
             {
-                let _ = kernel::swap_trap_action(Some(&state.programs_action));
+                let _ = swap_action(libc::SIGTRAP, Some(&state.programs_action));
             }
         }
     });
@@ -84,7 +90,7 @@ pub(super) fn release(counted_in: u32) {
 pub(super) fn swap_programs(new: Option<Action>) -> Action {
     with_override(|state| {
         let new = new
-            .filter(|action| !state.is_ours(action))
+            .filter(|action| !is_ours(action))
             .unwrap_or(state.programs_action);
         mem::replace(&mut state.programs_action, new)
     })
@@ -103,7 +109,7 @@ pub(super) unsafe fn forward(info: *mut libc::siginfo_t, context: *mut c_void) {
         libc::SIG_IGN => {}
         // SAFETY: the default action ends the process as soon as this handler returns.
         libc::SIG_DFL => unsafe {
-            let _ = kernel::swap_trap_action(Some(&action));
+            let _ = swap_action(libc::SIGTRAP, Some(&action));
             libc::raise(libc::SIGTRAP);
         },
         // SAFETY: the program installed it. On x86-64 the kernel passes every handler all three.

@@ -8,9 +8,9 @@ use libc::{REG_EFL, REG_R10, REG_R11, REG_RAX, REG_RCX, REG_RDI, REG_RDX, REG_RI
 use super::action;
 use super::decode::{Instruction, decode};
 use super::detour::{self, Detour};
-use super::kernel::{self, Action, TRAP_BIT, TRAP_FLAG};
+use super::kernel::{self, TRAP_BIT, TRAP_FLAG};
 use crate::sys::os::Errno;
-use crate::sys::os::raw::{self, MASK_BYTES, Mask};
+use crate::sys::os::raw::{self, Action, MASK_BYTES, Mask};
 use crate::sys::step_state::{Status, THREAD, Thread};
 
 /// The interrupted thread's registers and signal mask, which it gets back when the handler returns.

@@ -1,48 +1,11 @@
 //! What the stepper asks of the kernel about signals.
 
-use crate::sys::os::Errno;
 use crate::sys::os::raw::{MASK_BYTES, Mask, mask_of, syscall};
 
 /// The bit of `rflags` that makes the CPU trap after each instruction.
 pub(super) const TRAP_FLAG: i64 = 1 << 8;
 /// SIGTRAP in a signal mask.
 pub(super) const TRAP_BIT: Mask = mask_of(&[libc::SIGTRAP]);
-
-/// The kernel's `struct sigaction`, which differs from libc's.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Action {
-    pub handler: usize,
-    pub flags: u64,
-    restorer: usize,
-    mask: Mask,
-}
-
-impl Action {
-    pub const DEFAULT: Self = Self {
-        handler: libc::SIG_DFL,
-        flags: 0,
-        restorer: 0,
-        mask: 0,
-    };
-}
-
-/// Returns SIGTRAP's action as it was.
-///
-/// # Safety
-/// `new` must be an action that the kernel or the program gave.
-pub(super) unsafe fn swap_trap_action(new: Option<&Action>) -> Result<Action, Errno> {
-    let mut old = Action::DEFAULT;
-    let new = new.map_or(0, |action| &raw const *action as u64);
-    // SAFETY: both pointers are null or to live actions, and the caller vouches for the handler.
-    unsafe {
-        syscall(
-            libc::SYS_rt_sigaction,
-            [libc::SIGTRAP as u64, new, &raw mut old as u64, MASK_BYTES],
-        )
-    }
-    .map(|_| old)
-}
 
 /// Whether the program passed a pointer to `words` words that can be read, or written.
 /// Call it only from the handler, where every signal is blocked already.

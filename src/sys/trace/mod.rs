@@ -11,7 +11,8 @@ pub(crate) use events::{Event, poll_any, wait_for_any, wait_for_exec};
 pub(crate) use files::has_capabilities;
 pub(crate) use gate::Gate;
 pub(crate) use job_control::JobControl;
-pub(crate) use shared_memory::{SharedMemory, SharedWord};
-pub(crate) use tracee::{Registers, Resume, Tracee};
+pub(crate) use shared_memory::SharedMemory;
+pub(crate) use tracee::{Resume, Tracee};
 
 pub(crate) use crate::sys::os::raw::{Mask, mask_of};
+pub(crate) use crate::translate::arch::Registers;

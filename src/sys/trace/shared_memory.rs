@@ -1,33 +1,16 @@
 //! A System V segment. Unlike a file, it can be given to a thread without using one of its descriptors.
 
-use std::cell::Cell;
 use std::ffi::c_int;
-use std::marker::PhantomData;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{mem, ptr, slice};
 
 use crate::sys::os::Errno;
+use crate::translate::layout::Word;
 
 /// The kernel frees it when the last process has let go of it.
 pub(crate) struct SharedMemory {
     id: c_int,
     start: *mut libc::c_void,
     bytes: usize,
-}
-
-/// The other process may write anything to it, at any time. In this one, it stays with one thread.
-#[repr(transparent)]
-pub(crate) struct SharedWord(AtomicU64, PhantomData<Cell<()>>);
-
-impl SharedWord {
-    pub fn get(&self) -> u64 {
-        self.0.load(Acquire)
-    }
-
-    pub fn set(&self, value: u64) {
-        self.0.store(value, Release);
-    }
 }
 
 impl SharedMemory {
@@ -61,15 +44,16 @@ impl SharedMemory {
         }
     }
 
-    pub fn words(&self) -> &[SharedWord] {
+    /// The other process may write anything to them, at any time.
+    pub fn words(&self) -> &[Word] {
         // SAFETY: the pages are attached until `self` is dropped, and any bytes are valid atomics.
         unsafe { slice::from_raw_parts(self.start.cast(), self.bytes / 8) }
     }
 
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         let place = &self.words()[offset / 8..(offset + bytes.len()).div_ceil(8)];
         // SAFETY: the bytes lie within `place`, whose atomics may be written through a shared reference.
-        // Neither type is `Sync`, so no other thread of this process uses them meanwhile.
+        // Nothing else in this process borrows them meanwhile.
         unsafe {
             let start = place.as_ptr().cast::<u8>().cast_mut().add(offset % 8);
             ptr::copy_nonoverlapping(bytes.as_ptr(), start, bytes.len());

@@ -2,12 +2,12 @@
 
 use std::ffi::c_int;
 use std::fmt;
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 
 use crate::sys::os::Errno;
 use crate::sys::os::raw::{MASK_BYTES, Mask, syscall};
-
-pub(crate) type Registers = libc::user_regs_struct;
+use crate::sys::os::signal_info::SignalInfo;
+use crate::translate::arch::Registers;
 
 /// A thread's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,26 +24,6 @@ pub(crate) enum Resume {
     /// Nowhere, until its process is continued.
     Listen,
     Detach,
-}
-
-/// What a handler is told about its signal.
-#[derive(Clone, Copy)]
-pub(crate) struct SignalInfo(libc::siginfo_t);
-
-impl SignalInfo {
-    pub fn code(&self) -> c_int {
-        self.0.si_code
-    }
-
-    /// If the signal names the instruction at `old`, as SIGFPE and SIGILL do, it now names `new`.
-    pub fn move_instruction(&mut self, old: u64, new: u64) {
-        const ADDRESS_WORD: usize = 2;
-        // SAFETY: the structure is 128 bytes of integers, aligned for words.
-        let words = unsafe { &mut *(&raw mut self.0).cast::<[u64; 16]>() };
-        if words[ADDRESS_WORD] == old {
-            words[ADDRESS_WORD] = new;
-        }
-    }
 }
 
 impl Tracee {
@@ -95,12 +75,12 @@ impl Tracee {
 
     pub fn signal_info(self) -> Result<SignalInfo, Errno> {
         // SAFETY: the request fills in this type.
-        unsafe { self.get(libc::PTRACE_GETSIGINFO, 0) }.map(SignalInfo)
+        unsafe { self.get(libc::PTRACE_GETSIGINFO, 0) }
     }
 
     pub fn set_signal_info(self, info: &SignalInfo) -> Result<(), Errno> {
         // SAFETY: the request reads this type.
-        unsafe { self.request(libc::PTRACE_SETSIGINFO, 0, &raw const info.0 as u64) }
+        unsafe { self.request(libc::PTRACE_SETSIGINFO, 0, &raw const *info as u64) }
     }
 
     pub fn mask(self) -> Result<Mask, Errno> {
@@ -159,4 +139,3 @@ impl fmt::Display for Tracee {
 
 const GET_MASK: i32 = 0x420a;
 const SET_MASK: i32 = 0x420b;
-const _: () = assert!(mem::size_of::<libc::siginfo_t>() == 128);

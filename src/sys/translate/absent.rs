@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::types::{Obstacle, Request, Stop, Totals};
 use crate::sys::os::Errno;
+use crate::translate::weights::Weights;
 
 pub(crate) struct Translation(PhantomData<*const ()>);
 
@@ -36,7 +37,7 @@ impl Attribution {
 pub(crate) enum Executions {}
 
 impl Executions {
-    pub fn totals(&self) -> [u64; 2] {
+    pub fn totals(&self) -> Weights {
         match *self {}
     }
 

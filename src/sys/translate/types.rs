@@ -1,11 +1,12 @@
 //! What the translator is asked for and what it answers, in types that exist in every build.
 
 use crate::sys::os::Errno;
+use crate::translate::weights::{Quantities, Weights};
 
-/// What a region needs to have counted, beyond its own thread's instructions.
+/// What a region needs to have counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Request {
-    pub branches: bool,
+    pub quantities: Quantities,
     /// Translates the threads that the region starts.
     pub inherit: bool,
 }
@@ -13,8 +14,7 @@ pub(crate) struct Request {
 /// The running totals of a thread. They can be subtracted only within one stretch.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Totals {
-    pub instructions: u64,
-    pub branches: u64,
+    pub values: Weights,
     /// Numbers the stretches of unbroken translation.
     pub stretch: u64,
 }

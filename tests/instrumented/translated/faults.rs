@@ -23,7 +23,7 @@ pub fn tests() -> Vec<Test> {
         execute_only_code_runs_natively: Translator + ProtectionKeys,
         code_that_becomes_execute_only_runs_natively: Translator + ProtectionKeys,
         a_handler_may_mend_a_page_and_resume: Translator,
-        a_handler_that_moves_the_instruction_pointer_ends_the_count: Translator,
+        a_handler_may_move_the_instruction_pointer: Translator,
         a_handler_may_leave_by_siglongjmp: Translator,
     ]
 }
@@ -236,7 +236,7 @@ fn a_handler_may_mend_a_page_and_resume() {
     }
 }
 
-fn a_handler_that_moves_the_instruction_pointer_ends_the_count() {
+fn a_handler_may_move_the_instruction_pointer() {
     extern "C" fn recover(_: c_int, _: &libc::siginfo_t, context: &mut libc::ucontext_t) {
         *register(context, libc::REG_RIP) = *register(context, libc::REG_RSI);
     }
@@ -252,11 +252,11 @@ fn a_handler_that_moves_the_instruction_pointer_ends_the_count() {
     );
     let reader = translator();
     for code in Code::in_both_modes(divides) {
-        let ((result, inner), outer) = reader.measure(|| code.measure(&reader, 0));
-        assert_eq!(
-            (result, inner.missing(), outer.missing()),
-            (99, Some(Missing::Escaped), Some(Missing::Escaped))
-        );
+        // The division that faults has not run.
+        assert_eq!(code.count(&reader, 0), (99, 5));
+        let by_function = reader.measure_functions(|| code.call(0)).1.unwrap();
+        let total = reader.measure(|| code.call(0)).1;
+        assert_eq!(Some(by_function.total()), total.value());
         assert_eq!(code.count(&reader, 4), (3, 5));
     }
 }

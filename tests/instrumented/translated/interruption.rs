@@ -1,4 +1,4 @@
-//! A signal at every instruction of the cache, the look-up and the dispatcher.
+//! A signal at every instruction of the cache, the look-up and the trap.
 
 use std::arch::asm;
 use std::cell::Cell;
@@ -101,8 +101,8 @@ fn at_every_instruction() {
                 "the cache was not trapped: {warm}, {longer}"
             );
             assert!(
-                cold > warm + 1000,
-                "the dispatcher was not trapped: {cold}, {warm}"
+                cold > warm + 40,
+                "the way to the dispatcher was not trapped: {cold}, {warm}"
             );
             assert_healthy(reader);
         });

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pmcount::Event;
+use pmcount::__program::translated_events;
 use pmcount::bench::{EventSummary, Summary};
 use pmcount::functions::{Functions, Line};
 
@@ -53,8 +53,7 @@ impl<'a> Attribution<'a> {
 
 impl Absence {
     fn of(event: &EventSummary) -> Self {
-        let translated = [Event::INSTRUCTIONS_TRANSLATED, Event::BRANCHES_TRANSLATED];
-        if !translated.iter().any(|it| it.to_string() == event.name()) {
+        if !translated_events().any(|it| it.to_string() == event.name()) {
             Self::NotTranslated
         } else if event.min().is_none() {
             Self::NoValue

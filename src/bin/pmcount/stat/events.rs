@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
-use pmcount::__program::{events_of, is_usage};
+use pmcount::__program::{events_of, is_usage, translated_events};
 use pmcount::{Builder, Counter, ErrorKind, Event};
 
 use super::options::Options;
@@ -119,8 +119,8 @@ fn those_present(wanted: Vec<Event>, is_whole_command: bool) -> pmcount::Result<
 }
 
 fn are_translated(events: impl Iterator<Item = Event>) -> anyhow::Result<bool> {
-    const TRANSLATED: [Event; 2] = [Event::INSTRUCTIONS_TRANSLATED, Event::BRANCHES_TRANSLATED];
-    let (translated, others): (Vec<_>, Vec<_>) = events.partition(|it| TRANSLATED.contains(it));
+    let (translated, others): (Vec<_>, Vec<_>) =
+        events.partition(|it| translated_events().any(|known| known == *it));
     ensure!(
         !others.contains(&Event::INSTRUCTIONS_STEPPED),
         "cannot count `{}` for a command; `{}` gives the same count",

@@ -105,7 +105,14 @@ impl Runner {
             keeps_functions: setup.keeps_functions,
         };
         let engine = match setup.choice.is_translated {
-            true => Engine::Translator(CommandTranslator::new(&mut launcher.command, options)?),
+            true => {
+                let events = events_of(&setup.choice.builder)?;
+                Engine::Translator(CommandTranslator::new(
+                    &mut launcher.command,
+                    &events,
+                    options,
+                )?)
+            }
             false => Engine::Kernel(Box::new(Kernel {
                 builder: setup.choice.builder.clone(),
                 watched: setup.choice.watched.clone(),

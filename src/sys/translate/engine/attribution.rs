@@ -2,12 +2,12 @@
 
 use super::family;
 use super::guard::{Translation, natively, why_native};
+use super::ledger::call_tree::Sign;
 use super::ledger::executions::Executions;
-use super::ledger::sign::Sign;
-use super::pool::translator::Translator;
+use super::pool::translator::{Detail, Translator};
 use crate::sys::translate::types::{Request, Stop};
 use crate::translate::boundaries::Boundaries;
-use crate::translate::fragment::Detail;
+use crate::translate::weights::{Quantities, Quantity};
 
 /// While one lives, its thread runs translated and keeps a ledger. They nest.
 pub(crate) struct Attribution {
@@ -25,7 +25,7 @@ impl Attribution {
         natively(|running| {
             let detail = boundaries.map_or(Detail::Addresses, |it| Detail::Calls(Boundaries(it)));
             let request = Request {
-                branches: false,
+                quantities: Quantities::NONE,
                 inherit,
             };
             let translation = Translation::join_or_start(running, request, detail);
@@ -34,7 +34,7 @@ impl Attribution {
                 translator.held.attributions.update(|open| open + 1);
                 if is_outermost {
                     translator.set_detail(detail);
-                    translator.ledger.with(|ledger| ledger.open(detail));
+                    translator.with_ledger(|ledger, data| ledger.open(data))?;
                 }
                 let has_history = !is_outermost || (inherit && running.is_some());
                 let baseline = has_history.then(|| executions_so_far(translator, inherit));
@@ -81,12 +81,12 @@ impl Drop for Attribution {
 }
 
 fn executions_so_far(translator: &Translator, inherits: bool) -> Result<Executions, Stop> {
-    let mut sum = Executions::none(translator.detail());
+    let mut sum = Executions::none(translator.detail().boundaries());
     if inherits {
         family::totals_below(translator)?;
         family::add_executions(translator, &mut sum)?;
     } else {
-        let added = translator.ledger.with(|it| it.add_to(&mut sum, false));
+        let added = translator.with_ledger(|it, data| it.add_to(data, &mut sum, false))?;
         added.map_err(|_| Stop::NoMemory)?;
     }
     Ok(sum)
@@ -99,7 +99,9 @@ pub fn count_by_address(region: &mut dyn FnMut()) -> Option<Vec<(u64, u64)>> {
     region();
     let executions = attribution.executions().ok()?;
     drop(attribution);
-    let runs = executions.by_address().map(|(at, [runs, _])| (at, runs));
+    let runs = executions
+        .by_address()
+        .map(|(at, counts)| (at, counts[Quantity::Instructions]));
     let mut runs = Vec::from_iter(runs);
     runs.sort_unstable();
     Some(runs)

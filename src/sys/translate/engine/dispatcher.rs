@@ -4,33 +4,47 @@
 //! thread-locals do not exist yet. So nothing that is reached from here allocates, takes a lock that
 //! the program can hold, touches a thread-local or sets `errno`.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use super::cache::Need;
 use super::ending::go_native;
-use super::pool::translator::Translator;
-use super::syscalls;
-use crate::translate::fragment::Exit;
-use crate::translate::routines::{MISSED, SPAWNED};
+use super::pool::translator::{Dispatch, Translator};
+use super::{handlers, syscalls};
+use crate::sys::translate::types::Stop;
+use crate::translate::cache::{Exit, GUESSES, Request};
+use crate::translate::host::NoCopy;
+use crate::translate::layout::Slot;
+
+pub(super) const DISPATCH: Dispatch = Dispatch {
+    on_trap,
+    wrap_handlers: handlers::wrap,
+};
 
 /// Decides where the thread goes on.
-pub(super) extern "C" fn dispatch(translator: &'static Translator) {
-    let context = &translator.context;
-    translator.make_room_in_trace();
-    let go_to = |address, need| {
-        let copy = translator.held.cache.borrow_mut().provide(address, need);
-        copy.unwrap_or_else(|stop| go_native(translator, address, Some(stop)))
-    };
-    let index = context.exit.load(Relaxed);
-    let exit = translator.held.cache.borrow().exit(index);
-    context.resume_at.set(match exit {
-        Some(Exit::Branch { target, site }) => go_to(target, Need::Link(site)),
-        Some(Exit::Stale { address, copy }) => go_to(address, Need::Replacement(copy)),
-        Some(Exit::Syscall { address, next }) => syscalls::prepare(translator, address, next),
-        None if index == SPAWNED => syscalls::finish_spawn(translator),
-        None => {
-            debug_assert_eq!(index, MISSED);
-            go_to(context.missed_target.get(), Need::Landing)
+extern "C" fn on_trap(translator: &'static Translator) {
+    let exit = translator.with_ledger(|ledger, data| {
+        if data.get(Slot::TraceCursor) == data.layout.trace().end {
+            ledger.settle_trace(data);
         }
+        ledger.cache.exit(data)
     });
+    let answer = match exit.ok().flatten() {
+        Some(Exit::To(request)) => provide(translator, request),
+        Some(Exit::Syscall(call)) => syscalls::prepare(translator, call),
+        None => syscalls::finish_spawn(translator),
+    };
+    translator.memory.data().set(Slot::Answer, answer);
+}
+
+fn provide(translator: &Translator, request: Request) -> u64 {
+    if translator.memory.data().get(Slot::MappingsInDoubt) != 0 {
+        handlers::wrap(&mut (1..=64));
+    }
+    let copy = translator.with_cache(|cache, host| cache.provide(host, request, GUESSES));
+    let copy = copy.and_then(|copy| {
+        copy.map_err(|reason| match reason {
+            NoCopy::Unreadable => Stop::UnreadableCode,
+            NoCopy::Untranslatable => Stop::Untranslatable,
+            NoCopy::RestartableSequence => Stop::RestartableSequence,
+            NoCopy::NoMemory => Stop::NoMemory,
+        })
+    });
+    copy.unwrap_or_else(|stop| go_native(translator, request.address, Some(stop)))
 }

@@ -3,25 +3,26 @@
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::context::sum;
 use super::ledger::executions::Executions;
-use super::pool::translator::{Translator, ticks};
-use super::{pool, watch};
+use super::pool::translator::{Shared, ticks};
+use super::{pool, watched};
 use crate::sys::os::signal_lock::SignalLock;
 use crate::sys::translate::types::Stop;
+use crate::translate::weights::{Quantities, Weights};
 
 /// Guards every family, since a thread's end moves counts and children from one to another.
-static FAMILIES: SignalLock<()> = SignalLock::new(());
+static FAMILIES: SignalLock<()> = SignalLock::new((), !0);
 
 /// `child` has not started yet. `Err` stands for a thread that cannot be translated.
-pub(super) fn adopt(parent: &'static Translator, child: Result<&Translator, Stop>) {
-    parent.lineage.has_bred.store(true, Relaxed);
+pub(super) fn adopt(parent: &'static Shared, child: Result<&Shared, Stop>) {
+    parent.lineage.has_children.store(true, Relaxed);
     FAMILIES.with(|()| match child {
         Err(flaw) => parent.lineage.note(Some(flaw)),
         Ok(child) => {
-            for (before, total) in child.lineage.before_birth.iter().zip(child.totals()) {
-                before.store(total, Relaxed);
-            }
+            child
+                .lineage
+                .before_birth
+                .set(child.totals(Quantities::ALL));
             child.lineage.thread.store(0, Relaxed);
             child.parent.set(Some(parent));
         }
@@ -29,34 +30,34 @@ pub(super) fn adopt(parent: &'static Translator, child: Result<&Translator, Stop
 }
 
 /// Hands a thread's counts, its children and any flaw to its parent.
-pub(super) fn leave(child: &Translator, flaw: Option<Stop>) {
+pub(super) fn leave(child: &Shared, flaw: Option<Stop>) {
     FAMILIES.with(|()| {
         let parent = child.parent.get();
         if let Some(parent) = parent {
-            for (ended, count) in parent.lineage.of_the_ended.iter().zip(since_birth(child)) {
-                ended.fetch_add(count, Relaxed);
-            }
+            let ended = &parent.lineage.of_the_ended;
+            ended.set(ended.get() + since_birth(child));
             parent.lineage.note(flaw.or(child.lineage.flaw()));
             if child.lineage.is_attributed.load(Relaxed) {
                 // Two ledgers are locked together only here, under the lock of the families.
-                (parent.ledger).with(|heir| child.ledger.with(|ledger| heir.inherit(ledger)));
+                let _ = parent
+                    .with_ledger(|heir, _| child.with_ledger(|it, data| heir.inherit(it, data)));
             }
         }
         child.parent.set(None);
-        watch::watch_the_usual(&child.context);
+        child.memory.data().watch(watched::usual());
         pass_children_on(child, parent);
     });
 }
 
 /// Call it when no region on the thread counts its descendants any more.
 #[inline]
-pub(super) fn disown(parent: &Translator) {
-    if parent.lineage.has_bred.load(Relaxed) {
+pub(super) fn disown(parent: &Shared) {
+    if parent.lineage.has_children.load(Relaxed) {
         FAMILIES.with(|()| pass_children_on(parent, None));
     }
 }
 
-fn pass_children_on(from: &Translator, to: Option<&'static Translator>) {
+fn pass_children_on(from: &Shared, to: Option<&'static Shared>) {
     for other in pool::all() {
         if other
             .parent
@@ -66,28 +67,25 @@ fn pass_children_on(from: &Translator, to: Option<&'static Translator>) {
             other.parent.set(to);
             if to.is_none() {
                 // Nobody counts it now, so its next system call sends it back to native code.
-                watch::watch_all(&other.context);
+                other.memory.data().watch(watched::all());
             }
         }
     }
-    from.lineage
-        .of_the_ended
-        .iter()
-        .for_each(|ended| ended.store(0, Relaxed));
+    from.lineage.of_the_ended.set(Weights::default());
     from.lineage.flaw.store(0, Relaxed);
-    from.lineage.has_bred.store(false, Relaxed);
+    from.lineage.has_children.store(false, Relaxed);
 }
 
-/// The instructions and branches of all its descendants so far.
-pub(super) fn totals_below(ancestor: &Translator) -> Result<[u64; 2], Stop> {
-    if !ancestor.lineage.has_bred.load(Relaxed) {
-        return Ok([0; 2]);
+/// The totals of all its descendants so far.
+pub(super) fn totals_below(ancestor: &Shared) -> Result<Weights, Stop> {
+    if !ancestor.lineage.has_children.load(Relaxed) {
+        return Ok(Weights::default());
     }
     FAMILIES.with(|()| {
-        let mut totals = ended_below(ancestor);
+        let mut totals = ancestor.lineage.of_the_ended.get();
         let mut flaw = ancestor.lineage.flaw();
         for descendant in descendants(ancestor) {
-            totals = sum(totals, of_running_thread(descendant));
+            totals += of_running_thread(descendant);
             flaw = (flaw.or(descendant.lineage.flaw())).or_else(|| descendant.lineage.escape());
         }
         flaw.map_or(Ok(totals), Err)
@@ -95,9 +93,9 @@ pub(super) fn totals_below(ancestor: &Translator) -> Result<[u64; 2], Stop> {
 }
 
 /// Adds what a thread and all its descendants have executed.
-pub(super) fn add_executions(ancestor: &Translator, sum: &mut Executions) -> Result<(), Stop> {
-    let mut add = |translator: &Translator| {
-        let added = translator.ledger.with(|ledger| ledger.add_to(sum, true));
+pub(super) fn add_executions(ancestor: &Shared, sum: &mut Executions) -> Result<(), Stop> {
+    let mut add = |translator: &Shared| {
+        let added = translator.with_ledger(|ledger, data| ledger.add_to(data, sum, true))?;
         added.map_err(|_| Stop::NoMemory)
     };
     FAMILIES.with(|()| {
@@ -112,7 +110,7 @@ pub(super) fn add_executions(ancestor: &Translator, sum: &mut Executions) -> Res
     })
 }
 
-fn descendants(ancestor: &Translator) -> impl Iterator<Item = &'static Translator> {
+fn descendants(ancestor: &Shared) -> impl Iterator<Item = &'static Shared> {
     pool::all().filter(move |other| {
         std::iter::successors(other.parent.get(), |parent| parent.parent.get())
             .any(|parent| ptr::eq(parent, ancestor))
@@ -121,7 +119,7 @@ fn descendants(ancestor: &Translator) -> impl Iterator<Item = &'static Translato
 
 /// Some of a thread's totals fall while others rise, so a reading that was interrupted halfway could be
 /// far off. The quickest of several was not.
-fn of_running_thread(translator: &Translator) -> [u64; 2] {
+fn of_running_thread(translator: &Shared) -> Weights {
     let timed = || {
         let start = ticks();
         let totals = since_birth(translator);
@@ -130,20 +128,8 @@ fn of_running_thread(translator: &Translator) -> [u64; 2] {
     (0..4).fold(timed(), |quickest, _| quickest.min(timed())).1
 }
 
-fn ended_below(translator: &Translator) -> [u64; 2] {
-    translator
-        .lineage
-        .of_the_ended
-        .each_ref()
-        .map(|ended| ended.load(Relaxed))
-}
-
 /// Its own counts, and those of its descendants that have ended.
-fn since_birth(translator: &Translator) -> [u64; 2] {
-    let before = translator
-        .lineage
-        .before_birth
-        .each_ref()
-        .map(|before| before.load(Relaxed).wrapping_neg());
-    sum(sum(translator.totals(), before), ended_below(translator))
+fn since_birth(translator: &Shared) -> Weights {
+    let lineage = &translator.lineage;
+    translator.totals(Quantities::ALL) - lineage.before_birth.get() + lineage.of_the_ended.get()
 }

@@ -9,17 +9,14 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::context::sum;
-use super::dispatcher::dispatch;
+use super::dispatcher::DISPATCH;
 use super::ending::{is_orphan, stop_counting};
-use super::memory::mapped;
-use super::pool::translator::Translator;
+use super::pool::translator::{Detail, Shared, Translator};
 use super::process::Process;
 use super::switch::step_in;
-use super::{family, pool, process};
+use super::{family, handlers, pages, pool, process};
 use crate::sys::step_state;
 use crate::sys::translate::types::{Obstacle, Request, Stop, Totals};
-use crate::translate::fragment::Detail;
 
 thread_local! {
     /// Constant and without a destructor, so that a signal handler may use it.
@@ -38,7 +35,7 @@ type Hold = Result<&'static Translator, Stop>;
 
 struct Thread {
     /// The translator that is likeliest to be warm.
-    latest: Cell<Option<&'static Translator>>,
+    latest: Cell<Option<&'static Shared>>,
     /// What the newest guard holds. It explains a reading that finds the thread running natively.
     /// A signal may come between any two stores, so each cell is one word that is valid alone.
     innermost: Cell<Option<&'static Translator>>,
@@ -69,7 +66,7 @@ pub(super) fn natively<T>(
     let (next, result) = work(Translator::step_out());
     if let Some(translator) = next {
         // SAFETY: the thread has stepped out, and each `work` returns a translator that it holds.
-        unsafe { step_in(&translator.context) };
+        unsafe { step_in(translator.held.enter.get()) };
     }
     result
 }
@@ -109,9 +106,7 @@ impl Translation {
         }
         let hold = running.map_or_else(|| start(detail), Ok);
         if let Ok(translator) = hold {
-            if request.branches {
-                translator.count_branches();
-            }
+            translator.count_also(request.quantities);
             translator
                 .held
                 .inheriting_guards
@@ -158,7 +153,7 @@ impl Translation {
             return true;
         }
         if self.holds(running) {
-            translator.end_stretch();
+            translator.stop_watching();
         }
         THREAD.with(|thread| {
             if thread
@@ -192,14 +187,18 @@ fn start(detail: Detail) -> Hold {
     if step_state::is_stepping() {
         return Err(Stop::BadNesting);
     }
-    let latest = THREAD.with(|thread| thread.latest.get());
-    let translator = match latest.filter(|latest| latest.membership.try_hold()) {
-        Some(translator) => translator,
-        None => pool::acquire(Process::get(), dispatch).map_err(|_| Stop::NoMemory)?,
-    };
-    THREAD.with(|thread| thread.latest.set(Some(translator)));
-    translator.begin_stretch(detail);
-    Ok(translator)
+    let mut held = THREAD
+        .with(|thread| thread.latest.get())
+        .and_then(Shared::try_hold);
+    loop {
+        let acquire = || pool::acquire(Process::get(), DISPATCH).map_err(|_| Stop::NoMemory);
+        let translator = held.take().map_or_else(acquire, Ok)?;
+        // One that a fork has spoilt stays held for good.
+        if translator.begin_stretch(detail) {
+            THREAD.with(|thread| thread.latest.set(Some(translator)));
+            return Ok(translator);
+        }
+    }
 }
 
 /// A thread that was left translated has had no check for stale copies since, so it starts afresh.
@@ -221,6 +220,7 @@ impl Suspension {
         natively(|running| {
             if let Some(translator) = running {
                 translator.held.guards.update(|guards| guards + 1);
+                translator.stop_watching();
             }
             let idle = Err(Stop::NotTranslating);
             (
@@ -240,7 +240,7 @@ impl Drop for Suspension {
             if let Some(other) = running.filter(|_| suspended.is_some()) {
                 other.held.stop.set(Some(Stop::Escaped));
             }
-            (suspended.or(running), ())
+            (suspended.filter(|it| it.resume_watching()).or(running), ())
         });
     }
 }
@@ -260,14 +260,14 @@ pub(crate) fn totals(request: Request) -> Result<Totals, Stop> {
 fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> {
     let held = &translator.held;
     // Some other reader's region may be open, which counts less than this one needs.
-    if (request.branches && !held.counts_branches.get())
+    if !held.wanted.get().includes(request.quantities)
         || (request.inherit && held.inheriting_guards.get() == 0)
     {
         return Err(Stop::NotTranslating);
     }
-    let mut totals = translator.totals();
+    let mut totals = translator.totals(request.quantities);
     if request.inherit {
-        totals = sum(totals, family::totals_below(translator)?);
+        totals += family::totals_below(translator)?;
     }
     let stretch = &held.stretches[usize::from(request.inherit)];
     let number = stretch
@@ -275,8 +275,7 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
         .unwrap_or_else(|| THREAD.with(|thread| thread.stretches.fetch_add(1, Ordering::Relaxed)));
     stretch.set(Some(number));
     Ok(Totals {
-        instructions: totals[0],
-        branches: totals[1],
+        values: totals,
         stretch: number,
     })
 }
@@ -301,7 +300,8 @@ pub(crate) fn check() -> Result<(), Obstacle> {
     if process::has_shadow_stack() {
         return Err(Obstacle::ShadowStack);
     }
-    let translator = pool::acquire(Process::get(), dispatch)?;
+    handlers::expect_cancellation();
+    let translator = pool::acquire(Process::get(), DISPATCH)?;
     translator.membership.release();
-    mapped::try_executable_page().map_err(Obstacle::ExecutableMemory)
+    pages::try_executable_page().map_err(Obstacle::ExecutableMemory)
 }

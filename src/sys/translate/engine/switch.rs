@@ -1,14 +1,13 @@
 //! The three crossings between translated and native code.
 
-use std::arch::naked_asm;
 use std::arch::x86_64::_xgetbv;
+use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
 
-use super::context::Context;
-use crate::sys::os::raw::{Mask, mask_of};
+use crate::sys::os::raw::{Mask, change_mask, mask_of};
 
 /// Run natively, it returns 0. In a region the translator puts its own routine in this one's place,
-/// which returns its context's address to the caller's original code, so the thread goes on natively.
+/// which returns its translator's address to the caller's original code, so the thread goes on natively.
 // SAFETY: it follows the C calling convention. The text after `ret` keeps a linker from merging it
 // with another function that returns 0.
 #[unsafe(naked)]
@@ -19,14 +18,39 @@ pub(super) extern "C" fn step_out() -> usize {
 /// Returns into the translation of the caller.
 ///
 /// # Safety
-/// The thread must be running natively, hold the translator, and have no borrow of its cache.
+/// The thread must be running natively and hold the translator that `enter` is a routine of.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn step_in(context: &'static Context) {
-    naked_asm!("jmp [rdi + {enter}]", enter = const offset_of!(Context, enter))
+pub(super) unsafe extern "C" fn step_in(enter: u64) {
+    naked_asm!("jmp rdi")
+}
+
+/// Runs `work` on another stack, for a thread whose own may be tiny.
+///
+/// # Safety
+/// `top` must be aligned, and the end of enough memory that nothing else uses. `work` must not unwind.
+pub(super) unsafe fn run_on_stack(top: u64, mut work: &mut dyn FnMut()) {
+    extern "C" fn run(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    // Handlers must run on the stack that the program gave them.
+    let mask = change_mask(libc::SIG_BLOCK, ASYNCHRONOUS_SIGNALS);
+    // SAFETY: the caller's promise. The callee keeps `r12`.
+    unsafe {
+        asm!(
+            "xchg r12, rsp",
+            "call {run}",
+            "mov rsp, r12",
+            run = sym run,
+            inout("r12") top => _,
+            in("rdi") &raw mut work,
+            clobber_abi("C"),
+        );
+    }
+    let _ = mask.and_then(|mask| change_mask(libc::SIG_SETMASK, mask));
 }
 
 /// Those that an instruction raises. The kernel ends a process that has one of them blocked.
-const SYNCHRONOUS: [i32; 6] = [
+pub(super) const SYNCHRONOUS: [i32; 6] = [
     libc::SIGSEGV,
     libc::SIGBUS,
     libc::SIGFPE,
@@ -35,98 +59,53 @@ const SYNCHRONOUS: [i32; 6] = [
     libc::SIGSYS,
 ];
 
-pub(super) static ASYNCHRONOUS_SIGNALS: Mask = !mask_of(&SYNCHRONOUS);
+pub(super) const ASYNCHRONOUS_SIGNALS: Mask = !mask_of(&SYNCHRONOUS);
 
-/// Saves the program's state, calls the dispatcher on the translator's own stack, and restores it all.
-///
-/// Signals wait while that stack is in use, so handlers run on the stack that the program gave them.
+/// What lies at the top of a translator's stack, for [`call_dispatcher`]. The vector area follows it.
+#[repr(C, align(64))]
+pub(super) struct StackTop {
+    pub dispatch: usize,
+    /// Which parts of the vector and x87 state are saved; 0 parts means `fxsave`.
+    pub vector_parts: u32,
+}
+
+/// Saves the program's flags and vector registers, calls the dispatcher, and restores them.
 ///
 /// # Safety
-/// Only a cache's `dispatch` routine may jump here, with its context in `rcx` and with the program's
-/// `rcx` and `r11` saved.
+/// Only a cache's trap may call it, from just below a [`StackTop`] and with its translator in `rdi`.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn call_dispatcher() {
-    const DIRECTION_AND_ALIGNMENT_FLAGS: i32 = 1 << 10 | 1 << 18;
+    const TRAP_DIRECTION_AND_ALIGNMENT_FLAGS: i32 = 1 << 8 | 1 << 10 | 1 << 18;
+    // The return address and the flags lie between the stack pointer and the top.
+    const TOP: usize = 16;
     naked_asm!(
-        "mov [rcx + {rax}], rax",
-        "mov [rcx + {rdi}], rdi",
-        "mov [rcx + {rsi}], rsi",
-        "mov [rcx + {rdx}], rdx",
-        "mov [rcx + {r10}], r10",
-        "mov [rcx + {r8}], r8",
-        "mov [rcx + {r9}], r9",
-        "mov [rcx + {rsp}], rsp",
-        "mov r8, rcx",
-        // The flags are still the program's. A system call keeps them, and so do `mov` and `lea`.
-        "mov eax, {sigprocmask}",
-        "mov edi, {block}",
-        "lea rsi, [rip + {signals}]",
-        "lea rdx, [r8 + {signal_mask}]",
-        "mov r10d, 8",
-        "syscall",
-        "mov rsp, [r8 + {stack_top}]",
         "pushfq",
-        "push r8",
         "pushfq",
         "and qword ptr [rsp], {other_flags}",
         "popfq",
 
-        "mov rcx, [r8 + {vector_area}]",
-        "mov eax, [r8 + {vector_parts}]",
+        "mov eax, [rsp + {vector_parts}]",
         "xor edx, edx",
         "test eax, eax",
         "jz 2f",
-        "xsave64 [rcx]",
+        "xsave64 [rsp + {vector_area}]",
         "jmp 3f",
-        "2: fxsave64 [rcx]",
-        "3: mov rdi, r8",
-        "call [r8 + {dispatch}]",
-        "pop r8",
-        "mov rcx, [r8 + {vector_area}]",
-        "mov eax, [r8 + {vector_parts}]",
+        "2: fxsave64 [rsp + {vector_area}]",
+        "3: call [rsp + {dispatch}]",
+        "mov eax, [rsp + {vector_parts}]",
         "xor edx, edx",
         "test eax, eax",
         "jz 2f",
-        "xrstor64 [rcx]",
+        "xrstor64 [rsp + {vector_area}]",
         "jmp 3f",
-        "2: fxrstor64 [rcx]",
+        "2: fxrstor64 [rsp + {vector_area}]",
 
         "3: popfq",
-        "mov rsp, [r8 + {rsp}]",
-        "mov eax, {sigprocmask}",
-        "mov edi, {set_mask}",
-        "lea rsi, [r8 + {signal_mask}]",
-        "mov edx, 0",
-        "mov r10d, 8",
-        "syscall",
-        "mov rcx, r8",
-        "mov rax, [rcx + {rax}]",
-        "mov rdi, [rcx + {rdi}]",
-        "mov rsi, [rcx + {rsi}]",
-        "mov rdx, [rcx + {rdx}]",
-        "mov r10, [rcx + {r10}]",
-        "mov r8, [rcx + {r8}]",
-        "mov r9, [rcx + {r9}]",
-        "jmp [rcx + {resume}]",
-        rax = const offset_of!(Context, registers.rax),
-        rdi = const offset_of!(Context, registers.rdi),
-        rsi = const offset_of!(Context, registers.rsi),
-        rdx = const offset_of!(Context, registers.rdx),
-        r10 = const offset_of!(Context, registers.r10),
-        r8 = const offset_of!(Context, registers.r8),
-        r9 = const offset_of!(Context, registers.r9),
-        rsp = const offset_of!(Context, registers.rsp),
-        signal_mask = const offset_of!(Context, signal_mask),
-        stack_top = const offset_of!(Context, stack_top),
-        vector_area = const offset_of!(Context, vector_area),
-        vector_parts = const offset_of!(Context, vector_parts),
-        resume = const offset_of!(Context, resume),
-        sigprocmask = const libc::SYS_rt_sigprocmask,
-        block = const libc::SIG_BLOCK,
-        set_mask = const libc::SIG_SETMASK,
-        other_flags = const !DIRECTION_AND_ALIGNMENT_FLAGS,
-        signals = sym ASYNCHRONOUS_SIGNALS,
-        dispatch = const offset_of!(Context, dispatch),
+        "ret",
+        other_flags = const !TRAP_DIRECTION_AND_ALIGNMENT_FLAGS,
+        dispatch = const TOP + offset_of!(StackTop, dispatch),
+        vector_parts = const TOP + offset_of!(StackTop, vector_parts),
+        vector_area = const TOP + size_of::<StackTop>(),
     )
 }
 

@@ -1,77 +1,86 @@
 //! The system calls that the dispatcher must see before they are made.
 
 use std::ffi::c_long;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cache::source;
-use super::context::{Registers, Word};
 use super::ending::{go_native, is_orphan};
-use super::pool::translator::Translator;
-use super::{family, pool};
+use super::host::source;
+use super::ledger::Ledger;
+use super::pool::translator::{Detail, Translator};
+use super::{family, handlers, pool};
 use crate::sys::translate::types::Stop;
-use crate::translate::fragment::Detail;
+use crate::translate::arch::Saved;
+use crate::translate::cache::InstructionId;
+use crate::translate::host::Host;
+use crate::translate::layout::{CLONE_SITES, Data, Slot};
 use crate::translate::mappings::changed_by;
+use crate::translate::weights::Quantities;
 
-/// For the `syscall` at `address`, returns the code that is to make it.
-pub(super) fn prepare(translator: &'static Translator, address: u64, next: u64) -> u64 {
+/// Returns the code that is to make the call.
+pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u64 {
     const ARCH_SHSTK_ENABLE: u64 = 0x5001;
-    let Translator {
-        context,
-        held,
-        routines,
-        ..
-    } = translator;
+    let find = |ledger: &mut Ledger, _: Data| {
+        (
+            ledger.cache.syscall_source(call),
+            ledger.cache.syscall_copy(call),
+        )
+    };
+    let (Range { start, end }, copy) = translator.with_ledger(find).unwrap_or_default();
     if is_orphan(translator) {
-        return go_native(translator, address, None);
+        return go_native(translator, start, None);
     }
-    context.after_syscall.set(next);
-    let registers = &context.registers;
-    match c_long::from(registers.rax.get() as u32) {
-        libc::SYS_exit => go_native(translator, address, None),
-        libc::SYS_rt_sigreturn => go_native(translator, address, Some(Stop::Untranslatable)),
-        libc::SYS_arch_prctl if registers.rdi.get() == ARCH_SHSTK_ENABLE => {
-            go_native(translator, address, Some(Stop::Untranslatable))
+    let (data, routines) = (translator.memory.data(), &translator.routines);
+    data.set(Slot::AfterSyscall, end);
+    let arguments = Saved::ARGUMENTS.map(|it| it.get(data));
+    let give_up = || go_native(translator, start, Some(Stop::Untranslatable));
+    match c_long::from(Saved::Rax.get(data) as u32) {
+        libc::SYS_exit => go_native(translator, start, None),
+        libc::SYS_rt_sigreturn => give_up(),
+        libc::SYS_arch_prctl if arguments[0] == ARCH_SHSTK_ENABLE => give_up(),
+        libc::SYS_rt_sigaction => {
+            // SAFETY: the program was about to make this very call.
+            Saved::Rax.set(data, unsafe { handlers::change_action(arguments) });
+            routines.after_syscall
         }
         number @ (libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_vfork) => {
-            let is_inherited = held.inheriting_guards.get() > 0 && starts_thread(number, registers);
-            (is_inherited
-                .then(|| start_spawn(translator, next))
-                .flatten())
-            .or_else(|| clone_with_native_child(translator, next))
-            .unwrap_or_else(|| go_native(translator, address, Some(Stop::Untranslatable)))
+            let inherits = translator.held.inheriting_guards.get() > 0;
+            let is_inherited = inherits && starts_thread(number, arguments[0]);
+            (is_inherited.then(|| start_spawn(translator, end)).flatten())
+                .or_else(|| clone_with_native_child(translator, end))
+                .unwrap_or_else(give_up)
         }
         number => {
-            let Registers {
-                rdi,
-                rsi,
-                rdx,
-                r10,
-                r8,
-                ..
-            } = registers;
-            let arguments = [rdi, rsi, rdx, r10, r8];
-            let mut cache = held.cache.borrow_mut();
-            for range in changed_by(number, arguments.map(Word::get))
-                .into_iter()
-                .flatten()
-            {
-                if cache.source.will_change(range) {
-                    cache.empty();
+            let [arguments @ .., _] = arguments;
+            let changes = changed_by(number, arguments);
+            let keeps_copies = translator.with_cache(|cache, host| {
+                let mut changes = changes.iter().flatten();
+                if changes.clone().any(|range| host.source.has_code_in(range)) {
+                    host.data().set(Slot::MappingsInDoubt, 1);
                 }
+                let is_used = changes.any(|range| host.source.is_used(range));
+                if is_used {
+                    cache.empty(host);
+                }
+                !is_used
+            });
+            if keeps_copies == Ok(true) {
+                copy
+            } else {
+                routines.syscall
             }
-            routines.syscall
         }
     }
 }
 
-fn starts_thread(number: c_long, registers: &Registers) -> bool {
+fn starts_thread(number: c_long, first_argument: u64) -> bool {
     // `clone3`'s arguments start with the flags. A single byte of them cannot lie in two pages.
     const THREAD_BYTE: u64 = 2;
     let mut byte = [0];
     let flags = match number {
-        libc::SYS_clone => registers.rdi.get(),
+        libc::SYS_clone => first_argument,
         libc::SYS_clone3
-            if source::read_data(registers.rdi.get().wrapping_add(THREAD_BYTE), &mut byte) =>
+            if source::read_data(first_argument.wrapping_add(THREAD_BYTE), &mut byte) =>
         {
             u64::from(byte[0]) << (8 * THREAD_BYTE)
         }
@@ -81,7 +90,8 @@ fn starts_thread(number: c_long, registers: &Registers) -> bool {
 }
 
 fn clone_with_native_child(translator: &Translator, next: u64) -> Option<u64> {
-    let sites = &translator.context.child_resumes_at;
+    let data = translator.memory.data();
+    let sites = data.words_at(data.layout.child_resumes_at(0), CLONE_SITES);
     let site = sites
         .iter()
         .position(|site| [0, next].contains(&site.get()))?;
@@ -91,31 +101,34 @@ fn clone_with_native_child(translator: &Translator, next: u64) -> Option<u64> {
 
 /// The parent makes the call in the child's cache, which is how the child finds its own translator.
 fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
-    let Ok(child) = pool::acquire(parent.process, parent.dispatch) else {
-        family::adopt(parent, Err(Stop::NoMemory));
-        return None;
-    };
-    child.membership.add_holder();
     let is_attributed = parent.held.attributions.get() > 0;
     let detail = match is_attributed {
         true => parent.detail(),
         false => Detail::Totals,
     };
-    child.begin_stretch(detail);
-    // A region that is nested later may want them.
-    child.count_branches();
+    let child = pool::acquire(parent.process, parent.dispatch).ok();
+    let Some(child) = child.filter(|child| child.begin_stretch(detail)) else {
+        family::adopt(parent, Err(Stop::NoMemory));
+        return None;
+    };
+    child.membership.add_holder();
+    // A region that is nested later may want any of them.
+    child.count_also(Quantities::ALL);
     child.lineage.is_attributed.store(is_attributed, Relaxed);
     if is_attributed {
         child.held.attributions.set(1);
-        child.ledger.with(|ledger| {
-            ledger.open(detail);
+        let _ = child.with_ledger(|ledger, data| {
+            ledger.open(data);
             ledger.start_at(next);
         });
     }
     child.held.is_inherited.set(true);
     child.held.inheriting_guards.set(1);
-    child.context.after_syscall.set(next);
-    child.context.spawner.set(parent.routines.spawned);
+    child.memory.data().set(Slot::AfterSyscall, next);
+    child
+        .memory
+        .data()
+        .set(Slot::Spawner, parent.routines.spawned);
     family::adopt(parent, Ok(child));
     parent.held.child.set(Some(child));
     Some(child.routines.spawn)
@@ -124,7 +137,7 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
 /// Returns where the parent goes on.
 pub(super) fn finish_spawn(parent: &Translator) -> u64 {
     if let Some(child) = parent.held.child.take() {
-        match u32::try_from(parent.context.registers.rax.get()) {
+        match u32::try_from(Saved::Rax.get(parent.memory.data())) {
             Ok(thread) => child.lineage.thread.store(thread, Relaxed),
             Err(_) => {
                 family::leave(child, None);

@@ -4,14 +4,13 @@
 //! So unwinding and `longjmp` need no special case. A jump to another function is a tail call: its
 //! frame shares the return address of the one that jumped, and the two end together.
 
-use std::sync::atomic::{Ordering, fence};
-
 use super::call_tree::{CallTree, Node};
-use crate::sys::translate::engine::context::{Context, Word};
-use crate::sys::translate::engine::memory::mapped::MappedVec;
-use crate::translate::trace::{RECORD_WORDS, Transfer};
+use crate::sys::translate::engine::pages::{PagedVec, Pages, try_push};
+use crate::translate::arch::{RECORD_WORDS, Transfer};
+use crate::translate::layout::{Data, Slot, Word};
+use crate::translate::weights::Quantity;
 
-pub(crate) const RECENT_TARGETS: usize = 1024;
+const RECENT_TARGETS: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -29,58 +28,48 @@ const BOTTOM: Frame = Frame {
 };
 
 pub(crate) struct CallStack {
-    context: &'static Context,
-    trace: &'static [Word],
     /// How many of the trace's words have been followed.
     followed: usize,
     /// The first total, as far as the tree has it.
     charged: u64,
-    frames: MappedVec<Frame>,
+    frames: PagedVec<Frame>,
     /// Targets with their functions, which spares most searches.
-    recent: &'static [[Word; 2]; RECENT_TARGETS],
+    recent: [(u64, u32); RECENT_TARGETS],
 }
 
 impl CallStack {
-    pub fn new(
-        context: &'static Context,
-        trace: &'static [Word],
-        recent: &'static [[Word; 2]; RECENT_TARGETS],
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            context,
-            trace,
             followed: 0,
             charged: 0,
-            frames: MappedVec::default(),
-            recent,
+            frames: PagedVec::new_in(Pages),
+            recent: [(0, 0); RECENT_TARGETS],
         }
     }
 
     /// Only while the translator's thread is not running in its cache, as for `rewind`.
-    pub fn restart(&mut self) {
-        self.rewind();
-        self.charged = self.context.instruction_totals[0].get();
+    pub fn restart(&mut self, data: Data) {
+        self.rewind(data);
+        self.charged = total(data);
         self.frames.clear();
-        self.recent
-            .as_flattened()
-            .iter()
-            .for_each(|word| word.set(0));
+        self.recent.fill((0, 0));
     }
 
-    pub fn rewind(&mut self) {
+    pub fn rewind(&mut self, data: Data) {
         self.followed = 0;
-        let start = self.trace.as_ptr().expose_provenance();
-        self.context.trace_cursor.set(start as u64);
+        data.set(Slot::TraceCursor, data.layout.trace().start);
     }
 
     /// Brings the tree up to date. `None` if it cannot grow.
-    pub fn follow(&mut self, tree: &mut CallTree) -> Option<()> {
-        let total = self.context.instruction_totals[0].get();
-        let written = (self.context.trace_cursor.get() as usize - self.trace.as_ptr().addr()) / 8;
+    pub fn follow(&mut self, data: Data, tree: &mut CallTree) -> Option<()> {
+        let (total, start) = (total(data), data.layout.trace().start);
         // The thread may be another, which moves the cursor after it has written a record.
-        fence(Ordering::Acquire);
-        let records = &self.trace[std::mem::replace(&mut self.followed, written)..written];
-        for [target, stack_pointer, total, transfer] in records.as_chunks::<RECORD_WORDS>().0 {
+        let trace = data.words_at(start, (data.get(Slot::TraceCursor) - start) as usize / 8);
+        let records: &[[Word; RECORD_WORDS]] = trace
+            [std::mem::replace(&mut self.followed, trace.len())..]
+            .as_chunks()
+            .0;
+        for [target, stack_pointer, total, transfer] in records {
             self.charge(tree, total.get());
             let transfer = Transfer::ALL[transfer.get() as usize];
             self.pass(tree, transfer, target.get(), stack_pointer.get())?;
@@ -95,8 +84,8 @@ impl CallStack {
         // The total of a running thread may be older than its latest record.
         if instructions.cast_signed() > 0 {
             self.charged = total;
-            if let Some(weights) = tree.weights(self.top().node) {
-                weights.instructions += instructions;
+            if let Some(path) = tree.path(self.top().node) {
+                path.instructions += instructions;
             }
         }
     }
@@ -136,7 +125,7 @@ impl CallStack {
             Some(above) => {
                 self.frames.truncate(self.frames.len() - above);
                 let calls = u64::from(transfer == Transfer::Jump);
-                tree.weights(self.top().node)?.calls += calls;
+                tree.path(self.top().node)?.calls += calls;
                 Some(())
             }
             None if transfer == Transfer::Jump => self.push(tree, function, shared, 1),
@@ -147,7 +136,7 @@ impl CallStack {
                     .last()
                     .is_some_and(|it| it.stack_pointer == shared)
                 {
-                    self.frames.truncate(self.frames.len() - 1);
+                    self.frames.pop();
                 }
                 self.push(tree, function, shared, 0)
             }
@@ -155,13 +144,12 @@ impl CallStack {
     }
 
     #[inline]
-    fn function_at(&self, tree: &CallTree, address: u64) -> u32 {
-        let [target, function] = &self.recent[(address ^ address >> 10) as usize % RECENT_TARGETS];
-        if target.get() != address {
-            target.set(address);
-            function.set(tree.boundaries.function_at(address).into());
+    fn function_at(&mut self, tree: &CallTree, address: u64) -> u32 {
+        let recent = &mut self.recent[(address ^ address >> 10) as usize % RECENT_TARGETS];
+        if recent.0 != address {
+            *recent = (address, tree.boundaries.function_at(address));
         }
-        function.get() as u32
+        recent.1
     }
 
     #[inline]
@@ -172,7 +160,7 @@ impl CallStack {
     #[inline]
     fn unwind_to(&mut self, stack_pointer: u64) {
         while self.top().stack_pointer < stack_pointer {
-            self.frames.truncate(self.frames.len() - 1);
+            self.frames.pop();
         }
     }
 
@@ -185,12 +173,18 @@ impl CallStack {
         calls: u64,
     ) -> Option<()> {
         let node = tree.callee(self.top().node, function)?;
-        tree.weights(node)?.calls += calls;
+        tree.path(node)?.calls += calls;
         let frame = Frame {
             node,
             function,
             stack_pointer,
         };
-        self.frames.push(frame).ok()
+        try_push(&mut self.frames, frame).ok()
     }
+}
+
+/// While calls are traced, the total of instructions is one word.
+fn total(data: Data) -> u64 {
+    data.word_at(data.layout.total(Quantity::Instructions, 0))
+        .get()
 }

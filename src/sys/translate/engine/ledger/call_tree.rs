@@ -1,10 +1,25 @@
 //! The instructions and the calls of each path through the call graph.
 
-use super::sign::Sign;
-use crate::sys::translate::engine::memory::address_map::AddressMap;
-use crate::sys::translate::engine::memory::mapped::MappedVec;
+use crate::sys::translate::engine::pages::{PagedMap, PagedVec, Pages, try_entry, try_push};
 use crate::sys::translate::types::{MAX_CALL_PATHS, TracedPath};
 use crate::translate::boundaries::Boundaries;
+
+/// Whether one record of executions is added to another, or taken off it.
+#[derive(Clone, Copy)]
+pub(crate) enum Sign {
+    Plus,
+    Minus,
+}
+
+impl Sign {
+    /// A number that has this effect in a wrapping addition.
+    pub fn of(self, count: u64) -> u64 {
+        match self {
+            Self::Plus => count,
+            Self::Minus => count.wrapping_neg(),
+        }
+    }
+}
 
 /// A path's position in the tree, counted from 1.
 #[derive(Clone, Copy)]
@@ -15,39 +30,54 @@ impl Node {
     pub const ROOT: Self = Self(0);
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Weights {
+/// A function, as it was reached from one path.
+#[derive(Clone, Copy)]
+pub(crate) struct TreePath {
+    caller: Node,
+    function: u32,
     pub instructions: u64,
     pub calls: u64,
 }
 
 pub(crate) struct CallTree {
     pub boundaries: Boundaries,
+    paths: PagedVec<TreePath>,
     /// A key is the caller's node in its upper half, and the function's number in the lower.
-    nodes: AddressMap<Weights>,
+    nodes: PagedMap<Node>,
 }
 
 impl CallTree {
     pub fn new(boundaries: Boundaries) -> Self {
         Self {
             boundaries,
-            nodes: AddressMap::default(),
+            paths: PagedVec::new_in(Pages),
+            nodes: PagedMap::default(),
         }
     }
 
-    /// `None` if the tree cannot grow.
+    /// `None` if the tree cannot grow, and it must then be dropped.
     #[inline]
     pub fn callee(&mut self, caller: Node, function: u32) -> Option<Node> {
         let key = u64::from(caller.0) << 32 | u64::from(function);
-        let position = self.nodes.position_or_insert(key, Weights::default());
-        let position = position.ok().filter(|it| *it < MAX_CALL_PATHS)?;
-        Some(Node(position as u32 + 1))
+        if let Some(node) = self.nodes.get(&key) {
+            return Some(*node);
+        }
+        let path = TreePath {
+            caller,
+            function,
+            instructions: 0,
+            calls: 0,
+        };
+        (self.paths.len() < MAX_CALL_PATHS).then(|| try_push(&mut self.paths, path).ok())??;
+        try_entry(&mut self.nodes, key, Node(self.paths.len() as u32))
+            .ok()
+            .copied()
     }
 
     /// The root has none.
     #[inline]
-    pub fn weights(&mut self, node: Node) -> Option<&mut Weights> {
-        Some(self.nodes.value_at(node.0.checked_sub(1)? as usize))
+    pub fn path(&mut self, node: Node) -> Option<&mut TreePath> {
+        self.paths.get_mut(node.0.checked_sub(1)? as usize)
     }
 
     /// `None` if the tree cannot grow, or the two number their functions differently.
@@ -55,12 +85,12 @@ impl CallTree {
         if self.boundaries != other.boundaries {
             return None;
         }
-        let mut counterparts = MappedVec::default();
-        counterparts.push(Node::ROOT).ok()?;
-        for (key, theirs) in other.nodes.entries() {
-            let node = self.callee(counterparts[(key >> 32) as usize], *key as u32)?;
-            counterparts.push(node).ok()?;
-            let ours = self.weights(node)?;
+        let mut counterparts = PagedVec::new_in(Pages);
+        try_push(&mut counterparts, Node::ROOT).ok()?;
+        for theirs in &other.paths {
+            let node = self.callee(counterparts[theirs.caller.0 as usize], theirs.function)?;
+            try_push(&mut counterparts, node).ok()?;
+            let ours = self.path(node)?;
             ours.instructions = ours.instructions.wrapping_add(sign.of(theirs.instructions));
             ours.calls = ours.calls.wrapping_add(sign.of(theirs.calls));
         }
@@ -68,14 +98,11 @@ impl CallTree {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = TracedPath> {
-        self.nodes
-            .entries()
-            .iter()
-            .map(|(key, weights)| TracedPath {
-                caller: ((key >> 32) as usize).checked_sub(1),
-                address: self.boundaries.extent(*key as u32).start,
-                instructions: weights.instructions.cast_signed().max(0).cast_unsigned(),
-                calls: weights.calls,
-            })
+        self.paths.iter().map(|path| TracedPath {
+            caller: (path.caller.0 as usize).checked_sub(1),
+            address: self.boundaries.extent(path.function).start,
+            instructions: path.instructions.cast_signed().max(0).cast_unsigned(),
+            calls: path.calls,
+        })
     }
 }

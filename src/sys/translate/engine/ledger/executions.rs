@@ -1,38 +1,39 @@
 //! What ran in a region, by address and by call path. It takes nothing from the heap, so keeping one
 //! does not change what `malloc` executes in the next region.
 
-use super::call_tree::CallTree;
-use super::sign::Sign;
+use super::call_tree::{CallTree, Sign};
 use crate::sys::os::Errno;
-use crate::sys::translate::engine::context::sum;
-use crate::sys::translate::engine::memory::address_map::AddressMap;
+use crate::sys::translate::engine::pages::{PagedMap, try_entry};
 use crate::sys::translate::types::TracedPath;
-use crate::translate::fragment::Detail;
+use crate::translate::boundaries::Boundaries;
+use crate::translate::weights::{Quantity, Weights};
 
 pub(crate) struct Executions {
-    by_address: AddressMap<[u64; 2]>,
+    by_address: PagedMap<Weights>,
     /// `None` if calls are not traced, or if there were too many paths.
     pub(crate) tree: Option<CallTree>,
 }
 
 impl Executions {
-    pub(crate) fn none(detail: Detail) -> Self {
+    pub(crate) fn none(calls: Option<Boundaries>) -> Self {
         Self {
-            by_address: AddressMap::default(),
-            tree: detail.boundaries().map(CallTree::new),
+            by_address: PagedMap::default(),
+            tree: calls.map(CallTree::new),
         }
     }
 
-    /// Each address with its instructions and its branches, in no order.
-    pub fn by_address(&self) -> impl Iterator<Item = (u64, [u64; 2])> {
+    /// Each address with what it added to each quantity, in no order.
+    pub fn by_address(&self) -> impl Iterator<Item = (u64, Weights)> {
+        let entries = self
+            .by_address
+            .iter()
+            .map(|(address, counts)| (*address, *counts));
         // A thread that was running at both ends of a nested region can seem to have gone back.
-        let has_run = |(_, [runs, _]): &(u64, [u64; 2])| runs.cast_signed() > 0;
-        self.by_address.entries().iter().copied().filter(has_run)
+        entries.filter(|(_, counts)| counts[Quantity::Instructions].cast_signed() > 0)
     }
 
-    /// Instructions and branches.
-    pub fn totals(&self) -> [u64; 2] {
-        self.by_address().map(|it| it.1).fold([0; 2], sum)
+    pub fn totals(&self) -> Weights {
+        self.by_address().map(|it| it.1).sum()
     }
 
     /// Each path comes after its caller.
@@ -40,9 +41,8 @@ impl Executions {
         self.tree.as_ref().map(CallTree::paths)
     }
 
-    pub(crate) fn add_at(&mut self, address: u64, counts: [u64; 2]) -> Result<(), Errno> {
-        let so_far = self.by_address.get_or_insert(address, [0; 2])?;
-        *so_far = sum(*so_far, counts);
+    pub(crate) fn add_at(&mut self, address: u64, counts: Weights) -> Result<(), Errno> {
+        *try_entry(&mut self.by_address, address, Weights::default())? += counts;
         Ok(())
     }
 
@@ -52,16 +52,14 @@ impl Executions {
     }
 
     pub fn try_clone(&self) -> Result<Self, Errno> {
-        let traced = self.tree.as_ref().map(|it| Detail::Calls(it.boundaries));
-        let mut clone = Self::none(traced.unwrap_or(Detail::Addresses));
+        let mut clone = Self::none(self.tree.as_ref().map(|it| it.boundaries));
         clone.combine(Sign::Plus, self).map(|()| clone)
     }
 
     pub(crate) fn combine(&mut self, sign: Sign, other: &Self) -> Result<(), Errno> {
         let trees = self.tree.take().zip(other.tree.as_ref());
         self.tree = trees.and_then(|(ours, theirs)| ours.combined(sign, theirs));
-        let mut entries = other.by_address.entries().iter();
-        entries
-            .try_for_each(|(address, counts)| self.add_at(*address, counts.map(|it| sign.of(it))))
+        let mut entries = other.by_address.iter();
+        entries.try_for_each(|(address, counts)| self.add_at(*address, *counts * sign.of(1)))
     }
 }

@@ -1,94 +1,106 @@
-//! What a translator's thread has executed since its ledger was opened. A region reads the ledgers of
-//! the threads that it started, so each is behind a lock.
+//! A translator's cache, and what its thread has executed since its ledger was opened. A region reads
+//! the ledgers of the threads that it started, so each is behind a lock.
 
-pub(crate) mod block_counters;
 pub(crate) mod call_stack;
 pub(crate) mod call_tree;
 pub(crate) mod executions;
-pub(crate) mod sign;
 
+use super::pages::Pages;
 use crate::sys::os::Errno;
-use crate::translate::fragment::Detail;
-use crate::translate::trace::Transfer;
-use block_counters::BlockCounters;
+use crate::translate::arch::Transfer;
+use crate::translate::cache::Cache;
+use crate::translate::layout::Data;
+use crate::translate::weights::{Class, Weights};
 use call_stack::CallStack;
+use call_tree::{CallTree, Sign};
 use executions::Executions;
-use sign::Sign;
 
 pub(super) struct Ledger {
-    pub counters: BlockCounters,
+    pub cache: Cache<Pages>,
+    pub settled: Settled,
     calls: CallStack,
-    /// What has been moved out of the counters and the trace.
-    settled: Executions,
     /// Of the descendants that have ended.
     inherited: Executions,
+}
+
+/// What has been moved out of the counters and the trace.
+pub(super) struct Settled {
+    executions: Executions,
     /// Whether memory ran out, so that something is missing.
-    failure: Result<(), Errno>,
+    outcome: Result<(), Errno>,
+}
+
+impl Settled {
+    fn none(cache: &Cache<Pages>) -> Self {
+        Self {
+            executions: Executions::none(cache.counting().calls),
+            outcome: Ok(()),
+        }
+    }
+
+    pub fn add(&mut self, address: u64, class: Class, runs: u64) {
+        let added = self.executions.add_at(address, Weights::of(class) * runs);
+        self.outcome = self.outcome.and(added);
+    }
+
+    /// The tree is dropped if `grow` fails.
+    fn grow_tree(&mut self, grow: impl FnOnce(&mut CallTree) -> Option<()>) {
+        self.executions.tree.take_if(|tree| grow(tree).is_none());
+    }
 }
 
 impl Ledger {
-    pub fn new(counters: BlockCounters, calls: CallStack) -> Self {
+    pub fn new(cache: Cache<Pages>) -> Self {
         Self {
-            counters,
-            calls,
-            settled: Executions::none(Detail::Totals),
-            inherited: Executions::none(Detail::Totals),
-            failure: Ok(()),
+            settled: Settled::none(&cache),
+            cache,
+            calls: CallStack::new(),
+            inherited: Executions::none(None),
         }
     }
 
     /// Counts from 0.
-    pub fn open(&mut self, detail: Detail) {
-        self.counters.zero();
-        self.calls.restart();
-        self.settled = Executions::none(detail);
-        self.inherited = Executions::none(detail);
-        self.failure = Ok(());
+    pub fn open(&mut self, data: Data) {
+        self.cache.zero_runs(data);
+        self.settled = Settled::none(&self.cache);
+        self.inherited = Executions::none(self.cache.counting().calls);
+        if self.cache.counting().calls.is_some() {
+            self.calls.restart(data);
+        }
     }
 
     /// Names a new thread's first function, which no call leads to.
     pub fn start_at(&mut self, address: u64) {
-        if let Some(tree) = &mut self.settled.tree
-            && self
-                .calls
-                .pass(tree, Transfer::Return, address, 0)
-                .is_none()
-        {
-            self.settled.tree = None;
-        }
-    }
-
-    /// Frees all the counters, and keeps what they counted.
-    pub fn settle_counters(&mut self) {
-        self.failure = self.failure.and(self.counters.add_to(&mut self.settled));
-        self.counters.clear();
+        (self.settled).grow_tree(|tree| self.calls.pass(tree, Transfer::Return, address, 0));
     }
 
     /// Empties the trace, and keeps what it showed.
-    pub fn settle_trace(&mut self) {
-        self.follow_trace();
-        self.calls.rewind();
+    pub fn settle_trace(&mut self, data: Data) {
+        self.settled.grow_tree(|tree| self.calls.follow(data, tree));
+        self.calls.rewind(data);
     }
 
-    fn follow_trace(&mut self) {
-        if let Some(tree) = &mut self.settled.tree
-            && self.calls.follow(tree).is_none()
-        {
-            self.settled.tree = None;
-        }
-    }
-
-    pub fn add_to(&mut self, sum: &mut Executions, with_descendants: bool) -> Result<(), Errno> {
-        self.failure?;
-        self.follow_trace();
-        sum.combine(Sign::Plus, &self.settled)?;
+    pub fn add_to(
+        &mut self,
+        data: Data,
+        sum: &mut Executions,
+        with_descendants: bool,
+    ) -> Result<(), Errno> {
+        self.settled.outcome?;
+        self.settled.grow_tree(|tree| self.calls.follow(data, tree));
+        sum.combine(Sign::Plus, &self.settled.executions)?;
         if with_descendants {
             sum.combine(Sign::Plus, &self.inherited)?;
         }
-        self.counters.add_to(sum)
+        let mut outcome = Ok(());
+        self.cache.visit_runs(data, |address, class, runs| {
+            outcome = outcome.and(sum.add_at(address, Weights::of(class) * runs));
+        });
+        outcome
     }
 
-    pub fn inherit(&mut self, child: &mut Self) {
-        self.failure = self.failure.and(child.add_to(&mut self.inherited, true));
+    pub fn inherit(&mut self, child: &mut Self, childs_data: Data) {
+        let added = child.add_to(childs_data, &mut self.inherited, true);
+        self.settled.outcome = self.settled.outcome.and(added);
     }
 }

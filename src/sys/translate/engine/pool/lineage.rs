@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use crate::sys::translate::engine::process::procfs;
 use crate::sys::translate::types::Stop;
+use crate::translate::weights::{Quantity, Weights};
 
 /// The reasons for which a thread's translator can send it back to native code.
 const FLAWS: [Stop; 5] = [
@@ -15,18 +16,32 @@ const FLAWS: [Stop; 5] = [
     Stop::BadNesting,
 ];
 
+/// [`Weights`] that change under the lock of the families.
+#[derive(Default)]
+pub(crate) struct SharedWeights([AtomicU64; Quantity::COUNT]);
+
+impl SharedWeights {
+    pub fn get(&self) -> Weights {
+        Weights(self.0.each_ref().map(|it| it.load(Relaxed)))
+    }
+
+    pub fn set(&self, weights: Weights) {
+        (self.0.iter().zip(weights.0)).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Lineage {
     /// The thread's id, once `clone` has told its parent, and until then 0.
     pub thread: AtomicU32,
     /// Whether its ledger has been open since its birth, for an ancestor's sake.
     pub is_attributed: AtomicBool,
-    /// Whether it has had a child since it was last alone. Only its own thread changes this.
-    pub has_bred: AtomicBool,
+    /// Whether the thread has had a child since it was last alone. Only its own thread changes this.
+    pub has_children: AtomicBool,
     /// What the translator had counted before this thread got it.
-    pub before_birth: [AtomicU64; 2],
+    pub before_birth: SharedWeights,
     /// What the descendants that have ended counted.
-    pub of_the_ended: [AtomicU64; 2],
+    pub of_the_ended: SharedWeights,
     /// Why the counts of some descendant are incomplete: an index of `FLAWS` from 1, or 0.
     pub flaw: AtomicU8,
 }

@@ -42,7 +42,8 @@ impl Membership {
         self.leaver.store(thread_id(), Release);
     }
 
-    pub fn try_reclaim(&self) -> bool {
+    /// Releases it for a thread that has exited since it gave it up.
+    pub fn reclaim(&self) {
         let leaver = self.leaver.load(Acquire);
         if leaver != 0
             && procfs::is_gone(leaver)
@@ -53,6 +54,5 @@ impl Membership {
         {
             self.release();
         }
-        self.try_hold()
     }
 }

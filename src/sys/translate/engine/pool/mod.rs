@@ -9,12 +9,12 @@ pub(crate) mod translator;
 use super::process::Process;
 use crate::sys::translate::types::Obstacle;
 use link::Link;
-use translator::{Dispatch, Translator};
+use translator::{Dispatch, Shared, Translator};
 
 /// A list that only grows, so it needs no lock.
-static NEWEST: Link<Translator> = Link::new();
+static NEWEST: Link<Shared> = Link::new();
 
-pub(super) fn all() -> impl Iterator<Item = &'static Translator> {
+pub(super) fn all() -> impl Iterator<Item = &'static Shared> {
     std::iter::successors(NEWEST.get(), |translator| translator.older.get())
 }
 
@@ -22,11 +22,15 @@ pub(super) fn acquire(
     process: &'static Process,
     dispatch: Dispatch,
 ) -> Result<&'static Translator, Obstacle> {
-    let free = all().find(|translator| translator.membership.try_hold());
-    if let Some(translator) =
-        free.or_else(|| all().find(|translator| translator.membership.try_reclaim()))
+    let reclaim = |translator: &'static Shared| {
+        translator.membership.reclaim();
+        translator.try_hold()
+    };
+    if let Some(free) = all()
+        .find_map(Shared::try_hold)
+        .or_else(|| all().find_map(reclaim))
     {
-        return Ok(translator);
+        return Ok(free);
     }
     let translator = Translator::create(process, dispatch)?;
     NEWEST.push(translator, &translator.older);

@@ -1,67 +1,97 @@
-//! A translator: a code cache, its counters and its dispatcher's stack, in one mapping.
+//! A translator: a code cache, its memory and its dispatcher's stack.
 //!
 //! One thread at a time uses a translator, so generated code needs no lock and no thread-local.
 
 use std::arch::x86_64::_rdtsc;
 use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+use std::ptr;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::{ptr, slice};
+
+use allocator_api2::boxed::Box;
 
 use super::lineage::Lineage;
 use super::link::Link;
 use super::membership::Membership;
+use crate::sys::os::Errno;
 use crate::sys::os::signal_lock::SignalLock;
-use crate::sys::translate::engine::cache::Cache;
-use crate::sys::translate::engine::cache::code_pages::CodePages;
-use crate::sys::translate::engine::cache::source::Source;
-use crate::sys::translate::engine::context::{Context, Word};
+use crate::sys::translate::engine::host::RegionHost;
+use crate::sys::translate::engine::host::memory::{CacheMemory, CodeWriter};
+use crate::sys::translate::engine::host::source::Source;
 use crate::sys::translate::engine::ledger::Ledger;
-use crate::sys::translate::engine::ledger::block_counters::BlockCounters;
-use crate::sys::translate::engine::ledger::call_stack::{CallStack, RECENT_TARGETS};
-use crate::sys::translate::engine::memory::mapped;
-use crate::sys::translate::engine::memory::mapped::READ_WRITE;
+use crate::sys::translate::engine::pages::{self, Pages, READ_WRITE};
 use crate::sys::translate::engine::process::Process;
-use crate::sys::translate::engine::switch::{call_dispatcher, step_out};
-use crate::sys::translate::engine::{cache, watch};
+use crate::sys::translate::engine::switch::{
+    ASYNCHRONOUS_SIGNALS, SYNCHRONOUS, StackTop, call_dispatcher, run_on_stack, step_out,
+};
+use crate::sys::translate::engine::watched;
 use crate::sys::translate::types::{Obstacle, Stop};
-use crate::translate::fragment::Detail;
-use crate::translate::layout::TABLE_ENTRIES;
-use crate::translate::program::PAGE_BYTES;
-use crate::translate::routines::Routines;
-use crate::translate::trace::TRACE_BYTES;
+use crate::translate::arch::{Assembler, RegionRoutines, Routines, TrapKind};
+use crate::translate::boundaries::Boundaries;
+use crate::translate::cache::{Cache, Counting};
+use crate::translate::host::PAGE_BYTES;
+use crate::translate::layout::{Area, Data, Slot};
+use crate::translate::weights::{Quantities, Quantity, Weights};
 
-const MIB: u64 = 1 << 20;
-const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
-
-// Offsets in the mapping, from an address that is aligned for the table. The stack comes first, so
-// that the inaccessible page before it guards it.
-const STACK_TOP: u64 = 2 * MIB;
-const TABLE: u64 = STACK_TOP;
-const SELF: u64 = TABLE + TABLE_BYTES;
-const VECTOR_AREA: u64 = SELF + (size_of::<Translator>() as u64).next_multiple_of(64);
-const BLOCK_COUNTERS: u64 = 3 * MIB;
-const TRACE: u64 = ROUTINES - TRACE_BYTES;
-const RECENT: u64 = TRACE - 16 * RECENT_TARGETS as u64;
-const ROUTINES: u64 = 7 * MIB;
-const _: () = assert!(BLOCK_COUNTERS + 8 * cache::BLOCK_COUNTERS as u64 <= RECENT);
-const CODE: u64 = ROUTINES + PAGE_BYTES;
-/// The bound of the cache.
-const END: u64 = CODE + 32 * MIB;
-const MAPPING_BYTES: u64 = END + TABLE_BYTES;
+/// The dispatcher needs a part of it. The handler of a program that steps itself runs there too.
+const STACK_BYTES: u64 = 512 << 10;
 
 /// Changing a page of lasting code takes a system call and a page fault, which no CPU does in this
 /// many ticks of its time-stamp counter.
 const TOO_FEW_TICKS_TO_PATCH: u64 = 1000;
 
-/// What translated code calls when it cannot go on by itself.
-pub(crate) type Dispatch = extern "C" fn(&'static Translator);
+/// What the engine's upper half does for a translator.
+#[derive(Clone, Copy)]
+pub(crate) struct Dispatch {
+    /// What translated code calls when it cannot go on by itself.
+    pub on_trap: extern "C" fn(&'static Translator),
+    /// Looks for handlers of these signals that have been installed natively.
+    pub wrap_handlers: fn(&mut dyn Iterator<Item = i32>),
+}
 
-/// `step_out` returns the address of the context, so that comes first.
-#[repr(C)]
+/// What a region wants to know. Each level includes the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Detail {
+    Totals,
+    /// How often each instruction runs.
+    Addresses,
+    /// A trace of each transfer from one function to another.
+    Calls(Boundaries),
+}
+
+impl Detail {
+    pub fn boundaries(self) -> Option<Boundaries> {
+        match self {
+            Self::Calls(boundaries) => Some(boundaries),
+            Self::Totals | Self::Addresses => None,
+        }
+    }
+
+    fn counting(self, totals: Quantities) -> Counting {
+        Counting {
+            totals: match self {
+                Self::Totals => totals,
+                Self::Addresses => Quantities::NONE,
+                Self::Calls(_) => Quantities::only(Quantity::Instructions),
+            },
+            has_single_totals: self != Self::Totals,
+            by_address: self != Self::Totals,
+            calls: self.boundaries(),
+        }
+    }
+}
+
+/// It is not `Sync`, so a reference to it stays with the thread that [`Shared::try_hold`] gave it to.
 pub(crate) struct Translator {
-    pub context: Context,
-    pub routines: Routines,
+    shared: Shared,
+    pub held: Held,
+}
+
+/// What any thread may use.
+pub(crate) struct Shared {
+    pub memory: CacheMemory,
+    pub routines: RegionRoutines,
     pub process: &'static Process,
     pub membership: Membership,
     /// The one before it in the pool.
@@ -70,43 +100,83 @@ pub(crate) struct Translator {
     pub parent: Link<Self>,
     pub lineage: Lineage,
     pub dispatch: Dispatch,
-    pub ledger: SignalLock<Ledger>,
-    /// Whether a part of the totals is in the ledger's counters.
-    has_weighted_counters: AtomicBool,
-    trace_end: u64,
-    pub held: Held,
+    /// `None` in a child that was forked while another thread was changing it.
+    ledger: SignalLock<Option<Ledger>>,
+    /// Whether a part of the totals is in the cache's counters.
+    counts_by_address: AtomicBool,
 }
 
 /// What only the thread that holds the translator may touch.
 pub(crate) struct Held {
-    pub cache: RefCell<Cache>,
+    source: RefCell<Source>,
+    detail: Cell<Detail>,
+    /// What any region has wanted totals of. Going back would cost more than it saves.
+    counted: Cell<Quantities>,
+    /// What the regions of this stretch want.
+    pub wanted: Cell<Quantities>,
+    /// The routine that leads into the cache.
+    pub enter: Cell<u64>,
     /// The thread's guards. A thread that inherited translation has one more, for as long as it runs.
     pub guards: Cell<u32>,
     /// How many of those want new threads to be translated.
     pub inheriting_guards: Cell<u32>,
     /// How many need the ledger. A thread whose parent's ledger was open has one more.
     pub attributions: Cell<u32>,
-    pub counts_branches: Cell<bool>,
     pub is_inherited: Cell<bool>,
     /// Why the thread went on natively.
     pub stop: Cell<Option<Stop>>,
     /// The numbers of the stretch, without and with inheritance. Each is given at its first reading.
     pub stretches: [Cell<Option<u64>>; 2],
     /// The translator of the thread that is being started.
-    pub child: Cell<Option<&'static Translator>>,
-    idle_since: Cell<u64>,
+    pub child: Cell<Option<&'static Shared>>,
+    unwatched_since: Cell<u64>,
 }
 
-// SAFETY: all but `held` is atomic, is locked or never changes. The pool gives a translator to one thread at a
-// time, with acquire and release ordering, and a signal handler gets another. A parent prepares its
-// child's before the `clone`, and leaves `held` alone afterwards unless that failed.
-unsafe impl Sync for Translator {}
+impl Deref for Translator {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+impl Shared {
+    /// Gives the translator to this thread, if no other holds it.
+    #[inline]
+    pub fn try_hold(&self) -> Option<&'static Translator> {
+        let owner = self
+            .membership
+            .try_hold()
+            .then(|| self.memory.data().get(Slot::Owner))?;
+        // SAFETY: the slot has the address of the translator, which lasts as long as the process. The
+        // membership gives it to one thread at a time, with acquire and release ordering. A parent
+        // prepares its child's before the `clone`, and keeps only the shared part.
+        unsafe { ptr::with_exposed_provenance::<Translator>(owner as usize).as_ref() }
+    }
+
+    pub fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger, Data) -> T) -> Result<T, Stop> {
+        // The memory grows under the lock, with the counters.
+        let work = |ledger: &mut Ledger| work(ledger, self.memory.data());
+        (self.ledger).with(|ledger| ledger.as_mut().map(work).ok_or(Stop::Escaped))
+    }
+
+    /// Those that are not `wanted` mean nothing.
+    #[inline]
+    pub fn totals(&self, wanted: Quantities) -> Weights {
+        match self.counts_by_address.load(Relaxed) {
+            true => {
+                (self.with_ledger(|ledger, data| ledger.cache.totals(data))).unwrap_or_default()
+            }
+            false => self.memory.data().totals(wanted),
+        }
+    }
+}
 
 impl Translator {
     /// Has the thread go on natively, and returns the translator that it was running in.
     #[inline(always)]
     pub fn step_out() -> Option<&'static Self> {
-        // SAFETY: the address is 0, or that of a translator, which lasts as long as the process.
+        // SAFETY: the address is 0, or that of the translator which this thread holds.
         unsafe { ptr::with_exposed_provenance::<Self>(step_out()).as_ref() }
     }
 
@@ -115,182 +185,195 @@ impl Translator {
         process: &'static Process,
         dispatch: Dispatch,
     ) -> Result<&'static Self, Obstacle> {
-        let mapping = mapped::map(place_near_the_program(), MAPPING_BYTES, libc::PROT_NONE)
-            .map_err(Obstacle::Memory)?;
-        // SAFETY: the mapping is new, and is unmapped only if nothing came of it.
+        let stack_bytes = STACK_BYTES + size_of::<StackTop>() as u64 + process.vector_state.bytes;
+        let stack = pages::map(0, stack_bytes, READ_WRITE).map_err(Obstacle::Memory)?;
+        let top = StackTop {
+            dispatch: dispatch.on_trap as usize,
+            vector_parts: process.vector_state.parts,
+        };
+        // SAFETY: the pages are new. Their first guards the stack, and the top is aligned to a page.
         unsafe {
-            Self::build(mapping.next_multiple_of(TABLE_BYTES), process, dispatch)
-                .inspect_err(|_| mapped::unmap(mapping..mapping + MAPPING_BYTES))
+            let _ = pages::protect(stack..stack + PAGE_BYTES, libc::PROT_NONE);
+            ptr::with_exposed_provenance_mut::<StackTop>((stack + STACK_BYTES) as usize).write(top);
         }
+        let (top, mut built) = (stack + STACK_BYTES, Err(Obstacle::Platform));
+        // SAFETY: nothing uses the stack yet, and a panic would abort.
+        unsafe { run_on_stack(top, &mut || built = Self::build(process, dispatch, top)) };
+        // SAFETY: nothing has come of the stack.
+        built.inspect_err(|_| unsafe { pages::unmap(stack..stack + stack_bytes) })
     }
 
-    /// # Safety
-    /// `END` bytes from `base` on must be fresh pages, which are the translator's if this succeeds.
-    unsafe fn build(
-        base: u64,
+    #[inline(never)]
+    fn build(
         process: &'static Process,
         dispatch: Dispatch,
+        stack: u64,
     ) -> Result<&'static Self, Obstacle> {
-        if VECTOR_AREA + process.vector_state.bytes > BLOCK_COUNTERS {
-            return Err(Obstacle::Platform);
+        let no_memory = |_| Obstacle::Memory(Errno(libc::ENOMEM));
+        let place = Box::try_new_uninit_in(Pages).map_err(no_memory)?;
+        let memory = CacheMemory::new(step_out as *const () as u64).map_err(Obstacle::Memory)?;
+        let origin = memory.layout.area(Area::Stubs).start;
+        let mut code = Assembler::new(memory.layout, origin);
+        let dispatcher = call_dispatcher as *const () as u64;
+        let routines = Routines::generate(&mut code, TrapKind::InProcess { dispatcher, stack });
+        let own_routines = RegionRoutines::generate(&mut code, &routines);
+        let installed = code
+            .finish()
+            .map_err(|_| Errno(libc::ENOSPC))
+            .and_then(|bytes| {
+                // SAFETY: the memory is new, and the code is the translator's.
+                let mut writer = unsafe { CodeWriter::new(&memory) };
+                writer.write(origin, bytes);
+                writer.seal()
+            });
+        if let Err(errno) = installed {
+            memory.unmap();
+            return Err(Obstacle::ExecutableMemory(errno));
         }
-        let this = ptr::with_exposed_provenance_mut::<Self>((base + SELF) as usize);
-        // SAFETY: the parts do not overlap and are aligned, and zeros are valid for all of them.
-        // Each set of code pages has one owner.
-        let (context, table, counters, trace, recent, mut routine_pages, pages) = unsafe {
-            mapped::protect(base + PAGE_BYTES..base + ROUTINES, READ_WRITE)
-                .map_err(Obstacle::Memory)?;
-            (
-                &(*this).context,
-                &*((base + TABLE) as *const [Word; TABLE_ENTRIES]),
-                slice::from_raw_parts(
-                    (base + BLOCK_COUNTERS) as *const Word,
-                    cache::BLOCK_COUNTERS,
-                ),
-                slice::from_raw_parts((base + TRACE) as *const Word, TRACE_BYTES as usize / 8),
-                &*((base + RECENT) as *const [[Word; 2]; RECENT_TARGETS]),
-                CodePages::new(base + ROUTINES..base + CODE),
-                CodePages::new(base + CODE..base + END),
-            )
-        };
-        mapped::populate(base + TABLE..base + SELF);
-        let layout = context.layout(
-            call_dispatcher as *const () as u64,
-            base + BLOCK_COUNTERS,
-            base + TABLE,
-        );
-        let install = |code: &[u8]| routine_pages.write(&mut [(base + ROUTINES, code)]);
-        let (routines, installed) = Routines::generate(&layout, base + ROUTINES, install);
-        installed.map_err(Obstacle::ExecutableMemory)?;
 
-        context.stack_top.set(base + STACK_TOP);
-        context.vector_area.set(base + VECTOR_AREA);
-        context.vector_parts.set(process.vector_state.parts.into());
-        context.dispatch.set(dispatch as usize as u64);
-        context.enter.set(routines.enter);
-        context.resume.set(routines.resume);
-        watch::watch_the_usual(context);
-        let source = Source::new(process, &context.mappings_in_doubt);
-        let ledger = Ledger::new(
-            BlockCounters::new(context, counters),
-            CallStack::new(context, trace, recent),
-        );
-        // SAFETY: this writes each field but the context, which is valid already.
-        unsafe {
-            (&raw mut (*this).routines).write(routines);
-            (&raw mut (*this).process).write(process);
-            (&raw mut (*this).membership).write(Membership::held());
-            (&raw mut (*this).older).write(Link::new());
-            (&raw mut (*this).parent).write(Link::new());
-            (&raw mut (*this).lineage).write(Lineage::default());
-            (&raw mut (*this).dispatch).write(dispatch);
-            (&raw mut (*this).has_weighted_counters).write(AtomicBool::new(false));
-            (&raw mut (*this).trace_end).write(base + ROUTINES);
-            (&raw mut (*this).ledger).write(SignalLock::new(ledger));
-            let cache = Cache::new(source, &(*this).ledger, layout, routines, pages, table);
-            (&raw mut (*this).held).write(Held::new(cache));
-            Ok(&*this)
-        }
+        let data = memory.data();
+        pages::populate(memory.layout.filled_tables());
+        data.set(Slot::TrapMask, ASYNCHRONOUS_SIGNALS);
+        data.watch(watched::usual());
+        let counted = Quantities::only(Quantity::Instructions);
+        let cache = Cache::new(data, routines, Detail::Totals.counting(counted));
+        let held = Held {
+            source: RefCell::new(Source::new(process)),
+            detail: Cell::new(Detail::Totals),
+            counted: Cell::new(counted),
+            wanted: Cell::default(),
+            enter: Cell::new(own_routines.enter[0]),
+            guards: Cell::default(),
+            inheriting_guards: Cell::default(),
+            attributions: Cell::default(),
+            is_inherited: Cell::default(),
+            stop: Cell::default(),
+            stretches: Default::default(),
+            child: Cell::default(),
+            unwatched_since: Cell::default(),
+        };
+        let shared = Shared {
+            memory,
+            routines: own_routines,
+            process,
+            membership: Membership::held(),
+            older: Link::new(),
+            parent: Link::new(),
+            lineage: Lineage::default(),
+            dispatch,
+            ledger: SignalLock::new(Some(Ledger::new(cache)), ASYNCHRONOUS_SIGNALS),
+            counts_by_address: AtomicBool::new(false),
+        };
+        let this: &Self = Box::leak(place).write(Self { shared, held });
+        let address = ptr::from_ref(this).expose_provenance();
+        this.memory.data().set(Slot::Owner, address as u64);
+        Ok(this)
     }
 
-    /// Readies it for a thread that has been running natively, with one guard.
+    /// Lets `work` change the cache, which the thread must not be running in.
+    pub fn with_cache<T>(
+        &self,
+        work: impl FnOnce(&mut Cache<Pages>, &mut RegionHost) -> T,
+    ) -> Result<T, Stop> {
+        self.with_ledger(|Ledger { cache, settled, .. }, _| {
+            let mut host = RegionHost {
+                memory: &self.memory,
+                // SAFETY: this thread holds the translator and is here, and the cache writes only
+                // copies. The routines, which other threads may run, have a page of their own.
+                writer: unsafe { CodeWriter::new(&self.memory) },
+                source: &mut self.held.source.borrow_mut(),
+                settled,
+                leave: self.routines.leave,
+            };
+            host.source.forget_last_page();
+            let result = work(cache, &mut host);
+            if host.writer.seal().is_err() || cache.is_stale() {
+                cache.empty(&mut host);
+                return Err(Stop::NoMemory);
+            }
+            Ok(result)
+        })?
+    }
+
+    /// Readies it for a thread that has been running natively, with one guard. False if it is spoilt.
     #[inline]
-    pub fn begin_stretch(&self, detail: Detail) {
+    pub fn begin_stretch(&self, detail: Detail) -> bool {
         self.set_detail(detail);
         let held = &self.held;
         held.guards.set(1);
         held.inheriting_guards.set(0);
         held.attributions.set(0);
-        held.counts_branches.set(false);
+        held.wanted.set(Quantities::NONE);
         held.is_inherited.set(false);
         held.stop.set(None);
         held.stretches.iter().for_each(|stretch| stretch.set(None));
+        self.resume_watching()
+    }
 
-        let mut cache = held.cache.borrow_mut();
-        cache.source.distrust_mappings();
-        // The check takes a system call, which would be most of the cost of spans in a row.
-        if ticks().wrapping_sub(held.idle_since.get()) > TOO_FEW_TICKS_TO_PATCH
-            && !cache.source.holds_after_native_code()
-        {
-            cache.empty();
+    /// Call it when the thread leaves translation, and so has been watched until now.
+    #[inline]
+    pub fn stop_watching(&self) {
+        self.held.unwatched_since.set(ticks());
+    }
+
+    /// Catches up with what native code may have changed. False if a fork has spoilt the translator.
+    #[inline]
+    pub fn resume_watching(&self) -> bool {
+        self.memory.data().set(Slot::MappingsInDoubt, 1);
+        // Looking takes system calls, which would be most of the cost of spans in a row.
+        ticks().wrapping_sub(self.held.unwatched_since.get()) <= TOO_FEW_TICKS_TO_PATCH
+            || self.look_for_changes()
+    }
+
+    #[inline(never)]
+    fn look_for_changes(&self) -> bool {
+        let mut source = self.held.source.borrow_mut();
+        if !source.has_faulted() {
+            (self.dispatch.wrap_handlers)(&mut SYNCHRONOUS.into_iter());
+            return self.ledger.is_intact();
         }
-    }
-
-    /// Call it when the thread leaves translation at the end of a region, and so was watched until now.
-    #[inline]
-    pub fn end_stretch(&self) {
-        self.held.idle_since.set(ticks());
+        (self.dispatch.wrap_handlers)(&mut (1..=64));
+        let holds = source.holds_after_native_code();
+        drop(source);
+        self.ledger.is_intact() && (holds || self.with_cache(|it, host| it.empty(host)).is_ok())
     }
 
     #[inline]
-    pub fn count_branches(&self) {
-        self.held.counts_branches.set(true);
-        self.held.cache.borrow_mut().count_branches();
+    pub fn count_also(&self, quantities: Quantities) {
+        let held = &self.held;
+        held.wanted.update(|wanted| wanted | quantities);
+        if !held.counted.get().includes(quantities) {
+            held.counted.update(|counted| counted | quantities);
+            self.update_counting();
+        }
     }
 
     #[inline]
     pub fn detail(&self) -> Detail {
-        self.held.cache.borrow().detail()
+        self.held.detail.get()
     }
 
     #[inline]
     pub fn set_detail(&self, detail: Detail) {
-        if self.detail() != detail {
-            self.held.cache.borrow_mut().change_detail(detail);
-            (self.has_weighted_counters).store(detail == Detail::Addresses, Relaxed);
-            self.context.enter.set(match detail {
-                Detail::Calls(_) => self.routines.enter_traced,
-                Detail::Totals | Detail::Addresses => self.routines.enter,
-            });
+        if self.held.detail.replace(detail) != detail {
+            self.update_counting();
         }
     }
 
-    /// Instructions and branches.
-    #[inline]
-    pub fn totals(&self) -> [u64; 2] {
-        match self.has_weighted_counters.load(Relaxed) {
-            true => self.ledger.with(|ledger| ledger.counters.totals()),
-            false => self.context.totals(),
-        }
-    }
-
-    pub fn make_room_in_trace(&self) {
-        if self.context.trace_cursor.get() == self.trace_end {
-            self.ledger.with(Ledger::settle_trace);
-        }
-    }
-}
-
-impl Held {
-    fn new(cache: Cache) -> Self {
-        Self {
-            cache: RefCell::new(cache),
-            guards: Cell::default(),
-            inheriting_guards: Cell::default(),
-            attributions: Cell::default(),
-            counts_branches: Cell::default(),
-            is_inherited: Cell::default(),
-            stop: Cell::default(),
-            stretches: Default::default(),
-            child: Cell::default(),
-            idle_since: Cell::default(),
-        }
+    #[cold]
+    fn update_counting(&self) {
+        let counting = self.detail().counting(self.held.counted.get());
+        let _ = self.with_cache(|cache, host| {
+            if cache.counting() != counting {
+                cache.start_counting(host, counting);
+            }
+        });
+        self.counts_by_address.store(counting.by_address, Relaxed);
+        (self.held.enter).set(self.routines.enter[usize::from(counting.calls.is_some())]);
     }
 }
 
 pub(crate) fn ticks() -> u64 {
     // SAFETY: every x86-64 CPU has the instruction.
     unsafe { _rdtsc() }
-}
-
-/// An address from which the program's data is within reach of a 32-bit displacement, or else 0.
-/// Its heap grows upwards, so the room below it is free.
-fn place_near_the_program() -> u64 {
-    const LEFT_FOR_THE_PROGRAM: u64 = 512 * MIB;
-    const PLACES: u64 = 24;
-    static TAKEN: AtomicU64 = AtomicU64::new(0);
-
-    let program = step_out as *const () as u64;
-    let place = 1 + TAKEN.fetch_add(1, Relaxed) % PLACES;
-    (program - program % PAGE_BYTES).saturating_sub(LEFT_FOR_THE_PROGRAM + place * MAPPING_BYTES)
 }

@@ -8,15 +8,13 @@ use std::sync::OnceLock;
 
 use super::switch::{VectorState, step_out};
 use crate::sys::os::raw::syscall;
-use crate::translate::build_decoder_tables;
-use crate::translate::program::PAGE_BYTES;
+use crate::translate::arch::build_decoder_tables;
+use crate::translate::host::PAGE_BYTES;
 use objects::{LoadedObject, loaded_objects};
 
 pub(super) struct Process {
     /// The pages of code that cannot be unloaded.
     pub lasting_code: Vec<Range<u64>>,
-    /// What the loader made read-only in those objects once it had filled it in.
-    pub link_tables: Vec<Range<u64>>,
     pub vector_state: VectorState,
 }
 
@@ -41,10 +39,6 @@ impl Process {
             let objects = lasting_objects();
             Self {
                 lasting_code: objects.iter().flat_map(|it| &it.code).map(pages).collect(),
-                link_tables: objects
-                    .iter()
-                    .flat_map(|it| it.link_tables.clone())
-                    .collect(),
                 vector_state: VectorState::of_this_cpu(),
             }
         })
@@ -82,7 +76,7 @@ fn lasting_objects() -> Vec<LoadedObject> {
         .collect()
 }
 
-/// A copy of a `call` is a `push` and a `jmp`, which a shadow stack would not follow.
+/// The copy of a call changes its return address, which a shadow stack would not allow.
 pub(super) fn has_shadow_stack() -> bool {
     const ARCH_SHSTK_STATUS: u64 = 0x5005;
     const ARCH_SHSTK_SHSTK: u64 = 1;

@@ -12,8 +12,6 @@ pub(crate) struct LoadedObject {
     /// What was added to the addresses in its file.
     pub base: u64,
     pub code: Vec<Range<u64>>,
-    /// What the loader made read-only once it had filled it in.
-    pub link_tables: Vec<Range<u64>>,
 }
 
 /// In the order of loading.
@@ -40,7 +38,6 @@ pub(crate) fn loaded_objects() -> Vec<LoadedObject> {
         let is_code = |header: &&libc::Elf64_Phdr| {
             header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0
         };
-        let is_table = |header: &&libc::Elf64_Phdr| header.p_type == libc::PT_GNU_RELRO;
         let bytes = |header: &libc::Elf64_Phdr| {
             let start = base.wrapping_add(header.p_vaddr);
             start..start + header.p_filesz
@@ -49,7 +46,6 @@ pub(crate) fn loaded_objects() -> Vec<LoadedObject> {
             path: (!name.is_empty()).then(|| OsStr::from_bytes(name.to_bytes()).into()),
             base,
             code: headers.iter().filter(is_code).map(bytes).collect(),
-            link_tables: headers.iter().filter(is_table).map(bytes).collect(),
         });
         0
     }

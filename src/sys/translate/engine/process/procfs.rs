@@ -9,8 +9,8 @@ use arrayvec::{ArrayString, ArrayVec};
 use crate::sys::os::Errno;
 use crate::sys::os::raw::syscall;
 use crate::sys::procfs::{Mapping, Stat};
-use crate::sys::translate::engine::memory::mapped::MappedVec;
-use crate::translate::program::PAGE_BYTES;
+use crate::sys::translate::engine::pages::{PagedVec, try_push};
+use crate::translate::host::PAGE_BYTES;
 
 /// Pages that are both readable and executable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl Drop for File {
 }
 
 /// Appends them in the order of their addresses.
-pub(crate) fn read_code_mappings(mappings: &mut MappedVec<CodeMapping>) -> Result<(), Errno> {
+pub(crate) fn read_code_mappings(mappings: &mut PagedVec<CodeMapping>) -> Result<(), Errno> {
     // `self` has no mappings once the main thread has exited, and emulators know only that name.
     for path in [c"/proc/self/maps", c"/proc/thread-self/maps"] {
         let file = File::open(path)?;
@@ -69,7 +69,7 @@ pub(crate) fn read_code_mappings(mappings: &mut MappedVec<CodeMapping>) -> Resul
                 if byte != b'\n' {
                     let _ = line.try_push(byte);
                 } else if let Some(mapping) = code_mapping(&line.take()) {
-                    mappings.push(mapping)?;
+                    try_push(mappings, mapping)?;
                 }
             }
         }

@@ -1,0 +1,59 @@
+//! What a region's cache gets from its own process.
+
+pub(crate) mod memory;
+pub(crate) mod source;
+
+use super::ledger::Settled;
+use super::switch::step_out;
+use crate::translate::host::{Host, Trust};
+use crate::translate::layout::{Area, Data};
+use crate::translate::weights::Class;
+use memory::{CacheMemory, CodeWriter};
+use source::Source;
+
+pub(super) struct RegionHost<'a> {
+    pub memory: &'a CacheMemory,
+    pub writer: CodeWriter<'a>,
+    pub source: &'a mut Source,
+    pub settled: &'a mut Settled,
+    /// The routine that stands in for `step_out`.
+    pub leave: u64,
+}
+
+impl Host for RegionHost<'_> {
+    fn data(&self) -> Data<'_> {
+        self.memory.data()
+    }
+
+    fn make_room(&mut self, area: Area, bytes: u64) -> bool {
+        self.memory.grow(area, bytes).is_ok()
+    }
+
+    fn write_code(&mut self, address: u64, code: &[u8]) {
+        self.writer.write(address, code);
+    }
+
+    fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool {
+        self.source.read_code(address, trust, into)
+    }
+
+    fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool {
+        source::read_data(address, into)
+    }
+
+    fn sources_hold(&mut self) -> bool {
+        self.source.holds_in_new_mappings()
+    }
+
+    fn settle(&mut self, address: u64, class: Class, runs: u64) {
+        self.settled.add(address, class, runs);
+    }
+
+    fn forget_sources(&mut self) {
+        self.source.forget_uses();
+    }
+
+    fn substitute(&self, address: u64) -> Option<u64> {
+        (address == step_out as *const () as u64).then_some(self.leave)
+    }
+}

@@ -1,4 +1,0 @@
-//! Memory and collections for code that may not use the heap.
-
-pub(crate) mod address_map;
-pub(crate) mod mapped;

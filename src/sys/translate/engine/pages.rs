@@ -1,0 +1,128 @@
+//! Memory that comes straight from `mmap`.
+//!
+//! The dispatcher runs while the program may be inside `malloc`, so it cannot use the heap.
+
+use std::alloc::Layout;
+use std::ffi::c_int;
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+
+use allocator_api2::alloc::{AllocError, Allocator};
+
+use crate::sys::os::Errno;
+use crate::sys::os::raw::syscall;
+use crate::translate::address_map::AddressMap;
+use crate::translate::host::PAGE_BYTES;
+
+pub(crate) const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+pub(crate) const READ_EXECUTE: c_int = libc::PROT_READ | libc::PROT_EXEC;
+
+/// Zeroed pages, at `hint` if that is free.
+pub(crate) fn map(hint: u64, bytes: u64, protection: c_int) -> Result<u64, Errno> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let arguments = [hint, bytes, protection as u64, flags as u64, u64::MAX, 0];
+    // SAFETY: without `MAP_FIXED`, no existing memory is affected.
+    unsafe { syscall(libc::SYS_mmap, arguments) }
+}
+
+/// # Safety
+/// The pages must be the caller's, and nothing may use them in a way that `protection` forbids.
+pub(crate) unsafe fn protect(pages: Range<u64>, protection: c_int) -> Result<(), Errno> {
+    let arguments = [pages.start, pages.end - pages.start, protection as u64];
+    // SAFETY: the caller's promise.
+    unsafe { syscall(libc::SYS_mprotect, arguments) }.map(drop)
+}
+
+/// # Safety
+/// The pages must be the caller's, and nothing may use them afterwards.
+pub(crate) unsafe fn unmap(pages: Range<u64>) {
+    // SAFETY: the caller's promise.
+    let _ = unsafe { syscall(libc::SYS_munmap, [pages.start, pages.end - pages.start]) };
+}
+
+/// Like [`map`], but exactly at the start of `pages`, and only if those are free.
+pub(crate) fn map_at(pages: Range<u64>, protection: c_int) -> Result<(), Errno> {
+    let bytes = pages.end - pages.start;
+    let start = map(pages.start, bytes, protection)?;
+    if start != pages.start {
+        // SAFETY: the pages are new, and nothing uses them.
+        unsafe { unmap(start..start + bytes) };
+        return Err(Errno(libc::EEXIST));
+    }
+    Ok(())
+}
+
+/// Has the kernel provide the pages in one go, if it can, which is quicker than a fault for each.
+pub(crate) fn populate(pages: Range<u64>) {
+    const MADV_POPULATE_WRITE: u64 = 23;
+    // SAFETY: it changes no byte.
+    let _ = unsafe {
+        syscall(
+            libc::SYS_madvise,
+            [pages.start, pages.end - pages.start, MADV_POPULATE_WRITE],
+        )
+    };
+}
+
+/// Whether a page that was writable may still be made executable.
+pub(crate) fn try_executable_page() -> Result<(), Errno> {
+    let page = map(0, PAGE_BYTES, READ_WRITE)?;
+    // SAFETY: the page is new, and nothing uses it.
+    unsafe {
+        let outcome = protect(page..page + PAGE_BYTES, READ_EXECUTE);
+        unmap(page..page + PAGE_BYTES);
+        outcome
+    }
+}
+
+/// Gives each allocation a mapping of its own.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Pages;
+
+pub(crate) type PagedVec<T> = allocator_api2::vec::Vec<T, Pages>;
+pub(crate) type PagedMap<T> = AddressMap<T, Pages, 1>;
+
+// SAFETY: a mapping stays until it is deallocated, whichever copy of `Pages` made it, and is aligned to
+// a page. Its length is the layout's, rounded up by the kernel in the same way for both calls.
+unsafe impl Allocator for Pages {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        if layout.align() as u64 > PAGE_BYTES {
+            return Err(AllocError);
+        }
+        let start = map(0, layout.size().max(1) as u64, READ_WRITE).map_err(|_| AllocError)?;
+        let start = NonNull::new(ptr::with_exposed_provenance_mut(start as usize));
+        Ok(NonNull::slice_from_raw_parts(
+            start.ok_or(AllocError)?,
+            layout.size(),
+        ))
+    }
+
+    unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
+        let start = start.addr().get() as u64;
+        // SAFETY: the caller promises that `allocate` mapped these pages, and that nothing uses them.
+        unsafe { unmap(start..start + layout.size().max(1) as u64) };
+    }
+}
+
+/// Each growth costs two system calls, and pages that are never touched cost nothing.
+const FIRST_CAPACITY: usize = 1024;
+
+pub(crate) fn try_push<T>(items: &mut PagedVec<T>, item: T) -> Result<(), Errno> {
+    if items.len() == items.capacity() {
+        items
+            .try_reserve(FIRST_CAPACITY)
+            .map_err(|_| Errno(libc::ENOMEM))?;
+    }
+    items.push(item);
+    Ok(())
+}
+
+/// The value for `address`, which is `value` if there was none.
+#[inline]
+pub(crate) fn try_entry<T>(map: &mut PagedMap<T>, address: u64, value: T) -> Result<&mut T, Errno> {
+    if map.len() == map.capacity() {
+        map.try_reserve(FIRST_CAPACITY.max(map.len()))
+            .map_err(|_| Errno(libc::ENOMEM))?;
+    }
+    Ok(map.entry(address).or_insert(value))
+}

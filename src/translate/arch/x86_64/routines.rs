@@ -1,0 +1,219 @@
+//! The code that every cache starts with. It never changes.
+
+use std::ops::Range;
+
+use super::assembler::Assembler;
+use super::assembler::Operand::At;
+use super::branches::Transfer;
+use super::registers::{Gpr, Registers, enter_with};
+use super::scratch::Scratch;
+use super::source_check;
+use super::trap::{Trap, TrapKind};
+use crate::translate::layout::{CLONE_SITES, Data, Slot};
+
+/// A stub names an exit, and goes to the trap.
+pub(crate) const STUB_BYTES: u64 = 16;
+
+/// What a stub must finish before the trap, so that the thread is between two blocks there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StubKind {
+    Plain,
+    Call,
+    FailedCheck,
+}
+
+/// The values of [`Slot::Exit`] that name no stub.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum ReservedExit {
+    /// An indirect branch has found no landing for [`Slot::MissedTarget`].
+    MissedJump = u32::MAX,
+    MissedCall = u32::MAX - 1,
+    /// The trace has no more room, and the thread is on its way to [`Slot::MissedTarget`].
+    FullTrace = u32::MAX - 2,
+    /// A region's thread has started one that is translated too.
+    Spawned = u32::MAX - 3,
+}
+
+#[derive(Clone)]
+pub(crate) struct Routines {
+    pub trap: Trap,
+    /// For each [`StubKind`], where its stubs go.
+    to_trap: [u64; 3],
+    /// How long a callee's prologue is.
+    pub prologue_bytes: u64,
+    /// The ends of every chain of landings, for jumps and for calls.
+    pub missed_jump: u64,
+    pub missed_call: u64,
+    /// A return point that suits any address, for the entries of the shadow that no call has written.
+    pub any_return_point: u64,
+    pub(super) look_up: u64,
+    /// The routine that every return ends in. One is enough, as the CPU predicts by the calls.
+    pub(super) finish_return: u64,
+    /// Where that writes the return point to the stack. It can make the look-up instead.
+    pub(super) stack_write: u64,
+    /// For each [`Transfer`], records a branch to `r11` and goes there.
+    pub(super) traced: [u64; Transfer::ALL.len()],
+}
+
+impl Routines {
+    pub fn generate(code: &mut Assembler, kind: TrapKind) -> Self {
+        let trap = Trap::generate(code, kind);
+        let miss = |code: &mut Assembler, exit: ReservedExit| {
+            let start = code.here();
+            code.store(Slot::MissedTarget, Gpr::R11);
+            code.store_constant(Slot::Exit, exit as u32);
+            start
+        };
+
+        let finish_check = code.here();
+        source_check::finish(code);
+        code.jump(trap.start);
+
+        let any_return_point = code.here();
+        code.restore_return_address();
+        let look_up = code.here();
+        code.look_up();
+        let finish_return = code.here();
+        let stack_write = code.finish_return(look_up);
+
+        let missed_jump = miss(code, ReservedExit::MissedJump);
+        code.jump(trap.start);
+
+        let missed_call = miss(code, ReservedExit::MissedCall);
+        code.mov(Gpr::R11, Slot::PendingReturn);
+        let finish_call = code.here();
+        code.prologue();
+        let prologue_bytes = code.here() - finish_call;
+        code.jump(trap.start);
+
+        // Each has a look-up of its own, which the CPU predicts apart from the others.
+        let traced = Transfer::ALL.map(|transfer| {
+            let start = code.here();
+            let has_room = code.record(transfer);
+            miss(code, ReservedExit::FullTrace);
+            code.jump(trap.start);
+            code.link(has_room, code.here());
+            code.look_up();
+            start
+        });
+        Self {
+            to_trap: [trap.start, finish_call, finish_check],
+            trap,
+            prologue_bytes,
+            missed_jump,
+            missed_call,
+            any_return_point,
+            look_up,
+            finish_return,
+            stack_write,
+            traced,
+        }
+    }
+
+    /// Writes [`STUB_BYTES`] of code.
+    #[inline]
+    pub fn stub(&self, code: &mut Assembler, kind: StubKind, number: u32) {
+        code.store_constant(Slot::Exit, number);
+        code.jump(self.to_trap[kind as usize]);
+        code.int3();
+    }
+
+    /// Sends a stopped thread that has the program's registers to the copy of its next instruction,
+    /// by a look-up.
+    pub fn reenter(&self, data: Data, registers: &mut Registers, traces_calls: bool) {
+        let target = registers.rip;
+        enter_with(data, registers, self.way_in(traces_calls));
+        registers.r11 = target;
+    }
+
+    fn way_in(&self, traces_calls: bool) -> u64 {
+        match traces_calls {
+            true => self.traced[Transfer::Return as usize],
+            false => self.look_up,
+        }
+    }
+}
+
+/// What a region needs besides, since no supervisor can move its thread.
+#[derive(Clone)]
+pub(crate) struct RegionRoutines {
+    /// A function that returns into the copy of its caller, without and with a trace of calls.
+    pub enter: [u64; 2],
+    /// A function that returns [`Slot::Owner`] to its caller's original code.
+    pub leave: u64,
+    /// Makes a system call, and goes on in the copy of [`Slot::AfterSyscall`].
+    pub syscall: u64,
+    /// The second half of `syscall`.
+    pub after_syscall: u64,
+    /// Makes a `clone` whose child runs in this cache. The parent goes on at [`Slot::Spawner`].
+    pub spawn: u64,
+    /// Where a parent that runs in this cache comes back from another's `spawn`.
+    pub spawned: u64,
+    /// Each makes a `clone` whose child goes on natively, at the address that its site holds.
+    pub clones: [u64; CLONE_SITES],
+    /// The code that threads other than the cache's own may run.
+    pub shared: Range<u64>,
+}
+
+impl RegionRoutines {
+    pub fn generate(code: &mut Assembler, routines: &Routines) -> Self {
+        let enter = [false, true].map(|traces_calls| {
+            let start = code.here();
+            code.pop(Gpr::R11);
+            match traces_calls {
+                true => code.jump(routines.way_in(true)),
+                false => code.look_up(),
+            }
+            start
+        });
+
+        let leave = code.here();
+        code.mov(Gpr::RAX, Slot::Owner);
+        code.ret();
+
+        let syscall = code.here();
+        code.syscall();
+        let after_syscall = code.here();
+        code.mov(Gpr::RCX, Slot::AfterSyscall);
+        Scratch::BOTH.save(code);
+        code.mov(Gpr::R11, Gpr::RCX);
+        code.look_up();
+
+        let spawn = code.here();
+        code.syscall();
+        code.mov(Gpr::RCX, Gpr::RAX);
+        let in_parent = code.jump_later_unless_rcx_is_zero();
+        code.jump(after_syscall);
+        code.link(in_parent, code.here());
+        code.jump_through(Slot::Spawner);
+
+        let spawned = code.here();
+        Scratch::R11.save(code);
+        code.store_constant(Slot::Exit, ReservedExit::Spawned as u32);
+        code.jump(routines.trap.start);
+
+        // The child may share the parent's memory, and run much later. So it writes nothing, and
+        // reads only a word that is never changed.
+        let clones = std::array::from_fn(|site| {
+            let clone = code.here();
+            code.syscall();
+            code.mov(Gpr::RCX, Gpr::RAX);
+            let in_parent = code.jump_later_unless_rcx_is_zero();
+            code.link(in_parent, after_syscall);
+            code.mov(Gpr::RCX, At(code.layout.child_resumes_at(site)));
+            code.jump_through(Gpr::RCX);
+            clone
+        });
+        Self {
+            enter,
+            leave,
+            syscall,
+            after_syscall,
+            spawn,
+            spawned,
+            clones,
+            shared: spawn..code.here(),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The code with which a thread calls for its host, and how that call is undone.
+//!
+//! The trap takes the scratch registers from their slots, and leaves the flags alone.
+
+use std::ops::Range;
+
+use super::assembler::Assembler;
+use super::assembler::Operand::Based;
+use super::registers::{Gpr, Registers, Saved, restore_scratch};
+use super::scratch::Scratch;
+use crate::translate::layout::{Data, Slot};
+
+/// How often a command's thread looks for its answer. That takes some 0.1 ms, depending on the CPU.
+const PATIENCE: u64 = 4000;
+
+/// A system call needs the first five, and a region's dispatcher may change the others too.
+const SAVED: [(Saved, Gpr); 8] = [
+    (Saved::Rax, Gpr::RAX),
+    (Saved::Rdi, Gpr::RDI),
+    (Saved::Rsi, Gpr::RSI),
+    (Saved::Rdx, Gpr::RDX),
+    (Saved::R10, Gpr::R10),
+    (Saved::R8, Gpr::R8),
+    (Saved::R9, Gpr::R9),
+    (Saved::Rsp, Gpr::RSP),
+];
+
+#[derive(Clone, Copy)]
+pub(crate) enum TrapKind {
+    /// The thread asks a supervisor through shared memory, and spins. If none is listening or no answer
+    /// comes, it stops at a breakpoint, which takes several times as long.
+    Supervised,
+    /// The thread calls `dispatcher` on another stack, with [`Slot::Owner`] as its argument. That
+    /// function must keep the flags and the vector registers, and leave an answer.
+    InProcess { dispatcher: u64, stack: u64 },
+}
+
+/// Addresses in that code.
+#[derive(Clone, Default)]
+pub(crate) struct Trap {
+    pub start: u64,
+    /// Where the answer to the last request has been wiped.
+    asked: u64,
+    /// Where `rsp` is not the program's, although signals are not blocked.
+    on_own_stack: Range<u64>,
+    /// The answer that makes a thread stop after all.
+    pub stop: u64,
+    /// Where the registers have been saved, and where the signal mask has been changed.
+    saved: u64,
+    masked: u64,
+    /// The last address at which a thread can be taken out of it, which is just after the breakpoint.
+    pub end: u64,
+    /// Where a dispatcher has been or is being called, so that nothing can be undone.
+    dispatching: Range<u64>,
+}
+
+impl Trap {
+    pub(super) fn generate(code: &mut Assembler, kind: TrapKind) -> Self {
+        let mut trap = Self {
+            start: code.here(),
+            ..Self::default()
+        };
+        code.mov_constant(Gpr::RCX, 0);
+        code.store(Slot::Answer, Gpr::RCX);
+        trap.asked = code.here();
+        if let TrapKind::Supervised = kind {
+            trap.on_own_stack = ask(code);
+        }
+        trap.stop = code.here();
+        for (saved, register) in SAVED {
+            code.store(saved, register);
+        }
+        trap.saved = code.here();
+        code.lea(Gpr::RSI, Slot::TrapMask);
+        code.lea(Gpr::RDX, Slot::ProgramMask);
+        match kind {
+            TrapKind::Supervised => {
+                // A breakpoint that finds its signal blocked makes the kernel forget the program's
+                // handler. So the trap first unblocks that one, and blocks the others.
+                change_mask(code, libc::SIG_SETMASK);
+                trap.masked = code.here();
+                code.int3();
+                trap.end = code.here();
+                // No other code may start at the address that tells of the breakpoint.
+                code.int3();
+            }
+            TrapKind::InProcess { dispatcher, stack } => {
+                // Signals wait while the other stack is in use, so handlers run on the program's.
+                change_mask(code, libc::SIG_BLOCK);
+                trap.masked = code.here();
+                trap.end = trap.masked - 1;
+                code.mov_constant(Gpr::RSP, stack);
+                code.mov(Gpr::RDI, Slot::Owner);
+                code.mov_constant(Gpr::RAX, dispatcher);
+                code.call_through(Gpr::RAX);
+                code.mov(Gpr::RSP, Saved::Rsp);
+                code.lea(Gpr::RSI, Slot::ProgramMask);
+                code.mov_constant(Gpr::RDX, 0);
+                change_mask(code, libc::SIG_SETMASK);
+                trap.dispatching = trap.masked..code.here();
+                for (saved, register) in SAVED {
+                    code.mov(register, saved);
+                }
+                Scratch::BOTH.restore(code);
+                code.jump_through(Slot::Answer);
+            }
+        }
+        trap
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        (self.start..=self.end).contains(&address)
+    }
+
+    pub fn is_dispatching(&self, address: u64) -> bool {
+        self.dispatching.contains(&address)
+    }
+
+    /// Where a thread that is at `address` in the trap has been told to go on, if it has been.
+    pub fn answer(&self, address: u64, data: Data) -> Option<u64> {
+        Some(data.get(Slot::Answer))
+            .filter(|it| address >= self.asked && ![0, self.stop].contains(it))
+    }
+
+    /// Gives a thread that is in the trap the program's registers again, but for `rip`. Returns the
+    /// program's signal mask, if the trap has replaced it.
+    pub fn undo(&self, registers: &mut Registers, data: Data) -> Option<u64> {
+        restore_scratch(data, registers);
+        if self.on_own_stack.contains(&registers.rip) {
+            registers.rsp = Saved::Rsp.get(data);
+        }
+        if registers.rip >= self.saved {
+            for (saved, register) in SAVED {
+                *register.of(registers) = saved.get(data);
+            }
+        }
+        registers.orig_rax = u64::MAX;
+        (registers.rip >= self.masked).then(|| data.get(Slot::ProgramMask))
+    }
+}
+
+/// Calls `rt_sigprocmask` with the masks that `rsi` and `rdx` point at.
+fn change_mask(code: &mut Assembler, how: i32) {
+    code.mov_constant(Gpr::RAX, libc::SYS_rt_sigprocmask as u64);
+    code.mov_constant(Gpr::RDI, how as u64);
+    code.mov_constant(Gpr::R10, size_of::<u64>() as u64);
+    code.syscall();
+}
+
+/// Goes to the supervisor's answer, or falls through. Returns the part that runs on a stack of its own.
+fn ask(code: &mut Assembler) -> Range<u64> {
+    code.mov(Gpr::RCX, Slot::IsHeard);
+    let is_heard = code.jump_later_unless_rcx_is_zero();
+    let is_unheard = code.jump_later();
+    code.link(is_heard, code.here());
+    code.store(Slot::Request, Gpr::RCX);
+    code.mov_constant(Gpr::R11, PATIENCE);
+    let spin = code.here();
+    code.pause();
+    code.mov(Gpr::RCX, Slot::Answer);
+    let is_answered = code.jump_later_unless_rcx_is_zero();
+    code.lea(Gpr::R11, Based(Gpr::R11, -1));
+    code.mov(Gpr::RCX, Gpr::R11);
+    let is_patient = code.jump_later_unless_rcx_is_zero();
+    code.link(is_patient, spin);
+    let has_waited = code.jump_later();
+
+    // Code that another CPU has written may run only after a serializing instruction. `cpuid` would
+    // leave a virtual machine.
+    code.link(is_answered, code.here());
+    code.store(Saved::Rip, Gpr::RCX);
+    code.mov_code_segment(Gpr::RCX);
+    code.store(Saved::CodeSegment, Gpr::RCX);
+    code.mov_stack_segment(Gpr::RCX);
+    code.store(Saved::StackSegment, Gpr::RCX);
+    Scratch::BOTH.restore(code);
+    code.store(Saved::Rsp, Gpr::RSP);
+    let switched = code.here();
+    code.lea(Gpr::RSP, Saved::Rsp);
+    code.pushfq();
+    code.lea(Gpr::RSP, Saved::Rip);
+    code.iretq();
+
+    code.link(is_unheard, code.here());
+    code.link(has_waited, code.here());
+    switched..code.here()
+}

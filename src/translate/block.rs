@@ -1,0 +1,168 @@
+//! Reading a block from the program.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use arrayvec::ArrayVec;
+
+use super::arch::{Flow, Instruction, MAX_BLOCK_INSTRUCTIONS, MAX_LENGTH, Window};
+use super::host::{Host, NoCopy, PAGE_BYTES, Trust};
+use super::rseq;
+use super::weights::Weights;
+
+/// Instructions that run one after another. Only the last may be a branch.
+pub(super) struct Block {
+    pub trust: Trust,
+    pub instructions: ArrayVec<Instruction, MAX_BLOCK_INSTRUCTIONS>,
+}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self {
+            trust: Trust::Fixed,
+            instructions: ArrayVec::new(),
+        }
+    }
+}
+
+impl Block {
+    /// Makes it the block at `address`, with no instruction that starts at `limit` or later. Fixed
+    /// code that it holds already is not read again.
+    pub fn read(&mut self, host: &mut dyn Host, address: u64, limit: u64) -> Result<(), NoCopy> {
+        let start = self.instructions.first().map(|first| first.address);
+        if (start, self.trust) == (Some(address), Trust::Fixed) {
+            return Ok(());
+        }
+        match self.read_as(host, Trust::Fixed, address, limit) {
+            Err(NoCopy::Unreadable) => self.read_as(host, Trust::Checked, address, limit),
+            outcome => outcome,
+        }
+    }
+
+    fn read_as(
+        &mut self,
+        host: &mut dyn Host,
+        trust: Trust,
+        address: u64,
+        limit: u64,
+    ) -> Result<(), NoCopy> {
+        self.trust = trust;
+        self.instructions.clear();
+        let walked = walk(host, trust, address, |instruction| {
+            self.instructions.push(*instruction);
+            // A store may change the very next instruction, so that one needs a check of its own.
+            let is_last = instruction.flow != Flow::Next
+                || (trust == Trust::Checked && instruction.may_write_memory)
+                || self.instructions.is_full()
+                || instruction.end() >= limit;
+            if is_last { Break(()) } else { Continue(()) }
+        });
+        // What cannot be copied is refused only if the program gets there.
+        let [body @ .., last] = &mut self.instructions[..] else {
+            return walked;
+        };
+        if let (Flow::Call(callee), Trust::Fixed) = (last.flow, trust) {
+            let has_a_place = body.iter().any(|it| it.overwrites_flags);
+            last.overwrites_flags = !has_a_place && overwrites_flags(host, callee);
+        }
+        Ok(())
+    }
+
+    pub fn weights(&self) -> Weights {
+        let classes = self.instructions.iter().map(Instruction::class);
+        classes.map(Weights::of).sum()
+    }
+
+    /// Whether control may fail to go on at one of the addresses that the block names. Then its runs
+    /// do not follow from those of other blocks.
+    pub fn needs_counter(&self) -> bool {
+        let goes_on = matches!(
+            self.flow(),
+            Flow::Next | Flow::Jump(_) | Flow::JumpIf { .. } | Flow::JumpOnRcx(_)
+        );
+        !goes_on || self.trust == Trust::Checked
+    }
+
+    /// Whether another copy costs less than a counted jump to the first.
+    pub fn is_short_ending(&self) -> bool {
+        const SHORT: usize = 10;
+        let is_ending = matches!(self.flow(), Flow::Return { .. } | Flow::IndirectJump);
+        is_ending && self.instructions.len() <= SHORT && self.trust == Trust::Fixed
+    }
+
+    fn flow(&self) -> Flow {
+        self.instructions.last().map_or(Flow::Next, |it| it.flow)
+    }
+}
+
+/// Whether the fixed code at `address` is sure to overwrite the flags before anything needs them.
+pub(super) fn overwrites_flags(host: &mut dyn Host, mut address: u64) -> bool {
+    const LOOK_AHEAD: usize = 16;
+    let mut left = LOOK_AHEAD;
+    loop {
+        let mut answer = Some(false);
+        let _ = walk(host, Trust::Fixed, address, |instruction| {
+            left -= 1;
+            match instruction.flow {
+                _ if instruction.overwrites_flags => answer = Some(true),
+                _ if instruction.needs_flags || left == 0 => {}
+                Flow::Next => return Continue(()),
+                Flow::Jump(target) | Flow::Call(target) => (answer, address) = (None, target),
+                _ => {}
+            }
+            Break(())
+        });
+        if let Some(answer) = answer {
+            return answer;
+        }
+    }
+}
+
+/// Hands `visit` the instructions from `address` on, until it breaks or one cannot be copied.
+#[inline]
+fn walk(
+    host: &mut dyn Host,
+    trust: Trust,
+    mut address: u64,
+    mut visit: impl FnMut(&Instruction) -> ControlFlow<()>,
+) -> Result<(), NoCopy> {
+    let mut window = Window::default();
+    loop {
+        let start = address;
+        let mut read = |offset: usize, into: &mut [u8]| {
+            let is_read = host.read_code(start.wrapping_add(offset as u64), trust, into);
+            is_read.then_some(()).ok_or(NoCopy::Unreadable)
+        };
+        let in_page = Window::BYTES.min((PAGE_BYTES - start % PAGE_BYTES) as usize);
+        read(0, &mut window.bytes()[..in_page])?;
+        let mut length = in_page;
+        // The next page is read only for an instruction that reaches into it.
+        if in_page < MAX_LENGTH && window.is_cut_short(in_page) {
+            read(in_page, &mut window.bytes()[in_page..MAX_LENGTH])?;
+            length = MAX_LENGTH;
+        }
+        // The decoding ends with `Continue` if the window must be filled again.
+        let outcome = window.decode(start, length, |instruction| {
+            check(host, trust, instruction)?;
+            address = instruction.end();
+            let next = visit(instruction);
+            Ok((next.is_break() || length > in_page).then_some(next))
+        });
+        match outcome {
+            Ok(Break(())) => return Ok(()),
+            Ok(Continue(())) => {}
+            Err(NoCopy::Unreadable) if address != start => {}
+            Err(reason) => return Err(reason),
+        }
+    }
+}
+
+#[inline]
+fn check(host: &mut dyn Host, trust: Trust, instruction: &Instruction) -> Result<(), NoCopy> {
+    match instruction.constant {
+        _ if instruction.identifies_cpu() && host.poses_as_cpu() => Err(NoCopy::Untranslatable),
+        Some(constant) if rseq::is_announced(host, trust, instruction.address, constant) => {
+            Err(NoCopy::RestartableSequence)
+        }
+        _ => Ok(()),
+    }
+}

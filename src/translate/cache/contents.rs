@@ -1,0 +1,101 @@
+//! What a cache knows about its copies, and what they count.
+
+use allocator_api2::alloc::Allocator;
+use arrayvec::ArrayVec;
+
+use super::exits::Exits;
+use super::index::{BlockId, Index};
+use crate::translate::address_map::AddressMap;
+use crate::translate::arch::{Routines, Site};
+use crate::translate::block::Block;
+use crate::translate::boundaries::Boundaries;
+use crate::translate::layout::{Area, Layout, TOTALS};
+use crate::translate::weights::Quantities;
+
+/// What copies count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counting {
+    /// The quantities whose totals can be read in constant time.
+    pub totals: Quantities,
+    /// Whether each total is one word, which can be read at once while the thread runs.
+    pub has_single_totals: bool,
+    /// Whether the runs of each instruction are kept. Any total follows from those, but slowly.
+    pub by_address: bool,
+    /// Where functions start and end, if calls are traced. That needs a single total of instructions.
+    pub calls: Option<Boundaries>,
+}
+
+impl Counting {
+    pub(super) fn words_of_a_total(self) -> usize {
+        if self.has_single_totals { 1 } else { TOTALS }
+    }
+
+    /// The addresses that control can pass among with no record in the trace.
+    pub(super) fn function_at(self, address: u64) -> std::ops::Range<u64> {
+        (self.calls).map_or(0..u64::MAX, |it| it.extent(it.function_at(address)))
+    }
+}
+
+/// A conditional jump and a `jmp` that end the code, with their stubs. The way that is taken first can
+/// then still be made to fall through.
+#[derive(Clone, Copy)]
+pub(super) struct OpenEnd {
+    pub conditional: (Site, u32),
+    pub condition: u8,
+    pub jump: (Site, u32),
+}
+
+pub(super) struct Contents<A: Allocator> {
+    pub layout: Layout,
+    pub routines: Routines,
+    pub counting: Counting,
+    /// Where the next copy goes.
+    pub end: u64,
+    pub index: Index<A>,
+    pub exits: Exits<A>,
+    /// The first copy of each block. When it has gone stale, it leads to the latest.
+    pub blocks: AddressMap<BlockId, A>,
+    pub prologues: AddressMap<u64, A>,
+    /// The ways in from outside the cache that are not the start of a block's copy.
+    pub entrances: AddressMap<u64, A>,
+    pub open_end: Option<OpenEnd>,
+    /// The stubs of the direct branches that this request has added, which are worth a guess.
+    pub unlinked: ArrayVec<u32, 128>,
+    /// The block that was read last, which may be ahead of its need.
+    pub block: Block,
+    /// Whether the copies must be thrown away before the thread runs any more of them.
+    pub is_stale: bool,
+}
+
+impl<A: Allocator + Default> Contents<A> {
+    pub fn new(layout: Layout, routines: Routines, counting: Counting) -> Self {
+        Self {
+            layout,
+            routines,
+            counting,
+            end: layout.area(Area::Copies).start,
+            index: Index::default(),
+            exits: Exits::default(),
+            blocks: AddressMap::default(),
+            prologues: AddressMap::default(),
+            entrances: AddressMap::default(),
+            open_end: None,
+            unlinked: ArrayVec::new(),
+            block: Block::default(),
+            is_stale: false,
+        }
+    }
+}
+
+impl<A: Allocator> Contents<A> {
+    pub fn clear(&mut self) {
+        self.end = self.layout.area(Area::Copies).start;
+        self.index.clear();
+        self.exits.clear();
+        self.blocks.clear();
+        self.prologues.clear();
+        self.entrances.clear();
+        (self.open_end, self.is_stale) = (None, false);
+        self.block.instructions.clear();
+    }
+}

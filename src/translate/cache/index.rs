@@ -1,0 +1,237 @@
+//! The blocks that a cache has copies of: where each instruction lies, and how often each has run.
+//!
+//! Most blocks count nothing. The first edge to a block makes that a *child* of the block that the edge
+//! leaves, and is free. Every other edge is counted, as is a block that may leave by no edge at all.
+//!
+//! For totals, a child has a *pending* amount: its ancestors have run, and are not in the totals yet.
+//! A counted edge adds what is pending at its start, less what is pending at its end.
+//!
+//! For counts by address, each counted edge has a counter. A block runs as often as control leaves it,
+//! so the runs of a child, less its counted arrivals, tell how often its parent left that way. A child
+//! is younger than its parent, so one pass from the last block to the first finds all the runs.
+
+use std::ops::Range;
+
+use allocator_api2::alloc::Allocator;
+use allocator_api2::vec::Vec;
+
+use crate::translate::address_map::AddressMap;
+use crate::translate::arch::CopiedInstruction;
+use crate::translate::layout::{Data, Word};
+use crate::translate::weights::{Class, Weights};
+
+/// The position of a block among all copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BlockId(u32);
+
+/// The position of an instruction among all copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct InstructionId(pub(super) u32);
+
+pub(super) struct CopiedBlock {
+    pub address: u64,
+    pub copy: u64,
+    pub parent: Option<BlockId>,
+    pub instructions: Range<u32>,
+    /// The first instruction that comes after its additions, if it counts itself.
+    pub counted_from: Option<u8>,
+    pub is_short_ending: bool,
+    /// What is pending at its start. A thread that is killed in it may lack as much.
+    pub pending: Weights,
+    /// How often the host has taken the thread out of it, with no counter passed.
+    pub departures: u64,
+    /// Room for working out its runs.
+    pub runs: u64,
+}
+
+/// An edge with a counter. An end is `None` where nothing is pending, as at a call.
+#[derive(Clone, Copy)]
+pub(super) struct CountedEdge {
+    pub from: Option<BlockId>,
+    pub to: Option<BlockId>,
+    /// What one count stands for.
+    pub amount: Weights,
+}
+
+pub(super) struct Index<A: Allocator> {
+    /// Both are in the order of their copies' addresses.
+    blocks: Vec<CopiedBlock, A>,
+    pub instructions: Vec<CopiedInstruction, A>,
+    /// One for each counter in use.
+    pub edges: Vec<CountedEdge, A>,
+    /// For an instruction, how often the thread was taken away just before it.
+    interruptions: AddressMap<u64, A>,
+}
+
+impl<A: Allocator + Default> Default for Index<A> {
+    fn default() -> Self {
+        Self {
+            blocks: Vec::new_in(A::default()),
+            instructions: Vec::new_in(A::default()),
+            edges: Vec::new_in(A::default()),
+            interruptions: AddressMap::default(),
+        }
+    }
+}
+
+impl<A: Allocator> Index<A> {
+    /// Sees to it that this much can be added with no allocation.
+    pub fn reserve(&mut self, blocks: usize, instructions: usize, edges: usize) -> bool {
+        self.blocks.try_reserve(blocks).is_ok()
+            && self.instructions.try_reserve(instructions).is_ok()
+            && self.edges.try_reserve(edges).is_ok()
+    }
+
+    pub fn clear(&mut self) {
+        self.blocks.clear();
+        self.instructions.clear();
+        self.edges.clear();
+        self.interruptions.clear();
+    }
+
+    pub fn add(&mut self, block: CopiedBlock) -> BlockId {
+        self.blocks.push(block);
+        BlockId(self.blocks.len() as u32 - 1)
+    }
+
+    /// The id that the next block gets.
+    pub fn next_id(&self) -> BlockId {
+        BlockId(self.blocks.len() as u32)
+    }
+
+    /// The last instruction whose copy starts at or before this distance from the start of all copies.
+    pub fn instruction_at(&self, offset: u64) -> Option<InstructionId> {
+        let after = (self.instructions).partition_point(|it| u64::from(it.start) <= offset);
+        Some(InstructionId(after.checked_sub(1)? as u32))
+    }
+
+    pub fn address_of(&self, instruction: InstructionId) -> u64 {
+        let block = &self[self.block_of(instruction)];
+        let before = self.slice(block.instructions.start..instruction.0);
+        block.address + (before.iter().map(|it| u64::from(it.original_length))).sum::<u64>()
+    }
+
+    /// What is pending when the block has run, unless it counts itself.
+    pub fn pending_after(&self, id: BlockId) -> Weights {
+        self[id].pending + self.weights(self[id].instructions.clone())
+    }
+
+    /// Notes that the thread leaves at the end of a block that counts nothing. Returns what that
+    /// adds to the totals.
+    pub fn depart(&mut self, id: BlockId) -> Weights {
+        self[id].departures += 1;
+        self.pending_after(id)
+    }
+
+    /// Notes that the thread leaves its block before this instruction has run. Returns what that adds
+    /// to the totals, or `None` if there is no memory for the note.
+    ///
+    /// The block counts as run, and the rest of it is taken off again.
+    pub fn interrupt(&mut self, instruction: InstructionId) -> Option<Weights> {
+        self.interruptions.try_reserve(1).ok()?;
+        *self.interruptions.entry(instruction.0.into()).or_default() += 1;
+        let id = self.block_of(instruction);
+        let Range { start, end } = self[id].instructions;
+        let has_counted =
+            (self[id].counted_from).is_some_and(|at| instruction.0 - start >= at.into());
+        let whole = if has_counted {
+            Weights::default()
+        } else {
+            self.depart(id)
+        };
+        Some(whole - self.weights(instruction.0..end))
+    }
+
+    /// What the counters stand for.
+    pub fn counted(&self, data: Data) -> Weights {
+        let counts = self.edges.iter().zip(self.counters(data));
+        counts
+            .map(|(edge, counter)| edge.amount * counter.get())
+            .sum()
+    }
+
+    /// Counts from 0 again.
+    pub fn zero(&mut self, data: Data) {
+        self.counters(data)
+            .iter()
+            .for_each(|counter| counter.set(0));
+        self.blocks
+            .iter_mut()
+            .for_each(|block| block.departures = 0);
+        self.interruptions.clear();
+    }
+
+    /// Tells `visit` the address, the class and the runs of each instruction that `solve` found to have run.
+    pub fn visit_runs(&self, mut visit: impl FnMut(u64, Class, u64)) {
+        for block in self.blocks.iter().filter(|it| it.runs.cast_signed() > 0) {
+            let (mut address, mut runs) = (block.address, block.runs);
+            for at in block.instructions.clone() {
+                runs =
+                    runs.saturating_sub(self.interruptions.get(&u64::from(at)).map_or(0, |it| *it));
+                if runs == 0 {
+                    break;
+                }
+                let instruction = self.instructions[at as usize];
+                visit(address, instruction.class, runs);
+                address += u64::from(instruction.original_length);
+            }
+        }
+    }
+
+    /// Works out each block's runs. A command can write to its counters, so any value must be harmless.
+    pub fn solve(&mut self, data: Data) {
+        self.blocks
+            .iter_mut()
+            .for_each(|it| it.runs = it.departures);
+        let counters = self.counters(data);
+        let add = |block: &mut CopiedBlock, more| block.runs = block.runs.wrapping_add(more);
+        for (edge, counter) in self.edges.iter().zip(counters) {
+            let count = counter.get();
+            if let Some(from) = edge.from {
+                add(&mut self.blocks[from.0 as usize], count);
+            }
+            // These runs of the target are not its parent's.
+            if let Some(parent) = edge.to.and_then(|to| self.blocks[to.0 as usize].parent) {
+                add(&mut self.blocks[parent.0 as usize], count.wrapping_neg());
+            }
+        }
+        for at in (0..self.blocks.len()).rev() {
+            let CopiedBlock { parent, runs, .. } = self.blocks[at];
+            if let Some(parent) = parent {
+                add(&mut self[parent], runs);
+            }
+        }
+    }
+
+    fn counters<'a>(&self, data: Data<'a>) -> &'a [Word] {
+        data.words_at(data.layout.counter(0), self.edges.len())
+    }
+
+    fn weights(&self, instructions: Range<u32>) -> Weights {
+        let classes = self.slice(instructions).iter().map(|it| it.class);
+        classes.map(Weights::of).sum()
+    }
+
+    fn slice(&self, range: Range<u32>) -> &[CopiedInstruction] {
+        &self.instructions[range.start as usize..range.end as usize]
+    }
+
+    fn block_of(&self, instruction: InstructionId) -> BlockId {
+        let ends_before = |it: &CopiedBlock| it.instructions.end <= instruction.0;
+        BlockId(self.blocks.partition_point(ends_before) as u32)
+    }
+}
+
+impl<A: Allocator> std::ops::Index<BlockId> for Index<A> {
+    type Output = CopiedBlock;
+
+    fn index(&self, id: BlockId) -> &CopiedBlock {
+        &self.blocks[id.0 as usize]
+    }
+}
+
+impl<A: Allocator> std::ops::IndexMut<BlockId> for Index<A> {
+    fn index_mut(&mut self, id: BlockId) -> &mut CopiedBlock {
+        &mut self.blocks[id.0 as usize]
+    }
+}

@@ -1,0 +1,196 @@
+//! Making a branch that has asked for a copy lead there from now on.
+
+use allocator_api2::alloc::Allocator;
+
+use super::contents::{Contents, OpenEnd};
+use super::exits::{Exit, Need, Origin, Request};
+use super::path::{Edge, Path};
+use crate::translate::arch::{Assembler, Site};
+use crate::translate::host::{Host, NoCopy};
+use crate::translate::layout::Table;
+
+pub(super) struct Linker<'a, A: Allocator> {
+    pub contents: &'a mut Contents<A>,
+    pub host: &'a mut dyn Host,
+}
+
+impl<A: Allocator> Linker<'_, A> {
+    /// Returns where a thread that is in its trap for `request` must go on.
+    pub fn meet(&mut self, Request { address, need }: Request) -> Result<u64, NoCopy> {
+        let from_outside = Edge {
+            from: Origin::default(),
+            to: address,
+        };
+        let end = self.contents.end;
+        match need {
+            Need::Start => {
+                let known = self.entrance(address);
+                let entrance = known.map_or_else(|| self.append(from_outside, |_| ()), Ok)?;
+                if self.entrance(address).is_none() {
+                    self.contents.entrances.insert(address, entrance);
+                }
+                Ok(entrance)
+            }
+            Need::Jump(site, from) => self.link_jump(site, Edge { from, to: address }),
+            Need::Call(site) => {
+                if !self.contents.prologues.contains_key(&address) {
+                    self.append(from_outside, Assembler::prologue)?;
+                }
+                let prologue = *self.contents.prologues.entry(address).or_insert(end);
+                self.overwrite(site.patch(prologue));
+                // The stub has done the prologue's work.
+                Ok(prologue + self.contents.routines.prologue_bytes)
+            }
+            Need::IndirectJump => self.add_landing(Table::Jumps, from_outside, |code, previous| {
+                code.jump_landing(address, previous)
+            }),
+            Need::IndirectCall => {
+                let entrance = self.add_landing(Table::Calls, from_outside, |code, previous| {
+                    let landing = code.call_landing(address, previous);
+                    code.prologue();
+                    landing
+                })?;
+                let prologue = entrance - self.contents.routines.prologue_bytes;
+                self.contents.prologues.entry(address).or_insert(prologue);
+                Ok(entrance)
+            }
+            // Later copies lead to the first, so that no chain grows as the code keeps changing.
+            Need::Replacement(stale) => {
+                let first = self.contents.blocks.get(&address);
+                let first = first.map_or(stale, |id| self.contents.index[*id].copy);
+                self.write(end, |path| path.write(from_outside, true))?;
+                for (copy, target) in [(stale, first), (first, end)] {
+                    self.emit(copy, |path| Ok(path.code.jump(target)))?;
+                }
+                Ok(end)
+            }
+        }
+    }
+
+    /// Links branches of the latest request that have not been taken yet, at most `times` times.
+    pub fn guess(&mut self, times: usize) {
+        let (mut oldest, mut dead_end) = (0, None);
+        for _ in 0..times {
+            let Contents {
+                open_end,
+                unlinked,
+                end,
+                ..
+            } = &*self.contents;
+            let end = Some(*end);
+            let number = open_end.filter(|_| dead_end != end).map(|it| it.jump.1);
+            let number = number.or_else(|| unlinked.get(oldest).inspect(|_| oldest += 1).copied());
+            let Some(Exit::To(request)) = number.and_then(|it| self.contents.exits.get(it)) else {
+                break;
+            };
+            // The program may never go there.
+            if self.meet(request).is_err() {
+                dead_end = end;
+            }
+        }
+    }
+
+    /// Where the copy of `address` can be entered with nothing pending.
+    fn entrance(&self, address: u64) -> Option<u64> {
+        let Contents { blocks, index, .. } = &*self.contents;
+        let block = blocks.get(&address).map(|id| &index[*id]);
+        let copy = block.filter(|it| it.parent.is_none()).map(|it| it.copy);
+        copy.or_else(|| self.contents.entrances.get(&address).copied())
+    }
+
+    fn link_jump(&mut self, site: Site, edge: Edge) -> Result<u64, NoCopy> {
+        let has_site = |it: &OpenEnd| [it.conditional.0, it.jump.0].contains(&site);
+        if let Some(open_end) = self.contents.open_end.filter(has_site) {
+            return self.extend(open_end, site, edge);
+        }
+        let known = self
+            .entrance(edge.to)
+            .filter(|_| edge.from == Origin::default());
+        let entrance = known.map_or_else(|| self.append(edge, |_| ()), Ok)?;
+        self.overwrite(site.patch(entrance));
+        Ok(entrance)
+    }
+
+    /// Puts a path in the place of the open end's `jmp`, whose stub is then free for another exit.
+    fn extend(&mut self, open_end: OpenEnd, site: Site, edge: Edge) -> Result<u64, NoCopy> {
+        let (jump, freed) = open_end.jump;
+        let other = self.contents.exits.get(freed);
+        let spare = self.contents.exits.spare.replace(freed);
+        self.write(jump.jump(), |path| path.write(edge, false))
+            .inspect_err(|_| self.contents.exits.spare = spare)?;
+        if site != jump
+            && let Some(Exit::To(Request {
+                address,
+                need: Need::Jump(_, from),
+            })) = other
+        {
+            let need = Need::Jump(site, from);
+            (self.contents.exits).set(open_end.conditional.1, Exit::To(Request { address, need }));
+            self.overwrite(site.inversion(open_end.condition));
+        }
+        Ok(jump.jump())
+    }
+
+    /// `landing` is given the one that the table's entry leads to now, and returns the new one.
+    fn add_landing(
+        &mut self,
+        table: Table,
+        edge: Edge,
+        landing: impl FnOnce(&mut Assembler, u64) -> u64,
+    ) -> Result<u64, NoCopy> {
+        let mut first = self.host.data().table_entry(table, edge.to).get();
+        let entrance = self.append(edge, |code| first = landing(code, first))?;
+        self.host.data().table_entry(table, edge.to).set(first);
+        Ok(entrance)
+    }
+
+    /// Adds a path after the code that `enter` writes, and returns the path's start.
+    fn append(&mut self, edge: Edge, enter: impl FnOnce(&mut Assembler)) -> Result<u64, NoCopy> {
+        let mut start = 0;
+        self.write(self.contents.end, |path| {
+            enter(path.code);
+            start = path.code.here();
+            path.write(edge, false)
+        })?;
+        Ok(start)
+    }
+
+    /// Makes what `fill` writes the end of the code, from `origin` on.
+    fn write(
+        &mut self,
+        origin: u64,
+        fill: impl FnOnce(&mut Path<A>) -> Result<(), NoCopy>,
+    ) -> Result<(), NoCopy> {
+        let open_end = self.contents.open_end.take();
+        let end = self.emit(origin, fill);
+        self.contents.end = end.inspect_err(|_| self.contents.open_end = open_end)?;
+        Ok(())
+    }
+
+    /// Puts what `fill` writes at `origin`, and returns its end.
+    fn emit(
+        &mut self,
+        origin: u64,
+        fill: impl FnOnce(&mut Path<A>) -> Result<(), NoCopy>,
+    ) -> Result<u64, NoCopy> {
+        let mut code = Assembler::new(self.contents.layout, origin);
+        fill(&mut Path {
+            code: &mut code,
+            contents: self.contents,
+            host: self.host,
+        })?;
+        match code.finish() {
+            Ok(bytes) if !self.contents.is_stale => self.host.write_code(origin, bytes),
+            // The contents describe code that is not there.
+            _ => {
+                self.contents.is_stale = true;
+                return Err(NoCopy::NoMemory);
+            }
+        }
+        Ok(code.here())
+    }
+
+    fn overwrite<const N: usize>(&mut self, (address, bytes): (u64, [u8; N])) {
+        self.host.write_code(address, &bytes);
+    }
+}

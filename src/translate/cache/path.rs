@@ -1,0 +1,310 @@
+//! Adding copies to a cache, in the order in which the program runs them.
+//!
+//! A *path* goes on from block to block until the program has a choice. The next path takes up where
+//! it ends, if the program goes that way. So the cache holds little that does not run, and the first
+//! way through a function needs no jumps.
+
+use allocator_api2::alloc::Allocator;
+use arrayvec::ArrayVec;
+
+use super::contents::{Contents, OpenEnd};
+use super::exits::{Exit, Need, Origin, Request, stub};
+use super::index::{BlockId, CopiedBlock, CountedEdge, InstructionId};
+use crate::translate::arch::{Addition, Assembler, Copied, Emitter, Ending, MAX_BLOCK_BYTES, Site};
+use crate::translate::block::overwrites_flags;
+use crate::translate::host::{Host, NoCopy, Trust};
+use crate::translate::layout::Area;
+use crate::translate::weights::{Quantity, Weights};
+
+/// A block with more instructions than this in its ancestors gets no parent.
+const MAX_PENDING: u64 = 200;
+/// The most blocks in one path.
+pub(super) const MAX_BLOCKS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub(super) struct Edge {
+    pub from: Origin,
+    pub to: u64,
+}
+
+type Additions = ArrayVec<Addition, { Quantity::COUNT + 1 }>;
+
+pub(super) struct Path<'a, A: Allocator> {
+    pub code: &'a mut Assembler,
+    pub contents: &'a mut Contents<A>,
+    pub host: &'a mut dyn Host,
+}
+
+impl<A: Allocator> Path<'_, A> {
+    /// Writes the code that stands for `edge`. Its target gets a new copy if `is_stale`. After an
+    /// error, nothing has been added to the contents.
+    pub fn write(&mut self, edge: Edge, is_stale: bool) -> Result<(), NoCopy> {
+        // Past this, there is room for one more block, and for the entrance and the end of the path.
+        let end = self.code.here() + (Assembler::ROOM - 2 * MAX_BLOCK_BYTES) as u64;
+        let mut next = self.step(edge, is_stale)?;
+        for blocks in 2.. {
+            let Some(edge) = next else { break };
+            let has_room = blocks <= MAX_BLOCKS && self.code.here() <= end;
+            next = match has_room.then(|| self.step(edge, false)) {
+                Some(Ok(next)) => next,
+                // What cannot be copied is refused only if the program gets there.
+                Some(Err(_)) | None => {
+                    self.give_jump_a_place();
+                    let site = self.code.jump_later();
+                    self.leave(site, edge);
+                    None
+                }
+            };
+        }
+        Ok(())
+    }
+
+    /// Writes the code for one edge and its target. Returns the edge whose code must come next.
+    fn step(&mut self, edge: Edge, is_stale: bool) -> Result<Option<Edge>, NoCopy> {
+        let Contents { blocks, index, .. } = &*self.contents;
+        let existing = blocks.get(&edge.to).copied();
+        if edge.from.is_traced {
+            self.join(edge, None);
+            self.emitter().traced_jump(edge.to);
+        } else if let Some(id) = existing.filter(|id| !is_stale && !index[*id].is_short_ending) {
+            self.join(edge, Some(id));
+            self.code.jump(self.contents.index[id].copy);
+        } else if let Some(routine) = self.host.substitute(edge.to) {
+            self.join(edge, None);
+            self.code.jump(routine);
+        } else {
+            let (id, copied) = self.copy_or_take_back(edge)?;
+            if existing.is_none() {
+                self.contents.blocks.insert(edge.to, id);
+            }
+            return Ok(self.link(id, &copied));
+        }
+        Ok(None)
+    }
+
+    /// Writes what must come before a jump to code that exists.
+    fn join(&mut self, edge: Edge, to: Option<BlockId>) {
+        self.give_jump_a_place();
+        self.count(edge, to);
+    }
+
+    /// Call it before the way out of a path. A loop of nothing but jumps must still have an
+    /// instruction at which the thread can take a signal.
+    fn give_jump_a_place(&mut self) {
+        let start = self.code.here() - self.contents.layout.area(Area::Copies).start;
+        let last = self.contents.index.instructions.last_mut();
+        if let Some(jump) = last.filter(|it| u64::from(it.start) == start) {
+            jump.undone_bytes = 1;
+        }
+    }
+
+    /// Counts an edge that makes no child, unless nothing is pending at either end.
+    fn count(&mut self, edge: Edge, to: Option<BlockId>) {
+        let (index, from) = (&self.contents.index, edge.from.block);
+        let to = to.filter(|id| index[*id].parent.is_some());
+        if from.is_none() && to.is_none() {
+            return;
+        }
+        let amount = from.map_or_else(Weights::default, |id| index.pending_after(id))
+            - to.map_or_else(Weights::default, |id| index[id].pending);
+        let additions = self.additions(CountedEdge { from, to, amount });
+        if !additions.is_empty() {
+            let may_clobber_flags = overwrites_flags(self.host, edge.to);
+            self.emitter().count(&additions, may_clobber_flags);
+        }
+    }
+
+    fn additions(&mut self, edge: CountedEdge) -> Additions {
+        let Contents {
+            layout,
+            counting,
+            index,
+            ..
+        } = &mut *self.contents;
+        // Neighbours get different words, as they are the likeliest to run one after the other.
+        let word = (self.code.here() / 16) as usize % counting.words_of_a_total();
+        let totals = counting.totals.iter().filter(|it| edge.amount[*it] != 0);
+        let mut additions = Additions::from_iter(totals.map(|quantity| Addition {
+            address: layout.total(quantity, word),
+            amount: edge.amount[quantity] as i32,
+        }));
+        if counting.by_address {
+            let address = layout.counter(index.edges.len());
+            additions.push(Addition { address, amount: 1 });
+            index.edges.push(edge);
+        }
+        additions
+    }
+
+    fn copy_or_take_back(&mut self, edge: Edge) -> Result<(BlockId, Copied), NoCopy> {
+        let Contents {
+            counting,
+            index,
+            block,
+            ..
+        } = &mut *self.contents;
+        block.read(self.host, edge.to, counting.function_at(edge.to).end)?;
+        let (start, instructions, edges) = (
+            self.code.here(),
+            index.instructions.len(),
+            index.edges.len(),
+        );
+        self.copy(edge).inspect_err(|_| {
+            self.code.take_back_to(start);
+            self.contents.index.instructions.truncate(instructions);
+            self.contents.index.edges.truncate(edges);
+        })
+    }
+
+    fn copy(&mut self, edge: Edge) -> Result<(BlockId, Copied), NoCopy> {
+        let Contents { index, block, .. } = &*self.contents;
+        // A checked copy may be replaced, and then runs less often than its parent goes there.
+        let inherited = (edge.from.block)
+            .map(|parent| (parent, index.pending_after(parent)))
+            .filter(|it| {
+                block.trust == Trust::Fixed && it.1[Quantity::Instructions] <= MAX_PENDING
+            });
+        let pending = inherited.map_or_else(Weights::default, |it| it.1);
+        let own_count = block.needs_counter().then(|| CountedEdge {
+            from: Some(index.next_id()),
+            to: None,
+            amount: pending + block.weights(),
+        });
+        if inherited.is_none() {
+            self.count(edge, None);
+        }
+        let additions = own_count.map(|it| self.additions(it));
+
+        let Contents {
+            routines,
+            counting,
+            index,
+            block,
+            ..
+        } = &mut *self.contents;
+        let (copy, first) = (self.code.here(), index.instructions.len() as u32);
+        let mut emitter = Emitter {
+            code: self.code,
+            routines,
+            traces_calls: counting.calls.is_some(),
+        };
+        let describe = |instruction| index.instructions.push(instruction);
+        let copied = emitter.copy(
+            &block.instructions,
+            block.trust,
+            additions.as_deref(),
+            describe,
+        )?;
+        let id = index.add(CopiedBlock {
+            address: edge.to,
+            copy,
+            parent: inherited.map(|it| it.0),
+            instructions: first..index.instructions.len() as u32,
+            counted_from: copied.counted_from,
+            is_short_ending: block.is_short_ending(),
+            pending,
+            departures: 0,
+            runs: 0,
+        });
+        Ok((id, copied))
+    }
+
+    /// Gives the branches of a new copy somewhere to go. Returns the edge whose code must come next.
+    fn link(&mut self, id: BlockId, copied: &Copied) -> Option<Edge> {
+        let CopiedBlock { address, copy, .. } = self.contents.index[id];
+        if let Some(site) = copied.stale {
+            self.ask(site, address, Need::Replacement(copy));
+        }
+        let function = self.contents.counting.function_at(address);
+        let edge = |to| Edge {
+            from: Origin {
+                block: copied.counted_from.is_none().then_some(id),
+                is_traced: !function.contains(&to) && function != (0..u64::MAX),
+            },
+            to,
+        };
+        match copied.ending {
+            Ending::Only { next } => Some(edge(next)),
+            Ending::Either {
+                site,
+                condition: Some(condition),
+                taken,
+                next,
+            } => self.choose(site, condition, edge(taken), edge(next), address),
+            Ending::Either {
+                site, taken, next, ..
+            } => {
+                self.leave(site, edge(taken));
+                Some(edge(next))
+            }
+            Ending::Call { site, callee, next } => {
+                match self.contents.prologues.get(&callee) {
+                    Some(prologue) => self.code.link(site, *prologue),
+                    None => {
+                        let number = self.ask(site, callee, Need::Call(site));
+                        let _ = self.contents.unlinked.try_push(number);
+                    }
+                }
+                Some(edge(next))
+            }
+            Ending::Syscall { watched, next } => {
+                let call = InstructionId(self.contents.index.instructions.len() as u32 - 1);
+                self.exit(watched, Exit::Syscall(call));
+                Some(edge(next))
+            }
+            Ending::Indirect => None,
+        }
+    }
+
+    /// Links the conditional jump that ends the block at `address`.
+    fn choose(
+        &mut self,
+        site: Site,
+        condition: u8,
+        taken: Edge,
+        next: Edge,
+        address: u64,
+    ) -> Option<Edge> {
+        // A loop may run only once at first, but is still likely to repeat.
+        if taken.to <= address && self.contents.blocks.contains_key(&taken.to) {
+            self.code.overwrite(site.inversion(condition));
+            self.leave(site, next);
+            return Some(taken);
+        }
+        let jump = self.code.jump_later();
+        self.contents.open_end = Some(OpenEnd {
+            conditional: (site, self.leave(site, taken)),
+            condition,
+            jump: (jump, self.ask(jump, next.to, Need::Jump(jump, next.from))),
+        });
+        None
+    }
+
+    /// Has the jump at `site` ask for its edge when it is first taken. Returns the number of its stub.
+    fn leave(&mut self, site: Site, edge: Edge) -> u32 {
+        let number = self.ask(site, edge.to, Need::Jump(site, edge.from));
+        let _ = self.contents.unlinked.try_push(number);
+        number
+    }
+
+    fn ask(&mut self, site: Site, address: u64, need: Need) -> u32 {
+        self.exit(site, Exit::To(Request { address, need }))
+    }
+
+    fn exit(&mut self, site: Site, exit: Exit) -> u32 {
+        let contents = &mut *self.contents;
+        let number = contents.exits.add(self.host, &contents.routines, exit);
+        contents.is_stale |= number.is_err();
+        let number = number.unwrap_or(0);
+        self.code.link(site, stub(contents.layout, number));
+        number
+    }
+
+    fn emitter(&mut self) -> Emitter<'_> {
+        Emitter {
+            code: self.code,
+            routines: &self.contents.routines,
+            traces_calls: self.contents.counting.calls.is_some(),
+        }
+    }
+}

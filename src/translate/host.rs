@@ -1,0 +1,71 @@
+//! What the translator needs from whoever runs its copies.
+
+use super::layout::{Area, Data};
+use super::weights::Class;
+
+pub(crate) const PAGE_BYTES: u64 = 4096;
+
+/// How a copy is kept from going stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trust {
+    /// The code is an unmodified page of a file that stays loaded. The cache is emptied if that changes.
+    Fixed,
+    /// Each copy compares its source with the bytes that it was made from, every time it runs.
+    Checked,
+}
+
+/// Why the instruction at an address has no copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoCopy {
+    Unreadable,
+    Untranslatable,
+    RestartableSequence,
+    NoMemory,
+}
+
+/// The surroundings of one cache: its own process for a region, and a traced one for a command.
+pub(crate) trait Host {
+    /// The part of the cache's memory that copies write to.
+    fn data(&self) -> Data<'_>;
+
+    /// Makes the first `bytes` of an area usable. If it cannot, the cache is emptied.
+    fn make_room(&mut self, area: Area, bytes: u64) -> bool;
+
+    /// The thread is not running in the cache meanwhile.
+    fn write_code(&mut self, address: u64, code: &[u8]);
+
+    /// Copies code that lies within one page. Fails unless the page can be run with that trust.
+    fn read_code(&mut self, address: u64, trust: Trust, into: &mut [u8]) -> bool;
+
+    /// Copies any memory that lies within one page. Fails unless the page is readable.
+    fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool;
+
+    /// Whether the pages that code was read from are still what they were. The cache asks when its
+    /// mappings are in doubt.
+    fn sources_hold(&mut self) -> bool;
+
+    /// Takes over the runs of an instruction whose copy is about to be thrown away.
+    fn settle(&mut self, address: u64, class: Class, runs: u64);
+
+    /// Tells the host that no copy depends on any page now.
+    fn forget_sources(&mut self);
+
+    /// Whether the instruction that identifies the CPU must not be copied, because the host answers it.
+    fn poses_as_cpu(&self) -> bool {
+        false
+    }
+
+    /// A routine of the host's that runs in place of the function at `address`.
+    fn substitute(&self, _address: u64) -> Option<u64> {
+        None
+    }
+}
+
+/// The memory of a thread that has stopped in its cache: its stack, the cache and the program's code.
+pub(crate) trait StoppedThread {
+    /// Returns whether all the bytes could be read.
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool;
+
+    /// Makes a store that the thread's own generated code was about to make.
+    fn write(&mut self, address: u64, bytes: &[u8]) -> bool;
+}

@@ -35,6 +35,7 @@ const OVERFLOWS: &str = "counts_survive_overflows";
 const INTERRUPTS: &str = "counts_survive_interrupts";
 const SUBTRACTS: &str = "subtraction_takes_interrupts_off";
 const REFUSES: &str = "subtraction_is_refused_if_no_event_counts_interrupts";
+const MULTIPLEXED: &str = "multiplexed_counts_are_estimates";
 const R0420: &str = "r0420_counts_the_loop_or_is_refused";
 
 /// Interrupts, overflows and turns of multiplexing come as often in a test as they do on silicon.
@@ -92,7 +93,7 @@ fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
         ("a_reader_survives_other_events_coming_and_going", "lossy_switches", with(SwitchDropsCounts), TOO_LOW),
         ("the_largest_group_counts_and_the_next_is_refused", "no_limit", endless(), "a larger group"),
         ("readers_past_the_registers_never_give_a_wrong_number", "no_limit", endless(), "more readers"),
-        ("multiplexed_counts_are_estimates", "no_turns", skylake().rotation_period(u64::MAX), "take turns"),
+        (MULTIPLEXED, "no_turns", skylake().rotation_period(u64::MAX), "take turns"),
 
         (WITHOUT_THE_KERNEL, "no_rdpmc", skylake().user_reads(false), "needs user-space reads"),
         (WITHOUT_THE_KERNEL, "no_rdpmc_on_a_hybrid", hybrid().user_reads(false), "needs user-space reads"),
@@ -130,7 +131,9 @@ fn run(check: &str, machine: &Machine) -> Outcome {
         // SAFETY: the closure only makes a system call.
         unsafe { command.pre_exec(move || Ok(sched_setaffinity(this_thread, &all)?)) };
     }
-    machine.run(command).unwrap()
+    // These size their loops by the thread's CPU time, which does not include the proxy's.
+    let is_timed = [INTERRUPTS, REFUSES, MULTIPLEXED].contains(&check);
+    machine.clone().proxy(!is_timed).run(command).unwrap()
 }
 
 fn trial_of(check: &'static str, name: String, machine: Machine, words: [&'static str; 2]) -> Test {

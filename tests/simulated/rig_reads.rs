@@ -1,5 +1,8 @@
 //! The rig catches a faulty user-space read, and faults as hardware does.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+
 use libc::{SIGILL, SIGSEGV};
 use perf_event_open_sys::bindings as perf;
 use simulator::Disturbance::{self, ContextSwitch, MoveRegisters, Overflow};
@@ -37,9 +40,45 @@ fn sound_read(page: Page) -> u64 {
     page.read::<true, true, true>(&mut 0)
 }
 
+/// Sorting, hashing, formatting and copying, which between them use most kinds of instruction.
+#[inline(never)]
+fn varied_work() -> (u64, [u8; 400]) {
+    let mut random = fastrand::Rng::with_seed(std::hint::black_box(1));
+    let mut numbers: [i64; 40] = std::array::from_fn(|_| random.i64(..) >> random.u32(..60));
+    numbers.sort_unstable();
+    let (mut hasher, mut text) = (DefaultHasher::new(), [0; 400]);
+    numbers.hash(&mut hasher);
+    let (few, fraction) = (&numbers[18..22], random.f64());
+    write!(
+        &mut text[..],
+        "{few:?} {few:#x?} {fraction:e} {}",
+        random.u128(..)
+    )
+    .unwrap();
+    (hasher.finish(), text)
+}
+
+fn the_proxy_agrees_with_real_steps() {
+    let native = varied_work();
+    let tallied: fn() -> _ = std::hint::black_box(|| guest::tally_of(varied_work));
+    let (stepped, real) = guest::stepped_without_proxy(tallied);
+    let (proxied, tally) = guest::stepped(tallied);
+    assert_eq!([stepped, proxied], [native; 2]);
+    assert_eq!(
+        (tally.instructions, tally.branches),
+        (real.instructions, real.branches)
+    );
+    assert!(real.instructions > 5000, "{real:?}");
+}
+
 pub fn tests() -> Vec<Test> {
     let (intel, amd) = (Machine::intel_skylake, Machine::amd_zen2);
     let mut trials = vec![
+        trial(
+            "the_proxy_agrees_with_real_steps",
+            intel(),
+            the_proxy_agrees_with_real_steps,
+        ),
         trial("a_missing_debt_is_caught", amd(), || {
             assert!(wrong_answers::<true, false>(ContextSwitch) > 0);
         }),

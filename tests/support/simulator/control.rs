@@ -22,6 +22,8 @@ pub enum Stepping {
     WhileCounting,
     Always,
     Never,
+    /// As `Always`, with a real step for each instruction.
+    WithoutProxy,
 }
 
 pub fn is_request(fd: u64, request: u64) -> bool {
@@ -47,7 +49,12 @@ impl Tracer {
                 return self.process(tid).write(first, &bytes).map(|()| 0);
             }
             SET_STEPPING => {
-                let modes = [Stepping::WhileCounting, Stepping::Always, Stepping::Never];
+                let modes = [
+                    Stepping::WhileCounting,
+                    Stepping::Always,
+                    Stepping::Never,
+                    Stepping::WithoutProxy,
+                ];
                 let mode = *modes.get(first as usize).ok_or(Errno::EINVAL)?;
                 return Ok(std::mem::replace(&mut thread.stepping, mode) as u64);
             }

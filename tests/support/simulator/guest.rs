@@ -107,6 +107,11 @@ pub fn stepped<T>(region: impl FnOnce() -> T) -> T {
     with_stepping(Stepping::Always, region)
 }
 
+/// As [`stepped`], with the thread itself running every instruction.
+pub fn stepped_without_proxy<T>(region: impl FnOnce() -> T) -> T {
+    with_stepping(Stepping::WithoutProxy, region)
+}
+
 /// Runs `region` at full speed. No hardware event counts it.
 pub fn unobserved<T>(region: impl FnOnce() -> T) -> T {
     with_stepping(Stepping::Never, region)

@@ -76,7 +76,7 @@ impl Machine {
         started: &mpsc::Sender<Pid>,
     ) -> io::Result<(ExitStatus, Tally)> {
         let cpu = Seat::take()?;
-        let tracer = Tracer::new(Pmu::new(self.clone(), cpu.0), Overlay::new(self, cpu.0)?);
+        let tracer = Tracer::new(Pmu::new(self.clone(), cpu.0), Overlay::new(self, cpu.0)?)?;
         let filter = seccomp_filter();
         // SAFETY: the closure only makes syscalls, which is safe between fork and exec.
         unsafe { command.pre_exec(move || Ok(submit_to_tracing(&filter)?)) };

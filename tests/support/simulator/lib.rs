@@ -1,6 +1,6 @@
 //! A simulated x86 PMU that runs unmodified programs. See `docs/testing.md`.
 //!
-//! A ptrace parent plays the kernel's side of perf events, and counts by single-stepping.
+//! A ptrace parent plays the kernel's side of perf events, and counts one instruction at a time.
 
 mod control;
 mod cpuid;
@@ -11,11 +11,13 @@ mod event;
 pub mod guest;
 mod launch;
 mod machine;
+mod operation;
 mod overlay;
 mod page;
 mod perf_api;
 mod pmu;
 mod process;
+mod proxy;
 mod software;
 mod syscalls;
 mod tally;

@@ -74,6 +74,7 @@ pub struct Machine {
     pub(super) defect: Option<super::Defect>,
     pub(super) files: BTreeMap<PathBuf, String>,
     pub(super) timeout: Duration,
+    pub(super) proxy: bool,
 }
 
 /// Declares builder methods that set the field of the same name.
@@ -133,6 +134,7 @@ impl Machine {
             atom_raw_events: [(0xc0, Instructions)].into(),
             missing: Vec::new(),
             rotation_period: 1000,
+            proxy: true,
             plan: Plan::default(),
             seed: 0,
             defect: None,
@@ -166,6 +168,8 @@ impl Machine {
     }
 
     setters! {
+        /// Lets the tracer run simple instructions in the guest's stead, which is several times as fast.
+        proxy: bool,
         /// Sets cpuid's hypervisor bit. On AMD, each `cpuid` and `rdpmc` then counts one more
         /// instruction and one more branch.
         guest: bool,

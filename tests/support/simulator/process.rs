@@ -8,11 +8,13 @@ use std::os::unix::fs::FileExt;
 
 use nix::errno::Errno;
 use nix::unistd::Pid;
+use perf_event_open_sys::bindings::PERF_TYPE_BREAKPOINT;
 
 use super::cpuid;
 use super::decode::{Instruction, Kind};
 use super::event::EventKey;
 use super::perf_api::Request;
+use super::proxy::{AddressSpace, Proxy, Registers};
 
 const UD2: [u8; 2] = [0x0f, 0x0b];
 
@@ -33,6 +35,7 @@ pub struct RealEvent {
 pub struct Process {
     memory: File,
     decoded: HashMap<u64, Instruction>,
+    pub space: AddressSpace,
     pub descriptors: BTreeMap<RawFd, Descriptor>,
     /// The events that are mapped, by address.
     pub mappings: BTreeMap<u64, EventKey>,
@@ -47,6 +50,7 @@ impl Process {
         Ok(Self {
             memory: memory.map_err(|_| Errno::ESRCH)?,
             decoded: HashMap::new(),
+            space: AddressSpace::default(),
             descriptors: BTreeMap::new(),
             mappings: BTreeMap::new(),
         })
@@ -77,14 +81,26 @@ impl Process {
     }
 
     pub fn instruction_at(&mut self, address: u64) -> Instruction {
-        *self.decoded.entry(address).or_insert_with(|| {
-            let mut bytes = [0; 15];
-            let length = self.memory.read_at(&mut bytes, address).unwrap_or(0);
-            Instruction::decode(&bytes[..length])
+        let decode = || Instruction::decode(&code_at(&self.memory, address));
+        *self.decoded.entry(address).or_insert_with(decode)
+    }
+
+    /// Whether `proxy` could run the thread's next instruction.
+    pub fn run_by(&mut self, proxy: &mut Proxy, registers: &mut Registers) -> bool {
+        let address = registers.general.rip;
+        let fetch = || code_at(&self.memory, address);
+        proxy.run(registers, &mut self.space, fetch).is_some()
+    }
+
+    /// The real kernel's breakpoints see only what the guest runs itself.
+    pub fn has_breakpoint(&self) -> bool {
+        self.descriptors.values().any(|descriptor| {
+            matches!(descriptor, Descriptor::Real(it) if it.request.attr.type_ == PERF_TYPE_BREAKPOINT)
         })
     }
 
     pub fn unmap(&mut self, range: Range<u64>) {
+        self.space.unmap(&range);
         self.decoded.retain(|address, _| !range.contains(address));
         self.mappings.retain(|address, _| !range.contains(address));
     }
@@ -112,6 +128,13 @@ impl Process {
             .write_all_at(bytes, address)
             .map_err(|_| Errno::EFAULT)
     }
+}
+
+/// As many bytes as an instruction can have, or as are mapped.
+fn code_at(memory: &File, address: u64) -> Vec<u8> {
+    let mut bytes = [0; 15];
+    let length = memory.read_at(&mut bytes, address).unwrap_or(0);
+    bytes[..length].to_vec()
 }
 
 fn entry_point(pid: Pid) -> Option<u64> {

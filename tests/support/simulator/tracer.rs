@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use libc::{c_int, user_regs_struct};
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
 
 use super::control::{self, Stepping};
@@ -16,9 +17,14 @@ use super::disturbance::Plan;
 use super::overlay::Overlay;
 use super::pmu::Pmu;
 use super::process::Process;
+use super::proxy::{Proxy, Registers};
 use super::syscalls::Sequel;
 use super::tracee::{self, Resume, Stop};
 use super::{Disturbance, Tally, cpuid};
+
+/// After this many instructions by proxy, a thread takes a real step. Its signals arrive then, and the
+/// other threads get their turn.
+const MOST_BY_PROXY: u32 = 100;
 
 pub struct Thread {
     process: Pid,
@@ -52,6 +58,7 @@ pub struct Tracer {
     pub overlay: Overlay,
     pub threads: HashMap<Pid, Thread>,
     processes: HashMap<Pid, Process>,
+    proxy: Proxy,
     /// New threads that stopped before their parent reported them.
     unclaimed: HashSet<Pid>,
     /// Of the threads that have ended.
@@ -59,19 +66,22 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(pmu: Pmu, overlay: Overlay) -> Self {
-        Self {
+    pub fn new(pmu: Pmu, overlay: Overlay) -> nix::Result<Self> {
+        Ok(Self {
+            proxy: Proxy::new()?,
             pmu,
             overlay,
             threads: HashMap::new(),
             processes: HashMap::new(),
             unclaimed: HashSet::new(),
             tally: Tally::default(),
-        }
+        })
     }
 
     /// Follows a child that is about to stop after its exec, until it ends. Then kills what is left.
     pub fn trace(mut self, root: Pid) -> nix::Result<(ExitStatus, Tally)> {
+        // The proxy needs this.
+        SigSet::all().thread_block()?;
         tracee::wait(Some(root))?;
         let options = Options::PTRACE_O_EXITKILL
             | Options::PTRACE_O_TRACESYSGOOD
@@ -171,6 +181,9 @@ impl Tracer {
         let before = std::mem::replace(&mut self.thread(tid).activity, Activity::InSyscall);
         if matches!(before, Activity::EnteringSyscall) {
             let regs = ptrace::getregs(tid)?;
+            if ![libc::SYS_ioctl, libc::SYS_read].contains(&(regs.orig_rax as i64)) {
+                self.process(tid).space.forget_pages();
+            }
             let steers =
                 regs.orig_rax as i64 == libc::SYS_ioctl && control::is_request(regs.rdi, regs.rsi);
             self.retire(
@@ -184,6 +197,7 @@ impl Tracer {
     fn spawn(&mut self, parent: Pid) -> nix::Result<()> {
         self.thread(parent).activity = Activity::InSyscall;
         let child = Pid::from_raw(ptrace::getevent(parent)? as i32);
+        self.process(parent).space.forget_pages();
         let mut process = self.thread(parent).process;
         let same_process = Path::new(&format!("/proc/{process}/task/{child}")).exists();
         if !same_process {
@@ -261,7 +275,7 @@ impl Tracer {
         let thread = &self.threads[&tid];
         match thread.stepping {
             Stepping::WhileCounting => self.pmu.is_counting(tid) || thread.plan.scripted() > 0,
-            mode => mode == Stepping::Always,
+            mode => mode != Stepping::Never,
         }
     }
 
@@ -295,9 +309,14 @@ impl Tracer {
         if matches!(self.thread(tid).activity, Activity::InSyscall) {
             return tracee::resume(tid, Resume::ToSyscall, 0);
         }
+        let needs_real_steps = !self.pmu.machine.proxy
+            || self.thread(tid).stepping == Stepping::WithoutProxy
+            || self.process(tid).has_breakpoint();
+        let mut allowance = if needs_real_steps { 0 } else { MOST_BY_PROXY };
         let (activity, how) = loop {
-            let signalled = signal == 0 && self.must_step(tid) && self.cross_boundary(tid);
+            let signalled = signal == 0 && self.advance_by_proxy(tid, &mut allowance)?;
             if !self.must_step(tid) {
+                self.process(tid).space.forget_pages();
                 break (Activity::Running, Resume::Freely);
             }
             let address = tracee::instruction_pointer(tid)?;
@@ -324,6 +343,34 @@ impl Tracer {
         };
         self.thread(tid).activity = activity;
         tracee::resume(tid, how, signal)
+    }
+
+    /// Takes a stepped thread up to an instruction that the proxy cannot run, through the disturbances
+    /// on the way. Says whether a signal now awaits the thread.
+    fn advance_by_proxy(&mut self, tid: Pid, allowance: &mut u32) -> nix::Result<bool> {
+        if !self.must_step(tid) {
+            return Ok(false);
+        }
+        let mut registers = Registers::of(tid)?;
+        let signalled = loop {
+            let signalled = self.cross_boundary(tid);
+            if signalled || *allowance == 0 || !self.must_step(tid) {
+                break signalled;
+            }
+            let process = self.processes.get_mut(&self.threads[&tid].process);
+            let process = process.expect("a traced process");
+            let instruction = process.instruction_at(registers.general.rip);
+            if !process.run_by(&mut self.proxy, &mut registers) {
+                break false;
+            }
+            *allowance -= 1;
+            self.retire(tid, instruction);
+            if !self.must_step(tid) {
+                break false;
+            }
+        };
+        registers.write_back()?;
+        Ok(signalled)
     }
 
     /// Applies the disturbances that are due. Says whether a signal now awaits the thread.

@@ -32,6 +32,7 @@ fn main() {
     alias("has_user_reads", linux_x86_64 || linux_aarch64);
     let wants_translator = env::var_os("CARGO_FEATURE_TRANSLATE").is_some();
     alias("has_translator", linux_x86_64 && wants_translator);
+    alias("has_tracer", linux_x86_64 || linux_aarch64);
     alias("linux_aarch64", linux_aarch64);
     alias("linux_x86_64", linux_x86_64);
 }

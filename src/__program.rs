@@ -9,7 +9,7 @@ pub use crate::profile::read::program::{Ancestor, ancestors, running_totals, sel
 pub use crate::profile::read::sums::{Calls, Figures, LabelRows, Sums};
 pub use crate::text::{Align, Escaped, Grouped, aligned, counted, needs_escape, rounded};
 
-pub use crate::command::{CommandTranslator, Translated, TranslationOptions};
+pub use crate::command::*;
 use crate::counter::{Builder, Counts, Group};
 use crate::error::{Error, Result};
 pub use crate::event::catalogue::{Catalogue, Code, Entry, Origin, codes};

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::{Command, ExitStatus};
 
-use super::types::{Refusal, TranslationOptions};
+use super::types::{ClockOptions, Clocked, Refusal, TranslationOptions};
 use crate::event::{Event, Quantity};
 use crate::functions::Functions;
 
@@ -16,6 +16,15 @@ pub enum Translated {}
 #[expect(missing_docs, reason = "the real ones have them")]
 impl CommandTranslator {
     pub fn new(_: &mut Command, _: &[Event], _: TranslationOptions) -> io::Result<Self> {
+        Err(Refusal::Platform.into())
+    }
+
+    pub(super) fn run_clocked(
+        _: &mut Command,
+        _: Quantity,
+        _: ClockOptions,
+        _: &mut dyn FnMut(u32),
+    ) -> io::Result<(ExitStatus, Clocked)> {
         Err(Refusal::Platform.into())
     }
 

@@ -9,6 +9,7 @@ use ahash::AHashMap;
 
 use super::process;
 use super::runs::Runs;
+use super::snapshot::{Journal, Snapshot};
 use crate::functions::{self, CodeFile, FileOffset, Functions};
 use crate::sys::trace::Tracee;
 use crate::translate::weights::{Class, Quantity, Weights};
@@ -20,6 +21,8 @@ pub(super) struct Executions {
     totals: Weights,
     /// `None` if only the totals are kept.
     by_offset: Option<Runs>,
+    /// Everything that is added by offset goes here too, if snapshots may be taken.
+    journal: Option<Journal>,
     files: Vec<OpenFile>,
     positions: AHashMap<(PathBuf, Option<SystemTime>), usize>,
 }
@@ -36,6 +39,7 @@ impl Executions {
         Self {
             totals: Weights::default(),
             by_offset: keeps_offsets.then(Runs::default),
+            journal: None,
             files: Vec::new(),
             positions: AHashMap::new(),
         }
@@ -43,6 +47,15 @@ impl Executions {
 
     pub fn keeps_offsets(&self) -> bool {
         self.by_offset.is_some()
+    }
+
+    /// Call it before anything is added.
+    pub fn keep_journal(&mut self) {
+        self.journal = self.keeps_offsets().then(Journal::default);
+    }
+
+    pub fn journal(&self) -> Option<&Journal> {
+        self.journal.as_ref()
     }
 
     /// The number of a file that the thread has mapped. A file that was rebuilt gets a new one.
@@ -55,6 +68,7 @@ impl Executions {
             .positions
             .entry((path.into(), modified))
             .or_insert_with(|| {
+                (self.journal.iter()).for_each(|it| it.entries().paths.push(path.into()));
                 let path = path.into();
                 let file = file.filter(|_| self.files.len() < MAX_OPEN_FILES);
                 self.files.push(OpenFile {
@@ -71,7 +85,11 @@ impl Executions {
     pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, class: Class, runs: u64) {
         self.add_totals(Weights::from_fn(|it| it.weight(class).saturating_mul(runs)));
         if let Some(by_offset) = &mut self.by_offset {
-            by_offset.add(place(), runs, class);
+            let place = place();
+            by_offset.add(place, runs, class);
+            if let Some(journal) = &self.journal {
+                (journal.entries().changes).push(((place, class), runs.cast_signed()));
+            }
         }
     }
 
@@ -79,6 +97,10 @@ impl Executions {
     #[inline]
     pub fn add_totals(&mut self, more: Weights) {
         self.totals = Weights::from_fn(|it| self.totals[it].saturating_add(more[it]));
+    }
+
+    pub fn totals(&self) -> Weights {
+        self.totals
     }
 
     pub fn total(&self, quantity: Quantity) -> u64 {
@@ -90,13 +112,21 @@ impl Executions {
             .by_offset
             .as_ref()
             .filter(|_| self.total(quantity) < u64::MAX)?;
-        let sites = by_offset
-            .iter()
-            .map(|(place, runs, class)| (place, quantity.weight(class) * runs));
-        Some(functions::of_files(
-            self.files.iter().map(OpenFile::describe),
-            sites,
-        ))
+        Some(self.name(by_offset.iter(), quantity))
+    }
+
+    pub fn functions_in(&self, snapshot: &Snapshot, quantity: Quantity) -> Option<Functions> {
+        let runs = (snapshot.runs().into_iter()).map(|((place, class), runs)| (place, runs, class));
+        self.keeps_offsets().then(|| self.name(runs, quantity))
+    }
+
+    fn name(
+        &self,
+        runs: impl Iterator<Item = (Option<FileOffset>, u64, Class)>,
+        quantity: Quantity,
+    ) -> Functions {
+        let sites = runs.map(|(place, runs, class)| (place, quantity.weight(class) * runs));
+        functions::of_files(self.files.iter().map(OpenFile::describe), sites)
     }
 }
 

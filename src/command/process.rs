@@ -1,12 +1,11 @@
 //! What `/proc` tells about a traced thread.
 
-use std::ffi::c_int;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::sys::procfs::Fields;
-use crate::sys::trace::{self, Mask, Tracee, mask_of};
+use crate::sys::procfs::{Fields, Stat};
+use crate::sys::trace::{self, Tracee};
 
 pub(super) fn entry(thread: Tracee, name: &str) -> PathBuf {
     format!("/proc/{thread}/{name}").into()
@@ -27,7 +26,9 @@ pub(super) fn program_name(thread: Tracee) -> String {
 }
 
 /// If that cannot be found out, it is safe to suppose that it has.
-pub(super) fn has_handler(thread: Tracee, signal: c_int) -> bool {
+#[cfg(has_translator)]
+pub(super) fn has_handler(thread: Tracee, signal: std::ffi::c_int) -> bool {
+    use trace::{Mask, mask_of};
     let status = Fields::status(thread);
     let caught = status
         .get("SigCgt")
@@ -38,6 +39,27 @@ pub(super) fn has_handler(thread: Tracee, signal: c_int) -> bool {
 /// Whether it is still traced, and so will have another event.
 pub(super) fn is_traced(thread: Tracee) -> bool {
     Fields::status(thread).tracer().is_some()
+}
+
+/// The first thread of its process.
+pub(super) fn leader(thread: Tracee) -> Tracee {
+    Fields::status(thread)
+        .word("Tgid", 0)
+        .map_or(thread, Tracee)
+}
+
+/// Whether it is at work, or waits only for a CPU, the disk or its tracer.
+pub(super) fn is_busy(thread: Tracee) -> bool {
+    matches!(state(thread), Some('R' | 'D' | 't'))
+}
+
+pub(super) fn has_ended(thread: Tracee) -> bool {
+    matches!(state(thread), None | Some('Z' | 'X'))
+}
+
+fn state(thread: Tracee) -> Option<char> {
+    let stat = fs::read(entry(thread, &format!("task/{thread}/stat"))).ok()?;
+    Stat::parse(&stat)?.state()
 }
 
 pub(super) fn effective_user(thread: Tracee) -> Option<u32> {

@@ -1,13 +1,16 @@
 //! Starting a command under the supervisor.
 
+use std::io;
 use std::process::{Command, ExitStatus};
-use std::{io, panic, thread};
 
-use super::supervisor::{Outcome, Supervisor};
-use super::types::{Refusal, TranslationOptions};
+use super::clock::Clock;
+use super::snapshot::Snapshot;
+use super::supervisor::{ClockWatcher, Outcome, Supervisor, TranslatedCounts};
+use super::tracer;
+use super::types::{ClockOptions, Clocked, Refusal, TranslationOptions};
 use crate::event::{Event, Quantity};
 use crate::functions::Functions;
-use crate::sys::trace::{self, Gate, Tracee};
+use crate::sys::trace::Gate;
 use crate::translate::arch::pose;
 use crate::translate::cache::Counting;
 use crate::translate::weights::Quantities;
@@ -58,9 +61,54 @@ impl CommandTranslator {
         command: &mut Command,
         started: &mut dyn FnMut(u32),
     ) -> io::Result<(ExitStatus, Translated)> {
-        let child = self.start(command)?;
+        self.supervise(command, started, None, None)
+    }
+
+    /// Like [`run`](Self::run), under a clock that `watcher` moves.
+    pub fn run_watched(
+        &self,
+        command: &mut Command,
+        started: &mut dyn FnMut(u32),
+        watcher: &mut dyn ClockWatcher,
+    ) -> io::Result<(ExitStatus, Translated)> {
+        let clock = TranslatedCounts::watched_clock();
+        self.supervise(command, started, Some(clock), Some(watcher))
+    }
+
+    /// Runs a command once, under a clock that counts `quantity`.
+    pub(super) fn run_clocked(
+        command: &mut Command,
+        quantity: Quantity,
+        options: ClockOptions,
+        started: &mut dyn FnMut(u32),
+    ) -> io::Result<(ExitStatus, Clocked)> {
+        let translation = TranslationOptions {
+            is_portable: options.is_portable,
+            keeps_functions: false,
+        };
+        let translator = Self::new(command, &[options.event], translation)?;
+        let clock = TranslatedCounts::clock_on_board(quantity, options)?;
+        let (status, Translated { outcome, .. }) =
+            translator.supervise(command, started, Some(clock), None)?;
+        let clocked = Clocked {
+            gaps: outcome.gaps.0,
+            clock: outcome.clock,
+            left_threads_running: outcome.left_threads_running,
+        };
+        Ok((status, clocked))
+    }
+
+    fn supervise(
+        &self,
+        command: &mut Command,
+        started: &mut dyn FnMut(u32),
+        clock: Option<Clock<TranslatedCounts>>,
+        watcher: Option<&mut dyn ClockWatcher>,
+    ) -> io::Result<(ExitStatus, Translated)> {
+        let child = tracer::start(&self.gate, command)?;
         started(child.0);
-        let (status, outcome) = Supervisor::new(child, self.options, self.counting).run()?;
+        let supervisor = Supervisor::new(child, self.options, self.counting, clock);
+        let (status, outcome) = supervisor.run(watcher)?;
         Ok((
             status,
             Translated {
@@ -69,36 +117,12 @@ impl CommandTranslator {
             },
         ))
     }
-
-    /// `spawn` returns only after the exec, and tracing must begin before. So it has a thread.
-    fn start(&self, command: &mut Command) -> io::Result<Tracee> {
-        thread::scope(|scope| {
-            let spawn = || {
-                command
-                    .spawn()
-                    .or_else(|error| self.gate.cancel().and(Err(error)))
-            };
-            let spawner = thread::Builder::new().spawn_scoped(scope, spawn)?;
-            let mut seized = Ok(());
-            if let Some(child) = self.gate.arrival()? {
-                seized = child.seize();
-                match seized {
-                    Ok(()) => self.gate.open()?,
-                    Err(_) => drop(child.send(libc::SIGKILL)),
-                }
-                trace::wait_for_exec(child);
-            }
-            let child = (spawner.join()).unwrap_or_else(|payload| panic::resume_unwind(payload));
-            seized.map_err(Refusal::NoTracing)?;
-            Ok(Tracee(child?.id()))
-        })
-    }
 }
 
 impl Translated {
     /// A sentence for each program that ran natively, in whole or in part, and so is missing.
     pub fn gaps(&self) -> &[String] {
-        &self.outcome.gaps
+        &self.outcome.gaps.0
     }
 
     /// Whether something that the command started was still running at its end.
@@ -117,12 +141,20 @@ impl Translated {
 
     /// `None` unless they were kept.
     pub(crate) fn functions(&self, quantity: Quantity) -> Option<Functions> {
-        let functions = self.outcome.executions.functions(quantity)?;
+        Some(self.as_run(self.outcome.executions.functions(quantity)?))
+    }
+
+    /// The functions in a snapshot of this run. `None` unless they were kept, and `event` is translated.
+    pub fn functions_in(&self, snapshot: &Snapshot, event: Event) -> Option<Functions> {
+        let executions = &self.outcome.executions;
+        Some(self.as_run(executions.functions_in(snapshot, event.quantity()?)?))
+    }
+
+    fn as_run(&self, functions: Functions) -> Functions {
         // What asked the CPU got the same answer as on any machine.
-        Some(if self.is_portable {
-            functions.independent_of_cpu()
-        } else {
-            functions
-        })
+        match self.is_portable {
+            true => functions.independent_of_cpu(),
+            false => functions,
+        }
     }
 }

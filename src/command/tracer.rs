@@ -1,42 +1,59 @@
-//! The events of all traced threads, and short errands that one thread is sent on.
+//! Starting a traced command, and the events of all its threads.
 
 use std::collections::VecDeque;
-use std::ffi::c_int;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{io, panic, thread};
 
 use ahash::AHashSet;
 
+use super::types::Refusal;
 use crate::sys::Errno;
-use crate::sys::trace::{Event, Mask, Resume, Tracee, poll_any, wait_for_any};
+use crate::sys::trace::{self, Event, Gate, Tracee, poll_any, wait_for_any};
 
 /// The answer for a thread that was killed. Its end is an event like any other.
 pub(super) const GONE: Errno = Errno(libc::ESRCH);
+
+const POSTPONEMENT: Duration = Duration::from_micros(500);
+/// `waitpid` has no timeout, so while an event is postponed, others are looked for this often.
+const POLLING: Duration = Duration::from_micros(20);
 
 #[derive(Default)]
 pub(super) struct Tracer {
     /// What happened to other threads during an errand.
     backlog: VecDeque<(Tracee, Event)>,
+    /// Events that come up again at these times, the earliest first.
+    postponed: VecDeque<(Instant, Tracee, Event)>,
     /// Threads that were made to go on when their process may have been stopped.
     owed_pauses: AHashSet<Tracee>,
 }
 
-/// While it lasts, a thread takes none of the signals that are meant for the program.
-pub(super) struct Errand<'a> {
-    tracer: &'a mut Tracer,
-    thread: Tracee,
-    mask: Mask,
-    /// Signals that were sent to it and could not be blocked. They are sent again afterwards.
-    held: Vec<c_int>,
-}
-
 impl Tracer {
     pub fn next(&mut self) -> Result<(Tracee, Event), Errno> {
+        while !self.postponed.is_empty() {
+            match self.next_if_ready()? {
+                Some(event) => return Ok(event),
+                None => thread::sleep(POLLING),
+            }
+        }
         self.backlog.pop_front().map_or_else(wait_for_any, Ok)
     }
 
     pub fn next_if_ready(&mut self) -> Result<Option<(Tracee, Event)>, Errno> {
-        self.backlog
-            .pop_front()
-            .map_or_else(poll_any, |it| Ok(Some(it)))
+        if (self.postponed.front()).is_some_and(|it| it.0 <= Instant::now()) {
+            return Ok(self.postponed.pop_front().map(|it| (it.1, it.2)));
+        }
+        let next = (self.backlog.pop_front()).map_or_else(poll_any, |it| Ok(Some(it)))?;
+        // A thread that is left stopped has another event only if it was killed.
+        if let Some((thread, _)) = next {
+            self.postponed.retain(|it| it.1 != thread);
+        }
+        Ok(next)
+    }
+
+    /// Leaves a thread stopped, and has its event come up again in a moment.
+    pub fn postpone(&mut self, thread: Tracee, event: Event) {
+        (self.postponed).push_back((Instant::now() + POSTPONEMENT, thread, event));
     }
 
     /// Has an event come up again.
@@ -71,42 +88,30 @@ impl Tracer {
             }
         }
     }
-
-    /// The thread must be stopped, and not in a call such as `sigsuspend` that has replaced its mask.
-    pub fn errand(&mut self, thread: Tracee, blocked: Mask) -> Result<Errand<'_>, Errno> {
-        let mask = thread.mask()?;
-        thread.set_mask(blocked)?;
-        Ok(Errand {
-            tracer: self,
-            thread,
-            mask,
-            held: Vec::new(),
-        })
-    }
 }
 
-impl Errand<'_> {
-    /// Resumes the thread until it stops at a system call or for a signal that it raised itself.
-    pub fn run(&mut self, how: Resume) -> Result<Event, Errno> {
-        let mut passed_on = None;
-        loop {
-            self.thread.resume(how, passed_on.take())?;
-            match self.tracer.next_of(self.thread)? {
-                // Sent again later, it could overtake its SIGCONT.
-                Event::Signal(libc::SIGSTOP) => passed_on = Some(libc::SIGSTOP),
-                Event::Signal(signal) if self.thread.signal_info()?.code() <= 0 => {
-                    self.held.push(signal)
-                }
-                Event::Paused | Event::Suspended(_) => self.tracer.owe_pause(self.thread),
-                event => return Ok(event),
+/// Starts a command, traced, and leaves its exec to be waited for.
+///
+/// `spawn` returns only after the exec, and tracing must begin before. So it has a thread.
+pub(super) fn start(gate: &Gate, command: &mut Command) -> io::Result<Tracee> {
+    thread::scope(|scope| {
+        let spawn = || {
+            command
+                .spawn()
+                .or_else(|error| gate.cancel().and(Err(error)))
+        };
+        let spawner = thread::Builder::new().spawn_scoped(scope, spawn)?;
+        let mut seized = Ok(());
+        if let Some(child) = gate.arrival()? {
+            seized = child.seize();
+            match seized {
+                Ok(()) => gate.open()?,
+                Err(_) => drop(child.send(libc::SIGKILL)),
             }
+            trace::wait_for_exec(child);
         }
-    }
-
-    pub fn end(self) -> Result<(), Errno> {
-        self.thread.set_mask(self.mask)?;
-        self.held
-            .iter()
-            .try_for_each(|signal| self.thread.send(*signal))
-    }
+        let child = (spawner.join()).unwrap_or_else(|payload| panic::resume_unwind(payload));
+        seized.map_err(Refusal::NoTracing)?;
+        Ok(Tracee(child?.id()))
+    })
 }

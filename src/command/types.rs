@@ -1,8 +1,14 @@
 //! What is asked of a translated command, and why a part of it may go uncounted.
 
-#![cfg_attr(not(has_translator), expect(dead_code))]
+use std::io;
 
+use crate::counter::Counter;
+use crate::event::{Event, Instrument, Recipe};
 use crate::sys::Errno;
+use crate::text::Escaped;
+
+/// More programs than this that ran natively are not named.
+const MAX_GAPS: usize = 20;
 
 /// How a command is translated.
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +17,86 @@ pub struct TranslationOptions {
     pub is_portable: bool,
     /// Keeps the count of each instruction, so that functions can be named.
     pub keeps_functions: bool,
+}
+
+/// What a command's clock counts.
+#[derive(Clone, Copy, Debug)]
+pub struct ClockOptions {
+    pub(super) event: Event,
+    pub(super) is_per_thread: bool,
+    pub(super) is_portable: bool,
+}
+
+impl ClockOptions {
+    /// Checks that this machine can count `event` for each thread of a command. `is_per_thread`
+    /// gives each a monotonic clock of its own, and `is_portable` is as for translation.
+    pub fn new(event: Event, is_per_thread: bool, is_portable: bool) -> io::Result<Self> {
+        match event.recipe() {
+            Recipe::Instrumented(Instrument::Translation, _) => {}
+            Recipe::Instrumented(..) | Recipe::Sum(_) | Recipe::WallTime | Recipe::Usage(_) => {
+                return Err(Refusal::NoClockEvent(event).into());
+            }
+            _ => drop(Counter::builder(event).open().map_err(io::Error::other)?),
+        }
+        Ok(Self {
+            event,
+            is_per_thread,
+            is_portable,
+        })
+    }
+}
+
+/// What is to be said of a run under a counting clock.
+#[derive(Clone, Debug)]
+pub struct Clocked {
+    /// A sentence for each program that saw the real clock, in whole or in part.
+    pub gaps: Vec<String>,
+    /// What the clock itself has to say.
+    pub clock: ClockReport,
+    /// Whether something that the command started was still running at its end.
+    pub left_threads_running: bool,
+}
+
+/// What a counting clock did besides counting.
+#[derive(Clone, Debug, Default)]
+pub struct ClockReport {
+    /// The nanoseconds by which waits and timers advanced it.
+    pub waited: u64,
+    /// Why one of rustc's profiles could not be made to name the event.
+    pub unmarked_profile: Option<String>,
+}
+
+/// The kinds of clock that count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClockKind {
+    /// `CLOCK_MONOTONIC` and its kin.
+    Monotonic,
+    /// The CPU time of a process.
+    ProcessCpu,
+    /// The CPU time of a thread.
+    ThreadCpu,
+}
+
+/// What a watcher makes of a read of the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClockAnswer {
+    /// The clocks show this many more nanoseconds than at the last read, besides what waits add.
+    Advance(u64),
+    /// The command is killed, with all its children.
+    End,
+}
+
+/// A sentence for each program that had to be let go.
+#[derive(Default)]
+pub(super) struct Gaps(pub Vec<String>);
+
+impl Gaps {
+    pub fn note(&mut self, program: &str, obstacle: Obstacle) {
+        let gap = format!("`{}` {obstacle}", Escaped(program));
+        if self.0.len() < MAX_GAPS && !self.0.contains(&gap) {
+            self.0.push(gap);
+        }
+    }
 }
 
 /// Why a thread cannot be translated, or no longer. The text follows the name of its program.
@@ -44,8 +130,16 @@ pub(super) enum Refusal {
     #[error("translation needs x86-64 Linux")]
     #[cfg_attr(has_translator, expect(dead_code))]
     Platform,
+    #[error("a counting clock needs Linux on x86-64 or arm64")]
+    #[cfg_attr(has_tracer, expect(dead_code))]
+    ClockPlatform,
     #[error(
-        "translation needs `ptrace`, which failed: {0}; a debugger, an emulator, a sandbox or \
+        "a clock cannot count `{0}`; it takes a translated event, or one that the kernel counts \
+         for a thread"
+    )]
+    NoClockEvent(Event),
+    #[error(
+        "it must be traced, but `ptrace` failed: {0}; a debugger, an emulator, a sandbox or \
          kernel.yama.ptrace_scope may forbid it"
     )]
     NoTracing(Errno),
@@ -55,7 +149,7 @@ pub(super) enum Refusal {
     OldCpu,
 }
 
-impl From<Refusal> for std::io::Error {
+impl From<Refusal> for io::Error {
     fn from(refusal: Refusal) -> Self {
         Self::other(refusal)
     }

@@ -17,7 +17,7 @@ mod region;
 mod step;
 #[cfg(linux_x86_64)]
 mod step_state;
-#[cfg(all(has_translator, feature = "cli"))]
+#[cfg(all(has_tracer, feature = "cli"))]
 pub(crate) mod trace;
 pub(crate) mod translate;
 

@@ -125,6 +125,7 @@ pub fn translate_bytes(bytes: &[u8]) -> Option<Vec<u8>> {
     ] {
         let counting = Counting {
             totals: Quantities::ALL,
+            shared_total: None,
             has_single_totals: calls.is_some(),
             by_address: true,
             calls,

@@ -3,7 +3,7 @@
 use std::ffi::c_long;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::host::PAGE_BYTES;
 use super::weights::{Quantities, Quantity, Weights};
@@ -14,6 +14,8 @@ const MIB: u64 = 1 << 20;
 pub(crate) const TOTALS: usize = 32;
 /// How many different places may start a thread or a process in a region. libc has about five.
 pub(crate) const CLONE_SITES: usize = 32;
+/// The clock's routine knows which of the system calls below this number are watched.
+pub(crate) const EXACT_SYSCALLS: usize = 512;
 /// The trace is aligned to its size, so its end is the only cursor whose low 16 bits are 0.
 pub(crate) const TRACE_BYTES: u64 = 1 << 16;
 /// A table has an entry for each value of an address's low 16 bits, and is aligned to its size.
@@ -26,7 +28,8 @@ const RETURN_ADDRESSES: u64 = 3 * TABLE_BYTES + 64;
 const SLOTS: u64 = 4 * TABLE_BYTES + PAGE_BYTES;
 const CHILDREN: u64 = SLOTS + 512;
 const WATCHED_SYSCALLS: u64 = CHILDREN + 8 * CLONE_SITES as u64;
-const FIRST_TOTAL: u64 = WATCHED_SYSCALLS + 256;
+const EXACTLY_WATCHED_SYSCALLS: u64 = WATCHED_SYSCALLS + 256;
+const FIRST_TOTAL: u64 = EXACTLY_WATCHED_SYSCALLS + EXACT_SYSCALLS as u64;
 const TRACE: u64 = 4 * TABLE_BYTES + TRACE_BYTES;
 const COUNTERS: u64 = TRACE + TRACE_BYTES;
 const ROUTINES: u64 = 12 * MIB;
@@ -118,6 +121,8 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub const BYTES: u64 = 140 * MIB;
+    /// Under a counting clock, the [board](super::board) is mapped just after a command's cache.
+    pub const BOARD_BYTES: u64 = MIB;
     pub const ALIGNMENT: u64 = MIB;
     /// How far an entry's return address lies from its return point.
     pub const SHADOW_DISTANCE: i32 = (RETURN_ADDRESSES - 2 * TABLE_BYTES) as i32;
@@ -129,6 +134,10 @@ impl Layout {
 
     pub fn range(self) -> Range<u64> {
         self.base..self.base + Self::BYTES
+    }
+
+    pub fn board(self) -> Range<u64> {
+        self.range().end..self.range().end + Self::BOARD_BYTES
     }
 
     pub fn area(self, area: Area) -> Range<u64> {
@@ -158,6 +167,11 @@ impl Layout {
         self.base + WATCHED_SYSCALLS
     }
 
+    /// The same for whole numbers.
+    pub fn exactly_watched_syscalls(self) -> u64 {
+        self.base + EXACTLY_WATCHED_SYSCALLS
+    }
+
     pub fn total(self, quantity: Quantity, which: usize) -> u64 {
         self.base + FIRST_TOTAL + 8 * (TOTALS * quantity as usize + which) as u64
     }
@@ -185,6 +199,11 @@ impl Word {
     #[inline]
     pub fn set(&self, value: u64) {
         self.0.store(value, Release);
+    }
+
+    /// Returns the greater of the word and `value`, which the word then holds.
+    pub fn raise_to(&self, value: u64) -> u64 {
+        self.0.fetch_max(value, AcqRel).max(value)
     }
 }
 
@@ -246,11 +265,12 @@ impl<'a> Data<'a> {
 
     /// Has the thread stop before just these system calls, and any others with the same low byte.
     pub fn watch(self, syscalls: impl IntoIterator<Item = c_long>) {
-        let mut is_watched = [0; 256];
+        let mut is_watched = [0; 256 + EXACT_SYSCALLS];
         for number in syscalls {
             is_watched[number as usize % 256] = 1;
+            is_watched[256 + number as usize % EXACT_SYSCALLS] = 1;
         }
-        let words = self.words_at(self.layout.watched_syscalls(), 32);
+        let words = self.words_at(self.layout.watched_syscalls(), is_watched.len() / 8);
         for (word, bytes) in words.iter().zip(is_watched.as_chunks().0) {
             word.set(u64::from_ne_bytes(*bytes));
         }

@@ -18,8 +18,9 @@ pub(crate) mod arch;
 #[cfg(has_translator)]
 mod block;
 #[cfg(has_translator)]
-pub(crate) mod boundaries;
+pub(crate) mod board;
 #[cfg(has_translator)]
+pub(crate) mod boundaries;
 pub(crate) mod cache;
 #[cfg(has_translator)]
 pub(crate) mod host;

@@ -3,7 +3,7 @@
 use super::layout::Layout;
 
 const GIB: u64 = 1 << 30;
-const STRIDE: u64 = Layout::BYTES.next_multiple_of(Layout::ALIGNMENT);
+const STRIDE: u64 = (Layout::BYTES + Layout::BOARD_BYTES).next_multiple_of(Layout::ALIGNMENT);
 /// The kernel puts a position-independent program here, and nothing below it.
 const PROGRAMS: std::ops::Range<u64> = 0x5555_0000_0000..0x5700_0000_0000;
 const ELSEWHERE: u64 = 0x3000_0000_0000;

@@ -1,5 +1,7 @@
 //! A traced thread's code cache. This process writes it, and the thread runs it.
 
+mod board;
+mod journaled;
 mod segment;
 mod source;
 
@@ -7,15 +9,21 @@ use std::ops::Range;
 
 use allocator_api2::alloc::Global;
 
+pub(super) use board::{Board, Line};
 pub(super) use segment::Segment;
 pub(super) use source::Surroundings;
 
+use super::clock::{ClockId, TIMED_FUTEXES};
 use super::executions::Executions;
+use super::snapshot::Journal;
 use crate::sys::trace::Tracee;
-use crate::translate::arch::{Assembler, Overflow, Registers, Routines, TrapKind};
+use crate::translate::arch::{Assembler, ClockReads, Overflow, Registers, Routines, TrapKind};
+use crate::translate::board::Field;
 use crate::translate::cache::{Cache, Counting, Exit, GUESSES, Position, Recovered, Request};
 use crate::translate::host::{NoCopy, Trust};
 use crate::translate::layout::{Area, Data, Slot};
+use crate::translate::weights::Quantities;
+use journaled::Journaled;
 use source::{CommandHost, UsedPages};
 
 pub(super) struct ThreadCache {
@@ -23,21 +31,42 @@ pub(super) struct ThreadCache {
     pub segment: Segment,
     /// The thread that runs in it. When that has ended, the cache is kept for the next.
     pub user: Option<Tracee>,
+    /// Where its total goes, under a clock that counts it.
+    pub line: Option<Line>,
     used: UsedPages,
+    journaled: Journaled,
 }
 
 impl ThreadCache {
-    pub fn new(mut segment: Segment, user: Tracee, counting: Counting) -> Result<Self, Overflow> {
+    pub fn new(
+        mut segment: Segment,
+        user: Tracee,
+        mut counting: Counting,
+        has_clock: bool,
+        line: Option<Line>,
+    ) -> Result<Self, Overflow> {
         let layout = segment.data().layout;
         let origin = layout.area(Area::Stubs).start;
         let mut code = Assembler::new(layout, origin);
-        let routines = Routines::generate(&mut code, TrapKind::Supervised);
+        let mut routines = Routines::generate(&mut code, TrapKind::Supervised);
+        let reads = ClockReads {
+            monotonic_clocks: &ClockId::MONOTONIC,
+            timed_futexes: &TIMED_FUTEXES,
+            seat: line.as_ref().map(|it| it.seat),
+        };
+        if has_clock {
+            routines.add_clock(&mut code, reads);
+        }
+        let on_board = |line| layout.board().start + Field::Total.offset(line);
+        counting.shared_total = reads.seat.map(|seat| on_board(seat.line));
         segment.write(origin, code.finish()?);
         Ok(Self {
             copies: Cache::new(segment.data(), routines, counting),
             segment,
             user: Some(user),
+            line,
             used: UsedPages::default(),
+            journaled: Journaled::default(),
         })
     }
 
@@ -64,6 +93,15 @@ impl ThreadCache {
         self.copies.visit_runs(data, |address, class, runs| {
             executions.add(|| self.used.place_of(address), class, runs);
         });
+        if let Some(journal) = executions.journal() {
+            self.journaled.take_back(&mut journal.entries().changes);
+        }
+    }
+
+    /// Has the journal show what the cache has counted so far.
+    pub fn add_to_journal(&mut self, journal: &Journal) {
+        let (data, changes) = (self.segment.data(), &mut journal.entries().changes);
+        (self.journaled).update(&mut self.copies, data, &self.used, changes);
     }
 
     /// Returns where a stopped thread must go on.
@@ -78,7 +116,9 @@ impl ThreadCache {
             0
         };
         let host = &mut CommandHost::new(&mut self.segment, &mut self.used, surroundings);
-        self.copies.provide(host, request, guesses)
+        let provided = self.copies.provide(host, request, guesses);
+        self.correct_line();
+        provided
     }
 
     /// Answers a thread that has asked without stopping. If that fails, it has the thread stop, and
@@ -126,5 +166,20 @@ impl ThreadCache {
     /// Counts that the thread will not go on from `position`.
     pub fn leave(&mut self, position: Position) {
         self.copies.leave(self.segment.data(), position);
+        self.correct_line();
+    }
+
+    /// Whether a thread at `address` is in the routine that reads the clock.
+    pub fn is_reading_clock(&self, address: u64) -> bool {
+        (self.copies.routines().clock.as_ref()).is_some_and(|it| it.code.contains(&address))
+    }
+
+    /// Moves to the board what the cache has added to its own totals on a thread's leaving.
+    fn correct_line(&self) {
+        if let Some(line) = &self.line {
+            let correction = self.data().totals(Quantities::ALL);
+            self.data().add_to_totals(-correction);
+            line.add(correction);
+        }
     }
 }

@@ -1,9 +1,6 @@
 //! Readying a stopped thread for translation: what is put into its process, and where.
 
-mod auxiliary;
 mod remote;
-
-pub(super) use auxiliary::hide_the_machine;
 
 use super::cache::Segment;
 use super::process;
@@ -37,6 +34,7 @@ pub(super) fn attach_segment(
     tracer: &mut Tracer,
     thread: Tracee,
     places: &mut Places,
+    board: Option<&SharedMemory>,
 ) -> Result<Segment, Errno> {
     let memory = SharedMemory::new(Layout::BYTES as usize)?;
     let mut calls = RemoteCalls::begin(tracer, thread)?;
@@ -47,15 +45,14 @@ pub(super) fn attach_segment(
             libc::SYS_mprotect,
             [base + code.start, code.end - code.start, protection],
         )?;
+        let mut bytes = Layout::BYTES;
+        if let Some(board) = board {
+            attach_at(&mut calls, thread, board, base + bytes)?;
+            bytes += Layout::BOARD_BYTES;
+        }
         // A child gets a segment of its own.
-        calls.call(
-            libc::SYS_madvise,
-            [base, Layout::BYTES, libc::MADV_DONTFORK as u64],
-        )?;
-        calls.call(
-            libc::SYS_madvise,
-            [base, Layout::BYTES, libc::MADV_DONTDUMP as u64],
-        )?;
+        calls.call(libc::SYS_madvise, [base, bytes, libc::MADV_DONTFORK as u64])?;
+        calls.call(libc::SYS_madvise, [base, bytes, libc::MADV_DONTDUMP as u64])?;
         Ok(base)
     });
     calls.end()?;
@@ -72,15 +69,27 @@ fn attach(
     for _ in 0..ATTEMPTS {
         let base = places.placement.nth_place(places.tried).range().start;
         places.tried += 1;
-        attached = calls.call(libc::SYS_shmat, [memory.id() as u64, base, 0]);
-        match attached {
-            Err(Errno(libc::EINVAL)) => {}
-            // The command has changed its user.
-            Err(denied @ Errno(libc::EACCES)) => {
-                memory.give_to(process::effective_user(thread).ok_or(denied)?)?;
-            }
-            _ => break,
+        attached = attach_at(calls, thread, memory, base);
+        if attached != Err(Errno(libc::EINVAL)) {
+            break;
         }
     }
     attached
+}
+
+fn attach_at(
+    calls: &mut RemoteCalls,
+    thread: Tracee,
+    memory: &SharedMemory,
+    address: u64,
+) -> Result<u64, Errno> {
+    let mut attach = || calls.call(libc::SYS_shmat, [memory.id() as u64, address, 0]);
+    match attach() {
+        // The command has changed its user.
+        Err(denied @ Errno(libc::EACCES)) => {
+            memory.give_to(process::effective_user(thread).ok_or(denied)?)?;
+            attach()
+        }
+        attached => attached,
+    }
 }

@@ -2,7 +2,8 @@
 
 use std::ffi::c_long;
 
-use crate::command::tracer::{Errand, Tracer};
+use crate::command::errand::Errand;
+use crate::command::tracer::Tracer;
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Registers, Resume, Tracee};
 

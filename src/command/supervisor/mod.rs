@@ -4,6 +4,7 @@
 //! program would have. From there it goes back in, takes a signal, runs one instruction in place, or
 //! is let go. So the kernel puts only original addresses into signal frames and new threads.
 
+mod clock_counts;
 mod listening;
 mod requests;
 mod resuming;
@@ -12,5 +13,8 @@ mod spaces;
 mod state;
 mod stops;
 mod syscalls;
+mod timekeeping;
 
+pub(super) use clock_counts::TranslatedCounts;
 pub(super) use state::{Outcome, Supervisor};
+pub use timekeeping::{ClockRead, ClockWatcher};

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
+use super::state::{Halt, Phase, Read, Supervisor, Syscall, Thread};
 use crate::command::types::Obstacle;
 use crate::sys::Errno;
 use crate::sys::trace::{Registers, Resume, Tracee, mask_of};
@@ -22,9 +22,10 @@ pub(super) const SYNCHRONOUS: [c_int; 5] = [
 ];
 
 /// Whether a thread goes on being traced.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fate {
     Stays,
+    /// It stays, and is still stopped for this read of a clock.
+    Reads(Box<Read>),
     /// It has the program's registers, and nothing more of it is to be counted.
     Leaves,
 }

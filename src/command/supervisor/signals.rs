@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use super::resuming::{Fate, SYNCHRONOUS, recover};
 use super::state::{Halt, Phase, Supervisor, Thread};
+use crate::command::clock::Clock;
 use crate::command::process;
 use crate::sys::trace::{Registers, Resume, Tracee};
 use crate::translate::cache::{Exit, Position};
@@ -22,6 +23,11 @@ impl Supervisor {
             return self.on_trap(id, thread, stopped);
         }
         let mut info = id.signal_info()?;
+        // The routine that reads the clock has met a bad pointer, which the kernel must refuse.
+        if info.is_fault() && thread.cache().is_reading_clock(stopped.rip) {
+            return self.on_trap(id, thread, stopped);
+        }
+        self.clock.iter_mut().for_each(Clock::catch_up);
         let is_own_doing = SYNCHRONOUS.contains(&signal) && info.code() > 0;
         // The breakpoint instruction has a code of its own.
         let is_end_of_step =

@@ -30,9 +30,11 @@ impl Space {
     }
 
     pub fn has_cache_in(&self, range: &Range<u64>) -> bool {
-        self.caches
-            .iter()
-            .any(|cache| overlap(range, &cache.data().layout.range()))
+        self.caches.iter().any(|cache| {
+            let layout = cache.data().layout;
+            overlap(range, &layout.range())
+                || (cache.line.is_some() && overlap(range, &layout.board()))
+        })
     }
 
     /// Call it after `thread` has changed the mappings in these ranges.

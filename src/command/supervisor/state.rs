@@ -7,26 +7,26 @@ use std::rc::Rc;
 
 use ahash::AHashMap;
 
+use super::clock_counts::TranslatedCounts;
 use super::listening::Listening;
 use super::spaces::SharedSpace;
 use crate::command::cache::{Surroundings, ThreadCache};
+use crate::command::clock::{Clock, ClockId};
 use crate::command::executions::Executions;
 use crate::command::process;
 use crate::command::tracer::Tracer;
-use crate::command::types::{Obstacle, TranslationOptions};
+use crate::command::types::{ClockReport, Gaps, Obstacle, TranslationOptions};
 use crate::sys::Errno;
-use crate::sys::trace::{Event, JobControl, Resume, Tracee};
-use crate::text::Escaped;
+use crate::sys::trace::{Event, JobControl, Registers, Resume, Tracee};
 use crate::translate::cache::Counting;
-use crate::translate::weights::Class;
-
-/// More programs than this that ran natively are not named.
-const MAX_GAPS: usize = 20;
+use crate::translate::weights::{Class, Weights};
 
 pub(in crate::command) struct Supervisor {
     pub(super) command: Tracee,
     pub(super) is_posing: bool,
     pub(super) counting: Counting,
+    /// `None` if the command sees the real clock.
+    pub(super) clock: Option<Clock<TranslatedCounts>>,
     pub(super) tracer: Tracer,
     pub(super) listening: Listening,
     pub(super) job_control: JobControl,
@@ -43,8 +43,10 @@ pub(in crate::command) struct Supervisor {
 
 pub(in crate::command) struct Outcome {
     pub executions: Executions,
-    pub gaps: Vec<String>,
+    pub gaps: Gaps,
     pub left_threads_running: bool,
+    /// What there is to say of the counting clock, if there was one.
+    pub clock: ClockReport,
 }
 
 pub(super) struct Thread {
@@ -76,6 +78,15 @@ pub(super) struct Syscall {
     pub changes: Vec<Range<u64>>,
     /// If it is yet to start a thread or a process, whether that will have the same memory.
     pub spawn_shares_memory: Option<bool>,
+}
+
+/// A call of `clock_gettime`, for which a thread has stopped in its trap.
+pub(super) struct Read {
+    pub clock: ClockId,
+    pub into: u64,
+    /// The program's registers, and where the call is in the cache.
+    pub registers: Registers,
+    pub copy: u64,
 }
 
 impl Thread {
@@ -136,11 +147,21 @@ impl From<Obstacle> for Halt {
 
 impl Supervisor {
     /// `command` must be traced, and its exec must not have been waited for.
-    pub fn new(command: Tracee, options: TranslationOptions, counting: Counting) -> Self {
+    pub fn new(
+        command: Tracee,
+        options: TranslationOptions,
+        counting: Counting,
+        clock: Option<Clock<TranslatedCounts>>,
+    ) -> Self {
+        let mut executions = Executions::new(options.keeps_functions);
+        if clock.is_some() {
+            executions.keep_journal();
+        }
         Self {
             command,
             is_posing: options.is_portable,
             counting,
+            clock,
             tracer: Tracer::default(),
             listening: Listening::new(),
             job_control: JobControl::take_over(),
@@ -150,9 +171,10 @@ impl Supervisor {
             has_started: false,
             status: None,
             outcome: Outcome {
-                executions: Executions::new(options.keeps_functions),
-                gaps: Vec::new(),
+                executions,
+                gaps: Gaps::default(),
                 left_threads_running: false,
+                clock: ClockReport::default(),
             },
         }
     }
@@ -203,6 +225,7 @@ impl Supervisor {
 
     pub(super) fn forget(&mut self, id: Tracee) {
         self.listening.forget(id);
+        self.clock.iter_mut().for_each(|clock| clock.forget(id));
         self.unclaimed.remove(&id);
         if let Some(space) = self.expected.remove(&id).flatten() {
             self.let_go_of(space);
@@ -213,11 +236,7 @@ impl Supervisor {
     }
 
     pub(super) fn note_gap(&mut self, program: &str, obstacle: Obstacle) {
-        let gap = format!("`{}` {obstacle}", Escaped(program));
-        let gaps = &mut self.outcome.gaps;
-        if gaps.len() < MAX_GAPS && !gaps.contains(&gap) {
-            gaps.push(gap);
-        }
+        self.outcome.gaps.note(program, obstacle);
     }
 
     pub(super) fn note_gap_in(&mut self, id: Tracee, obstacle: Obstacle) {
@@ -239,5 +258,6 @@ impl Supervisor {
             .memory
             .place_of(id, address, executions);
         executions.add(|| place, class, 1);
+        (thread.cache().line.iter()).for_each(|line| line.add(Weights::of(class)));
     }
 }

@@ -8,23 +8,32 @@ use super::resuming::{Fate, is_64_bit, restart_if_interrupted};
 use super::spaces::{SharedSpace, Space};
 use super::state::{Halt, Outcome, Phase, Supervisor, Thread};
 use super::syscalls::WATCHED;
+use super::timekeeping::ClockWatcher;
 use crate::command::cache::ThreadCache;
+use crate::command::clock::{self, Clock};
 use crate::command::tracer::GONE;
 use crate::command::types::{Obstacle, Refusal};
-use crate::command::{loader, process};
+use crate::command::{auxiliary, loader, process};
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Resume, Tracee};
 
 impl Supervisor {
     /// Runs until the command has ended, and all that it left running has been let go.
-    pub fn run(mut self) -> io::Result<(ExitStatus, Outcome)> {
+    pub fn run(
+        mut self,
+        mut watcher: Option<&mut dyn ClockWatcher>,
+    ) -> io::Result<(ExitStatus, Outcome)> {
         loop {
             let is_tracing = !(self.threads.is_empty() && self.expected.is_empty());
             if let Some(status) = self.status.filter(|_| !is_tracing) {
+                self.outcome.clock = self.clock.map(Clock::report).unwrap_or_default();
                 return Ok((status, self.outcome));
             }
-            let (id, event) = self.next_event().map_err(into_io)?;
-            let handled = self.handle(id, event);
+            let (id, event) = self.next_event()?;
+            let handled = match self.handle(id, event) {
+                Ok(Fate::Reads(read)) => self.on_read(id, &read, watcher.as_deref_mut()),
+                handled => handled,
+            };
             self.settle(id, handled)?;
             self.adopt_orphans();
         }
@@ -47,8 +56,8 @@ impl Supervisor {
     /// Lets a thread go that is not to go on in translation.
     fn settle(&mut self, id: Tracee, handled: Result<Fate, Halt>) -> io::Result<()> {
         match handled {
-            Ok(Fate::Stays) | Err(Halt::Failed(GONE)) => return Ok(()),
-            Err(Halt::Failed(errno)) => return Err(into_io(errno)),
+            Ok(Fate::Stays | Fate::Reads(_)) | Err(Halt::Failed(GONE)) => return Ok(()),
+            Err(Halt::Failed(errno)) => return Err(errno.into()),
             Err(Halt::Obstacle(obstacle)) if !self.has_started => {
                 // It has not run an instruction yet.
                 let _ = id.send(libc::SIGKILL);
@@ -148,6 +157,9 @@ impl Supervisor {
         if first_event.is_some() || (!self.is_tracing(child) && process::is_traced(child)) {
             self.expected
                 .insert(child, shares_memory.then(|| Rc::clone(&thread.space)));
+            if let Some(clock) = &mut self.clock {
+                clock.add(child, clock.readings.monotonic(id));
+            }
         }
         if let Some(event) = first_event {
             self.tracer.put_back(child, event);
@@ -169,8 +181,13 @@ impl Supervisor {
     }
 
     fn on_exec(&mut self, id: Tracee) -> Result<Fate, Halt> {
+        let former = id.other_in_event()?;
+        let reading = self.clock.as_ref().map(|it| it.readings.monotonic(former));
         self.forget(id);
-        self.forget(id.other_in_event()?);
+        self.forget(former);
+        if let Some((clock, reading)) = self.clock.as_mut().zip(reading) {
+            clock.add(id, reading);
+        }
         id.resume(Resume::ToSyscall, None)?;
         self.tracer.next_of(id)?;
         let registers = id.registers()?;
@@ -179,7 +196,9 @@ impl Supervisor {
         } else if !is_64_bit(&registers) {
             return Err(Obstacle::Not64Bit.into());
         } else if self.is_posing {
-            loader::hide_the_machine(id, registers.rsp).map_err(Obstacle::Unreadable)?;
+            auxiliary::hide_the_machine(id, registers.rsp).map_err(Obstacle::Unreadable)?;
+        } else if self.clock.is_some() {
+            auxiliary::hide_the_vdso(id, registers.rsp).map_err(Obstacle::Unreadable)?;
         }
         let fate = self.begin(id, None)?;
         self.has_started = true;
@@ -204,6 +223,7 @@ impl Supervisor {
             phase: Phase::InCache,
             is_leaving: self.status.is_some(),
         };
+        self.start_clock(id, &thread);
         let registers = id.registers().map_err(Halt::from);
         let fate = registers.and_then(|it| self.go_on(id, &mut thread, it, None));
         self.threads.insert(id, thread);
@@ -215,14 +235,18 @@ impl Supervisor {
             space.caches[free].user = Some(id);
             return Ok(free);
         }
-        let segment = loader::attach_segment(&mut self.tracer, id, &mut space.places)?;
-        segment.data().watch(WATCHED.into_iter().flatten().copied());
-        let cache = ThreadCache::new(segment, id, self.counting);
+        let has_clock = self.clock.is_some();
+        let board = (self.clock.as_ref()).and_then(|it| it.readings.counts.board());
+        let sibling = space.caches.first().and_then(|it| it.line.as_ref());
+        let line = board.map(|it| it.take_line(sibling)).transpose()?;
+        let shared = board.map(|it| &it.memory);
+        let segment = loader::attach_segment(&mut self.tracer, id, &mut space.places, shared)?;
+        let watched = WATCHED
+            .into_iter()
+            .chain(has_clock.then_some(clock::SYSCALLS));
+        segment.data().watch(watched.flatten().copied());
+        let cache = ThreadCache::new(segment, id, self.counting, has_clock, line);
         space.caches.push(cache.map_err(|_| Errno(libc::ENOSPC))?);
         Ok(space.caches.len() - 1)
     }
-}
-
-fn into_io(errno: Errno) -> io::Error {
-    io::Error::from_raw_os_error(errno.0)
 }

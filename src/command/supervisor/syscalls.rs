@@ -4,7 +4,8 @@ use std::ffi::c_long;
 
 use super::resuming::{Fate, will_restart};
 use super::spaces::Space;
-use super::state::{Halt, Phase, Supervisor, Syscall, Thread};
+use super::state::{Halt, Phase, Read, Supervisor, Syscall, Thread};
+use crate::command::clock::Request;
 use crate::command::process;
 use crate::command::types::Obstacle;
 use crate::sys::trace::{Registers, Resume, Tracee};
@@ -49,7 +50,23 @@ impl Supervisor {
         mut registers: Registers,
         call: InstructionId,
     ) -> Result<Fate, Halt> {
-        let plan = self.plan(id, thread, &registers);
+        // This stop may have taken the place of the pause that the thread was asked for.
+        let owes_pause = thread.is_leaving || thread.cache().copies.is_stale();
+        let plan = match self.clock_request(id, &registers) {
+            Some(_) if owes_pause => Plan::Later,
+            Some(Request::Read { clock, into }) => {
+                let copy = thread.cache().copies.syscall_copy(call);
+                let read = Read {
+                    clock,
+                    into,
+                    registers,
+                    copy,
+                };
+                return Ok(Fate::Reads(Box::new(read)));
+            }
+            Some(_) => Plan::InPlace(Syscall::default()),
+            None => self.plan(id, thread, &registers),
+        };
         match plan {
             Plan::InCache => registers.rip = thread.cache().copies.syscall_copy(call),
             _ => thread.cache().leave(Position::InTrap(Exit::Syscall(call))),
@@ -78,7 +95,14 @@ impl Supervisor {
                 if let Some(address) = call.uncounted.take() {
                     self.count_in_place(id, thread, address, Class::Syscall);
                 }
+                // A wait must not keep a thread that is to be let go.
+                if thread.is_leaving {
+                    return Ok(Fate::Leaves);
+                }
+                self.follow_call(id)?;
                 id.resume(Resume::ToSyscall, None)?;
+                return Ok(Fate::Stays);
+            } else if self.follow_call(id)? {
                 return Ok(Fate::Stays);
             } else if will_restart(&id.registers()?) && !thread.is_leaving {
                 call.has_begun = false;

@@ -1,18 +1,24 @@
 //! Controlling the threads of a command through `ptrace`, and sharing memory with them.
 
+#![cfg_attr(not(has_translator), allow(dead_code, unused_imports))]
+
 mod events;
 mod files;
 mod gate;
 mod job_control;
+#[cfg(has_translator)]
 mod shared_memory;
+mod syscalls;
 mod tracee;
 
 pub(crate) use events::{Event, poll_any, wait_for_any, wait_for_exec};
 pub(crate) use files::has_capabilities;
 pub(crate) use gate::Gate;
 pub(crate) use job_control::JobControl;
+#[cfg(has_translator)]
 pub(crate) use shared_memory::SharedMemory;
-pub(crate) use tracee::{Resume, Tracee};
+pub(crate) use syscalls::{Call, SyscallStop};
+pub(crate) use tracee::{Registers, Resume, Tracee};
 
+#[cfg(has_translator)]
 pub(crate) use crate::sys::os::raw::{Mask, mask_of};
-pub(crate) use crate::translate::arch::Registers;

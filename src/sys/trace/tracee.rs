@@ -5,9 +5,13 @@ use std::fmt;
 use std::mem::MaybeUninit;
 
 use crate::sys::os::Errno;
-use crate::sys::os::raw::{MASK_BYTES, Mask, syscall};
-use crate::sys::os::signal_info::SignalInfo;
-use crate::translate::arch::Registers;
+#[cfg(has_translator)]
+use crate::sys::os::{
+    raw::{MASK_BYTES, Mask},
+    signal_info::SignalInfo,
+};
+
+pub(crate) type Registers = libc::user_regs_struct;
 
 /// A thread's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,34 +64,57 @@ impl Tracee {
 
     pub fn send(self, signal: c_int) -> Result<(), Errno> {
         // SAFETY: the call takes no pointer.
-        unsafe { syscall(libc::SYS_tkill, [self.0.into(), signal as u64]) }.map(drop)
+        Errno::check(unsafe { libc::syscall(libc::SYS_tkill, self.0, signal) }).map(drop)
     }
 
+    #[cfg(linux_x86_64)]
     pub fn registers(self) -> Result<Registers, Errno> {
         // SAFETY: the request fills in this type.
         unsafe { self.get(libc::PTRACE_GETREGS, 0) }
     }
 
+    #[cfg(linux_x86_64)]
     pub fn set_registers(self, registers: &Registers) -> Result<(), Errno> {
         // SAFETY: the request reads this type.
         unsafe { self.request(libc::PTRACE_SETREGS, 0, &raw const *registers as u64) }
     }
 
+    /// Changes registers, from `x<first>` on.
+    #[cfg(linux_aarch64)]
+    pub(super) fn change_registers(self, first: usize, values: &[u64]) -> Result<(), Errno> {
+        let mut words = [0; size_of::<Registers>() / 8];
+        let transfer = |request, words: &mut [u64]| {
+            let mut buffer = libc::iovec {
+                iov_base: words.as_mut_ptr().cast(),
+                iov_len: size_of_val(words),
+            };
+            // SAFETY: the request reads or fills in the buffer, and no more.
+            unsafe { self.request(request, libc::NT_PRSTATUS as u64, &raw mut buffer as u64) }
+        };
+        transfer(libc::PTRACE_GETREGSET, &mut words)?;
+        words[first..][..values.len()].copy_from_slice(values);
+        transfer(libc::PTRACE_SETREGSET, &mut words)
+    }
+
+    #[cfg(has_translator)]
     pub fn signal_info(self) -> Result<SignalInfo, Errno> {
         // SAFETY: the request fills in this type.
         unsafe { self.get(libc::PTRACE_GETSIGINFO, 0) }
     }
 
+    #[cfg(has_translator)]
     pub fn set_signal_info(self, info: &SignalInfo) -> Result<(), Errno> {
         // SAFETY: the request reads this type.
         unsafe { self.request(libc::PTRACE_SETSIGINFO, 0, &raw const *info as u64) }
     }
 
+    #[cfg(has_translator)]
     pub fn mask(self) -> Result<Mask, Errno> {
         // SAFETY: the request fills in as many bytes as it is told.
         unsafe { self.get(GET_MASK, MASK_BYTES) }
     }
 
+    #[cfg(has_translator)]
     pub fn set_mask(self, mask: Mask) -> Result<(), Errno> {
         // SAFETY: the request reads as many bytes as it is told.
         unsafe { self.request(SET_MASK, MASK_BYTES, &raw const mask as u64) }
@@ -111,9 +138,22 @@ impl Tracee {
         unsafe { self.request(libc::PTRACE_POKETEXT, address, word) }
     }
 
+    /// Writes words of its memory, if it could write them itself.
+    pub fn write(self, address: u64, words: &[u64]) -> Result<(), Errno> {
+        let part = |base: usize| libc::iovec {
+            iov_base: base as *mut _,
+            iov_len: size_of_val(words),
+        };
+        let (from, to) = (part(words.as_ptr() as usize), part(address as usize));
+        // SAFETY: `words` is readable, and the address is in another process.
+        let written = unsafe { libc::process_vm_writev(self.0.cast_signed(), &from, 1, &to, 1, 0) };
+        let is_whole = Errno::check(written)? as usize == size_of_val(words);
+        is_whole.then_some(()).ok_or(Errno(libc::EFAULT))
+    }
+
     /// # Safety
     /// The request must write no more than a `T`, for which all bytes are valid.
-    unsafe fn get<T>(self, request: impl Into<i64>, address: u64) -> Result<T, Errno> {
+    pub(super) unsafe fn get<T>(self, request: impl Into<i64>, address: u64) -> Result<T, Errno> {
         let mut value = MaybeUninit::<T>::zeroed();
         // SAFETY: the caller's promise.
         unsafe {
@@ -125,9 +165,10 @@ impl Tracee {
     /// # Safety
     /// `data` must suit the request, if that takes it for a pointer.
     unsafe fn request(self, request: impl Into<i64>, address: u64, data: u64) -> Result<(), Errno> {
-        let arguments = [request.into().cast_unsigned(), self.0.into(), address, data];
+        let (request, id) = (request.into(), u64::from(self.0));
         // SAFETY: the caller's promise.
-        unsafe { syscall(libc::SYS_ptrace, arguments) }.map(drop)
+        Errno::check(unsafe { libc::syscall(libc::SYS_ptrace, request, id, address, data) })
+            .map(drop)
     }
 }
 

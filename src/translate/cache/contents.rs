@@ -19,6 +19,8 @@ pub(crate) struct Counting {
     pub totals: Quantities,
     /// Whether each total is one word, which can be read at once while the thread runs.
     pub has_single_totals: bool,
+    /// The word that the one total goes to instead, if that is on the board.
+    pub shared_total: Option<u64>,
     /// Whether the runs of each instruction are kept. Any total follows from those, but slowly.
     pub by_address: bool,
     /// Where functions start and end, if calls are traced. That needs a single total of instructions.
@@ -65,6 +67,8 @@ pub(super) struct Contents<A: Allocator> {
     pub block: Block,
     /// Whether the copies must be thrown away before the thread runs any more of them.
     pub is_stale: bool,
+    /// How often they have been.
+    pub generation: u64,
 }
 
 impl<A: Allocator + Default> Contents<A> {
@@ -83,6 +87,7 @@ impl<A: Allocator + Default> Contents<A> {
             unlinked: ArrayVec::new(),
             block: Block::default(),
             is_stale: false,
+            generation: 0,
         }
     }
 }
@@ -90,6 +95,7 @@ impl<A: Allocator + Default> Contents<A> {
 impl<A: Allocator> Contents<A> {
     pub fn clear(&mut self) {
         self.end = self.layout.area(Area::Copies).start;
+        self.generation += 1;
         self.index.clear();
         self.exits.clear();
         self.blocks.clear();

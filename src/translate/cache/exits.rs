@@ -59,7 +59,7 @@ pub(super) struct Exits<A: Allocator> {
     /// By the number of their stub.
     list: Vec<Exit, A>,
     /// For each kind of stub, the next one of its latest batch.
-    unused: [usize; 3],
+    unused: [usize; 4],
     /// A plain stub that nothing leads to any more.
     pub spare: Option<u32>,
 }
@@ -68,7 +68,7 @@ impl<A: Allocator + Default> Default for Exits<A> {
     fn default() -> Self {
         Self {
             list: Vec::new_in(A::default()),
-            unused: [0; 3],
+            unused: [0; 4],
             spare: None,
         }
     }
@@ -84,7 +84,7 @@ impl<A: Allocator> Exits<A> {
 
     pub fn clear(&mut self) {
         self.list.clear();
-        (self.unused, self.spare) = ([0; 3], None);
+        (self.unused, self.spare) = ([0; 4], None);
     }
 
     pub fn get(&self, number: u32) -> Option<Exit> {
@@ -109,6 +109,7 @@ impl<A: Allocator> Exits<A> {
                 Need::Replacement(_) => StubKind::FailedCheck,
                 _ => StubKind::Plain,
             },
+            Exit::Syscall(_) if routines.clock.is_some() => StubKind::ClockedSyscall,
             Exit::Syscall(_) => StubKind::Plain,
         };
         let spare = self.spare.take_if(|_| kind == StubKind::Plain);

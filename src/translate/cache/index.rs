@@ -163,16 +163,31 @@ impl<A: Allocator> Index<A> {
 
     /// Tells `visit` the address, the class and the runs of each instruction that `solve` found to have run.
     pub fn visit_runs(&self, mut visit: impl FnMut(u64, Class, u64)) {
-        for block in self.blocks.iter().filter(|it| it.runs.cast_signed() > 0) {
-            let (mut address, mut runs) = (block.address, block.runs);
+        let visit_if_run = |_, address, class, runs| {
+            if runs > 0 {
+                visit(address, class, runs);
+            }
+        };
+        self.visit_blocks(|_, runs| runs > 0, visit_if_run);
+    }
+
+    /// The same, with their positions, for the instructions of each block whose position and runs
+    /// `is_wanted` accepts.
+    pub fn visit_blocks(
+        &self,
+        mut is_wanted: impl FnMut(usize, u64) -> bool,
+        mut visit: impl FnMut(usize, u64, Class, u64),
+    ) {
+        for (position, block) in self.blocks.iter().enumerate() {
+            let (mut address, mut runs) = (block.address, block.runs.cast_signed().max(0) as u64);
+            if !is_wanted(position, runs) {
+                continue;
+            }
             for at in block.instructions.clone() {
                 runs =
                     runs.saturating_sub(self.interruptions.get(&u64::from(at)).map_or(0, |it| *it));
-                if runs == 0 {
-                    break;
-                }
                 let instruction = self.instructions[at as usize];
-                visit(address, instruction.class, runs);
+                visit(at as usize, address, instruction.class, runs);
                 address += u64::from(instruction.original_length);
             }
         }

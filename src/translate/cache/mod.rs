@@ -148,6 +148,23 @@ impl<A: Allocator> Cache<A> {
         }
     }
 
+    /// Like `visit_runs`, for only the blocks whose position and runs `has_changed` accepts. `visit`
+    /// is also told each instruction's position, which holds for one [generation](Self::generation).
+    pub fn visit_changed_runs(
+        &mut self,
+        data: Data,
+        has_changed: impl FnMut(usize, u64) -> bool,
+        visit: impl FnMut(usize, u64, Class, u64),
+    ) {
+        self.0.index.solve(data);
+        self.0.index.visit_blocks(has_changed, visit);
+    }
+
+    /// How often the copies have been thrown away.
+    pub fn generation(&self) -> u64 {
+        self.0.generation
+    }
+
     /// Counts the runs of each instruction from 0 again. The totals stay as they are.
     pub fn zero_runs(&mut self, data: Data) {
         data.add_to_totals(self.only_in_counters(data));

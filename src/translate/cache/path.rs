@@ -125,7 +125,7 @@ impl<A: Allocator> Path<'_, A> {
         let word = (self.code.here() / 16) as usize % counting.words_of_a_total();
         let totals = counting.totals.iter().filter(|it| edge.amount[*it] != 0);
         let mut additions = Additions::from_iter(totals.map(|quantity| Addition {
-            address: layout.total(quantity, word),
+            address: (counting.shared_total).unwrap_or(layout.total(quantity, word)),
             amount: edge.amount[quantity] as i32,
         }));
         if counting.by_address {

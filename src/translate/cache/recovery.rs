@@ -54,7 +54,15 @@ impl<A: Allocator> Contents<A> {
         let (trap, mut mask) = (&self.routines.trap, None);
         for step in 0..MAX_STEPS {
             let mut registers = *actual;
-            let position = if trap.holds(actual.rip) {
+            let clock = (self.routines.clock.as_ref()).filter(|it| it.code.contains(&actual.rip));
+            let position = if let Some(clock) = clock {
+                clock.undo(&mut registers, data);
+                let exit @ Exit::Syscall(call) = self.exit(data)? else {
+                    return None;
+                };
+                registers.rip = self.index.address_of(call);
+                Position::InTrap(exit)
+            } else if trap.holds(actual.rip) {
                 mask = trap.undo(&mut registers, data).or(mask);
                 // The exit of a request that has been answered may have gone to another by now.
                 if let Some(rip) = trap.answer(actual.rip, data) {

@@ -43,7 +43,7 @@ fn a_sandbox_that_forbids_tracing_is_refused() {
     let line = "./guest sandbox pmcount stat -e instructions-translated:u touch ran";
     Run::of(&mut rig.command(line))
         .exits(1)
-        .notes("needs `ptrace`");
+        .notes("`ptrace` failed");
     assert!(!rig.0.path("ran").exists());
 }
 

@@ -1,5 +1,7 @@
 //! `pmcount run`: a command with less noise.
 
+mod clock;
+
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -21,11 +23,14 @@ pub struct Arguments {
 
     #[command(flatten)]
     steadying: Steadying,
+
+    #[command(flatten)]
+    clock: clock::Clock,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut launcher = arguments.steadying.launcher(&arguments.command)?;
     launcher.is_quiet = arguments.quiet;
     launcher.launch.tells_command = true;
-    Ok(steadying::pass_on(launcher.run()?.status))
+    Ok(steadying::pass_on(arguments.clock.run(&mut launcher)?))
 }

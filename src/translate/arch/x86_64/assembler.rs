@@ -80,7 +80,7 @@ impl Site {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Overflow;
 
-/// Of its instructions, only `add_to`, `compare`, `add_to_al` and `sahf` change the flags.
+/// Of its instructions, only those of arithmetic and comparison, and `sahf`, change the flags.
 pub(crate) struct Assembler {
     code: ArrayVec<u8, { Self::ROOM }>,
     origin: u64,
@@ -286,6 +286,12 @@ impl Assembler {
         self.encode(Width::Qword, &[0x8d], to.0, address.into(), &[]);
     }
 
+    /// A `lea` of the code that its site is linked to.
+    pub(super) fn lea_later(&mut self, to: Gpr) -> Site {
+        self.lea(to, Operand::At(self.here()));
+        Site(self.here() - 4)
+    }
+
     pub(super) fn lea_low_word(&mut self, to: Gpr, address: Operand) {
         self.encode(Width::Word, &[0x8d], to.0, address, &[]);
     }
@@ -296,6 +302,37 @@ impl Assembler {
             Ok(small) => self.encode(Width::Qword, &[0x83], 0, to, &small.to_le_bytes()),
             Err(_) => self.encode(Width::Qword, &[0x81], 0, to, &amount.to_le_bytes()),
         }
+    }
+
+    pub(super) fn add(&mut self, to: Gpr, amount: Operand) {
+        self.encode(Width::Qword, &[0x03], to.0, amount, &[]);
+    }
+
+    pub(super) fn sub(&mut self, from: Gpr, amount: Operand) {
+        self.encode(Width::Qword, &[0x2b], from.0, amount, &[]);
+    }
+
+    pub(super) fn and(&mut self, to: Gpr, mask: Gpr) {
+        self.encode(Width::Qword, &[0x23], to.0, mask.into(), &[]);
+    }
+
+    /// Divides `rdx` and `rax`, as one number.
+    pub(super) fn div(&mut self, divisor: Gpr) {
+        self.encode(Width::Qword, &[0xf7], 6, divisor.into(), &[]);
+    }
+
+    pub(super) fn cmp(&mut self, left: Gpr, right: Gpr) {
+        self.encode(Width::Qword, &[0x3b], left.0, right.into(), &[]);
+    }
+
+    /// Tests a register against itself.
+    pub(super) fn test(&mut self, register: Gpr) {
+        self.encode(Width::Qword, &[0x85], register.0, register.into(), &[]);
+    }
+
+    pub(super) fn lock_cmpxchg(&mut self, memory: Operand, new: Gpr) {
+        self.bytes(&[0xf0]);
+        self.encode(Width::Qword, &[0x0f, 0xb1], new.0, memory, &[]);
     }
 
     pub(super) fn add_to_al(&mut self, amount: u8) {

@@ -19,7 +19,7 @@ use crate::translate::weights::Class;
 pub(crate) const MAX_BLOCK_INSTRUCTIONS: usize = 32;
 /// An instruction becomes at most 110 bytes, with the check of its source, and a block adds some.
 pub(crate) const MAX_BLOCK_BYTES: usize = 110 * MAX_BLOCK_INSTRUCTIONS + 500;
-const SYSCALL_BYTES: u64 = 2;
+pub(super) const SYSCALL_BYTES: u64 = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Addition {
@@ -274,8 +274,10 @@ impl Emitter<'_> {
                 code.movzx_byte(Gpr::RCX, Gpr::RAX);
                 code.lea(Gpr::R11, At(code.layout.watched_syscalls()));
                 code.movzx_byte(Gpr::RCX, Sum(Gpr::R11, Gpr::RCX, 0));
+                let way_back = (self.routines.clock.is_some()).then(|| code.lea_later(Gpr::R11));
                 let watched = code.jump_later_unless_rcx_is_zero();
                 effect = code.here();
+                way_back.inspect(|site| code.link(*site, effect));
                 code.syscall();
                 code.mov_constant(Gpr::RCX, next);
                 Scratch::BOTH.save(code);

@@ -2,6 +2,7 @@
 
 mod assembler;
 mod branches;
+mod clock;
 mod emitter;
 mod emulator;
 mod instruction;
@@ -14,6 +15,7 @@ mod trap;
 
 pub(crate) use assembler::{Assembler, BREAKPOINT, Overflow, Site};
 pub(crate) use branches::{RECORD_WORDS, Transfer};
+pub(crate) use clock::{ClockReads, ClockRoutine};
 pub(crate) use emitter::{
     Addition, Copied, CopiedInstruction, Emitter, Ending, MAX_BLOCK_BYTES, MAX_BLOCK_INSTRUCTIONS,
 };

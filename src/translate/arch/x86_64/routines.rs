@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::assembler::Assembler;
 use super::assembler::Operand::At;
 use super::branches::Transfer;
+use super::clock::{ClockReads, ClockRoutine};
 use super::registers::{Gpr, Registers, enter_with};
 use super::scratch::Scratch;
 use super::source_check;
@@ -20,6 +21,8 @@ pub(crate) enum StubKind {
     Plain,
     Call,
     FailedCheck,
+    /// A system call under a counting clock, which may need no trap.
+    ClockedSyscall,
 }
 
 /// The values of [`Slot::Exit`] that name no stub.
@@ -39,7 +42,8 @@ pub(crate) enum ReservedExit {
 pub(crate) struct Routines {
     pub trap: Trap,
     /// For each [`StubKind`], where its stubs go.
-    to_trap: [u64; 3],
+    to_trap: [u64; 4],
+    pub clock: Option<ClockRoutine>,
     /// How long a callee's prologue is.
     pub prologue_bytes: u64,
     /// The ends of every chain of landings, for jumps and for calls.
@@ -98,7 +102,8 @@ impl Routines {
             start
         });
         Self {
-            to_trap: [trap.start, finish_call, finish_check],
+            to_trap: [trap.start, finish_call, finish_check, trap.start],
+            clock: None,
             trap,
             prologue_bytes,
             missed_jump,
@@ -109,6 +114,13 @@ impl Routines {
             stack_write,
             traced,
         }
+    }
+
+    /// Adds the routine that a command's counting clock needs.
+    pub fn add_clock(&mut self, code: &mut Assembler, reads: ClockReads) {
+        let clock = ClockRoutine::generate(code, reads, self.trap.start);
+        self.to_trap[StubKind::ClockedSyscall as usize] = clock.code.start;
+        self.clock = Some(clock);
     }
 
     /// Writes [`STUB_BYTES`] of code.

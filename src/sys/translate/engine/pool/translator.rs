@@ -75,6 +75,7 @@ impl Detail {
                 Self::Addresses => Quantities::NONE,
                 Self::Calls(_) => Quantities::only(Quantity::Instructions),
             },
+            shared_total: None,
             has_single_totals: self != Self::Totals,
             by_address: self != Self::Totals,
             calls: self.boundaries(),

@@ -1,0 +1,66 @@
+//! `pmcount run --clock`: a command whose clocks count an event.
+
+use std::process::ExitStatus;
+
+use anyhow::Context;
+use pmcount::__program::{ClockOptions, run_clocked};
+use pmcount::{Event, Unit};
+
+use crate::shared::output;
+use crate::shared::steadying::Launcher;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Clock")]
+pub struct Clock {
+    /// Make the command's monotonic and CPU-time clocks count this event, one to a nanosecond
+    #[arg(long = "clock", value_name = "EVENT")]
+    event: Option<String>,
+
+    /// Give each thread a monotonic clock of its own, as a profiler wants
+    #[arg(long, requires = "event")]
+    per_thread: bool,
+}
+
+impl Clock {
+    /// Runs the command, on the real clock unless an event was named.
+    pub fn run(&self, launcher: &mut Launcher) -> anyhow::Result<ExitStatus> {
+        let Some(name) = &self.event else {
+            return Ok(launcher.run()?.status);
+        };
+        let event: Event = name.parse()?;
+        let options = ClockOptions::new(event, self.per_thread, launcher.launch.portable)?;
+        let mut outcome = None;
+        let ended = launcher.run_by(&mut |command, started| {
+            let (status, clocked) = run_clocked(command, options, started)?;
+            outcome = Some(clocked);
+            Ok(status)
+        })?;
+        let clocked = outcome.context("the command did not run")?;
+        for gap in &clocked.gaps {
+            output::warning(format_args!(
+                "{gap}, so its clock did not count from then on"
+            ));
+        }
+        if let Some(error) = &clocked.clock.unmarked_profile {
+            output::warning(format_args!(
+                "a profile of rustc's counts `{event}`, but could not be changed to say so: {error}"
+            ));
+        }
+        if launcher.is_quiet {
+            return Ok(ended.status);
+        }
+        output::note(format_args!(
+            "each nanosecond of the clock was one `{event}`"
+        ));
+        if clocked.clock.waited > 0 {
+            let waited = output::quantity(clocked.clock.waited, Unit::Nanoseconds);
+            output::note(format_args!(
+                "waits and timers also advanced it by {waited}"
+            ));
+        }
+        if clocked.left_threads_running {
+            output::note("the command left processes running, which now see the real clock");
+        }
+        Ok(ended.status)
+    }
+}

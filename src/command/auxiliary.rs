@@ -18,6 +18,9 @@ pub(super) fn hide_the_vdso(thread: Tracee, stack: u64) -> Result<(), Errno> {
 /// Makes what a program finds on its first stack the same on every machine and in every run.
 #[cfg(has_translator)]
 pub(super) fn hide_the_machine(thread: Tracee, stack: u64) -> Result<(), Errno> {
+    const AT_MINSIGSTKSZ: u64 = 51;
+    /// Room for a signal's frame on a CPU with AMX, which has the most registers.
+    const SIGNAL_FRAME_BYTES: u64 = 12 << 10;
     // The vDSO is the kernel's code, and retries when the clock ticks.
     hide_the_vdso(thread, stack)?;
     edit(thread, stack, |key, address| {
@@ -25,6 +28,8 @@ pub(super) fn hide_the_machine(thread: Tracee, stack: u64) -> Result<(), Errno> 
         match key {
             libc::AT_HWCAP => thread.poke(value, pose::BASIC_FEATURES.into()),
             libc::AT_HWCAP2 => thread.poke(value, 0),
+            // Runtimes size their signal stacks by it, which moves later mappings.
+            AT_MINSIGSTKSZ => thread.poke(value, thread.peek(value)?.max(SIGNAL_FRAME_BYTES)),
             // Some runtimes seed their hash tables from these 16 bytes.
             libc::AT_RANDOM => {
                 let bytes = thread.peek(value)?;

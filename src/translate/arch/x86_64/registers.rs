@@ -44,7 +44,6 @@ pub(crate) enum Saved {
     /// These five are a frame for `iretq`.
     Rip,
     CodeSegment,
-    #[expect(dead_code, reason = "`pushfq` finds it as the word before the next")]
     Flags,
     Rsp,
     StackSegment,

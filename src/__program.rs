@@ -18,7 +18,7 @@ pub use crate::functions::call_path::marking_recursion;
 pub use crate::host::steady::launch::{Ended, Execute, Launch, Placement, Setting, end_like};
 pub use crate::host::witness::{Coverage, Witness};
 pub use crate::sys::launch::{
-    Usage, defer_interruptions, interruption, start_by_fork, wait_with_usage,
+    Followed, Usage, defer_interruptions, interruption, is_used_up, start_by_fork, wait_with_usage,
 };
 
 /// Whether only a reader can count the event, in a region of its own thread.

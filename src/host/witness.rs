@@ -9,7 +9,7 @@ use std::io::{self, PipeWriter};
 use std::panic;
 use std::thread::{self, JoinHandle};
 
-use crate::sys::launch::{TaskLog, TaskRecord};
+use crate::sys::launch::{Followed, TaskLog, TaskRecord};
 
 /// How much of a command its counts cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,30 +22,42 @@ pub enum Coverage {
     LostProgram,
     /// Something that the command started was still running at its end.
     LeftRunning,
-    /// The kernel dropped some of its records.
+    /// The kernel's records are not all there.
     Unknown,
 }
 
-/// Follows the next command that this thread starts.
+/// Follows a command or running threads.
 pub struct Witness {
+    is_command: bool,
     running: PipeWriter,
     records: JoinHandle<Vec<TaskRecord>>,
 }
 
 impl Witness {
     /// `cpus` are all that are online.
-    pub fn open(cpus: &[u32]) -> io::Result<Self> {
-        let log = TaskLog::open(cpus).map_err(|errno| io::Error::from_raw_os_error(errno.0))?;
+    pub fn open(followed: Followed<'_>, cpus: &[u32]) -> io::Result<Self> {
+        let log =
+            TaskLog::open(followed, cpus).map_err(|errno| io::Error::from_raw_os_error(errno.0))?;
         let (until_ended, running) = io::pipe()?;
         let records = thread::Builder::new().spawn(move || log.collect(&until_ended))?;
-        Ok(Self { running, records })
+        Ok(Self {
+            is_command: followed == Followed::NextCommand,
+            running,
+            records,
+        })
     }
 
     /// Call it once the command has been waited for, and before its counters are read.
     pub fn coverage(self) -> Coverage {
         drop(self.running);
         let records = self.records.join();
-        coverage_of(&records.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+        let records = records.unwrap_or_else(|payload| panic::resume_unwind(payload));
+        match (coverage_of(&records), self.is_command) {
+            // Threads that were running already have run code, and need not end.
+            (Coverage::Nothing, false) => Coverage::LostProgram,
+            (Coverage::LeftRunning, false) => Coverage::Whole,
+            (coverage, _) => coverage,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader};
 use std::process::{Child, Command, ExitStatus};
 
-use super::account::{TaskRecord, Usage};
+use super::account::{Followed, TaskRecord, Usage};
 use crate::sys::os::Errno;
 
 pub(crate) fn disable_aslr() -> Result<bool, Errno> {
@@ -34,13 +34,18 @@ pub fn start_by_fork(_: &mut Command) {}
 pub(crate) enum TaskLog {}
 
 impl TaskLog {
-    pub fn open(_: &[u32]) -> Result<Self, Errno> {
+    pub fn open(_: Followed<'_>, _: &[u32]) -> Result<Self, Errno> {
         Err(Errno(libc::ENOSYS))
     }
 
     pub fn collect(self, _: &PipeReader) -> Vec<TaskRecord> {
         match self {}
     }
+}
+
+/// Always `false` on this platform.
+pub fn is_used_up(_: i32) -> bool {
+    false
 }
 
 /// Gives no usage on this platform.

@@ -21,3 +21,12 @@ pub(crate) enum TaskRecord {
     /// Records may have been dropped.
     Overflow,
 }
+
+/// Whose records are kept. The tasks that they start are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Followed<'a> {
+    /// The next command that this thread starts, from its exec on.
+    NextCommand,
+    /// Threads that are running already.
+    Threads(&'a [u32]),
+}

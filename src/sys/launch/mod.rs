@@ -10,6 +10,8 @@ mod filter;
 #[cfg(has_perf)]
 mod listener;
 #[cfg(has_perf)]
+mod pipes;
+#[cfg(has_perf)]
 mod signals;
 #[cfg(has_perf)]
 mod task_log;
@@ -19,8 +21,8 @@ mod usage;
 #[cfg(not(has_perf))]
 pub use absent::*;
 pub(crate) use account::TaskRecord;
-pub use account::Usage;
+pub use account::{Followed, Usage};
 #[cfg(has_perf)]
 pub(crate) use {aslr::*, filter::Call, listener::*, task_log::*};
 #[cfg(has_perf)]
-pub use {signals::*, usage::*};
+pub use {pipes::*, signals::*, usage::*};

@@ -1,4 +1,4 @@
-//! The kernel's records of what a command's tasks start, execute and map, and of their ends.
+//! The kernel's records of what some tasks start, execute and map, and of their ends.
 
 use std::io::PipeReader;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -6,39 +6,32 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{iter, ptr};
 
-use perf_event_open_sys::{bindings as perf, perf_event_open};
+use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 
-use super::account::TaskRecord;
+use super::account::{Followed, TaskRecord};
 use crate::sys::os::Errno;
 
 /// A quarter of what the kernel lets a user lock for each CPU by default.
 const RING_BYTES: usize = 128 << 10;
 
-/// Covers the next command that this thread starts, from its exec on.
 pub(crate) struct TaskLog {
-    /// An inherited event can be mapped only if it is bound to one CPU.
+    /// One for each CPU, since a buffer can have only one writer at a time. Their events are not
+    /// inherited, which also keeps the kernel from swapping this thread's events with a child's.
     rings: Vec<Ring>,
-    /// It is not inherited, which keeps the kernel from swapping this thread's events with a child's.
-    _twin: OwnedFd,
+    /// The inherited events that write to the rings.
+    _sources: Vec<OwnedFd>,
 }
 
 impl TaskLog {
-    pub fn open(cpus: &[u32]) -> Result<Self, Errno> {
+    pub fn open(followed: Followed<'_>, cpus: &[u32]) -> Result<Self, Errno> {
         let mut attr = perf::perf_event_attr {
             type_: perf::PERF_TYPE_SOFTWARE,
             size: size_of::<perf::perf_event_attr>() as u32,
             config: perf::PERF_COUNT_SW_DUMMY.into(),
             ..Default::default()
         };
-        attr.set_disabled(1);
         attr.set_exclude_kernel(1);
         attr.set_exclude_hv(1);
-        let _twin = open(attr, -1)?;
-        attr.set_inherit(1);
-        attr.set_enable_on_exec(1);
-        attr.set_task(1);
-        attr.set_comm(1);
-        attr.set_mmap(1);
         // Each record then ends in its time, by a clock that all CPUs share.
         attr.sample_type = perf::PERF_SAMPLE_TIME.into();
         attr.set_sample_id_all(1);
@@ -46,9 +39,36 @@ impl TaskLog {
         attr.clockid = libc::CLOCK_MONOTONIC;
         attr.set_watermark(1);
         attr.wakeup_watermark = RING_BYTES as u32 / 4;
-        let ring = |cpu: &u32| Ring::map(open(attr, *cpu as i32)?);
-        let rings = cpus.iter().map(ring).collect::<Result<_, _>>()?;
-        Ok(Self { rings, _twin })
+        let ring = |cpu: &u32| Ring::map(open(attr, 0, *cpu)?);
+        let rings: Vec<Ring> = cpus.iter().map(ring).collect::<Result<_, _>>()?;
+
+        attr.set_inherit(1);
+        attr.set_task(1);
+        attr.set_comm(1);
+        attr.set_mmap(1);
+        let threads = match followed {
+            Followed::Threads(threads) => threads,
+            Followed::NextCommand => {
+                attr.set_disabled(1);
+                attr.set_enable_on_exec(1);
+                &[0]
+            }
+        };
+        let mut _sources = Vec::new();
+        for (ring, cpu) in rings.iter().zip(cpus) {
+            for thread in threads {
+                let source = match open(attr, *thread, *cpu) {
+                    Err(Errno(libc::ESRCH)) => continue,
+                    opened => opened?,
+                };
+                // SAFETY: the request takes a descriptor, and no pointer.
+                Errno::check(unsafe {
+                    ioctls::SET_OUTPUT(source.as_raw_fd(), ring.event.as_raw_fd())
+                })?;
+                _sources.push(source);
+            }
+        }
+        Ok(Self { rings, _sources })
     }
 
     /// Collects records until `until` is closed, and returns them in the order of their times.
@@ -77,11 +97,17 @@ impl TaskLog {
     }
 }
 
-fn open(mut attr: perf::perf_event_attr, cpu: i32) -> Result<OwnedFd, Errno> {
+fn open(mut attr: perf::perf_event_attr, thread: u32, cpu: u32) -> Result<OwnedFd, Errno> {
     let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: `attr` is writable and states its own size. The descriptor is new, and has no owner.
     unsafe {
-        let descriptor = Errno::check(perf_event_open(&mut attr, 0, cpu, -1, flags))?;
+        let descriptor = Errno::check(perf_event_open(
+            &mut attr,
+            thread as i32,
+            cpu as i32,
+            -1,
+            flags,
+        ))?;
         Ok(OwnedFd::from_raw_fd(descriptor))
     }
 }

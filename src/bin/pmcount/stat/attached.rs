@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use pmcount::__program::{defer_interruptions, interruption};
 
+use super::coverage::CoverageCheck;
 use super::events::Choice;
 use super::intervals::{Intervals, Laps};
 use super::tally::Tally;
@@ -20,6 +21,7 @@ pub fn count(
 ) -> anyhow::Result<()> {
     defer_interruptions();
     let mut counters = choice.watched.open(&choice.builder)?;
+    let check = CoverageCheck::start(&choice.watched, &choice.builder)?;
     let start = Instant::now();
     counters.start()?;
     let mut laps = intervals.map(Intervals::start);
@@ -31,6 +33,7 @@ pub fn count(
         }
     }
     counters.stop()?;
+    tally.note_coverage(check.end());
     tally
         .collector
         .push(&counters.read()?, start.elapsed(), None);

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attached;
+mod coverage;
 mod csv;
 mod environment;
 mod events;

@@ -6,15 +6,16 @@ use std::io;
 use anyhow::Context;
 use pmcount::__program::{
     Collector, CommandTranslator, Coverage, Setting, Translated, TranslationOptions, Usage,
-    Witness, events_of, is_usage, start_by_fork, wait_with_usage,
+    events_of, start_by_fork, wait_with_usage,
 };
-use pmcount::{Builder, Count, Event};
+use pmcount::{Builder, Count};
 
+use super::coverage::CoverageCheck;
 use super::events::Choice;
 use super::intervals::Intervals;
 use super::process;
 use super::streams::{self, Input};
-use super::watched::{Watched, online_cpus};
+use super::watched::Watched;
 use crate::shared::steadying::{Ended, Launcher, Steadying};
 
 /// How commands are run and counted.
@@ -167,19 +168,7 @@ impl Runner {
 fn count(launcher: &mut Launcher, kernel: &Kernel) -> anyhow::Result<Run> {
     // New counters for each run keep out what an earlier run left in the background.
     let mut counters = kernel.watched.open(&kernel.builder)?;
-    let has_counters = !(events_of(&kernel.builder)?.into_iter())
-        .all(|event| event == Event::WALL_TIME || is_usage(event));
-    let witness = match kernel.watched {
-        Watched::Command => match online_cpus().and_then(|cpus| Ok(Witness::open(&cpus)?)) {
-            // The clock and the kernel's account work where there are no perf events.
-            Err(_) if !has_counters => None,
-            opened => Some(opened.context(
-                "cannot follow the command's processes, which takes a descriptor and 132 KiB of \
-                 locked memory for each CPU",
-            )?),
-        },
-        Watched::Processes(_) | Watched::Machine => None,
-    };
+    let check = CoverageCheck::start(&kernel.watched, &kernel.builder)?;
     let (mut usage, mut laps, mut printed) = (None, None, Ok(()));
     let ended = launcher.run_by(&mut |command, started| {
         counters.start().map_err(io::Error::other)?;
@@ -199,11 +188,7 @@ fn count(launcher: &mut Launcher, kernel: &Kernel) -> anyhow::Result<Run> {
     printed?;
     laps.map_or(Ok(()), |mut laps| laps.print(&mut counters))?;
     Ok(Run {
-        coverage: match witness.map_or(Coverage::Whole, Witness::coverage) {
-            Coverage::LeftRunning => Coverage::LeftRunning,
-            _ if !has_counters => Coverage::Whole,
-            coverage => coverage,
-        },
+        coverage: check.end(),
         counted: Counted::ByKernel(counters.read()?, usage),
         ended,
         caveats: counters.caveats(),

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use anyhow::ensure;
-use pmcount::__program::{Coverage, defer_interruptions, interruption};
+use pmcount::__program::{Coverage, defer_interruptions, interruption, is_used_up};
 
 use super::process;
 use super::progress::Progress;
@@ -37,6 +37,8 @@ pub fn make(schedule: &Schedule, subjects: &mut [Subject]) -> anyhow::Result<()>
     for Subject { runner, tally } in subjects.iter_mut().filter(|_| total > 1) {
         tally.note(streams::used_up_inputs(runner.input(), runner.command()));
     }
+    let unread = |it: &Subject| streams::unread_pipes(it.runner.input(), it.runner.command());
+    let pipes = Vec::from_iter(subjects.iter().map(unread));
     let mut previous = 0;
     for step in 0..total {
         let (round, turn) = round_and_turn(step, subjects.len());
@@ -44,6 +46,10 @@ pub fn make(schedule: &Schedule, subjects: &mut [Subject]) -> anyhow::Result<()>
             next.runner.follow(&previous.runner);
         }
         previous = turn;
+        if step > 0 && pipes[turn].iter().any(|pipe| is_used_up(*pipe)) {
+            let detail = "an earlier run read a pipe to its end, so later ones had no input";
+            (subjects[turn].tally).note_gap("the input was used up", detail);
+        }
         progress.begin(step, &schedule.name_of(round));
         let loses_more = step + 1 < total || schedule.saves;
         if subjects[turn].run(schedule, round, loses_more)?.is_break() {

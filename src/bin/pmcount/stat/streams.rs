@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, PipeWriter, Seek, SeekFrom};
 use std::thread;
 
+use pmcount::__program::is_used_up;
+
 use super::process;
 
 const PIPE_BYTES: usize = 1 << 16;
@@ -57,6 +59,17 @@ pub fn used_up_inputs(input: &Input, command: &[OsString]) -> Vec<String> {
         .filter(|path| fs::metadata(path).is_ok_and(|it| process::is_fifo(it.file_type())))
         .map(|path| format!("{path:?} {LOSS}; if it is input, give a file"));
     of_stdin.into_iter().chain(of_arguments).collect()
+}
+
+/// The descriptors of those pipes that still have something to give.
+pub fn unread_pipes(input: &Input, command: &[OsString]) -> Vec<i32> {
+    let of_arguments = (command.iter().skip(1))
+        .filter_map(|argument| argument.to_str()?.rsplit_once("/fd/")?.1.parse().ok());
+    let descriptors = matches!(input, Input::Pipe)
+        .then_some(0)
+        .into_iter()
+        .chain(of_arguments);
+    descriptors.filter(|it| !is_used_up(*it)).collect()
 }
 
 /// A pipe whose content is thrown away. Programs such as grep notice `/dev/null`, and skip work.

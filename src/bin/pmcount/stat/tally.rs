@@ -64,7 +64,16 @@ impl Tally {
             let detail = format!("{gap}, so it went on uncounted");
             self.note_gap("a part of the command could not be translated", &detail);
         }
-        match run.coverage {
+        self.note_coverage(run.coverage);
+        if !run.ended.status.success() {
+            self.failed_runs += 1;
+            self.status = run.ended.status;
+        }
+        run.add_to(&mut self.collector);
+    }
+
+    pub fn note_coverage(&mut self, coverage: Coverage) {
+        match coverage {
             Coverage::Whole => {}
             Coverage::Nothing | Coverage::LostProgram => {
                 self.note_gap("a part of the command was not counted", DROPPED_COUNTERS);
@@ -75,17 +84,13 @@ impl Tally {
             ),
             Coverage::Unknown => self.note_gap(
                 "a part of the command may not have been counted",
-                "the command started tasks or mapped code too quickly for pmcount to follow",
+                "there were too many threads, or they mapped code too quickly, for pmcount to follow",
             ),
         }
-        if !run.ended.status.success() {
-            self.failed_runs += 1;
-            self.status = run.ended.status;
-        }
-        run.add_to(&mut self.collector);
     }
 
-    fn note_gap(&mut self, gap: &'static str, detail: &str) {
+    /// `gap` is saved as the reason why the result is unfinished.
+    pub fn note_gap(&mut self, gap: &'static str, detail: &str) {
         self.gap.get_or_insert(gap);
         self.note([format!("the counts are incomplete: {detail}")]);
     }

@@ -26,6 +26,7 @@ pub fn tests() -> Vec<Test> {
         bad_requests_are_refused_before_the_command_runs,
         a_command_that_loses_its_counters_is_an_error,
         any_child_that_loses_its_counters_is_noticed,
+        a_running_process_that_loses_counters_is_noticed,
     ]
 }
 
@@ -234,4 +235,27 @@ fn any_child_that_loses_its_counters_is_noticed() {
         ""
     );
     gate().exits(0);
+}
+
+fn a_running_process_that_loses_counters_is_noticed() {
+    let folder = with_guarded_shell();
+    for (shell, is_lost) in [("./guarded", true), ("sh", false)] {
+        let text = format!(
+            "for i in $(seq 3000); do [ -e go ] && break; sleep 0.01; done; {shell} -c :; rm go; sleep 0.1"
+        );
+        let mut process = Command::new("sh");
+        let mut process = process
+            .args(["-c", &text])
+            .current_dir(folder.path(""))
+            .spawn()
+            .unwrap();
+        let options = format!("--json -e page-faults -p {}", process.id());
+        let counted = script(
+            &folder,
+            &options,
+            ": > go; while [ -e go ]; do sleep 0.01; done",
+        );
+        process.wait().unwrap();
+        assert_eq!(counted.exits(0).json()["unfinished"].is_string(), is_lost);
+    }
 }

@@ -1,7 +1,7 @@
 //! Tables, JSON, saved files and the progress bar.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::fd::FromRawFd;
 use std::ptr;
 
@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         saved_results_feed_diff,
         the_default_events_pass_no_gate_without_a_pmu: NoPmu,
         a_background_job_passes_no_gate_unless_it_is_waited_for,
+        a_pipe_that_one_run_used_up_passes_no_gate,
         variables_that_would_be_ignored_are_refused,
         a_command_that_failed_does_not_pass_the_gate,
         a_refused_steadying_option_is_saved,
@@ -105,6 +106,23 @@ fn a_background_job_passes_no_gate_unless_it_is_waited_for() {
     let [whole, left] = [0, 1].map(|at| compared.json()[at].clone());
     assert!(whole["unfinished"].is_null() && left["unfinished"].is_string());
     assert_eq!(left["changes"][0]["verdict"], "unknown");
+}
+
+fn a_pipe_that_one_run_used_up_passes_no_gate() {
+    for (options, command, is_whole) in [
+        ("-r 2", "cat", false),
+        ("-w 1", "cat", false),
+        ("-r 1", "cat", true),
+        ("-r 2", "true", true),
+    ] {
+        let (input, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(b"input").unwrap();
+        drop(writer);
+        let folder = Folder::new();
+        let line = format!("stat --json -e page-faults {options} -- {command}");
+        let counted = Run::of(pmcount(&folder, &line).stdin(input)).exits(0);
+        assert_eq!(counted.json()["unfinished"].is_null(), is_whole, "{line}");
+    }
 }
 
 fn variables_that_would_be_ignored_are_refused() {

@@ -64,7 +64,7 @@ pub struct Run {
 
 enum Counted {
     ByKernel(Vec<Count>, Option<Usage>),
-    ByTranslator(Translated),
+    ByTranslator(Box<Translated>),
 }
 
 impl Run {
@@ -78,7 +78,7 @@ impl Run {
     pub fn add_to(self, collector: &mut Collector) {
         match self.counted {
             Counted::ByKernel(counts, usage) => collector.push(&counts, self.ended.elapsed, usage),
-            Counted::ByTranslator(translated) => collector.push_translated(translated),
+            Counted::ByTranslator(translated) => collector.push_translated(*translated),
         }
     }
 }
@@ -208,7 +208,7 @@ fn translate(launcher: &mut Launcher, translator: &CommandTranslator) -> anyhow:
             true => Coverage::LeftRunning,
             false => Coverage::Whole,
         },
-        counted: Counted::ByTranslator(translated),
+        counted: Counted::ByTranslator(Box::new(translated)),
         ended,
         caveats: Vec::new(),
     })

@@ -47,8 +47,9 @@ pub fn check_budget<T>(
 impl Summary {
     /// Checks that a whole run counts at most `limit` of `event`, and returns the figure it compared.
     ///
-    /// That is the minimum, as noise only adds. Translated and stepped events have no noise, so their
-    /// maximum is used.
+    /// Translated and stepped events have no noise, so their maximum is used. For a PMU's user-mode
+    /// instructions and branches it is the mean, rounded down. For other events it is the minimum, as
+    /// noise only adds.
     ///
     /// ```
     /// # use pmcount::bench::Repeat;
@@ -62,15 +63,19 @@ impl Summary {
     /// # Errors
     /// [`OverBudget`](crate::ErrorKind::OverBudget) past the limit, and
     /// [`NoValue`](crate::ErrorKind::NoValue) if any run had no value or only an estimate, or if
-    /// the work failed or did not finish.
+    /// the work failed, did not finish or was partly [uncounted](Self::uncounted).
     pub fn check_budget(&self, event: impl IntoEvents, limit: u64) -> Result<Figure> {
         let event = one_event("a budget", event)?;
         let Some(summary) = self.event(event) else {
             return BenchError::BudgetInput(event).fail();
         };
-        let (statistic, found) = match event.is_exact() {
-            true => ("the maximum", summary.max()),
-            false => ("the minimum", summary.min()),
+        let (statistic, found) = match summary.mean {
+            _ if event.is_exact() => ("the maximum", summary.max()),
+            Some(mean) => (
+                "the mean",
+                Some(Figure::whole(mean.total / mean.iterations)),
+            ),
+            None => ("the minimum", summary.min()),
         };
         let runs = self.runs;
         match (found, summary.shortfalls(runs).chain(self.failure()).next()) {

@@ -1,7 +1,6 @@
 //! Gathering the runs of a command, one at a time, for the program.
 
 use std::env;
-use std::rc::Rc;
 use std::time::Duration;
 
 use super::event_summary::EventSummary;
@@ -14,6 +13,7 @@ use crate::command::Translated;
 use crate::counter::{Builder, Count, Missing};
 use crate::error::Result;
 use crate::event::{Event, Recipe, Resource};
+use crate::functions::Functions;
 use crate::host::steady::launch::{Setting, record_of};
 use crate::sys::launch::Usage;
 
@@ -21,10 +21,18 @@ use crate::sys::launch::Usage;
 pub struct Collector {
     series: Vec<Series>,
     ratios: Vec<Ratio>,
-    /// For each translated event, the run in which it counted least.
-    least_runs: Vec<Option<Rc<Translated>>>,
+    /// For each event, its functions if it is translated and they are kept.
+    functions: Vec<Option<RunFunctions>>,
+    /// The CPU that a translated command was shown in place of the machine's.
+    fixed_cpu: Option<&'static str>,
     /// For each event, how long it was enabled and how long it ran, in all runs.
     times: Vec<[Duration; 2]>,
+}
+
+struct RunFunctions {
+    of_all: Functions,
+    /// Naming takes time, so a run that counts the same as the one before it gets the same names.
+    of_latest: Functions,
 }
 
 /// One event in all the runs.
@@ -55,7 +63,8 @@ impl Collector {
             .then(|| Metric::ratio("cpus-used", clocks[0], clocks[1]));
         Ok(Self {
             times: vec![Default::default(); events.len()],
-            least_runs: vec![None; events.len()],
+            functions: events.iter().map(|_| None).collect(),
+            fixed_cpu: None,
             series: Series::for_each(&events, runs)?,
             ratios: metric::ratios(&events, cpus_used.as_slice())?,
         })
@@ -111,18 +120,21 @@ impl Collector {
 
     /// Adds a run of a translated command.
     pub fn push_translated(&mut self, run: Translated) {
-        let run = Rc::new(run);
-        for (series, least) in self.series.iter_mut().zip(&mut self.least_runs) {
+        self.fixed_cpu = run.fixed_cpu();
+        for (series, functions) in self.series.iter_mut().zip(&mut self.functions) {
             let Some(quantity) = series.event.quantity() else {
                 continue;
             };
-            series.samples.push(Sample::Value(run.total(quantity)));
-            if least
-                .as_ref()
-                .is_none_or(|least| run.total(quantity) < least.total(quantity))
-            {
-                *least = Some(Rc::clone(&run));
-            }
+            let total = run.total(quantity);
+            series.samples.push(Sample::Value(total));
+            let (earlier, before) = functions.take().map(|it| (it.of_all, it.of_latest)).unzip();
+            let latest = before
+                .filter(|it| it.total() == total)
+                .or_else(|| run.functions(quantity));
+            *functions = latest.map(|of_latest| RunFunctions {
+                of_all: earlier.map_or_else(|| of_latest.clone(), |it| it.plus(&of_latest)),
+                of_latest,
+            });
         }
     }
 
@@ -134,9 +146,8 @@ impl Collector {
         unfinished: Option<String>,
         settings: &[Setting],
     ) -> Summary {
-        let run = self.least_runs.iter().flatten().next();
         let machine = Machine {
-            fixed_cpu: run.and_then(|it| it.fixed_cpu()).map(str::to_owned),
+            fixed_cpu: self.fixed_cpu.map(str::to_owned),
             // A process that was running already has no settings, and an environment of its own.
             variables: (!settings.is_empty()).then(|| env::vars_os().count()),
             ..Machine::here(self.events(), record_of(settings))
@@ -147,10 +158,19 @@ impl Collector {
             machine: Some(machine),
             ..Summary::of_series(name.to_owned(), &self.series, self.ratios.clone())
         };
-        for (at, (event, least)) in self.events().zip(&self.least_runs).enumerate() {
-            let least = least.as_ref().zip(event.quantity());
-            if let Some(functions) = least.and_then(|(run, quantity)| run.functions(quantity)) {
-                summary = summary.with_functions(at, functions, false);
+        for (at, (series, functions)) in self.series.iter().zip(&self.functions).enumerate() {
+            if series.event.is_exact() {
+                // Each run is a process of its own, so what differs between them may be noise.
+                summary = summary.with_mean(at, series.mean(true));
+            }
+            if let Some(functions) = functions {
+                let are_alike = summary.events[at].min() == summary.events[at].max();
+                let functions = if are_alike {
+                    &functions.of_latest
+                } else {
+                    &functions.of_all
+                };
+                summary = summary.with_functions(at, functions.clone(), false);
             }
         }
         summary

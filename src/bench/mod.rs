@@ -4,6 +4,7 @@
 //! region counts too much.
 
 mod budget;
+pub(crate) mod bystanders;
 #[cfg(feature = "cli")]
 pub(crate) mod collector;
 #[cfg(feature = "cli")]
@@ -13,13 +14,14 @@ pub(crate) mod event_summary;
 mod figure;
 #[cfg(feature = "serde")]
 mod format;
-mod least_runs;
 mod limits;
 mod machine;
 pub(crate) mod mean;
 mod metric;
+mod recorded_runs;
 mod repeat;
 mod samples;
+mod session;
 mod statistics;
 mod summary;
 pub(crate) mod table;

@@ -1,28 +1,22 @@
 //! Running a closure many times.
 
-use std::hint::black_box;
-
 use super::error::BenchError;
 use super::event_summary::EventSummary;
-use super::least_runs::LeastRuns;
 use super::limits;
+use super::mean::{self, ENOUGH_ITERATIONS};
 use super::metric::{self, Metric};
 use super::samples::Series;
+use super::session::Session;
 use super::summary::{Summary, checked_operations};
-use crate::counter::instrumented::Engine;
-use crate::counter::{Builder, Count, Counter, Handle, calibration};
+use crate::counter::{Builder, Count, Counter};
 use crate::error::Result;
 use crate::event::IntoEvents;
-use crate::host::steady::record::Record;
-use crate::sys::HeapReservation;
 use crate::text::Grouped;
 
 const DEFAULT_WARM_UP: usize = 3;
 const DEFAULT_RUNS: usize = 30;
-/// With no noise, a few runs show whether the region itself varies.
-const DEFAULT_EXACT_RUNS: usize = 3;
-/// How many empty regions are measured to find the bracket's cost.
-const EMPTY_RUNS: usize = 8;
+/// The fewest runs of exact events, unless their number is given.
+const FEWEST_EXACT_RUNS: usize = 4;
 
 /// Runs a closure many times, and gives a [`Summary`] of its counts.
 ///
@@ -56,7 +50,8 @@ impl Repeat {
     /// The most runs, and the most warm-up runs. Runs times events may not pass 16,000,000.
     pub const MAX_RUNS: usize = limits::MAX_RUNS;
 
-    /// Counts these events on the thread that calls `run`.
+    /// Counts these events on the thread that calls `run`, and on the threads that the closure or its
+    /// set-up starts. If work elsewhere cannot be counted, the summary [says so](Summary::uncounted).
     ///
     /// [`instructions-translated:u`](crate::Event::INSTRUCTIONS_TRANSLATED) is exact, needs no PMU,
     /// and gives the count of each [function](EventSummary::functions).
@@ -102,7 +97,8 @@ impl Repeat {
         self
     }
 
-    /// Sets how many runs are counted. The default is 30, or 3 for translated and stepped events.
+    /// Sets how many runs are counted. The default is 30. For exact events it is 1,024, so that the
+    /// [mean](EventSummary::mean) shows a rare cost, or as few as 4 if the runs count much.
     #[doc(alias("repeat", "iterations"))]
     pub fn runs(mut self, runs: usize) -> Self {
         self.runs = Some(runs);
@@ -163,42 +159,62 @@ impl Repeat {
         if self.warm_up > Self::MAX_RUNS {
             return BenchError::WarmUp(self.warm_up).fail();
         }
-        let mut handle = Handle::open(self.builder.clone())?;
-        let events = handle.events();
+        let mut session = Session::open(&self.builder)?;
+        let events = session.handle.events();
         let ratios = metric::ratios(&events, &self.metrics)?;
-        let runs = self
-            .runs
-            .unwrap_or(match events.iter().all(|event| event.is_exact()) {
-                true => DEFAULT_EXACT_RUNS,
-                false => DEFAULT_RUNS,
-            });
-        let mut series = Series::for_each(&events, runs)?;
-        let attributor = handle.engine().and_then(Engine::attributor);
-        let mut least_runs = attributor.and_then(|it| LeastRuns::new(it, &events));
-        let brackets = match least_runs {
-            Some(_) => Vec::new(),
-            None => bracket_costs(&mut handle, events.len()),
-        };
+        let are_exact = Vec::from_iter(session.handle.columns().iter().map(|it| it.correctable));
+        let is_exact = !are_exact.is_empty() && !are_exact.contains(&false);
+        let most_runs = self.runs.unwrap_or(match is_exact {
+            true => ENOUGH_ITERATIONS as usize,
+            false => DEFAULT_RUNS,
+        });
+        let mut series = Series::for_each(&events, most_runs)?;
 
-        // Earlier code, such as that which found the CPU's features, has left its own free chunks.
-        let steadies_heap = Record::in_force().is_portable();
-        let record: &mut dyn FnMut(usize, Count) = &mut |at, count| series[at].push(count);
-        for run in 0..self.warm_up + runs {
-            let _heap = steadies_heap.then(HeapReservation::take);
-            let mut input = setup();
-            let record =
-                (run >= self.warm_up).then_some(&mut *record as &mut dyn FnMut(usize, Count));
-            let region = || region(&mut input);
-            drop(black_box(match &mut least_runs {
-                Some(least_runs) => least_runs.measure(region, record),
-                None => handle.measure(region, record),
-            }));
+        for _ in 0..self.warm_up {
+            session.run(&mut setup, &mut region, None);
+        }
+        session.end_warm_up(&self.builder);
+        for runs in 1..=most_runs {
+            let record: &mut dyn FnMut(usize, Count) = &mut |at, count| series[at].push(count);
+            session.run(&mut setup, &mut region, Some(record));
+            // With few places to stop at, a small change in the count seldom changes the runs.
+            let may_stop = is_exact
+                && self.runs.is_none()
+                && runs >= FEWEST_EXACT_RUNS
+                && runs.is_power_of_two();
+            if may_stop && session.has_enough(&series[0]) {
+                break;
+            }
         }
 
+        let Session {
+            handle,
+            enclosure,
+            recorded,
+            bystanders,
+            brackets,
+            has_other_threads,
+            ..
+        } = session;
+        drop(enclosure);
         let mut summary = Summary::of_series(self.name.clone(), &series, ratios);
         summary.operations = operations;
-        if let Some(least_runs) = least_runs {
-            summary = least_runs.add_to(summary);
+        summary.uncounted = bystanders
+            .and_then(|mut it| it.uncounted())
+            .map(|it| it.to_string());
+        if let Some(recorded) = recorded {
+            summary = recorded.add_to(summary);
+        }
+        let varies = has_other_threads
+            || summary.events[0]
+                .functions()
+                .is_some_and(mean::reads_the_world);
+        for (at, _) in are_exact
+            .iter()
+            .enumerate()
+            .filter(|(_, is_exact)| **is_exact)
+        {
+            summary = summary.with_mean(at, series[at].mean(varies));
         }
         let sizes = summary.events.iter().zip(brackets);
         let too_small = sizes.filter_map(|(event, bracket)| size_note(event, bracket?));
@@ -207,14 +223,6 @@ impl Repeat {
         let notes: Vec<String> = too_small.chain(caveats).chain(absences).collect();
         Ok(notes.into_iter().fold(summary, Summary::with_note))
     }
-}
-
-/// The least that each event counts for an empty region: 0 where a reader takes its cost off.
-fn bracket_costs(handle: &mut Handle, events: usize) -> Vec<Option<u64>> {
-    let least = calibration::least(events, EMPTY_RUNS, &mut |counts| {
-        handle.measure(|| (), Some(&mut |at, count| counts[at] = count))
-    });
-    least.iter().map(Count::estimate).collect()
 }
 
 /// Warns if the bracket that is left in the figures is a notable share of the minimum.

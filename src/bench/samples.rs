@@ -1,9 +1,12 @@
 //! Every event's count in every run.
 
+use std::num::NonZeroU64;
+
 use super::error::BenchError;
 use super::event_summary::{EventSummary, Gap};
 use super::figure::Figure;
 use super::limits::{MAX_COUNTS, MAX_RUNS};
+use super::mean::{self, Mean, STRETCHES};
 use super::statistics::Statistics;
 use crate::counter::{Count, Missing};
 use crate::error::Result;
@@ -58,6 +61,32 @@ impl Series {
                 (Some(estimate), Some(_)) => Sample::Estimate(estimate),
                 (None, reason) => Sample::None(reason.unwrap_or(Missing::ReadFailed)),
             });
+    }
+
+    /// The mean of the runs that have a value. Unless the count `varies` from one measurement to
+    /// the next, differences between runs are the program's own, and no noise.
+    pub fn mean(&self, varies: bool) -> Option<Mean> {
+        let values = self.samples.iter().filter_map(|sample| match sample {
+            Sample::Value(value) => Some(*value),
+            _ => None,
+        });
+        let values = Vec::from_iter(values);
+        let iterations = NonZeroU64::new(values.len() as u64)?;
+        let total = values
+            .iter()
+            .try_fold(0_u64, |sum, it| sum.checked_add(*it))?;
+        let stretches = values.chunks_exact((values.len() / STRETCHES).max(1));
+        let means = stretches.map(|it| it.iter().sum::<u64>() as f64 / it.len() as f64);
+        let noise = if varies {
+            mean::noise_of(&Vec::from_iter(means))
+        } else {
+            0.0
+        };
+        Some(Mean {
+            total,
+            iterations,
+            noise,
+        })
     }
 
     pub fn summarize(&self) -> EventSummary {

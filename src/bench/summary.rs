@@ -6,6 +6,7 @@ use super::error::{BenchError, one_event};
 use super::event_summary::{EventSummary, Gap};
 use super::figure::Figure;
 use super::machine::Machine;
+use super::mean::Mean;
 use super::metric::{self, MetricSummary, Ratio};
 use super::samples::Series;
 use super::statistics::Statistics;
@@ -69,11 +70,14 @@ impl Summary {
                 series.push(count);
             }
         }
-        Ok(Self::of_series(
-            name.into(),
-            &series,
-            metric::ratios(&events, &[])?,
-        ))
+        let summary = Self::of_series(name.into(), &series, metric::ratios(&events, &[])?);
+        let exact = series
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.event.is_exact());
+        Ok(exact.fold(summary, |summary, (at, it)| {
+            summary.with_mean(at, it.mean(false))
+        }))
     }
 
     pub(super) fn of_series(name: String, series: &[Series], ratios: Vec<Ratio>) -> Self {
@@ -120,6 +124,19 @@ impl Summary {
     pub(crate) fn without_value(name: String, event: Event, reason: Missing) -> Self {
         let samples = vec![super::samples::Sample::None(reason)];
         Self::of_series(name, &[Series { event, samples }], Vec::new())
+    }
+
+    /// Gives the event at this position its mean.
+    pub(crate) fn with_mean(mut self, at: usize, mean: Option<Mean>) -> Self {
+        self.events[at].mean = mean;
+        self
+    }
+
+    /// Says which Cargo package and target the benchmark is in.
+    #[cfg(feature = "criterion")]
+    pub(crate) fn in_target(mut self, place: Option<(String, String)>) -> Self {
+        (self.package, self.target) = place.unzip();
+        self
     }
 
     /// Gives the event at this position its functions.

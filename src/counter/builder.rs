@@ -3,7 +3,9 @@
 use super::ioctl::{Counter, Group, GroupSet};
 use super::reader::{GroupReader, Reader};
 use super::refusal::{Conflict, Refusal};
-use super::request::{Choice, HandleKind, Options, RequestedEvent, Target, choice, environment};
+use super::request::{
+    Choice, HandleKind, Options, Reach, RequestedEvent, Target, choice, environment,
+};
 use crate::error::{Error, Result};
 use crate::event::{self, Event, IntoEvents};
 use crate::sys::Fence;
@@ -121,6 +123,23 @@ impl Builder {
 
     pub(crate) fn is_from_environment(&self) -> bool {
         self.choice == Choice::Environment
+    }
+
+    /// Whose work a benchmark counts with these options. `None` if it is meant to ignore the rest.
+    pub(crate) fn reach(&self) -> Option<Reach> {
+        let Options {
+            target,
+            inherit,
+            declines_inherit,
+            ..
+        } = self.options;
+        let is_whole_process = target == Target::ThisProcess;
+        let is_ours = is_whole_process || target == Target::ThisThread;
+        (is_ours && !declines_inherit).then_some(Reach {
+            running_threads: is_whole_process,
+            new_threads: is_whole_process || inherit,
+            new_children: inherit,
+        })
     }
 
     #[cfg(feature = "criterion")]
@@ -251,6 +270,9 @@ impl Builder {
     /// A reader can inherit only [translated](Event::INSTRUCTIONS_TRANSLATED) events. It then counts the
     /// threads that a region starts, but no process.
     ///
+    /// Repeats and criterion benchmarks count other threads unasked. With `inherit(false)` they count
+    /// their target alone, and do not look for work that was done elsewhere.
+    ///
     /// ```
     /// let mut faults = pmcount::Counter::builder("page-faults").inherit(true).open()?;
     /// let (_, count) = faults.measure(|| std::process::Command::new("true").status());
@@ -259,6 +281,7 @@ impl Builder {
     /// ```
     pub fn inherit(mut self, inherit: bool) -> Self {
         self.options.inherit = inherit;
+        self.options.declines_inherit = !inherit;
         self
     }
 

@@ -23,5 +23,6 @@ pub use ioctl::{Counter, Group};
 #[cfg(feature = "cli")]
 pub(crate) use plan::irq;
 pub use reader::{GroupReader, GroupReading, Reader, Reading};
+pub(crate) use request::Reach;
 pub use request::Target;
 pub(crate) use request::environment;

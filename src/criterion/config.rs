@@ -1,12 +1,11 @@
 //! Setting criterion up to count an event.
 
-use std::time::Duration;
-
 use super::baselines::Baselines;
-use super::directory;
 use super::measurement::EventMeasurement;
 use super::meter::Meter;
-use super::saving::{self, Saver};
+use super::results_file::ResultsFile;
+use super::saving::Saver;
+use super::{directory, doubling};
 use crate::counter::environment::EVENT_VARIABLE;
 use crate::counter::instrumented::Engine;
 use crate::counter::{Builder, Counter, Reader};
@@ -20,10 +19,10 @@ const DEFAULT_EVENTS: &str =
 /// What the `config` functions return, and benchmark functions take.
 pub type Criterion = ::criterion::Criterion<EventMeasurement>;
 
-/// A `Criterion` that counts `event`, or the one in `PMCOUNT_EVENT`, on this thread.
+/// A `Criterion` that counts `event`, or the one in `PMCOUNT_EVENT`.
 ///
-/// Each event has its own baselines. User-mode instructions and branches, and faults, are counted
-/// in 10 samples of one iteration, with no noise threshold. Other events keep criterion's sampling.
+/// Each event has its own baselines. User-mode instructions and branches, and faults, get the mean of
+/// a number of iterations that depends on counts alone, with no noise threshold. Other events keep criterion's sampling.
 ///
 /// # Errors
 /// As [`Builder::reader`], and if the file in `PMCOUNT_RESULTS` cannot be written.
@@ -45,36 +44,36 @@ pub fn config(event: impl IntoEvents) -> Result<Criterion> {
 /// As [`config`].
 pub fn config_with(builder: Builder) -> Result<Criterion> {
     let home = directory::home();
-    let results_file = saving::claim_file(&home)?;
+    let results_file = ResultsFile::claim()?;
     let builder = builder.with_environment()?;
     let is_from_environment = builder.is_from_environment();
-    let mut measurement = EventMeasurement::of(Meter::open(builder)?)?;
+    let mut measurement = EventMeasurement::of(Meter::open(builder.clone())?)?;
     let event = measurement.event();
     let reader = measurement.meter().reader();
     let is_exact = reader.is_some_and(is_exact);
-    let output = directory::of_event(&home, event, reader.is_none());
+    let mut output = directory::of_event(&home, event, reader.is_none());
+    if results_file.is_some() || doubling::is_sampling() {
+        output = directory::claim(output);
+    }
     measurement.watch(Baselines::of(&output));
     if let Some(file) = results_file {
-        measurement.save_with(Saver::begin(file, &home, &output)?)?;
+        measurement.save_with(Saver::begin(file, &output)?);
     }
-    announce(&measurement, is_exact, is_from_environment);
+    let quick = is_exact.then(doubling::quick_criterion).flatten();
+    let doubles = quick.is_some();
+    let criterion = quick.unwrap_or_default();
+    measurement.take_charge(builder, doubles)?;
+    announce(&measurement, is_from_environment);
 
-    let mut criterion = ::criterion::Criterion::default()
+    let mut criterion = criterion
         .with_measurement(measurement)
         .output_directory(&output);
     if event.unit() != Unit::Nanoseconds {
         // Plotting panics on samples that are all equal, which any count can give.
         criterion = criterion.without_plots();
     }
-    if is_exact {
-        // Iterations follow the clock unless there is no time for a second one, and the share of
-        // the loop's entry in each would then differ from run to run.
-        criterion = criterion
-            .warm_up_time(Duration::from_nanos(1))
-            .measurement_time(Duration::from_nanos(1))
-            .sample_size(10)
-            .nresamples(10_000)
-            .noise_threshold(1e-12);
+    if doubles {
+        criterion = criterion.nresamples(10_000).noise_threshold(1e-12);
     }
     Ok(criterion)
 }
@@ -112,7 +111,7 @@ fn is_exact(reader: &Reader) -> bool {
     reader.is_corrected() || faults.contains(&reader.event().at_levels_of(Event::PAGE_FAULTS))
 }
 
-fn announce(measurement: &EventMeasurement, is_exact: bool, is_from_environment: bool) {
+fn announce(measurement: &EventMeasurement, is_from_environment: bool) {
     let meter = measurement.meter();
     for reason in meter.absent() {
         eprintln!("pmcount: skipped: {reason}");
@@ -132,12 +131,6 @@ fn announce(measurement: &EventMeasurement, is_exact: bool, is_from_environment:
     eprintln!("pmcount: counting {}{origin} {way}{cost}", meter.event());
     if let overhead @ 1.. = measurement.overhead() {
         eprintln!("pmcount: an empty sample counts {overhead}, which is taken off");
-    }
-    if is_exact {
-        eprintln!(
-            "pmcount: a sample is one iteration on purpose; ignore criterion's warning about the \
-             target time"
-        );
     }
     for caveat in meter.caveats() {
         eprintln!("pmcount: caveat: {caveat}");

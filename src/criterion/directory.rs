@@ -1,9 +1,10 @@
 //! Where criterion keeps an event's baselines, and reading its samples back.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::event::Event;
+use crate::sys::{self, Errno};
 
 /// The deepest path has four folders: the group, the function, the parameter and `new`.
 const DEEPEST_LEVEL: usize = 4;
@@ -48,6 +50,31 @@ fn target_directory() -> Option<PathBuf> {
 pub(super) fn of_event(home: &Path, event: Event, has_all_threads: bool) -> PathBuf {
     let reach = if has_all_threads { "_all-threads" } else { "" };
     home.join(event.to_string().replace([':', '/'], "_") + reach)
+}
+
+/// Keeps other processes out of an event's folder until this one ends, because a benchmark's name is
+/// read back from there. If another has the folder, this takes one beside it.
+pub(super) fn claim(usual: PathBuf) -> PathBuf {
+    static CLAIMS: Mutex<BTreeMap<PathBuf, (PathBuf, Option<File>)>> = Mutex::new(BTreeMap::new());
+
+    let mut claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
+    let (folder, _) = claims.entry(usual).or_insert_with_key(|usual| {
+        let mut folder = usual.clone();
+        for copy in 2_u32.. {
+            // Criterion reports a folder that cannot be written.
+            let lock = fs::create_dir_all(&folder).and_then(|()| File::open(&folder)).ok();
+            if lock.as_ref().map(sys::try_lock) != Some(Err(Errno(libc::EWOULDBLOCK))) {
+                if folder != *usual {
+                    eprintln!("pmcount: another run is using {usual:?}, so this one's baselines are in {folder:?}");
+                }
+                return (folder, lock);
+            }
+            folder = usual.clone();
+            folder.as_mut_os_string().push(format!("-{copy}"));
+        }
+        (folder, None)
+    });
+    folder.clone()
 }
 
 /// The folder of each benchmark's latest run, and when that run was complete.

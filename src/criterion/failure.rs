@@ -32,7 +32,11 @@ pub(super) struct Failure {
 pub(super) struct Failures {
     /// The benchmark that criterion is still sampling, if it has failed.
     current: Option<Failure>,
+    /// The event of a benchmark that fails if criterion stops sampling it now.
+    unsettled: Option<Event>,
     output: Option<HeldOutput>,
+    /// How many benchmarks criterion has dropped.
+    pub dropped: u64,
     ended: Vec<Failure>,
 }
 
@@ -42,7 +46,9 @@ impl Failures {
     pub fn up_to_date() -> MutexGuard<'static, Self> {
         static FAILURES: Mutex<Failures> = Mutex::new(Failures {
             current: None,
+            unsettled: None,
             output: None,
+            dropped: 0,
             ended: Vec::new(),
         });
         let mut failures = FAILURES.lock().unwrap_or_else(PoisonError::into_inner);
@@ -57,6 +63,20 @@ impl Failures {
     /// Notes a sample with no value. It may be the last sample, so standard output is captured from
     /// here on to catch criterion's error.
     pub fn add_sample(&mut self, event: Event, reason: Missing) {
+        self.fail_current(event, reason);
+        self.output = HeldOutput::begin().ok();
+        if self.output.is_none() {
+            self.end_current();
+        }
+    }
+
+    /// Notes a sample after which criterion would drop the benchmark, if its time were up.
+    pub fn add_unsettled_sample(&mut self, event: Event) {
+        self.unsettled = Some(event);
+        self.output = HeldOutput::begin().ok();
+    }
+
+    fn fail_current(&mut self, event: Event, reason: Missing) {
         self.current.get_or_insert_with(|| Failure {
             name: UNNAMED.to_owned(),
             event,
@@ -67,10 +87,6 @@ impl Failures {
             self.end_current();
             self.report();
             process::exit(1);
-        }
-        self.output = HeldOutput::begin().ok();
-        if self.output.is_none() {
-            self.end_current();
         }
     }
 
@@ -89,10 +105,16 @@ impl Failures {
     }
 
     fn release_output(&mut self) {
+        let unsettled = self.unsettled.take();
         let Some(Ok(mut written)) = self.output.take().map(HeldOutput::release) else {
             return;
         };
-        if let Some((complaint, name)) = find_complaint(&written)
+        let complaint = find_complaint(&written);
+        self.dropped += u64::from(complaint.is_some());
+        if let Some(event) = unsettled.filter(|_| complaint.is_some()) {
+            self.fail_current(event, Missing::OutOfTime);
+        }
+        if let Some((complaint, name)) = complaint
             && let Some(failure) = &mut self.current
         {
             let result = format!("{name:<23} no value: {}", failure.reason);

@@ -8,18 +8,23 @@ use std::io::{self, IsTerminal};
 use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 
 use super::baselines::Baselines;
+use super::benchmark::{Benchmark, Reported, Sample};
+use super::doubling::Doubling;
+use super::enclosing;
 use super::error::SetupError;
 use super::failure::Failures;
 use super::format::{CountFormatter, FLOOR};
-use super::meter::Meter;
-use super::recordings::Recordings;
-use super::saving::Saver;
-use crate::counter::instrumented::{Activation, Engine, OpenRecording};
-use crate::counter::{Count, Missing, Reader, Reading, calibration};
+use super::meter::{Meter, ProcessMeter};
+use super::saving::{Naming, Saver};
+use crate::bench::bystanders::{self, Bystanders};
+use crate::counter::instrumented::{
+    Activation, Attributor, Enclosure, Engine, OpenRecording, Recording, Suspended,
+};
+use crate::counter::{Builder, Count, Missing, Reach, Reader, Reading, calibration};
 use crate::error::{Error, Result};
 use crate::event::{Event, Unit};
-use crate::sys::HeapReservation;
 use crate::sys::translate::this_address;
+use crate::sys::{HeapReservation, procfs};
 
 /// Stands for a sample with no value. Addition saturates, so a sum of batches that includes one also
 /// has no value.
@@ -37,23 +42,25 @@ pub struct EventMeasurement {
     meter: Meter,
     overhead: u64,
     formatter: CountFormatter,
-    /// The samples taken since criterion last reported a benchmark.
-    samples: Cell<Samples>,
-    reported: Cell<usize>,
+    /// `None` for a measurement that `config` did not make.
+    builder: Option<Builder>,
+    /// Whether we choose the iterations, and criterion does not.
+    doubles: bool,
+    /// For a translated event, whose functions and threads are then counted.
+    attributor: Option<Attributor>,
+    /// What ran in an empty sample.
+    empty: Option<Recording>,
+    /// The benchmark that criterion is sampling, from its first sample on.
+    benchmark: RefCell<Option<Benchmark>>,
+    /// How many benchmarks criterion had dropped when that one began.
+    dropped: Cell<u64>,
+    reported: RefCell<Vec<Reported>>,
     /// Why the latest sample with no value had none.
     missing: Cell<Option<Missing>>,
     /// Held from one sample to the next, while the benchmark sets itself up.
     set_up_reservation: Cell<Option<HeapReservation>>,
     baselines: Option<Baselines>,
     saver: Option<Saver>,
-    /// Only for translated counts that will be saved.
-    recordings: Option<RefCell<Recordings>>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Samples {
-    taken: u64,
-    zero: u64,
 }
 
 /// A sample that has been started. Dropping it, as a panic does, ends any stepping or translation.
@@ -67,6 +74,8 @@ struct Start {
     recording: Option<OpenRecording>,
     /// An address in the function that started the sample.
     holder: u64,
+    /// What the enclosure's other threads had run before.
+    other_threads: Option<u64>,
     /// Declared last, so that it is freed after the engine has stopped, at full speed.
     reservation: Option<HeapReservation>,
 }
@@ -89,13 +98,17 @@ impl EventMeasurement {
             formatter: CountFormatter::new(meter.event()),
             meter,
             overhead: 0,
-            samples: Cell::default(),
-            reported: Cell::new(0),
+            builder: None,
+            doubles: false,
+            attributor: None,
+            empty: None,
+            benchmark: RefCell::default(),
+            dropped: Cell::new(0),
+            reported: RefCell::default(),
             missing: Cell::new(None),
             set_up_reservation: Cell::new(None),
             baselines: None,
             saver: None,
-            recordings: None,
         };
         // What other threads do during an empty sample is no cost of measuring.
         if measurement.meter.reader().is_some() {
@@ -121,22 +134,110 @@ impl EventMeasurement {
         self.baselines = Some(baselines);
     }
 
-    pub(super) fn save_with(&mut self, saver: Saver) -> Result<()> {
+    pub(super) fn save_with(&mut self, saver: Saver) {
         self.saver = Some(saver);
-        let engine = self.meter.reader().and_then(Reader::engine);
-        let attributor = engine.and_then(Engine::attributor);
-        if let Some((attributor, quantity)) = attributor.zip(self.event().quantity()) {
-            self.recordings = Some(Recordings::new(attributor, quantity).into());
+    }
+
+    /// Has it count other threads, and choose the iterations if it `doubles`. `builder` is the one
+    /// that its meter was opened with.
+    pub(super) fn take_charge(&mut self, builder: Builder, doubles: bool) -> Result<()> {
+        self.attributor = self
+            .engine()
+            .and_then(Engine::attributor)
+            .filter(|_| doubles);
+        if self.attributor.is_some() {
             self.overhead = self.calibrate()?;
-            self.with_recordings(Recordings::begin_sample);
+            self.benchmark.replace(Some(Benchmark {
+                sample: Some(Sample::default()),
+                ..Benchmark::default()
+            }));
             black_box(&*self).empty_sample();
-            self.with_recordings(Recordings::end_empty_sample);
+            self.empty = self.benchmark.take().and_then(|it| it.sample?.recording);
         }
+        if builder.reach().is_some() {
+            self.attributor = self.attributor.map(Attributor::inheriting);
+        }
+        (self.builder, self.doubles) = (Some(builder.with_events(self.event())), doubles);
+        self.enclose();
         Ok(())
     }
 
-    fn with_recordings<T>(&self, work: impl FnOnce(&mut Recordings) -> T) -> Option<T> {
-        Some(work(&mut self.recordings.as_ref()?.borrow_mut()))
+    fn engine(&self) -> Option<Engine> {
+        self.meter.reader().and_then(Reader::engine)
+    }
+
+    /// Keeps our own work out of the enclosure's count, which decides the iterations.
+    fn suspend(&self) -> Option<Suspended> {
+        self.engine().map(Engine::suspend)
+    }
+
+    /// Returns the threads that are not counted, if there is an enclosure.
+    fn enclose(&self) -> Option<Vec<u32>> {
+        let wants_threads = self.builder.as_ref().and_then(Builder::reach).is_some();
+        let strangers = self
+            .attributor
+            .filter(|_| wants_threads)
+            .map(enclosing::enter);
+        if strangers.is_none() {
+            enclosing::close();
+        }
+        strangers
+    }
+
+    fn new_benchmark(&self, strangers: Option<&[u32]>) -> Benchmark {
+        let threads = procfs::other_threads();
+        let builder = self.builder.as_ref();
+        // The wall clock runs on while this thread waits for others.
+        let reach = builder
+            .and_then(Builder::reach)
+            .filter(|_| self.event() != Event::WALL_TIME);
+        let bystanders = reach.map(|reach| match strangers {
+            Some(strangers) => {
+                // A pool may still be spinning after criterion's analysis, or an earlier benchmark.
+                bystanders::settle(&threads);
+                Bystanders::new(
+                    Reach {
+                        new_threads: true,
+                        ..Reach::default()
+                    },
+                    strangers,
+                )
+            }
+            None => Bystanders::new(reach, &threads),
+        });
+        let counts_work = self.meter.is_corrected();
+        Benchmark {
+            doubling: self
+                .doubles
+                .then(|| Doubling::new(self.event(), counts_work)),
+            bystanders,
+            builder: builder.filter(|_| self.engine().is_none()).cloned(),
+            varies: !counts_work,
+            ..Benchmark::default()
+        }
+    }
+
+    /// Does nothing within a sample, where `iter_batched` asks for a zero too.
+    fn begin_sample(&self) {
+        let suspended = self.suspend();
+        let dropped = Failures::up_to_date().dropped;
+        let mut slot = self.benchmark.borrow_mut();
+        let has_ended = |it: &mut Benchmark| it.doubling.as_ref().is_some_and(Doubling::has_ended);
+        let is_dropped = self.dropped.replace(dropped) != dropped;
+        slot.take_if(|it| is_dropped || has_ended(it));
+        drop(suspended);
+        if slot.as_ref().is_some_and(|it| it.sample.is_some()) {
+            return;
+        }
+        let strangers = self.enclose();
+        let benchmark = slot.get_or_insert_with(|| self.new_benchmark(strangers.as_deref()));
+        if let Some((bystanders, strangers)) = benchmark.bystanders.as_mut().zip(strangers) {
+            bystanders.add_threads(&strangers);
+        }
+        benchmark.sample = Some(Sample {
+            enclosed_before: Enclosure::totals().map(|it| it.all_threads),
+            ..Sample::default()
+        });
     }
 
     /// The least that an empty sample counts.
@@ -167,27 +268,41 @@ impl EventMeasurement {
     /// instructions.
     #[inline(never)]
     fn open(&self, steady_heap: bool, holder: u64) -> OpenSample {
+        let suspended = self.suspend();
+        let mut benchmark = self.benchmark.borrow_mut();
         // Once a benchmark has failed, stepping it to the limit again would only waste time.
-        let is_worth_counting = !Failures::up_to_date().has_current_failed();
-        let reader = match &self.meter {
-            Meter::Thread(reader) => reader,
-            Meter::Process(process) => {
-                process.begin();
-                return OpenSample(None);
-            }
+        let has_failed = Failures::up_to_date().has_current_failed();
+        if !benchmark.as_ref().is_none_or(Benchmark::is_counting) {
+            return OpenSample(None);
+        }
+        benchmark.iter_mut().for_each(Benchmark::begin_batch);
+        let reader = match (
+            benchmark.as_ref().and_then(|it| it.wider.as_ref()),
+            &self.meter,
+        ) {
+            (None, Meter::Thread(reader)) => reader,
+            (Some(process), _) => return OpenSample::on(process),
+            (None, Meter::Process(process)) => return OpenSample::on(process),
         };
-        let engine = reader.engine().filter(|_| is_worth_counting);
+        let iterations = benchmark.as_ref().map_or(1, Benchmark::iterations);
+        drop(benchmark);
+        let engine = reader.engine().filter(|_| !has_failed);
         let mut start = Box::new(Start {
             reading: reader.read(),
             activation: None,
             recording: None,
             holder,
+            other_threads: None,
             reservation: None,
         });
         start.reservation = steady_heap.then(HeapReservation::take);
-        match engine.and(self.with_recordings(|it| it.attributor)) {
-            Some(attributor) => start.recording = Some(attributor.begin()),
-            None => start.activation = engine.map(Engine::activate),
+        drop(suspended);
+        match engine.and(self.attributor) {
+            Some(attributor) => {
+                start.other_threads = Enclosure::totals().map(|it| it.other_threads);
+                start.recording = Some(attributor.begin());
+            }
+            None => start.activation = engine.map(|it| it.for_iterations(iterations).activate()),
         }
         start.reading = reader.read();
         OpenSample(Some(start))
@@ -195,51 +310,96 @@ impl EventMeasurement {
 
     #[inline(never)]
     fn close(&self, sample: OpenSample) -> Count {
-        let end = match &self.meter {
-            Meter::Thread(reader) => reader.read(),
-            Meter::Process(process) => return process.end(),
+        let (Meter::Thread(reader), Some(mut sample)) = (&self.meter, sample.0) else {
+            return self.close_on_all_threads();
         };
-        let Some(sample) = sample.0 else {
-            return Count::none(Missing::OtherReader);
+        let end = reader.read();
+        let recording = sample
+            .recording
+            .as_ref()
+            .map(|it| it.recording(sample.holder));
+        (sample.recording, sample.activation) = (None, None);
+        let other_threads = sample.other_threads.and_then(|_| Enclosure::totals());
+        let has_other_threads = other_threads.map(|it| it.other_threads) != sample.other_threads;
+        let _suspended = self.suspend();
+        let count = match recording.as_ref().zip(self.event().quantity()) {
+            None => end.since(sample.reading),
+            Some((Err(reason), _)) => Count::none(*reason),
+            Some((Ok(batch), quantity)) => batch.raw_count(quantity),
         };
-        let (start, holder) = (sample.reading, sample.holder);
-        let recording = sample.recording.as_ref().map(|it| it.recording(holder));
         drop(sample);
-        match recording.zip(self.recordings.as_ref()) {
-            None => end.since(start),
-            Some((Err(reason), _)) => Count::none(reason),
-            Some((Ok(batch), recordings)) => recordings.borrow_mut().add_batch(batch),
+        if let Some(benchmark) = &mut *self.benchmark.borrow_mut() {
+            benchmark.varies |= has_other_threads;
+            benchmark.end_batch(recording.and_then(Result::ok));
         }
+        count
+    }
+
+    /// Also closes a batch that is not counted.
+    #[inline(never)]
+    fn close_on_all_threads(&self) -> Count {
+        let mut benchmark = self.benchmark.borrow_mut();
+        let count = match (
+            benchmark.as_ref().and_then(|it| it.wider.as_ref()),
+            &self.meter,
+        ) {
+            _ if !benchmark.as_ref().is_none_or(Benchmark::is_counting) => {
+                return Count::none(Missing::NeverRan);
+            }
+            (Some(process), _) => process.end(),
+            (None, Meter::Process(process)) => process.end(),
+            (None, Meter::Thread(_)) => return Count::none(Missing::OtherReader),
+        };
+        benchmark.iter_mut().for_each(|it| it.end_batch(None));
+        count
     }
 
     #[inline(never)]
     fn value_of(&self, count: Count) -> u64 {
+        let benchmark = self.benchmark.borrow();
+        let iterations = benchmark.as_ref().map_or(1, Benchmark::iterations);
+        let limit = self
+            .engine()
+            .and_then(|it| it.for_iterations(iterations).limit());
         let value = count.value().map(|raw| raw.saturating_sub(self.overhead));
-        let reason = match (value, self.meter.reader().and_then(Reader::step_limit)) {
+        let reason = match (value, limit) {
             (Some(value), Some(limit)) if value > limit => Some(Missing::StepLimit),
             (Some(value), _) => return value,
             (None, _) => count.missing(),
         };
-        self.missing.set(reason);
+        if benchmark.as_ref().is_none_or(Benchmark::is_counting) {
+            self.missing.set(reason);
+        }
         NO_VALUE
     }
 
     /// Gives the buffers that a benchmark allocates before its sample the same alignment in every
     /// run. What `memcpy` executes depends on that.
     fn steady_heap_for_set_up(&self) {
+        let _suspended = self.suspend();
         self.set_up_reservation.take();
         let reservation = self.meter.is_corrected().then(HeapReservation::take);
         self.set_up_reservation.set(reservation);
     }
 
-    fn disclose_floor(Samples { taken, zero }: Samples) {
-        // On a terminal, criterion has left its progress line open.
-        let break_line = if io::stdout().is_terminal() { "\n" } else { "" };
-        eprintln!(
-            "{break_line}pmcount: {zero} of {taken} samples counted 0, which criterion refuses; \
-             it got a floor of {FLOOR:.1e} that prints as 0, and a percentage against that means \
-             nothing"
-        );
+    fn disclose_floor(zero: u64, taken: u64) {
+        warn(format_args!(
+            "{zero} of {taken} samples counted 0, which criterion refuses; it got a floor of \
+             {FLOOR:.1e} that prints as 0, and a percentage against that means nothing"
+        ));
+    }
+}
+
+fn warn(message: fmt::Arguments<'_>) {
+    // On a terminal, criterion has left its progress line open.
+    let break_line = if io::stdout().is_terminal() { "\n" } else { "" };
+    eprintln!("{break_line}pmcount: {message}");
+}
+
+impl OpenSample {
+    fn on(process: &ProcessMeter) -> Self {
+        process.begin();
+        Self(None)
     }
 }
 
@@ -265,43 +425,61 @@ impl Measurement for EventMeasurement {
 
     /// Criterion asks for this before the first sample, and `to_f64` after each.
     fn zero(&self) -> u64 {
-        self.with_recordings(Recordings::begin_sample);
+        self.begin_sample();
         self.steady_heap_for_set_up();
         0
     }
 
     fn to_f64(&self, value: &u64) -> f64 {
+        let enclosed = Enclosure::totals().map(|it| it.all_threads);
+        let _suspended = self.suspend();
         let mut failures = Failures::up_to_date();
-        let missing = self.missing.get();
-        if let Some(reason) =
-            missing.filter(|_| *value == NO_VALUE || failures.has_current_failed())
-        {
-            self.samples.take();
-            self.with_recordings(Recordings::drop_benchmark);
+        let mut slot = self.benchmark.borrow_mut();
+        let benchmark = slot.get_or_insert_default();
+        let closing = benchmark.doubling.as_mut().and_then(Doubling::end);
+        let has_failed = (*value == NO_VALUE && closing.is_none()) || failures.has_current_failed();
+        if let Some(reason) = self.missing.get().filter(|_| has_failed) {
+            (benchmark.sample, benchmark.samples, benchmark.zeros) = (None, 0, 0);
             failures.add_sample(self.event(), reason);
-            return 0.0;
+            return closing
+                .or_else(|| benchmark.doubling.as_mut().map(Doubling::fail))
+                .unwrap_or(0.0);
         }
-        self.with_recordings(|it| it.end_sample(*value));
+        if let Some(answer) = closing {
+            return answer;
+        }
+        let answer = benchmark.end_sample(self.event(), *value, enclosed);
+        if answer.is_some() {
+            failures.add_unsettled_sample(self.event());
+        }
         self.steady_heap_for_set_up();
-        let Samples { taken, zero } = self.samples.get();
-        self.samples.set(Samples {
-            taken: taken + 1,
-            zero: zero + u64::from(*value == 0),
-        });
-        (*value as f64).max(FLOOR)
+        answer.unwrap_or((*value as f64).max(FLOOR))
     }
 
     /// Criterion asks for this just before it prints a benchmark's result.
     fn formatter(&self) -> &dyn ValueFormatter {
+        let _suspended = self.suspend();
         self.set_up_reservation.take();
-        Failures::up_to_date().end_current();
-        self.with_recordings(Recordings::end_benchmark);
-        let samples = self.samples.take();
-        if samples.taken > 0 {
-            self.reported.set(self.reported.get() + 1);
-        }
-        if samples.zero > 0 {
-            Self::disclose_floor(samples);
+        let mut failures = Failures::up_to_date();
+        failures.end_current();
+        let is_dropped = self.dropped.replace(failures.dropped) != failures.dropped;
+        drop(failures);
+        if let Some(benchmark) = self
+            .benchmark
+            .take()
+            .filter(|it| it.samples > 0 && !is_dropped)
+        {
+            let mean = benchmark.doubling.as_ref().and_then(|it| it.mean(false));
+            if mean.map_or(benchmark.zeros > 0, |mean| mean.total == 0) {
+                Self::disclose_floor(benchmark.zeros, benchmark.samples);
+            }
+            let reported = benchmark.report();
+            if let Some(work) = reported.uncounted {
+                warn(format_args!(
+                    "warning: this result will pass no gate: {work}"
+                ));
+            }
+            self.reported.borrow_mut().push(reported);
         }
         match self.event().unit() {
             Unit::Nanoseconds => WallTime.formatter(),
@@ -312,12 +490,16 @@ impl Measurement for EventMeasurement {
 
 impl Drop for EventMeasurement {
     fn drop(&mut self) {
+        enclosing::leave();
         let mut failures = Failures::up_to_date();
         failures.end_current();
         let failed = failures.take_unsaved(self.event());
         if let Some(saver) = &self.saver {
-            let recordings = self.recordings.as_mut().map(RefCell::get_mut);
-            saver.finish(&self.meter, recordings, self.reported.get(), &failed);
+            let naming = self
+                .attributor
+                .zip(self.empty.as_ref())
+                .map(|(attributor, empty)| Naming { attributor, empty });
+            saver.finish(&self.meter, naming, &self.reported.take(), &failed);
         }
         drop(failures);
         if let Some(baselines) = &self.baselines {

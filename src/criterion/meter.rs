@@ -24,12 +24,7 @@ impl Meter {
         if !builder.targets_this_process() {
             return builder.reader().map(Self::Thread);
         }
-        let mut counter = builder.open()?;
-        counter.enable()?;
-        Ok(Self::Process(Box::new(ProcessMeter {
-            counter: counter.into(),
-            has_begun: Cell::new(false),
-        })))
+        Ok(Self::Process(Box::new(ProcessMeter::open(builder)?)))
     }
 
     pub fn reader(&self) -> Option<&Reader> {
@@ -77,6 +72,15 @@ impl Meter {
 }
 
 impl ProcessMeter {
+    pub fn open(builder: Builder) -> Result<Self> {
+        let mut counter = builder.open()?;
+        counter.enable()?;
+        Ok(Self {
+            counter: counter.into(),
+            has_begun: Cell::new(false),
+        })
+    }
+
     pub fn begin(&self) {
         self.has_begun.set(self.counter.borrow_mut().lap().is_ok());
     }

@@ -16,17 +16,27 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `PMCOUNT_EVENT` | Counts this event, or the first of this list that can be counted, in place of the one in the code |
-//! | `PMCOUNT_STEP_LIMIT` | Sets the [step limit](crate::Builder::step_limit) of a sample |
+//! | `PMCOUNT_STEP_LIMIT` | Sets the [step limit](crate::Builder::step_limit) of an iteration |
 //! | `PMCOUNT_RESULTS` | Saves the results of this `cargo bench` in that file, for `pmcount diff`. Translated counts are saved by function |
 //! | `PMCOUNT_CALLS` | With `1`, saves their [calls](crate::Builder::trace_calls) too |
 //!
 //! What is counted, the machine's caveats and any floor are noted on standard error.
 //!
-//! # All threads
+//! # Iterations
 //!
-//! A benchmark counts its own thread. With [`Target::ThisProcess`](crate::Target::ThisProcess) in the
-//! builder of [`config_with`], it counts every thread, those that are running already included. The
-//! kernel must do the counting, so translated and stepped events are refused. Such counts keep
+//! User-mode instructions, branches and faults get samples of 1, 2, 4 and more iterations, up to a
+//! number that depends on counts alone. The first is a warm-up and the last is not counted, and the
+//! figure is the mean of the rest. That needs the argument `--bench`, which `cargo bench` gives. Without
+//! it, and for other events, criterion chooses the iterations by the clock.
+//!
+//! # Other threads
+//!
+//! A benchmark counts the threads that it starts. For a translated event, everything from the first
+//! `config` call on runs translated, so a pool that starts in any set-up is counted too. A result that
+//! lacks the work of another thread or of a child [says so](crate::bench::Summary::uncounted).
+//!
+//! With [`Target::ThisProcess`](crate::Target::ThisProcess) in the builder of [`config_with`], the kernel
+//! counts every thread from the start, so translated and stepped events are refused. Such counts keep
 //! criterion's sampling and have baselines of their own. They include whatever other threads do
 //! meanwhile, and the cost of a `read(2)` for each thread in each sample or batch.
 //!
@@ -49,6 +59,7 @@
 //! # Baselines and plots
 //!
 //! Baselines are kept for each event, in `target/criterion/pmcount/EVENT/` or under `CRITERION_HOME`.
+//! A run that finds another process using that folder takes `EVENT-2/` instead, and says so.
 //! Plots are off except for clocks, because criterion panics when it plots equal samples.
 //! `--plotting-backend` turns them on again, with that risk. cargo-criterion keeps baselines and plots
 //! of its own, so use `cargo bench`.
@@ -61,27 +72,29 @@
 //! # Saved results
 //!
 //! The file has figures per iteration, and a relative path starts where Cargo was run. It holds the
-//! benchmarks of one Cargo command, or of one process if there is no Cargo, and the next run's first
-//! `config` call empties it. Results are added when a `Criterion` is dropped, and a repeated name gets
-//! ` #2`. They come from criterion's own files, so nothing is saved with `--discard-baseline`,
+//! benchmarks of one Cargo command, or of one process if there is no Cargo, and the next run
+//! empties it. Results are added when a `Criterion` is dropped, with their package and target. Their
+//! names come from criterion's own files, so nothing is saved with `--discard-baseline`,
 //! `--load-baseline` or cargo-criterion.
 //!
-//! If a benchmark panics or its process dies, the results are marked `unfinished`. A target that fails
-//! while it has no `Criterion` leaves no mark.
+//! The results are marked `unfinished` until every target that uses this module has exited with 0.
 //!
 //! A benchmark with no value is saved with its reason, under the name that criterion prints, which is
 //! cut at 100 bytes. Under `cargo test`, `--profile-time` and cargo-criterion the reason has no name.
 //! The process exits with 1 at its end, so Cargo needs `--no-fail-fast` to go on to other targets.
 
 mod baselines;
+mod benchmark;
 mod config;
 mod directory;
+mod doubling;
+mod enclosing;
 mod error;
 mod failure;
 mod format;
 mod measurement;
 mod meter;
-mod recordings;
+mod results_file;
 mod run;
 mod saving;
 

@@ -22,6 +22,18 @@ pub(super) static THIS_RUN: LazyLock<Run> = LazyLock::new(|| {
     })
 });
 
+/// This program's package and target, if Cargo started it. Cargo names the file of a benchmark after
+/// its target and a hash.
+pub(super) fn package_and_target() -> Option<(String, String)> {
+    const HASH_DIGITS: usize = 16;
+
+    let package = env::var("CARGO_PKG_NAME").ok()?;
+    let program = env::current_exe().ok()?;
+    let (target, hash) = program.file_stem()?.to_str()?.rsplit_once('-')?;
+    let is_hash = hash.len() == HASH_DIGITS && hash.bytes().all(|it| it.is_ascii_hexdigit());
+    (is_hash && env::var_os("CARGO").is_some()).then(|| (package, target.to_owned()))
+}
+
 fn of_cargo() -> Option<Run> {
     let cargo = fs::canonicalize(env::var_os("CARGO")?).ok()?;
     let parent = |process: &PathBuf| {

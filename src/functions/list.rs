@@ -63,8 +63,8 @@ impl Functions {
         self.call_paths.as_deref()
     }
 
-    /// How many iterations of a criterion benchmark the counts cover. It is 1 unless the benchmark
-    /// sets its own sampling.
+    /// How many iterations of a benchmark, or runs of a repeat or a command, the counts cover. One
+    /// run stands for all if they count the same.
     pub fn iterations(&self) -> u64 {
         self.iterations.get()
     }
@@ -77,7 +77,40 @@ impl Functions {
         self
     }
 
-    #[cfg(feature = "criterion")]
+    /// The counts of both, with no call tree.
+    #[cfg(feature = "cli")]
+    pub(crate) fn plus(self, other: &Self) -> Self {
+        use std::cmp::Reverse;
+        use std::collections::BTreeMap;
+
+        let mut by_name = BTreeMap::<String, Function>::new();
+        for mut function in self.list.into_iter().chain(other.list.iter().cloned()) {
+            if let Some(earlier) = by_name.remove(&function.name) {
+                function.count = function.count.saturating_add(earlier.count);
+                function.lines.extend(earlier.lines);
+                function
+                    .lines
+                    .sort_by(|one, other| one.place.cmp(&other.place));
+                function.lines.dedup_by(|later, kept| {
+                    let is_same = later.place == kept.place;
+                    kept.count = kept
+                        .count
+                        .saturating_add(if is_same { later.count } else { 0 });
+                    is_same
+                });
+                function.lines.sort_by_key(|line| Reverse(line.count));
+            }
+            by_name.insert(function.name.clone(), function);
+        }
+        let mut list = Vec::from_iter(by_name.into_values());
+        list.sort_by_key(|function| Reverse(function.count));
+        Self::new(
+            self.iterations.saturating_add(other.iterations.get()),
+            list,
+            None,
+        )
+    }
+
     pub(crate) fn over(self, iterations: NonZeroU64) -> Self {
         Self { iterations, ..self }
     }

@@ -26,12 +26,13 @@ pub(crate) use collections::{
     words_as_bytes,
 };
 pub(crate) use os::{
-    Errno, HeapReservation, ProcessMark, Scheduling, allow_cpus, allowed_cpus, at_process_exit,
-    at_thread_exit, descriptor_limit, file_size_limit, libc_name, lock_memory,
-    lock_memory_on_fault, monotonic_nanos, thread_id, try_lock, unlock, unlock_memory,
+    CpuClock, Errno, HeapReservation, ProcessMark, Scheduling, allow_cpus, allowed_cpus,
+    at_exit_with_success, at_process_exit, at_thread_exit, descriptor_limit, file_size_limit,
+    has_children, libc_name, lock_memory, lock_memory_on_fault, monotonic_nanos, thread_id,
+    times_blocked, try_lock, unlock, unlock_memory,
 };
 #[cfg(feature = "criterion")]
-pub(crate) use os::{HeldOutput, fail_at_exit};
+pub(crate) use os::{HeldOutput, at_process_start, fail_at_exit, with_only_argument};
 pub(crate) use perf::{Attributes, EventFd, Inherit, Scope};
 pub use rdpmc::Fence;
 pub(crate) use rdpmc::{

@@ -87,6 +87,10 @@ fn a_baseline_gives_both_counts_for_as_many_iterations() {
         "main 30 30\nmain;gone 5 0\nmain;walk 40 50\nmain;walk;walk 0 20\n"
     );
     (with(&old, "svg").prints("70.00%; +10.00%")).prints("75 in the baseline");
+    assert_eq!(
+        export(&old, &["folded"]).stdout,
+        "main 30\nmain;gone 5\nmain;walk 40\n"
+    );
     let mut by_operation = old.clone();
     by_operation["operations"] = json!(5);
     with(&by_operation, "folded").prints("main 6 30\n");

@@ -1,7 +1,9 @@
 //! Forks, and changes that a test makes to its own process.
 
 use std::io::{self, PipeWriter, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitStatus;
 use std::sync::OnceLock;
 use std::time::Duration;
 use std::{fs, mem, ptr};
@@ -62,12 +64,21 @@ impl Child {
 
     /// Lets the child run, and checks that it ends without a panic or a signal.
     #[track_caller]
-    pub fn run(mut self) {
+    pub fn run(self) {
+        assert_eq!(
+            self.status().into_raw(),
+            0,
+            "the forked child's wait status"
+        );
+    }
+
+    /// Lets the child run, and gives the way in which it ended.
+    pub fn status(mut self) -> ExitStatus {
         self.gate.write_all(&[0]).unwrap();
         let mut status = 0;
         // SAFETY: `status` is writable.
         check(unsafe { libc::waitpid(self.pid, &mut status, 0) }).unwrap();
-        assert_eq!(status, 0, "the forked child's wait status");
+        ExitStatus::from_raw(status)
     }
 }
 

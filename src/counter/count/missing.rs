@@ -62,6 +62,8 @@ pub enum Missing {
     BadNesting,
     /// A sum of counts does not fit in 64 bits.
     Overflow,
+    /// A criterion benchmark's `measurement_time` ran out before enough iterations were counted.
+    OutOfTime,
 }
 
 impl Missing {
@@ -145,6 +147,10 @@ impl fmt::Display for Missing {
                  thread that it counts in total and not by function"
             }
             Self::Overflow => "the sum does not fit in 64 bits",
+            Self::OutOfTime => {
+                "its `measurement_time` ran out before enough iterations were counted; remove that \
+                 setting, which a count does not need"
+            }
         })
     }
 }

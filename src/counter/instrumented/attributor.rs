@@ -56,6 +56,14 @@ impl Attributor {
         }
     }
 
+    /// The same, with the threads that a region or its enclosure starts.
+    pub fn inheriting(self) -> Self {
+        Self {
+            inherits: true,
+            ..self
+        }
+    }
+
     /// Whether the functions of this quantity should have a call tree.
     pub fn traces_calls(self, quantity: Quantity) -> bool {
         self.boundaries.is_some() && quantity == Quantity::Instructions
@@ -131,16 +139,6 @@ impl Recording {
     }
 
     /// `None` if memory has run out.
-    pub fn try_clone(&self) -> Option<Self> {
-        let executions = self.executions.try_clone().ok()?;
-        Some(Self {
-            executions,
-            ..*self
-        })
-    }
-
-    /// `None` if memory has run out.
-    #[cfg(feature = "criterion")]
     pub fn plus(mut self, other: &Self) -> Option<Self> {
         self.executions.add(&other.executions).ok()?;
         self.totals += other.totals;

@@ -59,6 +59,17 @@ impl Engine {
         }
     }
 
+    /// The same engine for a region of several iterations, each of which may reach the step limit.
+    #[cfg(feature = "criterion")]
+    pub fn for_iterations(self, iterations: u64) -> Self {
+        match self.0 {
+            Kind::Stepper(Stepper { limit }) => Self(Kind::Stepper(Stepper {
+                limit: limit.saturating_mul(iterations),
+            })),
+            Kind::Translator(_) => self,
+        }
+    }
+
     /// Starts counting. A failure shows in the readings.
     #[inline]
     pub fn activate(self) -> Activation {

@@ -7,4 +7,5 @@ mod target;
 
 pub(super) use choice::Choice;
 pub(super) use options::{HandleKind, Options, RequestedEvent};
+pub(crate) use target::Reach;
 pub use target::Target;

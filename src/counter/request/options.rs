@@ -18,6 +18,8 @@ pub(crate) struct RequestedEvent {
 pub(crate) struct Options {
     pub target: Target,
     pub inherit: bool,
+    /// Whether `inherit` was turned off by name, so that a benchmark wants its own thread alone.
+    pub declines_inherit: bool,
     pub enable_on_exec: bool,
     pub multiplex: bool,
     pub fence: Fence,

@@ -34,3 +34,11 @@ impl fmt::Display for Target {
         }
     }
 }
+
+/// Whose work is counted beside that of the thread that measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Reach {
+    pub running_threads: bool,
+    pub new_threads: bool,
+    pub new_children: bool,
+}

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::label::Label;
 use super::pause;
 use super::profiler::{Profiler, Span};
+use super::sink::Ending;
 use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
 use crate::sys;
@@ -18,7 +19,8 @@ impl Profiler {
     /// [`blocked!`](crate::blocked!) record to. Installing a disabled profiler does nothing.
     ///
     /// Keep the result in `main`. The profile is finished when that is dropped, or else by
-    /// `process::exit`. After a panic in `main` it is marked as cut short.
+    /// `process::exit`. It is marked as cut short after a panic in `main`, and if the process exits
+    /// with an error without having called [`finish`](Installed::finish).
     ///
     /// ```
     /// fn parse() {
@@ -37,7 +39,9 @@ impl Profiler {
     pub fn install(self) -> Result<Installed> {
         extern "C" fn finish_at_exit() {
             // The thread keeps its counters, as it may be inside a translated span.
-            let _ = Profiler::global().sink().map(|sink| sink.finish());
+            let _ = Profiler::global()
+                .sink()
+                .map(|sink| sink.finish(Ending::Implied));
         }
 
         if self.is_enabled() {
@@ -72,7 +76,7 @@ impl Installed {
 
 impl Drop for Installed {
     fn drop(&mut self) {
-        let _ = self.0.finish();
+        let _ = self.0.end(Ending::Implied);
     }
 }
 

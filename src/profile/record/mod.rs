@@ -12,9 +12,11 @@ mod pause;
 mod profiler;
 mod queries;
 mod recorder;
+mod retraction;
 mod sink;
 mod thread_start;
 mod uncounted;
+mod unrecorded;
 
 pub use global::Installed;
 pub use label::{Argument, Label};

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::label::{Argument, Label};
 use super::recorder::Recorder;
-use super::sink::Sink;
+use super::sink::{Ending, Sink};
 use super::{local, pause};
 use crate::counter::instrumented::Engine;
 use crate::counter::{Builder, Counter, Handle, ReadPath};
@@ -79,7 +79,7 @@ struct Owner(Arc<Sink>);
 impl Drop for Owner {
     fn drop(&mut self) {
         // A destructor cannot report an error. Callers who want it use `finish`.
-        let _ = self.0.finish();
+        let _ = self.0.finish(Ending::Implied);
         local::release_finished();
     }
 }
@@ -243,7 +243,8 @@ impl Profiler {
     /// unfinished, and later ones are ignored. A second call gives the same result.
     ///
     /// Dropping the last clone does the same, but cannot report a failure. If either happens during a
-    /// panic, the profile is marked as [cut short](crate::profile::Warning::CutShort).
+    /// panic, the profile is marked as [cut short](crate::profile::Warning::CutShort). So is one
+    /// that was only dropped, if the process then exits with an error.
     ///
     /// ```
     /// # use pmcount::{Profiler, profile::Profile};
@@ -259,7 +260,11 @@ impl Profiler {
     /// # Errors
     /// If any write failed, as on a full disk; if labels or parents were past a limit; or in a forked child.
     pub fn finish(&self) -> Result<()> {
-        let outcome = self.sink().map_or(Ok(()), |sink| sink.finish());
+        self.end(Ending::Asked)
+    }
+
+    pub(super) fn end(&self, ending: Ending) -> Result<()> {
+        let outcome = self.sink().map_or(Ok(()), |sink| sink.finish(ending));
         local::release_finished();
         outcome
     }

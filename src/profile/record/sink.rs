@@ -10,6 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::label::Label;
+use super::retraction;
+use super::unrecorded::CpuAccount;
 use crate::counter::Builder;
 use crate::counter::instrumented::Engine;
 use crate::error::{Error, Result};
@@ -29,6 +31,8 @@ pub(super) struct Sink {
     /// What the builder's readers count with, if not with the machine's own counters.
     pub engine: Option<Engine>,
     path: PathBuf,
+    /// The same file, wherever the program goes afterwards.
+    absolute_path: PathBuf,
     process: ProcessMark,
     is_finished: AtomicBool,
     state: Mutex<State>,
@@ -68,6 +72,16 @@ struct State {
     parents: u32,
     threads: BTreeMap<u32, Arc<RecordConsumer>>,
     threads_started: u32,
+    cpu_account: Option<CpuAccount>,
+}
+
+/// Why a profile ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    /// The program called `finish`.
+    Asked,
+    /// The profiler was dropped, or the process is exiting.
+    Implied,
 }
 
 struct Output {
@@ -120,12 +134,14 @@ impl Sink {
             parents: 0,
             threads: BTreeMap::new(),
             threads_started: 0,
+            cpu_account: CpuAccount::open(&header),
         };
         Ok(Self {
             header,
             builder,
             engine,
             path: path.to_owned(),
+            absolute_path: std::path::absolute(path).map_err(io)?,
             process,
             is_finished: AtomicBool::new(false),
             state: Mutex::new(state),
@@ -158,6 +174,10 @@ impl Sink {
         let mut state = self.state()?;
         let thread = state.threads_started;
         state.threads_started = thread.checked_add(1)?;
+        state
+            .cpu_account
+            .iter_mut()
+            .for_each(|it| it.start_thread(thread, entry.id));
         state.threads.insert(thread, Arc::clone(buffer.consumer()));
         state
             .output
@@ -189,13 +209,17 @@ impl Sink {
         let Some(mut state) = self.state() else {
             return;
         };
+        state
+            .cpu_account
+            .iter_mut()
+            .for_each(|it| it.end_thread(thread));
         if let Some(consumer) = state.threads.remove(&thread) {
             consumer.collect(|words| state.output.write_records(thread, words));
             state.output.write_chunk(ChunkKind::ThreadEnd, thread, &[]);
         }
     }
 
-    pub fn finish(&self) -> Result<()> {
+    pub fn finish(&self, ending: Ending) -> Result<()> {
         let mut state = self
             .state()
             .ok_or_else(|| Error::new(ProfileError::Forked(self.path.clone())))?;
@@ -203,10 +227,24 @@ impl Sink {
             for (thread, consumer) in std::mem::take(&mut state.threads) {
                 consumer.collect(|words| state.output.write_records(thread, words));
             }
+            if let Some(entry) = state
+                .cpu_account
+                .take()
+                .and_then(|it| it.stand_in(&self.header))
+            {
+                let thread = state.threads_started;
+                state
+                    .output
+                    .write_chunk(ChunkKind::ThreadStart, thread, &entry.encode());
+            }
             // After a panic the profile is left marked as cut short. Otherwise the work that never
             // ran would look like an improvement.
             if !std::thread::panicking() {
+                let length = state.output.size.filter(|_| ending == Ending::Implied);
                 state.output.write_chunk(ChunkKind::Finish, 0, &[]);
+                if let Some((file, length)) = state.output.file.as_ref().zip(length) {
+                    retraction::arrange(self.absolute_path.clone(), file, length);
+                }
             }
             state.output.close();
             state.labels = HashMap::new();

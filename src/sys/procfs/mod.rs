@@ -40,6 +40,28 @@ pub(crate) fn kernel_version() -> io::Result<(u32, u32)> {
     Ok(next().zip(next()).unwrap_or_default())
 }
 
+/// The ids of this process's threads, apart from the calling one.
+pub(crate) fn other_threads() -> Vec<u32> {
+    let entries = fs::read_dir("/proc/self/task")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    ids.filter(|id| *id != super::os::thread_id()).collect()
+}
+
+/// The processes that a thread of this process has started and not waited for.
+pub(crate) fn children_of(thread: u32) -> Vec<u32> {
+    let text = read(format!("/proc/self/task/{thread}/children")).unwrap_or_default();
+    text.split_whitespace().flat_map(str::parse).collect()
+}
+
+/// Whether a thread, or a process's first thread, is running or waiting for a CPU.
+pub(crate) fn is_runnable(task: u32) -> bool {
+    let stat = fs::read(format!("/proc/{task}/task/{task}/stat")).unwrap_or_default();
+    Stat::parse(&stat).and_then(|stat| stat.state()) == Some('R')
+}
+
 /// A file of `name: value` lines, such as `status`, `cpuinfo` or `meminfo`.
 #[derive(Debug, Default)]
 pub struct Fields(String);

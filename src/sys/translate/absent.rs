@@ -41,12 +41,7 @@ impl Executions {
         match *self {}
     }
 
-    #[cfg(feature = "criterion")]
     pub fn add(&mut self, _: &Self) -> Result<(), Errno> {
-        match *self {}
-    }
-
-    pub fn try_clone(&self) -> Result<Self, Errno> {
         match *self {}
     }
 }

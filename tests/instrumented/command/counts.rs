@@ -23,6 +23,7 @@ pub fn tests() -> Vec<Test> {
         a_portable_count_ignores_the_values_of_variables,
         perl_repeats_in_a_portable_run,
         the_gate_names_the_function_that_grew,
+        a_cost_that_comes_in_some_runs_is_gated,
         other_events_are_not_mixed_in,
     ]
 }
@@ -193,6 +194,33 @@ fn the_gate_names_the_function_that_grew() {
     assert!(gate.status != Some(0), "{printed}");
     let names_it = |line: &str| line.contains("spin") && line.contains("+200,000");
     assert!(printed.lines().any(names_it), "{printed}");
+}
+
+fn a_cost_that_comes_in_some_runs_is_gated() {
+    let rig = Rig::new();
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(int count, char **arguments) {
+            FILE *log = fopen("log", "a");
+            fputc('.', log);
+            for (volatile long turns = ftell(log) % 4 ? 0 : atol(arguments[1]); turns > 0; turns--) {}
+        }"#;
+    rig.build("logs", ("logs.c", source), "-static");
+    for (results, turns) in [("old.json", "100"), ("new.json", "900000")] {
+        Run::of(&mut rig.stat(&format!("-r 4 -o {results}"), &format!("./logs {turns}"))).exits(0);
+    }
+    let gate = Run::of(&mut rig.command("pmcount diff old.json new.json --max-increase 1% --json"));
+    let change = &gate.exits(3).json()["events"][0]["changes"][0];
+    let functions = &change["rose_most"];
+    assert_eq!(functions["list"][0]["name"], "main");
+    let parts = functions["list"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .chain([&functions["others"]]);
+    let sum: f64 = parts.map(|it| it["new"].as_f64().unwrap()).sum();
+    assert_eq!(Some(sum), change["new"]["value"].as_f64());
 }
 
 fn other_events_are_not_mixed_in() {

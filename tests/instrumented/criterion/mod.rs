@@ -3,6 +3,8 @@
 mod choosing;
 mod comparing;
 mod counting;
+#[cfg(feature = "cli")]
+mod gating;
 mod missing;
 mod project;
 mod saving;
@@ -17,6 +19,8 @@ pub fn tests() -> Vec<Test> {
         choosing,
         comparing,
         counting,
+        #[cfg(feature = "cli")]
+        gating,
         missing,
         saving,
         threads,

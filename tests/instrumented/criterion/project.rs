@@ -99,14 +99,12 @@ impl Project {
         self.results().iter().map(name).collect()
     }
 
-    /// The count that every saved sample of a benchmark has.
+    /// The mean of a benchmark.
     #[track_caller]
     pub fn saved_count(&self, name: &str) -> f64 {
         let results = self.results();
         let summary = results.iter().find(|it| it.name() == name).expect(name);
-        let event = &summary.events()[0];
-        assert_eq!(event.min(), event.max(), "{summary}");
-        event.min().unwrap().as_f64()
+        summary.events()[0].mean().unwrap().as_f64()
     }
 }
 

@@ -18,7 +18,8 @@ fn a_pool_that_is_running_already_is_counted() {
     let project = Project::new();
     let least = || project.results()[0].events()[0].min().unwrap().as_f64();
     project.bench(&[POOL], &["pool"]).passes(&[]);
-    assert_eq!(least(), 0.0);
+    assert_eq!(project.results()[0].notes(), ["all threads were counted"]);
+    assert_eq!(least(), 15.0);
     let printed = project.bench(&[POOL, ALL_THREADS], &BRIEFLY);
     // One thread's baseline is not theirs.
     printed

@@ -8,9 +8,10 @@ use super::project::{Project, STEPPED, TRANSLATED, trials};
 fn every_count_repeats_and_equals_the_steppers() {
     let project = Project::new();
     let filter = "known|batched|changing|heap";
+    // The stepper stops doubling sooner, and both have the short samples, which are the dearest.
     let counts = || {
-        let names = project.saved_names().into_iter();
-        Vec::from_iter(names.map(|name| (project.saved_count(&name), name)))
+        let results = project.results().into_iter();
+        Vec::from_iter(results.map(|it| (it.events()[0].max().unwrap(), it.name().to_owned())))
     };
     twice(&project, &[TRANSLATED], filter);
     let translated = counts();

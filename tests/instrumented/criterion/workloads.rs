@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
-use std::sync::{Barrier, LazyLock};
+use std::sync::{Barrier, LazyLock, mpsc};
+use std::time::Duration;
 use std::{env, process, thread};
 
 use criterion::{BatchSize, Throughput, criterion_group};
 use pmcount::criterion::{Criterion, config, config_first_of, config_with};
 use pmcount::{Counter, Target};
-use support::assembly::nops;
+use support::assembly::{nops, spin};
 use support::pages::{FreshPages, take_faults};
 
 fn configured() -> Criterion {
     let event = env::var("FIXTURE_EVENT").unwrap_or_else(|_| "page-faults".to_owned());
+    if env::var_os("FIXTURE_EARLY_POOL").is_some() {
+        LazyLock::force(&POOL);
+    }
     let criterion = if let Ok(events) = env::var("FIXTURE_FIRST_OF") {
         config_first_of(events)
     } else if env::var_os("FIXTURE_ALL_THREADS").is_some() {
@@ -32,6 +36,9 @@ fn configured() -> Criterion {
 fn known(c: &mut Criterion) {
     c.bench_function("known/empty", |b| b.iter(|| ()));
     c.bench_function("known/thousand", |b| b.iter(nops::<1000>));
+    if env::var_os("FIXTURE_TEN").is_some() {
+        c.bench_function("ten", |b| b.iter(nops::<10>));
+    }
     if env::var_os("FIXTURE_BRIEF").is_some() {
         process::exit(0);
     }
@@ -149,6 +156,77 @@ fn pooled(c: &mut Criterion) {
     }
 }
 
+fn pooled_again(c: &mut Criterion) {
+    if env::var_os("FIXTURE_POOL").is_some() {
+        let gate = *POOL;
+        c.bench_function("again", |b| b.iter(|| [gate.wait(), gate.wait()]));
+    }
+}
+
+/// Each does `FIXTURE_FACTOR` times the work in some iterations, or away from its own thread.
+fn hiding(c: &mut Criterion) {
+    let Ok(factor) = env::var("FIXTURE_FACTOR") else {
+        return;
+    };
+    let factor: u64 = factor.parse().unwrap();
+    let mut group = c.benchmark_group("hiding");
+    if let Ok(millis) = env::var("FIXTURE_MILLISECONDS") {
+        let time = Duration::from_millis(millis.parse().unwrap());
+        group
+            .measurement_time(time)
+            .warm_up_time(time)
+            .sample_size(50);
+    }
+    let mut calls = 0;
+    group.bench_function("amortized", |b| {
+        b.iter(|| {
+            calls += 1;
+            spin(if calls % 64 == 0 { 1000 * factor } else { 10 })
+        })
+    });
+    group.bench_function("rare", |b| {
+        let mut calls = 0;
+        b.iter(|| {
+            calls += 1;
+            spin(if calls % 700 == 0 { 5000 * factor } else { 10 })
+        })
+    });
+    let mut inputs = [0, 100, 200, 300].into_iter().cycle();
+    group.bench_function("cycled", |b| {
+        b.iter_batched(
+            || inputs.next().unwrap() * factor + 1,
+            spin,
+            BatchSize::PerIteration,
+        )
+    });
+    group.bench_function("long", |b| b.iter(|| spin(40_000_000 + factor * 1_000_000)));
+    group.bench_function("scoped", |b| {
+        b.iter(|| thread::spawn(move || spin(500_000 * factor)).join())
+    });
+    group.bench_function("sleeps", |b| {
+        b.iter(|| thread::sleep(Duration::from_millis(20)))
+    });
+    group.bench_function("child", |b| {
+        b.iter(|| process::Command::new("true").status())
+    });
+    let mut worker = None;
+    group.bench_function("worker", |b| {
+        b.iter(|| {
+            let (orders, replies) = worker.get_or_insert_with(|| {
+                let ((orders, inbox), (outbox, replies)) = (mpsc::channel(), mpsc::channel());
+                thread::spawn(move || {
+                    inbox
+                        .iter()
+                        .try_for_each(|turns| outbox.send(black_box(spin)(turns)))
+                });
+                (orders, replies)
+            });
+            orders.send(500_000 * factor).unwrap();
+            replies.recv()
+        })
+    });
+}
+
 fn named_first(c: &mut Criterion) {
     if let Ok(name) = env::var("FIXTURE_FIRST_NAME") {
         c.bench_function(&name, |b| b.iter(nops::<100>));
@@ -173,11 +251,11 @@ fn with_throughput(c: &mut Criterion) {
 criterion_group! {
     name = first_group;
     config = configured();
-    targets = known, named_first, pooled
+    targets = known, named_first, pooled, hiding
 }
 
 criterion_group! {
     name = second_group;
     config = configured();
-    targets = changing, allocating, failing, named_second, with_throughput
+    targets = changing, allocating, failing, named_second, with_throughput, pooled_again
 }

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::{panic, thread};
 
-use pmcount::profile::{Profile, Warning};
+use pmcount::profile::{Installed, Profile, Warning};
 use pmcount::{Counter, ErrorKind, Profiler, blocked, hit, span};
 use support::assembly::nops;
 use support::folder::Folder;
@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         the_macros_record_only_once_a_profiler_is_installed,
         exit_finishes_the_profile,
         a_panic_leaves_the_profile_cut_short,
+        an_error_before_finish_leaves_the_profile_cut_short,
         with_profiling_off_a_span_is_a_load_and_a_branch: Translator + Release,
         a_macro_adds_next_to_nothing_to_its_parent: Translator + Release,
     ]
@@ -93,6 +94,28 @@ fn a_panic_leaves_the_profile_cut_short() {
     let mut profile = recording.finish();
     assert_eq!(profile.summary().unwrap().labels()[0].calls(), 1);
     assert_eq!(profile.warnings(), [Warning::CutShort]);
+}
+
+fn an_error_before_finish_leaves_the_profile_cut_short() {
+    let folder = Folder::new();
+    let endings: [(fn(Installed), _); 3] = [
+        (drop, &[Warning::CutShort][..]),
+        (std::mem::forget, &[Warning::CutShort]),
+        (|profile| profile.finish().unwrap(), &[]),
+    ];
+    for (end, warnings) in endings {
+        let failing = Child::fork(|| {
+            let profiler = Profiler::create(folder.path("p"), "wall-time").unwrap();
+            let profile = profiler.install().unwrap();
+            query(|| 1);
+            end(profile);
+            std::process::exit(2);
+        });
+        assert_eq!(failing.status().code(), Some(2));
+        let mut profile = Profile::open(folder.path("p")).unwrap();
+        assert_eq!(profile.summary().unwrap().labels()[0].calls(), 1);
+        assert_eq!(profile.warnings(), warnings);
+    }
 }
 
 fn with_profiling_off_a_span_is_a_load_and_a_branch() {

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 
-use pmcount::profile::Profile;
+use pmcount::profile::{Profile, Warning};
 use pmcount::{ErrorKind, Profiler, Span};
 use support::assert_refused;
 use support::pages::FreshPages;
@@ -16,6 +16,7 @@ use support::{Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         each_thread_counts_for_itself_and_gives_its_counters_back,
+        work_on_a_thread_with_no_span_or_in_a_child_is_noticed,
         finish_writes_the_spans_of_live_threads,
         finish_may_race_with_recording,
         the_last_drop_finishes_the_file,
@@ -55,6 +56,33 @@ fn each_thread_counts_for_itself_and_gives_its_counters_back() {
             Some(&*format!("worker {number}"))
         );
     }
+}
+
+fn work_on_a_thread_with_no_span_or_in_a_child_is_noticed() {
+    let is_noticed = |work: fn(&Profiler)| {
+        let recording = Recording::start("task-clock");
+        let profiler = &recording.profiler;
+        let span = profiler.span(profiler.label("build"));
+        work(profiler);
+        drop(span);
+        let mut profile = recording.finish();
+        profile.summary().unwrap();
+        matches!(profile.warnings(), [Warning::NoCounters { reason, .. }] if reason.contains("open a span"))
+    };
+    fn work() {
+        process::burn(std::time::Duration::from_millis(30));
+    }
+    assert!(is_noticed(|_| thread::spawn(work).join().unwrap()));
+    assert!(is_noticed(|_| Child::fork(work).run()));
+    assert!(!is_noticed(|profiler| {
+        thread::spawn(thread::park);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let _span = profiler.span(profiler.label("task"));
+                work();
+            });
+        });
+    }));
 }
 
 fn finish_writes_the_spans_of_live_threads() {

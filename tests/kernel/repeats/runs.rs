@@ -84,7 +84,8 @@ fn other_threads_are_counted_through_a_group() {
         )[0]
     };
     let builder = Counter::builder("page-faults");
-    assert!(least(builder.clone()) < 50);
+    assert!(least(builder.clone().inherit(false)) < 50);
+    assert!((200..250).contains(&least(builder.clone())));
     assert!((200..250).contains(&least(builder.clone().inherit(true))));
     assert!((200..250).contains(&least(builder.target(Target::ThisProcess))));
 }

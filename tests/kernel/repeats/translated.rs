@@ -13,7 +13,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         runs_are_exact: Translator + Release,
         instructions_and_branches_have_no_length_limit: Translator,
-        the_functions_are_those_of_the_least_run: Translator,
+        the_functions_add_up_to_the_mean: Translator,
+        a_rare_cost_is_in_the_mean_and_a_long_region_runs_few_times: Translator,
         every_run_must_keep_the_budget: Translator,
         inherited_threads_are_counted: Translator,
         first_of_falls_back_and_notes_why: Translator + NoPmu,
@@ -45,7 +46,7 @@ fn runs_are_exact() {
         [&empty, &prepared].map(|it| steady(it, INSTRUCTIONS)),
         [0, 100]
     );
-    assert_eq!((prepared.runs(), prepared.notes()), (3, &[][..]));
+    assert_eq!((prepared.runs(), prepared.notes()), (1024, &[][..]));
 }
 
 fn instructions_and_branches_have_no_length_limit() {
@@ -59,7 +60,7 @@ fn instructions_and_branches_have_no_length_limit() {
     );
 }
 
-fn the_functions_are_those_of_the_least_run() {
+fn the_functions_add_up_to_the_mean() {
     #[inline(never)]
     fn spins(turns: u64) {
         spin(turns);
@@ -69,19 +70,39 @@ fn the_functions_are_those_of_the_least_run() {
     let mut turns = [10, 9000, 5000, 7000].into_iter();
     let summary = repeat.run_with_setup(|| turns.next().unwrap(), |turns| spins(*turns));
     let summary = summary.unwrap();
-    for (event, least, calls) in [(INSTRUCTIONS, 10_000, Some(1)), (BRANCHES, 5000, None)] {
+    for (event, total, calls) in [(INSTRUCTIONS, 42_000, Some(3)), (BRANCHES, 21_000, None)] {
         let event = summary.event(event).unwrap();
         let functions = event.functions().unwrap();
-        assert_eq!(Some(functions.total()), event.min().unwrap().as_u64());
+        assert_eq!(functions.iterations(), 3);
+        assert_eq!(
+            functions.total() as f64 / 3.0,
+            event.mean().unwrap().as_f64()
+        );
         let largest = &functions.all()[0];
         assert!(largest.name().ends_with("::spins"), "{functions}");
         assert!(
-            (least..least + 30).contains(&largest.count()),
+            (total..total + 90).contains(&largest.count()),
             "{functions}"
         );
         assert_eq!(largest.calls(), calls);
     }
     assert!(summary.notes().is_empty(), "{summary}");
+}
+
+fn a_rare_cost_is_in_the_mean_and_a_long_region_runs_few_times() {
+    let mean_with = |rare_turns| {
+        let mut calls = 0;
+        let summary = Repeat::new(BRANCHES).run(|| {
+            calls += 1;
+            spin(if calls % 700 == 0 { rare_turns } else { 1 });
+        });
+        summary.unwrap().events()[0].mean().unwrap().as_f64()
+    };
+    assert_eq!(mean_with(1 + 1024 * 50) - mean_with(1), 50.0);
+    let long = Repeat::new(INSTRUCTIONS)
+        .warm_up(0)
+        .run(|| spin(40_000_000));
+    assert_eq!(long.unwrap().runs(), 4);
 }
 
 fn every_run_must_keep_the_budget() {

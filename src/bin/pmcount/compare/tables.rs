@@ -20,7 +20,7 @@ const COLUMNS: [(&str, Align); 6] = [
     ("interval", Align::Right),
     ("", Align::Left),
 ];
-const FUNCTIONS: &str = "the functions that changed most, between the least runs";
+const FUNCTIONS: &str = "the functions that changed most, between the means";
 
 pub fn write_text(out: &mut dyn Write, first: &Candidate, others: &[Candidate]) -> io::Result<()> {
     for candidate in others {

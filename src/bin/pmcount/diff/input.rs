@@ -107,6 +107,8 @@ pub struct Input {
     /// The names that could belong to any of several packages or targets.
     pub ambiguous: BTreeSet<String>,
     pub is_cut_short: bool,
+    /// Whether a profile has threads with no counts.
+    has_uncounted_threads: bool,
     /// Whether the work of any result failed or stopped early.
     pub has_failed: bool,
     pub notes: BTreeSet<String>,
@@ -126,6 +128,7 @@ impl Input {
         ];
         let shared = SharedNames::among(inputs.iter().flat_map(|input| &input.results));
         for (input, path) in inputs.iter_mut().zip(paths) {
+            input.has_failed = input.has_uncounted_threads && !gate.ignore_uncounted;
             (input.add_results(&shared, gate)).with_context(|| format!("cannot read {path:?}"))?;
         }
         Ok(inputs)
@@ -168,6 +171,7 @@ impl Input {
             labels: Vec::new(),
             ambiguous: BTreeSet::new(),
             is_cut_short: false,
+            has_uncounted_threads: false,
             has_failed: false,
             notes: BTreeSet::new(),
             warnings: Vec::new(),
@@ -180,6 +184,8 @@ impl Input {
         let mut input = Self::empty(Kind::Profile, Origin::of_profile(file, &profile));
         input.is_cut_short = profile.warnings().contains(&Warning::CutShort);
         input.names.extend(rows.keys().cloned());
+        input.has_uncounted_threads =
+            (profile.warnings().iter()).any(|it| matches!(it, Warning::NoCounters { .. }));
         input.notes.extend(profile.caveats().iter().cloned());
         input
             .warnings

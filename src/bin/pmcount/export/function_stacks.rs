@@ -98,7 +98,7 @@ fn caption(results: &Results<'_>, parts: &[Part<'_>], stacks: &Stacks) -> Captio
         remarks.push("red rose and blue fell".to_owned());
     }
     if parts.iter().any(|it| it.functions.iterations() > 1) {
-        remarks.push("the counts cover several iterations".to_owned());
+        remarks.push("the counts are means of an iteration, rounded".to_owned());
     }
     Caption {
         path: results.path.clone(),
@@ -136,15 +136,16 @@ impl<'a> Builder<'a> {
             .map(|it| it.functions)
             .chain([part.functions]);
         let by_path = both.all(|it| it.call_paths().is_some());
+        let iterations = number::whole(part.functions.iterations());
         for (node, count) in self.place(top, part.functions, by_path) {
-            self.stacks.add(node, Weight::of(count))?;
+            let mean = (number::whole(count) / &iterations).round().to_u64();
+            self.stacks.add(node, Weight::of(mean.unwrap_or(count)))?;
         }
         let Some(old) = &part.baseline else {
             return Ok(());
         };
         // The baseline is scaled to as much work.
-        let operations = number::whole(part.entry.summary.operations().unwrap_or(1))
-            * number::whole(part.functions.iterations());
+        let operations = number::whole(part.entry.summary.operations().unwrap_or(1));
         for (node, count) in self.place(top, old.functions, by_path) {
             let scaled = (old.per_operation(count) * &operations).round().to_u64();
             let baseline =

@@ -46,14 +46,8 @@ impl Executions {
         Ok(())
     }
 
-    #[cfg(feature = "criterion")]
     pub fn add(&mut self, other: &Self) -> Result<(), Errno> {
         self.combine(Sign::Plus, other)
-    }
-
-    pub fn try_clone(&self) -> Result<Self, Errno> {
-        let mut clone = Self::none(self.tree.as_ref().map(|it| it.boundaries));
-        clone.combine(Sign::Plus, self).map(|()| clone)
     }
 
     pub(crate) fn combine(&mut self, sign: Sign, other: &Self) -> Result<(), Errno> {

@@ -9,8 +9,9 @@ use super::intervals::{Interval, Intervals, WIDEST_SINGLE};
 use super::noise::{EventNoise, Noise};
 use super::spread::LabelSpread;
 use super::track::{Edge, Range, Thread};
-use crate::shared::output::Align::{Left, Right};
-use crate::shared::output::{Table, grouped, inert, quantity};
+use crate::shared::document::Align::{Left, Right};
+use crate::shared::document::Table;
+use crate::shared::output::{grouped, inert, quantity};
 
 pub fn write(out: &mut dyn Write, noise: &Noise, top: usize) -> io::Result<()> {
     let runs = noise.runs.len();

@@ -6,7 +6,7 @@ use pmcount::bench::Summary;
 
 use super::change::{self, Change, Verdict};
 use crate::diff::largest_changes;
-use crate::shared::function_table::FunctionTable;
+use crate::shared::document::Table;
 use crate::stat::{Moments, Subject, command_line};
 
 const FUNCTIONS_SHOWN: usize = 5;
@@ -68,10 +68,7 @@ pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
 
 impl Candidate {
     /// For each translated event that differs, the functions that account for most of that.
-    pub fn functions<'a>(
-        &'a self,
-        first: &'a Self,
-    ) -> impl Iterator<Item = (Event, FunctionTable<'a>)> {
+    pub fn functions(&self, first: &Self) -> impl Iterator<Item = (Event, Table)> {
         self.rows.iter().enumerate().filter_map(|(at, row)| {
             let is_change = !matches!(row.change?.verdict, Verdict::Same | Verdict::Noise);
             let summaries = is_change.then_some([&first.summary, &self.summary])?;

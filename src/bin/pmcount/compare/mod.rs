@@ -4,14 +4,15 @@ mod arguments;
 mod change;
 mod commands;
 mod comparison;
+mod document;
 mod json;
-mod tables;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 
+use crate::shared::printer::Medium;
 use crate::shared::{output, saving};
 use crate::stat::{self, Choice, Output, Runner, Saved, Schedule, Setup, Subject, Tally, Watched};
 pub use arguments::Arguments;
@@ -93,15 +94,17 @@ fn print(
     if candidates.iter().any(|it| it.summary.runs() == 0) {
         return Ok(());
     }
-    let (first, others) = (&candidates[0], &candidates[1..]);
-    output::print(|out| match (arguments.options.json, arguments.markdown) {
-        (true, _) => json::write(out, candidates),
-        (_, true) => {
-            let notes = [notes, subjects[0].runner.shortfalls()].concat();
-            tables::write_markdown(out, first, others, &notes)
-        }
-        _ => tables::write_text(out, first, others),
-    })
+    if arguments.options.json {
+        return output::print(|out| json::write(out, candidates));
+    }
+    let medium = Medium::new(arguments.markdown);
+    let notes = [notes, subjects[0].runner.shortfalls()].concat();
+    medium.print(&document::of(
+        &candidates[0],
+        &candidates[1..],
+        notes,
+        medium,
+    ))
 }
 
 fn save(paths: &[PathBuf], subjects: &[Subject], candidates: &[Candidate]) -> anyhow::Result<()> {

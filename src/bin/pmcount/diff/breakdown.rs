@@ -67,7 +67,7 @@ pub struct Breakdown<'a> {
     /// The functions whose figures differ, largest change first.
     pub changed: Vec<FunctionChange<'a>>,
     /// How many functions ran in either file.
-    pub functions: usize,
+    functions: usize,
 }
 
 impl<'a> Breakdown<'a> {
@@ -98,6 +98,12 @@ impl<'a> Breakdown<'a> {
 
     pub fn total(&self) -> Pair {
         self.pair(self.sides.each_ref().map(|side| side.functions.total()))
+    }
+
+    /// How many functions are not among `listed`, and what they come to.
+    pub fn others(&self, listed: &[&FunctionChange<'_>]) -> (usize, Pair) {
+        let rest = self.total().less(listed.iter().map(|it| &it.count));
+        (self.functions - listed.len(), rest)
     }
 
     pub fn has_calls(&self) -> bool {

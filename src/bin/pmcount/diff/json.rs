@@ -190,14 +190,15 @@ fn functions<'a>(
     listed: Vec<&FunctionChange<'a>>,
     view: &View,
 ) -> Functions<'a> {
+    let (number, rest) = breakdown.others(&listed);
     Functions {
         list: listed
             .iter()
             .map(|it| function(breakdown, it, view))
             .collect(),
         others: Others {
-            number: breakdown.functions - listed.len(),
-            count: figures(&breakdown.total().less(listed.iter().map(|it| &it.count))),
+            number,
+            count: figures(&rest),
         },
     }
 }

@@ -3,18 +3,17 @@
 mod breakdown;
 mod checkouts;
 mod comparison;
+mod document;
 mod functions;
 mod gate;
 mod input;
 mod json;
 mod limit;
 mod machines;
-mod markdown;
 mod row;
 mod rules;
 mod scope;
 mod spans;
-mod text;
 mod unattributed;
 mod verdict;
 mod view;
@@ -23,6 +22,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::shared::attribution::NOT_IN_PROFILES;
+use crate::shared::printer::Medium;
 use crate::shared::reading::is_stdin;
 use crate::shared::{function_table, output};
 use comparison::Comparison;
@@ -70,15 +70,15 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn view(&self) -> View {
-        let (rows, functions) = match self.markdown {
-            true => (MARKDOWN_ROWS, function_table::MARKDOWN_ROWS),
-            false => (usize::MAX, function_table::TEXT_ROWS),
+    fn view(&self, medium: Medium) -> View {
+        let (rows, tables) = match medium {
+            Medium::Markdown => (MARKDOWN_ROWS, MARKDOWN_TABLES),
+            Medium::Terminal => (usize::MAX, usize::MAX),
         };
         View {
             rows: self.top.unwrap_or(rows),
-            functions: self.top.unwrap_or(functions),
-            tables: self.top.unwrap_or(0).max(MARKDOWN_TABLES),
+            functions: self.top.unwrap_or(function_table::usual_rows(medium)),
+            tables: self.top.unwrap_or(0).max(tables),
             by_function: self.by_function || self.lines,
             has_lines: self.lines,
         }
@@ -93,7 +93,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let paths = [&arguments.old, &arguments.new].map(PathBuf::as_path);
     let [old, new] = Input::read_pair(paths, &arguments.reading, &arguments.gate)?;
     arguments.reading.filter.check_matched()?;
-    let view = arguments.view();
+    let medium = Medium::new(arguments.markdown);
+    let view = arguments.view(medium);
     let mut comparison = Comparison::of(&old, &new, &arguments.gate)?;
     anyhow::ensure!(
         !(view.by_function && old.kind == Kind::Profile),
@@ -102,10 +103,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     unattributed::explain(&mut comparison, &view);
     if arguments.json {
         json::print(&comparison, &view)?;
-    } else if arguments.markdown {
-        output::print(|out| markdown::write(out, &comparison, &view))?;
     } else {
-        output::print(|out| text::write(out, &comparison, &view))?;
+        medium.print(&document::of(&comparison, &view, medium))?;
     }
     comparison.notes.iter().for_each(output::note);
     comparison.warnings.iter().for_each(output::warning);

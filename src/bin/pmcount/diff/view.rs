@@ -5,8 +5,15 @@ pub struct View {
     pub rows: usize,
     /// The most functions in a table, and the most lines of a function.
     pub functions: usize,
-    /// The most tables of functions that follow one another in Markdown.
+    /// The most tables of functions that follow one another.
     pub tables: usize,
     pub by_function: bool,
     pub has_lines: bool,
+}
+
+impl View {
+    /// How many lines of each function are shown, if any.
+    pub fn lines(&self) -> Option<usize> {
+        self.has_lines.then_some(self.functions)
+    }
 }

@@ -7,7 +7,8 @@ use pmcount::Unit;
 use super::diagnosis::Diagnosis;
 use super::finding::{Entry, Status};
 use super::loops::{Path, Trial};
-use crate::shared::output::{Align, Table, grouped, inert, quantity};
+use crate::shared::document::{Align, Table};
+use crate::shared::output::{grouped, inert, quantity};
 
 const WIDTH: usize = 100;
 

@@ -3,7 +3,9 @@
 use pmcount::__program::{Code, Origin};
 
 use super::trial::{Reach, Row};
-use crate::shared::output::{self, Align, Table};
+use crate::shared::attribution::some_of;
+use crate::shared::document::{Align, Document, Passage, Table, Text};
+use crate::shared::printer::Medium;
 
 pub fn print(rows: &[Row], all: bool) -> anyhow::Result<()> {
     let mut table =
@@ -26,35 +28,25 @@ pub fn print(rows: &[Row], all: bool) -> anyhow::Result<()> {
         if all || row.countable.is_ok() {
             let codes: Vec<String> = row.codes.iter().map(code).collect();
             let counts = mark + &description(row);
-            table.row([
-                &row.entry.name,
-                kind(row.entry.origin),
-                &codes.join(" "),
-                &counts,
-            ]);
+            let cells = [kind(row.entry.origin), &codes.join(" "), &counts];
+            table.named_row(&row.entry.name, cells);
         }
     }
-    let has_table = all || rows.iter().any(|row| row.countable.is_ok());
-    output::print(|out| {
-        if has_table {
-            write!(out, "{table}{}", if reasons.is_empty() { "" } else { "\n" })?;
-        }
-        for ((reason, names), number) in reasons.iter().zip(1..) {
-            let which = match names.len() - 1 {
-                0 => format!("`{}`", names[0]),
-                more => format!("`{}` and {more} more", names[0]),
-            };
-            writeln!(
-                out,
-                "[{number}] Cannot count {which}: {}",
-                output::inert(reason)
-            )?;
-        }
-        match all || reasons.is_empty() {
-            true => Ok(()),
-            false => writeln!(out, "`--all` lists them."),
-        }
-    })
+    let mut document = Document::default();
+    if !table.rows.is_empty() {
+        document.add(table);
+    }
+    if !reasons.is_empty() {
+        let lines = reasons.iter().zip(1..).map(|((reason, names), number)| {
+            Text::from(format!(
+                "[{number}] Cannot count {}: {reason}",
+                some_of(names)
+            ))
+        });
+        let hint = (!all).then_some("`--all` lists them.");
+        document.add(Passage::default().with_lines(lines).with_lines(hint));
+    }
+    Medium::Terminal.print(&document)
 }
 
 fn kind(origin: Origin) -> &'static str {

@@ -14,13 +14,14 @@ use pmcount::profile::Profile;
 
 use crate::shared::attribution::NOT_IN_PROFILES;
 use crate::shared::label_filter::LabelFilter;
+use crate::shared::printer::Medium;
 use crate::shared::source::{self, Content};
 use crate::shared::{function_table, nesting, output, reading};
 use profile::files::{self, Files};
 use profile::gather::Report;
 use profile::sum::Sum;
 use profile::view::{Detail, View};
-use profile::{json, text};
+use profile::{document, json};
 
 /// Nobody reads a longer table, and laying one out takes memory.
 const DEFAULT_TABLE_ROWS: usize = 1000;
@@ -91,10 +92,10 @@ fn report_results(file: &Path, results: &[Summary], arguments: &Arguments) -> an
             "{option} needs a profile, and {file:?} holds saved results"
         );
     }
-    let usual_top = match (arguments.json, arguments.markdown) {
-        (true, _) => usize::MAX,
-        (_, true) => function_table::MARKDOWN_ROWS,
-        _ => function_table::TEXT_ROWS,
+    let medium = Medium::new(arguments.markdown);
+    let usual_top = match arguments.json {
+        true => usize::MAX,
+        false => function_table::usual_rows(medium),
     };
     let view = results::view::View {
         by_function: arguments.by_function || arguments.lines,
@@ -105,10 +106,8 @@ fn report_results(file: &Path, results: &[Summary], arguments: &Arguments) -> an
         (view.warnings(results)).with_context(|| format!("cannot report on {file:?}"))?;
     if arguments.json {
         results::json::print(results, &view, &warnings)?;
-    } else if arguments.markdown {
-        output::print(|out| results::markdown::write(out, results, &view, &warnings))?;
     } else {
-        output::print(|out| results::text::write(out, results, &view))?;
+        medium.print(&results::document::of(results, &view, &warnings, medium))?;
     }
     warnings.iter().for_each(output::warning);
     Ok(())
@@ -167,7 +166,7 @@ fn report_profiles(first: Profile, paths: &[PathBuf], arguments: &Arguments) -> 
         )?;
     } else {
         let top = top.unwrap_or(DEFAULT_TABLE_ROWS);
-        output::print(|out| text::write(out, &files, &report, sort_event, top))?;
+        Medium::Terminal.print(&document::of(&files, &report, sort_event, top))?;
     }
     Ok(())
 }

@@ -1,111 +1,72 @@
-//! A table of functions, as text or Markdown. The name comes last, as it can be very long.
-
-use std::io::{self, Write};
+//! A table of functions. The name comes last, as it can be very long.
 
 use pmcount::__program::counted;
 
-use super::markdown;
-use super::output::{Align, Table};
+use super::document::{Align, Table, Text};
+use super::printer::Medium;
+
+pub struct FunctionTable {
+    table: Table,
+    has_marks: bool,
+}
 
 /// How many functions a table shows, unless `--top` says otherwise.
-pub const TEXT_ROWS: usize = 50;
-pub const MARKDOWN_ROWS: usize = 20;
-
-pub enum Subject<'a> {
-    Function {
-        name: &'a str,
-        is_cpu_dependent: bool,
-    },
-    /// A source line or an inlined function, inside the function above it.
-    Part(String),
-    /// The functions that are not listed.
-    Others(usize),
-    OtherLines(usize),
-    Total,
+pub fn usual_rows(medium: Medium) -> usize {
+    if medium == Medium::Markdown { 20 } else { 50 }
 }
 
-pub struct FunctionTable<'a> {
-    titles: Vec<&'static str>,
-    rows: Vec<(Vec<String>, Subject<'a>)>,
-}
-
-impl Subject<'_> {
-    fn is_cpu_dependent(&self) -> bool {
-        matches!(
-            self,
-            Self::Function {
-                is_cpu_dependent: true,
-                ..
-            }
-        )
-    }
-
-    fn cell(&self, indent: &str, quoted: fn(&str) -> String) -> String {
-        match self {
-            Self::Function { name, .. } => quoted(name),
-            Self::Part(text) => format!("{indent}{}", quoted(text)),
-            Self::Others(number) => format!("({})", counted(*number as u64, "other")),
-            Self::OtherLines(number) => {
-                format!("{indent}({})", counted(*number as u64, "other line"))
-            }
-            Self::Total => "(total)".to_owned(),
-        }
-    }
-}
-
-impl<'a> FunctionTable<'a> {
-    /// The titles are those of the figures.
-    pub fn new(titles: Vec<&'static str>) -> Self {
+impl FunctionTable {
+    /// Starts a table with columns for these figures, and for those of calls if they were traced.
+    pub fn new(figures: &[&str], has_calls: bool) -> Self {
+        let calls = ["calls", "inclusive"].iter().filter(|_| has_calls);
+        let figures = figures.iter().chain(calls).map(|it| (*it, Align::Right));
         Self {
-            titles,
-            rows: Vec::new(),
+            table: Table::new(figures.chain([("", Align::Left), ("function", Align::Left)])),
+            has_marks: false,
         }
+    }
+
+    pub fn function(&mut self, figures: Vec<String>, name: &str, is_cpu_dependent: bool) {
+        self.has_marks |= is_cpu_dependent;
+        let mark = if is_cpu_dependent {
+            "CPU-dependent"
+        } else {
+            ""
+        };
+        self.row(figures, mark, Text::code(name));
+    }
+
+    /// Adds a source line or an inlined function of the function above.
+    pub fn part(&mut self, figures: Vec<String>, name: String) {
+        self.row(figures, "", Text::indent().and(Text::code(name)));
+    }
+
+    pub fn other_lines(&mut self, figures: Vec<String>, lines: usize) {
+        let words = format!("({})", counted(lines as u64, "other line"));
+        self.row(figures, "", Text::indent().and(words));
+    }
+
+    /// Ends the table with the functions that are not listed, if there are any, and the total.
+    pub fn finish(mut self, others: usize, of_others: Vec<String>, total: Vec<String>) -> Table {
+        if others > 0 {
+            self.row(
+                of_others,
+                "",
+                format!("({})", counted(others as u64, "other")).into(),
+            );
+        }
+        self.row(total, "", "(total)".into());
+        if !self.has_marks {
+            let marks = self.table.columns.len() - 2;
+            self.table.columns.remove(marks);
+            (self.table.rows.iter_mut()).for_each(|row| drop(row.remove(marks)));
+        }
+        self.table
     }
 
     /// The last figures may be left out.
-    pub fn row(&mut self, mut figures: Vec<String>, subject: Subject<'a>) {
-        figures.resize(self.titles.len(), String::new());
-        self.rows.push((figures, subject));
-    }
-
-    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut table = Table::new(self.columns());
-        self.cells("  ", str::to_owned)
-            .for_each(|cells| table.row(cells));
-        write!(out, "{table}")
-    }
-
-    pub fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
-        markdown::table(out, self.columns(), self.cells("↳ ", markdown::code))
-    }
-
-    fn has_marks(&self) -> bool {
-        self.rows
-            .iter()
-            .any(|(_, subject)| subject.is_cpu_dependent())
-    }
-
-    fn columns(&self) -> Vec<(&'static str, Align)> {
-        let figures = self.titles.iter().map(|title| (*title, Align::Right));
-        let mark = self.has_marks().then_some(("", Align::Left));
-        figures
-            .chain(mark)
-            .chain([("function", Align::Left)])
-            .collect()
-    }
-
-    fn cells(&self, indent: &str, quoted: fn(&str) -> String) -> impl Iterator<Item = Vec<String>> {
-        let has_marks = self.has_marks();
-        self.rows.iter().map(move |(figures, subject)| {
-            let mark = if subject.is_cpu_dependent() {
-                "CPU-dependent"
-            } else {
-                ""
-            };
-            let mut cells = figures.clone();
-            cells.extend(has_marks.then(|| mark.to_owned()));
-            cells.push(subject.cell(indent, quoted));
-            cells
-        })
+    fn row(&mut self, mut figures: Vec<String>, mark: &str, name: Text) {
+        figures.resize(self.table.columns.len() - 2, String::new());
+        (self.table).row(figures.iter().map(Text::from).chain([mark.into(), name]));
     }
 }

@@ -2,15 +2,16 @@
 
 pub mod attribution;
 pub mod comparable;
+pub mod document;
 pub mod failure;
 pub mod function_table;
 pub mod label_filter;
 pub mod long_text;
-pub mod markdown;
 pub mod nesting;
 pub mod number;
 pub mod output;
 pub mod pattern;
+pub mod printer;
 pub mod reading;
 pub mod result_names;
 pub mod saving;

@@ -5,12 +5,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Context;
-pub use pmcount::__program::Align;
-use pmcount::__program::{Escaped, Grouped, aligned};
+use pmcount::__program::{Escaped, Grouped};
 use pmcount::Unit;
 use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
 
 /// The exit status when a limit was exceeded.
 pub const LIMIT_EXCEEDED: u8 = 3;
@@ -131,48 +129,6 @@ pub fn grouped(number: u64) -> String {
     Grouped(number).to_string()
 }
 
-/// Aligned columns with no borders. Every cell is made [`inert`].
-pub struct Table {
-    aligns: Vec<Align>,
-    rows: Vec<Vec<String>>,
-}
-
-impl Table {
-    pub fn new<S: AsRef<str>>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
-        let (titles, aligns) = columns
-            .into_iter()
-            .map(|(title, align)| (inert(title.as_ref()), align))
-            .unzip();
-        Self {
-            aligns,
-            rows: vec![titles],
-        }
-    }
-
-    pub fn row<S: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = S>) {
-        let cells = cells
-            .into_iter()
-            .map(|cell| shortened(inert(cell.as_ref())));
-        self.rows.push(cells.collect());
-    }
-}
-
-/// One long label would otherwise widen every row. JSON has the whole text.
-fn shortened(cell: String) -> String {
-    const WIDEST: usize = 200;
-    match cell.char_indices().nth(WIDEST) {
-        Some((end, _)) => format!("{}…", &cell[..end]),
-        None => cell,
-    }
-}
-
-impl Display for Table {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        aligned(&self.rows, &self.aligns, str::width, usize::MAX)
-            .try_for_each(|line| writeln!(f, "{line}"))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -188,16 +144,5 @@ mod tests {
         assert_eq!(times, ["999 ns", "1.235 ms", "12.35 s"]);
         let sizes = [1023, 1536, 5 << 30].map(|bytes| quantity(bytes, Unit::Bytes));
         assert_eq!(sizes, ["1023 B", "1.500 KiB", "5.000 GiB"]);
-    }
-
-    #[test]
-    fn a_table_keeps_text_inert_and_aligned() {
-        let mut table = Table::new([("label", Align::Left), ("n", Align::Right)]);
-        table.row(["a\n\u{1b}[1m", "10"]);
-        table.row(["語\u{202e}", "2"]);
-        assert_eq!(
-            table.to_string(),
-            "label          n\na\\n\\u{1b}[1m  10\n語\\u{202e}     2\n"
-        );
     }
 }

@@ -7,7 +7,8 @@ use pmcount::__program::{event_cells, metric_cell, rounded};
 use pmcount::Event;
 use pmcount::bench::{Figure, Summary};
 
-use crate::shared::output::{self, Align, Table};
+use crate::shared::document::{Align, Table};
+use crate::shared::output;
 
 /// The words as a shell would take them.
 pub fn command_line(words: &[OsString]) -> String {

@@ -2,11 +2,11 @@
 
 mod breakdown;
 mod coverage;
+pub mod document;
 pub mod files;
 pub mod gather;
 pub mod json;
 mod numbered;
 pub mod rows;
 pub mod sum;
-pub mod text;
 pub mod view;

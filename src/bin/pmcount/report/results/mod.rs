@@ -1,6 +1,5 @@
 //! The report of saved results.
 
+pub mod document;
 pub mod json;
-pub mod markdown;
-pub mod text;
 pub mod view;

@@ -7,9 +7,7 @@ use anyhow::{bail, ensure};
 use pmcount::bench::{EventSummary, Summary};
 use pmcount::functions::{Function, Line};
 
-use crate::shared::attribution::{Attribution, NO_LINES, Place, some_of};
-use crate::shared::function_table::{FunctionTable, Subject};
-use crate::shared::number;
+use crate::shared::attribution::{Attribution, NO_LINES, some_of};
 
 pub struct View {
     pub by_function: bool,
@@ -100,58 +98,5 @@ impl View {
             sentences.push(NO_LINES.to_owned());
         }
         Ok(sentences)
-    }
-
-    pub fn table<'a>(&self, attribution: &Attribution<'a>) -> FunctionTable<'a> {
-        let total = attribution.functions.total();
-        let shown = |count| number::quantity(&attribution.per_operation(count), None);
-        let figures = |count| match total {
-            0 => vec![shown(count), "-".to_owned()],
-            _ => vec![
-                shown(count),
-                format!("{:.1}%", 100.0 * count as f64 / total as f64),
-            ],
-        };
-        let mut titles = vec!["self", "share"];
-        if attribution.has_calls() {
-            titles.extend(["calls", "inclusive"]);
-        }
-        let mut table = FunctionTable::new(titles);
-        let functions = self.functions(attribution);
-        for function in functions.listed {
-            let mut cells = figures(function.count());
-            cells.extend(
-                [function.calls(), function.inclusive()]
-                    .into_iter()
-                    .flatten()
-                    .map(shown),
-            );
-            let subject = Subject::Function {
-                name: function.name(),
-                is_cpu_dependent: function.is_cpu_dependent(),
-            };
-            table.row(cells, subject);
-            let lines = self.lines(function);
-            for line in lines.listed {
-                table.row(
-                    figures(line.count()),
-                    Subject::Part(Place::of(line).to_string()),
-                );
-            }
-            if lines.others > 0 {
-                table.row(
-                    figures(lines.count_of_others),
-                    Subject::OtherLines(lines.others),
-                );
-            }
-        }
-        if functions.others > 0 {
-            table.row(
-                figures(functions.count_of_others),
-                Subject::Others(functions.others),
-            );
-        }
-        table.row(figures(total), Subject::Total);
-        table
     }
 }

@@ -1,56 +1,71 @@
-//! A comparison in words and cells, and as plain text.
-
-use std::io::{self, Write};
+//! A comparison as a document.
 
 use num_traits::Zero;
 
 use super::comparison::Comparison;
-use super::functions::{self, Titled};
 use super::input::{Kind, Value};
 use super::row::{Outcome, Presence, Row, Section};
-use super::verdict;
 use super::view::View;
-use crate::shared::number;
-use crate::shared::output::{self, Align, Table};
+use super::{functions, verdict};
+use crate::shared::document::{Align, Block, Document, Passage, Table, Text};
+use crate::shared::printer::Medium;
 use crate::shared::statistic::Statistic;
+use crate::shared::{number, output};
 
-pub const RISES: &str = "the functions that rose most";
-pub const CHANGES: &str = "by function";
-
-pub fn write(out: &mut dyn Write, comparison: &Comparison<'_>, view: &View) -> io::Result<()> {
-    for (at, section) in comparison.sections.iter().enumerate() {
-        let gap = if at == 0 { "" } else { "\n" };
-        writeln!(
-            out,
-            "{gap}{}: {}",
-            output::inert(&section.event.name),
-            subject(comparison, section)
-        )?;
-        let (rows, rest) = shown(section, view.rows);
-        if !rows.is_empty() {
-            let mut table = Table::new(columns(comparison.old.kind, section));
-            rows.into_iter()
-                .for_each(|row| table.row(cells(comparison, row, section)));
-            write!(out, "{table}")?;
-        }
-        writeln!(out, "{rest}")?;
-        functions::changes(section, view).try_for_each(|it| write_functions(out, it, CHANGES))?;
+/// The verdict goes where a reader looks first: at the top of a page, and at the bottom of a terminal.
+pub fn of(comparison: &Comparison<'_>, view: &View, medium: Medium) -> Document {
+    let mut verdict = Vec::from_iter(verdict::of(comparison).map(|it| Text::strong(it).into()));
+    verdict.extend(at_most(view.tables, functions::rises(comparison, view)));
+    let mut document = Document::default();
+    if medium == Medium::Markdown {
+        let files = [comparison.old, comparison.new].map(|input| &*input.origin.file);
+        document.add(Block::Heading(Text::from_to(files)));
+        document.0.append(&mut verdict);
     }
-    if let Some(verdict) = verdict::of(comparison) {
-        writeln!(out, "\n{verdict}")?;
+    for section in &comparison.sections {
+        document.add(changes(comparison, section, view.rows));
+        (document.0).extend(at_most(view.tables, functions::changes(section, view)));
     }
-    functions::rises(comparison, view).try_for_each(|it| write_functions(out, it, RISES))
+    document.0.append(&mut verdict);
+    document.add(Block::Remarks("Warnings", comparison.warnings.clone()));
+    document.add(Block::Remarks("Notes", comparison.notes.clone()));
+    document
 }
 
-fn write_functions(out: &mut dyn Write, titled: Titled<'_>, subject: &str) -> io::Result<()> {
-    let [label, event] = [titled.label, titled.event].map(output::inert);
-    writeln!(out, "\n{label}, {event}: {subject}")?;
-    titled.table.write_text(out)?;
-    (titled.remark.iter()).try_for_each(|remark| writeln!(out, "{remark}"))
+fn at_most(most: usize, mut tables: impl Iterator<Item = Passage>) -> Vec<Block> {
+    let mut blocks = Vec::from_iter(tables.by_ref().take(most).map(Block::from));
+    if let more @ 1.. = tables.count() {
+        blocks.push(Text::from(format!("The functions of {more} more are not shown.")).into());
+    }
+    blocks
+}
+
+/// The largest changes of one event and all that fail, and a sentence that accounts for the rest.
+fn changes(comparison: &Comparison<'_>, section: &Section, top: usize) -> Passage {
+    let changed = Vec::from_iter(section.rows.iter().filter(|row| !row.is_unchanged()));
+    let mut table = Table::new(columns(comparison.old.kind, section));
+    for (at, row) in changed.iter().enumerate() {
+        if at < top || row.outcome == Some(Outcome::Exceeded) {
+            table.named_row(&row.label, cells(comparison, row, section));
+        }
+    }
+    let unchanged = section.rows.len() - changed.len();
+    let mut rest = format!("{unchanged} of {} unchanged", section.rows.len());
+    if let hidden @ 1.. = changed.len() - table.rows.len() {
+        rest += &format!(", and {hidden} more not shown");
+    }
+    let caption = Text::code(&section.event.name)
+        .and(": ")
+        .and(subject(comparison, section));
+    let passage = match table.rows.is_empty() {
+        true => caption.into(),
+        false => table.under(caption),
+    };
+    passage.with_lines([rest + "."])
 }
 
 /// What a section's figures are.
-pub fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
+fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
     let has = |statistic| {
         section
             .rows
@@ -74,7 +89,7 @@ pub fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
     format!("{figures}{}", if is_exempt { " (not gated)" } else { "" })
 }
 
-pub fn columns(kind: Kind, section: &Section) -> Vec<(&'static str, Align)> {
+fn columns(kind: Kind, section: &Section) -> Vec<(&'static str, Align)> {
     let (label, calls) = match kind {
         Kind::Profile => ("label", "calls"),
         Kind::Results => ("name", "operations"),
@@ -87,24 +102,7 @@ pub fn columns(kind: Kind, section: &Section) -> Vec<(&'static str, Align)> {
     columns
 }
 
-/// The rows to print, and a sentence that accounts for all of them.
-pub fn shown<'a>(section: &'a Section<'a>, top: usize) -> (Vec<&'a Row<'a>>, String) {
-    let listed = || section.rows.iter().filter(|row| !row.is_unchanged());
-    let rows: Vec<&Row> = listed()
-        .enumerate()
-        .filter(|(at, row)| *at < top || row.outcome == Some(Outcome::Exceeded))
-        .map(|(_, row)| row)
-        .collect();
-    let unchanged = section.rows.len() - listed().count();
-    let mut rest = format!("{unchanged} of {} unchanged", section.rows.len());
-    if let hidden @ 1.. = listed().count() - rows.len() {
-        rest += &format!(", and {hidden} more not shown");
-    }
-    (rows, rest + ".")
-}
-
-/// Only the first cell holds the user's text.
-pub fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<String> {
+fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<String> {
     let unit = section.event.unit;
     let dash = || "-".to_owned();
     let value = |value: &Value| match value {
@@ -132,7 +130,6 @@ pub fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<S
         Some(Outcome::Passed) | None => None,
     };
     let mut cells = vec![
-        row.label.clone(),
         value(&row.old),
         value(&row.new),
         change.unwrap_or_else(dash),

@@ -1,85 +1,53 @@
-//! A report as tables.
+//! The report of profiles as a document.
 
-use std::io::{self, Write};
-
-use pmcount::__program::Calls;
+use pmcount::__program::counted;
 use pmcount::Unit;
 use pmcount::profile::Amount;
 
 use super::files::Files;
 use super::gather::Report;
 use super::rows::{Line, Name, Rows};
+use crate::shared::document::{Align, Document, Passage, Table, Text};
 use crate::shared::long_text::{LONG, start};
-use crate::shared::output::{Align, Table, grouped, inert, quantity};
+use crate::shared::output::{grouped, quantity};
 
 /// Deeper rows give their depth as a number. Otherwise output would grow with the square of it.
 const DEEPEST_INDENT: usize = 24;
 
-pub fn write(
-    out: &mut dyn Write,
-    files: &Files,
-    report: &Report,
-    sort_event: usize,
-    top: usize,
-) -> io::Result<()> {
-    let Calls {
-        calls,
-        lost,
-        unfinished,
-        ..
-    } = report.calls;
-    write!(
-        out,
-        "{} on {}",
-        number_of(calls, "span"),
-        number_of(files.threads.len() as u64, "thread")
-    )?;
+pub fn of(files: &Files, report: &Report, sort_event: usize, top: usize) -> Document {
+    let spans = counted(report.calls.calls, "span");
+    let threads = counted(files.threads.len() as u64, "thread");
+    let mut summary = Text::from(format!("{spans} on {threads}"));
     if files.list.len() > 1 {
-        write!(out, " in {}", number_of(files.list.len() as u64, "file"))?;
+        summary = summary.and(format!(" in {}", counted(files.list.len() as u64, "file")));
     }
-    match &*files.cpu {
-        "" => writeln!(out)?,
-        cpu => writeln!(out, ", recorded on {}", inert(cpu))?,
+    if !files.cpu.is_empty() {
+        summary = summary.and(", recorded on ").and(Text::code(&*files.cpu));
     }
+    let mut document = Document(vec![summary.into()]);
     if report.labels.len() == 0 {
-        return Ok(());
+        return document;
     }
+    document.add(events_table(files, report));
+
     let rows = report.breakdown.as_ref().unwrap_or(&report.labels);
     let lines = rows.lines(sort_event, top);
-    write!(
-        out,
-        "\n{}\n{}",
-        events_table(files, report),
-        rows_table(files, report, rows, &lines)
-    )?;
-    if lines.len() < rows.len() {
-        let rest = number_of((rows.len() - lines.len()) as u64, "smaller row");
-        writeln!(out, "… and {rest}; --top {} shows all", rows.len())?;
-    }
+    let rest = (lines.len() < rows.len()).then(|| {
+        let rest = counted((rows.len() - lines.len()) as u64, "smaller row");
+        format!("… and {rest}; --top {} shows all", rows.len())
+    });
+    document.add(Passage::from(rows_table(files, report, rows, &lines)).with_lines(rest));
+
     if report.whole.iter().any(|figure| figure.value().is_none()) {
-        writeln!(out)?;
-        if lost > 0 {
-            writeln!(
-                out,
-                "Lost: {} of {}, during which a counter stopped.",
-                grouped(lost),
-                number_of(calls, "span")
-            )?;
-        }
-        if unfinished > 0 {
-            writeln!(
-                out,
-                "Unfinished: {} of {}, still open when the thread or the profile ended.",
-                grouped(unfinished),
-                number_of(calls, "span")
-            )?;
-        }
-        writeln!(
-            out,
-            "≥ marks a lower bound. Shares are of what was counted."
-        )?;
+        let lost = ("Lost", report.calls.lost, "during which a counter stopped");
+        let open = "still open when the thread or the profile ended";
+        let gaps = [lost, ("Unfinished", report.calls.unfinished, open)].into_iter();
+        let gaps = (gaps.filter(|gap| gap.1 > 0))
+            .map(|(kind, number, why)| format!("{kind}: {} of {spans}, {why}.", grouped(number)));
+        let legend = "≥ marks a lower bound. Shares are of what was counted.";
+        document.add(Passage::default().with_lines(gaps).with_lines([legend]));
     }
-    Ok(())
+    document
 }
 
 fn events_table(files: &Files, report: &Report) -> Table {
@@ -103,47 +71,29 @@ fn events_table(files: &Files, report: &Report) -> Table {
             ),
             None => "left in".to_owned(),
         };
-        table.row([
+        let in_spans = figure(report.whole[index], event.unit());
+        table.named_row(
             event.name(),
-            &figure(report.whole[index], event.unit()),
-            event.path(),
-            &cost,
-        ]);
+            [in_spans.into(), Text::code(event.path()), cost.into()],
+        );
     }
     table
 }
 
 fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[Line]) -> Table {
     // Columns of zeros would only be in the way.
-    let is_shown = [
-        true,
-        report.calls.hits > 0,
-        report.calls.lost > 0,
-        report.calls.unfinished > 0,
-    ];
-    let shown = |cells: [String; 4]| {
-        cells
-            .into_iter()
-            .zip(is_shown)
-            .filter_map(|(cell, is_shown)| is_shown.then_some(cell))
-    };
-    let events = &files.events;
-    let mut titles = vec!["label".to_owned()];
-    titles.extend(shown(
-        ["calls", "hits", "lost", "unfinished"].map(str::to_owned),
-    ));
+    let all = report.calls;
+    let is_shown = [true, all.hits > 0, all.lost > 0, all.unfinished > 0];
+    let shown = || (0..is_shown.len()).filter(|at| is_shown[*at]);
+    let mut titles = vec!["label"];
+    titles.extend(shown().map(|at| ["calls", "hits", "lost", "unfinished"][at]));
 
-    let mut above = vec![""; titles.len()];
+    let (events, mut above) = (&files.events, vec![Text::default(); titles.len()]);
     let blocked = rows.has_blocked().then_some("blocked");
     for event in events {
-        above.push(event.name());
-        titles.extend(
-            ["self", "total", "share"]
-                .into_iter()
-                .chain(blocked)
-                .map(str::to_owned),
-        );
-        above.resize(titles.len(), "");
+        above.push(Text::code(event.name()));
+        titles.extend(["self", "total", "share"].into_iter().chain(blocked));
+        above.resize(titles.len(), Text::default());
     }
     let aligns = std::iter::once(Align::Left).chain(std::iter::repeat(Align::Right));
     let mut table = Table::new(above.into_iter().zip(aligns));
@@ -151,10 +101,8 @@ fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[Line]) -> Ta
 
     for line in lines {
         let (row, calls) = (rows.row(line.row), rows.calls(line.row));
-        let mut cells = vec![indented(line.depth, &name(files, &row.name))];
-        cells.extend(shown(
-            [calls.calls, calls.hits, calls.lost, calls.unfinished].map(grouped),
-        ));
+        let calls = [calls.calls, calls.hits, calls.lost, calls.unfinished];
+        let mut cells = Vec::from_iter(shown().map(|at| grouped(calls[at])));
         for (index, (event, figures)) in events.iter().zip(rows.figures(line.row)).enumerate() {
             let share = report.share(rows.weight, *figures, index);
             cells.extend([
@@ -164,7 +112,7 @@ fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[Line]) -> Ta
             ]);
             cells.extend(blocked.map(|_| figure(rows.blocked(line.row, index), event.unit())));
         }
-        table.row(cells);
+        table.named_row(&indented(line.depth, &name(files, &row.name)), cells);
     }
     table
 }
@@ -199,12 +147,4 @@ fn indented(depth: usize, name: &str) -> String {
 fn figure(figure: Amount, unit: Unit) -> String {
     let mark = if figure.value().is_none() { "≥" } else { "" };
     format!("{mark}{}", quantity(figure.counted(), unit))
-}
-
-fn number_of(count: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        grouped(count),
-        if count == 1 { "" } else { "s" }
-    )
 }

@@ -1,15 +1,13 @@
-//! A comparison as text or as Markdown.
-
-use std::io::{self, Write};
+//! A comparison as a document.
 
 use pmcount::__program::{counted, is_counted_only_in_regions, rounded};
 use pmcount::{Event, Unit};
 
 use super::change::{CONFIDENCE, Change, Verdict};
 use super::comparison::{Candidate, Row, Side};
-use crate::shared::markdown::{self, code};
+use crate::shared::document::{Align, Block, Document, Passage, Table, Text};
 use crate::shared::number::{self, Number};
-use crate::shared::output::{Align, Table, inert};
+use crate::shared::printer::Medium;
 use crate::stat::{amount, label};
 
 const COLUMNS: [(&str, Align); 6] = [
@@ -20,51 +18,31 @@ const COLUMNS: [(&str, Align); 6] = [
     ("interval", Align::Right),
     ("", Align::Left),
 ];
-const FUNCTIONS: &str = "the functions that changed most, between the means";
+const FUNCTIONS: &str = ": the functions that changed most, between the means";
 
-pub fn write_text(out: &mut dyn Write, first: &Candidate, others: &[Candidate]) -> io::Result<()> {
+pub fn of(first: &Candidate, others: &[Candidate], notes: Vec<String>, medium: Medium) -> Document {
+    let mut document = Document::default();
     for candidate in others {
-        let [old, new] = [first, candidate].map(|it| inert(it.summary.name()));
-        let mut table = Table::new(COLUMNS);
-        candidate.rows.iter().for_each(|row| table.row(cells(row)));
-        writeln!(out, "old: {old}\nnew: {new}\n\n{table}")?;
-        for (event, functions) in candidate.functions(first) {
-            writeln!(out, "{event}: {FUNCTIONS}")?;
-            functions.write_text(out)?;
-            writeln!(out)?;
-        }
-    }
-    writeln!(out, "{}", method(first, others))
-}
-
-pub fn write_markdown(
-    out: &mut dyn Write,
-    first: &Candidate,
-    others: &[Candidate],
-    notes: &[String],
-) -> io::Result<()> {
-    for candidate in others {
-        let [old, new] = [first, candidate].map(|it| code(it.summary.name()));
-        writeln!(out, "### From {old} to {new}\n")?;
-        let rows = candidate.rows.iter().map(|row| {
-            let mut cells = cells(row);
-            cells[0] = code(&cells[0]);
-            if (row.change).is_some_and(|it| matches!(it.verdict, Verdict::Higher | Verdict::Lower))
-            {
-                cells[3] = format!("**{}**", cells[3]);
+        let [old, new] = [first, candidate].map(|it| it.summary.name());
+        document.add(match medium {
+            Medium::Markdown => Block::Heading(Text::from_to([old, new])),
+            // A terminal has no room for two commands on a line.
+            Medium::Terminal => {
+                let lines = [("old: ", old), ("new: ", new)];
+                let lines = lines.map(|(side, name)| Text::from(side).and(Text::code(name)));
+                Passage::default().with_lines(lines).into()
             }
-            cells
         });
-        markdown::table(out, COLUMNS, rows)?;
-        writeln!(out)?;
+        let mut table = Table::new(COLUMNS);
+        (candidate.rows.iter()).for_each(|row| table.named_row(&label(row.event), cells(row)));
+        document.add(table);
         for (event, functions) in candidate.functions(first) {
-            writeln!(out, "{}: {FUNCTIONS}\n", code(&event.to_string()))?;
-            functions.write_markdown(out)?;
-            writeln!(out)?;
+            document.add(functions.under(Text::code(event.to_string()).and(FUNCTIONS)));
         }
     }
-    writeln!(out, "{}", method(first, others))?;
-    markdown::remarks(out, "Notes", notes)
+    document.add(Text::from(method(first, others)));
+    document.add(Block::Remarks("Notes", notes));
+    document
 }
 
 fn method(first: &Candidate, others: &[Candidate]) -> String {
@@ -85,7 +63,7 @@ fn method(first: &Candidate, others: &[Candidate]) -> String {
     )
 }
 
-fn cells(row: &Row) -> Vec<String> {
+fn cells(row: &Row) -> impl Iterator<Item = Text> {
     let mean = |side: Side| {
         let mark = if side.is_estimate { "~" } else { "" };
         let shown = side
@@ -96,16 +74,25 @@ fn cells(row: &Row) -> Vec<String> {
             });
         shown.map_or("-".to_owned(), |shown| format!("{mark}{shown}"))
     };
-    let mut cells = vec![label(row.event), mean(row.old), mean(row.new)];
-    cells.extend(match row.change {
-        Some(change) => [
-            (change.percent).map_or_else(|| signed(row.event, change.difference), percent),
-            interval(row.event, change),
-            verdict(change.verdict).to_owned(),
-        ],
-        None => ["-", "-", "not counted"].map(str::to_owned),
-    });
-    cells
+    let change = row
+        .change
+        .map_or(["-", "-", "not counted"].map(Text::from), |change| {
+            let size =
+                (change.percent).map_or_else(|| signed(row.event, change.difference), percent);
+            let size = match change.verdict {
+                Verdict::Higher | Verdict::Lower => Text::strong(size),
+                _ => size.into(),
+            };
+            [
+                size,
+                interval(row.event, change).into(),
+                verdict(change.verdict).into(),
+            ]
+        });
+    [row.old, row.new]
+        .map(|side| mean(side).into())
+        .into_iter()
+        .chain(change)
 }
 
 fn interval(event: Event, change: Change) -> String {

@@ -1,0 +1,132 @@
+//! What a subcommand has to say, as headings, tables and notes. `printer` gives it a format.
+
+pub use pmcount::__program::Align;
+
+#[derive(Default)]
+pub struct Document(pub Vec<Block>);
+
+pub enum Block {
+    Heading(Text),
+    Passage(Passage),
+    /// Lines that the library has laid out and escaped.
+    Preformatted(String),
+    /// Notes or warnings under a title, for a reader who does not see standard error.
+    Remarks(&'static str, Vec<String>),
+}
+
+/// Lines and tables that belong together, such as a caption, its table and a sentence below that.
+#[derive(Default)]
+pub struct Passage(pub Vec<Part>);
+
+pub enum Part {
+    Line(Text),
+    Table(Table),
+}
+
+pub struct Table {
+    pub columns: Vec<(Text, Align)>,
+    pub rows: Vec<Vec<Text>>,
+}
+
+/// A line or a cell. A string converts to plain words, so users' text must go through [`Text::code`].
+#[derive(Clone, Default)]
+pub struct Text(pub Vec<Inline>);
+
+#[derive(Clone)]
+pub enum Inline {
+    Plain(String),
+    Strong(String),
+    Code(String),
+    /// Marks a row as a part of one above it.
+    Indent,
+}
+
+impl Document {
+    pub fn add(&mut self, block: impl Into<Block>) {
+        self.0.push(block.into());
+    }
+}
+
+impl<T: Into<Passage>> From<T> for Block {
+    fn from(passage: T) -> Self {
+        Self::Passage(passage.into())
+    }
+}
+
+impl Passage {
+    /// Adds a line below, for each of `lines`.
+    pub fn with_lines(mut self, lines: impl IntoIterator<Item: Into<Text>>) -> Self {
+        self.0
+            .extend(lines.into_iter().map(|it| Part::Line(it.into())));
+        self
+    }
+}
+
+impl From<Text> for Passage {
+    fn from(line: Text) -> Self {
+        Self(vec![Part::Line(line)])
+    }
+}
+
+impl From<Table> for Passage {
+    fn from(table: Table) -> Self {
+        Self(vec![Part::Table(table)])
+    }
+}
+
+impl Table {
+    pub fn new(columns: impl IntoIterator<Item = (impl Into<Text>, Align)>) -> Self {
+        let columns = columns
+            .into_iter()
+            .map(|(title, align)| (title.into(), align));
+        Self {
+            columns: columns.collect(),
+            rows: Vec::new(),
+        }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item: Into<Text>>) {
+        self.rows.push(cells.into_iter().map(Into::into).collect());
+    }
+
+    /// Adds a row that starts with a name of the user's.
+    pub fn named_row(&mut self, name: &str, cells: impl IntoIterator<Item: Into<Text>>) {
+        let cells = cells.into_iter().map(Into::into);
+        self.row([Text::code(name)].into_iter().chain(cells));
+    }
+
+    pub fn under(self, caption: Text) -> Passage {
+        Passage(vec![Part::Line(caption), Part::Table(self)])
+    }
+}
+
+impl Text {
+    pub fn code(text: impl Into<String>) -> Self {
+        Self(vec![Inline::Code(text.into())])
+    }
+
+    pub fn strong(words: String) -> Self {
+        Self(vec![Inline::Strong(words)])
+    }
+
+    pub fn indent() -> Self {
+        Self(vec![Inline::Indent])
+    }
+
+    pub fn and(mut self, rest: impl Into<Self>) -> Self {
+        self.0.extend(rest.into().0);
+        self
+    }
+
+    /// The heading of a comparison.
+    pub fn from_to(names: [&str; 2]) -> Self {
+        let [old, new] = names.map(Self::code);
+        Self::from("From ").and(old).and(" to ").and(new)
+    }
+}
+
+impl<S: AsRef<str>> From<S> for Text {
+    fn from(words: S) -> Self {
+        Self(vec![Inline::Plain(words.as_ref().into())])
+    }
+}

@@ -1,0 +1,162 @@
+//! Printing a [`Document`] as plain text or as GitHub-flavoured Markdown. Users' text stays inert.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use pmcount::__program::aligned;
+use unicode_width::UnicodeWidthStr;
+
+use super::document::{Align, Block, Document, Inline, Part, Table, Text};
+use super::output::{self, inert};
+
+/// One long label would otherwise widen every row of text. JSON has the whole label.
+const WIDEST_CELL: usize = 200;
+/// A pull request's comment has a size limit.
+const MOST_REMARKS: usize = 20;
+const LONGEST_CODE: usize = 400;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Medium {
+    Terminal,
+    Markdown,
+}
+
+impl Medium {
+    pub fn new(is_markdown: bool) -> Self {
+        if is_markdown {
+            Self::Markdown
+        } else {
+            Self::Terminal
+        }
+    }
+
+    /// Writes the document to standard output, with an empty line between its blocks.
+    pub fn print(self, document: &Document) -> anyhow::Result<()> {
+        // A terminal gets its remarks on standard error.
+        let blocks = document.0.iter().filter(|block| match block {
+            Block::Remarks(_, list) => self == Self::Markdown && !list.is_empty(),
+            _ => true,
+        });
+        output::print(|out| {
+            blocks.enumerate().try_for_each(|(at, block)| {
+                write!(out, "{}", if at == 0 { "" } else { "\n" })?;
+                match self {
+                    Self::Terminal => write_text(out, block),
+                    Self::Markdown => write_markdown(out, block),
+                }
+            })
+        })
+    }
+}
+
+fn write_text(out: &mut dyn Write, block: &Block) -> io::Result<()> {
+    match block {
+        Block::Heading(line) => writeln!(out, "{}", plain(line)),
+        Block::Passage(passage) => passage.0.iter().try_for_each(|part| match part {
+            Part::Line(line) => writeln!(out, "{}", plain(line)),
+            Part::Table(table) => write!(out, "{table}"),
+        }),
+        Block::Preformatted(lines) => writeln!(out, "{lines}"),
+        Block::Remarks(..) => Ok(()),
+    }
+}
+
+fn plain(text: &Text) -> String {
+    String::from_iter(text.0.iter().map(|inline| match inline {
+        Inline::Plain(text) | Inline::Strong(text) | Inline::Code(text) => inert(text),
+        Inline::Indent => "  ".to_owned(),
+    }))
+}
+
+/// Aligned columns with no borders.
+impl Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (titles, aligns): (Vec<_>, Vec<_>) =
+            self.columns.iter().map(|it| (plain(&it.0), it.1)).unzip();
+        let cells = |row: &Vec<Text>| row.iter().map(|it| cut(plain(it), WIDEST_CELL)).collect();
+        let rows = Vec::from_iter([titles].into_iter().chain(self.rows.iter().map(cells)));
+        aligned(&rows, &aligns, str::width, usize::MAX).try_for_each(|line| writeln!(f, "{line}"))
+    }
+}
+
+fn write_markdown(out: &mut dyn Write, block: &Block) -> io::Result<()> {
+    match block {
+        Block::Heading(line) => writeln!(out, "### {}", marked_up(line)),
+        Block::Passage(passage) => passage.0.iter().enumerate().try_for_each(|(at, part)| {
+            write!(out, "{}", if at == 0 { "" } else { "\n" })?;
+            match part {
+                Part::Line(line) => writeln!(out, "{}", marked_up(line)),
+                Part::Table(table) => write_markdown_table(out, table),
+            }
+        }),
+        Block::Preformatted(lines) => lines.lines().try_for_each(|it| writeln!(out, "    {it}")),
+        Block::Remarks(title, list) => {
+            writeln!(out, "{title}:\n")?;
+            for remark in list.iter().take(MOST_REMARKS) {
+                writeln!(out, "- {}", code(remark))?;
+            }
+            match list.len().saturating_sub(MOST_REMARKS) {
+                0 => Ok(()),
+                more => writeln!(out, "- and {more} more"),
+            }
+        }
+    }
+}
+
+fn write_markdown_table(out: &mut dyn Write, table: &Table) -> io::Result<()> {
+    let mut write_row = |cells: Vec<String>| writeln!(out, "| {} |", cells.join(" | "));
+    let rule = |align| if align == Align::Left { ":--" } else { "--:" };
+    write_row(table.columns.iter().map(|it| marked_up(&it.0)).collect())?;
+    write_row(table.columns.iter().map(|it| rule(it.1).into()).collect())?;
+    (table.rows.iter()).try_for_each(|row| write_row(row.iter().map(marked_up).collect()))
+}
+
+fn marked_up(text: &Text) -> String {
+    String::from_iter(text.0.iter().map(|inline| match inline {
+        Inline::Plain(words) => inert(words),
+        Inline::Strong(words) => format!("**{}**", inert(words)),
+        Inline::Code(text) => code(text),
+        Inline::Indent => "↳ ".to_owned(),
+    }))
+}
+
+/// In code, nothing becomes a mention or a link. Renderers disagree about escapes between backticks in
+/// a table, so anything doubtful is written as character references.
+fn code(text: &str) -> String {
+    let text = cut(inert(text), LONGEST_CODE);
+    if !text.is_empty()
+        && text.trim() == text
+        && !text.contains(['`', '|', '\\', '<', '>', '&', '@'])
+    {
+        return format!("`{text}`");
+    }
+    let referenced = text.chars().map(|character| match character {
+        ',' | '/' | '-' => character.to_string(),
+        _ if character.is_ascii_punctuation() => format!("&#{};", u32::from(character)),
+        _ => character.to_string(),
+    });
+    format!("<code>{}</code>", referenced.collect::<String>())
+}
+
+fn cut(mut text: String, characters: usize) -> String {
+    if let Some((end, _)) = text.char_indices().nth(characters) {
+        text.replace_range(end.., "…");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_keeps_text_inert_and_aligned() {
+        let mut table = Table::new([("label", Align::Left), ("n", Align::Right)]);
+        table.row(["a\n\u{1b}[1m", "10"]);
+        table.row(["語\u{202e}", "2"]);
+        assert_eq!(
+            table.to_string(),
+            "label          n\na\\n\\u{1b}[1m  10\n語\\u{202e}     2\n"
+        );
+    }
+}

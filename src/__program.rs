@@ -7,7 +7,9 @@ pub use crate::bench::table::{event_cells, metric_cell};
 pub use crate::profile::read::amount::RunningTotal;
 pub use crate::profile::read::program::{Ancestor, ancestors, running_totals, select_labels};
 pub use crate::profile::read::sums::{Calls, Figures, LabelRows, Sums};
-pub use crate::text::{Align, Escaped, Grouped, aligned, counted, needs_escape, rounded};
+pub use crate::text::{
+    Align, Escaped, Grouped, aligned, counted, matches, matches_loosely, needs_escape, rounded,
+};
 
 pub use crate::command::*;
 use crate::counter::{Builder, Counts, Group};

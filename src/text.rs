@@ -1,4 +1,4 @@
-//! Numbers, users' words and tables, fit for a terminal. The program uses these too.
+//! Numbers, users' words and tables, fit for a terminal, and patterns of names. The program uses these too.
 
 use std::fmt::{self, Display, Write};
 
@@ -60,6 +60,39 @@ pub fn counted(number: u64, noun: &str) -> String {
     )
 }
 
+/// Whether the pattern is the whole name, where `*` stands for any text.
+#[cfg(any(feature = "cli", test))]
+pub fn matches(pattern: &str, name: &str) -> bool {
+    matches_by(pattern, name, |wanted, found| wanted == found)
+}
+
+/// Matches as perf does for events: in any case, with `*` for any text and `?` for any one letter.
+pub fn matches_loosely(pattern: &str, name: &str) -> bool {
+    matches_by(pattern, name, |wanted, found| {
+        *wanted == b'?' || wanted.eq_ignore_ascii_case(found)
+    })
+}
+
+fn matches_by(pattern: &str, name: &str, is_same: fn(&u8, &u8) -> bool) -> bool {
+    let fits = |piece: &str, name: &[u8]| {
+        piece.len() <= name.len() && (piece.as_bytes().iter().zip(name)).all(|(a, b)| is_same(a, b))
+    };
+    let (mut pieces, name) = (pattern.split('*'), name.as_bytes());
+    let (first, Some(last)) = (pieces.next().unwrap_or_default(), pieces.next_back()) else {
+        return pattern.len() == name.len() && fits(pattern, name);
+    };
+    // Each piece takes its earliest place, which leaves the most room for the others.
+    let after = |at: usize, piece: &str| {
+        Some((at..=name.len()).find(|at| fits(piece, &name[*at..]))? + piece.len())
+    };
+    let end = pieces
+        .try_fold(first.len(), after)
+        .filter(|_| fits(first, name));
+    end.is_some_and(|end| {
+        end + last.len() <= name.len() && fits(last, &name[name.len() - last.len()..])
+    })
+}
+
 /// The side of its column that a cell keeps to.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {
@@ -101,6 +134,26 @@ pub fn aligned(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_star_is_any_text_and_pieces_do_not_overlap() {
+        for pattern in ["sort/é", "*", "s*", "*é", "s**t*/*é", "*sort/é*"] {
+            assert!(matches(pattern, "sort/é"), "{pattern}");
+        }
+        for pattern in [
+            "",
+            "sort",
+            "S*",
+            "s?rt*",
+            "sort*t/é",
+            "*t*r*",
+            "*/*/*",
+            "sort/é/*",
+        ] {
+            assert!(!matches(pattern, "sort/é"), "{pattern}");
+        }
+        assert!(matches_loosely("S?rt*", "sort/é") && !matches_loosely("sort?", "sort"));
+    }
 
     #[test]
     fn small_numbers_are_not_rounded_to_zero() {

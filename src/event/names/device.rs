@@ -1,10 +1,10 @@
 //! What a PMU's folder in sysfs says about its events: their aliases, terms and scales.
 
 use super::error::{NameError, Quoted};
-use super::words::fits;
 use crate::cpu::{Device, Reach, Sysfs, in_any_case};
 use crate::event::encoding::{Pmu, TYPE_SOFTWARE};
 use crate::event::named::Scale;
+use crate::text::matches_loosely;
 
 /// Where a term's value goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,9 @@ impl Sysfs<'_> {
         devices.retain(|device| {
             let forms = [device.name.as_str(), device.stem()];
             let short = forms.iter().filter_map(|it| it.strip_prefix("uncore_"));
-            short.chain(forms).any(|form| fits(pattern, form))
+            short
+                .chain(forms)
+                .any(|form| matches_loosely(pattern, form))
         });
         devices
     }

@@ -31,20 +31,3 @@ pub(super) fn is_plain(name: &str) -> bool {
 pub(super) fn is_pattern(text: &str) -> bool {
     is_word(&text.replace(['*', '?'], "_"))
 }
-
-pub(super) fn fits(pattern: &str, name: &str) -> bool {
-    // For each length, whether the pattern so far fits that much of the name.
-    let mut fitted = vec![false; name.len() + 1];
-    fitted[0] = true;
-    for wanted in pattern.bytes() {
-        let mut next = vec![wanted == b'*' && fitted[0]];
-        for (at, letter) in name.bytes().enumerate() {
-            next.push(match wanted {
-                b'*' => next[at] || fitted[at + 1],
-                _ => fitted[at] && (wanted == b'?' || wanted.eq_ignore_ascii_case(&letter)),
-            });
-        }
-        fitted = next;
-    }
-    fitted[name.len()]
-}

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail, ensure};
+use pmcount::__program::matches;
 
 use super::input::Input;
 use super::limit::Limit;
 use super::scope;
 use crate::shared::comparable::{EventKind, listed};
-use crate::shared::pattern::matches;
 
 /// Which names a rule covers. The variants are ordered from widest to narrowest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

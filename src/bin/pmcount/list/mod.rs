@@ -1,13 +1,12 @@
 //! `pmcount list`: the events of this machine, each one tried.
 
 mod json;
-mod pattern;
 mod text;
 mod trial;
 
 use std::process::ExitCode;
 
-use pmcount::__program::{Catalogue, Entry, Origin};
+use pmcount::__program::{Catalogue, Entry, Origin, matches_loosely};
 use pmcount::Event;
 
 use crate::shared::output;
@@ -27,7 +26,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let pattern = arguments.pattern.as_deref().unwrap_or_default().trim();
-    let mut catalogue = Catalogue::new(|name| pattern::matches(pattern, name));
+    let anywhere = format!("*{pattern}*");
+    let mut catalogue = Catalogue::new(|name| matches_loosely(&anywhere, name));
     if catalogue.entries.is_empty() {
         catalogue.entries.push(spelled_out(pattern)?);
     }

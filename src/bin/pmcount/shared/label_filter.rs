@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{bail, ensure};
-use pmcount::__program::select_labels;
+use pmcount::__program::{matches, select_labels};
 use pmcount::profile::Profile;
-
-use super::pattern::matches;
 
 #[derive(clap::Args)]
 pub struct LabelFilter {

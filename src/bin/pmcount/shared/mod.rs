@@ -10,7 +10,6 @@ pub mod long_text;
 pub mod nesting;
 pub mod number;
 pub mod output;
-pub mod pattern;
 pub mod printer;
 pub mod reading;
 pub mod result_names;

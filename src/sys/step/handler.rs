@@ -218,7 +218,7 @@ fn emulate_syscall(thread: &Thread, frame: &mut Frame<'_>) -> Option<Result<(), 
         [REG_RDI, REG_RSI, REG_RDX, REG_R10].map(|register| frame.get(register));
     match (syscall_number(frame), first as c_int, size) {
         (libc::SYS_rt_sigprocmask, how, MASK_BYTES) => {
-            Some(exchange(new, old, |new: Option<Mask>| {
+            let apply = |new: Option<Mask>| {
                 let before = *frame.mask
                     | if thread.pretends_blocked.get() {
                         TRAP_BIT
@@ -235,23 +235,30 @@ fn emulate_syscall(thread: &Thread, frame: &mut Frame<'_>) -> Option<Result<(), 
                 thread.pretends_blocked.set(after & TRAP_BIT != 0);
                 *frame.mask = after & !TRAP_BIT;
                 Ok(before)
-            }))
+            };
+            // SAFETY: these are the call's pointers, to that type.
+            Some(unsafe { exchange(new, old, apply) })
         }
         (libc::SYS_rt_sigaction, libc::SIGTRAP, MASK_BYTES) => {
-            Some(exchange(new, old, |new: Option<Action>| {
+            let apply = |new: Option<Action>| {
                 if new.is_some() {
                     thread.stop(Status::Spoiled);
                 }
                 Ok(action::swap_programs(new))
-            }))
+            };
+            // SAFETY: these are the call's pointers, to that type.
+            Some(unsafe { exchange(new, old, apply) })
         }
         _ => None,
     }
 }
 
 /// Reads the program's `new` and writes its `old`, either of which may be null or bad.
-/// `T` must consist of whole words, for which any bits are valid.
-fn exchange<T: Copy>(
+///
+/// # Safety
+/// The two must be arguments of a system call that the handler is making for the program. `T` must consist
+/// of whole words, for which any bits are valid.
+unsafe fn exchange<T: Copy>(
     new: u64,
     old: u64,
     apply: impl FnOnce(Option<T>) -> Result<T, Errno>,
@@ -259,7 +266,8 @@ fn exchange<T: Copy>(
     let words = size_of::<T>() as u64 / MASK_BYTES;
     let check = |address, write| match address {
         0 => Ok(None),
-        _ if kernel::is_accessible(address, words, write) => Ok(Some(address as *mut T)),
+        // SAFETY: the handler blocks every signal, and only `old` is written.
+        _ if unsafe { kernel::is_accessible(address, words, write) } => Ok(Some(address as *mut T)),
         _ => Err(Errno(libc::EFAULT)),
     };
     // SAFETY: the kernel has just read those words.

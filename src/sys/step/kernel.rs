@@ -8,12 +8,15 @@ pub(super) const TRAP_FLAG: i64 = 1 << 8;
 pub(super) const TRAP_BIT: Mask = mask_of(&[libc::SIGTRAP]);
 
 /// Whether the program passed a pointer to `words` words that can be read, or written.
-/// Call it only from the handler, where every signal is blocked already.
-pub(super) fn is_accessible(address: u64, words: u64, write: bool) -> bool {
+///
+/// # Safety
+/// Every signal must be blocked already. With `write`, the program must have asked for the words to be
+/// overwritten.
+pub(super) unsafe fn is_accessible(address: u64, words: u64, write: bool) -> bool {
     (0..words).all(|word| {
         let address = address.wrapping_add(word * MASK_BYTES);
         let (read_from, write_to) = if write { (0, address) } else { (address, 0) };
-        // SAFETY: blocking more changes nothing, and the program asked for that memory to be written.
+        // SAFETY: the caller's promise.
         unsafe {
             syscall(
                 libc::SYS_rt_sigprocmask,

@@ -6,6 +6,7 @@ mod any_bytes;
 #[cfg(has_translator)]
 mod by_address;
 mod calls;
+mod contexts;
 mod faults;
 mod flow;
 mod functions;
@@ -31,6 +32,7 @@ pub fn tests() -> Vec<Test> {
         #[cfg(has_translator)]
         by_address,
         calls,
+        contexts,
         faults,
         flow,
         functions,

@@ -33,6 +33,7 @@ pub fn tests() -> Vec<Test> {
         in_the_programs_own_text_by_a_warm_region: Translator,
         in_the_programs_own_text_while_it_stays_writable: Translator,
         in_the_programs_own_text_with_no_proc: Translator + SeccompFilters,
+        in_the_programs_own_text_while_a_span_is_not_counting: Translator,
         by_mapping_over_the_programs_own_text: Translator,
         in_the_programs_own_text_by_another_thread_between_regions: Translator,
         by_another_thread: Translator,
@@ -222,6 +223,15 @@ fn in_the_programs_own_text_with_no_proc() {
     let code = trusted_page();
     process::deny_syscall(libc::SYS_openat, libc::ENOENT);
     assert_fresh_between_regions(code, &|bytes| flip(code, bytes));
+}
+
+fn in_the_programs_own_text_while_a_span_is_not_counting() {
+    let (code, file) = (trusted_page(), tempfile::NamedTempFile::new().unwrap());
+    let profiler = pmcount::Profiler::create(file.path(), "instructions-translated:u").unwrap();
+    let _span = profiler.span(profiler.label("patching"));
+    code.call(0);
+    profiler.uncounted(|| flip(code, &version(3)));
+    assert_eq!(code.call(0), 3);
 }
 
 fn by_mapping_over_the_programs_own_text() {

@@ -5,20 +5,15 @@
 //! the program can hold, touches a thread-local or sets `errno`.
 
 use super::ending::go_native;
-use super::pool::translator::{Dispatch, Translator};
+use super::pool::translator::Translator;
 use super::{handlers, syscalls};
 use crate::sys::translate::types::Stop;
 use crate::translate::cache::{Exit, GUESSES, Request};
 use crate::translate::host::NoCopy;
 use crate::translate::layout::Slot;
 
-pub(super) const DISPATCH: Dispatch = Dispatch {
-    on_trap,
-    wrap_handlers: handlers::wrap,
-};
-
 /// Decides where the thread goes on.
-extern "C" fn on_trap(translator: &'static Translator) {
+pub(super) extern "C" fn dispatch(translator: &'static Translator) {
     let exit = translator.with_ledger(|ledger, data| {
         if data.get(Slot::TraceCursor) == data.layout.trace().end {
             ledger.settle_trace(data);
@@ -35,7 +30,7 @@ extern "C" fn on_trap(translator: &'static Translator) {
 
 fn provide(translator: &Translator, request: Request) -> u64 {
     if translator.memory.data().get(Slot::MappingsInDoubt) != 0 {
-        handlers::wrap(&mut (1..=64));
+        handlers::wrap_all();
     }
     let copy = translator.with_cache(|cache, host| cache.provide(host, request, GUESSES));
     let copy = copy.and_then(|copy| {

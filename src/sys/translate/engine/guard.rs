@@ -9,7 +9,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::dispatcher::DISPATCH;
+use super::dispatcher::dispatch;
 use super::ending::{is_orphan, stop_counting};
 use super::pool::translator::{Detail, Shared, Translator};
 use super::process::Process;
@@ -152,8 +152,10 @@ impl Translation {
         if held.guards.get() > 0 {
             return true;
         }
-        if self.holds(running) {
-            translator.stop_watching();
+        let stop_watching = || self.holds(running).then(|| translator.stop_watching());
+        if stop_watching().is_none() || !translator.is_in_burst() {
+            handlers::unwrap_unless_needed(translator);
+            stop_watching();
         }
         THREAD.with(|thread| {
             if thread
@@ -191,10 +193,11 @@ fn start(detail: Detail) -> Hold {
         .with(|thread| thread.latest.get())
         .and_then(Shared::try_hold);
     loop {
-        let acquire = || pool::acquire(Process::get(), DISPATCH).map_err(|_| Stop::NoMemory);
+        let acquire = || pool::acquire(Process::get(), dispatch).map_err(|_| Stop::NoMemory);
         let translator = held.take().map_or_else(acquire, Ok)?;
         // One that a fork has spoilt stays held for good.
-        if translator.begin_stretch(detail) {
+        if let Some(absence) = translator.begin_stretch(detail) {
+            handlers::wrap_after(absence);
             THREAD.with(|thread| thread.latest.set(Some(translator)));
             return Ok(translator);
         }
@@ -240,7 +243,12 @@ impl Drop for Suspension {
             if let Some(other) = running.filter(|_| suspended.is_some()) {
                 other.held.stop.set(Some(Stop::Escaped));
             }
-            (suspended.filter(|it| it.resume_watching()).or(running), ())
+            (
+                suspended
+                    .filter(|it| it.resume_watching().map(handlers::wrap_after).is_some())
+                    .or(running),
+                (),
+            )
         });
     }
 }
@@ -301,7 +309,7 @@ pub(crate) fn check() -> Result<(), Obstacle> {
         return Err(Obstacle::ShadowStack);
     }
     handlers::expect_cancellation();
-    let translator = pool::acquire(Process::get(), DISPATCH)?;
+    let translator = pool::acquire(Process::get(), dispatch)?;
     translator.membership.release();
     pages::try_executable_page().map_err(Obstacle::ExecutableMemory)
 }

@@ -50,7 +50,7 @@ pub(super) unsafe fn run_on_stack(top: u64, mut work: &mut dyn FnMut()) {
 }
 
 /// Those that an instruction raises. The kernel ends a process that has one of them blocked.
-pub(super) const SYNCHRONOUS: [i32; 6] = [
+const SYNCHRONOUS: [i32; 6] = [
     libc::SIGSEGV,
     libc::SIGBUS,
     libc::SIGFPE,

@@ -107,7 +107,7 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
         false => Detail::Totals,
     };
     let child = pool::acquire(parent.process, parent.dispatch).ok();
-    let Some(child) = child.filter(|child| child.begin_stretch(detail)) else {
+    let Some(child) = child.filter(|child| child.begin_stretch(detail).is_some()) else {
         family::adopt(parent, Err(Stop::NoMemory));
         return None;
     };

@@ -6,7 +6,9 @@
 
 mod cancellation;
 mod context;
+mod timing;
 mod wrappers;
 
 pub(super) use cancellation::expect_cancellation;
-pub(super) use wrappers::{change_action, wrap};
+pub(super) use timing::{unwrap_unless_needed, wrap_after};
+pub(super) use wrappers::{change_action, wrap_all};

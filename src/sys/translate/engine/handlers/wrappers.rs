@@ -1,5 +1,4 @@
-//! Installing the wrappers. They stay when a region ends, since taking them off would cost each region
-//! several system calls, and outside a region they change nothing.
+//! Putting handlers behind their wrappers, and taking them out again.
 //!
 //! Each handler has a wrapper of its own for good. So a program that is told of a wrapper by `sigaction`
 //! can call it or install it again, and gets the handler that it had.
@@ -7,11 +6,11 @@
 use std::arch::naked_asm;
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::context::on_signal;
-use crate::sys::os::raw::{Action, swap_action, syscall};
+use crate::sys::os::raw::{Action, Mask, mask_of, swap_action, syscall};
 use crate::sys::step_state;
 
 /// Far more than any program has. Later handlers see the copies.
@@ -19,6 +18,9 @@ const MAX_HANDLERS: usize = 256;
 const WRAPPER_BYTES: usize = 16;
 
 static HANDLERS: [AtomicUsize; MAX_HANDLERS] = [const { AtomicUsize::new(0) }; MAX_HANDLERS];
+
+/// The signals that have ever had a wrapper.
+static WRAPPED: AtomicU64 = AtomicU64::new(0);
 
 /// The wrappers, one after another. Each loads its handler into `rcx`.
 ///
@@ -77,21 +79,42 @@ fn wrapper_for(handler: usize) -> Option<usize> {
     Some(wrappers as *const () as usize + WRAPPER_BYTES * position)
 }
 
-/// Puts the handlers of these signals behind their wrappers.
-pub(crate) fn wrap(signals: &mut dyn Iterator<Item = c_int>) {
-    signals.for_each(|signal| {
-        let _ = wrap_one(signal);
+pub(crate) fn wrap_all() {
+    wrap(Mask::MAX);
+}
+
+/// Wraps the handlers of these signals, and of those that have had a wrapper before.
+pub(super) fn wrap(signals: Mask) {
+    each_of(signals | WRAPPED.load(Acquire)).for_each(wrap_one);
+}
+
+pub(super) fn unwrap_all() {
+    for signal in each_of(WRAPPED.load(Acquire)) {
+        replace_handler(signal, wrapped_by);
+    }
+}
+
+fn each_of(signals: Mask) -> impl Iterator<Item = c_int> {
+    (1..=Mask::BITS as c_int).filter(move |signal| signals & mask_of(&[*signal]) != 0)
+}
+
+fn wrap_one(signal: c_int) {
+    replace_handler(signal, |handler| {
+        wrapper_for(handler).inspect(|_| {
+            WRAPPED.fetch_or(mask_of(&[signal]), AcqRel);
+        })
     });
 }
 
-fn wrap_one(signal: c_int) -> Option<()> {
-    let wrapped = |action: Action| {
-        let handler = wrapper_for(action.handler).unwrap_or(action.handler);
+/// `equivalent` must give a handler's wrapper, or the reverse, or nothing.
+fn replace_handler(signal: c_int, equivalent: impl Fn(usize) -> Option<usize>) -> Option<()> {
+    let changed = |action: Action| {
+        let handler = equivalent(action.handler).unwrap_or(action.handler);
         Action { handler, ..action }
     };
     // SAFETY: nothing is installed.
     let mut installed = unsafe { swap_action(signal, None) }.ok()?;
-    let mut wanted = wrapped(installed);
+    let mut wanted = changed(installed);
     while wanted != installed {
         // SAFETY: it is an action of the program's, and a wrapper does what its handler does.
         let replaced = unsafe { swap_action(signal, Some(&wanted)) }.ok()?;
@@ -99,7 +122,7 @@ fn wrap_one(signal: c_int) -> Option<()> {
             break;
         }
         // Another thread has installed an action meanwhile, and that must be the one to stay.
-        (installed, wanted) = (wanted, wrapped(replaced));
+        (installed, wanted) = (wanted, changed(replaced));
     }
     Some(())
 }

@@ -1,7 +1,7 @@
 //! Who is using a translator of the pool.
 
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use crate::sys::os::thread_id;
 use crate::sys::translate::engine::process::procfs;
@@ -23,9 +23,12 @@ impl Membership {
 
     #[inline]
     pub fn try_hold(&self) -> bool {
-        self.holders
-            .compare_exchange(0, 1, Acquire, Relaxed)
-            .is_ok()
+        self.holders.compare_exchange(0, 1, SeqCst, Relaxed).is_ok()
+    }
+
+    /// Whether a thread may be running in it.
+    pub fn is_in_use(&self) -> bool {
+        self.holders.load(SeqCst) > u32::from(self.leaver.load(Acquire) != 0)
     }
 
     pub fn add_holder(&self) {

@@ -23,7 +23,7 @@ use crate::sys::translate::engine::ledger::Ledger;
 use crate::sys::translate::engine::pages::{self, Pages, READ_WRITE};
 use crate::sys::translate::engine::process::Process;
 use crate::sys::translate::engine::switch::{
-    ASYNCHRONOUS_SIGNALS, SYNCHRONOUS, StackTop, call_dispatcher, run_on_stack, step_out,
+    ASYNCHRONOUS_SIGNALS, StackTop, call_dispatcher, run_on_stack, step_out,
 };
 use crate::sys::translate::engine::watched;
 use crate::sys::translate::types::{Obstacle, Stop};
@@ -41,13 +41,18 @@ const STACK_BYTES: u64 = 512 << 10;
 /// many ticks of its time-stamp counter.
 const TOO_FEW_TICKS_TO_PATCH: u64 = 1000;
 
-/// What the engine's upper half does for a translator.
-#[derive(Clone, Copy)]
-pub(crate) struct Dispatch {
-    /// What translated code calls when it cannot go on by itself.
-    pub on_trap: extern "C" fn(&'static Translator),
-    /// Looks for handlers of these signals that have been installed natively.
-    pub wrap_handlers: fn(&mut dyn Iterator<Item = i32>),
+/// A region of fewer ticks than this would be slowed much by a few system calls.
+const SHORT_REGION_TICKS: u64 = 50_000;
+
+/// What translated code calls when it cannot go on by itself.
+pub(crate) type Dispatch = extern "C" fn(&'static Translator);
+
+/// How much a thread may have done natively since it left its translator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Absence {
+    Brief,
+    Long,
+    WithPageFault,
 }
 
 /// What a region wants to know. Each level includes the one before it.
@@ -131,6 +136,8 @@ pub(crate) struct Held {
     /// The translator of the thread that is being started.
     pub child: Cell<Option<&'static Shared>>,
     unwatched_since: Cell<u64>,
+    /// When the thread came back, if it had been away only briefly.
+    hurried_back_at: Cell<Option<u64>>,
 }
 
 impl Deref for Translator {
@@ -189,7 +196,7 @@ impl Translator {
         let stack_bytes = STACK_BYTES + size_of::<StackTop>() as u64 + process.vector_state.bytes;
         let stack = pages::map(0, stack_bytes, READ_WRITE).map_err(Obstacle::Memory)?;
         let top = StackTop {
-            dispatch: dispatch.on_trap as usize,
+            dispatch: dispatch as usize,
             vector_parts: process.vector_state.parts,
         };
         // SAFETY: the pages are new. Their first guards the stack, and the top is aligned to a page.
@@ -252,6 +259,7 @@ impl Translator {
             stretches: Default::default(),
             child: Cell::default(),
             unwatched_since: Cell::default(),
+            hurried_back_at: Cell::default(),
         };
         let shared = Shared {
             memory,
@@ -296,9 +304,9 @@ impl Translator {
         })?
     }
 
-    /// Readies it for a thread that has been running natively, with one guard. False if it is spoilt.
+    /// Readies it for a thread that has been running natively, with one guard. `None` if it is spoilt.
     #[inline]
-    pub fn begin_stretch(&self, detail: Detail) -> bool {
+    pub fn begin_stretch(&self, detail: Detail) -> Option<Absence> {
         self.set_detail(detail);
         let held = &self.held;
         held.guards.set(1);
@@ -317,26 +325,42 @@ impl Translator {
         self.held.unwatched_since.set(ticks());
     }
 
-    /// Catches up with what native code may have changed. False if a fork has spoilt the translator.
+    /// Catches up with what native code may have changed. `None` if a fork has spoilt the translator.
     #[inline]
-    pub fn resume_watching(&self) -> bool {
+    pub fn resume_watching(&self) -> Option<Absence> {
         self.memory.data().set(Slot::MappingsInDoubt, 1);
+        let now = ticks();
+        let was_brief = now.wrapping_sub(self.held.unwatched_since.get()) <= TOO_FEW_TICKS_TO_PATCH;
+        self.held.hurried_back_at.set(was_brief.then_some(now));
         // Looking takes system calls, which would be most of the cost of spans in a row.
-        ticks().wrapping_sub(self.held.unwatched_since.get()) <= TOO_FEW_TICKS_TO_PATCH
-            || self.look_for_changes()
+        if was_brief {
+            Some(Absence::Brief)
+        } else {
+            self.look_for_changes()
+        }
     }
 
     #[inline(never)]
-    fn look_for_changes(&self) -> bool {
+    fn look_for_changes(&self) -> Option<Absence> {
         let mut source = self.held.source.borrow_mut();
-        if !source.has_faulted() {
-            (self.dispatch.wrap_handlers)(&mut SYNCHRONOUS.into_iter());
-            return self.ledger.is_intact();
+        if !self.ledger.is_intact() {
+            return None;
+        } else if !source.has_faulted() {
+            return Some(Absence::Long);
+        } else if !source.holds_after_native_code() {
+            drop(source);
+            self.with_cache(|cache, host| cache.empty(host)).ok()?;
         }
-        (self.dispatch.wrap_handlers)(&mut (1..=64));
-        let holds = source.holds_after_native_code();
-        drop(source);
-        self.ledger.is_intact() && (holds || self.with_cache(|it, host| it.empty(host)).is_ok())
+        Some(Absence::WithPageFault)
+    }
+
+    /// Whether the region that is ending is one of many short ones in a row. Call it after
+    /// [`stop_watching`](Self::stop_watching).
+    #[inline]
+    pub fn is_in_burst(&self) -> bool {
+        let end = self.held.unwatched_since.get();
+        (self.held.hurried_back_at.get())
+            .is_some_and(|start| end.wrapping_sub(start) < SHORT_REGION_TICKS)
     }
 
     #[inline]

@@ -82,6 +82,22 @@ impl Block {
         !goes_on || self.trust == Trust::Checked
     }
 
+    /// Where it may go on, the target of its jump first, if it has a cheap place to count itself.
+    pub fn successors_if_cheap_to_count(&self) -> [Option<u64>; 2] {
+        let is_cheap =
+            !self.needs_counter() && self.instructions.iter().any(|it| it.overwrites_flags);
+        match self
+            .instructions
+            .last()
+            .filter(|_| is_cheap)
+            .map(|it| (it.flow, it.end()))
+        {
+            Some((Flow::Next, next) | (Flow::Jump(next), _)) => [Some(next), None],
+            Some((Flow::JumpIf { target, .. }, next)) => [Some(target), Some(next)],
+            _ => [None, None],
+        }
+    }
+
     /// Whether another copy costs less than a counted jump to the first.
     pub fn is_short_ending(&self) -> bool {
         const SHORT: usize = 10;

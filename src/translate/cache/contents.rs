@@ -32,19 +32,31 @@ impl Counting {
         if self.has_single_totals { 1 } else { TOTALS }
     }
 
-    /// The addresses that control can pass among with no record in the trace.
-    pub(super) fn function_at(self, address: u64) -> std::ops::Range<u64> {
-        (self.calls).map_or(0..u64::MAX, |it| it.extent(it.function_at(address)))
+    /// The address at which a block that starts at `address` must end.
+    pub(super) fn function_end(self, address: u64) -> u64 {
+        (self.calls).map_or(u64::MAX, |it| it.extent(it.function_at(address)).end)
+    }
+
+    /// Whether a jump between the two needs a record in the trace.
+    pub(super) fn is_traced(self, from: u64, to: u64) -> bool {
+        (self.calls).is_some_and(|it| it.function_at(from) != it.function_at(to))
     }
 }
 
-/// A conditional jump and a `jmp` that end the code, with their stubs. The way that is taken first can
-/// then still be made to fall through.
+/// A `jmp` to a stub that ends the code, so that a path can take its place.
 #[derive(Clone, Copy)]
 pub(super) struct OpenEnd {
-    pub conditional: (Site, u32),
+    pub jump: Site,
+    pub stub: u32,
+    /// A conditional jump to a stub just before it. If that is taken first, the two change places.
+    pub conditional: Option<Conditional>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Conditional {
+    pub site: Site,
     pub condition: u8,
-    pub jump: (Site, u32),
+    pub stub: u32,
 }
 
 pub(super) struct Contents<A: Allocator> {

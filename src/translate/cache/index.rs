@@ -1,7 +1,8 @@
 //! The blocks that a cache has copies of: where each instruction lies, and how often each has run.
 //!
 //! Most blocks count nothing. The first edge to a block makes that a *child* of the block that the edge
-//! leaves, and is free. Every other edge is counted, as is a block that may leave by no edge at all.
+//! leaves, and is free. Every other edge is counted. A block *counts itself* if it may leave by no edge at
+//! all, or if it *rejoins* older code: that makes the edge to the older code free too, as a loop needs.
 //!
 //! For totals, a child has a *pending* amount: its ancestors have run, and are not in the totals yet.
 //! A counted edge adds what is pending at its start, less what is pending at its end.
@@ -35,16 +36,21 @@ pub(super) struct CopiedBlock {
     pub instructions: Range<u32>,
     /// The first instruction that comes after its additions, if it counts itself.
     pub counted_from: Option<u8>,
+    /// Its counter, if it counts itself and there are counters.
+    pub counter: u32,
+    pub rejoins: Option<BlockId>,
     pub is_short_ending: bool,
     /// What is pending at its start. A thread that is killed in it may lack as much.
     pub pending: Weights,
-    /// How often the host has taken the thread out of it, with no counter passed.
+    /// How often the host has taken the thread out of it before it had counted itself, and otherwise.
+    pub early_departures: u64,
     pub departures: u64,
     /// Room for working out its runs.
     pub runs: u64,
 }
 
-/// An edge with a counter. An end is `None` where nothing is pending, as at a call.
+/// What a counter counts. An end is `None` where nothing is pending, and so is the start of the edge
+/// that a block counts itself for.
 #[derive(Clone, Copy)]
 pub(super) struct CountedEdge {
     pub from: Option<BlockId>,
@@ -111,13 +117,17 @@ impl<A: Allocator> Index<A> {
         block.address + (before.iter().map(|it| u64::from(it.original_length))).sum::<u64>()
     }
 
-    /// What is pending when the block has run, unless it counts itself.
     pub fn pending_after(&self, id: BlockId) -> Weights {
-        self[id].pending + self.weights(self[id].instructions.clone())
+        let block = &self[id];
+        match block.counted_from {
+            Some(_) => block
+                .rejoins
+                .map_or_else(Weights::default, |it| self[it].pending),
+            None => block.pending + self.weights(block.instructions.clone()),
+        }
     }
 
-    /// Notes that the thread leaves at the end of a block that counts nothing. Returns what that
-    /// adds to the totals.
+    /// Notes that the thread leaves at the end of a block. Returns what that adds to the totals.
     pub fn depart(&mut self, id: BlockId) -> Weights {
         self[id].departures += 1;
         self.pending_after(id)
@@ -132,14 +142,15 @@ impl<A: Allocator> Index<A> {
         *self.interruptions.entry(instruction.0.into()).or_default() += 1;
         let id = self.block_of(instruction);
         let Range { start, end } = self[id].instructions;
-        let has_counted =
-            (self[id].counted_from).is_some_and(|at| instruction.0 - start >= at.into());
-        let whole = if has_counted {
-            Weights::default()
-        } else {
-            self.depart(id)
-        };
-        Some(whole - self.weights(instruction.0..end))
+        let block = &mut self[id];
+        if block
+            .counted_from
+            .is_some_and(|at| instruction.0 - start < at.into())
+        {
+            block.early_departures += 1;
+            return Some(block.pending + self.weights(start..instruction.0));
+        }
+        Some(self.depart(id) - self.weights(instruction.0..end))
     }
 
     /// What the counters stand for.
@@ -157,7 +168,7 @@ impl<A: Allocator> Index<A> {
             .for_each(|counter| counter.set(0));
         self.blocks
             .iter_mut()
-            .for_each(|block| block.departures = 0);
+            .for_each(|block| (block.early_departures, block.departures) = (0, 0));
         self.interruptions.clear();
     }
 
@@ -211,6 +222,16 @@ impl<A: Allocator> Index<A> {
             }
         }
         for at in (0..self.blocks.len()).rev() {
+            let block = &mut self.blocks[at];
+            if block.counted_from.is_some() {
+                let count = counters[block.counter as usize].get();
+                let left_otherwise =
+                    std::mem::replace(&mut block.runs, count.wrapping_add(block.early_departures));
+                // Those runs were taken for arrivals at the block that it rejoins.
+                if let Some(parent) = block.rejoins.and_then(|it| self[it].parent) {
+                    add(&mut self[parent], left_otherwise);
+                }
+            }
             let CopiedBlock { parent, runs, .. } = self.blocks[at];
             if let Some(parent) = parent {
                 add(&mut self[parent], runs);

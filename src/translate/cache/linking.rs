@@ -78,7 +78,7 @@ impl<A: Allocator> Linker<'_, A> {
                 ..
             } = &*self.contents;
             let end = Some(*end);
-            let number = open_end.filter(|_| dead_end != end).map(|it| it.jump.1);
+            let number = open_end.filter(|_| dead_end != end).map(|it| it.stub);
             let number = number.or_else(|| unlinked.get(oldest).inspect(|_| oldest += 1).copied());
             let Some(Exit::To(request)) = number.and_then(|it| self.contents.exits.get(it)) else {
                 break;
@@ -99,7 +99,8 @@ impl<A: Allocator> Linker<'_, A> {
     }
 
     fn link_jump(&mut self, site: Site, edge: Edge) -> Result<u64, NoCopy> {
-        let has_site = |it: &OpenEnd| [it.conditional.0, it.jump.0].contains(&site);
+        let has_site =
+            |it: &OpenEnd| it.jump == site || it.conditional.is_some_and(|it| it.site == site);
         if let Some(open_end) = self.contents.open_end.filter(has_site) {
             return self.extend(open_end, site, edge);
         }
@@ -113,20 +114,20 @@ impl<A: Allocator> Linker<'_, A> {
 
     /// Puts a path in the place of the open end's `jmp`, whose stub is then free for another exit.
     fn extend(&mut self, open_end: OpenEnd, site: Site, edge: Edge) -> Result<u64, NoCopy> {
-        let (jump, freed) = open_end.jump;
+        let (jump, freed) = (open_end.jump, open_end.stub);
         let other = self.contents.exits.get(freed);
         let spare = self.contents.exits.spare.replace(freed);
         self.write(jump.jump(), |path| path.write(edge, false))
             .inspect_err(|_| self.contents.exits.spare = spare)?;
-        if site != jump
+        if let Some(conditional) = open_end.conditional.filter(|it| it.site == site)
             && let Some(Exit::To(Request {
                 address,
                 need: Need::Jump(_, from),
             })) = other
         {
             let need = Need::Jump(site, from);
-            (self.contents.exits).set(open_end.conditional.1, Exit::To(Request { address, need }));
-            self.overwrite(site.inversion(open_end.condition));
+            (self.contents.exits).set(conditional.stub, Exit::To(Request { address, need }));
+            self.overwrite(site.inversion(conditional.condition));
         }
         Ok(jump.jump())
     }

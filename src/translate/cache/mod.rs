@@ -110,13 +110,11 @@ impl<A: Allocator> Cache<A> {
     /// Decodes the block that the thread most likely asks for next, while it is on its way there.
     pub fn read_ahead(&mut self, host: &mut dyn Host) {
         let contents = &mut self.0;
-        if let Some(Exit::To(next)) = contents
-            .open_end
-            .and_then(|it| contents.exits.get(it.jump.1))
+        if let Some(Exit::To(next)) = contents.open_end.and_then(|it| contents.exits.get(it.stub))
             && contents.block.trust == Trust::Fixed
             && !contents.blocks.contains_key(&next.address)
         {
-            let limit = contents.counting.function_at(next.address).end;
+            let limit = contents.counting.function_end(next.address);
             // The program may never go there.
             let _ = contents.block.read(host, next.address, limit);
         }
@@ -215,7 +213,7 @@ impl<A: Allocator> Cache<A> {
         contents.unlinked.clear();
         let mut linker = Linker { contents, host };
         let answer = linker.meet(request)?;
-        if !linker.contents.unlinked.is_empty() && linker.contents.end != end {
+        if linker.contents.end != end {
             linker.guess(guesses);
         }
         Ok(answer)

@@ -7,7 +7,7 @@
 use allocator_api2::alloc::Allocator;
 use arrayvec::ArrayVec;
 
-use super::contents::{Contents, OpenEnd};
+use super::contents::{Conditional, Contents, OpenEnd};
 use super::exits::{Exit, Need, Origin, Request, stub};
 use super::index::{BlockId, CopiedBlock, CountedEdge, InstructionId};
 use crate::translate::arch::{Addition, Assembler, Copied, Emitter, Ending, MAX_BLOCK_BYTES, Site};
@@ -143,7 +143,7 @@ impl<A: Allocator> Path<'_, A> {
             block,
             ..
         } = &mut *self.contents;
-        block.read(self.host, edge.to, counting.function_at(edge.to).end)?;
+        block.read(self.host, edge.to, counting.function_end(edge.to))?;
         let (start, instructions, edges) = (
             self.code.here(),
             index.instructions.len(),
@@ -165,14 +165,26 @@ impl<A: Allocator> Path<'_, A> {
                 block.trust == Trust::Fixed && it.1[Quantity::Instructions] <= MAX_PENDING
             });
         let pending = inherited.map_or_else(Weights::default, |it| it.1);
-        let own_count = block.needs_counter().then(|| CountedEdge {
-            from: Some(index.next_id()),
-            to: None,
-            amount: pending + block.weights(),
+        let rejoins = self.block_to_rejoin(edge.to);
+        let own_count = (block.needs_counter() || rejoins.is_some()).then(|| {
+            let pending_at = |id| {
+                if id == index.next_id() {
+                    pending
+                } else {
+                    index[id].pending
+                }
+            };
+            CountedEdge {
+                from: None,
+                to: rejoins,
+                amount: pending + block.weights()
+                    - rejoins.map_or_else(Weights::default, pending_at),
+            }
         });
         if inherited.is_none() {
             self.count(edge, None);
         }
+        let counter = self.contents.index.edges.len() as u32;
         let additions = own_count.map(|it| self.additions(it));
 
         let Contents {
@@ -201,36 +213,109 @@ impl<A: Allocator> Path<'_, A> {
             parent: inherited.map(|it| it.0),
             instructions: first..index.instructions.len() as u32,
             counted_from: copied.counted_from,
+            counter,
+            rejoins,
             is_short_ending: block.is_short_ending(),
             pending,
+            early_departures: 0,
             departures: 0,
             runs: 0,
         });
         Ok((id, copied))
     }
 
+    /// For the block that has been read at `address`, a successor that has a copy or is the block itself.
+    fn block_to_rejoin(&self, address: u64) -> Option<BlockId> {
+        let Contents {
+            blocks,
+            index,
+            block,
+            counting,
+            ..
+        } = &*self.contents;
+        let mut successors = block.successors_if_cheap_to_count().into_iter().flatten();
+        successors.find_map(|next| {
+            let id = match blocks.get(&next) {
+                Some(id) => Some(*id).filter(|id| !index[*id].is_short_ending),
+                None => (next == address).then(|| index.next_id()),
+            };
+            id.filter(|_| !counting.is_traced(address, next))
+        })
+    }
+
     /// Gives the branches of a new copy somewhere to go. Returns the edge whose code must come next.
     fn link(&mut self, id: BlockId, copied: &Copied) -> Option<Edge> {
-        let CopiedBlock { address, copy, .. } = self.contents.index[id];
-        if let Some(site) = copied.stale {
-            self.ask(site, address, Need::Replacement(copy));
-        }
-        let function = self.contents.counting.function_at(address);
+        let Contents {
+            index,
+            counting,
+            block,
+            ..
+        } = &*self.contents;
+        let (
+            CopiedBlock {
+                address,
+                copy,
+                rejoins,
+                ..
+            },
+            counting,
+        ) = (&index[id], *counting);
+        let (address, copy, rejoins) = (
+            *address,
+            *copy,
+            rejoins.map(|it| (index[it].address, index[it].copy)),
+        );
+        let block = (!block.needs_counter()).then_some(id);
         let edge = |to| Edge {
             from: Origin {
-                block: copied.counted_from.is_none().then_some(id),
-                is_traced: !function.contains(&to) && function != (0..u64::MAX),
+                block,
+                is_traced: counting.is_traced(address, to),
             },
             to,
         };
+        if let Some(site) = copied.stale {
+            self.ask(site, address, Need::Replacement(copy));
+        }
         match copied.ending {
-            Ending::Only { next } => Some(edge(next)),
+            Ending::Only { next } => {
+                let Some((_, older)) = rejoins else {
+                    return Some(edge(next));
+                };
+                self.give_jump_a_place();
+                self.code.jump(older);
+                None
+            }
             Ending::Either {
                 site,
                 condition: Some(condition),
                 taken,
                 next,
-            } => self.choose(site, condition, edge(taken), edge(next), address),
+            } => match rejoins {
+                Some((target, older)) => {
+                    if target != taken {
+                        self.code.overwrite(site.inversion(condition));
+                    }
+                    self.code.link(site, older);
+                    self.end_openly(edge(if target == taken { next } else { taken }), None)
+                }
+                // A loop may run only once at first, but is still likely to repeat.
+                None if taken <= address && self.contents.blocks.contains_key(&taken) => {
+                    self.code.overwrite(site.inversion(condition));
+                    self.leave(site, edge(next));
+                    Some(edge(taken))
+                }
+                None => {
+                    let stub = self.leave(site, edge(taken));
+                    self.end_openly(
+                        edge(next),
+                        Some(Conditional {
+                            site,
+                            condition,
+                            stub,
+                        }),
+                    )
+                }
+            },
             Ending::Either {
                 site, taken, next, ..
             } => {
@@ -256,26 +341,13 @@ impl<A: Allocator> Path<'_, A> {
         }
     }
 
-    /// Links the conditional jump that ends the block at `address`.
-    fn choose(
-        &mut self,
-        site: Site,
-        condition: u8,
-        taken: Edge,
-        next: Edge,
-        address: u64,
-    ) -> Option<Edge> {
-        // A loop may run only once at first, but is still likely to repeat.
-        if taken.to <= address && self.contents.blocks.contains_key(&taken.to) {
-            self.code.overwrite(site.inversion(condition));
-            self.leave(site, next);
-            return Some(taken);
-        }
+    fn end_openly(&mut self, edge: Edge, conditional: Option<Conditional>) -> Option<Edge> {
         let jump = self.code.jump_later();
+        let stub = self.ask(jump, edge.to, Need::Jump(jump, edge.from));
         self.contents.open_end = Some(OpenEnd {
-            conditional: (site, self.leave(site, taken)),
-            condition,
-            jump: (jump, self.ask(jump, next.to, Need::Jump(jump, next.from))),
+            jump,
+            stub,
+            conditional,
         });
         None
     }

@@ -97,12 +97,11 @@ fn executions_so_far(translator: &Translator, inherits: bool) -> Result<Executio
 pub fn count_by_address(region: &mut dyn FnMut()) -> Option<Vec<(u64, u64)>> {
     let attribution = Attribution::begin(false, None);
     region();
-    let executions = attribution.executions().ok()?;
+    let mut executions = attribution.executions().ok()?;
     drop(attribution);
+    executions.merge();
     let runs = executions
         .by_address()
         .map(|(at, counts)| (at, counts[Quantity::Instructions]));
-    let mut runs = Vec::from_iter(runs);
-    runs.sort_unstable();
-    Some(runs)
+    Some(runs.collect())
 }

@@ -105,13 +105,16 @@ unsafe impl Allocator for Pages {
 }
 
 /// Each growth costs two system calls, and pages that are never touched cost nothing.
-const FIRST_CAPACITY: usize = 1024;
+const FIRST_CAPACITY: usize = 4096;
 
+#[inline(always)]
 pub(crate) fn try_push<T>(items: &mut PagedVec<T>, item: T) -> Result<(), Errno> {
+    #[cold]
+    fn grow<T>(items: &mut PagedVec<T>) -> Result<(), Errno> {
+        (items.try_reserve(FIRST_CAPACITY.max(3 * items.len()))).map_err(|_| Errno(libc::ENOMEM))
+    }
     if items.len() == items.capacity() {
-        items
-            .try_reserve(FIRST_CAPACITY)
-            .map_err(|_| Errno(libc::ENOMEM))?;
+        grow(items)?;
     }
     items.push(item);
     Ok(())
@@ -121,7 +124,7 @@ pub(crate) fn try_push<T>(items: &mut PagedVec<T>, item: T) -> Result<(), Errno>
 #[inline]
 pub(crate) fn try_entry<T>(map: &mut PagedMap<T>, address: u64, value: T) -> Result<&mut T, Errno> {
     if map.len() == map.capacity() {
-        map.try_reserve(FIRST_CAPACITY.max(map.len()))
+        map.try_reserve(map.len().max(64))
             .map_err(|_| Errno(libc::ENOMEM))?;
     }
     Ok(map.entry(address).or_insert(value))

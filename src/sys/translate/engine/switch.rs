@@ -6,22 +6,38 @@ use std::mem::offset_of;
 
 use crate::sys::os::raw::{Mask, change_mask, mask_of};
 
-/// Run natively, it returns 0. In a region the translator puts its own routine in this one's place,
-/// which returns its translator's address to the caller's original code, so the thread goes on natively.
-// SAFETY: it follows the C calling convention. The text after `ret` keeps a linker from merging it
-// with another function that returns 0.
-#[unsafe(naked)]
-pub(super) extern "C" fn step_out() -> usize {
-    naked_asm!("xor eax, eax", "ret", ".ascii \"pmcount: step out\"")
-}
-
-/// Returns into the translation of the caller.
+/// Run natively, it goes to `r11` with 0 in `rax`. In a region the translator puts its own routine in
+/// this one's place, which gives the translator's address and goes to the original code at `r11`.
 ///
 /// # Safety
-/// The thread must be running natively and hold the translator that `enter` is a routine of.
+/// Only [`step_out`] may jump here.
+// The text keeps a linker from merging it with another function.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn step_in(enter: u64) {
-    naked_asm!("jmp rdi")
+pub(super) unsafe extern "C" fn way_out() {
+    naked_asm!("xor eax, eax", "jmp r11", ".ascii \"pmcount: step out\"")
+}
+
+/// Has the thread go on natively. Returns the address of the translator that it was running in, or 0.
+///
+/// Neither crossing is a call. Its return would be to other code than the CPU expects.
+#[inline(always)]
+pub(super) fn step_out() -> usize {
+    let translator;
+    // SAFETY: `way_out` or its stand-in comes back to the label, with no more changed than a call may.
+    unsafe {
+        asm!("lea r11, [rip + 2f]", "jmp {}", "2:", sym way_out, out("rax") translator, clobber_abi("C"));
+    }
+    translator
+}
+
+/// Goes on in the copy of the code that follows.
+///
+/// # Safety
+/// The thread must be running natively, and hold the translator that `enter` is a routine of.
+#[inline(always)]
+pub(super) unsafe fn step_in(enter: u64) {
+    // SAFETY: the caller's promise. The copy does what the original would.
+    unsafe { asm!("lea r11, [rip + 2f]", "jmp rax", "2:", in("rax") enter, clobber_abi("C")) };
 }
 
 /// Runs `work` on another stack, for a thread whose own may be tiny.

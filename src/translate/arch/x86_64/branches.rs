@@ -93,20 +93,16 @@ impl Assembler {
         self.store(Based(Gpr::RSP, -8), R11);
     }
 
-    /// Returns to `r11`, which has been popped, or goes to the nearby `look_up`. Returns the address of
-    /// its one instruction that writes to the stack.
-    pub(super) fn finish_return(&mut self, look_up: u64) -> u64 {
-        let find_entry = |code: &mut Self| {
-            code.aim_at(Table::ReturnPoints);
-            code.lea_low_word(RCX, Based(Gpr::RSP, -8));
-        };
-        find_entry(self);
-        self.mov(RCX, Entry(RCX, Layout::SHADOW_DISTANCE));
-        self.lea(RCX, Sum(RCX, R11, 2));
-        self.go_back_unless_rcx_is_one(look_up);
-        find_entry(self);
+    /// Returns to `r11`, which has been popped. If the shadow has another address, it goes to the nearby
+    /// `mismatch` with a word pushed. Returns the address of its one instruction that writes to the stack.
+    pub(super) fn finish_return(&mut self, mismatch: u64) -> u64 {
+        self.aim_at(Table::ReturnPoints);
+        self.lea_low_word(RCX, Based(Gpr::RSP, -8));
         let stack_write = self.here();
         self.push(Entry(RCX, 0));
+        self.mov(RCX, Entry(RCX, Layout::SHADOW_DISTANCE));
+        self.lea(RCX, Sum(RCX, R11, 2));
+        self.go_back_unless_rcx_is_one(mismatch);
         self.mov(RCX, Saved::Rcx);
         self.ret();
         stack_write

@@ -163,7 +163,14 @@ impl Emitter<'_> {
         for (position, instruction) in block.iter().enumerate() {
             // If it can, this comes before the comparison, which the CPU fuses with the jump.
             if position + 2 >= block.len() {
-                mem::take(&mut unsaved).save(self.code);
+                let changes_again = if instruction.flow == Flow::Next {
+                    instruction.may_write
+                } else {
+                    Scratch::default()
+                };
+                mem::take(&mut unsaved)
+                    .without(changes_again)
+                    .save(self.code);
             }
             unsaved |= instruction.may_write;
             // The additions go where they cost least. A look-up has a register to spare afterwards.

@@ -74,12 +74,14 @@ impl Routines {
         source_check::finish(code);
         code.jump(trap.start);
 
+        let mismatch = code.here();
+        code.pop(Gpr::RCX);
         let any_return_point = code.here();
         code.restore_return_address();
         let look_up = code.here();
         code.look_up();
         let finish_return = code.here();
-        let stack_write = code.finish_return(look_up);
+        let stack_write = code.finish_return(mismatch);
 
         let missed_jump = miss(code, ReservedExit::MissedJump);
         code.jump(trap.start);
@@ -150,9 +152,9 @@ impl Routines {
 /// What a region needs besides, since no supervisor can move its thread.
 #[derive(Clone)]
 pub(crate) struct RegionRoutines {
-    /// A function that returns into the copy of its caller, without and with a trace of calls.
+    /// Goes to the copy of the code at `r11`, without and with a trace of calls.
     pub enter: [u64; 2],
-    /// A function that returns [`Slot::Owner`] to its caller's original code.
+    /// Goes to the original code at `r11`, with [`Slot::Owner`] in `rax`.
     pub leave: u64,
     /// Makes a system call, and goes on in the copy of [`Slot::AfterSyscall`].
     pub syscall: u64,
@@ -170,19 +172,13 @@ pub(crate) struct RegionRoutines {
 
 impl RegionRoutines {
     pub fn generate(code: &mut Assembler, routines: &Routines) -> Self {
-        let enter = [false, true].map(|traces_calls| {
-            let start = code.here();
-            code.pop(Gpr::R11);
-            match traces_calls {
-                true => code.jump(routines.way_in(true)),
-                false => code.look_up(),
-            }
-            start
-        });
+        // A look-up of its own is predicted apart from those of returns.
+        let enter = [code.here(), routines.way_in(true)];
+        code.look_up();
 
         let leave = code.here();
         code.mov(Gpr::RAX, Slot::Owner);
-        code.ret();
+        code.jump_through(Gpr::R11);
 
         let syscall = code.here();
         code.syscall();

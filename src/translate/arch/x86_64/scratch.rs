@@ -6,7 +6,7 @@
 
 use std::ops::BitOrAssign;
 
-use iced_x86::{Mnemonic, Register};
+use iced_x86::{EncodingKind, Mnemonic, Register};
 
 use super::assembler::Assembler;
 use super::registers::{Gpr, Saved};
@@ -26,7 +26,9 @@ impl Scratch {
         let mnemonic = decoded.mnemonic();
         let repeats = decoded.has_rep_prefix() | decoded.has_repne_prefix();
         let mut written = Self::RCX.only_if(repeats | writes_rcx_unnamed(mnemonic));
-        for operand in 0..3 {
+        let writes_sources = matches!(mnemonic, Mnemonic::Xchg | Mnemonic::Xadd)
+            || decoded.encoding() != EncodingKind::Legacy;
+        for operand in 0..if writes_sources { 3 } else { 1 } {
             let register = decoded.op_register(operand).full_register();
             written |= Self::RCX.only_if(register == Register::RCX);
             written |= Self::R11.only_if(register == Register::R11);
@@ -51,6 +53,10 @@ impl Scratch {
         if self.includes(Self::R11) {
             code.mov(Gpr::R11, Saved::R11);
         }
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
     }
 
     fn includes(self, other: Self) -> bool {

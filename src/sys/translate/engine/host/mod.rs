@@ -4,7 +4,7 @@ pub(crate) mod memory;
 pub(crate) mod source;
 
 use super::ledger::Settled;
-use super::switch::step_out;
+use super::switch::way_out;
 use crate::translate::host::{Host, Trust};
 use crate::translate::layout::{Area, Data};
 use crate::translate::weights::Class;
@@ -16,7 +16,7 @@ pub(super) struct RegionHost<'a> {
     pub writer: CodeWriter<'a>,
     pub source: &'a mut Source,
     pub settled: &'a mut Settled,
-    /// The routine that stands in for `step_out`.
+    /// The routine that stands in for `way_out`.
     pub leave: u64,
 }
 
@@ -51,9 +51,10 @@ impl Host for RegionHost<'_> {
 
     fn forget_sources(&mut self) {
         self.source.forget_uses();
+        self.settled.merge();
     }
 
     fn substitute(&self, address: u64) -> Option<u64> {
-        (address == step_out as *const () as u64).then_some(self.leave)
+        (address == way_out as *const () as u64).then_some(self.leave)
     }
 }

@@ -56,12 +56,15 @@ impl CallTree {
     }
 
     /// `None` if the tree cannot grow, and it must then be dropped.
-    #[inline]
+    #[inline(always)]
     pub fn callee(&mut self, caller: Node, function: u32) -> Option<Node> {
         let key = u64::from(caller.0) << 32 | u64::from(function);
-        if let Some(node) = self.nodes.get(&key) {
-            return Some(*node);
-        }
+        let known = self.nodes.get(&key).copied();
+        known.or_else(|| self.add(key, caller, function))
+    }
+
+    #[cold]
+    fn add(&mut self, key: u64, caller: Node, function: u32) -> Option<Node> {
         let path = TreePath {
             caller,
             function,

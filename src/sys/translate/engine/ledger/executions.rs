@@ -3,13 +3,14 @@
 
 use super::call_tree::{CallTree, Sign};
 use crate::sys::os::Errno;
-use crate::sys::translate::engine::pages::{PagedMap, try_entry};
+use crate::sys::translate::engine::pages::{PagedVec, Pages, try_push};
 use crate::sys::translate::types::TracedPath;
 use crate::translate::boundaries::Boundaries;
 use crate::translate::weights::{Quantity, Weights};
 
 pub(crate) struct Executions {
-    by_address: PagedMap<Weights>,
+    /// An address may come several times, but then all its counts are positive.
+    by_address: PagedVec<(u64, Weights)>,
     /// `None` if calls are not traced, or if there were too many paths.
     pub(crate) tree: Option<CallTree>,
 }
@@ -17,17 +18,14 @@ pub(crate) struct Executions {
 impl Executions {
     pub(crate) fn none(calls: Option<Boundaries>) -> Self {
         Self {
-            by_address: PagedMap::default(),
+            by_address: PagedVec::new_in(Pages),
             tree: calls.map(CallTree::new),
         }
     }
 
-    /// Each address with what it added to each quantity, in no order.
+    /// Each address with what it added to each quantity, in no order. One may come several times.
     pub fn by_address(&self) -> impl Iterator<Item = (u64, Weights)> {
-        let entries = self
-            .by_address
-            .iter()
-            .map(|(address, counts)| (*address, *counts));
+        let entries = self.by_address.iter().copied();
         // A thread that was running at both ends of a nested region can seem to have gone back.
         entries.filter(|(_, counts)| counts[Quantity::Instructions].cast_signed() > 0)
     }
@@ -42,8 +40,19 @@ impl Executions {
     }
 
     pub(crate) fn add_at(&mut self, address: u64, counts: Weights) -> Result<(), Errno> {
-        *try_entry(&mut self.by_address, address, Weights::default())? += counts;
-        Ok(())
+        try_push(&mut self.by_address, (address, counts))
+    }
+
+    /// Leaves each address once, and in order.
+    pub(crate) fn merge(&mut self) {
+        self.by_address.sort_unstable_by_key(|entry| entry.0);
+        self.by_address.dedup_by(|later, earlier| {
+            let is_repeat = later.0 == earlier.0;
+            if is_repeat {
+                earlier.1 += later.1;
+            }
+            is_repeat
+        });
     }
 
     pub fn add(&mut self, other: &Self) -> Result<(), Errno> {
@@ -53,7 +62,13 @@ impl Executions {
     pub(crate) fn combine(&mut self, sign: Sign, other: &Self) -> Result<(), Errno> {
         let trees = self.tree.take().zip(other.tree.as_ref());
         self.tree = trees.and_then(|(ours, theirs)| ours.combined(sign, theirs));
-        let mut entries = other.by_address.iter();
-        entries.try_for_each(|(address, counts)| self.add_at(*address, *counts * sign.of(1)))
+        let had_entries = !self.by_address.is_empty();
+        for (address, counts) in &other.by_address {
+            self.add_at(*address, *counts * sign.of(1))?;
+        }
+        if had_entries && !other.by_address.is_empty() {
+            self.merge();
+        }
+        Ok(())
     }
 }

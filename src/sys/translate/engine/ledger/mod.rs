@@ -43,6 +43,11 @@ impl Settled {
         self.outcome = self.outcome.and(added);
     }
 
+    /// Call it after a cache has been emptied into it, which may happen any number of times.
+    pub fn merge(&mut self) {
+        self.executions.merge();
+    }
+
     /// The tree is dropped if `grow` fails.
     fn grow_tree(&mut self, grow: impl FnOnce(&mut CallTree) -> Option<()>) {
         self.executions.tree.take_if(|tree| grow(tree).is_none());

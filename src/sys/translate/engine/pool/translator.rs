@@ -23,7 +23,7 @@ use crate::sys::translate::engine::ledger::Ledger;
 use crate::sys::translate::engine::pages::{self, Pages, READ_WRITE};
 use crate::sys::translate::engine::process::Process;
 use crate::sys::translate::engine::switch::{
-    ASYNCHRONOUS_SIGNALS, StackTop, call_dispatcher, run_on_stack, step_out,
+    ASYNCHRONOUS_SIGNALS, StackTop, call_dispatcher, run_on_stack, step_out, way_out,
 };
 use crate::sys::translate::engine::watched;
 use crate::sys::translate::types::{Obstacle, Stop};
@@ -219,7 +219,7 @@ impl Translator {
     ) -> Result<&'static Self, Obstacle> {
         let no_memory = |_| Obstacle::Memory(Errno(libc::ENOMEM));
         let place = Box::try_new_uninit_in(Pages).map_err(no_memory)?;
-        let memory = CacheMemory::new(step_out as *const () as u64).map_err(Obstacle::Memory)?;
+        let memory = CacheMemory::new(way_out as *const () as u64).map_err(Obstacle::Memory)?;
         let origin = memory.layout.area(Area::Stubs).start;
         let mut code = Assembler::new(memory.layout, origin);
         let dispatcher = call_dispatcher as *const () as u64;

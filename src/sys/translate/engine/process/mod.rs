@@ -6,7 +6,7 @@ pub(crate) mod procfs;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::switch::{VectorState, step_out};
+use super::switch::{VectorState, way_out};
 use crate::sys::os::raw::syscall;
 use crate::translate::arch::build_decoder_tables;
 use crate::translate::host::PAGE_BYTES;
@@ -59,7 +59,7 @@ fn lasting_objects() -> Vec<LoadedObject> {
     let loader_at = objects
         .iter()
         .position(|object| loader != 0 && object.base == loader);
-    let always_there = [step_out as *const () as u64, vdso];
+    let always_there = [way_out as *const () as u64, vdso];
     let lasts = |(at, object): &(usize, LoadedObject)| {
         *at <= loader_at.unwrap_or(0)
             || object.code.iter().any(|code| {

@@ -31,7 +31,6 @@ impl Error {
         self.0.errno()
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn as_cause(&self) -> &dyn Cause {
         &*self.0
     }
@@ -60,13 +59,11 @@ pub(crate) trait Cause:
     }
 
     /// The message less its opening, if that only says which event cannot be counted.
-    #[cfg(feature = "cli")]
     fn reason(&self) -> Option<String> {
         None
     }
 
     /// What was found, if the remedy that follows it is of use only to a programmer.
-    #[cfg(feature = "cli")]
     fn finding(&self) -> Option<String> {
         None
     }

@@ -58,15 +58,12 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
+// Only `program` uses some methods of the library's types. A build with it still finds dead code.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[doc(hidden)]
 pub mod __macros;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod __program;
 pub mod bench;
-#[cfg(feature = "cli")]
-mod command;
 mod counter;
 mod cpu;
 #[cfg(feature = "criterion")]
@@ -78,11 +75,20 @@ pub mod host;
 #[cfg(all(doctest, has_perf))]
 mod manual;
 pub mod profile;
+#[cfg(feature = "cli")]
+mod program;
 mod sys;
 mod text;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 mod translate;
+
+/// For the `pmcount` program. It is not public API, and may change in any release.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod __program {
+    pub use crate::program::*;
+}
 
 /// For the translator's tests and its fuzzer. It is not public API, and may change in any release.
 #[cfg(has_translator)]

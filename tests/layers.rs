@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Each of the library's modules may use those before it, and none after.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 16] = [
     "text",
     "error",
     "translate",
@@ -17,13 +17,12 @@ const LAYERS: [&str; 17] = [
     "functions",
     "counter",
     "host",
-    "command",
     "bench",
     "profile",
     "__macros",
     "criterion",
     "tracing",
-    "__program",
+    "program",
     "manual",
 ];
 
@@ -33,16 +32,20 @@ type Module = Vec<String>;
 /// The modules that each module of a crate imports from. Unit tests are left out.
 struct Imports(BTreeMap<Module, BTreeSet<Module>>);
 
+fn sources_of(folder: &str) -> BTreeMap<Module, String> {
+    let mut sources = BTreeMap::new();
+    read_folder(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join(folder),
+        &[],
+        &mut sources,
+    );
+    assert!(sources.len() > 50, "{folder} has moved");
+    sources
+}
+
 impl Imports {
     fn of_crate(folder: &str) -> Self {
-        let mut sources = BTreeMap::new();
-        read_folder(
-            &Path::new(env!("CARGO_MANIFEST_DIR")).join(folder),
-            &[],
-            &mut sources,
-        );
-        assert!(sources.len() > 50, "{folder} has moved");
-        Self::of_sources(&sources)
+        Self::of_sources(&sources_of(folder))
     }
 
     fn of_sources(sources: &BTreeMap<Module, String>) -> Self {
@@ -187,6 +190,15 @@ fn each_layer_uses_only_those_before_it() {
     let imports = Imports::of_crate("src");
     let upward = Vec::from_iter(imports.edges().filter(|(from, to)| rank(from) < rank(to)));
     assert!(upward.is_empty(), "{upward:?}");
+}
+
+/// Code that only the program needs belongs in `program` or `sys::program`, which their parents gate.
+#[test]
+fn only_the_parents_of_the_programs_modules_ask_for_its_feature() {
+    let mut sources = sources_of("src");
+    sources.retain(|_, source| source.contains(r#"feature = "cli""#));
+    let gated = Vec::from_iter(sources.keys().map(|module| module.join("::")));
+    assert_eq!(gated, ["", "sys"]);
 }
 
 #[test]

@@ -11,11 +11,11 @@ use crate::text::{Escaped, counted};
 /// an estimate; they are `None` if no run did.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventSummary {
-    pub(super) name: String,
+    pub(crate) name: String,
     /// As the saved format spells it, so that a unit of a later release survives loading.
-    pub(super) unit: String,
+    pub(crate) unit: String,
     pub(super) statistics: Option<Statistics>,
-    pub(super) mean: Option<Mean>,
+    pub(crate) mean: Option<Mean>,
     pub(super) estimated_runs: u64,
     pub(super) missing: Vec<Gap>,
     pub(super) functions: Option<Functions>,
@@ -111,7 +111,7 @@ impl EventSummary {
     }
 
     /// A sentence for each way in which some of the `runs` fell short of a value.
-    pub(super) fn shortfalls(&self, runs: u64) -> impl Iterator<Item = String> {
+    pub(crate) fn shortfalls(&self, runs: u64) -> impl Iterator<Item = String> {
         let share = move |some| format!("in {some} of {}", counted(runs, "run"));
         let estimated = (self.estimated_runs > 0).then(|| {
             format!(

@@ -14,7 +14,7 @@ use crate::sys;
     derive(serde::Serialize, serde::Deserialize),
     serde(default, expecting = "the machine of a saved result")
 )]
-pub(super) struct Machine {
+pub(crate) struct Machine {
     pub cpu: Option<String>,
     pub libc: Option<String>,
     pub target: Option<String>,

@@ -33,7 +33,7 @@ use crate::event::{Event, IntoEvents};
 pub struct Metric(Result<Ratio>);
 
 #[derive(Clone, Debug)]
-pub(super) struct Ratio {
+pub(crate) struct Ratio {
     name: String,
     numerator: Event,
     denominator: Event,
@@ -77,7 +77,7 @@ const USUAL: &[(&str, Event, Event)] = &[
 ];
 
 /// The usual ratios that `events` allow, and then the user's, which replace any of the same name.
-pub(super) fn ratios(events: &[Event], metrics: &[Metric]) -> Result<Vec<Ratio>> {
+pub(crate) fn ratios(events: &[Event], metrics: &[Metric]) -> Result<Vec<Ratio>> {
     let mut own: Vec<Ratio> = Vec::new();
     for Metric(ratio) in metrics {
         let ratio = ratio.clone()?;
@@ -154,7 +154,7 @@ impl Ratio {
 /// The ratio of two events' totals over the runs that counted both, or why there is none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MetricSummary {
-    pub(super) name: String,
+    pub(crate) name: String,
     pub(super) numerator: String,
     pub(super) denominator: String,
     pub(super) value: Result<f64, String>,
@@ -172,8 +172,7 @@ impl MetricSummary {
         self.value.as_ref().ok().copied()
     }
 
-    #[cfg(feature = "cli")]
-    pub(super) fn is_led_by(&self, event: Event) -> bool {
+    pub(crate) fn is_led_by(&self, event: Event) -> bool {
         self.numerator == event.to_string()
     }
 

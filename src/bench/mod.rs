@@ -5,25 +5,21 @@
 
 mod budget;
 pub(crate) mod bystanders;
-#[cfg(feature = "cli")]
-pub(crate) mod collector;
-#[cfg(feature = "cli")]
-pub(crate) mod differences;
 mod error;
 pub(crate) mod event_summary;
 mod figure;
 #[cfg(feature = "serde")]
 mod format;
 mod limits;
-mod machine;
+pub(crate) mod machine;
 pub(crate) mod mean;
-mod metric;
+pub(crate) mod metric;
 mod recorded_runs;
 mod repeat;
-mod samples;
+pub(crate) mod samples;
 mod session;
 mod statistics;
-mod summary;
+pub(crate) mod summary;
 pub(crate) mod table;
 
 pub use budget::{assert_budget, check_budget};

@@ -14,7 +14,7 @@ use crate::event::Event;
 
 /// As much of a [`Count`] as the statistics need.
 #[derive(Clone, Copy)]
-pub(super) enum Sample {
+pub(crate) enum Sample {
     Value(u64),
     Estimate(u64),
     None(Missing),
@@ -30,7 +30,7 @@ impl Sample {
 }
 
 /// One event's samples, in the order of the runs.
-pub(super) struct Series {
+pub(crate) struct Series {
     pub event: Event,
     pub samples: Vec<Sample>,
 }

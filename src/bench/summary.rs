@@ -24,18 +24,18 @@ use crate::text::{Escaped, Grouped, counted};
 /// format that `docs/formats.md` specifies.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
-    pub(super) name: String,
-    pub(super) package: Option<String>,
-    pub(super) target: Option<String>,
-    pub(super) runs: u64,
-    pub(super) operations: Option<NonZeroU64>,
-    pub(super) events: Vec<EventSummary>,
-    pub(super) metrics: Vec<MetricSummary>,
+    pub(crate) name: String,
+    pub(crate) package: Option<String>,
+    pub(crate) target: Option<String>,
+    pub(crate) runs: u64,
+    pub(crate) operations: Option<NonZeroU64>,
+    pub(crate) events: Vec<EventSummary>,
+    pub(crate) metrics: Vec<MetricSummary>,
     pub(super) notes: Vec<String>,
     pub(crate) failed_runs: u64,
     pub(crate) unfinished: Option<String>,
     pub(crate) uncounted: Option<String>,
-    pub(super) machine: Option<Machine>,
+    pub(crate) machine: Option<Machine>,
 }
 
 impl Summary {
@@ -80,7 +80,7 @@ impl Summary {
         }))
     }
 
-    pub(super) fn of_series(name: String, series: &[Series], ratios: Vec<Ratio>) -> Self {
+    pub(crate) fn of_series(name: String, series: &[Series], ratios: Vec<Ratio>) -> Self {
         Self {
             name,
             package: None,
@@ -281,7 +281,7 @@ impl Summary {
     }
 
     /// Why the figures may be those of less work than was meant.
-    pub(super) fn failure(&self) -> Option<String> {
+    pub(crate) fn failure(&self) -> Option<String> {
         let runs = counted(self.runs, "run");
         match (self.unfinished(), self.failed_runs) {
             (Some(reason), _) => Some(format!("it did not finish: {}", Escaped(reason))),

@@ -47,7 +47,7 @@ impl fmt::Display for Summary {
 
 impl Summary {
     /// A sentence for each event or metric whose figures are missing or estimated.
-    pub(super) fn shortfalls(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn shortfalls(&self) -> impl Iterator<Item = String> {
         let of_events = self.events.iter().flat_map(|event| {
             let shortfalls = event.shortfalls(self.runs);
             shortfalls.map(|shortfall| format!("{}: {shortfall}", Escaped(&event.name)))

@@ -20,7 +20,6 @@ pub(crate) use count::calibration;
 pub use count::{Caveat, Count, Counts, CountsIter, Fallback, Missing, ReadPath};
 pub(crate) use handle::Handle;
 pub use ioctl::{Counter, Group};
-#[cfg(feature = "cli")]
 pub(crate) use plan::irq;
 pub use reader::{GroupReader, GroupReading, Reader, Reading};
 pub(crate) use request::Reach;

@@ -40,7 +40,6 @@ impl Cpu {
     }
 
     /// Whether its event list has [`table::SPEC_LOCK_MAP_EVENT`]. Those after Zen 3 do not.
-    #[cfg(feature = "cli")]
     pub fn documents_spec_lock_map_event(&self) -> bool {
         self.row().is_some_and(|row| row.lists_spec_lock_map_event)
     }

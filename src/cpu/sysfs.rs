@@ -83,7 +83,6 @@ impl Device {
     }
 
     /// A CPU to open its events on, if it serves a whole package and so cannot follow a thread.
-    #[cfg(feature = "cli")]
     pub fn home_cpu(&self) -> Option<u32> {
         self.read("cpumask")?.split([',', '-']).next()?.parse().ok()
     }

@@ -148,7 +148,6 @@ pub(super) struct Row {
     models: Models,
     pub microarchitecture: &'static str,
     pub irq_event: IrqEvent,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub lists_spec_lock_map_event: bool,
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct CacheEvent {
+pub(crate) struct CacheEvent {
     pub cache: Cache,
     pub operation: Operation,
     pub outcome: Outcome,
@@ -11,7 +11,7 @@ pub(super) struct CacheEvent {
 
 /// `enum perf_hw_cache_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Cache {
+pub(crate) enum Cache {
     L1Data = 0,
     L1Instruction = 1,
     LastLevel = 2,
@@ -23,7 +23,7 @@ pub(super) enum Cache {
 
 /// `enum perf_hw_cache_op_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Operation {
+pub(crate) enum Operation {
     Load = 0,
     Store = 1,
     Prefetch = 2,
@@ -31,7 +31,7 @@ pub(super) enum Operation {
 
 /// `enum perf_hw_cache_op_result_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Access = 0,
     Miss = 1,
 }

@@ -152,7 +152,6 @@ impl Event {
     /// counted as [`INSTRUCTIONS_TRANSLATED`](Self::INSTRUCTIONS_TRANSLATED) is.
     pub const BRANCHES_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Branches));
 
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) fn translated() -> impl Iterator<Item = Self> {
         (Quantity::ALL.iter()).map(|&it| Self::unmodified(Source::Translated(it)))
     }

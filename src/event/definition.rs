@@ -248,7 +248,6 @@ impl Event {
     }
 
     /// The CPUs to open it on in order to count the whole machine once, if that is not all of them.
-    #[cfg(feature = "cli")]
     pub(crate) fn cpus(self) -> Option<std::collections::BTreeSet<u32>> {
         let devices = crate::cpu::Sysfs::system().devices();
         let mut cpus = std::collections::BTreeSet::new();
@@ -294,7 +293,7 @@ impl Event {
         }
     }
 
-    pub(super) fn encodings(self) -> Vec<Encoding> {
+    pub(crate) fn encodings(self) -> Vec<Encoding> {
         let plain = self.source.encodings().into_iter().flatten();
         plain.map(|encoding| self.modify(encoding)).collect()
     }
@@ -309,7 +308,7 @@ impl Event {
         }
     }
 
-    pub(super) const fn unmodified(source: Source) -> Self {
+    pub(crate) const fn unmodified(source: Source) -> Self {
         // Clocks ask for user mode so that they open without privilege; they run in both modes.
         let levels = match source.scope() {
             Scope::KernelOnly | Scope::Unfiltered => Levels::ALL,

@@ -4,7 +4,7 @@ use super::levels::Scope;
 
 /// `enum perf_hw_id`; the discriminant is the config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Hardware {
+pub(crate) enum Hardware {
     Cycles = 0,
     Instructions = 1,
     CacheReferences = 2,
@@ -19,7 +19,7 @@ pub(super) enum Hardware {
 
 /// `enum perf_sw_ids`; the discriminant is the config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Software {
+pub(crate) enum Software {
     CpuClock = 0,
     TaskClock = 1,
     PageFaults = 2,

@@ -25,7 +25,7 @@ impl Levels {
 
 /// How a source responds to privilege levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Scope {
+pub(crate) enum Scope {
     AnyLevel,
     /// Raised by the kernel for user or kernel code, never for a hypervisor.
     UserOrKernel,

@@ -2,27 +2,24 @@
 //!
 //! To add an event with a fixed name, start in `source.rs`.
 
-mod cache;
+pub(crate) mod cache;
 mod constants;
-mod definition;
-mod encoding;
-mod generic;
+pub(crate) mod definition;
+pub(crate) mod encoding;
+pub(crate) mod generic;
 mod lacking;
 mod levels;
 mod named;
-mod names;
-mod recipe;
-mod source;
+pub(crate) mod names;
+pub(crate) mod recipe;
+pub(crate) mod source;
 #[cfg(test)]
 mod tests;
 
 pub use definition::{Event, Unit};
 pub(crate) use encoding::{Encoding, Pmu};
 pub use names::IntoEvents;
-#[cfg(feature = "cli")]
-pub(crate) use names::catalogue;
 pub(crate) use names::{Braces, collect, collect_grouped};
-#[cfg(feature = "cli")]
 pub(crate) use recipe::Resource;
 pub(crate) use recipe::{Instrument, Recipe, Subtrahend};
 

@@ -4,7 +4,7 @@ use super::encoding::Encoding;
 use super::levels::Scope;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Named {
+pub(crate) struct Named {
     /// The canonical name, without modifiers.
     pub spelling: String,
     /// One for each PMU that counts it. The `Event` fills in their levels and flags.
@@ -16,7 +16,7 @@ pub(super) struct Named {
 
 /// What sysfs says that one count is worth.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Scale {
+pub(crate) struct Scale {
     /// The factor, kept as bits because `f64` is not `Eq`.
     pub factor_bits: u64,
     pub unit: Option<String>,

@@ -14,7 +14,7 @@ use crate::translate::weights::Quantity;
 
 /// An event apart from its privilege levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Hardware(Hardware),
     Software(Software),
     Cache(CacheEvent),
@@ -70,7 +70,7 @@ const NAMES: &[(&str, Source)] = &[
 ];
 
 /// Every name and alias. A source's first name is its canonical one.
-pub(super) fn names() -> impl Iterator<Item = (&'static str, Source)> {
+pub(crate) fn names() -> impl Iterator<Item = (&'static str, Source)> {
     let translated = (Quantity::ALL.iter()).map(|&it| (it.event_name(), Source::Translated(it)));
     NAMES.iter().copied().chain(translated)
 }
@@ -80,7 +80,7 @@ pub(super) fn find(name: &str) -> Option<Source> {
 }
 
 /// Cache and raw events have no entry; their names are put together from their parts.
-pub(super) fn canonical_name(source: Source) -> &'static str {
+pub(crate) fn canonical_name(source: Source) -> &'static str {
     let entry = names().find(|&(_, known)| known == source);
     entry.map_or("unnamed", |(name, _)| name)
 }

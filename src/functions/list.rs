@@ -69,7 +69,7 @@ impl Functions {
         self.iterations.get()
     }
 
-    #[cfg(all(has_translator, feature = "cli"))]
+    #[cfg(has_translator)]
     pub(crate) fn independent_of_cpu(mut self) -> Self {
         self.list
             .iter_mut()

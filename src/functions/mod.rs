@@ -21,7 +21,7 @@ pub use function::{Function, Line};
 pub use list::Functions;
 #[cfg(not(has_translator))]
 pub(crate) use no_resolve::{boundaries, resolve};
-#[cfg(all(has_translator, feature = "cli"))]
+#[cfg(has_translator)]
 pub(crate) use resolve::files::{CodeFile, FileOffset, of_files};
 #[cfg(has_translator)]
 pub(crate) use resolve::{boundaries, resolve};

@@ -6,19 +6,17 @@
 #![allow(unsafe_code)]
 
 mod collections;
-#[cfg(feature = "cli")]
-pub(crate) mod launch;
 pub(crate) mod libpfm;
 mod os;
 mod perf;
 pub(crate) mod procfs;
+#[cfg(feature = "cli")]
+mod program;
 mod rdpmc;
 mod region;
 mod step;
 #[cfg(linux_x86_64)]
 mod step_state;
-#[cfg(all(has_tracer, feature = "cli"))]
-pub(crate) mod trace;
 pub(crate) mod translate;
 
 pub(crate) use collections::{
@@ -34,10 +32,12 @@ pub(crate) use os::{
 #[cfg(feature = "criterion")]
 pub(crate) use os::{HeldOutput, at_process_start, fail_at_exit, with_only_argument};
 pub(crate) use perf::{Attributes, EventFd, Inherit, Scope};
+#[cfg(feature = "cli")]
+pub(crate) use program::*;
 pub use rdpmc::Fence;
 pub(crate) use rdpmc::{
-    Constant, Epoch, FirstRead, Gap, MAX_VALUES, MapFailure, Member, Registers, Routine,
-    SPIN_INSTRUCTIONS, Snapshot, Source, SplitStamp, Stamp, spin,
+    Constant, Epoch, FirstRead, Gap, MAX_VALUES, MapFailure, Member, Readable, Registers, Routine,
+    SPIN_INSTRUCTIONS, Snapshot, SplitStamp, Stamp, spin,
 };
 pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use step::{Stepping, steps};

@@ -5,7 +5,7 @@
 //! [`Cache`](cache::Cache) allocates only from the allocator that its host chooses.
 
 #![cfg_attr(
-    not(all(has_translator, feature = "cli")),
+    not(has_translator),
     allow(dead_code, unused_imports, reason = "each host uses a part")
 )]
 

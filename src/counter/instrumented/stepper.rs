@@ -38,7 +38,6 @@ enum Reason {
 }
 
 impl Cause for CannotStep {
-    #[cfg(feature = "cli")]
     fn reason(&self) -> Option<String> {
         Some(self.0.to_string())
     }

@@ -65,7 +65,6 @@ impl From<Stop> for Reason {
 }
 
 impl Cause for CannotTranslate {
-    #[cfg(feature = "cli")]
     fn reason(&self) -> Option<String> {
         Some(self.1.to_string())
     }

@@ -138,7 +138,6 @@ impl Group {
     }
 
     /// The counts since the last lap.
-    #[cfg(feature = "cli")]
     pub(crate) fn lap(&mut self) -> Result<Counts> {
         (self.groups).lap(|count_of| Counts::new(self.events, count_of))
     }

@@ -180,7 +180,6 @@ impl GroupSet {
 
     /// Like [`read`](Self::read), since the last lap or since opening. Laps leave no gap between
     /// them. They do not mix with `measure`.
-    #[cfg(any(feature = "cli", feature = "criterion"))]
     pub fn lap<R>(&mut self, collect: impl FnOnce(&dyn Fn(usize) -> Count) -> R) -> Result<R> {
         self.refresh()?;
         let counts = collect(&self.counts(&self.region_start, &self.latest, self.enabled));

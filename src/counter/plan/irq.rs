@@ -3,7 +3,6 @@
 use super::irq_trial::{self, Budget, Verdict};
 use crate::counter::count::Caveat;
 use crate::counter::perf::{Confinement, Cores, PlannedEvent, Topology, probe};
-#[cfg(feature = "cli")]
 use crate::counter::request::Target;
 use crate::cpu::{Cpu, IrqEvent};
 use crate::error::{Cause, Error, ErrorKind, Result};
@@ -35,7 +34,6 @@ enum Reason {
 }
 
 impl Cause for NoIrqEvent {
-    #[cfg(feature = "cli")]
     fn finding(&self) -> Option<String> {
         Some(self.reason.to_string())
     }
@@ -110,7 +108,6 @@ fn is_dead(planned: PlannedEvent, config: u64, topology: &Topology, budget: Budg
 
 /// Tries a trusted interrupt event for longer than opening a handle can afford. If it turns out not
 /// to count, handles that this process opens later have a caveat.
-#[cfg(feature = "cli")]
 pub(crate) fn try_at_length() {
     let cpu = Cpu::detect();
     if let IrqEvent::Listed(config) | IrqEvent::Tested(config) = cpu.irq_event() {

@@ -17,7 +17,7 @@ use crate::counter::request::{Options, RequestedEvent};
 use crate::error::Result;
 use crate::event::Event;
 use crate::sys::{
-    self, Epoch, Fence, Gap, MAX_VALUES, ProcessMark, Registers, Snapshot, Source, Stamp,
+    self, Epoch, Fence, Gap, MAX_VALUES, ProcessMark, Readable, Registers, Snapshot, Stamp,
 };
 
 /// Empty regions measured at open. The first few warm the code up, and any may be interrupted.
@@ -150,7 +150,7 @@ impl ReaderCore {
     }
 }
 
-impl Source for ReaderCore {
+impl Readable for ReaderCore {
     fn registers_alone(&self) -> Option<&Registers> {
         self.hardware
             .as_ref()?

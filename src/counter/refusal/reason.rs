@@ -169,7 +169,6 @@ impl Refusal {
 }
 
 impl Cause for Refused {
-    #[cfg(feature = "cli")]
     fn reason(&self) -> Option<String> {
         Some(self.refusal.to_string())
     }

@@ -59,7 +59,7 @@ impl Device {
         }
     }
 
-    pub(super) fn aliases(&self) -> Vec<String> {
+    pub(crate) fn aliases(&self) -> Vec<String> {
         let mut names = self.files_in("events");
         names.retain(|name| !METADATA.iter().any(|suffix| name.ends_with(suffix)));
         names
@@ -82,7 +82,7 @@ impl Device {
     }
 
     /// The list of terms that one of [`aliases`](Self::aliases) stands for.
-    pub(super) fn definition(&self, alias: &str) -> Result<String, NameError> {
+    pub(crate) fn definition(&self, alias: &str) -> Result<String, NameError> {
         let file = format!("events/{alias}");
         self.read(&file).ok_or_else(|| self.unreadable(&file))
     }

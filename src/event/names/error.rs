@@ -14,7 +14,7 @@ pub(super) const MAX_EVENTS: usize = 1024;
 pub(super) const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum NameError {
+pub(crate) enum NameError {
     #[error(
         "unknown event {name}: the nearest name is `{nearest}`{}",
         .vendor_names.map(|obstacle| format!("; {obstacle}")).unwrap_or_default()
@@ -195,7 +195,6 @@ impl NameError {
 }
 
 impl Cause for NameError {
-    #[cfg(feature = "cli")]
     fn reason(&self) -> Option<String> {
         match self {
             Self::VendorUnsupported(_) => Some(NO_VENDOR_PMU.to_owned()),
@@ -225,7 +224,7 @@ impl Cause for NameError {
 
 /// The user's text as a message shows it: in backticks, cut short, and safe for a terminal.
 #[derive(Debug)]
-pub(super) struct Quoted(String);
+pub(crate) struct Quoted(String);
 
 impl Quoted {
     const MAX_CHARS: usize = 64;

@@ -35,7 +35,7 @@ pub(super) fn parse(name: &str) -> Result<Option<Source>, NameError> {
     }
 }
 
-pub(super) fn names() -> impl Iterator<Item = String> {
+pub(crate) fn names() -> impl Iterator<Item = String> {
     let generic = source::names().map(|(name, _)| name.to_owned());
     generic.chain(CacheEvent::all().map(|event| event.to_string()))
 }

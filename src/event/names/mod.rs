@@ -5,10 +5,8 @@
 //! names of libpfm4. A `breakpoint` has a form of its own.
 
 mod breakpoint;
-#[cfg(feature = "cli")]
-pub(crate) mod catalogue;
 mod device;
-mod error;
+pub(crate) mod error;
 mod fixed;
 mod lacking;
 mod list;
@@ -16,11 +14,11 @@ mod modifiers;
 mod nearest;
 mod parse;
 mod syntax;
-mod terms;
+pub(crate) mod terms;
 #[cfg(test)]
 mod tests;
 mod tracepoint;
-mod vendor;
+pub(crate) mod vendor;
 mod words;
 
 pub use list::IntoEvents;

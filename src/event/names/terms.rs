@@ -35,7 +35,7 @@ enum Base {
 
 /// The user's terms, before they are checked against a PMU.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Terms {
+pub(crate) struct Terms {
     terms: Vec<Term>,
     given_name: Option<String>,
 }

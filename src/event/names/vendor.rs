@@ -12,7 +12,7 @@ use crate::sys::libpfm::{self, Code, Failure, Library, Unavailable};
 const LEVEL_ATTRIBUTES: [&str; 5] = ["u", "k", "h", "mg", "mh"];
 
 /// `None` if libpfm4 is not there or does not know the event.
-pub(super) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, NameError> {
+pub(crate) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, NameError> {
     let Some(library) = words::is_plain(name)
         .then(libpfm::library)
         .and_then(Result::ok)
@@ -68,7 +68,7 @@ pub(super) fn on_device(name: &str, device: &Device) -> Option<(String, Encoding
 }
 
 /// The first code, and the first for each other type of core.
-pub(super) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -> Vec<Encoding> {
+pub(crate) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -> Vec<Encoding> {
     let mut encodings: Vec<Encoding> = Vec::new();
     for Code {
         pmu_type,

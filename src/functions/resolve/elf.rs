@@ -203,7 +203,6 @@ impl Segments {
     }
 
     /// The address that the file gives to the byte at this offset.
-    #[cfg(feature = "cli")]
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         self.of_type(elf::PT_LOAD).find_map(|segment| {
             let within = offset.checked_sub(segment.p_offset(LE))?;

@@ -6,7 +6,6 @@ mod debug_file;
 #[cfg(feature = "debuginfo")]
 mod dwarf;
 mod elf;
-#[cfg(feature = "cli")]
 pub(super) mod files;
 mod names;
 mod object_file;

@@ -58,7 +58,6 @@ impl Program {
     }
 
     /// Each file's addresses are moved to the start of its range.
-    #[cfg(feature = "cli")]
     pub fn of_files(files: impl Iterator<Item = (std::ops::Range<u64>, ObjectFile)>) -> Self {
         let object = |(range, file): (std::ops::Range<u64>, ObjectFile)| Object {
             loaded: LoadedObject {
@@ -76,7 +75,6 @@ impl Program {
         }
     }
 
-    #[cfg(feature = "cli")]
     pub fn file(&self, position: usize) -> &ObjectFile {
         self.objects[position].file()
     }

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::outcome::Refusal;
+use super::outcome::SteadyRefusal;
 use crate::sys::procfs::{self, Fields, SmapsEntry, parse_size, parse_smaps};
 use crate::sys::{self, Errno};
 
@@ -36,7 +36,7 @@ pub(super) struct MemoryLock {
 }
 
 impl MemoryLock {
-    pub fn take() -> Result<Self, Refusal> {
+    pub fn take() -> Result<Self, SteadyRefusal> {
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         let text = read_smaps()?;
         let before = parse_smaps(&text);
@@ -76,16 +76,17 @@ impl Drop for MemoryLock {
 }
 
 /// Returns how many bytes the process then has locked.
-fn lock(wanted: &[Range<usize>]) -> Result<usize, Refusal> {
-    let mut refusal = Refusal::NoEffect;
+fn lock(wanted: &[Range<usize>]) -> Result<usize, SteadyRefusal> {
+    let mut refusal = SteadyRefusal::NoEffect;
     for range in wanted {
         match sys::lock_memory_on_fault(range) {
             Ok(()) => {}
             // Either the limit, or another thread has unmapped the range. Reading back tells which.
             Err(Errno(libc::ENOMEM | libc::EPERM)) => {
-                refusal = Refusal::LockLimit(wanted.iter().map(Range::len).sum::<usize>() / 1024);
+                refusal =
+                    SteadyRefusal::LockLimit(wanted.iter().map(Range::len).sum::<usize>() / 1024);
             }
-            Err(errno) => return Err(Refusal::call("mlock2")(errno)),
+            Err(errno) => return Err(SteadyRefusal::call("mlock2")(errno)),
         }
     }
     let text = read_smaps()?;
@@ -113,8 +114,8 @@ fn lock(wanted: &[Range<usize>]) -> Result<usize, Refusal> {
         .sum())
 }
 
-fn read_smaps() -> Result<String, Refusal> {
-    procfs::read(SMAPS).map_err(Refusal::unreadable(SMAPS))
+fn read_smaps() -> Result<String, SteadyRefusal> {
+    procfs::read(SMAPS).map_err(SteadyRefusal::unreadable(SMAPS))
 }
 
 fn is_marked(mapping: &SmapsEntry) -> bool {
@@ -138,7 +139,7 @@ fn unlocked_part(mapping: &SmapsEntry) -> Option<Range<usize>> {
 }
 
 /// With no limit in the way, making a huge reservation present would exhaust the machine.
-fn refuse_if_too_large(mappings: &[SmapsEntry]) -> Result<(), Refusal> {
+fn refuse_if_too_large(mappings: &[SmapsEntry]) -> Result<(), SteadyRefusal> {
     let wanted = mappings.iter().filter(|it| unlocked_part(it).is_some());
     let absent: usize = wanted
         .map(|it| it.range.len().saturating_sub(it.resident_bytes))
@@ -147,7 +148,7 @@ fn refuse_if_too_large(mappings: &[SmapsEntry]) -> Result<(), Refusal> {
         .get("MemAvailable")
         .and_then(parse_size);
     match available {
-        Some(available) if absent > available / 2 => Err(Refusal::TooLarge(absent / 1024)),
+        Some(available) if absent > available / 2 => Err(SteadyRefusal::TooLarge(absent / 1024)),
         _ => Ok(()),
     }
 }

@@ -1,21 +1,15 @@
 //! Measures against noise, for the calling thread and for a command.
 
-#[cfg(feature = "cli")]
-mod fixed_random;
-#[cfg(feature = "cli")]
-pub(crate) mod launch;
 mod memory;
-mod outcome;
-#[cfg(feature = "cli")]
-mod portable;
+pub(crate) mod outcome;
 mod quiet;
 pub(crate) mod record;
-mod thread;
+pub(crate) mod thread;
 
 use std::fmt;
 
 use memory::MemoryLock;
-use outcome::{Effect, Refusal};
+use outcome::{Effect, SteadyRefusal};
 pub use outcome::{Measure, Outcome};
 use thread::{Pin, Priority};
 
@@ -162,11 +156,11 @@ impl Steady {
     }
 }
 
-fn split<T>(
-    attempt: Result<T, Refusal>,
+pub(crate) fn split<T>(
+    attempt: Result<T, SteadyRefusal>,
     effect: impl FnOnce(&T) -> Effect,
-) -> (Option<T>, Result<Effect, Refusal>) {
-    let result = attempt.as_ref().map(effect).map_err(Refusal::clone);
+) -> (Option<T>, Result<Effect, SteadyRefusal>) {
+    let result = attempt.as_ref().map(effect).map_err(SteadyRefusal::clone);
     (attempt.ok(), result)
 }
 

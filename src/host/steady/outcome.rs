@@ -30,7 +30,7 @@ impl fmt::Display for Measure {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub(super) measure: Measure,
-    pub(super) result: Result<Effect, Refusal>,
+    pub(super) result: Result<Effect, SteadyRefusal>,
 }
 
 impl Outcome {
@@ -46,7 +46,7 @@ impl Outcome {
 
     /// Why it was refused, and the remedy if there is one. The wording may change.
     pub fn refusal(&self) -> Option<String> {
-        self.result.as_ref().err().map(Refusal::to_string)
+        self.result.as_ref().err().map(SteadyRefusal::to_string)
     }
 }
 
@@ -56,10 +56,10 @@ impl fmt::Display for Outcome {
     }
 }
 
-pub(super) fn write_line(
+pub(crate) fn write_line(
     f: &mut fmt::Formatter<'_>,
     measure: impl fmt::Display,
-    result: &Result<Effect, Refusal>,
+    result: &Result<Effect, SteadyRefusal>,
 ) -> fmt::Result {
     match result {
         Ok(Effect::Plain) => write!(f, "{measure}: applied"),
@@ -71,7 +71,7 @@ pub(super) fn write_line(
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Effect {
+pub(crate) enum Effect {
     Plain,
     Cpu(u32),
     Locked(usize),
@@ -79,8 +79,8 @@ pub(super) enum Effect {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[cfg_attr(not(all(has_perf, feature = "cli")), allow(dead_code))]
-pub(super) enum Refusal {
+#[cfg_attr(not(has_perf), allow(dead_code))]
+pub(crate) enum SteadyRefusal {
     #[error("it needs Linux")]
     Unsupported,
     #[error("{0} failed: {1}; a container's seccomp profile may forbid it")]
@@ -119,7 +119,7 @@ pub(super) enum Refusal {
     CannotWrite,
 }
 
-impl Refusal {
+impl SteadyRefusal {
     pub fn call(name: &'static str) -> impl Fn(Errno) -> Self {
         move |errno| match cfg!(has_perf) {
             true => Self::Call(name, errno),
@@ -136,7 +136,6 @@ impl Refusal {
 }
 
 /// What did not get fixed random bytes.
-#[cfg(feature = "cli")]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unfixed {
     /// Requests that were to be fixed, but whose process could not be reached.

@@ -7,7 +7,7 @@ use super::outcome::{Measure, Outcome};
 
 /// Tells a command what `pmcount run` did for it, with a character for each [`Subject`]. Its length
 /// never varies, because the size of the environment moves the stack.
-pub(super) const VARIABLE: &str = "PMCOUNT_STEADYING";
+pub(crate) const VARIABLE: &str = "PMCOUNT_STEADYING";
 
 /// A measure for a thread or for a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl Record {
         with_guards.unwrap_or(inherited)
     }
 
-    pub(super) fn inherited() -> Self {
+    pub(crate) fn inherited() -> Self {
         let letters = env::var_os(VARIABLE).unwrap_or_default();
         Self(array::from_fn(|at| {
             [State::Refused, State::Applied]
@@ -77,12 +77,11 @@ impl Record {
     }
 
     /// The value of [`VARIABLE`].
-    #[cfg(feature = "cli")]
-    pub(super) fn encoded(self) -> String {
+    pub(crate) fn encoded(self) -> String {
         self.0.iter().map(|it| char::from(it.letter())).collect()
     }
 
-    pub(super) fn with(self, subject: Subject, is_applied: bool) -> Self {
+    pub(crate) fn with(self, subject: Subject, is_applied: bool) -> Self {
         self.merged(&Self(SUBJECTS.map(|(it, _)| {
             match (it == subject, is_applied) {
                 (false, _) => State::NotAsked,

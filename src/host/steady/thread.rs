@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::outcome::{Effect, Refusal};
+use super::outcome::{Effect, SteadyRefusal};
 use super::quiet;
 use crate::counter::undo::{Stack, Undo};
 use crate::sys::Scheduling;
@@ -13,18 +13,18 @@ thread_local! {
     static POLICIES: Stack<Scheduling> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) struct Pin {
+pub(crate) struct Pin {
     pub cpu: u32,
     _undo: Undo<BTreeSet<u32>>,
 }
 
 impl Pin {
     /// To `cpu`, or else to the quietest one.
-    pub fn to(cpu: Option<u32>) -> Result<Self, Refusal> {
-        let allowed = || sys::allowed_cpus().map_err(Refusal::call("sched_getaffinity"));
+    pub fn to(cpu: Option<u32>) -> Result<Self, SteadyRefusal> {
+        let allowed = || sys::allowed_cpus().map_err(SteadyRefusal::call("sched_getaffinity"));
         let before = allowed()?;
         let candidates = cpu.map_or_else(|| quiet::best_first(&before), |cpu| vec![cpu]);
-        let mut refusal = Refusal::NoEffect;
+        let mut refusal = SteadyRefusal::NoEffect;
         for cpu in candidates {
             match sys::allow_cpus(&[cpu].into()) {
                 Ok(()) => {
@@ -32,33 +32,33 @@ impl Pin {
                     let pinned = allowed()? == [cpu].into();
                     return pinned
                         .then_some(Self { cpu, _undo: undo })
-                        .ok_or(Refusal::NoEffect);
+                        .ok_or(SteadyRefusal::NoEffect);
                 }
-                Err(Errno(libc::EINVAL)) => refusal = Refusal::NoSuchCpu(cpu),
-                Err(errno) => return Err(Refusal::Call("sched_setaffinity", errno)),
+                Err(Errno(libc::EINVAL)) => refusal = SteadyRefusal::NoSuchCpu(cpu),
+                Err(errno) => return Err(SteadyRefusal::Call("sched_setaffinity", errno)),
             }
         }
         Err(refusal)
     }
 }
 
-pub(super) struct Priority {
+pub(crate) struct Priority {
     was_realtime: bool,
     _undo: Undo<Scheduling>,
 }
 
 impl Priority {
     /// A thread that has a real-time priority keeps the one that it has.
-    pub fn raise() -> Result<Self, Refusal> {
-        let current = || Scheduling::current().map_err(Refusal::call("sched_getscheduler"));
+    pub fn raise() -> Result<Self, SteadyRefusal> {
+        let current = || Scheduling::current().map_err(SteadyRefusal::call("sched_getscheduler"));
         let before = current()?;
         if !before.is_realtime() {
             before
                 .lowest_realtime()
                 .set()
                 .map_err(|errno| match errno {
-                    Errno(libc::EPERM) => Refusal::NoRealtime,
-                    _ => Refusal::Call("sched_setscheduler", errno),
+                    Errno(libc::EPERM) => SteadyRefusal::NoRealtime,
+                    _ => SteadyRefusal::Call("sched_setscheduler", errno),
                 })?;
         }
         let raised = Self {
@@ -69,7 +69,7 @@ impl Priority {
         current()?
             .is_realtime()
             .then_some(raised)
-            .ok_or(Refusal::NoEffect)
+            .ok_or(SteadyRefusal::NoEffect)
     }
 
     pub fn effect(&self) -> Effect {

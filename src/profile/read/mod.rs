@@ -4,14 +4,11 @@ pub(crate) mod amount;
 mod decoder;
 #[cfg(feature = "measureme")]
 mod measureme;
-mod parents;
-mod profile;
-#[cfg(feature = "cli")]
-pub(crate) mod program;
+pub(crate) mod parents;
+pub(crate) mod profile;
 mod selection;
 mod span_stack;
 mod summary;
-#[allow(dead_code, reason = "only the program merges rows")]
 pub(crate) mod sums;
 mod timeline;
 

@@ -6,17 +6,17 @@ use std::collections::HashMap;
 use super::span_stack::OpenSpan;
 
 /// The path that has no labels.
-pub(super) const ROOT: usize = 0;
+pub(crate) const ROOT: usize = 0;
 
 #[derive(Clone, Copy)]
-pub(super) struct Parent {
+pub(crate) struct Parent {
     pub thread: usize,
     pub id: u64,
     pub path: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Parents {
+pub(crate) struct Parents {
     /// By number. `None` where the thread had no span open.
     list: Vec<Option<Parent>>,
     /// For each path from 1 on, the path that it extends and the label that it adds.

@@ -40,10 +40,10 @@ use crate::profile::format::MEASUREME_MAGIC;
 #[doc(alias("ProfilingData", "mm_profdata", "perf.data"))]
 pub struct Profile {
     timeline: Box<dyn Timeline>,
-    pub(super) catalogue: Catalogue,
-    pub(super) threads: Vec<SpanStack>,
-    pub(super) parents: Parents,
-    pub(super) selection: Selection,
+    pub(crate) catalogue: Catalogue,
+    pub(crate) threads: Vec<SpanStack>,
+    pub(crate) parents: Parents,
+    pub(crate) selection: Selection,
     pub(super) gives_hits: bool,
     /// Those of the last `HitCount` record.
     hits: u64,
@@ -343,10 +343,10 @@ impl fmt::Debug for Profile {
 #[doc(alias("LightweightEvent"))]
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    pub(super) profile: &'a Profile,
+    pub(crate) profile: &'a Profile,
     kind: RecordKind,
     thread: usize,
-    pub(super) span: OpenSpan,
+    pub(crate) span: OpenSpan,
 }
 
 /// What a [`Record`] marks.

@@ -2,7 +2,7 @@
 
 /// Takes every label unless it is given a test.
 #[derive(Default)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     pub test: Option<Box<Test>>,
     /// By label, so that each is tested once.
     verdicts: Vec<Option<bool>>,

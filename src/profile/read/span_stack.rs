@@ -11,7 +11,7 @@ use super::timeline::{Activity, RawArgument};
 use crate::profile::hasher::IndexHasher;
 
 #[derive(Clone, Copy)]
-pub(super) struct OpenSpan {
+pub(crate) struct OpenSpan {
     pub id: u64,
     pub label: u32,
     pub argument: Option<RawArgument>,
@@ -40,14 +40,14 @@ struct Recursion {
 
 /// The amounts of a span that has just ended, for each event.
 #[derive(Default)]
-pub(super) struct SpanAmounts {
+pub(crate) struct SpanAmounts {
     pub own: Vec<Amount>,
     pub total: Vec<Amount>,
     pub label_total: Vec<Amount>,
 }
 
 #[derive(Default)]
-pub(super) struct SpanStack {
+pub(crate) struct SpanStack {
     pub totals: Vec<RunningTotal>,
     /// The intervals of the records that were passed over since the last one given, or empty.
     passed: Vec<Option<u64>>,

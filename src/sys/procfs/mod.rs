@@ -3,8 +3,6 @@
 //! [`Mapping`] and [`Stat`] parse borrowed bytes and never allocate, because the translator uses
 //! them while the program may be inside `malloc`.
 
-#![allow(dead_code, reason = "each feature uses only some of the fields")]
-
 mod maps;
 mod stat;
 
@@ -13,7 +11,6 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{fs, io};
 
-#[allow(unused_imports, reason = "only the translator reads bare mappings")]
 pub(crate) use maps::Mapping;
 pub(crate) use maps::{SmapsEntry, parse_size, parse_smaps};
 pub(crate) use stat::Stat;

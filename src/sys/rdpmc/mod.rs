@@ -22,6 +22,6 @@ pub use fence::Fence;
 #[cfg(has_user_reads)]
 pub(crate) use registers::Registers;
 pub(crate) use request::{Constant, MapFailure, Member};
-pub(crate) use routine::{FirstRead, Routine, Source};
+pub(crate) use routine::{FirstRead, Readable, Routine};
 pub(crate) use snapshot::{MAX_VALUES, Snapshot, Stamp};
 pub(crate) use split::SplitStamp;

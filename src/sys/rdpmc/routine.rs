@@ -13,7 +13,7 @@ use super::snapshot::{Entries, ReadFirst, Snapshot, Stamp};
 use super::split::{Context, EpochSlots, SplitStamp};
 
 /// Something that readers read.
-pub(crate) trait Source {
+pub(crate) trait Readable {
     /// The registers, if reading them is all that the other two methods would do.
     fn registers_alone(&self) -> Option<&Registers>;
 
@@ -22,7 +22,7 @@ pub(crate) trait Source {
     fn read_all<Tag>(&self, tag: &'static Tag) -> Snapshot<Tag>;
 }
 
-/// A [`Source`] and the way to read it, chosen once. The entries come first, so that a split read
+/// A [`Readable`] and the way to read it, chosen once. The entries come first, so that a split read
 /// need not work out their address.
 #[repr(C)]
 pub(crate) struct Routine<S, Tag: 'static> {
@@ -38,7 +38,7 @@ struct Tagged<S, Tag: 'static> {
     source: S,
 }
 
-impl<S: Source, Tag> Routine<S, Tag> {
+impl<S: Readable, Tag> Routine<S, Tag> {
     /// Every snapshot will have this `tag`.
     pub fn new(source: S, tag: &'static Tag) -> Self {
         let tagged = Rc::new(Tagged {
@@ -124,7 +124,7 @@ impl FirstRead {
 }
 
 // SAFETY: the struct is `repr(C)`, and starts with the slots.
-unsafe impl<S: Source, Tag> Context for Tagged<S, Tag> {
+unsafe impl<S: Readable, Tag> Context for Tagged<S, Tag> {
     unsafe extern "C" fn read_first(context: *const ()) -> Stamp {
         // SAFETY: the caller's promise.
         unsafe { &*context.cast::<Self>() }.source.read_first()
@@ -133,7 +133,7 @@ unsafe impl<S: Source, Tag> Context for Tagged<S, Tag> {
 
 /// # Safety
 /// `context` must point to a live `Tagged<S, Tag>`.
-unsafe extern "C" fn all_of<S: Source, Tag>(context: *const ()) -> Snapshot<Tag> {
+unsafe extern "C" fn all_of<S: Readable, Tag>(context: *const ()) -> Snapshot<Tag> {
     // SAFETY: the caller's promise.
     let tagged = unsafe { &*context.cast::<Tagged<S, Tag>>() };
     tagged.source.read_all(tagged.tag)

@@ -9,12 +9,12 @@ use crate::translate::host::{Host, Trust};
 use crate::translate::layout::{Area, Data};
 use crate::translate::weights::Class;
 use memory::{CacheMemory, CodeWriter};
-use source::Source;
+use source::CodeSource;
 
 pub(super) struct RegionHost<'a> {
     pub memory: &'a CacheMemory,
     pub writer: CodeWriter<'a>,
-    pub source: &'a mut Source,
+    pub source: &'a mut CodeSource,
     pub settled: &'a mut Settled,
     /// The routine that stands in for `way_out`.
     pub leave: u64,

@@ -22,7 +22,7 @@ struct Used {
     checked: u64,
 }
 
-pub(crate) struct Source {
+pub(crate) struct CodeSource {
     process: &'static Process,
     used: PagedMap<Used>,
     mappings: PagedVec<CodeMapping>,
@@ -34,7 +34,7 @@ pub(crate) struct Source {
     last_page: Option<(u64, Trust)>,
 }
 
-impl Source {
+impl CodeSource {
     pub fn new(process: &'static Process) -> Self {
         Self {
             process,

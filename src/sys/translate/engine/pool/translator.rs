@@ -18,7 +18,7 @@ use crate::sys::os::Errno;
 use crate::sys::os::signal_lock::SignalLock;
 use crate::sys::translate::engine::host::RegionHost;
 use crate::sys::translate::engine::host::memory::{CacheMemory, CodeWriter};
-use crate::sys::translate::engine::host::source::Source;
+use crate::sys::translate::engine::host::source::CodeSource;
 use crate::sys::translate::engine::ledger::Ledger;
 use crate::sys::translate::engine::pages::{self, Pages, READ_WRITE};
 use crate::sys::translate::engine::process::Process;
@@ -114,7 +114,7 @@ pub(crate) struct Shared {
 
 /// What only the thread that holds the translator may touch.
 pub(crate) struct Held {
-    source: RefCell<Source>,
+    source: RefCell<CodeSource>,
     detail: Cell<Detail>,
     /// What any region has wanted totals of. Going back would cost more than it saves.
     counted: Cell<Quantities>,
@@ -246,7 +246,7 @@ impl Translator {
         let counted = Quantities::only(Quantity::Instructions);
         let cache = Cache::new(data, routines, Detail::Totals.counting(counted));
         let held = Held {
-            source: RefCell::new(Source::new(process)),
+            source: RefCell::new(CodeSource::new(process)),
             detail: Cell::new(Detail::Totals),
             counted: Cell::new(counted),
             wanted: Cell::default(),

@@ -1,0 +1,210 @@
+//! Every name that this machine knows, for `pmcount list`.
+
+use crate::cpu::Sysfs;
+use crate::error::{Error, Result};
+use crate::event::cache::CacheEvent;
+use crate::event::definition::Event;
+use crate::event::encoding::Encoding;
+use crate::event::generic::{Hardware as H, Software as S};
+use crate::event::names::error::NameError;
+use crate::event::names::terms::Terms;
+use crate::event::names::vendor;
+use crate::event::recipe::{Resource, Subtrahend};
+use crate::event::source::{Source, canonical_name, names};
+use crate::sys::libpfm;
+
+/// Where a name comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// The kernel's generic hardware events.
+    Hardware,
+    /// The kernel's generic cache events.
+    Cache,
+    /// The kernel's software events.
+    Software,
+    /// This crate's own.
+    Pmcount,
+    /// An alias of a PMU.
+    Sysfs,
+    /// libpfm4's tables.
+    Vendor,
+    /// Spelled out by the user.
+    Custom,
+}
+
+/// A name, which need not be countable here.
+#[derive(Debug)]
+pub struct Entry {
+    /// As it is written in a list of events.
+    pub name: String,
+    /// Its other spellings.
+    pub aliases: Vec<&'static str>,
+    /// Where it comes from.
+    pub origin: Origin,
+    /// What it counts, or the terms that it stands for.
+    pub description: String,
+    /// An error if the name is not enough, as with an alias that needs a value.
+    pub event: Result<Event>,
+}
+
+/// The numbers that `perf_event_open` is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Code {
+    /// `attr.type`.
+    pub pmu_type: u32,
+    /// `config` to `config3`.
+    pub config: [u64; 4],
+    /// The names of the flags that are set, such as `exclude_kernel` and `pinned`.
+    pub bits: [Option<&'static str>; 8],
+}
+
+/// One code, one for each of several PMUs, or none for this crate's own events.
+pub fn codes(event: Event) -> Vec<Code> {
+    let code = |it: Encoding| Code {
+        pmu_type: it.pmu_type,
+        config: [it.config, it.config1, it.config2, it.config3],
+        bits: [
+            (!it.user, "exclude_user"),
+            (!it.kernel, "exclude_kernel"),
+            (!it.hypervisor, "exclude_hv"),
+            (it.flags.exclude_host, "exclude_host"),
+            (it.flags.exclude_guest, "exclude_guest"),
+            (it.flags.exclude_idle, "exclude_idle"),
+            (it.flags.pinned, "pinned"),
+            (it.flags.exclusive, "exclusive"),
+        ]
+        .map(|(is_set, name)| is_set.then_some(name)),
+    };
+    event.encodings().into_iter().map(code).collect()
+}
+
+/// The names of a machine.
+pub struct Catalogue {
+    /// Those that were asked for.
+    pub entries: Vec<Entry>,
+    /// Why there are no vendor names.
+    pub no_vendor_names: Option<String>,
+    /// The number of each PMU that cannot follow a thread, and a CPU that it counts on.
+    pub home_cpus: Vec<(u32, u32)>,
+}
+
+impl Catalogue {
+    /// Gathers the events that have a spelling which `wanted` accepts.
+    pub fn new(wanted: impl Fn(&str) -> bool) -> Self {
+        let mut entries: Vec<Entry> = fixed().collect();
+        entries.retain(|entry| wanted(&entry.name) || entry.aliases.iter().any(|it| wanted(it)));
+        let mut add = |name, origin, description, source: Result<Source, NameError>| {
+            let event = source.map(Event::unmodified).map_err(Error::new);
+            entries.push(Entry {
+                name,
+                aliases: Vec::new(),
+                origin,
+                description,
+                event,
+            });
+        };
+        let devices = Sysfs::system().devices();
+        for device in &devices {
+            for alias in device.aliases() {
+                let name = format!("{}/{alias}/", device.name);
+                if wanted(&name) || wanted(&alias) {
+                    let named = Terms::default().after(&alias).resolve(device, &name);
+                    let terms = device.definition(&alias).unwrap_or_default();
+                    add(
+                        name,
+                        Origin::Sysfs,
+                        terms,
+                        named.map(|named| named.intern()),
+                    );
+                }
+            }
+        }
+        let library = libpfm::library();
+        let mut seen = std::collections::HashSet::new();
+        for event in library.iter().flat_map(|library| library.events()) {
+            if wanted(&event.name)
+                && seen.insert(event.name.clone())
+                && let Some(source) = vendor::resolve(&event.name, &devices).transpose()
+            {
+                add(event.name, Origin::Vendor, event.description, source);
+            }
+        }
+        entries.sort_by_key(|entry| entry.origin);
+        let no_vendor_names = match library {
+            Ok(library) => library
+                .core_tables()
+                .is_empty()
+                .then(|| "libpfm4 has no table for this CPU".to_owned()),
+            Err(obstacle) => Some(obstacle.to_string()),
+        };
+        let home_cpus = devices
+            .iter()
+            .filter_map(|it| Some((it.pmu_type, it.home_cpu()?)))
+            .collect();
+        Self {
+            entries,
+            no_vendor_names,
+            home_cpus,
+        }
+    }
+}
+
+fn fixed() -> impl Iterator<Item = Entry> {
+    let named = names().filter(|&(name, source)| name == canonical_name(source));
+    let sources = named
+        .map(|(_, source)| source)
+        .chain(CacheEvent::all().map(Source::Cache));
+    sources.map(|source| {
+        let spellings = names().filter(|&(_, it)| it == source);
+        Entry {
+            name: source.to_string(),
+            aliases: spellings.skip(1).map(|(name, _)| name).collect(),
+            origin: match source {
+                Source::Hardware(_) => Origin::Hardware,
+                Source::Cache(_) => Origin::Cache,
+                Source::Software(_) => Origin::Software,
+                _ => Origin::Pmcount,
+            },
+            description: describe(source).to_owned(),
+            event: Ok(Event::unmodified(source)),
+        }
+    })
+}
+
+fn describe(source: Source) -> &'static str {
+    match source {
+        Source::Hardware(H::Instructions) => "Retired instructions",
+        Source::Hardware(H::Cycles) => "Core cycles",
+        Source::Hardware(H::Branches) => "Retired branches",
+        Source::Hardware(H::BranchMisses) => "Mispredicted branches",
+        Source::Hardware(H::CacheReferences) => "Accesses to a cache that depends on the CPU",
+        Source::Hardware(H::CacheMisses) => "Misses among the cache references",
+        Source::Hardware(H::BusCycles) => "Cycles of the bus clock",
+        Source::Hardware(H::RefCycles) => "Cycles at a fixed frequency",
+        Source::Hardware(H::StalledCyclesFrontend) => "Cycles stalled on fetching and decoding",
+        Source::Hardware(H::StalledCyclesBackend) => "Cycles stalled on execution or memory",
+        Source::Software(S::TaskClock) => "Nanoseconds on a CPU",
+        Source::Software(S::CpuClock) => "Nanoseconds of the CPU's timer",
+        Source::Software(S::PageFaults) => "Page faults of every kind",
+        Source::Software(S::MinorFaults) => "Page faults served without I/O",
+        Source::Software(S::MajorFaults) => "Page faults that waited for I/O",
+        Source::Software(S::AlignmentFaults) => "Unaligned accesses that the kernel fixed up",
+        Source::Software(S::EmulationFaults) => "Instructions that the kernel emulated",
+        Source::Software(S::ContextSwitches) => "Context switches",
+        Source::Software(S::CpuMigrations) => "Moves to another CPU",
+        Source::Software(S::CgroupSwitches) => "Switches to another cgroup",
+        Source::Software(S::Dummy | S::BpfOutput) => "Nothing",
+        Source::InstructionsMinus(Subtrahend::Irqs) => "Instructions, less one for each interrupt",
+        Source::InstructionsMinus(Subtrahend::R0420) => {
+            "Instructions, less interrupts and faults (experimental)"
+        }
+        Source::Translated(quantity) => quantity.description(),
+        Source::InstructionsStepped => "A check on translation, at about 10 µs an instruction",
+        Source::WallTime => "Nanoseconds of the monotonic clock",
+        Source::Usage(Resource::UserTime) => "A command's nanoseconds in user mode",
+        Source::Usage(Resource::SystemTime) => "A command's nanoseconds in kernel mode",
+        Source::Usage(Resource::PeakMemory) => "The most bytes that one process of a command held",
+        Source::Cache(_) | Source::Raw(_) | Source::Named(_) | Source::Lacking(_) => "",
+    }
+}

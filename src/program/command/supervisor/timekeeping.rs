@@ -1,0 +1,216 @@
+//! The supervisor's part in a counting clock: the reads that stop, and the waits.
+
+use std::rc::Rc;
+
+use super::clock_counts::TranslatedCounts;
+use super::resuming::{Fate, restart_if_interrupted};
+use super::spaces::SharedSpace;
+use super::state::{Halt, Read, Supervisor, Thread};
+use crate::program::command::clock::{Clock, ClockId, Counts, Ending, Request};
+use crate::program::command::snapshot::{Journal, Snapshot, Totals};
+use crate::program::command::types::{ClockAnswer, ClockKind, Obstacle};
+use crate::sys::trace::{Call, Event, Registers, Resume, SyscallStop, Tracee};
+use crate::translate::arch::ClockRoutine;
+use crate::translate::board::Field;
+
+/// Decides what a command's clocks show.
+pub trait ClockWatcher {
+    /// Is called for each read of a counting clock, while the reading thread is stopped.
+    fn on_read(&mut self, read: &mut ClockRead<'_>) -> ClockAnswer;
+}
+
+impl Supervisor {
+    /// Has a thread that has just been given its cache count from 0.
+    pub(super) fn start_clock(&mut self, id: Tracee, thread: &Thread) {
+        let seat = thread.cache().line.as_ref().map(|line| line.seat);
+        if let Some((clock, seat)) = self.clock.as_mut().zip(seat)
+            && let TranslatedCounts::OnBoard(board, seats) = &mut clock.readings.counts
+        {
+            let total = board.field(seat.line, Field::Total).get();
+            board.field(seat.line, Field::ThreadBase).set(total);
+            seats.insert(id, seat);
+            (clock.readings.counts).show_offset(id, clock.readings.offset(id));
+        }
+    }
+
+    /// What the thread is about to ask of the clock, if there is one.
+    pub(super) fn clock_request(&self, id: Tracee, registers: &Registers) -> Option<Request> {
+        let Registers {
+            rdi,
+            rsi,
+            rdx,
+            r10,
+            r8,
+            r9,
+            ..
+        } = *registers;
+        let call = Call {
+            number: (registers.rax as u32).into(),
+            arguments: [rdi, rsi, rdx, r10, r8, r9],
+            stack_pointer: registers.rsp,
+        };
+        self.clock.as_ref().and_then(|_| Request::of(id, &call))
+    }
+
+    /// Tells the clock of a call that is made in place. Returns whether the thread is left stopped.
+    pub(super) fn follow_call(&mut self, id: Tracee) -> Result<bool, Halt> {
+        let Some(clock) = &mut self.clock else {
+            return Ok(false);
+        };
+        match id.syscall_stop()? {
+            Some(SyscallStop::Start(call)) => clock.begin_call(id, &call)?,
+            Some(SyscallStop::End(result)) => {
+                let is_wait = matches!(clock.request_of(id), Some(Request::Wait(_)));
+                if clock.end_call(id, result)? == Ending::IsHeld {
+                    self.tracer.postpone(id, Event::Syscall);
+                    return Ok(true);
+                } else if is_wait && result == -i64::from(libc::EINTR) {
+                    let mut registers = id.registers()?;
+                    restart_if_interrupted(&mut registers);
+                    id.set_registers(&registers)?;
+                }
+            }
+            None => {}
+        }
+        Ok(false)
+    }
+
+    /// Answers a thread that has stopped in its trap to read a clock.
+    pub(super) fn on_read(
+        &mut self,
+        id: Tracee,
+        read: &Read,
+        watcher: Option<&mut (dyn ClockWatcher + '_)>,
+    ) -> Result<Fate, Halt> {
+        let mut registers = Registers {
+            rip: read.copy,
+            ..read.registers
+        };
+        if self.write_reading(id, read, watcher)? {
+            ClockRoutine::skip_call(&mut registers);
+        }
+        id.set_registers(&registers)?;
+        id.resume(Resume::Continue, None)?;
+        Ok(Fate::Stays)
+    }
+
+    /// Returns false to leave the call to the kernel.
+    fn write_reading(
+        &mut self,
+        id: Tracee,
+        read: &Read,
+        watcher: Option<&mut (dyn ClockWatcher + '_)>,
+    ) -> Result<bool, Halt> {
+        self.clock.iter_mut().for_each(Clock::catch_up);
+        let supervisor = &*self;
+        let answer = watcher.map(|it| {
+            it.on_read(&mut ClockRead {
+                supervisor,
+                id,
+                read,
+            })
+        });
+        let Some(clock) = &mut self.clock else {
+            return Ok(false);
+        };
+        match (answer, &mut clock.readings.counts) {
+            (Some(ClockAnswer::Advance(more)), TranslatedCounts::Chosen(time)) => {
+                *time = time.saturating_add(more);
+            }
+            (Some(ClockAnswer::End), _) => {
+                let others = self.threads.keys().chain(self.expected.keys());
+                // One that has been killed already needs no signal.
+                (others.chain(self.unclaimed.keys())).for_each(|it| _ = it.send(libc::SIGKILL));
+                return Ok(false);
+            }
+            _ => {}
+        }
+        match clock.readings.answer(read.clock, id, read.into) {
+            Err(errno) if id.registers().is_ok() => {
+                self.note_gap_in(id, Obstacle::Unreadable(errno));
+                Ok(false)
+            }
+            answered => Ok(answered?),
+        }
+    }
+}
+
+/// A read of a counting clock, and what the command has done until then.
+pub struct ClockRead<'a> {
+    supervisor: &'a Supervisor,
+    id: Tracee,
+    read: &'a Read,
+}
+
+impl ClockRead<'_> {
+    /// The id of the thread that reads.
+    pub fn thread(&self) -> u32 {
+        self.id.0
+    }
+
+    /// The program's own address of the system call.
+    pub fn instruction_pointer(&self) -> u64 {
+        self.read.registers.rip
+    }
+
+    /// Its `rsp` at the system call.
+    pub fn stack_pointer(&self) -> u64 {
+        self.read.registers.rsp
+    }
+
+    /// Its `rbp` at the system call.
+    pub fn frame_pointer(&self) -> u64 {
+        self.read.registers.rbp
+    }
+
+    /// Which clock it reads.
+    pub fn clock(&self) -> ClockKind {
+        match self.read.clock {
+            ClockId::Monotonic => ClockKind::Monotonic,
+            ClockId::Process(_) => ClockKind::ProcessCpu,
+            ClockId::Thread(_) => ClockKind::ThreadCpu,
+        }
+    }
+
+    /// The nanoseconds by which waits and timers have advanced the clock so far.
+    pub fn waited(&self) -> u64 {
+        (self.supervisor.clock.as_ref()).map_or(0, |clock| clock.readings.waited())
+    }
+
+    /// Reads the program's memory. Returns whether all of it was there.
+    pub fn read_memory(&self, address: u64, into: &mut [u8]) -> bool {
+        let thread = self.supervisor.threads.get(&self.id);
+        thread.is_some_and(|it| it.space.borrow().memory.read(address, into))
+    }
+
+    /// What all threads and children have run so far.
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.supervisor.outcome.executions.totals();
+        for space in self.spaces() {
+            for cache in &space.borrow().caches {
+                totals += cache.copies.totals(cache.data());
+            }
+        }
+        Totals(totals)
+    }
+
+    /// The same by address. It is empty unless functions are kept.
+    pub fn snapshot(&mut self) -> Snapshot {
+        let snapshot = |journal: &Journal| {
+            for space in self.spaces() {
+                (space.borrow_mut().caches.iter_mut()).for_each(|it| it.add_to_journal(journal));
+            }
+            journal.snapshot()
+        };
+        (self.supervisor.outcome.executions.journal()).map_or_else(Snapshot::default, snapshot)
+    }
+
+    fn spaces(&self) -> Vec<SharedSpace> {
+        let threads = self.supervisor.threads.values();
+        let expected = self.supervisor.expected.values().flatten();
+        let mut spaces = Vec::from_iter(threads.map(|it| &it.space).chain(expected).cloned());
+        spaces.sort_unstable_by_key(Rc::as_ptr);
+        spaces.dedup_by(|one, other| Rc::ptr_eq(one, other));
+        spaces
+    }
+}

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 cfg_if::cfg_if! {
     if #[cfg(all(has_tracer, feature = "cli"))] {
         mod counting;
+        mod harnesses;
         mod rig;
+        mod rustc;
         mod usage;
         mod waiting;
 
@@ -19,7 +21,7 @@ cfg_if::cfg_if! {
             let prepared = |test: support::Test| {
                 test.deadline(Duration::from_secs(120)).set_up_by(rig::open_program)
             };
-            support::run!(tests.into_iter().map(prepared))
+            support::run!(tests.into_iter().map(prepared).chain(topics![harnesses, rustc]))
         }
     } else {
         fn main() -> ExitCode {

@@ -1,4 +1,4 @@
-//! How many intervals of the example compiler repeat exactly, for each event. See
+//! How many intervals of the example compiler, and of rustc, repeat exactly, for each event. See
 //! docs/figures.md.
 //!
 //! `cargo bench --features cli --bench study_determinism [-- --rig simulated]`
@@ -7,6 +7,7 @@ mod aggregate;
 #[path = "../common/mod.rs"]
 mod common;
 mod record;
+mod rustc;
 
 use std::process::ExitCode;
 use std::thread;
@@ -16,6 +17,7 @@ use pmcount::{Counter, ErrorKind};
 use aggregate::Noise;
 use common::{Bars, Result, Rig, Study, Table};
 use record::Compiler;
+use rustc::Rustc;
 
 const RUNS: u64 = 10;
 const MODULES: usize = 1000;
@@ -53,9 +55,15 @@ const STEPPED: Subject = Subject {
     is_exact: true,
 };
 
+const RUSTC_BY_CLOCK: Subject = Subject {
+    event: rustc::EVENT,
+    published: MINUS_IRQS.published,
+    is_exact: false,
+};
+
 struct Finding {
     subject: Subject,
-    modules: usize,
+    program: String,
     noise: Noise,
 }
 
@@ -65,11 +73,14 @@ fn main() -> ExitCode {
 
 fn study(study: &Study) -> Result<()> {
     let compiler = Compiler::build()?;
-    let findings = match study.rig {
+    let mut findings = match study.rig {
         Rig::Simulated => on_simulated_pmu(&compiler)?,
         Rig::Host | Rig::Qemu => on_this_machine(&compiler, study.rig)?,
     };
-    let title = format!("Intervals over {RUNS} runs of the example compiler");
+    if study.rig == Rig::Host && cfg!(has_translator) {
+        findings.push(measure_rustc()?);
+    }
+    let title = format!("Intervals over {RUNS} runs");
     study.print(&title, &summary(&findings));
     study.write_csv("", &distribution(&findings))?;
     study.write_bars("", &plot(&findings))?;
@@ -141,8 +152,21 @@ fn measure(compiler: &Compiler, rig: Rig, subject: Subject, modules: usize) -> R
     let noise = Noise::of(&profiles).map_err(|it| format!("{event}: {it:#}"))?;
     Ok(Finding {
         subject,
-        modules,
+        program: format!("example of {modules} modules"),
         noise,
+    })
+}
+
+fn measure_rustc() -> Result<Finding> {
+    println!("Recording rustc");
+    let (rustc, directory) = (Rustc::find()?, tempfile::tempdir()?);
+    let path = |run| directory.path().join(format!("{run}.mm_profdata"));
+    let profiles = Vec::from_iter((0..RUNS).map(path));
+    profiles.iter().try_for_each(|it| rustc.record(it))?;
+    Ok(Finding {
+        subject: RUSTC_BY_CLOCK,
+        program: "rustc on memchr".into(),
+        noise: Noise::of(&profiles)?,
     })
 }
 
@@ -154,7 +178,7 @@ fn exact_share(noise: &Noise) -> f64 {
 fn summary(findings: &[Finding]) -> Table {
     let mut table = Table::new([
         "Event",
-        "Modules",
+        "Program",
         "Intervals",
         "Exact",
         "Share",
@@ -171,7 +195,7 @@ fn summary(findings: &[Finding]) -> Table {
         let label = noise.of_largest_label();
         table.row([
             subject.event.to_owned(),
-            finding.modules.to_string(),
+            finding.program.clone(),
             noise.intervals.compared.to_string(),
             noise.intervals.exact.to_string(),
             percent(exact_share(noise)),
@@ -188,12 +212,12 @@ fn two_digits(value: f64) -> f64 {
 }
 
 fn distribution(findings: &[Finding]) -> Table {
-    let mut table = Table::new(["event", "modules", "range_up_to", "intervals"]);
+    let mut table = Table::new(["event", "program", "range_up_to", "intervals"]);
     for finding in findings {
         for bucket in &finding.noise.intervals.distribution {
             table.row([
                 finding.subject.event.to_owned(),
-                finding.modules.to_string(),
+                finding.program.clone(),
                 bucket.width.to_string(),
                 bucket.intervals.to_string(),
             ]);

@@ -31,7 +31,7 @@ pub struct Summary {
     pub(crate) operations: Option<NonZeroU64>,
     pub(crate) events: Vec<EventSummary>,
     pub(crate) metrics: Vec<MetricSummary>,
-    pub(super) notes: Vec<String>,
+    pub(crate) notes: Vec<String>,
     pub(crate) failed_runs: u64,
     pub(crate) unfinished: Option<String>,
     pub(crate) uncounted: Option<String>,

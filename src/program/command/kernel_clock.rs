@@ -142,7 +142,10 @@ impl Timekeeper {
     fn handle(&mut self, id: Tracee, event: Event) -> io::Result<()> {
         let mut signal = None;
         match event {
-            Event::Ended(status) => return Ok(self.on_end(id, status)),
+            Event::Ended(status) => {
+                self.on_end(id, status);
+                return Ok(());
+            }
             Event::Executed => {
                 if let Err(obstacle) = self.on_exec(id)? {
                     self.gaps.note(&process::program_name(id), obstacle);

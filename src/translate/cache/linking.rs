@@ -60,7 +60,10 @@ impl<A: Allocator> Linker<'_, A> {
                 let first = first.map_or(stale, |id| self.contents.index[*id].copy);
                 self.write(end, |path| path.write(from_outside, true))?;
                 for (copy, target) in [(stale, first), (first, end)] {
-                    self.emit(copy, |path| Ok(path.code.jump(target)))?;
+                    self.emit(copy, |path| {
+                        path.code.jump(target);
+                        Ok(())
+                    })?;
                 }
                 Ok(end)
             }

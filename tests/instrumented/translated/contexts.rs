@@ -68,10 +68,8 @@ fn in_a_known_state() -> Code {
 extern "C" fn keep_and_return(_: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     if info.si_signo == libc::SIGFPE {
         // SAFETY: a SIGFPE has an address.
-        assert_eq!(
-            unsafe { info.si_addr() } as i64,
-            *register(context, libc::REG_RIP)
-        );
+        let address = unsafe { info.si_addr() } as i64;
+        assert_eq!(address, *register(context, libc::REG_RIP));
     }
     keep(context);
     *register(context, libc::REG_RIP) = routine!("ret").as_ptr() as i64;

@@ -99,7 +99,11 @@ fn an_idle_thread_is_no_reason_to_refuse() {
 
 fn a_busy_thread_is_held_only_against_the_main_thread() {
     static STOP: AtomicBool = AtomicBool::new(false);
-    let busy = thread::spawn(|| while !STOP.load(Relaxed) {});
+    let busy = thread::spawn(|| {
+        while !STOP.load(Relaxed) {
+            std::hint::spin_loop()
+        }
+    });
     let nap = || thread::sleep(Duration::from_millis(20));
     let uncounted = |builder| {
         let summary = Repeat::with_builder(builder).runs(8).run(nap).unwrap();

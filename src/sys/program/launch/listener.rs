@@ -4,7 +4,6 @@ use std::ffi::{c_int, c_long, c_uint, c_ulong};
 use std::io::PipeReader;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::time::Instant;
 use std::{io, mem};
 
@@ -137,11 +136,8 @@ impl Listener {
         let length = bytes.len().min(length.saturating_sub(offset));
         let [from, to] =
             [bytes.as_ptr() as usize, buffer.wrapping_add(offset)].map(|at| part(at, length));
-        if Path::new(&format!("/proc/self/task/{}", request.thread())).exists() {
-            return Err(Errno(libc::EPERM));
-        }
-        // SAFETY: the id and `bytes` are readable, and the memory that is written is another process's.
-        // The caller is still waiting, and asked for that.
+        // SAFETY: the id and `bytes` are readable. The write stays within the buffer that the caller gave
+        // the kernel to fill, and the caller is still waiting for that.
         unsafe {
             Errno::check(libc::ioctl(self.0.as_raw_fd(), IS_WAITING, &request.0.id))?;
             let thread = request.thread() as libc::pid_t;

@@ -125,7 +125,9 @@ fn go_test() -> Result<(), String> {
     let rig = rig_with(&["spin_test.go", "spin_amd64.s"], "go version", "Go")?;
     rig.0.write("go.mod", "module spin\n");
     rig.0.write("spin.go", "package spin\n");
-    rig.run("go test -c -vet=off -o spin.test").exits(0);
+    // Go ignores a module that is the folder for temporary files.
+    let mut build = rig.command("go test -c -vet=off -o spin.test");
+    Run::of(build.env_remove("TMPDIR")).exits(0);
     // The runtime's own threads add a fraction of an instruction, which Go rounds away.
     check(
         &rig,

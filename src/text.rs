@@ -61,7 +61,6 @@ pub fn counted(number: u64, noun: &str) -> String {
 }
 
 /// Whether the pattern is the whole name, where `*` stands for any text.
-#[cfg(any(feature = "cli", test))]
 pub fn matches(pattern: &str, name: &str) -> bool {
     matches_by(pattern, name, |wanted, found| wanted == found)
 }

@@ -6,6 +6,7 @@ use super::summary::Summary;
 use crate::counter::instrumented::{Attributor, Recording};
 use crate::counter::{Count, Missing};
 use crate::event::{Event, Quantity};
+use crate::sys::translate::Suspension;
 
 pub(super) struct RecordedRuns {
     attributor: Attributor,
@@ -43,6 +44,8 @@ impl RecordedRuns {
         record: Option<&mut dyn FnMut(usize, Count)>,
     ) -> T {
         let (output, recording) = self.attributor.record(region);
+        // An enclosure's count decides how many runs there are, so our own work must stay out of it.
+        let _uncounted = Suspension::begin();
         if let Some(record) = record {
             self.add(recording, record);
         }

@@ -304,7 +304,9 @@ impl EventMeasurement {
             }
             None => start.activation = engine.map(|it| it.for_iterations(iterations).activate()),
         }
-        start.reading = reader.read();
+        if start.recording.is_none() {
+            start.reading = reader.read();
+        }
         OpenSample(Some(start))
     }
 
@@ -313,11 +315,10 @@ impl EventMeasurement {
         let (Meter::Thread(reader), Some(mut sample)) = (&self.meter, sample.0) else {
             return self.close_on_all_threads();
         };
-        let end = reader.read();
-        let recording = sample
-            .recording
-            .as_ref()
-            .map(|it| it.recording(sample.holder));
+        let (end, recording) = match &sample.recording {
+            Some(open) => (sample.reading, Some(open.recording(sample.holder))),
+            None => (reader.read(), None),
+        };
         (sample.recording, sample.activation) = (None, None);
         let other_threads = sample.other_threads.and_then(|_| Enclosure::totals());
         let has_other_threads = other_threads.map(|it| it.other_threads) != sample.other_threads;

@@ -1,5 +1,7 @@
 //! All the functions of one count.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU64;
 
@@ -78,11 +80,7 @@ impl Functions {
     }
 
     /// The counts of both, with no call tree.
-    #[cfg(feature = "cli")]
     pub(crate) fn plus(self, other: &Self) -> Self {
-        use std::cmp::Reverse;
-        use std::collections::BTreeMap;
-
         let mut by_name = BTreeMap::<String, Function>::new();
         for mut function in self.list.into_iter().chain(other.list.iter().cloned()) {
             if let Some(earlier) = by_name.remove(&function.name) {

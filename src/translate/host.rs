@@ -1,9 +1,8 @@
 //! What the translator needs from whoever runs its copies.
 
+pub(crate) use super::layout::PAGE_BYTES;
 use super::layout::{Area, Data};
 use super::weights::Class;
-
-pub(crate) const PAGE_BYTES: u64 = 4096;
 
 /// How a copy is kept from going stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
-use super::host::PAGE_BYTES;
 use super::weights::{Quantities, Quantity, Weights};
 
+pub(crate) const PAGE_BYTES: u64 = 4096;
 const MIB: u64 = 1 << 20;
 
 /// An addition to memory waits for the one before it, so copies spread theirs over this many totals.

@@ -49,8 +49,9 @@ fn check(rig: &Rig, command: &str, before: &str, nanoseconds: f64) -> Result<(),
         numbers.find_map(Result::ok).expect(&run.stdout) * nanoseconds
     };
     let figures = [figure(), figure()];
+    // Go calls the loop as a function, and divan takes off an estimate of its own cost.
     assert!(
-        figures[0] == figures[1] && (2000.0..2010.0).contains(&figures[0].round()),
+        figures[0] == figures[1] && (1998.0..2016.0).contains(&figures[0].round()),
         "{figures:?}"
     );
     Ok(())

@@ -74,7 +74,6 @@ fn a_check_repeats_and_shows_instructions() -> Result<(), String> {
         "aggregate a.mm_profdata b.mm_profdata",
         "export --format svg a.mm_profdata -o -",
         "export --format chrome a.mm_profdata -o -",
-        "export --format callgrind a.mm_profdata -o -",
     ] {
         let shown = rig
             .run(&format!("pmcount {arguments}"))

@@ -1,8 +1,9 @@
 //! Running code as the process exits.
 
-/// Has `hook` called when `main` returns or `exit` is called. This fails only if memory has run out.
+/// Has `hook` called when `main` returns, `exit` is called or this library is unloaded. This fails only
+/// if memory has run out.
 pub(crate) fn at_process_exit(hook: extern "C" fn()) {
-    // SAFETY: `hook` takes nothing and lives as long as the program.
+    // SAFETY: `hook` takes nothing, and runs before its code is unloaded.
     unsafe { libc::atexit(hook) };
 }
 
@@ -11,18 +12,21 @@ pub(crate) fn at_process_exit(hook: extern "C" fn()) {
 pub(crate) fn at_exit_with_success(hook: fn(bool)) {
     use std::ffi::{c_int, c_void};
 
+    type Call = unsafe extern "C" fn(*mut c_void, c_int);
     unsafe extern "C" {
-        fn on_exit(call: unsafe extern "C" fn(c_int, *mut c_void), hook: *mut c_void) -> c_int;
+        static __dso_handle: u8;
+        fn __cxa_atexit(call: Call, hook: *mut c_void, object: *const u8) -> c_int;
     }
 
-    unsafe extern "C" fn call(status: c_int, hook: *mut c_void) {
+    unsafe extern "C" fn call(hook: *mut c_void, status: c_int) {
         // SAFETY: the pointer is the function that is registered below.
         let hook = unsafe { std::mem::transmute::<*mut c_void, fn(bool)>(hook) };
         hook(status == 0);
     }
 
-    // SAFETY: `call` gets the pointer that it expects, and both functions live as long as the program.
-    unsafe { on_exit(call, hook as *mut c_void) };
+    // SAFETY: glibc passes the pointer and the status. Unlike with `on_exit`, a library's hook runs
+    // when the library is unloaded, so it never outlives its code.
+    unsafe { __cxa_atexit(call, hook as *mut c_void, &raw const __dso_handle) };
 }
 
 /// Only glibc tells a hook the exit status, so elsewhere every exit counts as a success.

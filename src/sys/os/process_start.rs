@@ -1,6 +1,7 @@
 //! Running code before `main`, and the command line that the C library hands to such code.
 
 use std::ffi::{CStr, c_char};
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -44,7 +45,11 @@ const _: () = {
             static mut environ: *mut *const c_char;
         }
         // SAFETY: no other thread has started.
-        END_OF_ARGUMENTS.store(unsafe { environ }.wrapping_sub(1), Ordering::Relaxed);
+        let (variables, top) = unsafe { (environ, libc::getauxval(libc::AT_RANDOM) as usize) };
+        // An earlier constructor may have moved the variables off the stack, by setting one.
+        if ((&raw const top).addr()..top).contains(&variables.addr()) {
+            END_OF_ARGUMENTS.store(variables.wrapping_sub(1), Ordering::Relaxed);
+        }
     }
 
     at_process_start!(remember);
@@ -52,7 +57,7 @@ const _: () = {
 
 /// Runs `work` while `env::args` gives the program's name and `argument` alone, which is the way to
 /// set an option that a library takes only from the command line. Returns whether it did. That needs
-/// Linux, and a command line with an argument to replace.
+/// Linux, and a command line with an argument to replace. Other threads see that line too meanwhile.
 pub(crate) fn with_only_argument(argument: &'static CStr, work: impl FnOnce()) -> bool {
     let (end, count) = (
         END_OF_ARGUMENTS.load(Ordering::Relaxed),
@@ -66,8 +71,9 @@ pub(crate) fn with_only_argument(argument: &'static CStr, work: impl FnOnce()) -
     let slots = [1, 2].map(|at| unsafe { AtomicPtr::from_ptr(end.sub(count).add(at).cast()) });
     let first = slots[0].swap(argument.as_ptr().cast_mut(), Ordering::Relaxed);
     let second = slots[1].swap(ptr::null_mut(), Ordering::Relaxed);
-    work();
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     slots[1].store(second, Ordering::Relaxed);
     slots[0].store(first, Ordering::Relaxed);
+    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
     true
 }

@@ -154,8 +154,10 @@ fn a_portable_count_ignores_the_values_of_variables() {
             let mut command = rig.command(&format!("{outer} {stat} -o {file} -- true"));
             Run::of(command.env("A", "secret").env(name, "z".repeat(bytes))).exits(0);
         }
-        let diff =
-            |files| Run::of(&mut rig.command(&format!("pmcount diff --strict {files}"))).exits(0);
+        let diff = |files| {
+            Run::of(&mut rig.command(&format!("pmcount diff --strict --by-function {files}")))
+                .exits(0)
+        };
         assert!(
             !diff("short long")
                 .prints("1 of 1 unchanged")

@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_fault_shows_the_programs_address_and_registers: Translator,
         a_handler_that_a_region_installs_is_shown_the_same: Translator,
+        so_is_one_that_another_thread_installs_meanwhile: Translator,
         a_signal_at_any_instruction_shows_a_state_that_the_program_has: Translator,
         a_handler_may_change_a_register_at_any_instruction: Translator,
         the_program_finds_its_own_handler_in_a_region_and_after_it: Translator,
@@ -119,6 +120,31 @@ fn a_handler_that_a_region_installs_is_shown_the_same() {
     let caller = in_a_known_state();
     let (_, count) = translator().measure(|| {
         handle(libc::SIGSEGV, keep_and_return);
+        caller.call(code.0 as u64)
+    });
+    let translated = take_states();
+    caller.call(code.0 as u64);
+    assert_eq!((translated.len(), count.missing()), (1, None));
+    assert_eq!(translated, take_states());
+}
+
+fn so_is_one_that_another_thread_installs_meanwhile() {
+    static STEP: AtomicUsize = AtomicUsize::new(0);
+    let wait_for = |step| {
+        while STEP.load(SeqCst) != step {
+            std::hint::spin_loop();
+        }
+    };
+    let (code, _) = faulting_routines().next().unwrap();
+    let caller = in_a_known_state();
+    thread::spawn(move || {
+        wait_for(1);
+        handle(libc::SIGSEGV, keep_and_return);
+        STEP.store(2, SeqCst);
+    });
+    let (_, count) = translator().measure(|| {
+        STEP.store(1, SeqCst);
+        wait_for(2);
         caller.call(code.0 as u64)
     });
     let translated = take_states();

@@ -2,7 +2,6 @@
 
 use std::ffi::{c_int, c_long};
 
-use super::readings::ClockId;
 use crate::sys::procfs::Fields;
 use crate::sys::trace::{Call, Tracee};
 
@@ -56,6 +55,49 @@ pub(in crate::program::command) const TIMED_FUTEXES: [c_int; 5] = [
     libc::FUTEX_LOCK_PI,
     libc::FUTEX_LOCK_PI2,
 ];
+
+/// A clock that counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::program::command) enum ClockId {
+    Monotonic,
+    /// The CPU time of the process to which this thread belongs.
+    Process(Tracee),
+    Thread(Tracee),
+}
+
+impl ClockId {
+    pub const MONOTONIC: [c_int; 5] = [
+        libc::CLOCK_MONOTONIC,
+        libc::CLOCK_MONOTONIC_RAW,
+        libc::CLOCK_MONOTONIC_COARSE,
+        libc::CLOCK_BOOTTIME,
+        libc::CLOCK_BOOTTIME_ALARM,
+    ];
+
+    /// `None` for a clock that stays real.
+    pub(super) fn of(number: c_int, caller: Tracee) -> Option<Self> {
+        // A negative number holds the complement of a task's id above these three bits.
+        const KIND: c_int = 3;
+        const OF_THREAD: c_int = 4;
+        match number {
+            _ if Self::MONOTONIC.contains(&number) => Some(Self::Monotonic),
+            libc::CLOCK_PROCESS_CPUTIME_ID => Some(Self::Process(caller)),
+            libc::CLOCK_THREAD_CPUTIME_ID => Some(Self::Thread(caller)),
+            // The last kind is a device's clock.
+            ..0 if number & KIND != KIND => {
+                let task = match !(number >> 3) {
+                    0 => caller,
+                    id => Tracee(id.cast_unsigned()),
+                };
+                Some(match number & OF_THREAD {
+                    0 => Self::Process(task),
+                    _ => Self::Thread(task),
+                })
+            }
+            _ => None,
+        }
+    }
+}
 
 /// What a call asks of the clock.
 #[derive(Clone, Copy)]

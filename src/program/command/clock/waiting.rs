@@ -7,10 +7,11 @@ use std::time::SystemTime;
 use ahash::AHashMap;
 
 use super::calls::{
-    Format, MILLISECOND, Origin, Request, Setting, Timeout, TimerId, Wait, is_cpu_time, timespec,
+    ClockId, Format, MILLISECOND, Origin, Request, Setting, Timeout, TimerId, Wait, is_cpu_time,
+    timespec,
 };
 use super::profiles::Profiles;
-use super::readings::{ClockId, Counts, Readings};
+use super::readings::{Counts, Readings};
 use super::timers::{Armed, Timers};
 use crate::event::Event;
 use crate::program::command::process;

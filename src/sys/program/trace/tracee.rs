@@ -145,7 +145,11 @@ impl Tracee {
             iov_len: size_of_val(words),
         };
         let (from, to) = (part(words.as_ptr() as usize), part(address as usize));
-        // SAFETY: `words` is readable, and the address is in another process.
+        // SAFETY: the call takes no pointer, and sends no signal.
+        if unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), self.0, 0) } == 0 {
+            return Err(Errno(libc::EPERM));
+        }
+        // SAFETY: `words` is readable, and the thread is not one of this process's.
         let written = unsafe { libc::process_vm_writev(self.0.cast_signed(), &from, 1, &to, 1, 0) };
         let is_whole = Errno::check(written)? as usize == size_of_val(words);
         is_whole.then_some(()).ok_or(Errno(libc::EFAULT))

@@ -20,10 +20,12 @@ pub(super) extern "C" fn dispatch(translator: &'static Translator) {
         }
         ledger.cache.exit(data)
     });
-    let answer = match exit.ok().flatten() {
-        Some(Exit::To(request)) => provide(translator, request),
-        Some(Exit::Syscall(call)) => syscalls::prepare(translator, call),
-        None => syscalls::finish_spawn(translator),
+    let answer = match exit {
+        Ok(Some(Exit::To(request))) => provide(translator, request),
+        Ok(Some(Exit::Syscall(call))) => syscalls::prepare(translator, call),
+        Ok(None) => syscalls::finish_spawn(translator),
+        // A handler has forked while another thread held the ledger, which alone knew the way on.
+        Err(_) => std::process::abort(),
     };
     translator.memory.data().set(Slot::Answer, answer);
 }
@@ -31,6 +33,9 @@ pub(super) extern "C" fn dispatch(translator: &'static Translator) {
 fn provide(translator: &Translator, request: Request) -> u64 {
     if translator.memory.data().get(Slot::MappingsInDoubt) != 0 {
         handlers::wrap_all();
+    } else {
+        // A thread outside the region may have installed one for the code that is asked for.
+        handlers::wrap_faults();
     }
     let copy = translator.with_cache(|cache, host| cache.provide(host, request, GUESSES));
     let copy = copy.and_then(|copy| {

@@ -154,7 +154,7 @@ impl Translation {
         }
         let stop_watching = || self.holds(running).then(|| translator.stop_watching());
         if stop_watching().is_none() || !translator.is_in_burst() {
-            handlers::unwrap_unless_needed(translator);
+            handlers::unwrap_unless_needed(&**translator);
             stop_watching();
         }
         THREAD.with(|thread| {
@@ -309,6 +309,7 @@ pub(crate) fn check() -> Result<(), Obstacle> {
         return Err(Obstacle::ShadowStack);
     }
     handlers::expect_cancellation();
+    handlers::unwrap_at_exit();
     let translator = pool::acquire(Process::get(), dispatch)?;
     translator.membership.release();
     pages::try_executable_page().map_err(Obstacle::ExecutableMemory)

@@ -50,6 +50,8 @@ pub(crate) const BREAKPOINT: u8 = 0xcc;
 /// The low four bits of the opcode of `jne`.
 pub(super) const NOT_EQUAL: u8 = 5;
 
+pub(super) const SYSCALL_BYTES: u64 = 2;
+
 /// A branch or a call whose target can be filled in later. It holds the address of the displacement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Site(u64);

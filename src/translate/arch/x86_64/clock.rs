@@ -8,8 +8,7 @@ use std::ffi::{c_int, c_long};
 use std::ops::Range;
 
 use super::assembler::Operand::{At, Based, Sum};
-use super::assembler::{Assembler, NOT_EQUAL, Operand, Site};
-use super::emitter::SYSCALL_BYTES;
+use super::assembler::{Assembler, NOT_EQUAL, Operand, SYSCALL_BYTES, Site};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
 use crate::translate::board::{Common, FIRST_LINE, Field, LINE_BYTES, Seat};
 use crate::translate::layout::{Data, EXACT_SYSCALLS};

@@ -5,7 +5,7 @@ use std::mem;
 use arrayvec::ArrayVec;
 
 use super::assembler::Operand::{At, Based, Entry, Sum};
-use super::assembler::{Assembler, Site, displacement};
+use super::assembler::{Assembler, SYSCALL_BYTES, Site, displacement};
 use super::branches::Transfer;
 use super::instruction::{Flow, Instruction, MAX_LENGTH, Purpose};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
@@ -19,7 +19,6 @@ use crate::translate::weights::Class;
 pub(crate) const MAX_BLOCK_INSTRUCTIONS: usize = 32;
 /// An instruction becomes at most 110 bytes, with the check of its source, and a block adds some.
 pub(crate) const MAX_BLOCK_BYTES: usize = 110 * MAX_BLOCK_INSTRUCTIONS + 500;
-pub(super) const SYSCALL_BYTES: u64 = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Addition {

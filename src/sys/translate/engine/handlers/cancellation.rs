@@ -5,7 +5,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::{mem, process, ptr, thread};
 
-use crate::sys::os::raw::change_mask;
 use crate::sys::os::thread_id;
 
 /// glibc installs that handler only when a thread is first cancelled, and by then the target may be
@@ -28,19 +27,19 @@ pub(crate) fn expect_cancellation() {
     if thread_id() == process::id() || HAS_BEGUN.swap(true, Relaxed) {
         return;
     }
-    // The new thread inherits the mask, and so takes none of the program's signals.
-    let Ok(mask) = change_mask(libc::SIG_BLOCK, !0) else {
-        return;
-    };
-    // SAFETY: the attributes are initialized before they are used, and the thread is joined only if
-    // it has started.
+    // SAFETY: the sets and the attributes are initialized before they are used, and the thread is
+    // joined only if it has started.
     unsafe {
-        let (mut thread, mut attributes) = mem::zeroed();
+        let (mut thread, mut attributes, mut all, mut mask) = mem::zeroed();
+        // The new thread inherits the mask, and so takes none of the program's signals. libc's own
+        // stay open, since `setuid` on another thread waits for them.
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut mask);
         libc::pthread_attr_init(&mut attributes);
         libc::pthread_attr_setstacksize(&mut attributes, STACK_BYTES);
         let has_started =
             libc::pthread_create(&mut thread, &attributes, wait, ptr::null_mut()) == 0;
-        let _ = change_mask(libc::SIG_SETMASK, mask);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
         if has_started {
             libc::pthread_cancel(thread);
             IS_CANCELLED.store(true, Release);

@@ -63,7 +63,8 @@ fn has_details(signal: c_int) -> bool {
 // Its frame is gone before the handler runs, which may be on a small stack.
 #[inline(never)]
 unsafe fn recover(actual: &mut Registers) -> Option<(&'static Shared, Recovered)> {
-    let translator = pool::all().find(|it| it.memory.layout.range().contains(&actual.rip))?;
+    let holds = |it: &Shared, area| it.memory.mapped(area).contains(&actual.rip);
+    let translator = pool::all().find(|it| holds(it, Area::Copies) || holds(it, Area::Stubs))?;
     // A thread that is starting another may be in a cache that is not its own.
     if translator.routines.shared.contains(&actual.rip) {
         return None;

@@ -10,5 +10,5 @@ mod timing;
 mod wrappers;
 
 pub(super) use cancellation::expect_cancellation;
-pub(super) use timing::{unwrap_unless_needed, wrap_after};
-pub(super) use wrappers::{change_action, wrap_all};
+pub(super) use timing::{unwrap_at_exit, unwrap_unless_needed, wrap_after};
+pub(super) use wrappers::{change_action, wrap_all, wrap_faults};

@@ -3,13 +3,13 @@
 //! They come off when the last region ends, so that the program finds its own handlers again. In a burst
 //! of short regions they stay, as the system calls would take several times as long as a region.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::{ptr, thread};
 
 use super::wrappers;
 use crate::sys::os::raw::change_mask;
-use crate::sys::os::thread_id;
+use crate::sys::os::{at_process_exit, thread_id};
 use crate::sys::translate::engine::pool;
 use crate::sys::translate::engine::pool::translator::{Absence, Shared};
 use crate::sys::translate::engine::process::procfs;
@@ -43,15 +43,28 @@ fn wrap(absence: Absence) {
     };
     // Asking about every signal each time would cost too much, and faults matter most.
     match absence {
-        Absence::Brief | Absence::Long => wrappers::wrap(!ASYNCHRONOUS_SIGNALS),
+        Absence::Brief | Absence::Long => wrappers::wrap_faults(),
         Absence::WithPageFault => wrappers::wrap_all(),
     }
     let _ = STATE.compare_exchange(state, ON, SeqCst, SeqCst);
 }
 
+/// A burst leaves the wrappers on, and they must not outlive a library that is unloaded.
+pub(crate) fn unwrap_at_exit() {
+    static IS_ARRANGED: AtomicBool = AtomicBool::new(false);
+
+    extern "C" fn unwrap() {
+        unwrap_unless_needed(ptr::null());
+    }
+
+    if !IS_ARRANGED.swap(true, SeqCst) {
+        at_process_exit(unwrap);
+    }
+}
+
 /// Call it when a thread's last region has ended, and before the thread lets go of `its_translator`.
 #[cold]
-pub(crate) fn unwrap_unless_needed(its_translator: &Shared) {
+pub(crate) fn unwrap_unless_needed(its_translator: *const Shared) {
     let are_needed =
         || pool::all().any(|it| !ptr::eq(it, its_translator) && it.membership.is_in_use());
     if are_needed() {

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use super::context::on_signal;
 use crate::sys::os::raw::{Action, Mask, mask_of, swap_action, syscall};
 use crate::sys::step_state;
+use crate::sys::translate::engine::switch::ASYNCHRONOUS_SIGNALS;
 
 /// Far more than any program has. Later handlers see the copies.
 const MAX_HANDLERS: usize = 256;
@@ -83,8 +84,12 @@ pub(crate) fn wrap_all() {
     wrap(Mask::MAX);
 }
 
+pub(crate) fn wrap_faults() {
+    wrap(!ASYNCHRONOUS_SIGNALS);
+}
+
 /// Wraps the handlers of these signals, and of those that have had a wrapper before.
-pub(super) fn wrap(signals: Mask) {
+fn wrap(signals: Mask) {
     each_of(signals | WRAPPED.load(Acquire)).for_each(wrap_one);
 }
 

@@ -43,7 +43,7 @@ impl Executions {
         try_push(&mut self.by_address, (address, counts))
     }
 
-    /// Leaves each address once, and in order.
+    /// Leaves each address that has a count once, and in order.
     pub(crate) fn merge(&mut self) {
         self.by_address.sort_unstable_by_key(|entry| entry.0);
         self.by_address.dedup_by(|later, earlier| {
@@ -53,6 +53,7 @@ impl Executions {
             }
             is_repeat
         });
+        (self.by_address).retain(|entry| entry.1 != Weights::default());
     }
 
     pub fn add(&mut self, other: &Self) -> Result<(), Errno> {

@@ -129,7 +129,9 @@ impl Doubling {
         let mean = self
             .mean(false)
             .map_or(0.0, |it| it.total as f64 / it.iterations.get() as f64);
-        let answer = mean.max(FLOOR) * iterations as f64;
+        // With few digits the answer survives criterion's baseline file, and so equals itself next time.
+        let answer = (mean * iterations as f64 * 64.0).round() / 64.0;
+        let answer = answer.max(FLOOR * iterations as f64);
         if iterations == 1 {
             // It may outlast a `measurement_time`, and is then all that there is.
             return if is_huge { answer } else { 0.0 };

@@ -32,8 +32,12 @@ const SIZES: [(&str, usize); 6] = [
     ("glibc.cpu.x86_rep_stosb_threshold", 2 << 10),
 ];
 
-/// The second is set only if the number of pointers needs it to be even.
-const PADDING_VARIABLES: [&str; 2] = ["PMCOUNT_PADDING", "PMCOUNT_PADDING_2"];
+/// A command's variables are sorted by name, so one of these comes before the loader's and one after.
+const LOW_PADDING: &str = "ALIGNMENT_BY_PMCOUNT";
+const HIGH_PADDING: &str = "PMCOUNT_PADDING";
+/// It is set only if the number of pointers needs it to be even.
+const SPARE: &str = "PMCOUNT_PADDING_2";
+const LOADERS_PREFIX: &str = "LD_";
 const PAGE: usize = 4096;
 
 /// Adds the tunables that the user has not set.
@@ -80,25 +84,30 @@ fn value_in<'a>(tunable: &'a str, name: &str) -> Option<&'a str> {
 }
 
 /// Pads the environment and the arguments to whole pages. They lie above the stack, and what a string
-/// routine runs depends on where in a page its buffer is. It must be the last change to `command`.
+/// routine runs depends on where in a page its buffer is. The loader reads its own variables with such
+/// routines, so they get a fixed place too. It must be the last change to `command`.
 pub(super) fn align_stack(command: &mut Command) {
-    let [filler, spare] = PADDING_VARIABLES;
-    command.env(filler, "").env_remove(spare);
-    if extent(command).strings % 2 == 1 {
-        command.env(spare, "");
+    command.env(LOW_PADDING, "").env(HIGH_PADDING, "");
+    command.env_remove(SPARE);
+    if (variables(command).len() + command.get_args().len()).is_multiple_of(2) {
+        command.env(SPARE, "");
     }
-    let bytes = extent(command).bytes;
-    command.env(filler, "-".repeat(bytes.next_multiple_of(PAGE) - bytes));
+    let bytes = |(name, value): (&OsString, &OsString)| name.len() + "=".len() + value.len() + 1;
+    let variables = variables(command);
+    let program = command.get_program().len() + 1;
+    // The kernel puts the program's path above the variables, and again among the arguments.
+    let from_loaders = variables.range(OsString::from(LOADERS_PREFIX)..);
+    let high = program + from_loaders.map(bytes).sum::<usize>();
+    let all = 2 * program
+        + variables.iter().map(bytes).sum::<usize>()
+        + command.get_args().map(|it| it.len() + 1).sum::<usize>()
+        + (variables.len() + command.get_args().len()) * size_of::<usize>();
+    for (name, bytes) in [(HIGH_PADDING, high), (LOW_PADDING, all - high)] {
+        command.env(name, "-".repeat(bytes.next_multiple_of(PAGE) - bytes));
+    }
 }
 
-/// What the environment and the arguments take on the stack.
-struct Extent {
-    strings: usize,
-    /// With a pointer and a NUL for each string.
-    bytes: usize,
-}
-
-fn extent(command: &Command) -> Extent {
+fn variables(command: &Command) -> BTreeMap<OsString, OsString> {
     let mut variables: BTreeMap<OsString, OsString> = env::vars_os().collect();
     for (name, value) in command.get_envs() {
         match value {
@@ -106,16 +115,7 @@ fn extent(command: &Command) -> Extent {
             None => variables.remove(name),
         };
     }
-    let lengths: Vec<usize> = (variables.iter())
-        .map(|(name, value)| name.len() + "=".len() + value.len())
-        .chain(command.get_args().map(|it| it.len()))
-        // The kernel puts the program's path there twice.
-        .chain([2 * command.get_program().len()])
-        .collect();
-    Extent {
-        strings: lengths.len(),
-        bytes: lengths.iter().map(|it| it + 1 + size_of::<usize>()).sum(),
-    }
+    variables
 }
 
 #[cfg(test)]

@@ -190,6 +190,17 @@ fn libc_benchmarks() -> Vec<Summary> {
         }
     };
     vec![
+        // It comes first, because naming functions can fill all the heap that QEMU gives by `brk`.
+        count("allocates", || {
+            let mut map = HashMap::new();
+            for key in 0..300_usize {
+                map.insert(key.to_string(), vec![0_u8; key * 7]);
+            }
+            map.into_values()
+                .flatten()
+                .step_by(100)
+                .collect::<Vec<u8>>()
+        }),
         count("copies little", || copies(&SIZES[..6])),
         count("copies much", || copies(&SIZES[6..])),
         count("compares", || {
@@ -216,16 +227,6 @@ fn libc_benchmarks() -> Vec<Summary> {
         count("does maths", || {
             let x = black_box(1.234_f64);
             x.sin() + x.exp() + x.ln() + x.powf(x) + x.floor()
-        }),
-        count("allocates", || {
-            let mut map = HashMap::new();
-            for key in 0..300_usize {
-                map.insert(key.to_string(), vec![0_u8; key * 7]);
-            }
-            map.into_values()
-                .flatten()
-                .step_by(100)
-                .collect::<Vec<u8>>()
         }),
     ]
 }

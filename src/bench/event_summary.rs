@@ -51,6 +51,16 @@ impl EventSummary {
         }
     }
 
+    /// One run, which had no value.
+    #[cfg(has_translator)]
+    pub(crate) fn without_value(event: Event, reason: &str) -> Self {
+        let reason = reason.to_owned();
+        Self {
+            missing: vec![Gap { reason, runs: 1 }],
+            ..Self::new(event, None)
+        }
+    }
+
     /// The event's canonical name.
     pub fn name(&self) -> &str {
         &self.name

@@ -37,6 +37,8 @@ struct SavedFunction {
     count: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     chosen_by: Option<ChosenBy>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    own: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     lines: Vec<SavedLine>,
 }
@@ -70,6 +72,7 @@ impl From<&Function> for SavedFunction {
             name: function.name.clone(),
             count: function.count,
             chosen_by: function.chosen_by,
+            own: function.is_own,
             lines: function.lines.iter().map(save).collect(),
         }
     }
@@ -89,6 +92,7 @@ impl From<SavedFunction> for Function {
             name: saved.name,
             count: saved.count,
             chosen_by: saved.chosen_by,
+            is_own: saved.own,
             lines: saved.lines.into_iter().map(load).collect(),
             call_totals: None,
         }

@@ -9,6 +9,7 @@ pub struct Function {
     pub(super) name: String,
     pub(super) count: u64,
     pub(super) chosen_by: Option<ChosenBy>,
+    pub(super) is_own: bool,
     pub(super) lines: Vec<Line>,
     /// The call paths give these.
     pub(super) call_totals: Option<CallTotals>,
@@ -67,6 +68,12 @@ impl Function {
     /// it had to ask the CPU about first.
     pub fn is_cpu_dependent(&self) -> bool {
         self.chosen_by.is_some()
+    }
+
+    /// Whether it is in the source of the project that was counted, and not in a dependency. Only
+    /// `pmcount bench` knows that.
+    pub fn is_own(&self) -> bool {
+        self.is_own
     }
 
     /// Whether the program chose its code for the CPU, which no setting of the loader changes.

@@ -13,6 +13,8 @@ mod list;
 #[cfg(not(has_translator))]
 mod no_resolve;
 #[cfg(has_translator)]
+mod own;
+#[cfg(has_translator)]
 mod resolve;
 
 pub(crate) use bracket::Bracket;
@@ -23,5 +25,7 @@ pub use list::Functions;
 pub(crate) use no_resolve::{boundaries, resolve};
 #[cfg(has_translator)]
 pub(crate) use resolve::files::{CodeFile, FileOffset, of_files};
+#[cfg(all(has_translator, feature = "debuginfo"))]
+pub(crate) use resolve::frames::FrameTable;
 #[cfg(has_translator)]
 pub(crate) use resolve::{boundaries, resolve};

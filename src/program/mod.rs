@@ -9,6 +9,8 @@ mod fixed_random;
 mod launch;
 mod portable;
 mod profile;
+#[cfg(has_translator)]
+mod suite;
 mod witness;
 
 pub use crate::bench::event_summary::unit_spelling;
@@ -32,6 +34,8 @@ pub use crate::sys::launch::{
 pub use catalogue::{Catalogue, Code, Entry, Origin, codes};
 pub use command::*;
 pub use launch::{Ended, Execute, Launch, Placement, Setting, end_like};
+#[cfg(has_translator)]
+pub use suite::*;
 pub use witness::{Coverage, Witness};
 
 /// Whether only a reader can count the event, in a region of its own thread.

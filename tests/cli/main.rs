@@ -25,5 +25,3 @@ mod rustc;
 mod several;
 mod unfinished;
 mod walkthrough;
-#[cfg(all(has_translator, feature = "criterion"))]
-mod workflow;

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod aggregate;
+#[cfg(has_translator)]
+mod bench;
 mod compare;
 mod diff;
 mod doctor;
@@ -38,6 +40,18 @@ enum Command {
     Stat(stat::Arguments),
     #[command(after_long_help = include_str!("help/compare.txt"))]
     Compare(compare::Arguments),
+    #[cfg(has_translator)]
+    #[command(after_long_help = include_str!("help/bench.txt"))]
+    Bench(Box<bench::Arguments>),
+    #[cfg(has_translator)]
+    #[command(hide = true, subcommand)]
+    BenchHelper(bench::Helper),
+    /// Count a Cargo project's benchmarks (only on x86-64 Linux)
+    #[cfg(not(has_translator))]
+    Bench {
+        #[arg(hide = true, allow_hyphen_values = true)]
+        _arguments: Vec<std::ffi::OsString>,
+    },
     List(list::Arguments),
     #[command(after_long_help = include_str!("help/report.txt"))]
     Report(report::Arguments),
@@ -54,6 +68,14 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments),
         Command::Stat(arguments) => stat::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
+        #[cfg(has_translator)]
+        Command::Bench(arguments) => bench::run(*arguments),
+        #[cfg(has_translator)]
+        Command::BenchHelper(helper) => bench::help(helper),
+        #[cfg(not(has_translator))]
+        Command::Bench { .. } => Err(anyhow::anyhow!(
+            "`pmcount bench` counts by translation, which needs x86-64 Linux"
+        )),
         Command::List(arguments) => list::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),

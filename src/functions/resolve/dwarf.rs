@@ -18,7 +18,7 @@ use super::elf::Elf;
 use super::names::Name;
 use crate::functions::function::Place;
 
-type DwarfBytes = gimli::EndianRcSlice<gimli::LittleEndian>;
+type DwarfBytes = gimli::EndianArcSlice<gimli::LittleEndian>;
 
 pub(super) struct DebugInfo {
     context: Context<DwarfBytes>,

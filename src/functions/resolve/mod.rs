@@ -7,6 +7,8 @@ mod debug_file;
 mod dwarf;
 mod elf;
 pub(super) mod files;
+#[cfg(feature = "debuginfo")]
+pub(super) mod frames;
 mod names;
 mod object_file;
 mod program;

@@ -97,6 +97,7 @@ impl SelfCounts {
             name: name.into(),
             count: sites.total(),
             chosen_by: sites.chosen_by,
+            is_own: false,
             lines: sites.lines(program),
             call_totals: None,
         };

@@ -42,6 +42,8 @@ mod supervisor;
 #[cfg(has_tracer)]
 mod tracer;
 mod types;
+#[cfg(has_translator)]
+mod unwinder;
 
 #[cfg(not(has_translator))]
 pub use absent::*;
@@ -53,4 +55,5 @@ pub use types::{ClockAnswer, ClockKind, ClockOptions, ClockReport, Clocked, Tran
 pub use {
     snapshot::{Snapshot, Totals},
     supervisor::{ClockRead, ClockWatcher},
+    unwinder::Unwinder,
 };

@@ -217,3 +217,15 @@ fn a_hundred_thousand_functions_add_up() {
         ["199,990", "299,985", "+99,995"]
     );
 }
+
+#[test]
+fn cost_that_has_only_moved_is_marked_and_is_not_blamed() {
+    let old = with_functions("a", &[("before", 1000), ("slower", 100), ("same", 7)]);
+    let new = with_functions("a", &[("after", 1000), ("slower", 150), ("same", 7)]);
+    let moved = "1,000 seems only to have moved, from before to after.";
+    compare(&old, &new, "--by-function").exits(0).prints(moved);
+    let run = gate_results(&old, &new, "1%").exits(3).prints(moved);
+    let rows = ["slower", "after", "before"].map(|name| run.stdout.find(name).unwrap());
+    assert!(rows.is_sorted(), "{run:#?}");
+    assert_eq!(row_of(&run.stdout, "(total)")[2], "+50");
+}

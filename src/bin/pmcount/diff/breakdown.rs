@@ -15,6 +15,9 @@ pub const MOST_RISES: usize = 5;
 /// Deeper inlining is mostly that of the standard library.
 const MOST_INLINED: usize = 4;
 
+/// Moves are looked for among this many of the largest changes.
+const MOST_MOVED: usize = 20;
+
 /// A figure in both files, for one operation.
 #[derive(Clone, Default)]
 pub struct Pair {
@@ -50,6 +53,18 @@ pub struct FunctionChange<'a> {
 impl<'a> FunctionChange<'a> {
     pub fn is_cpu_dependent(&self) -> bool {
         self.sides.iter().flatten().any(|it| it.is_cpu_dependent())
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.sides.iter().flatten().any(|it| it.is_own())
+    }
+
+    /// Whether this one's fall is about that one's rise, and one of them runs on one side only. That
+    /// is what renaming, extracting or inlining a function does.
+    fn has_moved_to(&self, other: &Self) -> bool {
+        let (fall, rise) = (-&self.count.change, &other.count.change);
+        let is_one_sided = self.sides[1].is_none() || other.sides[0].is_none();
+        is_one_sided && fall.is_positive() && (rise - &fall).abs() * number::whole(10) <= fall
     }
 
     /// `None` if it has no lines in a file where it ran.
@@ -114,13 +129,53 @@ impl<'a> Breakdown<'a> {
         self.sides.iter().all(Attribution::has_lines)
     }
 
+    /// The pairs of functions between which cost has moved: from the first to the second.
+    pub fn moves(&self) -> Vec<[&FunctionChange<'a>; 2]> {
+        let largest = || self.changed.iter().take(MOST_MOVED);
+        let mut unpaired = Vec::from_iter(largest());
+        let pair = |from| {
+            let at = (unpaired.iter()).position(|to| FunctionChange::has_moved_to(from, to))?;
+            Some([from, unpaired.remove(at)])
+        };
+        largest().filter_map(pair).collect()
+    }
+
+    /// The functions that rose, by how much more than has only moved to them.
+    fn all_rises(&self) -> Vec<&FunctionChange<'a>> {
+        let moves = self.moves();
+        let mut rises = Vec::from_iter(
+            self.changed
+                .iter()
+                .filter(|it| it.count.change.is_positive()),
+        );
+        rises.sort_by_cached_key(|it| {
+            let sources = moves.iter().filter(|[_, to]| to.name == it.name);
+            Reverse(sources.fold(it.count.change.clone(), |net, [from, _]| {
+                net + &from.count.change
+            }))
+        });
+        rises
+    }
+
     /// The functions that rose most.
     pub fn rises(&self) -> Vec<&FunctionChange<'a>> {
-        let rises = self
-            .changed
-            .iter()
-            .filter(|it| it.count.change.is_positive());
-        rises.take(MOST_RISES).collect()
+        self.all_rises().into_iter().take(MOST_RISES).collect()
+    }
+
+    /// The project's own function that rose most. It may be the caller of those that rose more.
+    pub fn own_rise(&self) -> Option<&FunctionChange<'a>> {
+        self.all_rises().into_iter().find(|it| it.is_own())
+    }
+
+    /// The falls that are large enough to explain much of a rise.
+    pub fn large_falls(&self) -> Vec<&FunctionChange<'a>> {
+        let changes = self.changed.iter().map(|it| &it.count.change);
+        let least = changes
+            .max()
+            .map(|rise| rise / number::whole(4))
+            .unwrap_or_default();
+        let falls = self.changed.iter().filter(|it| -&it.count.change > least);
+        falls.take(MOST_RISES).collect()
     }
 
     /// The part of the change that is in CPU-dependent functions, if any of them changed.

@@ -19,7 +19,13 @@ pub fn changes(section: &Section<'_>, view: &View) -> impl Iterator<Item = Passa
         let breakdown = row.breakdown.as_ref().filter(|it| !it.changed.is_empty())?;
         let listed = Vec::from_iter(breakdown.changed.iter().take(view.functions));
         let table = table(breakdown, &listed, view.lines());
-        Some(captioned(table, section, row, "by function"))
+        Some(captioned(
+            table,
+            &listed,
+            section,
+            row,
+            "by function".into(),
+        ))
     })
 }
 
@@ -28,13 +34,19 @@ pub fn rises(comparison: &Comparison<'_>, view: &View) -> impl Iterator<Item = P
     let failures = (comparison.rows()).filter(|(_, row)| row.outcome == Some(Outcome::Exceeded));
     failures.filter_map(|(section, row)| {
         let breakdown = row.breakdown.as_ref()?;
-        let table = table(breakdown, &breakdown.rises(), view.lines());
-        Some(captioned(
-            table,
-            section,
-            row,
-            "the functions that rose most",
-        ))
+        let mut listed = breakdown.rises();
+        let mut subject = Text::from("the functions that rose most");
+        if let Some(own) = breakdown.own_rise().filter(|it| it.name != listed[0].name) {
+            subject = subject
+                .and(", which in your own code is ")
+                .and(Text::code(own.name));
+            if listed.iter().all(|it| it.name != own.name) {
+                listed.push(own);
+            }
+        }
+        listed.extend(breakdown.large_falls());
+        let table = table(breakdown, &listed, view.lines());
+        Some(captioned(table, &listed, section, row, subject))
     })
 }
 
@@ -46,7 +58,25 @@ pub fn largest_changes(results: [&Summary; 2], at: usize, top: usize) -> Option<
     (!listed.is_empty()).then(|| table(&breakdown, &listed, None))
 }
 
-fn captioned(table: Table, section: &Section<'_>, row: &Row<'_>, subject: &str) -> Passage {
+fn captioned(
+    table: Table,
+    listed: &[&FunctionChange<'_>],
+    section: &Section<'_>,
+    row: &Row<'_>,
+    subject: Text,
+) -> Passage {
+    let is_listed =
+        |function: &FunctionChange<'_>| listed.iter().any(|it| it.name == function.name);
+    let moves = (row.breakdown.iter().flat_map(Breakdown::moves)).filter(|[_, to]| is_listed(to));
+    let moves = moves.map(|[from, to]| {
+        let amount = number::quantity(&(-&from.count.change).min(to.count.change.clone()), None);
+        let start = Text::from(format!("{amount} seems only to have moved, from "));
+        start
+            .and(Text::code(from.name))
+            .and(" to ")
+            .and(Text::code(to.name))
+            .and(".")
+    });
     let breakdown = row.breakdown.as_ref().filter(|_| row.is_from_two_machines);
     let remark = breakdown
         .and_then(Breakdown::cpu_dependent_change)
@@ -59,7 +89,10 @@ fn captioned(table: Table, section: &Section<'_>, row: &Row<'_>, subject: &str) 
     let names = Text::code(&row.label)
         .and(", ")
         .and(Text::code(&section.event.name));
-    table.under(names.and(": ").and(subject)).with_lines(remark)
+    table
+        .under(names.and(": ").and(subject))
+        .with_lines(moves)
+        .with_lines(remark)
 }
 
 /// Below each function stand up to `lines` of its source lines, or else its inlined functions.

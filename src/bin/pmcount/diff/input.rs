@@ -122,16 +122,39 @@ impl Input {
         reading: &Reading,
         gate: &Gate,
     ) -> anyhow::Result<[Self; 2]> {
-        let mut inputs = [
+        let inputs = [
             Self::read(paths[0], reading)?,
             Self::read(paths[1], reading)?,
         ];
+        Self::named_together(inputs, gate)
+    }
+
+    #[cfg(has_translator)]
+    pub fn pair_of(
+        sets: [(String, Vec<bench::Summary>); 2],
+        gate: &Gate,
+    ) -> anyhow::Result<[Self; 2]> {
+        Self::named_together(
+            sets.map(|(title, results)| Self::of_results(title, results)),
+            gate,
+        )
+    }
+
+    fn named_together(mut inputs: [Self; 2], gate: &Gate) -> anyhow::Result<[Self; 2]> {
         let shared = SharedNames::among(inputs.iter().flat_map(|input| &input.results));
-        for (input, path) in inputs.iter_mut().zip(paths) {
+        for input in &mut inputs {
             input.has_failed = input.has_uncounted_threads && !gate.ignore_uncounted;
-            (input.add_results(&shared, gate)).with_context(|| format!("cannot read {path:?}"))?;
+            (input.add_results(&shared, gate))
+                .with_context(|| format!("cannot read {:?}", input.origin.file))?;
         }
         Ok(inputs)
+    }
+
+    fn of_results(file: String, results: Vec<bench::Summary>) -> Self {
+        Self {
+            results,
+            ..Self::empty(Kind::Results, Origin::new(file, Vec::new()))
+        }
     }
 
     fn read(path: &Path, reading: &Reading) -> anyhow::Result<Self> {
@@ -152,11 +175,7 @@ impl Input {
                     !results.is_empty(),
                     "cannot read {path:?}: it holds no results; did the run that wrote it fail?"
                 );
-                let origin = Origin::new(file, Vec::new());
-                Ok(Self {
-                    results,
-                    ..Self::empty(Kind::Results, origin)
-                })
+                Ok(Self::of_results(file, results))
             }
         }
     }

@@ -48,9 +48,16 @@ pub struct Arguments {
     /// The file to compare with it. Either can be `-`, for standard input
     new: PathBuf,
     #[command(flatten)]
-    gate: Gate,
+    options: Options,
     #[command(flatten)]
     reading: Reading,
+}
+
+/// What `diff` shares with `bench --base`.
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    pub gate: Gate,
     /// Show the change in each function, for the results of translated events
     #[arg(long)]
     by_function: bool,
@@ -69,7 +76,18 @@ pub struct Arguments {
     json: bool,
 }
 
-impl Arguments {
+impl Options {
+    /// Whether any option asks for more than a plain table.
+    #[cfg(has_translator)]
+    pub fn needs_comparison(&self) -> bool {
+        let shows_more = self.by_function || self.lines || self.top.is_some() || self.json;
+        self.gate.has_limits() || self.gate.is_strict || shows_more
+    }
+
+    pub fn medium(&self) -> Medium {
+        Medium::new(self.markdown)
+    }
+
     fn view(&self, medium: Medium) -> View {
         let (rows, tables) = match medium {
             Medium::Markdown => (MARKDOWN_ROWS, MARKDOWN_TABLES),
@@ -91,17 +109,30 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         "only one of the two files can be `-`, which is standard input"
     );
     let paths = [&arguments.old, &arguments.new].map(PathBuf::as_path);
-    let [old, new] = Input::read_pair(paths, &arguments.reading, &arguments.gate)?;
+    let inputs = Input::read_pair(paths, &arguments.reading, &arguments.options.gate)?;
     arguments.reading.filter.check_matched()?;
-    let medium = Medium::new(arguments.markdown);
-    let view = arguments.view(medium);
-    let mut comparison = Comparison::of(&old, &new, &arguments.gate)?;
+    compare(inputs, &arguments.options)
+}
+
+/// Compares old results with new ones. Each set has a title, in place of a file's name.
+#[cfg(has_translator)]
+pub fn compare_results(
+    sets: [(String, Vec<pmcount::bench::Summary>); 2],
+    options: &Options,
+) -> anyhow::Result<ExitCode> {
+    compare(Input::pair_of(sets, &options.gate)?, options)
+}
+
+fn compare([old, new]: [Input; 2], options: &Options) -> anyhow::Result<ExitCode> {
+    let medium = options.medium();
+    let view = options.view(medium);
+    let mut comparison = Comparison::of(&old, &new, &options.gate)?;
     anyhow::ensure!(
         !(view.by_function && old.kind == Kind::Profile),
         "--by-function and --lines need saved results: {NOT_IN_PROFILES}"
     );
     unattributed::explain(&mut comparison, &view);
-    if arguments.json {
+    if options.json {
         json::print(&comparison, &view)?;
     } else {
         medium.print(&document::of(&comparison, &view, medium))?;

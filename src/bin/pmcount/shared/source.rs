@@ -1,8 +1,8 @@
 //! From a path to the profile or the saved results that it holds.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufReader, Cursor, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use pmcount::bench::Summary;
@@ -32,6 +32,9 @@ pub fn is_file(path: &Path) -> bool {
 
 pub fn open(path: &Path) -> anyhow::Result<Content> {
     let unreadable = || format!("cannot read {path:?}");
+    if path.is_dir() && !is_stdin(path) {
+        return results_in(path).map(Content::Results);
+    }
     let mut source: Box<dyn Read + Send> = match is_stdin(path) {
         true => Box::new(io::stdin()),
         false => Box::new(BufReader::new(File::open(path).with_context(unreadable)?)),
@@ -56,6 +59,27 @@ pub fn open(path: &Path) -> anyhow::Result<Content> {
         false => Profile::from_reader(source).with_context(unreadable)?,
     };
     Ok(Content::Profile(Box::new(profile)))
+}
+
+/// The results of all `.json` files in a folder, as the jobs that share a suite leave them.
+fn results_in(folder: &Path) -> anyhow::Result<Vec<Summary>> {
+    let entries = fs::read_dir(folder).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.with_context(|| format!("cannot read {folder:?}"))?;
+    files.retain(|it| {
+        it.extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json"))
+    });
+    files.sort();
+    ensure!(
+        !files.is_empty(),
+        "cannot read {folder:?}: it is a directory with no .json files"
+    );
+    let mut results = Vec::new();
+    for file in files {
+        let read = File::open(&file).map_err(Into::into).and_then(read_results);
+        results.extend(read.with_context(|| format!("cannot read {file:?} as saved results"))?);
+    }
+    Ok(results)
 }
 
 fn check_size(bytes: u64) -> anyhow::Result<()> {

@@ -1,0 +1,87 @@
+//! Reading commits. Nothing here writes to the repository, its index or its working tree.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+
+use super::tool::output_of;
+
+pub struct Repository {
+    pub top: PathBuf,
+}
+
+impl Repository {
+    pub fn holding(folder: &Path) -> anyhow::Result<Self> {
+        let top = output_of(git_in(folder).args(["rev-parse", "--show-toplevel"]))?;
+        let top = top.strip_suffix(b"\n").unwrap_or(&top);
+        Ok(Self {
+            top: OsStr::from_bytes(top).into(),
+        })
+    }
+
+    /// The full hash of a commit.
+    pub fn resolve(&self, reference: &str) -> anyhow::Result<String> {
+        let mut command = git_in(&self.top);
+        command.args(["rev-parse", "--verify", "--quiet", "--end-of-options"]);
+        let found = (command
+            .arg(format!("{}^{{commit}}", reference.trim()))
+            .output())
+        .context("cannot run git")?;
+        ensure!(
+            found.status.success(),
+            "there is no commit `{reference}` in {:?}; fetch it first if this is a shallow clone, as in CI",
+            self.top
+        );
+        Ok(String::from_utf8_lossy(&found.stdout).trim().to_owned())
+    }
+
+    /// Writes a commit's files into `folder`, with those of the submodules that are checked out here.
+    /// `git archive` would leave out whatever is not meant to be released, as benchmarks often are not.
+    pub fn export(&self, commit: &str, folder: &Path) -> anyhow::Result<()> {
+        std::fs::create_dir_all(folder)?;
+        let scratch = tempfile::tempdir()?;
+        let git = || {
+            let mut command = git_in(&self.top);
+            command.env("GIT_INDEX_FILE", scratch.path().join("index"));
+            command.arg("--work-tree").arg(folder);
+            for setting in [
+                "core.splitIndex=false",
+                "core.sparseCheckout=false",
+                "core.fsmonitor=false",
+            ] {
+                command.args(["-c", setting]);
+            }
+            command
+        };
+        output_of(git().args(["read-tree", "--no-recurse-submodules", commit]))?;
+        output_of(git().args(["checkout-index", "--all", "--force"]))?;
+        let entries = output_of(git_in(&self.top).args(["ls-tree", "-r", "-z", commit]))?;
+        for entry in entries.split(|it| *it == 0) {
+            let submodule = entry.strip_prefix(b"160000 commit ").and_then(|rest| {
+                let (commit, path) = rest.split_at(rest.iter().position(|it| *it == b'\t')?);
+                Some((str::from_utf8(commit).ok()?, OsStr::from_bytes(&path[1..])))
+            });
+            if let Some((commit, path)) = submodule
+                && self.top.join(path).join(".git").exists()
+            {
+                let top = self.top.join(path);
+                (Self { top }.export(commit, &folder.join(path)))
+                    .with_context(|| format!("cannot check out the submodule {path:?}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn git_in(folder: &Path) -> Command {
+    let mut command = Command::new("git");
+    // A hook gets these, and they would lead a submodule's commands to the outer repository.
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+        command.env_remove(variable);
+    }
+    command.arg("-C").arg(folder);
+    command
+}

@@ -1,0 +1,160 @@
+//! `pmcount bench`: counting a Cargo project's benchmarks as they are.
+//!
+//! A `session` has Cargo build what is on the `stage`, and gives each benchmark to a `worker` process.
+//! There, `counting` runs it in translation. The `sampler` is told of each read of the clock, and the
+//! `harness` says which of those bound a sample, and how many iterations that has.
+
+mod arguments;
+mod build;
+mod commits;
+mod counting;
+mod git;
+mod harness;
+mod length;
+mod problem;
+mod project;
+mod reads;
+mod sampler;
+mod selection;
+mod session;
+mod stage;
+mod table;
+mod tool;
+mod transcript;
+mod verdict;
+mod worker;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use pmcount::__program::{events_of, translated_events};
+use pmcount::bench::Summary;
+use pmcount::{Counter, Event};
+
+use crate::shared::saving;
+pub use arguments::Arguments;
+use project::Project;
+use selection::Id;
+use session::{Session, Settings};
+use stage::Stage;
+
+/// The processes that `pmcount bench` starts of itself.
+#[derive(clap::Subcommand)]
+pub enum Helper {
+    Runner {
+        program: PathBuf,
+        arguments: Vec<OsString>,
+    },
+    Worker,
+}
+
+pub fn help(helper: Helper) -> anyhow::Result<ExitCode> {
+    match helper {
+        Helper::Runner { program, arguments } => build::describe_start(program, arguments),
+        Helper::Worker => worker::work(),
+    }
+}
+
+pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+    check(&arguments)?;
+    let events = events(&arguments.comparing.gate.events)?;
+    let jobs = arguments.jobs.or(thread::available_parallelism().ok());
+    let settings = Settings {
+        events: events.iter().map(Event::to_string).collect(),
+        jobs: jobs.map_or(1, NonZeroUsize::get),
+        timeout: Duration::from_secs(arguments.timeout.get()),
+    };
+    let project = Project::find(&arguments.cargo)?;
+    let resolve = |reference: &String| {
+        let repository = (project.repository.as_ref())
+            .map_err(|it| anyhow!("--base needs a git repository: {it}"))?;
+        anyhow::Ok((
+            repository,
+            repository.resolve(reference)?,
+            format!("the base ({reference})"),
+        ))
+    };
+    let base = arguments.base.as_ref().map(resolve).transpose()?;
+
+    let stage = Stage::new(&project, &arguments.cargo)?;
+    let session = (stage.show_working_tree())
+        .and_then(|metadata| Session::build(&stage, &metadata, &settings, "the benchmarks"))
+        .context("cannot build the benchmarks")?;
+    let selection = &arguments.selection;
+    selection.check_matches(&session.ids)?;
+    let outcomes = session.count(&selection.among(&session.ids));
+    let new = verdict::results_of(&outcomes, &events, "");
+    arguments
+        .output
+        .last()
+        .map_or(Ok(()), |file| save(file, &new))?;
+
+    let Some((repository, commit, title)) = base else {
+        table::print(&new, &events, arguments.comparing.medium())?;
+        return verdict::of_counting(&outcomes);
+    };
+    let choose = |ids: &[Id]| selection.among_base(ids, &session.ids);
+    let old = commits::count(&stage, &settings, repository, &commit, &title, choose)?;
+    let old = verdict::results_of(&old, &events, &format!(" in {title}"));
+    if let [file, _] = &arguments.output[..] {
+        save(file, &old)?;
+    }
+    let sets = [(title, old), ("the working tree".to_owned(), new)];
+    verdict::of_comparing(
+        sets,
+        &outcomes,
+        &session.ids,
+        selection,
+        &mut arguments.comparing,
+    )
+}
+
+/// Finds the mistakes in the command line before the long work.
+fn check(arguments: &Arguments) -> anyhow::Result<()> {
+    let has_base = arguments.base.is_some();
+    ensure!(
+        has_base || !arguments.comparing.needs_comparison(),
+        "the options for comparing need --base; with none, save the results with -o, and give them \
+         to `pmcount report` or `pmcount diff`"
+    );
+    ensure!(
+        arguments.output.len() <= 1 + usize::from(has_base),
+        "give -o once, or with --base twice: for the base, and then for the working tree"
+    );
+    if let [old, new] = &arguments.output[..] {
+        ensure!(old != new, "the two files of -o are the same");
+    }
+    for file in &arguments.output {
+        saving::check(file).with_context(|| format!("cannot write {file:?}"))?;
+    }
+    Ok(())
+}
+
+fn events(names: &[String]) -> anyhow::Result<Vec<Event>> {
+    let events = match names {
+        [] => vec![Event::INSTRUCTIONS_TRANSLATED],
+        _ => events_of(&Counter::builder(names.join(",").as_str()))?,
+    };
+    for &event in &events {
+        ensure!(
+            translated_events().any(|it| it == event),
+            "`pmcount bench` counts by translation, so it cannot count `{event}`; choose an event \
+             such as `{}`",
+            Event::INSTRUCTIONS_TRANSLATED
+        );
+    }
+    Ok(events)
+}
+
+fn save(file: &Path, results: &[Summary]) -> anyhow::Result<()> {
+    let write = |out: &mut dyn std::io::Write| {
+        serde_json::to_writer_pretty(&mut *out, results)?;
+        writeln!(out)
+    };
+    saving::replace(file, write).with_context(|| format!("cannot write {file:?}"))
+}

@@ -1,0 +1,81 @@
+//! The user's Cargo project, as it lies on disk.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use cargo_metadata::{Metadata, Package};
+
+use super::arguments::CargoOptions;
+use super::git::Repository;
+use super::tool::{cargo, output_of};
+
+pub struct Project {
+    /// The manifest that `cargo bench` would start from.
+    pub manifest: PathBuf,
+    pub metadata: Metadata,
+    pub repository: anyhow::Result<Repository>,
+    /// The folder that holds the repository and all path dependencies.
+    pub root: PathBuf,
+}
+
+impl Project {
+    pub fn find(options: &CargoOptions) -> anyhow::Result<Self> {
+        let mut locate = cargo();
+        locate.args(["locate-project", "--message-format=plain"]);
+        if let Some(path) = &options.manifest_path {
+            locate.arg("--manifest-path").arg(path);
+        }
+        let manifest = output_of(&mut locate)?;
+        let manifest = Path::new(OsStr::from_bytes(manifest.trim_ascii_end())).canonicalize()?;
+        let metadata = metadata_of(&manifest, options)?;
+        let repository = Repository::holding(metadata.workspace_root.as_std_path());
+        let folders = (local_packages(&metadata).map(|it| it.manifest_path.as_std_path()))
+            .chain(repository.iter().map(|it| it.top.as_path()));
+        let folders = Vec::from_iter(folders);
+        let mut ancestors = metadata.workspace_root.as_std_path().ancestors();
+        let root = ancestors.find(|root| folders.iter().all(|it| it.starts_with(root)));
+        Ok(Self {
+            root: root
+                .context("the workspace has no absolute path")?
+                .to_owned(),
+            manifest,
+            metadata,
+            repository,
+        })
+    }
+
+    /// The same file in a copy of [`root`](Self::root).
+    pub fn within(&self, copy: &Path, path: &Path) -> PathBuf {
+        copy.join(path.strip_prefix(&self.root).unwrap_or(path))
+    }
+
+    pub fn lock_file(&self) -> PathBuf {
+        self.metadata.workspace_root.join("Cargo.lock").into()
+    }
+
+    /// Where `pmcount bench` keeps its builds and results. `cargo clean` removes it.
+    pub fn own_folder(&self) -> PathBuf {
+        self.metadata.target_directory.join("pmcount").into()
+    }
+}
+
+pub fn metadata_of(manifest: &Path, options: &CargoOptions) -> anyhow::Result<Metadata> {
+    let platform = options.target.as_deref().unwrap_or(env!("PMCOUNT_TARGET"));
+    let mut command = cargo();
+    command.args([
+        "metadata",
+        "--format-version=1",
+        "--filter-platform",
+        platform,
+    ]);
+    command.arg("--manifest-path").arg(manifest);
+    let text = output_of(command.args(options.common()).args(options.features()))?;
+    serde_json::from_slice(&text).context("cannot read Cargo's metadata")
+}
+
+/// The packages that are built from a path, which are the user's own.
+pub fn local_packages(metadata: &Metadata) -> impl Iterator<Item = &Package> {
+    metadata.packages.iter().filter(|it| it.source.is_none())
+}

@@ -1,0 +1,110 @@
+//! From outcomes to results, messages and an exit status.
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use pmcount::__program::{counted, matches, uncounted_benchmark};
+use pmcount::Event;
+use pmcount::bench::Summary;
+
+use super::problem::Kind;
+use super::selection::{Id, Selection};
+use super::session::Outcome;
+use super::tool::quote;
+use crate::diff;
+use crate::shared::output;
+
+/// Tells of each problem, and gives it a result that passes no gate. `place` says which commit it is in.
+pub fn results_of(outcomes: &[Outcome], events: &[Event], place: &str) -> Vec<Summary> {
+    let result_of = |Outcome { id, result }: &Outcome| {
+        result.clone().unwrap_or_else(|problem| {
+            let subject = format!("`{}` ({}){place}", id.name(), id.place());
+            match problem.kind {
+                Kind::Uncountable => output::warning(format_args!(
+                    "cannot count {subject}: {}; --skip leaves it out",
+                    problem.reason
+                )),
+                Kind::Failed | Kind::TimedOut => {
+                    output::error(&anyhow::anyhow!("{subject} failed: {}", problem.reason));
+                }
+            }
+            quote(problem.output.iter().map(String::as_str));
+            uncounted_benchmark(
+                [&id.package, &id.target, &id.name()],
+                events,
+                &problem.reason,
+            )
+        })
+    };
+    outcomes.iter().map(result_of).collect()
+}
+
+/// A benchmark that failed fails the run, with or without a gate.
+pub fn of_counting(outcomes: &[Outcome]) -> anyhow::Result<ExitCode> {
+    let problems = Vec::from_iter(outcomes.iter().filter_map(|it| it.result.as_ref().err()));
+    let failed = problems
+        .iter()
+        .filter(|it| it.kind != Kind::Uncountable)
+        .count();
+    ensure!(
+        failed == 0,
+        "{} failed",
+        counted(failed as u64, "benchmark")
+    );
+    ensure!(
+        problems.is_empty() || problems.len() < outcomes.len(),
+        "no benchmark could be counted"
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `listed` has all benchmarks of the working tree, and `outcomes` those that were selected.
+pub fn of_comparing(
+    sets: [(String, Vec<Summary>); 2],
+    outcomes: &[Outcome],
+    listed: &[Id],
+    selection: &Selection,
+    options: &mut diff::Options,
+) -> anyhow::Result<ExitCode> {
+    let [(base, old), (_, new)] = &sets;
+    if old.is_empty() || new.is_empty() {
+        ensure!(
+            selection.partition.is_some(),
+            "{base} has none of these benchmarks"
+        );
+        let [old, new] = [old, new].map(|it| counted(it.len() as u64, "benchmark"));
+        output::warning(format_args!(
+            "nothing to compare: this share has {new}, and {old} in {base}"
+        ));
+        let has_gap = sets
+            .iter()
+            .flat_map(|it| &it.1)
+            .any(|it| it.unfinished().is_some());
+        ensure!(
+            !has_gap || !options.gate.has_limits(),
+            "the limit cannot be checked"
+        );
+        ensure!(
+            !options.gate.is_strict || sets[0].1.is_empty(),
+            "benchmarks have vanished, which --strict does not allow"
+        );
+        return of_counting(outcomes);
+    }
+    // `diff` refuses a limit that matches nothing, but one command line must serve every share.
+    options.gate.limits.retain(|limit| {
+        let covers = |id: &Id| {
+            let scope = limit.scope.as_deref().unwrap_or("*");
+            let patterns = [
+                scope,
+                scope.rsplit_once('@').map_or(scope, |it| it.0.trim()),
+            ];
+            let names = [id.name(), format!("{} ({})", id.name(), id.place())];
+            (patterns.iter()).any(|pattern| names.iter().any(|name| matches(pattern, name)))
+        };
+        outcomes.iter().any(|it| covers(&it.id)) || !listed.iter().any(covers)
+    });
+    match diff::compare_results(sets, options)? {
+        ExitCode::SUCCESS => of_counting(outcomes),
+        exceeded => Ok(exceeded),
+    }
+}

@@ -1,0 +1,15 @@
+mod work;
+
+use criterion::BatchSize;
+use pmcount::criterion::{Criterion, criterion_group, criterion_main};
+use work::spin;
+
+fn methods(c: &mut Criterion) {
+    c.bench_function("iter 1000", |b| b.iter(|| spin(1000)));
+    c.bench_function("batches 1000", |b| {
+        b.iter_batched(|| spin(5000), |()| spin(1000), BatchSize::NumBatches(1))
+    });
+}
+
+criterion_group!(benches, methods);
+criterion_main!(benches);

@@ -58,13 +58,22 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
-// Only `program` uses some methods of the library's types. A build with it still finds dead code.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+// Each feature and platform uses only a part of the crate. The build with all of them finds dead code.
+#![cfg_attr(
+    not(all(
+        has_translator,
+        feature = "cli",
+        feature = "criterion",
+        feature = "tracing"
+    )),
+    allow(dead_code, unused_imports)
+)]
 
 #[doc(hidden)]
 pub mod __macros;
 pub mod bench;
 mod counter;
+#[allow(missing_docs, reason = "only the program sees its items")]
 mod cpu;
 #[cfg(feature = "criterion")]
 pub mod criterion;

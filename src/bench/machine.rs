@@ -38,7 +38,7 @@ impl Machine {
             None => "perf",
         };
         Self {
-            cpu: cpu::model(),
+            cpu: cpu::cpu_model(),
             libc: sys::libc_name(),
             target: Some(env!("PMCOUNT_TARGET").to_owned()),
             engine: Some(engine.to_owned()),

@@ -102,7 +102,6 @@ impl Summary {
 
     /// Summarizes one event from samples that are each an average over some iterations. A sample
     /// that no count can be, such as NaN, is reported as a run with no value.
-    #[cfg_attr(not(feature = "criterion"), allow(dead_code))]
     pub(crate) fn from_iterations(name: impl Into<String>, event: Event, samples: &[f64]) -> Self {
         let figures: Vec<Figure> = samples.iter().copied().filter_map(Figure::real).collect();
         let runs = (samples.len() - figures.len()) as u64;
@@ -120,7 +119,6 @@ impl Summary {
     }
 
     /// One run of one event, which has no value.
-    #[cfg(feature = "criterion")]
     pub(crate) fn without_value(name: String, event: Event, reason: Missing) -> Self {
         let samples = vec![super::samples::Sample::None(reason)];
         Self::of_series(name, &[Series { event, samples }], Vec::new())
@@ -133,7 +131,6 @@ impl Summary {
     }
 
     /// Says which Cargo package and target the benchmark is in.
-    #[cfg(feature = "criterion")]
     pub(crate) fn in_target(mut self, place: Option<(String, String)>) -> Self {
         (self.package, self.target) = place.unzip();
         self

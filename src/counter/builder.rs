@@ -74,7 +74,11 @@ impl Counter {
     /// # Ok::<(), pmcount::Error>(())
     /// ```
     pub fn first_of(events: impl IntoEvents) -> Builder {
-        Builder::first_of(events)
+        let builder = Builder::new(events);
+        Builder {
+            choice: Choice::FirstOf(builder.requested.as_ref().map_or(0, Vec::len)),
+            ..builder
+        }
     }
 }
 
@@ -91,14 +95,6 @@ impl Builder {
             requested,
             choice: Choice::All,
             options: Options::default(),
-        }
-    }
-
-    fn first_of(events: impl IntoEvents) -> Self {
-        let builder = Self::new(events);
-        Self {
-            choice: Choice::FirstOf(builder.requested.as_ref().map_or(0, Vec::len)),
-            ..builder
         }
     }
 
@@ -142,7 +138,6 @@ impl Builder {
         })
     }
 
-    #[cfg(feature = "criterion")]
     pub(crate) fn targets_this_process(&self) -> bool {
         self.options.target == Target::ThisProcess
     }
@@ -150,10 +145,10 @@ impl Builder {
     /// Resolves `first_of` or `PMCOUNT_EVENT` by trying lists of events with `open`. Each builder
     /// that `open` gets has a plain list.
     pub(crate) fn choose<H>(self, open: impl Fn(Self) -> Result<H>) -> Result<H> {
-        self.choose_for(Capacity::Several, open)
+        self.choose_for(HandleKind::Group, open)
     }
 
-    fn choose_for<H>(self, capacity: Capacity, open: impl Fn(Self) -> Result<H>) -> Result<H> {
+    fn choose_for<H>(self, handle: HandleKind, open: impl Fn(Self) -> Result<H>) -> Result<H> {
         let open_these = |requested: &[RequestedEvent], passed_over: &[Error]| {
             open(Self {
                 requested: Ok(requested.to_vec()),
@@ -172,10 +167,12 @@ impl Builder {
                 choice::first_of(candidates, rest, open_these)
             }
             Choice::Environment => requested
-                .and_then(|requested| match (requested, capacity) {
+                .and_then(|requested| match (requested, handle) {
                     ([_], _) => open_these(requested, &[]),
-                    (_, Capacity::One) => choice::first_of(requested, &[], open_these),
-                    (_, Capacity::Several) => choice::most_of(requested, open_these),
+                    (_, HandleKind::Counter | HandleKind::Reader) => {
+                        choice::first_of(requested, &[], open_these)
+                    }
+                    _ => choice::most_of(requested, open_these),
                 })
                 .map_err(environment::blame),
         }
@@ -383,7 +380,7 @@ impl Builder {
     /// [`ErrorKind`](crate::ErrorKind).
     #[doc(alias("build", "perf_event_open"))]
     pub fn open(self) -> Result<Counter> {
-        self.choose_for(Capacity::One, |it| {
+        self.choose_for(HandleKind::Counter, |it| {
             GroupSet::open(it.checked(HandleKind::Counter)?, &it.options).map(Counter::new)
         })
     }
@@ -418,7 +415,7 @@ impl Builder {
     /// # Errors
     /// As [`open`](Self::open). Any target but this thread is a conflict.
     pub fn reader(self) -> Result<Reader> {
-        self.choose_for(Capacity::One, |it| {
+        self.choose_for(HandleKind::Reader, |it| {
             Reader::open(it.checked(HandleKind::Reader)?, &it.options)
         })
     }
@@ -440,7 +437,7 @@ impl Builder {
     /// The cheapest handle that can take these events and options.
     pub(crate) fn cheapest_handle(&self) -> HandleKind {
         let requested = self.list().unwrap_or_default();
-        let needs_reader = (requested.iter()).any(|it| it.event.is_counted_only_in_regions());
+        let needs_reader = (requested.iter()).any(|it| it.event.instrument().is_some());
         match requested.len() {
             2.. if needs_reader => HandleKind::GroupReader,
             _ if needs_reader => HandleKind::Reader,
@@ -458,11 +455,4 @@ impl Builder {
             None => Ok(requested),
         }
     }
-}
-
-/// How many events a handle takes.
-#[derive(Clone, Copy)]
-enum Capacity {
-    One,
-    Several,
 }

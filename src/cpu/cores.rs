@@ -9,7 +9,7 @@ const MAX_CPU_NUMBER: u32 = 1 << 16;
 
 /// A PMU that serves only some of the CPUs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct CoreType {
+pub struct CoreType {
     pub name: String,
     pub pmu_type: u32,
     pub cpus: BTreeSet<u32>,
@@ -18,7 +18,7 @@ pub(crate) struct CoreType {
 
 /// What a PMU's name says about its cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CoreDesign {
+pub enum CoreDesign {
     IntelPerformance,
     Arm,
     Other,
@@ -41,7 +41,7 @@ impl CoreType {
 }
 
 /// Every type of core, lowest PMU number first. Empty unless there are several.
-pub(crate) fn core_types() -> Vec<CoreType> {
+pub fn core_types() -> Vec<CoreType> {
     let types = live_core_types();
     if types.len() > 1 { types } else { Vec::new() }
 }
@@ -73,7 +73,7 @@ pub(crate) fn live_core_types() -> Vec<CoreType> {
 }
 
 /// Parses the kernel's way of writing sets of CPUs, such as `0-3,8`.
-pub(crate) fn parse_cpu_list(text: &str) -> Option<BTreeSet<u32>> {
+pub fn parse_cpu_list(text: &str) -> Option<BTreeSet<u32>> {
     let mut cpus = BTreeSet::new();
     for range in text.trim().split(',').filter(|range| !range.is_empty()) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

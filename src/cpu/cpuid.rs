@@ -50,9 +50,9 @@ pub(super) fn identify(cpuid: impl CpuIdReader) -> Cpu {
         brand: brand(&cpuid),
         family,
         model,
-        guest: signature.ecx & SIGNATURE_ECX_HYPERVISOR != 0,
-        hybrid: features & FEATURES_EDX_HYBRID != 0,
-        serialize: features & FEATURES_EDX_SERIALIZE != 0,
+        is_guest: signature.ecx & SIGNATURE_ECX_HYPERVISOR != 0,
+        is_hybrid: features & FEATURES_EDX_HYBRID != 0,
+        has_serialize: features & FEATURES_EDX_SERIALIZE != 0,
     }
 }
 

@@ -6,16 +6,19 @@ use super::table::{self, IrqEvent, R0420_EVENT, Row, Vendor};
 
 /// The CPU's identity. The default is a CPU of which nothing is known.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Cpu {
+pub struct Cpu {
     pub(super) vendor: Vendor,
     /// As `/proc/cpuinfo` shows it; empty where there is no `cpuid`.
     pub(super) vendor_id: String,
     pub(super) brand: String,
     pub(super) family: u16,
     pub(super) model: u8,
-    pub(super) guest: bool,
-    pub(super) hybrid: bool,
-    pub(super) serialize: bool,
+    /// Whether it runs under a hypervisor.
+    pub is_guest: bool,
+    /// Whether it has more than one type of core.
+    pub is_hybrid: bool,
+    /// Whether it has the `serialize` instruction.
+    pub has_serialize: bool,
 }
 
 impl Cpu {
@@ -23,11 +26,6 @@ impl Cpu {
     #[cfg(not(has_cpuid))]
     pub fn detect() -> Self {
         Self::default()
-    }
-
-    /// Whether it runs under a hypervisor.
-    pub fn is_guest(&self) -> bool {
-        self.guest
     }
 
     /// Whether it has AMD's PMU, as Hygon's parts do too.
@@ -42,16 +40,6 @@ impl Cpu {
     /// Whether its event list has [`table::SPEC_LOCK_MAP_EVENT`]. Those after Zen 3 do not.
     pub fn documents_spec_lock_map_event(&self) -> bool {
         self.row().is_some_and(|row| row.lists_spec_lock_map_event)
-    }
-
-    /// Whether it has more than one type of core.
-    pub fn is_hybrid(&self) -> bool {
-        self.hybrid
-    }
-
-    /// Whether it has the `serialize` instruction.
-    pub fn has_serialize(&self) -> bool {
-        self.serialize
     }
 
     /// Whether a return from an interrupt may add more than one to the instruction count.

@@ -10,10 +10,10 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use cores::{
-    CoreDesign, CoreType, core_types, has_common_pmu, live_core_types, parse_cpu_list,
-};
-pub(crate) use identity::Cpu;
-pub(crate) use model::model;
+pub use cores::{CoreDesign, CoreType, core_types, parse_cpu_list};
+pub(crate) use cores::{has_common_pmu, live_core_types};
+pub use identity::Cpu;
+pub use model::cpu_model;
 pub(crate) use sysfs::{Device, Reach, Sysfs, in_any_case, is_word, words_in};
-pub(crate) use table::{IrqEvent, SPEC_LOCK_MAP_EVENT};
+pub use table::IrqEvent;
+pub(crate) use table::SPEC_LOCK_MAP_EVENT;

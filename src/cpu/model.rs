@@ -6,7 +6,7 @@ use super::identity::Cpu;
 use crate::sys::procfs::Fields;
 
 /// The CPU's model in words, if it can be found.
-pub(crate) fn model() -> Option<String> {
+pub fn cpu_model() -> Option<String> {
     if cfg!(not(has_cpuid)) {
         return from_kernel();
     }

@@ -9,7 +9,7 @@ use Models::{Any, Each, Ranges};
 
 /// What is known about a raw event that could be taken off the instruction count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum IrqEvent {
+pub enum IrqEvent {
     /// In the vendor's, the kernel's or libpfm4's list for this model.
     Listed(u64),
     /// In no list, but measureme tested it on this microarchitecture.
@@ -23,7 +23,6 @@ pub(crate) enum IrqEvent {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(not(has_cpuid), allow(dead_code))]
 pub(super) enum Vendor {
     Intel,
     Amd,

@@ -198,8 +198,8 @@ mod decoding {
     fn features_come_only_from_leaves_that_exist() {
         for (last_leaf, present) in [(7, true), (6, false)] {
             let cpu = identify(b"GenuineIntel", last_leaf, 0x0009_0672, &[0; 16]);
-            assert_eq!((cpu.is_hybrid(), cpu.has_serialize()), (present, present));
-            assert!(cpu.is_guest());
+            assert_eq!((cpu.is_hybrid, cpu.has_serialize), (present, present));
+            assert!(cpu.is_guest);
         }
     }
 
@@ -216,7 +216,7 @@ mod decoding {
         assert_eq!(cpu.family.to_string(), field("cpu family"));
         assert_eq!(cpu.model.to_string(), field("model"));
         assert_eq!(
-            cpu.is_guest(),
+            cpu.is_guest,
             field("flags").split(' ').any(|flag| flag == "hypervisor")
         );
     }

@@ -242,11 +242,6 @@ impl Event {
         self.instrument().is_some()
     }
 
-    /// Whether it is counted only while a reader of this thread is measuring.
-    pub(crate) fn is_counted_only_in_regions(self) -> bool {
-        self.instrument().is_some()
-    }
-
     /// The CPUs to open it on in order to count the whole machine once, if that is not all of them.
     pub(crate) fn cpus(self) -> Option<std::collections::BTreeSet<u32>> {
         let devices = crate::cpu::Sysfs::system().devices();

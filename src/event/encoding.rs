@@ -31,10 +31,8 @@ pub(crate) enum Pmu {
 pub(crate) struct Encoding {
     pub pmu: Pmu,
     pub pmu_type: u32,
-    pub config: u64,
-    pub config1: u64,
-    pub config2: u64,
-    pub config3: u64,
+    /// `config` to `config3`.
+    pub config: [u64; 4],
     pub user: bool,
     pub kernel: bool,
     pub hypervisor: bool,
@@ -71,7 +69,7 @@ impl Encoding {
     /// The number of the PMU that is asked. A generic event has it in the top half of its config.
     pub const fn pmu_number(self) -> u32 {
         match self.pmu {
-            Pmu::Core if self.is_generic() => (self.config >> 32) as u32,
+            Pmu::Core if self.is_generic() => (self.config[0] >> 32) as u32,
             _ => self.pmu_type,
         }
     }
@@ -80,20 +78,16 @@ impl Encoding {
     pub(super) fn confined_to(self, pmu_type: u32) -> Self {
         Self {
             pmu: Pmu::Core,
-            generic_twin: (self.pmu_type == TYPE_HARDWARE).then_some(self.config),
+            generic_twin: (self.pmu_type == TYPE_HARDWARE).then_some(self.config[0]),
             ..self.on_core(pmu_type)
         }
-    }
-
-    pub(super) const fn words(self) -> [u64; 4] {
-        [self.config, self.config1, self.config2, self.config3]
     }
 
     /// The request for this event to the core PMU with number `pmu_type`.
     pub const fn on_core(self, pmu_type: u32) -> Self {
         match self.pmu {
             Pmu::AnyCore if self.is_generic() => Self {
-                config: self.config | (pmu_type as u64) << 32,
+                config: [self.config[0] | (pmu_type as u64) << 32, 0, 0, 0],
                 ..self
             },
             Pmu::AnyCore => Self { pmu_type, ..self },
@@ -111,8 +105,8 @@ impl Encoding {
         let named = Self {
             pmu: Pmu::Core,
             pmu_type: core.pmu_type,
-            config,
-            generic_twin: Some(generic.config),
+            config: [config, 0, 0, 0],
+            generic_twin: Some(generic.config[0]),
             ..self
         };
         (core.design == CoreDesign::Arm).then_some(named)
@@ -126,18 +120,15 @@ impl Encoding {
     fn subject(self) -> (u32, [u64; 4]) {
         match self.generic_twin {
             Some(config) => (TYPE_HARDWARE, [config, 0, 0, 0]),
-            None => (self.pmu_type, self.words()),
+            None => (self.pmu_type, self.config),
         }
     }
 
-    pub(super) const fn on(pmu: Pmu, pmu_type: u32, words: [u64; 4]) -> Self {
-        let [config, config1, config2, config3] = words;
+    pub(super) const fn on(pmu: Pmu, pmu_type: u32, config: [u64; 4]) -> Self {
         Self {
             pmu,
-            config1,
-            config2,
-            config3,
-            ..Self::new(pmu_type, config)
+            config,
+            ..Self::new(pmu_type, 0)
         }
     }
 
@@ -146,7 +137,7 @@ impl Encoding {
         match self.pmu {
             Pmu::AnyCore | Pmu::Core => Scope::AnyLevel,
             Pmu::Other => Scope::Unfiltered,
-            Pmu::Software => Software::scope_of(self.config),
+            Pmu::Software => Software::scope_of(self.config[0]),
         }
     }
 
@@ -162,10 +153,7 @@ impl Encoding {
                 _ => Pmu::AnyCore,
             },
             pmu_type,
-            config,
-            config1: 0,
-            config2: 0,
-            config3: 0,
+            config: [config, 0, 0, 0],
             flags: Flags::NONE,
             generic_twin: None,
             user: true,

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Write};
 
-/// The levels that are counted. At least one is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The levels that are counted. An event has at least one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Levels {
     pub user: bool,
     pub kernel: bool,

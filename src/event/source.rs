@@ -28,51 +28,56 @@ pub(crate) enum Source {
     Usage(Resource),
 }
 
+/// Each source with its names, of which the first is canonical, and its line in `pmcount list`.
 #[rustfmt::skip]
-const NAMES: &[(&str, Source)] = &[
-    ("instructions",             Source::Hardware(Hardware::Instructions)),
-    ("cycles",                   Source::Hardware(Hardware::Cycles)),
-    ("cpu-cycles",               Source::Hardware(Hardware::Cycles)),
-    ("branches",                 Source::Hardware(Hardware::Branches)),
-    ("branch-instructions",      Source::Hardware(Hardware::Branches)),
-    ("branch-misses",            Source::Hardware(Hardware::BranchMisses)),
-    ("cache-references",         Source::Hardware(Hardware::CacheReferences)),
-    ("cache-misses",             Source::Hardware(Hardware::CacheMisses)),
-    ("bus-cycles",               Source::Hardware(Hardware::BusCycles)),
-    ("ref-cycles",               Source::Hardware(Hardware::RefCycles)),
-    ("stalled-cycles-frontend",  Source::Hardware(Hardware::StalledCyclesFrontend)),
-    ("idle-cycles-frontend",     Source::Hardware(Hardware::StalledCyclesFrontend)),
-    ("stalled-cycles-backend",   Source::Hardware(Hardware::StalledCyclesBackend)),
-    ("idle-cycles-backend",      Source::Hardware(Hardware::StalledCyclesBackend)),
-    ("task-clock",               Source::Software(Software::TaskClock)),
-    ("cpu-clock",                Source::Software(Software::CpuClock)),
-    ("page-faults",              Source::Software(Software::PageFaults)),
-    ("faults",                   Source::Software(Software::PageFaults)),
-    ("minor-faults",             Source::Software(Software::MinorFaults)),
-    ("major-faults",             Source::Software(Software::MajorFaults)),
-    ("alignment-faults",         Source::Software(Software::AlignmentFaults)),
-    ("emulation-faults",         Source::Software(Software::EmulationFaults)),
-    ("context-switches",         Source::Software(Software::ContextSwitches)),
-    ("cs",                       Source::Software(Software::ContextSwitches)),
-    ("cpu-migrations",           Source::Software(Software::CpuMigrations)),
-    ("migrations",               Source::Software(Software::CpuMigrations)),
-    ("cgroup-switches",          Source::Software(Software::CgroupSwitches)),
-    ("dummy",                    Source::Software(Software::Dummy)),
-    ("bpf-output",               Source::Software(Software::BpfOutput)),
-    ("instructions-minus-irqs",  Source::InstructionsMinus(Subtrahend::Irqs)),
-    ("instructions-minus-r0420", Source::InstructionsMinus(Subtrahend::R0420)),
-    ("instructions-stepped",     Source::InstructionsStepped),
-    ("wall-time",                Source::WallTime),
-    ("duration_time",            Source::WallTime),
-    ("user_time",                Source::Usage(Resource::UserTime)),
-    ("system_time",              Source::Usage(Resource::SystemTime)),
-    ("peak-memory",              Source::Usage(Resource::PeakMemory)),
+const NAMES: &[(Source, &[&str], &str)] = &[
+    (Source::Hardware(Hardware::Instructions), &["instructions"], "Retired instructions"),
+    (Source::Hardware(Hardware::Cycles), &["cycles", "cpu-cycles"], "Core cycles"),
+    (Source::Hardware(Hardware::Branches), &["branches", "branch-instructions"], "Retired branches"),
+    (Source::Hardware(Hardware::BranchMisses), &["branch-misses"], "Mispredicted branches"),
+    (Source::Hardware(Hardware::CacheReferences), &["cache-references"], "Accesses to a cache that depends on the CPU"),
+    (Source::Hardware(Hardware::CacheMisses), &["cache-misses"], "Misses among the cache references"),
+    (Source::Hardware(Hardware::BusCycles), &["bus-cycles"], "Cycles of the bus clock"),
+    (Source::Hardware(Hardware::RefCycles), &["ref-cycles"], "Cycles at a fixed frequency"),
+    (Source::Hardware(Hardware::StalledCyclesFrontend), &["stalled-cycles-frontend", "idle-cycles-frontend"], "Cycles stalled on fetching and decoding"),
+    (Source::Hardware(Hardware::StalledCyclesBackend), &["stalled-cycles-backend", "idle-cycles-backend"], "Cycles stalled on execution or memory"),
+    (Source::Software(Software::TaskClock), &["task-clock"], "Nanoseconds on a CPU"),
+    (Source::Software(Software::CpuClock), &["cpu-clock"], "Nanoseconds of the CPU's timer"),
+    (Source::Software(Software::PageFaults), &["page-faults", "faults"], "Page faults of every kind"),
+    (Source::Software(Software::MinorFaults), &["minor-faults"], "Page faults served without I/O"),
+    (Source::Software(Software::MajorFaults), &["major-faults"], "Page faults that waited for I/O"),
+    (Source::Software(Software::AlignmentFaults), &["alignment-faults"], "Unaligned accesses that the kernel fixed up"),
+    (Source::Software(Software::EmulationFaults), &["emulation-faults"], "Instructions that the kernel emulated"),
+    (Source::Software(Software::ContextSwitches), &["context-switches", "cs"], "Context switches"),
+    (Source::Software(Software::CpuMigrations), &["cpu-migrations", "migrations"], "Moves to another CPU"),
+    (Source::Software(Software::CgroupSwitches), &["cgroup-switches"], "Switches to another cgroup"),
+    (Source::Software(Software::Dummy), &["dummy"], "Nothing"),
+    (Source::Software(Software::BpfOutput), &["bpf-output"], "Nothing"),
+    (Source::InstructionsMinus(Subtrahend::Irqs), &["instructions-minus-irqs"], "Instructions, less one for each interrupt"),
+    (Source::InstructionsMinus(Subtrahend::R0420), &["instructions-minus-r0420"], "Instructions, less interrupts and faults (experimental)"),
+    (Source::InstructionsStepped, &["instructions-stepped"], "A check on translation, at about 10 µs an instruction"),
+    (Source::WallTime, &["wall-time", "duration_time"], "Nanoseconds of the monotonic clock"),
+    (Source::Usage(Resource::UserTime), &["user_time"], "A command's nanoseconds in user mode"),
+    (Source::Usage(Resource::SystemTime), &["system_time"], "A command's nanoseconds in kernel mode"),
+    (Source::Usage(Resource::PeakMemory), &["peak-memory"], "The most bytes that one process of a command held"),
 ];
+
+/// Every source that has a fixed name, with its description.
+pub(crate) fn described() -> impl Iterator<Item = (Source, &'static str)> {
+    let translated = (Quantity::ALL.iter()).map(|&it| (Source::Translated(it), it.description()));
+    NAMES
+        .iter()
+        .map(|&(source, _, description)| (source, description))
+        .chain(translated)
+}
 
 /// Every name and alias. A source's first name is its canonical one.
 pub(crate) fn names() -> impl Iterator<Item = (&'static str, Source)> {
     let translated = (Quantity::ALL.iter()).map(|&it| (it.event_name(), Source::Translated(it)));
-    NAMES.iter().copied().chain(translated)
+    let fixed = NAMES
+        .iter()
+        .flat_map(|&(source, names, _)| names.iter().map(move |it| (*it, source)));
+    fixed.chain(translated)
 }
 
 pub(super) fn find(name: &str) -> Option<Source> {
@@ -80,7 +85,7 @@ pub(super) fn find(name: &str) -> Option<Source> {
 }
 
 /// Cache and raw events have no entry; their names are put together from their parts.
-pub(crate) fn canonical_name(source: Source) -> &'static str {
+fn canonical_name(source: Source) -> &'static str {
     let entry = names().find(|&(_, known)| known == source);
     entry.map_or("unnamed", |(name, _)| name)
 }

@@ -72,7 +72,11 @@ fn every_spelling_has_perfs_encoding_and_one_canonical_name() {
     for &(pmu_type, config, names) in SPELLINGS {
         for name in names {
             let found = encoding(name);
-            assert_eq!((found.pmu_type, found.config), (pmu_type, config), "{name}");
+            assert_eq!(
+                (found.pmu_type, found.config[0]),
+                (pmu_type, config),
+                "{name}"
+            );
             assert_eq!(found.is_hardware(), pmu_type != 1, "{name}");
             assert_eq!(parsed(name).to_string(), names[0]);
             assert_eq!(parsed(name), parsed(names[0]));
@@ -426,7 +430,7 @@ fn arm_cores_are_asked_for_their_own_codes() {
         .on_arm_core(&core("armv8_cortex_a55"))
         .unwrap()
         .on_core(9);
-    assert_eq!((little.pmu_type, little.config), (9, 0x08));
+    assert_eq!((little.pmu_type, little.config[0]), (9, 0x08));
     assert!(little.counts_same_as(Encoding::INSTRUCTIONS));
     assert_eq!(
         Encoding::BRANCHES.on_arm_core(&core("armv8_cortex_a55")),

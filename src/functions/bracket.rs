@@ -4,7 +4,6 @@ use crate::sys::translate::Executions;
 
 /// The instructions of pmcount's own that surround a region.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(has_translator), expect(dead_code))]
 pub(crate) struct Bracket<'a> {
     /// What ran for a region with nothing in it.
     pub empty: &'a Executions,

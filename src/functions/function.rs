@@ -22,7 +22,6 @@ pub struct Function {
     derive(serde::Serialize, serde::Deserialize),
     serde(rename_all = "lowercase")
 )]
-#[cfg_attr(not(any(has_translator, feature = "serde")), expect(dead_code))]
 pub(super) enum ChosenBy {
     /// It is one of several versions of a library routine, as with glibc's `memcpy`.
     Loader,

@@ -22,7 +22,6 @@ pub struct Functions {
 
 impl Functions {
     /// The paths must come after their callers, and add up to the counts of their functions.
-    #[cfg_attr(not(any(has_translator, feature = "serde")), expect(dead_code))]
     pub(super) fn new(
         iterations: NonZeroU64,
         mut list: Vec<Function>,
@@ -71,7 +70,6 @@ impl Functions {
         self.iterations.get()
     }
 
-    #[cfg(has_translator)]
     pub(crate) fn independent_of_cpu(mut self) -> Self {
         self.list
             .iter_mut()

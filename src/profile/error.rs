@@ -42,17 +42,12 @@ pub(super) enum ProfileError {
     Measureme(String, MeasuremeFlaw),
 }
 
-#[cfg(not(feature = "measureme"))]
+/// Why a `.mm_profdata` file cannot be read.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum MeasuremeFlaw {
+    #[cfg(not(feature = "measureme"))]
     #[error("that needs pmcount's feature `measureme`, which is off in this build")]
     FeatureOff,
-}
-
-/// Why a `.mm_profdata` file cannot be read.
-#[cfg(feature = "measureme")]
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum MeasuremeFlaw {
     #[error(
         "it has format version {0}, and this release reads versions {known:?}; use a pmcount and a rustc of about the same age",
         known = super::format::MEASUREME_VERSIONS

@@ -5,12 +5,10 @@ use crate::error::{Error, Result};
 use crate::event::cache::CacheEvent;
 use crate::event::definition::Event;
 use crate::event::encoding::Encoding;
-use crate::event::generic::{Hardware as H, Software as S};
 use crate::event::names::error::NameError;
 use crate::event::names::terms::Terms;
 use crate::event::names::vendor;
-use crate::event::recipe::{Resource, Subtrahend};
-use crate::event::source::{Source, canonical_name, names};
+use crate::event::source::{Source, described, names};
 use crate::sys::libpfm;
 
 /// Where a name comes from.
@@ -63,7 +61,7 @@ pub struct Code {
 pub fn codes(event: Event) -> Vec<Code> {
     let code = |it: Encoding| Code {
         pmu_type: it.pmu_type,
-        config: [it.config, it.config1, it.config2, it.config3],
+        config: it.config,
         bits: [
             (!it.user, "exclude_user"),
             (!it.kernel, "exclude_kernel"),
@@ -151,11 +149,8 @@ impl Catalogue {
 }
 
 fn fixed() -> impl Iterator<Item = Entry> {
-    let named = names().filter(|&(name, source)| name == canonical_name(source));
-    let sources = named
-        .map(|(_, source)| source)
-        .chain(CacheEvent::all().map(Source::Cache));
-    sources.map(|source| {
+    let caches = CacheEvent::all().map(|it| (Source::Cache(it), ""));
+    described().chain(caches).map(|(source, description)| {
         let spellings = names().filter(|&(_, it)| it == source);
         Entry {
             name: source.to_string(),
@@ -166,45 +161,8 @@ fn fixed() -> impl Iterator<Item = Entry> {
                 Source::Software(_) => Origin::Software,
                 _ => Origin::Pmcount,
             },
-            description: describe(source).to_owned(),
+            description: description.to_owned(),
             event: Ok(Event::unmodified(source)),
         }
     })
-}
-
-fn describe(source: Source) -> &'static str {
-    match source {
-        Source::Hardware(H::Instructions) => "Retired instructions",
-        Source::Hardware(H::Cycles) => "Core cycles",
-        Source::Hardware(H::Branches) => "Retired branches",
-        Source::Hardware(H::BranchMisses) => "Mispredicted branches",
-        Source::Hardware(H::CacheReferences) => "Accesses to a cache that depends on the CPU",
-        Source::Hardware(H::CacheMisses) => "Misses among the cache references",
-        Source::Hardware(H::BusCycles) => "Cycles of the bus clock",
-        Source::Hardware(H::RefCycles) => "Cycles at a fixed frequency",
-        Source::Hardware(H::StalledCyclesFrontend) => "Cycles stalled on fetching and decoding",
-        Source::Hardware(H::StalledCyclesBackend) => "Cycles stalled on execution or memory",
-        Source::Software(S::TaskClock) => "Nanoseconds on a CPU",
-        Source::Software(S::CpuClock) => "Nanoseconds of the CPU's timer",
-        Source::Software(S::PageFaults) => "Page faults of every kind",
-        Source::Software(S::MinorFaults) => "Page faults served without I/O",
-        Source::Software(S::MajorFaults) => "Page faults that waited for I/O",
-        Source::Software(S::AlignmentFaults) => "Unaligned accesses that the kernel fixed up",
-        Source::Software(S::EmulationFaults) => "Instructions that the kernel emulated",
-        Source::Software(S::ContextSwitches) => "Context switches",
-        Source::Software(S::CpuMigrations) => "Moves to another CPU",
-        Source::Software(S::CgroupSwitches) => "Switches to another cgroup",
-        Source::Software(S::Dummy | S::BpfOutput) => "Nothing",
-        Source::InstructionsMinus(Subtrahend::Irqs) => "Instructions, less one for each interrupt",
-        Source::InstructionsMinus(Subtrahend::R0420) => {
-            "Instructions, less interrupts and faults (experimental)"
-        }
-        Source::Translated(quantity) => quantity.description(),
-        Source::InstructionsStepped => "A check on translation, at about 10 µs an instruction",
-        Source::WallTime => "Nanoseconds of the monotonic clock",
-        Source::Usage(Resource::UserTime) => "A command's nanoseconds in user mode",
-        Source::Usage(Resource::SystemTime) => "A command's nanoseconds in kernel mode",
-        Source::Usage(Resource::PeakMemory) => "The most bytes that one process of a command held",
-        Source::Cache(_) | Source::Raw(_) | Source::Named(_) | Source::Lacking(_) => "",
-    }
 }

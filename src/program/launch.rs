@@ -200,11 +200,6 @@ pub(crate) fn record_of(settings: &[Setting]) -> Record {
     settings.iter().fold(Record::inherited(), add)
 }
 
-/// If a signal ended a command, ends this process with it. Otherwise returns the exit status.
-pub fn end_like(status: ExitStatus) -> u8 {
-    sys::die_like(status)
-}
-
 fn disable_aslr() -> Result<Effect, SteadyRefusal> {
     let is_off = sys::disable_aslr().map_err(SteadyRefusal::call("personality"))?;
     is_off

@@ -29,18 +29,19 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Recipe};
 pub use crate::functions::call_path::marking_recursion;
 pub use crate::sys::launch::{
-    Followed, Usage, defer_interruptions, interruption, is_used_up, start_by_fork, wait_with_usage,
+    Followed, Usage, defer_interruptions, die_like, interruption, is_used_up, start_by_fork,
+    wait_with_usage,
 };
 pub use catalogue::{Catalogue, Code, Entry, Origin, codes};
 pub use command::*;
-pub use launch::{Ended, Execute, Launch, Placement, Setting, end_like};
+pub use launch::{Ended, Execute, Launch, Placement, Setting};
 #[cfg(has_translator)]
 pub use suite::*;
 pub use witness::{Coverage, Witness};
 
 /// Whether only a reader can count the event, in a region of its own thread.
 pub fn is_counted_only_in_regions(event: Event) -> bool {
-    event.is_counted_only_in_regions()
+    event.instrument().is_some()
 }
 
 /// The events that translation counts.

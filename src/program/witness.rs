@@ -36,8 +36,7 @@ pub struct Witness {
 impl Witness {
     /// `cpus` are all that are online.
     pub fn open(followed: Followed<'_>, cpus: &[u32]) -> io::Result<Self> {
-        let log =
-            TaskLog::open(followed, cpus).map_err(|errno| io::Error::from_raw_os_error(errno.0))?;
+        let log = TaskLog::open(followed, cpus)?;
         let (until_ended, running) = io::pipe()?;
         let records = thread::Builder::new().spawn(move || log.collect(&until_ended))?;
         Ok(Self {

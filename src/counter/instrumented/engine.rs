@@ -5,6 +5,7 @@ use super::stepper::Stepper;
 use super::totals::EngineTotals;
 use super::translator::Translator;
 use crate::counter::count::ReadPath;
+use crate::counter::refusal::Refusal;
 use crate::counter::request::Options;
 use crate::error::Result;
 use crate::event::{Event, Instrument};
@@ -13,10 +14,7 @@ use crate::sys::{Epoch, Stepping};
 
 /// Counts a thread exactly, and only while it is activated.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Engine(Kind);
-
-#[derive(Clone, Copy, Debug)]
-enum Kind {
+pub(crate) enum Engine {
     Stepper(Stepper),
     Translator(Translator),
 }
@@ -37,45 +35,46 @@ pub(crate) struct Suspended {
 impl Engine {
     /// An engine that counts all of `events`, which must share the instrument.
     pub(crate) fn new(instrument: Instrument, events: &[Event], options: &Options) -> Self {
-        Self(match instrument {
-            Instrument::Stepping => Kind::Stepper(Stepper::new(options)),
-            Instrument::Translation => Kind::Translator(Translator::new(events, options)),
-        })
+        match instrument {
+            Instrument::Stepping => Self::Stepper(Stepper::new(options)),
+            Instrument::Translation => Self::Translator(Translator::new(events, options)),
+        }
     }
 
     /// Checks, on a loop of known length, that this thread can count `event`.
     pub(crate) fn check(instrument: Instrument, event: Event) -> Result<()> {
-        match instrument {
-            Instrument::Stepping => Stepper::check(),
-            Instrument::Translation => Translator::check(event),
-        }
+        let translator = || Translator::new(&[event], &Options::default());
+        let outcome = match instrument {
+            Instrument::Stepping => Stepper::check().map_err(Refusal::Stepping),
+            Instrument::Translation => translator().check().map_err(Refusal::Translation),
+        };
+        outcome.map_err(|refusal| refusal.of(event))
     }
 
     /// The same engine for the crate's own regions, which the user's step limit is not meant for.
     pub fn with_default_limit(self) -> Self {
-        match self.0 {
-            Kind::Stepper(_) => Self(Kind::Stepper(Stepper::DEFAULT)),
-            Kind::Translator(_) => self,
+        match self {
+            Self::Stepper(_) => Self::Stepper(Stepper::DEFAULT),
+            Self::Translator(_) => self,
         }
     }
 
     /// The same engine for a region of several iterations, each of which may reach the step limit.
-    #[cfg(feature = "criterion")]
     pub fn for_iterations(self, iterations: u64) -> Self {
-        match self.0 {
-            Kind::Stepper(Stepper { limit }) => Self(Kind::Stepper(Stepper {
+        match self {
+            Self::Stepper(Stepper { limit }) => Self::Stepper(Stepper {
                 limit: limit.saturating_mul(iterations),
-            })),
-            Kind::Translator(_) => self,
+            }),
+            Self::Translator(_) => self,
         }
     }
 
     /// Starts counting. A failure shows in the readings.
     #[inline]
     pub fn activate(self) -> Activation {
-        match self.0 {
-            Kind::Stepper(stepper) => Activation::Stepping(stepper.begin()),
-            Kind::Translator(translator) => Activation::Translation(translator.begin()),
+        match self {
+            Self::Stepper(stepper) => Activation::Stepping(stepper.begin()),
+            Self::Translator(translator) => Activation::Translation(translator.begin()),
         }
     }
 
@@ -83,44 +82,44 @@ impl Engine {
     /// work, and leave out the difference.
     pub fn suspend(self) -> Suspended {
         Suspended {
-            _translation: matches!(self.0, Kind::Translator(_)).then(Suspension::begin),
+            _translation: matches!(self, Self::Translator(_)).then(Suspension::begin),
         }
     }
 
     /// Reads the running totals. Every read that succeeds runs the same instructions.
     #[inline]
     pub(crate) fn read(self, epoch: Epoch) -> EngineTotals {
-        match self.0 {
-            Kind::Stepper(_) => Stepper::read(epoch),
-            Kind::Translator(translator) => translator.read(epoch),
+        match self {
+            Self::Stepper(_) => Stepper::read(epoch),
+            Self::Translator(translator) => translator.read(epoch),
         }
     }
 
     pub(crate) fn path(self) -> ReadPath {
-        match self.0 {
-            Kind::Stepper(_) => ReadPath::Stepped,
-            Kind::Translator(_) => ReadPath::Translated,
+        match self {
+            Self::Stepper(_) => ReadPath::Stepped,
+            Self::Translator(_) => ReadPath::Translated,
         }
     }
 
     /// What counts a region by function, if the engine can.
     pub fn attributor(self) -> Option<Attributor> {
-        match self.0 {
-            Kind::Stepper(_) => None,
-            Kind::Translator(translator) => Some(translator.attributor()),
+        match self {
+            Self::Stepper(_) => None,
+            Self::Translator(translator) => Some(translator.attributor()),
         }
     }
 
     /// Whether a region runs thousands of times as long as it would natively.
     pub fn is_slow(self) -> bool {
-        matches!(self.0, Kind::Stepper(_))
+        matches!(self, Self::Stepper(_))
     }
 
     /// The most instructions that a region may have, if there is a limit.
     pub fn limit(self) -> Option<u64> {
-        match self.0 {
-            Kind::Stepper(stepper) => Some(stepper.limit),
-            Kind::Translator(_) => None,
+        match self {
+            Self::Stepper(stepper) => Some(stepper.limit),
+            Self::Translator(_) => None,
         }
     }
 }

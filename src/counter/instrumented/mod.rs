@@ -8,8 +8,6 @@ mod totals;
 mod translator;
 
 pub(super) use attributor::NoFunctions;
-pub(crate) use attributor::{Attributor, Recording};
+pub(crate) use attributor::{Attributor, OpenRecording, Recording};
 pub(crate) use enclosure::{Enclosed, Enclosure};
-pub(crate) use engine::{Activation, Engine};
-#[cfg(feature = "criterion")]
-pub(crate) use {attributor::OpenRecording, engine::Suspended};
+pub(crate) use engine::{Activation, Engine, Suspended};

@@ -118,7 +118,6 @@ impl Counter {
     }
 
     /// The count since the last lap.
-    #[cfg(feature = "criterion")]
     pub(crate) fn lap(&mut self) -> Result<Count> {
         self.groups.lap(|count_of| count_of(0))
     }

@@ -10,7 +10,7 @@ use crate::sys::{Attributes, Errno, EventFd, Inherit, Scope};
 pub(crate) const DUMMY: Encoding = Encoding {
     pmu: Pmu::Software,
     pmu_type: 1,
-    config: 9,
+    config: [9, 0, 0, 0],
     ..Encoding::INSTRUCTIONS
 };
 
@@ -47,12 +47,7 @@ impl Placement {
     pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
         let attributes = Attributes {
             pmu_type: encoding.pmu_type,
-            config: [
-                encoding.config,
-                encoding.config1,
-                encoding.config2,
-                encoding.config3,
-            ],
+            config: encoding.config,
             user: encoding.user,
             kernel: encoding.kernel,
             hypervisor: encoding.hypervisor,

@@ -16,7 +16,7 @@ const EVENT_AND_UMASK: u64 = 0xffff;
 
 fn code(encoding: Encoding) -> Option<u64> {
     (cfg!(has_cpuid) && encoding.is_hardware() && !encoding.is_generic())
-        .then_some(encoding.config & EVENT_AND_UMASK)
+        .then_some(encoding.config[0] & EVENT_AND_UMASK)
 }
 
 fn has_metric_code(encoding: Encoding) -> bool {
@@ -36,10 +36,9 @@ pub(super) fn slots_for(encoding: Encoding) -> Option<Encoding> {
             Placement::THIS_THREAD.open(encoding, None),
             Err(Errno(libc::EINVAL))
         );
-    is_metric.then_some(Encoding {
-        config: SLOTS,
-        ..encoding
-    })
+    let mut slots = encoding;
+    slots.config[0] = SLOTS;
+    is_metric.then_some(slots)
 }
 
 /// If there is a metric among `requests`, moves `slots` to the front or adds it there. Returns where

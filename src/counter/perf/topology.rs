@@ -18,14 +18,14 @@ pub(crate) struct Topology {
 impl Topology {
     pub fn detect(cpu: &Cpu, target: Target) -> Self {
         let mut types = cpu::live_core_types();
-        if types.len() == 1 && !cpu.is_hybrid() {
+        if types.len() == 1 && !cpu.is_hybrid {
             types.clear();
         }
         types.truncate(u32::BITS as usize);
         // `cpuid` still says hybrid when the E cores are off, and in a guest. So it decides only
         // where sysfs shows no core PMU at all.
         let mut migrates = match types.len() {
-            0 => cpu.is_hybrid() && !cpu::has_common_pmu(),
+            0 => cpu.is_hybrid && !cpu::has_common_pmu(),
             live => live > 1,
         };
         if let Target::Cpu(number) = target {

@@ -16,7 +16,7 @@ pub(super) fn of_machine(cpu: &Cpu, members: &[PlannedEvent]) -> Vec<Caveat> {
     }
     let findings = [
         (Caveat::SpecLockMap, cpu.is_zen() && spec_lock_map_is_on()),
-        (Caveat::AmdGuest, cpu.is_amd() && cpu.is_guest()),
+        (Caveat::AmdGuest, cpu.is_amd() && cpu.is_guest),
         (Caveat::InterruptReturnErratum, cpu.overcounts_iret()),
     ];
     findings

@@ -108,7 +108,7 @@ fn is_dead(planned: PlannedEvent, config: u64, topology: &Topology, budget: Budg
 
 /// Tries a trusted interrupt event for longer than opening a handle can afford. If it turns out not
 /// to count, handles that this process opens later have a caveat.
-pub(crate) fn try_at_length() {
+pub fn try_at_length() {
     let cpu = Cpu::detect();
     if let IrqEvent::Listed(config) | IrqEvent::Tested(config) = cpu.irq_event() {
         let topology = Topology::detect(&cpu, Target::ThisThread);

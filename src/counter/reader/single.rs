@@ -189,7 +189,6 @@ impl Reader {
     }
 
     /// Whether `measure` takes the overhead off, because it is the same every time.
-    #[cfg(feature = "criterion")]
     pub(crate) fn is_corrected(&self) -> bool {
         self.core().columns[0].correctable
     }

@@ -4,4 +4,4 @@ mod conflict;
 mod reason;
 
 pub(super) use conflict::Conflict;
-pub(super) use reason::{Denial, Refusal};
+pub(super) use reason::{CannotStep, CannotTranslate, Denial, Refusal};

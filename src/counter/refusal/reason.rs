@@ -117,6 +117,10 @@ pub(crate) enum Refusal {
     NoSuchFence(Fence),
     #[error("`require_rdpmc` is set, but {0}; unset it to read with read(2)")]
     NeedsSyscall(Fallback),
+    #[error(transparent)]
+    Stepping(CannotStep),
+    #[error(transparent)]
+    Translation(CannotTranslate),
     #[error("conflicting options: {0}")]
     Conflict(Conflict),
     #[error("the handle belongs to the parent of this forked process; open a new one here")]
@@ -177,6 +181,8 @@ impl Cause for Refused {
         use Refusal as R;
         match self.refusal {
             R::NoPmu(_) => ErrorKind::NoPmu,
+            R::Translation(CannotTranslate::ExecutableMemory(_)) => ErrorKind::PermissionDenied,
+            R::Translation(CannotTranslate::Memory(_)) => ErrorKind::Io,
             R::NoSuchEvent(_)
             | R::NotForTasks(_)
             | R::OnlyForCommands
@@ -185,6 +191,8 @@ impl Cause for Refused {
             | R::NoPerfEvents(_)
             | R::NoThreadInheritance(_)
             | R::NoSuchFence(_)
+            | R::Stepping(_)
+            | R::Translation(_)
             | R::NeedsSyscall(_) => ErrorKind::Unsupported,
             R::Denied { .. } => ErrorKind::PermissionDenied,
             R::Seccomp(_) => ErrorKind::Seccomp,
@@ -224,9 +232,67 @@ impl Cause for Refused {
             | R::LockedMemory(errno)
             | R::NoSuchCpu(_, Some(errno))
             | R::NoThreadList(_, errno)
+            | R::Stepping(CannotStep::NoHandler(errno))
+            | R::Translation(
+                CannotTranslate::ExecutableMemory(errno) | CannotTranslate::Memory(errno),
+            )
             | R::Os(errno) => Some(errno.0),
             R::NoSuchProcess(_) => Some(libc::ESRCH),
             _ => None,
         }
     }
+}
+
+/// Why this thread cannot be single-stepped.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CannotStep {
+    #[error("it needs x86-64 Linux; use `instructions:u` or `task-clock`")]
+    Platform,
+    #[error("process {0} is tracing this one, and would get the traps; run without the debugger")]
+    Traced(u32),
+    #[error(
+        "SIGTRAP cannot be handled here: {0}; allow rt_sigaction, and open the reader outside \
+         signal handlers"
+    )]
+    NoHandler(Errno),
+    #[error(
+        "a known loop was not stepped exactly, as happens under Valgrind, QEMU and other \
+         emulators; run natively, or count `instructions-translated:u`"
+    )]
+    Inexact,
+    #[error("{0}; open the reader before the region")]
+    InsideStoppedRegion(Missing),
+}
+
+/// Why this thread cannot be translated.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CannotTranslate {
+    #[error("translation needs x86-64 Linux; use `instructions:u` or `task-clock`")]
+    Platform,
+    #[error(
+        "this build of pmcount has no translator; turn its feature `translate` on, as with `cargo \
+         add pmcount --features translate`"
+    )]
+    FeatureOff,
+    #[error(
+        "this thread has a shadow stack, which translated calls would violate; run with \
+         GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
+    )]
+    ShadowStack,
+    #[error(
+        "a policy forbids making memory executable: {0}; lift it (SELinux's `execmem`, systemd's \
+         MemoryDenyWriteExecute), or count `instructions-stepped:u`"
+    )]
+    ExecutableMemory(Errno),
+    #[error("the code cache cannot be mapped: {0}; raise `ulimit -v` or vm.max_map_count")]
+    Memory(Errno),
+    #[error(
+        "a known loop was not counted exactly; run outside any emulator, or count \
+         `instructions-stepped:u`"
+    )]
+    Inexact,
+    #[error(
+        "a known loop had no count, as {0}; open the reader outside regions and signal handlers"
+    )]
+    Stopped(Missing),
 }

@@ -19,9 +19,7 @@ const NOT_FOR_COUNTING: [(char, &str); 6] = [
 /// The letters as written, before the event's defaults fill in the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Modifiers {
-    user: bool,
-    kernel: bool,
-    hypervisor: bool,
+    levels: Levels,
     guest: bool,
     host: bool,
     not_idle: bool,
@@ -63,9 +61,9 @@ impl Modifiers {
 
     fn field(&mut self, letter: char) -> Option<&mut bool> {
         Some(match letter {
-            'u' | 'U' => &mut self.user,
-            'k' | 'K' => &mut self.kernel,
-            'h' => &mut self.hypervisor,
+            'u' | 'U' => &mut self.levels.user,
+            'k' | 'K' => &mut self.levels.kernel,
+            'h' => &mut self.levels.hypervisor,
             'G' => &mut self.guest,
             'H' => &mut self.host,
             'I' => &mut self.not_idle,
@@ -91,17 +89,7 @@ impl Modifiers {
     }
 
     fn levels(self) -> Option<Levels> {
-        let Self {
-            user,
-            kernel,
-            hypervisor,
-            ..
-        } = self;
-        (user || kernel || hypervisor).then_some(Levels {
-            user,
-            kernel,
-            hypervisor,
-        })
+        Some(self.levels).filter(|it| *it != Levels::default())
     }
 
     fn flags(self) -> Flags {

@@ -131,7 +131,7 @@ impl Terms {
         if let Some(alias) = &alias {
             values.extend(inherited(device, alias, &own, text)?);
         }
-        let mut config = code.as_ref().map_or([0; 4], |(_, code)| code.words());
+        let mut config = code.as_ref().map_or([0; 4], |(_, code)| code.config);
         for (term, _) in &own {
             let format = device.format(term)?;
             config[format.word] &= !format.mask;

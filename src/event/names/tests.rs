@@ -82,7 +82,7 @@ fn terms_and_aliases_make_the_code_and_a_canonical_name() {
             (event.to_string().as_str(), machine.event(canonical)),
             (canonical, event)
         );
-        let code = |it: Encoding| (it.pmu_type, [it.config, it.config1, it.config3]);
+        let code = |it: Encoding| (it.pmu_type, [0, 1, 3].map(|at| it.config[at]));
         assert_eq!(
             event.encodings().into_iter().map(code).collect::<Vec<_>>(),
             codes

@@ -63,7 +63,7 @@ pub(super) fn on_device(name: &str, device: &Device) -> Option<(String, Encoding
             .any(|other| other.pmu_type == code.pmu_type && other.stem() == device.stem()),
     };
     let code = source.encodings()?.into_iter().find(is_meant)?;
-    let encoding = Encoding::on(device.kind(), device.pmu_type, code.words());
+    let encoding = Encoding::on(device.kind(), device.pmu_type, code.config);
     Some((source.to_string(), encoding))
 }
 

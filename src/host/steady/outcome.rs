@@ -79,7 +79,6 @@ pub(crate) enum Effect {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[cfg_attr(not(has_perf), allow(dead_code))]
 pub(crate) enum SteadyRefusal {
     #[error("it needs Linux")]
     Unsupported,

@@ -27,7 +27,5 @@ pub(super) const UNKNOWN_LABEL: &str = "(unknown label)";
 /// Starts a `.mm_profdata` file, which can be read in place of a profile.
 pub(super) const MEASUREME_MAGIC: [u8; 4] = *b"MMPD";
 /// The versions of that format that can be read.
-#[cfg(feature = "measureme")]
 pub(super) const MEASUREME_VERSIONS: [u32; 2] = [8, 9];
-#[cfg(feature = "measureme")]
 pub(super) const MAX_MEASUREME_BYTES: u64 = 16 << 30;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::io::Read;
 
 use super::timeline::{
-    Action, Activity, Catalogue, EventInfo, RawArgument, Step, ThreadInfo, Timeline, Warning,
+    Action, Activity, Catalogue, EventInfo, RawArgument, SpanName, Step, ThreadInfo, Timeline,
+    Warning,
 };
 use crate::error::{Error, Result};
 use crate::profile::error::{Damage, ProfileError};
@@ -226,10 +227,7 @@ impl<R: Read> Decoder<R> {
                             id_period: SPAN_ID_PERIOD,
                         },
                     };
-                    return Ok(Some(Step {
-                        thread: *thread,
-                        action,
-                    }));
+                    return Ok(Some((*thread, action)));
                 }
                 tag::BEGIN_WITH_NUMBER => Some(RawArgument::Number(record.argument)),
                 tag::BEGIN_WITH_LABEL if record.argument >> 32 != u64::from(self.header.key) => {
@@ -243,30 +241,20 @@ impl<R: Read> Decoder<R> {
             let (role, label) = Role::split(record.payload)
                 .filter(|(role, _)| *role == Role::Call || !self.is_first_version)
                 .ok_or(Flaw::Label)?;
-            let (label, under) = (defined(label)?, stream.under.take());
-            let begin = |activity| Action::Begin {
-                id,
-                label,
+            let name = SpanName {
+                label: defined(label)?,
                 argument,
-                activity,
-                under,
+                under: stream.under.take(),
             };
             let action = match role {
-                Role::Call => begin(Activity::Running),
-                Role::Blocked => begin(Activity::Waiting),
+                Role::Call => Action::Begin(id, Activity::Running, name),
+                Role::Blocked => Action::Begin(id, Activity::Waiting, name),
                 Role::Hit => {
                     stream.open_hit = Some(id);
-                    Action::Hit {
-                        label,
-                        argument,
-                        under,
-                    }
+                    Action::Hit(name)
                 }
             };
-            return Ok(Some(Step {
-                thread: *thread,
-                action,
-            }));
+            return Ok(Some((*thread, action)));
         }
         if !self.chunks.is_cut_short && (self.next_word < words.len() || !rest.is_empty()) {
             return Err(Flaw::Length);
@@ -354,18 +342,12 @@ impl<R: Read> Decoder<R> {
             }
             ChunkKind::ThreadEnd => {
                 self.streams.remove(&thread).ok_or(Flaw::Thread)?;
-                return Ok(Some(Step {
-                    thread,
-                    action: Action::ThreadEnd,
-                }));
+                return Ok(Some((thread, Action::ThreadEnd)));
             }
             ChunkKind::Parent if !self.is_first_version && self.parents < format::MAX_PARENTS => {
                 self.streams.get(&thread).ok_or(Flaw::Thread)?;
                 self.parents += 1;
-                return Ok(Some(Step {
-                    thread,
-                    action: Action::Parent,
-                }));
+                return Ok(Some((thread, Action::Parent)));
             }
             ChunkKind::Header | ChunkKind::Finish | ChunkKind::Parent => return Err(Flaw::Kind),
         }

@@ -29,7 +29,7 @@ pub(crate) struct Parents {
 impl Parents {
     #[inline]
     pub fn named_by(&self, span: &OpenSpan) -> Option<Parent> {
-        self.list[span.under? as usize]
+        self.list[span.name.under? as usize]
     }
 
     /// Adds the last of a thread's `spans`. Paths hold only the labels that are shown.
@@ -51,8 +51,8 @@ impl Parents {
             let mut path = known.last().map_or(ROOT, |(_, path)| *path);
             if span.is_open {
                 path = self.named_by(span).map_or(path, |parent| parent.path);
-                if is_shown(span.label) {
-                    path = self.extended(path, span.label);
+                if is_shown(span.name.label) {
+                    path = self.extended(path, span.name.label);
                 }
             }
             known.push((span.id, path));

@@ -11,7 +11,7 @@ use super::parents::Parents;
 use super::selection::Selection;
 use super::span_stack::{OpenSpan, SpanAmounts, SpanStack};
 use super::timeline::{
-    Action, Activity, Catalogue, EventInfo, RawArgument, Step, ThreadInfo, Timeline, Warning,
+    Action, Activity, Catalogue, EventInfo, RawArgument, ThreadInfo, Timeline, Warning,
 };
 use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
@@ -111,24 +111,15 @@ impl Profile {
             .read_to_end(&mut magic)
             .map_err(|error| ProfileError::read(&name, error))?;
         if magic == MEASUREME_MAGIC {
-            return Self::import(source, name);
+            #[cfg(feature = "measureme")]
+            return super::measureme::Import::open(source, name).map(Self::of_timeline);
+            #[cfg(not(feature = "measureme"))]
+            return Err(crate::profile::error::MeasuremeFlaw::FeatureOff.of(&name));
         }
-        let (decoder, catalogue) = Decoder::open(Cursor::new(magic).chain(source), name)?;
-        Ok(Self::of_timeline(decoder, catalogue))
+        Decoder::open(Cursor::new(magic).chain(source), name).map(Self::of_timeline)
     }
 
-    #[cfg(feature = "measureme")]
-    fn import(source: impl Read, name: String) -> Result<Self> {
-        let (import, catalogue) = super::measureme::Import::open(source, name)?;
-        Ok(Self::of_timeline(import, catalogue))
-    }
-
-    #[cfg(not(feature = "measureme"))]
-    fn import(_: impl Read, name: String) -> Result<Self> {
-        Err(crate::profile::error::MeasuremeFlaw::FeatureOff.of(&name))
-    }
-
-    pub(crate) fn of_timeline(timeline: impl Timeline + 'static, catalogue: Catalogue) -> Self {
+    fn of_timeline((timeline, catalogue): (impl Timeline + 'static, Catalogue)) -> Self {
         Self {
             timeline: Box::new(timeline),
             interval: vec![None; catalogue.events.len()],
@@ -223,7 +214,7 @@ impl Profile {
             };
             let stack = &mut self.threads[*thread];
             if (self.gives_hits || !kind.is_hit())
-                && self.selection.has(span.label, &self.catalogue.labels)
+                && self.selection.has(span.name.label, &self.catalogue.labels)
             {
                 stack.add_passed_to(&mut self.interval);
                 return found;
@@ -248,7 +239,7 @@ impl Profile {
                 Stage::Ended => return Ok(None),
                 Stage::Failed(error) => return Err(error.clone()),
             }
-            let Some(Step { thread, action }) = self
+            let Some((thread, action)) = self
                 .timeline
                 .next_step(&mut self.catalogue, &mut self.interval)?
             else {
@@ -261,45 +252,23 @@ impl Profile {
             }
             let stack = &mut self.threads[thread];
             match action {
-                Action::Begin {
-                    id,
-                    label,
-                    argument,
-                    activity,
-                    under,
-                } => {
+                Action::Begin(id, activity, name) => {
                     stack.advance(&self.interval);
                     let span = OpenSpan {
                         id,
                         activity,
-                        ..stack.here(label, argument, under)
+                        ..stack.here(name)
                     };
                     stack.begin(span);
                     return Ok(Some((RecordKind::Begin, thread, span)));
                 }
-                Action::Hit {
-                    label,
-                    argument,
-                    under,
-                } => {
+                Action::Hit(name) => {
                     stack.advance(&self.interval);
-                    return Ok(Some((
-                        RecordKind::Hit,
-                        thread,
-                        stack.here(label, argument, under),
-                    )));
+                    return Ok(Some((RecordKind::Hit, thread, stack.here(name))));
                 }
-                Action::HitCount {
-                    label,
-                    argument,
-                    hits,
-                } => {
+                Action::HitCount(name, hits) => {
                     self.hits = hits;
-                    return Ok(Some((
-                        RecordKind::HitCount,
-                        thread,
-                        stack.here(label, argument, None),
-                    )));
+                    return Ok(Some((RecordKind::HitCount, thread, stack.here(name))));
                 }
                 Action::Pass => {
                     stack.advance(&self.interval);
@@ -415,13 +384,13 @@ impl<'a> Record<'a> {
     /// A small number that stands for the label throughout this profile.
     #[inline]
     pub fn label_index(&self) -> usize {
-        self.span.label as usize
+        self.span.name.label as usize
     }
 
     /// The span's argument, if it has one.
     #[inline]
     pub fn argument(&self) -> Option<ArgumentValue<'a>> {
-        self.span.argument.map(|argument| match argument {
+        self.span.name.argument.map(|argument| match argument {
             RawArgument::Number(number) => ArgumentValue::Number(number),
             RawArgument::Label(label) => {
                 ArgumentValue::Text(&self.profile.catalogue.labels[label as usize])

@@ -7,19 +7,16 @@ use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
 
 use super::amount::{Amount, RunningTotal};
-use super::timeline::{Activity, RawArgument};
+use super::timeline::{Activity, SpanName};
 use crate::profile::hasher::IndexHasher;
 
 #[derive(Clone, Copy)]
 pub(crate) struct OpenSpan {
     pub id: u64,
-    pub label: u32,
-    pub argument: Option<RawArgument>,
+    pub name: SpanName,
     pub activity: Activity,
     pub parent: Option<u64>,
     pub depth: usize,
-    /// The number of the parent that it names.
-    pub under: Option<u32>,
     /// False if the span has ended while a later one is still open. Removing it from the stack at
     /// once could take quadratic time.
     pub is_open: bool,
@@ -94,12 +91,10 @@ impl SpanStack {
 
     /// A span as it would be if it began here, which also describes a hit.
     #[inline]
-    pub fn here(&self, label: u32, argument: Option<RawArgument>, under: Option<u32>) -> OpenSpan {
+    pub fn here(&self, name: SpanName) -> OpenSpan {
         OpenSpan {
             id: 0,
-            label,
-            argument,
-            under,
+            name,
             activity: Activity::Running,
             parent: self.innermost(),
             depth: self.open_spans,
@@ -116,7 +111,7 @@ impl SpanStack {
                 start: *total,
                 own: Amount::default(),
             }));
-        let recursion = self.recursions.entry(span.label).or_default();
+        let recursion = self.recursions.entry(span.name.label).or_default();
         if recursion.depth == 0 {
             recursion.start.clone_from(&self.totals);
         }
@@ -128,7 +123,7 @@ impl SpanStack {
     pub fn end(&mut self, id: u64, id_period: u64, ended: &mut SpanAmounts) -> Option<OpenSpan> {
         let at = self.find(id, id_period)?;
         let (span, events) = (self.spans[at], self.totals.len());
-        let recursion = self.recursions.get_mut(&span.label)?;
+        let recursion = self.recursions.get_mut(&span.name.label)?;
         recursion.depth -= 1;
         for amounts in [&mut ended.own, &mut ended.total, &mut ended.label_total] {
             amounts.resize(events, Amount::default());

@@ -23,36 +23,16 @@ pub(crate) trait Timeline: Send {
     fn unmatched_end(&self) -> Error;
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Step {
-    /// An index into [`Catalogue::threads`].
-    pub thread: usize,
-    pub action: Action,
-}
+/// An index into [`Catalogue::threads`], and what that thread does.
+pub(crate) type Step = (usize, Action);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
-    /// Ids must grow within a thread.
-    Begin {
-        id: u64,
-        label: u32,
-        argument: Option<RawArgument>,
-        activity: Activity,
-        /// The number of the parent that it names.
-        under: Option<u32>,
-    },
-    Hit {
-        label: u32,
-        argument: Option<RawArgument>,
-        under: Option<u32>,
-    },
+    /// Begins the span with this id. Ids must grow within a thread.
+    Begin(u64, Activity, SpanName),
+    Hit(SpanName),
     /// Hits of which only the number is known. The interval is empty.
-    #[cfg_attr(not(feature = "measureme"), expect(dead_code))]
-    HitCount {
-        label: u32,
-        argument: Option<RawArgument>,
-        hits: u64,
-    },
+    HitCount(SpanName, u64),
     /// Nothing happens but the interval.
     Pass,
     /// Gives the innermost span the next parent's number. It has no interval.
@@ -64,6 +44,16 @@ pub(crate) enum Action {
         id_period: u64,
     },
     ThreadEnd,
+}
+
+/// What a span or a hit is called, and where it belongs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SpanName {
+    /// An index into [`Catalogue::labels`].
+    pub label: u32,
+    pub argument: Option<RawArgument>,
+    /// The number of the parent that it names.
+    pub under: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

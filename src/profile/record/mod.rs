@@ -1,6 +1,5 @@
 //! The recording side: a handle that all threads share, and a recorder for each.
 
-#[cfg(feature = "tracing")]
 mod adapter;
 mod calibrate;
 mod entries;

@@ -205,10 +205,7 @@ impl RecordBuffer {
         self.bias
             .set(first.wrapping_sub(self.cursor.get().addr() as u32));
     }
-}
 
-#[cfg(feature = "tracing")]
-impl RecordBuffer {
     /// Keeps the next record on the buffer until half a buffer of others has followed it.
     pub fn hold(&self) {
         if self.held.get() == 0 && self.len() > FULL / 2 {
@@ -276,7 +273,6 @@ mod tests {
         assert!(seen.into_inner().unwrap().into_iter().eq(0..RECORDS));
     }
 
-    #[cfg(feature = "tracing")]
     #[test]
     fn held_and_amended_records_reach_a_collector_whole_and_in_order() {
         let (buffer, seen) = (RecordBuffer::new(0), Mutex::new(Vec::new()));

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
+use super::errno::Errno;
+
 /// Until it is released, standard output goes to memory.
 pub(crate) struct HeldOutput {
     held: File,
@@ -14,10 +16,8 @@ impl HeldOutput {
     pub fn begin() -> io::Result<Self> {
         let original = io::stdout().as_fd().try_clone_to_owned()?;
         // SAFETY: the name is a C string.
-        let descriptor = unsafe { libc::memfd_create(c"stdout".as_ptr(), libc::MFD_CLOEXEC) };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        let descriptor =
+            Errno::check(unsafe { libc::memfd_create(c"stdout".as_ptr(), libc::MFD_CLOEXEC) })?;
         // SAFETY: the descriptor is new, so nothing else owns it.
         let held = unsafe { File::from_raw_fd(descriptor) };
         send_output_to(&held)?;
@@ -38,8 +38,6 @@ fn send_output_to(target: &impl AsRawFd) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     stdout.flush()?;
     // SAFETY: both descriptors are open, and standard output stays so.
-    match unsafe { libc::dup2(target.as_raw_fd(), libc::STDOUT_FILENO) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
+    Errno::check(unsafe { libc::dup2(target.as_raw_fd(), libc::STDOUT_FILENO) })?;
+    Ok(())
 }

@@ -32,7 +32,6 @@ impl<T> SignalLock<T> {
     }
 
     /// False if a fork has cost it its value, or will when it is next taken.
-    #[cfg_attr(not(any(has_translator, test)), expect(dead_code))]
     pub fn is_intact(&self) -> bool {
         let owner = self.owner.load(Ordering::Acquire);
         (owner == 0 || owner == process::id()) && !self.was_reset.load(Ordering::Relaxed)

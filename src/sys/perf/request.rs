@@ -1,8 +1,5 @@
 //! What callers ask of the kernel, in types that exist on every platform.
 
-// Without perf events, nothing consumes these.
-#![cfg_attr(not(has_perf), allow(dead_code))]
-
 /// The parts of `perf_event_attr` that counting needs.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Attributes {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use pmcount::__program::diagnosis::Processor;
+use pmcount::__program::diagnosis::Cpu;
 use pmcount::Event;
 use serde::Serialize;
 
@@ -28,9 +28,8 @@ pub struct Diagnosis {
 
 pub fn diagnose() -> Diagnosis {
     let deadline = Instant::now() + TIME_LIMIT;
-    let processor = Processor::detect();
-    let processor = processor.as_ref();
-    let guest = identity::is_guest(processor);
+    let cpu = Cpu::detect();
+    let guest = identity::is_guest(&cpu);
     let in_guest = guest == Some(true);
     let (translated, can_translate) = engines::translation();
     let (stepped, step_cost) = engines::stepping();
@@ -45,8 +44,8 @@ pub fn diagnose() -> Diagnosis {
         (Topic::Permissions, access.finding()),
         (Topic::UserReads, hardware.user_reads()),
         (Topic::Fence, hardware.fence()),
-        (Topic::IrqEvent, hardware.irq_event(processor)),
-        (Topic::SpecLockMap, hardware.spec_lock_map(processor)),
+        (Topic::IrqEvent, hardware.irq_event(&cpu)),
+        (Topic::SpecLockMap, hardware.spec_lock_map(&cpu)),
         (Topic::NmiWatchdog, noise::watchdog(hardware.is_absent())),
         (Topic::Translation, translated),
         (Topic::Stepping, stepped),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use pmcount::__program::diagnosis::{Processor, core_types, on_cpus, try_irq_event};
+use pmcount::__program::diagnosis::{Cpu, IrqEvent, core_types, on_cpus, try_irq_event};
 use pmcount::__program::{finding, reason};
 use pmcount::{Caveat, Counter, Error, ErrorKind, Event, Fallback, Fence, ReadPath};
 
@@ -41,7 +41,7 @@ fn try_reader(event: Event, loops: &mut Loops) -> Result<Opened, Error> {
 fn on_one_core_type<T>(mut work: impl FnMut() -> T) -> T {
     let confined = core_types()
         .iter()
-        .find_map(|(_, cpus)| on_cpus(cpus, &mut work));
+        .find_map(|core| on_cpus(&core.cpus, &mut work));
     confined.unwrap_or_else(work)
 }
 
@@ -172,8 +172,10 @@ impl Hardware {
         })
     }
 
-    pub fn irq_event(&self, processor: Option<&Processor>) -> Finding {
-        let Some(config) = processor.and_then(|processor| processor.irq_event) else {
+    pub fn irq_event(&self, cpu: &Cpu) -> Finding {
+        let (IrqEvent::Listed(config) | IrqEvent::Tested(config) | IrqEvent::Candidate(config)) =
+            cpu.irq_event()
+        else {
             return Finding::not_applicable("this CPU is not known to have one");
         };
         let event = format!("r{config:04x}");
@@ -191,10 +193,10 @@ impl Hardware {
         })
     }
 
-    pub fn spec_lock_map(&self, processor: Option<&Processor>) -> Finding {
-        let Some(zen) = processor.filter(|processor| processor.is_zen) else {
+    pub fn spec_lock_map(&self, cpu: &Cpu) -> Finding {
+        if !cpu.is_zen() {
             return Finding::not_applicable("only AMD Zen has it");
-        };
+        }
         self.if_counting(|opened| {
             if opened.caveats.contains(&Caveat::SpecLockMap) {
                 Finding::problem(
@@ -202,14 +204,14 @@ impl Hardware {
                     "sudo modprobe msr && sudo wrmsr -a 0xc0011020 $(($(sudo rdmsr -c 0xc0011020) \
                      | 1 << 54))",
                 )
-                .noting(if zen.is_guest {
+                .noting(if cpu.is_guest {
                     "on the host; needs msr-tools"
                 } else {
                     "needs msr-tools"
                 })
-            } else if !zen.documents_spec_lock_map_event {
+            } else if !cpu.documents_spec_lock_map_event() {
                 Finding::unknown("not seen, but this CPU does not document the event that shows it")
-            } else if zen.is_guest {
+            } else if cpu.is_guest {
                 Finding::unknown("not seen, but a hypervisor can hide the event that shows it")
             } else {
                 Finding::fine("off")

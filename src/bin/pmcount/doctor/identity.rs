@@ -2,7 +2,7 @@
 
 use std::env::consts;
 
-use pmcount::__program::diagnosis::{Fields, Processor, cpu_model};
+use pmcount::__program::diagnosis::{Cpu, Fields, cpu_model};
 use serde::Serialize;
 
 use super::files;
@@ -45,7 +45,7 @@ pub fn cpu() -> Finding {
 
 /// Where there is no `cpuid`, the firmware can show that this is a guest, but cannot show that it is
 /// not.
-pub fn is_guest(processor: Option<&Processor>) -> Option<bool> {
+pub fn is_guest(cpu: &Cpu) -> Option<bool> {
     const SIGNS: [(&str, &str); 5] = [
         ("/sys/hypervisor/type", "xen"),
         (
@@ -59,7 +59,7 @@ pub fn is_guest(processor: Option<&Processor>) -> Option<bool> {
     let shows = |(path, sign): &(&str, &str)| {
         files::parsed(path, |text| text.contains(sign).then_some(())).is_ok()
     };
-    let by_cpuid = processor.map(|processor| processor.is_guest);
+    let by_cpuid = cfg!(has_cpuid).then_some(cpu.is_guest);
     by_cpuid.or_else(|| SIGNS.iter().any(shows).then_some(true))
 }
 

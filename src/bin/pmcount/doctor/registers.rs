@@ -1,8 +1,6 @@
 //! How many hardware events count at once, found by opening ever larger groups.
 
-use std::collections::BTreeSet;
-
-use pmcount::__program::diagnosis::{core_types, known_loop, on_cpus};
+use pmcount::__program::diagnosis::{CoreType, core_types, known_loop, on_cpus};
 use pmcount::{Counter, ErrorKind, Event};
 use serde::Serialize;
 
@@ -16,26 +14,26 @@ const MOST_REGISTERS: usize = 64;
 #[derive(Serialize)]
 pub struct Pmu {
     #[serde(flatten)]
-    pub core_type: Option<CoreType>,
+    pub core_type: Option<NamedCores>,
     free_registers: Option<usize>,
     /// The event that the groups were made of.
     tried_with: Option<String>,
 }
 
 #[derive(Serialize)]
-pub struct CoreType {
+pub struct NamedCores {
     pub name: String,
     pub cpus: String,
 }
 
 pub fn examine() -> Vec<Pmu> {
-    let of_type = |(name, cpus): (String, BTreeSet<u32>)| {
+    let of_type = |CoreType { name, cpus, .. }| {
         // A generic event is limited by the type of core that has the fewest registers.
         let own = ["branch-instructions", "br_retired"].map(|alias| format!("{name}/{alias}/u"));
         let own = own.iter().filter_map(|event| event.parse().ok()).collect();
         let found = on_cpus(&cpus, || capacity(own)).flatten();
         Pmu::new(
-            Some(CoreType {
+            Some(NamedCores {
                 name,
                 cpus: cpu_list(&cpus),
             }),
@@ -50,7 +48,7 @@ pub fn examine() -> Vec<Pmu> {
 }
 
 impl Pmu {
-    fn new(core_type: Option<CoreType>, found: Option<(Event, usize)>) -> Self {
+    fn new(core_type: Option<NamedCores>, found: Option<(Event, usize)>) -> Self {
         Self {
             core_type,
             free_registers: found.map(|(_, free)| free),

@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, anyhow};
 pub use pmcount::__program::Ended;
-use pmcount::__program::{Execute, Launch, Placement, Setting, end_like};
+use pmcount::__program::{Execute, Launch, Placement, Setting, die_like};
 
 use super::output;
 
@@ -179,5 +179,5 @@ impl Launcher {
 /// The command's status as ours. If a signal ended it, the same one ends this process, so print
 /// everything first.
 pub fn pass_on(status: ExitStatus) -> ExitCode {
-    ExitCode::from(end_like(status))
+    ExitCode::from(die_like(status))
 }

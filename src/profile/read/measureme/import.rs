@@ -93,11 +93,11 @@ impl Import {
         };
         // rustc can record the same hits both as a number and singly, which tells more.
         let placed: HashSet<u32> = (self.titles.iter())
-            .filter_map(|title| (title.meaning == Meaning::Hit).then_some(title.label))
+            .filter_map(|title| (title.meaning == Meaning::Hit).then_some(title.name.label))
             .collect();
         for (event, title) in streams.events().rev().zip(title_of_event.into_iter().rev()) {
             let Some(title) = title else { continue };
-            let (Title { label, meaning, .. }, thread_id) =
+            let (Title { name, meaning }, thread_id) =
                 (self.titles[title as usize], event.thread_id);
             let hit = |reading| Boundary {
                 reading,
@@ -107,7 +107,7 @@ impl Import {
             let (start, end) = match event.payload {
                 Payload::Interval(start, end) => (start, end),
                 Payload::Instant(at) => (at, at),
-                Payload::Integer(_) if placed.contains(&label) => continue,
+                Payload::Integer(_) if placed.contains(&name.label) => continue,
                 Payload::Integer(hits) => {
                     stacks.entry(thread_id).or_default();
                     self.boundaries.push(hit(hits));
@@ -157,7 +157,7 @@ impl Import {
     fn has_unnamed_span(&self, catalogue: &Catalogue) -> bool {
         (self.titles.iter())
             .filter(|title| matches!(title.meaning, Meaning::Span(_)))
-            .any(|title| *catalogue.labels[title.label as usize] == *strings::UNKNOWN)
+            .any(|title| *catalogue.labels[title.name.label as usize] == *strings::UNKNOWN)
     }
 }
 
@@ -174,54 +174,29 @@ impl Timeline for Import {
             .threads
             .partition_point(|thread| thread.id < boundary.thread_id);
         let title = boundary.title.map(|title| self.titles[title as usize]);
-        if let Some(Title {
-            label,
-            argument,
-            meaning: Meaning::HitCount,
-        }) = title
-        {
+        let title = title.map(|it| (it.meaning, it.name));
+        if let Some((Meaning::HitCount, name)) = title {
             self.last_reading = None;
             interval.fill(Some(0));
-            let action = Action::HitCount {
-                label,
-                argument,
-                hits: boundary.reading,
-            };
-            return Ok(Some(Step { thread, action }));
+            return Ok(Some((thread, Action::HitCount(name, boundary.reading))));
         }
         self.last_reading = Some(boundary.reading);
         let state = &mut self.threads[thread];
         let previous = state.reading.replace(boundary.reading);
         interval.fill(previous.map(|previous| boundary.reading.saturating_sub(previous)));
         let action = match title {
-            Some(Title {
-                label,
-                argument,
-                meaning: Meaning::Span(activity),
-            }) => {
+            Some((Meaning::Span(activity), name)) => {
                 state.begun += 1;
                 state.open.push(state.begun);
-                Action::Begin {
-                    id: state.begun,
-                    label,
-                    argument,
-                    activity,
-                    under: None,
-                }
+                Action::Begin(state.begun, activity, name)
             }
-            Some(Title {
-                label, argument, ..
-            }) => Action::Hit {
-                label,
-                argument,
-                under: None,
-            },
+            Some((_, name)) => Action::Hit(name),
             None => Action::End {
                 id: state.open.pop().ok_or_else(|| self.unmatched_end())?,
                 id_period: u64::MAX,
             },
         };
-        Ok(Some(Step { thread, action }))
+        Ok(Some((thread, action)))
     }
 
     fn raw_reading(&self, event: usize) -> Option<u64> {

@@ -6,12 +6,11 @@ use std::collections::hash_map::Entry;
 use super::streams::{Payload, RawEvent};
 use super::strings::{SEPARATOR, Strings};
 use crate::profile::error::MeasuremeFlaw as Flaw;
-use crate::profile::read::timeline::{Activity, RawArgument};
+use crate::profile::read::timeline::{Activity, RawArgument, SpanName};
 
 #[derive(Clone, Copy)]
 pub struct Title {
-    pub label: u32,
-    pub argument: Option<RawArgument>,
+    pub name: SpanName,
     pub meaning: Meaning,
 }
 
@@ -63,13 +62,13 @@ impl Titles {
         if number as usize == self.list.len() {
             let text = strings.text(event.title_id)?;
             let (label, arguments) = text.split_once(SEPARATOR).unzip();
-            let title = Title {
+            let name = SpanName {
                 label: self.label(label.unwrap_or(&text)),
                 argument: (arguments.map(|it| self.label(&it.replace(SEPARATOR, ", "))))
                     .map(RawArgument::Label),
-                meaning,
+                under: None,
             };
-            self.list.push(title);
+            self.list.push(Title { name, meaning });
         }
         Ok(Some(number))
     }

@@ -53,7 +53,7 @@ pub fn wait_with_usage(mut child: Child) -> io::Result<(ExitStatus, Option<Usage
     Ok((child.wait()?, None))
 }
 
-pub(crate) fn die_like(status: ExitStatus) -> u8 {
+pub fn die_like(status: ExitStatus) -> u8 {
     status
         .code()
         .and_then(|code| code.try_into().ok())

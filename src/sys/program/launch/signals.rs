@@ -120,7 +120,7 @@ pub(in crate::sys) fn restore_action(signal: c_int, action: &libc::sigaction) {
 
 /// If a signal ended the command, ends this process with the same one. Otherwise, or if that
 /// fails, returns the status that a shell would show.
-pub(crate) fn die_like(status: ExitStatus) -> u8 {
+pub fn die_like(status: ExitStatus) -> u8 {
     let Some(signal) = status.signal() else {
         return status.code().unwrap_or(1) as u8;
     };

@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use pmcount::Unit;
 
 use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::printer::Medium;
 use crate::shared::{output, reading};
 use alignment::Alignment;
 use intervals::Intervals;
@@ -47,7 +48,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if arguments.json {
         output::print_json("pmcount-aggregate", 1, &noise)?;
     } else {
-        output::print(|out| text::write(out, &noise, arguments.top))?;
+        Medium::Terminal.print(&text::document(&noise, arguments.top))?;
     }
     noise.warnings.iter().for_each(output::warning);
     Ok(ExitCode::SUCCESS)

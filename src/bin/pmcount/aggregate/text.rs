@@ -1,64 +1,50 @@
-//! The noise tables as plain text.
-
-use std::io::{self, Write};
+//! The noise as a document.
 
 use pmcount::Unit;
 
 use super::alignment::{Boundary, Divergence, Observation};
 use super::intervals::{Interval, Intervals, WIDEST_SINGLE};
 use super::noise::{EventNoise, Noise};
-use super::spread::LabelSpread;
 use super::track::{Edge, Range, Thread};
 use crate::shared::document::Align::{Left, Right};
-use crate::shared::document::Table;
-use crate::shared::output::{grouped, inert, quantity};
+use crate::shared::document::{Document, Passage, Table, Text};
+use crate::shared::output::{grouped, quantity};
 
-pub fn write(out: &mut dyn Write, noise: &Noise, top: usize) -> io::Result<()> {
-    let runs = noise.runs.len();
-    for (at, event) in noise.events.iter().enumerate() {
-        let (gap, name) = (if at == 0 { "" } else { "\n" }, inert(&event.name));
-        writeln!(
-            out,
-            "{gap}{name}: macro noise, each label's self over {runs} runs"
-        )?;
-        write_labels(out, event, runs, top)?;
-        writeln!(
-            out,
-            "\n{name}: micro noise, each interval between two records"
-        )?;
-        write_intervals(out, &event.intervals, event.measured_in)?;
+pub fn document(noise: &Noise, top: usize) -> Document {
+    let (mut document, runs) = (Document::default(), noise.runs.len());
+    for event in &noise.events {
+        let (intervals, name) = (&event.intervals, || Text::code(&event.name));
+        let caption = name().and(format!(": macro noise, each label's self over {runs} runs"));
+        let labels = labels(event, runs, top).under(caption);
+        document.add(labels.with_lines(rest(event.labels.len(), top)));
+        let caption = name().and(": micro noise, each interval between two records");
+        document.add(Passage::from(caption).with_lines(summary(intervals)));
+        if intervals.exact < intervals.compared {
+            document.add(distribution(intervals, event.measured_in));
+            document.add(noisiest(intervals, event.measured_in));
+        }
     }
     if !noise.divergences.is_empty() {
-        writeln!(
-            out,
-            "\nWhere runs diverge from run 1 ({})",
-            inert(&noise.runs[0])
-        )?;
+        let caption = Text::from(format!("Where runs diverge from run 1 ({})", noise.runs[0]));
+        let lines = noise.divergences.iter().take(top).map(|it| {
+            format!(
+                "run {} ({}), {}",
+                it.run,
+                noise.runs[it.run - 1],
+                difference(it)
+            )
+        });
+        let lines = lines.chain(rest(noise.divergences.len(), top));
+        document.add(Passage::from(caption).with_lines(lines));
     }
-    for divergence in noise.divergences.iter().take(top) {
-        let (run, file) = (divergence.run, &noise.runs[divergence.run - 1]);
-        writeln!(
-            out,
-            "{}",
-            inert(&format!("run {run} ({file}), {}", difference(divergence)))
-        )?;
-    }
-    write_rest(out, noise.divergences.len(), top)
+    document
 }
 
-fn write_rest(out: &mut dyn Write, all: usize, top: usize) -> io::Result<()> {
-    match all.saturating_sub(top) {
-        0 => Ok(()),
-        rest => writeln!(out, "and {rest} more; raise --top to see them"),
-    }
+fn rest(all: usize, top: usize) -> Option<String> {
+    (all > top).then(|| format!("and {} more; raise --top to see them", all - top))
 }
 
-fn write_labels(
-    out: &mut dyn Write,
-    event: &EventNoise,
-    runs: usize,
-    top: usize,
-) -> io::Result<()> {
+fn labels(event: &EventNoise, runs: usize, top: usize) -> Table {
     let mut table = Table::new([
         ("label", Left),
         ("midpoint", Right),
@@ -67,14 +53,8 @@ fn write_labels(
         ("calls", Right),
         ("", Left),
     ]);
-    for LabelSpread {
-        label,
-        calls,
-        runs: counted,
-        own,
-    } in event.labels.iter().take(top)
-    {
-        let [midpoint, spread, percent] = match *own {
+    for row in event.labels.iter().take(top) {
+        let [midpoint, spread, percent] = match row.own {
             Some(own) => [
                 midpoint(own, event.measured_in),
                 plus_minus(own.width(), event.measured_in),
@@ -82,36 +62,34 @@ fn write_labels(
             ],
             None => ["-"; 3].map(str::to_owned),
         };
-        let calls = calls.map_or("-".to_owned(), |calls| match calls.width() {
-            0 => grouped(calls.min),
-            _ => format!("{} to {}", grouped(calls.min), grouped(calls.max)),
-        });
-        let remark = if *counted < runs {
-            format!("counted in {counted} of {runs} runs")
+        let calls = row
+            .calls
+            .map_or("-".to_owned(), |calls| match calls.width() {
+                0 => grouped(calls.min),
+                _ => format!("{} to {}", grouped(calls.min), grouped(calls.max)),
+            });
+        let remark = if row.runs < runs {
+            format!("counted in {} of {runs} runs", row.runs)
         } else {
             String::new()
         };
-        table.row([label, &midpoint, &spread, &percent, &calls, &remark]);
+        table.named_row(&row.label, [midpoint, spread, percent, calls, remark]);
     }
-    write!(out, "{table}")?;
-    write_rest(out, event.labels.len(), top)
+    table
 }
 
-fn write_intervals(out: &mut dyn Write, intervals: &Intervals, unit: Unit) -> io::Result<()> {
-    let Intervals {
-        compared, exact, ..
-    } = *intervals;
-    if compared == 0 {
-        writeln!(out, "No interval was counted in all the runs.")?;
-    } else {
-        writeln!(
-            out,
+/// How many intervals repeat, and how many were left out.
+fn summary(intervals: &Intervals) -> impl Iterator<Item = String> {
+    let (compared, exact) = (intervals.compared, intervals.exact);
+    let repeats = match compared {
+        0 => "No interval was counted in all the runs.".to_owned(),
+        _ => format!(
             "{} of {} intervals repeat exactly ({}).",
             grouped(exact),
             grouped(compared),
             share(exact, compared)
-        )?;
-    }
+        ),
+    };
     let left_out: Vec<String> = [
         (intervals.outside_spans, "outside any span"),
         (intervals.lost, "lost or unfinished"),
@@ -121,12 +99,11 @@ fn write_intervals(out: &mut dyn Write, intervals: &Intervals, unit: Unit) -> io
     .filter(|(count, _)| *count > 0)
     .map(|(count, reason)| format!("{} {reason}", grouped(count)))
     .collect();
-    if !left_out.is_empty() {
-        writeln!(out, "Left out: {}.", left_out.join(", "))?;
-    }
-    if exact == compared {
-        return Ok(());
-    }
+    let left_out = (!left_out.is_empty()).then(|| format!("Left out: {}.", left_out.join(", ")));
+    [repeats].into_iter().chain(left_out)
+}
+
+fn distribution(intervals: &Intervals, unit: Unit) -> Table {
     let mut table = Table::new([("spread", Right), ("intervals", Right), ("share", Right)]);
     for bucket in &intervals.distribution {
         let bound = if bucket.width > WIDEST_SINGLE {
@@ -137,10 +114,13 @@ fn write_intervals(out: &mut dyn Write, intervals: &Intervals, unit: Unit) -> io
         table.row([
             format!("{bound}{}", plus_minus(bucket.width, unit)),
             grouped(bucket.intervals),
-            share(bucket.intervals, compared),
+            share(bucket.intervals, intervals.compared),
         ]);
     }
-    write!(out, "\n{table}")?;
+    table
+}
+
+fn noisiest(intervals: &Intervals, unit: Unit) -> Table {
     let mut table = Table::new([
         ("spread", Right),
         ("midpoint", Right),
@@ -157,7 +137,7 @@ fn write_intervals(out: &mut dyn Write, intervals: &Intervals, unit: Unit) -> io
             place(interval),
         ]);
     }
-    write!(out, "\n{table}")
+    table
 }
 
 /// `whole`, plus a half if `width` is odd and the half would show.
@@ -202,15 +182,9 @@ fn thread(Thread { index, name }: &Thread) -> String {
         .map_or(format!("#{index}"), |name| format!("{name} #{index}"))
 }
 
-fn place(
-    Interval {
-        inside,
-        after,
-        before,
-        ..
-    }: &Interval,
-) -> String {
-    match (after, before) {
+fn place(interval: &Interval) -> String {
+    let inside = &interval.inside;
+    match (&interval.after, &interval.before) {
         (None, None) => format!("all of `{inside}`"),
         (Some(after), None) => format!("in `{inside}`, after `{after}`"),
         (None, Some(before)) => format!("in `{inside}`, before `{before}`"),
@@ -220,18 +194,11 @@ fn place(
 
 fn difference(divergence: &Divergence) -> String {
     let action = |observation: &Observation| match &observation.record {
-        Some(Boundary {
-            kind: Edge::Begin,
-            label,
-        }) => format!("begins `{label}`"),
-        Some(Boundary {
-            kind: Edge::End,
-            label,
-        }) => format!("ends `{label}`"),
-        Some(Boundary {
-            kind: Edge::Unfinished,
-            label,
-        }) => format!("leaves `{label}` unfinished"),
+        Some(Boundary { kind, label }) => match kind {
+            Edge::Begin => format!("begins `{label}`"),
+            Edge::End => format!("ends `{label}`"),
+            Edge::Unfinished => format!("leaves `{label}` unfinished"),
+        },
         None => "has no more records".to_owned(),
     };
     match (&divergence.expected, &divergence.found) {

@@ -41,7 +41,7 @@ pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
         Vec::from_iter(subject.tally.collector.by_event().iter().map(side))
     }));
     // A command that was counted only in part has no figure to compare.
-    let is_whole = |at: usize| !subjects[at].tally.has_gaps();
+    let is_whole = |at: usize| subjects[at].tally.gap.is_none();
     let pairs = (1..subjects.len()).flat_map(|at| {
         let pair = move |(old, new): (&Side, &Side)| {
             Some([old.moments?, new.moments?]).filter(|_| is_whole(0) && is_whole(at))
@@ -59,7 +59,7 @@ pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
         };
         Candidate {
             summary: tally.summarize(&labels[at], Some(runner)),
-            command: command_line(runner.command()),
+            command: command_line(&runner.command),
             rows: events.map(row).collect(),
         }
     };
@@ -81,7 +81,7 @@ impl Candidate {
 pub fn notes(subjects: &[Subject], candidates: &[Candidate]) -> Vec<String> {
     let lists = Vec::from_iter(subjects.iter().zip(candidates).map(|(subject, it)| {
         let lacks = shortfalls(&it.summary).filter(|_| it.summary.runs() > 0);
-        Vec::from_iter(lacks.chain(subject.tally.notes().iter().cloned()))
+        Vec::from_iter(lacks.chain(subject.tally.notes.iter().cloned()))
     }));
     let is_common = |note: &&String| lists.iter().all(|list| list.contains(note));
     let mut notes = Vec::from_iter(lists[0].iter().filter(is_common).cloned());

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::change::Verdict;
 use super::comparison::{Candidate, Row};
+use crate::shared::output;
 use crate::stat::Saved;
 
 #[derive(Serialize)]
@@ -36,8 +37,7 @@ pub fn write(out: &mut dyn Write, candidates: &[Candidate]) -> io::Result<()> {
         },
         changes: it.rows.iter().map(changed).collect(),
     });
-    serde_json::to_writer_pretty(&mut *out, &Vec::from_iter(compared))?;
-    writeln!(out)
+    output::write_json(out, &Vec::from_iter(compared))
 }
 
 fn changed(row: &Row) -> Changed {

@@ -98,7 +98,7 @@ fn print(
         return output::print(|out| json::write(out, candidates));
     }
     let medium = Medium::new(arguments.markdown);
-    let notes = [notes, subjects[0].runner.shortfalls()].concat();
+    let notes = [notes, &subjects[0].runner.launcher.shortfalls].concat();
     medium.print(&document::of(
         &candidates[0],
         &candidates[1..],
@@ -123,8 +123,7 @@ fn save(paths: &[PathBuf], subjects: &[Subject], candidates: &[Candidate]) -> an
                 summary: &tally.summarize(stat::USUAL_NAME, Some(runner)),
                 command: &candidate.command,
             };
-            serde_json::to_writer_pretty(&mut *out, &saved)?;
-            writeln!(out)
+            output::write_json(out, &saved)
         });
         saved.with_context(|| format!("cannot write {path:?}"))?;
     }

@@ -28,10 +28,9 @@ pub fn of(
 ) -> anyhow::Result<(Stacks, Caption)> {
     let parts = parts_of(results, baseline)?;
     let mut builder = Builder {
-        stacks: Stacks::new(max_depth),
+        stacks: Stacks::new(max_depth, baseline.is_some()),
         labels: HashMap::new(),
     };
-    builder.stacks.has_baseline = baseline.is_some();
     for part in &parts {
         let top = match parts.len() {
             1 => ROOT,

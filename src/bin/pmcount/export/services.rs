@@ -2,7 +2,7 @@
 //! gates, per operation.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::ensure;
 use pmcount::__program::unit_name;
@@ -13,6 +13,7 @@ use serde_json::Number;
 
 use super::escape::trim_proof;
 use super::results::{Entry, Results};
+use crate::shared::output;
 
 /// Bencher refuses a whole report that has a longer name, in bytes.
 const LONGEST_BENCHMARK: usize = 1024;
@@ -41,7 +42,7 @@ pub fn write_bencher(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Resu
         };
         benchmarks.entry(name).or_default().insert(measure, metric);
     }
-    write_json(&benchmarks, out)
+    Ok(output::write_json(out, &benchmarks)?)
 }
 
 pub fn write_github(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Result<()> {
@@ -69,7 +70,7 @@ pub fn write_github(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Resul
                 value,
             },
         );
-    write_json(&Vec::from_iter(benchmarks), out)
+    Ok(output::write_json(out, &Vec::from_iter(benchmarks))?)
 }
 
 /// Each entry with its value, and its least and greatest figures.
@@ -82,18 +83,7 @@ fn ranges<'a>(results: &'a Results<'a>) -> impl Iterator<Item = (&'a Entry<'a>, 
         };
         let (least, most) = (entry.event.min()?, entry.event.max()?);
         let value = entry.event.mean().unwrap_or(least);
-        Some((
-            entry,
-            [
-                per_operation(value)?,
-                per_operation(least)?,
-                per_operation(most)?,
-            ],
-        ))
+        let [value, least, most] = [value, least, most].map(per_operation);
+        Some((entry, [value?, least?, most?]))
     })
-}
-
-fn write_json(value: &impl Serialize, out: &mut dyn Write) -> anyhow::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value).map_err(io::Error::from)?;
-    Ok(writeln!(out)?)
 }

@@ -265,12 +265,22 @@ impl ProfileExport {
             return;
         }
         let name = self.path.display();
-        output::profile_notes(&name, &self.profile);
-        self.lower_bounds()
-            .for_each(|shortfall| output::warning(format_args!("{name}: {shortfall}")));
-        if let Some(note) = self.out_of_order_note() {
-            output::note(format_args!("{name}: {note}"));
+        let about = |text: &String| format!("{name}: {text}");
+        self.profile
+            .caveats()
+            .iter()
+            .map(about)
+            .for_each(output::note);
+        for warning in output::profile_warnings(&self.profile)
+            .into_iter()
+            .chain(self.lower_bounds())
+        {
+            output::warning(about(&warning));
         }
+        self.out_of_order_note()
+            .iter()
+            .map(about)
+            .for_each(output::note);
         if !self.is_event_chosen && self.profile.events().len() > 1 {
             output::note(format_args!(
                 "using `{}`; --event chooses among {}",

@@ -16,8 +16,7 @@ pub fn of(
     mut baseline: Option<&mut ProfileExport>,
     max_depth: NonZeroUsize,
 ) -> anyhow::Result<Stacks> {
-    let mut stacks = Stacks::new(max_depth);
-    stacks.has_baseline = baseline.is_some();
+    let mut stacks = Stacks::new(max_depth, baseline.is_some());
     // The labels' numbers hold in both profiles.
     let mut by_text = HashMap::default();
     for (source, is_baseline) in [(Some(&mut *source), false), (baseline.as_deref_mut(), true)] {

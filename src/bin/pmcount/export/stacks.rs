@@ -71,9 +71,9 @@ struct Node {
 }
 
 impl Stacks {
-    pub fn new(max_depth: NonZeroUsize) -> Self {
+    pub fn new(max_depth: NonZeroUsize, has_baseline: bool) -> Self {
         Self {
-            has_baseline: false,
+            has_baseline,
             nodes: vec![Node::default()],
             node_of: HashMap::new(),
             labels: HashMap::new(),

@@ -66,14 +66,11 @@ fn listed(row: &Row) -> Listed<'_> {
     }
 }
 
-pub fn print(rows: &[Row], no_vendor_names: Option<&str>) -> anyhow::Result<()> {
+pub fn print_json(rows: &[Row], no_vendor_names: Option<&str>) -> anyhow::Result<()> {
     let events = rows.iter().map(listed).collect();
-    output::print_json(
-        "pmcount-list",
-        1,
-        &List {
-            no_vendor_names,
-            events,
-        },
-    )
+    let list = List {
+        no_vendor_names,
+        events,
+    };
+    output::print_json("pmcount-list", 1, &list)
 }

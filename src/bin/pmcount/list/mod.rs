@@ -34,10 +34,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let rows = trial::try_all(catalogue.entries, &catalogue.home_cpus);
     let no_vendor_names = catalogue.no_vendor_names.as_deref();
     if arguments.json {
-        json::print(&rows, no_vendor_names)?;
+        json::print_json(&rows, no_vendor_names)?;
     } else {
         // Someone who asks for one event wants to see it, be it countable or not.
-        text::print(&rows, arguments.all || rows.len() == 1)?;
+        text::print_text(&rows, arguments.all || rows.len() == 1)?;
         no_vendor_names
             .filter(|_| pattern.is_empty())
             .into_iter()

@@ -1,13 +1,13 @@
 //! The table, and under it the reasons for what cannot be counted.
 
-use pmcount::__program::{Code, Origin};
+use pmcount::__program::Code;
 
 use super::trial::{Reach, Row};
 use crate::shared::attribution::some_of;
 use crate::shared::document::{Align, Document, Passage, Table, Text};
 use crate::shared::printer::Medium;
 
-pub fn print(rows: &[Row], all: bool) -> anyhow::Result<()> {
+pub fn print_text(rows: &[Row], all: bool) -> anyhow::Result<()> {
     let mut table =
         Table::new(["event", "kind", "type:config", "counts"].map(|title| (title, Align::Left)));
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
@@ -28,7 +28,8 @@ pub fn print(rows: &[Row], all: bool) -> anyhow::Result<()> {
         if all || row.countable.is_ok() {
             let codes: Vec<String> = row.codes.iter().map(code).collect();
             let counts = mark + &description(row);
-            let cells = [kind(row.entry.origin), &codes.join(" "), &counts];
+            let kind = format!("{:?}", row.entry.origin).to_lowercase();
+            let cells = [kind, codes.join(" "), counts];
             table.named_row(&row.entry.name, cells);
         }
     }
@@ -47,18 +48,6 @@ pub fn print(rows: &[Row], all: bool) -> anyhow::Result<()> {
         document.add(Passage::default().with_lines(lines).with_lines(hint));
     }
     Medium::Terminal.print(&document)
-}
-
-fn kind(origin: Origin) -> &'static str {
-    match origin {
-        Origin::Hardware => "hardware",
-        Origin::Cache => "cache",
-        Origin::Software => "software",
-        Origin::Pmcount => "pmcount",
-        Origin::Sysfs => "sysfs",
-        Origin::Vendor => "vendor",
-        Origin::Custom => "custom",
-    }
 }
 
 fn code(code: &Code) -> String {

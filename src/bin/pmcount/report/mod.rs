@@ -188,17 +188,15 @@ fn read_profiles(
         let mut profile = profile?.with_hits();
         files.check(path, &profile)?;
         filter.apply(&mut profile);
-        let (report, first_thread) = (
-            Report::gather(&mut profile, view, |_| {})?,
-            files.threads.len(),
-        );
+        let report = Report::gather(&mut profile, view, |_| {})?;
+        let first_thread = files.threads.len();
         files.add(path, &profile);
         if paths.len() == 1 && !view.by_file {
             return Ok((files, report));
         }
         sum.add(&report, first_thread);
     }
-    Ok((files, sum.finish()))
+    Ok((files, sum.report))
 }
 
 fn not_summable(file: &Path) -> anyhow::Error {

@@ -2,7 +2,6 @@
 
 use std::process::ExitStatus;
 
-use anyhow::Context;
 use pmcount::__program::{ClockOptions, run_clocked};
 use pmcount::{Event, Unit};
 
@@ -29,13 +28,8 @@ impl Clock {
         };
         let event: Event = name.parse()?;
         let options = ClockOptions::new(event, self.per_thread, launcher.launch.portable)?;
-        let mut outcome = None;
-        let ended = launcher.run_by(&mut |command, started| {
-            let (status, clocked) = run_clocked(command, options, started)?;
-            outcome = Some(clocked);
-            Ok(status)
-        })?;
-        let clocked = outcome.context("the command did not run")?;
+        let (ended, clocked) =
+            launcher.run_by(|command, started| run_clocked(command, options, started))?;
         for gap in &clocked.gaps {
             output::warning(format_args!(
                 "{gap}, so its clock did not count from then on"

@@ -5,7 +5,9 @@ mod clock;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::shared::steadying::{self, Steadying};
+use pmcount::__program::die_like;
+
+use crate::shared::steadying::Steadying;
 
 /// Run a command with less noise: ASLR and jemalloc's timed purge off, and more on request
 ///
@@ -32,5 +34,5 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut launcher = arguments.steadying.launcher(&arguments.command)?;
     launcher.is_quiet = arguments.quiet;
     launcher.launch.tells_command = true;
-    Ok(steadying::pass_on(arguments.clock.run(&mut launcher)?))
+    Ok(die_like(arguments.clock.run(&mut launcher)?).into())
 }

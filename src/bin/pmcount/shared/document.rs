@@ -1,6 +1,8 @@
 //! What a subcommand has to say, as headings, tables and notes. `printer` gives it a format.
 
 pub use pmcount::__program::Align;
+use pmcount::__program::metric_cell;
+use pmcount::bench::Summary;
 
 #[derive(Default)]
 pub struct Document(pub Vec<Block>);
@@ -129,4 +131,11 @@ impl<S: AsRef<str>> From<S> for Text {
     fn from(words: S) -> Self {
         Self(vec![Inline::Plain(words.as_ref().into())])
     }
+}
+
+/// The table of a result's metrics, if it has any.
+pub fn metrics(result: &Summary) -> Option<Table> {
+    let mut table = Table::new([("metric", Align::Left), ("value", Align::Right)]);
+    (result.metrics().iter()).for_each(|it| table.named_row(it.name(), [metric_cell(it)]));
+    (!table.rows.is_empty()).then_some(table)
 }

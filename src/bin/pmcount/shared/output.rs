@@ -32,17 +32,18 @@ pub fn print_json(format: &str, version: u32, body: &impl Serialize) -> anyhow::
         #[serde(flatten)]
         body: &'a T,
     }
-    print(|out| {
-        serde_json::to_writer_pretty(
-            &mut *out,
-            &Versioned {
-                format,
-                version,
-                body,
-            },
-        )?;
-        writeln!(out)
-    })
+    let versioned = Versioned {
+        format,
+        version,
+        body,
+    };
+    print(|out| write_json(out, &versioned))
+}
+
+/// Writes indented JSON, and ends its line.
+pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
 }
 
 pub fn note(message: impl Display) {
@@ -60,17 +61,6 @@ pub fn error(error: &anyhow::Error) {
 fn to_stderr(level: &str, message: impl Display) {
     // With stderr gone there is nobody to tell.
     let _ = writeln!(io::stderr(), "{level}: {}", inert(&message.to_string()));
-}
-
-/// Passes on the caveats and warnings of a profile that has been read to its end.
-pub fn profile_notes(name: impl Display, profile: &Profile) {
-    profile
-        .caveats()
-        .iter()
-        .for_each(|caveat| note(format_args!("{name}: {caveat}")));
-    profile_warnings(profile)
-        .iter()
-        .for_each(|problem| warning(format_args!("{name}: {problem}")));
 }
 
 /// A profile's warnings in words. One that several threads share is given once, with their number.

@@ -1,14 +1,15 @@
 //! The steadying options that `run`, `stat` and `compare` share, and running a command with them.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::io::{self, ErrorKind};
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, anyhow};
-pub use pmcount::__program::Ended;
-use pmcount::__program::{Execute, Launch, Placement, Setting, die_like};
+use pmcount::__program::{Execute, Launch, Placement, Setting};
 
 use super::output;
+
+pub use pmcount::__program::Ended;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Steadying")]
@@ -20,7 +21,7 @@ pub struct Steadying {
 
     /// Keep the command and its threads on this CPU. Unlike in perf, other tasks on it are not counted
     #[arg(long, value_name = "N")]
-    cpu: Option<u32>,
+    pub cpu: Option<u32>,
 
     /// Run ahead of all ordinary tasks
     #[arg(long)]
@@ -44,11 +45,6 @@ pub struct Steadying {
 }
 
 impl Steadying {
-    /// The CPU that was asked for by number.
-    pub fn cpu(&self) -> Option<u32> {
-        self.cpu
-    }
-
     /// `command` is a program and its arguments.
     pub fn launcher(&self, command: &[OsString]) -> anyhow::Result<Launcher> {
         let (program, arguments) = command.split_first().context("no command was given")?;
@@ -86,22 +82,14 @@ pub struct Launcher {
     /// Leaves out the notes on measures that were applied.
     pub is_quiet: bool,
     pub launch: Launch,
-    settings: Vec<Setting>,
+    /// The measures of the last run.
+    pub settings: Vec<Setting>,
+    /// The warnings so far about steadying that was refused or did not hold.
+    pub shortfalls: Vec<String>,
     said: Vec<String>,
-    shortfalls: Vec<String>,
 }
 
 impl Launcher {
-    /// The warnings so far about steadying that was refused or did not hold.
-    pub fn shortfalls(&self) -> &[String] {
-        &self.shortfalls
-    }
-
-    /// The measures of the last run.
-    pub fn settings(&self) -> &[Setting] {
-        &self.settings
-    }
-
     /// Takes the CPU that `other` chose, and does not repeat what it has said.
     pub fn follow(&mut self, other: &Self) {
         self.launch.placement = other.launch.placement;
@@ -111,14 +99,29 @@ impl Launcher {
     /// Starts the command and waits for it. It inherits the calling thread's counters, and nothing
     /// else that is started here calls `exec`.
     pub fn run(&mut self) -> anyhow::Result<Ended> {
-        self.run_by(&mut |command, started| {
+        let (ended, ()) = self.run_by(|command, started| {
             let mut child = command.spawn()?;
             started(child.id());
-            child.wait()
-        })
+            Ok((child.wait()?, ()))
+        })?;
+        Ok(ended)
     }
 
-    pub fn run_by(&mut self, execute: &mut Execute<'_>) -> anyhow::Result<Ended> {
+    /// Has `execute` run the command and tell its second argument the process id. Also returns what it found.
+    pub fn run_by<T: Send>(
+        &mut self,
+        mut execute: impl FnMut(&mut Command, &mut dyn FnMut(u32)) -> io::Result<(ExitStatus, T)> + Send,
+    ) -> anyhow::Result<(Ended, T)> {
+        let mut outcome = None;
+        let ended = self.launch_by(&mut |command, started| {
+            let (status, found) = execute(command, started)?;
+            outcome = Some(found);
+            Ok(status)
+        })?;
+        Ok((ended, outcome.context("the command did not run")?))
+    }
+
+    fn launch_by(&mut self, execute: &mut Execute<'_>) -> anyhow::Result<Ended> {
         let (said, is_quiet) = (&mut self.said, self.is_quiet);
         let mut say = |print: fn(String), message: String| {
             if !said.contains(&message) {
@@ -174,10 +177,4 @@ impl Launcher {
         }
         Ok(ended)
     }
-}
-
-/// The command's status as ours. If a signal ended it, the same one ends this process, so print
-/// everything first.
-pub fn pass_on(status: ExitStatus) -> ExitCode {
-    ExitCode::from(die_like(status))
 }

@@ -12,7 +12,6 @@ use pmcount::Builder;
 use super::watched::Counters;
 use super::{csv, text};
 
-#[derive(Clone)]
 pub struct Intervals {
     pub period: Duration,
     /// For CSV.

@@ -26,11 +26,13 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use pmcount::__program::{counted, shortfalls};
 
+use crate::shared::printer::Medium;
 use crate::shared::{output, saving};
+use intervals::Intervals;
+
 pub use arguments::{Arguments, USUAL_NAME};
 pub use environment::check_environment;
 pub use events::{Choice, choose};
-use intervals::Intervals;
 pub use moments::Moments;
 pub use options::{Options, runs_from};
 pub use runner::{Output, Runner, Setup};
@@ -48,7 +50,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         "`-o -` prints JSON, which cannot share standard output with -I or -x; give a file"
     );
     ensure!(
-        arguments.watched() == Watched::Command || arguments.steadying.cpu().is_none(),
+        arguments.watched() == Watched::Command || arguments.steadying.cpu.is_none(),
         "--cpu pins the command, and unlike in perf does not narrow -a or -p to one CPU; drop it, \
          or start the command with `taskset`"
     );
@@ -117,21 +119,20 @@ fn report(arguments: &Arguments, tally: &Tally, runner: Option<&Runner>) -> anyh
         summary: &summary,
         command: &command,
     };
-    let write_json = |out: &mut dyn Write| {
-        serde_json::to_writer_pretty(&mut *out, &saved)?;
-        writeln!(out)
-    };
+    let write_json = |out: &mut dyn Write| output::write_json(out, &saved);
     let mut printed = Ok(());
     if collector.runs() > 0 {
-        printed = output::print(|out| match &arguments.field_separator {
+        printed = match &arguments.field_separator {
             _ if arguments.interval_print.is_some() => Ok(()),
-            Some(it) => csv::write(out, &collector.by_event(), collector.runs(), it, None),
-            None if arguments.options.json => write_json(out),
-            None => text::write(out, &summary, collector.events(), &heading),
-        });
+            Some(it) => output::print(|out| {
+                csv::write(out, &collector.by_event(), collector.runs(), it, None)
+            }),
+            None if arguments.options.json => output::print(write_json),
+            None => Medium::Terminal.print(&text::document(&summary, collector.events(), &heading)),
+        };
         shortfalls(&summary).for_each(output::note);
     }
-    tally.notes().iter().for_each(output::note);
+    tally.notes.iter().for_each(output::note);
     match &arguments.output {
         Some(path) if tally.is_complete => {
             saving::replace(path, write_json).with_context(|| format!("cannot write {path:?}"))?;

@@ -43,7 +43,7 @@ impl Options {
         if self.ignore_failure_in_short {
             output::note("-i is --ignore-failure; unlike in perf, children are still counted");
         }
-        if let Some(cpu) = steadying.cpu() {
+        if let Some(cpu) = steadying.cpu {
             output::note(format_args!(
                 "--cpu pins the command; unlike in perf, only the command is counted, and not all \
                  that runs on CPU {cpu}"

@@ -5,10 +5,10 @@ use std::io;
 
 use anyhow::Context;
 use pmcount::__program::{
-    Collector, CommandTranslator, Coverage, Setting, Translated, TranslationOptions, Usage,
-    events_of, start_by_fork, wait_with_usage,
+    CommandTranslator, Coverage, Setting, Translated, TranslationOptions, Usage, events_of,
+    start_by_fork, wait_with_usage,
 };
-use pmcount::{Builder, Count};
+use pmcount::Count;
 
 use super::coverage::CoverageCheck;
 use super::events::Choice;
@@ -37,54 +37,29 @@ pub enum Output {
     Discarded,
 }
 
-pub struct Runner {
-    command: Vec<OsString>,
-    launcher: Launcher,
-    engine: Engine,
-    input: Input,
-}
-
-enum Engine {
-    Kernel(Box<Kernel>),
-    Translator(CommandTranslator),
-}
-
-struct Kernel {
-    builder: Builder,
-    watched: Watched,
-    intervals: Option<Intervals>,
+pub struct Runner<'a> {
+    pub command: Vec<OsString>,
+    pub launcher: Launcher,
+    pub input: Input,
+    setup: &'a Setup<'a>,
+    /// `None` if the kernel counts.
+    translator: Option<CommandTranslator>,
 }
 
 pub struct Run {
-    counted: Counted,
+    pub counted: Counted,
     pub coverage: Coverage,
     pub ended: Ended,
     pub caveats: Vec<String>,
 }
 
-enum Counted {
+pub enum Counted {
     ByKernel(Vec<Count>, Option<Usage>),
     ByTranslator(Box<Translated>),
 }
 
-impl Run {
-    pub fn translated(&self) -> Option<&Translated> {
-        match &self.counted {
-            Counted::ByKernel(..) => None,
-            Counted::ByTranslator(translated) => Some(translated),
-        }
-    }
-
-    pub fn add_to(self, collector: &mut Collector) {
-        match self.counted {
-            Counted::ByKernel(counts, usage) => collector.push(&counts, self.ended.elapsed, usage),
-            Counted::ByTranslator(translated) => collector.push_translated(*translated),
-        }
-    }
-}
-
-impl Runner {
-    pub fn new(command: &[OsString], setup: &Setup<'_>) -> anyhow::Result<Self> {
+impl<'a> Runner<'a> {
+    pub fn new(command: &[OsString], setup: &'a Setup<'a>) -> anyhow::Result<Self> {
         let mut launcher = setup.steadying.launcher(command)?;
         launcher.is_quiet = setup.is_quiet;
         launcher.launch.has_fixed_cpu = setup.choice.is_translated;
@@ -105,85 +80,65 @@ impl Runner {
             is_portable: setup.steadying.portable,
             keeps_functions: setup.keeps_functions,
         };
-        let engine = match setup.choice.is_translated {
+        let translator = match setup.choice.is_translated {
             true => {
                 let events = events_of(&setup.choice.builder)?;
-                Engine::Translator(CommandTranslator::new(
+                Some(CommandTranslator::new(
                     &mut launcher.command,
                     &events,
                     options,
                 )?)
             }
-            false => Engine::Kernel(Box::new(Kernel {
-                builder: setup.choice.builder.clone(),
-                watched: setup.choice.watched.clone(),
-                intervals: setup.intervals.clone(),
-            })),
+            false => None,
         };
         Ok(Self {
             command: command.to_vec(),
             launcher,
-            engine,
+            setup,
+            translator,
             input: Input::of_this_process(),
         })
     }
 
-    pub fn command(&self) -> &[OsString] {
-        &self.command
-    }
-
-    pub fn input(&self) -> &Input {
-        &self.input
-    }
-
-    /// The warnings that were printed about steadying that was refused.
-    pub fn shortfalls(&self) -> &[String] {
-        self.launcher.shortfalls()
-    }
-
     /// The steadying of what is counted. A process that was running already has none.
     pub fn settings(&self) -> &[Setting] {
-        match &self.engine {
-            Engine::Kernel(kernel) if matches!(kernel.watched, Watched::Processes(_)) => &[],
-            _ => self.launcher.settings(),
+        match self.setup.choice.watched {
+            Watched::Processes(_) => &[],
+            _ => &self.launcher.settings,
         }
-    }
-
-    /// Prepares for a run that comes after one of `other`.
-    pub fn follow(&mut self, other: &Self) {
-        self.launcher.follow(&other.launcher);
     }
 
     pub fn run(&mut self) -> anyhow::Result<Run> {
         self.input
             .rewind()
             .context("cannot rewind standard input")?;
-        match &self.engine {
-            Engine::Kernel(kernel) => count(&mut self.launcher, kernel),
-            Engine::Translator(translator) => translate(&mut self.launcher, translator),
+        match &self.translator {
+            None => count(&mut self.launcher, self.setup),
+            Some(translator) => translate(&mut self.launcher, translator),
         }
     }
 }
 
-fn count(launcher: &mut Launcher, kernel: &Kernel) -> anyhow::Result<Run> {
+fn count(launcher: &mut Launcher, setup: &Setup<'_>) -> anyhow::Result<Run> {
+    let Choice {
+        watched, builder, ..
+    } = setup.choice;
     // New counters for each run keep out what an earlier run left in the background.
-    let mut counters = kernel.watched.open(&kernel.builder)?;
-    let check = CoverageCheck::start(&kernel.watched, &kernel.builder)?;
-    let (mut usage, mut laps, mut printed) = (None, None, Ok(()));
-    let ended = launcher.run_by(&mut |command, started| {
+    let mut counters = watched.open(builder)?;
+    let check = CoverageCheck::start(watched, builder)?;
+    let (ended, (usage, laps, printed)) = launcher.run_by(|command, started| {
         counters.start().map_err(io::Error::other)?;
-        laps = kernel.intervals.as_ref().map(Intervals::start);
+        let mut laps = setup.intervals.as_ref().map(Intervals::start);
         let child = command.spawn()?;
         started(child.id());
         let wait = || wait_with_usage(child);
-        let (status, waited);
-        (waited, printed) = match &mut laps {
+        let (waited, printed) = match &mut laps {
             Some(laps) => laps.print_during(&mut counters, wait),
             None => (wait(), Ok(())),
         };
-        (status, usage) = waited?;
+        let (status, usage) = waited?;
         counters.stop().map_err(io::Error::other)?;
-        Ok(status)
+        Ok((status, (usage, laps, printed)))
     })?;
     printed?;
     laps.map_or(Ok(()), |mut laps| laps.print(&mut counters))?;
@@ -196,13 +151,8 @@ fn count(launcher: &mut Launcher, kernel: &Kernel) -> anyhow::Result<Run> {
 }
 
 fn translate(launcher: &mut Launcher, translator: &CommandTranslator) -> anyhow::Result<Run> {
-    let mut outcome = None;
-    let ended = launcher.run_by(&mut |command, started| {
-        let (status, translated) = translator.run(command, started)?;
-        outcome = Some(translated);
-        Ok(status)
-    })?;
-    let translated = outcome.context("the command was not translated")?;
+    let (ended, translated) =
+        launcher.run_by(|command, started| translator.run(command, started))?;
     Ok(Run {
         coverage: match translated.left_threads_running() {
             true => Coverage::LeftRunning,

@@ -22,8 +22,8 @@ pub struct Schedule {
 }
 
 /// A command, and its results.
-pub struct Subject {
-    pub runner: Runner,
+pub struct Subject<'a> {
+    pub runner: Runner<'a>,
     pub tally: Tally,
 }
 
@@ -35,15 +35,15 @@ pub fn make(schedule: &Schedule, subjects: &mut [Subject]) -> anyhow::Result<()>
     let total = (schedule.warm_up + schedule.repeat) * subjects.len();
     let progress = Progress::start(total, schedule.shows_progress);
     for Subject { runner, tally } in subjects.iter_mut().filter(|_| total > 1) {
-        tally.note(streams::used_up_inputs(runner.input(), runner.command()));
+        tally.note(streams::used_up_inputs(&runner.input, &runner.command));
     }
-    let unread = |it: &Subject| streams::unread_pipes(it.runner.input(), it.runner.command());
+    let unread = |it: &Subject| streams::unread_pipes(&it.runner.input, &it.runner.command);
     let pipes = Vec::from_iter(subjects.iter().map(unread));
     let mut previous = 0;
     for step in 0..total {
         let (round, turn) = round_and_turn(step, subjects.len());
         if let Ok([next, previous]) = subjects.get_disjoint_mut([turn, previous]) {
-            next.runner.follow(&previous.runner);
+            next.runner.launcher.follow(&previous.runner.launcher);
         }
         previous = turn;
         if step > 0 && pipes[turn].iter().any(|pipe| is_used_up(*pipe)) {
@@ -80,7 +80,7 @@ impl Schedule {
     }
 }
 
-impl Subject {
+impl Subject<'_> {
     fn run(
         &mut self,
         schedule: &Schedule,
@@ -104,7 +104,7 @@ impl Subject {
         ensure!(
             coverage != Coverage::Nothing || was_interrupted,
             "{:?} ran ({status}), but none of it was counted: {DROPPED_COUNTERS}; count a plain copy of it",
-            runner.command()[0]
+            runner.command[0]
         );
         if was_interrupted || !(status.success() || schedule.ignores_failure) {
             // A run that was cut short would be mistaken for the minimum, so it is shown only if

@@ -2,13 +2,12 @@
 
 use std::process::{ExitCode, ExitStatus};
 
-use pmcount::__program::{Collector, Coverage};
+use pmcount::__program::{Collector, Coverage, die_like};
 use pmcount::bench::Summary;
 use serde::Serialize;
 
 use super::events::Choice;
-use super::runner::{Run, Runner};
-use crate::shared::steadying;
+use super::runner::{Counted, Run, Runner};
 
 /// The status when the command caught an interruption and exited with 0: what shells give for Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -24,9 +23,9 @@ pub struct Tally {
     /// How many of the runs in the results failed.
     pub failed_runs: u64,
     /// Why a part of the command is missing from the results, if one is.
-    gap: Option<&'static str>,
+    pub gap: Option<&'static str>,
     /// What a reader of the results needs to know.
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 /// The saved results format, with one more field.
@@ -59,17 +58,24 @@ impl Tally {
     }
 
     pub fn add(&mut self, run: Run) {
-        self.note(run.caveats.iter().cloned());
-        for gap in run.translated().map_or(&[][..], |it| it.gaps()) {
-            let detail = format!("{gap}, so it went on uncounted");
-            self.note_gap("a part of the command could not be translated", &detail);
+        self.note(run.caveats);
+        match run.counted {
+            Counted::ByKernel(counts, usage) => {
+                self.collector.push(&counts, run.ended.elapsed, usage)
+            }
+            Counted::ByTranslator(translated) => {
+                for gap in translated.gaps() {
+                    let detail = format!("{gap}, so it went on uncounted");
+                    self.note_gap("a part of the command could not be translated", &detail);
+                }
+                self.collector.push_translated(*translated);
+            }
         }
         self.note_coverage(run.coverage);
         if !run.ended.status.success() {
             self.failed_runs += 1;
             self.status = run.ended.status;
         }
-        run.add_to(&mut self.collector);
     }
 
     pub fn note_coverage(&mut self, coverage: Coverage) {
@@ -95,16 +101,6 @@ impl Tally {
         self.note([format!("the counts are incomplete: {detail}")]);
     }
 
-    /// Whether a part of the command is missing from the results.
-    pub fn has_gaps(&self) -> bool {
-        self.gap.is_some()
-    }
-
-    /// The notes that are still to be printed.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
-    }
-
     pub fn summarize(&self, name: &str, runner: Option<&Runner>) -> Summary {
         let unfinished = match self.is_complete {
             false => Some("a run failed or was interrupted".to_owned()),
@@ -112,10 +108,8 @@ impl Tally {
         };
         let settings = runner.map_or(&[][..], Runner::settings);
         let summary = (self.collector).summarize(name, self.failed_runs, unfinished, settings);
-        let notes = self
-            .notes
-            .iter()
-            .chain(runner.into_iter().flat_map(Runner::shortfalls));
+        let shortfalls = runner.into_iter().flat_map(|it| &it.launcher.shortfalls);
+        let notes = self.notes.iter().chain(shortfalls);
         notes.fold(summary, Summary::with_note)
     }
 
@@ -123,7 +117,7 @@ impl Tally {
     pub fn exit_code(&self) -> ExitCode {
         match self.status.success() && !self.is_complete {
             true => ExitCode::from(INTERRUPTED),
-            false => steadying::pass_on(self.status),
+            false => die_like(self.status).into(),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! The results as tables.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 
-use pmcount::__program::{event_cells, metric_cell, rounded};
+use pmcount::__program::{event_cells, rounded};
 use pmcount::Event;
 use pmcount::bench::{Figure, Summary};
 
-use crate::shared::document::{Align, Table};
+use crate::shared::document::{Align, Document, Table, Text, metrics};
 use crate::shared::output;
 
 /// The words as a shell would take them.
@@ -20,17 +19,12 @@ pub fn command_line(words: &[OsString]) -> String {
     quoted.collect::<Vec<_>>().join(" ")
 }
 
-pub fn write(
-    out: &mut dyn Write,
-    summary: &Summary,
-    events: impl Iterator<Item = Event>,
-    heading: &str,
-) -> io::Result<()> {
+pub fn document(summary: &Summary, events: impl Iterator<Item = Event>, heading: &str) -> Document {
     let titles: &[&str] = match summary.runs() {
         1 => &["count"],
         _ => &["min", "median", "max", "cv"],
     };
-    writeln!(out, "{}\n", output::inert(heading))?;
+    let mut document = Document(vec![Text::code(heading).into()]);
 
     let figures = titles.iter().map(|&title| (title, Align::Right));
     let mut table = Table::new([("event", Align::Left)].into_iter().chain(figures));
@@ -40,16 +34,10 @@ pub fn write(
         });
         table.row(&[label(event), min, median, max, cv][..=titles.len()]);
     }
-    write!(out, "{table}")?;
+    document.add(table);
 
-    if !summary.metrics().is_empty() {
-        let mut table = Table::new([("metric", Align::Left), ("value", Align::Right)]);
-        for metric in summary.metrics() {
-            table.row([metric.name(), &metric_cell(metric)]);
-        }
-        write!(out, "\n{table}")?;
-    }
-    Ok(())
+    document.0.extend(metrics(summary).map(Into::into));
+    document
 }
 
 pub fn label(event: Event) -> String {

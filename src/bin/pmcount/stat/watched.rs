@@ -10,7 +10,7 @@ use pmcount::{Builder, Count, Counts, Event, Group, Target};
 
 const ONLINE_CPUS: &str = "/sys/devices/system/cpu/online";
 
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 pub enum Watched {
     /// The next command that this thread starts, from its exec on, and nothing of this thread.
     Command,

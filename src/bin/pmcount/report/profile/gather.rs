@@ -22,6 +22,17 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn empty(events: usize) -> Self {
+        Self {
+            labels: Rows::new(events, Weight::Own),
+            breakdown: None,
+            calls: Calls::default(),
+            whole: vec![Amount::default(); events],
+            out_of_order: 0,
+            unplaced_hits: 0,
+        }
+    }
+
     /// `observe` is shown each record.
     pub fn gather(
         profile: &mut Profile,
@@ -29,7 +40,8 @@ impl Report {
         mut observe: impl FnMut(&Record<'_>),
     ) -> pmcount::Result<Self> {
         let events = profile.events().len();
-        let (mut labels, mut rows) = (Rows::new(events, Weight::Own), LabelRows::default());
+        let (mut report, mut rows) = (Self::empty(events), LabelRows::default());
+        let labels = &mut report.labels;
         let mut breakdown =
             (view.by_thread || view.detail != Detail::Labels).then(|| Breakdown::new(events, view));
         while let Some(record) = profile.next_record()? {
@@ -39,24 +51,21 @@ impl Report {
             });
             labels.add(label, &record);
             if let Some(breakdown) = &mut breakdown {
-                breakdown.add(&record, label, &labels);
+                breakdown.add(&record, label, labels);
             }
         }
-        let (mut calls, mut whole) = (Calls::default(), vec![Amount::default(); events]);
         for row in 0..labels.len() {
-            calls += labels.calls(row);
-            for (sum, figures) in whole.iter_mut().zip(labels.figures(row)) {
+            report.calls += labels.calls(row);
+            for (sum, figures) in report.whole.iter_mut().zip(labels.figures(row)) {
                 *sum += figures.own;
             }
         }
-        Ok(Self {
-            out_of_order: breakdown.as_ref().map_or(0, Breakdown::out_of_order),
-            unplaced_hits: breakdown.as_ref().map_or(0, |it| it.unplaced_hits),
-            breakdown: breakdown.map(|breakdown| breakdown.finish(&labels)),
-            labels,
-            calls,
-            whole,
-        })
+        if let Some(breakdown) = breakdown {
+            report.out_of_order = breakdown.out_of_order();
+            report.unplaced_hits = breakdown.unplaced_hits;
+            report.breakdown = Some(breakdown.finish(labels));
+        }
+        Ok(report)
     }
 
     /// From 0 to 1, or `None` if the event never counted.

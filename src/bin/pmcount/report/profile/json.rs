@@ -14,9 +14,6 @@ use super::rows::{Line, Name, Rows};
 use crate::shared::long_text::Repeats;
 use crate::shared::output;
 
-const FORMAT: &str = "pmcount-report";
-const VERSION: u32 = 1;
-
 #[derive(Serialize)]
 struct Body<'a> {
     cpu: &'a str,
@@ -231,7 +228,7 @@ pub fn print(
         rows_omitted: rows.as_ref().map(List::omitted),
         rows,
     };
-    output::print_json(FORMAT, VERSION, &body)?;
+    output::print_json("pmcount-report", 1, &body)?;
     if let Some(rows) = body.rows {
         rows.repeats.borrow().print_note();
     }

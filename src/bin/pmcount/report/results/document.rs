@@ -1,11 +1,11 @@
 //! Saved results as a document.
 
-use pmcount::__program::{counted, event_cells, failure, metric_cell, shortfalls};
+use pmcount::__program::{counted, event_cells, failure, shortfalls};
 use pmcount::bench::Summary;
 
 use super::view::View;
 use crate::shared::attribution::{Attribution, Place};
-use crate::shared::document::{Align, Block, Document, Table, Text};
+use crate::shared::document::{Align, Block, Document, Table, Text, metrics};
 use crate::shared::function_table::FunctionTable;
 use crate::shared::number;
 use crate::shared::printer::Medium;
@@ -55,11 +55,7 @@ fn add_summary(document: &mut Document, result: &Summary) {
         );
     }
     document.add(events);
-    if !result.metrics().is_empty() {
-        let mut metrics = Table::new([("metric", Align::Left), ("value", Align::Right)]);
-        (result.metrics().iter()).for_each(|it| metrics.named_row(it.name(), [metric_cell(it)]));
-        document.add(metrics);
-    }
+    document.0.extend(metrics(result).map(Into::into));
 }
 
 fn functions(attribution: &Attribution<'_>, view: &View) -> Table {

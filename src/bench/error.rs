@@ -1,10 +1,14 @@
-//! Why a repeat could not be run, or a budget was not kept.
+//! The limits of a repeat, why one could not be run, and why a budget was not kept.
 
 use super::figure::Figure;
-use super::limits::{MAX_COUNTS, MAX_RUNS};
 use crate::error::{Cause, Error, ErrorKind};
 use crate::event::Event;
 use crate::text::{Escaped, Grouped};
+
+/// The most runs, and the most warm-up runs.
+pub(super) const MAX_RUNS: usize = 1_000_000;
+/// The most runs times events, which keeps the samples within 256 MiB.
+pub(super) const MAX_COUNTS: usize = 16_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BenchError {

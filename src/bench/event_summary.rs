@@ -1,8 +1,7 @@
 //! The statistics of one event over repeated runs.
 
-use super::figure::Figure;
+use super::figure::{Figure, Statistics};
 use super::mean::Mean;
-use super::statistics::Statistics;
 use crate::event::{Event, Unit};
 use crate::functions::Functions;
 use crate::text::{Escaped, counted};

@@ -7,11 +7,10 @@ use serde::de::{self, Deserializer, Unexpected};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::event_summary::{EventSummary, Gap};
-use super::figure::Figure;
+use super::figure::{Figure, Statistics};
 use super::machine::Machine;
 use super::mean::Mean;
 use super::metric::MetricSummary;
-use super::statistics::Statistics;
 use super::summary::Summary;
 use crate::functions::Functions;
 use crate::text::Escaped;

@@ -10,15 +10,12 @@ pub(crate) mod event_summary;
 mod figure;
 #[cfg(feature = "serde")]
 mod format;
-mod limits;
 pub(crate) mod machine;
 pub(crate) mod mean;
 pub(crate) mod metric;
-mod recorded_runs;
 mod repeat;
 pub(crate) mod samples;
 mod session;
-mod statistics;
 pub(crate) mod summary;
 pub(crate) mod table;
 

@@ -1,8 +1,7 @@
 //! Running a closure many times.
 
-use super::error::BenchError;
+use super::error::{self, BenchError};
 use super::event_summary::EventSummary;
-use super::limits;
 use super::mean::{self, ENOUGH_ITERATIONS};
 use super::metric::{self, Metric};
 use super::samples::Series;
@@ -48,7 +47,7 @@ pub struct Repeat {
 
 impl Repeat {
     /// The most runs, and the most warm-up runs. Runs times events may not pass 16,000,000.
-    pub const MAX_RUNS: usize = limits::MAX_RUNS;
+    pub const MAX_RUNS: usize = error::MAX_RUNS;
 
     /// Counts these events on the thread that calls `run`, and on the threads that the closure or its
     /// set-up starts. If work elsewhere cannot be counted, the summary [says so](Summary::uncounted).

@@ -2,12 +2,10 @@
 
 use std::num::NonZeroU64;
 
-use super::error::BenchError;
+use super::error::{BenchError, MAX_COUNTS, MAX_RUNS};
 use super::event_summary::{EventSummary, Gap};
-use super::figure::Figure;
-use super::limits::{MAX_COUNTS, MAX_RUNS};
+use super::figure::{Figure, Statistics};
 use super::mean::{self, Mean, STRETCHES};
-use super::statistics::Statistics;
 use crate::counter::{Count, Missing};
 use crate::error::Result;
 use crate::event::Event;

@@ -4,12 +4,11 @@ use std::num::NonZeroU64;
 
 use super::error::{BenchError, one_event};
 use super::event_summary::{EventSummary, Gap};
-use super::figure::Figure;
+use super::figure::{Figure, Statistics};
 use super::machine::Machine;
 use super::mean::Mean;
 use super::metric::{self, MetricSummary, Ratio};
 use super::samples::Series;
-use super::statistics::Statistics;
 use crate::counter::{Counts, Missing};
 use crate::error::Result;
 use crate::event::{Event, IntoEvents};

@@ -1,8 +1,9 @@
 //! Which CPU this is, and what is known about its counters.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use super::table::{self, IrqEvent, R0420_EVENT, Row, Vendor};
+use crate::sys::procfs::Fields;
 
 /// The CPU's identity. The default is a CPU of which nothing is known.
 #[derive(Clone, Debug, Default)]
@@ -95,4 +96,25 @@ impl fmt::Display for Cpu {
         }
         f.write_str(if has_brand { ")" } else { "" })
     }
+}
+
+/// The CPU's model in words, if it can be found.
+pub fn cpu_model() -> Option<String> {
+    if cfg!(not(has_cpuid)) {
+        return from_kernel();
+    }
+    // With room for any name, the heap is left the same on every CPU.
+    let mut model = String::with_capacity(256);
+    write!(model, "{}", Cpu::detect()).ok()?;
+    Some(model)
+}
+
+/// The CPU's name in `/proc/cpuinfo`. Most arm64 kernels give numbers and no name.
+fn from_kernel() -> Option<String> {
+    let cpuinfo = Fields::read("cpuinfo");
+    let field = |name| cpuinfo.get(name);
+    field("model name").map(str::to_owned).or_else(|| {
+        let (implementer, part) = (field("CPU implementer")?, field("CPU part")?);
+        Some(format!("implementer {implementer}, part {part}"))
+    })
 }

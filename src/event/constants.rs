@@ -2,9 +2,8 @@
 
 use super::cache::{Cache, CacheEvent, Operation, Outcome};
 use super::definition::Event;
-use super::generic::{Hardware, Software};
-use super::recipe::Subtrahend;
-use super::source::Source;
+use super::encoding::{Hardware, Software};
+use super::source::{Source, Subtrahend};
 use crate::translate::weights::Quantity;
 
 const fn hardware(event: Hardware) -> Event {

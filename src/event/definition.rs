@@ -4,9 +4,7 @@ use std::fmt;
 
 use super::encoding::Encoding;
 use super::levels::{Flags, Levels, Scope};
-use super::named::Named;
-use super::recipe::{Instrument, Recipe};
-use super::source::Source;
+use super::source::{Instrument, Named, Recipe, Source};
 use crate::sys::Interner;
 use crate::translate::weights::Quantity;
 

@@ -6,12 +6,9 @@ pub(crate) mod cache;
 mod constants;
 pub(crate) mod definition;
 pub(crate) mod encoding;
-pub(crate) mod generic;
 mod lacking;
 mod levels;
-mod named;
 pub(crate) mod names;
-pub(crate) mod recipe;
 pub(crate) mod source;
 #[cfg(test)]
 mod tests;
@@ -20,7 +17,6 @@ pub use definition::{Event, Unit};
 pub(crate) use encoding::{Encoding, Pmu};
 pub use names::IntoEvents;
 pub(crate) use names::{Braces, collect, collect_grouped};
-pub(crate) use recipe::Resource;
-pub(crate) use recipe::{Instrument, Recipe, Subtrahend};
+pub(crate) use source::{Instrument, Recipe, Resource, Subtrahend};
 
 pub(crate) use crate::translate::weights::Quantity;

@@ -1,14 +1,13 @@
-//! What an event counts, and the table of fixed names: the kernel's generic ones and this crate's.
+//! What an event counts, what has to be opened or run to count it, and the table of fixed names.
 
 use std::fmt;
 
 use super::cache::CacheEvent;
-use super::encoding::{Encoding, Pmu, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_RAW, TYPE_SOFTWARE};
-use super::generic::{Hardware, Software};
+use super::encoding::{
+    Encoding, Hardware, Pmu, Software, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_RAW, TYPE_SOFTWARE,
+};
 use super::lacking::Lacking;
 use super::levels::Scope;
-use super::named::Named;
-use super::recipe::{Instrument, Recipe, Resource, Subtrahend};
 use crate::sys::Interner;
 use crate::translate::weights::Quantity;
 
@@ -145,13 +144,6 @@ impl Source {
     }
 }
 
-impl Named {
-    pub fn intern(self) -> Source {
-        static NAMED: Interner<Named> = Interner::new();
-        Source::Named(NAMED.intern(self))
-    }
-}
-
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -161,5 +153,104 @@ impl fmt::Display for Source {
             Self::Lacking(lacking) => f.write_str(lacking.spelling()),
             fixed => f.write_str(canonical_name(fixed)),
         }
+    }
+}
+
+/// Where an event's count comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Recipe {
+    /// One kernel event.
+    Kernel(Encoding),
+    /// One kernel event for each type of core of a hybrid CPU that knows the name.
+    PerCore(&'static [Encoding]),
+    /// One kernel event on each of several like PMUs outside the cores, added up.
+    Sum(&'static [Encoding]),
+    /// Nothing: the name means nothing on this machine.
+    Lacking(Lacking),
+    /// User-mode instructions, less an event whose code depends on the CPU.
+    InstructionsMinus(Subtrahend),
+    /// One of the totals of an engine of this crate.
+    Instrumented(Instrument, Quantity),
+    /// The monotonic clock.
+    WallTime,
+    /// The kernel's account of a command that has ended.
+    Usage(Resource),
+}
+
+/// What the kernel reports of a process when it is waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Resource {
+    UserTime,
+    SystemTime,
+    PeakMemory,
+}
+
+/// A way to count with no PMU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Instrument {
+    Stepping,
+    Translation,
+}
+
+impl fmt::Display for Instrument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Stepping => "single-stepping",
+            Self::Translation => "translation",
+        })
+    }
+}
+
+/// What is taken off the instruction count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Subtrahend {
+    /// Hardware interrupts.
+    Irqs,
+    /// Zen's undocumented event 0x0420, which seems to count interrupts and exceptions.
+    R0420,
+}
+
+/// An event whose meaning was looked up on this machine, in sysfs or in libpfm4.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Named {
+    /// The canonical name, without modifiers.
+    pub spelling: String,
+    /// One for each PMU that counts it. The `Event` fills in their levels and flags.
+    pub encodings: Vec<Encoding>,
+    pub scope: Scope,
+    pub given_name: Option<String>,
+    pub scale: Scale,
+}
+
+/// What sysfs says that one count is worth.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Scale {
+    /// The factor, kept as bits because `f64` is not `Eq`.
+    pub factor_bits: u64,
+    pub unit: Option<String>,
+}
+
+impl Scale {
+    pub const NONE: Self = Self {
+        factor_bits: 1_f64.to_bits(),
+        unit: None,
+    };
+}
+
+impl Named {
+    /// An event with no scale and no `name=` term. `encodings` must not be empty.
+    pub fn new(spelling: String, encodings: Vec<Encoding>) -> Self {
+        Self {
+            spelling,
+            scope: encodings[0].scope(),
+            encodings,
+            given_name: None,
+            scale: Scale::NONE,
+        }
+    }
+
+    pub fn intern(self) -> Source {
+        static NAMED: Interner<Named> = Interner::new();
+        Source::Named(NAMED.intern(self))
     }
 }

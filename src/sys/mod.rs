@@ -23,14 +23,7 @@ pub(crate) use collections::{
     Full, InlineVec, Interner, RcSlot, RecordBuffer, RecordConsumer, drop_unless_last,
     words_as_bytes,
 };
-pub(crate) use os::{
-    CpuClock, Errno, HeapReservation, ProcessMark, Scheduling, allow_cpus, allowed_cpus,
-    at_exit_with_success, at_process_exit, at_thread_exit, descriptor_limit, file_size_limit,
-    has_children, libc_name, lock_memory, lock_memory_on_fault, monotonic_nanos, thread_id,
-    times_blocked, try_lock, unlock, unlock_memory,
-};
-#[cfg(feature = "criterion")]
-pub(crate) use os::{HeldOutput, at_process_start, fail_at_exit, with_only_argument};
+pub(crate) use os::*;
 pub(crate) use perf::{Attributes, EventFd, Inherit, Scope};
 #[cfg(feature = "cli")]
 pub(crate) use program::*;

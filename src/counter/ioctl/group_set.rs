@@ -6,8 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
 use super::group_instance::GroupInstance;
-use super::instances::{Instances, Totals};
-use super::stopwatch::Stopwatch;
+use super::instances::{Instances, Stopwatch, Totals};
 use crate::counter::count::{Count, Missing};
 use crate::counter::perf::{Placement, stall};
 use crate::counter::plan::{CountSource, Notes, Plan};

@@ -5,12 +5,12 @@ use std::ops::Range;
 use super::group_instance::GroupInstance;
 use super::partitions::{self, Location};
 use super::reference_clock::{ReferenceClock, ReferenceTime};
-use super::stopwatch::Stopwatch;
 use super::threads;
 use crate::counter::count::{Caveat, Count, Times};
 use crate::counter::perf::{HybridGroup, Placement, stall};
 use crate::counter::plan::Plan;
 use crate::error::Result;
+use crate::sys;
 
 #[derive(Debug)]
 pub(super) struct Instances {
@@ -182,5 +182,34 @@ impl Instances {
                 .unwrap_or(times);
         }
         Count::between(0, counted).timed(times, locations[0].shortfall)
+    }
+}
+
+/// `wall-time` for a handle that can be paused.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Stopwatch {
+    elapsed: u64,
+    started: Option<u64>,
+}
+
+impl Stopwatch {
+    /// Does nothing if it is running already.
+    pub fn start(&mut self) {
+        self.started.get_or_insert_with(sys::monotonic_nanos);
+    }
+
+    pub fn stop(&mut self) {
+        *self = Self {
+            elapsed: self.read(),
+            started: None,
+        };
+    }
+
+    #[inline(never)]
+    pub fn read(&self) -> u64 {
+        self.elapsed
+            + self
+                .started
+                .map_or(0, |started| sys::monotonic_nanos().saturating_sub(started))
     }
 }

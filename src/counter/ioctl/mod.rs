@@ -7,7 +7,6 @@ mod group_set;
 mod instances;
 mod partitions;
 mod reference_clock;
-mod stopwatch;
 mod threads;
 
 pub use counter::Counter;

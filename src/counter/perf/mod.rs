@@ -1,6 +1,5 @@
 //! Groups of the kernel's perf events: opening them, reading them and trying them out.
 
-mod confinement;
 pub(crate) mod diagnosis;
 mod hybrid_group;
 mod kernel_group;
@@ -11,10 +10,9 @@ pub(crate) mod stall;
 mod topdown;
 mod topology;
 
-pub(super) use confinement::Confinement;
 pub(super) use hybrid_group::{GroupTotals, HybridGroup};
 pub(super) use kernel_group::{BUFFER_WORDS, HEADER_WORDS, KernelGroup, ReadFailure, Sample};
 pub(super) use placement::{DUMMY, Placement};
 pub(super) use planned_event::{Cores, PlannedEvent};
 pub(super) use stall::StallDetector;
-pub(super) use topology::Topology;
+pub(super) use topology::{Confinement, Topology};

@@ -1,9 +1,8 @@
 //! Trial runs, for the faults that `perf_event_open` does not report.
 
-use super::confinement::Confinement;
 use super::kernel_group::KernelGroup;
 use super::planned_event::{Cores, PlannedEvent};
-use super::topology::Topology;
+use super::topology::{Confinement, Topology};
 use crate::counter::refusal::Refusal;
 use crate::cpu::CoreType;
 use crate::error::Result;

@@ -3,9 +3,8 @@
 pub(crate) mod choice;
 pub(crate) mod environment;
 mod options;
-mod target;
 
 pub(super) use choice::Choice;
+pub(crate) use options::Reach;
+pub use options::Target;
 pub(super) use options::{HandleKind, Options, RequestedEvent};
-pub(crate) use target::Reach;
-pub use target::Target;

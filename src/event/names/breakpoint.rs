@@ -5,8 +5,7 @@ use super::modifiers::Modifiers;
 use super::words::hex;
 use crate::event::encoding::{Encoding, Pmu, TYPE_BREAKPOINT};
 use crate::event::levels::Scope;
-use crate::event::named::Named;
-use crate::event::source::Source;
+use crate::event::source::{Named, Source};
 
 /// Each spelling with the kernel's `HW_BREAKPOINT_*` value. The first of a value is canonical.
 const ACCESSES: [(&str, u64); 5] = [("r", 1), ("w", 2), ("rw", 3), ("wr", 3), ("x", 4)];

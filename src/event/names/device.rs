@@ -3,7 +3,7 @@
 use super::error::{NameError, Quoted};
 use crate::cpu::{Device, Reach, Sysfs, in_any_case};
 use crate::event::encoding::{Pmu, TYPE_SOFTWARE};
-use crate::event::named::Scale;
+use crate::event::source::Scale;
 use crate::text::matches_loosely;
 
 /// Where a term's value goes.

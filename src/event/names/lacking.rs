@@ -7,7 +7,7 @@ use super::error::NameError;
 use super::modifiers::Modifiers;
 use super::terms::Terms;
 use super::tracepoint::Tracepoint;
-use super::{fixed, nearest, vendor, words};
+use super::{fixed, vendor, words};
 use crate::cpu::Sysfs;
 use crate::event::lacking::Lacking;
 use crate::event::levels::Scope;
@@ -72,7 +72,7 @@ fn with_terms(head: &str, terms: &str, sysfs: Sysfs) -> Option<(String, bool)> {
     let mut known = Vec::from_iter(devices.iter().flat_map(|device| device.terms()));
     known.extend(TERMS.iter().map(|term| term.to_string()));
     let terms = terms.in_lower_case();
-    let is_wrong = |key: &str| is_typo(key) || nearest::is_typo_for(key, &known);
+    let is_wrong = |key: &str| is_typo(key) || words::is_typo_for(key, &known);
     let is_sound = words::is_pattern(&head) && !is_typo(&head) && !terms.keys().any(is_wrong);
     let is_on_core = head.starts_with("cpu") || head.starts_with("armv") || is_alias(&head);
     is_sound.then(|| (format!("{head}/{terms}/"), is_on_core))
@@ -89,5 +89,5 @@ pub(super) fn is_alias(word: &str) -> bool {
 pub(super) fn is_typo(word: &str) -> bool {
     !is_alias(word)
         && !matches!(fixed::parse(word), Ok(Some(_)))
-        && nearest::is_typo_for(word, &Vec::from_iter(fixed::names()))
+        && words::is_typo_for(word, &Vec::from_iter(fixed::names()))
 }

@@ -1,11 +1,13 @@
-//! Lists of events, from whatever form the caller has them in.
+//! Lists of events, from whatever form the caller has them in, and the commas and braces of their text.
 
-use super::error::NameError;
-use super::syntax::{Braces, Listed};
+use std::str::FromStr;
+
+use super::error::{MAX_EVENTS, NameError, Quoted};
+use super::modifiers::{Modifiers, split_letters};
+use super::{breakpoint, parse};
 use crate::cpu::Sysfs;
 use crate::error::{Error, Result};
 use crate::event::definition::Event;
-
 use sealed::{List, Sealed};
 
 /// One event or several: an [`Event`], a string in the syntax of `perf stat -e` (`"a,{b,c}"`), or a
@@ -91,4 +93,120 @@ impl<T: IntoEvents + ?Sized> Sealed for &T {
     fn append_to(&self, list: &mut List) -> Result<()> {
         T::append_to(self, list)
     }
+}
+
+/// One `{...}` of a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Braces {
+    pub number: u16,
+    /// Whether its events may be counted apart if they do not fit together.
+    pub is_weak: bool,
+}
+
+/// The events of a list so far, each with its group.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub events: Vec<(Event, Option<Braces>)>,
+    groups: u16,
+}
+
+impl Listed {
+    pub fn push(&mut self, event: Event, group: Option<Braces>) -> Result<(), NameError> {
+        if self.events.len() == MAX_EVENTS {
+            return Err(NameError::TooMany);
+        }
+        self.events.push((event, group));
+        Ok(())
+    }
+
+    pub fn parse(&mut self, list: &str, sysfs: Sysfs) -> Result<(), NameError> {
+        for item in items(list) {
+            let item = item?;
+            match item.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
+                Some((members, after)) => self.group(members, after.trim(), item, sysfs)?,
+                None => self.push(member(item, item, Modifiers::default(), sysfs)?, None)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn group(
+        &mut self,
+        members: &str,
+        after: &str,
+        text: &str,
+        sysfs: Sysfs,
+    ) -> Result<(), NameError> {
+        let mut modifiers = match after.strip_prefix(':') {
+            Some(letters) => Modifiers::default().and(letters.trim(), text)?,
+            None if after.is_empty() => Modifiers::default(),
+            None => return Err(NameError::BadGroup(Quoted::new(text))),
+        };
+        let has_w = |name| split_letters(name).1.is_some_and(|it| it.contains('W'));
+        let braces = Braces {
+            number: self.groups,
+            is_weak: modifiers.weak || items(members).flatten().any(has_w),
+        };
+        for (position, name) in items(members).enumerate() {
+            let name = name?;
+            let event = member(name, text, modifiers, sysfs)?;
+            if position > 0 && (event.flags.pinned || event.flags.exclusive) {
+                return Err(NameError::NotTheLeader(Quoted::new(name)));
+            }
+            self.push(event, Some(braces))?;
+            modifiers = modifiers.for_a_follower();
+        }
+        // No group is empty, so the limit on events bounds this.
+        self.groups += 1;
+        Ok(())
+    }
+}
+
+fn member(name: &str, text: &str, modifiers: Modifiers, sysfs: Sysfs) -> Result<Event, NameError> {
+    match name.contains(['{', '}']) {
+        true => Err(NameError::BadGroup(Quoted::new(text))),
+        false => parse::event_of_any_machine(name, modifiers, sysfs),
+    }
+}
+
+impl FromStr for Event {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.contains(['{', '}']) || items(text).nth(1).is_some() {
+            return Err(Error::new(NameError::NotOneEvent(Quoted::new(text.trim()))));
+        }
+        parse::event(text, Modifiers::default(), Sysfs::system()).map_err(Error::new)
+    }
+}
+
+/// Splits at the commas that are outside slashes and braces.
+fn items(list: &str) -> impl Iterator<Item = Result<&str, NameError>> {
+    let (mut in_slashes, mut in_braces) = (false, false);
+    let (mut name_start, mut at) = (0, 0);
+    let parts = list.split(move |character: char| {
+        let name = &list[name_start..at];
+        at += character.len_utf8();
+        if matches!(character, ',' | '{' | '/') {
+            name_start = at;
+        }
+        match character {
+            // The slash before a breakpoint's length is never closed.
+            '/' if !in_slashes && breakpoint::after_prefix(name).is_some() => {}
+            '/' => in_slashes = !in_slashes,
+            '{' => in_braces = true,
+            '}' => in_braces = false,
+            _ => {}
+        }
+        character == ',' && !in_slashes && !in_braces
+    });
+    parts.zip(1..).map(move |(item, position)| {
+        match item.trim().is_empty() && item.len() < list.len() {
+            true => Err(NameError::EmptyItem {
+                list: Quoted::new(list),
+                position,
+            }),
+            false => Ok(item.trim()),
+        }
+    })
 }

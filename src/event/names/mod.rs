@@ -1,6 +1,6 @@
 //! Turning names in perf's syntax into events.
 //!
-//! `syntax` splits a list, and `parse` reads each name in it. `parse` tries the `fixed` names, then
+//! `list` splits a list, and `parse` reads each name in it. `parse` tries the `fixed` names, then
 //! the aliases and `terms` of each `device` in sysfs, then a `tracepoint`, and last the `vendor`
 //! names of libpfm4. A `breakpoint` has a form of its own.
 
@@ -11,9 +11,7 @@ mod fixed;
 mod lacking;
 mod list;
 mod modifiers;
-mod nearest;
 mod parse;
-mod syntax;
 pub(crate) mod terms;
 #[cfg(test)]
 mod tests;
@@ -22,5 +20,4 @@ pub(crate) mod vendor;
 mod words;
 
 pub use list::IntoEvents;
-pub(crate) use list::{collect, collect_grouped};
-pub(crate) use syntax::Braces;
+pub(crate) use list::{Braces, collect, collect_grouped};

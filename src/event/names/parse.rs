@@ -4,11 +4,10 @@ use super::error::{MAX_NAME_BYTES, NameError, Quoted};
 use super::modifiers::{Modifiers, split_letters};
 use super::terms::Terms;
 use super::tracepoint::Tracepoint;
-use super::{breakpoint, fixed, lacking, nearest, vendor};
+use super::{breakpoint, fixed, lacking, vendor, words};
 use crate::cpu::{Device, Sysfs};
 use crate::event::definition::Event;
-use crate::event::named::Named;
-use crate::event::source::Source;
+use crate::event::source::{Named, Source};
 
 /// As [`event`], but a name that only this machine lacks is kept. The builder refuses it
 /// if it is not optional.
@@ -100,7 +99,7 @@ fn nearest_name(unknown: &str, devices: &[Device]) -> String {
     let aliases = devices.iter().flat_map(Device::aliases);
     // Among a vendor's thousands of names, one would be near to any typo in a common name.
     let vendors = unknown.contains(['_', '.']).then(vendor::known_names);
-    nearest::among(
+    words::nearest(
         unknown,
         fixed::names()
             .chain(aliases)

@@ -4,12 +4,10 @@ use std::fmt;
 
 use super::device::CONFIG_WORDS;
 use super::error::{NameError, Quoted};
-use super::{fixed, nearest, vendor, words};
+use super::{fixed, vendor, words};
 use crate::cpu::{Device, is_word};
-use crate::event::encoding::Encoding;
-use crate::event::generic::Hardware;
-use crate::event::named::Named;
-use crate::event::source::{self, Source};
+use crate::event::encoding::{Encoding, Hardware};
+use crate::event::source::{self, Named, Source};
 
 /// perf's own terms that set up sampling or tracing, or steer the perf tool.
 #[rustfmt::skip]
@@ -198,7 +196,7 @@ impl Terms {
                 return Err(NameError::UnknownTerm {
                     name: Quoted::new(text),
                     term: Quoted::new(key),
-                    nearest: nearest::among(key, aliases.into_iter().chain(device.terms())),
+                    nearest: words::nearest(key, aliases.into_iter().chain(device.terms())),
                 });
             };
             // perf would OR the two values, which is never what was meant.

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::TempDir;
 
 use super::device::Format;
-use super::syntax::Listed;
+use super::list::Listed;
 use crate::cpu::Sysfs;
 use crate::event::levels::Levels;
 use crate::event::*;

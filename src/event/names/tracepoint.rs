@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::error::{NameError, Quoted};
 use super::modifiers::Modifiers;
-use super::nearest;
+use super::words;
 use crate::cpu::{in_any_case, is_word, words_in};
 use crate::event::encoding::{Encoding, Pmu, TYPE_TRACEPOINT};
 use crate::event::levels::Scope;
-use crate::event::named::Named;
-use crate::event::source::Source;
+use crate::event::source::{Named, Source};
 
 /// A vendor's `EVENT:UMASK` has the same form, and usually a `_` in its first word. These
 /// subsystems have one too.
@@ -77,7 +76,7 @@ impl<'a> Tracepoint<'a> {
                 return Err(NameError::UnknownTracepoint {
                     name: name(),
                     word: Quoted::new(word),
-                    nearest: nearest::among(word, known.into_iter()),
+                    nearest: words::nearest(word, known.into_iter()),
                 });
             };
             folder.push(found);

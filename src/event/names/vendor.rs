@@ -1,11 +1,10 @@
 //! The CPU makers' own names, which libpfm4 translates.
 
 use super::error::{NameError, Quoted};
-use super::{nearest, words};
+use super::words;
 use crate::cpu::Device;
 use crate::event::encoding::{Encoding, Pmu};
-use crate::event::named::Named;
-use crate::event::source::Source;
+use crate::event::source::{Named, Source};
 use crate::sys::libpfm::{self, Code, Failure, Library, Unavailable};
 
 /// libpfm4's own ways to choose privilege levels. They are refused, because only modifiers do that here.
@@ -32,7 +31,7 @@ pub(crate) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, 
             Err(Failure::Refused(reason)) => Err(NameError::VendorRefused {
                 name: Quoted::new(name),
                 reason,
-                nearest: nearest::among(name, names(library)),
+                nearest: words::nearest(name, names(library)),
             }),
             _ => Ok(None),
         };

@@ -1,6 +1,6 @@
 //! What was counted between one record of a span and the next.
 
-use super::fields::Flaw;
+use super::chunk::Flaw;
 use super::metadata::{Calibration, EventEntry};
 use super::records::{Edge, PauseCause, RawRecord, tag};
 

@@ -1,6 +1,6 @@
 //! The payloads that describe the run and each thread.
 
-use super::fields::{Fields, Flaw, put_text};
+use super::chunk::{Fields, Flaw, put_text};
 use super::records::{Edge, PauseCause};
 use crate::event::Unit;
 use crate::sys::MAX_VALUES;

@@ -1,13 +1,11 @@
 //! The profile file, as `docs/formats.md` specifies it. Every later release must read it.
 
 mod chunk;
-mod fields;
 mod intervals;
 mod metadata;
 mod records;
 
-pub(super) use chunk::{CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, checksum};
-pub(super) use fields::{Fields, Flaw, put_text};
+pub(super) use chunk::{CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, Fields, Flaw, checksum, put_text};
 pub(super) use intervals::{Boundary, Intervals};
 pub(super) use metadata::{Calibration, EventEntry, Header, ThreadEntry};
 pub(super) use records::{Edge, PauseCause, RawRecord, Role, SPAN_ID_PERIOD, tag};

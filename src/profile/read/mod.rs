@@ -6,7 +6,6 @@ mod decoder;
 mod measureme;
 pub(crate) mod parents;
 pub(crate) mod profile;
-mod selection;
 mod span_stack;
 mod summary;
 pub(crate) mod sums;

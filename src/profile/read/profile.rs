@@ -8,7 +8,6 @@ use std::path::Path;
 use super::amount::Amount;
 use super::decoder::Decoder;
 use super::parents::Parents;
-use super::selection::Selection;
 use super::span_stack::{OpenSpan, SpanAmounts, SpanStack};
 use super::timeline::{
     Action, Activity, Catalogue, EventInfo, RawArgument, ThreadInfo, Timeline, Warning,
@@ -506,5 +505,26 @@ mod tests {
     fn a_measureme_file_names_the_feature_that_reads_it() {
         let error = super::Profile::from_reader(&b"MMPD\x09\0\0\0"[..]).unwrap_err();
         assert!(error.to_string().contains("feature `measureme`"), "{error}");
+    }
+}
+
+/// Which labels' records are given to the caller. With no test, all are.
+#[derive(Default)]
+pub(crate) struct Selection {
+    pub test: Option<Box<Test>>,
+    /// By label, so that each is tested once.
+    verdicts: Vec<Option<bool>>,
+}
+
+type Test = dyn Fn(&str) -> bool + Send;
+
+impl Selection {
+    #[inline]
+    pub fn has(&mut self, label: u32, texts: &[Box<str>]) -> bool {
+        let (Some(test), label) = (&self.test, label as usize) else {
+            return true;
+        };
+        self.verdicts.resize(texts.len(), None);
+        *self.verdicts[label].get_or_insert_with(|| test(&texts[label]))
     }
 }

@@ -3,7 +3,6 @@
 mod adapter;
 mod calibrate;
 mod entries;
-mod environment;
 pub(crate) mod global;
 mod label;
 mod local;

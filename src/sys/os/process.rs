@@ -1,6 +1,8 @@
-//! The process's clock, ids, limits and file locks.
+//! The process's clock, ids and limits, and its locks on files and on memory.
 
+use std::ffi::c_int;
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 use super::errno::Errno;
@@ -43,4 +45,24 @@ pub(crate) fn try_lock(file: &File) -> Result<(), Errno> {
 pub(crate) fn unlock(file: &File) {
     // SAFETY: the call takes no pointer.
     unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_UN) };
+}
+
+/// Locks the pages that are present, and the others as they are touched.
+pub(crate) fn lock_memory_on_fault(range: &Range<usize>) -> Result<(), Errno> {
+    const MLOCK_ONFAULT: c_int = 1;
+    // SAFETY: locking changes no memory's content, and the kernel checks the range.
+    let result =
+        unsafe { libc::syscall(libc::SYS_mlock2, range.start, range.len(), MLOCK_ONFAULT) };
+    Errno::check(result).map(drop)
+}
+
+/// Makes every page present, and locks it.
+pub(crate) fn lock_memory(range: &Range<usize>) -> Result<(), Errno> {
+    // SAFETY: locking changes no memory's content, and the kernel checks the range.
+    Errno::check(unsafe { libc::syscall(libc::SYS_mlock, range.start, range.len()) }).map(drop)
+}
+
+pub(crate) fn unlock_memory(range: &Range<usize>) -> Result<(), Errno> {
+    // SAFETY: unlocking changes no memory's content, and the kernel checks the range.
+    Errno::check(unsafe { libc::syscall(libc::SYS_munlock, range.start, range.len()) }).map(drop)
 }

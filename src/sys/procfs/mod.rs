@@ -4,7 +4,6 @@
 //! them while the program may be inside `malloc`.
 
 mod maps;
-mod stat;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -13,7 +12,6 @@ use std::{fs, io};
 
 pub(crate) use maps::Mapping;
 pub(crate) use maps::{SmapsEntry, parse_size, parse_smaps};
-pub(crate) use stat::Stat;
 
 /// The file that holds the kernel's version.
 pub(crate) const OS_RELEASE: &str = "/proc/sys/kernel/osrelease";
@@ -94,5 +92,59 @@ impl Fields {
     /// In a status, whether the task is under seccomp.
     pub fn has_seccomp(&self) -> Option<bool> {
         self.word("Seccomp", 0).map(|mode: u32| mode != 0)
+    }
+}
+
+/// The fields of a task's `stat` file that follow its name.
+pub(crate) struct Stat<'a>(&'a str);
+
+impl<'a> Stat<'a> {
+    /// The name is in brackets and may hold any bytes, brackets too.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let after_name = bytes.rsplit(|byte| *byte == b')').next()?;
+        str::from_utf8(after_name).ok().map(Self)
+    }
+
+    /// A letter, such as `R` for running.
+    pub fn state(&self) -> Option<char> {
+        self.field(3)
+    }
+
+    pub fn parent(&self) -> Option<u32> {
+        self.field(4)
+    }
+
+    /// The kernel's `PF_` flags.
+    pub fn flags(&self) -> Option<u32> {
+        self.field(9)
+    }
+
+    /// In clock ticks since boot. It tells a task from an earlier one with the same id.
+    pub fn start_time(&self) -> Option<u64> {
+        self.field(22)
+    }
+
+    /// The bounds of the code, the start of the stack, and the outer bounds of the arguments and the
+    /// environment. Those that may not be read are 0 or 1.
+    pub fn layout(&self) -> [u64; 5] {
+        [26, 27, 28, 48, 51].map(|number| self.field(number).unwrap_or(0))
+    }
+
+    /// `number` is as in proc(5), where the name is field 2.
+    fn field<T: FromStr>(&self, number: usize) -> Option<T> {
+        self.0.split_whitespace().nth(number - 3)?.parse().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pass_for_fields() {
+        let line = b"7 (a) Z 1 \xff) S 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23\n";
+        let stat = Stat::parse(line).unwrap();
+        assert_eq!((stat.state(), stat.parent()), (Some('S'), Some(4)));
+        assert_eq!((stat.flags(), stat.start_time()), (Some(9), Some(22)));
     }
 }

@@ -8,7 +8,6 @@ mod matching;
 mod noise;
 mod run;
 mod spread;
-mod text;
 mod track;
 
 use std::collections::BTreeSet;
@@ -48,7 +47,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if arguments.json {
         output::print_json("pmcount-aggregate", 1, &noise)?;
     } else {
-        Medium::Terminal.print(&text::document(&noise, arguments.top))?;
+        Medium::Terminal.print(&noise::document(&noise, arguments.top))?;
     }
     noise.warnings.iter().for_each(output::warning);
     Ok(ExitCode::SUCCESS)

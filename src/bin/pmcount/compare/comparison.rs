@@ -1,13 +1,17 @@
-//! Each command's results, beside those of the first.
+//! Each command's results beside those of the first, and their JSON.
+
+use std::io::{self, Write};
 
 use pmcount::__program::{EventRuns, shortfalls};
 use pmcount::Event;
 use pmcount::bench::Summary;
+use serde::Serialize;
 
 use super::change::{self, Change, Verdict};
 use crate::diff::largest_changes;
 use crate::shared::document::Table;
-use crate::stat::{Moments, Subject, command_line};
+use crate::shared::output;
+use crate::stat::{Moments, Saved, Subject, command_line};
 
 const FUNCTIONS_SHOWN: usize = 5;
 
@@ -90,4 +94,49 @@ pub fn notes(subjects: &[Subject], candidates: &[Candidate]) -> Vec<String> {
         notes.extend(own.map(|note| format!("`{}`: {note}", candidate.summary.name())));
     }
     notes
+}
+
+#[derive(Serialize)]
+struct Compared<'a> {
+    #[serde(flatten)]
+    saved: Saved<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    changes: Vec<Changed>,
+}
+
+#[derive(Serialize)]
+struct Changed {
+    event: String,
+    old_mean: Option<f64>,
+    new_mean: Option<f64>,
+    difference: Option<f64>,
+    margin: Option<f64>,
+    percent: Option<f64>,
+    percent_interval: Option<[f64; 2]>,
+    verdict: Verdict,
+}
+
+/// Writes saved results, with the changes beside them.
+pub fn write_json(out: &mut dyn Write, candidates: &[Candidate]) -> io::Result<()> {
+    let compared = candidates.iter().map(|it| Compared {
+        saved: Saved {
+            summary: &it.summary,
+            command: &it.command,
+        },
+        changes: it.rows.iter().map(changed).collect(),
+    });
+    output::write_json(out, &Vec::from_iter(compared))
+}
+
+fn changed(row: &Row) -> Changed {
+    Changed {
+        event: row.event.to_string(),
+        old_mean: row.old.moments.map(|it| it.mean),
+        new_mean: row.new.moments.map(|it| it.mean),
+        difference: row.change.map(|it| it.difference),
+        margin: row.change.and_then(|it| it.margin),
+        percent: row.change.and_then(|it| it.percent),
+        percent_interval: row.change.and_then(|it| it.percent_interval),
+        verdict: row.change.map_or(Verdict::Unknown, |it| it.verdict),
+    }
 }

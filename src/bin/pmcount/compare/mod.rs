@@ -5,7 +5,6 @@ mod change;
 mod commands;
 mod comparison;
 mod document;
-mod json;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -95,7 +94,7 @@ fn print(
         return Ok(());
     }
     if arguments.options.json {
-        return output::print(|out| json::write(out, candidates));
+        return output::print(|out| comparison::write_json(out, candidates));
     }
     let medium = Medium::new(arguments.markdown);
     let notes = [notes, &subjects[0].runner.launcher.shortfalls].concat();
@@ -116,7 +115,7 @@ fn save(paths: &[PathBuf], subjects: &[Subject], candidates: &[Candidate]) -> an
         }
         let saved = saving::replace(path, |out| {
             if paths.len() == 1 {
-                return json::write(out, candidates);
+                return comparison::write_json(out, candidates);
             }
             // `diff` pairs results by name, so each gets the one that `stat` gives.
             let saved = Saved {

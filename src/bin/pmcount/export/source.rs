@@ -6,9 +6,9 @@ use anyhow::Context;
 use pmcount::Unit;
 use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind, Warning};
 
+use crate::report::profile::breakdown::{Detail, View};
 use crate::report::profile::gather::Report;
 use crate::report::profile::rows::Rows;
-use crate::report::profile::view::{Detail, View};
 use crate::shared::nesting::{self, Nesting};
 use crate::shared::{output, reading};
 

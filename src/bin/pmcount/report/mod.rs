@@ -17,10 +17,9 @@ use crate::shared::label_filter::LabelFilter;
 use crate::shared::printer::Medium;
 use crate::shared::source::{self, Content};
 use crate::shared::{function_table, nesting, output, reading};
+use profile::breakdown::{Detail, View};
 use profile::files::{self, Files};
-use profile::gather::Report;
-use profile::sum::Sum;
-use profile::view::{Detail, View};
+use profile::gather::{Report, Sum};
 use profile::{document, json};
 
 /// Nobody reads a longer table, and laying one out takes memory.

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use pmcount::__program::{defer_interruptions, interruption};
 
-use super::coverage::CoverageCheck;
 use super::events::Choice;
 use super::intervals::{Intervals, Laps};
 use super::tally::Tally;
+use super::watched::CoverageCheck;
 
 /// How soon an exit or a signal is noticed.
 const POLL: Duration = Duration::from_millis(20);

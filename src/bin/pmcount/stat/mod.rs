@@ -2,9 +2,7 @@
 
 mod arguments;
 mod attached;
-mod coverage;
 mod csv;
-mod environment;
 mod events;
 mod intervals;
 mod moments;
@@ -31,10 +29,9 @@ use crate::shared::{output, saving};
 use intervals::Intervals;
 
 pub use arguments::{Arguments, USUAL_NAME};
-pub use environment::check_environment;
 pub use events::{Choice, choose};
 pub use moments::Moments;
-pub use options::{Options, runs_from};
+pub use options::{Options, check_environment, runs_from};
 pub use runner::{Output, Runner, Setup};
 pub use runs::{Schedule, Subject, make};
 pub use tally::{Saved, Tally};

@@ -10,12 +10,11 @@ use pmcount::__program::{
 };
 use pmcount::Count;
 
-use super::coverage::CoverageCheck;
 use super::events::Choice;
 use super::intervals::Intervals;
 use super::process;
 use super::streams::{self, Input};
-use super::watched::Watched;
+use super::watched::{CoverageCheck, Watched};
 use crate::shared::steadying::{Ended, Launcher, Steadying};
 
 /// How commands are run and counted.

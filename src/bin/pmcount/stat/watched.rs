@@ -1,11 +1,11 @@
-//! Whose events are counted, and the groups that count them.
+//! Whose events are counted, the groups that count them, and the check that those saw all of a run.
 
 use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, ensure};
 use pmcount::__program::diagnosis::{Fields, parse_cpu_list};
-use pmcount::__program::{events_of, lap, share_among};
+use pmcount::__program::{Coverage, Followed, Witness, events_of, is_usage, lap, share_among};
 use pmcount::{Builder, Count, Counts, Event, Group, Target};
 
 const ONLINE_CPUS: &str = "/sys/devices/system/cpu/online";
@@ -138,4 +138,53 @@ impl Counters {
         };
         self.events.iter().enumerate().map(sum).collect()
     }
+}
+
+pub struct CoverageCheck {
+    /// Or the answer, if there is nothing to follow or no way to follow it.
+    witness: Result<Witness, Coverage>,
+    /// The clock and the kernel's account of a command are not counters, and cannot be dropped.
+    has_counters: bool,
+}
+
+impl CoverageCheck {
+    pub fn start(watched: &Watched, builder: &Builder) -> anyhow::Result<Self> {
+        let is_counter = |event: Event| event != Event::WALL_TIME && !is_usage(event);
+        let has_counters = events_of(builder)?.into_iter().any(is_counter);
+        let follow = |followed: Followed<'_>| anyhow::Ok(Witness::open(followed, &online_cpus()?)?);
+        let witness = match watched {
+            Watched::Machine => Err(Coverage::Whole),
+            // A process may have too many threads for a descriptor on each CPU.
+            Watched::Processes(ids) => {
+                let threads = Vec::from_iter(ids.iter().flat_map(|id| threads_of(*id)));
+                follow(Followed::Threads(&threads)).map_err(|_| Coverage::Unknown)
+            }
+            Watched::Command if !has_counters => {
+                follow(Followed::NextCommand).map_err(|_| Coverage::Whole)
+            }
+            Watched::Command => Ok(follow(Followed::NextCommand).context(
+                "cannot follow the command's processes, which takes two descriptors and 132 KiB of \
+                 locked memory for each CPU",
+            )?),
+        };
+        Ok(Self {
+            witness,
+            has_counters,
+        })
+    }
+
+    pub fn end(self) -> Coverage {
+        match self.witness.map_or_else(|known| known, Witness::coverage) {
+            Coverage::LeftRunning => Coverage::LeftRunning,
+            _ if !self.has_counters => Coverage::Whole,
+            coverage => coverage,
+        }
+    }
+}
+
+fn threads_of(process: u32) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(format!("/proc/{process}/task"))
+        .into_iter()
+        .flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }

@@ -3,10 +3,216 @@
 //! The format is read here because analyzeme trusts a file: on damage it panics, prints or recurses
 //! without end. The tests compare the two readers.
 
-mod import;
 mod metadata;
 mod streams;
 mod strings;
 mod titles;
 
-pub(super) use import::Import;
+use std::collections::{BTreeMap, HashSet};
+use std::io::Read;
+
+use super::timeline::{Action, Catalogue, Step, ThreadInfo, Timeline, Warning};
+use crate::error::{Error, Result};
+use crate::profile::error::MeasuremeFlaw as Flaw;
+use metadata::Metadata;
+use streams::{Payload, Streams};
+use strings::Strings;
+use titles::{Meaning, Title, Titles};
+
+/// Turns measureme's intervals into nested beginnings and ends.
+pub struct Import {
+    name: String,
+    /// The last comes first.
+    boundaries: Vec<Boundary>,
+    titles: Vec<Title>,
+    threads: Vec<ThreadState>,
+    last_reading: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Boundary {
+    /// Or a number of hits.
+    reading: u64,
+    thread_id: u32,
+    /// An index into the titles for a hit or where a span begins, and `None` where one ends.
+    title: Option<u32>,
+}
+
+#[derive(Default)]
+struct ThreadState {
+    reading: Option<u64>,
+    begun: u64,
+    open: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Interval {
+    start: u64,
+    end: u64,
+    title: u32,
+}
+
+impl Import {
+    /// Reads all of `source`, which is just past the file's magic number.
+    pub fn open(source: impl Read, name: String) -> Result<(Self, Catalogue)> {
+        let streams = Streams::read(source, &name)?;
+        Self::decode(&streams, &name).map_err(|flaw| flaw.of(&name))
+    }
+
+    fn decode(streams: &Streams, name: &str) -> Result<(Self, Catalogue), Flaw> {
+        let mut strings = Strings::new(streams);
+        let mut catalogue = Metadata::parse(&strings.metadata()?)?.into_catalogue();
+        let mut titles = Titles::default();
+        let title_of_event = (streams
+            .events()
+            .map(|event| titles.number(&event, &mut strings)))
+        .collect::<Result<Vec<_>, _>>()?;
+        let (titles, labels) = titles.into_lists();
+        catalogue.labels = labels;
+
+        let mut import = Self {
+            name: name.to_owned(),
+            boundaries: Vec::with_capacity(2 * title_of_event.len()),
+            titles,
+            threads: Vec::new(),
+            last_reading: None,
+        };
+        import.nest(streams, title_of_event, &mut catalogue)?;
+        // rustc names its queries as it exits, but leaves a few unnamed in a whole file too.
+        if streams.ends_abruptly() && import.has_unnamed_span(&catalogue) {
+            catalogue.warnings.push(Warning::CutShort);
+        }
+        Ok((import, catalogue))
+    }
+
+    /// Spans are stored as they end. Going backwards, as analyzeme does, each is a child of the
+    /// nearest one that contains it.
+    fn nest(
+        &mut self,
+        streams: &Streams,
+        title_of_event: Vec<Option<u32>>,
+        catalogue: &mut Catalogue,
+    ) -> Result<(), Flaw> {
+        let mut stacks = BTreeMap::<u32, Vec<Interval>>::new();
+        let mut overlaps = 0_u64;
+        let beginning = |span: Interval, thread_id| Boundary {
+            reading: span.start,
+            thread_id,
+            title: Some(span.title),
+        };
+        // rustc can record the same hits both as a number and singly, which tells more.
+        let placed: HashSet<u32> = (self.titles.iter())
+            .filter_map(|title| (title.meaning == Meaning::Hit).then_some(title.name.label))
+            .collect();
+        for (event, title) in streams.events().rev().zip(title_of_event.into_iter().rev()) {
+            let Some(title) = title else { continue };
+            let (Title { name, meaning }, thread_id) =
+                (self.titles[title as usize], event.thread_id);
+            let hit = |reading| Boundary {
+                reading,
+                thread_id,
+                title: Some(title),
+            };
+            let (start, end) = match event.payload {
+                Payload::Interval(start, end) => (start, end),
+                Payload::Instant(at) => (at, at),
+                Payload::Integer(_) if placed.contains(&name.label) => continue,
+                Payload::Integer(hits) => {
+                    stacks.entry(thread_id).or_default();
+                    self.boundaries.push(hit(hits));
+                    continue;
+                }
+            };
+            if end < start {
+                return Err(Flaw::Backwards);
+            }
+            let stack = stacks.entry(thread_id).or_default();
+            let mut is_overlapping = false;
+            while let Some(later) = stack.pop_if(|later| start < later.start || later.end < end) {
+                is_overlapping |= later.start < end;
+                self.boundaries.push(beginning(later, thread_id));
+            }
+            if meaning == Meaning::Hit {
+                self.boundaries.push(hit(start));
+                continue;
+            }
+            overlaps += u64::from(is_overlapping);
+            self.boundaries.push(Boundary {
+                reading: end,
+                thread_id,
+                title: None,
+            });
+            stack.push(Interval { start, end, title });
+        }
+        for (id, stack) in stacks {
+            let beginnings = stack.into_iter().rev().map(|span| beginning(span, id));
+            self.boundaries.extend(beginnings);
+            self.threads.push(ThreadState::default());
+            catalogue.threads.push(ThreadInfo {
+                id,
+                name: None,
+                overhead: Vec::new(),
+            });
+        }
+        if overlaps > 0 {
+            catalogue.caveats.push(format!(
+                "spans that overlap another of their thread without nesting: {overlaps}; what \
+                 they share counts twice"
+            ));
+        }
+        Ok(())
+    }
+
+    fn has_unnamed_span(&self, catalogue: &Catalogue) -> bool {
+        (self.titles.iter())
+            .filter(|title| matches!(title.meaning, Meaning::Span(_)))
+            .any(|title| *catalogue.labels[title.name.label as usize] == *strings::UNKNOWN)
+    }
+}
+
+impl Timeline for Import {
+    fn next_step(
+        &mut self,
+        catalogue: &mut Catalogue,
+        interval: &mut [Option<u64>],
+    ) -> Result<Option<Step>> {
+        let Some(boundary) = self.boundaries.pop() else {
+            return Ok(None);
+        };
+        let thread = catalogue
+            .threads
+            .partition_point(|thread| thread.id < boundary.thread_id);
+        let title = boundary.title.map(|title| self.titles[title as usize]);
+        let title = title.map(|it| (it.meaning, it.name));
+        if let Some((Meaning::HitCount, name)) = title {
+            self.last_reading = None;
+            interval.fill(Some(0));
+            return Ok(Some((thread, Action::HitCount(name, boundary.reading))));
+        }
+        self.last_reading = Some(boundary.reading);
+        let state = &mut self.threads[thread];
+        let previous = state.reading.replace(boundary.reading);
+        interval.fill(previous.map(|previous| boundary.reading.saturating_sub(previous)));
+        let action = match title {
+            Some((Meaning::Span(activity), name)) => {
+                state.begun += 1;
+                state.open.push(state.begun);
+                Action::Begin(state.begun, activity, name)
+            }
+            Some((_, name)) => Action::Hit(name),
+            None => Action::End {
+                id: state.open.pop().ok_or_else(|| self.unmatched_end())?,
+                id_period: u64::MAX,
+            },
+        };
+        Ok(Some((thread, action)))
+    }
+
+    fn raw_reading(&self, event: usize) -> Option<u64> {
+        self.last_reading.filter(|_| event == 0)
+    }
+
+    fn unmatched_end(&self) -> Error {
+        Flaw::Backwards.of(&self.name)
+    }
+}

@@ -10,8 +10,21 @@ use pmcount::profile::{ArgumentValue, Record, RecordKind};
 use super::coverage::Coverage;
 use super::numbered::NumberedRows;
 use super::rows::{Name, Rows, Weight};
-use super::view::{Detail, View};
 use crate::shared::nesting::Nesting;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct View {
+    pub detail: Detail,
+    pub by_thread: bool,
+    pub by_file: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Labels,
+    Arguments,
+    Tree,
+}
 
 pub struct Breakdown {
     view: View,

@@ -1,6 +1,6 @@
 //! The report of one profile or several.
 
-mod breakdown;
+pub mod breakdown;
 mod coverage;
 pub mod document;
 pub mod files;
@@ -8,5 +8,3 @@ pub mod gather;
 pub mod json;
 mod numbered;
 pub mod rows;
-pub mod sum;
-pub mod view;

@@ -1,12 +1,41 @@
-//! `pmcount run --clock`: a command whose clocks count an event.
+//! `pmcount run`: a command with less noise, or with clocks that count an event.
 
-use std::process::ExitStatus;
+use std::ffi::OsString;
+use std::process::{ExitCode, ExitStatus};
 
-use pmcount::__program::{ClockOptions, run_clocked};
+use pmcount::__program::{ClockOptions, die_like, run_clocked};
 use pmcount::{Event, Unit};
 
 use crate::shared::output;
-use crate::shared::steadying::Launcher;
+use crate::shared::steadying::{Launcher, Steadying};
+
+/// Run a command with less noise: ASLR and jemalloc's timed purge off, and more on request
+///
+/// Each measure is reported on stderr as applied or refused, and a refusal does not stop the run.
+/// The exit status is the command's.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print warnings only
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    steadying: Steadying,
+
+    #[command(flatten)]
+    clock: Clock,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let mut launcher = arguments.steadying.launcher(&arguments.command)?;
+    launcher.is_quiet = arguments.quiet;
+    launcher.launch.tells_command = true;
+    Ok(die_like(arguments.clock.run(&mut launcher)?).into())
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Clock")]

@@ -20,6 +20,8 @@ use crate::sys::launch::{self as sys, Forwarding};
 /// jemalloc reads the first. The Rust crates that bundle it with a prefix read the second.
 const JEMALLOC_VARIABLES: [&str; 2] = ["MALLOC_CONF", "_RJEM_MALLOC_CONF"];
 const DECAY_OPTIONS: [&str; 2] = ["dirty_decay_ms", "muzzy_decay_ms"];
+/// Without it, perl seeds its hashes from `/dev/urandom`, which only the translator can fix.
+const PERL_SEED: &str = "PERL_HASH_SEED";
 
 /// The measures for a command.
 #[derive(Clone, Copy, Debug)]
@@ -142,10 +144,11 @@ impl Launch {
             record(Subject::Purge, stop_timed_purge(command));
         }
         if self.fixed_random {
-            record(
-                Subject::Random,
-                fixed_random::install(server).map(|()| Effect::Plain),
-            );
+            let installed = fixed_random::install(server);
+            if installed.is_ok() && env::var_os(PERL_SEED).is_none() {
+                command.env(PERL_SEED, "1");
+            }
+            record(Subject::Random, installed.map(|()| Effect::Plain));
         }
         if self.portable {
             let pinned = match self.has_fixed_cpu {

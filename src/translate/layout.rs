@@ -14,7 +14,7 @@ const MIB: u64 = 1 << 20;
 pub(crate) const TOTALS: usize = 32;
 /// How many different places may start a thread or a process in a region. libc has about five.
 pub(crate) const CLONE_SITES: usize = 32;
-/// The clock's routine knows which of the system calls below this number are watched.
+/// A command's filter knows which of the system calls below this number are watched.
 pub(crate) const EXACT_SYSCALLS: usize = 512;
 /// The trace is aligned to its size, so its end is the only cursor whose low 16 bits are 0.
 pub(crate) const TRACE_BYTES: u64 = 1 << 16;
@@ -102,6 +102,8 @@ pub(crate) enum Slot {
     AfterSyscall,
     /// Where the thread that starts this cache's thread goes after `clone`.
     Spawner,
+    /// Nonzero if a command's filter must let no system call go.
+    StopsAtEveryCall,
 
     /// Why the thread is in its trap: the number of a stub, or a reserved value.
     Exit = 32,

@@ -29,10 +29,10 @@ pub(crate) mod image;
 #[cfg(has_translator)]
 pub(crate) mod layout;
 #[cfg(has_translator)]
-pub(crate) mod mappings;
-#[cfg(has_translator)]
 pub(crate) mod placement;
 #[cfg(has_translator)]
 mod rseq;
+#[cfg(has_translator)]
+pub(crate) mod syscalls;
 #[cfg(all(test, has_translator))]
 mod tests;

@@ -191,10 +191,9 @@ fn an_indirect_branch_loads_its_operand_as_it_was_written() {
 
 #[test]
 fn what_cannot_run_from_a_copy_is_refused_only_when_it_is_reached() {
-    let cases: [&[u8]; 9] = [
+    let cases: [&[u8]; 8] = [
         &[0xcc],                   // int3
         &[0xcd, 0x80],             // int 0x80
-        &[0x0f, 0x0b],             // ud2
         &[0x48, 0xcb],             // retf
         &[0xff, 0x28],             // jmp far [rax]
         &[0x48, 0xcf],             // iretq

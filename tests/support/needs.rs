@@ -77,6 +77,8 @@ pub enum Need {
     ShadowStack,
     /// `PR_SET_MDWE`, from Linux 6.3.
     DenyWriteExecute,
+    /// Syscall user dispatch that `ptrace` can change, from Linux 6.4.
+    UserDispatch,
     /// A libc that registers each thread for restartable sequences.
     Rseq,
     Xsave,
@@ -223,6 +225,15 @@ impl Need {
                 process::holds_in_a_child(process::deny_write_execute),
                 "PR_SET_MDWE",
             ),
+            Self::UserDispatch => {
+                let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+                let version = Vec::from_iter(
+                    release
+                        .split(['.', '-'])
+                        .map_while(|it| it.parse::<u32>().ok()),
+                );
+                unless(version >= vec![6, 4], "Linux 6.4")
+            }
             Self::Rseq => unless(
                 process::rseq_offset().is_some(),
                 "a libc that registers rseq",

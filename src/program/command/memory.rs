@@ -1,17 +1,21 @@
 //! A traced process's memory, and which parts of it are code.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use ahash::AHashSet;
 
 use super::executions::Executions;
 use super::process;
 use crate::functions::FileOffset;
-use crate::sys::procfs::Mapping;
+use crate::sys::procfs::{Fields, Mapping};
 use crate::sys::trace::Tracee;
 use crate::translate::host::Trust;
 
@@ -19,6 +23,9 @@ pub(super) struct Memory {
     file: File,
     /// In the order of their addresses.
     code: Vec<CodeMapping>,
+    written: Rc<RefCell<WrittenFiles>>,
+    /// Whether any page may be written through `/proc`.
+    is_exposed: bool,
 }
 
 struct CodeMapping {
@@ -26,15 +33,84 @@ struct CodeMapping {
     trust: Trust,
     /// Where it starts in its file, and that file's path.
     file: Option<(u64, PathBuf)>,
+    inode: u64,
     /// The file's number, once code has been taken from it.
     file_number: Option<usize>,
 }
 
+/// A file that has been opened for writing, through which the kernel may change code.
+#[derive(Clone, Copy)]
+pub(super) enum Writer {
+    /// `/proc/PID/mem`. The id may be one of another namespace, so it is taken for that of any process.
+    Memory,
+    File {
+        inode: u64,
+    },
+}
+
+/// The files whose mappings can change with no change to the mappings. They are known by inode alone,
+/// since some file systems give `maps` another device than `stat`. A mix-up only costs time.
+#[derive(Default)]
+pub(super) struct WrittenFiles {
+    opened: AHashSet<u64>,
+    /// Parts that a process may have its own copy of, which `madvise` can throw away.
+    patched: AHashSet<(u64, Range<u64>)>,
+}
+
+impl Writer {
+    pub fn of_descriptor(thread: Tracee, descriptor: i32) -> Option<Self> {
+        let details = Fields::read(format_args!("{thread}/fdinfo/{descriptor}"));
+        let flags = i32::from_str_radix(details.get("flags")?, 8).ok()?;
+        let link = process::descriptor(thread, descriptor);
+        let path = fs::read_link(&link).ok()?;
+        let is_id = |name: &OsStr| name.as_bytes().iter().all(u8::is_ascii_digit);
+        if flags & libc::O_ACCMODE == libc::O_RDONLY {
+            None
+        } else if path.ends_with("mem") && path.parent()?.file_name().is_some_and(is_id) {
+            Some(Self::Memory)
+        } else {
+            // Asking the file system could wait for a FUSE server that is itself being traced.
+            let known = details.word("ino", 0).map(|inode| Self::File { inode });
+            known.or_else(|| Self::of_path(&link))
+        }
+    }
+
+    pub fn of_path(path: &Path) -> Option<Self> {
+        let inode = fs::metadata(path).ok()?.ino();
+        Some(Self::File { inode })
+    }
+}
+
+impl WrittenFiles {
+    pub fn note(&mut self, writer: Writer) {
+        if let Writer::File { inode } = writer {
+            self.opened.insert(inode);
+        }
+    }
+
+    /// The kernel executes no file that is open for writing.
+    pub fn note_exec(&mut self, thread: Tracee) {
+        if let Some(Writer::File { inode }) = Writer::of_path(&process::entry(thread, "exe")) {
+            self.opened.remove(&inode);
+        }
+    }
+
+    fn may_change(&self, mapping: &Mapping) -> bool {
+        let part = mapping.offset..mapping.offset + (mapping.range.end - mapping.range.start);
+        let is_patched = |it: &(u64, _)| it.0 == mapping.inode && overlap(&it.1, &part);
+        mapping.path.starts_with(b"/memfd:")
+            || self.opened.contains(&mapping.inode)
+            || self.patched.iter().any(is_patched)
+    }
+}
+
 impl Memory {
-    pub fn open(thread: Tracee) -> io::Result<Self> {
+    pub fn open(thread: Tracee, written: Rc<RefCell<WrittenFiles>>) -> io::Result<Self> {
         let mut memory = Self {
             file: File::open(process::entry(thread, "mem"))?,
             code: Vec::new(),
+            written,
+            is_exposed: false,
         };
         memory.read_mappings(thread)?;
         Ok(memory)
@@ -42,11 +118,37 @@ impl Memory {
 
     pub fn read_mappings(&mut self, thread: Tracee) -> io::Result<()> {
         let lines = fs::read(process::entry(thread, "maps"))?;
-        self.code = lines
-            .split(|byte| *byte == b'\n')
-            .filter_map(code_mapping)
-            .collect();
+        let written = self.written.borrow();
+        let may_change = |mapping: &Mapping| self.is_exposed || written.may_change(mapping);
+        let lines = lines.split(|byte| *byte == b'\n');
+        self.code = Vec::from_iter(lines.filter_map(|line| code_mapping(line, may_change)));
         Ok(())
+    }
+
+    /// Returns the fixed code that `writer` can change. The mappings must then be read again.
+    pub fn expose_to(&mut self, writer: Writer) -> Vec<Range<u64>> {
+        self.is_exposed |= matches!(writer, Writer::Memory);
+        let is_exposed = |mapping: &&CodeMapping| match writer {
+            Writer::Memory => true,
+            Writer::File { inode } => mapping.inode == inode,
+        };
+        let fixed = self.code.iter().filter(|it| it.trust == Trust::Fixed);
+        Vec::from_iter(fixed.filter(is_exposed).map(|it| it.range.clone()))
+    }
+
+    /// Call it when pages that could be written to have become code.
+    pub fn note_patch(&mut self, thread: Tracee, range: &Range<u64>) -> io::Result<()> {
+        let fixed =
+            (self.code.iter()).filter(|it| it.trust == Trust::Fixed && overlap(range, &it.range));
+        let parts = Vec::from_iter(fixed.filter_map(|it| {
+            let (offset, _) = it.file.as_ref()?;
+            Some((it.inode, *offset..offset + (it.range.end - it.range.start)))
+        }));
+        if parts.is_empty() {
+            return Ok(());
+        }
+        self.written.borrow_mut().patched.extend(parts);
+        self.read_mappings(thread)
     }
 
     /// Reads the mappings again if `address` is no code. A stack can grow into new code with no
@@ -96,11 +198,17 @@ impl Memory {
         self.file.read_exact_at(into, address).is_ok()
     }
 
+    /// The bytes from `address` on, with zeros for those that are not there.
+    pub fn read_padded<const N: usize>(&self, address: u64) -> [u8; N] {
+        let mut bytes = [0; N];
+        let _ = self.file.read_at(&mut bytes, address);
+        bytes
+    }
+
     /// A path that a system call is given.
     pub fn read_path(&self, address: u64) -> Option<PathBuf> {
-        let mut bytes = [0; libc::PATH_MAX as usize];
-        let length = self.file.read_at(&mut bytes, address).ok()?;
-        let path = bytes[..length].split(|byte| *byte == 0).next()?;
+        let bytes: [u8; libc::PATH_MAX as usize] = self.read_padded(address);
+        let path = bytes.split(|byte| *byte == 0).next()?;
         Some(OsStr::from_bytes(path).into())
     }
 
@@ -121,7 +229,7 @@ pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
 }
 
 /// The code that a line of `maps` describes, if it describes any.
-fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
+fn code_mapping(line: &[u8], may_change: impl Fn(&Mapping) -> bool) -> Option<CodeMapping> {
     let mapping = Mapping::parse(line)?;
     let path = match mapping.path {
         b"[vdso]" => Some(Path::new("vdso")),
@@ -129,11 +237,10 @@ fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
         _ => None,
     };
     let trust = match mapping.permissions {
-        b"r-xp" if path.is_some() => Trust::Fixed,
-        // A checked copy could not read it.
-        b"--xp" => Trust::Fixed,
-        // This one can change unseen as well, so it is run in place, a step at a time.
-        b"--xs" => return None,
+        b"r-xp" if path.is_some() && !may_change(&mapping) => Trust::Fixed,
+        // A checked copy could not read these. One that can change is run in place, a step at a time.
+        b"--xp" if !may_change(&mapping) => Trust::Fixed,
+        [b'-', b'-', ..] => return None,
         // A compiler that runs in the process flips its pages often, and each flip would empty the cache.
         [_, _, b'x', _] => Trust::Checked,
         _ => return None,
@@ -142,6 +249,7 @@ fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
         range: mapping.range,
         trust,
         file: path.map(|path| (mapping.offset, path.into())),
+        inode: mapping.inode,
         file_number: None,
     })
 }
@@ -152,7 +260,7 @@ mod tests {
 
     #[test]
     fn code_that_is_writable_shared_or_generated_is_checked() {
-        let read = |rest| code_mapping(format!("7f00a000-7f00c000 {rest}").as_bytes());
+        let read = |rest| code_mapping(format!("7f00a000-7f00c000 {rest}").as_bytes(), |_| false);
         for (rest, trust) in [
             ("r-xp 00001000 fe:00 12     /lib/a.so", Some(Trust::Fixed)),
             ("r-xp 00000000 00:00 0      [vdso]", Some(Trust::Fixed)),

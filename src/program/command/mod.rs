@@ -20,9 +20,9 @@ mod cache;
 mod clock;
 mod clocked;
 #[cfg(has_translator)]
-mod errand;
-#[cfg(has_translator)]
 mod executions;
+#[cfg(has_translator)]
+mod injection;
 #[cfg(has_tracer)]
 mod kernel_clock;
 #[cfg(has_translator)]
@@ -31,6 +31,8 @@ mod loader;
 mod memory;
 #[cfg(has_tracer)]
 mod process;
+#[cfg(has_translator)]
+mod random_files;
 #[cfg(has_translator)]
 mod runs;
 #[cfg(has_translator)]

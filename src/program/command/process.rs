@@ -25,15 +25,57 @@ pub(super) fn program_name(thread: Tracee) -> String {
     String::from_utf8_lossy(name.trim_ascii_end()).into_owned()
 }
 
-/// If that cannot be found out, it is safe to suppose that it has.
-#[cfg(has_translator)]
-pub(super) fn has_handler(thread: Tracee, signal: std::ffi::c_int) -> bool {
-    use trace::{Mask, mask_of};
+pub(super) fn descriptor(thread: Tracee, number: i32) -> PathBuf {
+    entry(thread, &format!("fd/{number}"))
+}
+
+/// What a process does with a signal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Disposition {
+    Handles,
+    Ignores,
+    StopsOrDies,
+}
+
+/// If that cannot be found out, it is safe to suppose a handler.
+pub(super) fn disposition(thread: Tracee, signal: i32) -> Disposition {
+    const IGNORED: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
     let status = Fields::status(thread);
-    let caught = status
-        .get("SigCgt")
-        .and_then(|it| Mask::from_str_radix(it, 16).ok());
-    caught.unwrap_or(!0) & mask_of(&[signal]) != 0
+    let is_in = |set| signals(&status, set).map(|it| it >> (signal - 1) & 1 == 1);
+    if is_in("SigCgt") != Some(false) {
+        Disposition::Handles
+    } else if is_in("SigIgn") == Some(true) || IGNORED.contains(&signal) {
+        Disposition::Ignores
+    } else {
+        Disposition::StopsOrDies
+    }
+}
+
+/// Whether a signal that the thread does not block is waiting for it.
+pub(super) fn has_pending_signal(thread: Tracee) -> bool {
+    let status = Fields::status(thread);
+    let [own, shared, blocked] =
+        ["SigPnd", "ShdPnd", "SigBlk"].map(|set| signals(&status, set).unwrap_or(0));
+    (own | shared) & !blocked != 0
+}
+
+fn signals(status: &Fields, set: &str) -> Option<u64> {
+    u64::from_str_radix(status.get(set)?, 16).ok()
+}
+
+/// Whether the ids of System V segments mean the same to the thread as to this process.
+pub(super) fn shares_ipc(thread: Tracee) -> bool {
+    fs::read_link(entry(thread, "ns/ipc")).ok() == fs::read_link("/proc/self/ns/ipc").ok()
+}
+
+/// Whether its address space has a limit, or its memory is locked.
+pub(super) fn has_memory_limits(thread: Tracee) -> bool {
+    let limits = fs::read_to_string(entry(thread, "limits")).unwrap_or_default();
+    let limit = (limits.lines()).find_map(|line| line.strip_prefix("Max address space"));
+    limit.is_some_and(|it| !it.trim_start().starts_with("unlimited"))
+        || Fields::status(thread)
+            .word("VmLck", 0)
+            .is_some_and(|kib: u64| kib > 0)
 }
 
 /// Whether it is still traced, and so will have another event.

@@ -20,7 +20,7 @@ const POLLING: Duration = Duration::from_micros(20);
 
 #[derive(Default)]
 pub(super) struct Tracer {
-    /// What happened to other threads during an errand.
+    /// What happened to other threads while one was waited for.
     backlog: VecDeque<(Tracee, Event)>,
     /// Events that come up again at these times, the earliest first.
     postponed: VecDeque<(Instant, Tracee, Event)>,

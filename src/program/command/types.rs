@@ -114,6 +114,10 @@ pub(super) enum Obstacle {
     ShadowStack,
     #[error("uses restartable sequences, which would not be atomic in a copy")]
     RestartableSequence,
+    #[error("turns on syscall user dispatch, which can be followed only from Linux 6.4 on")]
+    UserDispatch,
+    #[error("is in another IPC namespace, from which the clock's memory cannot be reached")]
+    OtherNamespace,
     #[error("needs the addresses at which its translation lay")]
     Displaced,
     #[error("does not let its memory be read: {0}")]

@@ -1,13 +1,10 @@
 //! A thread's series of bytes. Saved counts depend on them, so they must stay the same in every version.
 
-use super::files::RandomFile;
-
 /// A kind of request. Each kind has its own place in a thread's series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Draw {
     /// A `getrandom` call, with its flags and a length that is not 0.
     Call(usize, u32),
-    File(RandomFile),
     /// The bytes with which a program starts.
     AtStart,
 }
@@ -38,8 +35,6 @@ impl Series {
         let kind = match draw {
             Draw::Call(length, flags) => (length as u64) << 3 | u64::from(flags),
             Draw::AtStart => 1,
-            Draw::File(RandomFile::Device) => 2,
-            Draw::File(RandomFile::Uuid) => 3,
         };
         let seed = mix(mix(kind) ^ earlier) ^ self.0;
         (1..).flat_map(move |at: u64| {

@@ -1,5 +1,6 @@
 //! Answering the calls that the listener receives.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, PipeReader};
 use std::os::unix::fs::FileExt;
@@ -7,7 +8,6 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use super::family::{Family, Thread};
-use super::files::{Feeds, RandomFile};
 use super::series::{Draw, Series};
 use crate::host::steady::outcome::{SteadyRefusal, Unfixed};
 use crate::sys::Errno;
@@ -19,6 +19,17 @@ const LONGEST: usize = (1 << 25) - 1;
 const CHUNK: usize = 1 << 16;
 /// How long threads that are exiting with the command may take.
 const GRACE: Duration = Duration::from_millis(100);
+
+thread_local! {
+    static HAS_LISTENER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether what this thread starts gets fixed bytes from `getrandom`.
+#[cfg(has_translator)]
+pub(in crate::program) fn is_in_force() -> bool {
+    use crate::host::steady::record::{Record, Subject};
+    HAS_LISTENER.get() || (Record::inherited().applied()).any(|it| it == Subject::Random.name())
+}
 
 /// Puts this thread and all that it starts under a listener, which `server` must [`serve`].
 pub(in crate::program) fn install(server: Sender<Listener>) -> Result<(), SteadyRefusal> {
@@ -36,36 +47,32 @@ pub(in crate::program) fn install(server: Sender<Listener>) -> Result<(), Steady
     random_by_syscall(&mut bytes).map_err(SteadyRefusal::call("getrandom"))?;
     let expected = Series::FIRST.bytes(Draw::Call(bytes.len(), 0), 0);
     let is_fixed = expected.take(bytes.len()).eq(bytes);
+    HAS_LISTENER.set(is_fixed);
     is_fixed.then_some(()).ok_or(SteadyRefusal::CannotWrite)
 }
 
 /// Answers until `until` is closed, and leaves any later calls to the kernel.
 pub(in crate::program) fn serve(listener: Listener, until: &PipeReader) -> Unfixed {
+    let standby = listener.start_standby();
     let mut server = Server {
         listener: &listener,
         family: Family::new(),
-        feeds: Feeds::default(),
         missed: 0,
     };
     server.run(Until::Closed(until));
     server.run(Until::Time(Instant::now() + GRACE));
     let (calls, cargo) = (server.missed, server.family.has_run_cargo());
-    let is_in_use = listener.is_in_use();
-    if is_in_use {
-        server.feeds.hand_over_to_kernel();
-    }
+    let descendants = standby.is_ok_and(|it| it.take_over(listener));
     Unfixed {
         calls,
         cargo,
-        // If serving broke off early, callers must get an error and not wait for ever.
-        descendants: is_in_use && listener.hand_over_to_kernel().is_ok(),
+        descendants,
     }
 }
 
 struct Server<'a> {
     listener: &'a Listener,
     family: Family,
-    feeds: Feeds,
     missed: u64,
 }
 
@@ -97,10 +104,6 @@ impl Server<'_> {
                 Draw::Call(length, flags)
             }
             Call::Random { .. } => return UNFIXED,
-            Call::Open { path, .. } => match RandomFile::at(request, path) {
-                Some(file) => Draw::File(file),
-                None => return UNFIXED,
-            },
             Call::BeginProgram => Draw::AtStart,
             Call::BeginTask => {
                 self.family.fixed_thread(request);
@@ -124,11 +127,6 @@ impl Server<'_> {
                 Err(Errno(libc::EFAULT)) => return UNFIXED,
                 Err(Errno(errno)) => return Err(io::Error::from_raw_os_error(errno)),
             },
-            Draw::File(file) => {
-                let stand_in = self.feeds.open(file, bytes)?;
-                let given = self.listener.give(request, &stand_in);
-                given.map_or_else(Answer::Fail, Answer::Return)
-            }
             Draw::AtStart => {
                 // A process that cannot be written to is reported if it asks for bytes.
                 _ = replace_starting_bytes(request.thread(), bytes);

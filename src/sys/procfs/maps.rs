@@ -10,13 +10,15 @@ pub(crate) struct Mapping<'a> {
     pub permissions: &'a [u8; 4],
     /// Where the mapping starts in its file.
     pub offset: u64,
+    /// That of its file, or 0.
+    pub inode: u64,
     /// A file's path, a name such as `[vdso]`, or nothing.
     pub path: &'a [u8],
 }
 
 impl<'a> Mapping<'a> {
     /// A line that is cut to this length still gives everything but the path.
-    pub const BYTES_BEFORE_PATH: usize = 16 + 1 + 16 + 1 + 4 + 1 + 16;
+    pub const BYTES_BEFORE_PATH: usize = 16 + 1 + 16 + 1 + 4 + 1 + 16 + 1 + 9 + 1 + 20;
 
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         let hex = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
@@ -26,8 +28,9 @@ impl<'a> Mapping<'a> {
             range: hex(ends.next()?)?..hex(ends.next()?)?,
             permissions: fields.next()?.try_into().ok()?,
             offset: hex(fields.next()?)?,
-            // The device and the inode come before the path.
-            path: fields.nth(2).unwrap_or_default().trim_ascii_start(),
+            // The device comes before the inode.
+            inode: str::from_utf8(fields.nth(1)?).ok()?.parse().ok()?,
+            path: fields.next().unwrap_or_default().trim_ascii_start(),
         })
     }
 }

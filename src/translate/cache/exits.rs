@@ -109,7 +109,7 @@ impl<A: Allocator> Exits<A> {
                 Need::Replacement(_) => StubKind::FailedCheck,
                 _ => StubKind::Plain,
             },
-            Exit::Syscall(_) if routines.clock.is_some() => StubKind::ClockedSyscall,
+            Exit::Syscall(_) if routines.filter.is_some() => StubKind::FilteredSyscall,
             Exit::Syscall(_) => StubKind::Plain,
         };
         let spare = self.spare.take_if(|_| kind == StubKind::Plain);

@@ -54,9 +54,9 @@ impl<A: Allocator> Contents<A> {
         let (trap, mut mask) = (&self.routines.trap, None);
         for step in 0..MAX_STEPS {
             let mut registers = *actual;
-            let clock = (self.routines.clock.as_ref()).filter(|it| it.code.contains(&actual.rip));
-            let position = if let Some(clock) = clock {
-                clock.undo(&mut registers, data);
+            let filter = (self.routines.filter.as_ref()).filter(|it| it.code.contains(&actual.rip));
+            let position = if let Some(filter) = filter {
+                filter.undo(&mut registers, data);
                 let exit @ Exit::Syscall(call) = self.exit(data)? else {
                     return None;
                 };

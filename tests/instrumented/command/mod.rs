@@ -3,6 +3,7 @@
 mod behaviour;
 mod counts;
 mod gaps;
+mod kernel;
 mod maze;
 mod names;
 mod rig;
@@ -16,7 +17,7 @@ pub fn tests() -> Vec<Test> {
             .needing(Need::Simulator)
             .needing(Need::Personality)
     };
-    topics![behaviour, counts, gaps, names]
+    topics![behaviour, counts, gaps, kernel, names]
         .into_iter()
         .map(needing_tools)
         .map(|test| test.set_up_by(rig::open_program))

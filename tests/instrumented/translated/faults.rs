@@ -13,6 +13,7 @@ use crate::handlers::{HANDLED, handle, register, return_the_signal};
 pub fn tests() -> Vec<Test> {
     tests![
         undecodable_bytes_raise_their_own_signal: Translator,
+        a_trap_that_a_handler_resumes_from_is_counted_through: Translator,
         bytes_that_are_never_reached_do_not_matter: Translator,
         memory_that_is_not_executable_faults: Translator,
         code_withdrawn_inside_a_region_faults: Translator,
@@ -50,7 +51,6 @@ fn assert_raises(code: Code, signal: c_int, reasons: &[Missing]) {
 fn undecodable_bytes_raise_their_own_signal() {
     let routines = [
         (routine!("nop", ".byte 0x06", "ret"), libc::SIGILL),
-        (routine!("nop", "ud2"), libc::SIGILL),
         (routine!(".byte 0xf0, 0x90", "ret"), libc::SIGILL),
         (routine!(".fill 15, 1, 0x66", "nop", "ret"), libc::SIGSEGV),
         (routine!("nop", "int3", "ret"), libc::SIGTRAP),
@@ -59,6 +59,14 @@ fn undecodable_bytes_raise_their_own_signal() {
         for code in Code::in_both_modes(bytes) {
             assert_raises(code, signal, &[Missing::Untranslatable]);
         }
+    }
+}
+
+fn a_trap_that_a_handler_resumes_from_is_counted_through() {
+    handle(libc::SIGILL, return_the_signal);
+    for code in Code::in_both_modes(routine!("nop", "ud2", "nop", "nop", "ret")) {
+        // The first `nop` runs, and the handler's `ret`.
+        assert_eq!(code.count(&translator(), 0), (libc::SIGILL as u64, 2));
     }
 }
 

@@ -149,9 +149,9 @@ fn a_handler_may_read_at_every_instruction() {
 }
 
 /// Runs new code and a hot loop in turn, until the timer has struck often.
-fn under_a_timer() {
+fn under_a_timer(microseconds: i64) {
     READER.with(|reader| {
-        start_timer(100);
+        start_timer(microseconds);
         while HANDLED.load(SeqCst) < 1000 {
             assert_eq!(chain(300).count(reader, 0), (300, 602));
             for code in Code::in_both_modes(workload()) {
@@ -164,7 +164,7 @@ fn under_a_timer() {
 
 fn a_fast_timer_changes_no_count() {
     handle(libc::SIGALRM, note);
-    under_a_timer();
+    under_a_timer(50);
 }
 
 fn a_timers_handler_may_measure_new_code() {
@@ -181,7 +181,7 @@ fn a_timers_handler_may_measure_new_code() {
         note(signal, info, context);
     }
     handle(libc::SIGALRM, measure_new);
-    under_a_timer();
+    under_a_timer(100);
 }
 
 fn a_restarted_syscall_is_counted_once() {

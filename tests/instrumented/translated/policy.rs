@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         a_filter_against_executable_memory_is_refused: Translator + SeccompFilters,
         a_policy_that_comes_after_opening_ends_the_count: Translator + SeccompFilters,
         a_policy_that_comes_inside_a_region_ends_the_count: Translator + DenyWriteExecute,
+        user_dispatch_inside_a_region_ends_the_count: Translator + UserDispatch,
         a_lack_of_memory_is_refused: Translator + SeccompFilters,
         no_mapping_is_ever_writable_and_executable: Translator + SeccompFilters,
     ]
@@ -68,6 +69,23 @@ fn a_policy_that_comes_inside_a_region_ends_the_count() {
             ((true, 50), Some(Missing::NoMemory))
         );
     }
+}
+
+fn user_dispatch_inside_a_region_ends_the_count() {
+    const SET_DISPATCH: libc::c_int = 59;
+    // The calls of libc are allowed, and any other would kill the process.
+    let libc_code = libc::getppid as *const () as usize - (4 << 20);
+    // SAFETY: with no selector, the calls take no pointer.
+    let (results, count) = translator().measure(|| unsafe {
+        let on = libc::prctl(SET_DISPATCH, 1_usize, libc_code, 8_usize << 20, 0_usize);
+        let has_parent = libc::getppid() > 0;
+        let off = libc::prctl(SET_DISPATCH, 0_usize, 0_usize, 0_usize, 0_usize);
+        (on, has_parent, off)
+    });
+    assert_eq!(
+        (results, count.missing()),
+        ((0, true, 0), Some(Missing::Untranslatable))
+    );
 }
 
 fn a_lack_of_memory_is_refused() {

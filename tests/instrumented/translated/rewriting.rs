@@ -30,6 +30,7 @@ pub fn tests() -> Vec<Test> {
         by_discarding_a_private_copy: Translator,
         through_proc_self_mem: Translator + Root,
         in_the_programs_own_text: Translator,
+        in_the_programs_own_text_through_proc_self_mem: Translator + Root,
         in_the_programs_own_text_by_a_warm_region: Translator,
         in_the_programs_own_text_while_it_stays_writable: Translator,
         in_the_programs_own_text_with_no_proc: Translator + SeccompFilters,
@@ -197,6 +198,15 @@ fn in_the_programs_own_text() {
     })
     .run();
     assert_never_stale(code, |bytes| flip(code, bytes));
+}
+
+fn in_the_programs_own_text_through_proc_self_mem() {
+    let (reader, code) = (translator(), trusted_page());
+    let memory = File::options().write(true).open("/proc/self/mem").unwrap();
+    let patch = |bytes: &[u8]| memory.write_all_at(bytes, code.0 as u64).unwrap();
+    let (result, count) = reader.measure(|| (code.call(0), patch(&version(3)), code.call(0)).2);
+    assert_eq!((result, count.missing()), (3, None));
+    assert_never_stale(code, patch);
 }
 
 /// With nothing left to translate, only the system call can give the change away.

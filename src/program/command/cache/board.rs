@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::sys::Errno;
-use crate::sys::trace::SharedMemory;
+use crate::sys::trace::SystemVSegment;
 use crate::translate::board::{Common, FIRST_LINE, Field, LINE_BYTES, Seat};
 use crate::translate::layout::{Layout, Word};
 use crate::translate::weights::{Quantity, Weights};
 
 pub(in crate::program::command) struct Board {
-    pub memory: SharedMemory,
+    pub segment: SystemVSegment,
     quantity: Quantity,
     is_per_thread: bool,
     free_lines: RefCell<BTreeSet<u64>>,
@@ -28,7 +28,7 @@ pub(in crate::program::command) struct Line {
 impl Board {
     pub fn new(quantity: Quantity, is_per_thread: bool) -> Result<Rc<Self>, Errno> {
         Ok(Rc::new(Self {
-            memory: SharedMemory::new(Layout::BOARD_BYTES as usize)?,
+            segment: SystemVSegment::new(Layout::BOARD_BYTES)?,
             quantity,
             is_per_thread,
             free_lines: RefCell::default(),
@@ -37,11 +37,11 @@ impl Board {
     }
 
     pub fn common(&self, word: Common) -> &Word {
-        &self.memory.words()[word.offset() as usize / 8]
+        &self.segment.memory.words()[word.offset() as usize / 8]
     }
 
     pub fn field(&self, line: u64, field: Field) -> &Word {
-        &self.memory.words()[field.offset(line) as usize / 8]
+        &self.segment.memory.words()[field.offset(line) as usize / 8]
     }
 
     /// `sibling` is any line of the same process, unless this is its first.

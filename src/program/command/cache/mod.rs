@@ -5,6 +5,7 @@ mod journaled;
 mod segment;
 mod source;
 
+use std::ffi::c_long;
 use std::ops::Range;
 
 use allocator_api2::alloc::Global;
@@ -15,13 +16,16 @@ pub(super) use source::Surroundings;
 
 use super::clock::{ClockId, TIMED_FUTEXES};
 use super::executions::Executions;
+use super::injection::Injection;
 use super::snapshot::Journal;
-use crate::sys::trace::Tracee;
+use super::tracer::Tracer;
+use crate::sys::Errno;
+use crate::sys::trace::{Tracee, mask_of};
 use crate::translate::arch::{Assembler, ClockReads, Overflow, Registers, Routines, TrapKind};
 use crate::translate::board::Field;
 use crate::translate::cache::{Cache, Counting, Exit, GUESSES, Position, Recovered, Request};
 use crate::translate::host::{NoCopy, Trust};
-use crate::translate::layout::{Area, Data, Slot};
+use crate::translate::layout::{Area, Data, EXACT_SYSCALLS, Slot};
 use crate::translate::weights::Quantities;
 use journaled::Journaled;
 use source::{CommandHost, UsedPages};
@@ -42,7 +46,6 @@ impl ThreadCache {
         mut segment: Segment,
         user: Tracee,
         mut counting: Counting,
-        has_clock: bool,
         line: Option<Line>,
     ) -> Result<Self, Overflow> {
         let layout = segment.data().layout;
@@ -54,9 +57,8 @@ impl ThreadCache {
             timed_futexes: &TIMED_FUTEXES,
             seat: line.as_ref().map(|it| it.seat),
         };
-        if has_clock {
-            routines.add_clock(&mut code, reads);
-        }
+        routines.add_filter(&mut code, reads);
+        (segment.data()).set(Slot::TrapMask, !mask_of(&[libc::SIGTRAP]));
         let on_board = |line| layout.board().start + Field::Total.offset(line);
         counting.shared_total = reads.seat.map(|seat| on_board(seat.line));
         segment.write(origin, code.finish()?);
@@ -72,6 +74,27 @@ impl ThreadCache {
 
     pub fn data(&self) -> Data<'_> {
         self.segment.data()
+    }
+
+    pub fn watch(&self, syscalls: impl IntoIterator<Item = c_long>) {
+        self.data().watch(syscalls);
+        self.data().set(Slot::StopsAtEveryCall, 0);
+    }
+
+    pub fn watch_every_call(&self) {
+        self.data().watch(0..EXACT_SYSCALLS as c_long);
+        self.data().set(Slot::StopsAtEveryCall, 1);
+    }
+
+    /// The address of an instruction with which the thread can be made to call the kernel.
+    pub fn syscall_instruction(&self) -> u64 {
+        self.copies.routines().trap.syscall()
+    }
+
+    /// Makes the program's `mlockall` for its stopped thread, and returns the result.
+    pub fn lock_all_else(&self, tracer: &mut Tracer, id: Tracee, flags: u64) -> Result<i64, Errno> {
+        let lock = |calls: &mut Injection| self.segment.lock_all_else(calls, flags);
+        tracer.inject(id, self.syscall_instruction(), lock)
     }
 
     /// Call it when the contents or the protection of `range` have changed.
@@ -115,7 +138,8 @@ impl ThreadCache {
         } else {
             0
         };
-        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, surroundings);
+        let syscall = self.syscall_instruction();
+        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, syscall, surroundings);
         let provided = self.copies.provide(host, request, guesses);
         self.correct_line();
         provided
@@ -125,7 +149,8 @@ impl ThreadCache {
     /// returns false.
     pub fn answer(&mut self, surroundings: &mut Surroundings) -> bool {
         let exit = self.copies.exit(self.data());
-        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, surroundings);
+        let syscall = self.syscall_instruction();
+        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, syscall, surroundings);
         let answer = match exit {
             Some(Exit::To(request)) => self.copies.try_provide(host, request),
             _ => None,
@@ -151,6 +176,10 @@ impl ThreadCache {
         self.data().get(Slot::Request) != 0
     }
 
+    pub fn is_in_trap(&self, address: u64) -> bool {
+        self.copies.routines().trap.holds(address)
+    }
+
     /// Whether a thread at `address` has run the trap's breakpoint.
     pub fn has_trapped(&self, address: u64) -> bool {
         address == self.copies.routines().trap.end
@@ -169,9 +198,9 @@ impl ThreadCache {
         self.correct_line();
     }
 
-    /// Whether a thread at `address` is in the routine that reads the clock.
-    pub fn is_reading_clock(&self, address: u64) -> bool {
-        (self.copies.routines().clock.as_ref()).is_some_and(|it| it.code.contains(&address))
+    /// Whether a thread at `address` is in the routine that filters system calls and reads the clock.
+    pub fn is_in_filter(&self, address: u64) -> bool {
+        (self.copies.routines().filter.as_ref()).is_some_and(|it| it.code.contains(&address))
     }
 
     /// Moves to the board what the cache has added to its own totals on a thread's leaving.

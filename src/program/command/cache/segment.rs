@@ -1,31 +1,88 @@
 //! The memory of a thread's cache, which it shares with the supervisor.
+//!
+//! Both map it as it fills, because reserved addresses would count against their limits.
 
-use crate::sys::trace::{SharedMemory, Tracee, mask_of};
-use crate::translate::host::StoppedThread;
-use crate::translate::layout::{Area, Data, Layout, Slot, Word};
+use std::ops::Range;
+
+use crate::program::command::injection::Injection;
+use crate::sys::Errno;
+use crate::sys::trace::{SharedMemory, Tracee};
+use crate::translate::host::{PAGE_BYTES, StoppedThread};
+use crate::translate::layout::{Area, Data, Layout, Word};
+
+/// Growing takes a stop, so an area grows by a quarter and this much more.
+const HEADROOM: u64 = 128 << 10;
 
 pub(in crate::program::command) struct Segment {
-    memory: SharedMemory,
+    /// The part of each area that is mapped, here as in the traced process.
+    areas: [SharedMemory; Area::ALL.len()],
     /// Where it lies in the traced process.
     layout: Layout,
 }
 
 impl Segment {
-    pub fn new(memory: SharedMemory, layout: Layout) -> Self {
-        let segment = Self { memory, layout };
-        (segment.data()).set(Slot::TrapMask, !mask_of(&[libc::SIGTRAP]));
-        segment
+    pub fn new(areas: [SharedMemory; Area::ALL.len()], layout: Layout) -> Self {
+        Self { areas, layout }
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
     }
 
     pub fn data(&self) -> Data<'_> {
         Data {
             layout: self.layout,
-            words: &self.memory.words()[..Area::Data.offsets().end as usize / 8],
+            words: self.areas[Area::Data as usize].words(),
         }
     }
 
-    pub(super) fn write(&mut self, address: u64, bytes: &[u8]) {
-        (self.memory).write((address - self.layout.range().start) as usize, bytes);
+    /// The addresses that each area takes in the traced process.
+    pub fn mapped(&self) -> impl Iterator<Item = Range<u64>> {
+        Area::ALL.into_iter().map(|area| {
+            let start = self.layout.area(area).start;
+            start..start + self.bytes(area)
+        })
+    }
+
+    pub fn bytes(&self, area: Area) -> u64 {
+        self.areas[area as usize].bytes()
+    }
+
+    /// Maps at least that many bytes of an area.
+    pub fn grow(&mut self, calls: &mut Injection, area: Area, bytes: u64) -> Result<(), Errno> {
+        let (Range { start, end }, before) = (self.layout.area(area), self.bytes(area));
+        let after = (bytes + bytes / 4 + HEADROOM)
+            .next_multiple_of(PAGE_BYTES)
+            .min(end - start);
+        if after < bytes {
+            return Err(Errno(libc::ENOSPC));
+        }
+        let memory = &mut self.areas[area as usize];
+        memory.resize(after)?;
+        let grown = calls.call(libc::SYS_mremap, [start, before, after]);
+        grown
+            .map(drop)
+            .or_else(|errno| memory.resize(before).and(Err(errno)))
+    }
+
+    /// Makes the program's `mlockall`, which counts all that is mapped against its limit. So each area
+    /// shrinks to a page meanwhile. Returns the call's result.
+    pub(super) fn lock_all_else(&self, calls: &mut Injection, flags: u64) -> Result<i64, Errno> {
+        for Range { start, end } in self.mapped() {
+            calls.call(libc::SYS_mremap, [start, end - start, PAGE_BYTES])?;
+        }
+        let locked = calls.call(libc::SYS_mlockall, [flags]);
+        for Range { start, end } in self.mapped() {
+            calls.call(libc::SYS_munlock, [start, PAGE_BYTES])?;
+            calls.call(libc::SYS_mremap, [start, PAGE_BYTES, end - start])?;
+        }
+        Ok(locked.map_or_else(|Errno(errno)| -i64::from(errno), u64::cast_signed))
+    }
+
+    pub(super) fn write(&mut self, address: u64, code: &[u8]) {
+        let is_copy = address >= self.layout.area(Area::Copies).start;
+        let area = if is_copy { Area::Copies } else { Area::Stubs };
+        self.areas[area as usize].write((address - self.layout.area(area).start) as usize, code);
     }
 
     pub(super) fn stopped(&self, thread: Tracee) -> impl StoppedThread {
@@ -34,8 +91,10 @@ impl Segment {
 
     /// The word at an aligned address of the traced process, if that is in the segment.
     fn word_at(&self, address: u64) -> Option<&Word> {
-        let offset = address.checked_sub(self.layout.range().start)?;
-        self.memory.words().get(offset as usize / 8)
+        Area::ALL.into_iter().find_map(|area| {
+            let offset = address.checked_sub(self.layout.area(area).start)?;
+            self.areas[area as usize].words().get(offset as usize / 8)
+        })
     }
 }
 
@@ -49,7 +108,7 @@ impl Stopped<'_> {
         &self,
         address: u64,
         length: usize,
-        mut visit: impl FnMut(&mut [u8], std::ops::Range<usize>) -> bool,
+        mut visit: impl FnMut(&mut [u8], Range<usize>) -> bool,
     ) -> Option<()> {
         let mut done = 0;
         while done < length {

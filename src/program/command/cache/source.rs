@@ -8,7 +8,9 @@ use ahash::AHashMap;
 use super::segment::Segment;
 use crate::functions::FileOffset;
 use crate::program::command::executions::Executions;
+use crate::program::command::injection::Injection;
 use crate::program::command::memory::{Memory, overlap};
+use crate::program::command::tracer::Tracer;
 use crate::sys::trace::Tracee;
 use crate::translate::host::{Host, PAGE_BYTES, Trust};
 use crate::translate::layout::{Area, Data};
@@ -20,6 +22,8 @@ pub(in crate::program::command) struct Surroundings<'a> {
     pub memory: &'a mut Memory,
     pub executions: &'a mut Executions,
     pub is_posing: bool,
+    /// With it the cache can grow. The thread must then be stopped.
+    pub tracer: Option<&'a mut Tracer>,
 }
 
 type Page = Rc<[u8; PAGE_BYTES as usize]>;
@@ -52,6 +56,8 @@ pub(super) struct CommandHost<'a, 'b> {
     pub segment: &'a mut Segment,
     surroundings: &'a mut Surroundings<'b>,
     used: &'a mut UsedPages,
+    /// The address of an instruction that makes a system call.
+    syscall: u64,
     last_page: Option<(u64, Trust, Page)>,
 }
 
@@ -59,12 +65,14 @@ impl<'a, 'b> CommandHost<'a, 'b> {
     pub fn new(
         segment: &'a mut Segment,
         used: &'a mut UsedPages,
+        syscall: u64,
         surroundings: &'a mut Surroundings<'b>,
     ) -> Self {
         Self {
             segment,
             surroundings,
             used,
+            syscall,
             last_page: None,
         }
     }
@@ -105,7 +113,12 @@ impl Host for CommandHost<'_, '_> {
     }
 
     fn make_room(&mut self, area: Area, bytes: u64) -> bool {
-        area.offsets().start + bytes <= area.offsets().end
+        let Surroundings { thread, tracer, .. } = self.surroundings;
+        bytes <= self.segment.bytes(area)
+            || tracer.as_mut().is_some_and(|tracer| {
+                let grow = |calls: &mut Injection| self.segment.grow(calls, area, bytes);
+                tracer.inject(*thread, self.syscall, grow).is_ok()
+            })
     }
 
     fn write_code(&mut self, address: u64, code: &[u8]) {

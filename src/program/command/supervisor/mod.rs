@@ -5,7 +5,9 @@
 //! is let go. So the kernel puts only original addresses into signal frames and new threads.
 
 mod clock_counts;
+mod in_place;
 mod listening;
+mod pacing;
 mod requests;
 mod resuming;
 mod signals;
@@ -14,6 +16,7 @@ mod state;
 mod stops;
 mod syscalls;
 mod timekeeping;
+mod waits;
 
 pub(super) use clock_counts::TranslatedCounts;
 pub(super) use state::{Outcome, Supervisor};

@@ -18,7 +18,7 @@ const OVERDUE: Duration = Duration::from_micros(200);
 impl Supervisor {
     /// Answers requests until there is an event.
     pub(super) fn next_event(&mut self) -> Result<(Tracee, Event), Errno> {
-        while self.listening.is_active() {
+        while self.pacing.pause_overdue() || self.listening.is_active() {
             if let Some(event) = self.tracer.next_if_ready()? {
                 return Ok(event);
             }
@@ -44,7 +44,7 @@ impl Supervisor {
             self.threads.get(&id).is_some_and(|thread| {
                 matches!(thread.phase, Phase::InCache)
                     && thread.cache().has_request()
-                    && thread.fill_cache(id, executions, self.is_posing, ThreadCache::answer)
+                    && thread.fill_cache(id, executions, self.is_posing, None, ThreadCache::answer)
             })
         };
         self.listening.poll(now, answer, |id| {

@@ -2,12 +2,11 @@
 
 use std::ffi::c_int;
 
-use super::state::{Halt, Phase, Read, Supervisor, Syscall, Thread};
+use super::state::{Halt, InPlaceCall, Phase, Purpose, Read, Supervisor, Thread};
 use crate::program::command::types::Obstacle;
 use crate::sys::Errno;
 use crate::sys::trace::{Registers, Resume, Tracee, mask_of};
-use crate::translate::arch::enter_with;
-use crate::translate::arch::pose;
+use crate::translate::arch::{ThreadState, class_in_place, enter_with, pose};
 use crate::translate::cache::{Exit, Position, Recovered, Request};
 use crate::translate::host::NoCopy;
 use crate::translate::weights::Class;
@@ -31,7 +30,7 @@ pub(super) enum Fate {
 }
 
 impl Supervisor {
-    /// Resumes a thread in the copy of the code at `rip`. `request` is what it has trapped for, if it
+    /// Resumes a thread in the copy of the code that it is at. `request` is what it has trapped for, if it
     /// has not left its cache.
     pub(super) fn go_on(
         &mut self,
@@ -47,6 +46,7 @@ impl Supervisor {
             id.set_registers(&registers)?;
             return Ok(Fate::Leaves);
         }
+        thread.set_user_dispatch(id, false)?;
         let phase = loop {
             match self.next_phase(id, thread, &mut registers, request.take()) {
                 Ok(Some(phase)) => break Ok(phase),
@@ -54,10 +54,48 @@ impl Supervisor {
                 Err(obstacle) => break Err(obstacle),
             }
         };
-        id.set_registers(&registers)?;
-        thread.phase = phase?;
+        thread.phase = match phase {
+            Ok(phase) => phase,
+            Err(obstacle) => {
+                id.set_registers(&registers)?;
+                return Err(obstacle.into());
+            }
+        };
+        match thread.phase {
+            Phase::Stepping(_, Class::Syscall) => {
+                self.before_uncopied_syscall(id, thread, registers)
+            }
+            _ => self.resume_with(id, thread, &registers),
+        }
+    }
+
+    /// Gives a thread registers that suit its phase, and resumes it.
+    pub(super) fn resume_with(
+        &mut self,
+        id: Tracee,
+        thread: &mut Thread,
+        registers: &Registers,
+    ) -> Result<Fate, Halt> {
+        id.set_registers(registers)?;
+        thread.resumed_at = registers.instruction_pointer();
         self.tracer.repay_pause(id)?;
-        id.resume(thread.phase.resumption(), None)?;
+        self.resume(id, thread, None)
+    }
+
+    /// Lets a thread run as far as its phase allows.
+    pub(super) fn resume(
+        &self,
+        id: Tracee,
+        thread: &Thread,
+        signal: Option<c_int>,
+    ) -> Result<Fate, Halt> {
+        let how = match thread.phase {
+            Phase::InCache if !self.pacing.is_deferring(id) => Resume::Continue,
+            Phase::InCache | Phase::Syscall(_) => Resume::ToSyscall,
+            Phase::Stepping(..) | Phase::EnteringHandler => Resume::Step,
+        };
+        thread.set_user_dispatch(id, !matches!(thread.phase, Phase::InCache))?;
+        id.resume(how, signal)?;
         Ok(Fate::Stays)
     }
 
@@ -69,23 +107,29 @@ impl Supervisor {
         registers: &mut Registers,
         request: Option<Request>,
     ) -> Result<Option<Phase>, Obstacle> {
-        let address = registers.rip;
-        if !is_64_bit(registers) {
+        let address = registers.instruction_pointer();
+        if !registers.is_64_bit() {
             return Err(Obstacle::Not64Bit);
-        } else if will_restart(registers) {
-            // The kernel is about to move `rip` back by one instruction, so that must be the original.
-            return Ok(Some(Phase::Syscall(Syscall::default())));
+        } else if registers.will_restart() {
+            // The kernel is about to move the thread back by one instruction, so that must be the original.
+            return Ok(Some(Phase::Syscall(InPlaceCall {
+                purpose: Purpose::Wait(None),
+                ..InPlaceCall::default()
+            })));
         }
         let known = thread.space.borrow_mut().memory.look_for_code(id, address);
         known.map_err(|error| Obstacle::Unreadable(error.into()))?;
-        let executions = &mut self.outcome.executions;
-        let provided = thread.fill_cache(id, executions, self.is_posing, |cache, surroundings| {
-            cache.provide(request.unwrap_or(Request::start(address)), surroundings)
-        });
-        let holds = |expected: &[u8]| {
-            let mut bytes = vec![0; expected.len()];
-            thread.space.borrow().memory.read(address, &mut bytes) && bytes == expected
-        };
+        let (executions, tracer) = (&mut self.outcome.executions, Some(&mut self.tracer));
+        let provided = thread.fill_cache(
+            id,
+            executions,
+            self.is_posing,
+            tracer,
+            |cache, surroundings| {
+                cache.provide(request.unwrap_or(Request::start(address)), surroundings)
+            },
+        );
+        let bytes = || thread.space.borrow().memory.read_padded(address);
         match provided {
             Ok(copy) => {
                 enter_with(thread.cache().data(), registers, copy);
@@ -93,12 +137,14 @@ impl Supervisor {
             }
             Err(NoCopy::RestartableSequence) => Err(Obstacle::RestartableSequence),
             Err(NoCopy::NoMemory) => Err(Obstacle::NoCache(Errno(libc::ENOMEM))),
-            Err(NoCopy::Untranslatable) if self.is_posing && pose::answer(registers, holds) => {
+            Err(NoCopy::Untranslatable) if self.is_posing && pose::answer(registers, &bytes()) => {
                 self.count_in_place(id, thread, address, Class::Plain);
                 Ok(None)
             }
             // It traps, faults or branches in a way of its own. In place, it does so with its own address.
-            Err(NoCopy::Untranslatable | NoCopy::Unreadable) => Ok(Some(Phase::Stepping(address))),
+            Err(NoCopy::Untranslatable | NoCopy::Unreadable) => {
+                Ok(Some(Phase::Stepping(address, class_in_place(&bytes()))))
+            }
         }
     }
 
@@ -106,10 +152,8 @@ impl Supervisor {
     pub(super) fn leave_cache(&mut self, id: Tracee, thread: &Thread) -> Result<Recovered, Halt> {
         let registers = id.registers()?;
         // The breakpoint's signal is still to come, and must not reach the program.
-        if thread.cache().has_trapped(registers.rip) {
-            let mut errand = self.tracer.errand(id, !mask_of(&SYNCHRONOUS))?;
-            errand.run(Resume::Step)?;
-            errand.end()?;
+        if thread.cache().has_trapped(registers.instruction_pointer()) {
+            (self.tracer).run_masked(id, !mask_of(&SYNCHRONOUS), Resume::Step)?;
         }
         let recovered = recover(id, thread, registers)?;
         thread.cache().leave(recovered.position);
@@ -129,26 +173,4 @@ pub(super) fn recover(
         .ok_or(Obstacle::Lost)?;
     recovered.mask.map_or(Ok(()), |mask| id.set_mask(mask))?;
     Ok(recovered)
-}
-
-pub(super) fn is_64_bit(registers: &Registers) -> bool {
-    const CODE_SEGMENT: u64 = 0x33;
-    registers.cs == CODE_SEGMENT
-}
-
-/// Whether the thread is in a system call that was interrupted, and that the kernel may make again.
-pub(super) fn will_restart(registers: &Registers) -> bool {
-    /// ERESTARTSYS and its kin, which no program ever sees.
-    const RESTART_CODES: [i64; 4] = [-512, -513, -514, -516];
-    registers.orig_rax.cast_signed() >= 0 && RESTART_CODES.contains(&registers.rax.cast_signed())
-}
-
-/// Some calls, such as `epoll_wait`, fail when their thread is paused, although no signal came.
-pub(super) fn restart_if_interrupted(registers: &mut Registers) {
-    const UNLESS_A_HANDLER_RUNS: i64 = -514;
-    if registers.orig_rax.cast_signed() >= 0
-        && registers.rax.cast_signed() == -i64::from(libc::EINTR)
-    {
-        registers.rax = UNLESS_A_HANDLER_RUNS.cast_unsigned();
-    }
 }

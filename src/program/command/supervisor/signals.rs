@@ -2,11 +2,14 @@
 
 use std::ffi::c_int;
 
+use super::pacing::is_from_timer;
 use super::resuming::{Fate, SYNCHRONOUS, recover};
 use super::state::{Halt, Phase, Supervisor, Thread};
+use super::waits;
 use crate::program::command::clock::Clock;
-use crate::program::command::process;
-use crate::sys::trace::{Registers, Resume, Tracee};
+use crate::program::command::process::{self, Disposition};
+use crate::sys::trace::{Registers, Tracee};
+use crate::translate::arch::{Restart, ThreadState};
 use crate::translate::cache::{Exit, Position};
 use crate::translate::weights::Class;
 
@@ -17,14 +20,15 @@ impl Supervisor {
         thread: &mut Thread,
         signal: c_int,
     ) -> Result<Fate, Halt> {
-        let stopped = id.registers()?;
-        let has_trapped = thread.cache().has_trapped(stopped.rip);
+        let mut stopped = id.registers()?;
+        let address = stopped.instruction_pointer();
+        let has_trapped = thread.cache().has_trapped(address);
         if has_trapped && signal == libc::SIGTRAP {
             return self.on_trap(id, thread, stopped);
         }
         let mut info = id.signal_info()?;
         // The routine that reads the clock has met a bad pointer, which the kernel must refuse.
-        if info.is_fault() && thread.cache().is_reading_clock(stopped.rip) {
+        if info.is_fault() && thread.cache().is_in_filter(address) {
             return self.on_trap(id, thread, stopped);
         }
         self.clock.iter_mut().for_each(Clock::catch_up);
@@ -33,36 +37,68 @@ impl Supervisor {
         let is_end_of_step =
             is_own_doing && signal == libc::SIGTRAP && info.code() != libc::SI_KERNEL;
         match thread.phase {
-            Phase::Stepping(address) if is_end_of_step || stopped.rip != address => {
-                self.count_in_place(id, thread, address, Class::Jump);
+            Phase::Stepping(start, class) if is_end_of_step || address != start => {
+                // A string instruction stops after each round, and counts once.
+                if address != start || class != Class::Plain {
+                    self.count_in_place(id, thread, start, class);
+                }
                 thread.phase = Phase::EnteringHandler;
                 if is_end_of_step {
                     return self.go_on(id, thread, stopped, None);
                 }
             }
             Phase::EnteringHandler if is_end_of_step => {
+                stopped.forget_call();
                 return self.go_on(id, thread, stopped, None);
+            }
+            // User dispatch has turned the call into a signal.
+            Phase::Syscall(_) if signal == libc::SIGSYS && info.code() > 0 => {
+                self.count_call(id, thread)
             }
             _ => {}
         }
 
         // With no handler, the program never sees the thread's registers. A core dump would.
-        if !is_own_doing && !process::has_handler(id, signal) {
-            id.resume(thread.phase.resumption(), Some(signal))?;
-            return Ok(Fate::Stays);
-        }
-        if matches!(thread.phase, Phase::InCache) {
-            let recovered = self.leave_cache(id, thread)?;
-            if info.is_fault() && !recovered.was_in_instruction {
-                return self.go_on(id, thread, recovered.registers, None);
+        let disposition = match is_own_doing {
+            true => Disposition::Handles,
+            false => process::disposition(id, signal),
+        };
+        let is_ignored = disposition == Disposition::Ignores;
+        let is_in_cache = matches!(thread.phase, Phase::InCache);
+        if is_ignored {
+            self.expect_ignored_signals(thread);
+            if is_in_cache && waits::is_cut_short(&stopped) {
+                let registers = self.leave_cache(id, thread)?.registers;
+                return self.carry_on(id, thread, registers);
             }
-            id.set_registers(&recovered.registers)?;
-            info.move_instruction(stopped.rip, recovered.registers.rip);
-            id.set_signal_info(&info)?;
         }
-        thread.phase = Phase::EnteringHandler;
-        id.resume(Resume::Step, Some(signal))?;
-        Ok(Fate::Stays)
+        // A handler must interrupt the call that it finds.
+        let may_wait = is_ignored || stopped.current_call().is_none();
+        let has_not_moved = std::mem::replace(&mut thread.resumed_at, address) == address;
+        if may_wait && has_not_moved && is_from_timer(signal, info.code()) {
+            self.pacing.defer(id, signal)?;
+        } else if disposition == Disposition::Handles {
+            if is_in_cache {
+                let recovered = self.leave_cache(id, thread)?;
+                stopped = recovered.registers;
+                if info.is_fault() && !recovered.was_in_instruction {
+                    return self.go_on(id, thread, stopped, None);
+                }
+                info.move_instruction(address, stopped.instruction_pointer());
+                id.set_signal_info(&info)?;
+            }
+            // Only the wait for fixed bytes can be interrupted.
+            if stopped.call_that_failed(Restart::UnlessHandlerForbids as c_int)
+                == Some(libc::SYS_getrandom)
+                && self.fixes_random_files
+            {
+                stopped.restart(Restart::Always);
+            }
+            id.set_registers(&stopped)?;
+            self.pacing.release(id)?;
+            thread.phase = Phase::EnteringHandler;
+        }
+        self.resume(id, thread, Some(signal))
     }
 
     /// The thread has come to code that has no copy, or to a system call that is watched.

@@ -1,35 +1,43 @@
 //! What the supervisor knows about each thread.
 
-use std::cell::RefMut;
+use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 use std::process::ExitStatus;
 use std::rc::Rc;
+use std::time::Instant;
 
 use ahash::AHashMap;
 
 use super::clock_counts::TranslatedCounts;
 use super::listening::Listening;
+use super::pacing::Pacing;
 use super::spaces::SharedSpace;
 use crate::program::command::cache::{Surroundings, ThreadCache};
 use crate::program::command::clock::{Clock, ClockId};
 use crate::program::command::executions::Executions;
+use crate::program::command::memory::WrittenFiles;
 use crate::program::command::process;
+use crate::program::command::random_files::RandomFile;
 use crate::program::command::tracer::Tracer;
 use crate::program::command::types::{ClockReport, Gaps, Obstacle, TranslationOptions};
+use crate::program::fixed_random;
 use crate::sys::Errno;
-use crate::sys::trace::{Event, JobControl, Registers, Resume, Tracee};
+use crate::sys::trace::{Event, JobControl, Registers, Tracee, UserDispatch};
 use crate::translate::cache::Counting;
 use crate::translate::weights::{Class, Weights};
 
 pub(in crate::program::command) struct Supervisor {
     pub(super) command: Tracee,
     pub(super) is_posing: bool,
+    pub(super) fixes_random_files: bool,
     pub(super) counting: Counting,
     /// `None` if the command sees the real clock.
     pub(super) clock: Option<Clock<TranslatedCounts>>,
     pub(super) tracer: Tracer,
     pub(super) listening: Listening,
+    pub(super) pacing: Pacing,
     pub(super) job_control: JobControl,
+    pub(super) written_files: Rc<RefCell<WrittenFiles>>,
     pub(super) threads: AHashMap<Tracee, Thread>,
     /// New threads that have stopped before their parent has told of them.
     pub(super) unclaimed: AHashMap<Tracee, Event>,
@@ -56,28 +64,56 @@ pub(super) struct Thread {
     pub phase: Phase,
     /// It is to be let go as soon as it has the program's registers.
     pub is_leaving: bool,
+    /// The address from which it was last sent on.
+    pub resumed_at: u64,
+    /// The kernel has this setting only while the thread runs in place, as it goes by a call's address.
+    pub dispatch: Option<UserDispatch>,
 }
 
 /// Where a thread runs. In all but the first, it has the program's registers.
 pub(super) enum Phase {
     InCache,
     /// It runs the instruction at this address in place, as that cannot be copied.
-    Stepping(u64),
+    Stepping(u64, Class),
     /// The kernel is building the frame of a signal handler.
     EnteringHandler,
-    Syscall(Syscall),
+    Syscall(InPlaceCall),
 }
 
 /// A system call that is made in place, so that the supervisor sees its end.
 #[derive(Default)]
-pub(super) struct Syscall {
+pub(super) struct InPlaceCall {
     /// Its address, until it has been counted.
     pub uncounted: Option<u64>,
     pub has_begun: bool,
-    /// The addresses whose mappings it may change. An empty range makes them be read again.
-    pub changes: Vec<Range<u64>>,
-    /// If it is yet to start a thread or a process, whether that will have the same memory.
-    pub spawn_shares_memory: Option<bool>,
+    pub purpose: Purpose,
+    /// The program's own arguments, if the call has been given others.
+    pub arguments: Option<[u64; 6]>,
+}
+
+/// What the supervisor does about a call that is made in place.
+#[derive(Default)]
+pub(super) enum Purpose {
+    /// It may change the mappings of that code, and may let the `protected` pages run.
+    Remap {
+        changes: Vec<Range<u64>>,
+        protected: Option<Range<u64>>,
+    },
+    /// It is yet to start a thread or a process.
+    Spawn {
+        shares_memory: bool,
+    },
+    Open,
+    ReadRandom(RandomFile),
+    /// It may be interrupted and begin again. This is when it first began.
+    Wait(Option<Instant>),
+    /// It does the rest of a call that was cut short after that many bytes.
+    Transfer {
+        done: u64,
+    },
+    SetUserDispatch,
+    #[default]
+    Other,
 }
 
 /// A call of `clock_gettime`, for which a thread has stopped in its trap.
@@ -96,12 +132,22 @@ impl Thread {
         })
     }
 
+    pub fn shares_space_with(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.space, &other.space)
+    }
+
+    /// Gives the kernel the program's setting, or takes that away.
+    pub fn set_user_dispatch(&self, id: Tracee, is_in_force: bool) -> Result<(), Errno> {
+        (self.dispatch).map_or(Ok(()), |it| id.set_user_dispatch(is_in_force.then_some(it)))
+    }
+
     /// Hands `fill` the thread's cache, and what is needed to add copies to it.
     pub fn fill_cache<T>(
         &self,
         id: Tracee,
         executions: &mut Executions,
         is_posing: bool,
+        tracer: Option<&mut Tracer>,
         fill: impl FnOnce(&mut ThreadCache, &mut Surroundings) -> T,
     ) -> T {
         let space = &mut *self.space.borrow_mut();
@@ -110,18 +156,9 @@ impl Thread {
             memory: &mut space.memory,
             executions,
             is_posing,
+            tracer,
         };
         fill(&mut space.caches[self.cache_position], &mut surroundings)
-    }
-}
-
-impl Phase {
-    pub fn resumption(&self) -> Resume {
-        match self {
-            Self::InCache => Resume::Continue,
-            Self::Stepping(_) | Self::EnteringHandler => Resume::Step,
-            Self::Syscall(_) => Resume::ToSyscall,
-        }
     }
 }
 
@@ -160,11 +197,14 @@ impl Supervisor {
         Self {
             command,
             is_posing: options.is_portable,
+            fixes_random_files: fixed_random::is_in_force(),
             counting,
             clock,
             tracer: Tracer::default(),
             listening: Listening::new(),
+            pacing: Pacing::default(),
             job_control: JobControl::take_over(),
+            written_files: Rc::default(),
             threads: AHashMap::new(),
             unclaimed: AHashMap::new(),
             expected: AHashMap::new(),
@@ -225,6 +265,7 @@ impl Supervisor {
 
     pub(super) fn forget(&mut self, id: Tracee) {
         self.listening.forget(id);
+        self.pacing.forget(id);
         self.clock.iter_mut().for_each(|clock| clock.forget(id));
         self.unclaimed.remove(&id);
         if let Some(space) = self.expected.remove(&id).flatten() {

@@ -4,18 +4,20 @@ use std::io;
 use std::process::ExitStatus;
 use std::rc::Rc;
 
-use super::resuming::{Fate, is_64_bit, restart_if_interrupted};
+use super::resuming::Fate;
 use super::spaces::{SharedSpace, Space};
-use super::state::{Halt, Outcome, Phase, Supervisor, Thread};
-use super::syscalls::WATCHED;
+use super::state::{Halt, Outcome, Phase, Purpose, Supervisor, Thread};
 use super::timekeeping::ClockWatcher;
+use super::waits;
 use crate::program::command::cache::ThreadCache;
-use crate::program::command::clock::{self, Clock};
+use crate::program::command::clock::Clock;
+use crate::program::command::injection::Injection;
 use crate::program::command::tracer::GONE;
 use crate::program::command::types::{CommandRefusal, Obstacle};
 use crate::program::command::{auxiliary, loader, process};
 use crate::sys::Errno;
 use crate::sys::trace::{Event, Resume, Tracee};
+use crate::translate::arch::ThreadState;
 
 impl Supervisor {
     /// Runs until the command has ended, and all that it left running has been let go.
@@ -42,7 +44,7 @@ impl Supervisor {
     /// A parent that is killed during a fork never tells of its child.
     fn adopt_orphans(&mut self) {
         let is_spawning = |thread: &Thread| match &thread.phase {
-            Phase::Syscall(call) => call.spawn_shares_memory.is_some(),
+            Phase::Syscall(call) => matches!(call.purpose, Purpose::Spawn { .. }),
             _ => false,
         };
         if !self.unclaimed.is_empty() && !self.threads.values().any(is_spawning) {
@@ -55,6 +57,14 @@ impl Supervisor {
 
     /// Lets a thread go that is not to go on in translation.
     fn settle(&mut self, id: Tracee, handled: Result<Fate, Halt>) -> io::Result<()> {
+        if let Ok(Fate::Leaves) | Err(Halt::Obstacle(_)) = handled {
+            // These fail only for a thread that is being killed.
+            let _ = self.pacing.release(id);
+            let _ = self
+                .threads
+                .get(&id)
+                .map(|it| it.set_user_dispatch(id, true));
+        }
         match handled {
             Ok(Fate::Stays | Fate::Reads(_)) | Err(Halt::Failed(GONE)) => return Ok(()),
             Err(Halt::Failed(errno)) => return Err(errno.into()),
@@ -92,7 +102,8 @@ impl Supervisor {
         match event {
             Event::Ended(status) => return Ok(self.on_end(id, status)),
             Event::Executed => return self.on_exec(id),
-            _ => {}
+            Event::Suspended(_) => {}
+            _ => self.pacing.ask_again(id),
         }
         let Some(mut thread) = self.threads.remove(&id) else {
             return match self.expected.remove(&id) {
@@ -133,23 +144,38 @@ impl Supervisor {
             }
             return Ok(Fate::Stays);
         }
-        let is_stale = thread.cache().copies.is_stale();
-        match thread.phase {
-            Phase::InCache if is_stale || thread.is_leaving => {
-                let mut registers = self.leave_cache(id, thread)?.registers;
-                restart_if_interrupted(&mut registers);
-                return self.go_on(id, thread, registers, None);
+        let registers = id.registers()?;
+        let must_leave_cache = thread.cache().copies.is_stale()
+            || thread.is_leaving
+            || self.pacing.is_deferring(id)
+            || waits::is_cut_short(&registers);
+        let registers = match thread.phase {
+            Phase::InCache if must_leave_cache => Some(self.leave_cache(id, thread)?.registers),
+            Phase::Stepping(address, _) if address == registers.instruction_pointer() => {
+                Some(registers)
             }
             Phase::Syscall(_) if thread.is_leaving => return Ok(Fate::Leaves),
-            _ => id.resume(thread.phase.resumption(), None)?,
-        }
-        Ok(Fate::Stays)
+            _ => None,
+        };
+        self.pacing.release(id)?;
+        let fate = match registers {
+            Some(registers) => self.carry_on(id, thread, registers),
+            None => self.resume(id, thread, None),
+        };
+        // A signal that was deferred must not be again.
+        thread.resumed_at = 0;
+        fate
     }
 
     fn on_spawn(&mut self, id: Tracee, thread: &mut Thread) -> Result<Fate, Halt> {
         let child = id.other_in_event()?;
         let shares_memory = match &mut thread.phase {
-            Phase::Syscall(call) => call.spawn_shares_memory.take() == Some(true),
+            Phase::Syscall(call) => matches!(
+                std::mem::take(&mut call.purpose),
+                Purpose::Spawn {
+                    shares_memory: true
+                }
+            ),
             _ => false,
         };
         let first_event = self.unclaimed.remove(&child);
@@ -157,6 +183,7 @@ impl Supervisor {
         if first_event.is_some() || (!self.is_tracing(child) && process::is_traced(child)) {
             self.expected
                 .insert(child, shares_memory.then(|| Rc::clone(&thread.space)));
+            self.pacing.pass_on(id, child);
             if let Some(clock) = &mut self.clock {
                 clock.add(child, clock.readings.monotonic(id));
             }
@@ -164,8 +191,9 @@ impl Supervisor {
         if let Some(event) = first_event {
             self.tracer.put_back(child, event);
         }
-        id.resume(thread.phase.resumption(), None)?;
-        Ok(Fate::Stays)
+        // The parent of a `vfork` cannot pause.
+        self.pacing.release(id)?;
+        self.resume(id, thread, None)
     }
 
     fn on_birth(
@@ -177,6 +205,7 @@ impl Supervisor {
         if let Event::Suspended(_) = event {
             self.tracer.owe_pause(id);
         }
+        self.pacing.release(id)?;
         self.begin(id, space)
     }
 
@@ -190,15 +219,17 @@ impl Supervisor {
         }
         id.resume(Resume::ToSyscall, None)?;
         self.tracer.next_of(id)?;
+        self.written_files.borrow_mut().note_exec(id);
         let registers = id.registers()?;
+        let stack = registers.stack_pointer();
         if !self.has_started && process::is_privileged(id, &process::entry(id, "exe")) {
             return Err(Obstacle::Privileged.into());
-        } else if !is_64_bit(&registers) {
+        } else if !registers.is_64_bit() {
             return Err(Obstacle::Not64Bit.into());
         } else if self.is_posing {
-            auxiliary::hide_the_machine(id, registers.rsp).map_err(Obstacle::Unreadable)?;
+            auxiliary::hide_the_machine(id, stack).map_err(Obstacle::Unreadable)?;
         } else if self.clock.is_some() {
-            auxiliary::hide_the_vdso(id, registers.rsp).map_err(Obstacle::Unreadable)?;
+            auxiliary::hide_the_vdso(id, stack).map_err(Obstacle::Unreadable)?;
         }
         let fate = self.begin(id, None)?;
         self.has_started = true;
@@ -207,14 +238,14 @@ impl Supervisor {
 
     /// Gives a new thread or program a cache, and starts it there.
     fn begin(&mut self, id: Tracee, space: Option<SharedSpace>) -> Result<Fate, Halt> {
-        let space = space.map_or_else(|| Space::open(id), Ok);
+        let space = space.map_or_else(|| Space::open(id, &self.written_files), Ok);
         let space = space.map_err(|error| Obstacle::Unreadable(error.into()))?;
         let taken = self.take_cache(id, &mut space.borrow_mut());
         let cache_position = match taken {
             Ok(position) => position,
-            Err(errno) => {
+            Err(obstacle) => {
                 self.ask_others_to_leave(id, space);
-                return Err(Obstacle::NoCache(errno).into());
+                return Err(obstacle.into());
             }
         };
         let mut thread = Thread {
@@ -222,7 +253,10 @@ impl Supervisor {
             cache_position,
             phase: Phase::InCache,
             is_leaving: self.status.is_some(),
+            resumed_at: 0,
+            dispatch: None,
         };
+        self.watch_calls(&thread);
         self.start_clock(id, &thread);
         let registers = id.registers().map_err(Halt::from);
         let fate = registers.and_then(|it| self.go_on(id, &mut thread, it, None));
@@ -230,23 +264,24 @@ impl Supervisor {
         fate
     }
 
-    fn take_cache(&mut self, id: Tracee, space: &mut Space) -> Result<usize, Errno> {
+    fn take_cache(&mut self, id: Tracee, space: &mut Space) -> Result<usize, Obstacle> {
         if let Some(free) = space.caches.iter().position(|it| it.user.is_none()) {
             space.caches[free].user = Some(id);
             return Ok(free);
         }
-        let has_clock = self.clock.is_some();
         let board = (self.clock.as_ref()).and_then(|it| it.readings.counts.board());
         let sibling = space.caches.first().and_then(|it| it.line.as_ref());
-        let line = board.map(|it| it.take_line(sibling)).transpose()?;
-        let shared = board.map(|it| &it.memory);
-        let segment = loader::attach_segment(&mut self.tracer, id, &mut space.places, shared)?;
-        let watched = WATCHED
-            .into_iter()
-            .chain(has_clock.then_some(clock::SYSCALLS));
-        segment.data().watch(watched.flatten().copied());
-        let cache = ThreadCache::new(segment, id, self.counting, has_clock, line);
-        space.caches.push(cache.map_err(|_| Errno(libc::ENOSPC))?);
+        if board.is_some() && !process::shares_ipc(id) {
+            return Err(Obstacle::OtherNamespace);
+        }
+        let line =
+            (board.map(|it| it.take_line(sibling)).transpose()).map_err(Obstacle::NoCache)?;
+        let map = |calls: &mut Injection| {
+            loader::map_segment(calls, &mut space.places, board.map(|it| &it.segment))
+        };
+        let segment = (self.tracer.inject_at_birth(id, map)).map_err(Obstacle::NoCache)?;
+        let cache = ThreadCache::new(segment, id, self.counting, line);
+        (space.caches).push(cache.map_err(|_| Obstacle::NoCache(Errno(libc::ENOSPC)))?);
         Ok(space.caches.len() - 1)
     }
 }

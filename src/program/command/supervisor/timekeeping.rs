@@ -3,14 +3,15 @@
 use std::rc::Rc;
 
 use super::clock_counts::TranslatedCounts;
-use super::resuming::{Fate, restart_if_interrupted};
+use super::resuming::Fate;
 use super::spaces::SharedSpace;
 use super::state::{Halt, Read, Supervisor, Thread};
+use super::waits::restart_if_interrupted;
 use crate::program::command::clock::{Clock, ClockId, Counts, Ending, Request};
 use crate::program::command::snapshot::{Journal, Snapshot, Totals};
 use crate::program::command::types::{ClockAnswer, ClockKind, Obstacle};
-use crate::sys::trace::{Call, Event, Registers, Resume, SyscallStop, Tracee};
-use crate::translate::arch::ClockRoutine;
+use crate::sys::trace::{Call, Event, Registers, SyscallStop, Tracee};
+use crate::translate::arch::{SyscallFilter, ThreadState};
 use crate::translate::board::Field;
 
 /// Decides what a command's clocks show.
@@ -35,19 +36,11 @@ impl Supervisor {
 
     /// What the thread is about to ask of the clock, if there is one.
     pub(super) fn clock_request(&self, id: Tracee, registers: &Registers) -> Option<Request> {
-        let Registers {
-            rdi,
-            rsi,
-            rdx,
-            r10,
-            r8,
-            r9,
-            ..
-        } = *registers;
+        let next = registers.next_call();
         let call = Call {
-            number: (registers.rax as u32).into(),
-            arguments: [rdi, rsi, rdx, r10, r8, r9],
-            stack_pointer: registers.rsp,
+            number: next.number,
+            arguments: next.arguments,
+            stack_pointer: registers.stack_pointer(),
         };
         self.clock.as_ref().and_then(|_| Request::of(id, &call))
     }
@@ -82,16 +75,17 @@ impl Supervisor {
         read: &Read,
         watcher: Option<&mut (dyn ClockWatcher + '_)>,
     ) -> Result<Fate, Halt> {
-        let mut registers = Registers {
-            rip: read.copy,
-            ..read.registers
-        };
+        let mut registers = read.registers;
+        registers.set_instruction_pointer(read.copy);
         if self.write_reading(id, read, watcher)? {
-            ClockRoutine::skip_call(&mut registers);
+            SyscallFilter::skip_call(&mut registers);
         }
-        id.set_registers(&registers)?;
-        id.resume(Resume::Continue, None)?;
-        Ok(Fate::Stays)
+        let Some(mut thread) = self.threads.remove(&id) else {
+            return Ok(Fate::Stays);
+        };
+        let fate = self.resume_with(id, &mut thread, &registers);
+        self.threads.insert(id, thread);
+        fate
     }
 
     /// Returns false to leave the call to the kernel.
@@ -150,17 +144,17 @@ impl ClockRead<'_> {
 
     /// The program's own address of the system call.
     pub fn instruction_pointer(&self) -> u64 {
-        self.read.registers.rip
+        self.read.registers.instruction_pointer()
     }
 
     /// Its `rsp` at the system call.
     pub fn stack_pointer(&self) -> u64 {
-        self.read.registers.rsp
+        self.read.registers.stack_pointer()
     }
 
     /// Its `rbp` at the system call.
     pub fn frame_pointer(&self) -> u64 {
-        self.read.registers.rbp
+        self.read.registers.frame_pointer()
     }
 
     /// Which clock it reads.

@@ -1,7 +1,7 @@
 //! The seccomp filter that picks the calls for the listener.
 //!
-//! A signal can interrupt a call until the listener has received it. So the filter leaves alone
-//! `fork`, which must not fail in that way. libc blocks signals around the `clone` calls that it takes.
+//! A signal can interrupt a call until the listener has received it. So the filter leaves alone `fork`
+//! and `open`, which must not fail in that way. libc blocks signals around the `clone` calls that it takes.
 
 use std::ffi::c_long;
 use std::mem::offset_of;
@@ -16,11 +16,6 @@ pub(crate) enum Call {
         buffer: usize,
         length: usize,
         flags: u32,
-    },
-    /// The opening of a file for reading only.
-    Open {
-        path: usize,
-        flags: i32,
     },
     Clone,
     /// One of the first calls of a program.
@@ -50,15 +45,11 @@ const ARCHITECTURES: (u32, (u32, u32)) = if cfg!(target_arch = "x86_64") {
 type Condition = (usize, i32, i32);
 
 const ALWAYS: Condition = (0, 0, 0);
-const NOT_A_PLAIN_READ: i32 = libc::O_ACCMODE | libc::O_CREAT | libc::O_DIRECTORY | libc::O_PATH;
 #[cfg(target_arch = "x86_64")]
 const ARCH_SET_FS: i32 = 0x1002;
 
 const CALLS: &[(c_long, Condition)] = &[
     (libc::SYS_getrandom, ALWAYS),
-    (libc::SYS_openat, (2, NOT_A_PLAIN_READ, 0)),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, (1, NOT_A_PLAIN_READ, 0)),
     (libc::SYS_clone, (0, libc::CLONE_THREAD, libc::CLONE_THREAD)),
     (libc::SYS_clone3, ALWAYS),
     (libc::SYS_set_robust_list, ALWAYS),
@@ -104,10 +95,6 @@ pub(super) fn steps() -> Vec<sock_filter> {
 /// Takes only a call that the filter has picked.
 pub(super) fn decode(data: &seccomp_data) -> Call {
     let argument = |position: usize| data.args[position] as usize;
-    let open = |first| Call::Open {
-        path: argument(first),
-        flags: argument(first + 1) as i32,
-    };
     let is_native = data.arch == ARCHITECTURES.0;
     match if is_native {
         data.nr.into()
@@ -120,9 +107,6 @@ pub(super) fn decode(data: &seccomp_data) -> Call {
             length: argument(1),
             flags: argument(2) as u32,
         },
-        libc::SYS_openat => open(1),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_open => open(0),
         libc::SYS_clone | libc::SYS_clone3 => Call::Clone,
         libc::SYS_set_robust_list => Call::BeginTask,
         _ => Call::BeginProgram,

@@ -1,13 +1,12 @@
 //! Answering other threads' system calls, through seccomp's user notification.
 
 use std::ffi::{c_int, c_long, c_uint, c_ulong};
-use std::io::PipeReader;
+use std::io::{PipeReader, PipeWriter, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::time::Instant;
-use std::{io, mem};
+use std::{io, ptr};
 
-use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
+use libc::{seccomp_notif, seccomp_notif_resp};
 
 use super::filter::{self, Call};
 use crate::sys::os::Errno;
@@ -15,7 +14,6 @@ use crate::sys::os::Errno;
 const RECEIVE: libc::Ioctl = libc::_IOWR::<seccomp_notif>(b'!' as u32, 0);
 const SEND: libc::Ioctl = libc::_IOWR::<seccomp_notif_resp>(b'!' as u32, 1);
 const IS_WAITING: libc::Ioctl = libc::_IOW::<u64>(b'!' as u32, 2);
-const ADD_DESCRIPTOR: libc::Ioctl = libc::_IOW::<seccomp_notif_addfd>(b'!' as u32, 3);
 const SET_FLAGS: libc::Ioctl = libc::_IOW::<u64>(b'!' as u32, 4);
 
 /// A call whose thread waits for an answer.
@@ -77,7 +75,44 @@ pub(crate) enum Until<'a> {
     Unused,
 }
 
-pub(crate) struct Listener(OwnedFd);
+pub(crate) struct Listener {
+    descriptor: OwnedFd,
+    /// The kernel writes each call to this page, which the standby shares.
+    latest: *mut seccomp_notif,
+}
+
+// SAFETY: in this process, the page belongs to this value alone.
+unsafe impl Send for Listener {}
+
+/// A process that passes every call to the kernel once this one has stopped answering, or has been
+/// killed. With no listener, the calls would fail. It ends with the last thread that has the filter.
+pub(crate) struct Standby {
+    process: libc::pid_t,
+    answering: PipeWriter,
+}
+
+impl Standby {
+    /// Returns whether some thread still has the filter, so that the standby stays.
+    pub fn take_over(self, listener: Listener) -> bool {
+        let is_in_use = poll([listener.descriptor.as_raw_fd()], 0)[0] & libc::POLLHUP == 0;
+        drop(self.answering);
+        if !is_in_use {
+            // SAFETY: the calls take no pointer, and the child has not been waited for.
+            unsafe {
+                libc::kill(self.process, libc::SIGKILL);
+                libc::waitpid(self.process, ptr::null_mut(), 0);
+            }
+        }
+        is_in_use
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // SAFETY: nothing refers to the page.
+        unsafe { libc::munmap(self.latest.cast(), size_of::<seccomp_notif>()) };
+    }
+}
 
 impl Listener {
     /// From now on, each [`Call`] of this thread and of all that it starts waits for the listener.
@@ -110,18 +145,25 @@ impl Listener {
                 ),
                 Until::Unused => (-1, -1),
             };
-            let [calls, ended] = poll([self.0.as_raw_fd(), pipe], milliseconds);
+            let [calls, ended] = poll([self.descriptor.as_raw_fd(), pipe], milliseconds);
             if ended != 0 || calls & (libc::POLLHUP | libc::POLLNVAL) != 0 {
                 return None;
             }
             if calls & libc::POLLIN == 0 {
                 continue;
             }
-            // SAFETY: zeroes are a valid notification, which the kernel asks for.
-            let mut call: seccomp_notif = unsafe { mem::zeroed() };
-            // SAFETY: `call` is writable, and of the request's type.
-            match Errno::check(unsafe { libc::ioctl(self.0.as_raw_fd(), RECEIVE, &raw mut call) }) {
-                Ok(_) => return Some(Request(call)),
+            // SAFETY: the page is writable and of the request's type, and the kernel asks for zeroes.
+            let received = unsafe {
+                self.latest.write_bytes(0, 1);
+                Errno::check(libc::ioctl(
+                    self.descriptor.as_raw_fd(),
+                    RECEIVE,
+                    self.latest,
+                ))
+                .map(|_| self.latest.read())
+            };
+            match received {
+                Ok(call) => return Some(Request(call)),
                 Err(Errno(libc::EINTR | libc::ENOENT)) => {}
                 Err(_) => return None,
             }
@@ -139,32 +181,13 @@ impl Listener {
         // SAFETY: the id and `bytes` are readable. The write stays within the buffer that the caller gave
         // the kernel to fill, and the caller is still waiting for that.
         unsafe {
-            Errno::check(libc::ioctl(self.0.as_raw_fd(), IS_WAITING, &request.0.id))?;
+            Errno::check(libc::ioctl(
+                self.descriptor.as_raw_fd(),
+                IS_WAITING,
+                &request.0.id,
+            ))?;
             let thread = request.thread() as libc::pid_t;
             Errno::check(libc::process_vm_writev(thread, &from, 1, &to, 1, 0)).map(|n| n as usize)
-        }
-    }
-
-    /// Gives the caller of a [`Call::Open`] a descriptor for `file`, and returns its number.
-    pub fn give(&self, request: &Request, file: &OwnedFd) -> Result<usize, Errno> {
-        let Call::Open { flags, .. } = request.call() else {
-            return Err(Errno(libc::EINVAL));
-        };
-        let addition = seccomp_notif_addfd {
-            id: request.0.id,
-            flags: 0,
-            srcfd: file.as_raw_fd() as u32,
-            newfd: 0,
-            newfd_flags: (flags & libc::O_CLOEXEC) as u32,
-        };
-        loop {
-            // SAFETY: `addition` is of the request's type.
-            match Errno::check(unsafe {
-                libc::ioctl(self.0.as_raw_fd(), ADD_DESCRIPTOR, &addition)
-            }) {
-                Err(Errno(libc::EINTR)) => {}
-                number => return number.map(|it| it as usize),
-            }
         }
     }
 
@@ -184,35 +207,41 @@ impl Listener {
             flags,
         };
         // SAFETY: `response` is of the request's type.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), SEND, &raw mut response) == 0 }
+        unsafe { libc::ioctl(self.descriptor.as_raw_fd(), SEND, &raw mut response) == 0 }
     }
 
-    /// Whether some thread still has the filter.
-    pub fn is_in_use(&self) -> bool {
-        poll([self.0.as_raw_fd()], 0)[0] & libc::POLLHUP == 0
-    }
-
-    /// With no listener, the calls would fail. This leaves a process behind that passes every
-    /// call to the kernel, and ends with the last thread that has the filter.
-    pub fn hand_over_to_kernel(self) -> Result<(), Errno> {
+    pub fn start_standby(&self) -> io::Result<Standby> {
+        let (until_abandoned, answering) = io::pipe()?;
         // SAFETY: the child makes only system calls, and exits without returning.
-        if Errno::check(unsafe { libc::fork() })? != 0 {
-            return Ok(());
+        if let process @ 1.. = Errno::check(unsafe { libc::fork() })? {
+            return Ok(Standby { process, answering });
         }
-        let own = self.0.as_raw_fd() as c_uint;
-        // SAFETY: the path is a C string, and no descriptor that is closed is used again.
+        let kept =
+            [self.descriptor.as_raw_fd(), until_abandoned.as_raw_fd()].map(|it| it as c_uint);
+        let (low, high) = (kept[0].min(kept[1]), kept[0].max(kept[1]));
+        drop(answering);
+        // SAFETY: both are C strings, and no descriptor that is closed is used again.
         unsafe {
+            // What kills pmcount by its group or by its name must spare the standby.
             libc::setsid();
+            libc::prctl(libc::PR_SET_NAME, c"fixed-random".as_ptr());
             libc::chdir(c"/".as_ptr());
             // Close the inherited descriptors, or a pipe from this program would never reach its end.
-            for (first, last) in [(0, own.saturating_sub(1)), (own + 1, c_uint::MAX)] {
-                if libc::syscall(libc::SYS_close_range, first, last, 0) != 0 {
-                    (first..=last.min(1023)).for_each(|fd| _ = libc::close(fd as c_int));
+            for others in [0..low, low + 1..high, high + 1..c_uint::MAX] {
+                let close =
+                    || libc::syscall(libc::SYS_close_range, others.start, others.end - 1, 0);
+                if !others.is_empty() && close() != 0 {
+                    (others.start..others.end.min(1024))
+                        .for_each(|fd| _ = libc::close(fd as c_int));
                 }
             }
         }
-        while let Some(request) = self.next(Until::Unused) {
-            self.answer(&request, Answer::AskKernel);
+        let _ = (&until_abandoned).read_exact(&mut [0]);
+        // SAFETY: the parent writes to the page no more. It may have died before it could answer.
+        let mut request = Some(Request(unsafe { self.latest.read() }));
+        while let Some(call) = request {
+            self.answer(&call, Answer::AskKernel);
+            request = self.next(Until::Unused);
         }
         // SAFETY: the call takes no pointer.
         unsafe { libc::_exit(0) }
@@ -236,11 +265,24 @@ fn install_filter(flags: c_ulong) -> Result<Listener, Errno> {
     })? {
         // A sandbox that fakes the call returns 0, which is standard input and not a listener.
         0 => Err(Errno(libc::ENOSYS)),
-        // SAFETY: the descriptor is new, nothing else owns it, and the request takes no pointer.
+        // SAFETY: the descriptor is new, and nothing else owns it. The request takes no pointer, and
+        // the kernel picks the page's address.
         fd => unsafe {
             // From Linux 6.6, the caller and the listener then hand their CPU straight to each other.
             libc::ioctl(fd as c_int, SET_FLAGS, SYNC_WAKE_UP);
-            Ok(Listener(OwnedFd::from_raw_fd(fd as c_int)))
+            let descriptor = OwnedFd::from_raw_fd(fd as c_int);
+            let (bytes, access) = (
+                size_of::<seccomp_notif>(),
+                libc::PROT_READ | libc::PROT_WRITE,
+            );
+            let sharing = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+            match libc::mmap(ptr::null_mut(), bytes, access, sharing, -1, 0) {
+                libc::MAP_FAILED => Err(Errno::last()),
+                page => Ok(Listener {
+                    descriptor,
+                    latest: page.cast(),
+                }),
+            }
         },
     }
 }
@@ -262,24 +304,4 @@ pub(crate) fn random_by_syscall(bytes: &mut [u8]) -> Result<(), Errno> {
     let result: c_long =
         unsafe { libc::syscall(libc::SYS_getrandom, bytes.as_mut_ptr(), bytes.len(), 0) };
     Errno::check(result).map(drop)
-}
-
-/// Has each read of a socket wait until its buffer is full, and keeps the writer from running far ahead.
-pub(crate) fn fill_reads(reader: &UnixStream, writer: &UnixStream) -> io::Result<()> {
-    for (socket, option, bytes) in [
-        (reader, libc::SO_RCVLOWAT, c_int::MAX),
-        (writer, libc::SO_SNDBUF, 16 << 10),
-    ] {
-        let (value, size) = (
-            (&raw const bytes).cast(),
-            size_of::<c_int>() as libc::socklen_t,
-        );
-        // SAFETY: the value is a readable integer of that size.
-        if unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, value, size) }
-            < 0
-        {
-            return Err(io::Error::last_os_error());
-        }
-    }
-    Ok(())
 }

@@ -16,9 +16,9 @@ pub(crate) use files::has_capabilities;
 pub(crate) use gate::Gate;
 pub(crate) use job_control::JobControl;
 #[cfg(has_translator)]
-pub(crate) use shared_memory::SharedMemory;
+pub(crate) use shared_memory::{SharedMemory, SystemVSegment};
 pub(crate) use syscalls::{Call, SyscallStop};
-pub(crate) use tracee::{Registers, Resume, Tracee};
+pub(crate) use tracee::{Registers, Resume, Tracee, UserDispatch};
 
 #[cfg(has_translator)]
 pub(crate) use crate::sys::os::raw::{Mask, mask_of};

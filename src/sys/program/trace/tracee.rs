@@ -30,6 +30,16 @@ pub(crate) enum Resume {
     Detach,
 }
 
+/// A thread's setting for syscall user dispatch, as `ptrace` has it.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct UserDispatch {
+    mode: u64,
+    selector: u64,
+    start: u64,
+    length: u64,
+}
+
 impl Tracee {
     /// Traces it and every thread and process that it starts. They die with the calling thread.
     pub fn seize(self) -> Result<(), Errno> {
@@ -120,6 +130,29 @@ impl Tracee {
         unsafe { self.request(SET_MASK, MASK_BYTES, &raw const mask as u64) }
     }
 
+    /// `None` if it is off. This needs Linux 6.4.
+    pub fn user_dispatch(self) -> Result<Option<UserDispatch>, Errno> {
+        const INCLUSIVE: u64 = 2;
+        // SAFETY: the request fills in as many bytes as it is told.
+        let mut setting: UserDispatch =
+            unsafe { self.get(GET_USER_DISPATCH, size_of::<UserDispatch>() as u64) }?;
+        // The kernel keeps a range that is dispatched as the one around it, and refuses to take that back.
+        if let (end, true) = setting.start.overflowing_add(setting.length) {
+            (setting.mode, setting.start) = (INCLUSIVE, end);
+            setting.length = setting.length.wrapping_neg();
+        }
+        Ok((setting.mode != 0).then_some(setting))
+    }
+
+    pub fn set_user_dispatch(self, setting: Option<UserDispatch>) -> Result<(), Errno> {
+        let (setting, bytes) = (
+            setting.unwrap_or_default(),
+            size_of::<UserDispatch>() as u64,
+        );
+        // SAFETY: the request reads as many bytes as it is told.
+        unsafe { self.request(SET_USER_DISPATCH, bytes, &raw const setting as u64) }
+    }
+
     /// The thread that it has just started or, after an exec, the id that it had before.
     pub fn other_in_event(self) -> Result<Self, Errno> {
         // SAFETY: the request fills in one word.
@@ -138,8 +171,8 @@ impl Tracee {
         unsafe { self.request(libc::PTRACE_POKETEXT, address, word) }
     }
 
-    /// Writes words of its memory, if it could write them itself.
-    pub fn write(self, address: u64, words: &[u64]) -> Result<(), Errno> {
+    /// Writes to its memory, if it could do that itself.
+    pub fn write<T: Into<u64>>(self, address: u64, words: &[T]) -> Result<(), Errno> {
         let part = |base: usize| libc::iovec {
             iov_base: base as *mut _,
             iov_len: size_of_val(words),
@@ -184,3 +217,5 @@ impl fmt::Display for Tracee {
 
 const GET_MASK: i32 = 0x420a;
 const SET_MASK: i32 = 0x420b;
+const SET_USER_DISPATCH: i32 = 0x4210;
+const GET_USER_DISPATCH: i32 = 0x4211;

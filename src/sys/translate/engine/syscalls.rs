@@ -1,25 +1,22 @@
 //! The system calls that the dispatcher must see before they are made.
 
-use std::ffi::c_long;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::ending::{go_native, is_orphan};
-use super::host::source;
+use super::host::source::{self, CodeSource};
 use super::ledger::Ledger;
 use super::pool::translator::{Detail, Translator};
-use super::{family, handlers, pool};
+use super::{family, handlers, pool, watched};
 use crate::sys::translate::types::Stop;
 use crate::translate::arch::Saved;
 use crate::translate::cache::InstructionId;
-use crate::translate::host::Host;
 use crate::translate::layout::{CLONE_SITES, Data, Slot};
-use crate::translate::mappings::changed_by;
+use crate::translate::syscalls::{Effect, Syscall};
 use crate::translate::weights::Quantities;
 
 /// Returns the code that is to make the call.
 pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u64 {
-    const ARCH_SHSTK_ENABLE: u64 = 0x5001;
     let find = |ledger: &mut Ledger, _: Data| {
         (
             ledger.cache.syscall_source(call),
@@ -32,61 +29,56 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
     }
     let (data, routines) = (translator.memory.data(), &translator.routines);
     data.set(Slot::AfterSyscall, end);
-    let arguments = Saved::ARGUMENTS.map(|it| it.get(data));
+    let call = Syscall::new(
+        Saved::Rax.get(data),
+        Saved::ARGUMENTS.map(|it| it.get(data)),
+    );
     let give_up = || go_native(translator, start, Some(Stop::Untranslatable));
-    match c_long::from(Saved::Rax.get(data) as u32) {
-        libc::SYS_exit => go_native(translator, start, None),
-        libc::SYS_rt_sigreturn => give_up(),
-        libc::SYS_arch_prctl if arguments[0] == ARCH_SHSTK_ENABLE => give_up(),
-        libc::SYS_rt_sigaction => {
-            // SAFETY: the program was about to make this very call.
-            Saved::Rax.set(data, unsafe { handlers::change_action(arguments) });
-            routines.after_syscall
+    // The call cannot be made from its copy if it makes any copy stale.
+    let after_check = |is_stale: &dyn Fn(&CodeSource) -> bool| {
+        let keeps_copies = translator.with_cache(|cache, host| {
+            let is_stale = is_stale(host.source);
+            if is_stale {
+                data.set(Slot::MappingsInDoubt, 1);
+                cache.empty(host);
+            }
+            !is_stale
+        });
+        match keeps_copies {
+            Ok(true) => copy,
+            _ => routines.syscall,
         }
-        number @ (libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_vfork) => {
+    };
+    match call.effect(source::read_data) {
+        Some(Effect::ExitThread) => go_native(translator, start, None),
+        Some(
+            Effect::ReturnFromHandler
+            | Effect::EnableShadowStack
+            | Effect::SetUserDispatch { is_on: true },
+        ) => give_up(),
+        Some(Effect::Spawn(flags)) => {
             let inherits = translator.held.inheriting_guards.get() > 0;
-            let is_inherited = inherits && starts_thread(number, arguments[0]);
+            let is_inherited = inherits && flags & libc::CLONE_THREAD != 0;
             (is_inherited.then(|| start_spawn(translator, end)).flatten())
                 .or_else(|| clone_with_native_child(translator, end))
                 .unwrap_or_else(give_up)
         }
-        number => {
-            let [arguments @ .., _] = arguments;
-            let changes = changed_by(number, arguments);
-            let keeps_copies = translator.with_cache(|cache, host| {
-                let mut changes = changes.iter().flatten();
-                if changes.clone().any(|range| host.source.has_code_in(range)) {
-                    host.data().set(Slot::MappingsInDoubt, 1);
-                }
-                let is_used = changes.any(|range| host.source.is_used(range));
-                if is_used {
-                    cache.empty(host);
-                }
-                !is_used
-            });
-            if keeps_copies == Ok(true) {
-                copy
-            } else {
-                routines.syscall
+        Some(Effect::Remap(remap)) => after_check(&|source| {
+            if remap.changed().any(|range| source.has_code_in(range)) {
+                data.set(Slot::MappingsInDoubt, 1);
             }
+            remap.changed().any(|range| source.is_used(range))
+        }),
+        _ if watched::WRITES.contains(&call.number) => {
+            after_check(&|source| source.changes_by_writing_to(call.int(0)))
         }
+        _ if call.number == libc::SYS_rt_sigaction => {
+            // SAFETY: the program was about to make this very call.
+            Saved::Rax.set(data, unsafe { handlers::change_action(call.arguments) });
+            routines.after_syscall
+        }
+        _ => copy,
     }
-}
-
-fn starts_thread(number: c_long, first_argument: u64) -> bool {
-    // `clone3`'s arguments start with the flags. A single byte of them cannot lie in two pages.
-    const THREAD_BYTE: u64 = 2;
-    let mut byte = [0];
-    let flags = match number {
-        libc::SYS_clone => first_argument,
-        libc::SYS_clone3
-            if source::read_data(first_argument.wrapping_add(THREAD_BYTE), &mut byte) =>
-        {
-            u64::from(byte[0]) << (8 * THREAD_BYTE)
-        }
-        _ => 0,
-    };
-    flags & libc::CLONE_THREAD as u64 != 0
 }
 
 fn clone_with_native_child(translator: &Translator, next: u64) -> Option<u64> {

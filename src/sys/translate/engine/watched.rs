@@ -2,22 +2,19 @@
 
 use std::ffi::c_long;
 
-use crate::translate::mappings::MAPPING_SYSCALLS;
+use crate::translate::syscalls::WATCHED;
 
-/// Besides those that change mappings.
-const OTHERS: [c_long; 8] = [
-    libc::SYS_clone,
-    libc::SYS_clone3,
-    libc::SYS_fork,
-    libc::SYS_vfork,
-    libc::SYS_exit,
-    libc::SYS_rt_sigaction,
-    libc::SYS_rt_sigreturn,
-    libc::SYS_arch_prctl,
+/// Each writes to the descriptor in its first argument, and so may change code.
+pub(super) const WRITES: [c_long; 5] = [
+    libc::SYS_write,
+    libc::SYS_pwrite64,
+    libc::SYS_writev,
+    libc::SYS_pwritev,
+    libc::SYS_pwritev2,
 ];
 
 pub(super) fn usual() -> impl Iterator<Item = c_long> {
-    OTHERS.into_iter().chain(MAPPING_SYSCALLS)
+    (WATCHED.into_iter().chain(WRITES)).chain([libc::SYS_rt_sigaction])
 }
 
 pub(super) fn all() -> impl Iterator<Item = c_long> {

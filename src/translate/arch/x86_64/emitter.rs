@@ -280,7 +280,7 @@ impl Emitter<'_> {
                 code.movzx_byte(Gpr::RCX, Gpr::RAX);
                 code.lea(Gpr::R11, At(code.layout.watched_syscalls()));
                 code.movzx_byte(Gpr::RCX, Sum(Gpr::R11, Gpr::RCX, 0));
-                let way_back = (self.routines.clock.is_some()).then(|| code.lea_later(Gpr::R11));
+                let way_back = (self.routines.filter.is_some()).then(|| code.lea_later(Gpr::R11));
                 let watched = code.jump_later_unless_rcx_is_zero();
                 effect = code.here();
                 way_back.inspect(|site| code.link(*site, effect));

@@ -237,9 +237,38 @@ impl Instruction {
     }
 }
 
+/// The class of the instruction that `bytes` start with, even one that has no copy or that iced does
+/// not know. Only a 64-bit system call is a [`Class::Syscall`].
+pub(crate) fn class_in_place(bytes: &[u8; MAX_LENGTH]) -> Class {
+    use Mnemonic::{Int1, Int3};
+    if let Ok(known) = Instruction::decode(0, bytes) {
+        return known.class();
+    }
+    let decoded = Decoder::new(64, bytes, OPTIONS).decode();
+    let is_prefix =
+        |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x64..=0x67 | 0xf2 | 0xf3);
+    let is_branch = match bytes[bytes.iter().take_while(is_prefix).count()..] {
+        // These are the branches that can have APX's prefix. No other extension has added any.
+        [
+            0xd5,
+            ..0x80,
+            0xa1 | 0xc2 | 0xc3 | 0xca | 0xcb | 0xcd | 0xcf,
+            ..,
+        ] => true,
+        [0xd5, ..0x80, 0xff, modrm, ..] => matches!(modrm >> 3 & 7, 2..=5),
+        _ if matches!(decoded.mnemonic(), Int1 | Int3) => false,
+        _ => !matches!(
+            decoded.flow_control(),
+            FlowControl::Next | FlowControl::Exception | FlowControl::XbeginXabortXend
+        ),
+    };
+    if is_branch { Class::Jump } else { Class::Plain }
+}
+
 /// `None` for what cannot run from a copy: traps, far branches, transactions and the like.
 fn flow(decoded: &iced_x86::Instruction) -> Option<Flow> {
-    if decoded.flow_control() == FlowControl::Next {
+    // `ud2` faults in a copy as any instruction may. WebAssembly runtimes trap with it.
+    if decoded.flow_control() == FlowControl::Next || decoded.code() == Code::Ud2 {
         return Some(Flow::Next);
     }
     let target = decoded.near_branch64();
@@ -280,7 +309,7 @@ fn overwrites_flags(decoded: &iced_x86::Instruction) -> bool {
 fn may_fault(decoded: &iced_x86::Instruction) -> bool {
     match decoded.mnemonic() {
         Mnemonic::Lea | Mnemonic::Nop => false,
-        Mnemonic::Div | Mnemonic::Idiv => true,
+        Mnemonic::Div | Mnemonic::Idiv | Mnemonic::Ud2 => true,
         _ => {
             decoded.is_string_instruction()
                 || (0..decoded.op_count()).any(|at| decoded.op_kind(at) == OpKind::Memory)
@@ -329,4 +358,36 @@ fn may_write_memory(decoded: &iced_x86::Instruction) -> bool {
 
 pub(super) fn gpr(register: Register) -> Gpr {
     Gpr(register.number() as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_instruction_with_no_copy_is_a_branch_only_if_it_branches() {
+        for (name, start, class) in [
+            ("syscall", &[0x0f, 0x05][..], Class::Syscall),
+            ("int 0x80", &[0xcd, 0x80], Class::Jump),
+            ("iretq", &[0x48, 0xcf], Class::Jump),
+            ("int3", &[0xcc], Class::Plain),
+            ("xend", &[0x0f, 0x01, 0xd5], Class::Plain),
+            ("add r16, rax", &[0xd5, 0x18, 0x01, 0xc0], Class::Plain),
+            ("inc r16", &[0xd5, 0x18, 0xff, 0xc0], Class::Plain),
+            (
+                "add r16, rax, rbx",
+                &[0x62, 0xf4, 0xfc, 0x10, 0x01, 0xd8],
+                Class::Plain,
+            ),
+            (
+                "notrack jmp r16",
+                &[0x3e, 0xd5, 0x10, 0xff, 0xe0],
+                Class::Jump,
+            ),
+            ("jmpabs", &[0xd5, 0x00, 0xa1], Class::Jump),
+        ] {
+            let bytes = std::array::from_fn(|at| start.get(at).copied().unwrap_or(0));
+            assert_eq!(class_in_place(&bytes), class, "{name}");
+        }
+    }
 }

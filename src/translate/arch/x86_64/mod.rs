@@ -2,25 +2,29 @@
 
 mod assembler;
 mod branches;
-mod clock;
 mod emitter;
 mod emulator;
+mod filter;
 mod instruction;
 pub(crate) mod pose;
 mod registers;
 mod routines;
 mod scratch;
 mod source_check;
+mod thread;
 mod trap;
 
 pub(crate) use assembler::{Assembler, BREAKPOINT, Overflow, Site};
 pub(crate) use branches::{RECORD_WORDS, Transfer};
-pub(crate) use clock::{ClockReads, ClockRoutine};
 pub(crate) use emitter::{
     Addition, Copied, CopiedInstruction, Emitter, Ending, MAX_BLOCK_BYTES, MAX_BLOCK_INSTRUCTIONS,
 };
 pub(crate) use emulator::emulate;
-pub(crate) use instruction::{Flow, Instruction, MAX_LENGTH, Window, build_decoder_tables};
+pub(crate) use filter::{ClockReads, SyscallFilter};
+pub(crate) use instruction::{
+    Flow, Instruction, MAX_LENGTH, Window, build_decoder_tables, class_in_place,
+};
 pub(crate) use registers::{Registers, Saved, context_registers, enter_with};
 pub(crate) use routines::{RegionRoutines, ReservedExit, Routines, STUB_BYTES, StubKind};
+pub(crate) use thread::{Restart, SYSCALL, ThreadState};
 pub(crate) use trap::TrapKind;

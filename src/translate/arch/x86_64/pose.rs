@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use raw_cpuid::cpuid;
 
-use super::instruction::{CPUID, XGETBV};
+use super::instruction::{CPUID, MAX_LENGTH, XGETBV};
 use super::registers::Registers;
 
 /// FPU to SSE2. The kernel passes the same word as `AT_HWCAP`.
@@ -62,14 +62,14 @@ pub(crate) fn name() -> Option<&'static str> {
 }
 
 /// If the instruction at `rip` asks about the CPU, does to the registers what it would do on the fixed
-/// one. `holds` says whether that instruction has the given bytes.
-pub(crate) fn answer(registers: &mut Registers, holds: impl Fn(&[u8]) -> bool) -> bool {
+/// one. `bytes` start with that instruction.
+pub(crate) fn answer(registers: &mut Registers, bytes: &[u8; MAX_LENGTH]) -> bool {
     let (level, selector) = (LEVEL.unwrap_or(Level::V2), registers.rcx as u32);
-    if holds(&CPUID) {
+    if bytes.starts_with(&CPUID) {
         let answer = leaf(level, registers.rax as u32, selector).map(u64::from);
         [registers.rax, registers.rbx, registers.rcx, registers.rdx] = answer;
         registers.rip += CPUID.len() as u64;
-    } else if level != Level::V2 && selector == 0 && holds(&XGETBV) {
+    } else if level != Level::V2 && selector == 0 && bytes.starts_with(&XGETBV) {
         (registers.rax, registers.rdx) = (V3_STATE.into(), 0);
         registers.rip += XGETBV.len() as u64;
     } else {

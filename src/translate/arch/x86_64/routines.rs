@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::assembler::Assembler;
 use super::assembler::Operand::At;
 use super::branches::Transfer;
-use super::clock::{ClockReads, ClockRoutine};
+use super::filter::{ClockReads, SyscallFilter};
 use super::registers::{Gpr, Registers, enter_with};
 use super::scratch::Scratch;
 use super::source_check;
@@ -21,8 +21,8 @@ pub(crate) enum StubKind {
     Plain,
     Call,
     FailedCheck,
-    /// A system call under a counting clock, which may need no trap.
-    ClockedSyscall,
+    /// A command's system call, which may need no trap.
+    FilteredSyscall,
 }
 
 /// The values of [`Slot::Exit`] that name no stub.
@@ -43,7 +43,7 @@ pub(crate) struct Routines {
     pub trap: Trap,
     /// For each [`StubKind`], where its stubs go.
     to_trap: [u64; 4],
-    pub clock: Option<ClockRoutine>,
+    pub filter: Option<SyscallFilter>,
     /// How long a callee's prologue is.
     pub prologue_bytes: u64,
     /// The ends of every chain of landings, for jumps and for calls.
@@ -105,7 +105,7 @@ impl Routines {
         });
         Self {
             to_trap: [trap.start, finish_call, finish_check, trap.start],
-            clock: None,
+            filter: None,
             trap,
             prologue_bytes,
             missed_jump,
@@ -118,11 +118,11 @@ impl Routines {
         }
     }
 
-    /// Adds the routine that a command's counting clock needs.
-    pub fn add_clock(&mut self, code: &mut Assembler, reads: ClockReads) {
-        let clock = ClockRoutine::generate(code, reads, self.trap.start);
-        self.to_trap[StubKind::ClockedSyscall as usize] = clock.code.start;
-        self.clock = Some(clock);
+    /// Adds the routine that spares a command most stops for its system calls.
+    pub fn add_filter(&mut self, code: &mut Assembler, reads: ClockReads) {
+        let filter = SyscallFilter::generate(code, reads, self.trap.start);
+        self.to_trap[StubKind::FilteredSyscall as usize] = filter.code.start;
+        self.filter = Some(filter);
     }
 
     /// Writes [`STUB_BYTES`] of code.

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use super::assembler::Assembler;
 use super::assembler::Operand::Based;
+use super::assembler::{Assembler, SYSCALL_BYTES};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
 use super::scratch::Scratch;
 use crate::translate::layout::{Data, Slot};
@@ -106,6 +106,11 @@ impl Trap {
             }
         }
         trap
+    }
+
+    /// The address of an instruction that makes a system call.
+    pub fn syscall(&self) -> u64 {
+        self.masked - SYSCALL_BYTES
     }
 
     pub fn holds(&self, address: u64) -> bool {

@@ -27,17 +27,15 @@ bench = false
 "#;
 const PROGRAM: &str = r#"
 use std::hash::BuildHasher;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::process::Command;
 
 fn main() {
-    let mut bytes = [0; 8];
-    std::fs::File::open("/dev/urandom").unwrap().read_exact(&mut bytes).unwrap();
     let hash = std::hash::RandomState::new().hash_one(0);
     let name = std::env::args().nth(1).filter(|it| it != "--bench");
     let name = name.as_deref().unwrap_or(env!("CARGO_CRATE_NAME"));
     let mut log = std::fs::File::options().append(true).open(env!("LOG")).unwrap();
-    log.write_all(format!("{name}-call {hash}\n{name}-file {bytes:?}\n").as_bytes()).unwrap();
+    log.write_all(format!("{name} {hash}\n").as_bytes()).unwrap();
     // As criterion starts `cargo metadata`. The program stands in for Cargo, to show what that gets.
     if name == "first" {
         let cargo = concat!(env!("LOG"), ".bin/cargo");
@@ -46,8 +44,7 @@ fn main() {
     }
 }
 "#;
-const WRAPPER: &str =
-    "#!/bin/sh\necho rustc $(od -An -N8 -tx8 /dev/urandom) >> \"$LOG\"\nexec \"$@\"\n";
+const WRAPPER: &str = "#!/bin/sh\necho rustc $(mktemp -u) >> \"$LOG\"\nexec \"$@\"\n";
 
 pub fn tests() -> Vec<Test> {
     let test = host_trial(
@@ -95,15 +92,11 @@ fn only_what_cargo_runs_is_fixed() {
     let fresh = format!("chmod +x wrapper; rm -rf target; {both}");
     let [one, other, built] = [&fresh, &fresh, both].map(run);
     assert!(one["rustc"].is_disjoint(&other["rustc"]));
-    for source in ["call", "file"] {
-        for real in ["build_script_build", "inner-cargo"] {
-            let name = format!("{real}-{source}");
-            assert!(one[&name].is_disjoint(&other[&name]), "{name}");
-        }
-        let names = ["first", "second"].map(|it| format!("{it}-{source}"));
-        for name in &names {
-            assert_eq!([&other[name], &built[name]], [&one[name]; 2], "{name}");
-        }
-        assert_ne!(one[&names[0]], one[&names[1]]);
+    for real in ["build_script_build", "inner-cargo"] {
+        assert!(one[real].is_disjoint(&other[real]), "{real}");
     }
+    for name in ["first", "second"] {
+        assert_eq!([&other[name], &built[name]], [&one[name]; 2], "{name}");
+    }
+    assert_ne!(one["first"], one["second"]);
 }

@@ -2,10 +2,16 @@
 
 use std::collections::HashSet;
 use std::ffi::{c_char, c_int, c_void};
+use std::os::unix::fs::FileTypeExt;
 use std::{env, mem, ptr, thread};
 
 unsafe extern "C" {
     fn getrandom(buffer: *mut u8, length: usize, flags: u32) -> isize;
+    fn open(path: *const c_char, flags: c_int, ...) -> c_int;
+    fn close(descriptor: c_int) -> c_int;
+    fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
+    fn siginterrupt(number: c_int, interrupts: c_int) -> c_int;
+    fn ualarm(first: u32, period: u32) -> u32;
     fn getauxval(key: usize) -> usize;
     fn prctl(option: c_int, ...) -> c_int;
     fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
@@ -71,9 +77,18 @@ fn main() {
         }
         // SAFETY: the kernel has put 16 bytes at the address that AT_RANDOM gives.
         "start" => println!("{:?}", unsafe { *(getauxval(25) as *const [u8; 16]) }),
-        "device" => {
-            let mut device = std::fs::File::open("/dev/urandom").unwrap();
-            println!("{}", std::io::Read::read(&mut device, &mut vec![0; 3 << 20]).unwrap());
+        "opening" => {
+            const SIGALRM: c_int = 14;
+            extern "C" fn tick(_: c_int) {}
+            // SAFETY: the handler does nothing, and the path is a C string.
+            let failures = unsafe {
+                signal(SIGALRM, tick);
+                siginterrupt(SIGALRM, 1);
+                ualarm(200, 200);
+                (0..20_000).filter(|_| close(open(c"/dev/null".as_ptr(), 0)) != 0).count()
+            };
+            let device = std::fs::File::open("/dev/urandom").unwrap().metadata().unwrap();
+            println!("{failures} failed, device: {}", device.file_type().is_char_device());
         }
         "distinct" => println!(
             "{}",

@@ -16,7 +16,8 @@ pub fn tests() -> Vec<Test> {
         the_count_of_a_static_program_repeats: X86 + Personality + SeccompFilters,
         each_thread_and_process_repeats_a_series_of_its_own: SeccompFilters,
         the_other_sources_repeat: SeccompFilters,
-        a_device_fills_a_read_and_outlasts_the_command: SeccompFilters,
+        files_open_as_they_do_alone: SeccompFilters,
+        the_command_outlives_a_killed_pmcount: SeccompFilters,
         a_caller_that_retries_gets_new_bytes: SeccompFilters,
         the_vdso_gives_what_the_system_call_gives: SeccompFilters,
         bad_calls_fail_as_they_would: SeccompFilters,
@@ -91,37 +92,24 @@ fn each_thread_and_process_repeats_a_series_of_its_own() {
 }
 
 fn the_other_sources_repeat() {
-    let sources = [
-        "od -An -N8 -tx8 /dev/urandom",
-        "od -An -N8 -tx8 </dev/random",
-        "dd if=/dev/urandom bs=1M count=2 status=none | cksum",
-        "cat /proc/sys/kernel/random/uuid",
-        "probe start",
-        "mktemp -u",
-        "perl -e 'print rand, keys %{{map {$_, 1} 1..20}}, qq(\\n)'",
-    ];
+    let sources = ["probe start", "mktemp -u"];
     let lines = repeated_lines(&[sources, sources].concat().join("; "));
     assert_eq!(
         HashSet::<&String>::from_iter(&lines).len(),
         2 * sources.len()
     );
+    repeated_lines("perl -e 'print keys %{{map {$_, 1} 1..20}}'");
 }
 
-fn a_device_fills_a_read_and_outlasts_the_command() {
-    assert_eq!(fixed("probe device").stdout, format!("{}\n", 3 << 20));
-    let late = "exec 3</dev/urandom; (while kill -0 $PPID; do sleep 0.05; done; head -c 1000000 <&3 | wc -c) &";
-    // The output ends with the job, and the job waits until pmcount has been waited for.
-    let mut command = steadied("--fixed-random", late);
-    let mut child = command
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    assert!(child.wait().unwrap().success());
-    assert_eq!(
-        std::io::read_to_string(child.stdout.unwrap()).unwrap(),
-        "1000000\n"
-    );
+fn files_open_as_they_do_alone() {
+    assert_eq!(fixed("probe opening").stdout, "0 failed, device: true\n");
+}
+
+fn the_command_outlives_a_killed_pmcount() {
+    // The kill comes while calls are being answered.
+    let script = "probe distinct & kill -9 $PPID; wait; probe threads | wc -l";
+    let output = steadied("--fixed-random", script).output().unwrap();
+    assert_eq!(output.stdout, b"500\n16\n", "{output:?}");
 }
 
 fn a_caller_that_retries_gets_new_bytes() {

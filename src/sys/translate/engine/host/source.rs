@@ -3,12 +3,13 @@
 //! A page is [fixed](Trust::Fixed) if it is lasting code, private, read-only and never written to.
 //! Such a page cannot change without a page fault, which the kernel counts.
 
+use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr;
 
 use crate::sys::os::{Errno, raw, thread_id};
 use crate::sys::translate::engine::pages::{PagedMap, PagedVec, Pages, try_entry, try_push};
-use crate::sys::translate::engine::process::procfs::{CodeMapping, PageMap};
+use crate::sys::translate::engine::process::procfs::{CodeMapping, PageMap, WrittenFile};
 use crate::sys::translate::engine::process::{Process, procfs};
 use crate::translate::host::{PAGE_BYTES, Trust};
 
@@ -65,6 +66,16 @@ impl CodeSource {
     pub fn is_used(&self, range: &Range<u64>) -> bool {
         (self.used.iter())
             .any(|(window, used)| (used.fixed | used.checked) & pages_of(range, *window) != 0)
+    }
+
+    /// Whether a write to this descriptor can change a fixed page.
+    pub fn changes_by_writing_to(&self, descriptor: c_int) -> bool {
+        match procfs::written_file(descriptor) {
+            Some(WrittenFile::Memory) => true,
+            Some(WrittenFile::Regular { inode }) => (self.mappings.iter())
+                .any(|mapping| mapping.inode == inode && self.is_lasting(mapping.start)),
+            None => false,
+        }
     }
 
     /// Whether the process has had a page fault since this was last asked. No fixed page changes without one.
@@ -190,6 +201,7 @@ impl CodeSource {
                     CodeMapping {
                         start: code.start,
                         end: code.end,
+                        inode: 0,
                         // With no /proc or no free descriptor, nothing tells whether it was patched.
                         is_sealed: is_listed,
                     },

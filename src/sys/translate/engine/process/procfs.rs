@@ -1,6 +1,6 @@
 //! Asking the kernel about this process's pages and threads, without the heap and without `errno`.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -17,6 +17,7 @@ use crate::translate::host::PAGE_BYTES;
 pub(crate) struct CodeMapping {
     pub start: u64,
     pub end: u64,
+    pub inode: u64,
     /// Whether it is private and not writable, so that no store can change it.
     pub is_sealed: bool,
 }
@@ -82,12 +83,16 @@ pub(crate) fn read_code_mappings(mappings: &mut PagedVec<CodeMapping>) -> Result
 
 fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
     let Mapping {
-        range, permissions, ..
+        range,
+        permissions,
+        inode,
+        ..
     } = Mapping::parse(line)?;
     match permissions {
         [b'r', _, b'x', _] => Some(CodeMapping {
             start: range.start,
             end: range.end,
+            inode,
             is_sealed: permissions == b"r-xp",
         }),
         _ => None,
@@ -112,6 +117,34 @@ impl PageMap {
         let is_written = |entry: u64| entry & PRESENT_OR_SWAPPED != 0 && entry & OF_A_FILE == 0;
         let bits = entries.into_iter().map(u64::from_le_bytes).map(is_written);
         Ok(bits.rfold(0, |mask, bit| mask << 1 | u64::from(bit)))
+    }
+}
+
+/// A file through which code can be changed.
+pub(crate) enum WrittenFile {
+    /// `/proc/PID/mem`, or another file of `/proc` with the same mode.
+    Memory,
+    Regular {
+        inode: u64,
+    },
+}
+
+pub(crate) fn written_file(descriptor: c_int) -> Option<WrittenFile> {
+    // SAFETY: all zeros are a valid `stat` and `statfs`, and both are writable.
+    unsafe {
+        let (mut file, mut system): (libc::stat, libc::statfs) = std::mem::zeroed();
+        syscall(libc::SYS_fstat, [descriptor as u64, &raw mut file as u64]).ok()?;
+        let is_memory = (file.st_mode, file.st_size) == (libc::S_IFREG | 0o600, 0)
+            && syscall(
+                libc::SYS_fstatfs,
+                [descriptor as u64, &raw mut system as u64],
+            )
+            .is_ok()
+            && i128::from(system.f_type) == libc::PROC_SUPER_MAGIC.into();
+        (file.st_mode & libc::S_IFMT == libc::S_IFREG).then_some(match is_memory {
+            true => WrittenFile::Memory,
+            false => WrittenFile::Regular { inode: file.st_ino },
+        })
     }
 }
 
@@ -158,8 +191,9 @@ mod tests {
     #[test]
     fn only_readable_code_is_listed_and_only_private_read_only_code_is_sealed() {
         let sealed = |permissions| {
-            let mapping =
-                code_mapping(format!("7f00a000-7f00c000 {permissions} 00001000 fe:").as_bytes())?;
+            let mapping = code_mapping(
+                format!("7f00a000-7f00c000 {permissions} 00001000 fe:00 12").as_bytes(),
+            )?;
             assert_eq!((mapping.start, mapping.end), (0x7f00_a000, 0x7f00_c000));
             Some(mapping.is_sealed)
         };

@@ -1,4 +1,4 @@
-//! The routine that a watched system call goes to under a counting clock.
+//! The routine that a command's watched system calls go to.
 //!
 //! It answers `clock_gettime` from the board, sends calls that need no stop back to their copy, and
 //! goes on to the trap with the rest. It has no effect that cannot be repeated, so a thread that is
@@ -11,7 +11,7 @@ use super::assembler::Operand::{At, Based, Sum};
 use super::assembler::{Assembler, NOT_EQUAL, Operand, SYSCALL_BYTES, Site};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
 use crate::translate::board::{Common, FIRST_LINE, Field, LINE_BYTES, Seat};
-use crate::translate::layout::{Data, EXACT_SYSCALLS};
+use crate::translate::layout::{Data, EXACT_SYSCALLS, Slot};
 
 // The low four bits of the opcodes of conditional jumps.
 const BELOW: u8 = 2;
@@ -37,7 +37,7 @@ pub(crate) struct ClockReads {
 
 /// Addresses in that code.
 #[derive(Clone)]
-pub(crate) struct ClockRoutine {
+pub(crate) struct SyscallFilter {
     pub code: Range<u64>,
     /// Where the registers have been saved, and where the flags have been.
     saved: u64,
@@ -53,7 +53,7 @@ struct Exits {
     to_answer: Vec<Site>,
 }
 
-impl ClockRoutine {
+impl SyscallFilter {
     /// The code expects the address of the copy's `syscall` in `r11`.
     pub(super) fn generate(code: &mut Assembler, reads: ClockReads, trap: u64) -> Self {
         let start = code.here();
@@ -68,11 +68,13 @@ impl ClockRoutine {
         let flags_saved = code.here();
 
         let mut exits = Exits::default();
-        compare_number(code, libc::SYS_clock_gettime);
-        let is_other_call = code.jump_later_if(NOT_EQUAL);
-        read(code, reads, &mut exits);
-        code.link(is_other_call, code.here());
-        filter(code, reads, &mut exits);
+        code.compare(Slot::StopsAtEveryCall, &[0]);
+        exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
+        pass_unwatched(code, &mut exits);
+        for_call(code, libc::SYS_clock_gettime, |code| {
+            read(code, reads, &mut exits)
+        });
+        pass_harmless(code, reads, &mut exits);
 
         arrive(code, exits.to_trap);
         restore(code);
@@ -146,9 +148,16 @@ fn restore(code: &mut Assembler) {
     }
 }
 
-/// Lets the calls go that share only a low byte with a watched one, and a `futex` with no timeout.
-/// The others fall through.
-fn filter(code: &mut Assembler, reads: ClockReads, exits: &mut Exits) {
+/// Writes code that only the call with this number runs. That code must end in a jump.
+fn for_call(code: &mut Assembler, number: c_long, write: impl FnOnce(&mut Assembler)) {
+    compare_number(code, number);
+    let is_other_call = code.jump_later_if(NOT_EQUAL);
+    write(code);
+    arrive(code, [is_other_call]);
+}
+
+/// Lets the calls go that share only a low byte with a watched one.
+fn pass_unwatched(code: &mut Assembler, exits: &mut Exits) {
     compare_number(code, EXACT_SYSCALLS as c_long);
     exits.to_trap.push(code.jump_later_if(ABOVE_OR_EQUAL));
     code.mov(Gpr::RAX, Saved::Rax);
@@ -156,6 +165,26 @@ fn filter(code: &mut Assembler, reads: ClockReads, exits: &mut Exits) {
     code.lea(Gpr::RCX, At(code.layout.exactly_watched_syscalls()));
     code.compare(Sum(Gpr::RCX, Gpr::RAX, 0), &[0]);
     exits.to_kernel.push(code.jump_later_if(EQUAL));
+}
+
+/// Lets an `open` for reading go, an `mmap` of new data, and a `futex` with no timeout.
+fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut Exits) {
+    const WRITING: c_int = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
+    let replaces_or_runs = [(Gpr::R10, libc::MAP_FIXED), (Gpr::RDX, libc::PROT_EXEC)];
+    for (number, flags_that_stop) in [
+        (libc::SYS_open, &[(Gpr::RSI, WRITING)][..]),
+        (libc::SYS_openat, &[(Gpr::RDX, WRITING)]),
+        (libc::SYS_mmap, &replaces_or_runs),
+    ] {
+        for_call(code, number, |code| {
+            for &(argument, flags) in flags_that_stop {
+                code.mov_constant(Gpr::RAX, flags as u64);
+                code.and(Gpr::RAX, argument);
+                exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
+            }
+            exits.to_kernel.push(code.jump_later());
+        });
+    }
     compare_number(code, libc::SYS_futex);
     exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
     code.test(Gpr::R10);

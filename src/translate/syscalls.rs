@@ -1,0 +1,116 @@
+//! The system calls that every host must see before they are made, and what their arguments mean.
+
+use std::ffi::{c_int, c_long};
+use std::ops::Range;
+
+/// Every call that has an [`Effect`].
+pub(crate) const WATCHED: [c_long; 15] = [
+    libc::SYS_mmap,
+    libc::SYS_munmap,
+    libc::SYS_mremap,
+    libc::SYS_mprotect,
+    libc::SYS_pkey_mprotect,
+    libc::SYS_shmat,
+    libc::SYS_shmdt,
+    libc::SYS_clone,
+    libc::SYS_clone3,
+    libc::SYS_fork,
+    libc::SYS_vfork,
+    libc::SYS_exit,
+    libc::SYS_rt_sigreturn,
+    libc::SYS_arch_prctl,
+    libc::SYS_prctl,
+];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Syscall {
+    pub number: c_long,
+    pub arguments: [u64; 6],
+}
+
+/// What a call does that concerns translation.
+pub(crate) enum Effect {
+    Remap(Remap),
+    /// It starts a thread or a process, with these flags of `clone`.
+    Spawn(c_int),
+    ExitThread,
+    ReturnFromHandler,
+    EnableShadowStack,
+    /// It turns syscall user dispatch on or off. That judges each later call by its address.
+    SetUserDispatch {
+        is_on: bool,
+    },
+}
+
+/// A change to what is mapped.
+pub(crate) struct Remap {
+    changed: [Option<Range<u64>>; 2],
+    /// Whether the call asks for pages that can be run.
+    pub adds_code: bool,
+}
+
+impl Remap {
+    /// The addresses whose contents or protection may change. A range ends at `u64::MAX` if the call
+    /// is not told its length.
+    pub fn changed(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.changed.iter().flatten()
+    }
+}
+
+impl Syscall {
+    /// The kernel ignores the upper half of the number's register.
+    pub fn new(number: u64, arguments: [u64; 6]) -> Self {
+        let number = c_long::from(number as u32);
+        Self { number, arguments }
+    }
+
+    /// An argument of type `int`.
+    pub fn int(&self, position: usize) -> c_int {
+        self.arguments[position] as c_int
+    }
+
+    /// `read` copies memory of the program's, and says whether it could.
+    pub fn effect(&self, read: impl FnOnce(u64, &mut [u8]) -> bool) -> Option<Effect> {
+        const SHM_EXEC: c_int = 0o100_000;
+        const ARCH_SHSTK_ENABLE: c_int = 0x5001;
+        const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
+        let [first, second, third, _, fifth, _] = self.arguments;
+        let has = |position, flag| self.int(position) & flag != 0;
+        let range = |start: u64, length| Some(start..start.saturating_add(length));
+        let remap = |changed, adds_code| Effect::Remap(Remap { changed, adds_code });
+        let (named, is_executable) = (range(first, second), has(2, libc::PROT_EXEC));
+        Some(match self.number {
+            libc::SYS_mmap => remap(
+                [named.filter(|_| has(3, libc::MAP_FIXED)), None],
+                is_executable,
+            ),
+            libc::SYS_munmap => remap([named, None], false),
+            libc::SYS_mprotect | libc::SYS_pkey_mprotect => remap([named, None], is_executable),
+            libc::SYS_mremap => {
+                let replaced = range(fifth, third).filter(|_| has(3, libc::MREMAP_FIXED));
+                remap([named, replaced], false)
+            }
+            libc::SYS_shmat => {
+                let replaced = range(second, u64::MAX).filter(|_| has(2, libc::SHM_REMAP));
+                remap([replaced, None], has(2, SHM_EXEC))
+            }
+            libc::SYS_shmdt => remap([range(first, u64::MAX), None], false),
+            libc::SYS_fork => Effect::Spawn(0),
+            libc::SYS_vfork => Effect::Spawn(libc::CLONE_VM),
+            libc::SYS_clone => Effect::Spawn(self.int(0)),
+            libc::SYS_clone3 => {
+                // Its arguments start with the flags. If they cannot be read, the call fails.
+                let mut flags = [0; 4];
+                read(first, &mut flags);
+                Effect::Spawn(c_int::from_le_bytes(flags))
+            }
+            libc::SYS_exit => Effect::ExitThread,
+            libc::SYS_rt_sigreturn => Effect::ReturnFromHandler,
+            libc::SYS_arch_prctl if self.int(0) == ARCH_SHSTK_ENABLE => Effect::EnableShadowStack,
+            libc::SYS_prctl if self.int(0) == PR_SET_SYSCALL_USER_DISPATCH => {
+                Effect::SetUserDispatch { is_on: second != 0 }
+            }
+            _ => return None,
+        })
+    }
+}

@@ -39,6 +39,11 @@ impl Error {
     pub(crate) fn new(cause: impl Cause) -> Self {
         Self(Arc::new(cause))
     }
+
+    /// The same failure with another message.
+    pub(crate) fn reworded(&self, message: String) -> Self {
+        Self::new(Reworded(message, self.clone()))
+    }
 }
 
 // `unwrap` and `fn main() -> Result` print this form, so it carries the whole message.
@@ -66,6 +71,21 @@ pub(crate) trait Cause:
     /// What was found, if the remedy that follows it is of use only to a programmer.
     fn finding(&self) -> Option<String> {
         None
+    }
+}
+
+/// Another error in other words. It keeps that error's kind and errno.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Reworded(String, Error);
+
+impl Cause for Reworded {
+    fn kind(&self) -> ErrorKind {
+        self.1.kind()
+    }
+
+    fn errno(&self) -> Option<i32> {
+        self.1.errno()
     }
 }
 

@@ -54,6 +54,7 @@ pub(crate) enum Uncounted {
     NewThread,
 }
 
+#[derive(Default)]
 pub(crate) struct Bystanders {
     reach: Reach,
     /// Whether the process has no other purpose that its other threads could serve.
@@ -98,13 +99,7 @@ impl Bystanders {
         let mut watch = Self {
             reach,
             is_main_thread: this_thread == process::id(),
-            suspects: Vec::new(),
-            has_left_a_child: false,
-            verdict: None,
-            regions: 0,
-            start: Moment::default(),
-            own_nanos: 0,
-            wall_nanos: 0,
+            ..Self::default()
         };
         watch.add_threads(threads);
         if sys::has_children() {

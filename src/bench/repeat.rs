@@ -186,39 +186,25 @@ impl Repeat {
             }
         }
 
-        let Session {
-            handle,
-            enclosure,
-            recorded,
-            bystanders,
-            brackets,
-            has_other_threads,
-            ..
-        } = session;
-        drop(enclosure);
+        session.enclosure = None;
         let mut summary = Summary::of_series(self.name.clone(), &series, ratios);
         summary.operations = operations;
-        summary.uncounted = bystanders
-            .and_then(|mut it| it.uncounted())
-            .map(|it| it.to_string());
-        if let Some(recorded) = recorded {
+        let uncounted = session.bystanders.and_then(|mut it| it.uncounted());
+        summary.uncounted = uncounted.map(|it| it.to_string());
+        if let Some(recorded) = session.recorded {
             summary = recorded.add_to(summary);
         }
-        let varies = has_other_threads
+        let varies = session.has_other_threads
             || summary.events[0]
                 .functions()
                 .is_some_and(mean::reads_the_world);
-        for (at, _) in are_exact
-            .iter()
-            .enumerate()
-            .filter(|(_, is_exact)| **is_exact)
-        {
+        for at in (0..are_exact.len()).filter(|at| are_exact[*at]) {
             summary = summary.with_mean(at, series[at].mean(varies));
         }
-        let sizes = summary.events.iter().zip(brackets);
+        let sizes = summary.events.iter().zip(session.brackets);
         let too_small = sizes.filter_map(|(event, bracket)| size_note(event, bracket?));
-        let caveats = handle.caveats().iter().map(ToString::to_string);
-        let absences = handle.absent().iter().map(ToString::to_string);
+        let caveats = session.handle.caveats().iter().map(ToString::to_string);
+        let absences = session.handle.absent().iter().map(ToString::to_string);
         let notes: Vec<String> = too_small.chain(caveats).chain(absences).collect();
         Ok(notes.into_iter().fold(summary, Summary::with_note))
     }

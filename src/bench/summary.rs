@@ -129,12 +129,6 @@ impl Summary {
         self
     }
 
-    /// Says which Cargo package and target the benchmark is in.
-    pub(crate) fn in_target(mut self, place: Option<(String, String)>) -> Self {
-        (self.package, self.target) = place.unzip();
-        self
-    }
-
     /// Gives the event at this position its functions.
     pub(crate) fn with_functions(
         mut self,

@@ -10,11 +10,10 @@ use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 use super::baselines::Baselines;
 use super::benchmark::{Benchmark, Reported, Sample};
 use super::doubling::Doubling;
-use super::enclosing;
 use super::error::SetupError;
 use super::failure::Failures;
 use super::format::{CountFormatter, FLOOR};
-use super::meter::{Meter, ProcessMeter};
+use super::meter::{self, Meter, ProcessMeter};
 use super::saving::{Naming, Saver};
 use crate::bench::bystanders::{self, Bystanders};
 use crate::counter::instrumented::{
@@ -177,9 +176,9 @@ impl EventMeasurement {
         let strangers = self
             .attributor
             .filter(|_| wants_threads)
-            .map(enclosing::enter);
+            .map(meter::enter_enclosure);
         if strangers.is_none() {
-            enclosing::close();
+            meter::close_enclosure();
         }
         strangers
     }
@@ -491,7 +490,7 @@ impl Measurement for EventMeasurement {
 
 impl Drop for EventMeasurement {
     fn drop(&mut self) {
-        enclosing::leave();
+        meter::leave_enclosure();
         let mut failures = Failures::up_to_date();
         failures.end_current();
         let failed = failures.take_unsaved(self.event());

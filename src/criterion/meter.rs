@@ -1,10 +1,14 @@
-//! What a benchmark is counted with: a reader for its own thread, or a counter for all threads.
+//! What a benchmark is counted with: a reader for its own thread or a counter for all threads, and the
+//! thread's enclosure, which lasts from one `Criterion` to the next, as a pool of threads does.
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 
+use crate::counter::instrumented::{Attributor, Enclosure};
 use crate::counter::{Builder, Count, Counter, Missing, ReadPath, Reader};
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::sys::translate::Suspension;
 
 #[derive(Debug)]
 pub(super) enum Meter {
@@ -89,4 +93,41 @@ impl ProcessMeter {
         let count = self.counter.borrow_mut().lap().ok();
         (count.filter(|_| self.has_begun.take())).unwrap_or(Count::none(Missing::ReadFailed))
     }
+}
+
+#[derive(Default)]
+struct State {
+    /// Declared first, because it must end before the enclosure does.
+    suspension: Option<Suspension>,
+    enclosure: Option<Enclosure>,
+}
+
+thread_local! {
+    static STATE: ManuallyDrop<RefCell<State>> = ManuallyDrop::default();
+}
+
+/// Opens, resumes or renews the enclosure. Returns the threads that it does not count.
+pub(super) fn enter_enclosure(attributor: Attributor) -> Vec<u32> {
+    STATE.with(|state| {
+        let mut state = state.borrow_mut();
+        state.suspension = None;
+        let enclosure = (state.enclosure).get_or_insert_with(|| Enclosure::open(attributor));
+        enclosure.renew();
+        enclosure.strangers().to_vec()
+    })
+}
+
+/// Lets this thread run natively, since other code may time itself before the next `Criterion`.
+pub(super) fn leave_enclosure() {
+    STATE.with(|state| {
+        let mut state = state.borrow_mut();
+        if state.enclosure.is_some() {
+            state.suspension.get_or_insert_with(Suspension::begin);
+        }
+    });
+}
+
+/// Lets all threads run natively, since another event would measure the translator.
+pub(super) fn close_enclosure() {
+    STATE.with(|state| drop(state.take()));
 }

@@ -88,7 +88,6 @@ mod benchmark;
 mod config;
 mod directory;
 mod doubling;
-mod enclosing;
 mod error;
 mod failure;
 mod format;

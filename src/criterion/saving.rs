@@ -51,14 +51,15 @@ impl Saver {
         let is_whole = fresh.len() == reported.len() && !thread::panicking();
         let place = run::package_and_target();
         let stored = self.file.update(-i64::from(is_whole), |results| {
+            let first_new = results.len();
             for (folder, benchmark) in fresh.iter().zip(reported) {
-                let summary = summarize(Sampled::load(folder)?, benchmark, meter, naming);
-                results.push(summary.in_target(place.clone()));
+                results.push(summarize(Sampled::load(folder)?, benchmark, meter, naming));
             }
-            for failure in failed {
-                let summary =
-                    Summary::without_value(failure.name.clone(), failure.event, failure.reason);
-                results.push(summary.in_target(place.clone()));
+            let unsampled =
+                |it: &Failure| Summary::without_value(it.name.clone(), it.event, it.reason);
+            results.extend(failed.iter().map(unsampled));
+            for summary in &mut results[first_new..] {
+                (summary.package, summary.target) = place.clone().unzip();
             }
             Ok(())
         });

@@ -23,9 +23,7 @@ pub use function::{Function, Line};
 pub use list::Functions;
 #[cfg(not(has_translator))]
 pub(crate) use no_resolve::{boundaries, resolve};
-#[cfg(has_translator)]
-pub(crate) use resolve::files::{CodeFile, FileOffset, of_files};
 #[cfg(all(has_translator, feature = "debuginfo"))]
 pub(crate) use resolve::frames::FrameTable;
 #[cfg(has_translator)]
-pub(crate) use resolve::{boundaries, resolve};
+pub(crate) use resolve::{CodeFile, FileOffset, boundaries, of_files, resolve};

@@ -3,12 +3,11 @@
 use crate::cpu::Sysfs;
 use crate::error::{Error, Result};
 use crate::event::cache::CacheEvent;
-use crate::event::definition::Event;
-use crate::event::encoding::Encoding;
 use crate::event::names::error::NameError;
 use crate::event::names::terms::Terms;
 use crate::event::names::vendor;
 use crate::event::source::{Source, described, names};
+use crate::event::{Encoding, Event};
 use crate::sys::libpfm;
 
 /// Where a name comes from.

@@ -3,18 +3,17 @@
 use std::env;
 use std::time::Duration;
 
-use crate::bench::event_summary::EventSummary;
+use super::command::Translated;
+use super::launch::{Setting, record_of};
 use crate::bench::machine::Machine;
 use crate::bench::mean::Mean;
-use crate::bench::metric::{self, Metric, MetricSummary, Ratio};
+use crate::bench::metric::{self, Ratio};
 use crate::bench::samples::{Sample, Series};
-use crate::bench::summary::Summary;
+use crate::bench::{EventSummary, Metric, MetricSummary, Summary};
 use crate::counter::{Builder, Count, Missing};
 use crate::error::Result;
 use crate::event::{Event, Recipe, Resource};
 use crate::functions::Functions;
-use crate::program::command::Translated;
-use crate::program::launch::{Setting, record_of};
 use crate::sys::launch::Usage;
 
 /// The counts of the runs so far.

@@ -7,7 +7,7 @@ use crate::sys;
 
 pub use crate::counter::irq::try_at_length as try_irq_event;
 pub use crate::cpu::{CoreDesign, CoreType, Cpu, IrqEvent, core_types, cpu_model, parse_cpu_list};
-pub use crate::sys::procfs::{Fields, kernel_setting};
+pub use crate::sys::procfs::{Fields, kernel_setting, threads_of};
 
 /// The CPUs that this thread may run on.
 pub fn allowed_cpus() -> Option<BTreeSet<u32>> {

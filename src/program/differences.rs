@@ -1,8 +1,7 @@
 //! Saying how the machines of two results differ, for the program.
 
-use crate::bench::event_summary::EventSummary;
 use crate::bench::machine::Machine;
-use crate::bench::summary::Summary;
+use crate::bench::{EventSummary, Summary};
 use crate::text::Escaped;
 
 /// Whether the result says where it was counted. Those of the first release do not.

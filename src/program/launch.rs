@@ -9,13 +9,14 @@ use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 use std::{env, fmt, io, panic, thread};
 
-use super::fixed_random::Listener;
-use super::{fixed_random, portable};
+use super::fixed_random::{self, Listener};
+use super::portable;
 use crate::host::steady::outcome::{Effect, Measure, SteadyRefusal, Unfixed, write_line};
 use crate::host::steady::record::{self, Record, Subject};
 use crate::host::steady::split;
 use crate::host::steady::thread::{Pin, Priority};
-use crate::sys::launch::{self as sys, Forwarding};
+use crate::sys::launch as sys;
+use crate::sys::launch::Forwarding;
 
 /// jemalloc reads the first. The Rust crates that bundle it with a prefix read the second.
 const JEMALLOC_VARIABLES: [&str; 2] = ["MALLOC_CONF", "_RJEM_MALLOC_CONF"];

@@ -4,7 +4,7 @@ use std::iter::successors;
 
 use crate::profile::read::amount::RunningTotal;
 use crate::profile::read::parents::ROOT;
-use crate::profile::read::profile::{Profile, Record};
+use crate::profile::{Profile, Record};
 
 /// Leaves out the records of other labels. Amounts do not change, and an interval reaches back to the
 /// last record that was given.

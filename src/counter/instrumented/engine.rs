@@ -1,16 +1,15 @@
-//! One interface to single-stepping and translation.
+//! One interface to single-stepping and translation: whether each works here, and its readings.
 
 use super::attributor::Attributor;
-use super::stepper::Stepper;
-use super::totals::EngineTotals;
-use super::translator::Translator;
-use crate::counter::count::ReadPath;
-use crate::counter::refusal::Refusal;
+use crate::counter::count::{Missing, ReadPath};
+use crate::counter::refusal::{CannotStep, CannotTranslate, Refusal};
 use crate::counter::request::Options;
 use crate::error::Result;
-use crate::event::{Event, Instrument};
-use crate::sys::translate::{Suspension, Translation};
-use crate::sys::{Epoch, Stepping};
+use crate::event::{Event, Instrument, Quantity};
+use crate::sys::procfs::Fields;
+use crate::sys::translate::{self, Obstacle, Request, Stop, Suspension, Translation};
+use crate::sys::{self, Epoch, Gap, Stepping};
+use crate::translate::weights::{Class, Weights};
 
 /// Counts a thread exactly, and only while it is activated.
 #[derive(Clone, Copy, Debug)]
@@ -122,4 +121,174 @@ impl Engine {
             Self::Translator(_) => None,
         }
     }
+}
+
+/// An engine's running totals, in the order of [`Quantity`].
+pub(crate) struct EngineTotals {
+    pub values: [u64; Quantity::COUNT],
+    pub epoch: Epoch,
+}
+
+impl EngineTotals {
+    pub fn failed(epoch: Epoch, gap: Gap) -> Self {
+        Self {
+            values: [0; Quantity::COUNT],
+            epoch: epoch.failed(gap),
+        }
+    }
+}
+
+impl From<Stop> for Gap {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::NotTranslating => Self::NotTranslating,
+            Stop::Untranslatable => Self::Untranslatable,
+            Stop::UnreadableCode => Self::UnreadableCode,
+            Stop::RestartableSequence => Self::RestartableSequence,
+            Stop::Escaped => Self::Escaped,
+            Stop::NoMemory => Self::NoMemory,
+            Stop::BadNesting | Stop::Unattributed => Self::BadNesting,
+        }
+    }
+}
+
+/// About 20 s of stepping in a virtual machine.
+const DEFAULT_LIMIT: u64 = 2_000_000;
+
+/// Steps granted beyond the limit, for the bracket's own instructions even in a debug build.
+const BRACKET_ALLOWANCE: u64 = 2_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stepper {
+    pub limit: u64,
+}
+
+impl Stepper {
+    pub const DEFAULT: Self = Self {
+        limit: DEFAULT_LIMIT,
+    };
+
+    pub fn new(options: &Options) -> Self {
+        Self {
+            limit: options.step_limit.unwrap_or(DEFAULT_LIMIT),
+        }
+    }
+
+    /// Checks that this thread can be stepped.
+    pub fn check() -> Result<(), CannotStep> {
+        if !cfg!(linux_x86_64) {
+            return Err(CannotStep::Platform);
+        }
+        if let Some(tracer) = Fields::status("thread-self").tracer() {
+            return Err(CannotStep::Traced(tracer));
+        }
+        let is_nested = sys::steps().err() != Some(Gap::NotStepping);
+        let _stepping = Stepping::begin(BRACKET_ALLOWANCE).map_err(CannotStep::NoHandler)?;
+        match (steps_of_spin(1), steps_of_spin(11)) {
+            (Some(short), Some(long)) if long == short + 10 * sys::SPIN_INSTRUCTIONS => Ok(()),
+            _ => Err(match sys::steps() {
+                Err(gap) if is_nested => CannotStep::InsideStoppedRegion(Missing::of_gap(gap)),
+                _ => CannotStep::Inexact,
+            }),
+        }
+    }
+
+    /// If stepping cannot start, readings will say that it is off.
+    pub fn begin(self) -> Option<Stepping> {
+        Stepping::begin(self.limit.saturating_add(BRACKET_ALLOWANCE)).ok()
+    }
+
+    #[inline]
+    pub fn read(epoch: Epoch) -> EngineTotals {
+        match sys::steps() {
+            Ok((instructions, stretch)) => EngineTotals {
+                values: [instructions, 0],
+                epoch: epoch.in_stretch(stretch, Gap::NotStepping),
+            },
+            Err(gap) => EngineTotals::failed(epoch, gap),
+        }
+    }
+}
+
+#[inline(never)]
+fn steps_of_spin(iterations: u64) -> Option<u64> {
+    let (start, _) = sys::steps().ok()?;
+    sys::spin(iterations);
+    Some(sys::steps().ok()?.0 - start)
+}
+
+impl From<Stop> for CannotTranslate {
+    fn from(stop: Stop) -> Self {
+        Self::Stopped(Missing::of_gap(Gap::from(stop)))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Translator {
+    request: Request,
+    traces_calls: bool,
+}
+
+impl Translator {
+    pub fn new(events: &[Event], options: &Options) -> Self {
+        Self {
+            request: Request {
+                quantities: events.iter().filter_map(|it| it.quantity()).collect(),
+                inherit: options.inherit,
+            },
+            traces_calls: options.calls,
+        }
+    }
+
+    pub fn attributor(self) -> Attributor {
+        Attributor::new(self.request.inherit, self.traces_calls)
+    }
+
+    /// Checks that a loop of known length is counted exactly.
+    pub fn check(self) -> Result<(), CannotTranslate> {
+        const EXTRA_ROUNDS: u64 = 10;
+
+        translate::check().map_err(|obstacle| match obstacle {
+            Obstacle::Platform => CannotTranslate::Platform,
+            Obstacle::FeatureOff => CannotTranslate::FeatureOff,
+            Obstacle::ShadowStack => CannotTranslate::ShadowStack,
+            Obstacle::ExecutableMemory(errno) => CannotTranslate::ExecutableMemory(errno),
+            Obstacle::Memory(errno) => CannotTranslate::Memory(errno),
+        })?;
+        let _translation = self.begin();
+        let (short, long) = (
+            counts_of_spin(self.request, 1)?,
+            counts_of_spin(self.request, 1 + EXTRA_ROUNDS)?,
+        );
+        // Each round of the loop ends in its one jump.
+        let round =
+            Weights::of(Class::Plain) * (sys::SPIN_INSTRUCTIONS - 1) + Weights::of(Class::Jump);
+        let error = long - short - round * EXTRA_ROUNDS;
+        let is_exact = self.request.quantities.iter().all(|it| error[it] == 0);
+        is_exact.then_some(()).ok_or(CannotTranslate::Inexact)
+    }
+
+    #[inline]
+    pub fn begin(self) -> Translation {
+        Translation::begin(self.request)
+    }
+
+    #[inline]
+    pub fn read(self, epoch: Epoch) -> EngineTotals {
+        match translate::totals(self.request) {
+            Ok(totals) => EngineTotals {
+                values: totals.values.0,
+                epoch: epoch.in_stretch(totals.stretch, Gap::NotTranslating),
+            },
+            Err(stop) => EngineTotals::failed(epoch, Gap::from(stop)),
+        }
+    }
+}
+
+#[inline(never)]
+fn counts_of_spin(request: Request, iterations: u64) -> Result<Weights, Stop> {
+    let start = translate::totals(request)?;
+    sys::spin(iterations);
+    let end = translate::totals(request)?;
+    Ok(end.values - start.values)
 }

@@ -3,9 +3,6 @@
 mod attributor;
 mod enclosure;
 mod engine;
-mod stepper;
-mod totals;
-mod translator;
 
 pub(super) use attributor::NoFunctions;
 pub(crate) use attributor::{Attributor, OpenRecording, Recording};

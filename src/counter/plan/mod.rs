@@ -1,15 +1,19 @@
 //! From the events asked for to what will be opened on this machine.
 
-mod bias;
 pub(crate) mod irq;
 mod irq_trial;
 
-use crate::counter::count::Caveat;
-use crate::counter::instrumented::Engine;
-use crate::counter::perf::{Confinement, HybridGroup, Placement, PlannedEvent, Topology, probe};
-use crate::counter::refusal::Refusal;
-use crate::counter::request::{Options, RequestedEvent};
-use crate::cpu::Cpu;
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::count::Caveat;
+use super::instrumented::Engine;
+use super::perf::{
+    Confinement, HybridGroup, KernelGroup, Placement, PlannedEvent, Topology, probe,
+};
+use super::refusal::Refusal;
+use super::request::{Options, RequestedEvent};
+use crate::cpu::{Cpu, SPEC_LOCK_MAP_EVENT};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Encoding, Event, Pmu, Quantity, Recipe};
 use crate::sys::{Errno, ProcessMark, Scope};
@@ -93,7 +97,7 @@ impl Plan {
                 _ => CountSource::Kernel(index),
             };
         }
-        let biases = bias::of_machine(&plan.cpu, &plan.kernel_events);
+        let biases = biases_of(&plan.cpu, &plan.kernel_events);
         plan.notes.caveats.dedup();
         plan.notes.caveats.extend(biases);
         Ok(plan)
@@ -199,4 +203,30 @@ fn means_absent(kind: ErrorKind) -> bool {
     let is_forbidden = matches!(kind, K::PermissionDenied | K::Seccomp);
     let is_unknown = matches!(kind, K::UnknownEvent | K::NoIrqEvent);
     is_forbidden || is_unknown || matches!(kind, K::NoPmu | K::Unsupported | K::NotCounting)
+}
+
+/// The biases that affect these events, apart from those of a subtracted event.
+fn biases_of(cpu: &Cpu, members: &[PlannedEvent]) -> Vec<Caveat> {
+    let counts = |event| members.iter().any(|it| it.counted.counts_same_as(event));
+    if !counts(Encoding::INSTRUCTIONS) && !counts(Encoding::BRANCHES) {
+        return Vec::new();
+    }
+    let findings = [
+        (Caveat::SpecLockMap, cpu.is_zen() && spec_lock_map_is_on()),
+        (Caveat::AmdGuest, cpu.is_amd() && cpu.is_guest),
+        (Caveat::InterruptReturnErratum, cpu.overcounts_iret()),
+    ];
+    findings
+        .into_iter()
+        .filter_map(|(caveat, found)| found.then_some(caveat))
+        .collect()
+}
+
+/// An event counts speculative locks; one atomic instruction moves it if they are on.
+fn spec_lock_map_is_on() -> bool {
+    let code = SPEC_LOCK_MAP_EVENT;
+    let lock = || _ = black_box(&AtomicU32::new(0)).fetch_add(1, Ordering::SeqCst);
+    KernelGroup::open_pinned(&[PlannedEvent::plain(Event::raw(code), Encoding::raw(code))])
+        .and_then(|group| probe::count(&group, lock))
+        .is_ok_and(|counts| counts.is_some_and(|counts| counts[0] > 0))
 }

@@ -1,8 +1,7 @@
 //! Choosing, from a list of events, those that this machine can count.
 
 use super::options::RequestedEvent;
-use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::event::Event;
+use crate::error::{Error, Result};
 
 /// What a builder's list of events means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,36 +14,10 @@ pub(crate) enum Choice {
     Environment,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum ChoiceError {
-    #[error("none of the events can be counted:{}", one_to_a_line(.0))]
-    NoEvent(Vec<Error>),
-    #[error("`{0}` is left out, as it does not open beside the events before it: {1}")]
-    LeftOut(Event, Error),
-}
-
-impl ChoiceError {
-    fn first_reason(&self) -> Option<&Error> {
-        match self {
-            Self::NoEvent(errors) => errors.first(),
-            Self::LeftOut(_, error) => Some(error),
-        }
-    }
-}
-
-impl Cause for ChoiceError {
-    fn kind(&self) -> ErrorKind {
-        self.first_reason()
-            .map_or(ErrorKind::Unsupported, Error::kind)
-    }
-
-    fn errno(&self) -> Option<i32> {
-        self.first_reason()?.errno()
-    }
-}
-
-fn one_to_a_line(errors: &[Error]) -> String {
-    errors.iter().map(|error| format!("\n  {error}")).collect()
+/// Gives every candidate's reason, and has the kind of the first. No list of candidates is empty.
+fn none_counts(reasons: &[Error]) -> Error {
+    let lines = String::from_iter(reasons.iter().map(|reason| format!("\n  {reason}")));
+    reasons[0].reworded(format!("none of the events can be counted:{lines}"))
 }
 
 /// Opens the first candidate that opens together with `rest`. `open` is also given the reasons
@@ -66,7 +39,7 @@ pub(crate) fn first_of<H>(
             Err(reason) => reasons.push(reason),
         }
     }
-    Err(Error::new(ChoiceError::NoEvent(reasons)))
+    Err(none_counts(&reasons))
 }
 
 /// Opens as many candidates as go together, preferring earlier ones. `open` is also given the
@@ -83,11 +56,14 @@ pub(crate) fn most_of<H>(
         match open(&[&taken[..], &[*candidate]].concat(), &[]) {
             Ok(_) => taken.push(*candidate),
             Err(reason) if taken.is_empty() => reasons.push(reason),
-            Err(reason) => reasons.push(Error::new(ChoiceError::LeftOut(candidate.event, reason))),
+            Err(reason) => reasons.push(reason.reworded(format!(
+                "`{}` is left out, as it does not open beside the events before it: {reason}",
+                candidate.event
+            ))),
         }
     }
     match taken.is_empty() {
-        true => Err(Error::new(ChoiceError::NoEvent(reasons))),
+        true => Err(none_counts(&reasons)),
         false => open(&taken, &reasons),
     }
 }

@@ -11,30 +11,16 @@ const STEP_LIMIT_VARIABLE: &str = "PMCOUNT_STEP_LIMIT";
 const CALLS_VARIABLE: &str = "PMCOUNT_CALLS";
 
 #[derive(Debug, thiserror::Error)]
-enum BadVariable {
-    #[error("{name} is {value:?}, which is not {expected}")]
-    Malformed {
-        name: &'static str,
-        value: OsString,
-        expected: &'static str,
-    },
-    #[error("{0} (the event comes from {EVENT_VARIABLE})")]
-    Events(Error),
+#[error("{name} is {value:?}, which is not {expected}")]
+struct BadVariable {
+    name: &'static str,
+    value: OsString,
+    expected: &'static str,
 }
 
 impl Cause for BadVariable {
     fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Malformed { .. } => ErrorKind::InvalidInput,
-            Self::Events(error) => error.kind(),
-        }
-    }
-
-    fn errno(&self) -> Option<i32> {
-        match self {
-            Self::Malformed { .. } => None,
-            Self::Events(error) => error.errno(),
-        }
+        ErrorKind::InvalidInput
     }
 }
 
@@ -66,7 +52,7 @@ impl FromStr for Switch {
 
 /// Says where the events that could not be opened came from.
 pub(crate) fn blame(error: Error) -> Error {
-    Error::new(BadVariable::Events(error))
+    error.reworded(format!("{error} (the event comes from {EVENT_VARIABLE})"))
 }
 
 /// An empty variable counts as unset.
@@ -78,7 +64,7 @@ fn parsed<T: FromStr>(name: &'static str, expected: &'static str) -> Result<Opti
     let parse = |value: OsString| {
         let parsed = value.to_str().and_then(|text| text.trim().parse().ok());
         parsed.ok_or_else(|| {
-            Error::new(BadVariable::Malformed {
+            Error::new(BadVariable {
                 name,
                 value,
                 expected,

@@ -6,7 +6,6 @@ mod debug_file;
 #[cfg(feature = "debuginfo")]
 mod dwarf;
 mod elf;
-pub(super) mod files;
 #[cfg(feature = "debuginfo")]
 pub(super) mod frames;
 mod names;
@@ -16,11 +15,14 @@ mod self_counts;
 mod symbols;
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 
 use super::bracket::Bracket;
 use super::list::Functions;
 use crate::event::Quantity;
 use crate::sys::translate::Executions;
+use elf::Elf;
+use object_file::ObjectFile;
 use program::Program;
 use self_counts::SelfCounts;
 
@@ -39,4 +41,42 @@ pub(crate) fn resolve(executions: &Executions, bracket: Bracket, quantity: Quant
     let traced = (executions.call_paths()).filter(|_| quantity == Quantity::Instructions);
     let call_paths = traced.map(|paths| call_tree::fit(paths, &list, &program));
     Functions::new(NonZeroU64::MIN, list, call_paths)
+}
+
+/// The files are laid out this far apart, as if one process had loaded them all.
+const SPACING: u64 = 1 << 40;
+
+/// An executable or a library.
+pub(crate) struct CodeFile {
+    /// The path that the command knew. It names code that has no symbol, and leads to a debug file.
+    pub path: PathBuf,
+    /// Where the file can be read, if it still can.
+    pub contents: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FileOffset {
+    /// The position of the file in its list.
+    pub file: usize,
+    pub offset: u64,
+}
+
+/// Names the functions of other processes, whose code is known by file and offset. A count with no
+/// offset is that of code in no file.
+pub(crate) fn of_files(
+    files: impl Iterator<Item = CodeFile>,
+    counts: impl Iterator<Item = (Option<FileOffset>, u64)>,
+) -> Functions {
+    let files =
+        files.map(|it| ObjectFile::new(it.path, it.contents.as_deref().and_then(Elf::open)));
+    let start_of = |file: usize| (file as u64 + 1) * SPACING;
+    let extents = (0..).map(|file| start_of(file)..start_of(file + 1));
+    let program = Program::of_files(extents.zip(files));
+    let address = |it: FileOffset| {
+        let in_file = program.file(it.file).segments.address_of(it.offset);
+        start_of(it.file) + in_file.unwrap_or(0) % SPACING
+    };
+    let sites = counts.map(|(place, count)| (place.map_or(0, address), count));
+    let list = SelfCounts::of_sites(sites, &program).into_functions(&program);
+    Functions::new(NonZeroU64::MIN, list, None)
 }

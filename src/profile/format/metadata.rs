@@ -51,6 +51,13 @@ pub struct Calibration {
     pub pause: [u64; PauseCause::COUNT],
 }
 
+impl Calibration {
+    /// Every cost, in the order of the file.
+    pub fn costs_mut(&mut self) -> impl Iterator<Item = &mut u64> {
+        self.between.iter_mut().flatten().chain(&mut self.pause)
+    }
+}
+
 impl Header {
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = [self.pid, self.key].map(u32::to_le_bytes).concat();
@@ -59,18 +66,11 @@ impl Header {
         for event in &self.events {
             put_text(&mut bytes, &event.name);
             put_text(&mut bytes, &event.path);
-            let flags = [
-                (CORRECTED, event.is_corrected),
-                (INTERRUPTIBLE, event.is_interruptible),
-                (NANOSECONDS, event.unit == Unit::Nanoseconds),
-            ];
-            bytes.extend(
-                flags
-                    .into_iter()
-                    .map(|(flag, is_set)| flag * u32::from(is_set))
-                    .sum::<u32>()
-                    .to_le_bytes(),
-            );
+            let flag = |flag, is_set| if is_set { flag } else { 0 };
+            let flags = flag(CORRECTED, event.is_corrected)
+                | flag(INTERRUPTIBLE, event.is_interruptible)
+                | flag(NANOSECONDS, event.unit == Unit::Nanoseconds);
+            bytes.extend(flags.to_le_bytes());
         }
         bytes.extend((self.caveats.len() as u32).to_le_bytes());
         self.caveats
@@ -82,11 +82,7 @@ impl Header {
     pub fn decode(mut fields: Fields<'_>) -> Result<Self, Flaw> {
         let (pid, key, cpu) = (fields.u32()?, fields.u32()?, fields.text()?.to_owned());
         let events = fields.list(|fields| {
-            let (name, path, flags) = (
-                fields.text()?.to_owned(),
-                fields.text()?.to_owned(),
-                fields.u32()?,
-            );
+            let (name, path, flags) = (fields.text()?.into(), fields.text()?.into(), fields.u32()?);
             let unit = if flags & NANOSECONDS == 0 {
                 Unit::Count
             } else {
@@ -119,14 +115,8 @@ impl ThreadEntry {
         let mut bytes = self.id.to_le_bytes().to_vec();
         put_text(&mut bytes, &self.name);
         put_text(&mut bytes, &self.failure);
-        for Calibration { between, pause } in &self.calibration {
-            bytes.extend(
-                between
-                    .iter()
-                    .flatten()
-                    .chain(pause)
-                    .flat_map(|cost| cost.to_le_bytes()),
-            );
+        for mut calibration in self.calibration.iter().copied() {
+            bytes.extend(calibration.costs_mut().flat_map(|cost| cost.to_le_bytes()));
         }
         if !self.absences.is_empty() {
             bytes.extend((self.absences.len() as u32).to_le_bytes());
@@ -139,16 +129,10 @@ impl ThreadEntry {
     }
 
     pub fn decode(mut fields: Fields<'_>, events: usize) -> Result<Self, Flaw> {
-        let (id, name, failure) = (
-            fields.u32()?,
-            fields.text()?.to_owned(),
-            fields.text()?.to_owned(),
-        );
+        let (id, name, failure) = (fields.u32()?, fields.text()?.into(), fields.text()?.into());
         let mut calibration = vec![Calibration::default(); events];
-        for Calibration { between, pause } in &mut calibration {
-            for cost in between.iter_mut().flatten().chain(pause) {
-                *cost = fields.u64()?;
-            }
+        for cost in calibration.iter_mut().flat_map(Calibration::costs_mut) {
+            *cost = fields.u64()?;
         }
         let absences = match fields.0 {
             [] => Vec::new(),

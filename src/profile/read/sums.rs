@@ -40,6 +40,7 @@ pub struct Figures {
 }
 
 /// Rows of calls and amounts, numbered from 0.
+#[derive(Default)]
 pub struct Sums {
     events: usize,
     /// The calls that `add_span` has seen. They stand apart, so that it touches little memory.
@@ -56,10 +57,7 @@ impl Sums {
     pub fn new(events: usize) -> Self {
         Self {
             events,
-            spans: Vec::new(),
-            calls: Vec::new(),
-            figures: Vec::new(),
-            blocked: Vec::new(),
+            ..Self::default()
         }
     }
 

@@ -81,13 +81,7 @@ fn costs(least: &[(Boundary, Vec<Option<u64>>)], event: usize) -> Option<Calibra
     }
     let mut calibration = Calibration::default();
     let found = between.into_iter().flatten().chain(pause);
-    for (cost, found) in calibration
-        .between
-        .iter_mut()
-        .flatten()
-        .chain(&mut calibration.pause)
-        .zip(found)
-    {
+    for (cost, found) in calibration.costs_mut().zip(found) {
         *cost = found?;
     }
     Some(calibration)

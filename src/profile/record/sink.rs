@@ -64,6 +64,7 @@ impl DerefMut for Locked<'_> {
     }
 }
 
+#[derive(Default)]
 struct State {
     output: Output,
     labels: HashMap<Box<str>, u32>,
@@ -84,6 +85,7 @@ pub(super) enum Ending {
     Implied,
 }
 
+#[derive(Default)]
 struct Output {
     /// `None` after `finish`, or after the first failure.
     file: Option<File>,
@@ -119,9 +121,8 @@ impl Sink {
         }
         let mut output = Output {
             file: Some(file),
-            failure: None,
             size,
-            new_labels: Vec::new(),
+            ..Output::default()
         };
         output.write(&format::MAGIC);
         output.write(&format::VERSION.to_le_bytes());
@@ -130,11 +131,8 @@ impl Sink {
         let state = State {
             output,
             labels,
-            refused_a_label: false,
-            parents: 0,
-            threads: BTreeMap::new(),
-            threads_started: 0,
             cpu_account: CpuAccount::open(&header),
+            ..State::default()
         };
         Ok(Self {
             header,

@@ -35,14 +35,15 @@ pub(crate) fn kernel_version() -> io::Result<(u32, u32)> {
     Ok(next().zip(next()).unwrap_or_default())
 }
 
+/// The ids of the threads of a process, given by its id or as `self`.
+pub fn threads_of(process: impl Display) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(format!("/proc/{process}/task")).into_iter();
+    (entries.flatten().flatten()).filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 /// The ids of this process's threads, apart from the calling one.
 pub(crate) fn other_threads() -> Vec<u32> {
-    let entries = fs::read_dir("/proc/self/task")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    ids.filter(|id| *id != super::os::thread_id()).collect()
+    Vec::from_iter(threads_of("self").filter(|id| *id != super::os::thread_id()))
 }
 
 /// The processes that a thread of this process has started and not waited for.

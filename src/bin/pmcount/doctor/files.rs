@@ -15,42 +15,38 @@ const MOST_BYTES: u64 = 1 << 16;
 /// Why a file gave no setting.
 pub struct Unread {
     path: String,
-    fault: Fault,
-}
-
-enum Fault {
-    Io(io::ErrorKind),
-    Unexpected,
+    /// `None` if it was read, and holds something else.
+    error: Option<io::ErrorKind>,
 }
 
 impl Unread {
     /// Whether the kernel lacks the feature. `witness` is a file that every kernel has, so that a
     /// hidden or unmounted directory is not taken for that.
     pub fn is_not_offered(&self, witness: &str) -> bool {
-        matches!(self.fault, Fault::Io(io::ErrorKind::NotFound)) && Path::new(witness).exists()
+        self.error == Some(io::ErrorKind::NotFound) && Path::new(witness).exists()
     }
 }
 
 impl From<Unread> for Finding {
-    fn from(Unread { path, fault }: Unread) -> Self {
-        Self::unknown(match fault {
-            Fault::Io(io::ErrorKind::NotFound) => format!("there is no {path}"),
-            Fault::Io(kind) => format!("cannot read {path}: {kind}"),
-            Fault::Unexpected => format!("unexpected text in {path}"),
+    fn from(Unread { path, error }: Unread) -> Self {
+        Self::unknown(match error {
+            Some(io::ErrorKind::NotFound) => format!("there is no {path}"),
+            Some(kind) => format!("cannot read {path}: {kind}"),
+            None => format!("unexpected text in {path}"),
         })
     }
 }
 
 pub fn parsed<T>(path: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Unread> {
-    let unread = |fault| Unread {
+    let unread = |error| Unread {
         path: path.to_owned(),
-        fault,
+        error,
     };
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes))
-        .map_err(|error| unread(Fault::Io(error.kind())))?;
-    parse(String::from_utf8_lossy(&bytes).trim()).ok_or_else(|| unread(Fault::Unexpected))
+        .map_err(|error| unread(Some(error.kind())))?;
+    parse(String::from_utf8_lossy(&bytes).trim()).ok_or_else(|| unread(None))
 }
 
 pub fn switch(path: &str) -> Result<bool, Unread> {

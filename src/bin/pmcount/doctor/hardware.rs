@@ -49,22 +49,18 @@ impl Hardware {
     pub fn examine(deadline: Instant) -> Self {
         let mut loops = Loops::until(deadline);
         let plain = on_one_core_type(|| try_reader(Event::INSTRUCTIONS, &mut loops));
-        if plain.is_err() {
-            return Self {
-                plain,
-                subtracting: None,
-                pmus: Vec::new(),
-                trials: Vec::new(),
-            };
+        let (mut pmus, mut subtracting) = (Vec::new(), None);
+        if plain.is_ok() {
+            pmus = registers::examine();
+            try_irq_event();
+            subtracting = Some(on_one_core_type(|| {
+                try_reader(Event::INSTRUCTIONS_MINUS_IRQS, &mut loops)
+            }));
+            on_one_core_type(|| loops.try_counters());
         }
-        let pmus = registers::examine();
-        try_irq_event();
-        let subtracting =
-            on_one_core_type(|| try_reader(Event::INSTRUCTIONS_MINUS_IRQS, &mut loops));
-        on_one_core_type(|| loops.try_counters());
         Self {
             plain,
-            subtracting: Some(subtracting),
+            subtracting,
             pmus,
             trials: loops.trials,
         }

@@ -239,7 +239,9 @@ impl ProfileExport {
     pub fn caveats(&self) -> Vec<String> {
         let warnings = output::profile_warnings(&self.profile);
         let caveats = self.profile.caveats().iter().cloned();
-        let of_spans = self.lower_bounds().chain(self.out_of_order_note());
+        let of_spans = self
+            .lower_bounds()
+            .chain(nesting::out_of_order_note(self.out_of_order));
         caveats.chain(warnings).chain(of_spans).collect()
     }
 
@@ -249,10 +251,6 @@ impl ProfileExport {
 
     pub fn has_unfinished_span(&self) -> bool {
         self.short.unfinished > 0
-    }
-
-    fn out_of_order_note(&self) -> Option<String> {
-        nesting::out_of_order_note(self.out_of_order)
     }
 
     fn lower_bounds(&self) -> impl Iterator<Item = String> {
@@ -277,7 +275,7 @@ impl ProfileExport {
         {
             output::warning(about(&warning));
         }
-        self.out_of_order_note()
+        nesting::out_of_order_note(self.out_of_order)
             .iter()
             .map(about)
             .for_each(output::note);

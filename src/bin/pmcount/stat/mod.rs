@@ -1,7 +1,6 @@
 //! `pmcount stat`: the counts of a whole command, a running process or the machine.
 
 mod arguments;
-mod attached;
 mod csv;
 mod events;
 mod intervals;
@@ -66,7 +65,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         builder: choice.builder.clone(),
     });
     if arguments.command.is_empty() {
-        let made = attached::count(&choice, intervals.as_ref(), &mut tally);
+        let made = runs::count_attached(&choice, intervals.as_ref(), &mut tally);
         made.and(report(&arguments, &tally, None))?;
         return Ok(ExitCode::SUCCESS);
     }

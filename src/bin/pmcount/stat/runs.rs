@@ -1,15 +1,19 @@
-//! The series of runs, and what a failure or an interruption does to it.
+//! The series of runs and what a failure or an interruption does to it, or counting with no command.
 
 use std::ops::ControlFlow;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use pmcount::__program::{Coverage, defer_interruptions, interruption, is_used_up};
 
-use super::process;
+use super::events::Choice;
+use super::intervals::{Intervals, Laps};
 use super::progress::Progress;
 use super::runner::{Run, Runner};
-use super::streams;
 use super::tally::{DROPPED_COUNTERS, Tally};
+use super::watched::CoverageCheck;
+use super::{process, streams};
 
 pub struct Schedule {
     pub warm_up: usize,
@@ -131,4 +135,36 @@ impl Subject<'_> {
         }
         Ok(ControlFlow::Continue(()))
     }
+}
+
+/// How soon an exit or a signal is noticed.
+const POLL: Duration = Duration::from_millis(20);
+
+/// Counts running processes or the machine, until they have exited or a signal asks for the end.
+pub fn count_attached(
+    choice: &Choice,
+    intervals: Option<&Intervals>,
+    tally: &mut Tally,
+) -> anyhow::Result<()> {
+    defer_interruptions();
+    let mut counters = choice.watched.open(&choice.builder)?;
+    let check = CoverageCheck::start(&choice.watched, &choice.builder)?;
+    let start = Instant::now();
+    counters.start()?;
+    let mut laps = intervals.map(Intervals::start);
+    while interruption().is_none() && !choice.watched.has_ended() {
+        match &mut laps {
+            Some(laps) if laps.is_unread => break,
+            Some(laps) if laps.until_next().is_zero() => laps.print(&mut counters)?,
+            _ => thread::sleep(laps.as_ref().map_or(POLL, Laps::until_next).min(POLL)),
+        }
+    }
+    counters.stop()?;
+    tally.note_coverage(check.end());
+    tally
+        .collector
+        .push(&counters.read()?, start.elapsed(), None);
+    tally.note(counters.caveats());
+    tally.is_complete = true;
+    laps.map_or(Ok(()), |mut laps| laps.print(&mut counters))
 }

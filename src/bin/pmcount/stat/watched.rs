@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, ensure};
-use pmcount::__program::diagnosis::{Fields, parse_cpu_list};
+use pmcount::__program::diagnosis::{Fields, parse_cpu_list, threads_of};
 use pmcount::__program::{Coverage, Followed, Witness, events_of, is_usage, lap, share_among};
 use pmcount::{Builder, Count, Counts, Event, Group, Target};
 
@@ -180,11 +180,4 @@ impl CoverageCheck {
             coverage => coverage,
         }
     }
-}
-
-fn threads_of(process: u32) -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir(format!("/proc/{process}/task"))
-        .into_iter()
-        .flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }

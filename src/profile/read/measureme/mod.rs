@@ -3,7 +3,6 @@
 //! The format is read here because analyzeme trusts a file: on damage it panics, prints or recurses
 //! without end. The tests compare the two readers.
 
-mod metadata;
 mod streams;
 mod strings;
 mod titles;
@@ -11,10 +10,12 @@ mod titles;
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 
-use super::timeline::{Action, Catalogue, Step, ThreadInfo, Timeline, Warning};
+use serde::Deserialize;
+
+use super::timeline::{Action, Catalogue, EventInfo, Step, ThreadInfo, Timeline, Warning};
 use crate::error::{Error, Result};
+use crate::event::Unit;
 use crate::profile::error::MeasuremeFlaw as Flaw;
-use metadata::Metadata;
 use streams::{Payload, Streams};
 use strings::Strings;
 use titles::{Meaning, Title, Titles};
@@ -214,5 +215,58 @@ impl Timeline for Import {
 
     fn unmatched_end(&self) -> Error {
         Flaw::Backwards.of(&self.name)
+    }
+}
+
+/// The JSON that says what was counted.
+#[derive(Deserialize)]
+struct Metadata {
+    process_id: u32,
+    /// Absent in files from before measureme had any counter but the clock.
+    counter: Option<Counter>,
+    /// Only `pmcount export` writes these.
+    #[serde(default)]
+    caveats: Vec<String>,
+    #[serde(default)]
+    cut_short: bool,
+}
+
+#[derive(Deserialize)]
+struct Counter {
+    name: String,
+    /// Names, and how many counts make one of each.
+    units: Vec<(String, u64)>,
+}
+
+impl Metadata {
+    pub fn parse(text: &str) -> Result<Self, Flaw> {
+        // The command line is escaped as in Rust, and JSON has neither `\'` nor `\u{e9}`.
+        let pieces = text.split(r"\\");
+        let pieces = pieces.map(|piece| piece.replace(r"\'", "'").replace(r"\u{", "u{"));
+        serde_json::from_str(&pieces.collect::<Vec<_>>().join(r"\\")).map_err(|_| Flaw::Metadata)
+    }
+
+    pub fn into_catalogue(self) -> Catalogue {
+        let is_nanosecond = |(name, counts): &(String, u64)| name == "ns" && *counts == 1;
+        let (name, unit) = match self.counter {
+            None => ("wall-time".to_owned(), Unit::Nanoseconds),
+            Some(Counter { name, units }) if units.iter().any(is_nanosecond) => {
+                (name, Unit::Nanoseconds)
+            }
+            Some(Counter { name, .. }) => (name, Unit::Count),
+        };
+        Catalogue {
+            events: vec![EventInfo {
+                name,
+                unit,
+                path: "measureme".to_owned(),
+                is_corrected: false,
+            }],
+            cpu: "an unknown CPU".to_owned(),
+            process_id: self.process_id,
+            caveats: self.caveats,
+            warnings: Vec::from_iter(self.cut_short.then_some(Warning::CutShort)),
+            ..Catalogue::default()
+        }
     }
 }

@@ -16,6 +16,7 @@ const EVENT_TAIL_BYTES: usize = 16;
 const INTEGER_MARKER: u64 = (1 << 48) - 2;
 const INSTANT_MARKER: u64 = (1 << 48) - 1;
 
+#[derive(Default)]
 pub struct Streams {
     version: u32,
     events: Vec<u8>,
@@ -53,11 +54,7 @@ impl Streams {
         }
         let mut streams = Self {
             version: number(&head) as u32,
-            events: Vec::new(),
-            strings: Vec::new(),
-            index: Vec::new(),
-            last_pages: [0; 3],
-            last_tag: 0,
+            ..Self::default()
         };
         if !MEASUREME_VERSIONS.contains(&streams.version) {
             return Err(Flaw::Version(streams.version).of(name));

@@ -77,7 +77,7 @@ struct Moment {
 
 #[derive(Clone, Copy)]
 struct Suspect {
-    /// That of this process stands for the threads that are not listed by themselves.
+    /// The clock of this process stands for the threads that are not listed by themselves.
     clock: CpuClock,
     at_start: u64,
     work: Work,
@@ -125,7 +125,7 @@ impl Bystanders {
         }
     }
 
-    /// Returns whether it is new.
+    /// Starts watching a clock, and returns whether it is a new one.
     fn add(&mut self, clock: CpuClock) -> bool {
         let is_new = self.suspects.iter().all(|it| it.clock != clock);
         self.suspects.extend(is_new.then_some(Suspect {

@@ -11,7 +11,7 @@ use crate::text::{Escaped, counted};
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventSummary {
     pub(crate) name: String,
-    /// As the saved format spells it, so that a unit of a later release survives loading.
+    /// The unit as it is saved, so that a unit of a later release survives loading.
     pub(crate) unit: String,
     pub(super) statistics: Option<Statistics>,
     pub(crate) mean: Option<Mean>,

@@ -64,7 +64,7 @@ impl Session {
         })
     }
 
-    /// With no `record` this is a warm-up.
+    /// Runs the set-up and the region once. With no `record` this is a warm-up.
     pub fn run<I, T>(
         &mut self,
         setup: &mut impl FnMut() -> I,
@@ -150,7 +150,7 @@ fn bracket_costs(handle: &mut Handle, events: usize) -> Vec<Option<u64>> {
 /// What ran in all the runs of translated events.
 pub(super) struct RecordedRuns {
     attributor: Attributor,
-    /// For each event, in order.
+    /// The quantity of each event, in order.
     quantities: Vec<Quantity>,
     empty: Result<Recording, Missing>,
     /// The first run that had a value, which stands for all if they count the same.

@@ -98,7 +98,7 @@ impl Builder {
         }
     }
 
-    /// The same options, for other events.
+    /// Replaces the events, and keeps the options.
     pub(crate) fn with_events(self, events: impl IntoEvents) -> Self {
         Self {
             options: self.options,

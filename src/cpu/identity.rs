@@ -9,7 +9,7 @@ use crate::sys::procfs::Fields;
 #[derive(Clone, Debug, Default)]
 pub struct Cpu {
     pub(super) vendor: Vendor,
-    /// As `/proc/cpuinfo` shows it; empty where there is no `cpuid`.
+    /// The vendor as `/proc/cpuinfo` shows it, or empty where there is no `cpuid`.
     pub(super) vendor_id: String,
     pub(super) brand: String,
     pub(super) family: u16,

@@ -21,9 +21,9 @@ pub(crate) struct Device {
 pub(crate) enum Reach {
     /// x86's `cpu`.
     EveryCore,
-    /// It lists them in `cpus`, as on hybrid CPUs and on Arm.
+    /// The PMU lists its cores in `cpus`, as on hybrid CPUs and on Arm.
     SomeCores,
-    /// It is outside the cores, or is made of software.
+    /// The PMU is outside the cores, or is made of software.
     NoCore,
 }
 
@@ -32,7 +32,7 @@ impl Sysfs<'_> {
         Sysfs(Path::new("/sys/bus/event_source/devices"))
     }
 
-    /// Lowest number first.
+    /// Lists the PMUs, lowest number first.
     pub fn devices(self) -> Vec<Device> {
         let names = words_in(self.0).into_iter();
         let mut devices: Vec<Device> = names.filter_map(|name| self.exactly(name)).collect();

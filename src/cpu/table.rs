@@ -10,11 +10,11 @@ use Models::{Any, Each, Ranges};
 /// What is known about a raw event that could be taken off the instruction count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IrqEvent {
-    /// In the vendor's, the kernel's or libpfm4's list for this model.
+    /// The event is in the vendor's, the kernel's or libpfm4's list for this model.
     Listed(u64),
-    /// In no list, but measureme tested it on this microarchitecture.
+    /// The event is in no list, but measureme tested it on this microarchitecture.
     Tested(u64),
-    /// Plausible, and to be used only after a check at run time.
+    /// The event is plausible, and may be used only after a check at run time.
     Candidate(u64),
     /// The usual code has another meaning here, and there is no other.
     CountsSomethingElse { config: u64, meaning: &'static str },
@@ -40,7 +40,7 @@ pub(super) const R0420_EVENT: u64 = 0x0420;
 pub(super) const INTEL_IRQS: u64 = 0x01cb;
 /// `HW_INT_RCV`. On these parts 0x01cb counts cache hits or misses.
 const EARLY_INTEL_IRQS: u64 = 0x00c8;
-/// In no list. On these parts 0x01cb counts L1 load hits.
+/// This code is in no list. On these parts 0x01cb counts L1 load hits.
 const NEHALEM_IRQS: u64 = 0x011d;
 /// `INTERRUPTS_TAKEN`.
 const K8_IRQS: u64 = 0x00cf;

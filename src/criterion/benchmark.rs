@@ -18,7 +18,7 @@ pub(super) struct Benchmark {
     pub builder: Option<Builder>,
     /// Takes the reader's place once work on other threads has been noticed.
     pub wider: Option<ProcessMeter>,
-    /// Whether its count may differ from run to run.
+    /// Whether the benchmark's count may differ from run to run.
     pub varies: bool,
     /// What ran in the samples that are in the mean, if that is known of them all.
     pub recording: Option<Recording>,
@@ -51,7 +51,7 @@ impl Benchmark {
         self.doubling.as_ref().is_none_or(Doubling::is_counting)
     }
 
-    /// Those of the current sample, or 1 if only criterion knows.
+    /// The iterations of the current sample, or 1 if only criterion knows.
     pub fn iterations(&self) -> u64 {
         self.doubling.as_ref().map_or(1, Doubling::iterations)
     }

@@ -53,7 +53,7 @@ pub(super) struct Doubling {
     event: Event,
     counts_work: bool,
     started: Instant,
-    /// Those of the sample that is being taken.
+    /// The iterations of the sample that is being taken.
     iterations: u64,
     /// The iterations and the count of each sample that is in the mean.
     samples: Vec<(u64, u64)>,

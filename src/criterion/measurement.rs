@@ -45,7 +45,7 @@ pub struct EventMeasurement {
     builder: Option<Builder>,
     /// Whether we choose the iterations, and criterion does not.
     doubles: bool,
-    /// For a translated event, whose functions and threads are then counted.
+    /// Counts the functions and threads of a translated event.
     attributor: Option<Attributor>,
     /// What ran in an empty sample.
     empty: Option<Recording>,

@@ -16,7 +16,7 @@ pub(super) enum Meter {
     Process(Box<ProcessMeter>),
 }
 
-/// It is never switched off, since a thread that starts at that moment could miss the switch.
+/// Counts all threads. It is never switched off, since a thread that starts just then could miss that.
 #[derive(Debug)]
 pub(super) struct ProcessMeter {
     counter: RefCell<Counter>,

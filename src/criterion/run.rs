@@ -9,7 +9,7 @@ use crate::sys::procfs::Stat;
 
 /// The Cargo command that started this process, or else the process alone.
 pub(super) struct Run {
-    /// The same in every process of the run, and in no other.
+    /// An id that is the same in every process of the run, and in no other.
     pub id: String,
     /// Where the user typed the command. Cargo starts each target in its own package instead.
     pub directory: PathBuf,

@@ -38,7 +38,7 @@ pub(crate) enum Outcome {
 
 type Spellings<T> = [(T, &'static [&'static str])];
 
-/// In the order of the discriminants, each with its canonical spelling first.
+/// The caches in the order of their discriminants, each with its canonical spelling first.
 #[rustfmt::skip]
 const CACHES: &Spellings<Cache> = &[
     (Cache::L1Data,          &["L1-dcache", "l1-d", "l1d", "L1-data"]),

@@ -144,7 +144,7 @@ impl Encoding {
         Self::new(TYPE_HARDWARE, event as u64)
     }
 
-    /// In user mode and with no flags.
+    /// Makes an encoding for user mode, with no flags.
     pub(super) const fn new(pmu_type: u32, config: u64) -> Self {
         Self {
             pmu: match pmu_type {

@@ -33,7 +33,7 @@ pub(crate) enum Scope {
     KernelOnly,
     /// Runs whatever the level.
     Clock,
-    /// Its PMU refuses to leave any level out.
+    /// The event's PMU refuses to leave any level out.
     Unfiltered,
     /// A size, which has no level.
     Memory,

@@ -104,7 +104,7 @@ impl Source {
         }
     }
 
-    /// In user mode and with no flags.
+    /// How to count the source in user mode, with no flags.
     pub fn recipe(self) -> Recipe {
         let (pmu_type, config) = match self {
             Self::Hardware(event) => (TYPE_HARDWARE, event as u64),
@@ -215,7 +215,7 @@ pub(crate) enum Subtrahend {
 pub(crate) struct Named {
     /// The canonical name, without modifiers.
     pub spelling: String,
-    /// One for each PMU that counts it. The `Event` fills in their levels and flags.
+    /// An encoding for each PMU that counts the event. The `Event` fills in their levels and flags.
     pub encodings: Vec<Encoding>,
     pub scope: Scope,
     pub given_name: Option<String>,

@@ -11,7 +11,7 @@ pub struct Function {
     pub(super) chosen_by: Option<ChosenBy>,
     pub(super) is_own: bool,
     pub(super) lines: Vec<Line>,
-    /// The call paths give these.
+    /// The calls and the inclusive count, which the call paths give.
     pub(super) call_totals: Option<CallTotals>,
 }
 
@@ -23,9 +23,9 @@ pub struct Function {
     serde(rename_all = "lowercase")
 )]
 pub(super) enum ChosenBy {
-    /// It is one of several versions of a library routine, as with glibc's `memcpy`.
+    /// The function is one of several versions of a library routine, as with glibc's `memcpy`.
     Loader,
-    /// It runs `cpuid`, or instructions that the build could not take for granted.
+    /// The function runs `cpuid`, or instructions that the build could not take for granted.
     Program,
 }
 

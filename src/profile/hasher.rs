@@ -2,7 +2,7 @@
 
 use std::hash::Hasher;
 
-/// For small numbers, such as label indices, which one multiplication spreads.
+/// Hashes small numbers, such as label indices, which one multiplication spreads.
 #[derive(Default)]
 pub(crate) struct IndexHasher(u64);
 

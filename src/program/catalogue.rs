@@ -33,7 +33,7 @@ pub enum Origin {
 /// A name, which need not be countable here.
 #[derive(Debug)]
 pub struct Entry {
-    /// As it is written in a list of events.
+    /// The name as it is written in a list of events.
     pub name: String,
     /// Its other spellings.
     pub aliases: Vec<&'static str>,
@@ -78,7 +78,7 @@ pub fn codes(event: Event) -> Vec<Code> {
 
 /// The names of a machine.
 pub struct Catalogue {
-    /// Those that were asked for.
+    /// The names that were asked for.
     pub entries: Vec<Entry>,
     /// Why there are no vendor names.
     pub no_vendor_names: Option<String>,

@@ -90,9 +90,9 @@ impl fmt::Display for Setting {
 /// How a command ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Ended {
-    /// Its own status.
+    /// The command's own status.
     pub status: ExitStatus,
-    /// From just before it was started until it had ended.
+    /// The time from just before the command was started until it had ended.
     pub elapsed: Duration,
     /// This process was asked to end meanwhile, as by Ctrl-C, and should start nothing more.
     pub was_interrupted: bool,

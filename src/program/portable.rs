@@ -35,7 +35,7 @@ const SIZES: [(&str, usize); 6] = [
 /// A command's variables are sorted by name, so one of these comes before the loader's and one after.
 const LOW_PADDING: &str = "ALIGNMENT_BY_PMCOUNT";
 const HIGH_PADDING: &str = "PMCOUNT_PADDING";
-/// It is set only if the number of pointers needs it to be even.
+/// This variable is set only if the number of pointers needs it to be even.
 const SPARE: &str = "PMCOUNT_PADDING_2";
 const LOADERS_PREFIX: &str = "LD_";
 const PAGE: usize = 4096;

@@ -21,7 +21,7 @@ pub fn running_totals<'a>(record: &Record<'a>) -> &'a [RunningTotal] {
 /// The parent that a span names, or a span around that one.
 #[derive(Clone, Copy, Debug)]
 pub struct Ancestor<'a> {
-    /// The same number for all that have the same labels from the outermost span on.
+    /// A number shared by all ancestors that have the same labels from the outermost span on.
     pub path: usize,
     /// As [`Record::label_index`].
     pub label_index: usize,
@@ -29,7 +29,7 @@ pub struct Ancestor<'a> {
     pub label: &'a str,
 }
 
-/// From the parent that the span names outwards. `None` if it names none.
+/// The parent that the span names, and the spans around that. `None` if it names none.
 #[inline]
 pub fn ancestors<'a>(record: &Record<'a>) -> Option<impl Iterator<Item = Ancestor<'a>> + use<'a>> {
     let Profile {

@@ -323,7 +323,7 @@ impl Visit for ArgumentVisitor<'_> {
     }
 }
 
-/// Not hashed by address, which would make a look-up's instructions differ from run to run.
+/// A callsite is not hashed by address, which would make a look-up's instructions differ from run to run.
 struct Callsite(&'static Metadata<'static>);
 
 impl PartialEq for Callsite {

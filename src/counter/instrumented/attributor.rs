@@ -56,7 +56,7 @@ impl Attributor {
         }
     }
 
-    /// The same, with the threads that a region or its enclosure starts.
+    /// Also counts the threads that a region or its enclosure starts.
     pub fn inheriting(self) -> Self {
         Self {
             inherits: true,
@@ -116,18 +116,18 @@ impl OpenRecording {
 }
 
 impl Recording {
-    /// Its count with the bracket in it.
+    /// The recording's count with the bracket in it.
     pub fn raw_count(&self, quantity: Quantity) -> Count {
         Count::between(0, self.totals[quantity])
     }
 
-    /// Its count, given the recording of an empty region.
+    /// The recording's count, less that of as many empty regions.
     pub fn count(&self, empty: &Self, quantity: Quantity) -> Count {
         let overhead = empty.totals[quantity] * self.regions;
         self.raw_count(quantity).less(overhead)
     }
 
-    /// Its count by function. The functions add up to [`count`](Self::count).
+    /// The recording's count by function. The functions add up to [`count`](Self::count).
     pub fn functions(&self, empty: &Self, quantity: Quantity) -> Functions {
         let _uncounted = Suspension::begin();
         let bracket = Bracket {

@@ -11,7 +11,7 @@ use crate::sys::translate::{self, Request, Translation};
 
 pub(crate) struct Enclosure {
     attributor: Attributor,
-    /// The first has totals kept, and must end before the second.
+    /// The translation keeps the totals, and must end before the recording does.
     region: Option<(Translation, OpenRecording)>,
     strangers: Vec<u32>,
 }

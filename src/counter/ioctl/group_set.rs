@@ -35,7 +35,7 @@ pub(crate) struct GroupSet {
     /// The totals at the last reset. We subtract these because the kernel's own reset leaves the
     /// times, and the counts of children that have exited.
     baseline: Totals,
-    /// These are allocated and touched at open, so that reading causes no page fault of its own.
+    /// The three buffers are allocated and touched at open, so that a read causes no page fault.
     latest: Totals,
     for_shared_reads: Mutex<Totals>,
     region_start: Totals,

@@ -14,7 +14,7 @@ use crate::sys;
 
 #[derive(Debug)]
 pub(super) struct Instances {
-    /// Those of the reference clock come last.
+    /// Every instance, with those of the reference clock last.
     pub all: Vec<GroupInstance>,
     locations: Vec<Location>,
     reference_clock: Option<ReferenceClock>,

@@ -17,7 +17,7 @@ pub(super) struct Division {
     pub takes_turns: bool,
 }
 
-/// As few partitions as the kernel allows. Without `multiplex`, they must all fit the PMU at once.
+/// Makes as few partitions as the kernel allows. Without `multiplex`, all must fit the PMU at once.
 pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
     let sets = if multiplex {
         split_to_fit(plan)?

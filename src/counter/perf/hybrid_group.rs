@@ -155,7 +155,7 @@ impl HybridGroup {
             .fold(true, |all, stayed| all & stayed))
     }
 
-    /// One round. It is never inlined, so that the same code runs for every copy.
+    /// Reads one copy and adds it up. This is never inlined, so that the same code runs for every copy.
     #[inline(never)]
     fn add_copy(
         &self,

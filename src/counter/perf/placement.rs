@@ -38,7 +38,7 @@ impl Placement {
         enable_on_exec: false,
     };
 
-    /// On this thread, and never multiplexed.
+    /// Opens a group on this thread, never to be multiplexed.
     pub const PINNED: Self = Self {
         pinned: true,
         ..Self::THIS_THREAD

@@ -27,7 +27,7 @@ pub(crate) struct PlannedEvent {
     pub by_core: &'static [Encoding],
     /// The types of core that can count it.
     pub cores: Cores,
-    /// Set in a copy for one type of core, to the number of its PMU.
+    /// The number of the PMU, in a copy for one type of core.
     pub core_pmu: Option<u32>,
     /// The `{...}` that it was written in.
     pub braces: Option<Braces>,

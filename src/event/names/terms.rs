@@ -88,7 +88,7 @@ impl Terms {
         self
     }
 
-    /// The same, with an alias in front.
+    /// Puts an alias in front of the terms.
     pub fn after(mut self, alias: &str) -> Self {
         self.terms.insert(
             0,

@@ -91,7 +91,7 @@ impl SelfCounts {
         }
     }
 
-    /// Largest first, without those that have nothing.
+    /// Lists the functions that counted anything, largest first.
     pub fn into_functions(self, program: &Program) -> Vec<Function> {
         let describe = |(name, sites): (Name, Sites)| Function {
             name: name.into(),

@@ -17,7 +17,7 @@ type PerCpu = BTreeMap<u32, u64>;
 struct Rank {
     is_shared: bool,
     speed: Reverse<u64>,
-    /// Includes the ticks of its SMT siblings, since they share the core.
+    /// The ticks of the CPU and of its SMT siblings, which share the core.
     busy_ticks: u64,
     interrupts: u64,
     /// The kernel keeps its own chores on the first CPUs.

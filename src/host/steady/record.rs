@@ -19,7 +19,7 @@ pub(crate) enum Subject {
     Thread(Measure),
 }
 
-/// In the order of [`VARIABLE`], with the names that results give them. Add only at the end.
+/// The measures in the order of [`VARIABLE`], with their names in results. Add only at the end.
 const SUBJECTS: [(Subject, &str); 7] = [
     (Subject::Aslr, "aslr-off"),
     (Subject::Purge, "purge-off"),
@@ -54,7 +54,7 @@ impl State {
 pub(crate) struct Record([State; SUBJECTS.len()]);
 
 thread_local! {
-    /// One for each of the thread's living guards.
+    /// A record for each of the thread's living guards.
     static GUARDS: RefCell<Vec<Record>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -117,7 +117,7 @@ impl Record {
 }
 
 impl Subject {
-    /// Its name in saved results.
+    /// The measure's name in saved results.
     pub fn name(self) -> &'static str {
         let found = SUBJECTS.iter().find(|(subject, _)| *subject == self);
         found.map_or("", |(_, name)| name)

@@ -19,7 +19,7 @@ pub(crate) struct Pin {
 }
 
 impl Pin {
-    /// To `cpu`, or else to the quietest one.
+    /// Pins the thread to `cpu`, or else to the quietest one.
     pub fn to(cpu: Option<u32>) -> Result<Self, SteadyRefusal> {
         let allowed = || sys::allowed_cpus().map_err(SteadyRefusal::call("sched_getaffinity"));
         let before = allowed()?;

@@ -36,7 +36,7 @@ pub struct ThreadEntry {
     pub name: String,
     /// Why the thread has no counts, or empty.
     pub failure: String,
-    /// One for each event.
+    /// The profiler's own cost in each event.
     pub calibration: Vec<Calibration>,
     /// The position of each event that the thread could not open, and why.
     pub absences: Vec<(usize, String)>,
@@ -45,7 +45,7 @@ pub struct ThreadEntry {
 /// What the profiler itself adds to an event between two records.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Calibration {
-    /// By the earlier record's edge, and then the later one's.
+    /// The cost by the earlier record's edge, and then the later one's.
     pub between: [[u64; Edge::COUNT]; Edge::COUNT],
     /// What a pause adds to that, beyond what its two readings cover.
     pub pause: [u64; PauseCause::COUNT],

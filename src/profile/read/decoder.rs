@@ -22,7 +22,7 @@ pub(super) struct Decoder<R> {
     chunks: Chunks<R>,
     header: Header,
     is_first_version: bool,
-    /// How many have been defined.
+    /// How many parents have been defined.
     parents: u32,
     /// The threads that have started and not ended, apart from the current one.
     streams: HashMap<usize, Stream>,
@@ -33,7 +33,7 @@ pub(super) struct Decoder<R> {
 
 struct Stream {
     intervals: Intervals,
-    /// Zero for events that are not corrected.
+    /// The costs to take off, which are zero for events that are not corrected.
     calibration: Vec<Calibration>,
     words_read: u64,
     /// The parent that the next span names.

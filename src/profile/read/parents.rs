@@ -17,7 +17,7 @@ pub(crate) struct Parent {
 
 #[derive(Default)]
 pub(crate) struct Parents {
-    /// By number. `None` where the thread had no span open.
+    /// The parents by number, with `None` where the thread had no span open.
     list: Vec<Option<Parent>>,
     /// For each path from 1 on, the path that it extends and the label that it adds.
     pub steps: Vec<(usize, u32)>,

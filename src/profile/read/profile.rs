@@ -44,7 +44,7 @@ pub struct Profile {
     pub(crate) parents: Parents,
     pub(crate) selection: Selection,
     pub(super) gives_hits: bool,
-    /// Those of the last `HitCount` record.
+    /// The number of hits in the last `HitCount` record.
     hits: u64,
     interval: Vec<Option<u64>>,
     ended: SpanAmounts,
@@ -512,7 +512,7 @@ mod tests {
 #[derive(Default)]
 pub(crate) struct Selection {
     pub test: Option<Box<Test>>,
-    /// By label, so that each is tested once.
+    /// The test's answer for each label, so that each is tested once.
     verdicts: Vec<Option<bool>>,
 }
 

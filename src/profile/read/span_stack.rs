@@ -48,7 +48,7 @@ pub(crate) struct SpanStack {
     pub totals: Vec<RunningTotal>,
     /// The intervals of the records that were passed over since the last one given, or empty.
     passed: Vec<Option<u64>>,
-    /// The last one is always open.
+    /// The stack of spans, whose top one is always open.
     pub spans: Vec<OpenSpan>,
     open_spans: usize,
     /// Each span has one item for each event, in the order of `spans`.

@@ -33,9 +33,9 @@ impl AddAssign for Calls {
 /// A row's amounts of one event.
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
-    /// Without the spans inside.
+    /// The amount without the spans inside.
     pub own: Amount,
-    /// With the spans inside.
+    /// The amount with the spans inside.
     pub total: Amount,
 }
 
@@ -46,9 +46,9 @@ pub struct Sums {
     /// The calls that `add_span` has seen. They stand apart, so that it touches little memory.
     spans: Vec<u64>,
     calls: Vec<Calls>,
-    /// For each row, one for each event.
+    /// The figures of each event, row after row.
     figures: Vec<Figures>,
-    /// Likewise, but only as far as the last row that has a blocked span.
+    /// The blocked amounts in the same order, as far as the last row that has a blocked span.
     blocked: Vec<Amount>,
 }
 

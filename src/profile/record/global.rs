@@ -16,7 +16,7 @@ use crate::event::Event;
 use crate::profile::error::ProfileError;
 use crate::sys;
 
-/// Never a disabled one, so that one test tells whether to record.
+/// A disabled profiler is never stored here, so that one test tells whether to record.
 static GLOBAL: OnceLock<Profiler> = OnceLock::new();
 
 impl Profiler {
@@ -101,7 +101,7 @@ pub fn no_span() -> Span {
 #[derive(Debug)]
 pub struct Site {
     text: &'static str,
-    /// 0 until it is made.
+    /// The label's bits, or 0 until it is made.
     label: AtomicU64,
 }
 

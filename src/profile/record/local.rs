@@ -34,7 +34,7 @@ impl Drop for ReleaseAll {
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
     Running,
-    /// Its thread-locals are being destroyed.
+    /// The thread's thread-locals are being destroyed.
     Exiting,
 }
 

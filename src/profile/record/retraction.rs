@@ -16,7 +16,7 @@ struct Finished {
     process: u32,
     /// The file's length without its Finish chunk.
     length: u64,
-    /// These show that the file has not been replaced.
+    /// The length and the time of change, which show that the file has not been replaced.
     version: (u64, SystemTime),
 }
 

@@ -31,7 +31,7 @@ pub(super) struct Sink {
     /// What the builder's readers count with, if not with the machine's own counters.
     pub engine: Option<Engine>,
     path: PathBuf,
-    /// The same file, wherever the program goes afterwards.
+    /// Finds the file even after the program has changed its directory.
     absolute_path: PathBuf,
     process: ProcessMark,
     is_finished: AtomicBool,

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) const MAX_RECORD_VALUES: usize = 16;
 /// A head word, an argument and the values.
 const LONGEST_RECORD: usize = 2 + MAX_RECORD_VALUES;
-/// In words. It is small under Miri, so that short tests fill the buffer many times.
+/// The buffer's size in words. It is small under Miri, so that short tests fill the buffer many times.
 const CAPACITY: usize = if cfg!(miri) { 256 } else { 8192 };
 const LAST_START: usize = CAPACITY - LONGEST_RECORD;
 /// Leaves room for the records that bracket a flush.
@@ -63,7 +63,7 @@ impl RecordConsumer {
 /// The writer's side. A record is a 32-bit status, a 32-bit tag and then words, all little-endian.
 pub(crate) struct RecordBuffer {
     cursor: Cell<*mut u64>,
-    /// Never past `LAST_START`.
+    /// Where the buffer counts as full, which is never past `LAST_START`.
     limit: Cell<*mut u64>,
     /// Added to the cursor's address, gives the bytes written since the buffer was made.
     bias: Cell<u32>,

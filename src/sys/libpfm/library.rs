@@ -45,9 +45,9 @@ struct Info {
     /// An event's table, or an attribute's kind.
     class: c_int,
     unused: [c_int; 2],
-    /// Of an event.
+    /// How many attributes an event has.
     attributes: c_int,
-    /// More than either layout has left.
+    /// Room for more than the remaining fields of either layout.
     rest: [u64; 4],
 }
 

@@ -1,6 +1,6 @@
 //! Which C library the process runs on.
 
-/// Its name, with its version if it tells that.
+/// The C library's name, with its version if it tells that.
 pub(crate) fn libc_name() -> Option<String> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {

@@ -19,7 +19,7 @@ pub(crate) struct ProcessMark {
 }
 
 impl ProcessMark {
-    /// It fails only on systems other than Linux.
+    /// Marks this process. That fails only on systems other than Linux.
     pub fn new() -> Result<Self, Errno> {
         // A child inherits this, so its number differs from that of every ancestor.
         static GENERATIONS: AtomicUsize = AtomicUsize::new(1);

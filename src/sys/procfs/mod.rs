@@ -120,7 +120,7 @@ impl<'a> Stat<'a> {
         self.field(9)
     }
 
-    /// In clock ticks since boot. It tells a task from an earlier one with the same id.
+    /// The start in clock ticks since boot, which tells a task from an earlier one with the same id.
     pub fn start_time(&self) -> Option<u64> {
         self.field(22)
     }

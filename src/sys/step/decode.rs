@@ -6,7 +6,7 @@ pub(super) enum Instruction {
     Syscall {
         length: u64,
     },
-    /// One that cannot be read, or an `int 0x80` or `sysenter`, whose calls have other numbers.
+    /// An instruction that cannot be read, or an `int 0x80` or `sysenter`, whose calls have other numbers.
     Opaque,
     /// `rep movs` or `rep stos`, which can be run elsewhere at full speed.
     Bulk {

@@ -14,7 +14,7 @@ pub struct Divergence {
     /// The position among the thread's records, from 1.
     pub position: usize,
     pub inside: Option<String>,
-    /// In the first run. `None` if that has no such thread.
+    /// What the first run did there. `None` if that run has no such thread.
     pub expected: Option<Observation>,
     pub found: Option<Observation>,
 }

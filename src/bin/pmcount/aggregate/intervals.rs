@@ -33,7 +33,7 @@ pub struct Interval {
     #[serde(flatten)]
     pub range: Range,
     pub thread: Thread,
-    /// Of the record that ends it, from 1.
+    /// The position of the record that ends the interval, from 1.
     pub position: usize,
     pub inside: String,
     /// `None` at the span's own beginning.

@@ -32,7 +32,7 @@ impl Labels {
         self.texts[number].clone()
     }
 
-    /// For places that can name a label many times.
+    /// The label's text, shortened for places that can name a label many times.
     pub fn brief(&self, number: usize) -> String {
         long_text::shortened(&self.texts[number], long_text::LONG, number).into_owned()
     }

@@ -72,7 +72,7 @@ impl Spreads {
         }
     }
 
-    /// Largest first.
+    /// Each label's spread in one event, largest label first.
     pub fn of_event(&self, event: usize, labels: &Labels) -> Vec<LabelSpread> {
         let spread = |(number, label): (usize, &LabelSeen)| {
             let Seen { runs, range } = label.own[event];

@@ -26,7 +26,7 @@ pub enum Verdict {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Change {
-    /// Of the means.
+    /// The new mean less the old.
     pub difference: f64,
     /// Half the width of the difference's interval. It is 0 if neither command varies.
     pub margin: Option<f64>,

@@ -20,7 +20,7 @@ const SHELL_WORDS: [&str; 9] = [
 
 pub struct Commands {
     pub words: Vec<Vec<OsString>>,
-    /// Set if a shell is used that nobody asked for.
+    /// A note, if a shell is used that nobody asked for.
     pub note: Option<String>,
 }
 

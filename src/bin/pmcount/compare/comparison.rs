@@ -16,10 +16,10 @@ use crate::stat::{Moments, Saved, Subject, command_line};
 const FUNCTIONS_SHOWN: usize = 5;
 
 pub struct Candidate {
-    /// It is named after the command.
+    /// The results, which are named after the command.
     pub summary: Summary,
     pub command: String,
-    /// One for each event, and none in the first candidate.
+    /// A row for each event. The first candidate has none.
     pub rows: Vec<Row>,
 }
 

@@ -38,7 +38,7 @@ pub fn stepping() -> (Finding, Option<u64>) {
 
 struct Run {
     elapsed: Duration,
-    /// With the bracket's own instructions.
+    /// The count, with the bracket's own instructions in it.
     counted: u64,
 }
 

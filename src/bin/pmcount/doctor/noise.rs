@@ -27,7 +27,7 @@ pub fn watchdog(no_pmu: bool) -> Finding {
     }
 }
 
-/// For a frequency setting that the kernel does not have.
+/// The finding for a frequency setting that the kernel does not have.
 fn out_of_reach(in_guest: bool) -> Finding {
     Finding::unknown(if in_guest {
         "up to the host"

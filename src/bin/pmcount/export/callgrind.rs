@@ -63,9 +63,9 @@ struct Node<'a> {
     name: &'a str,
     /// Where it is written, as against the code that was inlined into it.
     home: Option<&'a str>,
-    /// By file and line. Line 0 is none.
+    /// The counts by file and line. Line 0 stands for no line.
     counts: BTreeMap<(Option<&'a str>, u32), u64>,
-    /// By the callee's position.
+    /// The calls that it makes, by the callee's position.
     calls: BTreeMap<usize, Calls>,
 }
 

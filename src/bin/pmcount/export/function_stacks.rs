@@ -44,7 +44,7 @@ pub fn of(
     Ok((stacks, caption))
 }
 
-/// There is at least one.
+/// Pairs each result with its baseline, and fails if no result is left.
 fn parts_of<'a>(
     results: &'a Results<'a>,
     baseline: Option<&'a Results<'a>>,

@@ -26,9 +26,9 @@ pub struct ProfileExport {
 /// Where a thread's axis starts.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AxisStart {
-    /// At its first span.
+    /// The axis starts at the thread's first span.
     Thread,
-    /// At the clock's origin, so that each outermost span begins at the clock's reading.
+    /// The axis starts at the clock's origin, so each outermost span begins at the clock's reading.
     Clock,
 }
 

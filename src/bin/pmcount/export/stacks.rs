@@ -53,7 +53,7 @@ pub struct Stacks {
     pub has_baseline: bool,
     /// Parents come before their children.
     nodes: Vec<Node>,
-    /// By parent and label.
+    /// The node of each parent and label.
     node_of: HashMap<(usize, usize), usize>,
     labels: HashMap<usize, String>,
     max_depth: usize,

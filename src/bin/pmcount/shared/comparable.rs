@@ -10,7 +10,7 @@ pub struct EventKind {
     pub name: String,
     /// `None` for a unit of a later release.
     pub unit: Option<Unit>,
-    /// As saved results spell it.
+    /// The unit as saved results spell it.
     pub unit_name: String,
 }
 

@@ -77,7 +77,7 @@ impl Steadying {
 
 /// Runs one command any number of times, and says each thing about it once.
 pub struct Launcher {
-    /// For a caller that redirects its streams.
+    /// The command, whose streams a caller may redirect.
     pub command: Command,
     /// Leaves out the notes on measures that were applied.
     pub is_quiet: bool,

@@ -14,7 +14,7 @@ use super::{csv, text};
 
 pub struct Intervals {
     pub period: Duration,
-    /// For CSV.
+    /// The separator of fields, if the output is CSV.
     pub separator: Option<String>,
     pub builder: Builder,
 }

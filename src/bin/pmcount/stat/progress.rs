@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 const PATIENCE: Duration = Duration::from_secs(1);
-/// Seldom, as drawing competes with the command for a CPU.
+/// The bar is redrawn seldom, as drawing competes with the command for a CPU.
 const REDRAWS_A_SECOND: u8 = 4;
 
 pub struct Progress {

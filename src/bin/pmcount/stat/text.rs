@@ -44,7 +44,7 @@ pub fn label(event: Event) -> String {
     (event.given_name()).map_or_else(|| event.to_string(), str::to_owned)
 }
 
-/// In the unit that sysfs gives the event, if it gives one.
+/// Formats a count, in the unit that sysfs gives the event, if it gives one.
 pub fn amount(event: Event, count: u64) -> String {
     let number = match event.scale() {
         1.0 => output::quantity(count, event.unit()),

@@ -141,7 +141,7 @@ impl Counters {
 }
 
 pub struct CoverageCheck {
-    /// Or the answer, if there is nothing to follow or no way to follow it.
+    /// The witness, or else the answer if there is nothing to follow or no way to follow it.
     witness: Result<Witness, Coverage>,
     /// The clock and the kernel's account of a command are not counters, and cannot be dropped.
     has_counters: bool,

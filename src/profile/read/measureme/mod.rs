@@ -23,7 +23,7 @@ use titles::{Meaning, Title, Titles};
 /// Turns measureme's intervals into nested beginnings and ends.
 pub struct Import {
     name: String,
-    /// The last comes first.
+    /// The boundaries that are yet to be given, with the last one first.
     boundaries: Vec<Boundary>,
     titles: Vec<Title>,
     threads: Vec<ThreadState>,
@@ -32,7 +32,7 @@ pub struct Import {
 
 #[derive(Clone, Copy)]
 struct Boundary {
-    /// Or a number of hits.
+    /// The counter's reading or, for a count of hits, their number.
     reading: u64,
     thread_id: u32,
     /// An index into the titles for a hit or where a span begins, and `None` where one ends.
@@ -224,7 +224,7 @@ struct Metadata {
     process_id: u32,
     /// Absent in files from before measureme had any counter but the clock.
     counter: Option<Counter>,
-    /// Only `pmcount export` writes these.
+    /// Only `pmcount export` writes this field and the next.
     #[serde(default)]
     caveats: Vec<String>,
     #[serde(default)]

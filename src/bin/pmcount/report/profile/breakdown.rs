@@ -40,7 +40,7 @@ pub struct Breakdown {
 struct Thread {
     row: Option<usize>,
     open: Nesting<Span>,
-    /// Of the rows of arguments.
+    /// When the thread's stretch in each argument's row began.
     coverage: Coverage,
 }
 
@@ -235,7 +235,7 @@ struct Forest {
     by_place: HashMap<Place, usize>,
     /// A quicker way to some of the same rows.
     numbered: NumberedRows,
-    /// By the address of the profile's copy, so that the rows of a long text share it.
+    /// Texts by the address of the profile's copy, so that the rows of a long text share it.
     texts: HashMap<*const u8, Rc<str>>,
     /// By root and path, the rows of the spans that others name as parents.
     anchors: HashMap<(Option<usize>, usize), usize>,

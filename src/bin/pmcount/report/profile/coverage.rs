@@ -10,7 +10,7 @@ const MOST_LISTED: usize = 16;
 #[derive(Default)]
 pub struct Coverage {
     listed: Vec<Stretch>,
-    /// By row, those that found the list full.
+    /// The stretches that found the list full, by row.
     others: HashMap<usize, Stretch>,
     /// For each slot, the thread's totals from when its stretch began.
     starts: Vec<RunningTotal>,

@@ -68,9 +68,9 @@ pub struct File {
 pub struct Files {
     pub list: Vec<File>,
     pub events: Vec<EventInfo>,
-    /// Empty if it is not known, or not the same in all.
+    /// The CPU, or empty if it is not known or not the same in all files.
     pub cpu: String,
-    /// File by file.
+    /// The threads of every file, in the order of the files.
     pub threads: Vec<ThreadInfo>,
     pub caveats: Vec<String>,
     pub warnings: Vec<String>,

@@ -68,7 +68,7 @@ impl Report {
         Ok(report)
     }
 
-    /// From 0 to 1, or `None` if the event never counted.
+    /// A row's share from 0 to 1, or `None` if the event never counted.
     pub fn share(&self, weight: Weight, figures: Figures, event: usize) -> Option<f64> {
         let whole = self.whole[event].counted();
         (whole != 0).then(|| weight.of(figures) as f64 / whole as f64)

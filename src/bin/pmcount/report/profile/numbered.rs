@@ -7,13 +7,13 @@ use std::num::NonZeroU32;
 const FREE_LENGTH: usize = 128;
 const LENGTH_PER_ROW: usize = 8;
 
-/// By the row of a label. It does not hold every number, so a miss says nothing.
+/// An array for each label's row. The arrays do not hold every number, so a miss says nothing.
 #[derive(Default)]
 pub struct NumberedRows(Vec<Arguments>);
 
 #[derive(Default)]
 struct Arguments {
-    /// By number. A label's row comes before those of its arguments, so none of them is 0.
+    /// Each number's row. A label's row comes before those of its arguments, so none of these is 0.
     rows: Vec<Option<NonZeroU32>>,
     held: usize,
 }

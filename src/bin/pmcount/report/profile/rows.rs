@@ -37,7 +37,7 @@ impl Name {
 
 pub struct Row {
     pub name: Name,
-    /// Always an earlier row.
+    /// The parent is always an earlier row.
     pub parent: Option<usize>,
 }
 
@@ -108,7 +108,7 @@ impl Rows {
         &self.rows[row]
     }
 
-    /// For a row whose total is its self amount, with that of any rows that are carried up to it.
+    /// Adds a span to a row whose total is its self amount plus whatever is carried up to it.
     pub fn add_as_self(&mut self, row: usize, end: &Record<'_>) {
         self.add_span(row, end);
         self.add_totals(row, end.self_amounts().iter().copied());

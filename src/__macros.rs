@@ -2,7 +2,7 @@
 //!
 //! The items here are what the macros expand to. They are not public API, and may change in any release.
 
-pub use crate::profile::record::global::{Site, installed, no_span};
+pub use crate::profile::record::global::{MacroSite, installed, no_span};
 
 /// Opens a [`Span`](crate::Span) of the [installed](crate::Profiler::install) profiler.
 ///
@@ -61,7 +61,7 @@ macro_rules! blocked {
 #[macro_export]
 macro_rules! __record {
     (@label $name:expr) => {{
-        static __PMCOUNT_SITE: $crate::__macros::Site = $crate::__macros::Site::new($name);
+        static __PMCOUNT_SITE: $crate::__macros::MacroSite = $crate::__macros::MacroSite::new($name);
         __PMCOUNT_SITE.label()
     }};
     ($plain:ident $with:ident [$($parent:expr)?] $off:expr, $name:expr) => {

@@ -5,18 +5,18 @@ struct Readme;
 
 #[cfg(feature = "criterion")]
 #[doc = include_str!("../docs/benchmarks.md")]
-struct Benchmarks;
+struct BenchmarksPage;
 
 #[doc = include_str!("../docs/counting.md")]
-struct Counting;
+struct CountingPage;
 
 #[doc = include_str!("../docs/noise.md")]
-struct Noise;
+struct NoisePage;
 
 #[cfg(feature = "tracing")]
 #[doc = include_str!("../docs/profiling.md")]
-struct Profiling;
+struct ProfilingPage;
 
 #[cfg(has_translator)]
 #[doc = include_str!("../docs/translation.md")]
-struct Translation;
+struct TranslationPage;

@@ -16,14 +16,14 @@ pub struct EventSummary {
     pub(super) statistics: Option<Statistics>,
     pub(crate) mean: Option<Mean>,
     pub(super) estimated_runs: u64,
-    pub(super) missing: Vec<Gap>,
+    pub(super) missing: Vec<MissingRuns>,
     pub(super) functions: Option<Functions>,
 }
 
 /// The runs that had no figure for one reason.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Gap {
+pub(super) struct MissingRuns {
     pub reason: String,
     pub runs: u64,
 }
@@ -55,7 +55,7 @@ impl EventSummary {
     pub(crate) fn without_value(event: Event, reason: &str) -> Self {
         let reason = reason.to_owned();
         Self {
-            missing: vec![Gap { reason, runs: 1 }],
+            missing: vec![MissingRuns { reason, runs: 1 }],
             ..Self::new(event, None)
         }
     }

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use serde::de::{self, Deserializer, Unexpected};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::event_summary::{EventSummary, Gap};
+use super::event_summary::{EventSummary, MissingRuns};
 use super::figure::{Figure, Statistics};
 use super::machine::Machine;
 use super::mean::Mean;
@@ -41,17 +41,17 @@ enum FormatError {
 /// order and the shape of its other fields.
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "a saved pmcount result")]
-struct Saved {
+struct VersionedSummary {
     #[serde(deserialize_with = "known_format")]
     format: String,
     #[serde(deserialize_with = "known_version")]
     version: u64,
     #[serde(flatten)]
-    body: Body,
+    body: SavedSummary,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Body {
+struct SavedSummary {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     package: Option<String>,
@@ -89,7 +89,7 @@ struct SavedEvent {
     #[serde(default)]
     estimated_runs: u64,
     #[serde(default)]
-    missing: Vec<Gap>,
+    missing: Vec<MissingRuns>,
     #[serde(skip_serializing_if = "Option::is_none")]
     functions: Option<Functions>,
 }
@@ -223,7 +223,7 @@ impl SavedMetric {
     }
 }
 
-impl Body {
+impl SavedSummary {
     fn load(self) -> Result<Summary, FormatError> {
         let events = self.events.into_iter().map(|event| event.load(self.runs));
         let metrics = self.metrics.into_iter().map(SavedMetric::load);
@@ -246,7 +246,7 @@ impl Body {
 
 impl Serialize for Summary {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        let body = Body {
+        let body = SavedSummary {
             name: self.name.clone(),
             package: self.package.clone(),
             target: self.target.clone(),
@@ -264,7 +264,7 @@ impl Serialize for Summary {
             uncounted: self.uncounted.clone(),
             machine: self.machine.clone(),
         };
-        Saved {
+        VersionedSummary {
             format: FORMAT.to_owned(),
             version: VERSION,
             body,
@@ -275,7 +275,7 @@ impl Serialize for Summary {
 
 impl<'de> Deserialize<'de> for Summary {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Saved::deserialize(input)?
+        VersionedSummary::deserialize(input)?
             .body
             .load()
             .map_err(de::Error::custom)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::cpu;
 use crate::event::{Event, Instrument};
-use crate::host::steady::record::{Record, Subject};
+use crate::host::steady::record::{AnyMeasure, Measures};
 use crate::sys;
 
 /// The fields are text as it is saved, so that the values of a later release survive loading.
@@ -31,7 +31,7 @@ pub(crate) struct Machine {
 
 impl Machine {
     /// This machine, as it counted `events`.
-    pub fn here(events: impl IntoIterator<Item = Event>, steadying: Record) -> Self {
+    pub fn here(events: impl IntoIterator<Item = Event>, steadying: Measures) -> Self {
         let engine = match events.into_iter().find_map(Event::instrument) {
             Some(Instrument::Translation) => "translator",
             Some(Instrument::Stepping) => "stepper",
@@ -51,6 +51,6 @@ impl Machine {
 
     /// Whether glibc was kept from choosing by the CPU.
     pub fn is_portable(&self) -> bool {
-        self.applied.contains(Subject::Portable.name())
+        self.applied.contains(AnyMeasure::Portable.name())
     }
 }

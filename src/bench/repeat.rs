@@ -5,7 +5,7 @@ use super::event_summary::EventSummary;
 use super::mean::{self, ENOUGH_ITERATIONS};
 use super::metric::{self, Metric};
 use super::samples::Series;
-use super::session::Session;
+use super::session::RepeatSession;
 use super::summary::{Summary, checked_operations};
 use crate::counter::{Builder, Count, Counter};
 use crate::error::Result;
@@ -158,7 +158,7 @@ impl Repeat {
         if self.warm_up > Self::MAX_RUNS {
             return BenchError::WarmUp(self.warm_up).fail();
         }
-        let mut session = Session::open(&self.builder)?;
+        let mut session = RepeatSession::open(&self.builder)?;
         let events = session.handle.events();
         let ratios = metric::ratios(&events, &self.metrics)?;
         let are_exact = Vec::from_iter(session.handle.columns().iter().map(|it| it.correctable));

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use super::error::{BenchError, MAX_COUNTS, MAX_RUNS};
-use super::event_summary::{EventSummary, Gap};
+use super::event_summary::{EventSummary, MissingRuns};
 use super::figure::{Figure, Statistics};
 use super::mean::{self, Mean, STRETCHES};
 use crate::counter::{Count, Missing};
@@ -104,7 +104,7 @@ impl Series {
                 }
             }
         }
-        let gap = |(reason, runs): (Missing, u64)| Gap {
+        let gap = |(reason, runs): (Missing, u64)| MissingRuns {
             reason: reason.to_string(),
             runs,
         };

@@ -11,7 +11,7 @@ use crate::counter::instrumented::{Attributor, Enclosed, Enclosure, Engine, Reco
 use crate::counter::{Builder, Count, Handle, Missing, Reach, calibration};
 use crate::error::Result;
 use crate::event::{Event, Quantity};
-use crate::host::steady::record::Record;
+use crate::host::steady::record::Measures;
 use crate::sys::translate::Suspension;
 use crate::sys::{HeapReservation, procfs};
 
@@ -19,7 +19,7 @@ use crate::sys::{HeapReservation, procfs};
 const EMPTY_RUNS: usize = 8;
 
 /// What the runs of one repeat are counted with.
-pub(super) struct Session {
+pub(super) struct RepeatSession {
     pub handle: Handle,
     pub recorded: Option<RecordedRuns>,
     pub enclosure: Option<Enclosure>,
@@ -32,7 +32,7 @@ pub(super) struct Session {
     enclosed_count: u64,
 }
 
-impl Session {
+impl RepeatSession {
     pub fn open(builder: &Builder) -> Result<Self> {
         let mut handle = Handle::open(builder.clone())?;
         let events = handle.events();
@@ -57,7 +57,7 @@ impl Session {
             recorded,
             bystanders: reach.map(|reach| Bystanders::new(reach, &procfs::other_threads())),
             // Earlier code, such as that which found the CPU's features, has left its own free chunks.
-            steadies_heap: Record::in_force().is_portable(),
+            steadies_heap: Measures::in_force().is_portable(),
             has_other_threads: false,
             enclosed_count: 0,
             enclosure: attributor.filter(|_| encloses).map(Enclosure::open),

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use super::error::{BenchError, one_event};
-use super::event_summary::{EventSummary, Gap};
+use super::event_summary::{EventSummary, MissingRuns};
 use super::figure::{Figure, Statistics};
 use super::machine::Machine;
 use super::mean::Mean;
@@ -13,7 +13,7 @@ use crate::counter::{Counts, Missing};
 use crate::error::Result;
 use crate::event::{Event, IntoEvents};
 use crate::functions::Functions;
-use crate::host::steady::record::Record;
+use crate::host::steady::record::Measures;
 use crate::sys::translate::MAX_CALL_PATHS;
 use crate::text::{Escaped, Grouped, counted};
 
@@ -94,7 +94,7 @@ impl Summary {
             uncounted: None,
             machine: Some(Machine::here(
                 series.iter().map(|it| it.event),
-                Record::in_force(),
+                Measures::in_force(),
             )),
         }
     }
@@ -108,11 +108,11 @@ impl Summary {
         let reason = Missing::ReadFailed.to_string();
         summary
             .missing
-            .extend((runs > 0).then_some(Gap { reason, runs }));
+            .extend((runs > 0).then_some(MissingRuns { reason, runs }));
         Self {
             runs: samples.len() as u64,
             events: vec![summary],
-            machine: Some(Machine::here([event], Record::in_force())),
+            machine: Some(Machine::here([event], Measures::in_force())),
             ..Self::of_series(name.into(), &[], Vec::new())
         }
     }

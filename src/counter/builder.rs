@@ -4,7 +4,7 @@ use super::ioctl::{Counter, Group, GroupSet};
 use super::reader::{GroupReader, Reader};
 use super::refusal::{Conflict, Refusal};
 use super::request::{
-    Choice, HandleKind, Options, Reach, RequestedEvent, Target, choice, environment,
+    HandleKind, ListMeaning, Options, Reach, RequestedEvent, Target, choice, environment,
 };
 use crate::error::{Error, Result};
 use crate::event::{self, Event, IntoEvents};
@@ -36,7 +36,7 @@ use crate::sys::Fence;
 #[must_use = "nothing is counted until the builder's last call"]
 pub struct Builder {
     requested: Result<Vec<RequestedEvent>>,
-    choice: Choice,
+    choice: ListMeaning,
     options: Options,
 }
 
@@ -76,7 +76,7 @@ impl Counter {
     pub fn first_of(events: impl IntoEvents) -> Builder {
         let builder = Builder::new(events);
         Builder {
-            choice: Choice::FirstOf(builder.requested.as_ref().map_or(0, Vec::len)),
+            choice: ListMeaning::FirstOf(builder.requested.as_ref().map_or(0, Vec::len)),
             ..builder
         }
     }
@@ -93,7 +93,7 @@ impl Builder {
             event::collect_grouped(events).map(|events| events.into_iter().map(required).collect());
         Self {
             requested,
-            choice: Choice::All,
+            choice: ListMeaning::All,
             options: Options::default(),
         }
     }
@@ -110,7 +110,7 @@ impl Builder {
     pub(crate) fn with_environment(mut self) -> Result<Self> {
         if let Some(events) = environment::events()? {
             self = self.with_events(events);
-            self.choice = Choice::Environment;
+            self.choice = ListMeaning::Environment;
         }
         self.options.step_limit = environment::step_limit()?.or(self.options.step_limit);
         self.options.calls = environment::calls()?.unwrap_or(self.options.calls);
@@ -118,7 +118,7 @@ impl Builder {
     }
 
     pub(crate) fn is_from_environment(&self) -> bool {
-        self.choice == Choice::Environment
+        self.choice == ListMeaning::Environment
     }
 
     /// Whose work a benchmark counts with these options. `None` if it is meant to ignore the rest.
@@ -152,7 +152,7 @@ impl Builder {
         let open_these = |requested: &[RequestedEvent], passed_over: &[Error]| {
             open(Self {
                 requested: Ok(requested.to_vec()),
-                choice: Choice::All,
+                choice: ListMeaning::All,
                 options: Options {
                     passed_over: passed_over.to_vec(),
                     ..self.options
@@ -161,12 +161,12 @@ impl Builder {
         };
         let requested = self.list();
         match self.choice {
-            Choice::All => open(self),
-            Choice::FirstOf(candidates) => {
+            ListMeaning::All => open(self),
+            ListMeaning::FirstOf(candidates) => {
                 let (candidates, rest) = requested?.split_at(candidates);
                 choice::first_of(candidates, rest, open_these)
             }
-            Choice::Environment => requested
+            ListMeaning::Environment => requested
                 .and_then(|requested| match (requested, handle) {
                     ([_], _) => open_these(requested, &[]),
                     (_, HandleKind::Counter | HandleKind::Reader) => {

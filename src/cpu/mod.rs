@@ -12,6 +12,6 @@ mod tests;
 pub use cores::{CoreDesign, CoreType, core_types, parse_cpu_list};
 pub(crate) use cores::{has_common_pmu, live_core_types};
 pub use identity::{Cpu, cpu_model};
-pub(crate) use sysfs::{Device, Reach, Sysfs, in_any_case, is_word, words_in};
+pub(crate) use sysfs::{Device, PmuCores, Sysfs, in_any_case, is_word, words_in};
 pub use table::IrqEvent;
 pub(crate) use table::SPEC_LOCK_MAP_EVENT;

@@ -12,13 +12,13 @@ pub(crate) struct Sysfs<'a>(pub &'a Path);
 pub(crate) struct Device {
     pub name: String,
     pub pmu_type: u32,
-    pub reach: Reach,
+    pub reach: PmuCores,
     path: PathBuf,
 }
 
 /// Which cores a PMU is part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum PmuCores {
     /// x86's `cpu`.
     EveryCore,
     /// The PMU lists its cores in `cpus`, as on hybrid CPUs and on Arm.
@@ -48,7 +48,7 @@ impl Sysfs<'_> {
 
     /// Whether the folder can be read and shows no PMU of the CPU's own.
     pub fn lacks_core_pmu(self) -> bool {
-        let is_outside = |name: &String| self.reach(name) == Reach::NoCore;
+        let is_outside = |name: &String| self.reach(name) == PmuCores::NoCore;
         fs::read_dir(self.0).is_ok() && words_in(self.0).iter().all(is_outside)
     }
 
@@ -63,19 +63,19 @@ impl Sysfs<'_> {
         })
     }
 
-    fn reach(self, name: &str) -> Reach {
+    fn reach(self, name: &str) -> PmuCores {
         match name {
-            "cpu" => Reach::EveryCore,
+            "cpu" => PmuCores::EveryCore,
             // A PMU outside the cores has `cpumask` instead.
-            _ if fs::File::open(self.0.join(name).join("cpus")).is_ok() => Reach::SomeCores,
-            _ => Reach::NoCore,
+            _ if fs::File::open(self.0.join(name).join("cpus")).is_ok() => PmuCores::SomeCores,
+            _ => PmuCores::NoCore,
         }
     }
 }
 
 impl Device {
     pub fn is_core(&self) -> bool {
-        self.reach != Reach::NoCore
+        self.reach != PmuCores::NoCore
     }
 
     pub fn sysfs(&self) -> Sysfs<'_> {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::directory::{self, Snapshot};
+use super::directory::{self, FolderSnapshot};
 use super::failure::fail_run;
 use super::run::THIS_RUN;
 use crate::text::Escaped;
@@ -16,23 +16,23 @@ use crate::text::Escaped;
 /// Names the run that last wrote to a folder.
 const RUN_FILE: &str = "pmcount-run";
 
-struct Owner {
+struct BaselineOwner {
     name: String,
     is_of_this_run: bool,
 }
 
 /// Whose baseline each folder held when a `Criterion` was made.
 pub(super) struct Baselines {
-    before: Snapshot,
-    owners: BTreeMap<PathBuf, Owner>,
+    before: FolderSnapshot,
+    owners: BTreeMap<PathBuf, BaselineOwner>,
 }
 
 impl Baselines {
     pub fn of(output: &Path) -> Self {
-        let before = Snapshot::of(output);
+        let before = FolderSnapshot::of(output);
         let owners = before.folders().filter_map(|folder| {
             let run = fs::read_to_string(folder.join(RUN_FILE));
-            let owner = Owner {
+            let owner = BaselineOwner {
                 name: directory::name_in(folder).ok()?,
                 is_of_this_run: run.is_ok_and(|run| run == THIS_RUN.id),
             };
@@ -57,7 +57,7 @@ impl Baselines {
     }
 }
 
-impl Owner {
+impl BaselineOwner {
     fn report_clash(&self, name: &str) {
         let (ours, theirs) = (Escaped(&self.name), Escaped(name));
         let clash = "share a baseline, so the change that criterion printed means nothing";

@@ -10,7 +10,7 @@ use crate::event::Event;
 use crate::sys::procfs;
 
 #[derive(Default)]
-pub(super) struct Benchmark {
+pub(super) struct RunningBenchmark {
     /// `None` if criterion chooses the iterations.
     pub doubling: Option<Doubling>,
     pub bystanders: Option<Bystanders>,
@@ -25,12 +25,12 @@ pub(super) struct Benchmark {
     pub samples: u64,
     pub zeros: u64,
     /// The sample that is being taken.
-    pub sample: Option<Sample>,
+    pub sample: Option<SampleInProgress>,
     pub batches: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Sample {
+pub(super) struct SampleInProgress {
     /// The enclosure's total when it began.
     pub enclosed_before: Option<u64>,
     pub batches: u64,
@@ -46,7 +46,7 @@ pub(super) struct Reported {
     pub uncounted: Option<Uncounted>,
 }
 
-impl Benchmark {
+impl RunningBenchmark {
     pub fn is_counting(&self) -> bool {
         self.doubling.as_ref().is_none_or(Doubling::is_counting)
     }

@@ -93,12 +93,12 @@ fn latest_runs(output: &Path) -> BTreeMap<PathBuf, SystemTime> {
 }
 
 /// An event's directory at one moment, to tell later which benchmarks have run since.
-pub(super) struct Snapshot {
+pub(super) struct FolderSnapshot {
     output: PathBuf,
     runs: BTreeMap<PathBuf, SystemTime>,
 }
 
-impl Snapshot {
+impl FolderSnapshot {
     pub fn of(output: &Path) -> Self {
         Self {
             output: output.to_owned(),

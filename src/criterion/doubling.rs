@@ -58,11 +58,11 @@ pub(super) struct Doubling {
     /// The iterations and the count of each sample that is in the mean.
     samples: Vec<(u64, u64)>,
     cost: u64,
-    stage: Stage,
+    stage: DoublingStage,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum DoublingStage {
     Counting,
     /// The answer for the closing sample.
     Closing(f64),
@@ -88,7 +88,7 @@ impl Doubling {
             iterations: 1,
             samples: Vec::new(),
             cost: 0,
-            stage: Stage::Counting,
+            stage: DoublingStage::Counting,
         }
     }
 
@@ -97,11 +97,11 @@ impl Doubling {
     }
 
     pub fn is_counting(&self) -> bool {
-        self.stage == Stage::Counting
+        self.stage == DoublingStage::Counting
     }
 
     pub fn has_ended(&self) -> bool {
-        self.stage == Stage::Ended
+        self.stage == DoublingStage::Ended
     }
 
     /// Whether the next sample replaces those so far. The first iteration is only a warm-up.
@@ -163,15 +163,15 @@ impl Doubling {
 
     fn close_with(&mut self, answer: f64) {
         thread::sleep(SHORTEST_BENCHMARK.saturating_sub(self.started.elapsed()));
-        self.stage = Stage::Closing(answer);
+        self.stage = DoublingStage::Closing(answer);
     }
 
     /// The answer for the closing sample, if this is it.
     pub fn end(&mut self) -> Option<f64> {
-        let Stage::Closing(answer) = self.stage else {
+        let DoublingStage::Closing(answer) = self.stage else {
             return None;
         };
-        self.stage = Stage::Ended;
+        self.stage = DoublingStage::Ended;
         Some(answer)
     }
 

@@ -21,7 +21,7 @@ const AFTER_NAME: &str = " took zero time per iteration.";
 const UNNAMED: &str = "(unnamed benchmark)";
 
 #[derive(Clone)]
-pub(super) struct Failure {
+pub(super) struct FailedBenchmark {
     pub name: String,
     pub event: Event,
     pub reason: Missing,
@@ -31,13 +31,13 @@ pub(super) struct Failure {
 /// Standard output and the exit status belong to the process, so there is one of these.
 pub(super) struct Failures {
     /// The benchmark that criterion is still sampling, if it has failed.
-    current: Option<Failure>,
+    current: Option<FailedBenchmark>,
     /// The event of a benchmark that fails if criterion stops sampling it now.
     unsettled: Option<Event>,
     output: Option<HeldOutput>,
     /// How many benchmarks criterion has dropped.
     pub dropped: u64,
-    ended: Vec<Failure>,
+    ended: Vec<FailedBenchmark>,
 }
 
 impl Failures {
@@ -77,7 +77,7 @@ impl Failures {
     }
 
     fn fail_current(&mut self, event: Event, reason: Missing) {
-        self.current.get_or_insert_with(|| Failure {
+        self.current.get_or_insert_with(|| FailedBenchmark {
             name: UNNAMED.to_owned(),
             event,
             reason,
@@ -95,9 +95,9 @@ impl Failures {
     }
 
     /// The failures with this event that no earlier call has given.
-    pub fn take_unsaved(&mut self, event: Event) -> Vec<Failure> {
+    pub fn take_unsaved(&mut self, event: Event) -> Vec<FailedBenchmark> {
         let unsaved = (self.ended.iter_mut()).filter(|it| it.event == event && !it.is_saved);
-        let take = |failure: &mut Failure| {
+        let take = |failure: &mut FailedBenchmark| {
             failure.is_saved = true;
             failure.clone()
         };
@@ -127,7 +127,7 @@ impl Failures {
     }
 
     fn report(&self) {
-        for Failure {
+        for FailedBenchmark {
             name,
             event,
             reason,

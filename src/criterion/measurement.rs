@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 
 use super::baselines::Baselines;
-use super::benchmark::{Benchmark, Reported, Sample};
+use super::benchmark::{Reported, RunningBenchmark, SampleInProgress};
 use super::doubling::Doubling;
 use super::error::SetupError;
 use super::failure::Failures;
@@ -50,7 +50,7 @@ pub struct EventMeasurement {
     /// What ran in an empty sample.
     empty: Option<Recording>,
     /// The benchmark that criterion is sampling, from its first sample on.
-    benchmark: RefCell<Option<Benchmark>>,
+    benchmark: RefCell<Option<RunningBenchmark>>,
     /// How many benchmarks criterion had dropped when that one began.
     dropped: Cell<u64>,
     reported: RefCell<Vec<Reported>>,
@@ -64,9 +64,9 @@ pub struct EventMeasurement {
 
 /// A sample that has been started. Dropping it, as a panic does, ends any stepping or translation.
 // One pointer, so that criterion has nothing to copy while the event is counted.
-pub struct OpenSample(Option<Box<Start>>);
+pub struct OpenSample(Option<Box<BatchStart>>);
 
-struct Start {
+struct BatchStart {
     reading: Reading,
     activation: Option<Activation>,
     /// Takes the place of `activation` when counts by function are kept.
@@ -146,9 +146,9 @@ impl EventMeasurement {
             .filter(|_| doubles);
         if self.attributor.is_some() {
             self.overhead = self.calibrate()?;
-            self.benchmark.replace(Some(Benchmark {
-                sample: Some(Sample::default()),
-                ..Benchmark::default()
+            self.benchmark.replace(Some(RunningBenchmark {
+                sample: Some(SampleInProgress::default()),
+                ..RunningBenchmark::default()
             }));
             black_box(&*self).empty_sample();
             self.empty = self.benchmark.take().and_then(|it| it.sample?.recording);
@@ -183,7 +183,7 @@ impl EventMeasurement {
         strangers
     }
 
-    fn new_benchmark(&self, strangers: Option<&[u32]>) -> Benchmark {
+    fn new_benchmark(&self, strangers: Option<&[u32]>) -> RunningBenchmark {
         let threads = procfs::other_threads();
         let builder = self.builder.as_ref();
         // The wall clock runs on while this thread waits for others.
@@ -205,14 +205,14 @@ impl EventMeasurement {
             None => Bystanders::new(reach, &threads),
         });
         let counts_work = self.meter.is_corrected();
-        Benchmark {
+        RunningBenchmark {
             doubling: self
                 .doubles
                 .then(|| Doubling::new(self.event(), counts_work)),
             bystanders,
             builder: builder.filter(|_| self.engine().is_none()).cloned(),
             varies: !counts_work,
-            ..Benchmark::default()
+            ..RunningBenchmark::default()
         }
     }
 
@@ -221,7 +221,8 @@ impl EventMeasurement {
         let suspended = self.suspend();
         let dropped = Failures::up_to_date().dropped;
         let mut slot = self.benchmark.borrow_mut();
-        let has_ended = |it: &mut Benchmark| it.doubling.as_ref().is_some_and(Doubling::has_ended);
+        let has_ended =
+            |it: &mut RunningBenchmark| it.doubling.as_ref().is_some_and(Doubling::has_ended);
         let is_dropped = self.dropped.replace(dropped) != dropped;
         slot.take_if(|it| is_dropped || has_ended(it));
         drop(suspended);
@@ -233,9 +234,9 @@ impl EventMeasurement {
         if let Some((bystanders, strangers)) = benchmark.bystanders.as_mut().zip(strangers) {
             bystanders.add_threads(&strangers);
         }
-        benchmark.sample = Some(Sample {
+        benchmark.sample = Some(SampleInProgress {
             enclosed_before: Enclosure::totals().map(|it| it.all_threads),
-            ..Sample::default()
+            ..SampleInProgress::default()
         });
     }
 
@@ -271,10 +272,10 @@ impl EventMeasurement {
         let mut benchmark = self.benchmark.borrow_mut();
         // Once a benchmark has failed, stepping it to the limit again would only waste time.
         let has_failed = Failures::up_to_date().has_current_failed();
-        if !benchmark.as_ref().is_none_or(Benchmark::is_counting) {
+        if !benchmark.as_ref().is_none_or(RunningBenchmark::is_counting) {
             return OpenSample(None);
         }
-        benchmark.iter_mut().for_each(Benchmark::begin_batch);
+        benchmark.iter_mut().for_each(RunningBenchmark::begin_batch);
         let reader = match (
             benchmark.as_ref().and_then(|it| it.wider.as_ref()),
             &self.meter,
@@ -283,10 +284,10 @@ impl EventMeasurement {
             (Some(process), _) => return OpenSample::on(process),
             (None, Meter::Process(process)) => return OpenSample::on(process),
         };
-        let iterations = benchmark.as_ref().map_or(1, Benchmark::iterations);
+        let iterations = benchmark.as_ref().map_or(1, RunningBenchmark::iterations);
         drop(benchmark);
         let engine = reader.engine().filter(|_| !has_failed);
-        let mut start = Box::new(Start {
+        let mut start = Box::new(BatchStart {
             reading: reader.read(),
             activation: None,
             recording: None,
@@ -343,7 +344,7 @@ impl EventMeasurement {
             benchmark.as_ref().and_then(|it| it.wider.as_ref()),
             &self.meter,
         ) {
-            _ if !benchmark.as_ref().is_none_or(Benchmark::is_counting) => {
+            _ if !benchmark.as_ref().is_none_or(RunningBenchmark::is_counting) => {
                 return Count::none(Missing::NeverRan);
             }
             (Some(process), _) => process.end(),
@@ -357,7 +358,7 @@ impl EventMeasurement {
     #[inline(never)]
     fn value_of(&self, count: Count) -> u64 {
         let benchmark = self.benchmark.borrow();
-        let iterations = benchmark.as_ref().map_or(1, Benchmark::iterations);
+        let iterations = benchmark.as_ref().map_or(1, RunningBenchmark::iterations);
         let limit = self
             .engine()
             .and_then(|it| it.for_iterations(iterations).limit());
@@ -367,7 +368,7 @@ impl EventMeasurement {
             (Some(value), _) => return value,
             (None, _) => count.missing(),
         };
-        if benchmark.as_ref().is_none_or(Benchmark::is_counting) {
+        if benchmark.as_ref().is_none_or(RunningBenchmark::is_counting) {
             self.missing.set(reason);
         }
         NO_VALUE

@@ -96,14 +96,14 @@ impl ProcessMeter {
 }
 
 #[derive(Default)]
-struct State {
+struct EnclosureState {
     /// Declared first, because it must end before the enclosure does.
     suspension: Option<Suspension>,
     enclosure: Option<Enclosure>,
 }
 
 thread_local! {
-    static STATE: ManuallyDrop<RefCell<State>> = ManuallyDrop::default();
+    static STATE: ManuallyDrop<RefCell<EnclosureState>> = ManuallyDrop::default();
 }
 
 /// Opens, resumes or renews the enclosure. Returns the threads that it does not count.

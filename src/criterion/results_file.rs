@@ -27,12 +27,12 @@ static JOINED: OnceLock<(u32, ResultsFile)> = OnceLock::new();
 #[derive(Clone)]
 pub(super) struct ResultsFile {
     path: PathBuf,
-    /// Holds its [`Progress`]. Runs that save to different files have different ones.
+    /// Holds its [`ResultsProgress`]. Runs that save to different files have different ones.
     progress_file: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Progress {
+struct ResultsProgress {
     /// The run that last started the file.
     run: String,
     /// How many of its targets and `Criterion`s have begun and not ended well.
@@ -78,7 +78,7 @@ impl ResultsFile {
             progress_file: std::path::absolute(&progress_file).unwrap_or(progress_file),
             path,
         };
-        let progress = directory::read_json::<Progress>(&file.progress_file);
+        let progress = directory::read_json::<ResultsProgress>(&file.progress_file);
         if !(file.path.exists() && progress.is_ok_and(|it| it.run == THIS_RUN.id)) {
             file.write(&[])
                 .map_err(|error| SetupError::of_file(&file.path, &error))?;
@@ -105,7 +105,7 @@ impl ResultsFile {
         let update = || {
             let mut results: Vec<Summary> = directory::read_json(&self.path)?;
             edit(&mut results)?;
-            let progress: Progress = directory::read_json(&self.progress_file)?;
+            let progress: ResultsProgress = directory::read_json(&self.progress_file)?;
             let pending = progress.pending.saturating_add(change);
             for result in &mut results {
                 result.unfinished = (pending > 0).then(|| UNFINISHED.to_owned());
@@ -124,7 +124,7 @@ impl ResultsFile {
         let run = THIS_RUN.id.clone();
         fs::write(
             &self.progress_file,
-            serde_json::to_string(&Progress { run, pending })?,
+            serde_json::to_string(&ResultsProgress { run, pending })?,
         )
     }
 }

@@ -8,15 +8,15 @@ use std::{env, fs, iter, process};
 use crate::sys::procfs::Stat;
 
 /// The Cargo command that started this process, or else the process alone.
-pub(super) struct Run {
+pub(super) struct CargoRun {
     /// An id that is the same in every process of the run, and in no other.
     pub id: String,
     /// Where the user typed the command. Cargo starts each target in its own package instead.
     pub directory: PathBuf,
 }
 
-pub(super) static THIS_RUN: LazyLock<Run> = LazyLock::new(|| {
-    of_cargo().unwrap_or_else(|| Run {
+pub(super) static THIS_RUN: LazyLock<CargoRun> = LazyLock::new(|| {
+    of_cargo().unwrap_or_else(|| CargoRun {
         id: format!("{} {:?}", process::id(), SystemTime::now()),
         directory: env::current_dir().unwrap_or_default(),
     })
@@ -34,7 +34,7 @@ pub(super) fn package_and_target() -> Option<(String, String)> {
     (is_hash && env::var_os("CARGO").is_some()).then(|| (package, target.to_owned()))
 }
 
-fn of_cargo() -> Option<Run> {
+fn of_cargo() -> Option<CargoRun> {
     let cargo = fs::canonicalize(env::var_os("CARGO")?).ok()?;
     let parent = |process: &PathBuf| {
         let id = from_stat(process, |stat| stat.parent())?;
@@ -45,7 +45,7 @@ fn of_cargo() -> Option<Run> {
         .find(|process| fs::read_link(process.join("exe")).is_ok_and(|exe| exe == cargo))?;
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let started = from_stat(&process, |stat| stat.start_time())?;
-    Some(Run {
+    Some(CargoRun {
         id: format!("{} {started} {}", process.display(), boot.trim()),
         directory: fs::read_link(process.join("cwd")).ok()?,
     })

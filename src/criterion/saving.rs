@@ -7,8 +7,8 @@ use std::path::Path;
 use std::thread;
 
 use super::benchmark::Reported;
-use super::directory::{Sampled, Snapshot};
-use super::failure::Failure;
+use super::directory::{FolderSnapshot, Sampled};
+use super::failure::FailedBenchmark;
 use super::meter::Meter;
 use super::results_file::ResultsFile;
 use super::run;
@@ -18,7 +18,7 @@ use crate::error::Result;
 
 pub(super) struct Saver {
     file: ResultsFile,
-    before: Snapshot,
+    before: FolderSnapshot,
 }
 
 /// What the functions of a recording are named with.
@@ -31,7 +31,7 @@ pub(super) struct Naming<'a> {
 impl Saver {
     pub fn begin(file: ResultsFile, output: &Path) -> Result<Self> {
         file.update(1, |_| Ok(()))?;
-        let before = Snapshot::of(output);
+        let before = FolderSnapshot::of(output);
         Ok(Self { file, before })
     }
 
@@ -41,7 +41,7 @@ impl Saver {
         meter: &Meter,
         naming: Option<Naming<'_>>,
         reported: &[Reported],
-        failed: &[Failure],
+        failed: &[FailedBenchmark],
     ) {
         let mut fresh = self.before.fresh_folders();
         // Only their order tells which folder is whose.
@@ -56,7 +56,7 @@ impl Saver {
                 results.push(summarize(Sampled::load(folder)?, benchmark, meter, naming));
             }
             let unsampled =
-                |it: &Failure| Summary::without_value(it.name.clone(), it.event, it.reason);
+                |it: &FailedBenchmark| Summary::without_value(it.name.clone(), it.event, it.reason);
             results.extend(failed.iter().map(unsampled));
             for summary in &mut results[first_new..] {
                 (summary.package, summary.target) = place.clone().unzip();

@@ -4,14 +4,14 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CacheEvent {
-    pub cache: Cache,
+    pub cache: CacheId,
     pub operation: Operation,
-    pub outcome: Outcome,
+    pub outcome: CacheResult,
 }
 
 /// `enum perf_hw_cache_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Cache {
+pub(crate) enum CacheId {
     L1Data = 0,
     L1Instruction = 1,
     LastLevel = 2,
@@ -31,7 +31,7 @@ pub(crate) enum Operation {
 
 /// `enum perf_hw_cache_op_result_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Outcome {
+pub(crate) enum CacheResult {
     Access = 0,
     Miss = 1,
 }
@@ -40,14 +40,14 @@ type Spellings<T> = [(T, &'static [&'static str])];
 
 /// The caches in the order of their discriminants, each with its canonical spelling first.
 #[rustfmt::skip]
-const CACHES: &Spellings<Cache> = &[
-    (Cache::L1Data,          &["L1-dcache", "l1-d", "l1d", "L1-data"]),
-    (Cache::L1Instruction,   &["L1-icache", "l1-i", "l1i", "L1-instruction"]),
-    (Cache::LastLevel,       &["LLC"]),
-    (Cache::DataTlb,         &["dTLB", "d-tlb", "Data-TLB"]),
-    (Cache::InstructionTlb,  &["iTLB", "i-tlb", "Instruction-TLB"]),
-    (Cache::BranchPredictor, &["branch", "branches", "bpu", "btb", "bpc"]),
-    (Cache::Node,            &["node"]),
+const CACHES: &Spellings<CacheId> = &[
+    (CacheId::L1Data,          &["L1-dcache", "l1-d", "l1d", "L1-data"]),
+    (CacheId::L1Instruction,   &["L1-icache", "l1-i", "l1i", "L1-instruction"]),
+    (CacheId::LastLevel,       &["LLC"]),
+    (CacheId::DataTlb,         &["dTLB", "d-tlb", "Data-TLB"]),
+    (CacheId::InstructionTlb,  &["iTLB", "i-tlb", "Instruction-TLB"]),
+    (CacheId::BranchPredictor, &["branch", "branches", "bpu", "btb", "bpc"]),
+    (CacheId::Node,            &["node"]),
 ];
 
 #[rustfmt::skip]
@@ -57,9 +57,9 @@ const OPERATIONS: &Spellings<Operation> = &[
     (Operation::Prefetch, &["prefetch", "prefetches", "speculative-read", "speculative-load"]),
 ];
 
-const OUTCOMES: &Spellings<Outcome> = &[
-    (Outcome::Access, &["refs", "Reference", "ops", "access"]),
-    (Outcome::Miss, &["misses", "miss"]),
+const OUTCOMES: &Spellings<CacheResult> = &[
+    (CacheResult::Access, &["refs", "Reference", "ops", "access"]),
+    (CacheResult::Miss, &["misses", "miss"]),
 ];
 
 impl CacheEvent {
@@ -70,12 +70,12 @@ impl CacheEvent {
 
     /// Reads a name that starts with `L2`, which perf takes for the last level whatever that is.
     pub fn parse_l2(name: &str) -> Option<Self> {
-        let (cache, rest) = take_word(name, &[(Cache::LastLevel, &["L2"])])?;
+        let (cache, rest) = take_word(name, &[(CacheId::LastLevel, &["L2"])])?;
         Self::parse_suffix(cache, rest)
     }
 
     /// The operation and the outcome are both optional, and come in either order.
-    fn parse_suffix(cache: Cache, mut rest: &str) -> Option<Self> {
+    fn parse_suffix(cache: CacheId, mut rest: &str) -> Option<Self> {
         let (mut operation, mut outcome) = (None, None);
         while let Some(words) = rest.strip_prefix('-') {
             if let (None, Some((found, after))) = (operation, take_word(words, OPERATIONS)) {
@@ -89,7 +89,7 @@ impl CacheEvent {
         Some(Self {
             cache,
             operation: operation.unwrap_or(Operation::Load),
-            outcome: outcome.unwrap_or(Outcome::Access),
+            outcome: outcome.unwrap_or(CacheResult::Access),
         })
     }
 
@@ -110,8 +110,8 @@ impl CacheEvent {
     /// Whether the cache has this operation: nothing is stored to an instruction cache.
     pub fn exists(self) -> bool {
         match self.cache {
-            Cache::L1Instruction => self.operation != Operation::Store,
-            Cache::InstructionTlb | Cache::BranchPredictor => self.operation == Operation::Load,
+            CacheId::L1Instruction => self.operation != Operation::Store,
+            CacheId::InstructionTlb | CacheId::BranchPredictor => self.operation == Operation::Load,
             _ => true,
         }
     }
@@ -135,12 +135,12 @@ fn take_word<'a, T: Copy>(text: &'a str, spellings: &Spellings<T>) -> Option<(T,
 impl fmt::Display for CacheEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix = match (self.operation, self.outcome) {
-            (Operation::Load, Outcome::Access) => "loads",
-            (Operation::Load, Outcome::Miss) => "load-misses",
-            (Operation::Store, Outcome::Access) => "stores",
-            (Operation::Store, Outcome::Miss) => "store-misses",
-            (Operation::Prefetch, Outcome::Access) => "prefetches",
-            (Operation::Prefetch, Outcome::Miss) => "prefetch-misses",
+            (Operation::Load, CacheResult::Access) => "loads",
+            (Operation::Load, CacheResult::Miss) => "load-misses",
+            (Operation::Store, CacheResult::Access) => "stores",
+            (Operation::Store, CacheResult::Miss) => "store-misses",
+            (Operation::Prefetch, CacheResult::Access) => "prefetches",
+            (Operation::Prefetch, CacheResult::Miss) => "prefetch-misses",
         };
         let (_, spellings) = CACHES[self.cache as usize];
         write!(f, "{}-{suffix}", spellings[0])

@@ -1,6 +1,6 @@
 //! The typed constants of [`Event`].
 
-use super::cache::{Cache, CacheEvent, Operation, Outcome};
+use super::cache::{CacheEvent, CacheId, CacheResult, Operation};
 use super::definition::Event;
 use super::encoding::{Hardware, Software};
 use super::source::{Source, Subtrahend};
@@ -14,15 +14,15 @@ const fn software(event: Software) -> Event {
     Event::unmodified(Source::Software(event))
 }
 
-const fn accesses(cache: Cache, operation: Operation) -> Event {
-    cache_event(cache, operation, Outcome::Access)
+const fn accesses(cache: CacheId, operation: Operation) -> Event {
+    cache_event(cache, operation, CacheResult::Access)
 }
 
-const fn misses(cache: Cache, operation: Operation) -> Event {
-    cache_event(cache, operation, Outcome::Miss)
+const fn misses(cache: CacheId, operation: Operation) -> Event {
+    cache_event(cache, operation, CacheResult::Miss)
 }
 
-const fn cache_event(cache: Cache, operation: Operation, outcome: Outcome) -> Event {
+const fn cache_event(cache: CacheId, operation: Operation, outcome: CacheResult) -> Event {
     Event::unmodified(Source::Cache(CacheEvent {
         cache,
         operation,
@@ -93,37 +93,37 @@ impl Event {
 /// The usual cache events. They need a PMU; the other combinations are available by name.
 impl Event {
     /// `L1-dcache-loads:u`: loads that reach the level 1 data cache.
-    pub const L1_DCACHE_LOADS: Self = accesses(Cache::L1Data, Operation::Load);
+    pub const L1_DCACHE_LOADS: Self = accesses(CacheId::L1Data, Operation::Load);
     /// `L1-dcache-load-misses:u`: loads that miss the level 1 data cache.
-    pub const L1_DCACHE_LOAD_MISSES: Self = misses(Cache::L1Data, Operation::Load);
+    pub const L1_DCACHE_LOAD_MISSES: Self = misses(CacheId::L1Data, Operation::Load);
     /// `L1-dcache-stores:u`: stores that reach the level 1 data cache.
-    pub const L1_DCACHE_STORES: Self = accesses(Cache::L1Data, Operation::Store);
+    pub const L1_DCACHE_STORES: Self = accesses(CacheId::L1Data, Operation::Store);
     /// `L1-dcache-store-misses:u`: stores that miss the level 1 data cache.
-    pub const L1_DCACHE_STORE_MISSES: Self = misses(Cache::L1Data, Operation::Store);
+    pub const L1_DCACHE_STORE_MISSES: Self = misses(CacheId::L1Data, Operation::Store);
     /// `L1-icache-loads:u`: fetches that reach the level 1 instruction cache.
-    pub const L1_ICACHE_LOADS: Self = accesses(Cache::L1Instruction, Operation::Load);
+    pub const L1_ICACHE_LOADS: Self = accesses(CacheId::L1Instruction, Operation::Load);
     /// `L1-icache-load-misses:u`: fetches that miss the level 1 instruction cache.
-    pub const L1_ICACHE_LOAD_MISSES: Self = misses(Cache::L1Instruction, Operation::Load);
+    pub const L1_ICACHE_LOAD_MISSES: Self = misses(CacheId::L1Instruction, Operation::Load);
     /// `LLC-loads:u`: loads that reach the last-level cache.
-    pub const LLC_LOADS: Self = accesses(Cache::LastLevel, Operation::Load);
+    pub const LLC_LOADS: Self = accesses(CacheId::LastLevel, Operation::Load);
     /// `LLC-load-misses:u`: loads that miss the last-level cache.
-    pub const LLC_LOAD_MISSES: Self = misses(Cache::LastLevel, Operation::Load);
+    pub const LLC_LOAD_MISSES: Self = misses(CacheId::LastLevel, Operation::Load);
     /// `LLC-stores:u`: stores that reach the last-level cache.
-    pub const LLC_STORES: Self = accesses(Cache::LastLevel, Operation::Store);
+    pub const LLC_STORES: Self = accesses(CacheId::LastLevel, Operation::Store);
     /// `LLC-store-misses:u`: stores that miss the last-level cache.
-    pub const LLC_STORE_MISSES: Self = misses(Cache::LastLevel, Operation::Store);
+    pub const LLC_STORE_MISSES: Self = misses(CacheId::LastLevel, Operation::Store);
     /// `dTLB-loads:u`: loads that reach the data TLB.
-    pub const DTLB_LOADS: Self = accesses(Cache::DataTlb, Operation::Load);
+    pub const DTLB_LOADS: Self = accesses(CacheId::DataTlb, Operation::Load);
     /// `dTLB-load-misses:u`: loads that miss the data TLB.
-    pub const DTLB_LOAD_MISSES: Self = misses(Cache::DataTlb, Operation::Load);
+    pub const DTLB_LOAD_MISSES: Self = misses(CacheId::DataTlb, Operation::Load);
     /// `dTLB-stores:u`: stores that reach the data TLB.
-    pub const DTLB_STORES: Self = accesses(Cache::DataTlb, Operation::Store);
+    pub const DTLB_STORES: Self = accesses(CacheId::DataTlb, Operation::Store);
     /// `dTLB-store-misses:u`: stores that miss the data TLB.
-    pub const DTLB_STORE_MISSES: Self = misses(Cache::DataTlb, Operation::Store);
+    pub const DTLB_STORE_MISSES: Self = misses(CacheId::DataTlb, Operation::Store);
     /// `iTLB-loads:u`: fetches that reach the instruction TLB.
-    pub const ITLB_LOADS: Self = accesses(Cache::InstructionTlb, Operation::Load);
+    pub const ITLB_LOADS: Self = accesses(CacheId::InstructionTlb, Operation::Load);
     /// `iTLB-load-misses:u`: fetches that miss the instruction TLB.
-    pub const ITLB_LOAD_MISSES: Self = misses(Cache::InstructionTlb, Operation::Load);
+    pub const ITLB_LOAD_MISSES: Self = misses(CacheId::InstructionTlb, Operation::Load);
 }
 
 /// This crate's own events.

@@ -8,18 +8,18 @@ use crate::sys::Interner;
 
 /// A name and the error that it gave. Two are equal if their canonical names are.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Lacking(&'static Record);
+pub(crate) struct Lacking(&'static LackingName);
 
 #[derive(Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}")]
-struct Record {
+struct LackingName {
     spelling: String,
     scope: Scope,
     kind: ErrorKind,
     message: String,
 }
 
-impl Cause for &'static Record {
+impl Cause for &'static LackingName {
     fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -27,8 +27,8 @@ impl Cause for &'static Record {
 
 impl Lacking {
     pub(super) fn new(spelling: String, scope: Scope, cause: &impl Cause) -> Self {
-        static RECORDS: Interner<Record> = Interner::new();
-        Self(RECORDS.intern(Record {
+        static RECORDS: Interner<LackingName> = Interner::new();
+        Self(RECORDS.intern(LackingName {
             spelling,
             scope,
             kind: cause.kind(),

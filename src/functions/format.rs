@@ -11,7 +11,7 @@ use super::list::Functions;
 use crate::text::Escaped;
 
 #[derive(Debug, thiserror::Error)]
-enum Damage {
+enum FunctionsDamage {
     #[error("the functions' counts add up to more than 64 bits can hold")]
     Total,
     #[error("the function `{}` is listed twice, or with a count of 0", Escaped(.0))]
@@ -24,7 +24,7 @@ enum Damage {
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "the functions of a saved result")]
-struct Saved {
+struct SavedFunctions {
     iterations: NonZeroU64,
     list: Vec<SavedFunction>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,16 +122,16 @@ impl From<SavedPath> for CallPath {
     }
 }
 
-impl Saved {
-    fn check(&self) -> Result<(), Damage> {
+impl SavedFunctions {
+    fn check(&self) -> Result<(), FunctionsDamage> {
         let total: u128 = self.list.iter().map(|it| u128::from(it.count)).sum();
-        u64::try_from(total).map_err(|_| Damage::Total)?;
+        u64::try_from(total).map_err(|_| FunctionsDamage::Total)?;
 
         let mut in_paths = vec![0_u128; self.list.len()];
         for (at, path) in self.call_paths.iter().flat_map(|it| it.iter()).enumerate() {
             let sum = in_paths.get_mut(path.function);
             *sum.filter(|_| path.caller < Some(at))
-                .ok_or(Damage::Path(at))? += u128::from(path.count);
+                .ok_or(FunctionsDamage::Path(at))? += u128::from(path.count);
         }
 
         let mut names = HashSet::new();
@@ -139,11 +139,11 @@ impl Saved {
             let count = u128::from(function.count);
             let in_lines: u128 = function.lines.iter().map(|it| u128::from(it.count)).sum();
             if count == 0 || !names.insert(&function.name) {
-                return Err(Damage::Listing(function.name.clone()));
+                return Err(FunctionsDamage::Listing(function.name.clone()));
             } else if (!function.lines.is_empty() && in_lines != count)
                 || (self.call_paths.is_some() && in_paths != count)
             {
-                return Err(Damage::Parts(function.name.clone()));
+                return Err(FunctionsDamage::Parts(function.name.clone()));
             }
         }
         Ok(())
@@ -152,7 +152,7 @@ impl Saved {
 
 impl Serialize for Functions {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        Saved {
+        SavedFunctions {
             iterations: self.iterations,
             list: self.all().iter().map(Into::into).collect(),
             call_paths: self
@@ -165,7 +165,7 @@ impl Serialize for Functions {
 
 impl<'de> Deserialize<'de> for Functions {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let saved = Saved::deserialize(input)?;
+        let saved = SavedFunctions::deserialize(input)?;
         let explain = |damage| de::Error::custom(format_args!("the result is damaged: {damage}"));
         saved.check().map_err(explain)?;
         Ok(Self::new(

@@ -13,7 +13,7 @@ use crate::sys::libpfm;
 /// Where a name comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Origin {
+pub enum NameOrigin {
     /// The kernel's generic hardware events.
     Hardware,
     /// The kernel's generic cache events.
@@ -32,13 +32,13 @@ pub enum Origin {
 
 /// A name, which need not be countable here.
 #[derive(Debug)]
-pub struct Entry {
+pub struct CatalogueEntry {
     /// The name as it is written in a list of events.
     pub name: String,
     /// Its other spellings.
     pub aliases: Vec<&'static str>,
     /// Where it comes from.
-    pub origin: Origin,
+    pub origin: NameOrigin,
     /// What it counts, or the terms that it stands for.
     pub description: String,
     /// An error if the name is not enough, as with an alias that needs a value.
@@ -47,7 +47,7 @@ pub struct Entry {
 
 /// The numbers that `perf_event_open` is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Code {
+pub struct EventCode {
     /// `attr.type`.
     pub pmu_type: u32,
     /// `config` to `config3`.
@@ -57,8 +57,8 @@ pub struct Code {
 }
 
 /// One code, one for each of several PMUs, or none for this crate's own events.
-pub fn codes(event: Event) -> Vec<Code> {
-    let code = |it: Encoding| Code {
+pub fn codes(event: Event) -> Vec<EventCode> {
+    let code = |it: Encoding| EventCode {
         pmu_type: it.pmu_type,
         config: it.config,
         bits: [
@@ -77,23 +77,23 @@ pub fn codes(event: Event) -> Vec<Code> {
 }
 
 /// The names of a machine.
-pub struct Catalogue {
+pub struct EventCatalogue {
     /// The names that were asked for.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<CatalogueEntry>,
     /// Why there are no vendor names.
     pub no_vendor_names: Option<String>,
     /// The number of each PMU that cannot follow a thread, and a CPU that it counts on.
     pub home_cpus: Vec<(u32, u32)>,
 }
 
-impl Catalogue {
+impl EventCatalogue {
     /// Gathers the events that have a spelling which `wanted` accepts.
     pub fn new(wanted: impl Fn(&str) -> bool) -> Self {
-        let mut entries: Vec<Entry> = fixed().collect();
+        let mut entries: Vec<CatalogueEntry> = fixed().collect();
         entries.retain(|entry| wanted(&entry.name) || entry.aliases.iter().any(|it| wanted(it)));
         let mut add = |name, origin, description, source: Result<Source, NameError>| {
             let event = source.map(Event::unmodified).map_err(Error::new);
-            entries.push(Entry {
+            entries.push(CatalogueEntry {
                 name,
                 aliases: Vec::new(),
                 origin,
@@ -110,7 +110,7 @@ impl Catalogue {
                     let terms = device.definition(&alias).unwrap_or_default();
                     add(
                         name,
-                        Origin::Sysfs,
+                        NameOrigin::Sysfs,
                         terms,
                         named.map(|named| named.intern()),
                     );
@@ -124,7 +124,7 @@ impl Catalogue {
                 && seen.insert(event.name.clone())
                 && let Some(source) = vendor::resolve(&event.name, &devices).transpose()
             {
-                add(event.name, Origin::Vendor, event.description, source);
+                add(event.name, NameOrigin::Vendor, event.description, source);
             }
         }
         entries.sort_by_key(|entry| entry.origin);
@@ -147,18 +147,18 @@ impl Catalogue {
     }
 }
 
-fn fixed() -> impl Iterator<Item = Entry> {
+fn fixed() -> impl Iterator<Item = CatalogueEntry> {
     let caches = CacheEvent::all().map(|it| (Source::Cache(it), ""));
     described().chain(caches).map(|(source, description)| {
         let spellings = names().filter(|&(_, it)| it == source);
-        Entry {
+        CatalogueEntry {
             name: source.to_string(),
             aliases: spellings.skip(1).map(|(name, _)| name).collect(),
             origin: match source {
-                Source::Hardware(_) => Origin::Hardware,
-                Source::Cache(_) => Origin::Cache,
-                Source::Software(_) => Origin::Software,
-                _ => Origin::Pmcount,
+                Source::Hardware(_) => NameOrigin::Hardware,
+                Source::Cache(_) => NameOrigin::Cache,
+                Source::Software(_) => NameOrigin::Software,
+                _ => NameOrigin::Pmcount,
             },
             description: description.to_owned(),
             event: Ok(Event::unmodified(source)),

@@ -12,7 +12,7 @@ use std::{env, fmt, io, panic, thread};
 use super::fixed_random::{self, Listener};
 use super::portable;
 use crate::host::steady::outcome::{Effect, Measure, SteadyRefusal, Unfixed, write_line};
-use crate::host::steady::record::{self, Record, Subject};
+use crate::host::steady::record::{self, AnyMeasure, Measures};
 use crate::host::steady::split;
 use crate::host::steady::thread::{Pin, Priority};
 use crate::sys::launch as sys;
@@ -59,7 +59,7 @@ pub enum Placement {
 /// A measure for a command, applied or refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting {
-    subject: Subject,
+    subject: AnyMeasure,
     result: Result<Effect, SteadyRefusal>,
 }
 
@@ -71,18 +71,18 @@ impl Setting {
 
     /// Whether the command's `getrandom` is predictable because of it.
     pub fn weakens_keys(&self) -> bool {
-        self.subject == Subject::Random && self.is_applied()
+        self.subject == AnyMeasure::Random && self.is_applied()
     }
 }
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.subject {
-            Subject::Aslr => write_line(f, "ASLR off", &self.result),
-            Subject::Purge => write_line(f, "jemalloc's timed purge off", &self.result),
-            Subject::Random => write_line(f, "fixed getrandom", &self.result),
-            Subject::Portable => write_line(f, "glibc's choices by CPU pinned", &self.result),
-            Subject::Thread(measure) => write_line(f, measure, &self.result),
+            AnyMeasure::Aslr => write_line(f, "ASLR off", &self.result),
+            AnyMeasure::Purge => write_line(f, "jemalloc's timed purge off", &self.result),
+            AnyMeasure::Random => write_line(f, "fixed getrandom", &self.result),
+            AnyMeasure::Portable => write_line(f, "glibc's choices by CPU pinned", &self.result),
+            AnyMeasure::Thread(measure) => write_line(f, measure, &self.result),
         }
     }
 }
@@ -139,24 +139,24 @@ impl Launch {
         let mut settings = Vec::new();
         let mut record = |subject, result| settings.push(Setting { subject, result });
         if self.fixed_addresses {
-            record(Subject::Aslr, disable_aslr());
+            record(AnyMeasure::Aslr, disable_aslr());
         }
         if self.untimed_purge {
-            record(Subject::Purge, stop_timed_purge(command));
+            record(AnyMeasure::Purge, stop_timed_purge(command));
         }
         if self.fixed_random {
             let installed = fixed_random::install(server);
             if installed.is_ok() && env::var_os(PERL_SEED).is_none() {
                 command.env(PERL_SEED, "1");
             }
-            record(Subject::Random, installed.map(|()| Effect::Plain));
+            record(AnyMeasure::Random, installed.map(|()| Effect::Plain));
         }
         if self.portable {
             let pinned = match self.has_fixed_cpu {
                 true => Ok(Effect::Plain),
                 false => portable::pin_glibc(command),
             };
-            record(Subject::Portable, pinned);
+            record(AnyMeasure::Portable, pinned);
         }
         let attempt = match self.placement {
             Placement::Anywhere => None,
@@ -165,12 +165,12 @@ impl Launch {
         };
         let pin = attempt.and_then(|attempt| {
             let (pin, result) = split(attempt, |pin| Effect::Cpu(pin.cpu));
-            record(Subject::Thread(Measure::Pin), result);
+            record(AnyMeasure::Thread(Measure::Pin), result);
             pin.inspect(|pin| self.placement = Placement::Cpu(pin.cpu))
         });
         let priority = self.realtime.then(|| {
             let (priority, result) = split(Priority::raise(), Priority::effect);
-            record(Subject::Thread(Measure::Realtime), result);
+            record(AnyMeasure::Thread(Measure::Realtime), result);
             priority
         });
         report(&settings);
@@ -199,9 +199,9 @@ impl Launch {
 }
 
 /// What is in force for a command with these settings. It keeps those of an outer `pmcount run`.
-pub(crate) fn record_of(settings: &[Setting]) -> Record {
-    let add = |record: Record, it: &Setting| record.with(it.subject, it.is_applied());
-    settings.iter().fold(Record::inherited(), add)
+pub(crate) fn record_of(settings: &[Setting]) -> Measures {
+    let add = |record: Measures, it: &Setting| record.with(it.subject, it.is_applied());
+    settings.iter().fold(Measures::inherited(), add)
 }
 
 fn disable_aslr() -> Result<Effect, SteadyRefusal> {

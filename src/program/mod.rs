@@ -16,7 +16,7 @@ mod witness;
 pub use crate::bench::event_summary::unit_spelling;
 pub use crate::bench::table::{event_cells, metric_cell};
 pub use crate::profile::read::amount::RunningTotal;
-pub use crate::profile::read::sums::{Calls, Figures, LabelRows, Sums};
+pub use crate::profile::read::sums::{Calls, LabelRows, RowAmounts, Sums};
 pub use crate::text::{
     Align, Escaped, Grouped, aligned, counted, matches, matches_loosely, needs_escape, rounded,
 };
@@ -32,7 +32,7 @@ pub use crate::sys::launch::{
     Followed, Usage, defer_interruptions, die_like, interruption, is_used_up, start_by_fork,
     wait_with_usage,
 };
-pub use catalogue::{Catalogue, Code, Entry, Origin, codes};
+pub use catalogue::{CatalogueEntry, EventCatalogue, EventCode, NameOrigin, codes};
 pub use command::*;
 pub use launch::{Ended, Execute, Launch, Placement, Setting};
 #[cfg(has_translator)]

@@ -10,7 +10,7 @@ use crate::bench::mean::{self, Mean};
 use crate::bench::summary::Summary;
 use crate::event::Event;
 use crate::functions::Functions;
-use crate::host::steady::record::Record;
+use crate::host::steady::record::Measures;
 
 /// The most iterations that a mean needs.
 pub const ENOUGH_ITERATIONS: u64 = mean::ENOUGH_ITERATIONS;
@@ -97,7 +97,7 @@ pub fn uncounted_benchmark(id: [&str; 3], events: &[Event], reason: &str) -> Sum
 
 /// What results say of this machine.
 pub fn machine_description() -> String {
-    format!("{:?}", Machine::here([], Record::in_force()))
+    format!("{:?}", Machine::here([], Measures::in_force()))
 }
 
 fn named([package, target, name]: [&str; 3]) -> Summary {

@@ -24,7 +24,7 @@ pub(crate) use collections::{
     words_as_bytes,
 };
 pub(crate) use os::*;
-pub(crate) use perf::{Attributes, EventFd, Inherit, Scope};
+pub(crate) use perf::{Attributes, EventFd, Inherit, PerfTarget};
 #[cfg(feature = "cli")]
 pub(crate) use program::*;
 pub use rdpmc::Fence;

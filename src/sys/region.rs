@@ -32,7 +32,7 @@ impl<'id> Region<'id> {
     }
 }
 
-struct Slot<F, T> {
+struct ClosureSlot<F, T> {
     closure: MaybeUninit<F>,
     result: MaybeUninit<T>,
 }
@@ -43,7 +43,7 @@ pub(crate) fn run_inside<F: FnOnce() -> T, T, R>(
     closure: F,
     bracket: impl for<'id> FnOnce(Region<'id>) -> (Ran<'id>, R),
 ) -> (T, R) {
-    let mut slot = Slot::<F, T> {
+    let mut slot = ClosureSlot::<F, T> {
         closure: MaybeUninit::new(closure),
         result: MaybeUninit::uninit(),
     };
@@ -66,7 +66,7 @@ unsafe fn call<F: FnOnce() -> T, T>(slot: *mut ()) {
         reason = "debug assertions would lengthen a dereference"
     )]
     // SAFETY: the caller's promise.
-    let slot = unsafe { std::mem::transmute::<*mut (), &mut Slot<F, T>>(slot) };
+    let slot = unsafe { std::mem::transmute::<*mut (), &mut ClosureSlot<F, T>>(slot) };
     // This is inlined even in a debug build, where a call is longer in a library than in a program.
     // SAFETY: the closure is still there, and is never looked at again.
     let closure = unsafe { slot.closure.assume_init_read() };

@@ -36,9 +36,9 @@ pub(super) enum Status {
 }
 
 /// A `Cell` that a signal handler on the same thread may change at any instruction.
-pub(super) struct Word(AtomicU64);
+pub(super) struct SignalCell(AtomicU64);
 
-impl Word {
+impl SignalCell {
     const fn new() -> Self {
         Self(AtomicU64::new(0))
     }
@@ -55,7 +55,7 @@ impl Word {
     }
 }
 
-pub(super) struct Flag(Word);
+pub(super) struct Flag(SignalCell);
 
 impl Flag {
     pub fn get(&self) -> bool {
@@ -68,15 +68,15 @@ impl Flag {
 }
 
 pub(super) struct Thread {
-    status: Word,
-    pub instructions: Word,
-    pub traps_left: Word,
-    pub stretch: Word,
-    stretches: Word,
+    status: SignalCell,
+    pub instructions: SignalCell,
+    pub traps_left: SignalCell,
+    pub stretch: SignalCell,
+    stretches: SignalCell,
     /// Where to go on after a detour.
-    pub resume_at: Word,
+    pub resume_at: SignalCell,
     /// The address of a string instruction that traps after each of its rounds.
-    pub repeating_at: Word,
+    pub repeating_at: SignalCell,
     /// Whether the program believes that SIGTRAP is blocked.
     pub pretends_blocked: Flag,
     /// Whether a SIGTRAP was sent meanwhile, and ought to be pending.
@@ -84,26 +84,26 @@ pub(super) struct Thread {
     /// Whether the trap flag is being set, so that a trap can only be the first step.
     pub is_starting: Flag,
     /// The number of a page of code that was readable after the last system call.
-    pub readable_page: Word,
+    pub readable_page: SignalCell,
 }
 
 /// The state of a stretch that another interrupted: from a signal handler, or after it had stopped.
-pub(super) struct Saved([u64; 7]);
+pub(super) struct SavedStretch([u64; 7]);
 
 impl Thread {
     const fn new() -> Self {
         Self {
-            status: Word::new(),
-            instructions: Word::new(),
-            traps_left: Word::new(),
-            stretch: Word::new(),
-            stretches: Word::new(),
-            resume_at: Word::new(),
-            repeating_at: Word::new(),
-            pretends_blocked: Flag(Word::new()),
-            holds_a_trap: Flag(Word::new()),
-            is_starting: Flag(Word::new()),
-            readable_page: Word::new(),
+            status: SignalCell::new(),
+            instructions: SignalCell::new(),
+            traps_left: SignalCell::new(),
+            stretch: SignalCell::new(),
+            stretches: SignalCell::new(),
+            resume_at: SignalCell::new(),
+            repeating_at: SignalCell::new(),
+            pretends_blocked: Flag(SignalCell::new()),
+            holds_a_trap: Flag(SignalCell::new()),
+            is_starting: Flag(SignalCell::new()),
+            readable_page: SignalCell::new(),
         }
     }
 
@@ -142,8 +142,8 @@ impl Thread {
         self.instructions.set(self.instructions.get() + 1);
     }
 
-    pub fn begin(&self, limit: u64) -> Saved {
-        let outer = Saved(self.of_one_stretch().map(Word::get));
+    pub fn begin(&self, limit: u64) -> SavedStretch {
+        let outer = SavedStretch(self.of_one_stretch().map(SignalCell::get));
         self.stretches.set(self.stretches.get() + 1);
         self.stretch.set(self.stretches.get());
         self.traps_left.set(limit);
@@ -153,14 +153,14 @@ impl Thread {
         outer
     }
 
-    pub fn end(&self, outer: Saved) {
+    pub fn end(&self, outer: SavedStretch) {
         self.of_one_stretch()
             .into_iter()
             .zip(outer.0)
             .for_each(|(word, value)| word.set(value));
     }
 
-    fn of_one_stretch(&self) -> [&Word; 7] {
+    fn of_one_stretch(&self) -> [&SignalCell; 7] {
         [
             &self.instructions,
             &self.traps_left,

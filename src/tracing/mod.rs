@@ -124,11 +124,11 @@ struct ProfilerLayer {
 }
 
 thread_local! {
-    static THREAD: RefCell<Vec<ThreadState>> = const { RefCell::new(Vec::new()) };
+    static THREAD: RefCell<Vec<LayerState>> = const { RefCell::new(Vec::new()) };
 }
 
 /// What one layer keeps for one thread.
-struct ThreadState {
+struct LayerState {
     layer: Weak<()>,
     sites: HashMap<Callsite, CallsiteInfo, BuildHasherDefault<IndexHasher>>,
     entered: Vec<EnteredSpan>,
@@ -147,7 +147,7 @@ struct EnteredSpan {
 }
 
 /// Kept with a `tracing` span: its argument for each layer.
-struct Arguments(Vec<(Weak<()>, Argument)>);
+struct LayerArguments(Vec<(Weak<()>, Argument)>);
 
 impl<S> Layer<S> for ProfilerLayer
 where
@@ -176,10 +176,10 @@ where
             let mut extensions = span.extensions_mut();
             let mut arguments = extensions
                 .remove()
-                .map_or_else(Vec::new, |Arguments(it)| it);
+                .map_or_else(Vec::new, |LayerArguments(it)| it);
             arguments.retain(|(layer, _)| !self.is(layer));
             arguments.push((Arc::downgrade(&self.identity), argument));
-            extensions.insert(Arguments(arguments));
+            extensions.insert(LayerArguments(arguments));
             self.local(|local| {
                 for entry in local.entered.iter_mut().filter(|entry| entry.id == *id) {
                     if let Some(old) = &mut entry.argument {
@@ -199,7 +199,7 @@ where
         };
         let argument = site.has_argument.then(|| {
             let extensions = span.extensions();
-            let arguments = extensions.get().map_or(&[][..], |Arguments(it)| it);
+            let arguments = extensions.get().map_or(&[][..], |LayerArguments(it)| it);
             let own = arguments.iter().find(|(layer, _)| self.is(layer));
             own.map_or(self.not_recorded, |(_, argument)| *argument)
         });
@@ -219,7 +219,7 @@ where
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
-        self.local(|ThreadState { entered, .. }| {
+        self.local(|LayerState { entered, .. }| {
             if entered.pop_if(|entry| entry.id == *id).is_none()
                 && let Some(at) = entered.iter().rposition(|entry| entry.id == *id)
             {
@@ -237,7 +237,7 @@ impl ProfilerLayer {
     /// `None` while the thread is ending, or if this is reached again from within, as it could be
     /// through an allocator that opens spans.
     #[inline]
-    fn local<T>(&self, work: impl FnOnce(&mut ThreadState) -> T) -> Option<T> {
+    fn local<T>(&self, work: impl FnOnce(&mut LayerState) -> T) -> Option<T> {
         let outcome = THREAD.try_with(|locals| {
             let mut locals = locals.try_borrow_mut().ok()?;
             let at = locals.iter().position(|local| self.is(&local.layer));
@@ -248,9 +248,9 @@ impl ProfilerLayer {
     }
 
     #[cold]
-    fn add_local(&self, locals: &mut Vec<ThreadState>) -> usize {
+    fn add_local(&self, locals: &mut Vec<LayerState>) -> usize {
         locals.retain(|local| local.layer.strong_count() > 0);
-        locals.push(ThreadState {
+        locals.push(LayerState {
             layer: Arc::downgrade(&self.identity),
             sites: HashMap::default(),
             entered: Vec::with_capacity(256),
@@ -259,7 +259,7 @@ impl ProfilerLayer {
     }
 
     fn site(&self, metadata: &'static Metadata<'static>) -> Option<CallsiteInfo> {
-        self.local(|ThreadState { sites, .. }| {
+        self.local(|LayerState { sites, .. }| {
             let mut site = sites.get(&Callsite(metadata)).copied();
             if site.is_none() {
                 self.profiler.uncounted_labelling(&mut |label| {

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use pmcount::__program::{
-    Catalogue, Code, Entry, Origin, codes, is_counted_only_in_regions, is_usage, matches_loosely,
-    reason,
+    CatalogueEntry, EventCatalogue, EventCode, NameOrigin, codes, is_counted_only_in_regions,
+    is_usage, matches_loosely, reason,
 };
 use pmcount::{Counter, Event, Target};
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::shared::printer::Medium;
 
 /// Show the events that can be counted here
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct ListArguments {
     /// Part of a name in any case, with `*` for any text; or a whole event, to see its code
     pattern: Option<String>,
     /// Also show the events that cannot be counted, and why
@@ -27,10 +27,10 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: ListArguments) -> anyhow::Result<ExitCode> {
     let pattern = arguments.pattern.as_deref().unwrap_or_default().trim();
     let anywhere = format!("*{pattern}*");
-    let mut catalogue = Catalogue::new(|name| matches_loosely(&anywhere, name));
+    let mut catalogue = EventCatalogue::new(|name| matches_loosely(&anywhere, name));
     if catalogue.entries.is_empty() {
         catalogue.entries.push(spelled_out(pattern)?);
     }
@@ -49,37 +49,37 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn spelled_out(pattern: &str) -> anyhow::Result<Entry> {
+fn spelled_out(pattern: &str) -> anyhow::Result<CatalogueEntry> {
     let event: Event = pattern
         .parse()
         .map_err(|error| anyhow::anyhow!("no listed name matches; {error}"))?;
-    Ok(Entry {
+    Ok(CatalogueEntry {
         name: event.to_string(),
         aliases: Vec::new(),
-        origin: Origin::Custom,
+        origin: NameOrigin::Custom,
         description: String::new(),
         event: Ok(event),
     })
 }
 
-pub struct Row {
-    pub entry: Entry,
-    pub codes: Vec<Code>,
+pub struct TriedEvent {
+    pub entry: CatalogueEntry,
+    pub codes: Vec<EventCode>,
     /// Where the event can be counted, or why it cannot. The reason leaves out the event's name, so
     /// that equal reasons compare equal.
-    pub countable: Result<Reach, String>,
+    pub countable: Result<CountableOn, String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum CountableOn {
     Thread,
     WholeCpu,
 }
 
-pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
+pub fn try_all(entries: Vec<CatalogueEntry>, home_cpus: &[(u32, u32)]) -> Vec<TriedEvent> {
     // The kernel sets the PMU up for the first event and tears it down after the last, slowly.
     let _keeps_the_pmu = Counter::builder(Event::CYCLES).open();
-    let row = |entry: Entry| {
+    let row = |entry: CatalogueEntry| {
         let codes = entry
             .event
             .as_ref()
@@ -92,7 +92,7 @@ pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
             .clone()
             .and_then(|event| open(event, home.map(|&(_, cpu)| cpu)));
         let countable = opened.map_err(|error| reason(&error));
-        Row {
+        TriedEvent {
             entry,
             codes,
             countable,
@@ -101,7 +101,7 @@ pub fn try_all(entries: Vec<Entry>, home_cpus: &[(u32, u32)]) -> Vec<Row> {
     entries.into_iter().map(row).collect()
 }
 
-fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<Reach> {
+fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<CountableOn> {
     // `stat` has a command's usage wherever it can time one.
     let builder = Counter::builder(if is_usage(event) {
         Event::WALL_TIME
@@ -109,25 +109,25 @@ fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<Reach> {
         event
     });
     if is_counted_only_in_regions(event) {
-        return builder.reader().map(|_| Reach::Thread);
+        return builder.reader().map(|_| CountableOn::Thread);
     }
     match (builder.clone().open(), home_cpu) {
         (Err(_), Some(cpu)) => builder
             .target(Target::Cpu(cpu))
             .open()
-            .map(|_| Reach::WholeCpu),
-        (outcome, _) => outcome.map(|_| Reach::Thread),
+            .map(|_| CountableOn::WholeCpu),
+        (outcome, _) => outcome.map(|_| CountableOn::Thread),
     }
 }
 
-pub fn print_text(rows: &[Row], all: bool) -> anyhow::Result<()> {
+pub fn print_text(rows: &[TriedEvent], all: bool) -> anyhow::Result<()> {
     let mut table =
         Table::new(["event", "kind", "type:config", "counts"].map(|title| (title, Align::Left)));
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
     for row in rows {
         let mark = match &row.countable {
-            Ok(Reach::Thread) => String::new(),
-            Ok(Reach::WholeCpu) => "[whole CPU only] ".to_owned(),
+            Ok(CountableOn::Thread) => String::new(),
+            Ok(CountableOn::WholeCpu) => "[whole CPU only] ".to_owned(),
             Err(reason) => {
                 let known = reasons.iter().position(|(known, _)| known == reason);
                 let at = known.unwrap_or_else(|| {
@@ -163,7 +163,7 @@ pub fn print_text(rows: &[Row], all: bool) -> anyhow::Result<()> {
     Medium::Terminal.print(&document)
 }
 
-fn code(code: &Code) -> String {
+fn code(code: &EventCode) -> String {
     let further = code
         .config
         .iter()
@@ -176,7 +176,7 @@ fn code(code: &Code) -> String {
     format!("{}:{:#x}{further}", code.pmu_type, code.config[0])
 }
 
-fn description(row: &Row) -> String {
+fn description(row: &TriedEvent) -> String {
     let mut text = row.entry.description.clone();
     if !row.entry.aliases.is_empty() {
         text += &format!(" (also {})", row.entry.aliases.join(", "));
@@ -191,28 +191,28 @@ fn description(row: &Row) -> String {
 }
 
 #[derive(Serialize)]
-struct List<'a> {
+struct EventListJson<'a> {
     no_vendor_names: Option<&'a str>,
-    events: Vec<Listed<'a>>,
+    events: Vec<ListedEventJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct ListedEventJson<'a> {
     name: &'a str,
     aliases: &'a [&'a str],
-    kind: Origin,
+    kind: NameOrigin,
     description: &'a str,
     countable: bool,
     whole_cpu_only: bool,
     reason: Option<&'a String>,
     scale: f64,
     unit: Option<&'a str>,
-    encodings: Vec<Encoding>,
+    encodings: Vec<EncodingJson>,
 }
 
 /// The words are hex strings, because many readers of JSON round large numbers.
 #[derive(Serialize)]
-struct Encoding {
+struct EncodingJson {
     r#type: u32,
     config: String,
     config1: String,
@@ -221,10 +221,10 @@ struct Encoding {
     flags: Vec<&'static str>,
 }
 
-fn encoding(code: &Code) -> Encoding {
+fn encoding(code: &EventCode) -> EncodingJson {
     let [config, config1, config2, config3] = code.config.map(|word| format!("{word:#x}"));
     let flags = code.bits.into_iter().flatten().collect();
-    Encoding {
+    EncodingJson {
         r#type: code.pmu_type,
         config,
         config1,
@@ -234,15 +234,15 @@ fn encoding(code: &Code) -> Encoding {
     }
 }
 
-fn listed(row: &Row) -> Listed<'_> {
+fn listed(row: &TriedEvent) -> ListedEventJson<'_> {
     let event = row.entry.event.as_ref().ok();
-    Listed {
+    ListedEventJson {
         name: &row.entry.name,
         aliases: &row.entry.aliases,
         kind: row.entry.origin,
         description: &row.entry.description,
         countable: row.countable.is_ok(),
-        whole_cpu_only: row.countable == Ok(Reach::WholeCpu),
+        whole_cpu_only: row.countable == Ok(CountableOn::WholeCpu),
         reason: row.countable.as_ref().err(),
         scale: event.map_or(1.0, |event| event.scale()),
         unit: event.and_then(|event| event.scaled_unit()),
@@ -250,9 +250,9 @@ fn listed(row: &Row) -> Listed<'_> {
     }
 }
 
-pub fn print_json(rows: &[Row], no_vendor_names: Option<&str>) -> anyhow::Result<()> {
+pub fn print_json(rows: &[TriedEvent], no_vendor_names: Option<&str>) -> anyhow::Result<()> {
     let events = rows.iter().map(listed).collect();
-    let list = List {
+    let list = EventListJson {
         no_vendor_names,
         events,
     };

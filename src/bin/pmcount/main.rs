@@ -25,7 +25,7 @@ use clap::{Parser, Subcommand};
     version,
     after_help = "Exit status: 0 fine, 1 error, 2 usage, 3 a limit was exceeded."
 )]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
 }
@@ -33,13 +33,13 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     #[command(after_long_help = include_str!("help/doctor.txt"))]
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArguments),
     #[command(after_long_help = include_str!("help/run.txt"))]
-    Run(run::Arguments),
+    Run(run::RunArguments),
     #[command(after_long_help = include_str!("help/stat.txt"))]
-    Stat(stat::Arguments),
+    Stat(stat::StatArguments),
     #[command(after_long_help = include_str!("help/compare.txt"))]
-    Compare(compare::Arguments),
+    Compare(compare::CompareArguments),
     #[cfg(has_translator)]
     #[command(after_long_help = include_str!("help/bench.txt"))]
     Bench(Box<bench::Arguments>),
@@ -52,18 +52,18 @@ enum Command {
         #[arg(hide = true, allow_hyphen_values = true)]
         _arguments: Vec<std::ffi::OsString>,
     },
-    List(list::Arguments),
+    List(list::ListArguments),
     #[command(after_long_help = include_str!("help/report.txt"))]
-    Report(report::Arguments),
+    Report(report::ReportArguments),
     Diff(diff::Arguments),
     #[command(after_long_help = include_str!("help/aggregate.txt"))]
-    Aggregate(aggregate::Arguments),
+    Aggregate(aggregate::AggregateArguments),
     #[command(after_long_help = include_str!("help/export.txt"))]
-    Export(export::Arguments),
+    Export(export::ExportArguments),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let outcome = match CommandLine::parse().command {
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Stat(arguments) => stat::run(arguments),

@@ -14,7 +14,7 @@ use crate::shared::steadying::{Launcher, Steadying};
 /// Each measure is reported on stderr as applied or refused, and a refusal does not stop the run.
 /// The exit status is the command's.
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct RunArguments {
     /// Print warnings only
     #[arg(short, long)]
     quiet: bool,
@@ -27,10 +27,10 @@ pub struct Arguments {
     steadying: Steadying,
 
     #[command(flatten)]
-    clock: Clock,
+    clock: ClockArguments,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: RunArguments) -> anyhow::Result<ExitCode> {
     let mut launcher = arguments.steadying.launcher(&arguments.command)?;
     launcher.is_quiet = arguments.quiet;
     launcher.launch.tells_command = true;
@@ -39,7 +39,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Clock")]
-pub struct Clock {
+pub struct ClockArguments {
     /// Make the command's monotonic and CPU-time clocks count this event, one to a nanosecond
     #[arg(long = "clock", value_name = "EVENT")]
     event: Option<String>,
@@ -49,7 +49,7 @@ pub struct Clock {
     per_thread: bool,
 }
 
-impl Clock {
+impl ClockArguments {
     /// Runs the command, on the real clock unless an event was named.
     pub fn run(&self, launcher: &mut Launcher) -> anyhow::Result<ExitStatus> {
         let Some(name) = &self.event else {

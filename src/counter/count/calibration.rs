@@ -7,22 +7,22 @@ use super::missing::Missing;
 use super::value::Count;
 
 /// Measures an empty region, and writes each event's count.
-type Measure<'a> = &'a mut dyn FnMut(&mut [Count]);
+type MeasureNothing<'a> = &'a mut dyn FnMut(&mut [Count]);
 
 /// Each event's least count in `rounds` rounds. It has no figure only if no round gave one.
-pub(crate) fn least(events: usize, rounds: usize, measure: Measure<'_>) -> Vec<Count> {
-    let mut calibration = Calibration::new(events);
+pub(crate) fn least(events: usize, rounds: usize, measure: MeasureNothing<'_>) -> Vec<Count> {
+    let mut calibration = LeastCounts::new(events);
     (0..rounds).for_each(|_| _ = calibration.run_round(measure));
     calibration.least
 }
 
 /// A calibration in progress, for a caller that decides by itself when to stop.
-pub(crate) struct Calibration {
+pub(crate) struct LeastCounts {
     pub least: Vec<Count>,
     latest: Vec<Count>,
 }
 
-impl Calibration {
+impl LeastCounts {
     pub fn new(events: usize) -> Self {
         let least = vec![Count::none(Missing::Absent); events];
         Self {
@@ -32,7 +32,7 @@ impl Calibration {
     }
 
     /// Returns whether this round gave exactly the least counts so far.
-    pub fn run_round(&mut self, measure: Measure<'_>) -> bool {
+    pub fn run_round(&mut self, measure: MeasureNothing<'_>) -> bool {
         measure(&mut self.latest);
         let is_repeated = self.latest == self.least;
         for (least, latest) in self.least.iter_mut().zip(&self.latest) {

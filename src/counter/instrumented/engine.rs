@@ -15,7 +15,7 @@ use crate::translate::weights::{Class, Weights};
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Engine {
     Stepper(Stepper),
-    Translator(Translator),
+    Translator(RegionTranslator),
 }
 
 /// While one lives, its thread is counted. They nest.
@@ -36,13 +36,13 @@ impl Engine {
     pub(crate) fn new(instrument: Instrument, events: &[Event], options: &Options) -> Self {
         match instrument {
             Instrument::Stepping => Self::Stepper(Stepper::new(options)),
-            Instrument::Translation => Self::Translator(Translator::new(events, options)),
+            Instrument::Translation => Self::Translator(RegionTranslator::new(events, options)),
         }
     }
 
     /// Checks, on a loop of known length, that this thread can count `event`.
     pub(crate) fn check(instrument: Instrument, event: Event) -> Result<()> {
-        let translator = || Translator::new(&[event], &Options::default());
+        let translator = || RegionTranslator::new(&[event], &Options::default());
         let outcome = match instrument {
             Instrument::Stepping => Stepper::check().map_err(Refusal::Stepping),
             Instrument::Translation => translator().check().map_err(Refusal::Translation),
@@ -224,12 +224,12 @@ impl From<Stop> for CannotTranslate {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Translator {
+pub(crate) struct RegionTranslator {
     request: Request,
     traces_calls: bool,
 }
 
-impl Translator {
+impl RegionTranslator {
     pub fn new(events: &[Event], options: &Options) -> Self {
         Self {
             request: Request {

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
 use super::group_instance::GroupInstance;
-use super::instances::{Instances, Stopwatch, Totals};
+use super::instances::{Instances, PausableClock, Totals};
 use crate::counter::count::{Count, Missing};
 use crate::counter::perf::{Placement, stall};
 use crate::counter::plan::{CountSource, Notes, Plan};
@@ -22,7 +22,7 @@ pub(crate) struct GroupSet {
     pub notes: Notes,
     sources: Vec<CountSource>,
     instances: Instances,
-    clock: Option<Stopwatch>,
+    clock: Option<PausableClock>,
     process: ProcessMark,
     /// The one thread on which a region can be measured, if there is such a limit.
     thread: Option<ThreadId>,
@@ -50,7 +50,7 @@ impl GroupSet {
         let totals = instances.empty_totals();
         let has_clock = plan.sources.contains(&CountSource::Clock);
         let mut groups = Self {
-            clock: has_clock.then(Stopwatch::default),
+            clock: has_clock.then(PausableClock::default),
             is_one_switch: !has_clock && matches!(&instances.all[..], [it] if it.is_one_switch()),
             thread: (options.target == Target::ThisThread).then(this_thread),
             rests_when_disabled: placement.inherit == Inherit::Nothing && !options.enable_on_exec,

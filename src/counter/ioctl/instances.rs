@@ -96,14 +96,14 @@ impl Instances {
     pub fn read_into(
         &self,
         totals: &mut Totals,
-        clock: Option<&Stopwatch>,
+        clock: Option<&PausableClock>,
         is_enabled: bool,
     ) -> Result<()> {
         match &self.all[..] {
             [instance] => instance.read_into(&mut totals.words, is_enabled)?,
             _ => self.read_each_into(totals, is_enabled)?,
         }
-        totals.clock = clock.map_or(0, Stopwatch::read);
+        totals.clock = clock.map_or(0, PausableClock::read);
         Ok(())
     }
 
@@ -187,12 +187,12 @@ impl Instances {
 
 /// `wall-time` for a handle that can be paused.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Stopwatch {
+pub(super) struct PausableClock {
     elapsed: u64,
     started: Option<u64>,
 }
 
-impl Stopwatch {
+impl PausableClock {
     /// Does nothing if it is running already.
     pub fn start(&mut self) {
         self.started.get_or_insert_with(sys::monotonic_nanos);

@@ -9,10 +9,10 @@ use crate::error::{ErrorKind, Result};
 use crate::event::Pmu;
 
 /// The members of one kernel group, as indices into `Plan::kernel_events`, with hardware first.
-pub(super) type Partition = Vec<usize>;
+pub(super) type GroupMembers = Vec<usize>;
 
 pub(super) struct Division {
-    pub partitions: Vec<Partition>,
+    pub partitions: Vec<GroupMembers>,
     /// Whether the hardware events were split for want of registers.
     pub takes_turns: bool,
 }
@@ -26,7 +26,7 @@ pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
         vec![(0..plan.kernel_events.len()).collect()]
     };
     let events = &plan.kernel_events;
-    let has_hardware = |set: &&Partition| set.iter().any(|at| events[*at].is_hardware());
+    let has_hardware = |set: &&GroupMembers| set.iter().any(|at| events[*at].is_hardware());
     Ok(Division {
         takes_turns: sets.iter().filter(has_hardware).count() > 1,
         partitions: sets
@@ -63,8 +63,8 @@ fn group_key(plan: &Plan, planned: &PlannedEvent) -> GroupKey {
 fn partition<K: PartialEq>(
     items: impl IntoIterator<Item = usize>,
     key_of: impl Fn(usize) -> K,
-) -> Vec<Partition> {
-    let mut groups: Vec<(K, Partition)> = Vec::new();
+) -> Vec<GroupMembers> {
+    let mut groups: Vec<(K, GroupMembers)> = Vec::new();
     for item in items {
         let key = key_of(item);
         match groups.iter_mut().find(|(known, _)| *known == key) {
@@ -78,14 +78,15 @@ fn partition<K: PartialEq>(
 /// Splits the events into sets that each fit the PMU. Those in one `{...}` stay together, unless
 /// the braces are weak (`:W`) and hold too many. Other software events get a set of their own,
 /// since they never wait for a register.
-fn split_to_fit(plan: &Plan) -> Result<Vec<Partition>> {
+fn split_to_fit(plan: &Plan) -> Result<Vec<GroupMembers>> {
     let events = &plan.kernel_events;
-    let fits = |set: &Partition| {
+    let fits = |set: &GroupMembers| {
         let members = Vec::from_iter(set.iter().map(|at| events[*at]));
         probe::check(&members, &plan.topology)
     };
-    let (mut sets, mut filling, mut software) = (Vec::new(), Partition::new(), Partition::new());
-    let break_if_weak = |unit: Partition| {
+    let (mut sets, mut filling, mut software) =
+        (Vec::new(), GroupMembers::new(), GroupMembers::new());
+    let break_if_weak = |unit: GroupMembers| {
         let is_weak = events[unit[0]].braces.is_some_and(|it| it.is_weak);
         match is_weak && fits(&unit).is_err() {
             true => partition(unit, |at| at),
@@ -129,7 +130,7 @@ pub(super) struct Location {
 }
 
 /// The location of each kernel event, in the order of the plan.
-pub(super) fn locate(plan: &Plan, partitions: &[Partition]) -> Vec<Location> {
+pub(super) fn locate(plan: &Plan, partitions: &[GroupMembers]) -> Vec<Location> {
     let mut locations = BTreeMap::new();
     for (partition, members) in partitions.iter().enumerate() {
         for (position, at) in members.iter().enumerate() {

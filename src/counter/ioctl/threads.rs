@@ -17,7 +17,7 @@ use crate::counter::request::Target;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::sys::procfs::Stat;
-use crate::sys::{Errno, Scope};
+use crate::sys::{Errno, PerfTarget};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 /// How long unknown threads get to exit before the attempt is repeated.
@@ -40,7 +40,7 @@ pub(super) fn attach_to_all<T>(
     pid: i32,
     target: Target,
     event: Event,
-    attach: impl Fn(Scope) -> Result<T>,
+    attach: impl Fn(PerfTarget) -> Result<T>,
 ) -> Result<Attached<T>> {
     let explain = |error: io::Error| {
         let refusal = match Errno::from(error) {
@@ -59,7 +59,7 @@ pub(super) fn attach_to_all<T>(
     while started.elapsed() < GIVE_UP_AFTER {
         let known = tasks.list().map_err(explain)?;
         let is_gone = |error: &Error| error.kind() == ErrorKind::NoSuchProcess;
-        let attached: Result<Vec<T>> = (known.iter().map(|id| attach(Scope::Thread(*id))))
+        let attached: Result<Vec<T>> = (known.iter().map(|id| attach(PerfTarget::Thread(*id))))
             .filter(|attached| !attached.as_ref().is_err_and(is_gone))
             .collect();
         let attached = match attached {
@@ -67,7 +67,7 @@ pub(super) fn attach_to_all<T>(
             // member. The errno is ENODEV if the new thread took the context and has exited.
             Err(error)
                 if matches!(error.errno(), Some(libc::EINVAL | libc::ENODEV))
-                    && attach(Scope::ThisThread).is_ok() =>
+                    && attach(PerfTarget::ThisThread).is_ok() =>
             {
                 continue;
             }

@@ -7,7 +7,7 @@ use crate::cpu::Sysfs;
 use crate::error::Error;
 use crate::event::{Encoding, Event, Pmu};
 use crate::sys::procfs::{Fields, kernel_setting};
-use crate::sys::{self, Errno, Inherit, Scope};
+use crate::sys::{self, Errno, Inherit, PerfTarget};
 
 /// Explains a failed `perf_event_open`, after `fitted` events of the group had opened.
 /// One errno has many causes, so this tries simpler requests to tell them apart.
@@ -41,7 +41,7 @@ pub(super) fn of_open(
             Refusal::GroupFull { fitted, errno }
         }
         libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::EINVAL => {
-            let on_cpu = matches!(placement.scope, Scope::Cpu(_));
+            let on_cpu = matches!(placement.scope, PerfTarget::Cpu(_));
             let with_processes = Placement {
                 inherit: Inherit::ThreadsAndProcesses,
                 ..placement
@@ -102,7 +102,7 @@ pub(crate) fn out_of_descriptors(errno: Errno) -> Refusal {
 
 fn denial(event: Event, encoding: Encoding, placement: Placement) -> Denial {
     let allowed = match placement.scope {
-        Scope::Cpu(_) => 0,
+        PerfTarget::Cpu(_) => 0,
         _ if encoding.kernel => 1,
         _ => 2,
     };
@@ -112,7 +112,7 @@ fn denial(event: Event, encoding: Encoding, placement: Placement) -> Denial {
     };
     let works_on_this_thread = || Placement::THIS_THREAD.opens(dummy);
     match paranoid_level() {
-        _ if matches!(placement.scope, Scope::Thread(_)) && works_on_this_thread() => {
+        _ if matches!(placement.scope, PerfTarget::Thread(_)) && works_on_this_thread() => {
             Denial::NotOurs(placement.target)
         }
         Some(level) if level > allowed => Denial::Paranoid {

@@ -17,7 +17,7 @@
 
 use std::hint::black_box;
 
-use super::kernel_group::{HEADER_WORDS, KernelGroup, ReadFailure, Sample};
+use super::kernel_group::{GroupRead, HEADER_WORDS, KernelGroup, ReadFailure};
 use super::placement::Placement;
 use super::planned_event::{Cores, PlannedEvent};
 use super::topology::Topology;
@@ -140,7 +140,7 @@ impl HybridGroup {
     fn read_copies(&self, buffer: &mut [u64]) -> Result<bool, ReadFailure> {
         let (sums, scratch) = buffer[..self.words()].split_at_mut(self.inner.words());
         sums.fill(0);
-        let mut window = Window::default();
+        let mut window = CopyTimes::default();
         for (round, &copy) in self.order.iter().enumerate() {
             self.add_copy(copy, round, sums, scratch, &mut window)?;
         }
@@ -149,7 +149,7 @@ impl HybridGroup {
         let stayed = |[first, last]: &[Times; 2]| {
             (first.running == last.running) | (first.missed() == last.missed())
         };
-        Ok(window.0[..self.outer.len().min(Window::COPIES)]
+        Ok(window.0[..self.outer.len().min(CopyTimes::COPIES)]
             .iter()
             .map(stayed)
             .fold(true, |all, stayed| all & stayed))
@@ -163,7 +163,7 @@ impl HybridGroup {
         round: usize,
         sums: &mut [u64],
         scratch: &mut [u64],
-        window: &mut Window,
+        window: &mut CopyTimes,
     ) -> Result<(), ReadFailure> {
         let (is_inner, is_last) = role(copy, round, self.outer.len());
         let groups = black_box([&self.outer[copy % self.outer.len()], &self.inner]);
@@ -205,7 +205,7 @@ fn role(copy: usize, round: usize, outer_copies: usize) -> (u64, u64) {
 
 /// Adds one read to the sums in the formula at the top of this file. The values come out doubled.
 #[inline(always)]
-fn add_sample(sums: &mut [u64], sample: Sample<'_>, is_inner: u64, is_last: u64) {
+fn add_sample(sums: &mut [u64], sample: GroupRead<'_>, is_inner: u64, is_last: u64) {
     for (sum, value) in sums[HEADER_WORDS..].iter_mut().zip(sample.values) {
         *sum = sum.wrapping_add(value << is_inner);
     }
@@ -227,9 +227,9 @@ fn halve_values(sums: &mut [u64]) {
 
 /// Each copy's times at its first read and at its last.
 #[derive(Default)]
-struct Window([[Times; 2]; Window::COPIES + 1]);
+struct CopyTimes([[Times; 2]; CopyTimes::COPIES + 1]);
 
-impl Window {
+impl CopyTimes {
     /// No CPU has more than four types of core.
     const COPIES: usize = 7;
 
@@ -273,7 +273,7 @@ mod tests {
             let Read { value, times } = *answers[copy].next().unwrap();
             let (is_inner, is_last) = role(copy, round, outer.len());
             let values = &[value.cast_unsigned()];
-            add_sample(&mut sums, Sample { times, values }, is_inner, is_last);
+            add_sample(&mut sums, GroupRead { times, values }, is_inner, is_last);
         }
         halve_values(&mut sums);
         sums
@@ -292,7 +292,7 @@ mod tests {
                 },
             };
             let inner = read();
-            let mut outer: Vec<_> = (0..1 + case % Window::COPIES)
+            let mut outer: Vec<_> = (0..1 + case % CopyTimes::COPIES)
                 .map(|_| [read(), read()])
                 .collect();
             outer

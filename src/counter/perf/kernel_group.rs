@@ -143,7 +143,7 @@ impl KernelGroup {
 
     /// Reads into the start of `buffer`, and leaves one value for each member after the header.
     #[inline(always)]
-    pub fn read<'a>(&self, buffer: &'a mut [u64]) -> Result<Sample<'a>, ReadFailure> {
+    pub fn read<'a>(&self, buffer: &'a mut [u64]) -> Result<GroupRead<'a>, ReadFailure> {
         let buffer = &mut buffer[..self.words()];
         let bytes = match self.descriptors[0].read(buffer) {
             Ok(bytes) => bytes,
@@ -163,12 +163,12 @@ impl KernelGroup {
 
     /// What an earlier [`read`](Self::read) left in `buffer`.
     #[inline]
-    pub fn sample<'a>(&self, buffer: &'a [u64]) -> Sample<'a> {
+    pub fn sample<'a>(&self, buffer: &'a [u64]) -> GroupRead<'a> {
         let times = Times {
             enabled: buffer[1],
             running: buffer[2],
         };
-        Sample {
+        GroupRead {
             times,
             values: &buffer[HEADER_WORDS..][..self.members.len()],
         }
@@ -224,7 +224,7 @@ impl KernelGroup {
 
 /// The totals of a group at one instant.
 #[derive(Clone, Copy)]
-pub(crate) struct Sample<'a> {
+pub(crate) struct GroupRead<'a> {
     pub times: Times,
     pub values: &'a [u64],
 }

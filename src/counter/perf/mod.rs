@@ -11,7 +11,7 @@ mod topdown;
 mod topology;
 
 pub(super) use hybrid_group::{GroupTotals, HybridGroup};
-pub(super) use kernel_group::{BUFFER_WORDS, HEADER_WORDS, KernelGroup, ReadFailure, Sample};
+pub(super) use kernel_group::{BUFFER_WORDS, GroupRead, HEADER_WORDS, KernelGroup, ReadFailure};
 pub(super) use placement::{DUMMY, Placement};
 pub(super) use planned_event::{Cores, PlannedEvent};
 pub(super) use stall::StallDetector;

@@ -4,7 +4,7 @@ use crate::counter::refusal::Refusal;
 use crate::counter::request::{Options, Target};
 use crate::error::Result;
 use crate::event::{Encoding, Event, Pmu};
-use crate::sys::{Attributes, Errno, EventFd, Inherit, Scope};
+use crate::sys::{Attributes, Errno, EventFd, Inherit, PerfTarget};
 
 /// A software event that counts nothing, and opens wherever perf events work at all.
 pub(crate) const DUMMY: Encoding = Encoding {
@@ -19,7 +19,7 @@ pub(crate) const DUMMY: Encoding = Encoding {
 pub(crate) struct Placement {
     /// What the user asked for, of which `scope` may be one thread.
     pub target: Target,
-    pub scope: Scope,
+    pub scope: PerfTarget,
     pub inherit: Inherit,
     pub pinned: bool,
     pub exclusive: bool,
@@ -30,7 +30,7 @@ pub(crate) struct Placement {
 impl Placement {
     pub const THIS_THREAD: Self = Self {
         target: Target::ThisThread,
-        scope: Scope::ThisThread,
+        scope: PerfTarget::ThisThread,
         inherit: Inherit::Nothing,
         pinned: false,
         exclusive: false,
@@ -108,14 +108,14 @@ impl Placement {
                 .ok_or_else(|| Refusal::NoSuchProcess(target).of(event))
         };
         let (scope, whole_process) = match target {
-            Target::ThisThread => (Scope::ThisThread, None),
-            Target::ThisProcess => (Scope::ThisThread, Some(task(std::process::id())?)),
-            Target::Thread(id) => (Scope::Thread(task(id)?), None),
-            Target::Process(id) => (Scope::Thread(task(id)?), Some(task(id)?)),
+            Target::ThisThread => (PerfTarget::ThisThread, None),
+            Target::ThisProcess => (PerfTarget::ThisThread, Some(task(std::process::id())?)),
+            Target::Thread(id) => (PerfTarget::Thread(task(id)?), None),
+            Target::Process(id) => (PerfTarget::Thread(task(id)?), Some(task(id)?)),
             Target::Cpu(number) => {
                 let number = i32::try_from(number)
                     .map_err(|_| Refusal::NoSuchCpu(target, None).of(event))?;
-                (Scope::Cpu(number), None)
+                (PerfTarget::Cpu(number), None)
             }
         };
         let inherit = match (options.inherit, whole_process) {

@@ -44,8 +44,8 @@ pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()>
             continue;
         }
         match check_on_one_pmu(&hardware, Some(core))? {
-            Trial::Passed => home = Some(core),
-            Trial::NotRun => elsewhere.push((core, hardware)),
+            ProbeOutcome::Passed => home = Some(core),
+            ProbeOutcome::NotRun => elsewhere.push((core, hardware)),
         }
     }
     // If the thread may not run on a type of core, that type is not tried. Should the group not fit
@@ -62,7 +62,7 @@ pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()>
     outcome
 }
 
-pub(crate) enum Trial {
+pub(crate) enum ProbeOutcome {
     Passed,
     /// There was nothing to try, or the thread was on another type of core.
     NotRun,
@@ -72,12 +72,12 @@ pub(crate) enum Trial {
 pub(crate) fn check_on_one_pmu(
     hardware: &[PlannedEvent],
     core: Option<&CoreType>,
-) -> Result<Trial> {
+) -> Result<ProbeOutcome> {
     if hardware.is_empty() {
-        return Ok(Trial::NotRun);
+        return Ok(ProbeOutcome::NotRun);
     }
     let Some(counts) = count_spin(hardware)? else {
-        return Ok(Trial::NotRun);
+        return Ok(ProbeOutcome::NotRun);
     };
     let stuck = |event, control, counted| {
         Err(Refusal::NotCounting {
@@ -98,7 +98,7 @@ pub(crate) fn check_on_one_pmu(
     {
         return stuck(hardware[0].event, control, 0);
     }
-    Ok(Trial::Passed)
+    Ok(ProbeOutcome::Passed)
 }
 
 /// The least that a working counter shows for the loop.

@@ -167,7 +167,7 @@ fn run_loops<V>(
     planned: PlannedEvent,
     config: u64,
     core: Option<&CoreType>,
-    mut judge: impl FnMut(Observation, Budget) -> Option<V>,
+    mut judge: impl FnMut(LoopCounts, Budget) -> Option<V>,
 ) -> Result<Option<V>> {
     let instructions = PlannedEvent {
         subtracted: None,
@@ -206,7 +206,7 @@ fn run_loops<V>(
 }
 
 #[derive(Clone, Copy)]
-struct Observation {
+struct LoopCounts {
     /// Instructions counted beyond the loop's own.
     excess: u64,
     candidate: u64,
@@ -214,20 +214,20 @@ struct Observation {
 
 /// `None` if the group missed part of the loop. Never inlined, so that its own length is constant.
 #[inline(never)]
-fn run_loop(group: &KernelGroup, iterations: u64) -> Result<Option<Observation>, ReadFailure> {
+fn run_loop(group: &KernelGroup, iterations: u64) -> Result<Option<LoopCounts>, ReadFailure> {
     let (mut start, mut end) = ([0; HEADER_WORDS + 2], [0; HEADER_WORDS + 2]);
     let start = group.read(&mut start)?;
     sys::spin(iterations);
     let end = group.read(&mut end)?;
     let [instructions, candidate] = [0, 1].map(|at| end.values[at].wrapping_sub(start.values[at]));
     let excess = instructions.wrapping_sub(iterations * sys::SPIN_INSTRUCTIONS);
-    Ok((start.times.missed() == end.times.missed()).then_some(Observation { excess, candidate }))
+    Ok((start.times.missed() == end.times.missed()).then_some(LoopCounts { excess, candidate }))
 }
 
 /// The latest run of loops that all had the same excess after subtracting the candidate.
 #[derive(Default)]
 struct Evidence {
-    first: Option<Observation>,
+    first: Option<LoopCounts>,
     interrupted: u32,
     /// Whether the excess varied before subtracting. If it did not, the run proves nothing.
     varied: bool,
@@ -235,7 +235,7 @@ struct Evidence {
 }
 
 impl Evidence {
-    fn add(&mut self, seen: Observation) -> Option<Verdict> {
+    fn add(&mut self, seen: LoopCounts) -> Option<Verdict> {
         let first = *self.first.get_or_insert(seen);
         if seen.excess.wrapping_sub(seen.candidate) != first.excess.wrapping_sub(first.candidate) {
             // One stray page fault or system-management interrupt is forgiven.
@@ -265,7 +265,7 @@ mod tests {
         let mut evidence = Evidence::default();
         (0..200).find_map(|round| {
             let interrupts = u64::from(round % 3 == 1);
-            evidence.add(Observation {
+            evidence.add(LoopCounts {
                 excess: 40 + interrupts,
                 candidate: candidate(round, interrupts),
             })
@@ -296,7 +296,7 @@ mod tests {
         let mut evidence = Evidence::default();
         assert!((0..200).all(|_| {
             evidence
-                .add(Observation {
+                .add(LoopCounts {
                     excess: 40,
                     candidate: 12,
                 })

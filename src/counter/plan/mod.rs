@@ -16,7 +16,7 @@ use super::request::{Options, RequestedEvent};
 use crate::cpu::{Cpu, SPEC_LOCK_MAP_EVENT};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Encoding, Event, Pmu, Quantity, Recipe};
-use crate::sys::{Errno, ProcessMark, Scope};
+use crate::sys::{Errno, PerfTarget, ProcessMark};
 
 /// Where an event's count comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -191,7 +191,7 @@ fn try_alone(planned: PlannedEvent, topology: &Topology, placement: Placement) -
     // Another task is not tried here. Being refused access to it must be an error, and must not
     // make the event look absent.
     let placement = match placement.scope {
-        Scope::Cpu(_) => placement,
+        PerfTarget::Cpu(_) => placement,
         _ => Placement::THIS_THREAD,
     };
     HybridGroup::open(&[planned], planned.cores, topology, placement)?;

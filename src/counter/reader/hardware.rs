@@ -13,7 +13,7 @@ use crate::cpu::CoreType;
 use crate::error::Result;
 use crate::sys::{Epoch, Fence, Gap, MapFailure, Member, Registers, Snapshot};
 
-pub(super) struct Hardware {
+pub(super) struct HardwareGroup {
     registers: Result<Registers, Fallback>,
     group: HybridGroup,
     /// This is not on the stack, where the number of instructions that clear it would depend on its
@@ -29,7 +29,7 @@ pub(super) struct Hardware {
     home: Option<CoreType>,
 }
 
-impl Hardware {
+impl HardwareGroup {
     pub fn open(
         members: &[PlannedEvent],
         topology: &Topology,

@@ -4,12 +4,12 @@ use std::cell::Cell;
 
 use super::column::Column;
 use super::fence;
-use super::hardware::Hardware;
-use crate::counter::count::calibration::Calibration;
+use super::hardware::HardwareGroup;
+use crate::counter::count::calibration::LeastCounts;
 use crate::counter::count::{Count, ReadPath};
 use crate::counter::instrumented::Engine;
 use crate::counter::perf::{
-    BUFFER_WORDS, Confinement, KernelGroup, Placement, Sample, StallDetector,
+    BUFFER_WORDS, Confinement, GroupRead, KernelGroup, Placement, StallDetector,
 };
 use crate::counter::plan::{CountSource, Notes, Plan};
 use crate::counter::refusal::{Conflict, Refusal};
@@ -31,7 +31,7 @@ pub(super) struct ReaderCore {
     pub notes: Notes,
     pub fence: Option<Fence>,
     pub engine: Option<Engine>,
-    hardware: Option<Hardware>,
+    hardware: Option<HardwareGroup>,
     software: Option<KernelGroup>,
     stall_detector: StallDetector,
     has_clock: bool,
@@ -60,14 +60,16 @@ impl ReaderCore {
             .ok_or_else(|| Refusal::NoSuchFence(options.fence).of(plan.events[0]))?;
         let hardware = match hardware_events {
             [] => None,
-            members => Some(Hardware::open(members, &plan.topology, fence, epoch)?),
+            members => Some(HardwareGroup::open(members, &plan.topology, fence, epoch)?),
         };
         let software = match software_events {
             [] => None,
             members => Some(KernelGroup::open(members, Placement::THIS_THREAD)?.enabled()?),
         };
 
-        let hardware_path = hardware.as_ref().map_or(ReadPath::Absent, Hardware::path);
+        let hardware_path = hardware
+            .as_ref()
+            .map_or(ReadPath::Absent, HardwareGroup::path);
         let column_of = |source: &CountSource| Column::of(*source, &plan, hardware_path);
         let columns: Vec<Column> = plan.sources.iter().map(column_of).collect();
         for (column, event) in columns.iter().zip(&plan.events) {
@@ -95,7 +97,7 @@ impl ReaderCore {
     /// The least of each event's counts over several calls of `measure_nothing`.
     pub fn calibrate(&self, mut measure_nothing: impl FnMut(&mut [Count])) -> Result<Vec<Count>> {
         let _confined = self.go_where_it_counts();
-        let mut calibration = Calibration::new(self.columns.len());
+        let mut calibration = LeastCounts::new(self.columns.len());
         for round in 1..=CALIBRATION_ATTEMPTS {
             let is_repeated = calibration.run_round(&mut measure_nothing);
             // An engine has no noise, so two rounds that agree are enough.
@@ -121,14 +123,14 @@ impl ReaderCore {
     pub fn go_where_it_counts(&self) -> Option<Confinement> {
         self.hardware
             .as_ref()
-            .and_then(Hardware::go_where_it_counts)
+            .and_then(HardwareGroup::go_where_it_counts)
     }
 
     /// Appends the software values and the clock.
     fn read_others<Tag>(&self, snapshot: &mut Snapshot<Tag>) {
         if let Some(group) = &self.software {
             match group.read(&mut [0; BUFFER_WORDS]) {
-                Ok(Sample { times, values }) => {
+                Ok(GroupRead { times, values }) => {
                     values.iter().for_each(|value| snapshot.push(*value));
                     if self
                         .stall_detector

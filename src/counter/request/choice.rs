@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 
 /// What a builder's list of events means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Choice {
+pub(crate) enum ListMeaning {
     /// Every event.
     All,
     /// One of this many events at the front, and all the rest.

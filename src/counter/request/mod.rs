@@ -4,7 +4,7 @@ pub(crate) mod choice;
 pub(crate) mod environment;
 mod options;
 
-pub(super) use choice::Choice;
+pub(super) use choice::ListMeaning;
 pub(crate) use options::Reach;
 pub use options::Target;
 pub(super) use options::{HandleKind, Options, RequestedEvent};

@@ -1,14 +1,14 @@
 //! What a PMU's folder in sysfs says about its events: their aliases, terms and scales.
 
 use super::error::{NameError, Quoted};
-use crate::cpu::{Device, Reach, Sysfs, in_any_case};
+use crate::cpu::{Device, PmuCores, Sysfs, in_any_case};
 use crate::event::encoding::{Pmu, TYPE_SOFTWARE};
 use crate::event::source::Scale;
 use crate::text::matches_loosely;
 
 /// Where a term's value goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Format {
+pub(super) struct TermFormat {
     /// 0 for `config`, 1 for `config1`, and so on.
     pub word: usize,
     pub mask: u64,
@@ -37,16 +37,16 @@ impl Sysfs<'_> {
 impl Device {
     pub(super) fn kind(&self) -> Pmu {
         match self.reach {
-            Reach::EveryCore => Pmu::AnyCore,
-            Reach::SomeCores => Pmu::Core,
-            Reach::NoCore if self.pmu_type == TYPE_SOFTWARE => Pmu::Software,
-            Reach::NoCore => Pmu::Other,
+            PmuCores::EveryCore => Pmu::AnyCore,
+            PmuCores::SomeCores => Pmu::Core,
+            PmuCores::NoCore if self.pmu_type == TYPE_SOFTWARE => Pmu::Software,
+            PmuCores::NoCore => Pmu::Other,
         }
     }
 
     pub(super) fn is_only_core(&self) -> bool {
         let cores = || self.sysfs().devices().into_iter().filter(Device::is_core);
-        self.reach == Reach::EveryCore || (self.is_core() && cores().count() == 1)
+        self.reach == PmuCores::EveryCore || (self.is_core() && cores().count() == 1)
     }
 
     /// The name without the number or address that tells units of one kind apart: `imc` for `imc_0`.
@@ -88,11 +88,11 @@ impl Device {
     }
 
     /// The format of one of [`terms`](Self::terms).
-    pub(super) fn format(&self, term: &str) -> Result<Format, NameError> {
+    pub(super) fn format(&self, term: &str) -> Result<TermFormat, NameError> {
         let file = format!("format/{term}");
         let format = match self.read(&file) {
-            Some(text) => Format::parse(&text),
-            None => Format::parse(&format!("{term}:0-63")),
+            Some(text) => TermFormat::parse(&text),
+            None => TermFormat::parse(&format!("{term}:0-63")),
         };
         format.ok_or_else(|| self.unreadable(&file))
     }
@@ -116,7 +116,7 @@ impl Device {
     }
 }
 
-impl Format {
+impl TermFormat {
     /// Reads `config:0-7,32-35`.
     pub fn parse(text: &str) -> Option<Self> {
         let (word, ranges) = text.split_once(':')?;

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::TempDir;
 
-use super::device::Format;
+use super::device::TermFormat;
 use super::list::Listed;
 use crate::cpu::Sysfs;
 use crate::event::levels::Levels;
@@ -26,9 +26,9 @@ const FILES: &[(&str, &str)] = &[
     ("software/type", "1"), ("../type", "99"),
 ];
 
-struct Machine(TempDir);
+struct FakeSysfs(TempDir);
 
-impl Machine {
+impl FakeSysfs {
     fn new() -> Self {
         let root = TempDir::new().unwrap();
         for (file, text) in FILES {
@@ -58,7 +58,7 @@ impl Machine {
 
 #[test]
 fn terms_and_aliases_make_the_code_and_a_canonical_name() {
-    let machine = Machine::new();
+    let machine = FakeSysfs::new();
     #[rustfmt::skip]
     let cases = [
         ("CPU_core/ Event=655, far /", "cpu_core/event=0x28f,far=1/u", &[(4, [0x2_0000_008f, 0, 16])][..]),
@@ -103,7 +103,7 @@ fn terms_and_aliases_make_the_code_and_a_canonical_name() {
 
 #[test]
 fn groups_are_numbered_and_add_their_modifiers() {
-    let listed = Machine::new()
+    let listed = FakeSysfs::new()
         .list("cs,{cycles:u,cpu_core/event=1,far/}:kD, {faults}")
         .unwrap();
     let shown: Vec<_> = listed
@@ -121,7 +121,7 @@ fn groups_are_numbered_and_add_their_modifiers() {
 
 #[test]
 fn each_mistake_is_named() {
-    let machine = Machine::new();
+    let machine = FakeSysfs::new();
     for (name, words) in [
         ("cpu_core/event=0x1000/", "largest is 0xfff"),
         ("cpu_core/evnt=1/", "nearest name is `event`"),
@@ -174,7 +174,7 @@ fn runner() -> TestRunner {
 
 #[test]
 fn any_list_round_trips_or_gives_a_printable_error() {
-    let machine = Machine::new();
+    let machine = FakeSysfs::new();
     let pick = |pieces: &'static [&'static str]| prop::sample::select(pieces);
     let term = pick(&[
         "event=7",
@@ -219,7 +219,7 @@ fn a_value_fills_any_mask_from_its_lowest_bit() {
     let outcome = runner().run(&(1..u64::MAX, any::<u64>()), |(mask, value)| {
         let positions: Vec<u32> = (0..64).filter(|bit| mask >> bit & 1 == 1).collect();
         let ranges: Vec<String> = positions.iter().map(u32::to_string).collect();
-        let format = Format::parse(&format!("config:{}", ranges.join(","))).unwrap();
+        let format = TermFormat::parse(&format!("config:{}", ranges.join(","))).unwrap();
         let value = value & format.largest_value();
         let bits = format.spread(value).unwrap();
         let gathered = positions

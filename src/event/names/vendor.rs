@@ -5,7 +5,7 @@ use super::words;
 use crate::cpu::Device;
 use crate::event::encoding::{Encoding, Pmu};
 use crate::event::source::{Named, Source};
-use crate::sys::libpfm::{self, Code, Failure, Library, Unavailable};
+use crate::sys::libpfm::{self, EncodeFailure, Library, Unavailable, VendorCode};
 
 /// libpfm4's own ways to choose privilege levels. They are refused, because only modifiers do that here.
 const LEVEL_ATTRIBUTES: [&str; 5] = ["u", "k", "h", "mg", "mh"];
@@ -27,8 +27,10 @@ pub(crate) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, 
     let encodings = encodings(codes.iter().flatten().copied(), devices);
     if encodings.is_empty() {
         return match codes.swap_remove(0) {
-            Err(Failure::NotSupported) => Err(NameError::VendorUnsupported(Quoted::new(name))),
-            Err(Failure::Refused(reason)) => Err(NameError::VendorRefused {
+            Err(EncodeFailure::NotSupported) => {
+                Err(NameError::VendorUnsupported(Quoted::new(name)))
+            }
+            Err(EncodeFailure::Refused(reason)) => Err(NameError::VendorRefused {
                 name: Quoted::new(name),
                 reason,
                 nearest: words::nearest(name, names(library)),
@@ -67,9 +69,12 @@ pub(super) fn on_device(name: &str, device: &Device) -> Option<(String, Encoding
 }
 
 /// The first code, and the first for each other type of core.
-pub(crate) fn encodings(codes: impl Iterator<Item = Code>, devices: &[Device]) -> Vec<Encoding> {
+pub(crate) fn encodings(
+    codes: impl Iterator<Item = VendorCode>,
+    devices: &[Device],
+) -> Vec<Encoding> {
     let mut encodings: Vec<Encoding> = Vec::new();
-    for Code {
+    for VendorCode {
         pmu_type,
         config: [config, config1, config2],
         on_core,

@@ -19,19 +19,19 @@ pub(crate) struct FrameTable {
     /// The addresses and the bytes of `.eh_frame_hdr` and `.eh_frame`.
     tables: Option<[(u64, MmapMut); 2]>,
     has_inlined: bool,
-    frames: HashMap<u64, Frame>,
+    frames: HashMap<u64, UnwoundFrame>,
 }
 
 /// A frame, while one instruction of its function runs.
-pub(crate) struct Frame {
+pub(crate) struct UnwoundFrame {
     /// The innermost function that was inlined there comes first, and the symbol last.
     pub functions: Vec<String>,
-    pub layout: Option<Layout>,
+    pub layout: Option<FrameLayout>,
 }
 
 /// A frame's top is the caller's stack pointer. The return address lies just below that.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(crate) struct FrameLayout {
     /// Whether the top is found from `rbp`, and not from `rsp`.
     pub has_frame_pointer: bool,
     pub distance_to_top: i64,
@@ -64,12 +64,12 @@ impl FrameTable {
         Some(self.file.range_at(address).name.into())
     }
 
-    pub fn frame_at(&mut self, offset: u64) -> Option<&Frame> {
+    pub fn frame_at(&mut self, offset: u64) -> Option<&UnwoundFrame> {
         if !self.frames.contains_key(&offset) {
             let address = self.file.segments.address_of(offset)?;
             let place = self.has_inlined.then(|| self.file.place_of(address));
             let inlined = place.flatten().unwrap_or_default().inlined;
-            let frame = Frame {
+            let frame = UnwoundFrame {
                 functions: inlined
                     .into_iter()
                     .rev()
@@ -82,7 +82,7 @@ impl FrameTable {
         self.frames.get(&offset)
     }
 
-    fn layout_at(&self, address: u64) -> Option<Layout> {
+    fn layout_at(&self, address: u64) -> Option<FrameLayout> {
         let [index, rules] = self.tables.as_ref()?;
         let bases = BaseAddresses::default()
             .set_eh_frame_hdr(index.0)
@@ -107,7 +107,7 @@ impl FrameTable {
         else {
             return None;
         };
-        Some(Layout {
+        Some(FrameLayout {
             has_frame_pointer: register == X86_64::RBP,
             distance_to_top: offset,
             saved_frame_pointer: match row.register(X86_64::RBP) {

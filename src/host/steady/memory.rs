@@ -19,13 +19,13 @@ const ON_FAULT: &[&str] = &["lf", "??"];
 const LARGEST_PAGE: usize = 64 * 1024;
 
 /// Locks belong to the process, so the guards of all threads share this.
-static SHARED: Mutex<Shared> = Mutex::new(Shared {
+static SHARED: Mutex<SharedLocks> = Mutex::new(SharedLocks {
     guards: 0,
     ranges: Vec::new(),
     program_locks_on_fault: false,
 });
 
-struct Shared {
+struct SharedLocks {
     guards: usize,
     ranges: Vec<Range<usize>>,
     program_locks_on_fault: bool,

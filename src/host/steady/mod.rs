@@ -147,7 +147,7 @@ impl Steady {
             priority
         });
         Steadied {
-            _entry: record::Entry::new(&outcomes),
+            _entry: record::GuardEntry::new(&outcomes),
             _priority: priority.flatten(),
             _memory: memory.flatten(),
             pin,
@@ -175,7 +175,7 @@ pub(crate) fn split<T>(
 /// ```
 #[must_use = "the measures end when this is dropped"]
 pub struct Steadied {
-    _entry: record::Entry,
+    _entry: record::GuardEntry,
     _priority: Option<Priority>,
     _memory: Option<MemoryLock>,
     pin: Option<Pin>,

@@ -5,13 +5,13 @@ use std::{array, env};
 
 use super::outcome::{Measure, Outcome};
 
-/// Tells a command what `pmcount run` did for it, with a character for each [`Subject`]. Its length
+/// Tells a command what `pmcount run` did for it, with a character for each [`AnyMeasure`]. Its length
 /// never varies, because the size of the environment moves the stack.
 pub(crate) const VARIABLE: &str = "PMCOUNT_STEADYING";
 
 /// A measure for a thread or for a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Subject {
+pub(crate) enum AnyMeasure {
     Aslr,
     Purge,
     Random,
@@ -20,26 +20,26 @@ pub(crate) enum Subject {
 }
 
 /// The measures in the order of [`VARIABLE`], with their names in results. Add only at the end.
-const SUBJECTS: [(Subject, &str); 7] = [
-    (Subject::Aslr, "aslr-off"),
-    (Subject::Purge, "purge-off"),
-    (Subject::Random, "fixed-random"),
-    (Subject::Portable, "portable"),
-    (Subject::Thread(Measure::Pin), "pin"),
-    (Subject::Thread(Measure::LockMemory), "lock-memory"),
-    (Subject::Thread(Measure::Realtime), "realtime"),
+const SUBJECTS: [(AnyMeasure, &str); 7] = [
+    (AnyMeasure::Aslr, "aslr-off"),
+    (AnyMeasure::Purge, "purge-off"),
+    (AnyMeasure::Random, "fixed-random"),
+    (AnyMeasure::Portable, "portable"),
+    (AnyMeasure::Thread(Measure::Pin), "pin"),
+    (AnyMeasure::Thread(Measure::LockMemory), "lock-memory"),
+    (AnyMeasure::Thread(Measure::Realtime), "realtime"),
 ];
 
 /// A measure that was taken twice has the greater of its states.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum State {
+enum MeasureState {
     #[default]
     NotAsked,
     Refused,
     Applied,
 }
 
-impl State {
+impl MeasureState {
     fn letter(self) -> u8 {
         match self {
             Self::NotAsked => b'-',
@@ -51,14 +51,14 @@ impl State {
 
 /// What became of each measure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Record([State; SUBJECTS.len()]);
+pub(crate) struct Measures([MeasureState; SUBJECTS.len()]);
 
 thread_local! {
     /// A record for each of the thread's living guards.
-    static GUARDS: RefCell<Vec<Record>> = const { RefCell::new(Vec::new()) };
+    static GUARDS: RefCell<Vec<Measures>> = const { RefCell::new(Vec::new()) };
 }
 
-impl Record {
+impl Measures {
     /// The measures of the calling thread's guards, and of any `pmcount run` around the process.
     pub fn in_force() -> Self {
         let inherited = Self::inherited();
@@ -69,7 +69,7 @@ impl Record {
     pub(crate) fn inherited() -> Self {
         let letters = env::var_os(VARIABLE).unwrap_or_default();
         Self(array::from_fn(|at| {
-            [State::Refused, State::Applied]
+            [MeasureState::Refused, MeasureState::Applied]
                 .into_iter()
                 .find(|state| letters.as_encoded_bytes().get(at) == Some(&state.letter()))
                 .unwrap_or_default()
@@ -81,12 +81,12 @@ impl Record {
         self.0.iter().map(|it| char::from(it.letter())).collect()
     }
 
-    pub(crate) fn with(self, subject: Subject, is_applied: bool) -> Self {
+    pub(crate) fn with(self, subject: AnyMeasure, is_applied: bool) -> Self {
         self.merged(&Self(SUBJECTS.map(|(it, _)| {
             match (it == subject, is_applied) {
-                (false, _) => State::NotAsked,
-                (true, false) => State::Refused,
-                (true, true) => State::Applied,
+                (false, _) => MeasureState::NotAsked,
+                (true, false) => MeasureState::Refused,
+                (true, true) => MeasureState::Applied,
             }
         })))
     }
@@ -97,26 +97,27 @@ impl Record {
 
     /// Whether counts are meant to be the same on every CPU.
     pub fn is_portable(self) -> bool {
-        self.applied().any(|name| name == Subject::Portable.name())
+        self.applied()
+            .any(|name| name == AnyMeasure::Portable.name())
     }
 
     /// The names of the measures that were applied.
     pub fn applied(self) -> impl Iterator<Item = &'static str> {
-        self.names(State::Applied)
+        self.names(MeasureState::Applied)
     }
 
     /// The names of the measures that were refused.
     pub fn refused(self) -> impl Iterator<Item = &'static str> {
-        self.names(State::Refused)
+        self.names(MeasureState::Refused)
     }
 
-    fn names(self, wanted: State) -> impl Iterator<Item = &'static str> {
+    fn names(self, wanted: MeasureState) -> impl Iterator<Item = &'static str> {
         let named = SUBJECTS.into_iter().zip(self.0);
         named.filter_map(move |((_, name), state)| (state == wanted).then_some(name))
     }
 }
 
-impl Subject {
+impl AnyMeasure {
     /// The measure's name in saved results.
     pub fn name(self) -> &'static str {
         let found = SUBJECTS.iter().find(|(subject, _)| *subject == self);
@@ -124,20 +125,20 @@ impl Subject {
     }
 }
 
-/// Keeps a guard's outcomes in [`Record::in_force`] while it lives.
-pub(super) struct Entry(Record);
+/// Keeps a guard's outcomes in [`Measures::in_force`] while it lives.
+pub(super) struct GuardEntry(Measures);
 
-impl Entry {
+impl GuardEntry {
     pub fn new(outcomes: &[Outcome]) -> Self {
-        let record = outcomes.iter().fold(Record::default(), |record, it| {
-            record.with(Subject::Thread(it.measure), it.is_applied())
+        let record = outcomes.iter().fold(Measures::default(), |record, it| {
+            record.with(AnyMeasure::Thread(it.measure), it.is_applied())
         });
         _ = GUARDS.try_with(|guards| guards.borrow_mut().push(record));
         Self(record)
     }
 }
 
-impl Drop for Entry {
+impl Drop for GuardEntry {
     fn drop(&mut self) {
         _ = GUARDS.try_with(|guards| {
             let mut guards = guards.borrow_mut();

@@ -38,7 +38,7 @@ impl ChunkHead {
 
     pub fn decode(bytes: &[u8; CHUNK_HEAD_BYTES]) -> Result<Self, Flaw> {
         use ChunkKind::{Finish, Header, Labels, Parent, Records, ThreadEnd, ThreadStart};
-        let mut fields = Fields(bytes);
+        let mut fields = Unpacker(bytes);
         let [kind, thread, length] = [fields.u32()?, fields.u32()?, fields.u32()?];
         if fields.u32()? != guard([kind, thread, length]) {
             return Err(Flaw::Checksum);
@@ -122,9 +122,9 @@ pub fn put_text(bytes: &mut Vec<u8>, text: &str) {
 }
 
 /// The part of a payload that is yet to be read.
-pub struct Fields<'a>(pub &'a [u8]);
+pub struct Unpacker<'a>(pub &'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> Unpacker<'a> {
     fn take<const N: usize>(&mut self) -> Result<[u8; N], Flaw> {
         let (field, rest) = self.0.split_first_chunk().ok_or(Flaw::Field)?;
         self.0 = rest;

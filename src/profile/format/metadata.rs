@@ -1,6 +1,6 @@
 //! The payloads that describe the run and each thread.
 
-use super::chunk::{Fields, Flaw, put_text};
+use super::chunk::{Flaw, Unpacker, put_text};
 use super::records::{Edge, PauseCause};
 use crate::event::Unit;
 use crate::sys::MAX_VALUES;
@@ -79,7 +79,7 @@ impl Header {
         bytes
     }
 
-    pub fn decode(mut fields: Fields<'_>) -> Result<Self, Flaw> {
+    pub fn decode(mut fields: Unpacker<'_>) -> Result<Self, Flaw> {
         let (pid, key, cpu) = (fields.u32()?, fields.u32()?, fields.text()?.to_owned());
         let events = fields.list(|fields| {
             let (name, path, flags) = (fields.text()?.into(), fields.text()?.into(), fields.u32()?);
@@ -128,7 +128,7 @@ impl ThreadEntry {
         bytes
     }
 
-    pub fn decode(mut fields: Fields<'_>, events: usize) -> Result<Self, Flaw> {
+    pub fn decode(mut fields: Unpacker<'_>, events: usize) -> Result<Self, Flaw> {
         let (id, name, failure) = (fields.u32()?, fields.text()?.into(), fields.text()?.into());
         let mut calibration = vec![Calibration::default(); events];
         for cost in calibration.iter_mut().flat_map(Calibration::costs_mut) {

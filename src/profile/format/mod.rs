@@ -5,7 +5,9 @@ mod intervals;
 mod metadata;
 mod records;
 
-pub(super) use chunk::{CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, Fields, Flaw, checksum, put_text};
+pub(super) use chunk::{
+    CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, Flaw, Unpacker, checksum, put_text,
+};
 pub(super) use intervals::{Boundary, Intervals};
 pub(super) use metadata::{Calibration, EventEntry, Header, ThreadEntry};
 pub(super) use records::{Edge, PauseCause, RawRecord, Role, SPAN_ID_PERIOD, tag};

@@ -10,8 +10,8 @@ use super::timeline::{
 use crate::error::{Error, Result};
 use crate::profile::error::{Damage, ProfileError};
 use crate::profile::format::{
-    self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Fields, Flaw, Header,
-    Intervals, RawRecord, Role, SPAN_ID_PERIOD, ThreadEntry, tag,
+    self, CHUNK_HEAD_BYTES, Calibration, ChunkHead, ChunkKind, Edge, Flaw, Header, Intervals,
+    RawRecord, Role, SPAN_ID_PERIOD, ThreadEntry, Unpacker, tag,
 };
 
 /// A run of zeros must be this long to be taken for a power cut. It is longer than any that a record
@@ -25,13 +25,13 @@ pub(super) struct Decoder<R> {
     /// How many parents have been defined.
     parents: u32,
     /// The threads that have started and not ended, apart from the current one.
-    streams: HashMap<usize, Stream>,
+    streams: HashMap<usize, ThreadStream>,
     /// The thread whose records are in the payload.
-    current: Option<(usize, Stream)>,
+    current: Option<(usize, ThreadStream)>,
     next_word: usize,
 }
 
-struct Stream {
+struct ThreadStream {
     intervals: Intervals,
     /// The costs to take off, which are zero for events that are not corrected.
     calibration: Vec<Calibration>,
@@ -141,7 +141,7 @@ impl<R: Read> Decoder<R> {
             return Err(chunks.damaged(Damage::Foreign));
         }
         chunks.fill(size_of::<u32>())?;
-        let version = match Fields(&chunks.payload).u32() {
+        let version = match Unpacker(&chunks.payload).u32() {
             Ok(version @ format::FIRST_VERSION..=format::VERSION) => version,
             Ok(0) => return Err(chunks.damaged(Damage::Foreign)),
             Ok(version) => return Err(chunks.damaged(Damage::Newer(version))),
@@ -150,7 +150,7 @@ impl<R: Read> Decoder<R> {
         let header = match chunks.next()?.filter(|_| !chunks.is_cut_short) {
             None => return Err(chunks.damaged(Damage::NoHeader)),
             Some(head) if head.kind != ChunkKind::Header => Err(Flaw::Kind),
-            Some(_) => Header::decode(Fields(&chunks.payload)),
+            Some(_) => Header::decode(Unpacker(&chunks.payload)),
         };
         let header = header.map_err(|flaw| chunks.flawed(flaw))?;
         let events = header.events.iter().cloned();
@@ -266,7 +266,7 @@ impl<R: Read> Decoder<R> {
     /// Handles any chunk except the last one, and returns a step if the chunk produces one.
     fn accept(&mut self, head: ChunkHead, catalogue: &mut Catalogue) -> Result<Option<Step>, Flaw> {
         let thread = head.thread as usize;
-        let mut fields = Fields(&self.chunks.payload);
+        let mut fields = Unpacker(&self.chunks.payload);
         match head.kind {
             ChunkKind::Records => {
                 self.current = Some(self.streams.remove_entry(&thread).ok_or(Flaw::Thread)?);
@@ -331,7 +331,7 @@ impl<R: Read> Decoder<R> {
                 }
                 self.streams.insert(
                     thread,
-                    Stream {
+                    ThreadStream {
                         intervals,
                         calibration,
                         words_read: 0,

@@ -42,7 +42,7 @@ pub struct Profile {
     pub(crate) catalogue: Catalogue,
     pub(crate) threads: Vec<SpanStack>,
     pub(crate) parents: Parents,
-    pub(crate) selection: Selection,
+    pub(crate) selection: LabelSelection,
     pub(super) gives_hits: bool,
     /// The number of hits in the last `HitCount` record.
     hits: u64,
@@ -50,10 +50,10 @@ pub struct Profile {
     ended: SpanAmounts,
     /// Threads that have no more steps, and may have spans open.
     ending: Vec<usize>,
-    stage: Stage,
+    stage: ReadingStage,
 }
 
-enum Stage {
+enum ReadingStage {
     Reading,
     Ended,
     Failed(Error),
@@ -125,12 +125,12 @@ impl Profile {
             catalogue,
             threads: Vec::new(),
             parents: Parents::default(),
-            selection: Selection::default(),
+            selection: LabelSelection::default(),
             gives_hits: false,
             hits: 0,
             ended: SpanAmounts::default(),
             ending: Vec::new(),
-            stage: Stage::Reading,
+            stage: ReadingStage::Reading,
         }
     }
 
@@ -195,7 +195,7 @@ impl Profile {
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
         let found = self
             .next_selected()
-            .inspect_err(|error| self.stage = Stage::Failed(error.clone()))?;
+            .inspect_err(|error| self.stage = ReadingStage::Failed(error.clone()))?;
         Ok(found.map(|(kind, thread, span)| Record {
             profile: self,
             kind,
@@ -234,15 +234,15 @@ impl Profile {
                 continue;
             }
             match &self.stage {
-                Stage::Reading => {}
-                Stage::Ended => return Ok(None),
-                Stage::Failed(error) => return Err(error.clone()),
+                ReadingStage::Reading => {}
+                ReadingStage::Ended => return Ok(None),
+                ReadingStage::Failed(error) => return Err(error.clone()),
             }
             let Some((thread, action)) = self
                 .timeline
                 .next_step(&mut self.catalogue, &mut self.interval)?
             else {
-                self.stage = Stage::Ended;
+                self.stage = ReadingStage::Ended;
                 self.ending.extend((0..self.threads.len()).rev());
                 continue;
             };
@@ -510,7 +510,7 @@ mod tests {
 
 /// Which labels' records are given to the caller. With no test, all are.
 #[derive(Default)]
-pub(crate) struct Selection {
+pub(crate) struct LabelSelection {
     pub test: Option<Box<Test>>,
     /// The test's answer for each label, so that each is tested once.
     verdicts: Vec<Option<bool>>,
@@ -518,7 +518,7 @@ pub(crate) struct Selection {
 
 type Test = dyn Fn(&str) -> bool + Send;
 
-impl Selection {
+impl LabelSelection {
     #[inline]
     pub fn has(&mut self, label: u32, texts: &[Box<str>]) -> bool {
         let (Some(test), label) = (&self.test, label as usize) else {

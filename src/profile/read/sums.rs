@@ -32,7 +32,7 @@ impl AddAssign for Calls {
 
 /// A row's amounts of one event.
 #[derive(Clone, Copy, Default)]
-pub struct Figures {
+pub struct RowAmounts {
     /// The amount without the spans inside.
     pub own: Amount,
     /// The amount with the spans inside.
@@ -47,7 +47,7 @@ pub struct Sums {
     spans: Vec<u64>,
     calls: Vec<Calls>,
     /// The figures of each event, row after row.
-    figures: Vec<Figures>,
+    figures: Vec<RowAmounts>,
     /// The blocked amounts in the same order, as far as the last row that has a blocked span.
     blocked: Vec<Amount>,
 }
@@ -71,18 +71,18 @@ impl Sums {
     pub fn push(&mut self) -> usize {
         self.spans.push(0);
         self.calls.push(Calls::default());
-        (self.figures).resize(self.row_count() * self.events, Figures::default());
+        (self.figures).resize(self.row_count() * self.events, RowAmounts::default());
         self.row_count() - 1
     }
 
     /// The row's amounts, for each event.
     #[inline]
-    pub fn figures(&self, row: usize) -> &[Figures] {
+    pub fn figures(&self, row: usize) -> &[RowAmounts] {
         &self.figures[row * self.events..][..self.events]
     }
 
     #[inline]
-    fn figures_mut(&mut self, row: usize) -> &mut [Figures] {
+    fn figures_mut(&mut self, row: usize) -> &mut [RowAmounts] {
         &mut self.figures[row * self.events..][..self.events]
     }
 

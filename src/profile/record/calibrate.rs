@@ -90,14 +90,14 @@ fn costs(least: &[(Boundary, Vec<Option<u64>>)], event: usize) -> Option<Calibra
 /// The records that [`nested`] makes.
 const NESTED_RECORDS: usize = 4;
 
-type Pattern = fn(&Profiler, Label);
+type SpanPattern = fn(&Profiler, Label);
 
 /// Makes every kind of record follow every other, and causes every kind of pause.
 fn record_patterns(profiler: &Profiler, recorder: &Recorder, label: Label) {
     // An engine is switched on and off around the outermost span, at a cost that no span sees.
     let _outermost = profiler.span(label);
     let record_words = 1 + recorder.sink.header.events.len();
-    let patterns: [(Pattern, Option<usize>); 8] = [
+    let patterns: [(SpanPattern, Option<usize>); 8] = [
         (nested::<false, false>, Some(record_words)),
         (nested::<false, true>, Some(record_words)),
         (nested::<false, false>, Some(2 * record_words)),

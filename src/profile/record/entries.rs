@@ -9,18 +9,18 @@ use std::rc::Rc;
 
 use super::label::Label;
 use super::pause::pause;
-use super::recorder::{Entries, Recorder};
+use super::recorder::{Recorder, SpanEntryPoints};
 use crate::counter::Handle;
 use crate::profile::format::{Edge, PauseCause, tag};
 use crate::sys::{self, Full};
 
 /// The cheapest entries that can read these counters.
-pub(super) fn for_counters(counters: Option<&Handle>) -> Entries {
+pub(super) fn for_counters(counters: Option<&Handle>) -> SpanEntryPoints {
     match (counters, counters.and_then(Handle::engine)) {
-        (Some(Handle::Reader(_)), None) => Entries::of::<Single>(),
-        (Some(Handle::Reader(_)), Some(_)) => Entries::of::<Activated<Single>>(),
-        (_, None) => Entries::of::<General>(),
-        (_, Some(_)) => Entries::of::<Activated<General>>(),
+        (Some(Handle::Reader(_)), None) => SpanEntryPoints::of::<Single>(),
+        (Some(Handle::Reader(_)), Some(_)) => SpanEntryPoints::of::<Activated<Single>>(),
+        (_, None) => SpanEntryPoints::of::<General>(),
+        (_, Some(_)) => SpanEntryPoints::of::<Activated<General>>(),
     }
 }
 
@@ -92,7 +92,7 @@ impl<M: ReadMode> ReadMode for Activated<M> {
     }
 }
 
-impl Entries {
+impl SpanEntryPoints {
     #[expect(improper_ctypes_definitions, reason = "only Rust calls them")]
     fn of<M: ReadMode>() -> Self {
         extern "C" fn begin<M: ReadMode>(recorder: &Recorder, label: u64) -> u32 {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::label::Label;
 use super::pause;
 use super::profiler::{Profiler, Span};
-use super::sink::Ending;
+use super::sink::FinishCause;
 use crate::counter::Counter;
 use crate::counter::environment::variable;
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ impl Profiler {
             // The thread keeps its counters, as it may be inside a translated span.
             let _ = Profiler::global()
                 .sink()
-                .map(|sink| sink.finish(Ending::Implied));
+                .map(|sink| sink.finish(FinishCause::Implied));
         }
 
         if self.is_enabled() {
@@ -81,7 +81,7 @@ impl Installed {
 
 impl Drop for Installed {
     fn drop(&mut self) {
-        let _ = self.0.end(Ending::Implied);
+        let _ = self.0.end(FinishCause::Implied);
     }
 }
 
@@ -99,13 +99,13 @@ pub fn no_span() -> Span {
 
 /// One use of a macro, which keeps its label.
 #[derive(Debug)]
-pub struct Site {
+pub struct MacroSite {
     text: &'static str,
     /// The label's bits, or 0 until it is made.
     label: AtomicU64,
 }
 
-impl Site {
+impl MacroSite {
     /// A site whose label is yet to be made.
     pub const fn new(text: &'static str) -> Self {
         Self {

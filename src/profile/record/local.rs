@@ -32,7 +32,7 @@ impl Drop for ReleaseAll {
 
 /// Where a thread is in its life when it starts a recorder.
 #[derive(Clone, Copy)]
-pub(super) enum Stage {
+pub(super) enum ThreadStage {
     Running,
     /// The thread's thread-locals are being destroyed.
     Exiting,
@@ -104,7 +104,7 @@ pub(super) fn make_current(recorder: Option<Rc<Recorder>>) {
 /// again from within `start`, as it could be through an allocator.
 pub(super) fn find_or_start(
     key: NonZeroU32,
-    start: impl FnOnce(Stage) -> Option<Rc<Recorder>>,
+    start: impl FnOnce(ThreadStage) -> Option<Rc<Recorder>>,
 ) -> Option<Rc<Recorder>> {
     let recorder = ALL.with(|all| {
         let mut all = all.try_borrow_mut().ok()?;
@@ -121,10 +121,10 @@ pub(super) fn find_or_start(
     Some(recorder)
 }
 
-fn arrange_release() -> Option<Stage> {
+fn arrange_release() -> Option<ThreadStage> {
     match RELEASE.try_with(|_| ()) {
-        Ok(()) => Some(Stage::Running),
-        Err(_) => sys::at_thread_exit(release_all).then_some(Stage::Exiting),
+        Ok(()) => Some(ThreadStage::Running),
+        Err(_) => sys::at_thread_exit(release_all).then_some(ThreadStage::Exiting),
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::label::{Argument, Label};
 use super::recorder::Recorder;
-use super::sink::{Ending, Sink};
+use super::sink::{FinishCause, Sink};
 use super::{local, pause};
 use crate::counter::instrumented::Engine;
 use crate::counter::{Builder, Counter, Handle, ReadPath};
@@ -79,7 +79,7 @@ struct Owner(Arc<Sink>);
 impl Drop for Owner {
     fn drop(&mut self) {
         // A destructor cannot report an error. Callers who want it use `finish`.
-        let _ = self.0.finish(Ending::Implied);
+        let _ = self.0.finish(FinishCause::Implied);
         local::release_finished();
     }
 }
@@ -260,10 +260,10 @@ impl Profiler {
     /// # Errors
     /// If any write failed, as on a full disk; if labels or parents were past a limit; or in a forked child.
     pub fn finish(&self) -> Result<()> {
-        self.end(Ending::Asked)
+        self.end(FinishCause::Asked)
     }
 
-    pub(super) fn end(&self, ending: Ending) -> Result<()> {
+    pub(super) fn end(&self, ending: FinishCause) -> Result<()> {
         let outcome = self.sink().map_or(Ok(()), |sink| sink.finish(ending));
         local::release_finished();
         outcome

@@ -15,7 +15,7 @@ use crate::sys::{FirstRead, Full, RecordBuffer, Stamp};
 /// The functions that begin and end a span, chosen once for the kind of counters. They are
 /// `extern "C"` so that they cannot unwind, which spares their callers the clean-up code. A `begin`
 /// takes a label's bits with the record's kind, and returns the tag that `end` takes.
-pub(super) struct Entries {
+pub(super) struct SpanEntryPoints {
     pub begin: extern "C" fn(&Recorder, u64) -> u32,
     pub begin_with: extern "C" fn(&Recorder, u64, u64) -> u32,
     /// Replaced while uncounted work runs.
@@ -25,7 +25,7 @@ pub(super) struct Entries {
 
 pub(super) struct Recorder {
     pub key: NonZeroU32,
-    pub entries: Entries,
+    pub entries: SpanEntryPoints,
     pub buffer: RecordBuffer,
     pub sink: Arc<Sink>,
     /// The thread's number in the file, once it is calibrated.
@@ -45,7 +45,7 @@ impl Recorder {
         key: NonZeroU32,
         sink: Arc<Sink>,
         counters: Option<Handle>,
-        entries: Entries,
+        entries: SpanEntryPoints,
     ) -> Self {
         Self {
             key,

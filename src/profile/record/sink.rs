@@ -35,14 +35,14 @@ pub(super) struct Sink {
     absolute_path: PathBuf,
     process: ProcessMark,
     is_finished: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<SinkState>,
 }
 
 thread_local! {
     static HOLDS_A_LOCK: Cell<bool> = const { Cell::new(false) };
 }
 
-struct Locked<'a>(MutexGuard<'a, State>);
+struct Locked<'a>(MutexGuard<'a, SinkState>);
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
@@ -51,22 +51,22 @@ impl Drop for Locked<'_> {
 }
 
 impl Deref for Locked<'_> {
-    type Target = State;
+    type Target = SinkState;
 
-    fn deref(&self) -> &State {
+    fn deref(&self) -> &SinkState {
         &self.0
     }
 }
 
 impl DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut State {
+    fn deref_mut(&mut self) -> &mut SinkState {
         &mut self.0
     }
 }
 
 #[derive(Default)]
-struct State {
-    output: Output,
+struct SinkState {
+    output: ProfileWriter,
     labels: HashMap<Box<str>, u32>,
     refused_a_label: bool,
     /// How many were asked for, which may be past the limit.
@@ -78,7 +78,7 @@ struct State {
 
 /// Why a profile ends.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Ending {
+pub(super) enum FinishCause {
     /// The program called `finish`.
     Asked,
     /// The profiler was dropped, or the process is exiting.
@@ -86,7 +86,7 @@ pub(super) enum Ending {
 }
 
 #[derive(Default)]
-struct Output {
+struct ProfileWriter {
     /// `None` after `finish`, or after the first failure.
     file: Option<File>,
     failure: Option<Errno>,
@@ -119,20 +119,20 @@ impl Sink {
             }
             file.set_len(0).map_err(io)?;
         }
-        let mut output = Output {
+        let mut output = ProfileWriter {
             file: Some(file),
             size,
-            ..Output::default()
+            ..ProfileWriter::default()
         };
         output.write(&format::MAGIC);
         output.write(&format::VERSION.to_le_bytes());
         output.write_chunk(ChunkKind::Header, 0, &header.encode());
         let labels = HashMap::from([(UNKNOWN_LABEL.into(), 0)]);
-        let state = State {
+        let state = SinkState {
             output,
             labels,
             cpu_account: CpuAccount::open(&header),
-            ..State::default()
+            ..SinkState::default()
         };
         Ok(Self {
             header,
@@ -217,7 +217,7 @@ impl Sink {
         }
     }
 
-    pub fn finish(&self, ending: Ending) -> Result<()> {
+    pub fn finish(&self, ending: FinishCause) -> Result<()> {
         let mut state = self
             .state()
             .ok_or_else(|| Error::new(ProfileError::Forked(self.path.clone())))?;
@@ -238,7 +238,7 @@ impl Sink {
             // After a panic the profile is left marked as cut short. Otherwise the work that never
             // ran would look like an improvement.
             if !std::thread::panicking() {
-                let length = state.output.size.filter(|_| ending == Ending::Implied);
+                let length = state.output.size.filter(|_| ending == FinishCause::Implied);
                 state.output.write_chunk(ChunkKind::Finish, 0, &[]);
                 if let Some((file, length)) = state.output.file.as_ref().zip(length) {
                     retraction::arrange(self.absolute_path.clone(), file, length);
@@ -258,7 +258,7 @@ impl Sink {
     }
 }
 
-impl State {
+impl SinkState {
     fn intern(&mut self, text: &str) -> u32 {
         let is_short = text.len() <= MAX_LABEL_BYTES;
         if is_short && let Some(index) = self.labels.get(text) {
@@ -278,7 +278,7 @@ impl State {
     }
 }
 
-impl Output {
+impl ProfileWriter {
     fn write_records(&mut self, thread: u32, words: &[u64]) {
         if !words.is_empty() {
             self.write_labels();

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::local::{self, Stage};
+use super::local::{self, ThreadStage};
 use super::pause::pause;
 use super::profiler::Profiler;
 use super::recorder::Recorder;
@@ -39,7 +39,7 @@ impl Profiler {
         found
     }
 
-    fn start_thread(&self, sink: &Arc<Sink>, stage: Stage) -> Option<Rc<Recorder>> {
+    fn start_thread(&self, sink: &Arc<Sink>, stage: ThreadStage) -> Option<Rc<Recorder>> {
         let key = self.key?;
         let mut entry = ThreadEntry {
             id: sys::thread_id(),
@@ -112,15 +112,15 @@ fn absences(counters: &Handle) -> Vec<(usize, Error)> {
     absences
 }
 
-fn thread_name(stage: Stage) -> String {
+fn thread_name(stage: ThreadStage) -> String {
     const MAX_CHARS: usize = 256;
     match stage {
-        Stage::Running => {
+        ThreadStage::Running => {
             let thread = std::thread::current();
             let name = thread.name().unwrap_or_default();
             name.chars().take(MAX_CHARS).collect()
         }
         // By now `thread::current` may panic.
-        Stage::Exiting => "(exiting)".to_owned(),
+        ThreadStage::Exiting => "(exiting)".to_owned(),
     }
 }

@@ -27,8 +27,9 @@ thread_local! {
 /// Whether what this thread starts gets fixed bytes from `getrandom`.
 #[cfg(has_translator)]
 pub(in crate::program) fn is_in_force() -> bool {
-    use crate::host::steady::record::{Record, Subject};
-    HAS_LISTENER.get() || (Record::inherited().applied()).any(|it| it == Subject::Random.name())
+    use crate::host::steady::record::{AnyMeasure, Measures};
+    HAS_LISTENER.get()
+        || (Measures::inherited().applied()).any(|it| it == AnyMeasure::Random.name())
 }
 
 /// Puts this thread and all that it starts under a listener, which `server` must [`serve`].

@@ -10,13 +10,13 @@ const BUCKETS: usize = 64;
 
 /// A set that only grows. It takes no lock, which a fork could leave held.
 pub(crate) struct Interner<T: 'static> {
-    buckets: [AtomicPtr<Node<T>>; BUCKETS],
+    buckets: [AtomicPtr<InternedNode<T>>; BUCKETS],
     shared_between_threads: PhantomData<&'static T>,
 }
 
-struct Node<T> {
+struct InternedNode<T> {
     value: T,
-    next: AtomicPtr<Node<T>>,
+    next: AtomicPtr<InternedNode<T>>,
 }
 
 impl<T: Eq + Hash> Interner<T> {
@@ -31,7 +31,7 @@ impl<T: Eq + Hash> Interner<T> {
         let mut hasher = DefaultHasher::new();
         value.hash(&mut hasher);
         let mut link = &self.buckets[hasher.finish() as usize % BUCKETS];
-        let fresh = Box::into_raw(Box::new(Node {
+        let fresh = Box::into_raw(Box::new(InternedNode {
             value,
             next: AtomicPtr::default(),
         }));

@@ -1,6 +1,6 @@
 //! Stands in for libpfm4 in a build that cannot load it.
 
-use super::types::{Code, Failure, Unavailable, VendorEvent};
+use super::types::{EncodeFailure, Unavailable, VendorCode, VendorEvent};
 
 pub(crate) enum Library {}
 
@@ -13,7 +13,7 @@ pub(crate) fn library() -> Result<&'static Library, &'static Unavailable> {
 }
 
 impl Library {
-    pub fn encode(&self, _name: &str) -> Result<Code, Failure> {
+    pub fn encode(&self, _name: &str) -> Result<VendorCode, EncodeFailure> {
         match *self {}
     }
 

@@ -6,7 +6,7 @@ use std::{mem, ptr};
 
 use perf_event_open_sys::bindings::perf_event_attr;
 
-use super::types::{Code, Failure, Unavailable, VendorEvent};
+use super::types::{EncodeFailure, Unavailable, VendorCode, VendorEvent};
 
 const SUCCESS: c_int = 0;
 const ERR_NOTSUPP: c_int = -1;
@@ -36,7 +36,7 @@ struct TableInfo {
 
 /// `pfm_event_info_t` and `pfm_event_attr_info_t`, which start alike.
 #[repr(C)]
-struct Info {
+struct EventOrAttribute {
     name: *const c_char,
     description: *const c_char,
     equivalent: *const c_char,
@@ -61,17 +61,17 @@ struct EncodeArguments {
     unused: [c_int; 3],
 }
 
-struct Functions {
+struct EntryPoints {
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
     encode: unsafe extern "C" fn(*const c_char, c_int, c_int, *mut EncodeArguments) -> c_int,
     table_info: unsafe extern "C" fn(c_int, *mut TableInfo) -> c_int,
     next_event: unsafe extern "C" fn(c_int) -> c_int,
-    event_info: unsafe extern "C" fn(c_int, c_int, *mut Info) -> c_int,
-    attribute_info: unsafe extern "C" fn(c_int, c_int, c_int, *mut Info) -> c_int,
+    event_info: unsafe extern "C" fn(c_int, c_int, *mut EventOrAttribute) -> c_int,
+    attribute_info: unsafe extern "C" fn(c_int, c_int, c_int, *mut EventOrAttribute) -> c_int,
 }
 
 /// The events of one kind of PMU that this machine has.
-struct Table {
+struct PmuTable {
     name: String,
     number: c_int,
     on_core: bool,
@@ -80,8 +80,8 @@ struct Table {
 
 pub(crate) struct Library {
     /// libpfm4 makes no promise about threads.
-    functions: Mutex<Functions>,
-    tables: Vec<Table>,
+    functions: Mutex<EntryPoints>,
+    tables: Vec<PmuTable>,
 }
 
 pub(crate) fn library() -> Result<&'static Library, &'static Unavailable> {
@@ -126,7 +126,7 @@ impl Library {
         }
         // SAFETY: the types are those of `perfmon/pfmlib.h`, which the `.4` in the file's name fixes.
         let (initialize, functions): (unsafe extern "C" fn() -> c_int, _) = unsafe {
-            let functions = Functions {
+            let functions = EntryPoints {
                 strerror: function(handle, c"pfm_strerror")?,
                 encode: function(handle, c"pfm_get_os_event_encoding")?,
                 table_info: function(handle, c"pfm_get_pmu_info")?,
@@ -148,14 +148,14 @@ impl Library {
         }
     }
 
-    fn functions(&self) -> MutexGuard<'_, Functions> {
+    fn functions(&self) -> MutexGuard<'_, EntryPoints> {
         self.functions
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn encode(&self, name: &str) -> Result<Code, Failure> {
-        let name = CString::new(name).map_err(|_| Failure::NoSuchEvent)?;
+    pub fn encode(&self, name: &str) -> Result<VendorCode, EncodeFailure> {
+        let name = CString::new(name).map_err(|_| EncodeFailure::NoSuchEvent)?;
         let mut attr = perf_event_attr::default();
         let mut arguments = EncodeArguments {
             attr: &raw mut attr,
@@ -170,9 +170,9 @@ impl Library {
             (functions.encode)(name.as_ptr(), USER_LEVEL, OS_PERF_EVENT, &mut arguments)
         } {
             SUCCESS => {}
-            ERR_NOTSUPP => return Err(Failure::NotSupported),
-            ERR_NOTFOUND => return Err(Failure::NoSuchEvent),
-            status => return Err(Failure::Refused(functions.message(status))),
+            ERR_NOTSUPP => return Err(EncodeFailure::NotSupported),
+            ERR_NOTFOUND => return Err(EncodeFailure::NoSuchEvent),
+            status => return Err(EncodeFailure::Refused(functions.message(status))),
         }
         // The table of the kernel's generic events is left out: they have rules of their own here.
         let number = functions.event(arguments.event).map(|event| event.class);
@@ -180,10 +180,10 @@ impl Library {
             .tables
             .iter()
             .find(|table| Some(table.number) == number);
-        Ok(Code {
+        Ok(VendorCode {
             pmu_type: attr.type_,
             config: [attr.config, attr.config1, attr.config2],
-            on_core: table.ok_or(Failure::NoSuchEvent)?.on_core,
+            on_core: table.ok_or(EncodeFailure::NoSuchEvent)?.on_core,
         })
     }
 
@@ -220,13 +220,13 @@ impl Library {
     }
 }
 
-impl Functions {
+impl EntryPoints {
     fn message(&self, status: c_int) -> String {
         // SAFETY: it gives a static string for any number.
         unsafe { owned((self.strerror)(status)) }
     }
 
-    fn table(&self, number: c_int) -> Option<Table> {
+    fn table(&self, number: c_int) -> Option<PmuTable> {
         // SAFETY: zeroes are valid for every field.
         let mut info: TableInfo = unsafe { mem::zeroed() };
         // SAFETY: `info` is writable, and the library checks the number.
@@ -237,7 +237,7 @@ impl Functions {
             1
         };
         let is_hardware = matches!(info.kind, TABLE_CORE | TABLE_UNCORE);
-        (found && info.flags & present_bit != 0 && is_hardware).then(|| Table {
+        (found && info.flags & present_bit != 0 && is_hardware).then(|| PmuTable {
             // SAFETY: the library has set it to a static string.
             name: unsafe { owned(info.name) },
             number,
@@ -246,19 +246,21 @@ impl Functions {
         })
     }
 
-    fn event(&self, index: c_int) -> Option<Info> {
+    fn event(&self, index: c_int) -> Option<EventOrAttribute> {
         // SAFETY: `info` is writable, and the library checks the index.
-        Info::filled(|info| unsafe { (self.event_info)(index, OS_NONE, info) })
+        EventOrAttribute::filled(|info| unsafe { (self.event_info)(index, OS_NONE, info) })
     }
 
-    fn unit_mask(&self, event: c_int, index: c_int) -> Option<Info> {
+    fn unit_mask(&self, event: c_int, index: c_int) -> Option<EventOrAttribute> {
         // SAFETY: `info` is writable, and the library checks both indices.
-        Info::filled(|info| unsafe { (self.attribute_info)(event, index, OS_NONE, info) })
-            .filter(|info| info.class == ATTRIBUTE_UMASK)
+        EventOrAttribute::filled(|info| unsafe {
+            (self.attribute_info)(event, index, OS_NONE, info)
+        })
+        .filter(|info| info.class == ATTRIBUTE_UMASK)
     }
 }
 
-impl Info {
+impl EventOrAttribute {
     fn filled(fill: impl FnOnce(&mut Self) -> c_int) -> Option<Self> {
         // SAFETY: zeroes are valid for every field.
         let mut info: Self = unsafe { mem::zeroed() };

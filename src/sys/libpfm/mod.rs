@@ -10,4 +10,4 @@ mod types;
 pub(crate) use absent::{Library, library};
 #[cfg(all(has_perf, feature = "libpfm"))]
 pub(crate) use library::{Library, library};
-pub(crate) use types::{Code, Failure, Unavailable};
+pub(crate) use types::{EncodeFailure, Unavailable, VendorCode};

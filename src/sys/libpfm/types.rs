@@ -17,14 +17,14 @@ pub(crate) enum Unavailable {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Code {
+pub(crate) struct VendorCode {
     pub pmu_type: u32,
     pub config: [u64; 3],
     pub on_core: bool,
 }
 
 #[derive(Debug)]
-pub(crate) enum Failure {
+pub(crate) enum EncodeFailure {
     NoSuchEvent,
     /// The event exists, but the kernel has no PMU for it.
     NotSupported,

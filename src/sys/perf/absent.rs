@@ -1,13 +1,13 @@
 //! Stand-in for platforms without perf events.
 
-use super::request::{Attributes, Scope};
+use super::request::{Attributes, PerfTarget};
 use crate::sys::os::Errno;
 
 #[derive(Debug)]
 pub(crate) enum EventFd {}
 
 impl EventFd {
-    pub fn open(_: &Attributes, _: Scope, _: Option<&Self>) -> Result<Self, Errno> {
+    pub fn open(_: &Attributes, _: PerfTarget, _: Option<&Self>) -> Result<Self, Errno> {
         Err(Errno(libc::ENOSYS))
     }
 

@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 
-use super::request::{Attributes, Inherit, Scope};
+use super::request::{Attributes, Inherit, PerfTarget};
 use crate::sys::os::Errno;
 
 const LEADER_FORMAT: u32 = bindings::PERF_FORMAT_GROUP
@@ -23,7 +23,11 @@ impl EventFd {
     ///
     /// Toggling the leader alone then starts and stops the whole group at one instant, which
     /// `PERF_IOC_FLAG_GROUP` does not.
-    pub fn open(wanted: &Attributes, scope: Scope, leader: Option<&Self>) -> Result<Self, Errno> {
+    pub fn open(
+        wanted: &Attributes,
+        scope: PerfTarget,
+        leader: Option<&Self>,
+    ) -> Result<Self, Errno> {
         let mut attr = bindings::perf_event_attr {
             type_: wanted.pmu_type,
             size: size_of::<bindings::perf_event_attr>() as u32,
@@ -59,9 +63,9 @@ impl EventFd {
             attr.set_pinned(wanted.pinned.into());
         }
         let (pid, cpu) = match scope {
-            Scope::ThisThread => (0, -1),
-            Scope::Thread(id) => (id, -1),
-            Scope::Cpu(number) => (-1, number),
+            PerfTarget::ThisThread => (0, -1),
+            PerfTarget::Thread(id) => (id, -1),
+            PerfTarget::Cpu(number) => (-1, number),
         };
         let group = leader.map_or(-1, Self::raw);
         let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();

@@ -22,7 +22,7 @@ pub(crate) struct Attributes {
 
 /// Whose events are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub(crate) enum PerfTarget {
     ThisThread,
     Thread(i32),
     Cpu(i32),

@@ -3,7 +3,7 @@
 use super::epoch::Epoch;
 use super::fence::Fence;
 use super::request::{MapFailure, Member};
-use super::snapshot::{Entries, Snapshot};
+use super::snapshot::{ReadEntryPoints, Snapshot};
 use crate::sys::perf::EventFd;
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ impl Registers {
         match *self {}
     }
 
-    pub(super) fn entries<Tag>(&self, _: &'static Tag) -> Entries<Tag> {
+    pub(super) fn entries<Tag>(&self, _: &'static Tag) -> ReadEntryPoints<Tag> {
         match *self {}
     }
 }

@@ -8,8 +8,8 @@ use super::arch;
 use super::epoch::Epoch;
 use super::fence::Fence;
 use super::request::{MapFailure, Member};
-use super::snapshot::{Entries, MAX_VALUES, ReadAll, Snapshot};
-use super::state::{Routines, SUBTRAHEND, Shape, State, lasting_tag};
+use super::snapshot::{MAX_VALUES, ReadAll, ReadEntryPoints, Snapshot};
+use super::state::{ReadRoutines, ReadState, SUBTRAHEND, Shape, lasting_tag};
 use crate::sys::os::Errno;
 use crate::sys::os::page::Page;
 use crate::sys::perf::EventFd;
@@ -20,12 +20,12 @@ const TOPDOWN_METRICS: u32 = 1 << 29;
 
 /// The mapped pages of one thread's group. The raw pointers keep it on that thread.
 pub(crate) struct Registers {
-    pages: Pages,
-    routines: Routines,
+    pages: EventPages,
+    routines: ReadRoutines,
 }
 
 /// Adjacent pages: one for the lasting tag, the state's, any subtrahend's, and then each member's.
-struct Pages(Vec<Page>);
+struct EventPages(Vec<Page>);
 
 const STATE_PAGE: usize = 1;
 const FIRST_EVENT_PAGE: usize = 2;
@@ -47,7 +47,7 @@ impl Registers {
         let events: Vec<_> = (subtrahend.map(|event| (SUBTRAHEND, event)).into_iter())
             .chain(members.iter().map(|member| member.event).enumerate())
             .collect();
-        let mut pages = Pages::new(events.len(), epoch).map_err(MapFailure::Os)?;
+        let mut pages = EventPages::new(events.len(), epoch).map_err(MapFailure::Os)?;
         let widths = (FIRST_EVENT_PAGE..)
             .zip(events)
             .map(|(page, (member, event))| pages.map_event(page, member, event))
@@ -94,9 +94,9 @@ impl Registers {
     }
 
     /// Functions that read these registers. From now on every snapshot has this tag.
-    pub(super) fn entries<Tag>(&self, tag: &'static Tag) -> Entries<Tag> {
+    pub(super) fn entries<Tag>(&self, tag: &'static Tag) -> ReadEntryPoints<Tag> {
         self.pages.set_tag(tag);
-        Entries {
+        ReadEntryPoints {
             first: self.routines.first,
             split: self.routines.split,
             // SAFETY: the routine only copies the tag, and `Snapshot` has one layout for all tags.
@@ -106,7 +106,7 @@ impl Registers {
     }
 }
 
-impl Pages {
+impl EventPages {
     fn new(events: usize, epoch: Epoch) -> Result<Self, Errno> {
         let mut pages = Self(Page::adjacent(FIRST_EVENT_PAGE + events)?);
         pages.state_mut().epoch.set(epoch);
@@ -154,22 +154,22 @@ impl Pages {
     }
 
     fn is_forked(&self) -> bool {
-        // SAFETY: the page is mapped, in a child too, and holds a valid `State`.
+        // SAFETY: the page is mapped, in a child too, and holds a valid `ReadState`.
         unsafe { &*self.state() }.epoch.get() == Epoch::FORKED
     }
 
     #[inline]
-    fn state(&self) -> *mut State {
+    fn state(&self) -> *mut ReadState {
         self.0[STATE_PAGE].as_ptr()
     }
 
-    fn state_mut(&mut self) -> &mut State {
-        // SAFETY: the page is ours alone, aligned and large enough, and zeros are a valid `State`.
+    fn state_mut(&mut self) -> &mut ReadState {
+        // SAFETY: the page is ours alone, aligned and large enough, and zeros are a valid `ReadState`.
         unsafe { &mut *self.state() }
     }
 }
 
-impl Drop for Pages {
+impl Drop for EventPages {
     fn drop(&mut self) {
         if self.is_forked() {
             return;

@@ -9,7 +9,7 @@ use super::absent::Registers;
 use super::epoch::{Epoch, Gap};
 #[cfg(has_user_reads)]
 use super::registers::Registers;
-use super::snapshot::{Entries, ReadFirst, Snapshot, Stamp};
+use super::snapshot::{ReadEntryPoints, ReadFirst, Snapshot, Stamp};
 use super::split::{Context, EpochSlots, SplitStamp};
 
 /// Something that readers read.
@@ -26,7 +26,7 @@ pub(crate) trait Readable {
 /// need not work out their address.
 #[repr(C)]
 pub(crate) struct Routine<S, Tag: 'static> {
-    entries: Entries<Tag>,
+    entries: ReadEntryPoints<Tag>,
     /// Unlike a `Box`, it can be moved without invalidating `entries.context`.
     tagged: Rc<Tagged<S, Tag>>,
 }
@@ -48,7 +48,7 @@ impl<S: Readable, Tag> Routine<S, Tag> {
         });
         let entries = match tagged.source.registers_alone() {
             Some(registers) => registers.entries(tag),
-            None => Entries {
+            None => ReadEntryPoints {
                 first: Tagged::<S, Tag>::read_first,
                 split: SplitStamp::entry::<Tagged<S, Tag>>(),
                 all: all_of::<S, Tag>,

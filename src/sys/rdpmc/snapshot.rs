@@ -65,7 +65,7 @@ pub(super) type ReadAll<Tag> = unsafe extern "C" fn(*const ()) -> Snapshot<Tag>;
 
 /// Three functions and the argument that they must be called with.
 #[repr(C)]
-pub(super) struct Entries<Tag: 'static> {
+pub(super) struct ReadEntryPoints<Tag: 'static> {
     pub first: ReadFirst,
     /// Only `SplitStamp::read` may call this.
     pub split: ReadFirst,

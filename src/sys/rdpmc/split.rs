@@ -10,7 +10,7 @@
 use std::cell::Cell;
 
 use super::epoch::Epoch;
-use super::snapshot::{Entries, ReadFirst, Stamp};
+use super::snapshot::{ReadEntryPoints, ReadFirst, Stamp};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SplitStamp {
@@ -55,7 +55,7 @@ impl SplitStamp {
     /// # Safety
     /// The entries' context must be alive, and belong to this thread.
     #[inline(always)]
-    pub(super) unsafe fn read<Tag>(entries: &Entries<Tag>) -> Self {
+    pub(super) unsafe fn read<Tag>(entries: &ReadEntryPoints<Tag>) -> Self {
         let (low, high, epoch): (u64, i16, *const Epoch);
         // SAFETY: this is a C call of the entry with its context. It leaves `rdi` in that context.
         unsafe {
@@ -63,8 +63,8 @@ impl SplitStamp {
                 "mov rdi, [{entries} + {context}]",
                 "call [{entries} + {split}]",
                 entries = in(reg) entries,
-                context = const std::mem::offset_of!(Entries<()>, context),
-                split = const std::mem::offset_of!(Entries<()>, split),
+                context = const std::mem::offset_of!(ReadEntryPoints<()>, context),
+                split = const std::mem::offset_of!(ReadEntryPoints<()>, split),
                 out("rdi") epoch,
                 lateout("rax") low,
                 lateout("dx") high,
@@ -111,7 +111,7 @@ impl SplitStamp {
     /// # Safety
     /// The entries' context must be alive, and belong to this thread.
     #[inline(always)]
-    pub(super) unsafe fn read<Tag>(entries: &Entries<Tag>) -> Self {
+    pub(super) unsafe fn read<Tag>(entries: &ReadEntryPoints<Tag>) -> Self {
         // SAFETY: the caller's promise.
         let Stamp { value, epoch } = unsafe { (entries.split)(entries.context) };
         Self {

@@ -21,7 +21,7 @@ pub(super) const ATTEMPTS: u32 = 64;
 /// Lives at the start of a page that is wiped on fork. All zeros is a valid value. The page before it
 /// is not wiped, and ends with a copy of `tag`.
 #[repr(C)]
-pub(super) struct State {
+pub(super) struct ReadState {
     pub epoch: Cell<Epoch>,
     /// What each snapshot is tagged with.
     pub tag: Cell<*const ()>,
@@ -51,16 +51,16 @@ pub(super) struct State {
     pub leader: RawFd,
 }
 
-const _: () = assert!(size_of::<State>() <= 4096);
+const _: () = assert!(size_of::<ReadState>() <= 4096);
 
 // One 16-byte move copies the epoch and the tag, and a split read takes the state for its epoch.
 const _: () = assert!(
-    offset_of!(State, epoch) == 0
-        && offset_of!(State, tag) == 8
+    offset_of!(ReadState, epoch) == 0
+        && offset_of!(ReadState, tag) == 8
         && offset_of!(Snapshot<()>, tag) - offset_of!(Snapshot<()>, epoch) == 8
 );
 
-impl State {
+impl ReadState {
     #[cold]
     fn give_up(&self, gap: Gap) -> Epoch {
         let epoch = self.epoch.get();
@@ -77,7 +77,7 @@ impl State {
     }
 }
 
-pub(super) extern "C" fn give_up_first(state: &State, gap: Gap) -> Stamp {
+pub(super) extern "C" fn give_up_first(state: &ReadState, gap: Gap) -> Stamp {
     Stamp {
         value: 0,
         epoch: state.give_up(gap),
@@ -86,14 +86,14 @@ pub(super) extern "C" fn give_up_first(state: &State, gap: Gap) -> Stamp {
 
 /// # Safety
 /// `state` must point to a mapped state, with the provenance of both its page and the one before.
-pub(super) unsafe extern "C" fn give_up_all(state: *const State, gap: Gap) -> Snapshot<()> {
+pub(super) unsafe extern "C" fn give_up_all(state: *const ReadState, gap: Gap) -> Snapshot<()> {
     // SAFETY: the caller's promise. The copy of the tag was written when the pages were mapped.
     let (tag, state) = unsafe { (&*lasting_tag(state).read(), &*state) };
     Snapshot::new(tag, state.give_up(gap))
 }
 
-/// The copy of [`State::tag`] that a forked child still has.
-pub(super) fn lasting_tag(state: *const State) -> *mut *const () {
+/// The copy of [`ReadState::tag`] that a forked child still has.
+pub(super) fn lasting_tag(state: *const ReadState) -> *mut *const () {
     state.cast::<*const ()>().cast_mut().wrapping_sub(1)
 }
 
@@ -109,7 +109,7 @@ pub(super) struct Shape {
 }
 
 /// The assembly for one [`Shape`].
-pub(super) struct Routines {
+pub(super) struct ReadRoutines {
     /// These two are for exactly one member, and their failed attempts have the same length.
     pub first: ReadFirst,
     pub split: ReadFirst,

@@ -8,7 +8,7 @@ use crate::sys::os::raw::{Action, Mask, swap_action};
 use crate::sys::os::signal_lock::SignalLock;
 use crate::sys::step_state;
 
-type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+type TrapHandler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 struct Override {
     /// The process that `stepped_threads` was counted in. A forked child has none of those threads.
@@ -48,7 +48,7 @@ fn is_ours(action: &Action) -> bool {
 }
 
 /// Installs `handler`, unless it is installed already. Returns the process id to pass to [`release`].
-pub(super) fn acquire(handler: Handler) -> Result<u32, Errno> {
+pub(super) fn acquire(handler: TrapHandler) -> Result<u32, Errno> {
     with_override(|state| {
         step_state::set_steppers_handler(handler as usize);
         // SAFETY: nothing is installed.
@@ -114,7 +114,7 @@ pub(super) unsafe fn forward(info: *mut libc::siginfo_t, context: *mut c_void) {
         },
         // SAFETY: the program installed it. On x86-64 the kernel passes every handler all three.
         handler => unsafe {
-            mem::transmute::<usize, Handler>(handler)(libc::SIGTRAP, info, context)
+            mem::transmute::<usize, TrapHandler>(handler)(libc::SIGTRAP, info, context)
         },
     }
 }

@@ -1,7 +1,7 @@
 //! Recognizing the few instructions that cannot simply be stepped.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Instruction {
+pub(super) enum Decoded {
     Ordinary,
     Syscall {
         length: u64,
@@ -27,7 +27,7 @@ pub(super) enum Bulk {
 const LONGEST_INSTRUCTION: u64 = 15;
 
 /// Asks `byte_at` only for bytes that belong to the instruction.
-pub(super) fn decode(byte_at: impl Fn(u64) -> Option<u8>) -> Option<Instruction> {
+pub(super) fn decode(byte_at: impl Fn(u64) -> Option<u8>) -> Option<Decoded> {
     let (mut rep, mut repne, mut narrow, mut wide, mut other_addressing) =
         (false, false, false, false, false);
     for at in 0..LONGEST_INSTRUCTION {
@@ -39,10 +39,10 @@ pub(super) fn decode(byte_at: impl Fn(u64) -> Option<u8>) -> Option<Instruction>
             0x26 | 0x2e | 0x36 | 0x3e | 0x64 | 0x65 | 0x67 => other_addressing = true,
             0x40..=0x4f => {}
             0x0f if byte_at(at + 1)? == 0x05 => {
-                return Some(Instruction::Syscall { length: at + 2 });
+                return Some(Decoded::Syscall { length: at + 2 });
             }
-            0x0f if byte_at(at + 1)? == 0x34 => return Some(Instruction::Opaque),
-            0xcd if byte_at(at + 1)? == 0x80 => return Some(Instruction::Opaque),
+            0x0f if byte_at(at + 1)? == 0x34 => return Some(Decoded::Opaque),
+            0xcd if byte_at(at + 1)? == 0x80 => return Some(Decoded::Opaque),
             0xa4 | 0xa5 | 0xaa | 0xab if rep && !repne && !other_addressing => {
                 let operation = if byte < 0xaa { Bulk::Move } else { Bulk::Store };
                 let size_log2 = match (byte & 1 == 0, wide, narrow) {
@@ -51,19 +51,19 @@ pub(super) fn decode(byte_at: impl Fn(u64) -> Option<u8>) -> Option<Instruction>
                     (_, _, true) => 1,
                     _ => 2,
                 };
-                return Some(Instruction::Bulk {
+                return Some(Decoded::Bulk {
                     operation,
                     size_log2,
                     length: at + 1,
                 });
             }
-            0xa4..=0xa7 | 0xaa..=0xaf if rep || repne => return Some(Instruction::Repeating),
+            0xa4..=0xa7 | 0xaa..=0xaf if rep || repne => return Some(Decoded::Repeating),
             _ => break,
         }
         // A REX prefix counts only if it comes last.
         wide = matches!(byte, 0x48..=0x4f);
     }
-    Some(Instruction::Ordinary)
+    Some(Decoded::Ordinary)
 }
 
 #[cfg(test)]
@@ -72,24 +72,24 @@ mod tests {
 
     #[test]
     fn instructions_are_told_apart_without_reading_past_them() {
-        let bulk = |operation, size_log2, length| Instruction::Bulk {
+        let bulk = |operation, size_log2, length| Decoded::Bulk {
             operation,
             size_log2,
             length,
         };
         let cases: [(&[u8], _); 12] = [
-            (&[0x90], Instruction::Ordinary),
-            (&[0xf3, 0xc3], Instruction::Ordinary),
-            (&[0xf3, 0x0f, 0x1e, 0xfa], Instruction::Ordinary),
-            (&[0xa4], Instruction::Ordinary),
-            (&[0x0f, 0x05], Instruction::Syscall { length: 2 }),
-            (&[0xcd, 0x80], Instruction::Opaque),
+            (&[0x90], Decoded::Ordinary),
+            (&[0xf3, 0xc3], Decoded::Ordinary),
+            (&[0xf3, 0x0f, 0x1e, 0xfa], Decoded::Ordinary),
+            (&[0xa4], Decoded::Ordinary),
+            (&[0x0f, 0x05], Decoded::Syscall { length: 2 }),
+            (&[0xcd, 0x80], Decoded::Opaque),
             (&[0xf3, 0xa4], bulk(Bulk::Move, 0, 2)),
             (&[0x66, 0xf3, 0xa5], bulk(Bulk::Move, 1, 3)),
             (&[0x48, 0xf3, 0xab], bulk(Bulk::Store, 2, 3)),
             (&[0xf3, 0x48, 0xab], bulk(Bulk::Store, 3, 3)),
-            (&[0xf3, 0x64, 0xa4], Instruction::Repeating),
-            (&[0xf2, 0xae], Instruction::Repeating),
+            (&[0xf3, 0x64, 0xa4], Decoded::Repeating),
+            (&[0xf2, 0xae], Decoded::Repeating),
         ];
         for (bytes, expected) in cases {
             assert_eq!(

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use libc::{REG_EFL, REG_R10, REG_R11, REG_RAX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI};
 
 use super::action;
-use super::decode::{Instruction, decode};
+use super::decode::{Decoded, decode};
 use super::detour::{self, Detour};
 use super::kernel::{self, TRAP_BIT, TRAP_FLAG};
 use crate::sys::os::Errno;
@@ -14,12 +14,12 @@ use crate::sys::os::raw::{self, Action, MASK_BYTES, Mask};
 use crate::sys::step_state::{Status, THREAD, Thread};
 
 /// The interrupted thread's registers and signal mask, which it gets back when the handler returns.
-struct Frame<'a> {
+struct TrapFrame<'a> {
     registers: &'a mut [libc::greg_t; 23],
     mask: &'a mut Mask,
 }
 
-impl Frame<'_> {
+impl TrapFrame<'_> {
     fn get(&self, register: c_int) -> u64 {
         self.registers[register as usize].cast_unsigned()
     }
@@ -71,7 +71,7 @@ unsafe extern "C" fn handle_trap(_: c_int, info: *mut libc::siginfo_t, context: 
         let mask = &mut *(&raw mut (*whole).uc_sigmask).cast::<Mask>();
         (
             (*info).si_code,
-            Frame {
+            TrapFrame {
                 registers: &mut (*whole).uc_mcontext.gregs,
                 mask,
             },
@@ -118,7 +118,7 @@ unsafe extern "C" fn handle_trap(_: c_int, info: *mut libc::siginfo_t, context: 
 }
 
 /// Arranges for the next instruction to run, and says whether it needs the trap flag.
-fn prepare_next(thread: &Thread, frame: &mut Frame<'_>) -> bool {
+fn prepare_next(thread: &Thread, frame: &mut TrapFrame<'_>) -> bool {
     if thread.holds_a_trap.get() {
         thread.holds_a_trap.set(false);
         // SAFETY: the signal stays pending, here and under the mask that the thread gets back.
@@ -137,24 +137,24 @@ fn prepare_next(thread: &Thread, frame: &mut Frame<'_>) -> bool {
         thread.traps_left.set(traps_left);
 
         let at = frame.get(REG_RIP);
-        let instruction = decode(|offset| code_byte(thread, at.wrapping_add(offset)))
-            .unwrap_or(Instruction::Opaque);
+        let instruction =
+            decode(|offset| code_byte(thread, at.wrapping_add(offset))).unwrap_or(Decoded::Opaque);
         thread
             .repeating_at
-            .set(if instruction == Instruction::Repeating {
+            .set(if instruction == Decoded::Repeating {
                 at
             } else {
                 0
             });
         let (detour, length) = match instruction {
-            Instruction::Ordinary | Instruction::Repeating => return true,
-            Instruction::Opaque => (None, 0),
-            Instruction::Bulk {
+            Decoded::Ordinary | Decoded::Repeating => return true,
+            Decoded::Opaque => (None, 0),
+            Decoded::Bulk {
                 operation,
                 size_log2,
                 length,
             } => (Some(detour::of_bulk(operation, size_log2)), length),
-            Instruction::Syscall { length } => {
+            Decoded::Syscall { length } => {
                 if let Some(result) = emulate_syscall(thread, frame) {
                     frame.set(
                         REG_RAX,
@@ -200,7 +200,7 @@ fn code_byte(thread: &Thread, address: u64) -> Option<u8> {
 
 /// Ends the stepping, and gives the thread the signal mask that it believes it has. Returns `false`,
 /// as the new value of the trap flag.
-fn stop_pretending(thread: &Thread, frame: &mut Frame<'_>) -> bool {
+fn stop_pretending(thread: &Thread, frame: &mut TrapFrame<'_>) -> bool {
     if thread.pretends_blocked.get() {
         thread.pretends_blocked.set(false);
         *frame.mask |= TRAP_BIT;
@@ -208,12 +208,12 @@ fn stop_pretending(thread: &Thread, frame: &mut Frame<'_>) -> bool {
     false
 }
 
-fn syscall_number(frame: &Frame<'_>) -> i64 {
+fn syscall_number(frame: &TrapFrame<'_>) -> i64 {
     i64::from(frame.get(REG_RAX) as u32)
 }
 
 /// Emulates the system calls that could keep SIGTRAP from reaching the handler.
-fn emulate_syscall(thread: &Thread, frame: &mut Frame<'_>) -> Option<Result<(), Errno>> {
+fn emulate_syscall(thread: &Thread, frame: &mut TrapFrame<'_>) -> Option<Result<(), Errno>> {
     let [first, new, old, size] =
         [REG_RDI, REG_RSI, REG_RDX, REG_R10].map(|register| frame.get(register));
     match (syscall_number(frame), first as c_int, size) {

@@ -7,12 +7,12 @@ use super::kernel::{self, TRAP_BIT, TRAP_FLAG};
 use super::{action, handler};
 use crate::sys::os::{Errno, raw};
 use crate::sys::rdpmc::Gap;
-use crate::sys::step_state::{Saved, Status, THREAD, is_stepping};
+use crate::sys::step_state::{SavedStretch, Status, THREAD, is_stepping};
 
 /// While one lives, its thread is being stepped, unless a limit or a conflict has ended that.
 pub(crate) struct Stepping {
     /// What to restore, and the process that began. `None` if the thread was being stepped already.
-    outer: Option<(Saved, u32)>,
+    outer: Option<(SavedStretch, u32)>,
     this_thread: PhantomData<*const ()>,
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::matching;
 use super::run::Labels;
-use super::track::{Edge, Ranges, Thread, ThreadTrace};
+use super::track::{NamedThread, Ranges, RecordEdge, ThreadTrace};
 
 /// The first record at which a thread differs from its partner in the first run.
 #[derive(Serialize)]
@@ -15,20 +15,20 @@ pub struct Divergence {
     pub position: usize,
     pub inside: Option<String>,
     /// What the first run did there. `None` if that run has no such thread.
-    pub expected: Option<Observation>,
-    pub found: Option<Observation>,
+    pub expected: Option<ThreadAtDivergence>,
+    pub found: Option<ThreadAtDivergence>,
 }
 
 #[derive(Serialize)]
-pub struct Observation {
-    pub thread: Thread,
+pub struct ThreadAtDivergence {
+    pub thread: NamedThread,
     /// `None` if the thread has no more records.
-    pub record: Option<Boundary>,
+    pub record: Option<NamedEdge>,
 }
 
 #[derive(Serialize)]
-pub struct Boundary {
-    pub kind: Edge,
+pub struct NamedEdge {
+    pub kind: RecordEdge,
     pub label: String,
 }
 
@@ -110,9 +110,9 @@ impl Divergence {
         let [expected, found] = [expected, found].map(|track| {
             let step = track?.steps().nth(shared);
             inside = inside.or(step.and_then(|step| step.inside));
-            Some(Observation {
+            Some(ThreadAtDivergence {
                 thread: track?.thread.clone(),
-                record: step.map(|step| Boundary {
+                record: step.map(|step| NamedEdge {
                     kind: step.edge,
                     label: labels.brief(step.label),
                 }),

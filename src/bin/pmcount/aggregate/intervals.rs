@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::run::Labels;
-use super::track::{Edge, Range, Step, Thread, ThreadTrace};
+use super::track::{NamedThread, Range, RecordEdge, ThreadTrace, TrackStep};
 
 #[derive(Default, Serialize)]
-pub struct Intervals {
+pub struct IntervalNoise {
     pub compared: u64,
     pub exact: u64,
     pub exact_share: Option<f64>,
@@ -18,7 +18,7 @@ pub struct Intervals {
     /// The first run's intervals from a divergence on.
     pub unaligned: u64,
     pub distribution: Vec<Bucket>,
-    pub noisiest: Vec<Interval>,
+    pub noisiest: Vec<NoisyInterval>,
 }
 
 /// The intervals whose `max - min` is at most `width`, and over that of any narrower bucket.
@@ -29,10 +29,10 @@ pub struct Bucket {
 }
 
 #[derive(Serialize)]
-pub struct Interval {
+pub struct NoisyInterval {
     #[serde(flatten)]
     pub range: Range,
-    pub thread: Thread,
+    pub thread: NamedThread,
     /// The position of the record that ends the interval, from 1.
     pub position: usize,
     pub inside: String,
@@ -55,7 +55,7 @@ fn bucket(width: u64) -> u64 {
     }
 }
 
-impl Intervals {
+impl IntervalNoise {
     pub fn of(tracks: &[ThreadTrace], event: usize, labels: &Labels, top: usize) -> Self {
         let mut intervals = Self::default();
         let mut buckets = BTreeMap::<u64, u64>::new();
@@ -85,14 +85,15 @@ impl Intervals {
             }
         }
         for ((_, number, position), (range, inside, [previous, step])) in noisiest {
-            let text = |step: Step| labels.brief(step.label);
-            intervals.noisiest.push(Interval {
+            let text = |step: TrackStep| labels.brief(step.label);
+            intervals.noisiest.push(NoisyInterval {
                 range,
                 thread: tracks[number].thread.clone(),
                 position,
                 inside: labels.brief(inside),
-                after: (previous.edge != Edge::Begin).then(|| text(previous)),
-                before: (step.edge == Edge::Begin || step.label != inside).then(|| text(step)),
+                after: (previous.edge != RecordEdge::Begin).then(|| text(previous)),
+                before: (step.edge == RecordEdge::Begin || step.label != inside)
+                    .then(|| text(step)),
             });
         }
         let (compared, exact) = (

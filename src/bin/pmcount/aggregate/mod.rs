@@ -20,14 +20,14 @@ use crate::shared::comparable::{EventKind, Origin};
 use crate::shared::printer::Medium;
 use crate::shared::{output, reading};
 use alignment::Alignment;
-use intervals::Intervals;
+use intervals::IntervalNoise;
 use noise::{EventNoise, Noise};
-use run::{Labels, Run};
+use run::{Labels, ProfiledRun};
 use spread::Spreads;
 
 /// Show the noise between profiles of the same work, by label and by interval
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct AggregateArguments {
     /// Two or more profiles; one can be `-`, for standard input
     #[arg(value_name = "RUN", required = true, num_args = 2..)]
     runs: Vec<PathBuf>,
@@ -42,7 +42,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: AggregateArguments) -> anyhow::Result<ExitCode> {
     let noise = measure(&arguments)?;
     if arguments.json {
         output::print_json("pmcount-aggregate", 1, &noise)?;
@@ -53,7 +53,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn measure(arguments: &Arguments) -> anyhow::Result<Noise> {
+fn measure(arguments: &AggregateArguments) -> anyhow::Result<Noise> {
     let (mut labels, mut spreads, mut alignment) =
         (Labels::default(), Spreads::default(), Alignment::default());
     let mut first: Option<Origin> = None;
@@ -71,7 +71,7 @@ fn measure(arguments: &Arguments) -> anyhow::Result<Noise> {
                 origin.file
             ));
         }
-        let run = Run::read(&mut profile, &origin, &events, &mut labels)?;
+        let run = ProfiledRun::read(&mut profile, &origin, &events, &mut labels)?;
         warnings.extend(
             output::profile_warnings(&profile)
                 .iter()
@@ -89,7 +89,7 @@ fn measure(arguments: &Arguments) -> anyhow::Result<Noise> {
         unit: event.unit_name.clone(),
         measured_in: event.unit.unwrap_or(Unit::Count),
         labels: spreads.of_event(at, &labels),
-        intervals: Intervals::of(&alignment.tracks, at, &labels, arguments.top),
+        intervals: IntervalNoise::of(&alignment.tracks, at, &labels, arguments.top),
     };
     Ok(Noise {
         runs: arguments

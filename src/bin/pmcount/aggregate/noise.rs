@@ -3,10 +3,10 @@
 use pmcount::Unit;
 use serde::Serialize;
 
-use super::alignment::{Boundary, Divergence, Observation};
-use super::intervals::{Interval, Intervals, WIDEST_SINGLE};
+use super::alignment::{Divergence, NamedEdge, ThreadAtDivergence};
+use super::intervals::{IntervalNoise, NoisyInterval, WIDEST_SINGLE};
 use super::spread::LabelSpread;
-use super::track::{Edge, Range, Thread};
+use super::track::{NamedThread, Range, RecordEdge};
 use crate::shared::document::Align::{Left, Right};
 use crate::shared::document::{Document, Passage, Table, Text};
 use crate::shared::output::{grouped, quantity};
@@ -27,7 +27,7 @@ pub struct EventNoise {
     #[serde(skip)]
     pub measured_in: Unit,
     pub labels: Vec<LabelSpread>,
-    pub intervals: Intervals,
+    pub intervals: IntervalNoise,
 }
 
 pub fn document(noise: &Noise, top: usize) -> Document {
@@ -99,7 +99,7 @@ fn labels(event: &EventNoise, runs: usize, top: usize) -> Table {
 }
 
 /// How many intervals repeat, and how many were left out.
-fn summary(intervals: &Intervals) -> impl Iterator<Item = String> {
+fn summary(intervals: &IntervalNoise) -> impl Iterator<Item = String> {
     let (compared, exact) = (intervals.compared, intervals.exact);
     let repeats = match compared {
         0 => "No interval was counted in all the runs.".to_owned(),
@@ -123,7 +123,7 @@ fn summary(intervals: &Intervals) -> impl Iterator<Item = String> {
     [repeats].into_iter().chain(left_out)
 }
 
-fn distribution(intervals: &Intervals, unit: Unit) -> Table {
+fn distribution(intervals: &IntervalNoise, unit: Unit) -> Table {
     let mut table = Table::new([("spread", Right), ("intervals", Right), ("share", Right)]);
     for bucket in &intervals.distribution {
         let bound = if bucket.width > WIDEST_SINGLE {
@@ -140,7 +140,7 @@ fn distribution(intervals: &Intervals, unit: Unit) -> Table {
     table
 }
 
-fn noisiest(intervals: &Intervals, unit: Unit) -> Table {
+fn noisiest(intervals: &IntervalNoise, unit: Unit) -> Table {
     let mut table = Table::new([
         ("spread", Right),
         ("midpoint", Right),
@@ -197,12 +197,12 @@ fn share(part: u64, all: u64) -> String {
     }
 }
 
-fn thread(Thread { index, name }: &Thread) -> String {
+fn thread(NamedThread { index, name }: &NamedThread) -> String {
     name.as_ref()
         .map_or(format!("#{index}"), |name| format!("{name} #{index}"))
 }
 
-fn place(interval: &Interval) -> String {
+fn place(interval: &NoisyInterval) -> String {
     let inside = &interval.inside;
     match (&interval.after, &interval.before) {
         (None, None) => format!("all of `{inside}`"),
@@ -213,11 +213,11 @@ fn place(interval: &Interval) -> String {
 }
 
 fn difference(divergence: &Divergence) -> String {
-    let action = |observation: &Observation| match &observation.record {
-        Some(Boundary { kind, label }) => match kind {
-            Edge::Begin => format!("begins `{label}`"),
-            Edge::End => format!("ends `{label}`"),
-            Edge::Unfinished => format!("leaves `{label}` unfinished"),
+    let action = |observation: &ThreadAtDivergence| match &observation.record {
+        Some(NamedEdge { kind, label }) => match kind {
+            RecordEdge::Begin => format!("begins `{label}`"),
+            RecordEdge::End => format!("ends `{label}`"),
+            RecordEdge::Unfinished => format!("leaves `{label}` unfinished"),
         },
         None => "has no more records".to_owned(),
     };

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use pmcount::__program::{LabelRows, Sums};
 use pmcount::profile::{ArgumentValue, Profile, Record, Warning};
 
-use super::track::{Edge, Range, Ranges, Step, Thread, ThreadTrace};
+use super::track::{NamedThread, Range, Ranges, RecordEdge, ThreadTrace, TrackStep};
 use crate::shared::comparable::{EventKind, Origin};
 use crate::shared::{long_text, output};
 
@@ -38,7 +38,7 @@ impl Labels {
     }
 }
 
-pub struct Run {
+pub struct ProfiledRun {
     pub tracks: Vec<ThreadTrace>,
     /// A row for each label of this run and the earlier ones.
     pub totals: Sums,
@@ -47,7 +47,7 @@ pub struct Run {
     pub is_cut_short: bool,
 }
 
-impl Run {
+impl ProfiledRun {
     pub fn read(
         profile: &mut Profile,
         origin: &Origin,
@@ -76,7 +76,9 @@ impl Run {
             );
             let reader = &mut threads[record.thread()];
             reader.add(&record, label, &columns);
-            if let (Edge::Begin, Some(argument)) = (Edge::from(record.kind()), record.argument()) {
+            if let (RecordEdge::Begin, Some(argument)) =
+                (RecordEdge::from(record.kind()), record.argument())
+            {
                 let argument = match argument {
                     ArgumentValue::Text(text) if text.len() > long_text::LONG => *text_hashes
                         .entry(text.as_ptr())
@@ -85,7 +87,7 @@ impl Run {
                 };
                 reader.track.arguments = hash((reader.track.arguments, argument));
             }
-            if Edge::from(record.kind()) != Edge::Begin {
+            if RecordEdge::from(record.kind()) != RecordEdge::Begin {
                 spans += 1;
                 ensure!(
                     spans <= MAX_SPANS,
@@ -98,7 +100,7 @@ impl Run {
         }
         let tracks = threads.into_iter().zip(profile.threads()).enumerate().map(
             |(index, (reader, info))| ThreadTrace {
-                thread: Thread {
+                thread: NamedThread {
                     index,
                     name: info.name().map(str::to_owned),
                 },
@@ -125,9 +127,9 @@ struct ThreadReader {
 
 impl ThreadReader {
     fn add(&mut self, record: &Record<'_>, label: usize, columns: &[usize]) {
-        let (track, edge) = (&mut self.track, Edge::from(record.kind()));
+        let (track, edge) = (&mut self.track, RecordEdge::from(record.kind()));
         let inside = self.open.last_key_value().map(|(_, label)| *label);
-        track.push(Step {
+        track.push(TrackStep {
             edge,
             label,
             inside,
@@ -140,7 +142,7 @@ impl ThreadReader {
             .and(columns.first())
             .and_then(|column| record.interval()[*column]);
         track.weight = track.weight.saturating_add(counted.unwrap_or(0));
-        if edge != Edge::Begin {
+        if edge != RecordEdge::Begin {
             self.open.remove(&record.span_id());
             return;
         }

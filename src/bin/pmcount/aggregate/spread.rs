@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::run::{Labels, Run};
+use super::run::{Labels, ProfiledRun};
 use super::track::Range;
 
 #[derive(Serialize)]
@@ -45,7 +45,7 @@ pub struct Spreads {
 }
 
 impl Spreads {
-    pub fn add(&mut self, run: &Run, events: usize) {
+    pub fn add(&mut self, run: &ProfiledRun, events: usize) {
         // A label that is new in this run counted 0 in the earlier ones.
         let zero = Seen {
             runs: self.whole_runs,

@@ -7,13 +7,13 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Edge {
+pub enum RecordEdge {
     Begin,
     End,
     Unfinished,
 }
 
-impl From<RecordKind> for Edge {
+impl From<RecordKind> for RecordEdge {
     fn from(kind: RecordKind) -> Self {
         match kind {
             RecordKind::Begin => Self::Begin,
@@ -25,8 +25,8 @@ impl From<RecordKind> for Edge {
 
 /// A record. Labels are numbered alike in all runs.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Step {
-    pub edge: Edge,
+pub struct TrackStep {
+    pub edge: RecordEdge,
     pub label: usize,
     /// The label of the span that owns the interval before this record.
     pub inside: Option<usize>,
@@ -61,14 +61,14 @@ impl Range {
 
 /// A thread as one run has it.
 #[derive(Clone, Default, Serialize)]
-pub struct Thread {
+pub struct NamedThread {
     pub index: usize,
     pub name: Option<String>,
 }
 
 #[derive(Default)]
 pub struct ThreadTrace {
-    pub thread: Thread,
+    pub thread: NamedThread,
     /// The steps as bytes. Comparing or sorting these is a quick way to compare the steps, because
     /// steps with a common prefix have bytes with a common prefix.
     pub packed_steps: Vec<u8>,
@@ -82,7 +82,7 @@ pub struct ThreadTrace {
 }
 
 impl ThreadTrace {
-    pub fn push(&mut self, step: Step) {
+    pub fn push(&mut self, step: TrackStep) {
         pack(
             &mut self.packed_steps,
             step.label as u64 * 3 + step.edge as u64,
@@ -93,12 +93,12 @@ impl ThreadTrace {
         );
     }
 
-    pub fn steps(&self) -> impl Iterator<Item = Step> {
+    pub fn steps(&self) -> impl Iterator<Item = TrackStep> {
         let mut bytes = self.packed_steps.as_slice();
         iter::from_fn(move || {
             let (mark, inside) = (unpack(&mut bytes)? as usize, unpack(&mut bytes)? as usize);
-            Some(Step {
-                edge: [Edge::Begin, Edge::End, Edge::Unfinished][mark % 3],
+            Some(TrackStep {
+                edge: [RecordEdge::Begin, RecordEdge::End, RecordEdge::Unfinished][mark % 3],
                 label: mark / 3,
                 inside: inside.checked_sub(1),
             })

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use crate::shared::steadying::Steadying;
-use crate::stat::{Options, runs_from};
+use crate::stat::{CountingOptions, runs_from};
 
 /// Each one holds a pipe and a thread for its output.
 const MOST_COMMANDS: usize = 100;
@@ -17,12 +17,12 @@ const MOST_COMMANDS: usize = 100;
     mut_arg("json", |it| it.help("Print the results and their changes as JSON")),
     mut_arg("quiet", |it| it.help("Do not list the steadying that was applied")),
 )]
-pub struct Arguments {
+pub struct CompareArguments {
     /// The commands, each as one quoted argument. The first is the baseline
     #[arg(required = true, value_name = "COMMAND")]
     pub command: Vec<String>,
     #[command(flatten)]
-    pub options: Options,
+    pub options: CountingOptions,
     /// Count this many runs of each [default: 20, or 3 for translated events]
     #[arg(short, long, value_name = "N", value_parser = runs_from(1))]
     pub repeat: Option<usize>,
@@ -52,7 +52,7 @@ pub struct Arguments {
     pub steadying: Steadying,
 }
 
-impl Arguments {
+impl CompareArguments {
     pub fn check(&self) -> anyhow::Result<()> {
         let commands = self.command.len();
         ensure!(

@@ -13,7 +13,7 @@ pub const CONFIDENCE: f64 = 0.95;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Significance {
     Higher,
     Lower,
     /// Every run of both gave one figure.
@@ -25,7 +25,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Change {
+pub struct MeanChange {
     /// The new mean less the old.
     pub difference: f64,
     /// Half the width of the difference's interval. It is 0 if neither command varies.
@@ -34,21 +34,22 @@ pub struct Change {
     pub percent: Option<f64>,
     /// `None` if the old mean cannot be told from 0.
     pub percent_interval: Option<[f64; 2]>,
-    pub verdict: Verdict,
+    pub verdict: Significance,
 }
 
 /// Compares each pair of an old and a new figure.
 ///
 /// With a dozen events, an interval that is wrong one time in twenty would find a change in half of
 /// all comparisons of a command with itself. So the risk is divided among the pairs that vary.
-pub fn of_all(pairs: &[Option<[Moments; 2]>]) -> Vec<Option<Change>> {
+pub fn of_all(pairs: &[Option<[Moments; 2]>]) -> Vec<Option<MeanChange>> {
     let varies = |pair: &&[Moments; 2]| pair.iter().any(|it| it.variance_of_mean > Some(0.0));
     let risk = (1.0 - CONFIDENCE) / pairs.iter().flatten().filter(varies).count().max(1) as f64;
-    let change = |pair: &Option<[Moments; 2]>| pair.map(|[old, new]| Change::of(old, new, risk));
+    let change =
+        |pair: &Option<[Moments; 2]>| pair.map(|[old, new]| MeanChange::of(old, new, risk));
     pairs.iter().map(change).collect()
 }
 
-impl Change {
+impl MeanChange {
     /// `risk` is the chance that the interval misses the true change.
     fn of(old: Moments, new: Moments, risk: f64) -> Self {
         let variances = old.variance_of_mean.zip(new.variance_of_mean);
@@ -76,11 +77,11 @@ impl Change {
             percent: (old.mean > 0.0).then(|| 100.0 * difference / old.mean),
             percent_interval,
             verdict: match margin {
-                None => Verdict::Unknown,
-                Some(margin) if difference > margin => Verdict::Higher,
-                Some(margin) if difference < -margin => Verdict::Lower,
-                Some(0.0) => Verdict::Same,
-                Some(_) => Verdict::Noise,
+                None => Significance::Unknown,
+                Some(margin) if difference > margin => Significance::Higher,
+                Some(margin) if difference < -margin => Significance::Lower,
+                Some(0.0) => Significance::Same,
+                Some(_) => Significance::Noise,
             },
         }
     }
@@ -105,7 +106,7 @@ mod tests {
         Some([Moments::of(old)?, Moments::of(new)?])
     }
 
-    fn change(old: &[u64], new: &[u64]) -> Change {
+    fn change(old: &[u64], new: &[u64]) -> MeanChange {
         of_all(&[pair(old, new)])[0].unwrap()
     }
 
@@ -142,7 +143,7 @@ mod tests {
         let found = change(&old, &new);
         assert_near(found.difference - found.margin.unwrap(), -2.054832);
         assert_near(found.difference + found.margin.unwrap(), 33.654832);
-        assert_eq!(found.verdict, Verdict::Noise);
+        assert_eq!(found.verdict, Significance::Noise);
 
         // At either end of the ratio's interval, the t statistic of `new - ratio * old` is critical.
         let [old, new] = pair(&old, &new).unwrap();
@@ -161,10 +162,10 @@ mod tests {
         let found = change(&[large; 3], &[large + 1; 3]);
         assert_eq!(
             (found.difference, found.margin, found.verdict),
-            (1.0, Some(0.0), Verdict::Higher)
+            (1.0, Some(0.0), Significance::Higher)
         );
-        assert_eq!(change(&[large; 3], &[large; 3]).verdict, Verdict::Same);
-        assert_eq!(change(&[7], &[9]).verdict, Verdict::Unknown);
+        assert_eq!(change(&[large; 3], &[large; 3]).verdict, Significance::Same);
+        assert_eq!(change(&[7], &[9]).verdict, Significance::Unknown);
     }
 
     #[test]
@@ -172,7 +173,7 @@ mod tests {
         let found = change(&[0, 0, 0, 4000, 0], &[0; 5]);
         assert_eq!(
             (found.verdict, found.percent_interval),
-            (Verdict::Noise, None)
+            (Significance::Noise, None)
         );
         assert_eq!(change(&[0; 3], &[5; 3]).percent, None);
     }
@@ -191,7 +192,7 @@ mod tests {
             changes
                 .iter()
                 .flatten()
-                .any(|it| it.verdict != Verdict::Noise)
+                .any(|it| it.verdict != Significance::Noise)
         };
         (0..400).filter(is_alarm).count()
     }

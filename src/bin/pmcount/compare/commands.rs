@@ -7,7 +7,7 @@ use std::ffi::OsString;
 
 use anyhow::{Context, ensure};
 
-use super::arguments::Arguments;
+use super::arguments::CompareArguments;
 
 const DEFAULT_SHELL: &str = "sh";
 /// `--shell` takes this word and the next as hyperfine does.
@@ -24,7 +24,7 @@ pub struct Commands {
     pub note: Option<String>,
 }
 
-pub fn split(arguments: &Arguments) -> anyhow::Result<Commands> {
+pub fn split(arguments: &CompareArguments) -> anyhow::Result<Commands> {
     let texts = || arguments.command.iter().map(|text| text.trim());
     let in_need = texts().find(|text| needs_shell(text));
     let (shell, note) = match arguments.shell.as_deref() {

@@ -7,11 +7,11 @@ use pmcount::Event;
 use pmcount::bench::Summary;
 use serde::Serialize;
 
-use super::change::{self, Change, Verdict};
+use super::change::{self, MeanChange, Significance};
 use crate::diff::largest_changes;
 use crate::shared::document::Table;
 use crate::shared::output;
-use crate::stat::{Moments, Saved, Subject, command_line};
+use crate::stat::{Moments, SavedCommand, Subject, command_line};
 
 const FUNCTIONS_SHOWN: usize = 5;
 
@@ -20,25 +20,25 @@ pub struct Candidate {
     pub summary: Summary,
     pub command: String,
     /// A row for each event. The first candidate has none.
-    pub rows: Vec<Row>,
+    pub rows: Vec<EventComparison>,
 }
 
-pub struct Row {
+pub struct EventComparison {
     pub event: Event,
-    pub old: Side,
-    pub new: Side,
-    pub change: Option<Change>,
+    pub old: CommandFigure,
+    pub new: CommandFigure,
+    pub change: Option<MeanChange>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Side {
+pub struct CommandFigure {
     pub moments: Option<Moments>,
     pub is_estimate: bool,
 }
 
 pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
     let sides = Vec::from_iter(subjects.iter().map(|subject| {
-        let side = |runs: &EventRuns| Side {
+        let side = |runs: &EventRuns| CommandFigure {
             moments: Moments::of(&runs.figures),
             is_estimate: runs.is_estimate,
         };
@@ -47,7 +47,7 @@ pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
     // A command that was counted only in part has no figure to compare.
     let is_whole = |at: usize| subjects[at].tally.gap.is_none();
     let pairs = (1..subjects.len()).flat_map(|at| {
-        let pair = move |(old, new): (&Side, &Side)| {
+        let pair = move |(old, new): (&CommandFigure, &CommandFigure)| {
             Some([old.moments?, new.moments?]).filter(|_| is_whole(0) && is_whole(at))
         };
         sides[0].iter().zip(&sides[at]).map(pair)
@@ -55,7 +55,7 @@ pub fn of(subjects: &[Subject], labels: &[String]) -> Vec<Candidate> {
     let mut changes = change::of_all(&Vec::from_iter(pairs)).into_iter();
     let candidate = |(at, Subject { runner, tally }): (usize, &Subject)| {
         let events = tally.collector.events().enumerate().filter(|_| at > 0);
-        let row = |(column, event): (usize, Event)| Row {
+        let row = |(column, event): (usize, Event)| EventComparison {
             event,
             old: sides[0][column],
             new: sides[at][column],
@@ -74,7 +74,10 @@ impl Candidate {
     /// For each translated event that differs, the functions that account for most of that.
     pub fn functions(&self, first: &Self) -> impl Iterator<Item = (Event, Table)> {
         self.rows.iter().enumerate().filter_map(|(at, row)| {
-            let is_change = !matches!(row.change?.verdict, Verdict::Same | Verdict::Noise);
+            let is_change = !matches!(
+                row.change?.verdict,
+                Significance::Same | Significance::Noise
+            );
             let summaries = is_change.then_some([&first.summary, &self.summary])?;
             Some((row.event, largest_changes(summaries, at, FUNCTIONS_SHOWN)?))
         })
@@ -99,7 +102,7 @@ pub fn notes(subjects: &[Subject], candidates: &[Candidate]) -> Vec<String> {
 #[derive(Serialize)]
 struct Compared<'a> {
     #[serde(flatten)]
-    saved: Saved<'a>,
+    saved: SavedCommand<'a>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     changes: Vec<Changed>,
 }
@@ -113,13 +116,13 @@ struct Changed {
     margin: Option<f64>,
     percent: Option<f64>,
     percent_interval: Option<[f64; 2]>,
-    verdict: Verdict,
+    verdict: Significance,
 }
 
 /// Writes saved results, with the changes beside them.
 pub fn write_json(out: &mut dyn Write, candidates: &[Candidate]) -> io::Result<()> {
     let compared = candidates.iter().map(|it| Compared {
-        saved: Saved {
+        saved: SavedCommand {
             summary: &it.summary,
             command: &it.command,
         },
@@ -128,7 +131,7 @@ pub fn write_json(out: &mut dyn Write, candidates: &[Candidate]) -> io::Result<(
     output::write_json(out, &Vec::from_iter(compared))
 }
 
-fn changed(row: &Row) -> Changed {
+fn changed(row: &EventComparison) -> Changed {
     Changed {
         event: row.event.to_string(),
         old_mean: row.old.moments.map(|it| it.mean),
@@ -137,6 +140,6 @@ fn changed(row: &Row) -> Changed {
         margin: row.change.and_then(|it| it.margin),
         percent: row.change.and_then(|it| it.percent),
         percent_interval: row.change.and_then(|it| it.percent_interval),
-        verdict: row.change.map_or(Verdict::Unknown, |it| it.verdict),
+        verdict: row.change.map_or(Significance::Unknown, |it| it.verdict),
     }
 }

@@ -3,8 +3,8 @@
 use pmcount::__program::{counted, is_counted_only_in_regions, rounded};
 use pmcount::{Event, Unit};
 
-use super::change::{CONFIDENCE, Change, Verdict};
-use super::comparison::{Candidate, Row, Side};
+use super::change::{CONFIDENCE, MeanChange, Significance};
+use super::comparison::{Candidate, CommandFigure, EventComparison};
 use crate::shared::document::{Align, Block, Document, Passage, Table, Text};
 use crate::shared::number::{self, Number};
 use crate::shared::printer::Medium;
@@ -63,8 +63,8 @@ fn method(first: &Candidate, others: &[Candidate]) -> String {
     )
 }
 
-fn cells(row: &Row) -> impl Iterator<Item = Text> {
-    let mean = |side: Side| {
+fn cells(row: &EventComparison) -> impl Iterator<Item = Text> {
+    let mean = |side: CommandFigure| {
         let mark = if side.is_estimate { "~" } else { "" };
         let shown = side
             .moments
@@ -80,7 +80,7 @@ fn cells(row: &Row) -> impl Iterator<Item = Text> {
             let size =
                 (change.percent).map_or_else(|| signed(row.event, change.difference), percent);
             let size = match change.verdict {
-                Verdict::Higher | Verdict::Lower => Text::strong(size),
+                Significance::Higher | Significance::Lower => Text::strong(size),
                 _ => size.into(),
             };
             [
@@ -95,7 +95,7 @@ fn cells(row: &Row) -> impl Iterator<Item = Text> {
         .chain(change)
 }
 
-fn interval(event: Event, change: Change) -> String {
+fn interval(event: Event, change: MeanChange) -> String {
     let difference = signed(event, change.difference);
     match (change.margin, change.percent_interval) {
         (None, _) => "-".to_owned(),
@@ -109,13 +109,13 @@ fn interval(event: Event, change: Change) -> String {
     }
 }
 
-fn verdict(verdict: Verdict) -> &'static str {
+fn verdict(verdict: Significance) -> &'static str {
     match verdict {
-        Verdict::Higher => "higher",
-        Verdict::Lower => "lower",
-        Verdict::Same => "same",
-        Verdict::Noise => "noise",
-        Verdict::Unknown => "",
+        Significance::Higher => "higher",
+        Significance::Lower => "lower",
+        Significance::Same => "same",
+        Significance::Noise => "noise",
+        Significance::Unknown => "",
     }
 }
 

@@ -13,15 +13,17 @@ use anyhow::Context;
 
 use crate::shared::printer::Medium;
 use crate::shared::{output, saving};
-use crate::stat::{self, Choice, Output, Runner, Saved, Schedule, Setup, Subject, Tally, Watched};
-pub use arguments::Arguments;
+use crate::stat::{
+    self, Choice, CommandOutput, Runner, SavedCommand, Schedule, Setup, Subject, Tally, Watched,
+};
+pub use arguments::CompareArguments;
 use comparison::Candidate;
 
 const RUNS: usize = 20;
 /// Enough to see whether the count repeats.
 const TRANSLATED_RUNS: usize = 3;
 
-pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(mut arguments: CompareArguments) -> anyhow::Result<ExitCode> {
     if arguments.outputs == [Path::new("-")] && !arguments.markdown {
         arguments.outputs.clear();
         arguments.options.json = true;
@@ -56,13 +58,13 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(failed.unwrap_or(&subjects[0]).tally.exit_code())
 }
 
-fn plan<'a>(arguments: &'a Arguments, choice: &'a Choice) -> (Setup<'a>, Schedule) {
+fn plan<'a>(arguments: &'a CompareArguments, choice: &'a Choice) -> (Setup<'a>, Schedule) {
     let setup = Setup {
         choice,
         steadying: &arguments.steadying,
         output: match arguments.show_output {
-            true => Output::ToStderr,
-            false => Output::Discarded,
+            true => CommandOutput::ToStderr,
+            false => CommandOutput::Discarded,
         },
         is_quiet: arguments.options.quiet,
         keeps_functions: true,
@@ -85,7 +87,7 @@ fn plan<'a>(arguments: &'a Arguments, choice: &'a Choice) -> (Setup<'a>, Schedul
 }
 
 fn print(
-    arguments: &Arguments,
+    arguments: &CompareArguments,
     subjects: &[Subject],
     candidates: &[Candidate],
     notes: &[String],
@@ -118,7 +120,7 @@ fn save(paths: &[PathBuf], subjects: &[Subject], candidates: &[Candidate]) -> an
                 return comparison::write_json(out, candidates);
             }
             // `diff` pairs results by name, so each gets the one that `stat` gives.
-            let saved = Saved {
+            let saved = SavedCommand {
                 summary: &tally.summarize(stat::USUAL_NAME, Some(runner)),
                 command: &candidate.command,
             };

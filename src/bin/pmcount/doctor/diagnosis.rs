@@ -6,7 +6,7 @@ use pmcount::__program::diagnosis::Cpu;
 use pmcount::Event;
 use serde::Serialize;
 
-use super::finding::{Entry, Topic};
+use super::finding::{Topic, TopicFinding};
 use super::{access, engines, hardware, identity, loops, noise, registers, verdict};
 
 /// When the known loops stop, counted from the start. It leaves room for a slow machine to finish
@@ -18,12 +18,12 @@ pub struct Diagnosis {
     pub system: identity::System,
     /// What a job can do on a hosted runner, whose user cannot change the machine.
     pub in_ci: String,
-    pub findings: Vec<Entry>,
+    pub findings: Vec<TopicFinding>,
     pub permissions: access::Access,
-    pub pmus: Vec<registers::Pmu>,
+    pub pmus: Vec<registers::PmuCapacity>,
     pub stepped_nanoseconds_per_instruction: Option<u64>,
-    pub paths: Vec<loops::Trial>,
-    pub verdict: verdict::Verdict,
+    pub paths: Vec<loops::PathTrial>,
+    pub verdict: verdict::MachineVerdict,
 }
 
 pub fn diagnose() -> Diagnosis {
@@ -33,7 +33,7 @@ pub fn diagnose() -> Diagnosis {
     let in_guest = guest == Some(true);
     let (translated, can_translate) = engines::translation();
     let (stepped, step_cost) = engines::stepping();
-    let hardware = hardware::Hardware::examine(deadline);
+    let hardware = hardware::HardwareReport::examine(deadline);
     let access = access::Access::examine(hardware.refusal());
 
     let findings = [
@@ -55,7 +55,7 @@ pub fn diagnose() -> Diagnosis {
         (Topic::IsolatedCpus, noise::isolated_cpus()),
         (Topic::Aslr, noise::aslr()),
     ];
-    let findings = Vec::from(findings.map(|(topic, finding)| Entry { topic, finding }));
+    let findings = Vec::from(findings.map(|(topic, finding)| TopicFinding { topic, finding }));
     let event = match (can_translate, hardware.refusal(), step_cost) {
         (true, ..) => Event::INSTRUCTIONS_TRANSLATED,
         (_, None, _) => Event::INSTRUCTIONS,
@@ -68,7 +68,7 @@ pub fn diagnose() -> Diagnosis {
     );
     Diagnosis {
         system: identity::System::describe(),
-        verdict: verdict::Verdict::new(
+        verdict: verdict::MachineVerdict::new(
             &findings,
             &access,
             &hardware,

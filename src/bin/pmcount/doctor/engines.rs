@@ -26,7 +26,7 @@ pub fn translation() -> (Finding, bool) {
 pub fn stepping() -> (Finding, Option<u64>) {
     let event = Event::INSTRUCTIONS_STEPPED;
     match count_known_loop(event, STEPPED_LENGTH) {
-        Ok(Run { elapsed, counted }) => {
+        Ok(TimedLoop { elapsed, counted }) => {
             let cost = elapsed.as_nanos() as u64 / counted;
             let time = quantity(cost, Unit::Nanoseconds);
             let detail = format!("{event} is exact, at {time} an instruction");
@@ -36,14 +36,14 @@ pub fn stepping() -> (Finding, Option<u64>) {
     }
 }
 
-struct Run {
+struct TimedLoop {
     elapsed: Duration,
     /// The count, with the bracket's own instructions in it.
     counted: u64,
 }
 
 /// The quickest of several runs, if each was counted exactly.
-fn count_known_loop(event: Event, length: u64) -> Result<Run, Box<Finding>> {
+fn count_known_loop(event: Event, length: u64) -> Result<TimedLoop, Box<Finding>> {
     let reader = Counter::builder(event)
         .reader()
         .map_err(|error| Finding::not_applicable(reason(&error)).because(&error))?;
@@ -57,7 +57,7 @@ fn count_known_loop(event: Event, length: u64) -> Result<Run, Box<Finding>> {
     let run = || {
         let (count, elapsed) = measure(length);
         match count.raw().filter(|_| count.value() == expected) {
-            Some(counted) => Ok(Run { elapsed, counted }),
+            Some(counted) => Ok(TimedLoop { elapsed, counted }),
             None => Err(Box::new(Finding::unknown(format!(
                 "{length} more instructions took the count from {baseline} to {count}"
             )))),

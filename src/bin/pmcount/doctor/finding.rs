@@ -59,7 +59,7 @@ impl Topic {
 
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-pub enum Status {
+pub enum FindingStatus {
     Fine,
     Problem { fix: Fix },
     Unknown,
@@ -76,7 +76,7 @@ pub struct Fix {
 #[derive(Serialize)]
 pub struct Finding {
     #[serde(flatten)]
-    pub status: Status,
+    pub status: FindingStatus,
     pub detail: String,
     /// The library's own message, if a trial was refused.
     pub error: Option<String>,
@@ -84,14 +84,14 @@ pub struct Finding {
 
 /// A finding with its topic.
 #[derive(Serialize)]
-pub struct Entry {
+pub struct TopicFinding {
     pub topic: Topic,
     #[serde(flatten)]
     pub finding: Finding,
 }
 
 impl Finding {
-    fn new(status: Status, detail: impl Into<String>) -> Self {
+    fn new(status: FindingStatus, detail: impl Into<String>) -> Self {
         Self {
             status,
             detail: detail.into(),
@@ -100,7 +100,7 @@ impl Finding {
     }
 
     pub fn fine(detail: impl Into<String>) -> Self {
-        Self::new(Status::Fine, detail)
+        Self::new(FindingStatus::Fine, detail)
     }
 
     pub fn problem(detail: impl Into<String>, command: impl Into<String>) -> Self {
@@ -108,20 +108,20 @@ impl Finding {
             command: command.into(),
             note: None,
         };
-        Self::new(Status::Problem { fix }, detail)
+        Self::new(FindingStatus::Problem { fix }, detail)
     }
 
     pub fn unknown(detail: impl Into<String>) -> Self {
-        Self::new(Status::Unknown, detail)
+        Self::new(FindingStatus::Unknown, detail)
     }
 
     pub fn not_applicable(detail: impl Into<String>) -> Self {
-        Self::new(Status::NotApplicable, detail)
+        Self::new(FindingStatus::NotApplicable, detail)
     }
 
     /// Adds a note to a problem's fix.
     pub fn noting(mut self, note: &'static str) -> Self {
-        if let Status::Problem { fix } = &mut self.status {
+        if let FindingStatus::Problem { fix } = &mut self.status {
             fix.note = Some(note);
         }
         self
@@ -135,6 +135,6 @@ impl Finding {
     }
 
     pub fn is_problem(&self) -> bool {
-        matches!(self.status, Status::Problem { .. })
+        matches!(self.status, FindingStatus::Problem { .. })
     }
 }

@@ -8,15 +8,15 @@ use pmcount::{Caveat, Counter, Error, ErrorKind, Event, Fallback, Fence, ReadPat
 
 use super::access::is_denial;
 use super::finding::Finding;
-use super::loops::{Loops, Trial};
-use super::registers::{self, Pmu};
+use super::loops::{Loops, PathTrial};
+use super::registers::{self, PmuCapacity};
 
-pub struct Hardware {
+pub struct HardwareReport {
     plain: Result<Opened, Error>,
     /// `None` if not even plain instructions can be counted.
     pub subtracting: Option<Result<Opened, Error>>,
-    pub pmus: Vec<Pmu>,
-    pub trials: Vec<Trial>,
+    pub pmus: Vec<PmuCapacity>,
+    pub trials: Vec<PathTrial>,
 }
 
 /// What a reader said of itself. It is closed again, so as to leave its registers to the next trial.
@@ -45,7 +45,7 @@ fn on_one_core_type<T>(mut work: impl FnMut() -> T) -> T {
     confined.unwrap_or_else(work)
 }
 
-impl Hardware {
+impl HardwareReport {
     pub fn examine(deadline: Instant) -> Self {
         let mut loops = Loops::until(deadline);
         let plain = on_one_core_type(|| try_reader(Event::INSTRUCTIONS, &mut loops));

@@ -24,7 +24,7 @@ const MOST_TIME_ON_A_PATH: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Path {
+pub enum BracketPath {
     /// A reader that reads the register.
     Rdpmc,
     /// A reader that has fallen back to `read(2)`.
@@ -37,8 +37,8 @@ pub enum Path {
 
 /// The known loops on one path.
 #[derive(Serialize)]
-pub struct Trial {
-    pub path: Path,
+pub struct PathTrial {
+    pub path: BracketPath,
     pub subtracts_irqs: bool,
     pub bracket_instructions: u64,
     pub bracket_nanoseconds: u64,
@@ -58,12 +58,12 @@ pub struct Loop {
 }
 
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]
-enum Handle {
+enum LoopCounter {
     Reader(Reader),
     Counter(Counter),
 }
 
-impl Handle {
+impl LoopCounter {
     /// The count with the bracket left in.
     #[inline]
     fn count(&mut self, region: impl FnOnce()) -> Option<u64> {
@@ -99,7 +99,7 @@ impl Handle {
 /// Shares out the time among the paths. One that gives no value is left out.
 pub struct Loops {
     deadline: Instant,
-    pub trials: Vec<Trial>,
+    pub trials: Vec<PathTrial>,
 }
 
 impl Loops {
@@ -112,25 +112,25 @@ impl Loops {
 
     pub fn try_reader(&mut self, reader: Reader) {
         let path = if reader.path() == ReadPath::Rdpmc {
-            Path::Rdpmc
+            BracketPath::Rdpmc
         } else {
-            Path::ReaderSyscall
+            BracketPath::ReaderSyscall
         };
-        self.add(path, reader.event(), Handle::Reader(reader));
+        self.add(path, reader.event(), LoopCounter::Reader(reader));
     }
 
     pub fn try_counters(&mut self) {
-        for path in [Path::Read, Path::Ioctl] {
+        for path in [BracketPath::Read, BracketPath::Ioctl] {
             let opened = Counter::builder(Event::INSTRUCTIONS).open();
             if let Ok(mut counter) = opened
-                && (path == Path::Ioctl || counter.enable().is_ok())
+                && (path == BracketPath::Ioctl || counter.enable().is_ok())
             {
-                self.add(path, counter.event(), Handle::Counter(counter));
+                self.add(path, counter.event(), LoopCounter::Counter(counter));
             }
         }
     }
 
-    fn add(&mut self, path: Path, event: Event, handle: Handle) {
+    fn add(&mut self, path: BracketPath, event: Event, handle: LoopCounter) {
         let time = self
             .deadline
             .saturating_duration_since(Instant::now())
@@ -144,7 +144,12 @@ impl Loops {
     }
 }
 
-fn try_path(path: Path, subtracts_irqs: bool, mut handle: Handle, time: Duration) -> Option<Trial> {
+fn try_path(
+    path: BracketPath,
+    subtracts_irqs: bool,
+    mut handle: LoopCounter,
+    time: Duration,
+) -> Option<PathTrial> {
     let end = Instant::now() + time;
     let soon = || end.min(Instant::now() + time / 16);
     let bracket_instructions = *sorted_runs(soon(), || handle.count(|| ())).first()?;
@@ -171,7 +176,7 @@ fn try_path(path: Path, subtracts_irqs: bool, mut handle: Handle, time: Duration
         }
     }
     drop(handle);
-    Some(Trial {
+    Some(PathTrial {
         path,
         subtracts_irqs,
         bracket_instructions,

@@ -20,13 +20,13 @@ use crate::shared::output;
 /// Say what this machine can count and how far to trust it. Changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "The exit status is 0 whenever there is a diagnosis, whatever it says.")]
-pub struct Arguments {
+pub struct DoctorArguments {
     /// Print JSON, to attach to a bug report
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: DoctorArguments) -> anyhow::Result<ExitCode> {
     let diagnosis = diagnosis::diagnose();
     if arguments.json {
         output::print_json("pmcount-doctor", 1, &diagnosis)?;

@@ -12,7 +12,7 @@ const MOST_REGISTERS: usize = 64;
 
 /// The machine's PMU, or on a hybrid CPU that of one type of core.
 #[derive(Serialize)]
-pub struct Pmu {
+pub struct PmuCapacity {
     #[serde(flatten)]
     pub core_type: Option<NamedCores>,
     free_registers: Option<usize>,
@@ -26,13 +26,13 @@ pub struct NamedCores {
     pub cpus: String,
 }
 
-pub fn examine() -> Vec<Pmu> {
+pub fn examine() -> Vec<PmuCapacity> {
     let of_type = |CoreType { name, cpus, .. }| {
         // A generic event is limited by the type of core that has the fewest registers.
         let own = ["branch-instructions", "br_retired"].map(|alias| format!("{name}/{alias}/u"));
         let own = own.iter().filter_map(|event| event.parse().ok()).collect();
         let found = on_cpus(&cpus, || capacity(own)).flatten();
-        Pmu::new(
+        PmuCapacity::new(
             Some(NamedCores {
                 name,
                 cpus: cpu_list(&cpus),
@@ -42,12 +42,12 @@ pub fn examine() -> Vec<Pmu> {
     };
     let types = core_types();
     if types.is_empty() {
-        return vec![Pmu::new(None, capacity(Vec::new()))];
+        return vec![PmuCapacity::new(None, capacity(Vec::new()))];
     }
     types.into_iter().map(of_type).collect()
 }
 
-impl Pmu {
+impl PmuCapacity {
     fn new(core_type: Option<NamedCores>, found: Option<(Event, usize)>) -> Self {
         Self {
             core_type,
@@ -89,8 +89,8 @@ fn fits(event: Event, size: usize) -> Option<bool> {
     }
 }
 
-pub fn finding(pmus: &[Pmu]) -> Finding {
-    let describe = |pmu: &Pmu| {
+pub fn finding(pmus: &[PmuCapacity]) -> Finding {
+    let describe = |pmu: &PmuCapacity| {
         let free = pmu
             .free_registers
             .map_or("unknown".to_owned(), |free| free.to_string());

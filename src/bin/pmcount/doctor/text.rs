@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use pmcount::Unit;
 
 use super::diagnosis::Diagnosis;
-use super::finding::{Entry, Status};
-use super::loops::{Path, Trial};
+use super::finding::{FindingStatus, TopicFinding};
+use super::loops::{BracketPath, PathTrial};
 use crate::shared::document::{Align, Table};
 use crate::shared::output::{grouped, inert, quantity};
 
@@ -40,19 +40,22 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     write_wrapped(out, "Verdict: ", &diagnosis.verdict.summary.join(" "))
 }
 
-fn write_finding(out: &mut dyn Write, Entry { topic, finding }: &Entry) -> io::Result<()> {
+fn write_finding(
+    out: &mut dyn Write,
+    TopicFinding { topic, finding }: &TopicFinding,
+) -> io::Result<()> {
     let status = match finding.status {
-        Status::Fine => "fine",
-        Status::Problem { .. } => "PROBLEM",
-        Status::Unknown => "unknown",
-        Status::NotApplicable => "n/a",
+        FindingStatus::Fine => "fine",
+        FindingStatus::Problem { .. } => "PROBLEM",
+        FindingStatus::Unknown => "unknown",
+        FindingStatus::NotApplicable => "n/a",
     };
     write_wrapped(
         out,
         &format!("{:16}{status:9}", topic.title()),
         &finding.detail,
     )?;
-    if let Status::Problem { fix } = &finding.status {
+    if let FindingStatus::Problem { fix } = &finding.status {
         // Never wrapped, so that it can be pasted.
         writeln!(out, "{:16}{:9}{}", "", "fix:", fix.command)?;
         if let Some(note) = fix.note {
@@ -74,16 +77,16 @@ fn write_wrapped(out: &mut dyn Write, heading: &str, text: &str) -> io::Result<(
     writeln!(out, "{}", line.trim_end())
 }
 
-fn costs(trials: &[Trial]) -> Table {
+fn costs(trials: &[PathTrial]) -> Table {
     let figures = ["instructions", "time", "good to 5% from", "to 1% from"]
         .map(|title| (title, Align::Right));
     let mut table = Table::new([("bracket", Align::Left)].into_iter().chain(figures));
     for trial in trials {
         let path = match trial.path {
-            Path::Rdpmc => "reader, rdpmc",
-            Path::ReaderSyscall => "reader, read(2)",
-            Path::Read => "counter, read(2)",
-            Path::Ioctl => "counter, ioctl",
+            BracketPath::Rdpmc => "reader, rdpmc",
+            BracketPath::ReaderSyscall => "reader, read(2)",
+            BracketPath::Read => "counter, read(2)",
+            BracketPath::Ioctl => "counter, ioctl",
         };
         let none = if trial.loops.is_empty() {
             "unknown"
@@ -110,11 +113,11 @@ fn costs(trials: &[Trial]) -> Table {
 }
 
 /// The readers' worst errors, with a column for each length.
-fn errors(trials: &[Trial]) -> Option<Table> {
+fn errors(trials: &[PathTrial]) -> Option<Table> {
     let readers = || {
         trials
             .iter()
-            .filter(|trial| matches!(trial.path, Path::Rdpmc | Path::ReaderSyscall))
+            .filter(|trial| matches!(trial.path, BracketPath::Rdpmc | BracketPath::ReaderSyscall))
     };
     let mut lengths = Vec::from_iter(
         readers()

@@ -4,13 +4,13 @@ use pmcount::Caveat;
 use serde::Serialize;
 
 use super::access::Access;
-use super::finding::{Entry, Status, Topic};
-use super::hardware::Hardware;
-use super::loops::Trial;
+use super::finding::{FindingStatus, Topic, TopicFinding};
+use super::hardware::HardwareReport;
+use super::loops::PathTrial;
 use crate::shared::output::grouped;
 
 #[derive(Serialize)]
-pub struct Verdict {
+pub struct MachineVerdict {
     software_events: bool,
     hardware_events: bool,
     instructions_minus_irqs: bool,
@@ -20,11 +20,11 @@ pub struct Verdict {
     pub summary: Vec<String>,
 }
 
-impl Verdict {
+impl MachineVerdict {
     pub fn new(
-        findings: &[Entry],
+        findings: &[TopicFinding],
         access: &Access,
-        hardware: &Hardware,
+        hardware: &HardwareReport,
         can_translate: bool,
         can_step: bool,
     ) -> Self {
@@ -69,7 +69,7 @@ impl Verdict {
     }
 }
 
-fn worst_error(trial: &Trial) -> Option<u64> {
+fn worst_error(trial: &PathTrial) -> Option<u64> {
     trial
         .loops
         .iter()
@@ -78,8 +78,8 @@ fn worst_error(trial: &Trial) -> Option<u64> {
 }
 
 /// Judges by the subtracting reader, unless the plain one did better on loops at least as long.
-fn accuracy(trials: &[Trial]) -> String {
-    let longest = |trial: &Trial| trial.loops.last().map_or(0, |known| known.instructions);
+fn accuracy(trials: &[PathTrial]) -> String {
+    let longest = |trial: &PathTrial| trial.loops.last().map_or(0, |known| known.instructions);
     let first = |subtracts| {
         trials
             .iter()
@@ -114,7 +114,7 @@ fn accuracy(trials: &[Trial]) -> String {
     }
 }
 
-fn steadiness(findings: &[Entry]) -> Vec<String> {
+fn steadiness(findings: &[TopicFinding]) -> Vec<String> {
     let timing = || findings.iter().filter(|entry| entry.topic.moves_timing());
     let problems = Vec::from_iter(
         timing()
@@ -126,7 +126,7 @@ fn steadiness(findings: &[Entry]) -> Vec<String> {
             "Expect times, cycles and misses to vary (see {}).",
             problems.join(", ")
         )
-    } else if timing().any(|entry| matches!(entry.finding.status, Status::Unknown)) {
+    } else if timing().any(|entry| matches!(entry.finding.status, FindingStatus::Unknown)) {
         "Times, cycles and misses may not be steady.".to_owned()
     } else {
         "The machine is set up for steady times and cycles.".to_owned()

@@ -54,23 +54,23 @@ pub fn write(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Result<()> {
 /// The functions of all the results, each once.
 #[derive(Default)]
 struct Graph<'a> {
-    nodes: Vec<Node<'a>>,
+    nodes: Vec<GraphFunction<'a>>,
     positions: HashMap<&'a str, usize>,
 }
 
 #[derive(Default)]
-struct Node<'a> {
+struct GraphFunction<'a> {
     name: &'a str,
     /// Where it is written, as against the code that was inlined into it.
     home: Option<&'a str>,
     /// The counts by file and line. Line 0 stands for no line.
     counts: BTreeMap<(Option<&'a str>, u32), u64>,
     /// The calls that it makes, by the callee's position.
-    calls: BTreeMap<usize, Calls>,
+    calls: BTreeMap<usize, CallEdge>,
 }
 
 #[derive(Default)]
-struct Calls {
+struct CallEdge {
     number: u64,
     inclusive: u64,
 }
@@ -81,7 +81,8 @@ impl<'a> Graph<'a> {
         for function in functions.all() {
             let next = self.nodes.len();
             let at = *self.positions.entry(function.name()).or_insert(next);
-            self.nodes.resize_with(next.max(at + 1), Node::default);
+            self.nodes
+                .resize_with(next.max(at + 1), GraphFunction::default);
             let (node, lines) = (&mut self.nodes[at], function.lines());
             let mut own = lines.iter().filter(|line| line.inlined().is_empty());
             node.name = function.name();
@@ -99,10 +100,10 @@ impl<'a> Graph<'a> {
             return;
         };
         let top = self.nodes.len();
-        self.nodes.push(Node {
+        self.nodes.push(GraphFunction {
             name,
             home: Some(RESULT_FILE),
-            ..Node::default()
+            ..GraphFunction::default()
         });
         for (path, is_recursive) in marking_recursion(paths, positions.len()) {
             let caller = path
@@ -116,11 +117,11 @@ impl<'a> Graph<'a> {
     }
 
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (mut files, mut names) = (Files::new(), Names::default());
+        let (mut files, mut names) = (FileNames::new(), CompressedNames::default());
         for node in &self.nodes {
             writeln!(out, "\nfl={}", files.mention(node.home))?;
             writeln!(out, "fn={}", names.mention(node.name))?;
-            for (callee, Calls { number, inclusive }) in &node.calls {
+            for (callee, CallEdge { number, inclusive }) in &node.calls {
                 writeln!(out, "cfi={}", files.mention(self.nodes[*callee].home))?;
                 writeln!(out, "cfn={}", names.mention(self.nodes[*callee].name))?;
                 // After `calls=0`, readers take the cost for the caller's own.
@@ -144,9 +145,9 @@ impl<'a> Graph<'a> {
 
 /// The format's name compression, which also lets a name begin with a parenthesis.
 #[derive(Default)]
-struct Names<'a>(HashMap<&'a str, usize>);
+struct CompressedNames<'a>(HashMap<&'a str, usize>);
 
-impl<'a> Names<'a> {
+impl<'a> CompressedNames<'a> {
     fn mention(&mut self, name: &'a str) -> String {
         let next = self.0.len() + 1;
         match *self.0.entry(name).or_insert(next) {
@@ -156,15 +157,15 @@ impl<'a> Names<'a> {
     }
 }
 
-struct Files<'a> {
-    names: Names<'a>,
+struct FileNames<'a> {
+    names: CompressedNames<'a>,
     directory: PathBuf,
 }
 
-impl<'a> Files<'a> {
+impl<'a> FileNames<'a> {
     fn new() -> Self {
         Self {
-            names: Names::default(),
+            names: CompressedNames::default(),
             directory: env::current_dir().unwrap_or_default(),
         }
     }

@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use super::escape::is_active;
-use super::source::{AxisStart, Position, ProfileExport, Shortfall, Visitor};
-use crate::shared::long_text::Repeats;
+use super::source::{AxisPosition, AxisStart, ProfileExport, Shortfall, Visitor};
+use crate::shared::long_text::RepeatedTexts;
 
 /// Viewers round larger numbers.
 const MAX_EXACT_NUMBER: u64 = 1 << 53;
@@ -46,7 +46,7 @@ pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<
         origin,
         keys: keys.collect(),
         labels: HashMap::new(),
-        repeats: Repeats::default(),
+        repeats: RepeatedTexts::default(),
     };
     writeln!(
         trace.out,
@@ -87,10 +87,10 @@ struct Trace<'a> {
     /// The names of each event's self and total amounts.
     keys: Vec<[String; 2]>,
     labels: HashMap<usize, Rc<str>>,
-    repeats: Repeats,
+    repeats: RepeatedTexts,
 }
 
-struct Span {
+struct TraceSpan {
     label: Rc<str>,
     amounts: Vec<[Amount; 2]>,
     shortfall: Option<Shortfall>,
@@ -107,7 +107,7 @@ impl Trace<'_> {
         self.out.write_all(b"}}")
     }
 
-    fn start_beginning(&mut self, label: &str, at: Position) -> io::Result<()> {
+    fn start_beginning(&mut self, label: &str, at: AxisPosition) -> io::Result<()> {
         self.start_entry('B', at)?;
         self.out.write_all(br#","name":"#)?;
         json(self.out, &self.repeats.copy(label))
@@ -136,7 +136,7 @@ impl Trace<'_> {
     }
 
     /// Threads are numbered by us, as the kernel gives an ended thread's id to another.
-    fn start_entry(&mut self, phase: char, at: Position) -> io::Result<()> {
+    fn start_entry(&mut self, phase: char, at: AxisPosition) -> io::Result<()> {
         let (process, thread) = (self.process, at.thread + 1);
         write!(
             self.out,
@@ -152,13 +152,13 @@ impl Trace<'_> {
 
 // Separate begin and end entries keep their nesting even where counts are equal.
 impl Visitor for Trace<'_> {
-    type Span = Span;
+    type Span = TraceSpan;
 
     fn origin(&self) -> AxisStart {
         self.origin
     }
 
-    fn open(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<Span> {
+    fn open(&mut self, record: &Record<'_>, at: AxisPosition) -> anyhow::Result<TraceSpan> {
         let label = self.labels.entry(record.label_index());
         let label = Rc::clone(label.or_insert_with(|| record.label().into()));
         self.start_beginning(&label, at)?;
@@ -166,14 +166,14 @@ impl Visitor for Trace<'_> {
             self.out.write_all(br#","cat":"blocked""#)?;
         }
         self.finish_with_details(record)?;
-        Ok(Span {
+        Ok(TraceSpan {
             label,
             amounts: Vec::new(),
             shortfall: None,
         })
     }
 
-    fn hit(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<()> {
+    fn hit(&mut self, record: &Record<'_>, at: AxisPosition) -> anyhow::Result<()> {
         if record.kind() == RecordKind::Hit {
             self.start_entry('i', at)?;
             self.out.write_all(br#","s":"t","cat":"hit","name":"#)?;
@@ -183,23 +183,23 @@ impl Visitor for Trace<'_> {
         Ok(())
     }
 
-    fn interrupt(&mut self, _: &Span, at: Position) -> anyhow::Result<()> {
+    fn interrupt(&mut self, _: &TraceSpan, at: AxisPosition) -> anyhow::Result<()> {
         self.start_entry('E', at)?;
         Ok(self.out.write_all(br#","args":{"continues":true}}"#)?)
     }
 
-    fn resume(&mut self, span: &mut Span, at: Position) -> anyhow::Result<()> {
+    fn resume(&mut self, span: &mut TraceSpan, at: AxisPosition) -> anyhow::Result<()> {
         self.start_beginning(&span.label, at)?;
         Ok(self.out.write_all(br#","args":{"continued":true}}"#)?)
     }
 
-    fn end(&mut self, span: &mut Span, record: &Record<'_>) {
+    fn end(&mut self, span: &mut TraceSpan, record: &Record<'_>) {
         let amounts = record.self_amounts().iter().zip(record.total_amounts());
         span.amounts = amounts.map(|(own, total)| [*own, *total]).collect();
         span.shortfall = Shortfall::of(record, record.total_amounts());
     }
 
-    fn close(&mut self, span: Span, at: Position) -> anyhow::Result<()> {
+    fn close(&mut self, span: TraceSpan, at: AxisPosition) -> anyhow::Result<()> {
         self.start_entry('E', at)?;
         let mut separator = r#","args":{"#;
         let amounts = span.amounts.iter().flatten();

@@ -9,14 +9,14 @@ use pmcount::__program::machine_differences;
 use pmcount::functions::Functions;
 
 use super::flame::Caption;
-use super::results::{Entry, Results};
-use super::stacks::{ROOT, Stacks, Weight};
+use super::results::{ExportedCount, Results};
+use super::stacks::{ROOT, StackCounts, Stacks};
 use crate::shared::attribution::Attribution;
 use crate::shared::{number, output};
 
 /// A result, with the one that it is compared with.
-struct Part<'a> {
-    entry: &'a Entry<'a>,
+struct PairedResult<'a> {
+    entry: &'a ExportedCount<'a>,
     functions: &'a Functions,
     baseline: Option<Attribution<'a>>,
 }
@@ -27,7 +27,7 @@ pub fn of(
     max_depth: NonZeroUsize,
 ) -> anyhow::Result<(Stacks, Caption)> {
     let parts = parts_of(results, baseline)?;
-    let mut builder = Builder {
+    let mut builder = StackBuilder {
         stacks: Stacks::new(max_depth, baseline.is_some()),
         labels: HashMap::new(),
     };
@@ -48,14 +48,14 @@ pub fn of(
 fn parts_of<'a>(
     results: &'a Results<'a>,
     baseline: Option<&'a Results<'a>>,
-) -> anyhow::Result<Vec<Part<'a>>> {
-    let key = |entry: &'a Entry<'a>| (entry.name.as_str(), entry.event.name());
+) -> anyhow::Result<Vec<PairedResult<'a>>> {
+    let key = |entry: &'a ExportedCount<'a>| (entry.name.as_str(), entry.event.name());
     let olds = baseline.iter().flat_map(|it| &it.entries);
     let olds: HashMap<_, _> = olds.map(|old| (key(old), old)).collect();
     let (mut parts, mut differences) = (Vec::new(), Vec::new());
     for (entry, functions) in results.by_function()? {
         let old = olds.get(&key(entry));
-        let part = Part {
+        let part = PairedResult {
             entry,
             functions,
             baseline: old.and_then(|old| Attribution::of(old.summary, old.event).ok()),
@@ -86,7 +86,7 @@ fn parts_of<'a>(
     Ok(parts)
 }
 
-fn caption(results: &Results<'_>, parts: &[Part<'_>], stacks: &Stacks) -> Caption {
+fn caption(results: &Results<'_>, parts: &[PairedResult<'_>], stacks: &Stacks) -> Caption {
     let (event, total) = (parts[0].entry.event.name(), stacks.total());
     let mut remarks = vec![format!("{} in all", output::grouped(total.count))];
     if stacks.has_baseline {
@@ -111,12 +111,12 @@ fn caption(results: &Results<'_>, parts: &[Part<'_>], stacks: &Stacks) -> Captio
     }
 }
 
-struct Builder<'a> {
+struct StackBuilder<'a> {
     stacks: Stacks,
     labels: HashMap<&'a str, usize>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> StackBuilder<'a> {
     fn label(&mut self, name: &'a str) -> usize {
         let next = self.labels.len();
         *self.labels.entry(name).or_insert(next)
@@ -127,7 +127,7 @@ impl<'a> Builder<'a> {
         self.stacks.enter(parent, label, name, 1)
     }
 
-    fn add_part(&mut self, top: usize, part: &Part<'a>) -> anyhow::Result<()> {
+    fn add_part(&mut self, top: usize, part: &PairedResult<'a>) -> anyhow::Result<()> {
         // A tree beside a flat list would show every count as having moved.
         let mut both = part
             .baseline
@@ -138,7 +138,8 @@ impl<'a> Builder<'a> {
         let iterations = number::whole(part.functions.iterations());
         for (node, count) in self.place(top, part.functions, by_path) {
             let mean = (number::whole(count) / &iterations).round().to_u64();
-            self.stacks.add(node, Weight::of(mean.unwrap_or(count)))?;
+            self.stacks
+                .add(node, StackCounts::of(mean.unwrap_or(count)))?;
         }
         let Some(old) = &part.baseline else {
             return Ok(());
@@ -149,7 +150,7 @@ impl<'a> Builder<'a> {
             let scaled = (old.per_operation(count) * &operations).round().to_u64();
             let baseline =
                 scaled.context("a count of the baseline is past 2^64 for as much work")?;
-            self.stacks.add(node, Weight { count: 0, baseline })?;
+            self.stacks.add(node, StackCounts { count: 0, baseline })?;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ use pmcount::profile::{Activity, ArgumentValue, Record, RecordKind};
 use serde::Serialize;
 
 use super::escape::escaped;
-use super::source::{Position, ProfileExport, Visitor};
+use super::source::{AxisPosition, ProfileExport, Visitor};
 
 const PAGE_BYTES: usize = 256 << 10;
 const TIME_UNITS: [(&str, u64); 4] = [
@@ -30,11 +30,11 @@ const TIME_UNITS: [(&str, u64); 4] = [
 ];
 
 #[derive(Serialize)]
-struct Metadata<'a> {
+struct ExportedMetadata<'a> {
     start_time: u64,
     process_id: u32,
     cmd: &'a str,
-    counter: Counter<'a>,
+    counter: ExportedCounter<'a>,
     /// A field of our own. measureme's tools skip it, and pmcount prints it.
     caveats: Vec<String>,
     /// Also our own. It keeps unfinished work from passing a gate after an export to this format.
@@ -42,7 +42,7 @@ struct Metadata<'a> {
 }
 
 #[derive(Serialize)]
-struct Counter<'a> {
+struct ExportedCounter<'a> {
     name: &'a str,
     units: &'a [(&'a str, u64)],
 }
@@ -51,19 +51,19 @@ pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<
     out.write_all(&header(FILE_MAGIC_TOP_LEVEL))?;
     let mut writer = Writer {
         out,
-        strings: Stream::new(PageTag::StringData, FILE_MAGIC_STRINGTABLE_DATA),
-        events: Stream::new(PageTag::Events, FILE_MAGIC_EVENT_STREAM),
+        strings: PagedStream::new(PageTag::StringData, FILE_MAGIC_STRINGTABLE_DATA),
+        events: PagedStream::new(PageTag::Events, FILE_MAGIC_EVENT_STREAM),
         texts: HashMap::new(),
         titles: HashMap::new(),
     };
     source.walk(&mut writer)?;
 
     let count_units = [(source.unit_name(), 1)];
-    let metadata = serde_json::to_string(&Metadata {
+    let metadata = serde_json::to_string(&ExportedMetadata {
         start_time: 0,
         process_id: source.profile.process_id(),
         cmd: "pmcount export",
-        counter: Counter {
+        counter: ExportedCounter {
             name: source.event().name(),
             units: if source.is_time() {
                 &TIME_UNITS
@@ -75,7 +75,7 @@ pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<
         cut_short: source.is_cut_short() || source.has_unfinished_span(),
     })?;
     let address = writer.strings.add_string(&*metadata, writer.out)?.to_addr();
-    let mut index = Stream::new(PageTag::StringIndex, FILE_MAGIC_STRINGTABLE_INDEX);
+    let mut index = PagedStream::new(PageTag::StringIndex, FILE_MAGIC_STRINGTABLE_INDEX);
     let entry = [METADATA_STRING_ID, address.0].map(u64::to_le_bytes);
     index.pending.extend(entry.as_flattened());
     for mut stream in [writer.events, writer.strings, index] {
@@ -86,15 +86,15 @@ pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<
 
 struct Writer<'a> {
     out: &'a mut dyn Write,
-    events: Stream,
-    strings: Stream,
+    events: PagedStream,
+    strings: PagedStream,
     texts: HashMap<*const u8, StringId>,
     /// By label and text argument. Numeric arguments are not cached, because there can be any number
     /// of them.
     titles: HashMap<(StringId, StringId), StringId>,
 }
 
-struct Span {
+struct MeasuremeSpan {
     kind: StringId,
     title: StringId,
     start: u64,
@@ -151,23 +151,23 @@ fn plain(text: &str) -> String {
 
 // analyzeme infers the nesting from spans that come in the order of their ends.
 impl Visitor for Writer<'_> {
-    type Span = Span;
+    type Span = MeasuremeSpan;
 
-    fn open(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<Span> {
+    fn open(&mut self, record: &Record<'_>, at: AxisPosition) -> anyhow::Result<MeasuremeSpan> {
         let kind = match record.activity() {
             Activity::Loading => rustc::INCREMENTAL_LOAD_RESULT_EVENT_KIND,
             Activity::Hashing => rustc::INCREMENTAL_RESULT_HASHING_EVENT_KIND,
             Activity::Waiting => rustc::QUERY_BLOCKED_EVENT_KIND,
             _ => rustc::GENERIC_ACTIVITY_EVENT_KIND,
         };
-        Ok(Span {
+        Ok(MeasuremeSpan {
             kind: self.text(kind)?,
             title: self.title(record)?,
             start: at.count,
         })
     }
 
-    fn hit(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<()> {
+    fn hit(&mut self, record: &Record<'_>, at: AxisPosition) -> anyhow::Result<()> {
         let (id, thread) = (EventId::from_label(self.title(record)?), thread_id(at)?);
         let event = if record.kind() == RecordKind::Hit {
             let kind = self.text(rustc::QUERY_CACHE_HIT_EVENT_KIND)?;
@@ -179,18 +179,18 @@ impl Visitor for Writer<'_> {
         self.add_event(&event)
     }
 
-    fn end(&mut self, _: &mut Span, _: &Record<'_>) {}
+    fn end(&mut self, _: &mut MeasuremeSpan, _: &Record<'_>) {}
 
-    fn close(&mut self, span: Span, at: Position) -> anyhow::Result<()> {
+    fn close(&mut self, span: MeasuremeSpan, at: AxisPosition) -> anyhow::Result<()> {
         self.interrupt(&span, at)
     }
 
-    fn resume(&mut self, span: &mut Span, at: Position) -> anyhow::Result<()> {
+    fn resume(&mut self, span: &mut MeasuremeSpan, at: AxisPosition) -> anyhow::Result<()> {
         span.start = at.count;
         Ok(())
     }
 
-    fn interrupt(&mut self, span: &Span, at: Position) -> anyhow::Result<()> {
+    fn interrupt(&mut self, span: &MeasuremeSpan, at: AxisPosition) -> anyhow::Result<()> {
         let (id, thread) = (EventId::from_label(span.title), thread_id(at)?);
         self.add_event(&RawEvent::new_interval(
             span.kind, id, thread, span.start, at.count,
@@ -199,7 +199,7 @@ impl Visitor for Writer<'_> {
 }
 
 /// Also checks that the format can hold the position.
-fn thread_id(at: Position) -> anyhow::Result<u32> {
+fn thread_id(at: AxisPosition) -> anyhow::Result<u32> {
     ensure!(
         at.count <= MAX_INTERVAL_VALUE,
         "a thread counts to {}, and measureme's format has only 48 bits for that; choose \
@@ -209,13 +209,13 @@ fn thread_id(at: Position) -> anyhow::Result<u32> {
     Ok(u32::try_from(at.thread)?)
 }
 
-struct Stream {
+struct PagedStream {
     tag: PageTag,
     pending: Vec<u8>,
     written: u64,
 }
 
-impl Stream {
+impl PagedStream {
     fn new(tag: PageTag, magic: &[u8; 4]) -> Self {
         Self {
             tag,

@@ -24,7 +24,7 @@ use pmcount::bench::Summary;
 use pmcount::profile::Profile;
 
 use self::destination::Destination;
-use self::results::{Choice, Results};
+use self::results::{ResultChoice, Results};
 use self::source::ProfileExport;
 use crate::shared::comparable::Origin;
 use crate::shared::label_filter::LabelFilter;
@@ -34,12 +34,12 @@ use crate::shared::source::{self as content, Content};
 
 /// Convert a profile or saved results to a flame graph, or to another tool's format
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct ExportArguments {
     /// Saved results, a profile, or rustc's .mm_profdata; `-` is standard input
     file: PathBuf,
     /// What to write
     #[arg(long, short, value_enum)]
-    format: Format,
+    format: ExportFormat,
     /// Where to write it; `-` is standard output
     #[arg(long, short, value_name = "OUT", default_value = "-")]
     output: PathBuf,
@@ -55,11 +55,11 @@ pub struct Arguments {
     #[command(flatten)]
     filter: LabelFilter,
     #[command(flatten)]
-    choice: Choice,
+    choice: ResultChoice,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+enum ExportFormat {
     /// A profile as trace JSON for Perfetto and chrome://tracing
     Chrome,
     /// A line for each stack, with its self count
@@ -76,15 +76,15 @@ enum Format {
     GithubBenchmark,
 }
 
-impl Format {
+impl ExportFormat {
     fn name(self) -> String {
         let value = self.to_possible_value();
         value.map_or_else(String::new, |it| it.get_name().to_owned())
     }
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let Arguments {
+pub fn run(arguments: ExportArguments) -> anyhow::Result<ExitCode> {
+    let ExportArguments {
         file,
         format,
         baseline,
@@ -94,11 +94,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let destination = Destination::of(&arguments.output, &inputs)?;
     let is_stdout = matches!(destination, Destination::Stdout);
     ensure!(
-        !(*format == Format::Measureme && is_stdout && io::stdout().is_terminal()),
+        !(*format == ExportFormat::Measureme && is_stdout && io::stdout().is_terminal()),
         "measureme's format is binary, and would garble the terminal; add `-o NAME.mm_profdata`"
     );
     ensure!(
-        baseline.is_none() || matches!(format, Format::Folded | Format::Svg),
+        baseline.is_none() || matches!(format, ExportFormat::Folded | ExportFormat::Svg),
         "--baseline is for the formats `svg` and `folded`"
     );
     ensure!(
@@ -114,10 +114,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
 fn export_results(
     all: &[Summary],
-    arguments: &Arguments,
+    arguments: &ExportArguments,
     destination: &Destination,
 ) -> anyhow::Result<()> {
-    let Arguments {
+    let ExportArguments {
         file,
         format,
         choice,
@@ -137,12 +137,14 @@ fn export_results(
         function_stacks::of(&results, Some(&baseline), arguments.max_depth)
     };
     destination.write(|out| match format {
-        Format::Folded => stacks()?.0.write_folded(out),
-        Format::Svg => stacks().and_then(|(stacks, caption)| flame::write(&stacks, &caption, out)),
-        Format::Callgrind => callgrind::write(&results, out),
-        Format::Bencher => services::write_bencher(&results, out),
-        Format::GithubBenchmark => services::write_github(&results, out),
-        Format::Chrome | Format::Measureme => bail!(
+        ExportFormat::Folded => stacks()?.0.write_folded(out),
+        ExportFormat::Svg => {
+            stacks().and_then(|(stacks, caption)| flame::write(&stacks, &caption, out))
+        }
+        ExportFormat::Callgrind => callgrind::write(&results, out),
+        ExportFormat::Bencher => services::write_bencher(&results, out),
+        ExportFormat::GithubBenchmark => services::write_github(&results, out),
+        ExportFormat::Chrome | ExportFormat::Measureme => bail!(
             "{file:?} holds saved results, and the format `{}` needs a profile",
             format.name()
         ),
@@ -151,10 +153,10 @@ fn export_results(
 
 fn export_profile(
     profile: Profile,
-    arguments: &Arguments,
+    arguments: &ExportArguments,
     destination: &Destination,
 ) -> anyhow::Result<()> {
-    let Arguments {
+    let ExportArguments {
         file,
         format,
         max_depth,
@@ -167,7 +169,7 @@ fn export_profile(
     let filter = &arguments.filter;
     // A hit has no width, so stacks leave it out.
     let profile = match format {
-        Format::Chrome | Format::Measureme => profile.with_hits(),
+        ExportFormat::Chrome | ExportFormat::Measureme => profile.with_hits(),
         _ => profile,
     };
     let mut source = ProfileExport::new(file, profile, arguments.event.as_deref())?;
@@ -179,12 +181,12 @@ fn export_profile(
     }
     let written = destination.write(|out| {
         match format {
-            Format::Chrome => chrome::write(&mut source, out)?,
-            Format::Measureme => measureme::write(&mut source, out)?,
-            Format::Folded | Format::Svg => {
+            ExportFormat::Chrome => chrome::write(&mut source, out)?,
+            ExportFormat::Measureme => measureme::write(&mut source, out)?,
+            ExportFormat::Folded | ExportFormat::Svg => {
                 let stacks = span_stacks::of(&mut source, baseline.as_mut(), *max_depth)?;
                 filter.check_matched()?;
-                if *format == Format::Folded {
+                if *format == ExportFormat::Folded {
                     return stacks.write_folded(out);
                 }
                 let mut caption = span_stacks::caption(&stacks, &source, baseline.as_ref())?;
@@ -193,10 +195,12 @@ fn export_profile(
                     .extend(filter.is_given().then(|| "only some labels".to_owned()));
                 flame::write(&stacks, &caption, out)?;
             }
-            Format::Callgrind | Format::Bencher | Format::GithubBenchmark => bail!(
-                "{file:?} is a profile, and the format `{}` needs saved results",
-                format.name()
-            ),
+            ExportFormat::Callgrind | ExportFormat::Bencher | ExportFormat::GithubBenchmark => {
+                bail!(
+                    "{file:?} is a profile, and the format `{}` needs saved results",
+                    format.name()
+                )
+            }
         }
         filter.check_matched()
     });
@@ -204,14 +208,16 @@ fn export_profile(
     source.print_notes();
     baseline.iter().for_each(ProfileExport::print_notes);
     written?;
-    if filter.is_given() && *format == Format::Measureme {
+    if filter.is_given() && *format == ExportFormat::Measureme {
         output::note(
             "in this format, a span's self count includes the spans that --label left out of it",
         );
     }
     let extension = ::measureme::file_header::FILE_EXTENSION;
     let has_extension = arguments.output.extension() == Some(extension.as_ref());
-    if *format == Format::Measureme && matches!(destination, Destination::File(_)) && !has_extension
+    if *format == ExportFormat::Measureme
+        && matches!(destination, Destination::File(_))
+        && !has_extension
     {
         output::note(format_args!(
             "measureme's tools open only files whose names end in .{extension}"

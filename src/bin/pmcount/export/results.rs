@@ -17,7 +17,7 @@ const MOST_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Saved results")]
-pub struct Choice {
+pub struct ResultChoice {
     /// Export only the result with this name
     #[arg(long, short, value_name = "NAME")]
     pub benchmark: Option<String>,
@@ -28,13 +28,13 @@ pub struct Choice {
 
 pub struct Results<'a> {
     pub path: PathBuf,
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Vec<ExportedCount<'a>>,
     /// Whether the choice covers more than one event, with or without a count.
     pub has_several_events: bool,
 }
 
 /// One event of one result, which has a count.
-pub struct Entry<'a> {
+pub struct ExportedCount<'a> {
     /// The result's name, with its package and target if it needs them, and with a number
     /// if an earlier one has the same name and event.
     pub name: String,
@@ -47,7 +47,7 @@ impl<'a> Results<'a> {
     pub fn choose(
         path: &Path,
         all: &'a [Summary],
-        choice: &Choice,
+        choice: &ResultChoice,
         event: Option<&str>,
     ) -> anyhow::Result<Self> {
         ensure!(
@@ -91,7 +91,7 @@ impl<'a> Results<'a> {
     }
 
     /// The entries of the first event that has counts by function.
-    pub fn by_function(&self) -> anyhow::Result<Vec<(&Entry<'a>, &'a Functions)>> {
+    pub fn by_function(&self) -> anyhow::Result<Vec<(&ExportedCount<'a>, &'a Functions)>> {
         let Some(first) = (self.entries.iter()).find(|it| it.event.functions().is_some()) else {
             bail!(
                 "{:?} has no counts by function for {}; only a translated event has them, such \
@@ -111,7 +111,7 @@ impl<'a> Results<'a> {
     }
 }
 
-impl Entry<'_> {
+impl ExportedCount<'_> {
     /// Why its figures are not a count of the whole work, if they are not.
     fn obstacle(&self, allows_errors: bool) -> Option<String> {
         let missing = self.event.missing().next().map(|(reason, _)| reason);
@@ -139,7 +139,7 @@ impl Entry<'_> {
     }
 }
 
-fn entries_of(all: &[Summary]) -> Vec<Entry<'_>> {
+fn entries_of(all: &[Summary]) -> Vec<ExportedCount<'_>> {
     let (mut entries, mut taken) = (Vec::new(), HashSet::new());
     let mut copies = HashMap::<_, u64>::new();
     let shared = SharedNames::among(all);
@@ -152,7 +152,7 @@ fn entries_of(all: &[Summary]) -> Vec<Entry<'_>> {
                 *copy += 1;
                 name = format!("{label} #{copy}");
             }
-            entries.push(Entry {
+            entries.push(ExportedCount {
                 name,
                 summary,
                 event,

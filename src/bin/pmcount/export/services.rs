@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Number;
 
 use super::escape::trim_proof;
-use super::results::{Entry, Results};
+use super::results::{ExportedCount, Results};
 use crate::shared::output;
 
 /// Bencher refuses a whole report that has a longer name, in bytes.
@@ -54,27 +54,28 @@ pub fn write_github(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Resul
         #[serde(skip_serializing_if = "Option::is_none")]
         range: Option<String>,
     }
-    let benchmarks =
-        ranges(results).map(
-            |(Entry { name, event, .. }, [value, least, most])| Benchmark {
-                // The action tells its series apart by name alone.
-                name: match results.has_several_events {
-                    true => trim_proof(&format!("{name} ({})", event.name())),
-                    false => trim_proof(name),
-                },
-                unit: trim_proof(match event.unit() {
-                    Some(Unit::Count) => event.name(),
-                    _ => unit_name(event),
-                }),
-                range: (least != most).then(|| format!("{least} to {most}")),
-                value,
+    let benchmarks = ranges(results).map(
+        |(ExportedCount { name, event, .. }, [value, least, most])| Benchmark {
+            // The action tells its series apart by name alone.
+            name: match results.has_several_events {
+                true => trim_proof(&format!("{name} ({})", event.name())),
+                false => trim_proof(name),
             },
-        );
+            unit: trim_proof(match event.unit() {
+                Some(Unit::Count) => event.name(),
+                _ => unit_name(event),
+            }),
+            range: (least != most).then(|| format!("{least} to {most}")),
+            value,
+        },
+    );
     Ok(output::write_json(out, &Vec::from_iter(benchmarks))?)
 }
 
 /// Each entry with its value, and its least and greatest figures.
-fn ranges<'a>(results: &'a Results<'a>) -> impl Iterator<Item = (&'a Entry<'a>, [Number; 3])> {
+fn ranges<'a>(
+    results: &'a Results<'a>,
+) -> impl Iterator<Item = (&'a ExportedCount<'a>, [Number; 3])> {
     results.entries.iter().filter_map(|entry| {
         let operations = entry.summary.operations().unwrap_or(1);
         let per_operation = |figure: Figure| match figure.as_u64() {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use pmcount::Unit;
 use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind, Warning};
 
-use crate::report::profile::breakdown::{Detail, View};
+use crate::report::profile::breakdown::{ProfileView, RowDetail};
 use crate::report::profile::gather::Report;
 use crate::report::profile::rows::Rows;
 use crate::shared::nesting::{self, Nesting};
@@ -34,7 +34,7 @@ pub enum AxisStart {
 
 /// A place on one thread's axis.
 #[derive(Clone, Copy)]
-pub struct Position {
+pub struct AxisPosition {
     pub thread: usize,
     pub count: u64,
 }
@@ -48,26 +48,26 @@ pub trait Visitor {
         AxisStart::Thread
     }
 
-    fn open(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<Self::Span>;
+    fn open(&mut self, record: &Record<'_>, at: AxisPosition) -> anyhow::Result<Self::Span>;
 
     /// Is given a cache hit, or a number of them that have no place.
-    fn hit(&mut self, record: &Record<'_>, at: Position) -> anyhow::Result<()>;
+    fn hit(&mut self, record: &Record<'_>, at: AxisPosition) -> anyhow::Result<()>;
 
     /// Is given the span's last record.
     fn end(&mut self, span: &mut Self::Span, record: &Record<'_>);
 
     /// Called right after `end`, unless later spans are still open. In that case it is called when
     /// they end or move. Everything counted meanwhile belongs to them, so no self count changes.
-    fn close(&mut self, span: Self::Span, at: Position) -> anyhow::Result<()>;
+    fn close(&mut self, span: Self::Span, at: AxisPosition) -> anyhow::Result<()>;
 
     /// Closes a piece of a span that has outlived one around it.
-    fn interrupt(&mut self, span: &Self::Span, at: Position) -> anyhow::Result<()>;
+    fn interrupt(&mut self, span: &Self::Span, at: AxisPosition) -> anyhow::Result<()>;
 
     /// Opens the next piece, at the same position.
-    fn resume(&mut self, span: &mut Self::Span, at: Position) -> anyhow::Result<()>;
+    fn resume(&mut self, span: &mut Self::Span, at: AxisPosition) -> anyhow::Result<()>;
 }
 
-struct Thread<S> {
+struct ThreadAxis<S> {
     count: u64,
     stack: Nesting<S>,
 }
@@ -76,7 +76,7 @@ struct Thread<S> {
 fn settle<V: Visitor>(
     stack: &mut Nesting<V::Span>,
     visitor: &mut V,
-    at: Position,
+    at: AxisPosition,
 ) -> anyhow::Result<()> {
     let mut open = Vec::new();
     for frame in stack.take_stale().into_iter().rev() {
@@ -168,8 +168,8 @@ impl ProfileExport {
 
     /// The rows that `pmcount report --tree` shows.
     pub fn call_tree(&mut self) -> anyhow::Result<Rows> {
-        let view = View {
-            detail: Detail::Tree,
+        let view = ProfileView {
+            detail: RowDetail::Tree,
             by_thread: false,
             by_file: false,
         };
@@ -181,17 +181,17 @@ impl ProfileExport {
     }
 
     pub fn walk<V: Visitor>(&mut self, visitor: &mut V) -> anyhow::Result<()> {
-        let mut threads = Vec::<Thread<V::Span>>::new();
+        let mut threads = Vec::<ThreadAxis<V::Span>>::new();
         // A thread with no readings goes beside the others, and not where the clock began.
         let mut last_reading = 0;
         while let Some(record) = self.profile.next_record()? {
             if record.thread() >= threads.len() {
-                threads.resize_with(record.thread() + 1, || Thread {
+                threads.resize_with(record.thread() + 1, || ThreadAxis {
                     count: 0,
                     stack: Nesting::default(),
                 });
             }
-            let Thread { count, stack } = &mut threads[record.thread()];
+            let ThreadAxis { count, stack } = &mut threads[record.thread()];
             *count = count
                 .checked_add(record.interval()[self.event].unwrap_or(0))
                 .with_context(|| format!("a thread of {:?} counts past 2^64", self.path))?;
@@ -199,7 +199,7 @@ impl ProfileExport {
                 last_reading = record.raw_reading(self.event).unwrap_or(last_reading);
                 *count = last_reading.max(*count);
             }
-            let at = Position {
+            let at = AxisPosition {
                 thread: record.thread(),
                 count: *count,
             };

@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 
 use super::flame::Caption;
 use super::source::ProfileExport;
-use super::stacks::{ROOT, Stacks, Weight};
-use crate::report::profile::rows::Name;
+use super::stacks::{ROOT, StackCounts, Stacks};
+use crate::report::profile::rows::RowName;
 use crate::shared::output;
 
 pub fn of(
@@ -26,7 +26,7 @@ pub fn of(
         let (mut by_address, mut nodes) = (HashMap::default(), Vec::new());
         for index in 0..tree.len() {
             let row = tree.row(index);
-            let Name::Label(text) = &row.name else {
+            let RowName::Label(text) = &row.name else {
                 unreachable!("a call tree has only labels");
             };
             let next = by_text.len() + 1;
@@ -37,7 +37,7 @@ pub fn of(
             let own = tree.figures(index)[source.event].own.counted();
             ensure!(own < u64::MAX, "a stack's count adds up past 2^64");
             let (count, baseline) = if is_baseline { (0, own) } else { (own, 0) };
-            stacks.add(nodes[index], Weight { count, baseline })?;
+            stacks.add(nodes[index], StackCounts { count, baseline })?;
         }
     }
     stacks.added_up("spans").with_context(|| {

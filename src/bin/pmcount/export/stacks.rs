@@ -26,12 +26,12 @@ pub const LONG_LABELS: Cut = Cut {
 
 /// A count, with the one that it is compared with.
 #[derive(Clone, Copy, Default)]
-pub struct Weight {
+pub struct StackCounts {
     pub count: u64,
     pub baseline: u64,
 }
 
-impl Weight {
+impl StackCounts {
     pub fn of(count: u64) -> Self {
         Self { count, baseline: 0 }
     }
@@ -52,7 +52,7 @@ pub struct Stacks {
     /// Whether a line has the baseline's count before its own.
     pub has_baseline: bool,
     /// Parents come before their children.
-    nodes: Vec<Node>,
+    nodes: Vec<StackNode>,
     /// The node of each parent and label.
     node_of: HashMap<(usize, usize), usize>,
     labels: HashMap<usize, String>,
@@ -61,12 +61,12 @@ pub struct Stacks {
 }
 
 #[derive(Default)]
-struct Node {
+struct StackNode {
     parent: usize,
     label: usize,
     depth: usize,
-    own: Weight,
-    total: Weight,
+    own: StackCounts,
+    total: StackCounts,
     children: Vec<usize>,
 }
 
@@ -74,7 +74,7 @@ impl Stacks {
     pub fn new(max_depth: NonZeroUsize, has_baseline: bool) -> Self {
         Self {
             has_baseline,
-            nodes: vec![Node::default()],
+            nodes: vec![StackNode::default()],
             node_of: HashMap::new(),
             labels: HashMap::new(),
             max_depth: max_depth.get(),
@@ -82,7 +82,7 @@ impl Stacks {
         }
     }
 
-    pub fn add(&mut self, node: usize, weight: Weight) -> anyhow::Result<()> {
+    pub fn add(&mut self, node: usize, weight: StackCounts) -> anyhow::Result<()> {
         let node = &mut self.nodes[node];
         node.own = (node.own.plus(weight)).context("a stack's count adds up past 2^64")?;
         node.total = node.own;
@@ -92,7 +92,7 @@ impl Stacks {
     /// Works out the totals, unless they overflow. `frames` says what the frames are.
     pub fn added_up(mut self, frames: &str) -> Option<Self> {
         for node in (ROOT + 1..self.nodes.len()).rev() {
-            let Node { parent, total, .. } = self.nodes[node];
+            let StackNode { parent, total, .. } = self.nodes[node];
             let parent = &mut self.nodes[parent];
             parent.children.push(node);
             parent.total = parent.total.plus(total)?;
@@ -108,7 +108,7 @@ impl Stacks {
         Some(self)
     }
 
-    pub fn total(&self) -> Weight {
+    pub fn total(&self) -> StackCounts {
         self.nodes[ROOT].total
     }
 
@@ -163,13 +163,13 @@ impl Stacks {
                 stack.push_str(&frames[&node.label]);
                 let mut hidden = hidden.iter().map(|child| self.nodes[*child].total);
                 match hidden
-                    .try_fold(node.own, Weight::plus)
+                    .try_fold(node.own, StackCounts::plus)
                     .filter(|it| it.larger() > 0)
                 {
-                    Some(Weight { count, baseline }) if self.has_baseline => {
+                    Some(StackCounts { count, baseline }) if self.has_baseline => {
                         visit(&stack, &format!("{baseline} {count}"))?;
                     }
-                    Some(Weight { count, .. }) => visit(&stack, &count.to_string())?,
+                    Some(StackCounts { count, .. }) => visit(&stack, &count.to_string())?,
                     None => {}
                 }
                 stack.push(';');
@@ -203,11 +203,11 @@ impl Stacks {
             parent = self.nodes[parent].parent;
         }
         *self.node_of.entry((parent, label)).or_insert_with(|| {
-            self.nodes.push(Node {
+            self.nodes.push(StackNode {
                 parent,
                 label,
                 depth: self.nodes[parent].depth + 1,
-                ..Node::default()
+                ..StackNode::default()
             });
             self.nodes.len() - 1
         })

@@ -17,7 +17,7 @@ use crate::shared::label_filter::LabelFilter;
 use crate::shared::printer::Medium;
 use crate::shared::source::{self, Content};
 use crate::shared::{function_table, nesting, output, reading};
-use profile::breakdown::{Detail, View};
+use profile::breakdown::{ProfileView, RowDetail};
 use profile::files::{self, Files};
 use profile::gather::{Report, Sum};
 use profile::{document, json};
@@ -27,7 +27,7 @@ const DEFAULT_TABLE_ROWS: usize = 1000;
 
 /// Show the counts of each label in a profile, or of each benchmark and function in saved results.
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct ReportArguments {
     /// A profile from `Profiler`, rustc's `.mm_profdata`, or saved results; `-` is standard input.
     /// Several profiles, or a folder of them, are added up.
     #[arg(required = true, value_name = "FILE")]
@@ -67,7 +67,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: ReportArguments) -> anyhow::Result<ExitCode> {
     let paths = files::find(&arguments.files)?;
     match source::open(&paths[0])? {
         Content::Profile(first) => report_profiles(*first, &paths, &arguments)?,
@@ -77,7 +77,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn report_results(file: &Path, results: &[Summary], arguments: &Arguments) -> anyhow::Result<()> {
+fn report_results(
+    file: &Path,
+    results: &[Summary],
+    arguments: &ReportArguments,
+) -> anyhow::Result<()> {
     arguments.filter.refuse_for_results(file)?;
     for (option, is_given) in [
         ("--tree", arguments.tree),
@@ -96,7 +100,7 @@ fn report_results(file: &Path, results: &[Summary], arguments: &Arguments) -> an
         true => usize::MAX,
         false => function_table::usual_rows(medium),
     };
-    let view = results::view::View {
+    let view = results::view::ResultsView {
         by_function: arguments.by_function || arguments.lines,
         has_lines: arguments.lines,
         top: arguments.top.map_or(usual_top, NonZeroUsize::get),
@@ -113,7 +117,11 @@ fn report_results(file: &Path, results: &[Summary], arguments: &Arguments) -> an
 }
 
 /// `first` is the profile at the first of the `paths`.
-fn report_profiles(first: Profile, paths: &[PathBuf], arguments: &Arguments) -> anyhow::Result<()> {
+fn report_profiles(
+    first: Profile,
+    paths: &[PathBuf],
+    arguments: &ReportArguments,
+) -> anyhow::Result<()> {
     let file = &paths[0];
     ensure!(
         !(arguments.by_function || arguments.lines),
@@ -127,11 +135,11 @@ fn report_profiles(first: Profile, paths: &[PathBuf], arguments: &Arguments) -> 
         .sort
         .as_deref()
         .map_or(Ok(0), |name| find_event(&first, name))?;
-    let view = View {
+    let view = ProfileView {
         detail: match (arguments.tree, arguments.by_argument) {
-            (true, _) => Detail::Tree,
-            (_, true) => Detail::Arguments,
-            _ => Detail::Labels,
+            (true, _) => RowDetail::Tree,
+            (_, true) => RowDetail::Arguments,
+            _ => RowDetail::Labels,
         },
         by_thread: arguments.by_thread,
         by_file: arguments.by_file,
@@ -174,7 +182,7 @@ fn report_profiles(first: Profile, paths: &[PathBuf], arguments: &Arguments) -> 
 fn read_profiles(
     first: Profile,
     paths: &[PathBuf],
-    view: View,
+    view: ProfileView,
     filter: &LabelFilter,
 ) -> anyhow::Result<(Files, Report)> {
     let mut files = Files::new(&first, paths.len());

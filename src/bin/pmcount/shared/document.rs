@@ -18,9 +18,9 @@ pub enum Block {
 
 /// Lines and tables that belong together, such as a caption, its table and a sentence below that.
 #[derive(Default)]
-pub struct Passage(pub Vec<Part>);
+pub struct Passage(pub Vec<PassagePart>);
 
-pub enum Part {
+pub enum PassagePart {
     Line(Text),
     Table(Table),
 }
@@ -59,20 +59,20 @@ impl Passage {
     /// Adds a line below, for each of `lines`.
     pub fn with_lines(mut self, lines: impl IntoIterator<Item: Into<Text>>) -> Self {
         self.0
-            .extend(lines.into_iter().map(|it| Part::Line(it.into())));
+            .extend(lines.into_iter().map(|it| PassagePart::Line(it.into())));
         self
     }
 }
 
 impl From<Text> for Passage {
     fn from(line: Text) -> Self {
-        Self(vec![Part::Line(line)])
+        Self(vec![PassagePart::Line(line)])
     }
 }
 
 impl From<Table> for Passage {
     fn from(table: Table) -> Self {
-        Self(vec![Part::Table(table)])
+        Self(vec![PassagePart::Table(table)])
     }
 }
 
@@ -98,7 +98,7 @@ impl Table {
     }
 
     pub fn under(self, caption: Text) -> Passage {
-        Passage(vec![Part::Line(caption), Part::Table(self)])
+        Passage(vec![PassagePart::Line(caption), PassagePart::Table(self)])
     }
 }
 

@@ -11,16 +11,16 @@ use pmcount::profile::Profile;
 pub struct LabelFilter {
     /// Keep only a profile's spans with this label, in which `*` is any text; can be repeated
     #[arg(long = "label", value_name = "PATTERN")]
-    patterns: Vec<Pattern>,
+    patterns: Vec<LabelPattern>,
 }
 
 #[derive(Clone)]
-struct Pattern {
+struct LabelPattern {
     text: String,
     has_matched: Arc<AtomicBool>,
 }
 
-impl From<String> for Pattern {
+impl From<String> for LabelPattern {
     fn from(text: String) -> Self {
         Self {
             text,
@@ -52,7 +52,7 @@ impl LabelFilter {
     /// Call it once every profile is read. A mistyped label must not pass for one that cost nothing.
     pub fn check_matched(&self) -> anyhow::Result<()> {
         match (self.patterns.iter()).find(|it| !it.has_matched.load(Relaxed)) {
-            Some(Pattern { text, .. }) => bail!(
+            Some(LabelPattern { text, .. }) => bail!(
                 "no label matches `{text}`; --label takes one whole label in its exact case, with \
                  `*` for any text"
             ),

@@ -25,7 +25,7 @@ pub fn shortened(text: &str, limit: usize, number: usize) -> Cow<'_, str> {
 
 /// Counts the copies of each long text. It knows them by address, so they must outlive its use.
 #[derive(Default)]
-pub struct Repeats {
+pub struct RepeatedTexts {
     texts: HashMap<*const u8, Copies>,
     has_shortened: bool,
 }
@@ -35,7 +35,7 @@ struct Copies {
     count: usize,
 }
 
-impl Repeats {
+impl RepeatedTexts {
     pub fn copy<'a>(&mut self, text: &'a str) -> Cow<'a, str> {
         if start(text, LONG).is_none() {
             return text.into();

@@ -9,14 +9,14 @@ use super::output;
 const MOVES_PER_ENDED_SPAN: usize = 4;
 
 pub struct Nesting<S> {
-    frames: Vec<Frame<S>>,
+    frames: Vec<NestedSpan<S>>,
     ended: usize,
     /// The lowest frame that has ended, if any has.
     first_ended: usize,
     pub out_of_order: u64,
 }
 
-pub struct Frame<S> {
+pub struct NestedSpan<S> {
     pub id: u64,
     pub has_ended: bool,
     pub span: S,
@@ -40,7 +40,7 @@ impl<S> Nesting<S> {
 
     /// Ids must grow from each frame to the next.
     pub fn push(&mut self, id: u64, span: S) {
-        self.frames.push(Frame {
+        self.frames.push(NestedSpan {
             id,
             has_ended: false,
             span,
@@ -79,7 +79,7 @@ impl<S> Nesting<S> {
 
     /// Takes off the frames from the lowest ended one up, if a move is due. Before it begins another
     /// span, the caller pushes those that are open again.
-    pub fn take_stale(&mut self) -> Vec<Frame<S>> {
+    pub fn take_stale(&mut self) -> Vec<NestedSpan<S>> {
         let most_frames = self.ended * (1 + MOVES_PER_ENDED_SPAN);
         if self.ended == 0 || self.frames.len() - self.first_ended > most_frames {
             return Vec::new();

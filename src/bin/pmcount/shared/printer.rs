@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use pmcount::__program::aligned;
 use unicode_width::UnicodeWidthStr;
 
-use super::document::{Align, Block, Document, Inline, Part, Table, Text};
+use super::document::{Align, Block, Document, Inline, PassagePart, Table, Text};
 use super::output::{self, inert};
 
 /// One long label would otherwise widen every row of text. JSON has the whole label.
@@ -53,8 +53,8 @@ fn write_text(out: &mut dyn Write, block: &Block) -> io::Result<()> {
     match block {
         Block::Heading(line) => writeln!(out, "{}", plain(line)),
         Block::Passage(passage) => passage.0.iter().try_for_each(|part| match part {
-            Part::Line(line) => writeln!(out, "{}", plain(line)),
-            Part::Table(table) => write!(out, "{table}"),
+            PassagePart::Line(line) => writeln!(out, "{}", plain(line)),
+            PassagePart::Table(table) => write!(out, "{table}"),
         }),
         Block::Preformatted(lines) => writeln!(out, "{lines}"),
         Block::Remarks(..) => Ok(()),
@@ -85,8 +85,8 @@ fn write_markdown(out: &mut dyn Write, block: &Block) -> io::Result<()> {
         Block::Passage(passage) => passage.0.iter().enumerate().try_for_each(|(at, part)| {
             write!(out, "{}", if at == 0 { "" } else { "\n" })?;
             match part {
-                Part::Line(line) => writeln!(out, "{}", marked_up(line)),
-                Part::Table(table) => write_markdown_table(out, table),
+                PassagePart::Line(line) => writeln!(out, "{}", marked_up(line)),
+                PassagePart::Table(table) => write_markdown_table(out, table),
             }
         }),
         Block::Preformatted(lines) => lines.lines().try_for_each(|it| writeln!(out, "    {it}")),

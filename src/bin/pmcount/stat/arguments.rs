@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 
-use super::options::{Options, runs_from};
+use super::options::{CountingOptions, runs_from};
 use super::watched::Watched;
 use crate::shared::steadying::Steadying;
 
@@ -19,9 +19,9 @@ const A_DAY_IN_MS: u64 = 86_400_000;
     after_help = "The exit status, or the signal, is the command's. It is 1 if the command cannot \
                   be started or counted."
 )]
-pub struct Arguments {
+pub struct StatArguments {
     #[command(flatten)]
-    pub options: Options,
+    pub options: CountingOptions,
     /// Count this many runs
     #[arg(
         short, long, value_name = "N", default_value_t = 1, value_parser = runs_from(1),
@@ -66,7 +66,7 @@ pub struct Arguments {
     pub steadying: Steadying,
 }
 
-impl Arguments {
+impl StatArguments {
     pub fn watched(&self) -> Watched {
         match (self.all_cpus, self.pids.is_empty()) {
             (true, _) => Watched::Machine,

@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use pmcount::__program::{events_of, is_usage, translated_events};
 use pmcount::{Builder, Counter, ErrorKind, Event};
 
-use super::options::Options;
+use super::options::CountingOptions;
 use super::watched::Watched;
 use crate::shared::output;
 
@@ -30,7 +30,11 @@ pub struct Choice {
 }
 
 /// Chooses the events, and checks that they open.
-pub fn choose(options: &Options, watched: Watched, has_intervals: bool) -> anyhow::Result<Choice> {
+pub fn choose(
+    options: &CountingOptions,
+    watched: Watched,
+    has_intervals: bool,
+) -> anyhow::Result<Choice> {
     let is_whole_command = watched == Watched::Command && !has_intervals;
     let named = match options.events.is_empty() {
         true => Vec::new(),

@@ -9,10 +9,10 @@ use anyhow::Context;
 use pmcount::__program::{Collector, EventRuns, metric_cell};
 use pmcount::Builder;
 
-use super::watched::Counters;
+use super::watched::WatchedGroups;
 use super::{csv, text};
 
-pub struct Intervals {
+pub struct IntervalPrinting {
     pub period: Duration,
     /// The separator of fields, if the output is CSV.
     pub separator: Option<String>,
@@ -21,7 +21,7 @@ pub struct Intervals {
 
 /// The intervals of one run.
 pub struct Laps<'a> {
-    intervals: &'a Intervals,
+    intervals: &'a IntervalPrinting,
     start: Instant,
     /// When the last one ended, from the start.
     last: Duration,
@@ -29,7 +29,7 @@ pub struct Laps<'a> {
     pub is_unread: bool,
 }
 
-impl Intervals {
+impl IntervalPrinting {
     pub fn start(&self) -> Laps<'_> {
         Laps {
             intervals: self,
@@ -51,7 +51,7 @@ impl Laps<'_> {
     /// Prints from another thread for as long as `wait` takes.
     pub fn print_during<T>(
         &mut self,
-        counters: &mut Counters,
+        counters: &mut WatchedGroups,
         wait: impl FnOnce() -> T,
     ) -> (T, anyhow::Result<()>) {
         let (waiting, ended) = mpsc::channel::<()>();
@@ -74,7 +74,7 @@ impl Laps<'_> {
     }
 
     /// Ends an interval now.
-    pub fn print(&mut self, counters: &mut Counters) -> anyhow::Result<()> {
+    pub fn print(&mut self, counters: &mut WatchedGroups) -> anyhow::Result<()> {
         let counts = counters.lap()?;
         let began = mem::replace(&mut self.last, self.start.elapsed());
         let mut collector = Collector::new(&self.intervals.builder, 1)?;

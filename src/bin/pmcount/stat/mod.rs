@@ -25,19 +25,19 @@ use pmcount::__program::{counted, shortfalls};
 
 use crate::shared::printer::Medium;
 use crate::shared::{output, saving};
-use intervals::Intervals;
+use intervals::IntervalPrinting;
 
-pub use arguments::{Arguments, USUAL_NAME};
+pub use arguments::{StatArguments, USUAL_NAME};
 pub use events::{Choice, choose};
 pub use moments::Moments;
-pub use options::{Options, check_environment, runs_from};
-pub use runner::{Output, Runner, Setup};
+pub use options::{CountingOptions, check_environment, runs_from};
+pub use runner::{CommandOutput, Runner, Setup};
 pub use runs::{Schedule, Subject, make};
-pub use tally::{Saved, Tally};
+pub use tally::{SavedCommand, Tally};
 pub use text::{amount, command_line, label};
 pub use watched::Watched;
 
-pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(mut arguments: StatArguments) -> anyhow::Result<ExitCode> {
     let to_stdout = arguments.output.take_if(|path| path == Path::new("-"));
     arguments.options.json |= to_stdout.is_some();
     let has_intervals = arguments.interval_print.is_some();
@@ -59,7 +59,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     if let Some(path) = &arguments.output {
         saving::check(path).with_context(|| format!("cannot write {path:?}"))?;
     }
-    let intervals = arguments.interval_print.map(|period| Intervals {
+    let intervals = arguments.interval_print.map(|period| IntervalPrinting {
         period: Duration::from_millis(period),
         separator: arguments.field_separator.clone(),
         builder: choice.builder.clone(),
@@ -75,9 +75,9 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         choice: &choice,
         steadying: &arguments.steadying,
         output: match options.json || arguments.field_separator.is_some() {
-            _ if options.quiet => Output::Discarded,
-            true => Output::ToStderr,
-            false => Output::Shown,
+            _ if options.quiet => CommandOutput::Discarded,
+            true => CommandOutput::ToStderr,
+            false => CommandOutput::Shown,
         },
         is_quiet: options.quiet,
         keeps_functions: saves,
@@ -100,7 +100,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
 }
 
 /// Prints and saves what there is.
-fn report(arguments: &Arguments, tally: &Tally, runner: Option<&Runner>) -> anyhow::Result<()> {
+fn report(arguments: &StatArguments, tally: &Tally, runner: Option<&Runner>) -> anyhow::Result<()> {
     let (collector, command) = (&tally.collector, command_line(&arguments.command));
     let mut summary = tally.summarize(&arguments.name, runner);
     let runs = format!("{} of {command}", counted(summary.runs(), "run"));
@@ -111,7 +111,7 @@ fn report(arguments: &Arguments, tally: &Tally, runner: Option<&Runner>) -> anyh
             runner.map_or(watched.clone(), |_| format!("{watched}, during {runs}"))
         }
     };
-    let saved = Saved {
+    let saved = SavedCommand {
         summary: &summary,
         command: &command,
     };

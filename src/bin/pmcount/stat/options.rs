@@ -11,7 +11,7 @@ use crate::shared::output;
 use crate::shared::steadying::Steadying;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct CountingOptions {
     /// Events to count, as in `instructions,page-faults:uk`; can be repeated [default: the usual
     /// ones that can be counted here]
     #[arg(short, long = "event", value_name = "EVENTS")]
@@ -37,7 +37,7 @@ pub struct Options {
     pub no_progress: bool,
 }
 
-impl Options {
+impl CountingOptions {
     pub fn ignores_failure(&self) -> bool {
         self.ignore_failure || self.ignore_failure_in_short
     }
@@ -62,7 +62,7 @@ pub fn runs_from(least: u64) -> RangedU64ValueParser<usize> {
 
 /// Refuses a variable that asks for what this run would not do. The others may be meant for the
 /// command, which inherits them, so they get a note.
-pub fn check_environment(options: &Options, saves: bool) -> anyhow::Result<()> {
+pub fn check_environment(options: &CountingOptions, saves: bool) -> anyhow::Result<()> {
     for (name, refusal) in [
         (
             "PMCOUNT_CALLS",

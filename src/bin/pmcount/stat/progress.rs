@@ -11,13 +11,13 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// The bar is redrawn seldom, as drawing competes with the command for a CPU.
 const REDRAWS_A_SECOND: u8 = 4;
 
-pub struct Progress {
+pub struct RunProgress {
     bar: ProgressBar,
     /// The thread that draws, which ends when the sender is dropped.
     painter: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
-impl Progress {
+impl RunProgress {
     pub fn start(runs: usize, is_wanted: bool) -> Self {
         let template = match runs {
             1 => "{spinner} {msg}, {elapsed} so far",
@@ -55,7 +55,7 @@ fn paint(bar: ProgressBar) -> io::Result<(Sender<()>, JoinHandle<()>)> {
     Ok((sender, thread))
 }
 
-impl Drop for Progress {
+impl Drop for RunProgress {
     fn drop(&mut self) {
         if let Some((sender, thread)) = self.painter.take() {
             drop(sender);

@@ -11,9 +11,9 @@ use pmcount::__program::{
 use pmcount::Count;
 
 use super::events::Choice;
-use super::intervals::Intervals;
+use super::intervals::IntervalPrinting;
 use super::process;
-use super::streams::{self, Input};
+use super::streams::{self, CommandInput};
 use super::watched::{CoverageCheck, Watched};
 use crate::shared::steadying::{Ended, Launcher, Steadying};
 
@@ -21,16 +21,16 @@ use crate::shared::steadying::{Ended, Launcher, Steadying};
 pub struct Setup<'a> {
     pub choice: &'a Choice,
     pub steadying: &'a Steadying,
-    pub output: Output,
+    pub output: CommandOutput,
     /// Leaves out the notes on steadying that was applied.
     pub is_quiet: bool,
     pub keeps_functions: bool,
-    pub intervals: Option<Intervals>,
+    pub intervals: Option<IntervalPrinting>,
 }
 
 /// Where the command's standard output goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Output {
+pub enum CommandOutput {
     Shown,
     ToStderr,
     Discarded,
@@ -39,7 +39,7 @@ pub enum Output {
 pub struct Runner<'a> {
     pub command: Vec<OsString>,
     pub launcher: Launcher,
-    pub input: Input,
+    pub input: CommandInput,
     setup: &'a Setup<'a>,
     /// `None` if the kernel counts.
     translator: Option<CommandTranslator>,
@@ -63,11 +63,11 @@ impl<'a> Runner<'a> {
         launcher.is_quiet = setup.is_quiet;
         launcher.launch.has_fixed_cpu = setup.choice.is_translated;
         match setup.output {
-            Output::Shown => {}
-            Output::ToStderr if !process::is_stderr_discarded() => {
+            CommandOutput::Shown => {}
+            CommandOutput::ToStderr if !process::is_stderr_discarded() => {
                 launcher.command.stdout(io::stderr());
             }
-            Output::ToStderr | Output::Discarded => {
+            CommandOutput::ToStderr | CommandOutput::Discarded => {
                 let pipe = streams::discarding_pipe().context("cannot discard the output")?;
                 launcher.command.stdout(pipe);
             }
@@ -95,7 +95,7 @@ impl<'a> Runner<'a> {
             launcher,
             setup,
             translator,
-            input: Input::of_this_process(),
+            input: CommandInput::of_this_process(),
         })
     }
 
@@ -127,7 +127,7 @@ fn count(launcher: &mut Launcher, setup: &Setup<'_>) -> anyhow::Result<Run> {
     let check = CoverageCheck::start(watched, builder)?;
     let (ended, (usage, laps, printed)) = launcher.run_by(|command, started| {
         counters.start().map_err(io::Error::other)?;
-        let mut laps = setup.intervals.as_ref().map(Intervals::start);
+        let mut laps = setup.intervals.as_ref().map(IntervalPrinting::start);
         let child = command.spawn()?;
         started(child.id());
         let wait = || wait_with_usage(child);

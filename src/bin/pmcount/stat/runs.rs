@@ -8,8 +8,8 @@ use anyhow::ensure;
 use pmcount::__program::{Coverage, defer_interruptions, interruption, is_used_up};
 
 use super::events::Choice;
-use super::intervals::{Intervals, Laps};
-use super::progress::Progress;
+use super::intervals::{IntervalPrinting, Laps};
+use super::progress::RunProgress;
 use super::runner::{Run, Runner};
 use super::tally::{DROPPED_COUNTERS, Tally};
 use super::watched::CoverageCheck;
@@ -37,7 +37,7 @@ pub fn make(schedule: &Schedule, subjects: &mut [Subject]) -> anyhow::Result<()>
     // A request to stop that comes between two runs must not lose the results so far.
     defer_interruptions();
     let total = (schedule.warm_up + schedule.repeat) * subjects.len();
-    let progress = Progress::start(total, schedule.shows_progress);
+    let progress = RunProgress::start(total, schedule.shows_progress);
     for Subject { runner, tally } in subjects.iter_mut().filter(|_| total > 1) {
         tally.note(streams::used_up_inputs(&runner.input, &runner.command));
     }
@@ -143,7 +143,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// Counts running processes or the machine, until they have exited or a signal asks for the end.
 pub fn count_attached(
     choice: &Choice,
-    intervals: Option<&Intervals>,
+    intervals: Option<&IntervalPrinting>,
     tally: &mut Tally,
 ) -> anyhow::Result<()> {
     defer_interruptions();
@@ -151,7 +151,7 @@ pub fn count_attached(
     let check = CoverageCheck::start(&choice.watched, &choice.builder)?;
     let start = Instant::now();
     counters.start()?;
-    let mut laps = intervals.map(Intervals::start);
+    let mut laps = intervals.map(IntervalPrinting::start);
     while interruption().is_none() && !choice.watched.has_ended() {
         match &mut laps {
             Some(laps) if laps.is_unread => break,

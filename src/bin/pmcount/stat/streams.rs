@@ -11,7 +11,7 @@ use super::process;
 
 const PIPE_BYTES: usize = 1 << 16;
 
-pub enum Input {
+pub enum CommandInput {
     /// A file, and where it stood at first.
     File(File, u64),
     /// A pipe, whose content only the first run gets. It is not read ahead, because that could block
@@ -21,7 +21,7 @@ pub enum Input {
     Other,
 }
 
-impl Input {
+impl CommandInput {
     pub fn of_this_process() -> Self {
         let Some(mut file) = process::stdin() else {
             return Self::Other;
@@ -45,9 +45,9 @@ impl Input {
 
 /// A note for each pipe that the runs would have to share: standard input, or an argument such as
 /// the shell makes of `<(…)`.
-pub fn used_up_inputs(input: &Input, command: &[OsString]) -> Vec<String> {
+pub fn used_up_inputs(input: &CommandInput, command: &[OsString]) -> Vec<String> {
     const LOSS: &str = "is a pipe, so what one run reads, later runs do not get";
-    let of_stdin = matches!(input, Input::Pipe).then(|| {
+    let of_stdin = matches!(input, CommandInput::Pipe).then(|| {
         format!(
             "standard input {LOSS}; redirect a file with `<`, or /dev/null if the command reads \
              nothing"
@@ -62,10 +62,10 @@ pub fn used_up_inputs(input: &Input, command: &[OsString]) -> Vec<String> {
 }
 
 /// The descriptors of those pipes that still have something to give.
-pub fn unread_pipes(input: &Input, command: &[OsString]) -> Vec<i32> {
+pub fn unread_pipes(input: &CommandInput, command: &[OsString]) -> Vec<i32> {
     let of_arguments = (command.iter().skip(1))
         .filter_map(|argument| argument.to_str()?.rsplit_once("/fd/")?.1.parse().ok());
-    let descriptors = matches!(input, Input::Pipe)
+    let descriptors = matches!(input, CommandInput::Pipe)
         .then_some(0)
         .into_iter()
         .chain(of_arguments);

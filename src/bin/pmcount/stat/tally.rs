@@ -30,7 +30,7 @@ pub struct Tally {
 
 /// The saved results format, with one more field.
 #[derive(Serialize)]
-pub struct Saved<'a> {
+pub struct SavedCommand<'a> {
     #[serde(flatten)]
     pub summary: &'a Summary,
     #[serde(skip_serializing_if = "str::is_empty")]

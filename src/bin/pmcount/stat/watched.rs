@@ -42,7 +42,7 @@ impl Watched {
         matches!(self, Self::Processes(ids) if ids.iter().all(|id| has_exited(*id)))
     }
 
-    pub fn open(&self, builder: &Builder) -> anyhow::Result<Counters> {
+    pub fn open(&self, builder: &Builder) -> anyhow::Result<WatchedGroups> {
         let builder = builder.clone().multiplex(true);
         let events = events_of(&builder)?;
         let builders = match self {
@@ -62,7 +62,7 @@ impl Watched {
             let is_open = groups.iter().any(|group| group.events().contains(event));
             ensure!(is_open, "cannot count `{event}`: its CPUs are all offline");
         }
-        Ok(Counters {
+        Ok(WatchedGroups {
             events,
             groups,
             waits_for_exec: *self == Self::Command,
@@ -88,13 +88,13 @@ fn has_exited(id: u32) -> bool {
 }
 
 /// A group for each process or CPU.
-pub struct Counters {
+pub struct WatchedGroups {
     events: Vec<Event>,
     groups: Vec<Group>,
     waits_for_exec: bool,
 }
 
-impl Counters {
+impl WatchedGroups {
     pub fn start(&mut self) -> pmcount::Result<()> {
         self.switched().try_for_each(Group::enable)
     }

@@ -24,14 +24,14 @@ use titles::{Meaning, Title, Titles};
 pub struct Import {
     name: String,
     /// The boundaries that are yet to be given, with the last one first.
-    boundaries: Vec<Boundary>,
+    boundaries: Vec<ImportedBoundary>,
     titles: Vec<Title>,
-    threads: Vec<ThreadState>,
+    threads: Vec<ImportedThread>,
     last_reading: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
-struct Boundary {
+struct ImportedBoundary {
     /// The counter's reading or, for a count of hits, their number.
     reading: u64,
     thread_id: u32,
@@ -40,14 +40,14 @@ struct Boundary {
 }
 
 #[derive(Default)]
-struct ThreadState {
+struct ImportedThread {
     reading: Option<u64>,
     begun: u64,
     open: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
-struct Interval {
+struct ImportedSpan {
     start: u64,
     end: u64,
     title: u32,
@@ -62,7 +62,7 @@ impl Import {
 
     fn decode(streams: &Streams, name: &str) -> Result<(Self, Catalogue), Flaw> {
         let mut strings = Strings::new(streams);
-        let mut catalogue = Metadata::parse(&strings.metadata()?)?.into_catalogue();
+        let mut catalogue = ImportedMetadata::parse(&strings.metadata()?)?.into_catalogue();
         let mut titles = Titles::default();
         let title_of_event = (streams
             .events()
@@ -94,9 +94,9 @@ impl Import {
         title_of_event: Vec<Option<u32>>,
         catalogue: &mut Catalogue,
     ) -> Result<(), Flaw> {
-        let mut stacks = BTreeMap::<u32, Vec<Interval>>::new();
+        let mut stacks = BTreeMap::<u32, Vec<ImportedSpan>>::new();
         let mut overlaps = 0_u64;
-        let beginning = |span: Interval, thread_id| Boundary {
+        let beginning = |span: ImportedSpan, thread_id| ImportedBoundary {
             reading: span.start,
             thread_id,
             title: Some(span.title),
@@ -109,7 +109,7 @@ impl Import {
             let Some(title) = title else { continue };
             let (Title { name, meaning }, thread_id) =
                 (self.titles[title as usize], event.thread_id);
-            let hit = |reading| Boundary {
+            let hit = |reading| ImportedBoundary {
                 reading,
                 thread_id,
                 title: Some(title),
@@ -138,17 +138,17 @@ impl Import {
                 continue;
             }
             overlaps += u64::from(is_overlapping);
-            self.boundaries.push(Boundary {
+            self.boundaries.push(ImportedBoundary {
                 reading: end,
                 thread_id,
                 title: None,
             });
-            stack.push(Interval { start, end, title });
+            stack.push(ImportedSpan { start, end, title });
         }
         for (id, stack) in stacks {
             let beginnings = stack.into_iter().rev().map(|span| beginning(span, id));
             self.boundaries.extend(beginnings);
-            self.threads.push(ThreadState::default());
+            self.threads.push(ImportedThread::default());
             catalogue.threads.push(ThreadInfo {
                 id,
                 name: None,
@@ -220,10 +220,10 @@ impl Timeline for Import {
 
 /// The JSON that says what was counted.
 #[derive(Deserialize)]
-struct Metadata {
+struct ImportedMetadata {
     process_id: u32,
     /// Absent in files from before measureme had any counter but the clock.
-    counter: Option<Counter>,
+    counter: Option<ImportedCounter>,
     /// Only `pmcount export` writes this field and the next.
     #[serde(default)]
     caveats: Vec<String>,
@@ -232,13 +232,13 @@ struct Metadata {
 }
 
 #[derive(Deserialize)]
-struct Counter {
+struct ImportedCounter {
     name: String,
     /// Names, and how many counts make one of each.
     units: Vec<(String, u64)>,
 }
 
-impl Metadata {
+impl ImportedMetadata {
     pub fn parse(text: &str) -> Result<Self, Flaw> {
         // The command line is escaped as in Rust, and JSON has neither `\'` nor `\u{e9}`.
         let pieces = text.split(r"\\");
@@ -250,10 +250,10 @@ impl Metadata {
         let is_nanosecond = |(name, counts): &(String, u64)| name == "ns" && *counts == 1;
         let (name, unit) = match self.counter {
             None => ("wall-time".to_owned(), Unit::Nanoseconds),
-            Some(Counter { name, units }) if units.iter().any(is_nanosecond) => {
+            Some(ImportedCounter { name, units }) if units.iter().any(is_nanosecond) => {
                 (name, Unit::Nanoseconds)
             }
-            Some(Counter { name, .. }) => (name, Unit::Count),
+            Some(ImportedCounter { name, .. }) => (name, Unit::Count),
         };
         Catalogue {
             events: vec![EventInfo {

@@ -3,7 +3,7 @@
 //! As on x86-64, an attempt runs straight through and a failed one has a known length, counted from
 //! the text below. Every branch in a failed attempt is taken, because some cores count only those.
 //!
-//! `x0` points to the [`State`], `x15` holds the return address and `w14` the attempts left. An
+//! `x0` points to the [`ReadState`], `x15` holds the return address and `w14` the attempts left. An
 //! event's page has its lock at offset 8, its index at 12 and its offset at 16.
 
 use std::arch::{asm, naked_asm};
@@ -13,7 +13,7 @@ use crate::sys::rdpmc::epoch::Gap;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
-    ATTEMPTS, Cost, Routines, Shape, State, give_up_all, give_up_first,
+    ATTEMPTS, Cost, ReadRoutines, ReadState, Shape, give_up_all, give_up_first,
 };
 
 pub(in crate::sys::rdpmc) const WIDTHS: std::ops::RangeInclusive<u16> = 32..=32;
@@ -145,12 +145,12 @@ macro_rules! routine {
             lost = const Gap::Lost as u8,
             unsettled = const Gap::Unsettled as u8,
             attempts = const ATTEMPTS,
-            epoch = const offset_of!(State, epoch),
-            rest = const offset_of!(State, rest),
-            page = const offset_of!(State, page),
-            debt = const offset_of!(State, debt),
-            penalty = const offset_of!(State, penalty),
-            first_penalty = const offset_of!(State, first_penalty),
+            epoch = const offset_of!(ReadState, epoch),
+            rest = const offset_of!(ReadState, rest),
+            page = const offset_of!(ReadState, page),
+            debt = const offset_of!(ReadState, debt),
+            penalty = const offset_of!(ReadState, penalty),
+            first_penalty = const offset_of!(ReadState, first_penalty),
             out_len = const offset_of!(Snapshot<()>, len),
             out_epoch = const offset_of!(Snapshot<()>, epoch),
             out_values = const offset_of!(Snapshot<()>, values),
@@ -231,11 +231,11 @@ unsafe extern "C" fn rest<const MEMBERS: usize>() {
 }
 
 /// The routines for a group, if its fence is one of this architecture's. None of them subtracts.
-pub(in crate::sys::rdpmc) fn routines(shape: Shape) -> Option<Routines> {
-    fn with<const SKIP: usize>(members: usize) -> Routines {
+pub(in crate::sys::rdpmc) fn routines(shape: Shape) -> Option<ReadRoutines> {
+    fn with<const SKIP: usize>(members: usize) -> ReadRoutines {
         let fence = FENCE * usize::from(SKIP == 0);
         let further_member = cost!(piece!(group_member), piece!(pay_member)) + ENTRY;
-        Routines {
+        ReadRoutines {
             first: first::<SKIP>,
             split: first::<SKIP>,
             all: all::<SKIP>,

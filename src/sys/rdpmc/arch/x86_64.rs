@@ -3,7 +3,7 @@
 //! An attempt runs straight through and has one exit for every kind of disturbance, so a failed one
 //! has a known length. That length is counted from the text below, one instruction to a line.
 //!
-//! `rdi` points to the [`State`], except in a group's routine, where it points to the result and `rsi`
+//! `rdi` points to the [`ReadState`], except in a group's routine, where it points to the result and `rsi`
 //! to the state. `r8` is the distance from the state to member 0's page. The other members' pages
 //! follow that one, and the subtrahend's precedes it. A page has its lock at offset 8, its index at 12
 //! and its offset at 16. A load at 4 gives the lock in the upper half, and zeros in the lower.
@@ -18,7 +18,7 @@ use crate::sys::rdpmc::epoch::Gap;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
-    ATTEMPTS, Cost, Routines, SUBTRAHEND, Shape, State, give_up_all, give_up_first,
+    ATTEMPTS, Cost, ReadRoutines, ReadState, SUBTRAHEND, Shape, give_up_all, give_up_first,
 };
 
 pub(in crate::sys::rdpmc) const WIDTHS: std::ops::RangeInclusive<u16> = 1..=64;
@@ -102,7 +102,7 @@ macro_rules! plain_read {
 /// The steps of the routine that reads member 0 alone.
 ///
 /// To subtract, it sums the two locks in the upper half of `r10` and the interrupt count in the lower.
-/// These only grow, so their changes cannot cancel. While that sum is the one in [`State::memo`], the
+/// These only grow, so their changes cannot cancel. While that sum is the one in [`ReadState::memo`], the
 /// offsets and the interrupt count are those in the memo too. A failed attempt writes a new memo.
 macro_rules! first {
     (attempt, plain, $fence:ident, $width:ident) => {
@@ -315,17 +315,17 @@ macro_rules! routine {
             attempts = const ATTEMPTS,
             retrying = const RETRYING,
             subtrahend = const 8 * SUBTRAHEND,
-            epoch = const offset_of!(State, epoch),
-            failed = const offset_of!(State, failed),
-            all = const offset_of!(State, all),
-            rest = const offset_of!(State, rest),
-            page = const offset_of!(State, page),
-            index_decrement = const offset_of!(State, index_decrement),
-            spare_bits = const offset_of!(State, spare_bits),
-            memo = const offset_of!(State, memo),
-            debt = const offset_of!(State, debt),
-            penalty = const offset_of!(State, penalty),
-            first_penalty = const offset_of!(State, first_penalty),
+            epoch = const offset_of!(ReadState, epoch),
+            failed = const offset_of!(ReadState, failed),
+            all = const offset_of!(ReadState, all),
+            rest = const offset_of!(ReadState, rest),
+            page = const offset_of!(ReadState, page),
+            index_decrement = const offset_of!(ReadState, index_decrement),
+            spare_bits = const offset_of!(ReadState, spare_bits),
+            memo = const offset_of!(ReadState, memo),
+            debt = const offset_of!(ReadState, debt),
+            penalty = const offset_of!(ReadState, penalty),
+            first_penalty = const offset_of!(ReadState, first_penalty),
             out_epoch = const offset_of!(Snapshot<()>, epoch),
             out_len = const offset_of!(Snapshot<()>, len),
             out_values = const offset_of!(Snapshot<()>, values),
@@ -443,7 +443,7 @@ macro_rules! routines {
             first!(succeed, $kind),
             first!(recover, $kind, $width)
         );
-        Routines {
+        ReadRoutines {
             first,
             split: split_routine!($kind, $fence, $width, first),
             all,
@@ -470,7 +470,7 @@ macro_rules! routines {
 }
 
 /// The routines for a group, if its fence is one of this architecture's.
-pub(in crate::sys::rdpmc) fn routines(shape: Shape) -> Option<Routines> {
+pub(in crate::sys::rdpmc) fn routines(shape: Shape) -> Option<ReadRoutines> {
     let is_usual = shape.common_width == Some(USUAL_WIDTH);
     let rest = match is_usual {
         true => unrolled_for!(usual_rest, shape.members),

@@ -7,29 +7,29 @@ use ahash::HashMap;
 use pmcount::__program::{ancestors, running_totals};
 use pmcount::profile::{ArgumentValue, Record, RecordKind};
 
-use super::coverage::Coverage;
+use super::coverage::OpenStretches;
 use super::numbered::NumberedRows;
-use super::rows::{Name, Rows, Weight};
+use super::rows::{RankedBy, RowName, Rows};
 use crate::shared::nesting::Nesting;
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct View {
-    pub detail: Detail,
+pub struct ProfileView {
+    pub detail: RowDetail,
     pub by_thread: bool,
     pub by_file: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum RowDetail {
     Labels,
     Arguments,
     Tree,
 }
 
-pub struct Breakdown {
-    view: View,
+pub struct ViewRows {
+    view: ProfileView,
     forest: Forest,
-    threads: Vec<Thread>,
+    threads: Vec<ThreadRows>,
     /// By the report's row of a label, the row that its arguments go under. Without threads the two
     /// have the same figures, so these are copied at the end.
     twins: Vec<usize>,
@@ -37,16 +37,16 @@ pub struct Breakdown {
 }
 
 #[derive(Default)]
-struct Thread {
+struct ThreadRows {
     row: Option<usize>,
-    open: Nesting<Span>,
+    open: Nesting<SpanRows>,
     /// When the thread's stretch in each argument's row began.
-    coverage: Coverage,
+    coverage: OpenStretches,
 }
 
 /// An open span's rows, as far as the view has them.
 #[derive(Clone, Copy)]
-struct Span {
+struct SpanRows {
     label_index: usize,
     label: usize,
     argument: Option<usize>,
@@ -56,11 +56,11 @@ struct Span {
     is_anchored: bool,
 }
 
-impl Breakdown {
-    pub fn new(events: usize, view: View) -> Self {
+impl ViewRows {
+    pub fn new(events: usize, view: ProfileView) -> Self {
         let weight = match view.detail {
-            Detail::Tree => Weight::Total,
-            _ => Weight::Own,
+            RowDetail::Tree => RankedBy::Total,
+            _ => RankedBy::Own,
         };
         Self {
             view,
@@ -82,7 +82,7 @@ impl Breakdown {
     pub fn add(&mut self, record: &Record<'_>, label: usize, labels: &Rows) {
         if record.thread() >= self.threads.len() {
             self.threads
-                .resize_with(record.thread() + 1, Thread::default);
+                .resize_with(record.thread() + 1, ThreadRows::default);
         }
         match record.kind() {
             RecordKind::Begin => {
@@ -99,12 +99,12 @@ impl Breakdown {
     }
 
     fn has_twins(&self) -> bool {
-        self.view.detail == Detail::Arguments && !self.view.by_thread
+        self.view.detail == RowDetail::Arguments && !self.view.by_thread
     }
 
     /// The rows of a span that begins here, or of a hit.
     #[inline(always)]
-    fn locate(&mut self, record: &Record<'_>, label: usize, labels: &Rows) -> Span {
+    fn locate(&mut self, record: &Record<'_>, label: usize, labels: &Rows) -> SpanRows {
         if self.threads[record.thread()].open.has_ended_frames() {
             self.settle(record.thread());
         }
@@ -118,10 +118,10 @@ impl Breakdown {
             None => self.locate_label(record),
         };
         let argument = match self.view.detail {
-            Detail::Arguments => record.argument(),
+            RowDetail::Arguments => record.argument(),
             _ => None,
         };
-        Span {
+        SpanRows {
             label_index: record.label_index(),
             label,
             argument: argument.map(|argument| self.forest.argument(label, argument)),
@@ -134,10 +134,10 @@ impl Breakdown {
     fn locate_label(&mut self, record: &Record<'_>) -> (usize, bool) {
         let (thread, forest) = (&mut self.threads[record.thread()], &mut self.forest);
         if self.view.by_thread && thread.row.is_none() {
-            thread.row = Some(forest.rows.push(None, Name::Thread(record.thread())));
+            thread.row = Some(forest.rows.push(None, RowName::Thread(record.thread())));
         }
         let (mut parent, mut anchor) = (thread.row, None);
-        if self.view.detail == Detail::Tree {
+        if self.view.detail == RowDetail::Tree {
             anchor = forest.anchor(record, thread.row);
             parent = anchor.unwrap_or(thread.open.top().map(|top| top.place).or(parent));
         }
@@ -148,14 +148,15 @@ impl Breakdown {
     /// Forgets the spans that ended out of order. In the tree, later children go on a path without them.
     #[cold]
     fn settle(&mut self, thread: usize) {
-        let Thread { row, open, .. } = &mut self.threads[thread];
+        let ThreadRows { row, open, .. } = &mut self.threads[thread];
         for frame in open.take_stale().into_iter().filter(|it| !it.has_ended) {
             let mut span = frame.span;
-            if self.view.detail == Detail::Tree && !span.is_anchored {
+            if self.view.detail == RowDetail::Tree && !span.is_anchored {
                 let parent = open.top().map(|top| top.place).or(*row);
-                span.place = (self.forest).child(parent, Key::Label(span.label_index), |forest| {
-                    forest.rows.row(span.label).name.clone()
-                });
+                span.place =
+                    (self.forest).child(parent, NameKey::Label(span.label_index), |forest| {
+                        forest.rows.row(span.label).name.clone()
+                    });
             }
             open.push(frame.id, span);
         }
@@ -196,7 +197,7 @@ impl Breakdown {
         if has_twins {
             return;
         }
-        if self.view.detail == Detail::Tree {
+        if self.view.detail == RowDetail::Tree {
             rows.add_as_self(span.label, record);
             if let Some(row) = thread.row {
                 rows.add_span(row, record);
@@ -213,7 +214,7 @@ impl Breakdown {
         let threads = self
             .threads
             .iter()
-            .filter(|_| self.view.detail == Detail::Tree);
+            .filter(|_| self.view.detail == RowDetail::Tree);
         threads.map(|thread| thread.open.out_of_order).sum()
     }
 
@@ -222,7 +223,7 @@ impl Breakdown {
         for (label, twin) in self.twins.into_iter().enumerate() {
             rows.add_row(twin, labels, label);
         }
-        if self.view.detail == Detail::Tree {
+        if self.view.detail == RowDetail::Tree {
             rows.carry_totals_up();
         }
         rows
@@ -232,7 +233,7 @@ impl Breakdown {
 /// Rows that can be found by their parent and name.
 struct Forest {
     rows: Rows,
-    by_place: HashMap<Place, usize>,
+    by_place: HashMap<ChildKey, usize>,
     /// A quicker way to some of the same rows.
     numbered: NumberedRows,
     /// Texts by the address of the profile's copy, so that the rows of a long text share it.
@@ -246,10 +247,10 @@ impl Forest {
     fn child(
         &mut self,
         parent: Option<usize>,
-        key: Key,
-        name: impl FnOnce(&mut Self) -> Name,
+        key: NameKey,
+        name: impl FnOnce(&mut Self) -> RowName,
     ) -> usize {
-        let place = Place::new(parent, key);
+        let place = ChildKey::new(parent, key);
         match self.by_place.get(&place) {
             Some(row) => *row,
             None => self.new_child(parent, place, name),
@@ -261,8 +262,8 @@ impl Forest {
     fn new_child(
         &mut self,
         parent: Option<usize>,
-        place: Place,
-        name: impl FnOnce(&mut Self) -> Name,
+        place: ChildKey,
+        name: impl FnOnce(&mut Self) -> RowName,
     ) -> usize {
         let name = name(self);
         let row = self.rows.push(parent, name);
@@ -271,8 +272,8 @@ impl Forest {
     }
 
     fn label(&mut self, parent: Option<usize>, index: usize, text: &str) -> usize {
-        self.child(parent, Key::Label(index), |forest| {
-            Name::Label(forest.shared(text))
+        self.child(parent, NameKey::Label(index), |forest| {
+            RowName::Label(forest.shared(text))
         })
     }
 
@@ -304,14 +305,14 @@ impl Forest {
             ArgumentValue::Text(text) => text,
             _ => "(unknown argument)",
         };
-        self.child(Some(label), Key::Text(text.as_ptr()), |forest| {
-            Name::TextArgument(forest.shared(text))
+        self.child(Some(label), NameKey::Text(text.as_ptr()), |forest| {
+            RowName::TextArgument(forest.shared(text))
         })
     }
 
     fn number(&mut self, label: usize, number: u64) -> usize {
-        let name = |_: &mut Self| Name::NumberArgument(number);
-        let row = self.child(Some(label), Key::Number(number), name);
+        let name = |_: &mut Self| RowName::NumberArgument(number);
+        let row = self.child(Some(label), NameKey::Number(number), name);
         self.numbered.offer(label, number, row);
         row
     }
@@ -325,9 +326,9 @@ impl Forest {
     }
 }
 
-/// A [`Name`] that is quick to hash, however long its text.
+/// A [`RowName`] that is quick to hash, however long its text.
 #[derive(Clone, Copy)]
-enum Key {
+enum NameKey {
     Label(usize),
     Number(u64),
     Text(*const u8),
@@ -335,20 +336,20 @@ enum Key {
 
 /// A key and its parent row in two words, which are hashed in one step and keep the table small.
 #[derive(PartialEq, Eq)]
-struct Place(u64, u64);
+struct ChildKey(u64, u64);
 
-impl Place {
-    fn new(parent: Option<usize>, key: Key) -> Self {
+impl ChildKey {
+    fn new(parent: Option<usize>, key: NameKey) -> Self {
         let (kind, value) = match key {
-            Key::Label(label) => (0, label as u64),
-            Key::Number(number) => (1, number),
-            Key::Text(text) => (2, text.addr() as u64),
+            NameKey::Label(label) => (0, label as u64),
+            NameKey::Number(number) => (1, number),
+            NameKey::Text(text) => (2, text.addr() as u64),
         };
         Self(parent.map_or(0, |row| row as u64 + 1) << 2 | kind, value)
     }
 }
 
-impl Hash for Place {
+impl Hash for ChildKey {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         hasher.write_u128(u128::from(self.0) << 64 | u128::from(self.1));
     }

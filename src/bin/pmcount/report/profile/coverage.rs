@@ -8,7 +8,7 @@ use pmcount::__program::RunningTotal;
 const MOST_LISTED: usize = 16;
 
 #[derive(Default)]
-pub struct Coverage {
+pub struct OpenStretches {
     listed: Vec<Stretch>,
     /// The stretches that found the list full, by row.
     others: HashMap<usize, Stretch>,
@@ -25,7 +25,7 @@ struct Stretch {
     slot: usize,
 }
 
-impl Coverage {
+impl OpenStretches {
     #[inline(always)]
     pub fn open(&mut self, row: usize, totals: &[RunningTotal]) {
         let mut known = self.listed.iter_mut().find(|it| it.row == row);

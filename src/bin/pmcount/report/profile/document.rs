@@ -6,7 +6,7 @@ use pmcount::profile::Amount;
 
 use super::files::Files;
 use super::gather::Report;
-use super::rows::{Line, Name, Rows};
+use super::rows::{PrintedRow, RowName, Rows};
 use crate::shared::document::{Align, Document, Passage, Table, Text};
 use crate::shared::long_text::{LONG, start};
 use crate::shared::output::{grouped, quantity};
@@ -80,7 +80,7 @@ fn events_table(files: &Files, report: &Report) -> Table {
     table
 }
 
-fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[Line]) -> Table {
+fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[PrintedRow]) -> Table {
     // Columns of zeros would only be in the way.
     let all = report.calls;
     let is_shown = [true, all.hits > 0, all.lost > 0, all.unfinished > 0];
@@ -117,10 +117,10 @@ fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[Line]) -> Ta
     table
 }
 
-fn name(files: &Files, name: &Name) -> String {
+fn name(files: &Files, name: &RowName) -> String {
     match name {
-        Name::File(index) => files.list[*index].path.clone(),
-        Name::Thread(index) => {
+        RowName::File(index) => files.list[*index].path.clone(),
+        RowName::Thread(index) => {
             let thread = &files.threads[*index];
             let name = thread
                 .name()
@@ -128,10 +128,10 @@ fn name(files: &Files, name: &Name) -> String {
                 .unwrap_or_default();
             format!("thread {index} ({name}id {})", thread.id())
         }
-        Name::Label(text) | Name::TextArgument(text) => {
+        RowName::Label(text) | RowName::TextArgument(text) => {
             start(text, LONG).unwrap_or(text).to_owned()
         }
-        Name::NumberArgument(number) => number.to_string(),
+        RowName::NumberArgument(number) => number.to_string(),
     }
 }
 

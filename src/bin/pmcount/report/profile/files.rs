@@ -57,7 +57,7 @@ fn in_folder(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 }
 
 #[derive(serde::Serialize)]
-pub struct File {
+pub struct ProfileFile {
     pub path: String,
     pub process_id: u32,
     /// How many of the threads are its own.
@@ -66,7 +66,7 @@ pub struct File {
 
 /// All that the profiles hold apart from their spans.
 pub struct Files {
-    pub list: Vec<File>,
+    pub list: Vec<ProfileFile>,
     pub events: Vec<EventInfo>,
     /// The CPU, or empty if it is not known or not the same in all files.
     pub cpu: String,
@@ -94,7 +94,7 @@ impl Files {
 
     /// Refuses a profile whose counts cannot be added to the first one's.
     pub fn check(&self, path: &Path, profile: &Profile) -> anyhow::Result<()> {
-        let Some(File { path: first, .. }) = self.list.first() else {
+        let Some(ProfileFile { path: first, .. }) = self.list.first() else {
             return Ok(());
         };
         let names =
@@ -142,7 +142,7 @@ impl Files {
                 .push(if self.is_several { in_full } else { warning });
         }
         self.threads.extend_from_slice(profile.threads());
-        self.list.push(File {
+        self.list.push(ProfileFile {
             path,
             process_id: profile.process_id(),
             threads: profile.threads().len(),

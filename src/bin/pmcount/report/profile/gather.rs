@@ -1,11 +1,11 @@
 //! One pass over a profile's records, which adds each to its rows, and the sum of several such reports.
 
 use ahash::HashMap;
-use pmcount::__program::{Calls, Figures, LabelRows};
+use pmcount::__program::{Calls, LabelRows, RowAmounts};
 use pmcount::profile::{Amount, Profile, Record};
 
-use super::breakdown::{Breakdown, Detail, View};
-use super::rows::{Name, Rows, Weight};
+use super::breakdown::{ProfileView, RowDetail, ViewRows};
+use super::rows::{RankedBy, RowName, Rows};
 
 pub struct Report {
     /// A row for each label, over all threads.
@@ -24,7 +24,7 @@ pub struct Report {
 impl Report {
     pub fn empty(events: usize) -> Self {
         Self {
-            labels: Rows::new(events, Weight::Own),
+            labels: Rows::new(events, RankedBy::Own),
             breakdown: None,
             calls: Calls::default(),
             whole: vec![Amount::default(); events],
@@ -36,18 +36,18 @@ impl Report {
     /// `observe` is shown each record.
     pub fn gather(
         profile: &mut Profile,
-        view: View,
+        view: ProfileView,
         mut observe: impl FnMut(&Record<'_>),
     ) -> pmcount::Result<Self> {
         let events = profile.events().len();
         let (mut report, mut rows) = (Self::empty(events), LabelRows::default());
         let labels = &mut report.labels;
-        let mut breakdown =
-            (view.by_thread || view.detail != Detail::Labels).then(|| Breakdown::new(events, view));
+        let mut breakdown = (view.by_thread || view.detail != RowDetail::Labels)
+            .then(|| ViewRows::new(events, view));
         while let Some(record) = profile.next_record()? {
             observe(&record);
             let label = rows.of(&record, || {
-                labels.push(None, Name::Label(record.label().into()))
+                labels.push(None, RowName::Label(record.label().into()))
             });
             labels.add(label, &record);
             if let Some(breakdown) = &mut breakdown {
@@ -69,7 +69,7 @@ impl Report {
     }
 
     /// A row's share from 0 to 1, or `None` if the event never counted.
-    pub fn share(&self, weight: Weight, figures: Figures, event: usize) -> Option<f64> {
+    pub fn share(&self, weight: RankedBy, figures: RowAmounts, event: usize) -> Option<f64> {
         let whole = self.whole[event].counted();
         (whole != 0).then(|| weight.of(figures) as f64 / whole as f64)
     }
@@ -102,7 +102,7 @@ impl Sum {
             let merged =
                 (sum.breakdown).get_or_insert_with(|| Rows::new(sum.whole.len(), rows.weight));
             let root = self.by_file.then(|| {
-                let root = merged.push(None, Name::File(self.files));
+                let root = merged.push(None, RowName::File(self.files));
                 for label in 0..report.labels.len() {
                     merged.add_self_of(root, &report.labels, label);
                 }
@@ -123,7 +123,7 @@ impl Sum {
 
 /// Finds a row of the sum by its parent and its name.
 #[derive(Default)]
-struct RowIndex(HashMap<(Option<usize>, Name), usize>);
+struct RowIndex(HashMap<(Option<usize>, RowName), usize>);
 
 impl RowIndex {
     fn merge(&mut self, sum: &mut Rows, rows: &Rows, root: Option<usize>, first_thread: usize) {
@@ -131,7 +131,7 @@ impl RowIndex {
         for index in 0..rows.len() {
             let parent = rows.row(index).parent.map(|parent| ours[parent]).or(root);
             let name = match &rows.row(index).name {
-                Name::Thread(thread) => Name::Thread(first_thread + thread),
+                RowName::Thread(thread) => RowName::Thread(first_thread + thread),
                 name => name.clone(),
             };
             let row = *(self.0.entry((parent, name)))

@@ -8,35 +8,35 @@ use pmcount::Unit;
 use pmcount::profile::Amount;
 use serde::{Serialize, Serializer};
 
-use super::files::{File, Files};
+use super::files::{Files, ProfileFile};
 use super::gather::Report;
-use super::rows::{Line, Name, Rows};
-use crate::shared::long_text::Repeats;
+use super::rows::{PrintedRow, RowName, Rows};
+use crate::shared::long_text::RepeatedTexts;
 use crate::shared::output;
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct ProfileReportJson<'a> {
     cpu: &'a str,
     /// `None` with several files.
     process_id: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    files: Option<&'a [File]>,
+    files: Option<&'a [ProfileFile]>,
     caveats: &'a [String],
     warnings: &'a [String],
-    events: Vec<Event<'a>>,
-    threads: Vec<Thread<'a>>,
+    events: Vec<ProfileEventJson<'a>>,
+    threads: Vec<ThreadJson<'a>>,
     #[serde(flatten)]
     calls: Calls,
-    spans: List<'a>,
+    spans: RowList<'a>,
     spans_omitted: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     rows_omitted: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    rows: Option<List<'a>>,
+    rows: Option<RowList<'a>>,
 }
 
 #[derive(Serialize)]
-struct Event<'a> {
+struct ProfileEventJson<'a> {
     name: &'a str,
     unit: &'a str,
     path: &'a str,
@@ -45,18 +45,18 @@ struct Event<'a> {
 }
 
 #[derive(Serialize)]
-struct Thread<'a> {
+struct ThreadJson<'a> {
     id: u32,
     name: Option<&'a str>,
     overhead: ByEvent<'a, u64>,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct RowJson<'a> {
     #[serde(flatten)]
-    subject: Subject<'a>,
+    subject: RowSubject<'a>,
     #[serde(flatten)]
-    place: Option<Place>,
+    place: Option<TreePosition>,
     #[serde(flatten)]
     calls: Calls,
     #[serde(rename = "self")]
@@ -70,7 +70,7 @@ struct Row<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Subject<'a> {
+enum RowSubject<'a> {
     File(usize),
     Thread(usize),
     Label(Cow<'a, str>),
@@ -81,7 +81,7 @@ enum Subject<'a> {
 }
 
 #[derive(Serialize)]
-struct Place {
+struct TreePosition {
     parent: Option<usize>,
     depth: usize,
 }
@@ -105,27 +105,27 @@ impl<T: Serialize> Serialize for ByEvent<'_, T> {
 }
 
 /// Makes each row only as it is written. It is flat, as parsers refuse deep nesting.
-struct List<'a> {
+struct RowList<'a> {
     files: &'a Files,
     report: &'a Report,
     rows: &'a Rows,
-    lines: Vec<Line>,
+    lines: Vec<PrintedRow>,
     has_places: bool,
-    repeats: RefCell<Repeats>,
+    repeats: RefCell<RepeatedTexts>,
 }
 
-impl Serialize for List<'_> {
+impl Serialize for RowList<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.lines.iter().map(|line| self.row(line)))
     }
 }
 
-impl List<'_> {
+impl RowList<'_> {
     fn omitted(&self) -> usize {
         self.rows.len() - self.lines.len()
     }
 
-    fn row(&self, line: &Line) -> Row<'_> {
+    fn row(&self, line: &PrintedRow) -> RowJson<'_> {
         let (row, figures) = (self.rows.row(line.row), self.rows.figures(line.row));
         let (own, own_bounds) = self.split(figures.iter().map(|figures| figures.own));
         let (total, total_bounds) = self.split(figures.iter().map(|figures| figures.total));
@@ -136,15 +136,17 @@ impl List<'_> {
             .iter()
             .enumerate()
             .map(|(event, figures)| self.report.share(self.rows.weight, *figures, event));
-        Row {
+        RowJson {
             subject: match &row.name {
-                Name::File(index) => Subject::File(*index),
-                Name::Thread(index) => Subject::Thread(*index),
-                Name::Label(text) => Subject::Label(self.repeats.borrow_mut().copy(text)),
-                Name::NumberArgument(number) => Subject::Number(*number),
-                Name::TextArgument(text) => Subject::Text(self.repeats.borrow_mut().copy(text)),
+                RowName::File(index) => RowSubject::File(*index),
+                RowName::Thread(index) => RowSubject::Thread(*index),
+                RowName::Label(text) => RowSubject::Label(self.repeats.borrow_mut().copy(text)),
+                RowName::NumberArgument(number) => RowSubject::Number(*number),
+                RowName::TextArgument(text) => {
+                    RowSubject::Text(self.repeats.borrow_mut().copy(text))
+                }
             },
-            place: self.has_places.then_some(Place {
+            place: self.has_places.then_some(TreePosition {
                 parent: line.parent,
                 depth: line.depth,
             }),
@@ -184,7 +186,7 @@ pub fn print(
     top: usize,
     by_file: bool,
 ) -> anyhow::Result<()> {
-    let list = |rows, has_places| List {
+    let list = |rows, has_places| RowList {
         files,
         report,
         rows,
@@ -198,7 +200,7 @@ pub fn print(
         .events
         .iter()
         .zip(&report.whole)
-        .map(|(event, whole)| Event {
+        .map(|(event, whole)| ProfileEventJson {
             name: event.name(),
             unit: if event.unit() == Unit::Nanoseconds {
                 "nanoseconds"
@@ -209,12 +211,12 @@ pub fn print(
             corrected: event.is_corrected(),
             counted: whole.counted(),
         });
-    let threads = files.threads.iter().map(|thread| Thread {
+    let threads = files.threads.iter().map(|thread| ThreadJson {
         id: thread.id(),
         name: thread.name(),
         overhead: ByEvent(files, thread.overhead().to_vec()),
     });
-    let body = Body {
+    let body = ProfileReportJson {
         cpu: &files.cpu,
         process_id: (files.list.first().filter(|_| files.list.len() == 1)).map(|it| it.process_id),
         files: (files.list.len() > 1 || by_file).then_some(&files.list),
@@ -225,7 +227,7 @@ pub fn print(
         calls: report.calls,
         spans_omitted: spans.omitted(),
         spans,
-        rows_omitted: rows.as_ref().map(List::omitted),
+        rows_omitted: rows.as_ref().map(RowList::omitted),
         rows,
     };
     output::print_json("pmcount-report", 1, &body)?;

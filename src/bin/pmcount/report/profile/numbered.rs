@@ -9,10 +9,10 @@ const LENGTH_PER_ROW: usize = 8;
 
 /// An array for each label's row. The arrays do not hold every number, so a miss says nothing.
 #[derive(Default)]
-pub struct NumberedRows(Vec<Arguments>);
+pub struct NumberedRows(Vec<ArgumentRows>);
 
 #[derive(Default)]
-struct Arguments {
+struct ArgumentRows {
     /// Each number's row. A label's row comes before those of its arguments, so none of these is 0.
     rows: Vec<Option<NonZeroU32>>,
     held: usize,
@@ -28,9 +28,9 @@ impl NumberedRows {
     /// Keeps the row, unless its number would leave the array mostly empty.
     pub fn offer(&mut self, label: usize, number: u64, row: usize) {
         if label >= self.0.len() {
-            self.0.resize_with(label + 1, Arguments::default);
+            self.0.resize_with(label + 1, ArgumentRows::default);
         }
-        let Arguments { rows, held } = &mut self.0[label];
+        let ArgumentRows { rows, held } = &mut self.0[label];
         if number < (FREE_LENGTH + LENGTH_PER_ROW * *held) as u64 {
             let number = number as usize;
             rows.resize(rows.len().max(number + 1), None);

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
-use pmcount::__program::{Figures, Sums};
+use pmcount::__program::{RowAmounts, Sums};
 use pmcount::profile::Record;
 
 use crate::shared::long_text::LONG;
 
 /// What a row stands for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Name {
+pub enum RowName {
     /// An index into the files.
     File(usize),
     /// An index into the threads of all the files.
@@ -22,7 +22,7 @@ pub enum Name {
     TextArgument(Rc<str>),
 }
 
-impl Name {
+impl RowName {
     /// Has only the start of a text, as a long one can be in many rows.
     fn sort_key(&self) -> (u8, u64, &[u8]) {
         let (kind, number, text) = match self {
@@ -35,21 +35,21 @@ impl Name {
     }
 }
 
-pub struct Row {
-    pub name: Name,
+pub struct ReportRow {
+    pub name: RowName,
     /// The parent is always an earlier row.
     pub parent: Option<usize>,
 }
 
 /// Which of its figures ranks a row and gives its share. No row has more of it than its parent.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Weight {
+pub enum RankedBy {
     Own,
     Total,
 }
 
-impl Weight {
-    pub fn of(self, figures: Figures) -> u64 {
+impl RankedBy {
+    pub fn of(self, figures: RowAmounts) -> u64 {
         match self {
             Self::Own => figures.own.counted(),
             Self::Total => figures.total.counted(),
@@ -58,7 +58,7 @@ impl Weight {
 }
 
 /// A row's place in the printed order.
-pub struct Line {
+pub struct PrintedRow {
     pub row: usize,
     pub depth: usize,
     /// An index into the lines.
@@ -67,8 +67,8 @@ pub struct Line {
 
 /// Sums whose rows have names and parents.
 pub struct Rows {
-    pub weight: Weight,
-    rows: Vec<Row>,
+    pub weight: RankedBy,
+    rows: Vec<ReportRow>,
     sums: Sums,
 }
 
@@ -87,7 +87,7 @@ impl DerefMut for Rows {
 }
 
 impl Rows {
-    pub fn new(events: usize, weight: Weight) -> Self {
+    pub fn new(events: usize, weight: RankedBy) -> Self {
         Self {
             weight,
             rows: Vec::new(),
@@ -99,12 +99,12 @@ impl Rows {
         self.rows.len()
     }
 
-    pub fn push(&mut self, parent: Option<usize>, name: Name) -> usize {
-        self.rows.push(Row { name, parent });
+    pub fn push(&mut self, parent: Option<usize>, name: RowName) -> usize {
+        self.rows.push(ReportRow { name, parent });
         self.sums.push()
     }
 
-    pub fn row(&self, row: usize) -> &Row {
+    pub fn row(&self, row: usize) -> &ReportRow {
         &self.rows[row]
     }
 
@@ -124,7 +124,7 @@ impl Rows {
     }
 
     /// The `limit` heaviest rows, each followed by its children from the heaviest down.
-    pub fn lines(&self, event: usize, limit: usize) -> Vec<Line> {
+    pub fn lines(&self, event: usize, limit: usize) -> Vec<PrintedRow> {
         let mut depths: Vec<usize> = Vec::with_capacity(self.len());
         for row in &self.rows {
             depths.push(row.parent.map_or(0, |parent| depths[parent] + 1));
@@ -153,13 +153,13 @@ impl Rows {
         let mut lines_under = |row, parent| {
             let rows = children.remove(&row).unwrap_or_default().into_iter();
             let depths = &depths;
-            rows.map(move |row| Line {
+            rows.map(move |row| PrintedRow {
                 row,
                 depth: depths[row],
                 parent,
             })
         };
-        let mut pending: Vec<Line> = lines_under(None, None).collect();
+        let mut pending: Vec<PrintedRow> = lines_under(None, None).collect();
         let mut lines = Vec::with_capacity(chosen.len());
         while let Some(line) = pending.pop() {
             pending.extend(lines_under(Some(line.row), Some(lines.len())));

@@ -3,7 +3,7 @@
 use pmcount::__program::{counted, event_cells, failure, shortfalls};
 use pmcount::bench::Summary;
 
-use super::view::View;
+use super::view::ResultsView;
 use crate::shared::attribution::{Attribution, Place};
 use crate::shared::document::{Align, Block, Document, Table, Text, metrics};
 use crate::shared::function_table::FunctionTable;
@@ -11,7 +11,12 @@ use crate::shared::number;
 use crate::shared::printer::Medium;
 use crate::shared::statistic::Statistic;
 
-pub fn of(results: &[Summary], view: &View, warnings: &[String], medium: Medium) -> Document {
+pub fn of(
+    results: &[Summary],
+    view: &ResultsView,
+    warnings: &[String],
+    medium: Medium,
+) -> Document {
     let mut document = Document::default();
     for result in results {
         match medium {
@@ -58,7 +63,7 @@ fn add_summary(document: &mut Document, result: &Summary) {
     document.0.extend(metrics(result).map(Into::into));
 }
 
-fn functions(attribution: &Attribution<'_>, view: &View) -> Table {
+fn functions(attribution: &Attribution<'_>, view: &ResultsView) -> Table {
     let total = attribution.functions.total();
     let shown = |count| number::quantity(&attribution.per_operation(count), None);
     let figures = |count| {

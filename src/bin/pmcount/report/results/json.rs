@@ -4,19 +4,19 @@ use pmcount::__program::{failure, shortfalls, unit_name};
 use pmcount::bench::{self, EventSummary, Summary};
 use serde::Serialize;
 
-use super::view::{Largest, View};
+use super::view::{Largest, ResultsView};
 use crate::shared::attribution::{Attribution, Place};
 use crate::shared::number::{self, Figure};
 use crate::shared::output;
 
 #[derive(Serialize)]
-struct Body<'a> {
-    results: Vec<Entry<'a>>,
+struct ResultsReportJson<'a> {
+    results: Vec<ResultJson<'a>>,
     warnings: &'a [String],
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct ResultJson<'a> {
     name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     package: Option<&'a str>,
@@ -24,14 +24,14 @@ struct Entry<'a> {
     target: Option<&'a str>,
     runs: u64,
     operations: Option<u64>,
-    events: Vec<Event<'a>>,
-    metrics: Vec<Metric<'a>>,
+    events: Vec<ResultEventJson<'a>>,
+    metrics: Vec<MetricJson<'a>>,
     warnings: Vec<String>,
     notes: &'a [String],
 }
 
 #[derive(Serialize)]
-struct Event<'a> {
+struct ResultEventJson<'a> {
     name: &'a str,
     unit: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,30 +42,30 @@ struct Event<'a> {
     cv: Option<f64>,
     estimated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    functions: Option<List<Function<'a>>>,
+    functions: Option<LargestJson<FunctionJson<'a>>>,
 }
 
 #[derive(Serialize)]
-struct Metric<'a> {
+struct MetricJson<'a> {
     name: &'a str,
     value: Option<f64>,
     estimated: bool,
 }
 
 #[derive(Serialize)]
-struct List<T> {
+struct LargestJson<T> {
     list: Vec<T>,
-    others: Others,
+    others: RemainderJson,
 }
 
 #[derive(Serialize)]
-struct Others {
+struct RemainderJson {
     number: usize,
     count: Figure,
 }
 
 #[derive(Serialize)]
-struct Function<'a> {
+struct FunctionJson<'a> {
     name: &'a str,
     count: Figure,
     cpu_dependent: bool,
@@ -74,28 +74,32 @@ struct Function<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     inclusive: Option<Figure>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    lines: Option<List<Line<'a>>>,
+    lines: Option<LargestJson<LineJson<'a>>>,
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct LineJson<'a> {
     #[serde(flatten)]
     place: Place<'a>,
     count: Figure,
 }
 
-pub fn print(results: &[Summary], view: &View, warnings: &[String]) -> anyhow::Result<()> {
+pub fn print(results: &[Summary], view: &ResultsView, warnings: &[String]) -> anyhow::Result<()> {
     let results = results.iter().map(|result| entry(result, view)).collect();
-    output::print_json("pmcount-results-report", 1, &Body { results, warnings })
+    output::print_json(
+        "pmcount-results-report",
+        1,
+        &ResultsReportJson { results, warnings },
+    )
 }
 
-fn entry<'a>(result: &'a Summary, view: &View) -> Entry<'a> {
-    let metrics = result.metrics().iter().map(|metric| Metric {
+fn entry<'a>(result: &'a Summary, view: &ResultsView) -> ResultJson<'a> {
+    let metrics = result.metrics().iter().map(|metric| MetricJson {
         name: metric.name(),
         value: metric.value(),
         estimated: metric.is_estimate(),
     });
-    Entry {
+    ResultJson {
         name: result.name(),
         package: result.package(),
         target: result.target(),
@@ -112,10 +116,10 @@ fn entry<'a>(result: &'a Summary, view: &View) -> Entry<'a> {
     }
 }
 
-fn event<'a>(result: &Summary, event: &'a EventSummary, view: &View) -> Event<'a> {
+fn event<'a>(result: &Summary, event: &'a EventSummary, view: &ResultsView) -> ResultEventJson<'a> {
     let operations = number::whole(result.operations().unwrap_or(1));
     let divided = |figure: bench::Figure| Figure::of(&(number::of(figure) / &operations));
-    Event {
+    ResultEventJson {
         name: event.name(),
         unit: unit_name(event),
         mean: event.mean().map(divided),
@@ -130,18 +134,21 @@ fn event<'a>(result: &Summary, event: &'a EventSummary, view: &View) -> Event<'a
     }
 }
 
-fn functions<'a>(attribution: &Attribution<'a>, view: &View) -> List<Function<'a>> {
+fn functions<'a>(
+    attribution: &Attribution<'a>,
+    view: &ResultsView,
+) -> LargestJson<FunctionJson<'a>> {
     let figure = |count| Figure::of(&attribution.per_operation(count));
     list(view.functions(attribution), figure, |function| {
         let lines = Some(view.lines(function)).filter(|it| !it.listed.is_empty());
-        Function {
+        FunctionJson {
             name: function.name(),
             count: figure(function.count()),
             cpu_dependent: function.is_cpu_dependent(),
             calls: function.calls().map(figure),
             inclusive: function.inclusive().map(figure),
             lines: lines.map(|lines| {
-                list(lines, figure, |line| Line {
+                list(lines, figure, |line| LineJson {
                     place: Place::of(line),
                     count: figure(line.count()),
                 })
@@ -154,10 +161,10 @@ fn list<'a, T, U>(
     largest: Largest<'a, T>,
     figure: impl Fn(u64) -> Figure,
     item: impl Fn(&'a T) -> U,
-) -> List<U> {
-    List {
+) -> LargestJson<U> {
+    LargestJson {
         list: largest.listed.into_iter().map(item).collect(),
-        others: Others {
+        others: RemainderJson {
             number: largest.others,
             count: figure(largest.count_of_others),
         },

@@ -9,7 +9,7 @@ use pmcount::functions::{Function, Line};
 
 use crate::shared::attribution::{Attribution, NO_LINES, some_of};
 
-pub struct View {
+pub struct ResultsView {
     pub by_function: bool,
     pub has_lines: bool,
     /// The most functions in a table, and the most lines of a function.
@@ -36,7 +36,7 @@ impl<'a, T> Largest<'a, T> {
     }
 }
 
-impl View {
+impl ResultsView {
     pub fn attribution<'a>(
         &self,
         result: &Summary,

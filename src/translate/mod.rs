@@ -21,6 +21,7 @@ mod block;
 pub(crate) mod board;
 #[cfg(has_translator)]
 pub(crate) mod boundaries;
+#[cfg(has_translator)]
 pub(crate) mod cache;
 #[cfg(has_translator)]
 pub(crate) mod host;

@@ -72,9 +72,10 @@ impl RepeatSession {
         record: Option<&mut dyn FnMut(usize, Count)>,
     ) {
         let is_counted = record.is_some();
-        let suspended = self.handle.engine().map(Engine::suspend);
-        let _heap = self.steadies_heap.then(HeapReservation::take);
-        drop(suspended);
+        let _heap = {
+            let _suspended = self.handle.engine().map(Engine::suspend);
+            self.steadies_heap.then(HeapReservation::take)
+        };
         let first = self.enclosure.as_ref().and_then(|_| Enclosure::totals());
         let mut input = setup();
         let before = self.enclosed();

@@ -62,21 +62,21 @@ fn spelled_out(pattern: &str) -> anyhow::Result<CatalogueEntry> {
     })
 }
 
-pub struct TriedEvent {
-    pub entry: CatalogueEntry,
-    pub codes: Vec<EventCode>,
+struct TriedEvent {
+    entry: CatalogueEntry,
+    codes: Vec<EventCode>,
     /// Where the event can be counted, or why it cannot. The reason leaves out the event's name, so
     /// that equal reasons compare equal.
-    pub countable: Result<CountableOn, String>,
+    countable: Result<CountableOn, String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum CountableOn {
+enum CountableOn {
     Thread,
     WholeCpu,
 }
 
-pub fn try_all(entries: Vec<CatalogueEntry>, home_cpus: &[(u32, u32)]) -> Vec<TriedEvent> {
+fn try_all(entries: Vec<CatalogueEntry>, home_cpus: &[(u32, u32)]) -> Vec<TriedEvent> {
     // The kernel sets the PMU up for the first event and tears it down after the last, slowly.
     let _keeps_the_pmu = Counter::builder(Event::CYCLES).open();
     let row = |entry: CatalogueEntry| {
@@ -120,7 +120,7 @@ fn open(event: Event, home_cpu: Option<u32>) -> pmcount::Result<CountableOn> {
     }
 }
 
-pub fn print_text(rows: &[TriedEvent], all: bool) -> anyhow::Result<()> {
+fn print_text(rows: &[TriedEvent], all: bool) -> anyhow::Result<()> {
     let mut table =
         Table::new(["event", "kind", "type:config", "counts"].map(|title| (title, Align::Left)));
     let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
@@ -250,7 +250,7 @@ fn listed(row: &TriedEvent) -> ListedEventJson<'_> {
     }
 }
 
-pub fn print_json(rows: &[TriedEvent], no_vendor_names: Option<&str>) -> anyhow::Result<()> {
+fn print_json(rows: &[TriedEvent], no_vendor_names: Option<&str>) -> anyhow::Result<()> {
     let events = rows.iter().map(listed).collect();
     let list = EventListJson {
         no_vendor_names,

@@ -39,7 +39,7 @@ pub fn run(arguments: RunArguments) -> anyhow::Result<ExitCode> {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Clock")]
-pub struct ClockArguments {
+struct ClockArguments {
     /// Make the command's monotonic and CPU-time clocks count this event, one to a nanosecond
     #[arg(long = "clock", value_name = "EVENT")]
     event: Option<String>,
@@ -51,7 +51,7 @@ pub struct ClockArguments {
 
 impl ClockArguments {
     /// Runs the command, on the real clock unless an event was named.
-    pub fn run(&self, launcher: &mut Launcher) -> anyhow::Result<ExitStatus> {
+    fn run(&self, launcher: &mut Launcher) -> anyhow::Result<ExitStatus> {
         let Some(name) = &self.event else {
             return Ok(launcher.run()?.status);
         };

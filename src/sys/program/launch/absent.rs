@@ -53,6 +53,7 @@ pub fn wait_with_usage(mut child: Child) -> io::Result<(ExitStatus, Option<Usage
     Ok((child.wait()?, None))
 }
 
+/// Returns the status that a shell would show.
 pub fn die_like(status: ExitStatus) -> u8 {
     status
         .code()

@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         counts_depend_on_no_path_filter_or_variable,
         a_slowdown_in_a_library_names_the_function_that_calls_it,
         cargos_options_choose_what_is_counted,
+        rare_costs_and_other_threads_fail_the_gate_and_their_noise_does_not,
         inlining_moves_no_cost_between_functions,
         shares_gate_together_what_one_run_would,
         a_base_has_its_submodules_and_the_packages_beside_it,
@@ -162,6 +163,27 @@ fn cargos_options_choose_what_is_counted() {
     };
     let ([optimized, _], [instructions, branches]) = (figures("bench"), figures("dev"));
     assert!(optimized < 99.0 && 99.0 < branches && branches < instructions);
+}
+
+fn rare_costs_and_other_threads_fail_the_gate_and_their_noise_does_not() {
+    const MORE: &str = "
+fn spin(turns: u64) { (0..turns).for_each(|it| _ = test::black_box(it)) }
+#[bench] fn more_rare(b: &mut test::Bencher) {
+    let mut calls = 0;
+    b.iter(|| { calls += 1; spin(if calls % 500 == 0 { 10_000 * FACTOR } else { 10 }) })
+}
+#[bench] fn more_racing(b: &mut test::Bencher) {
+    b.iter(|| {
+        let thread = std::thread::spawn(|| spin(5_000_000 * FACTOR));
+        while !thread.is_finished() { std::thread::yield_now() }
+    })
+}";
+    let project = Project::new();
+    project.write_suite(&MORE.replace("FACTOR", "1"));
+    project.commit();
+    project.gate(&["more"]).exits(0);
+    project.write_suite(&MORE.replace("FACTOR", "10"));
+    project.gate(&["more"]).exits(3).prints("Failed: 2 figures");
 }
 
 fn inlining_moves_no_cost_between_functions() {

@@ -14,6 +14,7 @@ const OVERHEAD: f64 = 30.0;
 pub fn tests() -> Vec<Test> {
     let sweep = trials![
         every_version_of_criterion_is_counted,
+        an_old_divan_is_counted,
         the_forks_of_codspeed_are_counted
     ];
     let is_left_out = std::env::var_os("PMCOUNT_TEST_SWEEP").is_none();
@@ -105,12 +106,16 @@ fn every_version_of_criterion_is_counted() {
     assert_counts(".", &["--workspace", "--bench=criterion"], 6 * 6);
 }
 
+fn an_old_divan_is_counted() {
+    assert_counts("old-divan", &[], 4);
+}
+
 fn the_forks_of_codspeed_are_counted() {
     assert_counts("codspeed", &[], 6 + 4);
 }
 
 fn the_adapter_is_counted() {
-    assert_counts(".", &["--bench=adapter"], 2);
+    assert_counts(".", &["--bench=adapter"], 3);
 }
 
 fn divan_is_counted() {
@@ -132,7 +137,7 @@ fn unusual(target: &str, more: &[&str]) -> (Run, Vec<Summary>) {
 fn a_benchmarks_own_reads_of_the_clock_mislead_nothing() {
     let (run, results) = unusual("unusual", &["--skip", "unclear"]);
     let run = run.exits(0);
-    assert_eq!(results.len(), 10, "{run:#?}");
+    assert_eq!(results.len(), 12, "{run:#?}");
     for result in &results {
         let (known, allowed) = match result.name() {
             "twin 1000 #2" => (Some(3000.0), OVERHEAD),

@@ -27,6 +27,7 @@ fn pack(b: &mut test::Bencher) {
 #[bench]
 fn shout(b: &mut test::Bencher) {
     test::black_box(env!("CARGO_MANIFEST_DIR"));
+    assert!(!is_x86_feature_detected!("avx512f"), "it sees the real CPU");
     let data = test::black_box(b"the quick brown fox jumps over the lazy dog, again and again");
     b.iter(|| small::text(data) + small::text(&data.to_vec()[1..]));
 }

@@ -11,5 +11,14 @@ fn methods(c: &mut Criterion) {
     });
 }
 
+fn configured(c: &mut Criterion) {
+    c.bench_function("own event 1000", |b| b.iter(|| spin(1000)));
+}
+
 criterion_group!(benches, methods);
-criterion_main!(benches);
+criterion_group! {
+    name = own_event;
+    config = pmcount::criterion::config("instructions-translated:u").unwrap();
+    targets = configured
+}
+criterion_main!(benches, own_event);

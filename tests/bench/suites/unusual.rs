@@ -49,6 +49,18 @@ fn counted(c: &mut Criterion) {
     c.bench_function("async 1000", |b| {
         b.to_async(&runtime).iter(|| async { spin(1000) })
     });
+    c.bench_function("async batches 1000", |b| {
+        let work = |()| async { spin(1000) };
+        (b.to_async(&runtime)).iter_batched(|| spin(5000), work, BatchSize::SmallInput)
+    });
+    c.bench_function("async custom 1000", |b| {
+        b.to_async(&runtime).iter_custom(|iterations| async move {
+            spin(100_000);
+            let start = tokio::time::Instant::now();
+            (0..iterations).for_each(|_| spin(1000));
+            start.elapsed()
+        })
+    });
     c.bench_function("async sleep 1000000", |b| {
         b.to_async(&runtime).iter(|| async {
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -67,10 +67,11 @@ fn changes(comparison: &Comparison<'_>, section: &Section, top: usize) -> Passag
 /// What a section's figures are.
 fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
     let has = |statistic| {
-        section
+        let mut rows = section
             .rows
             .iter()
-            .any(|row| row.statistic == Some(statistic))
+            .filter(|row| row.statistic == Some(statistic));
+        rows.any(|row| row.old != Value::Missing || row.new != Value::Missing)
     };
     let statistic = match (has(Statistic::Mean), has(Statistic::Min)) {
         (true, true) => "the mean, or else the least run",

@@ -357,6 +357,8 @@ impl Measure {
         };
         let shortfalls: Vec<String> = event
             .missing()
+            // Why the run did not finish has a warning of its own.
+            .filter(|(reason, _)| Some(*reason) != result.unfinished())
             .map(|(reason, some)| format!("no value in {some} of {runs} runs: {reason}"))
             .chain(
                 (estimated > 0).then(|| format!("only an estimate in {estimated} of {runs} runs")),

@@ -43,7 +43,7 @@ const MARKDOWN_TABLES: usize = 10;
                   missing counts or failed work leave that open."
 )]
 pub struct Arguments {
-    /// The baseline
+    /// The baseline. The `.json` results in a folder are taken together
     old: PathBuf,
     /// The file to compare with it. Either can be `-`, for standard input
     new: PathBuf,

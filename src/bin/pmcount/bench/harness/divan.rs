@@ -23,7 +23,7 @@ pub fn list(program: &Program, found: &mut Vec<Listed>) -> Result<(), Problem> {
     };
     let mut terse = program.command();
     let terse = Printed::by(terse.args(["--list", "--format=terse"]).env("NEXTEST", "1"))?;
-    if !terse.stderr.contains("unexpected argument '--format'") {
+    if !terse.stderr.contains("error: unexpected argument") {
         terse.names().for_each(add);
         return terse.check_status();
     }

@@ -61,7 +61,7 @@ pub(super) fn map_segment(
     let thread = calls.thread;
     let may_attach = process::shares_ipc(thread) && !process::has_memory_limits(thread);
     let attached = may_attach.then(|| map_system_v(calls, places).ok());
-    let mut segment = attached
+    let segment = attached
         .flatten()
         .map_or_else(|| map_file(calls, places), Ok)?;
     if let Some(board) = board {
@@ -69,27 +69,37 @@ pub(super) fn map_segment(
         attach(calls, board, start)?;
         keep_private(calls, start, Layout::BOARD_BYTES)?;
     }
-    for area in Area::ALL {
-        segment.grow(calls, area, area.fixed_bytes())?;
-    }
     Ok(segment)
+}
+
+/// Enough of an area for a short program.
+fn first_bytes(area: Area) -> u64 {
+    area.fixed_bytes()
+        + if area == Area::Copies {
+            896 << 10
+        } else {
+            256 << 10
+        }
 }
 
 fn map_system_v(calls: &mut Injection, places: &mut Places) -> Result<Segment, Errno> {
     let shared = SystemVSegment::new(Layout::BYTES)?;
     let [data, stubs, copies] = Area::ALL.map(|it| shared.memory.page_at(it.offsets().start));
-    let pages = [data?, stubs?, copies?];
+    let mut parts = [data?, stubs?, copies?];
+    for (part, area) in parts.iter_mut().zip(Area::ALL) {
+        part.resize(first_bytes(area))?;
+    }
     let layout = places.find(libc::EINVAL, |it| attach(calls, &shared, it.range().start))?;
     let (whole, code) = (layout.range(), layout.area(Area::Stubs).start);
     if let Err(errno) = calls.call(libc::SYS_mprotect, [code, whole.end - code, READ_EXECUTE]) {
         return calls.call(libc::SYS_shmdt, [whole.start]).and(Err(errno));
     }
     keep_private(calls, whole.start, Layout::BYTES)?;
-    for area in Area::ALL.map(|it| layout.area(it)) {
-        let rest = area.start + PAGE_BYTES;
-        calls.call(libc::SYS_munmap, [rest, area.end - rest])?;
+    for area in Area::ALL {
+        let rest = layout.area(area).start + first_bytes(area);
+        calls.call(libc::SYS_munmap, [rest, layout.area(area).end - rest])?;
     }
-    Ok(Segment::new(pages, layout))
+    Ok(Segment::new(parts, layout))
 }
 
 fn attach(calls: &mut Injection, segment: &SystemVSegment, address: u64) -> Result<(), Errno> {
@@ -144,7 +154,11 @@ fn map_descriptor(
     })?;
     let [data, stubs, copies] =
         Area::ALL.map(|it| SharedMemory::page_of(&file, it.offsets().start));
-    Ok(Segment::new([data?, stubs?, copies?], layout))
+    let mut segment = Segment::new([data?, stubs?, copies?], layout);
+    for area in Area::ALL {
+        segment.grow(calls, area, area.fixed_bytes())?;
+    }
+    Ok(segment)
 }
 
 /// Leaves pages out of children, which get a cache of their own, and out of core dumps.

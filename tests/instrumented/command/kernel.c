@@ -14,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -88,18 +89,21 @@ static void ignored(void) {
 
     static char bytes[1 << 20];
     int ends[2], status;
-    CHECK(!pipe(ends));
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     pid_t reader = fork();
     if (reader == 0) {
-        usleep(30000);
-        for (int at = 0; at < sizeof bytes; at += 4096) {
-            if (read(ends[0], bytes, 4096) != 4096 || bytes[0] != (char)(at >> 12)) _exit(1);
+        for (int at = 0; at < 3 * sizeof bytes; at += 4096) {
+            if (at % (sizeof bytes / 2) == 0) usleep(10000);
+            if (recv(ends[0], bytes, 4096, MSG_WAITALL) != 4096 || bytes[0] != (char)(at >> 12)) _exit(1);
         }
         _exit(usleep(30000));
     }
     close(ends[0]);
     for (int at = 0; at < sizeof bytes; at++) bytes[at] = at >> 12;
     printf("write: %zd\n", write(ends[1], bytes, sizeof bytes));
+    struct iovec parts[] = {{bytes, 4096}, {bytes + 4096, 500 << 10}, {bytes, 0}, {bytes + (504 << 10), 520 << 10}};
+    printf("writev: %zd\n", writev(ends[1], parts, 4));
+    printf("sendmsg: %zd\n", sendmsg(ends[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 4}, 0));
     signal(SIGPIPE, SIG_IGN);
     printf("until the reader goes: %d\n", write(ends[1], bytes, sizeof bytes) < (ssize_t)sizeof bytes);
     waitpid(reader, &status, 0);

@@ -34,7 +34,14 @@ fn assert_as_alone(rig: &Rig, line: &str) -> [u64; 2] {
 }
 
 fn ignored_signals_cut_no_call_short() {
-    assert_as_alone(&rig(), "./kernel ignored");
+    let rig = rig();
+    assert_as_alone(&rig, "./kernel ignored");
+    let [alone, clocked] = ["", "pmcount run --clock instructions-translated:u --"].map(|runner| {
+        rig.command(&format!("{runner} ./kernel ignored"))
+            .output()
+            .unwrap()
+    });
+    assert_eq!(clocked.stdout, alone.stdout, "{clocked:?}");
 }
 
 fn a_timer_that_is_faster_than_the_supervisor_starves_nothing() {

@@ -23,7 +23,7 @@ impl Supervisor {
                 self.pacing.release_at_call(id, &registers)?;
             }
             // This stop may have taken the place of the pause that ended the call.
-            if matches!(thread.phase, Phase::InCache) && waits::is_cut_short(&registers) {
+            if matches!(thread.phase, Phase::InCache) && waits::is_cut_short(id, &registers) {
                 let registers = self.leave_cache(id, thread)?.registers;
                 return self.carry_on(id, thread, registers);
             }
@@ -43,21 +43,22 @@ impl Supervisor {
         if thread.is_leaving {
             return Ok(Fate::Leaves);
         }
-        // A counting clock keeps track of timeouts itself.
-        if let (Phase::Syscall(call), None) = (&mut thread.phase, &self.clock)
+        // A counting clock must be told of the program's own timeout.
+        self.follow_call(id)?;
+        if let Phase::Syscall(call) = &mut thread.phase
             && let Purpose::Wait(first_start) = &mut call.purpose
         {
             match *first_start {
                 None => *first_start = Some(Instant::now()),
                 Some(start) => {
                     let mut registers = id.registers()?;
-                    call.arguments = Some(registers.next_call().arguments);
-                    waits::shorten(id, &mut registers, start.elapsed());
+                    let arguments = registers.next_call().arguments;
+                    call.original =
+                        waits::shorten(id, &mut registers, start.elapsed()).and(Some(arguments));
                     id.set_registers(&registers)?;
                 }
             }
         }
-        self.follow_call(id)?;
         self.resume(id, thread, None)
     }
 
@@ -78,14 +79,14 @@ impl Supervisor {
         let Phase::Syscall(call) = &mut thread.phase else {
             return self.go_on(id, thread, registers, None);
         };
-        if let Some(arguments) = call.arguments.take() {
+        if let Some(arguments) = call.original.take() {
             registers.set_arguments(arguments);
         }
         match call.purpose {
-            Purpose::Transfer { done } => {
-                waits::add_to_result(&mut registers, done);
+            Purpose::Transfer { number, done } => {
+                waits::finish_transfer(&mut registers, number, done);
                 // If a signal has cut it short again, that signal's stop decides.
-                if waits::is_cut_short(&registers) && !process::has_pending_signal(id) {
+                if waits::is_cut_short(id, &registers) && !process::has_pending_signal(id) {
                     return self.carry_on(id, thread, registers);
                 }
             }
@@ -165,7 +166,8 @@ impl Supervisor {
         thread: &mut Thread,
         mut registers: Registers,
     ) -> Result<Fate, Halt> {
-        let Some((rest, done)) = waits::rest_of_transfer(&registers).filter(|_| !thread.is_leaving)
+        let Some((rest, purpose)) =
+            waits::rest_of_transfer(id, &registers).filter(|_| !thread.is_leaving)
         else {
             self.restart_if_interrupted(id, &mut registers);
             return self.go_on(id, thread, registers, None);
@@ -173,8 +175,8 @@ impl Supervisor {
         thread.phase = Phase::Syscall(InPlaceCall {
             uncounted: None,
             has_begun: true,
-            purpose: Purpose::Transfer { done },
-            arguments: Some(registers.next_call().arguments),
+            purpose,
+            original: Some(registers.next_call().arguments),
         });
         registers.prepare_call(registers.previous_call_address(), rest);
         id.set_registers(&registers)?;

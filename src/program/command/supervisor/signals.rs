@@ -48,7 +48,7 @@ impl Supervisor {
                 }
             }
             Phase::EnteringHandler if is_end_of_step => {
-                stopped.forget_call();
+                stopped.set_current_call(None);
                 return self.go_on(id, thread, stopped, None);
             }
             // User dispatch has turned the call into a signal.
@@ -67,7 +67,7 @@ impl Supervisor {
         let is_in_cache = matches!(thread.phase, Phase::InCache);
         if is_ignored {
             self.expect_ignored_signals(thread);
-            if is_in_cache && waits::is_cut_short(&stopped) {
+            if is_in_cache && waits::is_cut_short(id, &stopped) {
                 let registers = self.leave_cache(id, thread)?.registers;
                 return self.carry_on(id, thread, registers);
             }

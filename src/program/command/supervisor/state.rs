@@ -1,6 +1,7 @@
 //! What the supervisor knows about each thread.
 
 use std::cell::{RefCell, RefMut};
+use std::ffi::c_long;
 use std::ops::Range;
 use std::process::ExitStatus;
 use std::rc::Rc;
@@ -88,7 +89,7 @@ pub(super) struct InPlaceCall {
     pub has_begun: bool,
     pub purpose: Purpose,
     /// The program's own arguments, if the call has been given others.
-    pub arguments: Option<[u64; 6]>,
+    pub original: Option<[u64; 6]>,
 }
 
 /// What the supervisor does about a call that is made in place.
@@ -107,8 +108,9 @@ pub(super) enum Purpose {
     ReadRandom(RandomFile),
     /// It may be interrupted and begin again. This is when it first began.
     Wait(Option<Instant>),
-    /// It does the rest of a call that was cut short after that many bytes.
+    /// It does more of the call with that number, which was cut short after that many bytes.
     Transfer {
+        number: c_long,
         done: u64,
     },
     SetUserDispatch,

@@ -148,7 +148,7 @@ impl Supervisor {
         let must_leave_cache = thread.cache().copies.is_stale()
             || thread.is_leaving
             || self.pacing.is_deferring(id)
-            || waits::is_cut_short(&registers);
+            || waits::is_cut_short(id, &registers);
         let registers = match thread.phase {
             Phase::InCache if must_leave_cache => Some(self.leave_cache(id, thread)?.registers),
             Phase::Stepping(address, _) if address == registers.instruction_pointer() => {

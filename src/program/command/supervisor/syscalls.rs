@@ -91,7 +91,7 @@ impl Supervisor {
                 };
                 return Ok(Fate::Reads(Box::new(read)));
             }
-            Some(Request::Wait(_)) => Plan::InPlace(Purpose::Other),
+            Some(Request::Wait(_)) => Plan::InPlace(Purpose::Wait(None)),
             request => match self.plan(id, thread, &registers.next_call()) {
                 Plan::InCache if request.is_some() || thread.dispatch.is_some() => {
                     Plan::InPlace(Purpose::Other)

@@ -6,7 +6,6 @@ use super::clock_counts::TranslatedCounts;
 use super::resuming::Fate;
 use super::spaces::SharedSpace;
 use super::state::{Halt, Read, Supervisor, Thread};
-use super::waits::restart_if_interrupted;
 use crate::program::command::clock::{Clock, ClockId, Counts, Ending, Request};
 use crate::program::command::snapshot::{Journal, Snapshot, Totals};
 use crate::program::command::types::{ClockAnswer, ClockKind, Obstacle};
@@ -53,15 +52,11 @@ impl Supervisor {
         match id.syscall_stop()? {
             Some(SyscallStop::Start(call)) => clock.begin_call(id, &call)?,
             Some(SyscallStop::End(result)) => {
-                let is_wait = matches!(clock.request_of(id), Some(Request::Wait(_)));
-                if clock.end_call(id, result)? == Ending::IsHeld {
+                let is_held = clock.end_call(id, result)? == Ending::IsHeld;
+                if is_held {
                     self.tracer.postpone(id, Event::Syscall);
-                    return Ok(true);
-                } else if is_wait && result == -i64::from(libc::EINTR) {
-                    let mut registers = id.registers()?;
-                    restart_if_interrupted(&mut registers);
-                    id.set_registers(&registers)?;
                 }
+                return Ok(is_held);
             }
             None => {}
         }

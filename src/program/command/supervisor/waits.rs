@@ -4,8 +4,10 @@
 //! start again by themselves. The others would fail with EINTR, or transfer only a part.
 
 use std::ffi::c_long;
+use std::mem::offset_of;
 use std::time::Duration;
 
+use super::state::Purpose;
 use crate::sys::trace::{Registers, Tracee};
 use crate::translate::arch::{Restart, ThreadState};
 use crate::translate::syscalls::Syscall;
@@ -44,8 +46,8 @@ fn has_milliseconds(call: &Syscall) -> bool {
 }
 
 /// Whether the thread is coming out of a call that a signal or a pause may have cut short.
-pub(super) fn is_cut_short(registers: &Registers) -> bool {
-    registers.call_that_failed(libc::EINTR).is_some() || rest_of_transfer(registers).is_some()
+pub(super) fn is_cut_short(id: Tracee, registers: &Registers) -> bool {
+    registers.call_that_failed(libc::EINTR).is_some() || rest_of_transfer(id, registers).is_some()
 }
 
 /// Takes the time that is `spent` from the timeout of the wait that the thread is beginning, if it has one.
@@ -75,25 +77,48 @@ pub(super) fn shorten(id: Tracee, registers: &mut Registers, spent: Duration) ->
     Some(())
 }
 
-/// If the thread is coming out of a write that did only a part, the call that does the rest, and how
-/// many bytes are done.
-pub(super) fn rest_of_transfer(registers: &Registers) -> Option<(Syscall, u64)> {
-    let (mut call, result) = registers.current_call()?;
-    let is_write = [libc::SYS_write, libc::SYS_sendto].contains(&call.number);
-    let [_, buffer, length, ..] = &mut call.arguments;
-    let done = u64::try_from(result)
-        .ok()
-        .filter(|it| is_write && (1..*length).contains(it))?;
-    (*buffer, *length) = (*buffer + done, *length - done);
-    Some((call, done))
+/// If the thread is coming out of a write that did only a part, a call that does more of it.
+pub(super) fn rest_of_transfer(id: Tracee, registers: &Registers) -> Option<(Syscall, Purpose)> {
+    let (Syscall { number, arguments }, result) = registers.current_call()?;
+    let done = u64::try_from(result).ok().filter(|it| *it > 0)?;
+    let [descriptor, start, length, ..] = arguments;
+    let pair_at = |address: u64| Some((id.peek(address).ok()?, id.peek(address + 8).ok()?));
+    // The part of a list of buffers in which the call has stopped.
+    let unfinished = |(list, count): (u64, u64)| {
+        let mut skipped = done;
+        for at in 0..count {
+            let (start, length) = pair_at(list + at * size_of::<libc::iovec>() as u64)?;
+            match skipped.checked_sub(length) {
+                Some(rest) => skipped = rest,
+                None => return Some((start + skipped, length - skipped)),
+            }
+        }
+        None
+    };
+    let (next, (start, length), flags) = match number {
+        libc::SYS_write | libc::SYS_sendto if done < length => {
+            (number, (start + done, length - done), arguments[3])
+        }
+        libc::SYS_writev => (libc::SYS_write, unfinished((start, length))?, 0),
+        libc::SYS_sendmsg => {
+            let list = pair_at(start + offset_of!(libc::msghdr, msg_iov) as u64)?;
+            (libc::SYS_sendto, unfinished(list)?, arguments[2])
+        }
+        _ => return None,
+    };
+    // Only a stream can take a part, and it needs no address.
+    let rest = Syscall {
+        number: next,
+        arguments: [descriptor, start, length, flags, 0, 0],
+    };
+    Some((rest, Purpose::Transfer { number, done }))
 }
 
-/// Gives a thread that has tried the rest of a transfer the result of the whole.
-pub(super) fn add_to_result(registers: &mut Registers, done: u64) {
+/// Shows a thread that has done more of a transfer as coming out of the program's call.
+pub(super) fn finish_transfer(registers: &mut Registers, number: c_long, done: u64) {
     let more = registers.current_call().map_or(0, |(_, result)| result);
     // An error can raise a signal, and that must not lead to another try.
-    if more <= 0 && !registers.will_restart() {
-        registers.forget_call();
-    }
+    let may_go_on = more > 0 || registers.will_restart();
+    registers.set_current_call(may_go_on.then_some(number));
     registers.set_result(done.cast_signed() + more.max(0));
 }

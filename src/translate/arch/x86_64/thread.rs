@@ -37,8 +37,8 @@ pub(crate) trait ThreadState {
     fn prepare_call(&mut self, address: u64, call: Syscall);
     /// Moves a thread that is at a [`SYSCALL`] past it, as if the call had been made.
     fn skip_call(&mut self, result: i64);
-    /// Keeps the kernel from taking the thread to be in a call.
-    fn forget_call(&mut self);
+    /// Changes which call the thread is taken to be coming out of.
+    fn set_current_call(&mut self, number: Option<c_long>);
 
     /// An aligned address for that many bytes, where a signal's frame would go.
     fn below_stack(&self, bytes: u64) -> u64 {
@@ -117,7 +117,7 @@ impl ThreadState for Registers {
     fn prepare_call(&mut self, address: u64, call: Syscall) {
         (self.rip, self.rax) = (address, call.number.cast_unsigned());
         self.set_arguments(call.arguments);
-        self.forget_call();
+        self.set_current_call(None);
     }
 
     fn skip_call(&mut self, result: i64) {
@@ -126,7 +126,7 @@ impl ThreadState for Registers {
         self.set_result(result);
     }
 
-    fn forget_call(&mut self) {
-        self.orig_rax = u64::MAX;
+    fn set_current_call(&mut self, number: Option<c_long>) {
+        self.orig_rax = number.unwrap_or(-1).cast_unsigned();
     }
 }

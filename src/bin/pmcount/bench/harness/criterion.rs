@@ -14,7 +14,13 @@ use crate::bench::problem::Problem;
 use crate::bench::reads::Read;
 use crate::bench::sampler::{Protocol, Stopwatch};
 
-pub const SYMBOLS: &[&str] = &["9criterion6report", "25criterion_compat_walltime6report"];
+/// The older mangling spells a trait's methods with dots, and only those are sure to outlast inlining.
+pub const SYMBOLS: &[&str] = &[
+    "9criterion6report",
+    "$criterion..report..",
+    "criterion_compat_walltime6report",
+    "criterion_compat_walltime..report..",
+];
 
 pub const VARIABLES: &[(&str, Option<&str>)] = &[
     // Nothing can be saved under this path. Without one, criterion runs Cargo to find its folder.

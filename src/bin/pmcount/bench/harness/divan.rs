@@ -7,7 +7,7 @@ use crate::bench::problem::Problem;
 use crate::bench::reads::Read;
 use crate::bench::sampler::{Protocol, Stopwatch};
 
-pub const SYMBOLS: &[&str] = &["5divan5divan", "21divan_compat_walltime5divan"];
+pub const SYMBOLS: &[&str] = &["5divan5divan", "divan_compat_walltime5divan"];
 
 const CRATES: [&str; 2] = ["divan", "codspeed_divan_compat_walltime"];
 /// With `threads`, each thread would run the same iterations again.

@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
     trials![
         a_benchmark_that_fails_loses_only_its_own_result,
         an_unknown_harness_is_named_and_passes_no_gate,
+        a_benchmark_that_times_nothing_is_named_and_left_out,
         mistakes_get_errors_that_name_them,
         a_run_that_is_killed_leaves_nothing_running_or_changed,
     ]
@@ -78,6 +79,14 @@ fn an_unknown_harness_is_named_and_passes_no_gate() {
     project.gate(&[]).exits(1).notes(reason);
     project.gate(&["--skip", "target by_hand"]).exits(0);
     assert!(!project.root.join("ran").exists());
+}
+
+fn a_benchmark_that_times_nothing_is_named_and_left_out() {
+    let project = Project::new();
+    project.write_suite("#[bench] fn idle(_: &mut test::Bencher) {}");
+    project.commit();
+    let run = project.gate(&[]).exits(0).prints("2 of 2 unchanged");
+    run.notes("left out `idle` (small/suite)");
 }
 
 fn mistakes_get_errors_that_name_them() {

@@ -23,6 +23,9 @@ fn argument(length: u64) {
 #[ignore]
 fn ignored() {}
 
+#[divan::bench]
+fn idle(_: Bencher) {}
+
 mod inner {
     use super::*;
 

@@ -11,6 +11,7 @@ use pmcount::bench::Summary;
 use serde::{Deserialize, Serialize};
 
 use super::git::Repository;
+use super::problem::Problem;
 use super::project::local_packages;
 use super::selection::Id;
 use super::session::{Outcome, Session, Settings};
@@ -26,7 +27,7 @@ const PASSING_VARIABLES: [&str; 6] = ["_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", 
 struct Remembered {
     ids: Vec<Id>,
     /// By position among the ids. A benchmark that failed is tried again.
-    results: BTreeMap<usize, Summary>,
+    results: BTreeMap<usize, Result<Summary, Problem>>,
 }
 
 /// Counts the benchmarks of `commit` that `choose` picks from all that it has.
@@ -63,8 +64,8 @@ pub fn count(
         let missing = missing(&known);
         for (&at, outcome) in missing.iter().zip(session.count(&missing)) {
             match outcome.result {
-                Ok(summary) => drop(known.results.insert(at, summary)),
-                Err(_) => drop(problems.insert(at, outcome)),
+                Err(ref problem) if problem.kind.is_failure() => drop(problems.insert(at, outcome)),
+                result => drop(known.results.insert(at, result)),
             }
         }
         fs::create_dir_all(&folder)
@@ -72,9 +73,9 @@ pub fn count(
             .with_context(|| format!("cannot write {file:?}"))?;
     }
     let outcome = |at| match known.results.remove(&at) {
-        Some(summary) => Some(Outcome {
+        Some(result) => Some(Outcome {
             id: known.ids[at].clone(),
-            result: Ok(summary),
+            result,
         }),
         None => problems.remove(&at),
     };

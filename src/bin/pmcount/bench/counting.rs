@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::harness::{Harness, Listed, Program};
 use super::length;
-use super::problem::Problem;
+use super::problem::{Kind, Problem};
 use super::reads::{is_clock, plain_name};
 use super::sampler::{Goal, Protocol, Sample, Sampler};
 use super::selection::Id;
@@ -196,6 +196,12 @@ impl Runner<'_> {
         let output = sampler.output();
         match sampler.ending.take() {
             Some(ending) => ending?,
+            None if status.success() && sampler.protocol.reports_nothing(&output) => {
+                return Err(Problem::new(
+                    Kind::Empty,
+                    "it gives its harness nothing to time",
+                ));
+            }
             None if status.success() => {}
             None => {
                 return Err(

@@ -17,8 +17,16 @@ pub struct Problem {
 pub enum Kind {
     /// It may work well, but we cannot tell what it measures.
     Uncountable,
+    /// It chose to measure nothing, so it is as if it were not there.
+    Empty,
     Failed,
     TimedOut,
+}
+
+impl Kind {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut)
+    }
 }
 
 impl Problem {

@@ -22,6 +22,11 @@ pub trait Protocol {
     /// Compares what we took for the iterations with what the harness has printed.
     fn check(&self, output: &str) -> Result<(), Problem>;
 
+    /// Whether the harness has printed that the benchmark gave it nothing to time.
+    fn reports_nothing(&self, _output: &str) -> bool {
+        false
+    }
+
     /// Whether the function is the harness's own layer over the clock.
     fn wraps_clock(&self, _function: &str) -> bool {
         false

@@ -17,35 +17,40 @@ use crate::shared::output;
 /// Tells of each problem, and gives it a result that passes no gate. `place` says which commit it is in.
 pub fn results_of(outcomes: &[Outcome], events: &[Event], place: &str) -> Vec<Summary> {
     let result_of = |Outcome { id, result }: &Outcome| {
-        result.clone().unwrap_or_else(|problem| {
-            let subject = format!("`{}` ({}){place}", id.name(), id.place());
-            match problem.kind {
-                Kind::Uncountable => output::warning(format_args!(
-                    "cannot count {subject}: {}; --skip leaves it out",
-                    problem.reason
-                )),
-                Kind::Failed | Kind::TimedOut => {
-                    output::error(&anyhow::anyhow!("{subject} failed: {}", problem.reason));
-                }
+        let problem = match result {
+            Ok(summary) => return Some(summary.clone()),
+            Err(problem) => problem,
+        };
+        let (subject, reason) = (
+            format!("`{}` ({}){place}", id.name(), id.place()),
+            &problem.reason,
+        );
+        match problem.kind {
+            Kind::Empty => {
+                output::note(format_args!("left out {subject}: {reason}"));
+                return None;
             }
-            quote(problem.output.iter().map(String::as_str));
-            uncounted_benchmark(
-                [&id.package, &id.target, &id.name()],
-                events,
-                &problem.reason,
-            )
-        })
+            Kind::Uncountable => output::warning(format_args!(
+                "cannot count {subject}: {reason}; --skip leaves it out"
+            )),
+            Kind::Failed | Kind::TimedOut => {
+                output::error(&anyhow::anyhow!("{subject} failed: {reason}"))
+            }
+        }
+        quote(problem.output.iter().map(String::as_str));
+        Some(uncounted_benchmark(
+            [&id.package, &id.target, &id.name()],
+            events,
+            reason,
+        ))
     };
-    outcomes.iter().map(result_of).collect()
+    outcomes.iter().filter_map(result_of).collect()
 }
 
 /// A benchmark that failed fails the run, with or without a gate.
 pub fn of_counting(outcomes: &[Outcome]) -> anyhow::Result<ExitCode> {
     let problems = Vec::from_iter(outcomes.iter().filter_map(|it| it.result.as_ref().err()));
-    let failed = problems
-        .iter()
-        .filter(|it| it.kind != Kind::Uncountable)
-        .count();
+    let failed = problems.iter().filter(|it| it.kind.is_failure()).count();
     ensure!(
         failed == 0,
         "{} failed",
@@ -68,6 +73,10 @@ pub fn of_comparing(
 ) -> anyhow::Result<ExitCode> {
     let [(base, old), (_, new)] = &sets;
     if old.is_empty() || new.is_empty() {
+        ensure!(
+            !new.is_empty() || selection.partition.is_some(),
+            "no benchmark could be counted"
+        );
         ensure!(
             selection.partition.is_some(),
             "{base} has none of these benchmarks"

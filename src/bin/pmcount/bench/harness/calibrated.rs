@@ -38,6 +38,7 @@ pub struct Calibrated {
     is_in_round: bool,
     /// Whether the benchmark is short enough to be run until the harness reports it.
     awaits_report: bool,
+    has_begun: bool,
     is_over: bool,
 }
 
@@ -51,6 +52,7 @@ impl Calibrated {
             sample_began: None,
             is_in_round: false,
             awaits_report: false,
+            has_begun: false,
             is_over: false,
         }
     }
@@ -108,6 +110,7 @@ impl Protocol for Calibrated {
         if !is_sample && function != Some(self.names.round) {
             return Ok(None);
         }
+        self.has_begun = true;
         if self.is_over {
             return Ok(Some(ClockAnswer::End));
         }
@@ -124,6 +127,10 @@ impl Protocol for Calibrated {
             _ => return Err(Problem::unknown_order(self.names.harness)),
         };
         Ok(Some(answer))
+    }
+
+    fn reports_nothing(&self, output: &str) -> bool {
+        !self.has_begun && output.contains(" ns/iter")
     }
 
     fn check(&self, output: &str) -> Result<(), Problem> {

@@ -127,6 +127,10 @@ impl Protocol for Samples {
         }
     }
 
+    fn reports_nothing(&self, output: &str) -> bool {
+        self.reads == 0 && output.contains("No benchmark function registered")
+    }
+
     fn wraps_clock(&self, function: &str) -> bool {
         function.contains("::time::timestamp::")
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::table::{self, IrqEvent, R0420_EVENT, Row, Vendor};
+use super::table::{self, CpuRow, IrqEvent, R0420_EVENT, Vendor};
 use crate::sys::procfs::Fields;
 
 /// The CPU's identity. The default is a CPU of which nothing is known.
@@ -68,7 +68,7 @@ impl Cpu {
         }
     }
 
-    pub(super) fn row(&self) -> Option<&'static Row> {
+    pub(super) fn row(&self) -> Option<&'static CpuRow> {
         table::rows(self.vendor)
             .iter()
             .find(|row| row.covers(self.family, self.model))

@@ -62,7 +62,7 @@ const PRESUMED_STALLS: IrqEvent = CountsSomethingElse {
 };
 
 #[rustfmt::skip]
-const INTEL: &[Row] = &[
+const INTEL: &[CpuRow] = &[
     // Its raw codes have another layout altogether.
     row(15, Any,                                   "NetBurst",          Unknown),
     row(6,  Each(&[0x0f, 0x16, 0x17, 0x1d]),       "Core 2",            Listed(EARLY_INTEL_IRQS)),
@@ -112,7 +112,7 @@ const INTEL: &[Row] = &[
 ];
 
 #[rustfmt::skip]
-const AMD: &[Row] = &[
+const AMD: &[CpuRow] = &[
     row(0x0f, Any, "K8",        Listed(K8_IRQS)),
     row(0x10, Any, "K10",       Listed(K8_IRQS)),
     row(0x11, Any, "Griffin",   Listed(K8_IRQS)),
@@ -131,9 +131,9 @@ const AMD: &[Row] = &[
     row(0x1a, Ranges(&[0x50..=0x5f, 0x80..=0xaf, 0xc0..=0xcf, 0xd8..=0xef]), "Zen 6", Listed(ZEN_IRQS)),
 ];
 
-const HYGON: &[Row] = &[row(0x18, Any, "Dhyana", Candidate(ZEN_IRQS))];
+const HYGON: &[CpuRow] = &[row(0x18, Any, "Dhyana", Candidate(ZEN_IRQS))];
 
-pub(super) fn rows(vendor: Vendor) -> &'static [Row] {
+pub(super) fn rows(vendor: Vendor) -> &'static [CpuRow] {
     match vendor {
         Vendor::Intel => INTEL,
         Vendor::Amd => AMD,
@@ -142,7 +142,7 @@ pub(super) fn rows(vendor: Vendor) -> &'static [Row] {
     }
 }
 
-pub(super) struct Row {
+pub(super) struct CpuRow {
     family: u16,
     models: Models,
     pub microarchitecture: &'static str,
@@ -161,8 +161,8 @@ const fn row(
     models: Models,
     microarchitecture: &'static str,
     irq_event: IrqEvent,
-) -> Row {
-    Row {
+) -> CpuRow {
+    CpuRow {
         family,
         models,
         microarchitecture,
@@ -171,7 +171,7 @@ const fn row(
     }
 }
 
-impl Row {
+impl CpuRow {
     const fn with_spec_lock_map_event(mut self) -> Self {
         self.lists_spec_lock_map_event = true;
         self

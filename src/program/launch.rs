@@ -38,7 +38,7 @@ pub struct Launch {
     /// Says that the translator answers `cpuid`, so glibc's choices need no pinning.
     pub has_fixed_cpu: bool,
     /// Where the command may run.
-    pub placement: Placement,
+    pub placement: CpuChoice,
     /// Takes the lowest real-time priority.
     pub realtime: bool,
     /// Tells the command what is in force, through its environment, for the results that it saves.
@@ -47,7 +47,7 @@ pub struct Launch {
 
 /// Where a command may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placement {
+pub enum CpuChoice {
     /// Wherever this process may.
     Anywhere,
     /// On the quietest CPU. The first run chooses it, and later ones keep it.
@@ -159,14 +159,14 @@ impl Launch {
             record(AnyMeasure::Portable, pinned);
         }
         let attempt = match self.placement {
-            Placement::Anywhere => None,
-            Placement::Quietest => Some(Pin::to(None)),
-            Placement::Cpu(cpu) => Some(Pin::to(Some(cpu))),
+            CpuChoice::Anywhere => None,
+            CpuChoice::Quietest => Some(Pin::to(None)),
+            CpuChoice::Cpu(cpu) => Some(Pin::to(Some(cpu))),
         };
         let pin = attempt.and_then(|attempt| {
             let (pin, result) = split(attempt, |pin| Effect::Cpu(pin.cpu));
             record(AnyMeasure::Thread(Measure::Pin), result);
-            pin.inspect(|pin| self.placement = Placement::Cpu(pin.cpu))
+            pin.inspect(|pin| self.placement = CpuChoice::Cpu(pin.cpu))
         });
         let priority = self.realtime.then(|| {
             let (priority, result) = split(Priority::raise(), Priority::effect);

@@ -34,7 +34,7 @@ pub use crate::sys::launch::{
 };
 pub use catalogue::{CatalogueEntry, EventCatalogue, EventCode, NameOrigin, codes};
 pub use command::*;
-pub use launch::{Ended, Execute, Launch, Placement, Setting};
+pub use launch::{CpuChoice, Ended, Execute, Launch, Setting};
 #[cfg(has_translator)]
 pub use suite::*;
 pub use witness::{Coverage, Witness};

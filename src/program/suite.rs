@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use super::command::{Snapshot, Translated};
+use super::command::{RunSnapshot, Translated};
 use super::launch::{Setting, record_of};
 use crate::bench::event_summary::EventSummary;
 use crate::bench::machine::Machine;
@@ -27,7 +27,7 @@ pub struct BenchmarkSample {
     /// The run.
     pub run: Translated,
     /// What the iterations executed.
-    pub addresses: Snapshot,
+    pub addresses: RunSnapshot,
     /// How many there were.
     pub iterations: NonZeroU64,
 }

@@ -18,12 +18,12 @@ pub(super) fn is_steppers_handler(handler: usize) -> bool {
 
 thread_local! {
     /// Constant and without a destructor, so that a signal handler may use it.
-    pub(super) static THREAD: Thread = const { Thread::new() };
+    pub(super) static THREAD: StepState = const { StepState::new() };
 }
 
 #[inline]
 pub(super) fn is_stepping() -> bool {
-    THREAD.with(Thread::is_trapping)
+    THREAD.with(StepState::is_trapping)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Flag {
     }
 }
 
-pub(super) struct Thread {
+pub(super) struct StepState {
     status: SignalCell,
     pub instructions: SignalCell,
     pub traps_left: SignalCell,
@@ -90,7 +90,7 @@ pub(super) struct Thread {
 /// The state of a stretch that another interrupted: from a signal handler, or after it had stopped.
 pub(super) struct SavedStretch([u64; 7]);
 
-impl Thread {
+impl StepState {
     const fn new() -> Self {
         Self {
             status: SignalCell::new(),

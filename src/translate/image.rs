@@ -6,7 +6,7 @@ use allocator_api2::alloc::Global;
 
 use super::arch::{Assembler, BREAKPOINT, RegionRoutines, Routines, TrapKind};
 use super::boundaries::Boundaries;
-use super::cache::{Cache, Counting, GUESSES, Request};
+use super::cache::{Cache, CodeRequest, Counting, GUESSES};
 use super::host::{Host, NoCopy, Trust};
 use super::layout::{Area, Data, Layout, Word};
 use super::weights::{Class, Quantities};
@@ -53,7 +53,7 @@ impl Image<'_> {
         RegionRoutines::generate(&mut code, &routines);
         host.write_code(origin, code.finish().map_err(|_| NoCopy::NoMemory)?);
         let mut cache = Cache::<Global>::new(host.data(), routines, counting);
-        cache.provide(&mut host, Request::start(self.address), guesses)?;
+        cache.provide(&mut host, CodeRequest::start(self.address), guesses)?;
         Ok(host.written)
     }
 }

@@ -69,7 +69,7 @@ impl Area {
 
 /// Each has an address of generated code for every value of some 16 bits.
 #[derive(Clone, Copy)]
-pub(crate) enum Table {
+pub(crate) enum BranchTable {
     /// The landings of indirect jumps and of indirect calls, by target.
     Jumps,
     Calls,
@@ -146,7 +146,7 @@ impl Layout {
         self.base + area.offsets().start..self.base + area.offsets().end
     }
 
-    pub fn table(self, table: Table) -> u64 {
+    pub fn table(self, table: BranchTable) -> u64 {
         self.base + table as u64 * TABLE_BYTES
     }
 
@@ -237,11 +237,11 @@ impl<'a> Data<'a> {
         self.word_at(self.layout.slot(slot)).set(value);
     }
 
-    pub fn table(self, table: Table) -> &'a [Word] {
+    pub fn table(self, table: BranchTable) -> &'a [Word] {
         self.words_at(self.layout.table(table), TABLE_ENTRIES)
     }
 
-    pub fn table_entry(self, table: Table, target: u64) -> &'a Word {
+    pub fn table_entry(self, table: BranchTable, target: u64) -> &'a Word {
         &self.table(table)[target as usize % TABLE_ENTRIES]
     }
 

@@ -11,11 +11,11 @@ const ELSEWHERE: u64 = 0x3000_0000_0000;
 /// The places for one process's caches. The first are within a 32-bit displacement of the
 /// program, which spares most of its copies a borrowed register.
 #[derive(Clone, Copy)]
-pub(crate) struct Placement {
+pub(crate) struct CachePlaces {
     first: u64,
 }
 
-impl Placement {
+impl CachePlaces {
     pub fn near(program: u64) -> Self {
         let end = match program {
             // The heap grows upwards from the program, and `malloc` goes on elsewhere if it gets this far.

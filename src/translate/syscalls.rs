@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::ops::Range;
 
-/// Every call that has an [`Effect`].
+/// Every call that has a [`CallEffect`].
 pub(crate) const WATCHED: [c_long; 15] = [
     libc::SYS_mmap,
     libc::SYS_munmap,
@@ -29,7 +29,7 @@ pub(crate) struct Syscall {
 }
 
 /// What a call does that concerns translation.
-pub(crate) enum Effect {
+pub(crate) enum CallEffect {
     Remap(Remap),
     /// It starts a thread or a process, with these flags of `clone`.
     Spawn(c_int),
@@ -70,14 +70,14 @@ impl Syscall {
     }
 
     /// `read` copies memory of the program's, and says whether it could.
-    pub fn effect(&self, read: impl FnOnce(u64, &mut [u8]) -> bool) -> Option<Effect> {
+    pub fn effect(&self, read: impl FnOnce(u64, &mut [u8]) -> bool) -> Option<CallEffect> {
         const SHM_EXEC: c_int = 0o100_000;
         const ARCH_SHSTK_ENABLE: c_int = 0x5001;
         const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
         let [first, second, third, _, fifth, _] = self.arguments;
         let has = |position, flag| self.int(position) & flag != 0;
         let range = |start: u64, length| Some(start..start.saturating_add(length));
-        let remap = |changed, adds_code| Effect::Remap(Remap { changed, adds_code });
+        let remap = |changed, adds_code| CallEffect::Remap(Remap { changed, adds_code });
         let (named, is_executable) = (range(first, second), has(2, libc::PROT_EXEC));
         Some(match self.number {
             libc::SYS_mmap => remap(
@@ -95,20 +95,22 @@ impl Syscall {
                 remap([replaced, None], has(2, SHM_EXEC))
             }
             libc::SYS_shmdt => remap([range(first, u64::MAX), None], false),
-            libc::SYS_fork => Effect::Spawn(0),
-            libc::SYS_vfork => Effect::Spawn(libc::CLONE_VM),
-            libc::SYS_clone => Effect::Spawn(self.int(0)),
+            libc::SYS_fork => CallEffect::Spawn(0),
+            libc::SYS_vfork => CallEffect::Spawn(libc::CLONE_VM),
+            libc::SYS_clone => CallEffect::Spawn(self.int(0)),
             libc::SYS_clone3 => {
                 // Its arguments start with the flags. If they cannot be read, the call fails.
                 let mut flags = [0; 4];
                 read(first, &mut flags);
-                Effect::Spawn(c_int::from_le_bytes(flags))
+                CallEffect::Spawn(c_int::from_le_bytes(flags))
             }
-            libc::SYS_exit => Effect::ExitThread,
-            libc::SYS_rt_sigreturn => Effect::ReturnFromHandler,
-            libc::SYS_arch_prctl if self.int(0) == ARCH_SHSTK_ENABLE => Effect::EnableShadowStack,
+            libc::SYS_exit => CallEffect::ExitThread,
+            libc::SYS_rt_sigreturn => CallEffect::ReturnFromHandler,
+            libc::SYS_arch_prctl if self.int(0) == ARCH_SHSTK_ENABLE => {
+                CallEffect::EnableShadowStack
+            }
             libc::SYS_prctl if self.int(0) == PR_SET_SYSCALL_USER_DISPATCH => {
-                Effect::SetUserDispatch { is_on: second != 0 }
+                CallEffect::SetUserDispatch { is_on: second != 0 }
             }
             _ => return None,
         })

@@ -42,7 +42,7 @@ enum Command {
     Compare(compare::CompareArguments),
     #[cfg(has_translator)]
     #[command(after_long_help = include_str!("help/bench.txt"))]
-    Bench(Box<bench::Arguments>),
+    Bench(Box<bench::BenchArguments>),
     #[cfg(has_translator)]
     #[command(hide = true, subcommand)]
     BenchHelper(bench::Helper),
@@ -55,7 +55,7 @@ enum Command {
     List(list::ListArguments),
     #[command(after_long_help = include_str!("help/report.txt"))]
     Report(report::ReportArguments),
-    Diff(diff::Arguments),
+    Diff(diff::DiffArguments),
     #[command(after_long_help = include_str!("help/aggregate.txt"))]
     Aggregate(aggregate::AggregateArguments),
     #[command(after_long_help = include_str!("help/export.txt"))]

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
 use super::group_instance::GroupInstance;
-use super::instances::{Instances, PausableClock, Totals};
+use super::instances::{Instances, PausableClock, SetTotals};
 use crate::counter::count::{Count, Missing};
 use crate::counter::perf::{Placement, stall};
 use crate::counter::plan::{CountSource, Notes, Plan};
@@ -34,11 +34,11 @@ pub(crate) struct GroupSet {
     enabled: bool,
     /// The totals at the last reset. We subtract these because the kernel's own reset leaves the
     /// times, and the counts of children that have exited.
-    baseline: Totals,
+    baseline: SetTotals,
     /// The three buffers are allocated and touched at open, so that a read causes no page fault.
-    latest: Totals,
-    for_shared_reads: Mutex<Totals>,
-    region_start: Totals,
+    latest: SetTotals,
+    for_shared_reads: Mutex<SetTotals>,
+    region_start: SetTotals,
     latest_is_current: bool,
 }
 
@@ -246,7 +246,12 @@ impl GroupSet {
 
     /// Returns a function from an event's position to its count between two readings.
     #[inline]
-    fn counts(&self, start: &Totals, end: &Totals, was_enabled: bool) -> impl Fn(usize) -> Count {
+    fn counts(
+        &self,
+        start: &SetTotals,
+        end: &SetTotals,
+        was_enabled: bool,
+    ) -> impl Fn(usize) -> Count {
         // Inherited events cannot be checked, as the kernel adds up their times one event at a
         // time when a task ends.
         let members_stalled =

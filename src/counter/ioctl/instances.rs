@@ -22,7 +22,7 @@ pub(super) struct Instances {
 
 /// One reading of everything that a handle counts.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Totals {
+pub(super) struct SetTotals {
     pub clock: u64,
     reference: ReferenceTime,
     /// Each instance has its own range of these.
@@ -85,17 +85,17 @@ impl Instances {
         self.reference_clock.is_some()
     }
 
-    pub fn empty_totals(&self) -> Totals {
-        Totals {
+    pub fn empty_totals(&self) -> SetTotals {
+        SetTotals {
             words: vec![0; self.all.last().map_or(0, GroupInstance::end_word)],
-            ..Totals::default()
+            ..SetTotals::default()
         }
     }
 
     #[inline]
     pub fn read_into(
         &self,
-        totals: &mut Totals,
+        totals: &mut SetTotals,
         clock: Option<&PausableClock>,
         is_enabled: bool,
     ) -> Result<()> {
@@ -108,7 +108,7 @@ impl Instances {
     }
 
     #[inline(never)]
-    fn read_each_into(&self, totals: &mut Totals, is_enabled: bool) -> Result<()> {
+    fn read_each_into(&self, totals: &mut SetTotals, is_enabled: bool) -> Result<()> {
         if self.has_reference_clock() {
             totals.reference =
                 ReferenceClock::read_around(&self.all, &mut totals.words, is_enabled)?;
@@ -118,7 +118,7 @@ impl Instances {
     }
 
     #[inline(always)]
-    pub fn are_members_stalled(&self, start: &Totals, end: &Totals) -> bool {
+    pub fn are_members_stalled(&self, start: &SetTotals, end: &SetTotals) -> bool {
         let has_members = match &self.all[..] {
             [instance] => instance.group.inner().descriptors().len() > 1,
             _ => true,
@@ -127,7 +127,7 @@ impl Instances {
     }
 
     #[inline(never)]
-    fn has_stalled_instance(&self, start: &Totals, end: &Totals) -> bool {
+    fn has_stalled_instance(&self, start: &SetTotals, end: &SetTotals) -> bool {
         self.all.iter().any(|it| {
             stall::are_members_stalled(
                 it.group.inner(),
@@ -139,7 +139,7 @@ impl Instances {
 
     /// What these kernel events of the plan counted between two readings, on all threads together.
     #[inline]
-    pub fn count(&self, events: Range<usize>, start: &Totals, end: &Totals) -> Count {
+    pub fn count(&self, events: Range<usize>, start: &SetTotals, end: &SetTotals) -> Count {
         let locations = &self.locations[events];
         // A reference clock would be a second instance.
         let ([location], [instance]) = (locations, &self.all[..]) else {
@@ -154,7 +154,7 @@ impl Instances {
     }
 
     #[inline(never)]
-    fn sum(&self, locations: &[Location], start: &Totals, end: &Totals) -> Count {
+    fn sum(&self, locations: &[Location], start: &SetTotals, end: &SetTotals) -> Count {
         let (mut counted, mut ran, mut times) = (0_u64, 0_u64, Times::default());
         for location in locations {
             for instance in self

@@ -31,8 +31,8 @@ use crate::sys::{self, Fence, Interner, MAX_VALUES, Ran, Region, Routine, Snapsh
 /// ```
 #[doc(alias = "rdpmc_pair")]
 pub struct GroupReader {
-    routine: Routine<ReaderCore, Layout>,
-    layout: &'static Layout,
+    routine: Routine<ReaderCore, ValueLayout>,
+    layout: &'static ValueLayout,
     overhead: Counts,
     corrections: [u64; MAX_VALUES],
     /// Chosen at open, so that a reader with no engine pays nothing for the choice.
@@ -42,12 +42,12 @@ pub struct GroupReader {
 /// A [`GroupReader`]'s counters at one instant. Only the difference of two means anything.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct GroupReading(Snapshot<Layout>);
+pub struct GroupReading(Snapshot<ValueLayout>);
 
 /// What a reading's values are. One copy of each distinct layout is kept for the life of the
 /// process, so that readings and counts can point at it with no lifetime and no reference count.
 #[derive(PartialEq, Eq, Hash)]
-struct Layout {
+struct ValueLayout {
     events: Vec<Event>,
     columns: Vec<Column>,
     /// The number of events, if all are present and among that many first values. Otherwise 0.
@@ -56,7 +56,7 @@ struct Layout {
     positions: [usize; MAX_VALUES],
 }
 
-impl Layout {
+impl ValueLayout {
     fn new(events: &[Event], columns: &[Column]) -> Self {
         let fits = |it: &Column| it.position < events.len() && it.path != ReadPath::Absent;
         let can_unroll = events.len() < DIFFERENCES.len() && columns.iter().all(fits);
@@ -69,7 +69,7 @@ impl Layout {
     }
 }
 
-static LAYOUTS: Interner<Layout> = Interner::new();
+static LAYOUTS: Interner<ValueLayout> = Interner::new();
 
 impl GroupReader {
     /// The most events that one reader takes.
@@ -77,7 +77,7 @@ impl GroupReader {
 
     pub(crate) fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
         let core = ReaderCore::open(requested, options)?;
-        let layout = LAYOUTS.intern(Layout::new(&core.events, &core.columns));
+        let layout = LAYOUTS.intern(ValueLayout::new(&core.events, &core.columns));
         let overhead = Counts::new(&layout.events, |_| Count::none(Missing::Absent));
         let mut reader = Self {
             bracket: match core.engine {
@@ -240,9 +240,9 @@ impl GroupReading {
     }
 }
 
-type Difference = fn(&Snapshot<Layout>, &Snapshot<Layout>) -> Counts;
+type Difference = fn(&Snapshot<ValueLayout>, &Snapshot<ValueLayout>) -> Counts;
 
-/// The quickest way to subtract two readings, for each value of [`Layout::unrolled`].
+/// The quickest way to subtract two readings, for each value of [`ValueLayout::unrolled`].
 static DIFFERENCES: [Difference; 9] = [
     difference,
     unrolled_difference::<1>,
@@ -256,7 +256,10 @@ static DIFFERENCES: [Difference; 9] = [
 ];
 
 /// Gives what [`difference`] does. If every count has a value, it writes them straight to the result.
-fn unrolled_difference<const N: usize>(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
+fn unrolled_difference<const N: usize>(
+    start: &Snapshot<ValueLayout>,
+    end: &Snapshot<ValueLayout>,
+) -> Counts {
     if end.epoch == start.epoch
         && end.epoch.is_counting()
         && let Some(starts) = start.values().first_chunk::<N>()
@@ -276,7 +279,7 @@ fn unrolled_difference<const N: usize>(start: &Snapshot<Layout>, end: &Snapshot<
 }
 
 #[inline(never)]
-fn difference(start: &Snapshot<Layout>, end: &Snapshot<Layout>) -> Counts {
+fn difference(start: &Snapshot<ValueLayout>, end: &Snapshot<ValueLayout>) -> Counts {
     let (events, columns) = (&end.tag.events, &end.tag.columns);
     let continuity = end.epoch.follows(start.epoch);
     let count_of = |column: &Column| {

@@ -11,10 +11,10 @@ use crate::counter::perf::{
 use crate::counter::refusal::{Conflict, Refusal};
 use crate::cpu::CoreType;
 use crate::error::Result;
-use crate::sys::{Epoch, Fence, Gap, MapFailure, Member, Registers, Snapshot};
+use crate::sys::{Epoch, Fence, Gap, MapFailure, Member, PmuRegisters, Snapshot};
 
 pub(super) struct HardwareGroup {
-    registers: Result<Registers, Fallback>,
+    registers: Result<PmuRegisters, Fallback>,
     group: HybridGroup,
     /// This is not on the stack, where the number of instructions that clear it would depend on its
     /// alignment. The reader's cost would then differ from the calibration.
@@ -84,7 +84,7 @@ impl HardwareGroup {
         self.group.members().len()
     }
 
-    pub fn registers(&self) -> Option<&Registers> {
+    pub fn registers(&self) -> Option<&PmuRegisters> {
         self.registers.as_ref().ok()
     }
 
@@ -158,7 +158,7 @@ fn map_registers(
     group: &KernelGroup,
     fence: Fence,
     epoch: Epoch,
-) -> Result<Result<Registers, Fallback>> {
+) -> Result<Result<PmuRegisters, Fallback>> {
     let members = group.members();
     let mut events: Vec<_> = group.descriptors().iter().collect();
     let subtrahend = members[0].subtracted.map(|_| events.remove(1));
@@ -170,7 +170,7 @@ fn map_registers(
             constant: planned.constant(),
         })
         .collect();
-    let refusal = match Registers::map(&to_map, subtrahend, fence, epoch) {
+    let refusal = match PmuRegisters::map(&to_map, subtrahend, fence, epoch) {
         Ok(registers) => return Ok(Ok(registers)),
         Err(MapFailure::Architecture) => return Ok(Err(Fallback::Architecture)),
         Err(MapFailure::NotOffered) => return Ok(Err(Fallback::UserReadsOff)),

@@ -17,7 +17,7 @@ use crate::counter::request::{Options, RequestedEvent};
 use crate::error::Result;
 use crate::event::Event;
 use crate::sys::{
-    self, Epoch, Fence, Gap, MAX_VALUES, ProcessMark, Readable, Registers, Snapshot, Stamp,
+    self, Epoch, Fence, Gap, MAX_VALUES, PmuRegisters, ProcessMark, Readable, Snapshot, Stamp,
 };
 
 /// Empty regions measured at open. The first few warm the code up, and any may be interrupted.
@@ -37,7 +37,7 @@ pub(super) struct ReaderCore {
     has_clock: bool,
     process: ProcessMark,
     _confinement: Option<Confinement>,
-    /// Not used when registers are read directly, as `Registers` keeps its own epoch.
+    /// Not used when registers are read directly, as `PmuRegisters` keeps its own epoch.
     epoch: Cell<Epoch>,
     /// What the hardware counted while the other values were being read.
     skipped: [Cell<u64>; MAX_VALUES],
@@ -153,7 +153,7 @@ impl ReaderCore {
 }
 
 impl Readable for ReaderCore {
-    fn registers_alone(&self) -> Option<&Registers> {
+    fn registers_alone(&self) -> Option<&PmuRegisters> {
         self.hardware
             .as_ref()?
             .registers()

@@ -28,7 +28,7 @@ pub(crate) fn collect(events: impl IntoEvents) -> Result<Vec<Event>> {
 
 /// Each event with the `{...}` group that it was written in.
 pub(crate) fn collect_grouped(events: impl IntoEvents) -> Result<Vec<(Event, Option<Braces>)>> {
-    let mut list = List(Listed::default());
+    let mut list = List(EventList::default());
     events.append_to(&mut list)?;
     match list.0.events.is_empty() {
         true => Err(Error::new(NameError::Empty)),
@@ -37,9 +37,9 @@ pub(crate) fn collect_grouped(events: impl IntoEvents) -> Result<Vec<(Event, Opt
 }
 
 mod sealed {
-    use super::{Listed, Result};
+    use super::{EventList, Result};
 
-    pub struct List(pub(super) Listed);
+    pub struct List(pub(super) EventList);
 
     pub trait Sealed {
         fn append_to(&self, list: &mut List) -> Result<()>;
@@ -105,12 +105,12 @@ pub(crate) struct Braces {
 
 /// The events of a list so far, each with its group.
 #[derive(Default)]
-pub(super) struct Listed {
+pub(super) struct EventList {
     pub events: Vec<(Event, Option<Braces>)>,
     groups: u16,
 }
 
-impl Listed {
+impl EventList {
     pub fn push(&mut self, event: Event, group: Option<Braces>) -> Result<(), NameError> {
         if self.events.len() == MAX_EVENTS {
             return Err(NameError::TooMany);

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tempfile::TempDir;
 
 use super::device::TermFormat;
-use super::list::Listed;
+use super::list::EventList;
 use crate::cpu::Sysfs;
 use crate::event::levels::Levels;
 use crate::event::*;
@@ -40,7 +40,7 @@ impl FakeSysfs {
     }
 
     fn list(&self, text: &str) -> Result<Vec<(Event, Option<Braces>)>, String> {
-        let mut listed = Listed::default();
+        let mut listed = EventList::default();
         let outcome = listed.parse(text, Sysfs(&self.0.path().join("devices")));
         outcome.map_err(|error| error.to_string())?;
         for (event, _) in &listed.events {

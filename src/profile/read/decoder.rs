@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 
 use super::timeline::{
-    Action, Activity, Catalogue, EventInfo, RawArgument, SpanName, Step, ThreadInfo, Timeline,
+    Activity, Catalogue, EventInfo, RawArgument, SpanAction, SpanName, Step, ThreadInfo, Timeline,
     Warning,
 };
 use crate::error::{Error, Result};
@@ -221,8 +221,8 @@ impl<R: Read> Decoder<R> {
                     let distance = id.wrapping_sub(record.payload.into()) % SPAN_ID_PERIOD;
                     let id = id.checked_sub(distance).ok_or(Flaw::Span)?;
                     let action = match stream.open_hit.take_if(|hit| *hit == id) {
-                        Some(_) => Action::Pass,
-                        None => Action::End {
+                        Some(_) => SpanAction::Pass,
+                        None => SpanAction::End {
                             id,
                             id_period: SPAN_ID_PERIOD,
                         },
@@ -247,11 +247,11 @@ impl<R: Read> Decoder<R> {
                 under: stream.under.take(),
             };
             let action = match role {
-                Role::Call => Action::Begin(id, Activity::Running, name),
-                Role::Blocked => Action::Begin(id, Activity::Waiting, name),
+                Role::Call => SpanAction::Begin(id, Activity::Running, name),
+                Role::Blocked => SpanAction::Begin(id, Activity::Waiting, name),
                 Role::Hit => {
                     stream.open_hit = Some(id);
-                    Action::Hit(name)
+                    SpanAction::Hit(name)
                 }
             };
             return Ok(Some((*thread, action)));
@@ -342,12 +342,12 @@ impl<R: Read> Decoder<R> {
             }
             ChunkKind::ThreadEnd => {
                 self.streams.remove(&thread).ok_or(Flaw::Thread)?;
-                return Ok(Some((thread, Action::ThreadEnd)));
+                return Ok(Some((thread, SpanAction::ThreadEnd)));
             }
             ChunkKind::Parent if !self.is_first_version && self.parents < format::MAX_PARENTS => {
                 self.streams.get(&thread).ok_or(Flaw::Thread)?;
                 self.parents += 1;
-                return Ok(Some((thread, Action::Parent)));
+                return Ok(Some((thread, SpanAction::Parent)));
             }
             ChunkKind::Header | ChunkKind::Finish | ChunkKind::Parent => return Err(Flaw::Kind),
         }

@@ -10,7 +10,7 @@ use super::decoder::Decoder;
 use super::parents::Parents;
 use super::span_stack::{OpenSpan, SpanAmounts, SpanStack};
 use super::timeline::{
-    Action, Activity, Catalogue, EventInfo, RawArgument, ThreadInfo, Timeline, Warning,
+    Activity, Catalogue, EventInfo, RawArgument, SpanAction, ThreadInfo, Timeline, Warning,
 };
 use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
@@ -251,7 +251,7 @@ impl Profile {
             }
             let stack = &mut self.threads[thread];
             match action {
-                Action::Begin(id, activity, name) => {
+                SpanAction::Begin(id, activity, name) => {
                     stack.advance(&self.interval);
                     let span = OpenSpan {
                         id,
@@ -261,30 +261,30 @@ impl Profile {
                     stack.begin(span);
                     return Ok(Some((RecordKind::Begin, thread, span)));
                 }
-                Action::Hit(name) => {
+                SpanAction::Hit(name) => {
                     stack.advance(&self.interval);
                     return Ok(Some((RecordKind::Hit, thread, stack.here(name))));
                 }
-                Action::HitCount(name, hits) => {
+                SpanAction::HitCount(name, hits) => {
                     self.hits = hits;
                     return Ok(Some((RecordKind::HitCount, thread, stack.here(name))));
                 }
-                Action::Pass => {
+                SpanAction::Pass => {
                     stack.advance(&self.interval);
                     stack.pass_over(&self.interval);
                 }
-                Action::Parent => {
+                SpanAction::Parent => {
                     let is_shown = |label| self.selection.has(label, &self.catalogue.labels);
                     self.parents.add(thread, &stack.spans, is_shown);
                 }
-                Action::End { id, id_period } => {
+                SpanAction::End { id, id_period } => {
                     stack.advance(&self.interval);
                     let span = stack
                         .end(id, id_period, &mut self.ended)
                         .ok_or_else(|| self.timeline.unmatched_end())?;
                     return Ok(Some((RecordKind::End, thread, span)));
                 }
-                Action::ThreadEnd => self.ending.push(thread),
+                SpanAction::ThreadEnd => self.ending.push(thread),
             }
         }
     }

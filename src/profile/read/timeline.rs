@@ -24,10 +24,10 @@ pub(crate) trait Timeline: Send {
 }
 
 /// An index into [`Catalogue::threads`], and what that thread does.
-pub(crate) type Step = (usize, Action);
+pub(crate) type Step = (usize, SpanAction);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Action {
+pub(crate) enum SpanAction {
     /// Begins the span with this id. Ids must grow within a thread.
     Begin(u64, Activity, SpanName),
     Hit(SpanName),

@@ -21,7 +21,7 @@ pub fn run_clocked(
     }
     #[cfg(has_tracer)]
     {
-        let gate = crate::sys::trace::Gate::install(command)?;
+        let gate = crate::sys::trace::StartGate::install(command)?;
         let child = super::tracer::start(&gate, command)?;
         started(child.0);
         super::kernel_clock::run(child, options)

@@ -9,7 +9,7 @@ use ahash::AHashMap;
 
 use super::process;
 use super::runs::Runs;
-use super::snapshot::{Journal, Snapshot};
+use super::snapshot::{Journal, RunSnapshot};
 use crate::functions::{self, CodeFile, FileOffset, Functions};
 use crate::sys::trace::Tracee;
 use crate::translate::weights::{Class, Quantity, Weights};
@@ -17,7 +17,7 @@ use crate::translate::weights::{Class, Quantity, Weights};
 /// Half of the descriptors that a process usually may have.
 const MAX_OPEN_FILES: usize = 500;
 
-pub(super) struct Executions {
+pub(super) struct CommandRuns {
     totals: Weights,
     /// `None` if only the totals are kept.
     by_offset: Option<Runs>,
@@ -34,7 +34,7 @@ struct OpenFile {
     modified: Option<SystemTime>,
 }
 
-impl Executions {
+impl CommandRuns {
     pub fn new(keeps_offsets: bool) -> Self {
         Self {
             totals: Weights::default(),
@@ -115,7 +115,7 @@ impl Executions {
         Some(self.name(by_offset.iter(), quantity))
     }
 
-    pub fn functions_in(&self, snapshot: &Snapshot, quantity: Quantity) -> Option<Functions> {
+    pub fn functions_in(&self, snapshot: &RunSnapshot, quantity: Quantity) -> Option<Functions> {
         let runs = (snapshot.runs().into_iter()).map(|((place, class), runs)| (place, runs, class));
         self.keeps_offsets().then(|| self.name(runs, quantity))
     }

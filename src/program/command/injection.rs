@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_long};
 
 use super::tracer::Tracer;
 use crate::sys::Errno;
-use crate::sys::trace::{Event, Mask, Registers, Resume, Tracee};
+use crate::sys::trace::{Mask, Resume, TraceEvent, Tracee, UserRegs};
 use crate::translate::arch::{SYSCALL, ThreadState};
 use crate::translate::syscalls::Syscall;
 
@@ -12,7 +12,7 @@ use crate::translate::syscalls::Syscall;
 pub(super) struct Injection<'a> {
     tracer: &'a mut Tracer,
     pub thread: Tracee,
-    pub registers: Registers,
+    pub registers: UserRegs,
     /// Where a [`SYSCALL`] is.
     instruction: u64,
     /// Signals that were sent to the thread and could not be blocked. They are sent again afterwards.
@@ -90,7 +90,7 @@ impl Injection<'_> {
         self.thread.set_registers(&registers)?;
         for _start_and_end in 0..2 {
             // A sandbox may answer with a signal.
-            if self.run(Resume::ToSyscall)? != Event::Syscall {
+            if self.run(Resume::ToSyscall)? != TraceEvent::Syscall {
                 return Err(Errno(libc::EPERM));
             }
         }
@@ -98,17 +98,17 @@ impl Injection<'_> {
         u64::try_from(result).map_err(|_| Errno(-result as i32))
     }
 
-    fn run(&mut self, how: Resume) -> Result<Event, Errno> {
+    fn run(&mut self, how: Resume) -> Result<TraceEvent, Errno> {
         let mut passed_on = None;
         loop {
             self.thread.resume(how, passed_on.take())?;
             match self.tracer.next_of(self.thread)? {
                 // Sent again later, it could overtake its SIGCONT.
-                Event::Signal(libc::SIGSTOP) => passed_on = Some(libc::SIGSTOP),
-                Event::Signal(signal) if self.thread.signal_info()?.code() <= 0 => {
+                TraceEvent::Signal(libc::SIGSTOP) => passed_on = Some(libc::SIGSTOP),
+                TraceEvent::Signal(signal) if self.thread.signal_info()?.code() <= 0 => {
                     self.held.push(signal)
                 }
-                Event::Paused | Event::Suspended(_) => self.tracer.owe_pause(self.thread),
+                TraceEvent::Paused | TraceEvent::Suspended(_) => self.tracer.owe_pause(self.thread),
                 event => return Ok(event),
             }
         }

@@ -9,14 +9,14 @@ use std::process::ExitStatus;
 
 use ahash::{AHashMap, AHashSet};
 
-use super::clock::{Clock, Counts, Ending, Readings, Request};
+use super::clock::{Clock, ClockCounts, ClockRequest, Readings, WaitEnding};
 use super::tracer::{GONE, Tracer};
-use super::types::{ClockOptions, Clocked, Gaps, Obstacle};
+use super::types::{ClockOptions, Clocked, GapCause, Gaps};
 use super::{auxiliary, process};
 use crate::counter::{Counter, Missing, Target};
 use crate::event;
 use crate::sys::Errno;
-use crate::sys::trace::{Event, JobControl, Resume, SyscallStop, Tracee};
+use crate::sys::trace::{JobControl, Resume, SyscallStop, TraceEvent, Tracee};
 
 /// Runs `command` to its end. It must be traced, and its exec must not have been waited for.
 pub(super) fn run(command: Tracee, options: ClockOptions) -> io::Result<(ExitStatus, Clocked)> {
@@ -63,7 +63,7 @@ impl Counters {
     }
 }
 
-impl Counts for Counters {
+impl ClockCounts for Counters {
     fn of_command(&self) -> u64 {
         let living = self.threads.values().map(|it| self.value(&it.1));
         self.of_ended + living.sum::<u64>()
@@ -97,7 +97,7 @@ struct Timekeeper {
     /// The threads that may be about to tell of a new one.
     spawning: AHashSet<Tracee>,
     /// New threads that have stopped before their creator has told of them.
-    unclaimed: AHashMap<Tracee, Event>,
+    unclaimed: AHashMap<Tracee, TraceEvent>,
     status: Option<ExitStatus>,
     gaps: Gaps,
     left_threads_running: bool,
@@ -139,14 +139,14 @@ impl Timekeeper {
         &mut self.clock.readings.counts
     }
 
-    fn handle(&mut self, id: Tracee, event: Event) -> io::Result<()> {
+    fn handle(&mut self, id: Tracee, event: TraceEvent) -> io::Result<()> {
         let mut signal = None;
         match event {
-            Event::Ended(status) => {
+            TraceEvent::Ended(status) => {
                 self.on_end(id, status);
                 return Ok(());
             }
-            Event::Executed => {
+            TraceEvent::Executed => {
                 if let Err(obstacle) = self.on_exec(id)? {
                     self.gaps.note(&process::program_name(id), obstacle);
                     return self.let_go(id, None);
@@ -156,26 +156,26 @@ impl Timekeeper {
                 self.unclaimed.insert(id, event);
                 return Ok(());
             }
-            Event::Spawned => {
+            TraceEvent::Spawned => {
                 self.spawning.remove(&id);
                 self.add(id.other_in_event()?, id)?;
             }
-            Event::Syscall if self.on_syscall(id)? == Ending::IsHeld => {
+            TraceEvent::Syscall if self.on_syscall(id)? == WaitEnding::IsHeld => {
                 self.tracer.postpone(id, event);
                 return Ok(());
             }
-            Event::Signal(number) => {
+            TraceEvent::Signal(number) => {
                 self.clock.catch_up();
                 signal = Some(number);
             }
-            Event::Suspended(number) if self.status.is_none() => {
+            TraceEvent::Suspended(number) if self.status.is_none() => {
                 id.resume(Resume::Listen, None)?;
                 if id == self.command {
                     self.job_control.stop_like(number);
                 }
                 return Ok(());
             }
-            Event::Syscall | Event::Suspended(_) | Event::Paused => {}
+            TraceEvent::Syscall | TraceEvent::Suspended(_) | TraceEvent::Paused => {}
         }
         match self.status {
             None => Ok(id.resume(Resume::ToSyscall, signal)?),
@@ -228,7 +228,7 @@ impl Timekeeper {
         }
     }
 
-    fn on_exec(&mut self, id: Tracee) -> Result<Result<(), Obstacle>, Errno> {
+    fn on_exec(&mut self, id: Tracee) -> Result<Result<(), GapCause>, Errno> {
         // The thread that executes a program takes the id of its process's first.
         let former = id.other_in_event()?;
         let reading = self.clock.readings.monotonic(former);
@@ -238,15 +238,15 @@ impl Timekeeper {
         self.counters().threads.extend(counter.map(|it| (id, it)));
         self.clock.add(id, reading);
         Ok(match id.native_stack_pointer()? {
-            None => Err(Obstacle::Not64Bit),
+            None => Err(GapCause::Not64Bit),
             _ if process::is_privileged(id, &process::entry(id, "exe")) => {
-                Err(Obstacle::Privileged)
+                Err(GapCause::Privileged)
             }
-            Some(stack) => auxiliary::hide_the_vdso(id, stack).map_err(Obstacle::Unreadable),
+            Some(stack) => auxiliary::hide_the_vdso(id, stack).map_err(GapCause::Unreadable),
         })
     }
 
-    fn on_syscall(&mut self, id: Tracee) -> Result<Ending, Errno> {
+    fn on_syscall(&mut self, id: Tracee) -> Result<WaitEnding, Errno> {
         match id.syscall_stop()? {
             // The thread is about to be let go, and nothing would undo a change to its arguments.
             Some(SyscallStop::Start(_)) if self.status.is_some() => {}
@@ -260,17 +260,17 @@ impl Timekeeper {
                 self.spawning.remove(&id);
                 let request = self.clock.request_of(id);
                 let ending = self.clock.end_call(id, result)?;
-                if let (Some(Request::Read { clock, into }), 0) = (request, result) {
+                if let (Some(ClockRequest::Read { clock, into }), 0) = (request, result) {
                     match self.clock.readings.answer(clock, id, into) {
                         Ok(_) | Err(GONE) => {}
                         Err(errno) => (self.gaps)
-                            .note(&process::program_name(id), Obstacle::Unreadable(errno)),
+                            .note(&process::program_name(id), GapCause::Unreadable(errno)),
                     }
                 }
                 return Ok(ending);
             }
             None => {}
         }
-        Ok(Ending::GoesOn)
+        Ok(WaitEnding::GoesOn)
     }
 }

@@ -14,7 +14,7 @@ use crate::sys::{Errno, file_size_limit};
 use crate::translate::arch::ThreadState;
 use crate::translate::host::PAGE_BYTES;
 use crate::translate::layout::{Area, Layout};
-use crate::translate::placement::Placement;
+use crate::translate::placement::CachePlaces;
 
 /// How many places are tried, in case the program has taken some.
 const ATTEMPTS: usize = 16;
@@ -22,14 +22,14 @@ const READ_EXECUTE: u64 = (libc::PROT_READ | libc::PROT_EXEC) as u64;
 
 /// Where a process's caches go.
 pub(super) struct Places {
-    placement: Placement,
+    placement: CachePlaces,
     tried: u64,
 }
 
 impl Places {
     pub fn near(program: u64) -> Self {
         Self {
-            placement: Placement::near(program),
+            placement: CachePlaces::near(program),
             tried: 0,
         }
     }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use ahash::AHashSet;
 
-use super::executions::Executions;
+use super::executions::CommandRuns;
 use super::process;
 use crate::functions::FileOffset;
 use crate::sys::procfs::{Fields, Mapping};
@@ -22,13 +22,13 @@ use crate::translate::host::Trust;
 pub(super) struct Memory {
     file: File,
     /// In the order of their addresses.
-    code: Vec<CodeMapping>,
+    code: Vec<TraceeMapping>,
     written: Rc<RefCell<WrittenFiles>>,
     /// Whether any page may be written through `/proc`.
     is_exposed: bool,
 }
 
-struct CodeMapping {
+struct TraceeMapping {
     range: Range<u64>,
     trust: Trust,
     /// Where it starts in its file, and that file's path.
@@ -40,7 +40,7 @@ struct CodeMapping {
 
 /// A file that has been opened for writing, through which the kernel may change code.
 #[derive(Clone, Copy)]
-pub(super) enum Writer {
+pub(super) enum WriteTarget {
     /// `/proc/PID/mem`. The id may be one of another namespace, so it is taken for that of any process.
     Memory,
     File {
@@ -57,7 +57,7 @@ pub(super) struct WrittenFiles {
     patched: AHashSet<(u64, Range<u64>)>,
 }
 
-impl Writer {
+impl WriteTarget {
     pub fn of_descriptor(thread: Tracee, descriptor: i32) -> Option<Self> {
         let details = Fields::read(format_args!("{thread}/fdinfo/{descriptor}"));
         let flags = i32::from_str_radix(details.get("flags")?, 8).ok()?;
@@ -82,15 +82,17 @@ impl Writer {
 }
 
 impl WrittenFiles {
-    pub fn note(&mut self, writer: Writer) {
-        if let Writer::File { inode } = writer {
+    pub fn note(&mut self, writer: WriteTarget) {
+        if let WriteTarget::File { inode } = writer {
             self.opened.insert(inode);
         }
     }
 
     /// The kernel executes no file that is open for writing.
     pub fn note_exec(&mut self, thread: Tracee) {
-        if let Some(Writer::File { inode }) = Writer::of_path(&process::entry(thread, "exe")) {
+        if let Some(WriteTarget::File { inode }) =
+            WriteTarget::of_path(&process::entry(thread, "exe"))
+        {
             self.opened.remove(&inode);
         }
     }
@@ -126,11 +128,11 @@ impl Memory {
     }
 
     /// Returns the fixed code that `writer` can change. The mappings must then be read again.
-    pub fn expose_to(&mut self, writer: Writer) -> Vec<Range<u64>> {
-        self.is_exposed |= matches!(writer, Writer::Memory);
-        let is_exposed = |mapping: &&CodeMapping| match writer {
-            Writer::Memory => true,
-            Writer::File { inode } => mapping.inode == inode,
+    pub fn expose_to(&mut self, writer: WriteTarget) -> Vec<Range<u64>> {
+        self.is_exposed |= matches!(writer, WriteTarget::Memory);
+        let is_exposed = |mapping: &&TraceeMapping| match writer {
+            WriteTarget::Memory => true,
+            WriteTarget::File { inode } => mapping.inode == inode,
         };
         let fixed = self.code.iter().filter(|it| it.trust == Trust::Fixed);
         Vec::from_iter(fixed.filter(is_exposed).map(|it| it.range.clone()))
@@ -181,7 +183,7 @@ impl Memory {
         &mut self,
         thread: Tracee,
         address: u64,
-        files: &mut Executions,
+        files: &mut CommandRuns,
     ) -> Option<FileOffset> {
         let position = self.position(address)?;
         let mapping = &mut self.code[position];
@@ -229,7 +231,7 @@ pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
 }
 
 /// The code that a line of `maps` describes, if it describes any.
-fn code_mapping(line: &[u8], may_change: impl Fn(&Mapping) -> bool) -> Option<CodeMapping> {
+fn code_mapping(line: &[u8], may_change: impl Fn(&Mapping) -> bool) -> Option<TraceeMapping> {
     let mapping = Mapping::parse(line)?;
     let path = match mapping.path {
         b"[vdso]" => Some(Path::new("vdso")),
@@ -245,7 +247,7 @@ fn code_mapping(line: &[u8], may_change: impl Fn(&Mapping) -> bool) -> Option<Co
         [_, _, b'x', _] => Trust::Checked,
         _ => return None,
     };
-    Some(CodeMapping {
+    Some(TraceeMapping {
         range: mapping.range,
         trust,
         file: path.map(|path| (mapping.offset, path.into())),

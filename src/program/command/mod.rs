@@ -55,7 +55,7 @@ pub use start::{CommandTranslator, Translated};
 pub use types::{ClockAnswer, ClockKind, ClockOptions, ClockReport, Clocked, TranslationOptions};
 #[cfg(has_translator)]
 pub use {
-    snapshot::{Snapshot, Totals},
+    snapshot::{EventTotals, RunSnapshot},
     supervisor::{ClockRead, ClockWatcher},
     unwinder::Unwinder,
 };

@@ -17,13 +17,13 @@ const SHORT_LIST: usize = 512;
 pub(super) struct Runs {
     /// Each page's position among the lists. Code that is in no file counts as one page.
     pages: BTreeMap<Option<FileOffset>, usize>,
-    lists: Vec<Vec<Tally>>,
+    lists: Vec<Vec<EqualRun>>,
     last_page: Option<(Option<FileOffset>, usize)>,
 }
 
 /// Neighbouring instructions that have run equally often, as those of a block mostly have.
 #[derive(Clone, Copy)]
-struct Tally {
+struct EqualRun {
     in_page: u16,
     /// A bit for each byte from there on, which is set if one of the instructions starts at it.
     starts: u32,
@@ -52,7 +52,7 @@ impl Runs {
             merge(tallies);
             tallies.reserve_exact(tallies.len());
         }
-        tallies.push(Tally {
+        tallies.push(EqualRun {
             in_page,
             starts: 1,
             class,
@@ -65,7 +65,7 @@ impl Runs {
         self.pages.iter().flat_map(|(page, position)| {
             let mut tallies = self.lists[*position].clone();
             merge(&mut tallies);
-            let instructions = tallies.into_iter().flat_map(Tally::instructions);
+            let instructions = tallies.into_iter().flat_map(EqualRun::instructions);
             instructions.map(|(in_page, runs, class)| {
                 let place = page.map(|it| FileOffset {
                     offset: it.offset + in_page,
@@ -76,7 +76,7 @@ impl Runs {
         })
     }
 
-    fn list_of(&mut self, page: Option<FileOffset>) -> &mut Vec<Tally> {
+    fn list_of(&mut self, page: Option<FileOffset>) -> &mut Vec<EqualRun> {
         let position = match self.last_page {
             Some((last, position)) if last == page => position,
             _ => *self.pages.entry(page).or_insert_with(|| {
@@ -89,7 +89,7 @@ impl Runs {
     }
 }
 
-impl Tally {
+impl EqualRun {
     /// The bit of `starts` for an instruction, if that can be this tally's new last one.
     fn bit_to_append(&self, in_page: u16, runs: u64) -> Option<u32> {
         let start = 1_u32.checked_shl(in_page.checked_sub(self.in_page)?.into())?;
@@ -110,8 +110,8 @@ impl Tally {
     }
 }
 
-fn merge(tallies: &mut Vec<Tally>) {
-    let key = |tally: &Tally| (tally.in_page, tally.starts, tally.class);
+fn merge(tallies: &mut Vec<EqualRun>) {
+    let key = |tally: &EqualRun| (tally.in_page, tally.starts, tally.class);
     tallies.sort_unstable_by_key(key);
     tallies.dedup_by(|later, earlier| {
         let is_repeat = key(later) == key(earlier);

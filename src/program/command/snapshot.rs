@@ -15,20 +15,20 @@ use crate::functions::FileOffset;
 use crate::translate::weights::{Class, Weights};
 
 /// An instruction. Those that are in no file have no place.
-pub(super) type Site = (Option<FileOffset>, Class);
+pub(super) type CodeSite = (Option<FileOffset>, Class);
 
 /// A count for each translated event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals(pub(super) Weights);
+pub struct EventTotals(pub(super) Weights);
 
-impl Totals {
+impl EventTotals {
     /// `None` if the event is not a translated one.
     pub fn of(&self, event: Event) -> Option<u64> {
         Some(self.0[event.quantity()?])
     }
 }
 
-impl Add for Totals {
+impl Add for EventTotals {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -38,7 +38,7 @@ impl Add for Totals {
     }
 }
 
-impl Sub for Totals {
+impl Sub for EventTotals {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -54,7 +54,7 @@ pub(super) struct Journal(Arc<Mutex<Entries>>);
 #[derive(Default)]
 pub(super) struct Entries {
     /// Each adds to the runs of an instruction, or takes from them.
-    pub changes: Vec<(Site, i64)>,
+    pub changes: Vec<(CodeSite, i64)>,
     /// By the files' numbers.
     pub paths: Vec<PathBuf>,
 }
@@ -64,8 +64,8 @@ impl Journal {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
+    pub fn snapshot(&self) -> RunSnapshot {
+        RunSnapshot {
             journal: Some(self.clone()),
             positions: vec![(self.entries().changes.len(), 1)],
             extra: Vec::new(),
@@ -75,18 +75,18 @@ impl Journal {
 
 /// How often each instruction has run. Those of one run can be added, subtracted and multiplied.
 #[derive(Clone, Default)]
-pub struct Snapshot {
+pub struct RunSnapshot {
     journal: Option<Journal>,
     /// The changes before each of these positions count that many times.
     positions: Vec<(usize, i64)>,
-    extra: Vec<(Site, i64)>,
+    extra: Vec<(CodeSite, i64)>,
 }
 
-impl Snapshot {
+impl RunSnapshot {
     /// The sums over the instructions whose runs are positive.
-    pub fn totals(&self) -> Totals {
+    pub fn totals(&self) -> EventTotals {
         let weights = (self.runs().into_iter()).map(|((_, class), runs)| Weights::of(class) * runs);
-        Totals(weights.sum())
+        EventTotals(weights.sum())
     }
 
     /// Tells `excess` the file, the offset and the runs of each instruction, and takes off as many
@@ -102,9 +102,9 @@ impl Snapshot {
     }
 
     /// The instructions whose runs are positive, in the order of their places.
-    pub(super) fn runs(&self) -> BTreeMap<Site, u64> {
-        let mut sums = AHashMap::<Site, i64>::new();
-        let mut add = |&(site, runs): &(Site, i64), factor: i64| {
+    pub(super) fn runs(&self) -> BTreeMap<CodeSite, u64> {
+        let mut sums = AHashMap::<CodeSite, i64>::new();
+        let mut add = |&(site, runs): &(CodeSite, i64), factor: i64| {
             let sum = sums.entry(site).or_default();
             *sum = sum.wrapping_add(runs.wrapping_mul(factor));
         };
@@ -138,19 +138,19 @@ impl Snapshot {
     }
 }
 
-impl AddAssign<&Self> for Snapshot {
+impl AddAssign<&Self> for RunSnapshot {
     fn add_assign(&mut self, other: &Self) {
         self.add_times(other, 1);
     }
 }
 
-impl SubAssign<&Self> for Snapshot {
+impl SubAssign<&Self> for RunSnapshot {
     fn sub_assign(&mut self, other: &Self) {
         self.add_times(other, -1);
     }
 }
 
-impl MulAssign<i64> for Snapshot {
+impl MulAssign<i64> for RunSnapshot {
     fn mul_assign(&mut self, factor: i64) {
         let single = std::mem::take(self);
         self.add_times(&single, factor);

@@ -4,27 +4,27 @@ use std::io;
 use std::process::{Command, ExitStatus};
 
 use super::clock::Clock;
-use super::snapshot::Snapshot;
-use super::supervisor::{ClockWatcher, Outcome, Supervisor, TranslatedCounts};
+use super::snapshot::RunSnapshot;
+use super::supervisor::{ClockWatcher, SupervisedRun, Supervisor, TranslatedCounts};
 use super::tracer;
 use super::types::{ClockOptions, Clocked, CommandRefusal, TranslationOptions};
 use crate::event::{Event, Quantity};
 use crate::functions::Functions;
-use crate::sys::trace::Gate;
+use crate::sys::trace::StartGate;
 use crate::translate::arch::pose;
 use crate::translate::cache::Counting;
 use crate::translate::weights::Quantities;
 
 /// Runs one command in translation, any number of times.
 pub struct CommandTranslator {
-    gate: Gate,
+    gate: StartGate,
     options: TranslationOptions,
     counting: Counting,
 }
 
 /// What one run of a command executed.
 pub struct Translated {
-    outcome: Outcome,
+    outcome: SupervisedRun,
     is_portable: bool,
 }
 
@@ -38,7 +38,7 @@ impl CommandTranslator {
         if options.is_portable && pose::name().is_none() {
             return Err(CommandRefusal::OldCpu.into());
         }
-        let gate = Gate::install(command)?;
+        let gate = StartGate::install(command)?;
         let wanted = Quantities::from_iter(events.iter().filter_map(|it| it.quantity()));
         // One counter for each edge costs less than an addition to each of several totals.
         let by_address = options.keeps_functions || wanted.iter().count() > 1;
@@ -145,7 +145,7 @@ impl Translated {
     }
 
     /// The functions in a snapshot of this run. `None` unless they were kept, and `event` is translated.
-    pub fn functions_in(&self, snapshot: &Snapshot, event: Event) -> Option<Functions> {
+    pub fn functions_in(&self, snapshot: &RunSnapshot, event: Event) -> Option<Functions> {
         let executions = &self.outcome.executions;
         Some(self.as_run(executions.functions_in(snapshot, event.quantity()?)?))
     }

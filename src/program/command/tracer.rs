@@ -9,7 +9,7 @@ use ahash::AHashSet;
 
 use super::types::CommandRefusal;
 use crate::sys::Errno;
-use crate::sys::trace::{self, Event, Gate, Tracee, poll_any, wait_for_any};
+use crate::sys::trace::{self, StartGate, TraceEvent, Tracee, poll_any, wait_for_any};
 
 /// The answer for a thread that was killed. Its end is an event like any other.
 pub(super) const GONE: Errno = Errno(libc::ESRCH);
@@ -21,15 +21,15 @@ const POLLING: Duration = Duration::from_micros(20);
 #[derive(Default)]
 pub(super) struct Tracer {
     /// What happened to other threads while one was waited for.
-    backlog: VecDeque<(Tracee, Event)>,
+    backlog: VecDeque<(Tracee, TraceEvent)>,
     /// Events that come up again at these times, the earliest first.
-    postponed: VecDeque<(Instant, Tracee, Event)>,
+    postponed: VecDeque<(Instant, Tracee, TraceEvent)>,
     /// Threads that were made to go on when their process may have been stopped.
     owed_pauses: AHashSet<Tracee>,
 }
 
 impl Tracer {
-    pub fn next(&mut self) -> Result<(Tracee, Event), Errno> {
+    pub fn next(&mut self) -> Result<(Tracee, TraceEvent), Errno> {
         while !self.postponed.is_empty() {
             match self.next_if_ready()? {
                 Some(event) => return Ok(event),
@@ -39,7 +39,7 @@ impl Tracer {
         self.backlog.pop_front().map_or_else(wait_for_any, Ok)
     }
 
-    pub fn next_if_ready(&mut self) -> Result<Option<(Tracee, Event)>, Errno> {
+    pub fn next_if_ready(&mut self) -> Result<Option<(Tracee, TraceEvent)>, Errno> {
         if (self.postponed.front()).is_some_and(|it| it.0 <= Instant::now()) {
             return Ok(self.postponed.pop_front().map(|it| (it.1, it.2)));
         }
@@ -52,12 +52,12 @@ impl Tracer {
     }
 
     /// Leaves a thread stopped, and has its event come up again in a moment.
-    pub fn postpone(&mut self, thread: Tracee, event: Event) {
+    pub fn postpone(&mut self, thread: Tracee, event: TraceEvent) {
         (self.postponed).push_back((Instant::now() + POSTPONEMENT, thread, event));
     }
 
     /// Has an event come up again.
-    pub fn put_back(&mut self, thread: Tracee, event: Event) {
+    pub fn put_back(&mut self, thread: Tracee, event: TraceEvent) {
         self.backlog.push_back((thread, event));
     }
 
@@ -74,11 +74,11 @@ impl Tracer {
     }
 
     /// Waits for all threads, since a process's first thread cannot end before the others have.
-    pub fn next_of(&mut self, thread: Tracee) -> Result<Event, Errno> {
+    pub fn next_of(&mut self, thread: Tracee) -> Result<TraceEvent, Errno> {
         loop {
             let (stopped, event) = wait_for_any()?;
             // After an exec, the id belongs to the thread that made it.
-            let is_gone = matches!(event, Event::Ended(_) | Event::Executed);
+            let is_gone = matches!(event, TraceEvent::Ended(_) | TraceEvent::Executed);
             if stopped == thread && !is_gone {
                 return Ok(event);
             }
@@ -93,7 +93,7 @@ impl Tracer {
 /// Starts a command, traced, and leaves its exec to be waited for.
 ///
 /// `spawn` returns only after the exec, and tracing must begin before. So it has a thread.
-pub(super) fn start(gate: &Gate, command: &mut Command) -> io::Result<Tracee> {
+pub(super) fn start(gate: &StartGate, command: &mut Command) -> io::Result<Tracee> {
     thread::scope(|scope| {
         let spawn = || {
             command

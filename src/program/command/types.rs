@@ -91,7 +91,7 @@ pub enum ClockAnswer {
 pub(super) struct Gaps(pub Vec<String>);
 
 impl Gaps {
-    pub fn note(&mut self, program: &str, obstacle: Obstacle) {
+    pub fn note(&mut self, program: &str, obstacle: GapCause) {
         let gap = format!("`{}` {obstacle}", Escaped(program));
         if self.0.len() < MAX_GAPS && !self.0.contains(&gap) {
             self.0.push(gap);
@@ -101,7 +101,7 @@ impl Gaps {
 
 /// Why a thread cannot be translated, or no longer. The text follows the name of its program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Obstacle {
+pub(super) enum GapCause {
     #[error("is set-uid, set-gid or has capabilities, which tracing would take from it")]
     Privileged,
     #[error("runs 32-bit code")]
@@ -148,7 +148,7 @@ pub(super) enum CommandRefusal {
     )]
     NoTracing(Errno),
     #[error("it cannot be translated, because it {0}")]
-    Obstacle(Obstacle),
+    Obstacle(GapCause),
     #[error("--portable poses as a CPU with SSE 4.2 and POPCNT, which this one lacks")]
     OldCpu,
 }

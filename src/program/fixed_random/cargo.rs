@@ -6,7 +6,7 @@
 use std::fs;
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Role {
+pub(super) enum CargoRole {
     Measured,
     Cargo(Package),
     /// A compiler, a build script or any other helper of Cargo's, and all that it starts.
@@ -21,7 +21,7 @@ pub(super) struct Package {
     is_being_built: bool,
 }
 
-impl Role {
+impl CargoRole {
     /// The role of a process that had this one, and has now executed the program `name`.
     pub fn after_exec(&self, process: u32, name: &str) -> Self {
         let package = || Package::of(process);

@@ -8,9 +8,9 @@
 use std::collections::HashMap;
 use std::{fs, mem, process};
 
-use super::cargo::Role;
-use super::series::{Branch, Draw, Series};
-use crate::sys::launch::Request;
+use super::cargo::CargoRole;
+use super::series::{Branch, Draw, RandomSeries};
+use crate::sys::launch::Notification;
 use crate::sys::procfs::{self, Fields, Stat};
 
 /// How many ids before a new process's are searched for its older siblings.
@@ -19,8 +19,8 @@ const SIBLING_RANGE: u32 = 1024;
 pub(super) struct Family {
     /// This process, whose first child is the command.
     root: u32,
-    processes: HashMap<u32, Process>,
-    threads: HashMap<u32, Thread>,
+    processes: HashMap<u32, FamilyProcess>,
+    threads: HashMap<u32, FamilyThread>,
     /// How many processes have been added.
     added: u64,
     /// How many programs of each name Cargo has run.
@@ -29,24 +29,24 @@ pub(super) struct Family {
     prune_at: usize,
 }
 
-struct Process {
+struct FamilyProcess {
     started: u64,
     /// Its place among all that were added.
     rank: u64,
-    layout: Layout,
-    role: Role,
-    series: Series,
+    layout: AddressLayout,
+    role: CargoRole,
+    series: RandomSeries,
     children: u64,
     last_child: u32,
     stray_threads: u64,
     /// For threads that are yet to be seen: where the kernel stores the id, and the series.
-    expected: Vec<(usize, Series)>,
+    expected: Vec<(usize, RandomSeries)>,
 }
 
-pub(super) struct Thread {
+pub(super) struct FamilyThread {
     started: u64,
     process: u32,
-    series: Series,
+    series: RandomSeries,
     created: u64,
     draws: HashMap<Draw, u64>,
     /// The instruction and buffer of the last call that was found to seed the vDSO.
@@ -54,13 +54,13 @@ pub(super) struct Thread {
 }
 
 /// Where a program's code and arguments lie. `fork` keeps that, and `exec` changes it.
-type Layout = [u64; 5];
+type AddressLayout = [u64; 5];
 
 struct Task {
     /// It tells the task from an earlier one with the same id.
     started: u64,
     parent: u32,
-    layout: Layout,
+    layout: AddressLayout,
 }
 
 impl Task {
@@ -79,14 +79,20 @@ impl Task {
     }
 }
 
-impl Thread {
+impl FamilyThread {
     pub fn next_bytes(&self, draw: Draw) -> impl Iterator<Item = u8> + use<> {
         (self.series).bytes(draw, self.draws.get(&draw).copied().unwrap_or(0))
     }
 }
 
-impl Process {
-    fn new(id: u32, started: u64, layout: Layout, role: Role, series: Series) -> Self {
+impl FamilyProcess {
+    fn new(
+        id: u32,
+        started: u64,
+        layout: AddressLayout,
+        role: CargoRole,
+        series: RandomSeries,
+    ) -> Self {
         Self {
             started,
             rank: 0,
@@ -100,12 +106,12 @@ impl Process {
         }
     }
 
-    fn series_of_new_thread(&mut self, request: &Request, status: &Fields) -> Series {
+    fn series_of_new_thread(&mut self, request: &Notification, status: &Fields) -> RandomSeries {
         // The kernel stores the id that the thread has in its own namespace.
         let own_id =
             (status.get("NSpid")).and_then(|ids| ids.split_whitespace().last()?.parse().ok());
         let own_id = own_id.unwrap_or(request.thread()).to_ne_bytes();
-        let holds_id = |(address, _): &(usize, Series)| {
+        let holds_id = |(address, _): &(usize, RandomSeries)| {
             let mut id = [0; 4];
             request.read(*address, &mut id) == id.len() && id == own_id
         };
@@ -123,8 +129,14 @@ impl Family {
         let root = process::id();
         let started = Task::read(root).map_or(0, |task| task.started);
         // Its later children are orphans, which must not share the series of the command's.
-        let series = Series::FIRST.branch(Branch::Process, u64::MAX);
-        let own = Process::new(root, started, Layout::default(), Role::Measured, series);
+        let series = RandomSeries::FIRST.branch(Branch::Process, u64::MAX);
+        let own = FamilyProcess::new(
+            root,
+            started,
+            AddressLayout::default(),
+            CargoRole::Measured,
+            series,
+        );
         Self {
             root,
             processes: HashMap::from([(root, own)]),
@@ -141,7 +153,7 @@ impl Family {
     }
 
     /// Takes note of the caller, and returns it if it is to get fixed bytes.
-    pub fn fixed_thread(&mut self, request: &Request) -> Option<&mut Thread> {
+    pub fn fixed_thread(&mut self, request: &Notification) -> Option<&mut FamilyThread> {
         let (id, task) = (request.thread(), Task::read(request.thread())?);
         if (self.threads.get(&id)).is_none_or(|thread| thread.started != task.started) {
             self.add_thread(request, &task)?;
@@ -150,7 +162,7 @@ impl Family {
         if process == id && self.processes.get(&id)?.layout != task.layout {
             self.on_exec(id, &task)?;
         }
-        let is_fixed = self.processes.get(&process)?.role == Role::Measured;
+        let is_fixed = self.processes.get(&process)?.role == CargoRole::Measured;
         self.threads.get_mut(&id).filter(|_| is_fixed)
     }
 
@@ -162,7 +174,7 @@ impl Family {
     }
 
     /// Sets a series aside if the caller is about to create a thread.
-    pub fn expect_thread(&mut self, request: &Request) -> Option<()> {
+    pub fn expect_thread(&mut self, request: &Notification) -> Option<()> {
         let address = request.new_thread_id_address()?;
         let creator = self.fixed_thread(request)?;
         let series = creator
@@ -175,7 +187,7 @@ impl Family {
         Some(())
     }
 
-    fn add_thread(&mut self, request: &Request, task: &Task) -> Option<()> {
+    fn add_thread(&mut self, request: &Notification, task: &Task) -> Option<()> {
         self.prune();
         let (id, status) = (request.thread(), Fields::status(request.thread()));
         let owner = status.word("Tgid", 0)?;
@@ -184,7 +196,7 @@ impl Family {
         }
         let process = self.processes.get_mut(&owner)?;
         let series = match owner {
-            _ if owner == self.root => Series::FIRST,
+            _ if owner == self.root => RandomSeries::FIRST,
             _ if owner == id => process.series,
             _ => process.series_of_new_thread(request, &status),
         };
@@ -192,8 +204,8 @@ impl Family {
         Some(())
     }
 
-    fn start_thread(&mut self, id: u32, task: &Task, process: u32, series: Series) {
-        let thread = Thread {
+    fn start_thread(&mut self, id: u32, task: &Task, process: u32, series: RandomSeries) {
+        let thread = FamilyThread {
             started: task.started,
             process,
             series,
@@ -252,7 +264,7 @@ impl Family {
             None => {
                 self.add_child(self.root, id, &task)?;
                 if self.has_run_cargo {
-                    self.processes.get_mut(&id)?.role = Role::Tool;
+                    self.processes.get_mut(&id)?.role = CargoRole::Tool;
                 }
                 Some(())
             }
@@ -264,14 +276,15 @@ impl Family {
         let parent = self.processes.get_mut(&parent)?;
         parent.last_child = id;
         let series = match next(&mut self.added) {
-            0 => Series::FIRST,
+            0 => RandomSeries::FIRST,
             _ => parent
                 .series
                 .branch(Branch::Process, next(&mut parent.children)),
         };
-        let child = Process::new(id, task.started, parent.layout, parent.role.clone(), series);
+        let child =
+            FamilyProcess::new(id, task.started, parent.layout, parent.role.clone(), series);
         let rank = self.added;
-        self.processes.insert(id, Process { rank, ..child });
+        self.processes.insert(id, FamilyProcess { rank, ..child });
         Some(())
     }
 
@@ -282,11 +295,11 @@ impl Family {
         let before = mem::replace(&mut process.role, role);
         process.layout = task.layout;
         process.expected.clear();
-        self.has_run_cargo |= process.role != Role::Measured;
-        if before != Role::Measured && process.role == Role::Measured {
+        self.has_run_cargo |= process.role != CargoRole::Measured;
+        if before != CargoRole::Measured && process.role == CargoRole::Measured {
             // The series must not depend on what Cargo had to build, nor on the hash in the file's name.
             let name = name.trim_end().split('-').next()?;
-            let series = (name.bytes()).fold(Series::FIRST, |it, byte| {
+            let series = (name.bytes()).fold(RandomSeries::FIRST, |it, byte| {
                 it.branch(Branch::Name, byte.into())
             });
             let earlier = next(self.run_by_cargo.entry(name.to_owned()).or_default());

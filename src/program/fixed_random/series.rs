@@ -20,9 +20,9 @@ pub(super) enum Branch {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Series(u64);
+pub(super) struct RandomSeries(u64);
 
-impl Series {
+impl RandomSeries {
     /// That of the command's first thread.
     pub const FIRST: Self = Self(0);
 

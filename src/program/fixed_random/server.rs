@@ -7,11 +7,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use super::family::{Family, Thread};
-use super::series::{Draw, Series};
+use super::family::{Family, FamilyThread};
+use super::series::{Draw, RandomSeries};
 use crate::host::steady::outcome::{SteadyRefusal, Unfixed};
 use crate::sys::Errno;
-use crate::sys::launch::{Answer, Call, Listener, Request, Until, random_by_syscall};
+use crate::sys::launch::{Answer, Listener, Notification, NotifiedCall, Until, random_by_syscall};
 use crate::sys::procfs::{self, OS_RELEASE};
 
 /// What one call returns at most, as in older kernels.
@@ -46,7 +46,7 @@ pub(in crate::program) fn install(server: Sender<Listener>) -> Result<(), Steady
     server.send(listener).map_err(|_| SteadyRefusal::NoEffect)?;
     let mut bytes = [0; 24];
     random_by_syscall(&mut bytes).map_err(SteadyRefusal::call("getrandom"))?;
-    let expected = Series::FIRST.bytes(Draw::Call(bytes.len(), 0), 0);
+    let expected = RandomSeries::FIRST.bytes(Draw::Call(bytes.len(), 0), 0);
     let is_fixed = expected.take(bytes.len()).eq(bytes);
     HAS_LISTENER.set(is_fixed);
     is_fixed.then_some(()).ok_or(SteadyRefusal::CannotWrite)
@@ -97,20 +97,20 @@ impl Server<'_> {
     }
 
     /// The answer, and what it takes from the thread's series.
-    fn fix(&mut self, request: &Request) -> io::Result<(Answer, Option<Draw>)> {
+    fn fix(&mut self, request: &Notification) -> io::Result<(Answer, Option<Draw>)> {
         const UNFIXED: io::Result<(Answer, Option<Draw>)> = Ok((Answer::AskKernel, None));
         let draw = match request.call() {
             // The three flags are 1, 2 and 4, and the last two exclude each other.
-            Call::Random { length, flags, .. } if length > 0 && flags < 6 => {
+            NotifiedCall::Random { length, flags, .. } if length > 0 && flags < 6 => {
                 Draw::Call(length, flags)
             }
-            Call::Random { .. } => return UNFIXED,
-            Call::BeginProgram => Draw::AtStart,
-            Call::BeginTask => {
+            NotifiedCall::Random { .. } => return UNFIXED,
+            NotifiedCall::BeginProgram => Draw::AtStart,
+            NotifiedCall::BeginTask => {
                 self.family.fixed_thread(request);
                 return UNFIXED;
             }
-            Call::Clone => {
+            NotifiedCall::Clone => {
                 self.family.expect_thread(request);
                 return UNFIXED;
             }
@@ -140,7 +140,7 @@ impl Server<'_> {
 
 fn fill(
     listener: &Listener,
-    request: &Request,
+    request: &Notification,
     length: usize,
     bytes: impl Iterator<Item = u8>,
 ) -> Result<usize, Errno> {
@@ -181,9 +181,9 @@ fn replace_starting_bytes(thread: u32, bytes: impl Iterator<Item = u8>) -> io::R
 
 /// The vDSO's `getrandom` fetches a key, at times that the kernel chooses, into a droppable page that
 /// threads hand on to each other. If that fails it makes the caller's system call.
-fn is_seeding_vdso(thread: &mut Thread, request: &Request) -> bool {
+fn is_seeding_vdso(thread: &mut FamilyThread, request: &Notification) -> bool {
     const KEY_BYTES: usize = 32;
-    let Call::Random {
+    let NotifiedCall::Random {
         buffer,
         length: KEY_BYTES,
         flags: 0,

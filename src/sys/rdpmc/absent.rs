@@ -7,9 +7,9 @@ use super::snapshot::{ReadEntryPoints, Snapshot};
 use crate::sys::perf::EventFd;
 
 #[derive(Debug)]
-pub(crate) enum Registers {}
+pub(crate) enum PmuRegisters {}
 
-impl Registers {
+impl PmuRegisters {
     pub fn map(
         _: &[Member<'_>],
         _: Option<&EventFd>,

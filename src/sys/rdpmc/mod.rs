@@ -15,12 +15,12 @@ mod split;
 mod state;
 
 #[cfg(not(has_user_reads))]
-pub(crate) use absent::Registers;
+pub(crate) use absent::PmuRegisters;
 pub(crate) use arch::{SPIN_INSTRUCTIONS, spin};
 pub(crate) use epoch::{Epoch, Gap};
 pub use fence::Fence;
 #[cfg(has_user_reads)]
-pub(crate) use registers::Registers;
+pub(crate) use registers::PmuRegisters;
 pub(crate) use request::{Constant, MapFailure, Member};
 pub(crate) use routine::{FirstRead, Readable, Routine};
 pub(crate) use snapshot::{MAX_VALUES, Snapshot, Stamp};

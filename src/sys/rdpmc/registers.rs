@@ -19,7 +19,7 @@ const CAP_USER_RDPMC: u64 = 1 << 2;
 const TOPDOWN_METRICS: u32 = 1 << 29;
 
 /// The mapped pages of one thread's group. The raw pointers keep it on that thread.
-pub(crate) struct Registers {
+pub(crate) struct PmuRegisters {
     pages: EventPages,
     routines: ReadRoutines,
 }
@@ -30,7 +30,7 @@ struct EventPages(Vec<Page>);
 const STATE_PAGE: usize = 1;
 const FIRST_EVENT_PAGE: usize = 2;
 
-impl Registers {
+impl PmuRegisters {
     /// Maps the events of a group that is led by member 0 and has never been enabled or read: the
     /// kernel publishes a wrong offset for one that has. `subtrahend` is taken off member 0.
     ///

@@ -5,17 +5,17 @@ use std::any::Any;
 use std::rc::Rc;
 
 #[cfg(not(has_user_reads))]
-use super::absent::Registers;
+use super::absent::PmuRegisters;
 use super::epoch::{Epoch, Gap};
 #[cfg(has_user_reads)]
-use super::registers::Registers;
+use super::registers::PmuRegisters;
 use super::snapshot::{ReadEntryPoints, ReadFirst, Snapshot, Stamp};
 use super::split::{Context, EpochSlots, SplitStamp};
 
 /// Something that readers read.
 pub(crate) trait Readable {
     /// The registers, if reading them is all that the other two methods would do.
-    fn registers_alone(&self) -> Option<&Registers>;
+    fn registers_alone(&self) -> Option<&PmuRegisters>;
 
     fn read_first(&self) -> Stamp;
 

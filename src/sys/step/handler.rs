@@ -11,7 +11,7 @@ use super::detour::{self, Detour};
 use super::kernel::{self, TRAP_BIT, TRAP_FLAG};
 use crate::sys::os::Errno;
 use crate::sys::os::raw::{self, Action, MASK_BYTES, Mask};
-use crate::sys::step_state::{Status, THREAD, Thread};
+use crate::sys::step_state::{Status, StepState, THREAD};
 
 /// The interrupted thread's registers and signal mask, which it gets back when the handler returns.
 struct TrapFrame<'a> {
@@ -118,7 +118,7 @@ unsafe extern "C" fn handle_trap(_: c_int, info: *mut libc::siginfo_t, context: 
 }
 
 /// Arranges for the next instruction to run, and says whether it needs the trap flag.
-fn prepare_next(thread: &Thread, frame: &mut TrapFrame<'_>) -> bool {
+fn prepare_next(thread: &StepState, frame: &mut TrapFrame<'_>) -> bool {
     if thread.holds_a_trap.get() {
         thread.holds_a_trap.set(false);
         // SAFETY: the signal stays pending, here and under the mask that the thread gets back.
@@ -187,7 +187,7 @@ fn prepare_next(thread: &Thread, frame: &mut TrapFrame<'_>) -> bool {
 }
 
 /// `None` after a jump to nowhere, and in code that may be executed but not read.
-fn code_byte(thread: &Thread, address: u64) -> Option<u8> {
+fn code_byte(thread: &StepState, address: u64) -> Option<u8> {
     const PAGE_BYTES: u64 = 4096;
     let page = address / PAGE_BYTES;
     if page != thread.readable_page.get() {
@@ -200,7 +200,7 @@ fn code_byte(thread: &Thread, address: u64) -> Option<u8> {
 
 /// Ends the stepping, and gives the thread the signal mask that it believes it has. Returns `false`,
 /// as the new value of the trap flag.
-fn stop_pretending(thread: &Thread, frame: &mut TrapFrame<'_>) -> bool {
+fn stop_pretending(thread: &StepState, frame: &mut TrapFrame<'_>) -> bool {
     if thread.pretends_blocked.get() {
         thread.pretends_blocked.set(false);
         *frame.mask |= TRAP_BIT;
@@ -213,7 +213,7 @@ fn syscall_number(frame: &TrapFrame<'_>) -> i64 {
 }
 
 /// Emulates the system calls that could keep SIGTRAP from reaching the handler.
-fn emulate_syscall(thread: &Thread, frame: &mut TrapFrame<'_>) -> Option<Result<(), Errno>> {
+fn emulate_syscall(thread: &StepState, frame: &mut TrapFrame<'_>) -> Option<Result<(), Errno>> {
     let [first, new, old, size] =
         [REG_RDI, REG_RSI, REG_RDX, REG_R10].map(|register| frame.get(register));
     match (syscall_number(frame), first as c_int, size) {

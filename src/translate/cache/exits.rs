@@ -15,19 +15,19 @@ const BATCH: usize = (PAGE_BYTES / STUB_BYTES) as usize;
 /// What a thread that is in its trap was about to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
-    To(Request),
+    To(CodeRequest),
     /// A watched system call, which has been counted.
     Syscall(InstructionId),
 }
 
 /// What a cache is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Request {
+pub(crate) struct CodeRequest {
     pub address: u64,
     pub(super) need: Need,
 }
 
-impl Request {
+impl CodeRequest {
     /// To go on at `address` from outside the cache.
     pub fn start(address: u64) -> Self {
         let need = Need::Start;
@@ -104,7 +104,7 @@ impl<A: Allocator> Exits<A> {
         exit: Exit,
     ) -> Result<u32, Overflow> {
         let kind = match exit {
-            Exit::To(Request { need, .. }) => match need {
+            Exit::To(CodeRequest { need, .. }) => match need {
                 Need::Call(_) => StubKind::Call,
                 Need::Replacement(_) => StubKind::FailedCheck,
                 _ => StubKind::Plain,
@@ -139,7 +139,8 @@ impl<A: Allocator> Exits<A> {
         let mut code = Assembler::new(layout, origin);
         (first..first + BATCH).for_each(|number| routines.stub(&mut code, kind, number as u32));
         host.write_code(origin, code.finish()?);
-        self.list.resize(first + BATCH, Exit::To(Request::start(0)));
+        self.list
+            .resize(first + BATCH, Exit::To(CodeRequest::start(0)));
         self.unused[kind as usize] = first;
         Ok(())
     }

@@ -3,11 +3,11 @@
 use allocator_api2::alloc::Allocator;
 
 use super::contents::{Contents, OpenEnd};
-use super::exits::{Exit, Need, Origin, Request};
-use super::path::{Edge, Path};
+use super::exits::{CodeRequest, Exit, Need, Origin};
+use super::path::{Path, PathEdge};
 use crate::translate::arch::{Assembler, Site};
 use crate::translate::host::{Host, NoCopy};
-use crate::translate::layout::Table;
+use crate::translate::layout::BranchTable;
 
 pub(super) struct Linker<'a, A: Allocator> {
     pub contents: &'a mut Contents<A>,
@@ -16,8 +16,8 @@ pub(super) struct Linker<'a, A: Allocator> {
 
 impl<A: Allocator> Linker<'_, A> {
     /// Returns where a thread that is in its trap for `request` must go on.
-    pub fn meet(&mut self, Request { address, need }: Request) -> Result<u64, NoCopy> {
-        let from_outside = Edge {
+    pub fn meet(&mut self, CodeRequest { address, need }: CodeRequest) -> Result<u64, NoCopy> {
+        let from_outside = PathEdge {
             from: Origin::default(),
             to: address,
         };
@@ -31,7 +31,7 @@ impl<A: Allocator> Linker<'_, A> {
                 }
                 Ok(entrance)
             }
-            Need::Jump(site, from) => self.link_jump(site, Edge { from, to: address }),
+            Need::Jump(site, from) => self.link_jump(site, PathEdge { from, to: address }),
             Need::Call(site) => {
                 if !self.contents.prologues.contains_key(&address) {
                     self.append(from_outside, Assembler::prologue)?;
@@ -41,15 +41,18 @@ impl<A: Allocator> Linker<'_, A> {
                 // The stub has done the prologue's work.
                 Ok(prologue + self.contents.routines.prologue_bytes)
             }
-            Need::IndirectJump => self.add_landing(Table::Jumps, from_outside, |code, previous| {
-                code.jump_landing(address, previous)
-            }),
+            Need::IndirectJump => {
+                self.add_landing(BranchTable::Jumps, from_outside, |code, previous| {
+                    code.jump_landing(address, previous)
+                })
+            }
             Need::IndirectCall => {
-                let entrance = self.add_landing(Table::Calls, from_outside, |code, previous| {
-                    let landing = code.call_landing(address, previous);
-                    code.prologue();
-                    landing
-                })?;
+                let entrance =
+                    self.add_landing(BranchTable::Calls, from_outside, |code, previous| {
+                        let landing = code.call_landing(address, previous);
+                        code.prologue();
+                        landing
+                    })?;
                 let prologue = entrance - self.contents.routines.prologue_bytes;
                 self.contents.prologues.entry(address).or_insert(prologue);
                 Ok(entrance)
@@ -101,7 +104,7 @@ impl<A: Allocator> Linker<'_, A> {
         copy.or_else(|| self.contents.entrances.get(&address).copied())
     }
 
-    fn link_jump(&mut self, site: Site, edge: Edge) -> Result<u64, NoCopy> {
+    fn link_jump(&mut self, site: Site, edge: PathEdge) -> Result<u64, NoCopy> {
         let has_site =
             |it: &OpenEnd| it.jump == site || it.conditional.is_some_and(|it| it.site == site);
         if let Some(open_end) = self.contents.open_end.filter(has_site) {
@@ -116,20 +119,20 @@ impl<A: Allocator> Linker<'_, A> {
     }
 
     /// Puts a path in the place of the open end's `jmp`, whose stub is then free for another exit.
-    fn extend(&mut self, open_end: OpenEnd, site: Site, edge: Edge) -> Result<u64, NoCopy> {
+    fn extend(&mut self, open_end: OpenEnd, site: Site, edge: PathEdge) -> Result<u64, NoCopy> {
         let (jump, freed) = (open_end.jump, open_end.stub);
         let other = self.contents.exits.get(freed);
         let spare = self.contents.exits.spare.replace(freed);
         self.write(jump.jump(), |path| path.write(edge, false))
             .inspect_err(|_| self.contents.exits.spare = spare)?;
         if let Some(conditional) = open_end.conditional.filter(|it| it.site == site)
-            && let Some(Exit::To(Request {
+            && let Some(Exit::To(CodeRequest {
                 address,
                 need: Need::Jump(_, from),
             })) = other
         {
             let need = Need::Jump(site, from);
-            (self.contents.exits).set(conditional.stub, Exit::To(Request { address, need }));
+            (self.contents.exits).set(conditional.stub, Exit::To(CodeRequest { address, need }));
             self.overwrite(site.inversion(conditional.condition));
         }
         Ok(jump.jump())
@@ -138,8 +141,8 @@ impl<A: Allocator> Linker<'_, A> {
     /// `landing` is given the one that the table's entry leads to now, and returns the new one.
     fn add_landing(
         &mut self,
-        table: Table,
-        edge: Edge,
+        table: BranchTable,
+        edge: PathEdge,
         landing: impl FnOnce(&mut Assembler, u64) -> u64,
     ) -> Result<u64, NoCopy> {
         let mut first = self.host.data().table_entry(table, edge.to).get();
@@ -149,7 +152,11 @@ impl<A: Allocator> Linker<'_, A> {
     }
 
     /// Adds a path after the code that `enter` writes, and returns the path's start.
-    fn append(&mut self, edge: Edge, enter: impl FnOnce(&mut Assembler)) -> Result<u64, NoCopy> {
+    fn append(
+        &mut self,
+        edge: PathEdge,
+        enter: impl FnOnce(&mut Assembler),
+    ) -> Result<u64, NoCopy> {
         let mut start = 0;
         self.write(self.contents.end, |path| {
             enter(path.code);

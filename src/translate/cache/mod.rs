@@ -13,13 +13,13 @@ use std::ops::Range;
 use allocator_api2::alloc::Allocator;
 
 pub(crate) use contents::Counting;
-pub(crate) use exits::{Exit, Request};
+pub(crate) use exits::{CodeRequest, Exit};
 pub(crate) use index::InstructionId;
 pub(crate) use recovery::{Position, Recovered};
 
 use super::arch::{Assembler, MAX_BLOCK_INSTRUCTIONS, Registers, Routines};
 use super::host::{Host, NoCopy, StoppedThread, Trust};
-use super::layout::{Area, Data, Slot, Table};
+use super::layout::{Area, BranchTable, Data, Slot};
 use super::weights::{Class, Quantities, Weights};
 use contents::Contents;
 use exits::Need;
@@ -74,7 +74,7 @@ impl<A: Allocator> Cache<A> {
     pub fn provide(
         &mut self,
         host: &mut dyn Host,
-        mut request: Request,
+        mut request: CodeRequest,
         guesses: usize,
     ) -> Result<u64, NoCopy> {
         let position = |request| Position::InTrap(Exit::To(request));
@@ -83,7 +83,7 @@ impl<A: Allocator> Cache<A> {
         if (was_in_doubt && !host.sources_hold()) || !self.can_grow(host, guesses) {
             self.leave(host.data(), position(request));
             self.empty(host);
-            request = Request::start(request.address);
+            request = CodeRequest::start(request.address);
             if !self.can_grow(host, guesses) {
                 return Err(NoCopy::NoMemory);
             }
@@ -102,7 +102,7 @@ impl<A: Allocator> Cache<A> {
 
     /// Like `provide`, for a thread that spins in its trap. Only a stopped thread is known to need none
     /// of the copies, so this gives up where that would empty the cache.
-    pub fn try_provide(&mut self, host: &mut dyn Host, request: Request) -> Option<u64> {
+    pub fn try_provide(&mut self, host: &mut dyn Host, request: CodeRequest) -> Option<u64> {
         let may_grow = host.data().get(Slot::MappingsInDoubt) == 0 && self.can_grow(host, 0);
         may_grow.then(|| self.link(host, request, 0).ok())?
     }
@@ -206,7 +206,7 @@ impl<A: Allocator> Cache<A> {
     fn link(
         &mut self,
         host: &mut dyn Host,
-        request: Request,
+        request: CodeRequest,
         guesses: usize,
     ) -> Result<u64, NoCopy> {
         let (end, contents) = (self.0.end, &mut self.0);
@@ -248,9 +248,9 @@ impl<A: Allocator> Cache<A> {
     fn reset_tables(&self, data: Data) {
         let routines = &self.0.routines;
         for (table, nowhere) in [
-            (Table::Jumps, routines.missed_jump),
-            (Table::Calls, routines.missed_call),
-            (Table::ReturnPoints, routines.any_return_point),
+            (BranchTable::Jumps, routines.missed_jump),
+            (BranchTable::Calls, routines.missed_call),
+            (BranchTable::ReturnPoints, routines.any_return_point),
         ] {
             data.table(table).iter().for_each(|it| it.set(nowhere));
         }

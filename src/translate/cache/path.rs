@@ -8,7 +8,7 @@ use allocator_api2::alloc::Allocator;
 use arrayvec::ArrayVec;
 
 use super::contents::{Conditional, Contents, OpenEnd};
-use super::exits::{Exit, Need, Origin, Request, stub};
+use super::exits::{CodeRequest, Exit, Need, Origin, stub};
 use super::index::{BlockId, CopiedBlock, CountedEdge, InstructionId};
 use crate::translate::arch::{Addition, Assembler, Copied, Emitter, Ending, MAX_BLOCK_BYTES, Site};
 use crate::translate::block::overwrites_flags;
@@ -22,7 +22,7 @@ const MAX_PENDING: u64 = 200;
 pub(super) const MAX_BLOCKS: usize = 32;
 
 #[derive(Clone, Copy)]
-pub(super) struct Edge {
+pub(super) struct PathEdge {
     pub from: Origin,
     pub to: u64,
 }
@@ -38,7 +38,7 @@ pub(super) struct Path<'a, A: Allocator> {
 impl<A: Allocator> Path<'_, A> {
     /// Writes the code that stands for `edge`. Its target gets a new copy if `is_stale`. After an
     /// error, nothing has been added to the contents.
-    pub fn write(&mut self, edge: Edge, is_stale: bool) -> Result<(), NoCopy> {
+    pub fn write(&mut self, edge: PathEdge, is_stale: bool) -> Result<(), NoCopy> {
         // Past this, there is room for one more block, and for the entrance and the end of the path.
         let end = self.code.here() + (Assembler::ROOM - 2 * MAX_BLOCK_BYTES) as u64;
         let mut next = self.step(edge, is_stale)?;
@@ -60,7 +60,7 @@ impl<A: Allocator> Path<'_, A> {
     }
 
     /// Writes the code for one edge and its target. Returns the edge whose code must come next.
-    fn step(&mut self, edge: Edge, is_stale: bool) -> Result<Option<Edge>, NoCopy> {
+    fn step(&mut self, edge: PathEdge, is_stale: bool) -> Result<Option<PathEdge>, NoCopy> {
         let Contents { blocks, index, .. } = &*self.contents;
         let existing = blocks.get(&edge.to).copied();
         if edge.from.is_traced {
@@ -83,7 +83,7 @@ impl<A: Allocator> Path<'_, A> {
     }
 
     /// Writes what must come before a jump to code that exists.
-    fn join(&mut self, edge: Edge, to: Option<BlockId>) {
+    fn join(&mut self, edge: PathEdge, to: Option<BlockId>) {
         self.give_jump_a_place();
         self.count(edge, to);
     }
@@ -99,7 +99,7 @@ impl<A: Allocator> Path<'_, A> {
     }
 
     /// Counts an edge that makes no child, unless nothing is pending at either end.
-    fn count(&mut self, edge: Edge, to: Option<BlockId>) {
+    fn count(&mut self, edge: PathEdge, to: Option<BlockId>) {
         let (index, from) = (&self.contents.index, edge.from.block);
         let to = to.filter(|id| index[*id].parent.is_some());
         if from.is_none() && to.is_none() {
@@ -136,7 +136,7 @@ impl<A: Allocator> Path<'_, A> {
         additions
     }
 
-    fn copy_or_take_back(&mut self, edge: Edge) -> Result<(BlockId, Copied), NoCopy> {
+    fn copy_or_take_back(&mut self, edge: PathEdge) -> Result<(BlockId, Copied), NoCopy> {
         let Contents {
             counting,
             index,
@@ -156,7 +156,7 @@ impl<A: Allocator> Path<'_, A> {
         })
     }
 
-    fn copy(&mut self, edge: Edge) -> Result<(BlockId, Copied), NoCopy> {
+    fn copy(&mut self, edge: PathEdge) -> Result<(BlockId, Copied), NoCopy> {
         let Contents { index, block, .. } = &*self.contents;
         // A checked copy may be replaced, and then runs less often than its parent goes there.
         let inherited = (edge.from.block)
@@ -244,7 +244,7 @@ impl<A: Allocator> Path<'_, A> {
     }
 
     /// Gives the branches of a new copy somewhere to go. Returns the edge whose code must come next.
-    fn link(&mut self, id: BlockId, copied: &Copied) -> Option<Edge> {
+    fn link(&mut self, id: BlockId, copied: &Copied) -> Option<PathEdge> {
         let Contents {
             index,
             counting,
@@ -266,7 +266,7 @@ impl<A: Allocator> Path<'_, A> {
             rejoins.map(|it| (index[it].address, index[it].copy)),
         );
         let block = (!block.needs_counter()).then_some(id);
-        let edge = |to| Edge {
+        let edge = |to| PathEdge {
             from: Origin {
                 block,
                 is_traced: counting.is_traced(address, to),
@@ -341,7 +341,7 @@ impl<A: Allocator> Path<'_, A> {
         }
     }
 
-    fn end_openly(&mut self, edge: Edge, conditional: Option<Conditional>) -> Option<Edge> {
+    fn end_openly(&mut self, edge: PathEdge, conditional: Option<Conditional>) -> Option<PathEdge> {
         let jump = self.code.jump_later();
         let stub = self.ask(jump, edge.to, Need::Jump(jump, edge.from));
         self.contents.open_end = Some(OpenEnd {
@@ -353,14 +353,14 @@ impl<A: Allocator> Path<'_, A> {
     }
 
     /// Has the jump at `site` ask for its edge when it is first taken. Returns the number of its stub.
-    fn leave(&mut self, site: Site, edge: Edge) -> u32 {
+    fn leave(&mut self, site: Site, edge: PathEdge) -> u32 {
         let number = self.ask(site, edge.to, Need::Jump(site, edge.from));
         let _ = self.contents.unlinked.try_push(number);
         number
     }
 
     fn ask(&mut self, site: Site, address: u64, need: Need) -> u32 {
-        self.exit(site, Exit::To(Request { address, need }))
+        self.exit(site, Exit::To(CodeRequest { address, need }))
     }
 
     fn exit(&mut self, site: Site, exit: Exit) -> u32 {

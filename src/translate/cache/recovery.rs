@@ -3,7 +3,7 @@
 use allocator_api2::alloc::Allocator;
 
 use super::contents::Contents;
-use super::exits::{Exit, Need, Request};
+use super::exits::{CodeRequest, Exit, Need};
 use super::index::InstructionId;
 use crate::translate::arch::{CopiedInstruction, Registers, ReservedExit, emulate};
 use crate::translate::host::StoppedThread;
@@ -42,7 +42,7 @@ impl<A: Allocator> Contents<A> {
             _ => return self.exits.get(number),
         };
         let address = data.get(Slot::MissedTarget);
-        Some(Exit::To(Request { address, need }))
+        Some(Exit::To(CodeRequest { address, need }))
     }
 
     pub fn recover(
@@ -118,7 +118,7 @@ impl<A: Allocator> Contents<A> {
     pub fn leave(&mut self, data: Data, position: Position) -> bool {
         let amount = match position {
             Position::Before(id) | Position::InTrap(Exit::Syscall(id)) => self.index.interrupt(id),
-            Position::InTrap(Exit::To(Request {
+            Position::InTrap(Exit::To(CodeRequest {
                 need: Need::Jump(_, from),
                 ..
             })) => Some(

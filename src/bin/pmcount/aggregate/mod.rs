@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use pmcount::Unit;
 
-use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::comparable::{EventKind, Provenance};
 use crate::shared::printer::Medium;
 use crate::shared::{output, reading};
 use alignment::Alignment;
@@ -56,12 +56,12 @@ pub fn run(arguments: AggregateArguments) -> anyhow::Result<ExitCode> {
 fn measure(arguments: &AggregateArguments) -> anyhow::Result<Noise> {
     let (mut labels, mut spreads, mut alignment) =
         (Labels::default(), Spreads::default(), Alignment::default());
-    let mut first: Option<Origin> = None;
+    let mut first: Option<Provenance> = None;
     let mut events: Vec<EventKind> = Vec::new();
     let (mut warnings, mut caveats, mut files) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for path in &arguments.runs {
         let mut profile = reading::profile(path)?;
-        let origin = Origin::of_profile(path.display().to_string(), &profile);
+        let origin = Provenance::of_profile(path.display().to_string(), &profile);
         let reference = first.as_ref().unwrap_or(&origin);
         events = reference.shared_events(&origin, &arguments.event)?;
         warnings.extend(reference.mismatches(&origin, &events));

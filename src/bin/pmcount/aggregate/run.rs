@@ -8,7 +8,7 @@ use pmcount::__program::{LabelRows, Sums};
 use pmcount::profile::{ArgumentValue, Profile, Record, Warning};
 
 use super::track::{NamedThread, Range, Ranges, RecordEdge, ThreadTrace, TrackStep};
-use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::comparable::{EventKind, Provenance};
 use crate::shared::{long_text, output};
 
 const MAX_SPANS: u64 = 100_000_000;
@@ -50,7 +50,7 @@ pub struct ProfiledRun {
 impl ProfiledRun {
     pub fn read(
         profile: &mut Profile,
-        origin: &Origin,
+        origin: &Provenance,
         events: &[EventKind],
         labels: &mut Labels,
     ) -> anyhow::Result<Self> {

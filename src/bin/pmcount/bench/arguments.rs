@@ -13,7 +13,7 @@ use crate::diff;
 )))]
 #[command(mut_arg("ignore_failure", |it| it.hide(true)))]
 #[command(mut_arg("ignore_uncounted", |it| it.hide(true)))]
-pub struct Arguments {
+pub struct BenchArguments {
     #[command(flatten)]
     pub selection: Selection,
     /// Count this commit too, and compare with it
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value = "300")]
     pub timeout: NonZeroU64,
     #[command(flatten, next_help_heading = "Comparing")]
-    pub comparing: diff::Options,
+    pub comparing: diff::DiffOptions,
     #[command(flatten, next_help_heading = "Cargo's options")]
     pub cargo: CargoOptions,
 }

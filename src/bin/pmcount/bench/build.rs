@@ -16,7 +16,7 @@ use cargo_metadata::{Artifact, Message, Metadata};
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
-use super::harness::Program;
+use super::harness::Executable;
 use super::stage::Stage;
 use super::tool::quote;
 use crate::shared::output;
@@ -36,7 +36,7 @@ pub struct Suite {
 /// How Cargo starts an executable.
 #[derive(Serialize, Deserialize)]
 pub struct Start {
-    pub program: Program,
+    pub program: Executable,
     pub folder: PathBuf,
     pub variables: Vec<(OsString, OsString)>,
 }
@@ -45,7 +45,7 @@ pub struct Start {
 pub fn describe_start(path: PathBuf, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
     let ours = TRIPLES.map(runner_variable);
     let start = Start {
-        program: Program { path, arguments },
+        program: Executable { path, arguments },
         folder: env::current_dir()?,
         variables: env::vars_os()
             .filter(|(name, _)| ours.iter().all(|it| **it != *name))

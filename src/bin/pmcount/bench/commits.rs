@@ -14,7 +14,7 @@ use super::git::Repository;
 use super::problem::Problem;
 use super::project::local_packages;
 use super::selection::Id;
-use super::session::{Outcome, Session, Settings};
+use super::session::{BenchResult, Session, Settings};
 use super::stage::{Stage, digest};
 use super::tool::output_of;
 use crate::shared::saving;
@@ -38,7 +38,7 @@ pub fn count(
     commit: &str,
     title: &str,
     choose: impl Fn(&[Id]) -> Vec<usize>,
-) -> anyhow::Result<Vec<Outcome>> {
+) -> anyhow::Result<Vec<BenchResult>> {
     let folder = stage.project.own_folder().join("results");
     let file = folder.join(format!("{commit}-{}.json", circumstances(stage, settings)?));
     let saved = fs::read(&file)
@@ -73,7 +73,7 @@ pub fn count(
             .with_context(|| format!("cannot write {file:?}"))?;
     }
     let outcome = |at| match known.results.remove(&at) {
-        Some(result) => Some(Outcome {
+        Some(result) => Some(BenchResult {
             id: known.ids[at].clone(),
             result,
         }),

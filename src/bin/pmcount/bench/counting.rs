@@ -6,32 +6,32 @@ use std::num::NonZeroU64;
 
 use anyhow::Context;
 use pmcount::__program::{
-    BenchmarkSample, CommandTranslator, Launch, Placement, SAMPLES_FOR_NOISE, Setting, Translated,
+    BenchmarkSample, CommandTranslator, CpuChoice, Launch, SAMPLES_FOR_NOISE, Setting, Translated,
     TranslationOptions, Unwinder, counted_benchmark, events_of,
 };
 use pmcount::bench::Summary;
 use pmcount::{Counter, Event};
 use serde::{Deserialize, Serialize};
 
-use super::harness::{Harness, Listed, Program};
+use super::harness::{Executable, Harness, Listed};
 use super::length;
-use super::problem::{Kind, Problem};
+use super::problem::{Problem, ProblemKind};
 use super::reads::{is_clock, plain_name};
-use super::sampler::{Goal, Protocol, Sample, Sampler};
+use super::sampler::{BenchSample, Goal, Protocol, Sampler};
 use super::selection::Id;
 use super::transcript::Transcript;
 
 #[derive(Serialize, Deserialize)]
 pub struct Benchmark {
     pub id: Id,
-    pub program: Program,
+    pub program: Executable,
     pub harness: Harness,
     pub listed: Listed,
     pub events: Vec<String>,
     pub own_crates: BTreeSet<String>,
 }
 
-struct Runner<'a> {
+struct BenchRunner<'a> {
     benchmark: &'a Benchmark,
     /// Those that were asked for, and the instructions, which decide a sample's length.
     events: Vec<Event>,
@@ -39,8 +39,8 @@ struct Runner<'a> {
     settings: Vec<Setting>,
 }
 
-struct Run {
-    sample: Sample,
+struct BenchmarkRun {
+    sample: BenchSample,
     translated: Translated,
     protocol: Box<dyn Protocol + Send>,
 }
@@ -50,7 +50,7 @@ struct Run {
 pub fn count(benchmark: &Benchmark) -> Result<Summary, Problem> {
     let names = benchmark.events.join(",");
     let events = events_of(&Counter::builder(names.as_str())).context("bad events")?;
-    let mut runner = Runner {
+    let mut runner = BenchRunner {
         benchmark,
         events: [&events[..], &[Event::INSTRUCTIONS_TRANSLATED]].concat(),
         unwinder: Unwinder::new(&benchmark.program.path),
@@ -91,8 +91,8 @@ fn is_in(crates: &BTreeSet<String>, function: &str) -> bool {
     krate(of_type) || of_trait.is_some_and(krate)
 }
 
-impl Runner<'_> {
-    fn find_length(&mut self) -> Result<Sample, Problem> {
+impl BenchRunner<'_> {
+    fn find_length(&mut self) -> Result<BenchSample, Problem> {
         let mut asked = length::FEWEST;
         loop {
             let sample = self.run(Goal::Length(asked))?.sample;
@@ -105,7 +105,7 @@ impl Runner<'_> {
         }
     }
 
-    fn record(&mut self, mut iterations: u64) -> Result<Run, Problem> {
+    fn record(&mut self, mut iterations: u64) -> Result<BenchmarkRun, Problem> {
         loop {
             let run = self.run(Goal::Addresses(iterations))?;
             match run.sample.addresses {
@@ -123,9 +123,9 @@ impl Runner<'_> {
 
     /// Each stretch has the end of one read of the clock, the start of another, and the timing loop's
     /// own start and end. Those run once in it, and the iterations' instructions far more often.
-    fn without_reads(&mut self, run: Run) -> Result<BenchmarkSample, Problem> {
+    fn without_reads(&mut self, run: BenchmarkRun) -> Result<BenchmarkSample, Problem> {
         const SEVERAL: u64 = 8;
-        let Sample {
+        let BenchSample {
             iterations,
             stretches,
             holders,
@@ -153,7 +153,7 @@ impl Runner<'_> {
         })
     }
 
-    fn run(&mut self, goal: Goal) -> Result<Run, Problem> {
+    fn run(&mut self, goal: Goal) -> Result<BenchmarkRun, Problem> {
         let Benchmark {
             id,
             program,
@@ -174,7 +174,7 @@ impl Runner<'_> {
             fixed_random: true,
             portable: true,
             has_fixed_cpu: true,
-            placement: Placement::Anywhere,
+            placement: CpuChoice::Anywhere,
             realtime: false,
             tells_command: false,
         };
@@ -198,7 +198,7 @@ impl Runner<'_> {
             Some(ending) => ending?,
             None if status.success() && sampler.protocol.reports_nothing(&output) => {
                 return Err(Problem::new(
-                    Kind::Empty,
+                    ProblemKind::Empty,
                     "it gives its harness nothing to time",
                 ));
             }
@@ -218,7 +218,7 @@ impl Runner<'_> {
             Problem::failure("it ended before its harness had timed it").with_output(&output)
         })?;
         sampler.protocol.check(&output)?;
-        Ok(Run {
+        Ok(BenchmarkRun {
             sample,
             translated,
             protocol: sampler.protocol,

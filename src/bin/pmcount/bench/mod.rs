@@ -37,7 +37,7 @@ use pmcount::bench::Summary;
 use pmcount::{Counter, Event};
 
 use crate::shared::saving;
-pub use arguments::Arguments;
+pub use arguments::BenchArguments;
 use project::Project;
 use selection::Id;
 use session::{Session, Settings};
@@ -60,7 +60,7 @@ pub fn help(helper: Helper) -> anyhow::Result<ExitCode> {
     }
 }
 
-pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
     check(&arguments)?;
     let events = events(&arguments.comparing.gate.events)?;
     let jobs = arguments.jobs.or(thread::available_parallelism().ok());
@@ -115,7 +115,7 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
 }
 
 /// Finds the mistakes in the command line before the long work.
-fn check(arguments: &Arguments) -> anyhow::Result<()> {
+fn check(arguments: &BenchArguments) -> anyhow::Result<()> {
     let has_base = arguments.base.is_some();
     ensure!(
         has_base || !arguments.comparing.needs_comparison(),

@@ -7,14 +7,14 @@ const SHOWN_LINES: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
-    pub kind: Kind,
+    pub kind: ProblemKind,
     /// A clause about the benchmark, which calls it "it".
     pub reason: String,
     pub output: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum ProblemKind {
     /// It may work well, but we cannot tell what it measures.
     Uncountable,
     /// It chose to measure nothing, so it is as if it were not there.
@@ -23,14 +23,14 @@ pub enum Kind {
     TimedOut,
 }
 
-impl Kind {
+impl ProblemKind {
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::TimedOut)
     }
 }
 
 impl Problem {
-    pub fn new(kind: Kind, reason: impl Into<String>) -> Self {
+    pub fn new(kind: ProblemKind, reason: impl Into<String>) -> Self {
         Self {
             kind,
             reason: reason.into(),
@@ -39,11 +39,11 @@ impl Problem {
     }
 
     pub fn uncountable(reason: impl Into<String>) -> Self {
-        Self::new(Kind::Uncountable, reason)
+        Self::new(ProblemKind::Uncountable, reason)
     }
 
     pub fn failure(reason: impl Into<String>) -> Self {
-        Self::new(Kind::Failed, reason)
+        Self::new(ProblemKind::Failed, reason)
     }
 
     pub fn unknown_order(harness: &str) -> Self {

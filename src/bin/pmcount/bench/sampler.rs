@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use pmcount::__program::{ClockAnswer, ClockRead, ClockWatcher, Snapshot, Totals, Unwinder};
+use pmcount::__program::{
+    ClockAnswer, ClockRead, ClockWatcher, EventTotals, RunSnapshot, Unwinder,
+};
 use pmcount::Event;
 
 use super::length;
@@ -51,11 +53,11 @@ impl Goal {
 
 /// Consecutive iterations. The harness measures them in one stretch, or in several with set-up between.
 #[derive(Default)]
-pub struct Sample {
+pub struct BenchSample {
     pub iterations: u64,
     pub stretches: u64,
-    pub totals: Totals,
-    pub addresses: Option<Snapshot>,
+    pub totals: EventTotals,
+    pub addresses: Option<RunSnapshot>,
     /// The functions that hold the timing loop.
     pub holders: BTreeSet<String>,
     /// What it cost to take, set-up included. See [`length::effort`].
@@ -76,10 +78,10 @@ struct State {
     advanced: u64,
     other_reads: u64,
     other_reads_in_a_row: u64,
-    current: Option<Sample>,
+    current: Option<BenchSample>,
     /// The counts at the start of the open stretch.
-    started: Option<(Totals, Option<Snapshot>)>,
-    last: Option<Sample>,
+    started: Option<(EventTotals, Option<RunSnapshot>)>,
+    last: Option<BenchSample>,
 }
 
 /// A protocol's controls, at one read of the clock.
@@ -112,7 +114,7 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    pub fn take_sample(&mut self) -> Option<Sample> {
+    pub fn take_sample(&mut self) -> Option<BenchSample> {
         self.state.last.take()
     }
 
@@ -175,11 +177,11 @@ impl Stopwatch<'_, '_> {
     pub fn begin_sample(&mut self, iterations: u64) {
         let has_addresses = self.state.goal == Goal::Addresses(iterations);
         self.state.started = None;
-        self.state.current = Some(Sample {
+        self.state.current = Some(BenchSample {
             iterations,
-            addresses: has_addresses.then(Snapshot::default),
+            addresses: has_addresses.then(RunSnapshot::default),
             effort: self.effort(),
-            ..Sample::default()
+            ..BenchSample::default()
         });
     }
 

@@ -28,14 +28,14 @@ pub struct Id {
 
 #[derive(Clone, Copy)]
 pub struct Partition {
-    method: Method,
+    method: PartitionMethod,
     /// Counted from 0.
     share: usize,
     shares: usize,
 }
 
 #[derive(Clone, Copy)]
-enum Method {
+enum PartitionMethod {
     /// By name, so that a benchmark stays in its share when others are added.
     Hash,
     /// In turn, starting again in each target.
@@ -83,9 +83,9 @@ impl Selection {
                 first_in_target = turn;
             }
             let is_ours = |it: Partition| match it.method {
-                Method::Hash => it.has(hash_of(id)),
-                Method::Count => it.has(turn - first_in_target),
-                Method::Slice => it.has(turn),
+                PartitionMethod::Hash => it.has(hash_of(id)),
+                PartitionMethod::Count => it.has(turn - first_in_target),
+                PartitionMethod::Slice => it.has(turn),
             };
             chosen.extend(self.partition.is_none_or(is_ours).then_some(at));
         }
@@ -132,9 +132,9 @@ impl FromStr for Partition {
         const FORM: &str = "write `hash:M/N`, `count:M/N` or `slice:M/N`, with M from 1 to N";
         let (method, fraction) = text.split_once(':').ok_or(FORM)?;
         let method = match &*method.trim().to_lowercase() {
-            "hash" => Method::Hash,
-            "count" => Method::Count,
-            "slice" => Method::Slice,
+            "hash" => PartitionMethod::Hash,
+            "count" => PartitionMethod::Count,
+            "slice" => PartitionMethod::Slice,
             _ => return Err(FORM),
         };
         let (share, shares) = fraction.split_once('/').ok_or(FORM)?;

@@ -12,7 +12,7 @@ use pmcount::bench::Summary;
 use super::build::{self, Suite};
 use super::counting::Benchmark;
 use super::harness::{Harness, Listed};
-use super::problem::{Kind, Problem};
+use super::problem::{Problem, ProblemKind};
 use super::selection::Id;
 use super::stage::Stage;
 use super::worker;
@@ -28,7 +28,7 @@ pub struct Settings {
     pub timeout: Duration,
 }
 
-pub struct Outcome {
+pub struct BenchResult {
     pub id: Id,
     pub result: Result<Summary, Problem>,
 }
@@ -100,13 +100,13 @@ impl<'a> Session<'a> {
     }
 
     /// Counts the benchmarks at these positions among the [`ids`](Self::ids).
-    pub fn count(&self, chosen: &[usize]) -> Vec<Outcome> {
+    pub fn count(&self, chosen: &[usize]) -> Vec<BenchResult> {
         let template = "Counting {prefix} {bar:30} {pos}/{len}, about {eta} left: {wide_msg}";
         let progress = progress(template, self.title);
         progress.set_length(chosen.len() as u64);
         let count = |&at: &usize| {
             progress.set_message(output::inert(&self.ids[at].name()));
-            Outcome {
+            BenchResult {
                 id: self.ids[at].clone(),
                 result: self.count_one(at),
             }
@@ -119,7 +119,7 @@ impl<'a> Session<'a> {
                 && outcome
                     .result
                     .as_ref()
-                    .is_err_and(|it| it.kind == Kind::Failed)
+                    .is_err_and(|it| it.kind == ProblemKind::Failed)
             {
                 *outcome = count(at);
             }

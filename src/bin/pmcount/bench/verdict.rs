@@ -7,16 +7,16 @@ use pmcount::__program::{counted, matches, uncounted_benchmark};
 use pmcount::Event;
 use pmcount::bench::Summary;
 
-use super::problem::Kind;
+use super::problem::ProblemKind;
 use super::selection::{Id, Selection};
-use super::session::Outcome;
+use super::session::BenchResult;
 use super::tool::quote;
 use crate::diff;
 use crate::shared::output;
 
 /// Tells of each problem, and gives it a result that passes no gate. `place` says which commit it is in.
-pub fn results_of(outcomes: &[Outcome], events: &[Event], place: &str) -> Vec<Summary> {
-    let result_of = |Outcome { id, result }: &Outcome| {
+pub fn results_of(outcomes: &[BenchResult], events: &[Event], place: &str) -> Vec<Summary> {
+    let result_of = |BenchResult { id, result }: &BenchResult| {
         let problem = match result {
             Ok(summary) => return Some(summary.clone()),
             Err(problem) => problem,
@@ -26,14 +26,14 @@ pub fn results_of(outcomes: &[Outcome], events: &[Event], place: &str) -> Vec<Su
             &problem.reason,
         );
         match problem.kind {
-            Kind::Empty => {
+            ProblemKind::Empty => {
                 output::note(format_args!("left out {subject}: {reason}"));
                 return None;
             }
-            Kind::Uncountable => output::warning(format_args!(
+            ProblemKind::Uncountable => output::warning(format_args!(
                 "cannot count {subject}: {reason}; --skip leaves it out"
             )),
-            Kind::Failed | Kind::TimedOut => {
+            ProblemKind::Failed | ProblemKind::TimedOut => {
                 output::error(&anyhow::anyhow!("{subject} failed: {reason}"))
             }
         }
@@ -48,7 +48,7 @@ pub fn results_of(outcomes: &[Outcome], events: &[Event], place: &str) -> Vec<Su
 }
 
 /// A benchmark that failed fails the run, with or without a gate.
-pub fn of_counting(outcomes: &[Outcome]) -> anyhow::Result<ExitCode> {
+pub fn of_counting(outcomes: &[BenchResult]) -> anyhow::Result<ExitCode> {
     let problems = Vec::from_iter(outcomes.iter().filter_map(|it| it.result.as_ref().err()));
     let failed = problems.iter().filter(|it| it.kind.is_failure()).count();
     ensure!(
@@ -66,10 +66,10 @@ pub fn of_counting(outcomes: &[Outcome]) -> anyhow::Result<ExitCode> {
 /// `listed` has all benchmarks of the working tree, and `outcomes` those that were selected.
 pub fn of_comparing(
     sets: [(String, Vec<Summary>); 2],
-    outcomes: &[Outcome],
+    outcomes: &[BenchResult],
     listed: &[Id],
     selection: &Selection,
-    options: &mut diff::Options,
+    options: &mut diff::DiffOptions,
 ) -> anyhow::Result<ExitCode> {
     let [(base, old), (_, new)] = &sets;
     if old.is_empty() || new.is_empty() {

@@ -17,14 +17,14 @@ use serde::{Deserialize, Serialize};
 
 use super::build::Suite;
 use super::counting::{self, Benchmark};
-use super::harness::{Harness, Listing, Program};
-use super::problem::{Kind, Problem};
+use super::harness::{Executable, Harness, Listing};
+use super::problem::{Problem, ProblemKind};
 use super::transcript::Transcript;
 use crate::shared::output;
 
 #[derive(Serialize, Deserialize)]
 enum Job {
-    List(Harness, Program),
+    List(Harness, Executable),
     Count(Benchmark),
 }
 
@@ -97,7 +97,7 @@ fn delegate<T: DeserializeOwned>(
             "the process that counted it ended early ({status})"
         )),
         None => Problem::new(
-            Kind::TimedOut,
+            ProblemKind::TimedOut,
             format!(
                 "it had not finished after {} s; --timeout allows more",
                 timeout.as_secs()

@@ -5,7 +5,7 @@ use pmcount::{Event, Unit};
 
 use super::change::{CONFIDENCE, MeanChange, Significance};
 use super::comparison::{Candidate, CommandFigure, EventComparison};
-use crate::shared::document::{Align, Block, Document, Passage, Table, Text};
+use crate::shared::document::{Align, Document, Element, Passage, Table, Text};
 use crate::shared::number::{self, Number};
 use crate::shared::printer::Medium;
 use crate::stat::{amount, label};
@@ -25,7 +25,7 @@ pub fn of(first: &Candidate, others: &[Candidate], notes: Vec<String>, medium: M
     for candidate in others {
         let [old, new] = [first, candidate].map(|it| it.summary.name());
         document.add(match medium {
-            Medium::Markdown => Block::Heading(Text::from_to([old, new])),
+            Medium::Markdown => Element::Heading(Text::from_to([old, new])),
             // A terminal has no room for two commands on a line.
             Medium::Terminal => {
                 let lines = [("old: ", old), ("new: ", new)];
@@ -41,7 +41,7 @@ pub fn of(first: &Candidate, others: &[Candidate], notes: Vec<String>, medium: M
         }
     }
     document.add(Text::from(method(first, others)));
-    document.add(Block::Remarks("Notes", notes));
+    document.add(Element::Remarks("Notes", notes));
     document
 }
 

@@ -7,7 +7,7 @@ use num_traits::{Signed, Zero};
 use pmcount::functions::{Function, Line};
 
 use super::checkouts;
-use crate::shared::attribution::{Attribution, Place};
+use crate::shared::attribution::{Attributed, SourceLine};
 use crate::shared::number::{self, Number};
 
 /// How many functions a failed gate names.
@@ -78,7 +78,7 @@ impl<'a> FunctionChange<'a> {
 }
 
 pub struct Breakdown<'a> {
-    sides: [Attribution<'a>; 2],
+    sides: [Attributed<'a>; 2],
     /// The functions whose figures differ, largest change first.
     pub changed: Vec<FunctionChange<'a>>,
     /// How many functions ran in either file.
@@ -86,7 +86,7 @@ pub struct Breakdown<'a> {
 }
 
 impl<'a> Breakdown<'a> {
-    pub fn of(old: Attribution<'a>, new: Attribution<'a>) -> Self {
+    pub fn of(old: Attributed<'a>, new: Attributed<'a>) -> Self {
         let mut by_name = HashMap::<&str, Sides<'a>>::new();
         for (side, attribution) in [&old, &new].into_iter().enumerate() {
             for function in attribution.functions.all() {
@@ -122,11 +122,11 @@ impl<'a> Breakdown<'a> {
     }
 
     pub fn has_calls(&self) -> bool {
-        self.sides.iter().all(Attribution::has_calls)
+        self.sides.iter().all(Attributed::has_calls)
     }
 
     pub fn has_lines(&self) -> bool {
-        self.sides.iter().all(Attribution::has_lines)
+        self.sides.iter().all(Attributed::has_lines)
     }
 
     /// The pairs of functions between which cost has moved: from the first to the second.
@@ -199,14 +199,14 @@ impl<'a> Breakdown<'a> {
     }
 
     /// All of a function's source lines, largest change first. Files have their paths of the new run.
-    pub fn lines(&self, function: &FunctionChange<'a>) -> Vec<(Place<'a>, Pair)> {
+    pub fn lines(&self, function: &FunctionChange<'a>) -> Vec<(SourceLine<'a>, Pair)> {
         let [old, new] = function.sides.map(|side| {
             let lines = side.into_iter().flat_map(Function::lines);
             lines.filter_map(Line::file).collect()
         });
         let moved = checkouts::moved_files(&old, &new);
         self.grouped(function, |line| {
-            let mut place = Place::of(line);
+            let mut place = SourceLine::of(line);
             place.file = place.file.map(|it| *moved.get(it).unwrap_or(&it));
             Some(place)
         })

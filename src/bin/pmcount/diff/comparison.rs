@@ -9,10 +9,10 @@ use pmcount::__program::mean_of;
 
 use super::breakdown::Breakdown;
 use super::gate::Gate;
-use super::input::{Input, Key, Kind, Measure};
+use super::input::{Input, InputKind, Key, Measurement};
 use super::limit::Limit;
 use super::machines::Machines;
-use super::row::{Outcome, Presence, Row, Section};
+use super::row::{Decision, Presence, Row, Section};
 use super::rules::Rules;
 use super::scope;
 use crate::shared::attribution::some_of;
@@ -44,7 +44,7 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     pub fn of(old: &'a Input, new: &'a Input, gate: &'a Gate) -> anyhow::Result<Self> {
         if old.kind != new.kind {
-            let (profile, results) = if old.kind == Kind::Profile {
+            let (profile, results) = if old.kind == InputKind::Profile {
                 (old, new)
             } else {
                 (new, old)
@@ -57,12 +57,16 @@ impl<'a> Comparison<'a> {
             );
         }
         let events = old.origin.shared_events(&new.origin, &gate.events)?;
-        if old.kind == Kind::Results {
+        if old.kind == InputKind::Results {
             check_each_result(old, new, &events)?;
         }
         let machines = Machines::of(old, new);
         let mut warnings = old.origin.mismatches(&new.origin, &events);
-        warnings.extend(machines.warning().filter(|_| old.kind == Kind::Results));
+        warnings.extend(
+            machines
+                .warning()
+                .filter(|_| old.kind == InputKind::Results),
+        );
         warnings.extend(machines.variables.map(|[before, after]| {
             format!(
                 "the command had {before} environment variables, then {after}; the dynamic loader \
@@ -106,7 +110,7 @@ impl<'a> Comparison<'a> {
             comparison.warn_of_ungated_results(&events, &rules);
             comparison.note_doubtful_limits();
         }
-        if comparison.outcome_of_limits() == Some(Outcome::Passed) {
+        if comparison.outcome_of_limits() == Some(Decision::Passed) {
             let by_name = has_named_events || rules.names_an_event();
             comparison.warn_of_blind_pass(by_name);
             comparison.overlooks_work = comparison.blindness.is_some()
@@ -137,24 +141,24 @@ impl<'a> Comparison<'a> {
     }
 
     /// `None` if there is no gate.
-    pub fn outcome(&self) -> Option<Outcome> {
+    pub fn outcome(&self) -> Option<Decision> {
         let strictly = self.gate.is_strict.then(|| {
             let is_whole = self.sections.iter().all(|section| !section.is_unsound);
             let is_alike = self.vanished().next().is_none() && self.machines.differences.is_empty();
             match is_whole && is_alike {
-                true => Outcome::Passed,
-                false => Outcome::Undecided,
+                true => Decision::Passed,
+                false => Decision::Undecided,
             }
         });
         self.outcome_of_limits().max(strictly)
     }
 
     /// `None` without a limit.
-    pub fn outcome_of_limits(&self) -> Option<Outcome> {
+    pub fn outcome_of_limits(&self) -> Option<Decision> {
         let of_rows = self.rows().filter_map(|(_, row)| row.outcome);
         let is_unsound = self.sections.iter().any(|it| it.is_gated && it.is_unsound);
-        let doubt = (is_unsound || self.overlooks_work).then_some(Outcome::Undecided);
-        (self.gate.has_limits()).then(|| of_rows.chain(doubt).max().unwrap_or(Outcome::Undecided))
+        let doubt = (is_unsound || self.overlooks_work).then_some(Decision::Undecided);
+        (self.gate.has_limits()).then(|| of_rows.chain(doubt).max().unwrap_or(Decision::Undecided))
     }
 
     /// Warns of each result that the gate checks only in part, or not at all. Results in one file can
@@ -219,7 +223,7 @@ impl<'a> Comparison<'a> {
     fn note_doubtful_limits(&mut self) {
         for limit in &self.gate.limits {
             let passed = self.rows().map(|(_, row)| row).filter(|row| {
-                row.outcome == Some(Outcome::Passed)
+                row.outcome == Some(Decision::Passed)
                     && row.limit.is_some_and(|it| std::ptr::eq(it, limit))
             });
             let largest_rise = passed.filter_map(Row::percent).max();
@@ -265,7 +269,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// The least runs of both results, if only one of them has a mean.
-    fn least_runs(&mut self, measures: [Option<&Measure>; 2]) -> Option<[Measure; 2]> {
+    fn least_runs(&mut self, measures: [Option<&Measurement>; 2]) -> Option<[Measurement; 2]> {
         let (old, new) = (measures[0]?, measures[1]?);
         if old.statistic == new.statistic || old.value.exact().and(new.value.exact()).is_none() {
             return None;
@@ -293,7 +297,7 @@ impl<'a> Comparison<'a> {
         &mut self,
         event: &EventKind,
         (name, copy): &Key,
-        measures: [Option<&Measure>; 2],
+        measures: [Option<&Measurement>; 2],
         limit: Option<&'a Limit>,
     ) -> Row<'a> {
         let label = if *copy == 1 {
@@ -314,7 +318,7 @@ impl<'a> Comparison<'a> {
                 let Some(measure) = measure else {
                     return (
                         input.absent_value(),
-                        (input.kind == Kind::Profile).then_some(0),
+                        (input.kind == InputKind::Profile).then_some(0),
                     );
                 };
                 if let Some(shortfall) = &measure.shortfall {
@@ -330,7 +334,7 @@ impl<'a> Comparison<'a> {
             [_, None] => Presence::Vanished,
             _ => Presence::Both,
         };
-        let is_unpaired = self.old.kind == Kind::Results && presence != Presence::Both;
+        let is_unpaired = self.old.kind == InputKind::Results && presence != Presence::Both;
         let is_like_for_like = old_calls.is_some() == new_calls.is_some();
         if is_unpaired {
             let holder = if presence == Presence::New {
@@ -371,12 +375,12 @@ impl<'a> Comparison<'a> {
             limit
                 .filter(|_| is_gated)
                 .map(|limit| match baseline.zip(new.lower_bound()) {
-                    _ if old_failed => Outcome::Undecided,
+                    _ if old_failed => Decision::Undecided,
                     Some((old, new)) if limit.is_exceeded(old, &(new - &noise)) => {
-                        Outcome::Exceeded
+                        Decision::Exceeded
                     }
-                    _ if change.is_some() && !new_failed => Outcome::Passed,
-                    _ => Outcome::Undecided,
+                    _ if change.is_some() && !new_failed => Decision::Passed,
+                    _ => Decision::Undecided,
                 });
         let attributions =
             [(self.old, measures[0]), (self.new, measures[1])].map(|(input, measure)| {
@@ -409,7 +413,7 @@ impl<'a> Comparison<'a> {
 
 /// The larger noise of the two. That of a risen figure is scaled back to the old one, so that a rise
 /// cannot excuse itself.
-fn noise_between(old: &Measure, new: &Measure) -> Number {
+fn noise_between(old: &Measurement, new: &Measurement) -> Number {
     let of_new = match old.value.exact().zip(new.value.exact()) {
         Some((before, after)) if after > before => &new.noise * before / after,
         Some(_) => new.noise.clone(),

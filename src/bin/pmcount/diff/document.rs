@@ -3,11 +3,11 @@
 use num_traits::Zero;
 
 use super::comparison::Comparison;
-use super::input::{Kind, Value};
-use super::row::{Outcome, Presence, Row, Section};
+use super::input::{InputKind, Value};
+use super::row::{Decision, Presence, Row, Section};
 use super::view::View;
 use super::{functions, verdict};
-use crate::shared::document::{Align, Block, Document, Passage, Table, Text};
+use crate::shared::document::{Align, Document, Element, Passage, Table, Text};
 use crate::shared::printer::Medium;
 use crate::shared::statistic::Statistic;
 use crate::shared::{number, output};
@@ -19,7 +19,7 @@ pub fn of(comparison: &Comparison<'_>, view: &View, medium: Medium) -> Document 
     let mut document = Document::default();
     if medium == Medium::Markdown {
         let files = [comparison.old, comparison.new].map(|input| &*input.origin.file);
-        document.add(Block::Heading(Text::from_to(files)));
+        document.add(Element::Heading(Text::from_to(files)));
         document.0.append(&mut verdict);
     }
     for section in &comparison.sections {
@@ -27,13 +27,13 @@ pub fn of(comparison: &Comparison<'_>, view: &View, medium: Medium) -> Document 
         (document.0).extend(at_most(view.tables, functions::changes(section, view)));
     }
     document.0.append(&mut verdict);
-    document.add(Block::Remarks("Warnings", comparison.warnings.clone()));
-    document.add(Block::Remarks("Notes", comparison.notes.clone()));
+    document.add(Element::Remarks("Warnings", comparison.warnings.clone()));
+    document.add(Element::Remarks("Notes", comparison.notes.clone()));
     document
 }
 
-fn at_most(most: usize, mut tables: impl Iterator<Item = Passage>) -> Vec<Block> {
-    let mut blocks = Vec::from_iter(tables.by_ref().take(most).map(Block::from));
+fn at_most(most: usize, mut tables: impl Iterator<Item = Passage>) -> Vec<Element> {
+    let mut blocks = Vec::from_iter(tables.by_ref().take(most).map(Element::from));
     if let more @ 1.. = tables.count() {
         blocks.push(Text::from(format!("The functions of {more} more are not shown.")).into());
     }
@@ -45,7 +45,7 @@ fn changes(comparison: &Comparison<'_>, section: &Section, top: usize) -> Passag
     let changed = Vec::from_iter(section.rows.iter().filter(|row| !row.is_unchanged()));
     let mut table = Table::new(columns(comparison.old.kind, section));
     for (at, row) in changed.iter().enumerate() {
-        if at < top || row.outcome == Some(Outcome::Exceeded) {
+        if at < top || row.outcome == Some(Decision::Exceeded) {
             table.named_row(&row.label, cells(comparison, row, section));
         }
     }
@@ -79,21 +79,21 @@ fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
         (false, _) => Statistic::Min.words(),
     };
     let figures = match comparison.old.kind {
-        Kind::Profile => "self, by label".to_owned(),
-        Kind::Results if !section.has_calls => statistic.to_owned(),
-        Kind::Results if section.rows.iter().all(Row::has_calls) => {
+        InputKind::Profile => "self, by label".to_owned(),
+        InputKind::Results if !section.has_calls => statistic.to_owned(),
+        InputKind::Results if section.rows.iter().all(Row::has_calls) => {
             format!("{statistic}, per operation")
         }
-        Kind::Results => format!("{statistic}, per operation where operations are given"),
+        InputKind::Results => format!("{statistic}, per operation where operations are given"),
     };
     let is_exempt = comparison.gate.has_limits() && !section.is_gated;
     format!("{figures}{}", if is_exempt { " (not gated)" } else { "" })
 }
 
-fn columns(kind: Kind, section: &Section) -> Vec<(&'static str, Align)> {
+fn columns(kind: InputKind, section: &Section) -> Vec<(&'static str, Align)> {
     let (label, calls) = match kind {
-        Kind::Profile => ("label", "calls"),
-        Kind::Results => ("name", "operations"),
+        InputKind::Profile => ("label", "calls"),
+        InputKind::Results => ("name", "operations"),
     };
     let right = |title| (title, Align::Right);
     let mut columns = vec![(label, Align::Left)];
@@ -126,9 +126,9 @@ fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<Strin
         None => "over the limit".to_owned(),
     };
     let outcome = match row.outcome {
-        Some(Outcome::Exceeded) => Some(over.as_str()),
-        Some(Outcome::Undecided) => Some("not checked"),
-        Some(Outcome::Passed) | None => None,
+        Some(Decision::Exceeded) => Some(over.as_str()),
+        Some(Decision::Undecided) => Some("not checked"),
+        Some(Decision::Passed) | None => None,
     };
     let mut cells = vec![
         value(&row.old),

@@ -5,9 +5,9 @@ use pmcount::bench::Summary;
 
 use super::breakdown::{Breakdown, FunctionChange, Pair};
 use super::comparison::Comparison;
-use super::row::{Outcome, Row, Section};
+use super::row::{Decision, Row, Section};
 use super::view::View;
-use crate::shared::attribution::Attribution;
+use crate::shared::attribution::Attributed;
 use crate::shared::document::{Passage, Table, Text};
 use crate::shared::function_table::FunctionTable;
 use crate::shared::number;
@@ -31,7 +31,7 @@ pub fn changes(section: &Section<'_>, view: &View) -> impl Iterator<Item = Passa
 
 /// A table of the functions that rose most, for each figure that is over its limit.
 pub fn rises(comparison: &Comparison<'_>, view: &View) -> impl Iterator<Item = Passage> {
-    let failures = (comparison.rows()).filter(|(_, row)| row.outcome == Some(Outcome::Exceeded));
+    let failures = (comparison.rows()).filter(|(_, row)| row.outcome == Some(Decision::Exceeded));
     failures.filter_map(|(section, row)| {
         let breakdown = row.breakdown.as_ref()?;
         let mut listed = breakdown.rises();
@@ -52,7 +52,7 @@ pub fn rises(comparison: &Comparison<'_>, view: &View) -> impl Iterator<Item = P
 
 /// The functions that changed most between two results, in the event at a position of both.
 pub fn largest_changes(results: [&Summary; 2], at: usize, top: usize) -> Option<Table> {
-    let [old, new] = results.map(|it| Attribution::of(it, &it.events()[at]).ok());
+    let [old, new] = results.map(|it| Attributed::of(it, &it.events()[at]).ok());
     let breakdown = Breakdown::of(old?, new?);
     let listed = Vec::from_iter(breakdown.changed.iter().take(top));
     (!listed.is_empty()).then(|| table(&breakdown, &listed, None))

@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::gate::Gate;
 use super::spans;
-use crate::shared::attribution::{Absence, Attribution, some_of};
-use crate::shared::comparable::{EventKind, Origin};
+use crate::shared::attribution::{Absence, Attributed, some_of};
+use crate::shared::comparable::{EventKind, Provenance};
 use crate::shared::failure;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::number::{self, Number};
@@ -24,7 +24,7 @@ const MAX_RESULTS_EVENTS: usize = 2000;
 
 /// The options that decide which figures a profile gives.
 #[derive(clap::Args)]
-pub struct Reading {
+pub struct ProfileOptions {
     /// Compare each argument of a profile's labels apart, under the name `label(argument)`
     #[arg(long)]
     by_argument: bool,
@@ -34,12 +34,12 @@ pub struct Reading {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum InputKind {
     Profile,
     Results,
 }
 
-impl Kind {
+impl InputKind {
     /// What its files have figures for.
     pub fn noun(self) -> &'static str {
         match self {
@@ -74,7 +74,7 @@ impl Value {
 }
 
 /// One event of one label or result.
-pub struct Measure {
+pub struct Measurement {
     pub value: Value,
     /// How far from the value another measurement of the same work may lie.
     pub noise: Number,
@@ -94,10 +94,10 @@ pub struct Measure {
 pub type Key = (String, usize);
 
 pub struct Input {
-    pub kind: Kind,
-    pub origin: Origin,
+    pub kind: InputKind,
+    pub origin: Provenance,
     /// For each event's name.
-    pub measures: BTreeMap<String, BTreeMap<Key, Measure>>,
+    pub measures: BTreeMap<String, BTreeMap<Key, Measurement>>,
     /// Empty for a profile.
     pub results: Vec<bench::Summary>,
     /// The labels, or the names of the results, among them any that has no events.
@@ -119,7 +119,7 @@ impl Input {
     /// The names of results depend on both files, so the two are read together.
     pub fn read_pair(
         paths: [&Path; 2],
-        reading: &Reading,
+        reading: &ProfileOptions,
         gate: &Gate,
     ) -> anyhow::Result<[Self; 2]> {
         let inputs = [
@@ -153,11 +153,11 @@ impl Input {
     fn of_results(file: String, results: Vec<bench::Summary>) -> Self {
         Self {
             results,
-            ..Self::empty(Kind::Results, Origin::new(file, Vec::new()))
+            ..Self::empty(InputKind::Results, Provenance::new(file, Vec::new()))
         }
     }
 
-    fn read(path: &Path, reading: &Reading) -> anyhow::Result<Self> {
+    fn read(path: &Path, reading: &ProfileOptions) -> anyhow::Result<Self> {
         let file = path.display().to_string();
         match source::open(path)? {
             Content::Profile(profile) if source::is_file(path) => {
@@ -180,7 +180,7 @@ impl Input {
         }
     }
 
-    fn empty(kind: Kind, origin: Origin) -> Self {
+    fn empty(kind: InputKind, origin: Provenance) -> Self {
         Self {
             kind,
             origin,
@@ -197,10 +197,14 @@ impl Input {
         }
     }
 
-    fn of_profile(file: String, mut profile: Profile, reading: &Reading) -> pmcount::Result<Self> {
+    fn of_profile(
+        file: String,
+        mut profile: Profile,
+        reading: &ProfileOptions,
+    ) -> pmcount::Result<Self> {
         reading.filter.apply(&mut profile);
         let (rows, sums) = spans::add_up(&mut profile, reading.by_argument)?;
-        let mut input = Self::empty(Kind::Profile, Origin::of_profile(file, &profile));
+        let mut input = Self::empty(InputKind::Profile, Provenance::of_profile(file, &profile));
         input.is_cut_short = profile.warnings().contains(&Warning::CutShort);
         input.names.extend(rows.keys().cloned());
         input.has_uncounted_threads =
@@ -226,7 +230,7 @@ impl Input {
                 };
                 (
                     (name.clone(), 1),
-                    Measure {
+                    Measurement {
                         value,
                         noise: Number::default(),
                         statistic: None,
@@ -279,9 +283,9 @@ impl Input {
                 let measures = self.measures.entry(event.name().to_owned()).or_default();
                 measures.insert(
                     (label.clone(), *copy),
-                    Measure {
+                    Measurement {
                         position: Some((at, event_at)),
-                        ..Measure::of(result, event, Statistic::of(event), has_failed)
+                        ..Measurement::of(result, event, Statistic::of(event), has_failed)
                     },
                 );
             }
@@ -294,30 +298,30 @@ impl Input {
     }
 
     /// `None` in a profile.
-    pub fn source_of(&self, measure: &Measure) -> Option<(&bench::Summary, &EventSummary)> {
+    pub fn source_of(&self, measure: &Measurement) -> Option<(&bench::Summary, &EventSummary)> {
         let (result, event) = measure.position?;
         let result = &self.results[result];
         Some((result, &result.events()[event]))
     }
 
     /// The least run in place of a mean, for a comparison with a result that has no mean.
-    pub fn least_run(&self, measure: &Measure) -> Option<Measure> {
+    pub fn least_run(&self, measure: &Measurement) -> Option<Measurement> {
         let (result, event) = self.source_of(measure)?;
-        Some(Measure {
+        Some(Measurement {
             position: measure.position,
-            ..Measure::of(result, event, Statistic::Min, measure.has_failed)
+            ..Measurement::of(result, event, Statistic::Min, measure.has_failed)
         })
     }
 
     /// `None` in a profile.
-    pub fn attribution(&self, measure: &Measure) -> Option<Result<Attribution<'_>, Absence>> {
+    pub fn attribution(&self, measure: &Measurement) -> Option<Result<Attributed<'_>, Absence>> {
         let (result, event) = self.source_of(measure)?;
         let is_of_another_figure = measure.statistic == Some(Statistic::Min)
             && event.functions().is_some()
             && event.mean().is_some_and(|mean| Some(mean) != event.min());
         Some(match is_of_another_figure {
             true => Err(Absence::OfTheMean),
-            false => Attribution::of(result, event),
+            false => Attributed::of(result, event),
         })
     }
 
@@ -335,14 +339,14 @@ impl Input {
     /// The value of a label or result that the file does not have.
     pub fn absent_value(&self) -> Value {
         match self.kind {
-            Kind::Profile if self.is_cut_short => Value::AtLeast(number::whole(0)),
-            Kind::Profile => Value::Exact(number::whole(0)),
-            Kind::Results => Value::Missing,
+            InputKind::Profile if self.is_cut_short => Value::AtLeast(number::whole(0)),
+            InputKind::Profile => Value::Exact(number::whole(0)),
+            InputKind::Results => Value::Missing,
         }
     }
 }
 
-impl Measure {
+impl Measurement {
     fn of(
         result: &bench::Summary,
         event: &EventSummary,

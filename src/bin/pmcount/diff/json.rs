@@ -5,31 +5,31 @@ use serde::Serialize;
 
 use super::breakdown::{Breakdown, FunctionChange, Pair};
 use super::comparison::Comparison;
-use super::input::{Kind, Value};
-use super::row::{Outcome, Presence, Row};
+use super::input::{InputKind, Value};
+use super::row::{Decision, Presence, Row};
 use super::view::View;
-use crate::shared::attribution::Place;
-use crate::shared::number::{self, Figure};
+use crate::shared::attribution::SourceLine;
+use crate::shared::number::{self, JsonNumber};
 use crate::shared::output;
 use crate::shared::statistic::Statistic;
 
 #[derive(Serialize)]
 struct Body<'a> {
-    kind: Kind,
+    kind: InputKind,
     old: &'a str,
     new: &'a str,
     limit: Option<String>,
     strict: bool,
-    outcome: Option<Outcome>,
+    outcome: Option<Decision>,
     vanished: Vec<&'a str>,
     machine_differences: Vec<&'a String>,
-    events: Vec<Event<'a>>,
+    events: Vec<EventDiff<'a>>,
     warnings: &'a [String],
     notes: &'a [String],
 }
 
 #[derive(Serialize)]
-struct Event<'a> {
+struct EventDiff<'a> {
     name: &'a str,
     unit: &'a str,
     gated: bool,
@@ -42,26 +42,26 @@ struct Change<'a> {
     presence: Presence,
     old: Side,
     new: Side,
-    change: Option<Figure>,
+    change: Option<JsonNumber>,
     percent: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     statistic: Option<Statistic>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    noise: Option<Figure>,
-    outcome: Option<Outcome>,
+    noise: Option<JsonNumber>,
+    outcome: Option<Decision>,
     #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cpu_dependent_change: Option<Figure>,
+    cpu_dependent_change: Option<JsonNumber>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    rose_most: Option<Functions<'a>>,
+    rose_most: Option<FunctionDiffs<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    functions: Option<Functions<'a>>,
+    functions: Option<FunctionDiffs<'a>>,
 }
 
 #[derive(Serialize)]
-struct Functions<'a> {
-    list: Vec<Function<'a>>,
+struct FunctionDiffs<'a> {
+    list: Vec<FunctionDiff<'a>>,
     others: Others,
 }
 
@@ -73,7 +73,7 @@ struct Others {
 }
 
 #[derive(Serialize)]
-struct Function<'a> {
+struct FunctionDiff<'a> {
     name: &'a str,
     #[serde(flatten)]
     count: Figures,
@@ -85,7 +85,7 @@ struct Function<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     inlined: Vec<Inlined<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    lines: Vec<Line<'a>>,
+    lines: Vec<LineDiff<'a>>,
 }
 
 #[derive(Serialize)]
@@ -96,27 +96,27 @@ struct Inlined<'a> {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct LineDiff<'a> {
     #[serde(flatten)]
-    place: Place<'a>,
+    place: SourceLine<'a>,
     #[serde(flatten)]
     count: Figures,
 }
 
 #[derive(Serialize)]
 struct Figures {
-    old: Figure,
-    new: Figure,
-    change: Figure,
+    old: JsonNumber,
+    new: JsonNumber,
+    change: JsonNumber,
 }
 
 #[derive(Serialize)]
 struct Side {
-    value: Option<Figure>,
+    value: Option<JsonNumber>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    at_least: Option<Figure>,
+    at_least: Option<JsonNumber>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    estimate: Option<Figure>,
+    estimate: Option<JsonNumber>,
     #[serde(flatten)]
     repeats: Repeats,
 }
@@ -128,18 +128,18 @@ enum Repeats {
     Operations(Option<u64>),
 }
 
-fn side(kind: Kind, value: &Value, calls: Option<u64>) -> Side {
+fn side(kind: InputKind, value: &Value, calls: Option<u64>) -> Side {
     let (at_least, estimate) = match value {
-        Value::AtLeast(number) => (Some(Figure::of(number)), None),
-        Value::Estimate(number) => (None, Some(Figure::of(number))),
+        Value::AtLeast(number) => (Some(JsonNumber::of(number)), None),
+        Value::Estimate(number) => (None, Some(JsonNumber::of(number))),
         Value::Exact(_) | Value::Missing => (None, None),
     };
     let repeats = match kind {
-        Kind::Profile => Repeats::Calls(calls),
-        Kind::Results => Repeats::Operations(calls),
+        InputKind::Profile => Repeats::Calls(calls),
+        InputKind::Results => Repeats::Operations(calls),
     };
     Side {
-        value: value.exact().map(Figure::of),
+        value: value.exact().map(JsonNumber::of),
         at_least,
         estimate,
         repeats,
@@ -148,9 +148,9 @@ fn side(kind: Kind, value: &Value, calls: Option<u64>) -> Side {
 
 fn figures(pair: &Pair) -> Figures {
     Figures {
-        old: Figure::of(&pair.old),
-        new: Figure::of(&pair.new),
-        change: Figure::of(&pair.change),
+        old: JsonNumber::of(&pair.old),
+        new: JsonNumber::of(&pair.new),
+        change: JsonNumber::of(&pair.change),
     }
 }
 
@@ -158,11 +158,11 @@ fn function<'a>(
     breakdown: &Breakdown<'a>,
     function: &FunctionChange<'a>,
     view: &View,
-) -> Function<'a> {
+) -> FunctionDiff<'a> {
     let call_totals = breakdown.call_totals(function);
     let inlined = breakdown.inlined(function).into_iter();
     let lines = view.has_lines.then(|| breakdown.lines(function));
-    Function {
+    FunctionDiff {
         name: function.name,
         count: figures(&function.count),
         cpu_dependent: function.is_cpu_dependent(),
@@ -177,7 +177,7 @@ fn function<'a>(
             })
             .collect(),
         lines: (lines.into_iter().flatten())
-            .map(|(place, it)| Line {
+            .map(|(place, it)| LineDiff {
                 place,
                 count: figures(&it),
             })
@@ -189,9 +189,9 @@ fn functions<'a>(
     breakdown: &Breakdown<'a>,
     listed: Vec<&FunctionChange<'a>>,
     view: &View,
-) -> Functions<'a> {
+) -> FunctionDiffs<'a> {
     let (number, rest) = breakdown.others(&listed);
-    Functions {
+    FunctionDiffs {
         list: listed
             .iter()
             .map(|it| function(breakdown, it, view))
@@ -206,20 +206,20 @@ fn functions<'a>(
 fn change<'a>(comparison: &Comparison<'_>, row: &'a Row<'_>, view: &View) -> Change<'a> {
     let (kind, breakdown) = (comparison.old.kind, row.breakdown.as_ref());
     let own_limit = row.limit.filter(|_| comparison.gate.only_limit().is_none());
-    let has_failed = row.outcome == Some(Outcome::Exceeded);
+    let has_failed = row.outcome == Some(Decision::Exceeded);
     Change {
         label: &row.label,
         presence: row.presence,
         old: side(kind, &row.old, row.old_calls),
         new: side(kind, &row.new, row.new_calls),
-        change: row.change.as_ref().map(Figure::of),
+        change: row.change.as_ref().map(JsonNumber::of),
         percent: row.percent().as_ref().map(number::approximate),
         statistic: row.statistic,
-        noise: (!row.noise.is_zero()).then(|| Figure::of(&row.noise)),
+        noise: (!row.noise.is_zero()).then(|| JsonNumber::of(&row.noise)),
         outcome: row.outcome,
         limit: own_limit.map(ToString::to_string),
         cpu_dependent_change: breakdown
-            .map(|it| Figure::of(&it.cpu_dependent_change().unwrap_or_default())),
+            .map(|it| JsonNumber::of(&it.cpu_dependent_change().unwrap_or_default())),
         rose_most: breakdown
             .filter(|_| has_failed)
             .map(|it| functions(it, it.rises(), view)),
@@ -231,7 +231,7 @@ fn change<'a>(comparison: &Comparison<'_>, row: &'a Row<'_>, view: &View) -> Cha
 
 pub fn print(comparison: &Comparison<'_>, view: &View) -> anyhow::Result<()> {
     let kind = comparison.old.kind;
-    let events = comparison.sections.iter().map(|section| Event {
+    let events = comparison.sections.iter().map(|section| EventDiff {
         name: &section.event.name,
         unit: &section.event.unit_name,
         gated: section.is_gated,

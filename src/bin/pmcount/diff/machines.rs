@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pmcount::__program::{environment_difference, has_machine, machine_differences};
 
-use super::input::{Input, Kind};
+use super::input::{Input, InputKind};
 
 #[derive(Default)]
 pub struct Machines<'a> {
@@ -21,8 +21,8 @@ pub struct Machines<'a> {
 impl<'a> Machines<'a> {
     pub fn of(old: &'a Input, new: &'a Input) -> Self {
         match old.kind {
-            Kind::Profile => Self::of_profiles(old, new),
-            Kind::Results => Self::of_results(old, new),
+            InputKind::Profile => Self::of_profiles(old, new),
+            InputKind::Results => Self::of_results(old, new),
         }
     }
 

@@ -28,8 +28,8 @@ use crate::shared::{function_table, output};
 use comparison::Comparison;
 pub use functions::largest_changes;
 use gate::Gate;
-use input::{Input, Kind, Reading};
-use row::Outcome;
+use input::{Input, InputKind, ProfileOptions};
+use row::Decision;
 use view::View;
 
 /// A comment on a pull request has a size limit.
@@ -42,20 +42,20 @@ const MARKDOWN_TABLES: usize = 10;
     after_help = "With --max-increase, the exit status is 3 if a limit is exceeded, and 1 if \
                   missing counts or failed work leave that open."
 )]
-pub struct Arguments {
+pub struct DiffArguments {
     /// The baseline. The `.json` results in a folder are taken together
     old: PathBuf,
     /// The file to compare with it. Either can be `-`, for standard input
     new: PathBuf,
     #[command(flatten)]
-    options: Options,
+    options: DiffOptions,
     #[command(flatten)]
-    reading: Reading,
+    reading: ProfileOptions,
 }
 
 /// What `diff` shares with `bench --base`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct DiffOptions {
     #[command(flatten)]
     pub gate: Gate,
     /// Show the change in each function, for the results of translated events
@@ -76,7 +76,7 @@ pub struct Options {
     json: bool,
 }
 
-impl Options {
+impl DiffOptions {
     /// Whether any option asks for more than a plain table.
     #[cfg(has_translator)]
     pub fn needs_comparison(&self) -> bool {
@@ -103,7 +103,7 @@ impl Options {
     }
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: DiffArguments) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(
         !(is_stdin(&arguments.old) && is_stdin(&arguments.new)),
         "only one of the two files can be `-`, which is standard input"
@@ -118,17 +118,17 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 #[cfg(has_translator)]
 pub fn compare_results(
     sets: [(String, Vec<pmcount::bench::Summary>); 2],
-    options: &Options,
+    options: &DiffOptions,
 ) -> anyhow::Result<ExitCode> {
     compare(Input::pair_of(sets, &options.gate)?, options)
 }
 
-fn compare([old, new]: [Input; 2], options: &Options) -> anyhow::Result<ExitCode> {
+fn compare([old, new]: [Input; 2], options: &DiffOptions) -> anyhow::Result<ExitCode> {
     let medium = options.medium();
     let view = options.view(medium);
     let mut comparison = Comparison::of(&old, &new, &options.gate)?;
     anyhow::ensure!(
-        !(view.by_function && old.kind == Kind::Profile),
+        !(view.by_function && old.kind == InputKind::Profile),
         "--by-function and --lines need saved results: {NOT_IN_PROFILES}"
     );
     unattributed::explain(&mut comparison, &view);
@@ -140,12 +140,12 @@ fn compare([old, new]: [Input; 2], options: &Options) -> anyhow::Result<ExitCode
     comparison.notes.iter().for_each(output::note);
     comparison.warnings.iter().for_each(output::warning);
     match (comparison.outcome(), verdict::breaches(&comparison)) {
-        (None | Some(Outcome::Passed), _) => Ok(ExitCode::SUCCESS),
-        (Some(Outcome::Exceeded), _) => Ok(ExitCode::from(output::LIMIT_EXCEEDED)),
-        (Some(Outcome::Undecided), Some(breaches)) => {
+        (None | Some(Decision::Passed), _) => Ok(ExitCode::SUCCESS),
+        (Some(Decision::Exceeded), _) => Ok(ExitCode::from(output::LIMIT_EXCEEDED)),
+        (Some(Decision::Undecided), Some(breaches)) => {
             anyhow::bail!("{breaches}, which --strict does not allow")
         }
-        (Some(Outcome::Undecided), None) => anyhow::bail!(
+        (Some(Decision::Undecided), None) => anyhow::bail!(
             "the limit cannot be checked, for the reasons above; measure again, or if an event \
              was not counted, choose others with --event"
         ),

@@ -14,7 +14,7 @@ use crate::shared::statistic::Statistic;
 /// What the gate decides. The variants are ordered from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Decision {
     Passed,
     Undecided,
     Exceeded,
@@ -42,7 +42,7 @@ pub struct Row<'a> {
     /// Which of the results' figures are compared.
     pub statistic: Option<Statistic>,
     /// `None` if the row is not gated.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<Decision>,
     pub limit: Option<&'a Limit>,
     /// The change by function, if both files have them.
     pub breakdown: Option<Breakdown<'a>>,

@@ -12,7 +12,7 @@ use crate::shared::comparable::{EventKind, listed};
 
 /// Which names a rule covers. The variants are ordered from widest to narrowest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
+enum RuleBreadth {
     All,
     Pattern,
     OneName,
@@ -21,7 +21,7 @@ enum Reach {
 struct Rule<'a> {
     limit: &'a Limit,
     pattern: &'a str,
-    reach: Reach,
+    reach: RuleBreadth,
     /// `None` for the events that are gated unless others are named.
     event: Option<&'a EventKind>,
     /// The events that it applies to.
@@ -119,9 +119,9 @@ impl<'a> Known<'a> {
             None => ("*", None),
         };
         let reach = match pattern {
-            "*" => Reach::All,
-            _ if self.names.contains(pattern) => Reach::OneName,
-            _ => Reach::Pattern,
+            "*" => RuleBreadth::All,
+            _ if self.names.contains(pattern) => RuleBreadth::OneName,
+            _ => RuleBreadth::Pattern,
         };
         let candidates = event.map_or(&self.compared[..], std::slice::from_ref);
         let covered = match (limit.unit, event) {
@@ -181,8 +181,8 @@ impl Rule<'_> {
     fn matches(&self, label: &str, short_names: &BTreeMap<&str, &str>) -> bool {
         let mut names = [label].into_iter().chain(short_names.get(label).copied());
         names.any(|name| match self.reach {
-            Reach::OneName => self.pattern == name,
-            Reach::All | Reach::Pattern => matches(self.pattern, name),
+            RuleBreadth::OneName => self.pattern == name,
+            RuleBreadth::All | RuleBreadth::Pattern => matches(self.pattern, name),
         })
     }
 

@@ -23,7 +23,7 @@ pub fn add_up(
     by_argument: bool,
 ) -> pmcount::Result<(BTreeMap<String, usize>, Sums)> {
     let (mut sums, mut by_name) = (Sums::new(profile.events().len()), BTreeMap::new());
-    let (mut by_key, mut names) = (HashMap::default(), Names::default());
+    let (mut by_key, mut names) = (HashMap::default(), BriefNames::default());
     while let Some(record) = profile.next_record()? {
         if record.kind() == RecordKind::Begin {
             continue;
@@ -46,12 +46,12 @@ pub fn add_up(
 }
 
 #[derive(Default)]
-struct Names {
+struct BriefNames {
     /// By the address of the profile's copy.
     briefs: HashMap<*const u8, String>,
 }
 
-impl Names {
+impl BriefNames {
     fn of(&mut self, label: &str, argument: Option<ArgumentValue<'_>>) -> String {
         match argument {
             None => label.to_owned(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::comparison::Comparison;
-use super::row::Outcome;
+use super::row::Decision;
 use super::view::View;
 use crate::shared::attribution::{NO_LINES, some_of};
 
@@ -12,7 +12,7 @@ pub fn explain(comparison: &mut Comparison<'_>, view: &View) {
     let mut lacking = BTreeMap::<_, Vec<&str>>::new();
     for (section, row) in comparison.rows() {
         if let Some((file, absence)) = row.unattributed
-            && (view.by_function || row.outcome == Some(Outcome::Exceeded))
+            && (view.by_function || row.outcome == Some(Decision::Exceeded))
         {
             let cause = (file, &section.event.name, absence);
             lacking.entry(cause).or_default().push(&row.label);

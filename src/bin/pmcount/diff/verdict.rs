@@ -4,7 +4,7 @@ use num_traits::Zero;
 use pmcount::__program::counted;
 
 use super::comparison::{Blindness, Comparison};
-use super::row::Outcome;
+use super::row::Decision;
 
 /// `None` if there is no gate. It needs no escaping, because it quotes no name.
 pub fn of(comparison: &Comparison<'_>) -> Option<String> {
@@ -12,9 +12,9 @@ pub fn of(comparison: &Comparison<'_>) -> Option<String> {
     let breaches = breaches(comparison);
     let mut sentences = Vec::new();
     match comparison.outcome_of_limits() {
-        Some(Outcome::Passed) if outcome != Outcome::Passed => {}
+        Some(Decision::Passed) if outcome != Decision::Passed => {}
         Some(of_limits) => sentences.push(about_limits(comparison, of_limits)),
-        None if outcome == Outcome::Passed => {
+        None if outcome == Decision::Passed => {
             sentences.push("Passed: nothing has vanished. No limit was given.".to_owned());
         }
         None if breaches.is_none() => {
@@ -46,11 +46,11 @@ pub fn breaches(comparison: &Comparison<'_>) -> Option<String> {
     (comparison.gate.is_strict && !breaches.is_empty()).then(|| breaches.join(", and "))
 }
 
-fn about_limits(comparison: &Comparison<'_>, outcome: Outcome) -> String {
+fn about_limits(comparison: &Comparison<'_>, outcome: Decision) -> String {
     let only = comparison.gate.only_limit();
     let limit_or = |words| only.map_or(words, |limit| limit.size.as_str());
     match outcome {
-        Outcome::Passed => {
+        Decision::Passed => {
             let doubt = match comparison.blindness {
                 None => "",
                 Some(Blindness::OnlyFaults) => {
@@ -71,19 +71,19 @@ fn about_limits(comparison: &Comparison<'_>, outcome: Outcome) -> String {
                 limit_or("its limit")
             )
         }
-        Outcome::Undecided if comparison.overlooks_work => {
+        Decision::Undecided if comparison.overlooks_work => {
             "Undecided: the gate cannot see a rise in the work done. Count instructions, or name \
              the event to gate with --event."
                 .to_owned()
         }
-        Outcome::Undecided => match only {
+        Decision::Undecided => match only {
             Some(limit) => format!("Undecided: too much is missing to check the limit of {limit}."),
             None => "Undecided: too much is missing to check the limits.".to_owned(),
         },
-        Outcome::Exceeded => {
+        Decision::Exceeded => {
             let rows = comparison.rows();
             match rows
-                .filter(|(_, row)| row.outcome == Some(Outcome::Exceeded))
+                .filter(|(_, row)| row.outcome == Some(Decision::Exceeded))
                 .count()
             {
                 1 => format!(

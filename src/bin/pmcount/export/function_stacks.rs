@@ -11,14 +11,14 @@ use pmcount::functions::Functions;
 use super::flame::Caption;
 use super::results::{ExportedCount, Results};
 use super::stacks::{ROOT, StackCounts, Stacks};
-use crate::shared::attribution::Attribution;
+use crate::shared::attribution::Attributed;
 use crate::shared::{number, output};
 
 /// A result, with the one that it is compared with.
 struct PairedResult<'a> {
     entry: &'a ExportedCount<'a>,
     functions: &'a Functions,
-    baseline: Option<Attribution<'a>>,
+    baseline: Option<Attributed<'a>>,
 }
 
 pub fn of(
@@ -58,7 +58,7 @@ fn parts_of<'a>(
         let part = PairedResult {
             entry,
             functions,
-            baseline: old.and_then(|old| Attribution::of(old.summary, old.event).ok()),
+            baseline: old.and_then(|old| Attributed::of(old.summary, old.event).ok()),
         };
         if baseline.is_some() && part.baseline.is_none() {
             entry.leave_out(

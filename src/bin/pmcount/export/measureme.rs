@@ -49,7 +49,7 @@ struct ExportedCounter<'a> {
 
 pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<()> {
     out.write_all(&header(FILE_MAGIC_TOP_LEVEL))?;
-    let mut writer = Writer {
+    let mut writer = PageWriter {
         out,
         strings: PagedStream::new(PageTag::StringData, FILE_MAGIC_STRINGTABLE_DATA),
         events: PagedStream::new(PageTag::Events, FILE_MAGIC_EVENT_STREAM),
@@ -84,7 +84,7 @@ pub fn write(source: &mut ProfileExport, out: &mut dyn Write) -> anyhow::Result<
     Ok(())
 }
 
-struct Writer<'a> {
+struct PageWriter<'a> {
     out: &'a mut dyn Write,
     events: PagedStream,
     strings: PagedStream,
@@ -100,7 +100,7 @@ struct MeasuremeSpan {
     start: u64,
 }
 
-impl Writer<'_> {
+impl PageWriter<'_> {
     fn add_event(&mut self, event: &RawEvent) -> anyhow::Result<()> {
         let fill = |bytes: &mut [u8]| event.serialize(bytes);
         self.events.add(size_of::<RawEvent>(), fill, self.out)?;
@@ -150,7 +150,7 @@ fn plain(text: &str) -> String {
 }
 
 // analyzeme infers the nesting from spans that come in the order of their ends.
-impl Visitor for Writer<'_> {
+impl Visitor for PageWriter<'_> {
     type Span = MeasuremeSpan;
 
     fn open(&mut self, record: &Record<'_>, at: AxisPosition) -> anyhow::Result<MeasuremeSpan> {

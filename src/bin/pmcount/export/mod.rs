@@ -26,7 +26,7 @@ use pmcount::profile::Profile;
 use self::destination::Destination;
 use self::results::{ResultChoice, Results};
 use self::source::ProfileExport;
-use crate::shared::comparable::Origin;
+use crate::shared::comparable::Provenance;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::output;
 use crate::shared::reading::is_stdin;
@@ -234,7 +234,7 @@ fn open_baseline(path: &Path, new: &ProfileExport) -> anyhow::Result<ProfileExpo
             new.path
         );
     };
-    let origin = |path: &Path, profile| Origin::of_profile(path.display().to_string(), profile);
+    let origin = |path: &Path, profile| Provenance::of_profile(path.display().to_string(), profile);
     let (ours, theirs) = (origin(&new.path, &new.profile), origin(path, &old));
     let name = new.event().name();
     let events = theirs.shared_events(&ours, &[name.to_owned()])?;

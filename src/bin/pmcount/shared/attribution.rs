@@ -8,7 +8,7 @@ use pmcount::functions::{Functions, Line};
 
 use super::number::{self, Number};
 
-pub struct Attribution<'a> {
+pub struct Attributed<'a> {
     pub functions: &'a Functions,
     /// The iterations that the counts cover, times the operations in each.
     pub operations: Number,
@@ -28,7 +28,7 @@ pub const NOT_IN_PROFILES: &str =
 pub const NO_LINES: &str = "there are no source lines; build with debug information, and a \
                             benchmark that calls pmcount with its feature `debuginfo` too";
 
-impl<'a> Attribution<'a> {
+impl<'a> Attributed<'a> {
     pub fn of(result: &Summary, event: &'a EventSummary) -> Result<Self, Absence> {
         let functions = event.functions().ok_or_else(|| Absence::of(event))?;
         let operations = number::whole(result.operations().unwrap_or(1));
@@ -90,13 +90,13 @@ pub fn some_of(names: &[&str]) -> String {
 
 /// A source line, and the inlined functions that lead to it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub struct Place<'a> {
+pub struct SourceLine<'a> {
     pub file: Option<&'a str>,
     line: Option<u32>,
     inlined: &'a [String],
 }
 
-impl<'a> Place<'a> {
+impl<'a> SourceLine<'a> {
     pub fn of(line: &'a Line) -> Self {
         Self {
             file: line.file(),
@@ -106,7 +106,7 @@ impl<'a> Place<'a> {
     }
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for SourceLine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.file.unwrap_or("[no source]"))?;
         if let Some(line) = self.line {

@@ -21,7 +21,7 @@ impl EventKind {
 }
 
 /// What a file says about how its figures were taken.
-pub struct Origin {
+pub struct Provenance {
     pub file: String,
     pub events: Vec<EventKind>,
     pub cpu: Option<String>,
@@ -29,7 +29,7 @@ pub struct Origin {
     corrected: Vec<String>,
 }
 
-impl Origin {
+impl Provenance {
     pub fn new(file: String, events: Vec<EventKind>) -> Self {
         Self {
             file,

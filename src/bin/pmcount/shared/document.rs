@@ -5,9 +5,9 @@ use pmcount::__program::metric_cell;
 use pmcount::bench::Summary;
 
 #[derive(Default)]
-pub struct Document(pub Vec<Block>);
+pub struct Document(pub Vec<Element>);
 
-pub enum Block {
+pub enum Element {
     Heading(Text),
     Passage(Passage),
     /// Lines that the library has laid out and escaped.
@@ -44,12 +44,12 @@ pub enum Inline {
 }
 
 impl Document {
-    pub fn add(&mut self, block: impl Into<Block>) {
+    pub fn add(&mut self, block: impl Into<Element>) {
         self.0.push(block.into());
     }
 }
 
-impl<T: Into<Passage>> From<T> for Block {
+impl<T: Into<Passage>> From<T> for Element {
     fn from(passage: T) -> Self {
         Self::Passage(passage.into())
     }

@@ -78,12 +78,12 @@ fn sign(number: &Number) -> &'static str {
 /// A number for JSON, which is exact if it is whole.
 #[derive(Serialize)]
 #[serde(untagged)]
-pub enum Figure {
+pub enum JsonNumber {
     Whole(i128),
     Real(f64),
 }
 
-impl Figure {
+impl JsonNumber {
     pub fn of(number: &Number) -> Self {
         let whole = number.to_i128().filter(|_| number.is_integer());
         whole.map_or_else(|| Self::Real(approximate(number)), Self::Whole)

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use pmcount::__program::aligned;
 use unicode_width::UnicodeWidthStr;
 
-use super::document::{Align, Block, Document, Inline, PassagePart, Table, Text};
+use super::document::{Align, Document, Element, Inline, PassagePart, Table, Text};
 use super::output::{self, inert};
 
 /// One long label would otherwise widen every row of text. JSON has the whole label.
@@ -34,7 +34,7 @@ impl Medium {
     pub fn print(self, document: &Document) -> anyhow::Result<()> {
         // A terminal gets its remarks on standard error.
         let blocks = document.0.iter().filter(|block| match block {
-            Block::Remarks(_, list) => self == Self::Markdown && !list.is_empty(),
+            Element::Remarks(_, list) => self == Self::Markdown && !list.is_empty(),
             _ => true,
         });
         output::print(|out| {
@@ -49,15 +49,15 @@ impl Medium {
     }
 }
 
-fn write_text(out: &mut dyn Write, block: &Block) -> io::Result<()> {
+fn write_text(out: &mut dyn Write, block: &Element) -> io::Result<()> {
     match block {
-        Block::Heading(line) => writeln!(out, "{}", plain(line)),
-        Block::Passage(passage) => passage.0.iter().try_for_each(|part| match part {
+        Element::Heading(line) => writeln!(out, "{}", plain(line)),
+        Element::Passage(passage) => passage.0.iter().try_for_each(|part| match part {
             PassagePart::Line(line) => writeln!(out, "{}", plain(line)),
             PassagePart::Table(table) => write!(out, "{table}"),
         }),
-        Block::Preformatted(lines) => writeln!(out, "{lines}"),
-        Block::Remarks(..) => Ok(()),
+        Element::Preformatted(lines) => writeln!(out, "{lines}"),
+        Element::Remarks(..) => Ok(()),
     }
 }
 
@@ -79,18 +79,18 @@ impl Display for Table {
     }
 }
 
-fn write_markdown(out: &mut dyn Write, block: &Block) -> io::Result<()> {
+fn write_markdown(out: &mut dyn Write, block: &Element) -> io::Result<()> {
     match block {
-        Block::Heading(line) => writeln!(out, "### {}", marked_up(line)),
-        Block::Passage(passage) => passage.0.iter().enumerate().try_for_each(|(at, part)| {
+        Element::Heading(line) => writeln!(out, "### {}", marked_up(line)),
+        Element::Passage(passage) => passage.0.iter().enumerate().try_for_each(|(at, part)| {
             write!(out, "{}", if at == 0 { "" } else { "\n" })?;
             match part {
                 PassagePart::Line(line) => writeln!(out, "{}", marked_up(line)),
                 PassagePart::Table(table) => write_markdown_table(out, table),
             }
         }),
-        Block::Preformatted(lines) => lines.lines().try_for_each(|it| writeln!(out, "    {it}")),
-        Block::Remarks(title, list) => {
+        Element::Preformatted(lines) => lines.lines().try_for_each(|it| writeln!(out, "    {it}")),
+        Element::Remarks(title, list) => {
             writeln!(out, "{title}:\n")?;
             for remark in list.iter().take(MOST_REMARKS) {
                 writeln!(out, "- {}", code(remark))?;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, anyhow};
-use pmcount::__program::{Execute, Launch, Placement, Setting};
+use pmcount::__program::{CpuChoice, Execute, Launch, Setting};
 
 use super::output;
 
@@ -57,9 +57,9 @@ impl Steadying {
             portable: self.portable,
             has_fixed_cpu: false,
             placement: match (self.cpu, self.pin) {
-                (Some(cpu), _) => Placement::Cpu(cpu),
-                (None, true) => Placement::Quietest,
-                (None, false) => Placement::Anywhere,
+                (Some(cpu), _) => CpuChoice::Cpu(cpu),
+                (None, true) => CpuChoice::Quietest,
+                (None, false) => CpuChoice::Anywhere,
             },
             realtime: self.realtime,
             tells_command: false,

@@ -12,7 +12,7 @@ use std::io::Read;
 
 use serde::Deserialize;
 
-use super::timeline::{Action, Catalogue, EventInfo, Step, ThreadInfo, Timeline, Warning};
+use super::timeline::{Catalogue, EventInfo, SpanAction, Step, ThreadInfo, Timeline, Warning};
 use crate::error::{Error, Result};
 use crate::event::Unit;
 use crate::profile::error::MeasuremeFlaw as Flaw;
@@ -188,7 +188,7 @@ impl Timeline for Import {
         if let Some((Meaning::HitCount, name)) = title {
             self.last_reading = None;
             interval.fill(Some(0));
-            return Ok(Some((thread, Action::HitCount(name, boundary.reading))));
+            return Ok(Some((thread, SpanAction::HitCount(name, boundary.reading))));
         }
         self.last_reading = Some(boundary.reading);
         let state = &mut self.threads[thread];
@@ -198,10 +198,10 @@ impl Timeline for Import {
             Some((Meaning::Span(activity), name)) => {
                 state.begun += 1;
                 state.open.push(state.begun);
-                Action::Begin(state.begun, activity, name)
+                SpanAction::Begin(state.begun, activity, name)
             }
-            Some((_, name)) => Action::Hit(name),
-            None => Action::End {
+            Some((_, name)) => SpanAction::Hit(name),
+            None => SpanAction::End {
                 id: state.open.pop().ok_or_else(|| self.unmatched_end())?,
                 id_period: u64::MAX,
             },

@@ -20,7 +20,7 @@ pub(in crate::program::command) struct Board {
 }
 
 /// A cache's line, which is free again when this is dropped.
-pub(in crate::program::command) struct Line {
+pub(in crate::program::command) struct BoardLine {
     board: Rc<Board>,
     pub seat: Seat,
 }
@@ -45,7 +45,7 @@ impl Board {
     }
 
     /// `sibling` is any line of the same process, unless this is its first.
-    pub fn take_line(self: &Rc<Self>, sibling: Option<&Line>) -> Result<Line, Errno> {
+    pub fn take_line(self: &Rc<Self>, sibling: Option<&BoardLine>) -> Result<BoardLine, Errno> {
         let line = (self.free_lines.borrow_mut().pop_first()).unwrap_or(self.lines.get());
         if line >= Layout::BOARD_BYTES / LINE_BYTES {
             return Err(Errno(libc::ENOSPC));
@@ -63,7 +63,7 @@ impl Board {
             is_per_thread: self.is_per_thread,
         };
         let board = Rc::clone(self);
-        Ok(Line { board, seat })
+        Ok(BoardLine { board, seat })
     }
 
     // These three work out what the generated routine does.
@@ -90,7 +90,7 @@ impl Board {
     }
 }
 
-impl Line {
+impl BoardLine {
     /// The line's thread must be stopped.
     pub fn add(&self, amount: Weights) {
         let total = self.board.field(self.seat.line, Field::Total);
@@ -98,7 +98,7 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for BoardLine {
     fn drop(&mut self) {
         self.board.field(self.seat.line, Field::Process).set(0);
         self.board.free_lines.borrow_mut().insert(self.seat.line);

@@ -3,7 +3,7 @@
 use allocator_api2::alloc::Global;
 
 use super::source::UsedPages;
-use crate::program::command::snapshot::Site;
+use crate::program::command::snapshot::CodeSite;
 use crate::translate::cache::Cache;
 use crate::translate::layout::Data;
 
@@ -12,7 +12,7 @@ pub(super) struct Journaled {
     generation: u64,
     /// The runs that the journal has, by the positions in that generation of the cache.
     blocks: Vec<u64>,
-    instructions: Vec<(Site, u64)>,
+    instructions: Vec<(CodeSite, u64)>,
 }
 
 impl Journaled {
@@ -22,7 +22,7 @@ impl Journaled {
         copies: &mut Cache<Global>,
         data: Data,
         used: &UsedPages,
-        changes: &mut Vec<(Site, i64)>,
+        changes: &mut Vec<(CodeSite, i64)>,
     ) {
         if std::mem::replace(&mut self.generation, copies.generation()) != self.generation {
             self.take_back(changes);
@@ -39,7 +39,7 @@ impl Journaled {
     }
 
     /// Call it once the cache has handed its counts over, which puts them all in the journal.
-    pub fn take_back(&mut self, changes: &mut Vec<(Site, i64)>) {
+    pub fn take_back(&mut self, changes: &mut Vec<(CodeSite, i64)>) {
         self.blocks.clear();
         let journaled = self.instructions.drain(..).filter(|it| it.1 > 0);
         changes.extend(journaled.map(|(site, runs)| (site, -runs.cast_signed())));

@@ -10,12 +10,12 @@ use std::ops::Range;
 
 use allocator_api2::alloc::Global;
 
-pub(super) use board::{Board, Line};
+pub(super) use board::{Board, BoardLine};
 pub(super) use segment::Segment;
 pub(super) use source::Surroundings;
 
 use super::clock::{ClockId, TIMED_FUTEXES};
-use super::executions::Executions;
+use super::executions::CommandRuns;
 use super::injection::Injection;
 use super::snapshot::Journal;
 use super::tracer::Tracer;
@@ -23,7 +23,7 @@ use crate::sys::Errno;
 use crate::sys::trace::{Tracee, mask_of};
 use crate::translate::arch::{Assembler, ClockReads, Overflow, Registers, Routines, TrapKind};
 use crate::translate::board::Field;
-use crate::translate::cache::{Cache, Counting, Exit, GUESSES, Position, Recovered, Request};
+use crate::translate::cache::{Cache, CodeRequest, Counting, Exit, GUESSES, Position, Recovered};
 use crate::translate::host::{NoCopy, Trust};
 use crate::translate::layout::{Area, Data, EXACT_SYSCALLS, Slot};
 use crate::translate::weights::Quantities;
@@ -36,7 +36,7 @@ pub(super) struct ThreadCache {
     /// The thread that runs in it. When that has ended, the cache is kept for the next.
     pub user: Option<Tracee>,
     /// Where its total goes, under a clock that counts it.
-    pub line: Option<Line>,
+    pub line: Option<BoardLine>,
     used: UsedPages,
     journaled: Journaled,
 }
@@ -46,7 +46,7 @@ impl ThreadCache {
         mut segment: Segment,
         user: Tracee,
         mut counting: Counting,
-        line: Option<Line>,
+        line: Option<BoardLine>,
     ) -> Result<Self, Overflow> {
         let layout = segment.data().layout;
         let origin = layout.area(Area::Stubs).start;
@@ -108,7 +108,7 @@ impl ThreadCache {
     }
 
     /// Adds what the cache has counted and still holds.
-    pub fn add_to(&mut self, executions: &mut Executions) {
+    pub fn add_to(&mut self, executions: &mut CommandRuns) {
         let data = self.segment.data();
         if !self.copies.counting().by_address {
             return executions.add_totals(self.copies.totals(data));
@@ -130,7 +130,7 @@ impl ThreadCache {
     /// Returns where a stopped thread must go on.
     pub fn provide(
         &mut self,
-        request: Request,
+        request: CodeRequest,
         surroundings: &mut Surroundings,
     ) -> Result<u64, NoCopy> {
         let guesses = if self.data().get(Slot::IsHeard) == 0 {

@@ -7,7 +7,7 @@ use ahash::AHashMap;
 
 use super::segment::Segment;
 use crate::functions::FileOffset;
-use crate::program::command::executions::Executions;
+use crate::program::command::executions::CommandRuns;
 use crate::program::command::injection::Injection;
 use crate::program::command::memory::{Memory, overlap};
 use crate::program::command::tracer::Tracer;
@@ -20,13 +20,13 @@ use crate::translate::weights::Class;
 pub(in crate::program::command) struct Surroundings<'a> {
     pub thread: Tracee,
     pub memory: &'a mut Memory,
-    pub executions: &'a mut Executions,
+    pub executions: &'a mut CommandRuns,
     pub is_posing: bool,
     /// With it the cache can grow. The thread must then be stopped.
     pub tracer: Option<&'a mut Tracer>,
 }
 
-type Page = Rc<[u8; PAGE_BYTES as usize]>;
+type SourcePage = Rc<[u8; PAGE_BYTES as usize]>;
 
 #[derive(Default)]
 pub(super) struct UsedPages(AHashMap<u64, UsedPage>);
@@ -35,7 +35,7 @@ struct UsedPage {
     trust: Trust,
     place: Option<FileOffset>,
     /// Only fixed code is kept.
-    bytes: Option<Page>,
+    bytes: Option<SourcePage>,
 }
 
 impl UsedPages {
@@ -58,7 +58,7 @@ pub(super) struct CommandHost<'a, 'b> {
     used: &'a mut UsedPages,
     /// The address of an instruction that makes a system call.
     syscall: u64,
-    last_page: Option<(u64, Trust, Page)>,
+    last_page: Option<(u64, Trust, SourcePage)>,
 }
 
 impl<'a, 'b> CommandHost<'a, 'b> {
@@ -77,7 +77,7 @@ impl<'a, 'b> CommandHost<'a, 'b> {
         }
     }
 
-    fn page(&mut self, start: u64, trust: Trust) -> Option<&Page> {
+    fn page(&mut self, start: u64, trust: Trust) -> Option<&SourcePage> {
         if (self.last_page.as_ref()).is_none_or(|last| (last.0, last.1) != (start, trust)) {
             let page = match self.used.0.get(&start).and_then(|it| it.bytes.as_ref()) {
                 Some(kept) => (trust == Trust::Fixed).then(|| Rc::clone(kept)),
@@ -88,7 +88,7 @@ impl<'a, 'b> CommandHost<'a, 'b> {
         self.last_page.as_ref().map(|last| &last.2)
     }
 
-    fn read_page(&mut self, start: u64, trust: Trust) -> Option<Page> {
+    fn read_page(&mut self, start: u64, trust: Trust) -> Option<SourcePage> {
         let Surroundings {
             thread,
             memory,

@@ -11,7 +11,7 @@ pub(super) const MILLISECOND: u64 = 1_000_000;
 /// libc does not have this number yet.
 const SYS_FUTEX_WAIT: c_long = 455;
 
-/// Every call that [`Request::of`] knows.
+/// Every call that [`ClockRequest::of`] knows.
 pub(in crate::program::command) const SYSCALLS: &[c_long] = &[
     libc::SYS_clock_gettime,
     libc::SYS_nanosleep,
@@ -101,7 +101,7 @@ impl ClockId {
 
 /// What a call asks of the clock.
 #[derive(Clone, Copy)]
-pub(in crate::program::command) enum Request {
+pub(in crate::program::command) enum ClockRequest {
     Read {
         clock: ClockId,
         into: u64,
@@ -113,7 +113,7 @@ pub(in crate::program::command) enum Request {
         clock: c_int,
         id_address: u64,
     },
-    SetTimer(Setting),
+    SetTimer(TimerSetting),
     DeleteTimer(TimerId),
     /// These two matter for a [profile](super::profiles).
     CreateFile,
@@ -123,7 +123,7 @@ pub(in crate::program::command) enum Request {
 #[derive(Clone, Copy)]
 pub(in crate::program::command) struct Wait {
     pub(super) timeout: Timeout,
-    pub(super) origin: Origin,
+    pub(super) origin: TimeoutOrigin,
     /// The call's result if the wait runs out.
     pub(super) timed_out: i64,
     /// Whether the call, if interrupted, tells the program how much real time was left.
@@ -145,7 +145,7 @@ pub(super) enum Format {
 
 /// What a timeout is measured from.
 #[derive(Clone, Copy)]
-pub(super) enum Origin {
+pub(super) enum TimeoutOrigin {
     Now,
     /// The start of this clock. The call also takes a relative time if its second argument lacks
     /// `TIMER_ABSTIME`.
@@ -155,7 +155,7 @@ pub(super) enum Origin {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::program::command) struct Setting {
+pub(in crate::program::command) struct TimerSetting {
     pub(super) timer: TimerId,
     /// A pointer leads to the interval, which the first expiry follows.
     pub(super) times: Timeout,
@@ -171,10 +171,10 @@ pub(in crate::program::command) enum TimerId {
     Alarm,
 }
 
-impl Request {
+impl ClockRequest {
     /// `None` if the call has nothing to do with a counting clock, as a wait with no timeout has not.
     pub fn of(thread: Tracee, call: &Call) -> Option<Self> {
-        use {Format::*, Origin::*};
+        use {Format::*, TimeoutOrigin::*};
         let int = |at: usize| call.arguments[at] as c_int;
         let pointer =
             |at: usize, format| (call.arguments[at] != 0).then_some(Timeout::Pointer(at, format));
@@ -190,7 +190,7 @@ impl Request {
         };
         let until = |at, clock| wait(pointer(at, Timespec), Fixed(clock), libc::ETIMEDOUT, false);
         let set = |timer, times: Option<Timeout>, is_absolute| {
-            Some(Self::SetTimer(Setting {
+            Some(Self::SetTimer(TimerSetting {
                 timer,
                 times: times?,
                 is_absolute,

@@ -13,6 +13,6 @@ mod readings;
 mod timers;
 mod waiting;
 
-pub(super) use calls::{ClockId, Request, SYSCALLS, TIMED_FUTEXES};
-pub(super) use readings::{Counts, Readings};
-pub(super) use waiting::{Clock, Ending};
+pub(super) use calls::{ClockId, ClockRequest, SYSCALLS, TIMED_FUTEXES};
+pub(super) use readings::{ClockCounts, Readings};
+pub(super) use waiting::{Clock, WaitEnding};

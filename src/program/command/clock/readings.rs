@@ -11,7 +11,7 @@ use crate::sys::trace::Tracee;
 const START: u64 = 1000 * SECOND;
 
 /// What a back end has counted so far. `None` stands for a task that is not the command's.
-pub(in crate::program::command) trait Counts {
+pub(in crate::program::command) trait ClockCounts {
     /// The sum over all threads, living or ended. It must never fall.
     fn of_command(&self) -> u64;
     fn of_process(&self, member: Tracee) -> Option<u64>;
@@ -33,7 +33,7 @@ pub(in crate::program::command) struct Readings<C> {
     waited: u64,
 }
 
-impl<C: Counts> Readings<C> {
+impl<C: ClockCounts> Readings<C> {
     pub fn new(counts: C, is_per_thread: bool) -> Self {
         Self {
             counts,

@@ -11,13 +11,13 @@ use super::calls::{TimerId, clock_of_descriptor};
 use crate::sys::trace::Tracee;
 
 /// A timer, and the process that has it.
-pub(super) type Key = (Tracee, TimerId);
+pub(super) type TimerKey = (Tracee, TimerId);
 
 #[derive(Default)]
 pub(super) struct Timers {
     /// The clock on which each POSIX timer was created.
-    posix_clocks: AHashMap<Key, c_int>,
-    armed: AHashMap<Key, Armed>,
+    posix_clocks: AHashMap<TimerKey, c_int>,
+    armed: AHashMap<TimerKey, Armed>,
 }
 
 pub(super) struct Armed {
@@ -30,17 +30,17 @@ pub(super) struct Armed {
 }
 
 impl Timers {
-    pub fn create(&mut self, key: Key, clock: c_int) {
+    pub fn create(&mut self, key: TimerKey, clock: c_int) {
         self.posix_clocks.insert(key, clock);
     }
 
-    pub fn delete(&mut self, key: Key) {
+    pub fn delete(&mut self, key: TimerKey) {
         self.posix_clocks.remove(&key);
         self.armed.remove(&key);
     }
 
     /// `None` if there is no such timer. `member` is any living thread of its process.
-    pub fn clock_of(&self, key: Key, member: Tracee) -> Option<c_int> {
+    pub fn clock_of(&self, key: TimerKey, member: Tracee) -> Option<c_int> {
         match key.1 {
             TimerId::Descriptor(descriptor) => clock_of_descriptor(member, descriptor),
             TimerId::Posix(_) => self.posix_clocks.get(&key).copied(),
@@ -48,7 +48,7 @@ impl Timers {
         }
     }
 
-    pub fn set(&mut self, key: Key, armed: Option<Armed>) {
+    pub fn set(&mut self, key: TimerKey, armed: Option<Armed>) {
         match armed {
             Some(armed) => self.armed.insert(key, armed),
             None => self.armed.remove(&key),

@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use ahash::AHashMap;
 
 use super::calls::{
-    ClockId, Format, MILLISECOND, Origin, Request, Setting, Timeout, TimerId, Wait, is_cpu_time,
-    timespec,
+    ClockId, ClockRequest, Format, MILLISECOND, Timeout, TimeoutOrigin, TimerId, TimerSetting,
+    Wait, is_cpu_time, timespec,
 };
 use super::profiles::Profiles;
-use super::readings::{Counts, Readings};
+use super::readings::{ClockCounts, Readings};
 use super::timers::{Armed, Timers};
 use crate::event::Event;
 use crate::program::command::process;
@@ -30,16 +30,16 @@ pub(in crate::program::command) struct Clock<C> {
     pub readings: Readings<C>,
     /// `None` if a watcher moves the clock.
     event: Option<Event>,
-    threads: AHashMap<Tracee, Thread>,
+    threads: AHashMap<Tracee, ThreadClock>,
     timers: Timers,
     profiles: Profiles,
     unmarked_profile: Option<String>,
 }
 
 #[derive(Default)]
-struct Thread {
+struct ThreadClock {
     /// The call that it is in, if that concerns the clock.
-    request: Option<Request>,
+    request: Option<ClockRequest>,
     /// That call's arguments, if they have been replaced.
     original: Option<[u64; 6]>,
     /// Its present wait, or its last one if that has not run out.
@@ -62,14 +62,14 @@ struct Waiting {
 
 /// What becomes of a thread that has stopped at the end of a call.
 #[derive(PartialEq, Eq)]
-pub(in crate::program::command) enum Ending {
+pub(in crate::program::command) enum WaitEnding {
     GoesOn,
     /// Its wait has run out in real time, but other threads are still bringing the clock to the
     /// deadline. An advance would add to what they measure, so ask again a little later.
     IsHeld,
 }
 
-impl<C: Counts> Clock<C> {
+impl<C: ClockCounts> Clock<C> {
     pub fn new(readings: Readings<C>, event: Option<Event>) -> Self {
         Self {
             event,
@@ -83,7 +83,7 @@ impl<C: Counts> Clock<C> {
 
     /// Call it for each new thread or program, with what its clock is to show at first.
     pub fn add(&mut self, id: Tracee, reading: u64) {
-        self.threads.insert(id, Thread::default());
+        self.threads.insert(id, ThreadClock::default());
         self.readings.start_at(id, reading);
     }
 
@@ -125,27 +125,31 @@ impl<C: Counts> Clock<C> {
 
     /// The thread has stopped at the start of a call.
     pub fn begin_call(&mut self, id: Tracee, call: &Call) -> Result<(), Errno> {
-        let request = Request::of(id, call);
+        let request = ClockRequest::of(id, call);
         let mut converted = *call;
         let mut waiting = self.threads.get(&id).and_then(|it| it.waiting);
         match request {
-            Some(Request::Wait(wait)) => {
+            Some(ClockRequest::Wait(wait)) => {
                 waiting = self.begin_wait(id, &mut converted, wait, waiting)
             }
-            Some(Request::Restart) => {
+            Some(ClockRequest::Restart) => {
                 waiting = waiting.map(|it| Waiting {
                     real_start: monotonic_nanos(),
                     length: it.deadline.saturating_sub(self.readings.monotonic(id)),
                     ..it
                 })
             }
-            Some(Request::SetTimer(setting)) => _ = self.set_timer(id, &mut converted, setting),
-            Some(Request::DeleteTimer(timer)) => self.timers.delete((process::leader(id), timer)),
-            Some(Request::Exit) => self.finish_profiles(process::leader(id)),
+            Some(ClockRequest::SetTimer(setting)) => {
+                _ = self.set_timer(id, &mut converted, setting)
+            }
+            Some(ClockRequest::DeleteTimer(timer)) => {
+                self.timers.delete((process::leader(id), timer))
+            }
+            Some(ClockRequest::Exit) => self.finish_profiles(process::leader(id)),
             _ => {}
         }
         let original = (converted.arguments != call.arguments).then_some(call.arguments);
-        let thread = Thread {
+        let thread = ThreadClock {
             request,
             original,
             waiting,
@@ -155,24 +159,24 @@ impl<C: Counts> Clock<C> {
     }
 
     /// The call that the thread is in, if that concerns the clock.
-    pub fn request_of(&self, id: Tracee) -> Option<Request> {
+    pub fn request_of(&self, id: Tracee) -> Option<ClockRequest> {
         self.threads.get(&id)?.request
     }
 
     /// The thread has stopped at the end of a call.
-    pub fn end_call(&mut self, id: Tracee, result: i64) -> Result<Ending, Errno> {
+    pub fn end_call(&mut self, id: Tracee, result: i64) -> Result<WaitEnding, Errno> {
         let original = self.threads.get_mut(&id).and_then(|it| it.original.take());
         original.map_or(Ok(()), |arguments| id.set_arguments(&arguments))?;
         match self.request_of(id) {
-            None => return Ok(Ending::GoesOn),
-            Some(Request::Wait(_) | Request::Restart) if self.end_wait(id, result) => {
-                return Ok(Ending::IsHeld);
+            None => return Ok(WaitEnding::GoesOn),
+            Some(ClockRequest::Wait(_) | ClockRequest::Restart) if self.end_wait(id, result) => {
+                return Ok(WaitEnding::IsHeld);
             }
-            Some(Request::CreateTimer { clock, id_address }) if result == 0 => {
+            Some(ClockRequest::CreateTimer { clock, id_address }) if result == 0 => {
                 let timer = TimerId::Posix(id.peek(id_address)? as c_int);
                 self.timers.create((process::leader(id), timer), clock);
             }
-            Some(Request::CreateFile) if result >= 0 && self.event.is_some() => {
+            Some(ClockRequest::CreateFile) if result >= 0 && self.event.is_some() => {
                 let noticed = self.profiles.notice(id, result as c_int);
                 self.note_failure(noticed);
             }
@@ -180,7 +184,7 @@ impl<C: Counts> Clock<C> {
         }
         self.threads.entry(id).or_default().request = None;
         self.catch_up();
-        Ok(Ending::GoesOn)
+        Ok(WaitEnding::GoesOn)
     }
 
     /// `None` if the wait does not move the monotonic clock, or if the kernel will refuse it.
@@ -194,13 +198,18 @@ impl<C: Counts> Clock<C> {
         let (now, real_start) = (self.readings.monotonic(id), monotonic_nanos());
         let length = match (wait.timeout, wait.origin) {
             (Timeout::Nanoseconds(length), _) => length,
-            (Timeout::Pointer(at, format), Origin::Now) => format.read(id, call.arguments[at])?,
-            (Timeout::Pointer(at, format), Origin::Fixed(clock) | Origin::Flagged(clock)) => {
+            (Timeout::Pointer(at, format), TimeoutOrigin::Now) => {
+                format.read(id, call.arguments[at])?
+            }
+            (
+                Timeout::Pointer(at, format),
+                TimeoutOrigin::Fixed(clock) | TimeoutOrigin::Flagged(clock),
+            ) => {
                 let deadline = format.read(id, call.arguments[at])?;
                 let left = self.time_until(id, clock, deadline, now)?;
                 if ClockId::of(clock, id).is_some() {
                     let time = match wait.origin {
-                        Origin::Fixed(_) => real_start.saturating_add(left),
+                        TimeoutOrigin::Fixed(_) => real_start.saturating_add(left),
                         _ => {
                             // The absolute form leaves the remainder alone.
                             call.arguments[3] = 0;
@@ -256,7 +265,8 @@ impl<C: Counts> Clock<C> {
     }
 
     fn are_others_moving_it(&self, id: Tracee) -> bool {
-        let is_held = |thread: &Thread| thread.waiting.is_some_and(|it| it.held_until.is_some());
+        let is_held =
+            |thread: &ThreadClock| thread.waiting.is_some_and(|it| it.held_until.is_some());
         let mut others = (self.threads.iter()).filter(|(other, it)| **other != id && !is_held(it));
         self.event.is_some()
             && !self.readings.is_per_thread()
@@ -264,7 +274,7 @@ impl<C: Counts> Clock<C> {
     }
 
     /// `None` if the kernel will refuse the call.
-    fn set_timer(&mut self, id: Tracee, call: &mut Call, setting: Setting) -> Option<()> {
+    fn set_timer(&mut self, id: Tracee, call: &mut Call, setting: TimerSetting) -> Option<()> {
         let key = (process::leader(id), setting.timer);
         let clock = self.timers.clock_of(key, id)?;
         let (now, real_now) = (self.readings.monotonic(id), monotonic_nanos());

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ahash::AHashMap;
 
 use crate::program::command::cache::Board;
-use crate::program::command::clock::{Clock, Counts, Readings};
+use crate::program::command::clock::{Clock, ClockCounts, Readings};
 use crate::program::command::types::ClockOptions;
 use crate::sys::Errno;
 use crate::sys::trace::Tracee;
@@ -39,7 +39,7 @@ impl TranslatedCounts {
     }
 }
 
-impl Counts for TranslatedCounts {
+impl ClockCounts for TranslatedCounts {
     fn of_command(&self) -> u64 {
         match self {
             Self::OnBoard(board, _) => board.count_of_command(),

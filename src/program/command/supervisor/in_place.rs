@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::resuming::Fate;
-use super::state::{Halt, InPlaceCall, Phase, Purpose, Supervisor, Thread};
+use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread};
 use super::waits;
 use crate::program::command::injection::Injection;
-use crate::program::command::memory::Writer;
+use crate::program::command::memory::WriteTarget;
 use crate::program::command::process;
-use crate::program::command::types::Obstacle;
-use crate::sys::trace::{Registers, Resume, Tracee};
+use crate::program::command::types::GapCause;
+use crate::sys::trace::{Resume, Tracee, UserRegs};
 use crate::translate::arch::ThreadState;
 use crate::translate::weights::Class;
 
@@ -46,7 +46,7 @@ impl Supervisor {
         // A counting clock must be told of the program's own timeout.
         self.follow_call(id)?;
         if let Phase::Syscall(call) = &mut thread.phase
-            && let Purpose::Wait(first_start) = &mut call.purpose
+            && let CallPurpose::Wait(first_start) = &mut call.purpose
         {
             match *first_start {
                 None => *first_start = Some(Instant::now()),
@@ -83,14 +83,14 @@ impl Supervisor {
             registers.set_arguments(arguments);
         }
         match call.purpose {
-            Purpose::Transfer { number, done } => {
+            CallPurpose::Transfer { number, done } => {
                 waits::finish_transfer(&mut registers, number, done);
                 // If a signal has cut it short again, that signal's stop decides.
                 if waits::is_cut_short(id, &registers) && !process::has_pending_signal(id) {
                     return self.carry_on(id, thread, registers);
                 }
             }
-            Purpose::Wait(_) => self.restart_if_interrupted(id, &mut registers),
+            CallPurpose::Wait(_) => self.restart_if_interrupted(id, &mut registers),
             _ => {}
         }
         if registers.will_restart() && !thread.is_leaving {
@@ -106,20 +106,20 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        registers: &Registers,
-        purpose: Purpose,
+        registers: &UserRegs,
+        purpose: CallPurpose,
     ) -> Result<(), Halt> {
         match (purpose, registers.current_call()) {
-            (Purpose::Remap { changes, protected }, _) => {
+            (CallPurpose::Remap { changes, protected }, _) => {
                 let noticed = (thread.space.borrow_mut()).notice_remap(id, &changes, protected);
-                noticed.map_err(|error| Obstacle::Unreadable(error.into()))?;
+                noticed.map_err(|error| GapCause::Unreadable(error.into()))?;
             }
-            (Purpose::Open, Some((_, descriptor @ 0..))) => {
-                if let Some(writer) = Writer::of_descriptor(id, descriptor as i32) {
+            (CallPurpose::Open, Some((_, descriptor @ 0..))) => {
+                if let Some(writer) = WriteTarget::of_descriptor(id, descriptor as i32) {
                     self.notice_writer(id, thread, writer);
                 }
             }
-            (Purpose::ReadRandom(file), Some((call, length @ 1..))) => {
+            (CallPurpose::ReadRandom(file), Some((call, length @ 1..))) => {
                 thread.set_user_dispatch(id, false)?;
                 let instruction = thread.cache().syscall_instruction();
                 let refill =
@@ -127,7 +127,7 @@ impl Supervisor {
                 // The bytes that are there serve if this fails.
                 let _ = self.tracer.inject(id, instruction, refill);
             }
-            (Purpose::SetUserDispatch, _) => {
+            (CallPurpose::SetUserDispatch, _) => {
                 thread.dispatch = id.user_dispatch()?;
                 self.watch_calls(thread);
             }
@@ -138,13 +138,13 @@ impl Supervisor {
 
     /// Call it before a thread changes the length of a file.
     pub(super) fn notice_truncation(&mut self, id: Tracee, thread: &Thread, path: &Path) {
-        if let Some(writer) = Writer::of_path(path) {
+        if let Some(writer) = WriteTarget::of_path(path) {
             self.notice_writer(id, thread, writer);
         }
     }
 
     /// From now on, the code that `writer` can change is checked each time it runs.
-    fn notice_writer(&mut self, id: Tracee, thread: &Thread, writer: Writer) {
+    fn notice_writer(&mut self, id: Tracee, thread: &Thread, writer: WriteTarget) {
         self.written_files.borrow_mut().note(writer);
         let others = self.threads.iter().map(|(id, it)| (*id, it));
         for (member, Thread { space, .. }) in others.chain([(id, thread)]) {
@@ -152,7 +152,7 @@ impl Supervisor {
         }
     }
 
-    fn restart_if_interrupted(&mut self, id: Tracee, registers: &mut Registers) {
+    fn restart_if_interrupted(&mut self, id: Tracee, registers: &mut UserRegs) {
         // The kernel restarts a call only on its way to a signal or a pause.
         if waits::restart_if_interrupted(registers) {
             self.tracer.owe_pause(id);
@@ -164,7 +164,7 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        mut registers: Registers,
+        mut registers: UserRegs,
     ) -> Result<Fate, Halt> {
         let Some((rest, purpose)) =
             waits::rest_of_transfer(id, &registers).filter(|_| !thread.is_leaving)

@@ -19,5 +19,5 @@ mod timekeeping;
 mod waits;
 
 pub(super) use clock_counts::TranslatedCounts;
-pub(super) use state::{Outcome, Supervisor};
+pub(super) use state::{SupervisedRun, Supervisor};
 pub use timekeeping::{ClockRead, ClockWatcher};

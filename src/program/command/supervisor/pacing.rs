@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use ahash::AHashMap;
 
 use crate::sys::Errno;
-use crate::sys::trace::{Mask, Registers, Tracee, mask_of};
+use crate::sys::trace::{Mask, Tracee, UserRegs, mask_of};
 use crate::translate::arch::ThreadState;
 
 /// Several times as long as a signal takes.
@@ -69,7 +69,7 @@ impl Pacing {
     }
 
     /// Call it when the thread has stopped at one of the program's system calls.
-    pub fn release_at_call(&mut self, id: Tracee, registers: &Registers) -> Result<(), Errno> {
+    pub fn release_at_call(&mut self, id: Tracee, registers: &UserRegs) -> Result<(), Errno> {
         let is_telling =
             (registers.current_call()).is_some_and(|it| TELLING_CALLS.contains(&it.0.number));
         let is_overdue = (self.0.get(&id)).is_some_and(|it| it.end <= Some(Instant::now()));

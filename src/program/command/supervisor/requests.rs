@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::state::{Phase, Supervisor};
 use crate::program::command::cache::ThreadCache;
 use crate::sys::Errno;
-use crate::sys::trace::{Event, Tracee};
+use crate::sys::trace::{TraceEvent, Tracee};
 
 /// Looking for events takes as long as an answer. So it is done in a lull, or when it is overdue.
 const LULL: Duration = Duration::from_micros(15);
@@ -17,7 +17,7 @@ const OVERDUE: Duration = Duration::from_micros(200);
 
 impl Supervisor {
     /// Answers requests until there is an event.
-    pub(super) fn next_event(&mut self) -> Result<(Tracee, Event), Errno> {
+    pub(super) fn next_event(&mut self) -> Result<(Tracee, TraceEvent), Errno> {
         while self.pacing.pause_overdue() || self.listening.is_active() {
             if let Some(event) = self.tracer.next_if_ready()? {
                 return Ok(event);

@@ -2,12 +2,12 @@
 
 use std::ffi::c_int;
 
-use super::state::{Halt, InPlaceCall, Phase, Purpose, Read, Supervisor, Thread};
-use crate::program::command::types::Obstacle;
+use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread, TrappedRead};
+use crate::program::command::types::GapCause;
 use crate::sys::Errno;
-use crate::sys::trace::{Registers, Resume, Tracee, mask_of};
+use crate::sys::trace::{Resume, Tracee, UserRegs, mask_of};
 use crate::translate::arch::{ThreadState, class_in_place, enter_with, pose};
-use crate::translate::cache::{Exit, Position, Recovered, Request};
+use crate::translate::cache::{CodeRequest, Exit, Position, Recovered};
 use crate::translate::host::NoCopy;
 use crate::translate::weights::Class;
 
@@ -24,7 +24,7 @@ pub(super) const SYNCHRONOUS: [c_int; 5] = [
 pub(super) enum Fate {
     Stays,
     /// It stays, and is still stopped for this read of a clock.
-    Reads(Box<Read>),
+    Reads(Box<TrappedRead>),
     /// It has the program's registers, and nothing more of it is to be counted.
     Leaves,
 }
@@ -36,8 +36,8 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        mut registers: Registers,
-        mut request: Option<Request>,
+        mut registers: UserRegs,
+        mut request: Option<CodeRequest>,
     ) -> Result<Fate, Halt> {
         if thread.is_leaving {
             if let Some(request) = request {
@@ -74,7 +74,7 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        registers: &Registers,
+        registers: &UserRegs,
     ) -> Result<Fate, Halt> {
         id.set_registers(registers)?;
         thread.resumed_at = registers.instruction_pointer();
@@ -104,21 +104,21 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &Thread,
-        registers: &mut Registers,
-        request: Option<Request>,
-    ) -> Result<Option<Phase>, Obstacle> {
+        registers: &mut UserRegs,
+        request: Option<CodeRequest>,
+    ) -> Result<Option<Phase>, GapCause> {
         let address = registers.instruction_pointer();
         if !registers.is_64_bit() {
-            return Err(Obstacle::Not64Bit);
+            return Err(GapCause::Not64Bit);
         } else if registers.will_restart() {
             // The kernel is about to move the thread back by one instruction, so that must be the original.
             return Ok(Some(Phase::Syscall(InPlaceCall {
-                purpose: Purpose::Wait(None),
+                purpose: CallPurpose::Wait(None),
                 ..InPlaceCall::default()
             })));
         }
         let known = thread.space.borrow_mut().memory.look_for_code(id, address);
-        known.map_err(|error| Obstacle::Unreadable(error.into()))?;
+        known.map_err(|error| GapCause::Unreadable(error.into()))?;
         let (executions, tracer) = (&mut self.outcome.executions, Some(&mut self.tracer));
         let provided = thread.fill_cache(
             id,
@@ -126,7 +126,7 @@ impl Supervisor {
             self.is_posing,
             tracer,
             |cache, surroundings| {
-                cache.provide(request.unwrap_or(Request::start(address)), surroundings)
+                cache.provide(request.unwrap_or(CodeRequest::start(address)), surroundings)
             },
         );
         let bytes = || thread.space.borrow().memory.read_padded(address);
@@ -135,8 +135,8 @@ impl Supervisor {
                 enter_with(thread.cache().data(), registers, copy);
                 Ok(Some(Phase::InCache))
             }
-            Err(NoCopy::RestartableSequence) => Err(Obstacle::RestartableSequence),
-            Err(NoCopy::NoMemory) => Err(Obstacle::NoCache(Errno(libc::ENOMEM))),
+            Err(NoCopy::RestartableSequence) => Err(GapCause::RestartableSequence),
+            Err(NoCopy::NoMemory) => Err(GapCause::NoCache(Errno(libc::ENOMEM))),
             Err(NoCopy::Untranslatable) if self.is_posing && pose::answer(registers, &bytes()) => {
                 self.count_in_place(id, thread, address, Class::Plain);
                 Ok(None)
@@ -162,15 +162,11 @@ impl Supervisor {
 }
 
 /// Finds the program's registers, and puts its signal mask back.
-pub(super) fn recover(
-    id: Tracee,
-    thread: &Thread,
-    registers: Registers,
-) -> Result<Recovered, Halt> {
+pub(super) fn recover(id: Tracee, thread: &Thread, registers: UserRegs) -> Result<Recovered, Halt> {
     let recovered = thread
         .cache()
         .recover(id, registers)
-        .ok_or(Obstacle::Lost)?;
+        .ok_or(GapCause::Lost)?;
     recovered.mask.map_or(Ok(()), |mask| id.set_mask(mask))?;
     Ok(recovered)
 }

@@ -8,7 +8,7 @@ use super::state::{Halt, Phase, Supervisor, Thread};
 use super::waits;
 use crate::program::command::clock::Clock;
 use crate::program::command::process::{self, Disposition};
-use crate::sys::trace::{Registers, Tracee};
+use crate::sys::trace::{Tracee, UserRegs};
 use crate::translate::arch::{Restart, ThreadState};
 use crate::translate::cache::{Exit, Position};
 use crate::translate::weights::Class;
@@ -106,7 +106,7 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        stopped: Registers,
+        stopped: UserRegs,
     ) -> Result<Fate, Halt> {
         let was_unheard = thread.cache().has_request();
         let recovered = recover(id, thread, stopped)?;

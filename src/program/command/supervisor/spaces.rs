@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use crate::program::command::cache::ThreadCache;
 use crate::program::command::loader::Places;
-use crate::program::command::memory::{Memory, Writer, WrittenFiles, overlap};
+use crate::program::command::memory::{Memory, WriteTarget, WrittenFiles, overlap};
 use crate::sys::trace::Tracee;
 use crate::translate::host::Trust;
 
@@ -55,7 +55,7 @@ impl Space {
     }
 
     /// `opener` is the thread that can write now, and `member` is any thread of this space.
-    pub fn notice_writer(&mut self, opener: Tracee, member: Tracee, writer: Writer) {
+    pub fn notice_writer(&mut self, opener: Tracee, member: Tracee, writer: WriteTarget) {
         let exposed = self.memory.expose_to(writer);
         if !exposed.is_empty() {
             self.discard_copies(opener, &exposed);

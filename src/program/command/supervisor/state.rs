@@ -15,15 +15,15 @@ use super::pacing::Pacing;
 use super::spaces::SharedSpace;
 use crate::program::command::cache::{Surroundings, ThreadCache};
 use crate::program::command::clock::{Clock, ClockId};
-use crate::program::command::executions::Executions;
+use crate::program::command::executions::CommandRuns;
 use crate::program::command::memory::WrittenFiles;
 use crate::program::command::process;
 use crate::program::command::random_files::RandomFile;
 use crate::program::command::tracer::Tracer;
-use crate::program::command::types::{ClockReport, Gaps, Obstacle, TranslationOptions};
+use crate::program::command::types::{ClockReport, GapCause, Gaps, TranslationOptions};
 use crate::program::fixed_random;
 use crate::sys::Errno;
-use crate::sys::trace::{Event, JobControl, Registers, Tracee, UserDispatch};
+use crate::sys::trace::{JobControl, TraceEvent, Tracee, UserDispatch, UserRegs};
 use crate::translate::cache::Counting;
 use crate::translate::weights::{Class, Weights};
 
@@ -41,17 +41,17 @@ pub(in crate::program::command) struct Supervisor {
     pub(super) written_files: Rc<RefCell<WrittenFiles>>,
     pub(super) threads: AHashMap<Tracee, Thread>,
     /// New threads that have stopped before their parent has told of them.
-    pub(super) unclaimed: AHashMap<Tracee, Event>,
+    pub(super) unclaimed: AHashMap<Tracee, TraceEvent>,
     /// For threads that were told of first: the space that they share, if they share one.
     pub(super) expected: AHashMap<Tracee, Option<SharedSpace>>,
     /// Whether the command's first program is being translated.
     pub(super) has_started: bool,
     pub(super) status: Option<ExitStatus>,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: SupervisedRun,
 }
 
-pub(in crate::program::command) struct Outcome {
-    pub executions: Executions,
+pub(in crate::program::command) struct SupervisedRun {
+    pub executions: CommandRuns,
     pub gaps: Gaps,
     pub left_threads_running: bool,
     /// What there is to say of the counting clock, if there was one.
@@ -87,14 +87,14 @@ pub(super) struct InPlaceCall {
     /// Its address, until it has been counted.
     pub uncounted: Option<u64>,
     pub has_begun: bool,
-    pub purpose: Purpose,
+    pub purpose: CallPurpose,
     /// The program's own arguments, if the call has been given others.
     pub original: Option<[u64; 6]>,
 }
 
 /// What the supervisor does about a call that is made in place.
 #[derive(Default)]
-pub(super) enum Purpose {
+pub(super) enum CallPurpose {
     /// It may change the mappings of that code, and may let the `protected` pages run.
     Remap {
         changes: Vec<Range<u64>>,
@@ -119,11 +119,11 @@ pub(super) enum Purpose {
 }
 
 /// A call of `clock_gettime`, for which a thread has stopped in its trap.
-pub(super) struct Read {
+pub(super) struct TrappedRead {
     pub clock: ClockId,
     pub into: u64,
     /// The program's registers, and where the call is in the cache.
-    pub registers: Registers,
+    pub registers: UserRegs,
     pub copy: u64,
 }
 
@@ -147,7 +147,7 @@ impl Thread {
     pub fn fill_cache<T>(
         &self,
         id: Tracee,
-        executions: &mut Executions,
+        executions: &mut CommandRuns,
         is_posing: bool,
         tracer: Option<&mut Tracer>,
         fill: impl FnOnce(&mut ThreadCache, &mut Surroundings) -> T,
@@ -167,7 +167,7 @@ impl Thread {
 /// Why a stopped thread does not go on in translation.
 pub(super) enum Halt {
     /// It has the program's registers, and will run natively.
-    Obstacle(Obstacle),
+    Obstacle(GapCause),
     /// A request failed, most likely because the thread has been killed.
     Failed(Errno),
 }
@@ -178,8 +178,8 @@ impl From<Errno> for Halt {
     }
 }
 
-impl From<Obstacle> for Halt {
-    fn from(obstacle: Obstacle) -> Self {
+impl From<GapCause> for Halt {
+    fn from(obstacle: GapCause) -> Self {
         Self::Obstacle(obstacle)
     }
 }
@@ -192,7 +192,7 @@ impl Supervisor {
         counting: Counting,
         clock: Option<Clock<TranslatedCounts>>,
     ) -> Self {
-        let mut executions = Executions::new(options.keeps_functions);
+        let mut executions = CommandRuns::new(options.keeps_functions);
         if clock.is_some() {
             executions.keep_journal();
         }
@@ -212,7 +212,7 @@ impl Supervisor {
             expected: AHashMap::new(),
             has_started: false,
             status: None,
-            outcome: Outcome {
+            outcome: SupervisedRun {
                 executions,
                 gaps: Gaps::default(),
                 left_threads_running: false,
@@ -278,11 +278,11 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn note_gap(&mut self, program: &str, obstacle: Obstacle) {
+    pub(super) fn note_gap(&mut self, program: &str, obstacle: GapCause) {
         self.outcome.gaps.note(program, obstacle);
     }
 
-    pub(super) fn note_gap_in(&mut self, id: Tracee, obstacle: Obstacle) {
+    pub(super) fn note_gap_in(&mut self, id: Tracee, obstacle: GapCause) {
         self.note_gap(&process::program_name(id), obstacle);
     }
 

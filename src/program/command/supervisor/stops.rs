@@ -6,17 +6,17 @@ use std::rc::Rc;
 
 use super::resuming::Fate;
 use super::spaces::{SharedSpace, Space};
-use super::state::{Halt, Outcome, Phase, Purpose, Supervisor, Thread};
+use super::state::{CallPurpose, Halt, Phase, SupervisedRun, Supervisor, Thread};
 use super::timekeeping::ClockWatcher;
 use super::waits;
 use crate::program::command::cache::ThreadCache;
 use crate::program::command::clock::Clock;
 use crate::program::command::injection::Injection;
 use crate::program::command::tracer::GONE;
-use crate::program::command::types::{CommandRefusal, Obstacle};
+use crate::program::command::types::{CommandRefusal, GapCause};
 use crate::program::command::{auxiliary, loader, process};
 use crate::sys::Errno;
-use crate::sys::trace::{Event, Resume, Tracee};
+use crate::sys::trace::{Resume, TraceEvent, Tracee};
 use crate::translate::arch::ThreadState;
 
 impl Supervisor {
@@ -24,7 +24,7 @@ impl Supervisor {
     pub fn run(
         mut self,
         mut watcher: Option<&mut dyn ClockWatcher>,
-    ) -> io::Result<(ExitStatus, Outcome)> {
+    ) -> io::Result<(ExitStatus, SupervisedRun)> {
         loop {
             let is_tracing = !(self.threads.is_empty() && self.expected.is_empty());
             if let Some(status) = self.status.filter(|_| !is_tracing) {
@@ -44,7 +44,7 @@ impl Supervisor {
     /// A parent that is killed during a fork never tells of its child.
     fn adopt_orphans(&mut self) {
         let is_spawning = |thread: &Thread| match &thread.phase {
-            Phase::Syscall(call) => matches!(call.purpose, Purpose::Spawn { .. }),
+            Phase::Syscall(call) => matches!(call.purpose, CallPurpose::Spawn { .. }),
             _ => false,
         };
         if !self.unclaimed.is_empty() && !self.threads.values().any(is_spawning) {
@@ -98,11 +98,11 @@ impl Supervisor {
         self.let_go_of(space);
     }
 
-    fn handle(&mut self, id: Tracee, event: Event) -> Result<Fate, Halt> {
+    fn handle(&mut self, id: Tracee, event: TraceEvent) -> Result<Fate, Halt> {
         match event {
-            Event::Ended(status) => return Ok(self.on_end(id, status)),
-            Event::Executed => return self.on_exec(id),
-            Event::Suspended(_) => {}
+            TraceEvent::Ended(status) => return Ok(self.on_end(id, status)),
+            TraceEvent::Executed => return self.on_exec(id),
+            TraceEvent::Suspended(_) => {}
             _ => self.pacing.ask_again(id),
         }
         let Some(mut thread) = self.threads.remove(&id) else {
@@ -115,9 +115,9 @@ impl Supervisor {
             };
         };
         let fate = match event {
-            Event::Signal(signal) => self.on_signal(id, &mut thread, signal),
-            Event::Syscall => self.on_syscall(id, &mut thread),
-            Event::Spawned => self.on_spawn(id, &mut thread),
+            TraceEvent::Signal(signal) => self.on_signal(id, &mut thread, signal),
+            TraceEvent::Syscall => self.on_syscall(id, &mut thread),
+            TraceEvent::Spawned => self.on_spawn(id, &mut thread),
             _ => self.on_pause(id, &mut thread, event),
         };
         self.threads.insert(id, thread);
@@ -136,8 +136,13 @@ impl Supervisor {
     }
 
     /// The thread was interrupted, or its process was stopped or continued.
-    fn on_pause(&mut self, id: Tracee, thread: &mut Thread, event: Event) -> Result<Fate, Halt> {
-        if let (Event::Suspended(signal), false) = (event, thread.is_leaving) {
+    fn on_pause(
+        &mut self,
+        id: Tracee,
+        thread: &mut Thread,
+        event: TraceEvent,
+    ) -> Result<Fate, Halt> {
+        if let (TraceEvent::Suspended(signal), false) = (event, thread.is_leaving) {
             id.resume(Resume::Listen, None)?;
             if id == self.command {
                 self.job_control.stop_like(signal);
@@ -172,7 +177,7 @@ impl Supervisor {
         let shares_memory = match &mut thread.phase {
             Phase::Syscall(call) => matches!(
                 std::mem::take(&mut call.purpose),
-                Purpose::Spawn {
+                CallPurpose::Spawn {
                     shares_memory: true
                 }
             ),
@@ -200,9 +205,9 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         space: Option<SharedSpace>,
-        event: Event,
+        event: TraceEvent,
     ) -> Result<Fate, Halt> {
-        if let Event::Suspended(_) = event {
+        if let TraceEvent::Suspended(_) = event {
             self.tracer.owe_pause(id);
         }
         self.pacing.release(id)?;
@@ -223,13 +228,13 @@ impl Supervisor {
         let registers = id.registers()?;
         let stack = registers.stack_pointer();
         if !self.has_started && process::is_privileged(id, &process::entry(id, "exe")) {
-            return Err(Obstacle::Privileged.into());
+            return Err(GapCause::Privileged.into());
         } else if !registers.is_64_bit() {
-            return Err(Obstacle::Not64Bit.into());
+            return Err(GapCause::Not64Bit.into());
         } else if self.is_posing {
-            auxiliary::hide_the_machine(id, stack).map_err(Obstacle::Unreadable)?;
+            auxiliary::hide_the_machine(id, stack).map_err(GapCause::Unreadable)?;
         } else if self.clock.is_some() {
-            auxiliary::hide_the_vdso(id, stack).map_err(Obstacle::Unreadable)?;
+            auxiliary::hide_the_vdso(id, stack).map_err(GapCause::Unreadable)?;
         }
         let fate = self.begin(id, None)?;
         self.has_started = true;
@@ -239,7 +244,7 @@ impl Supervisor {
     /// Gives a new thread or program a cache, and starts it there.
     fn begin(&mut self, id: Tracee, space: Option<SharedSpace>) -> Result<Fate, Halt> {
         let space = space.map_or_else(|| Space::open(id, &self.written_files), Ok);
-        let space = space.map_err(|error| Obstacle::Unreadable(error.into()))?;
+        let space = space.map_err(|error| GapCause::Unreadable(error.into()))?;
         let taken = self.take_cache(id, &mut space.borrow_mut());
         let cache_position = match taken {
             Ok(position) => position,
@@ -264,7 +269,7 @@ impl Supervisor {
         fate
     }
 
-    fn take_cache(&mut self, id: Tracee, space: &mut Space) -> Result<usize, Obstacle> {
+    fn take_cache(&mut self, id: Tracee, space: &mut Space) -> Result<usize, GapCause> {
         if let Some(free) = space.caches.iter().position(|it| it.user.is_none()) {
             space.caches[free].user = Some(id);
             return Ok(free);
@@ -272,16 +277,16 @@ impl Supervisor {
         let board = (self.clock.as_ref()).and_then(|it| it.readings.counts.board());
         let sibling = space.caches.first().and_then(|it| it.line.as_ref());
         if board.is_some() && !process::shares_ipc(id) {
-            return Err(Obstacle::OtherNamespace);
+            return Err(GapCause::OtherNamespace);
         }
         let line =
-            (board.map(|it| it.take_line(sibling)).transpose()).map_err(Obstacle::NoCache)?;
+            (board.map(|it| it.take_line(sibling)).transpose()).map_err(GapCause::NoCache)?;
         let map = |calls: &mut Injection| {
             loader::map_segment(calls, &mut space.places, board.map(|it| &it.segment))
         };
-        let segment = (self.tracer.inject_at_birth(id, map)).map_err(Obstacle::NoCache)?;
+        let segment = (self.tracer.inject_at_birth(id, map)).map_err(GapCause::NoCache)?;
         let cache = ThreadCache::new(segment, id, self.counting, line);
-        (space.caches).push(cache.map_err(|_| Obstacle::NoCache(Errno(libc::ENOSPC)))?);
+        (space.caches).push(cache.map_err(|_| GapCause::NoCache(Errno(libc::ENOSPC)))?);
         Ok(space.caches.len() - 1)
     }
 }

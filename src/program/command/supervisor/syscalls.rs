@@ -4,16 +4,16 @@ use std::ffi::{c_int, c_long};
 
 use super::resuming::Fate;
 use super::spaces::Space;
-use super::state::{Halt, InPlaceCall, Phase, Purpose, Read, Supervisor, Thread};
+use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread, TrappedRead};
 use super::waits;
-use crate::program::command::clock::{self, Request};
+use crate::program::command::clock::{self, ClockRequest};
 use crate::program::command::process;
 use crate::program::command::random_files::{READS, RandomFile};
-use crate::program::command::types::Obstacle;
-use crate::sys::trace::{Event, Registers, Tracee};
+use crate::program::command::types::GapCause;
+use crate::sys::trace::{TraceEvent, Tracee, UserRegs};
 use crate::translate::arch::ThreadState;
 use crate::translate::cache::{Exit, InstructionId, Position};
-use crate::translate::syscalls::{self, Effect, Remap, Syscall};
+use crate::translate::syscalls::{self, CallEffect, Remap, Syscall};
 use crate::translate::weights::Class;
 
 /// Besides those that every host watches.
@@ -31,10 +31,10 @@ const WATCHED: [c_long; 10] = [
 ];
 
 /// How a watched call is to be made.
-enum Plan {
+enum CallPlan {
     /// It is of no concern after all.
     InCache,
-    InPlace(Purpose),
+    InPlace(CallPurpose),
     /// It locks all memory, and must not find the cache there.
     WithoutCache,
     /// The thread asks again, once another has been let go.
@@ -74,16 +74,16 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        mut registers: Registers,
+        mut registers: UserRegs,
         call: InstructionId,
     ) -> Result<Fate, Halt> {
         // This stop may have taken the place of the pause that the thread was asked for.
         let owes_pause = thread.is_leaving || thread.cache().copies.is_stale();
         let copy = thread.cache().copies.syscall_copy(call);
         let plan = match self.clock_request(id, &registers) {
-            Some(_) if owes_pause => Plan::Later,
-            Some(Request::Read { clock, into }) => {
-                let read = Read {
+            Some(_) if owes_pause => CallPlan::Later,
+            Some(ClockRequest::Read { clock, into }) => {
+                let read = TrappedRead {
                     clock,
                     into,
                     registers,
@@ -91,22 +91,22 @@ impl Supervisor {
                 };
                 return Ok(Fate::Reads(Box::new(read)));
             }
-            Some(Request::Wait(_)) => Plan::InPlace(Purpose::Wait(None)),
+            Some(ClockRequest::Wait(_)) => CallPlan::InPlace(CallPurpose::Wait(None)),
             request => match self.plan(id, thread, &registers.next_call()) {
-                Plan::InCache if request.is_some() || thread.dispatch.is_some() => {
-                    Plan::InPlace(Purpose::Other)
+                CallPlan::InCache if request.is_some() || thread.dispatch.is_some() => {
+                    CallPlan::InPlace(CallPurpose::Other)
                 }
-                Plan::InCache if owes_pause => Plan::Later,
+                CallPlan::InCache if owes_pause => CallPlan::Later,
                 plan => plan,
             },
         };
-        if let Plan::InCache = plan {
+        if let CallPlan::InCache = plan {
             registers.set_instruction_pointer(copy);
             return self.resume_with(id, thread, &registers);
         }
         thread.cache().leave(Position::InTrap(Exit::Syscall(call)));
         match plan {
-            Plan::Later => self.go_on(id, thread, registers, None),
+            CallPlan::Later => self.go_on(id, thread, registers, None),
             plan => self.make_in_place(id, thread, registers, plan),
         }
     }
@@ -116,12 +116,12 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        registers: Registers,
+        registers: UserRegs,
     ) -> Result<Fate, Halt> {
         match self.plan(id, thread, &registers.next_call()) {
-            Plan::Later => {
+            CallPlan::Later => {
                 id.set_registers(&registers)?;
-                self.tracer.postpone(id, Event::Paused);
+                self.tracer.postpone(id, TraceEvent::Paused);
                 Ok(Fate::Stays)
             }
             plan => self.make_in_place(id, thread, registers, plan),
@@ -133,23 +133,23 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &mut Thread,
-        mut registers: Registers,
-        plan: Plan,
+        mut registers: UserRegs,
+        plan: CallPlan,
     ) -> Result<Fate, Halt> {
         let address = registers.instruction_pointer();
         let purpose = match plan {
-            Plan::InPlace(purpose) => purpose,
-            Plan::InCache | Plan::Later => Purpose::Other,
-            Plan::Last => {
+            CallPlan::InPlace(purpose) => purpose,
+            CallPlan::InCache | CallPlan::Later => CallPurpose::Other,
+            CallPlan::Last => {
                 self.count_in_place(id, thread, address, Class::Syscall);
                 id.set_registers(&registers)?;
                 return Ok(Fate::Leaves);
             }
-            Plan::WithoutCache => {
+            CallPlan::WithoutCache => {
                 id.set_registers(&registers)?;
                 let flags = registers.next_call().arguments[0];
                 let result = thread.cache().lock_all_else(&mut self.tracer, id, flags);
-                registers.skip_call(result.map_err(Obstacle::NoCache)?);
+                registers.skip_call(result.map_err(GapCause::NoCache)?);
                 self.count_in_place(id, thread, address, Class::Syscall);
                 return self.go_on(id, thread, registers, None);
             }
@@ -162,95 +162,103 @@ impl Supervisor {
         self.resume_with(id, thread, &registers)
     }
 
-    fn plan(&mut self, id: Tracee, thread: &Thread, call: &Syscall) -> Plan {
+    fn plan(&mut self, id: Tracee, thread: &Thread, call: &Syscall) -> CallPlan {
         let effect = call.effect(|address, into| thread.space.borrow().memory.read(address, into));
         match effect {
             None => self.plan_for_command(id, thread, call),
-            Some(Effect::Remap(remap)) => self.plan_remap(id, thread, call.number, &remap),
+            Some(CallEffect::Remap(remap)) => self.plan_remap(id, thread, call.number, &remap),
             // LeakSanitizer starts such a thread in order to trace the others.
-            Some(Effect::Spawn(flags)) if flags & libc::CLONE_UNTRACED != 0 => {
-                self.give_up_on_space(id, thread, Obstacle::Debugged)
+            Some(CallEffect::Spawn(flags)) if flags & libc::CLONE_UNTRACED != 0 => {
+                self.give_up_on_space(id, thread, GapCause::Debugged)
             }
-            Some(Effect::Spawn(flags)) => {
+            Some(CallEffect::Spawn(flags)) => {
                 if flags & libc::CLONE_THREAD == 0 {
                     self.expect_ignored_signals(thread);
                 }
                 let shares_memory = flags & libc::CLONE_VM != 0;
-                Plan::InPlace(Purpose::Spawn { shares_memory })
+                CallPlan::InPlace(CallPurpose::Spawn { shares_memory })
             }
             // Under user dispatch, the call may go to a handler instead.
-            Some(Effect::ExitThread) if thread.dispatch.is_some() => Plan::InCache,
-            Some(Effect::ExitThread) => Plan::Last,
-            Some(Effect::ReturnFromHandler) => Plan::InPlace(Purpose::Other),
-            Some(Effect::EnableShadowStack) => {
-                self.give_up_on_space(id, thread, Obstacle::ShadowStack)
+            Some(CallEffect::ExitThread) if thread.dispatch.is_some() => CallPlan::InCache,
+            Some(CallEffect::ExitThread) => CallPlan::Last,
+            Some(CallEffect::ReturnFromHandler) => CallPlan::InPlace(CallPurpose::Other),
+            Some(CallEffect::EnableShadowStack) => {
+                self.give_up_on_space(id, thread, GapCause::ShadowStack)
             }
-            Some(Effect::SetUserDispatch { is_on }) => match id.user_dispatch() {
-                Ok(_) => Plan::InPlace(Purpose::SetUserDispatch),
-                Err(_) if is_on => self.give_up_on_space(id, thread, Obstacle::UserDispatch),
-                Err(_) => Plan::InCache,
+            Some(CallEffect::SetUserDispatch { is_on }) => match id.user_dispatch() {
+                Ok(_) => CallPlan::InPlace(CallPurpose::SetUserDispatch),
+                Err(_) if is_on => self.give_up_on_space(id, thread, GapCause::UserDispatch),
+                Err(_) => CallPlan::InCache,
             },
         }
     }
 
     /// The calls that only a command's host watches.
-    fn plan_for_command(&mut self, id: Tracee, thread: &Thread, call: &Syscall) -> Plan {
+    fn plan_for_command(&mut self, id: Tracee, thread: &Thread, call: &Syscall) -> CallPlan {
         let [first, second, third, ..] = call.arguments;
         let is_request = |requests: &[i64]| requests.contains(&i64::from(first as u32));
         match call.number {
             libc::SYS_execve => self.plan_exec(id, &thread.space.borrow(), libc::AT_FDCWD, first),
             libc::SYS_execveat => self.plan_exec(id, &thread.space.borrow(), call.int(0), second),
             libc::SYS_ptrace if is_request(&[libc::PTRACE_TRACEME.into()]) => {
-                self.note_gap_in(id, Obstacle::Debugged);
-                Plan::Last
+                self.note_gap_in(id, GapCause::Debugged);
+                CallPlan::Last
             }
             // A thread can have only one tracer.
             libc::SYS_ptrace
                 if is_request(&[libc::PTRACE_ATTACH.into(), libc::PTRACE_SEIZE.into()])
                     && self.is_tracing(Tracee(second as u32)) =>
             {
-                self.note_gap_in(Tracee(second as u32), Obstacle::Debugged);
+                self.note_gap_in(Tracee(second as u32), GapCause::Debugged);
                 self.ask_to_leave(Tracee(second as u32));
-                Plan::Later
+                CallPlan::Later
             }
             // The filter may forbid the trap's own call. One with a null program only tests for support.
             libc::SYS_seccomp
                 if is_request(&[libc::SECCOMP_SET_MODE_STRICT.into()])
                     || (is_request(&[libc::SECCOMP_SET_MODE_FILTER.into()]) && third != 0) =>
             {
-                self.give_up_on_space(id, thread, Obstacle::Sandbox)
+                self.give_up_on_space(id, thread, GapCause::Sandbox)
             }
             libc::SYS_prctl
                 if is_request(&[libc::PR_SET_SECCOMP.into()])
                     && (third != 0 || second == u64::from(libc::SECCOMP_MODE_STRICT)) =>
             {
-                self.give_up_on_space(id, thread, Obstacle::Sandbox)
+                self.give_up_on_space(id, thread, GapCause::Sandbox)
             }
-            libc::SYS_mlockall => Plan::WithoutCache,
+            libc::SYS_mlockall => CallPlan::WithoutCache,
             libc::SYS_open | libc::SYS_openat | libc::SYS_openat2 | libc::SYS_creat => {
-                Plan::InPlace(Purpose::Open)
+                CallPlan::InPlace(CallPurpose::Open)
             }
             libc::SYS_truncate => {
                 let path = thread.space.borrow().memory.read_path(first);
                 path.inspect(|it| {
                     self.notice_truncation(id, thread, &process::resolve(id, "cwd", it))
                 });
-                Plan::InPlace(Purpose::Other)
+                CallPlan::InPlace(CallPurpose::Other)
             }
             number if self.fixes_random_files && READS.contains(&number) => {
                 let file = RandomFile::read_by(id, call);
-                file.map_or(Plan::InCache, |it| Plan::InPlace(Purpose::ReadRandom(it)))
+                file.map_or(CallPlan::InCache, |it| {
+                    CallPlan::InPlace(CallPurpose::ReadRandom(it))
+                })
             }
-            _ if waits::may_block(call) => Plan::InPlace(Purpose::Wait(None)),
-            _ => Plan::InCache,
+            _ if waits::may_block(call) => CallPlan::InPlace(CallPurpose::Wait(None)),
+            _ => CallPlan::InCache,
         }
     }
 
-    fn plan_remap(&mut self, id: Tracee, thread: &Thread, number: c_long, remap: &Remap) -> Plan {
+    fn plan_remap(
+        &mut self,
+        id: Tracee,
+        thread: &Thread,
+        number: c_long,
+        remap: &Remap,
+    ) -> CallPlan {
         let space = thread.space.borrow();
         if (remap.changed()).any(|range| range.end < u64::MAX && space.has_cache_in(range)) {
             drop(space);
-            return self.give_up_on_space(id, thread, Obstacle::Displaced);
+            return self.give_up_on_space(id, thread, GapCause::Displaced);
         }
         let changes = remap.changed().filter(|it| space.memory.has_code_in(it));
         // A System V segment is never fixed code, so its first page can stand for it.
@@ -262,31 +270,31 @@ impl Supervisor {
         let protected =
             (remap.changed().next().cloned()).filter(|_| keeps_contents && remap.adds_code);
         match changes.is_empty() && !remap.adds_code {
-            true => Plan::InCache,
-            false => Plan::InPlace(Purpose::Remap { changes, protected }),
+            true => CallPlan::InCache,
+            false => CallPlan::InPlace(CallPurpose::Remap { changes, protected }),
         }
     }
 
-    fn plan_exec(&mut self, id: Tracee, space: &Space, folder: c_int, path: u64) -> Plan {
+    fn plan_exec(&mut self, id: Tracee, space: &Space, folder: c_int, path: u64) -> CallPlan {
         let folder = match folder {
             libc::AT_FDCWD => "cwd".to_owned(),
             descriptor => format!("fd/{descriptor}"),
         };
         match space.memory.read_path(path) {
             Some(path) if process::is_privileged(id, &process::resolve(id, &folder, &path)) => {
-                self.note_gap(&path.to_string_lossy(), Obstacle::Privileged);
-                Plan::Last
+                self.note_gap(&path.to_string_lossy(), GapCause::Privileged);
+                CallPlan::Last
             }
-            _ => Plan::InPlace(Purpose::Other),
+            _ => CallPlan::InPlace(CallPurpose::Other),
         }
     }
 
     /// Lets all the threads of a process go, the caller last.
-    fn give_up_on_space(&mut self, id: Tracee, thread: &Thread, obstacle: Obstacle) -> Plan {
+    fn give_up_on_space(&mut self, id: Tracee, thread: &Thread, obstacle: GapCause) -> CallPlan {
         self.note_gap_in(id, obstacle);
         match self.ask_all_to_leave(&thread.space) {
-            true => Plan::Later,
-            false => Plan::Last,
+            true => CallPlan::Later,
+            false => CallPlan::Last,
         }
     }
 }

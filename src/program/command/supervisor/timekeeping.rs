@@ -5,11 +5,11 @@ use std::rc::Rc;
 use super::clock_counts::TranslatedCounts;
 use super::resuming::Fate;
 use super::spaces::SharedSpace;
-use super::state::{Halt, Read, Supervisor, Thread};
-use crate::program::command::clock::{Clock, ClockId, Counts, Ending, Request};
-use crate::program::command::snapshot::{Journal, Snapshot, Totals};
-use crate::program::command::types::{ClockAnswer, ClockKind, Obstacle};
-use crate::sys::trace::{Call, Event, Registers, SyscallStop, Tracee};
+use super::state::{Halt, Supervisor, Thread, TrappedRead};
+use crate::program::command::clock::{Clock, ClockCounts, ClockId, ClockRequest, WaitEnding};
+use crate::program::command::snapshot::{EventTotals, Journal, RunSnapshot};
+use crate::program::command::types::{ClockAnswer, ClockKind, GapCause};
+use crate::sys::trace::{Call, SyscallStop, TraceEvent, Tracee, UserRegs};
 use crate::translate::arch::{SyscallFilter, ThreadState};
 use crate::translate::board::Field;
 
@@ -34,14 +34,16 @@ impl Supervisor {
     }
 
     /// What the thread is about to ask of the clock, if there is one.
-    pub(super) fn clock_request(&self, id: Tracee, registers: &Registers) -> Option<Request> {
+    pub(super) fn clock_request(&self, id: Tracee, registers: &UserRegs) -> Option<ClockRequest> {
         let next = registers.next_call();
         let call = Call {
             number: next.number,
             arguments: next.arguments,
             stack_pointer: registers.stack_pointer(),
         };
-        self.clock.as_ref().and_then(|_| Request::of(id, &call))
+        self.clock
+            .as_ref()
+            .and_then(|_| ClockRequest::of(id, &call))
     }
 
     /// Tells the clock of a call that is made in place. Returns whether the thread is left stopped.
@@ -52,9 +54,9 @@ impl Supervisor {
         match id.syscall_stop()? {
             Some(SyscallStop::Start(call)) => clock.begin_call(id, &call)?,
             Some(SyscallStop::End(result)) => {
-                let is_held = clock.end_call(id, result)? == Ending::IsHeld;
+                let is_held = clock.end_call(id, result)? == WaitEnding::IsHeld;
                 if is_held {
-                    self.tracer.postpone(id, Event::Syscall);
+                    self.tracer.postpone(id, TraceEvent::Syscall);
                 }
                 return Ok(is_held);
             }
@@ -67,7 +69,7 @@ impl Supervisor {
     pub(super) fn on_read(
         &mut self,
         id: Tracee,
-        read: &Read,
+        read: &TrappedRead,
         watcher: Option<&mut (dyn ClockWatcher + '_)>,
     ) -> Result<Fate, Halt> {
         let mut registers = read.registers;
@@ -87,7 +89,7 @@ impl Supervisor {
     fn write_reading(
         &mut self,
         id: Tracee,
-        read: &Read,
+        read: &TrappedRead,
         watcher: Option<&mut (dyn ClockWatcher + '_)>,
     ) -> Result<bool, Halt> {
         self.clock.iter_mut().for_each(Clock::catch_up);
@@ -116,7 +118,7 @@ impl Supervisor {
         }
         match clock.readings.answer(read.clock, id, read.into) {
             Err(errno) if id.registers().is_ok() => {
-                self.note_gap_in(id, Obstacle::Unreadable(errno));
+                self.note_gap_in(id, GapCause::Unreadable(errno));
                 Ok(false)
             }
             answered => Ok(answered?),
@@ -128,7 +130,7 @@ impl Supervisor {
 pub struct ClockRead<'a> {
     supervisor: &'a Supervisor,
     id: Tracee,
-    read: &'a Read,
+    read: &'a TrappedRead,
 }
 
 impl ClockRead<'_> {
@@ -173,25 +175,25 @@ impl ClockRead<'_> {
     }
 
     /// What all threads and children have run so far.
-    pub fn totals(&self) -> Totals {
+    pub fn totals(&self) -> EventTotals {
         let mut totals = self.supervisor.outcome.executions.totals();
         for space in self.spaces() {
             for cache in &space.borrow().caches {
                 totals += cache.copies.totals(cache.data());
             }
         }
-        Totals(totals)
+        EventTotals(totals)
     }
 
     /// The same by address. It is empty unless functions are kept.
-    pub fn snapshot(&mut self) -> Snapshot {
+    pub fn snapshot(&mut self) -> RunSnapshot {
         let snapshot = |journal: &Journal| {
             for space in self.spaces() {
                 (space.borrow_mut().caches.iter_mut()).for_each(|it| it.add_to_journal(journal));
             }
             journal.snapshot()
         };
-        (self.supervisor.outcome.executions.journal()).map_or_else(Snapshot::default, snapshot)
+        (self.supervisor.outcome.executions.journal()).map_or_else(RunSnapshot::default, snapshot)
     }
 
     fn spaces(&self) -> Vec<SharedSpace> {

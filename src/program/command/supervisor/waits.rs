@@ -7,8 +7,8 @@ use std::ffi::c_long;
 use std::mem::offset_of;
 use std::time::Duration;
 
-use super::state::Purpose;
-use crate::sys::trace::{Registers, Tracee};
+use super::state::CallPurpose;
+use crate::sys::trace::{Tracee, UserRegs};
 use crate::translate::arch::{Restart, ThreadState};
 use crate::translate::syscalls::Syscall;
 
@@ -25,7 +25,7 @@ pub(super) const WAITS: [c_long; 7] = [
 ];
 
 /// Has a call that failed with EINTR start again, unless a handler runs. Returns whether it will.
-pub(super) fn restart_if_interrupted(registers: &mut Registers) -> bool {
+pub(super) fn restart_if_interrupted(registers: &mut UserRegs) -> bool {
     // A descriptor is closed even if its `close` fails.
     let restarts =
         (registers.call_that_failed(libc::EINTR)).is_some_and(|it| it != libc::SYS_close);
@@ -46,12 +46,12 @@ fn has_milliseconds(call: &Syscall) -> bool {
 }
 
 /// Whether the thread is coming out of a call that a signal or a pause may have cut short.
-pub(super) fn is_cut_short(id: Tracee, registers: &Registers) -> bool {
+pub(super) fn is_cut_short(id: Tracee, registers: &UserRegs) -> bool {
     registers.call_that_failed(libc::EINTR).is_some() || rest_of_transfer(id, registers).is_some()
 }
 
 /// Takes the time that is `spent` from the timeout of the wait that the thread is beginning, if it has one.
-pub(super) fn shorten(id: Tracee, registers: &mut Registers, spent: Duration) -> Option<()> {
+pub(super) fn shorten(id: Tracee, registers: &mut UserRegs, spent: Duration) -> Option<()> {
     let (call, _) = registers.current_call()?;
     let mut arguments = call.arguments;
     if has_milliseconds(&call) {
@@ -78,7 +78,7 @@ pub(super) fn shorten(id: Tracee, registers: &mut Registers, spent: Duration) ->
 }
 
 /// If the thread is coming out of a write that did only a part, a call that does more of it.
-pub(super) fn rest_of_transfer(id: Tracee, registers: &Registers) -> Option<(Syscall, Purpose)> {
+pub(super) fn rest_of_transfer(id: Tracee, registers: &UserRegs) -> Option<(Syscall, CallPurpose)> {
     let (Syscall { number, arguments }, result) = registers.current_call()?;
     let done = u64::try_from(result).ok().filter(|it| *it > 0)?;
     let [descriptor, start, length, ..] = arguments;
@@ -111,11 +111,11 @@ pub(super) fn rest_of_transfer(id: Tracee, registers: &Registers) -> Option<(Sys
         number: next,
         arguments: [descriptor, start, length, flags, 0, 0],
     };
-    Some((rest, Purpose::Transfer { number, done }))
+    Some((rest, CallPurpose::Transfer { number, done }))
 }
 
 /// Shows a thread that has done more of a transfer as coming out of the program's call.
-pub(super) fn finish_transfer(registers: &mut Registers, number: c_long, done: u64) {
+pub(super) fn finish_transfer(registers: &mut UserRegs, number: c_long, done: u64) {
     let more = registers.current_call().map_or(0, |(_, result)| result);
     // An error can raise a signal, and that must not lead to another try.
     let may_go_on = more > 0 || registers.will_restart();

@@ -10,7 +10,7 @@ use libc::{seccomp_data, sock_filter};
 
 /// A system call that waits for the listener. Addresses are in the caller's memory.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Call {
+pub(crate) enum NotifiedCall {
     Random {
         instruction: usize,
         buffer: usize,
@@ -93,7 +93,7 @@ pub(super) fn steps() -> Vec<sock_filter> {
 }
 
 /// Takes only a call that the filter has picked.
-pub(super) fn decode(data: &seccomp_data) -> Call {
+pub(super) fn decode(data: &seccomp_data) -> NotifiedCall {
     let argument = |position: usize| data.args[position] as usize;
     let is_native = data.arch == ARCHITECTURES.0;
     match if is_native {
@@ -101,14 +101,14 @@ pub(super) fn decode(data: &seccomp_data) -> Call {
     } else {
         libc::SYS_getrandom
     } {
-        libc::SYS_getrandom => Call::Random {
+        libc::SYS_getrandom => NotifiedCall::Random {
             instruction: data.instruction_pointer as usize,
             buffer: argument(0),
             length: argument(1),
             flags: argument(2) as u32,
         },
-        libc::SYS_clone | libc::SYS_clone3 => Call::Clone,
-        libc::SYS_set_robust_list => Call::BeginTask,
-        _ => Call::BeginProgram,
+        libc::SYS_clone | libc::SYS_clone3 => NotifiedCall::Clone,
+        libc::SYS_set_robust_list => NotifiedCall::BeginTask,
+        _ => NotifiedCall::BeginProgram,
     }
 }

@@ -8,7 +8,7 @@ use std::{io, ptr};
 
 use libc::{seccomp_notif, seccomp_notif_resp};
 
-use super::filter::{self, Call};
+use super::filter::{self, NotifiedCall};
 use crate::sys::os::Errno;
 
 const RECEIVE: libc::Ioctl = libc::_IOWR::<seccomp_notif>(b'!' as u32, 0);
@@ -17,14 +17,14 @@ const IS_WAITING: libc::Ioctl = libc::_IOW::<u64>(b'!' as u32, 2);
 const SET_FLAGS: libc::Ioctl = libc::_IOW::<u64>(b'!' as u32, 4);
 
 /// A call whose thread waits for an answer.
-pub(crate) struct Request(seccomp_notif);
+pub(crate) struct Notification(seccomp_notif);
 
-impl Request {
+impl Notification {
     pub fn thread(&self) -> u32 {
         self.0.pid
     }
 
-    pub fn call(&self) -> Call {
+    pub fn call(&self) -> NotifiedCall {
         filter::decode(&self.0.data)
     }
 
@@ -37,7 +37,7 @@ impl Request {
         length.try_into().unwrap_or(0)
     }
 
-    /// If this [`Call::Clone`] creates a thread, where the kernel is to store its id.
+    /// If this [`NotifiedCall::Clone`] creates a thread, where the kernel is to store its id.
     pub fn new_thread_id_address(&self) -> Option<usize> {
         const WANTED: u64 = (libc::CLONE_THREAD | libc::CLONE_PARENT_SETTID) as u64;
         let arguments = self.0.data.args;
@@ -115,7 +115,7 @@ impl Drop for Listener {
 }
 
 impl Listener {
-    /// From now on, each [`Call`] of this thread and of all that it starts waits for the listener.
+    /// From now on, each [`NotifiedCall`] of this thread and of all that it starts waits for the listener.
     pub fn install() -> Result<Self, Errno> {
         // A signal cannot then interrupt a call that is being answered. It needs Linux 5.19.
         const WAIT_KILLABLE: c_ulong = 1 << 5;
@@ -135,7 +135,7 @@ impl Listener {
     }
 
     /// The next call, or `None` once the wait is over.
-    pub fn next(&self, until: Until<'_>) -> Option<Request> {
+    pub fn next(&self, until: Until<'_>) -> Option<Notification> {
         loop {
             let (pipe, milliseconds) = match until {
                 Until::Closed(pipe) => (pipe.as_raw_fd(), -1),
@@ -163,16 +163,21 @@ impl Listener {
                 .map(|_| self.latest.read())
             };
             match received {
-                Ok(call) => return Some(Request(call)),
+                Ok(call) => return Some(Notification(call)),
                 Err(Errno(libc::EINTR | libc::ENOENT)) => {}
                 Err(_) => return None,
             }
         }
     }
 
-    /// Writes into the buffer of a [`Call::Random`], and returns how many bytes it took.
-    pub fn fill(&self, request: &Request, offset: usize, bytes: &[u8]) -> Result<usize, Errno> {
-        let Call::Random { buffer, length, .. } = request.call() else {
+    /// Writes into the buffer of a [`NotifiedCall::Random`], and returns how many bytes it took.
+    pub fn fill(
+        &self,
+        request: &Notification,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<usize, Errno> {
+        let NotifiedCall::Random { buffer, length, .. } = request.call() else {
             return Err(Errno(libc::EINVAL));
         };
         let length = bytes.len().min(length.saturating_sub(offset));
@@ -192,7 +197,7 @@ impl Listener {
     }
 
     /// Returns whether the caller was still there to take it.
-    pub fn answer(&self, request: &Request, answer: Answer) -> bool {
+    pub fn answer(&self, request: &Notification, answer: Answer) -> bool {
         const CONTINUE: u32 = 1;
         let (val, error, flags) = match answer {
             Answer::Return(value) => (value as i64, 0, 0),
@@ -238,7 +243,7 @@ impl Listener {
         }
         let _ = (&until_abandoned).read_exact(&mut [0]);
         // SAFETY: the parent writes to the page no more. It may have died before it could answer.
-        let mut request = Some(Request(unsafe { self.latest.read() }));
+        let mut request = Some(Notification(unsafe { self.latest.read() }));
         while let Some(call) = request {
             self.answer(&call, Answer::AskKernel);
             request = self.next(Until::Unused);

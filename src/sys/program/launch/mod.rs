@@ -23,6 +23,6 @@ pub use absent::*;
 pub(crate) use account::TaskRecord;
 pub use account::{Followed, Usage};
 #[cfg(has_perf)]
-pub(crate) use {aslr::*, filter::Call, listener::*, task_log::*};
+pub(crate) use {aslr::*, filter::NotifiedCall, listener::*, task_log::*};
 #[cfg(has_perf)]
 pub use {pipes::*, signals::*, usage::*};

@@ -10,7 +10,7 @@ use crate::sys::os::Errno;
 
 /// Why a thread has stopped, or that it has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Event {
+pub(crate) enum TraceEvent {
     Ended(ExitStatus),
     /// It is about to take this signal.
     Signal(c_int),
@@ -25,7 +25,7 @@ pub(crate) enum Event {
     Suspended(c_int),
 }
 
-impl Event {
+impl TraceEvent {
     fn of(status: c_int) -> Self {
         const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
         if !libc::WIFSTOPPED(status) {
@@ -43,22 +43,22 @@ impl Event {
 }
 
 /// The next event of any child or tracee.
-pub(crate) fn wait_for_any() -> Result<(Tracee, Event), Errno> {
+pub(crate) fn wait_for_any() -> Result<(Tracee, TraceEvent), Errno> {
     wait(0)
 }
 
 /// The same, if there is one already.
-pub(crate) fn poll_any() -> Result<Option<(Tracee, Event)>, Errno> {
+pub(crate) fn poll_any() -> Result<Option<(Tracee, TraceEvent)>, Errno> {
     Ok(Some(wait(libc::WNOHANG)?).filter(|(id, _)| id.0 != 0))
 }
 
-fn wait(flags: c_int) -> Result<(Tracee, Event), Errno> {
+fn wait(flags: c_int) -> Result<(Tracee, TraceEvent), Errno> {
     let mut status = 0;
     loop {
         // SAFETY: `status` is writable.
         match Errno::check(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | flags) }) {
             Err(Errno(libc::EINTR)) => {}
-            id => return Ok((Tracee(id? as u32), Event::of(status))),
+            id => return Ok((Tracee(id? as u32), TraceEvent::of(status))),
         }
     }
 }
@@ -72,15 +72,15 @@ pub(crate) fn wait_for_exec(child: Tracee) {
             let mut info: libc::siginfo_t = mem::zeroed();
             Errno::check(libc::waitid(libc::P_PID, child.0, &mut info, flags))?;
             let is_stopped = info.si_code == libc::CLD_TRAPPED;
-            Ok(is_stopped.then(|| Event::of(info.si_status() << 8 | 0x7f)))
+            Ok(is_stopped.then(|| TraceEvent::of(info.si_status() << 8 | 0x7f)))
         }
     };
     loop {
         let (how, signal) = match wait(libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT) {
             Err(Errno(libc::EINTR)) => continue,
-            Err(_) | Ok(None | Some(Event::Executed)) => return,
-            Ok(Some(Event::Signal(signal))) => (Resume::Continue, Some(signal)),
-            Ok(Some(Event::Suspended(_))) => (Resume::Listen, None),
+            Err(_) | Ok(None | Some(TraceEvent::Executed)) => return,
+            Ok(Some(TraceEvent::Signal(signal))) => (Resume::Continue, Some(signal)),
+            Ok(Some(TraceEvent::Suspended(_))) => (Resume::Listen, None),
             Ok(Some(_)) => (Resume::Continue, None),
         };
         // If it was killed meanwhile, the next round sees that.

@@ -6,13 +6,13 @@ use std::process::{self, Command};
 
 use super::tracee::Tracee;
 
-pub(crate) struct Gate {
+pub(crate) struct StartGate {
     arrivals: PipeReader,
     announcer: PipeWriter,
     permits: PipeWriter,
 }
 
-impl Gate {
+impl StartGate {
     /// Every later start of `command` waits here.
     pub fn install(command: &mut Command) -> io::Result<Self> {
         let (arrivals, announcer) = io::pipe()?;

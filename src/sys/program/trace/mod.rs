@@ -11,14 +11,14 @@ mod shared_memory;
 mod syscalls;
 mod tracee;
 
-pub(crate) use events::{Event, poll_any, wait_for_any, wait_for_exec};
+pub(crate) use events::{TraceEvent, poll_any, wait_for_any, wait_for_exec};
 pub(crate) use files::has_capabilities;
-pub(crate) use gate::Gate;
+pub(crate) use gate::StartGate;
 pub(crate) use job_control::JobControl;
 #[cfg(has_translator)]
 pub(crate) use shared_memory::{SharedMemory, SystemVSegment};
 pub(crate) use syscalls::{Call, SyscallStop};
-pub(crate) use tracee::{Registers, Resume, Tracee, UserDispatch};
+pub(crate) use tracee::{Resume, Tracee, UserDispatch, UserRegs};
 
 #[cfg(has_translator)]
 pub(crate) use crate::sys::os::raw::{Mask, mask_of};

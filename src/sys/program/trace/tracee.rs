@@ -11,7 +11,7 @@ use crate::sys::os::{
     signal_info::SignalInfo,
 };
 
-pub(crate) type Registers = libc::user_regs_struct;
+pub(crate) type UserRegs = libc::user_regs_struct;
 
 /// A thread's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,13 +78,13 @@ impl Tracee {
     }
 
     #[cfg(linux_x86_64)]
-    pub fn registers(self) -> Result<Registers, Errno> {
+    pub fn registers(self) -> Result<UserRegs, Errno> {
         // SAFETY: the request fills in this type.
         unsafe { self.get(libc::PTRACE_GETREGS, 0) }
     }
 
     #[cfg(linux_x86_64)]
-    pub fn set_registers(self, registers: &Registers) -> Result<(), Errno> {
+    pub fn set_registers(self, registers: &UserRegs) -> Result<(), Errno> {
         // SAFETY: the request reads this type.
         unsafe { self.request(libc::PTRACE_SETREGS, 0, &raw const *registers as u64) }
     }
@@ -92,7 +92,7 @@ impl Tracee {
     /// Changes registers, from `x<first>` on.
     #[cfg(linux_aarch64)]
     pub(super) fn change_registers(self, first: usize, values: &[u64]) -> Result<(), Errno> {
-        let mut words = [0; size_of::<Registers>() / 8];
+        let mut words = [0; size_of::<UserRegs>() / 8];
         let transfer = |request, words: &mut [u64]| {
             let mut buffer = libc::iovec {
                 iov_base: words.as_mut_ptr().cast(),

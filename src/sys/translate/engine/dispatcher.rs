@@ -8,7 +8,7 @@ use super::ending::go_native;
 use super::pool::translator::Translator;
 use super::{handlers, syscalls};
 use crate::sys::translate::types::Stop;
-use crate::translate::cache::{Exit, GUESSES, Request};
+use crate::translate::cache::{CodeRequest, Exit, GUESSES};
 use crate::translate::host::NoCopy;
 use crate::translate::layout::Slot;
 
@@ -30,7 +30,7 @@ pub(super) extern "C" fn dispatch(translator: &'static Translator) {
     translator.memory.data().set(Slot::Answer, answer);
 }
 
-fn provide(translator: &Translator, request: Request) -> u64 {
+fn provide(translator: &Translator, request: CodeRequest) -> u64 {
     if translator.memory.data().get(Slot::MappingsInDoubt) != 0 {
         handlers::wrap_all();
     } else {

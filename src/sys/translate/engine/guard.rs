@@ -20,8 +20,8 @@ use crate::sys::translate::types::{Obstacle, Request, Stop, Totals};
 
 thread_local! {
     /// Constant and without a destructor, so that a signal handler may use it.
-    static THREAD: Thread = const {
-        Thread {
+    static THREAD: GuardState = const {
+        GuardState {
             latest: Cell::new(None),
             innermost: Cell::new(None),
             failure: Cell::new(Stop::NotTranslating),
@@ -33,7 +33,7 @@ thread_local! {
 
 type Hold = Result<&'static Translator, Stop>;
 
-struct Thread {
+struct GuardState {
     /// The translator that is likeliest to be warm.
     latest: Cell<Option<&'static Shared>>,
     /// What the newest guard holds. It explains a reading that finds the thread running natively.
@@ -44,7 +44,7 @@ struct Thread {
     stretches: AtomicU64,
 }
 
-impl Thread {
+impl GuardState {
     fn innermost(&self) -> Hold {
         self.innermost.get().ok_or(self.failure.get())
     }

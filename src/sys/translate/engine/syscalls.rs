@@ -12,7 +12,7 @@ use crate::sys::translate::types::Stop;
 use crate::translate::arch::Saved;
 use crate::translate::cache::InstructionId;
 use crate::translate::layout::{CLONE_SITES, Data, Slot};
-use crate::translate::syscalls::{Effect, Syscall};
+use crate::translate::syscalls::{CallEffect, Syscall};
 use crate::translate::weights::Quantities;
 
 /// Returns the code that is to make the call.
@@ -50,20 +50,20 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
         }
     };
     match call.effect(source::read_data) {
-        Some(Effect::ExitThread) => go_native(translator, start, None),
+        Some(CallEffect::ExitThread) => go_native(translator, start, None),
         Some(
-            Effect::ReturnFromHandler
-            | Effect::EnableShadowStack
-            | Effect::SetUserDispatch { is_on: true },
+            CallEffect::ReturnFromHandler
+            | CallEffect::EnableShadowStack
+            | CallEffect::SetUserDispatch { is_on: true },
         ) => give_up(),
-        Some(Effect::Spawn(flags)) => {
+        Some(CallEffect::Spawn(flags)) => {
             let inherits = translator.held.inheriting_guards.get() > 0;
             let is_inherited = inherits && flags & libc::CLONE_THREAD != 0;
             (is_inherited.then(|| start_spawn(translator, end)).flatten())
                 .or_else(|| clone_with_native_child(translator, end))
                 .unwrap_or_else(give_up)
         }
-        Some(Effect::Remap(remap)) => after_check(&|source| {
+        Some(CallEffect::Remap(remap)) => after_check(&|source| {
             if remap.changed().any(|range| source.has_code_in(range)) {
                 data.set(Slot::MappingsInDoubt, 1);
             }

@@ -19,7 +19,7 @@ use super::assembler::Operand::{At, Based, Entry, Sum};
 use super::assembler::{Assembler, Site};
 use super::registers::{Gpr, Saved};
 use super::scratch::Scratch;
-use crate::translate::layout::{Layout, Slot, Table};
+use crate::translate::layout::{BranchTable, Layout, Slot};
 use crate::translate::weights::Quantity;
 
 const RCX: Gpr = Gpr::RCX;
@@ -57,7 +57,7 @@ impl Assembler {
     }
 
     pub fn prologue(&mut self) {
-        self.aim_at(Table::ReturnPoints);
+        self.aim_at(BranchTable::ReturnPoints);
         self.mov_low_word(RCX, Gpr::RSP);
         self.pop(Entry(RCX, 0));
         self.push(R11);
@@ -69,7 +69,7 @@ impl Assembler {
 
     /// Goes to the copy of the code at `r11`.
     pub(super) fn look_up(&mut self) {
-        self.aim_at(Table::Jumps);
+        self.aim_at(BranchTable::Jumps);
         self.mov_low_word(RCX, R11);
         self.jump_through(Entry(RCX, 0));
     }
@@ -78,7 +78,7 @@ impl Assembler {
     pub(super) fn look_up_callee(&mut self, returns_to: u64) {
         self.mov_constant(RCX, returns_to);
         self.store(Slot::PendingReturn, RCX);
-        self.aim_at(Table::Calls);
+        self.aim_at(BranchTable::Calls);
         self.mov_low_word(RCX, R11);
     }
 
@@ -96,7 +96,7 @@ impl Assembler {
     /// Returns to `r11`, which has been popped. If the shadow has another address, it goes to the nearby
     /// `mismatch` with a word pushed. Returns the address of its one instruction that writes to the stack.
     pub(super) fn finish_return(&mut self, mismatch: u64) -> u64 {
-        self.aim_at(Table::ReturnPoints);
+        self.aim_at(BranchTable::ReturnPoints);
         self.lea_low_word(RCX, Based(Gpr::RSP, -8));
         let stack_write = self.here();
         self.push(Entry(RCX, 0));
@@ -125,7 +125,7 @@ impl Assembler {
 
     /// A table is aligned to its size, so one register can hold both its address and an index. After
     /// this, `rcx * 8` is the entry that the low 16 bits of `rcx` choose.
-    fn aim_at(&mut self, table: Table) {
+    fn aim_at(&mut self, table: BranchTable) {
         self.mov_constant(RCX, self.layout.table(table) / 8);
     }
 

@@ -30,7 +30,7 @@ pub(crate) fn emulate(
     thread.read(registers.rip, &mut bytes).then_some(())?;
     let mut decoder = Decoder::try_with_ip(64, &bytes, registers.rip, DecoderOptions::NONE).ok()?;
     let instruction = decoder.decode();
-    let mut machine = Machine {
+    let mut machine = Emulator {
         thread,
         registers: *registers,
         instruction,
@@ -41,13 +41,13 @@ pub(crate) fn emulate(
     Some(())
 }
 
-struct Machine<'a> {
+struct Emulator<'a> {
     thread: &'a mut dyn StoppedThread,
     registers: Registers,
     instruction: Instruction,
 }
 
-impl Machine<'_> {
+impl Emulator<'_> {
     fn run(&mut self) -> Option<()> {
         let Registers {
             rax, rsp, eflags, ..

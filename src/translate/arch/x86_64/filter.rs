@@ -46,7 +46,7 @@ pub(crate) struct SyscallFilter {
 
 /// The jumps to each way out of the routine.
 #[derive(Default)]
-struct Exits {
+struct FilterExits {
     to_trap: Vec<Site>,
     to_kernel: Vec<Site>,
     /// With the reading in `rax`.
@@ -67,7 +67,7 @@ impl SyscallFilter {
         code.store(Saved::Flags, Gpr::RAX);
         let flags_saved = code.here();
 
-        let mut exits = Exits::default();
+        let mut exits = FilterExits::default();
         code.compare(Slot::StopsAtEveryCall, &[0]);
         exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
         pass_unwatched(code, &mut exits);
@@ -157,7 +157,7 @@ fn for_call(code: &mut Assembler, number: c_long, write: impl FnOnce(&mut Assemb
 }
 
 /// Lets the calls go that share only a low byte with a watched one.
-fn pass_unwatched(code: &mut Assembler, exits: &mut Exits) {
+fn pass_unwatched(code: &mut Assembler, exits: &mut FilterExits) {
     compare_number(code, EXACT_SYSCALLS as c_long);
     exits.to_trap.push(code.jump_later_if(ABOVE_OR_EQUAL));
     code.mov(Gpr::RAX, Saved::Rax);
@@ -168,7 +168,7 @@ fn pass_unwatched(code: &mut Assembler, exits: &mut Exits) {
 }
 
 /// Lets an `open` for reading go, an `mmap` of new data, and a `futex` with no timeout.
-fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut Exits) {
+fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut FilterExits) {
     const WRITING: c_int = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
     let replaces_or_runs = [(Gpr::R10, libc::MAP_FIXED), (Gpr::RDX, libc::PROT_EXEC)];
     for (number, flags_that_stop) in [
@@ -198,7 +198,7 @@ fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut Exits) {
 }
 
 /// Chooses by the clock's number, which is in `rdi`.
-fn read(code: &mut Assembler, reads: ClockReads, exits: &mut Exits) {
+fn read(code: &mut Assembler, reads: ClockReads, exits: &mut FilterExits) {
     let mut choose = |clocks: &[c_int]| {
         Vec::from_iter(clocks.iter().map(|it| jump_if_equal(code, Gpr::RDI, *it)))
     };

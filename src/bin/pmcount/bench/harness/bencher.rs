@@ -13,21 +13,21 @@ use anyhow::Context;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ReadCache};
 
-use super::calibrated::{Calibrated, Names};
-use super::listing::{Listed, Program};
+use super::calibrated::{Calibrated, HarnessNames};
+use super::listing::{Executable, Listed};
 use crate::bench::problem::Problem;
 use crate::bench::sampler::Protocol;
 
 pub const SYMBOLS: &[&str] = &["7bencher5stats", "7bencher17run_tests_console"];
 
-const NAMES: Names = Names {
+const NAMES: HarnessNames = HarnessNames {
     harness: "bencher",
     krate: "bencher",
     sample: "Bencher::iter",
     round: "Bencher::auto_bench",
 };
 
-pub fn list(program: &Program, found: &mut Vec<Listed>) -> Result<(), Problem> {
+pub fn list(program: &Executable, found: &mut Vec<Listed>) -> Result<(), Problem> {
     let mut search = Search {
         program,
         constants: constants_of(program).context("cannot read its executable")?,
@@ -56,15 +56,15 @@ pub fn run(benchmark: &Listed, iterations: u64) -> (Vec<String>, Box<dyn Protoco
 }
 
 struct Search<'a> {
-    program: &'a Program,
+    program: &'a Executable,
     /// Every name is somewhere in this text, which spares most steps.
     constants: String,
-    answers: HashMap<String, Answer>,
+    answers: HashMap<String, FilterResult>,
     names: BTreeSet<String>,
 }
 
 #[derive(Clone, Default)]
-struct Answer {
+struct FilterResult {
     selected: usize,
     first: String,
 }
@@ -116,7 +116,7 @@ impl Search<'_> {
         Ok(self.ask(filter)?.selected > self.known_with(filter))
     }
 
-    fn ask(&mut self, filter: &str) -> Result<Answer, Problem> {
+    fn ask(&mut self, filter: &str) -> Result<FilterResult, Problem> {
         if let Some(answer) = self.answers.get(filter) {
             return Ok(answer.clone());
         }
@@ -140,7 +140,7 @@ impl Search<'_> {
 }
 
 /// Reads `running 2 tests`, and then `test NAME ... `, which ends in no newline.
-fn read_answer(mut output: impl BufRead) -> Option<Answer> {
+fn read_answer(mut output: impl BufRead) -> Option<FilterResult> {
     let selected = output
         .by_ref()
         .lines()
@@ -150,14 +150,14 @@ fn read_answer(mut output: impl BufRead) -> Option<Answer> {
             number.parse().ok()
         })?;
     if selected == 0 {
-        return Some(Answer::default());
+        return Some(FilterResult::default());
     }
     let start = String::from_utf8(output.split(b'.').next()?.ok()?).ok()?;
     let first = start.strip_prefix("test ")?.trim_end().to_owned();
-    Some(Answer { selected, first })
+    Some(FilterResult { selected, first })
 }
 
-fn constants_of(program: &Program) -> anyhow::Result<String> {
+fn constants_of(program: &Executable) -> anyhow::Result<String> {
     let contents = ReadCache::new(File::open(&program.path)?);
     let file = ElfFile64::<LittleEndian, _>::parse(&contents)?;
     let section = file

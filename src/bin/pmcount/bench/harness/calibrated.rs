@@ -20,7 +20,7 @@ const MEASURED_SAMPLE: u64 = 2;
 const SHOWN_NANOSECONDS: u64 = 7_654_321;
 
 /// The names of a harness and of its two functions that read the clock.
-pub struct Names {
+pub struct HarnessNames {
     pub harness: &'static str,
     pub krate: &'static str,
     pub sample: &'static str,
@@ -28,7 +28,7 @@ pub struct Names {
 }
 
 pub struct Calibrated {
-    names: &'static Names,
+    names: &'static HarnessNames,
     /// How many benchmarks are still to end before ours begins.
     predecessors: usize,
     iterations: u64,
@@ -43,7 +43,7 @@ pub struct Calibrated {
 }
 
 impl Calibrated {
-    pub fn new(names: &'static Names, predecessors: usize, iterations: u64) -> Self {
+    pub fn new(names: &'static HarnessNames, predecessors: usize, iterations: u64) -> Self {
         Self {
             names,
             predecessors,

@@ -9,7 +9,7 @@
 
 use pmcount::__program::ClockAnswer;
 
-use super::listing::{Listed, Printed, Program};
+use super::listing::{Executable, Listed, Printed};
 use crate::bench::problem::Problem;
 use crate::bench::reads::Read;
 use crate::bench::sampler::{Protocol, Stopwatch};
@@ -41,7 +41,7 @@ const STAND_STILL: ClockAnswer = ClockAnswer::Advance(0);
 /// criterion cuts a longer name to this many bytes, and adds `...`.
 const LONGEST_TITLE: usize = 100;
 
-pub fn list(program: &Program, found: &mut Vec<Listed>) -> Result<(), Problem> {
+pub fn list(program: &Executable, found: &mut Vec<Listed>) -> Result<(), Problem> {
     let printed = Printed::by(program.command().args(["--list", "--noplot"]))?;
     let mut ids: Vec<&str> = Vec::new();
     for title in printed.names() {
@@ -116,7 +116,7 @@ struct Account {
 }
 
 struct Round {
-    method: Method,
+    method: TimingLoop,
     began: u64,
     /// The reads by the routine of `iter_custom`.
     nows: u64,
@@ -124,13 +124,13 @@ struct Round {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Method {
+enum TimingLoop {
     Iter,
     Batched,
     Custom,
 }
 
-impl Method {
+impl TimingLoop {
     fn of(function: &str) -> Option<Self> {
         let method = (function.strip_prefix("bencher::Bencher::"))
             .or_else(|| function.strip_prefix("bencher::AsyncBencher::"))?;
@@ -151,7 +151,7 @@ impl Protocol for WarmUp {
     ) -> Result<Option<ClockAnswer>, Problem> {
         // A suite's own crate may be named `criterion` too.
         let function = read.caller_in(&CRATES).unwrap_or_default();
-        let method = Method::of(function);
+        let method = TimingLoop::of(function);
         if method.is_none() && !function.starts_with("measurement::WallTime::") {
             return Ok(self.on_other_read(read, watch));
         }
@@ -201,7 +201,7 @@ impl WarmUp {
 
     fn begin_round(
         &mut self,
-        method: Method,
+        method: TimingLoop,
         read: &Read,
         watch: &mut Stopwatch<'_, '_>,
     ) -> ClockAnswer {
@@ -223,7 +223,7 @@ impl WarmUp {
                 elapseds: 0,
             });
             // A suite's own `Measurement` may read no clock. Any other starts the stretch again.
-            if method == Method::Iter {
+            if method == TimingLoop::Iter {
                 watch.start(read);
             }
         }
@@ -238,7 +238,7 @@ impl WarmUp {
         let is_first = self.expected.iterations == 0;
         self.expected.iterations += self.next_iterations();
         self.expected.nanoseconds += watch.clock() - round.began;
-        if round.method == Method::Iter {
+        if round.method == TimingLoop::Iter {
             watch.stop();
         }
         if is_first && [round.nows, round.elapseds] == [2, 0] {
@@ -247,7 +247,7 @@ impl WarmUp {
         }
         if round.nows != round.elapseds || !watch.has_whole_stretches() {
             return Err(Problem::uncountable(match round.method {
-                Method::Custom => {
+                TimingLoop::Custom => {
                     "the routine of `iter_custom` does not time its work with pairs of \
                      `Instant::now` and `elapsed`, so it is not clear what it measures"
                 }
@@ -269,7 +269,7 @@ impl WarmUp {
             watch.start(read);
         } else if read.is_under("EventMeasurement::close") {
             watch.stop();
-        } else if round.method == Method::Custom && read.caller_in(&[&self.target]).is_some() {
+        } else if round.method == TimingLoop::Custom && read.caller_in(&[&self.target]).is_some() {
             // Stretches may nest, or overlap on several threads. Their union is measured.
             let was_timing = round.nows > round.elapseds;
             match read.is_elapsed || (self.subtracts_instants && was_timing) {

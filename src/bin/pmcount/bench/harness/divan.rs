@@ -2,7 +2,7 @@
 
 use pmcount::__program::ClockAnswer;
 
-use super::listing::{Listed, Printed, Program};
+use super::listing::{Executable, Listed, Printed};
 use crate::bench::problem::Problem;
 use crate::bench::reads::Read;
 use crate::bench::sampler::{Protocol, Stopwatch};
@@ -15,7 +15,7 @@ const ONE_THREAD: &str = "--threads=1";
 /// The first sample warms up.
 const SAMPLES: u64 = 2;
 
-pub fn list(program: &Program, found: &mut Vec<Listed>) -> Result<(), Problem> {
+pub fn list(program: &Executable, found: &mut Vec<Listed>) -> Result<(), Problem> {
     let mut add = |path: &str| {
         // A path starts with the target's name.
         let name = path.split_once("::").map_or(path, |(_, name)| name);

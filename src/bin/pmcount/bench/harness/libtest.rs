@@ -1,7 +1,7 @@
 //! `#[bench]`, of the standard library's `test` crate.
 
-use super::calibrated::{Calibrated, Names};
-use super::listing::{Listed, Printed, Program};
+use super::calibrated::{Calibrated, HarnessNames};
+use super::listing::{Executable, Listed, Printed};
 use crate::bench::problem::Problem;
 use crate::bench::sampler::Protocol;
 
@@ -10,14 +10,14 @@ pub const SYMBOLS: &[&str] = &["4test7console", "4test16test_main_static", "4tes
 /// libtest loads the terminal's description, which would move the benchmark's allocations.
 pub const VARIABLES: &[(&str, Option<&str>)] = &[("TERM", None)];
 
-const NAMES: Names = Names {
+const NAMES: HarnessNames = HarnessNames {
     harness: "libtest",
     krate: "test",
     sample: "bench::ns_iter_inner",
     round: "bench::iter",
 };
 
-pub fn list(program: &Program, found: &mut Vec<Listed>) -> Result<(), Problem> {
+pub fn list(program: &Executable, found: &mut Vec<Listed>) -> Result<(), Problem> {
     let all = Printed::by(program.command().arg("--list"))?;
     let ignored = Printed::by(program.command().args(["--list", "--ignored"]))?;
     let run = (all.names()).filter(|name| ignored.names().all(|it| it != *name));

@@ -11,7 +11,7 @@ use crate::bench::problem::Problem;
 
 /// A benchmark executable, with the arguments that Cargo gives it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Program {
+pub struct Executable {
     pub path: PathBuf,
     pub arguments: Vec<OsString>,
 }
@@ -38,7 +38,7 @@ pub(super) struct Printed {
     pub stderr: String,
 }
 
-impl Program {
+impl Executable {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.args(&self.arguments).stdin(Stdio::null());

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::Problem;
 use super::sampler::Protocol;
-pub use listing::{Listed, Listing, Program};
+pub use listing::{Executable, Listed, Listing};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Harness {
@@ -54,7 +54,7 @@ impl Harness {
         })
     }
 
-    pub fn list(self, program: &Program) -> Listing {
+    pub fn list(self, program: &Executable) -> Listing {
         let mut benchmarks = Vec::new();
         let outcome = match self {
             Self::Criterion => criterion::list(program, &mut benchmarks),

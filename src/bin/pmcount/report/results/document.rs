@@ -4,8 +4,8 @@ use pmcount::__program::{counted, event_cells, failure, shortfalls};
 use pmcount::bench::Summary;
 
 use super::view::ResultsView;
-use crate::shared::attribution::{Attribution, Place};
-use crate::shared::document::{Align, Block, Document, Table, Text, metrics};
+use crate::shared::attribution::{Attributed, SourceLine};
+use crate::shared::document::{Align, Document, Element, Table, Text, metrics};
 use crate::shared::function_table::FunctionTable;
 use crate::shared::number;
 use crate::shared::printer::Medium;
@@ -21,7 +21,7 @@ pub fn of(
     for result in results {
         match medium {
             // A terminal shows a result just as the program that measured it did.
-            Medium::Terminal => document.add(Block::Preformatted(result.to_string())),
+            Medium::Terminal => document.add(Element::Preformatted(result.to_string())),
             Medium::Markdown => add_summary(&mut document, result),
         }
         for event in result.events() {
@@ -32,14 +32,14 @@ pub fn of(
             }
         }
         let notes = (shortfalls(result).chain(failure(result))).chain(result.notes().to_vec());
-        document.add(Block::Remarks("Notes", notes.collect()));
+        document.add(Element::Remarks("Notes", notes.collect()));
     }
-    document.add(Block::Remarks("Warnings", warnings.into()));
+    document.add(Element::Remarks("Warnings", warnings.into()));
     document
 }
 
 fn add_summary(document: &mut Document, result: &Summary) {
-    document.add(Block::Heading(Text::code(result.full_name())));
+    document.add(Element::Heading(Text::code(result.full_name())));
     let each =
         (result.operations()).map(|it| format!(" of {}, per operation", counted(it, "operation")));
     document.add(Text::from(
@@ -63,7 +63,7 @@ fn add_summary(document: &mut Document, result: &Summary) {
     document.0.extend(metrics(result).map(Into::into));
 }
 
-fn functions(attribution: &Attribution<'_>, view: &ResultsView) -> Table {
+fn functions(attribution: &Attributed<'_>, view: &ResultsView) -> Table {
     let total = attribution.functions.total();
     let shown = |count| number::quantity(&attribution.per_operation(count), None);
     let figures = |count| {
@@ -78,7 +78,7 @@ fn functions(attribution: &Attribution<'_>, view: &ResultsView) -> Table {
         table.function(cells, function.name(), function.is_cpu_dependent());
         let lines = view.lines(function);
         for line in lines.listed {
-            table.part(figures(line.count()), Place::of(line).to_string());
+            table.part(figures(line.count()), SourceLine::of(line).to_string());
         }
         if lines.others > 0 {
             table.other_lines(figures(lines.count_of_others), lines.others);

@@ -5,8 +5,8 @@ use pmcount::bench::{self, EventSummary, Summary};
 use serde::Serialize;
 
 use super::view::{Largest, ResultsView};
-use crate::shared::attribution::{Attribution, Place};
-use crate::shared::number::{self, Figure};
+use crate::shared::attribution::{Attributed, SourceLine};
+use crate::shared::number::{self, JsonNumber};
 use crate::shared::output;
 
 #[derive(Serialize)]
@@ -35,10 +35,10 @@ struct ResultEventJson<'a> {
     name: &'a str,
     unit: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    mean: Option<Figure>,
-    min: Option<Figure>,
-    median: Option<Figure>,
-    max: Option<Figure>,
+    mean: Option<JsonNumber>,
+    min: Option<JsonNumber>,
+    median: Option<JsonNumber>,
+    max: Option<JsonNumber>,
     cv: Option<f64>,
     estimated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,18 +61,18 @@ struct LargestJson<T> {
 #[derive(Serialize)]
 struct RemainderJson {
     number: usize,
-    count: Figure,
+    count: JsonNumber,
 }
 
 #[derive(Serialize)]
 struct FunctionJson<'a> {
     name: &'a str,
-    count: Figure,
+    count: JsonNumber,
     cpu_dependent: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    calls: Option<Figure>,
+    calls: Option<JsonNumber>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    inclusive: Option<Figure>,
+    inclusive: Option<JsonNumber>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lines: Option<LargestJson<LineJson<'a>>>,
 }
@@ -80,8 +80,8 @@ struct FunctionJson<'a> {
 #[derive(Serialize)]
 struct LineJson<'a> {
     #[serde(flatten)]
-    place: Place<'a>,
-    count: Figure,
+    place: SourceLine<'a>,
+    count: JsonNumber,
 }
 
 pub fn print(results: &[Summary], view: &ResultsView, warnings: &[String]) -> anyhow::Result<()> {
@@ -118,7 +118,7 @@ fn entry<'a>(result: &'a Summary, view: &ResultsView) -> ResultJson<'a> {
 
 fn event<'a>(result: &Summary, event: &'a EventSummary, view: &ResultsView) -> ResultEventJson<'a> {
     let operations = number::whole(result.operations().unwrap_or(1));
-    let divided = |figure: bench::Figure| Figure::of(&(number::of(figure) / &operations));
+    let divided = |figure: bench::Figure| JsonNumber::of(&(number::of(figure) / &operations));
     ResultEventJson {
         name: event.name(),
         unit: unit_name(event),
@@ -135,10 +135,10 @@ fn event<'a>(result: &Summary, event: &'a EventSummary, view: &ResultsView) -> R
 }
 
 fn functions<'a>(
-    attribution: &Attribution<'a>,
+    attribution: &Attributed<'a>,
     view: &ResultsView,
 ) -> LargestJson<FunctionJson<'a>> {
-    let figure = |count| Figure::of(&attribution.per_operation(count));
+    let figure = |count| JsonNumber::of(&attribution.per_operation(count));
     list(view.functions(attribution), figure, |function| {
         let lines = Some(view.lines(function)).filter(|it| !it.listed.is_empty());
         FunctionJson {
@@ -149,7 +149,7 @@ fn functions<'a>(
             inclusive: function.inclusive().map(figure),
             lines: lines.map(|lines| {
                 list(lines, figure, |line| LineJson {
-                    place: Place::of(line),
+                    place: SourceLine::of(line),
                     count: figure(line.count()),
                 })
             }),
@@ -159,7 +159,7 @@ fn functions<'a>(
 
 fn list<'a, T, U>(
     largest: Largest<'a, T>,
-    figure: impl Fn(u64) -> Figure,
+    figure: impl Fn(u64) -> JsonNumber,
     item: impl Fn(&'a T) -> U,
 ) -> LargestJson<U> {
     LargestJson {

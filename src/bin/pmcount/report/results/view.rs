@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use pmcount::bench::{EventSummary, Summary};
 use pmcount::functions::{Function, Line};
 
-use crate::shared::attribution::{Attribution, NO_LINES, some_of};
+use crate::shared::attribution::{Attributed, NO_LINES, some_of};
 
 pub struct ResultsView {
     pub by_function: bool,
@@ -41,13 +41,13 @@ impl ResultsView {
         &self,
         result: &Summary,
         event: &'a EventSummary,
-    ) -> Option<Attribution<'a>> {
-        Attribution::of(result, event)
+    ) -> Option<Attributed<'a>> {
+        Attributed::of(result, event)
             .ok()
             .filter(|_| self.by_function)
     }
 
-    pub fn functions<'a>(&self, attribution: &Attribution<'a>) -> Largest<'a, Function> {
+    pub fn functions<'a>(&self, attribution: &Attributed<'a>) -> Largest<'a, Function> {
         Largest::of(attribution.functions.all(), Function::count, self.top)
     }
 
@@ -72,7 +72,7 @@ impl ResultsView {
         let (mut found, mut lacking) = (Vec::new(), BTreeMap::<_, Vec<&str>>::new());
         for result in results {
             for event in result.events() {
-                match Attribution::of(result, event) {
+                match Attributed::of(result, event) {
                     Ok(attribution) => found.push(attribution),
                     Err(absence) => {
                         (lacking.entry((absence, event.name())).or_default()).push(result.name())
@@ -94,7 +94,7 @@ impl ResultsView {
                     .unwrap_or_else(|| "its results have no events".to_owned())
             );
         }
-        if self.has_lines && !found.iter().any(Attribution::has_lines) {
+        if self.has_lines && !found.iter().any(Attributed::has_lines) {
             sentences.push(NO_LINES.to_owned());
         }
         Ok(sentences)

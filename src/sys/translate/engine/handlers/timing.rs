@@ -11,7 +11,7 @@ use super::wrappers;
 use crate::sys::os::raw::change_mask;
 use crate::sys::os::{at_process_exit, thread_id};
 use crate::sys::translate::engine::pool;
-use crate::sys::translate::engine::pool::translator::{Absence, Shared};
+use crate::sys::translate::engine::pool::translator::{Shared, TimeAway};
 use crate::sys::translate::engine::process::procfs;
 use crate::sys::translate::engine::switch::ASYNCHRONOUS_SIGNALS;
 
@@ -26,13 +26,13 @@ static STATE: AtomicU32 = AtomicU32::new(OFF);
 
 /// Call it when a thread that holds a translator is about to run in it.
 #[inline]
-pub(crate) fn wrap_after(absence: Absence) {
-    if absence != Absence::Brief || STATE.load(SeqCst) != ON {
+pub(crate) fn wrap_after(absence: TimeAway) {
+    if absence != TimeAway::Brief || STATE.load(SeqCst) != ON {
         wrap(absence);
     }
 }
 
-fn wrap(absence: Absence) {
+fn wrap(absence: TimeAway) {
     let state = loop {
         match STATE.load(SeqCst) {
             state @ (ON | OFF) => break state,
@@ -43,8 +43,8 @@ fn wrap(absence: Absence) {
     };
     // Asking about every signal each time would cost too much, and faults matter most.
     match absence {
-        Absence::Brief | Absence::Long => wrappers::wrap_faults(),
-        Absence::WithPageFault => wrappers::wrap_all(),
+        TimeAway::Brief | TimeAway::Long => wrappers::wrap_faults(),
+        TimeAway::WithPageFault => wrappers::wrap_all(),
     }
     let _ = STATE.compare_exchange(state, ON, SeqCst, SeqCst);
 }

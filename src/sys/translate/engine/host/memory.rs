@@ -13,7 +13,7 @@ use crate::sys::os::Errno;
 use crate::sys::translate::engine::pages::{self, READ_EXECUTE, READ_WRITE};
 use crate::translate::host::PAGE_BYTES;
 use crate::translate::layout::{Area, Data, Layout};
-use crate::translate::placement::Placement;
+use crate::translate::placement::CachePlaces;
 
 const MIB: u64 = 1 << 20;
 /// An area grows by this much at a time.
@@ -40,7 +40,7 @@ impl CacheMemory {
         let mut failure = Errno(libc::ENOMEM);
         for _ in 0..ATTEMPTS {
             let memory = Self {
-                layout: Placement::near(program).nth_place(TAKEN.fetch_add(1, Relaxed)),
+                layout: CachePlaces::near(program).nth_place(TAKEN.fetch_add(1, Relaxed)),
                 mapped: Default::default(),
             };
             match Area::ALL

@@ -49,7 +49,7 @@ pub(crate) type Dispatch = extern "C" fn(&'static Translator);
 
 /// How much a thread may have done natively since it left its translator.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Absence {
+pub(crate) enum TimeAway {
     Brief,
     Long,
     WithPageFault,
@@ -306,7 +306,7 @@ impl Translator {
 
     /// Readies it for a thread that has been running natively, with one guard. `None` if it is spoilt.
     #[inline]
-    pub fn begin_stretch(&self, detail: Detail) -> Option<Absence> {
+    pub fn begin_stretch(&self, detail: Detail) -> Option<TimeAway> {
         self.set_detail(detail);
         let held = &self.held;
         held.guards.set(1);
@@ -327,31 +327,31 @@ impl Translator {
 
     /// Catches up with what native code may have changed. `None` if a fork has spoilt the translator.
     #[inline]
-    pub fn resume_watching(&self) -> Option<Absence> {
+    pub fn resume_watching(&self) -> Option<TimeAway> {
         self.memory.data().set(Slot::MappingsInDoubt, 1);
         let now = ticks();
         let was_brief = now.wrapping_sub(self.held.unwatched_since.get()) <= TOO_FEW_TICKS_TO_PATCH;
         self.held.hurried_back_at.set(was_brief.then_some(now));
         // Looking takes system calls, which would be most of the cost of spans in a row.
         if was_brief {
-            Some(Absence::Brief)
+            Some(TimeAway::Brief)
         } else {
             self.look_for_changes()
         }
     }
 
     #[inline(never)]
-    fn look_for_changes(&self) -> Option<Absence> {
+    fn look_for_changes(&self) -> Option<TimeAway> {
         let mut source = self.held.source.borrow_mut();
         if !self.ledger.is_intact() {
             return None;
         } else if !source.has_faulted() {
-            return Some(Absence::Long);
+            return Some(TimeAway::Long);
         } else if !source.holds_after_native_code() {
             drop(source);
             self.with_cache(|cache, host| cache.empty(host)).ok()?;
         }
-        Some(Absence::WithPageFault)
+        Some(TimeAway::WithPageFault)
     }
 
     /// Whether the region that is ending is one of many short ones in a row. Call it after

@@ -10,6 +10,10 @@ struct BenchmarksPage;
 #[doc = include_str!("../docs/counting.md")]
 struct CountingPage;
 
+#[cfg(has_translator)]
+#[doc = include_str!("../docs/models.md")]
+struct ModelsPage;
+
 #[doc = include_str!("../docs/noise.md")]
 struct NoisePage;
 

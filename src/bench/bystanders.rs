@@ -80,11 +80,11 @@ struct Suspect {
     /// The clock of this process stands for the threads that are not listed by themselves.
     clock: CpuClock,
     at_start: u64,
-    work: Work,
+    work: CpuUse,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Work {
+struct CpuUse {
     nanos: u64,
     regions: u64,
     /// The regions in which it worked and this thread slept.
@@ -131,7 +131,7 @@ impl Bystanders {
         self.suspects.extend(is_new.then_some(Suspect {
             clock,
             at_start: 0,
-            work: Work::default(),
+            work: CpuUse::default(),
         }));
         is_new
     }
@@ -185,7 +185,7 @@ impl Bystanders {
     pub fn forget(&mut self) {
         self.suspects
             .iter_mut()
-            .for_each(|it| it.work = Work::default());
+            .for_each(|it| it.work = CpuUse::default());
         (self.regions, self.own_nanos, self.wall_nanos) = (0, 0, 0);
         (self.has_left_a_child, self.verdict) = (false, None);
     }
@@ -249,7 +249,7 @@ impl Bystanders {
     }
 
     fn is_notable<'a>(&self, suspects: impl Iterator<Item = &'a Suspect>) -> bool {
-        let work = suspects.fold(Work::default(), |sum, it| sum.plus(it.work));
+        let work = suspects.fold(CpuUse::default(), |sum, it| sum.plus(it.work));
         let recurs = |regions: u64| regions >= self.regions.div_ceil(2);
         let is_large = work.nanos > ONE_OFF_NANOS;
         work.nanos > self.own_nanos / NEGLIGIBLE_SHARE
@@ -298,7 +298,7 @@ impl Suspect {
     }
 }
 
-impl Work {
+impl CpuUse {
     fn add_region(&mut self, nanos: u64, has_waited: bool) {
         *self = self.plus(Self {
             nanos,

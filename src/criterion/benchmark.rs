@@ -20,8 +20,8 @@ pub(super) struct RunningBenchmark {
     pub wider: Option<ProcessMeter>,
     /// Whether the benchmark's count may differ from run to run.
     pub varies: bool,
-    /// What ran in the samples that are in the mean, if that is known of them all.
-    pub recording: Option<Recording>,
+    /// What ran in each sample that is in the mean, where that is known.
+    pub recordings: Vec<Option<Recording>>,
     pub samples: u64,
     pub zeros: u64,
     /// The sample that is being taken.
@@ -40,7 +40,7 @@ pub(super) struct SampleInProgress {
 /// A benchmark that criterion has reported.
 pub(super) struct Reported {
     pub doubling: Option<Doubling>,
-    pub recording: Option<Recording>,
+    pub recordings: Option<Vec<Recording>>,
     pub varies: bool,
     pub has_all_threads: bool,
     pub uncounted: Option<Uncounted>,
@@ -74,7 +74,10 @@ impl RunningBenchmark {
     pub fn end_batch(&mut self, recording: Option<Recording>) {
         self.bystanders.iter_mut().for_each(Bystanders::end_region);
         if let Some(sample) = &mut self.sample {
-            sample.recording = sum(sample.recording.take(), recording, sample.batches == 0);
+            sample.recording = match sample.batches {
+                0 => recording,
+                _ => (sample.recording.take().zip(recording)).and_then(|(sum, it)| sum.plus(&it)),
+            };
             sample.batches += 1;
         }
     }
@@ -85,8 +88,10 @@ impl RunningBenchmark {
         let sample = self.sample.take().unwrap_or_default();
         self.samples += 1;
         self.zeros += u64::from(count == 0);
-        let starts_afresh = self.doubling.as_ref()?.starts_afresh();
-        self.recording = sum(self.recording.take(), sample.recording, starts_afresh);
+        if self.doubling.as_ref()?.starts_afresh() {
+            self.recordings.clear();
+        }
+        self.recordings.push(sample.recording);
         // With no batch, the count is whatever `iter_custom` returned.
         self.varies |= sample.batches == 0;
         let with_set_up = enclosed
@@ -131,15 +136,8 @@ impl RunningBenchmark {
             uncounted: self.uncounted(),
             has_all_threads: self.wider.is_some(),
             doubling: self.doubling,
-            recording: self.recording,
+            recordings: self.recordings.into_iter().collect(),
             varies: self.varies,
         }
-    }
-}
-
-fn sum(earlier: Option<Recording>, next: Option<Recording>, is_first: bool) -> Option<Recording> {
-    match is_first {
-        true => next,
-        false => earlier?.plus(&next?),
     }
 }

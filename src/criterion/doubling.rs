@@ -175,6 +175,12 @@ impl Doubling {
         Some(answer)
     }
 
+    /// The same samples, as another event has counted them.
+    pub fn with_counts(&self, counts: impl Iterator<Item = u64>) -> Self {
+        let samples = self.samples.iter().map(|it| it.0).zip(counts).collect();
+        Self { samples, ..*self }
+    }
+
     /// The count per iteration of each sample.
     pub fn means(&self) -> Vec<f64> {
         (self.samples.iter())

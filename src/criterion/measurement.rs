@@ -21,7 +21,7 @@ use crate::counter::instrumented::{
 };
 use crate::counter::{Builder, Count, Missing, Reach, Reader, Reading, calibration};
 use crate::error::{Error, Result};
-use crate::event::{Event, Unit};
+use crate::event::{Event, Quantity, Unit};
 use crate::sys::translate::this_address;
 use crate::sys::{HeapReservation, procfs};
 
@@ -144,14 +144,21 @@ impl EventMeasurement {
             .engine()
             .and_then(Engine::attributor)
             .filter(|_| doubles);
+        if self.saves_cycles() {
+            self.attributor = self.attributor.map(|it| it.with(Quantity::Cycles));
+        }
         if self.attributor.is_some() {
-            self.overhead = self.calibrate()?;
+            self.calibrate()?;
             self.benchmark.replace(Some(RunningBenchmark {
                 sample: Some(SampleInProgress::default()),
                 ..RunningBenchmark::default()
             }));
             black_box(&*self).empty_sample();
-            self.empty = self.benchmark.take().and_then(|it| it.sample?.recording);
+            let empty = self.benchmark.take().and_then(|it| it.sample?.recording);
+            self.empty = empty.map(Recording::into_overhead);
+            let overhead = self.empty.as_ref().zip(self.event().quantity());
+            let overhead = overhead.and_then(|(empty, it)| empty.raw_count(it).value());
+            self.overhead = overhead.unwrap_or(self.overhead);
         }
         if builder.reach().is_some() {
             self.attributor = self.attributor.map(Attributor::inheriting);
@@ -159,6 +166,11 @@ impl EventMeasurement {
         (self.builder, self.doubles) = (Some(builder.with_events(self.event())), doubles);
         self.enclose();
         Ok(())
+    }
+
+    /// Instructions miss some slowdowns, so the gate gets modelled cycles beside them.
+    fn saves_cycles(&self) -> bool {
+        self.saver.is_some() && self.event() == Event::INSTRUCTIONS_TRANSLATED
     }
 
     fn engine(&self) -> Option<Engine> {
@@ -499,8 +511,12 @@ impl Drop for EventMeasurement {
             let naming = self
                 .attributor
                 .zip(self.empty.as_ref())
-                .map(|(attributor, empty)| Naming { attributor, empty });
-            saver.finish(&self.meter, naming, &self.reported.take(), &failed);
+                .map(|(attributor, empty)| Naming {
+                    attributor,
+                    empty,
+                    has_cycles: self.saves_cycles(),
+                });
+            saver.finish(&self.meter, naming, self.reported.take(), &failed);
         }
         drop(failures);
         if let Some(baselines) = &self.baselines {

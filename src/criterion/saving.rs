@@ -15,6 +15,7 @@ use super::run;
 use crate::bench::{Summary, mean};
 use crate::counter::instrumented::{Attributor, Recording};
 use crate::error::Result;
+use crate::event::{Event, Quantity};
 
 pub(super) struct Saver {
     file: ResultsFile,
@@ -26,6 +27,7 @@ pub(super) struct Saver {
 pub(super) struct Naming<'a> {
     pub attributor: Attributor,
     pub empty: &'a Recording,
+    pub has_cycles: bool,
 }
 
 impl Saver {
@@ -40,7 +42,7 @@ impl Saver {
         &self,
         meter: &Meter,
         naming: Option<Naming<'_>>,
-        reported: &[Reported],
+        reported: Vec<Reported>,
         failed: &[FailedBenchmark],
     ) {
         let mut fresh = self.before.fresh_folders();
@@ -49,6 +51,7 @@ impl Saver {
             fresh.clear();
         }
         let is_whole = fresh.len() == reported.len() && !thread::panicking();
+        let (saved, expected) = (fresh.len() + failed.len(), reported.len() + failed.len());
         let place = run::package_and_target();
         let stored = self.file.update(-i64::from(is_whole), |results| {
             let first_new = results.len();
@@ -63,7 +66,6 @@ impl Saver {
             }
             Ok(())
         });
-        let (saved, expected) = (fresh.len() + failed.len(), reported.len() + failed.len());
         let file = self.file.path();
         match stored {
             Err(error) => eprintln!("pmcount: {error}"),
@@ -79,7 +81,7 @@ impl Saver {
 
 fn summarize(
     sampled: Sampled,
-    benchmark: &Reported,
+    benchmark: Reported,
     meter: &Meter,
     naming: Option<Naming<'_>>,
 ) -> Summary {
@@ -93,18 +95,32 @@ fn summarize(
     summary.uncounted = benchmark.uncounted.map(|work| work.to_string());
     if let Some(doubling) = &benchmark.doubling {
         let mut varies = benchmark.varies;
-        if let (Some(recording), Some(naming), Some(quantity), Some(mean)) = (
-            &benchmark.recording,
-            naming,
-            event.quantity(),
-            doubling.mean(false),
-        ) {
-            let functions = recording
-                .functions(naming.empty, quantity)
-                .over(mean.iterations);
-            varies |= mean::reads_the_world(&functions);
-            summary =
-                summary.with_functions(0, functions, naming.attributor.traces_calls(quantity));
+        let mut events = vec![(event, doubling.mean(false))];
+        if let Some((recordings, naming)) = benchmark.recordings.zip(naming) {
+            let counts = recordings
+                .iter()
+                .map(|it| it.count(naming.empty, Quantity::Cycles));
+            let cycles = doubling.with_counts(counts.filter_map(|it| it.value()));
+            let mut recordings = recordings.into_iter();
+            let first = recordings.next();
+            let sum = first.and_then(|first| recordings.try_fold(first, |sum, it| sum.plus(&it)));
+            if naming.has_cycles {
+                let more = Summary::from_iterations("", Event::CYCLES_MODELLED, &cycles.means());
+                summary.events.extend(more.events);
+                events.push((Event::CYCLES_MODELLED, cycles.mean(false)));
+            }
+            for (at, (event, mean)) in events.into_iter().enumerate() {
+                let (Some(sum), Some(quantity), Some(mean)) = (&sum, event.quantity(), mean) else {
+                    continue;
+                };
+                let functions = sum.functions(naming.empty, quantity).over(mean.iterations);
+                varies |= mean::reads_the_world(&functions);
+                summary =
+                    summary.with_functions(at, functions, naming.attributor.traces_calls(quantity));
+            }
+            if naming.has_cycles {
+                summary = summary.with_mean(1, cycles.mean(varies));
+            }
         }
         summary = summary.with_mean(0, doubling.mean(varies));
     }

@@ -5,7 +5,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CacheEvent {
     pub cache: CacheId,
-    pub operation: Operation,
+    pub operation: CacheOperation,
     pub outcome: CacheResult,
 }
 
@@ -23,7 +23,7 @@ pub(crate) enum CacheId {
 
 /// `enum perf_hw_cache_op_id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Operation {
+pub(crate) enum CacheOperation {
     Load = 0,
     Store = 1,
     Prefetch = 2,
@@ -51,10 +51,10 @@ const CACHES: &Spellings<CacheId> = &[
 ];
 
 #[rustfmt::skip]
-const OPERATIONS: &Spellings<Operation> = &[
-    (Operation::Load,     &["load", "loads", "read"]),
-    (Operation::Store,    &["store", "stores", "write"]),
-    (Operation::Prefetch, &["prefetch", "prefetches", "speculative-read", "speculative-load"]),
+const OPERATIONS: &Spellings<CacheOperation> = &[
+    (CacheOperation::Load,     &["load", "loads", "read"]),
+    (CacheOperation::Store,    &["store", "stores", "write"]),
+    (CacheOperation::Prefetch, &["prefetch", "prefetches", "speculative-read", "speculative-load"]),
 ];
 
 const OUTCOMES: &Spellings<CacheResult> = &[
@@ -88,7 +88,7 @@ impl CacheEvent {
         }
         Some(Self {
             cache,
-            operation: operation.unwrap_or(Operation::Load),
+            operation: operation.unwrap_or(CacheOperation::Load),
             outcome: outcome.unwrap_or(CacheResult::Access),
         })
     }
@@ -110,8 +110,10 @@ impl CacheEvent {
     /// Whether the cache has this operation: nothing is stored to an instruction cache.
     pub fn exists(self) -> bool {
         match self.cache {
-            CacheId::L1Instruction => self.operation != Operation::Store,
-            CacheId::InstructionTlb | CacheId::BranchPredictor => self.operation == Operation::Load,
+            CacheId::L1Instruction => self.operation != CacheOperation::Store,
+            CacheId::InstructionTlb | CacheId::BranchPredictor => {
+                self.operation == CacheOperation::Load
+            }
             _ => true,
         }
     }
@@ -135,12 +137,12 @@ fn take_word<'a, T: Copy>(text: &'a str, spellings: &Spellings<T>) -> Option<(T,
 impl fmt::Display for CacheEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix = match (self.operation, self.outcome) {
-            (Operation::Load, CacheResult::Access) => "loads",
-            (Operation::Load, CacheResult::Miss) => "load-misses",
-            (Operation::Store, CacheResult::Access) => "stores",
-            (Operation::Store, CacheResult::Miss) => "store-misses",
-            (Operation::Prefetch, CacheResult::Access) => "prefetches",
-            (Operation::Prefetch, CacheResult::Miss) => "prefetch-misses",
+            (CacheOperation::Load, CacheResult::Access) => "loads",
+            (CacheOperation::Load, CacheResult::Miss) => "load-misses",
+            (CacheOperation::Store, CacheResult::Access) => "stores",
+            (CacheOperation::Store, CacheResult::Miss) => "store-misses",
+            (CacheOperation::Prefetch, CacheResult::Access) => "prefetches",
+            (CacheOperation::Prefetch, CacheResult::Miss) => "prefetch-misses",
         };
         let (_, spellings) = CACHES[self.cache as usize];
         write!(f, "{}-{suffix}", spellings[0])

@@ -1,6 +1,6 @@
 //! The typed constants of [`Event`].
 
-use super::cache::{CacheEvent, CacheId, CacheResult, Operation};
+use super::cache::{CacheEvent, CacheId, CacheOperation, CacheResult};
 use super::definition::Event;
 use super::encoding::{Hardware, Software};
 use super::source::{Source, Subtrahend};
@@ -14,15 +14,15 @@ const fn software(event: Software) -> Event {
     Event::unmodified(Source::Software(event))
 }
 
-const fn accesses(cache: CacheId, operation: Operation) -> Event {
+const fn accesses(cache: CacheId, operation: CacheOperation) -> Event {
     cache_event(cache, operation, CacheResult::Access)
 }
 
-const fn misses(cache: CacheId, operation: Operation) -> Event {
+const fn misses(cache: CacheId, operation: CacheOperation) -> Event {
     cache_event(cache, operation, CacheResult::Miss)
 }
 
-const fn cache_event(cache: CacheId, operation: Operation, outcome: CacheResult) -> Event {
+const fn cache_event(cache: CacheId, operation: CacheOperation, outcome: CacheResult) -> Event {
     Event::unmodified(Source::Cache(CacheEvent {
         cache,
         operation,
@@ -93,37 +93,37 @@ impl Event {
 /// The usual cache events. They need a PMU; the other combinations are available by name.
 impl Event {
     /// `L1-dcache-loads:u`: loads that reach the level 1 data cache.
-    pub const L1_DCACHE_LOADS: Self = accesses(CacheId::L1Data, Operation::Load);
+    pub const L1_DCACHE_LOADS: Self = accesses(CacheId::L1Data, CacheOperation::Load);
     /// `L1-dcache-load-misses:u`: loads that miss the level 1 data cache.
-    pub const L1_DCACHE_LOAD_MISSES: Self = misses(CacheId::L1Data, Operation::Load);
+    pub const L1_DCACHE_LOAD_MISSES: Self = misses(CacheId::L1Data, CacheOperation::Load);
     /// `L1-dcache-stores:u`: stores that reach the level 1 data cache.
-    pub const L1_DCACHE_STORES: Self = accesses(CacheId::L1Data, Operation::Store);
+    pub const L1_DCACHE_STORES: Self = accesses(CacheId::L1Data, CacheOperation::Store);
     /// `L1-dcache-store-misses:u`: stores that miss the level 1 data cache.
-    pub const L1_DCACHE_STORE_MISSES: Self = misses(CacheId::L1Data, Operation::Store);
+    pub const L1_DCACHE_STORE_MISSES: Self = misses(CacheId::L1Data, CacheOperation::Store);
     /// `L1-icache-loads:u`: fetches that reach the level 1 instruction cache.
-    pub const L1_ICACHE_LOADS: Self = accesses(CacheId::L1Instruction, Operation::Load);
+    pub const L1_ICACHE_LOADS: Self = accesses(CacheId::L1Instruction, CacheOperation::Load);
     /// `L1-icache-load-misses:u`: fetches that miss the level 1 instruction cache.
-    pub const L1_ICACHE_LOAD_MISSES: Self = misses(CacheId::L1Instruction, Operation::Load);
+    pub const L1_ICACHE_LOAD_MISSES: Self = misses(CacheId::L1Instruction, CacheOperation::Load);
     /// `LLC-loads:u`: loads that reach the last-level cache.
-    pub const LLC_LOADS: Self = accesses(CacheId::LastLevel, Operation::Load);
+    pub const LLC_LOADS: Self = accesses(CacheId::LastLevel, CacheOperation::Load);
     /// `LLC-load-misses:u`: loads that miss the last-level cache.
-    pub const LLC_LOAD_MISSES: Self = misses(CacheId::LastLevel, Operation::Load);
+    pub const LLC_LOAD_MISSES: Self = misses(CacheId::LastLevel, CacheOperation::Load);
     /// `LLC-stores:u`: stores that reach the last-level cache.
-    pub const LLC_STORES: Self = accesses(CacheId::LastLevel, Operation::Store);
+    pub const LLC_STORES: Self = accesses(CacheId::LastLevel, CacheOperation::Store);
     /// `LLC-store-misses:u`: stores that miss the last-level cache.
-    pub const LLC_STORE_MISSES: Self = misses(CacheId::LastLevel, Operation::Store);
+    pub const LLC_STORE_MISSES: Self = misses(CacheId::LastLevel, CacheOperation::Store);
     /// `dTLB-loads:u`: loads that reach the data TLB.
-    pub const DTLB_LOADS: Self = accesses(CacheId::DataTlb, Operation::Load);
+    pub const DTLB_LOADS: Self = accesses(CacheId::DataTlb, CacheOperation::Load);
     /// `dTLB-load-misses:u`: loads that miss the data TLB.
-    pub const DTLB_LOAD_MISSES: Self = misses(CacheId::DataTlb, Operation::Load);
+    pub const DTLB_LOAD_MISSES: Self = misses(CacheId::DataTlb, CacheOperation::Load);
     /// `dTLB-stores:u`: stores that reach the data TLB.
-    pub const DTLB_STORES: Self = accesses(CacheId::DataTlb, Operation::Store);
+    pub const DTLB_STORES: Self = accesses(CacheId::DataTlb, CacheOperation::Store);
     /// `dTLB-store-misses:u`: stores that miss the data TLB.
-    pub const DTLB_STORE_MISSES: Self = misses(CacheId::DataTlb, Operation::Store);
+    pub const DTLB_STORE_MISSES: Self = misses(CacheId::DataTlb, CacheOperation::Store);
     /// `iTLB-loads:u`: fetches that reach the instruction TLB.
-    pub const ITLB_LOADS: Self = accesses(CacheId::InstructionTlb, Operation::Load);
+    pub const ITLB_LOADS: Self = accesses(CacheId::InstructionTlb, CacheOperation::Load);
     /// `iTLB-load-misses:u`: fetches that miss the instruction TLB.
-    pub const ITLB_LOAD_MISSES: Self = misses(CacheId::InstructionTlb, Operation::Load);
+    pub const ITLB_LOAD_MISSES: Self = misses(CacheId::InstructionTlb, CacheOperation::Load);
 }
 
 /// This crate's own events.
@@ -143,13 +143,36 @@ impl Event {
     ///
     /// It needs x86-64 Linux and the feature `translate`, but no PMU, no perf events and no privilege.
     /// It opens with [`reader`](crate::Builder::reader) or
-    /// [`group_reader`](crate::Builder::group_reader), and goes with no other event than
-    /// [`BRANCHES_TRANSLATED`](Self::BRANCHES_TRANSLATED).
+    /// [`group_reader`](crate::Builder::group_reader), and goes only with the other translated and
+    /// modelled events.
     pub const INSTRUCTIONS_TRANSLATED: Self =
         Self::unmodified(Source::Translated(Quantity::Instructions));
     /// `branches-translated:u`: the exact number of user-mode branch instructions, taken or not. It is
     /// counted as [`INSTRUCTIONS_TRANSLATED`](Self::INSTRUCTIONS_TRANSLATED) is.
     pub const BRANCHES_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Branches));
+    /// `loads-translated:u`: the exact number of user-mode instructions that read memory, the stack included.
+    pub const LOADS_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Loads));
+    /// `stores-translated:u`: the same for those that write memory.
+    pub const STORES_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Stores));
+    /// `syscalls-translated:u`: the exact number of system calls.
+    pub const SYSCALLS_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Syscalls));
+    /// `allocations-translated:u`: the calls that allocate or reallocate memory. Each counts once, however
+    /// many allocators it passes through.
+    pub const ALLOCATIONS_TRANSLATED: Self =
+        Self::unmodified(Source::Translated(Quantity::Allocations));
+    /// `allocated-bytes-translated:u`: the bytes that those calls ask for.
+    pub const ALLOCATED_BYTES_TRANSLATED: Self =
+        Self::unmodified(Source::Translated(Quantity::AllocatedBytes));
+    /// `cycles-modelled:u`: the cycles that one fixed, modelled CPU would take, with its misses, page faults
+    /// and system calls. It is counted by translation, and makes the region several times slower.
+    pub const CYCLES_MODELLED: Self = Self::unmodified(Source::Translated(Quantity::Cycles));
+    /// `l1-misses-modelled:u`: the misses of that CPU's first-level data cache that its prefetcher does not hide.
+    pub const L1_MISSES_MODELLED: Self = Self::unmodified(Source::Translated(Quantity::L1Misses));
+    /// `llc-misses-modelled:u`: those of them that miss the last level too.
+    pub const LLC_MISSES_MODELLED: Self = Self::unmodified(Source::Translated(Quantity::LlcMisses));
+    /// `branch-misses-modelled:u`: the branches that it mispredicts.
+    pub const BRANCH_MISSES_MODELLED: Self =
+        Self::unmodified(Source::Translated(Quantity::BranchMisses));
 
     pub(crate) fn translated() -> impl Iterator<Item = Self> {
         (Quantity::ALL.iter()).map(|&it| Self::unmodified(Source::Translated(it)))

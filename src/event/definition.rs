@@ -6,6 +6,7 @@ use super::encoding::Encoding;
 use super::levels::{Flags, Levels, Scope};
 use super::source::{Instrument, Named, Recipe, Source};
 use crate::sys::Interner;
+use crate::translate::weights::Quantities;
 use crate::translate::weights::Quantity;
 
 /// Something to count, and the privilege levels to count it at.
@@ -35,7 +36,7 @@ use crate::translate::weights::Quantity;
 /// | A vendor's, with the `libpfm` feature | `CYCLES_NO_RETIRE.NOT_COMPLETE_MISSING_LOAD` |
 /// | A tracepoint | `syscalls:sys_enter_write`, `sched:sched_switch` |
 /// | A breakpoint | `mem:0x404028/8:w` |
-/// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-translated:u`, `branches-translated:u`, `instructions-stepped:u`, `wall-time` |
+/// | This crate's | `instructions-minus-irqs:u`, `instructions-minus-r0420:u`, `instructions-translated:u`, `branches-translated:u` and the other translated and modelled events among the constants below, `instructions-stepped:u`, `wall-time` |
 ///
 /// The modifiers are `u` (user), `k` (kernel), `h` (hypervisor), `G` (guest), `H` (host), `I` (not
 /// idle), `D` (pinned), `e` (exclusive) and `W` (weak group). A name may be 256 bytes long.
@@ -176,6 +177,7 @@ impl Event {
         match self.source.scope() {
             Scope::Clock => Unit::Nanoseconds,
             Scope::Memory => Unit::Bytes,
+            _ if matches!(self.source, Source::Translated(it) if it.is_in_bytes()) => Unit::Bytes,
             _ => Unit::Count,
         }
     }
@@ -233,6 +235,15 @@ impl Event {
             Recipe::Instrumented(_, quantity) => Some(quantity),
             _ => None,
         }
+    }
+
+    /// Whether it comes from a model of a CPU, and is not what any real one counted.
+    ///
+    /// ```
+    /// assert!(pmcount::Event::CYCLES_MODELLED.is_modelled());
+    /// ```
+    pub fn is_modelled(self) -> bool {
+        (self.quantity()).is_some_and(|it| Quantities::MODELLED.contains(it))
     }
 
     /// Whether its counts have no noise at all, so that any difference is the region's own.

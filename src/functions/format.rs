@@ -1,6 +1,6 @@
 //! The saved form of [`Functions`], which is a part of saved results.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroU64;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -9,6 +9,7 @@ use super::call_path::CallPath;
 use super::function::{ChosenBy, Function, Line, Place};
 use super::list::Functions;
 use crate::text::Escaped;
+use crate::translate::weights::Cost;
 
 #[derive(Debug, thiserror::Error)]
 enum FunctionsDamage {
@@ -29,6 +30,8 @@ struct SavedFunctions {
     list: Vec<SavedFunction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     call_paths: Option<Vec<SavedPath>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    costs: BTreeMap<Cost, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -154,6 +157,7 @@ impl Serialize for Functions {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         SavedFunctions {
             iterations: self.iterations,
+            costs: self.costs.clone(),
             list: self.all().iter().map(Into::into).collect(),
             call_paths: self
                 .call_paths()
@@ -174,6 +178,7 @@ impl<'de> Deserialize<'de> for Functions {
             saved
                 .call_paths
                 .map(|it| it.into_iter().map(Into::into).collect()),
-        ))
+        )
+        .with_costs(saved.costs))
     }
 }

@@ -8,6 +8,7 @@ use std::num::NonZeroU64;
 use super::call_path::{self, CallPath};
 use super::function::{Function, MERGED_SEPARATOR};
 use crate::text::{Escaped, Grouped};
+use crate::translate::weights::Cost;
 
 /// A count, divided among the functions that it came from. They add up to the total exactly.
 ///
@@ -18,6 +19,7 @@ pub struct Functions {
     pub(super) iterations: NonZeroU64,
     pub(super) list: Vec<Function>,
     pub(super) call_paths: Option<Vec<CallPath>>,
+    pub(super) costs: BTreeMap<Cost, u64>,
 }
 
 impl Functions {
@@ -37,7 +39,18 @@ impl Functions {
             iterations,
             list,
             call_paths,
+            costs: BTreeMap::new(),
         }
+    }
+
+    pub(super) fn with_costs(self, costs: BTreeMap<Cost, u64>) -> Self {
+        Self { costs, ..self }
+    }
+
+    /// For `cycles-modelled:u`, how much of the total each kind of cost makes up. The rest is that of
+    /// ordinary instructions. Other events have none.
+    pub fn costs(&self) -> impl Iterator<Item = (Cost, u64)> {
+        self.costs.iter().map(|(cost, cycles)| (*cost, *cycles))
     }
 
     /// The whole count.
@@ -79,6 +92,11 @@ impl Functions {
 
     /// The counts of both, with no call tree.
     pub(crate) fn plus(self, other: &Self) -> Self {
+        let mut costs = self.costs;
+        for (cost, cycles) in other.costs() {
+            let sum = costs.entry(cost).or_default();
+            *sum = sum.saturating_add(cycles);
+        }
         let mut by_name = BTreeMap::<String, Function>::new();
         for mut function in self.list.into_iter().chain(other.list.iter().cloned()) {
             if let Some(earlier) = by_name.remove(&function.name) {
@@ -105,6 +123,7 @@ impl Functions {
             list,
             None,
         )
+        .with_costs(costs)
     }
 
     pub(crate) fn over(self, iterations: NonZeroU64) -> Self {

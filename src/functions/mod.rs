@@ -17,13 +17,16 @@ mod own;
 #[cfg(has_translator)]
 mod resolve;
 
+pub use crate::translate::weights::Cost;
 pub(crate) use bracket::Bracket;
 pub use call_path::CallPath;
 pub use function::{Function, Line};
 pub use list::Functions;
 #[cfg(not(has_translator))]
-pub(crate) use no_resolve::{boundaries, resolve};
+pub(crate) use no_resolve::{boundaries, find_allocators, resolve};
 #[cfg(all(has_translator, feature = "debuginfo"))]
 pub(crate) use resolve::frames::FrameTable;
 #[cfg(has_translator)]
-pub(crate) use resolve::{CodeFile, FileOffset, boundaries, of_files, resolve};
+pub(crate) use resolve::{
+    CodeFile, FileOffset, allocators_in, boundaries, find_allocators, of_files, resolve,
+};

@@ -12,3 +12,7 @@ pub(crate) fn boundaries() -> &'static [u64] {
 pub(crate) fn resolve(executions: &Executions, _: Bracket, _: Quantity) -> Functions {
     match *executions {}
 }
+
+pub(crate) fn find_allocators() -> bool {
+    false
+}

@@ -47,6 +47,6 @@ impl Functions {
             function
         }));
         list.sort_by_key(|function| Reverse(function.count));
-        Self::new(self.iterations, list, None)
+        Self::new(self.iterations, list, None).with_costs(self.costs)
     }
 }

@@ -4,27 +4,33 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use arrayvec::ArrayVec;
 
-use super::arch::{Flow, Instruction, MAX_BLOCK_INSTRUCTIONS, MAX_LENGTH, Window};
+use super::arch::{
+    BlockProbes, Flow, Instruction, MAX_BLOCK_INSTRUCTIONS, MAX_LENGTH, MAX_PROBED_INSTRUCTIONS,
+    SYSCALL_INSTRUCTION, Window,
+};
 use super::host::{Host, NoCopy, PAGE_BYTES, Trust};
 use super::rseq;
-use super::weights::Weights;
+use super::weights::{BlockWeights, Quantities};
 
 /// Instructions that run one after another. Only the last may be a branch.
 pub(super) struct Block {
     pub trust: Trust,
     pub instructions: ArrayVec<Instruction, MAX_BLOCK_INSTRUCTIONS>,
-}
-
-impl Default for Block {
-    fn default() -> Self {
-        Self {
-            trust: Trust::Fixed,
-            instructions: ArrayVec::new(),
-        }
-    }
+    pub probes: BlockProbes,
+    /// What it is read for.
+    wanted: Quantities,
 }
 
 impl Block {
+    pub fn new(wanted: Quantities) -> Self {
+        Self {
+            trust: Trust::Fixed,
+            instructions: ArrayVec::new(),
+            probes: BlockProbes::default(),
+            wanted,
+        }
+    }
+
     /// Makes it the block at `address`, with no instruction that starts at `limit` or later. Fixed
     /// code that it holds already is not read again.
     pub fn read(&mut self, host: &mut dyn Host, address: u64, limit: u64) -> Result<(), NoCopy> {
@@ -47,12 +53,16 @@ impl Block {
     ) -> Result<(), NoCopy> {
         self.trust = trust;
         self.instructions.clear();
+        let most = match self.wanted.need_probes() {
+            true => MAX_PROBED_INSTRUCTIONS,
+            false => MAX_BLOCK_INSTRUCTIONS,
+        };
         let walked = walk(host, trust, address, |instruction| {
             self.instructions.push(*instruction);
             // A store may change the very next instruction, so that one needs a check of its own.
             let is_last = instruction.flow != Flow::Next
                 || (trust == Trust::Checked && instruction.may_write_memory)
-                || self.instructions.is_full()
+                || self.instructions.len() == most
                 || instruction.end() >= limit;
             if is_last { Break(()) } else { Continue(()) }
         });
@@ -64,12 +74,34 @@ impl Block {
             let has_a_place = body.iter().any(|it| it.overwrites_flags);
             last.overwrites_flags = !has_a_place && overwrites_flags(host, callee);
         }
+        if !Quantities::BY_CLASS.includes(self.wanted) {
+            self.analyze(host, address);
+        }
         Ok(())
     }
 
-    pub fn weights(&self) -> Weights {
-        let classes = self.instructions.iter().map(Instruction::class);
-        classes.map(Weights::of).sum()
+    #[inline(never)]
+    fn analyze(&mut self, host: &mut dyn Host, address: u64) {
+        self.probes.0.clear();
+        // The model ignores a result if these bytes only look like a system call.
+        let mut before = SYSCALL_INSTRUCTION.map(|_| 0);
+        if self.wanted.has_any_of(Quantities::MODELLED)
+            && address % PAGE_BYTES >= before.len() as u64
+            && host.read_code(address - before.len() as u64, self.trust, &mut before)
+            && before == SYSCALL_INSTRUCTION
+        {
+            self.probes.add_syscall_result();
+        }
+        if self.wanted.has_any_of(Quantities::OF_ALLOCATORS)
+            && let Some(size) = host.allocator_at(address)
+        {
+            self.probes.add_allocation(size);
+        }
+        self.probes.analyze(&mut self.instructions, self.wanted);
+    }
+
+    pub fn weights(&self) -> BlockWeights {
+        BlockWeights::of(self.instructions.iter().map(|it| it.operation))
     }
 
     /// Whether control may fail to go on at one of the addresses that the block names. Then its runs

@@ -1,8 +1,9 @@
 //! What the translator needs from whoever runs its copies.
 
+use super::allocators::SizeArguments;
 pub(crate) use super::layout::PAGE_BYTES;
 use super::layout::{Area, Data};
-use super::weights::Class;
+use super::weights::Work;
 
 /// How a copy is kept from going stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +44,8 @@ pub(crate) trait Host {
     /// mappings are in doubt.
     fn sources_hold(&mut self) -> bool;
 
-    /// Takes over the runs of an instruction whose copy is about to be thrown away.
-    fn settle(&mut self, address: u64, class: Class, runs: u64);
+    /// Takes over the count of some work whose copy is about to be thrown away.
+    fn settle(&mut self, address: u64, work: Work, runs: u64);
 
     /// Tells the host that no copy depends on any page now.
     fn forget_sources(&mut self);
@@ -53,6 +54,9 @@ pub(crate) trait Host {
     fn poses_as_cpu(&self) -> bool {
         false
     }
+
+    /// `None` unless the code at `address`, which has been read, is the entry of an allocator.
+    fn allocator_at(&mut self, address: u64) -> Option<SizeArguments>;
 
     /// A routine of the host's that runs in place of the function at `address`.
     fn substitute(&self, _address: u64) -> Option<u64> {

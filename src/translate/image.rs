@@ -4,12 +4,13 @@ use std::sync::{Mutex, PoisonError};
 
 use allocator_api2::alloc::Global;
 
+use super::allocators::SizeArguments;
 use super::arch::{Assembler, BREAKPOINT, RegionRoutines, Routines, TrapKind};
 use super::boundaries::Boundaries;
 use super::cache::{Cache, CodeRequest, Counting, GUESSES};
 use super::host::{Host, NoCopy, Trust};
 use super::layout::{Area, Data, Layout, Word};
-use super::weights::{Class, Quantities};
+use super::weights::{Quantities, Work};
 
 pub(super) const LAYOUT: Layout = Layout::at(0x5000_1000_0000);
 /// RIP-relative operands of code here can be reached from the cache, and of code at `FAR` not.
@@ -103,7 +104,11 @@ impl Host for ImageHost<'_> {
         true
     }
 
-    fn settle(&mut self, _: u64, _: Class, _: u64) {}
+    fn settle(&mut self, _: u64, _: Work, _: u64) {}
+
+    fn allocator_at(&mut self, address: u64) -> Option<SizeArguments> {
+        (address == self.image.address).then_some(SizeArguments(0, Some(3)))
+    }
 
     fn forget_sources(&mut self) {}
 }
@@ -117,14 +122,18 @@ pub fn translate_bytes(bytes: &[u8]) -> Option<Vec<u8>> {
         stack: FAR,
     };
     let mut code = Vec::new();
-    for (address, trust, kind, calls) in [
-        (NEAR, Trust::Fixed, TrapKind::Supervised, None),
-        (FAR, Trust::Fixed, in_process, Some(FUNCTIONS)),
-        (FAR, Trust::Checked, TrapKind::Supervised, None),
-        (NEAR, Trust::Checked, in_process, Some(FUNCTIONS)),
+    let (few, all) = (Quantities::BY_CLASS, Quantities::ALL);
+    for (address, trust, kind, calls, quantities) in [
+        (NEAR, Trust::Fixed, TrapKind::Supervised, None, few),
+        (FAR, Trust::Fixed, in_process, Some(FUNCTIONS), few),
+        (FAR, Trust::Checked, TrapKind::Supervised, None, few),
+        (NEAR, Trust::Checked, in_process, Some(FUNCTIONS), few),
+        (NEAR, Trust::Fixed, in_process, None, all),
+        (FAR, Trust::Checked, TrapKind::Supervised, None, all),
     ] {
         let counting = Counting {
-            totals: Quantities::ALL,
+            quantities,
+            totals: quantities,
             shared_total: None,
             has_single_totals: calls.is_some(),
             by_address: true,

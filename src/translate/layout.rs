@@ -3,7 +3,7 @@
 use std::ffi::c_long;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::weights::{Quantities, Quantity, Weights};
 
@@ -18,6 +18,9 @@ pub(crate) const CLONE_SITES: usize = 32;
 pub(crate) const EXACT_SYSCALLS: usize = 512;
 /// The trace is aligned to its size, so its end is the only cursor whose low 16 bits are 0.
 pub(crate) const TRACE_BYTES: u64 = 1 << 16;
+/// The two logs are read once they hold this much together. The block that fills them may write past it.
+pub(crate) const LOG_BYTES: u64 = 128 << 10;
+pub(crate) const LOG_ROOM: u64 = LOG_BYTES + PAGE_BYTES;
 /// A table has an entry for each value of an address's low 16 bits, and is aligned to its size.
 const TABLE_ENTRIES: usize = 1 << 16;
 const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
@@ -31,10 +34,11 @@ const WATCHED_SYSCALLS: u64 = CHILDREN + 8 * CLONE_SITES as u64;
 const EXACTLY_WATCHED_SYSCALLS: u64 = WATCHED_SYSCALLS + 256;
 const FIRST_TOTAL: u64 = EXACTLY_WATCHED_SYSCALLS + EXACT_SYSCALLS as u64;
 const TRACE: u64 = 4 * TABLE_BYTES + TRACE_BYTES;
-const COUNTERS: u64 = TRACE + TRACE_BYTES;
+const LOGS: u64 = TRACE + TRACE_BYTES;
+const COUNTERS: u64 = LOGS + 2 * LOG_ROOM;
 const ROUTINES: u64 = 12 * MIB;
 const COPIES: u64 = 44 * MIB;
-const _: () = assert!(FIRST_TOTAL + 8 * (TOTALS * Quantity::COUNT) as u64 <= TRACE);
+const _: () = assert!(FIRST_TOTAL + 8 * (TOTALS * Quantity::OF_BLOCKS.len()) as u64 <= TRACE);
 
 /// A part of the memory that is used from its start on, so that a host can map it as it fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +81,22 @@ pub(crate) enum BranchTable {
     ReturnPoints,
 }
 
+/// What probes write to.
+#[derive(Clone, Copy)]
+pub(crate) enum Log {
+    Values,
+    Branches,
+}
+
+impl Log {
+    pub fn cursor(self) -> Slot {
+        match self {
+            Self::Values => Slot::ValueCursor,
+            Self::Branches => Slot::BranchCursor,
+        }
+    }
+}
+
 /// The words through which generated code and its host talk to each other.
 ///
 /// Each group has cache lines of its own, since a line that both sides write must pass between their CPUs.
@@ -91,6 +111,9 @@ pub(crate) enum Slot {
     ProgramMask,
     /// Where the trace's next record goes.
     TraceCursor,
+    /// Where each log's next record goes.
+    ValueCursor,
+    BranchCursor,
 
     /// Nonzero while a supervisor watches `Request`.
     IsHeard = 24,
@@ -179,7 +202,11 @@ impl Layout {
     }
 
     pub fn trace(self) -> Range<u64> {
-        self.base + TRACE..self.base + COUNTERS
+        self.base + TRACE..self.base + LOGS
+    }
+
+    pub fn log(self, log: Log) -> u64 {
+        self.base + LOGS + log as u64 * LOG_ROOM
     }
 
     pub fn counter(self, number: usize) -> u64 {
@@ -196,6 +223,12 @@ impl Word {
     #[inline]
     pub fn get(&self) -> u64 {
         self.0.load(Acquire)
+    }
+
+    /// For a word that an earlier [`get`](Self::get) has shown to be written.
+    #[inline]
+    pub fn peek(&self) -> u64 {
+        self.0.load(Relaxed)
     }
 
     #[inline]
@@ -248,18 +281,20 @@ impl<'a> Data<'a> {
     /// What the copies have added to the totals. Those that are not `wanted` read as 0.
     #[inline]
     pub fn totals(self, wanted: Quantities) -> Weights {
-        Weights::from_fn(|quantity| match wanted.contains(quantity) {
-            true => {
-                let totals = self.words_at(self.layout.total(quantity, 0), TOTALS);
-                totals.iter().map(Word::get).fold(0, u64::wrapping_add)
-            }
-            false => 0,
-        })
+        let mut sums = Weights::default();
+        for &quantity in Quantity::OF_BLOCKS
+            .iter()
+            .filter(|it| wanted.contains(**it))
+        {
+            let totals = self.words_at(self.layout.total(quantity, 0), TOTALS);
+            sums.0[quantity as usize] = totals.iter().map(Word::get).fold(0, u64::wrapping_add);
+        }
+        sums
     }
 
     /// The cache's thread must not be running in it.
     pub fn add_to_totals(self, amount: Weights) {
-        for &quantity in Quantity::ALL {
+        for &quantity in Quantity::OF_BLOCKS {
             let total = self.word_at(self.layout.total(quantity, 0));
             total.set(total.get().wrapping_add(amount[quantity]));
         }

@@ -14,6 +14,8 @@ pub(crate) mod weights;
 #[cfg(has_translator)]
 pub(crate) mod address_map;
 #[cfg(has_translator)]
+pub(crate) mod allocators;
+#[cfg(has_translator)]
 pub(crate) mod arch;
 #[cfg(has_translator)]
 mod block;
@@ -29,6 +31,8 @@ pub(crate) mod host;
 pub(crate) mod image;
 #[cfg(has_translator)]
 pub(crate) mod layout;
+#[cfg(has_translator)]
+mod model;
 #[cfg(has_translator)]
 pub(crate) mod placement;
 #[cfg(has_translator)]

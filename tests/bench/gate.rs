@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
     trials![
         the_workflow_passes_a_comment_and_names_the_inlined_function_of_a_slowdown,
         a_base_is_counted_once_and_the_repository_is_left_alone,
+        a_slowdown_with_no_more_instructions_fails_and_names_its_cause,
         counts_depend_on_no_path_filter_or_variable,
         a_slowdown_in_a_library_names_the_function_that_calls_it,
         cargos_options_choose_what_is_counted,
@@ -71,6 +72,43 @@ fn the_workflow_passes_a_comment_and_names_the_inlined_function_of_a_slowdown() 
         first_function(&summary).starts_with("small::checksum"),
         "{summary}"
     );
+}
+
+fn a_slowdown_with_no_more_instructions_fails_and_names_its_cause() {
+    let suite = |stride: usize, bytes: usize| {
+        format!(
+            "#[bench] fn stride(b: &mut test::Bencher) {{
+                const N: usize = 1 << 20;
+                let (data, stride) = (Vec::from_iter(0..N as u64), test::black_box({stride}));
+                b.iter(|| (0..N / 64).map(|i| data[i * stride % N]).sum::<u64>());
+            }}
+            #[bench] fn zeroed(b: &mut test::Bencher) {{
+                let size = test::black_box({bytes});
+                b.iter(|| {{
+                    let mut buffer = vec![0_u8; size];
+                    (0..16).for_each(|i| buffer[i * (size / 16)] = 1);
+                    test::black_box(&buffer);
+                }});
+            }}"
+        )
+    };
+    let project = Project::new();
+    project.write_suite(&suite(3, 64 << 10));
+    project.commit();
+    project.write_suite(&suite(4099, 64 << 20));
+    let run = project.gate(&[]).exits(3);
+    let run = run.prints("2 figures rose by more than 26%+50");
+    let run = run
+        .prints("rose most is cache misses")
+        .prints("rose most is page faults");
+    assert!(
+        first_function(&run.stdout).starts_with("suite::"),
+        "{}",
+        run.stdout
+    );
+    project
+        .gate(&["--max-increase", "cycles-modelled:u=100000%"])
+        .exits(0);
 }
 
 fn a_base_is_counted_once_and_the_repository_is_left_alone() {

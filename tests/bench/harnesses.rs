@@ -153,7 +153,7 @@ fn a_benchmarks_own_reads_of_the_clock_mislead_nothing() {
             result.name()
         );
     }
-    let iterations: u64 = run.row("long 300000000")[2].parse().unwrap();
+    let iterations: u64 = run.row("long 300000000")[3].parse().unwrap();
     assert!(iterations < 10, "{run:#?}");
 }
 

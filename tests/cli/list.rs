@@ -43,7 +43,16 @@ fn the_translated_events_are_countable_on_x86_64() {
     let events = json["events"].as_array().unwrap();
     let names = events.iter().map(|event| &event["name"]);
     assert!(
-        names.eq(["instructions-translated", "branches-translated"]),
+        names.eq(&[
+            "instructions",
+            "branches",
+            "loads",
+            "stores",
+            "syscalls",
+            "allocations",
+            "allocated-bytes"
+        ]
+        .map(|it| format!("{it}-translated"))),
         "{json}"
     );
     assert!(

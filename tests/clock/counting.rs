@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
     ];
     tests.extend(tests![
         static_programs_and_other_events_count_too: Translator + Simulator + Compiler,
+        so_do_allocations_and_modelled_cycles: Translator + Simulator + Compiler,
         a_read_does_not_stop_a_translated_thread: Translator + Simulator + Compiler,
         a_signal_in_a_read_changes_no_register: Translator + Simulator + Compiler,
     ]);
@@ -40,6 +41,27 @@ fn static_programs_and_other_events_count_too() {
         let readings = Rig::with_timed(linking).readings(source, options, "clocks 1000000");
         assert_eq!(readings, [source.count; 8], "{linking}");
     }
+}
+
+fn so_do_allocations_and_modelled_cycles() {
+    let rig = Rig::with_timed("");
+    let readings = |event| {
+        rig.readings(
+            Source {
+                event,
+                ..TRANSLATED
+            },
+            "",
+            "clocks 1000000",
+        )
+    };
+    assert_eq!(readings("allocations-translated:u"), [0; 8]);
+    // A turn of the loop takes a cycle, and the reads may be mispredicted.
+    let cycles = readings("cycles-modelled:u");
+    assert!(
+        cycles.iter().all(|it| it.abs_diff(1_000_000) < 1000),
+        "{cycles:?}"
+    );
 }
 
 fn the_calendar_stays_real(source: Source) {

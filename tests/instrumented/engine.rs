@@ -74,6 +74,12 @@ pub fn branch_translator() -> GroupReader {
         .unwrap()
 }
 
+/// Counts instructions first, in copies that have every probe.
+pub fn probing_translator() -> GroupReader {
+    let events = "instructions-translated,loads-translated,allocations-translated,cycles-modelled";
+    Counter::builder(events).group_reader().unwrap()
+}
+
 /// Checks that the thread runs freely, and that the reader still works.
 #[track_caller]
 pub fn assert_healthy(reader: &Reader) {

@@ -29,6 +29,8 @@ cfg_if::cfg_if! {
         mod rig_kernel;
         mod rig_peers;
         mod rig_reads;
+        #[cfg(has_translator)]
+        mod translated;
         mod workload;
 
         use support::needs::Need;
@@ -60,6 +62,8 @@ cfg_if::cfg_if! {
                 rig_kernel,
                 rig_peers,
                 rig_reads,
+                #[cfg(has_translator)]
+                translated,
             ];
             support::run!(tests.into_iter().map(|test| test.needing(Need::Simulator)))
         }

@@ -14,6 +14,11 @@ pub(crate) const HAS_USER_READS: bool = cfg!(any(target_arch = "x86_64", target_
 /// The harness sets it, as this crate does not see the features of pmcount.
 pub(crate) static HAS_TRANSLATOR: OnceLock<bool> = OnceLock::new();
 
+pub const ALLOCATORS: [&str; 2] = [
+    "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2",
+    "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     /// Software events in user mode.
@@ -67,6 +72,9 @@ pub enum Need {
     Translator,
     /// Valgrind's `callgrind_annotate`.
     CallgrindAnnotate,
+    Strace,
+    /// The shared libraries of [`ALLOCATORS`].
+    Allocators,
     /// `cc`, to build a shared library.
     Compiler,
     /// `objcopy`, `strip`, `dwp` and `xz`, to move a library's symbols elsewhere.
@@ -202,6 +210,13 @@ impl Need {
                     .output()
                     .is_ok(),
                 "callgrind_annotate, from Valgrind",
+            ),
+            Self::Strace => unless(Command::new("strace").arg("-V").output().is_ok(), "strace"),
+            Self::Allocators => unless(
+                ALLOCATORS
+                    .iter()
+                    .all(|it| std::path::Path::new(it).exists()),
+                "Debian's jemalloc and mimalloc",
             ),
             Self::Compiler => unless(
                 (Command::new("cc").arg("--version").output()).is_ok_and(|it| it.status.success()),

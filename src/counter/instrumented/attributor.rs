@@ -4,9 +4,9 @@ use crate::counter::count::{Count, Missing};
 use crate::error::{Cause, ErrorKind, Result};
 use crate::event::{Event, Quantity};
 use crate::functions::{self, Bracket, Functions};
-use crate::sys::translate::{Attribution, Executions, Suspension};
+use crate::sys::translate::{Attribution, Executions, Request, Suspension};
 use crate::sys::{self, Ran, Region};
-use crate::translate::weights::Weights;
+use crate::translate::weights::{Quantities, Weights};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum NoFunctions {
@@ -30,7 +30,7 @@ impl Cause for NoFunctions {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Attributor {
-    inherits: bool,
+    request: Request,
     /// The addresses that separate functions, if calls are traced.
     boundaries: Option<&'static [u64]>,
 }
@@ -48,20 +48,24 @@ pub(crate) struct Recording {
 }
 
 impl Attributor {
-    pub(crate) fn new(inherits: bool, traces_calls: bool) -> Self {
+    pub(crate) fn new(request: Request, traces_calls: bool) -> Self {
         let _uncounted = Suspension::begin();
         Self {
-            inherits,
+            request,
             boundaries: traces_calls.then(functions::boundaries),
         }
     }
 
     /// Also counts the threads that a region or its enclosure starts.
-    pub fn inheriting(self) -> Self {
-        Self {
-            inherits: true,
-            ..self
-        }
+    pub fn inheriting(mut self) -> Self {
+        self.request.inherit = true;
+        self
+    }
+
+    #[cfg(feature = "criterion")]
+    pub fn with(mut self, quantity: Quantity) -> Self {
+        self.request.quantities = self.request.quantities | Quantities::only(quantity);
+        self
     }
 
     /// Whether the functions of this quantity should have a call tree.
@@ -71,7 +75,7 @@ impl Attributor {
 
     #[inline]
     pub fn begin(self) -> OpenRecording {
-        OpenRecording(Attribution::begin(self.inherits, self.boundaries))
+        OpenRecording(Attribution::begin(self.request, self.boundaries))
     }
 
     #[inline]
@@ -81,13 +85,10 @@ impl Attributor {
 
     /// Records an empty region, which gives the cost to take off other recordings.
     #[inline(never)]
-    pub fn record_nothing(self) -> Result<Recording, Missing> {
+    pub fn record_nothing(mut self) -> Result<Recording, Missing> {
         // Inside another region, the threads that it started would pass for overhead.
-        let alone = Self {
-            inherits: false,
-            ..self
-        };
-        alone.record(|| ()).1
+        self.request.inherit = false;
+        self.record(|| ()).1.map(Recording::into_overhead)
     }
 
     /// One compiled copy serves every closure and the empty one, so its length is always the same.
@@ -116,6 +117,14 @@ impl OpenRecording {
 }
 
 impl Recording {
+    /// For that of an empty region, what every region has of it. Misses come and go, so they do not count.
+    pub fn into_overhead(mut self) -> Self {
+        let _uncounted = Suspension::begin();
+        self.executions.forget_incidents();
+        self.totals = self.executions.totals();
+        self
+    }
+
     /// The recording's count with the bracket in it.
     pub fn raw_count(&self, quantity: Quantity) -> Count {
         Count::between(0, self.totals[quantity])

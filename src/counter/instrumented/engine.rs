@@ -6,10 +6,11 @@ use crate::counter::refusal::{CannotStep, CannotTranslate, Refusal};
 use crate::counter::request::Options;
 use crate::error::Result;
 use crate::event::{Event, Instrument, Quantity};
+use crate::functions;
 use crate::sys::procfs::Fields;
 use crate::sys::translate::{self, Obstacle, Request, Stop, Suspension, Translation};
 use crate::sys::{self, Epoch, Gap, Stepping};
-use crate::translate::weights::{Class, Weights};
+use crate::translate::weights::{Class, Quantities, Weights};
 
 /// Counts a thread exactly, and only while it is activated.
 #[derive(Clone, Copy, Debug)]
@@ -202,7 +203,7 @@ impl Stepper {
     pub fn read(epoch: Epoch) -> EngineTotals {
         match sys::steps() {
             Ok((instructions, stretch)) => EngineTotals {
-                values: [instructions, 0],
+                values: (Weights::of(Class::Plain) * instructions).0,
                 epoch: epoch.in_stretch(stretch, Gap::NotStepping),
             },
             Err(gap) => EngineTotals::failed(epoch, gap),
@@ -241,7 +242,7 @@ impl RegionTranslator {
     }
 
     pub fn attributor(self) -> Attributor {
-        Attributor::new(self.request.inherit, self.traces_calls)
+        Attributor::new(self.request, self.traces_calls)
     }
 
     /// Checks that a loop of known length is counted exactly.
@@ -255,6 +256,16 @@ impl RegionTranslator {
             Obstacle::ExecutableMemory(errno) => CannotTranslate::ExecutableMemory(errno),
             Obstacle::Memory(errno) => CannotTranslate::Memory(errno),
         })?;
+        if self
+            .request
+            .quantities
+            .has_any_of(Quantities::OF_ALLOCATORS)
+        {
+            let _uncounted = Suspension::begin();
+            functions::find_allocators()
+                .then_some(())
+                .ok_or(CannotTranslate::NoAllocator)?;
+        }
         let _translation = self.begin();
         let (short, long) = (
             counts_of_spin(self.request, 1)?,
@@ -264,7 +275,8 @@ impl RegionTranslator {
         let round =
             Weights::of(Class::Plain) * (sys::SPIN_INSTRUCTIONS - 1) + Weights::of(Class::Jump);
         let error = long - short - round * EXTRA_ROUNDS;
-        let is_exact = self.request.quantities.iter().all(|it| error[it] == 0);
+        let exact = self.request.quantities.without(Quantities::MODELLED);
+        let is_exact = exact.iter().all(|it| error[it] == 0);
         is_exact.then_some(()).ok_or(CannotTranslate::Inexact)
     }
 

@@ -100,11 +100,12 @@ impl ReaderCore {
         let mut calibration = LeastCounts::new(self.columns.len());
         for round in 1..=CALIBRATION_ATTEMPTS {
             let is_repeated = calibration.run_round(&mut measure_nothing);
-            // An engine has no noise, so two rounds that agree are enough.
-            let is_settled = match self.engine {
-                Some(_) => is_repeated,
-                None => round >= CALIBRATION_ROUNDS,
-            };
+            // An engine has no noise, so two rounds that agree are enough, unless a model is still learning.
+            let is_settled =
+                match self.engine.is_some() && !self.events.iter().any(|it| it.is_modelled()) {
+                    true => is_repeated,
+                    false => round >= CALIBRATION_ROUNDS,
+                };
             let lacking = (0..self.columns.len())
                 .filter(|at| self.columns[*at].path != ReadPath::Absent)
                 .find_map(|at| Some((self.events[at], calibration.least[at].missing()?)));

@@ -294,6 +294,8 @@ pub(crate) enum CannotTranslate {
          `instructions-stepped:u`"
     )]
     Inexact,
+    #[error("no allocator was found among the program's symbols; do not strip a static program")]
+    NoAllocator,
     #[error(
         "a known loop had no count, as {0}; open the reader outside regions and signal handlers"
     )]

@@ -92,7 +92,7 @@ fn file_name(path: &Path) -> String {
 }
 
 /// Compilers number the copies of a function that they keep apart, as in `f.llvm.123` and `f.7`.
-fn without_numbering(mut symbol: &str) -> &str {
+pub(super) fn without_numbering(mut symbol: &str) -> &str {
     while let Some((rest, last)) = symbol.rsplit_once('.')
         && (last == "llvm" || last == "localalias" || last.parse::<u64>().is_ok())
     {

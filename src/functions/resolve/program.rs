@@ -8,6 +8,7 @@ use super::object_file::{CodeReader, NamedRange, ObjectFile};
 use crate::functions::function::{ChosenBy, Place};
 use crate::sys::Interner;
 use crate::sys::translate::{LoadedObject, loaded_objects, loader_changes};
+use crate::translate::allocators::SizeArguments;
 
 thread_local! {
     /// Spares reading the files again. Each thread has its own, so no lock can be left held by a fork.
@@ -91,6 +92,16 @@ impl Program {
             boundaries.dedup();
             BOUNDARIES.intern(boundaries)
         })
+    }
+
+    /// Their entries, in order.
+    pub fn allocators(&self) -> Vec<(u64, SizeArguments)> {
+        let mut entries = Vec::from_iter(self.objects.iter().flat_map(|object| {
+            let in_file = object.file().symbols.allocators();
+            in_file.map(|(address, size)| (address.wrapping_add(object.loaded.base), size))
+        }));
+        entries.sort_unstable_by_key(|entry| entry.0);
+        entries
     }
 
     pub fn range_at(&self, address: u64) -> NamedRange {

@@ -9,9 +9,14 @@ use super::program::Program;
 use crate::event::Quantity;
 use crate::functions::function::{ChosenBy, Function, Line, Place};
 use crate::sys::translate::Executions;
+use crate::translate::weights::{Cost, Work};
 
 /// Symbols that have the same name are one function, as the instances of a generic one can be.
-pub(super) struct SelfCounts(BTreeMap<Name, Sites>);
+#[derive(Default)]
+pub(super) struct SelfCounts {
+    by_name: BTreeMap<Name, Sites>,
+    pub costs: BTreeMap<Cost, u64>,
+}
 
 #[derive(Default)]
 struct Sites {
@@ -22,19 +27,27 @@ struct Sites {
 
 impl SelfCounts {
     pub fn of(executions: &Executions, quantity: Quantity, program: &Program) -> Self {
-        let counts = executions.by_address();
-        let mut sites = Vec::from_iter(counts.map(|(at, counts)| (at, counts[quantity])));
+        let mut sites = Vec::from_iter(executions.by_address());
         sites.sort_unstable_by_key(|site| site.0);
-        Self::of_sites(sites.into_iter(), program)
+        Self::of_sites(sites.into_iter(), quantity, program)
     }
 
-    /// Takes addresses with their counts. It is quickest if they rise.
-    pub fn of_sites(sites: impl Iterator<Item = (u64, u64)>, program: &Program) -> Self {
-        let mut functions = Self(BTreeMap::new());
+    /// Takes addresses with their work, and how often that was done. It is quickest if they rise.
+    pub fn of_sites(
+        sites: impl Iterator<Item = (u64, Work, u64)>,
+        quantity: Quantity,
+        program: &Program,
+    ) -> Self {
+        let mut functions = Self::default();
         let mut reader = CodeReader::default();
         let (mut range, mut extent, mut within) = (None, 0..0, Vec::new());
         // A `for` loop would be much slower over nested iterators.
-        sites.for_each(|site @ (address, _)| {
+        sites.for_each(|(address, work, runs)| {
+            let count = quantity.weight(work).saturating_mul(runs);
+            if let (Quantity::Cycles, Some(cost)) = (quantity, work.cost()) {
+                let sum = functions.costs.entry(cost).or_default();
+                *sum = sum.saturating_add(count);
+            }
             if !extent.contains(&address) {
                 let next = program.range_at(address);
                 extent = address..next.end;
@@ -43,7 +56,7 @@ impl SelfCounts {
                 }
                 within.clear();
             }
-            within.push(site);
+            within.push((address, count));
         });
         if let Some(last) = range {
             functions.add(last, &within, program, &mut reader);
@@ -60,7 +73,7 @@ impl SelfCounts {
         reader: &mut CodeReader,
     ) {
         let [(first, _), ..] = *sites else { return };
-        let function = self.0.entry(range.name).or_default();
+        let function = self.by_name.entry(range.name).or_default();
         let chosen_by = match range.is_version {
             true => Some(ChosenBy::Loader),
             false => program.chosen_by(reader, sites),
@@ -80,11 +93,14 @@ impl SelfCounts {
     /// in those is taken off this region's holder, and then off its closure.
     pub fn take_off(&mut self, overhead: &Self, times: u64, holder: &Name) {
         let mut left = 0;
-        for (name, sites) in &overhead.0 {
+        for (name, sites) in &overhead.by_name {
             let amount = sites.total() * times;
-            left += self.0.get_mut(name).map_or(amount, |it| it.take(amount));
+            left += self
+                .by_name
+                .get_mut(name)
+                .map_or(amount, |it| it.take(amount));
         }
-        let mut payers = Vec::from_iter(&mut self.0);
+        let mut payers = Vec::from_iter(&mut self.by_name);
         payers.sort_by_cached_key(|(name, it)| (*name != holder, !name.is_closure(), it.total()));
         for (_, sites) in payers {
             left = sites.take(left);
@@ -101,7 +117,10 @@ impl SelfCounts {
             lines: sites.lines(program),
             call_totals: None,
         };
-        let counted = self.0.into_iter().filter(|(_, sites)| sites.total() > 0);
+        let counted = self
+            .by_name
+            .into_iter()
+            .filter(|(_, sites)| sites.total() > 0);
         let mut functions = Vec::from_iter(counted.map(describe));
         functions.sort_by_key(|function| Reverse(function.count));
         functions

@@ -1,5 +1,6 @@
 //! A file's function symbols, by address. Names are demangled only when they are needed.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::ffi::CStr;
 use std::ops::Range;
@@ -12,7 +13,8 @@ use object::read::elf::{SectionHeader, Sym};
 
 use super::cpu_choice;
 use super::elf::{Elf, ElfSection};
-use super::names::Name;
+use super::names::{Name, without_numbering};
+use crate::translate::allocators::SizeArguments;
 
 /// The sections of the stubs through which a file calls into libraries.
 const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.got", ".plt.sec", ".iplt"];
@@ -151,6 +153,20 @@ impl Symbols {
         functions.flat_map(|aliases| [aliases[0].start, self.holding(aliases[0].start).1])
     }
 
+    pub fn allocators(&self) -> impl Iterator<Item = (u64, SizeArguments)> {
+        self.list.iter().filter_map(|symbol| {
+            let text = self.text_of(symbol)?;
+            let name = without_numbering(text.split('@').next()?);
+            Some((symbol.start, SizeArguments::of_symbol(name)?))
+        })
+    }
+
+    fn text_of(&self, symbol: &Symbol) -> Option<Cow<'_, str>> {
+        let (table, offset) = symbol.name?;
+        let text = self.strings[usize::from(table)].get(offset as usize..)?;
+        Some(CStr::from_bytes_until_nul(text).ok()?.to_string_lossy())
+    }
+
     /// The symbols that hold `address`, which all start at one place, and where that changes.
     fn holding(&self, address: u64) -> (&[Symbol], u64) {
         let (before, after) =
@@ -174,9 +190,7 @@ impl Symbols {
     /// been called. Of one function's several names, the one that a programmer would know is chosen.
     fn name_of(&self, aliases: &[Symbol]) -> Option<Name> {
         let mut ranked = Vec::from_iter(aliases.iter().filter_map(|symbol| {
-            let (table, offset) = symbol.name?;
-            let text = self.strings[usize::from(table)].get(offset as usize..)?;
-            let text = CStr::from_bytes_until_nul(text).ok()?.to_string_lossy();
+            let (table, text) = (symbol.name?.0, self.text_of(symbol)?);
             // A full table spells a current version as `name@@1.0`, and an old one as `name@0.9`.
             let (text, version) = text.split_once('@').unwrap_or((&text, "@"));
             let is_minor = symbol.is_minor || !version.starts_with('@');

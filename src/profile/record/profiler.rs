@@ -88,8 +88,8 @@ impl Profiler {
     /// Starts a profile of up to 16 events, replacing any file at `path`.
     ///
     /// Hardware events, software events and `wall-time` can be mixed. With no PMU, count
-    /// `instructions-translated:u`, alone or with `branches-translated:u`. `instructions-stepped:u`
-    /// works alone.
+    /// `instructions-translated:u`, alone or with other translated and modelled events.
+    /// `instructions-stepped:u` works alone.
     ///
     /// ```
     /// # use pmcount::{Profiler, profile::Profile};

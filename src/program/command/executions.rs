@@ -1,5 +1,6 @@
 //! What all of a command's threads executed, by file and by offset in it.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ use super::runs::Runs;
 use super::snapshot::{Journal, RunSnapshot};
 use crate::functions::{self, CodeFile, FileOffset, Functions};
 use crate::sys::trace::Tracee;
-use crate::translate::weights::{Class, Quantity, Weights};
+use crate::translate::allocators::SizeArguments;
+use crate::translate::weights::{Quantities, Quantity, Weights, Work};
 
 /// Half of the descriptors that a process usually may have.
 const MAX_OPEN_FILES: usize = 500;
@@ -23,6 +25,8 @@ pub(super) struct CommandRuns {
     by_offset: Option<Runs>,
     /// Everything that is added by offset goes here too, if snapshots may be taken.
     journal: Option<Journal>,
+    /// Whether the files are needed, for their symbols.
+    opens_files: bool,
     files: Vec<OpenFile>,
     positions: AHashMap<(PathBuf, Option<SystemTime>), usize>,
 }
@@ -32,13 +36,16 @@ struct OpenFile {
     path: PathBuf,
     file: Option<File>,
     modified: Option<SystemTime>,
+    /// By their offsets.
+    allocators: OnceCell<AHashMap<u64, SizeArguments>>,
 }
 
 impl CommandRuns {
-    pub fn new(keeps_offsets: bool) -> Self {
+    pub fn new(keeps_offsets: bool, quantities: Quantities) -> Self {
         Self {
             totals: Weights::default(),
             by_offset: keeps_offsets.then(Runs::default),
+            opens_files: keeps_offsets || quantities.has_any_of(Quantities::OF_ALLOCATORS),
             journal: None,
             files: Vec::new(),
             positions: AHashMap::new(),
@@ -61,7 +68,7 @@ impl CommandRuns {
     /// The number of a file that the thread has mapped. A file that was rebuilt gets a new one.
     pub fn file_number(&mut self, thread: Tracee, path: &Path) -> usize {
         let reachable = process::resolve(thread, "root", path);
-        let file = (self.keeps_offsets() && reachable.is_file()).then(|| File::open(reachable));
+        let file = (self.opens_files && reachable.is_file()).then(|| File::open(reachable));
         let file = file.and_then(Result::ok);
         let modified = file.as_ref().and_then(modified);
         *self
@@ -75,20 +82,40 @@ impl CommandRuns {
                     path,
                     file,
                     modified,
+                    allocators: OnceCell::new(),
                 });
                 self.files.len() - 1
             })
     }
 
-    /// Adds the runs of one instruction.
+    pub fn allocator_at(&self, place: FileOffset) -> Option<SizeArguments> {
+        let file = &self.files[place.file];
+        let find = || {
+            functions::allocators_in(file.describe())
+                .into_iter()
+                .collect()
+        };
+        file.allocators
+            .get_or_init(find)
+            .get(&place.offset)
+            .copied()
+    }
+
+    /// Whether allocators were looked for, and no file that ran has one.
+    pub fn lacks_allocators(&self) -> bool {
+        let searched = || self.files.iter().filter_map(|it| it.allocators.get());
+        searched().next().is_some() && searched().all(|it| it.is_empty())
+    }
+
+    /// Adds the runs of one instruction, or its incidents of one kind.
     #[inline]
-    pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, class: Class, runs: u64) {
-        self.add_totals(Weights::from_fn(|it| it.weight(class).saturating_mul(runs)));
+    pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, work: Work, runs: u64) {
+        self.add_totals(Weights::from_fn(|it| it.weight(work).saturating_mul(runs)));
         if let Some(by_offset) = &mut self.by_offset {
             let place = place();
-            by_offset.add(place, runs, class);
+            by_offset.add(place, runs, work);
             if let Some(journal) = &self.journal {
-                (journal.entries().changes).push(((place, class), runs.cast_signed()));
+                (journal.entries().changes).push(((place, work), runs.cast_signed()));
             }
         }
     }
@@ -116,17 +143,17 @@ impl CommandRuns {
     }
 
     pub fn functions_in(&self, snapshot: &RunSnapshot, quantity: Quantity) -> Option<Functions> {
-        let runs = (snapshot.runs().into_iter()).map(|((place, class), runs)| (place, runs, class));
+        let runs = (snapshot.runs().into_iter()).map(|((place, work), runs)| (place, runs, work));
         self.keeps_offsets().then(|| self.name(runs, quantity))
     }
 
     fn name(
         &self,
-        runs: impl Iterator<Item = (Option<FileOffset>, u64, Class)>,
+        runs: impl Iterator<Item = (Option<FileOffset>, u64, Work)>,
         quantity: Quantity,
     ) -> Functions {
-        let sites = runs.map(|(place, runs, class)| (place, quantity.weight(class) * runs));
-        functions::of_files(self.files.iter().map(OpenFile::describe), sites)
+        let sites = runs.map(|(place, runs, work)| (place, work, runs));
+        functions::of_files(self.files.iter().map(OpenFile::describe), sites, quantity)
     }
 }
 

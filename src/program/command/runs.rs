@@ -8,7 +8,7 @@ use std::iter;
 
 use crate::functions::FileOffset;
 use crate::translate::host::PAGE_BYTES;
-use crate::translate::weights::Class;
+use crate::translate::weights::Work;
 
 /// A shorter list is not worth merging.
 const SHORT_LIST: usize = 512;
@@ -27,13 +27,13 @@ struct EqualRun {
     in_page: u16,
     /// A bit for each byte from there on, which is set if one of the instructions starts at it.
     starts: u32,
-    /// That of the last one. The others are plain.
-    class: Class,
+    /// That of the last one. The others are plain instructions.
+    work: Work,
     runs: u64,
 }
 
 impl Runs {
-    pub fn add(&mut self, place: Option<FileOffset>, runs: u64, class: Class) {
+    pub fn add(&mut self, place: Option<FileOffset>, runs: u64, work: Work) {
         let in_page = place.map_or(0, |it| it.offset % PAGE_BYTES);
         let page = place.map(|it| FileOffset {
             offset: it.offset - in_page,
@@ -45,7 +45,7 @@ impl Runs {
             && let Some(start) = last.bit_to_append(in_page, runs)
         {
             last.starts |= start;
-            last.class = class;
+            last.work = work;
             return;
         }
         if tallies.len() == tallies.capacity() && tallies.len() >= SHORT_LIST {
@@ -55,23 +55,23 @@ impl Runs {
         tallies.push(EqualRun {
             in_page,
             starts: 1,
-            class,
+            work,
             runs,
         });
     }
 
-    /// Places, runs and classes. Places mostly rise, and one may come several times.
-    pub fn iter(&self) -> impl Iterator<Item = (Option<FileOffset>, u64, Class)> {
+    /// Places, runs and kinds of work. Places mostly rise, and one may come several times.
+    pub fn iter(&self) -> impl Iterator<Item = (Option<FileOffset>, u64, Work)> {
         self.pages.iter().flat_map(|(page, position)| {
             let mut tallies = self.lists[*position].clone();
             merge(&mut tallies);
             let instructions = tallies.into_iter().flat_map(EqualRun::instructions);
-            instructions.map(|(in_page, runs, class)| {
+            instructions.map(|(in_page, runs, work)| {
                 let place = page.map(|it| FileOffset {
                     offset: it.offset + in_page,
                     ..it
                 });
-                (place, runs, class)
+                (place, runs, work)
             })
         })
     }
@@ -93,10 +93,10 @@ impl EqualRun {
     /// The bit of `starts` for an instruction, if that can be this tally's new last one.
     fn bit_to_append(&self, in_page: u16, runs: u64) -> Option<u32> {
         let start = 1_u32.checked_shl(in_page.checked_sub(self.in_page)?.into())?;
-        (start > self.starts && runs == self.runs && self.class == Class::Plain).then_some(start)
+        (start > self.starts && runs == self.runs && self.work == Work::default()).then_some(start)
     }
 
-    fn instructions(self) -> impl Iterator<Item = (u64, u64, Class)> {
+    fn instructions(self) -> impl Iterator<Item = (u64, u64, Work)> {
         let without_first = |starts: &u32| Some(starts & (starts - 1)).filter(|rest| *rest != 0);
         iter::successors(Some(self.starts), without_first).map(move |starts| {
             let in_page = u64::from(self.in_page) + u64::from(starts.trailing_zeros());
@@ -104,14 +104,14 @@ impl EqualRun {
             (
                 in_page,
                 self.runs,
-                if is_last { self.class } else { Class::Plain },
+                if is_last { self.work } else { Work::default() },
             )
         })
     }
 }
 
 fn merge(tallies: &mut Vec<EqualRun>) {
-    let key = |tally: &EqualRun| (tally.in_page, tally.starts, tally.class);
+    let key = |tally: &EqualRun| (tally.in_page, tally.starts, tally.work);
     tallies.sort_unstable_by_key(key);
     tallies.dedup_by(|later, earlier| {
         let is_repeat = key(later) == key(earlier);
@@ -125,9 +125,10 @@ fn merge(tallies: &mut Vec<EqualRun>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::translate::weights::Class;
 
-    fn class_of(is_jump: bool) -> Class {
-        if is_jump { Class::Jump } else { Class::Plain }
+    fn class_of(is_jump: bool) -> Work {
+        if is_jump { Class::Jump } else { Class::Plain }.into()
     }
 
     #[test]

@@ -12,10 +12,10 @@ use ahash::AHashMap;
 
 use crate::event::Event;
 use crate::functions::FileOffset;
-use crate::translate::weights::{Class, Weights};
+use crate::translate::weights::{Weights, Work};
 
-/// An instruction. Those that are in no file have no place.
-pub(super) type CodeSite = (Option<FileOffset>, Class);
+/// Work at an instruction. Those that are in no file have no place.
+pub(super) type CodeSite = (Option<FileOffset>, Work);
 
 /// A count for each translated event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,7 +85,7 @@ pub struct RunSnapshot {
 impl RunSnapshot {
     /// The sums over the instructions whose runs are positive.
     pub fn totals(&self) -> EventTotals {
-        let weights = (self.runs().into_iter()).map(|((_, class), runs)| Weights::of(class) * runs);
+        let weights = (self.runs().into_iter()).map(|((_, work), runs)| Weights::of(work) * runs);
         EventTotals(weights.sum())
     }
 

@@ -7,7 +7,7 @@ use super::clock::Clock;
 use super::snapshot::RunSnapshot;
 use super::supervisor::{ClockWatcher, SupervisedRun, Supervisor, TranslatedCounts};
 use super::tracer;
-use super::types::{ClockOptions, Clocked, CommandRefusal, TranslationOptions};
+use super::types::{ClockOptions, Clocked, CommandRefusal, GapCause, TranslationOptions};
 use crate::event::{Event, Quantity};
 use crate::functions::Functions;
 use crate::sys::trace::StartGate;
@@ -43,6 +43,7 @@ impl CommandTranslator {
         // One counter for each edge costs less than an addition to each of several totals.
         let by_address = options.keeps_functions || wanted.iter().count() > 1;
         let counting = Counting {
+            quantities: wanted,
             totals: if by_address { Quantities::NONE } else { wanted },
             by_address,
             ..Counting::default()
@@ -108,7 +109,13 @@ impl CommandTranslator {
         let child = tracer::start(&self.gate, command)?;
         started(child.0);
         let supervisor = Supervisor::new(child, self.options, self.counting, clock);
-        let (status, outcome) = supervisor.run(watcher)?;
+        let (status, mut outcome) = supervisor.run(watcher)?;
+        if outcome.executions.lacks_allocators() {
+            (outcome.gaps).note(
+                &command.get_program().to_string_lossy(),
+                GapCause::NoAllocator,
+            );
+        }
         Ok((
             status,
             Translated {

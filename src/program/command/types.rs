@@ -124,6 +124,12 @@ pub(super) enum GapCause {
     Unreadable(Errno),
     #[error("could not be given shared, executable memory for its translation: {0}")]
     NoCache(Errno),
+    #[error("has no symbol of an allocator that pmcount knows, as if it were static and stripped")]
+    NoAllocator,
+    #[error(
+        "ran code that has no copy, of which only instructions, branches and system calls are seen"
+    )]
+    NoProbes,
     #[error("has overwritten its translation")]
     Lost,
 }

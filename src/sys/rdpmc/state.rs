@@ -116,20 +116,20 @@ pub(super) struct ReadRoutines {
     pub all: ReadAll<()>,
     pub rest: unsafe extern "C" fn(),
     /// What a failed attempt at `first` executes.
-    pub first_failure: Cost,
+    pub first_failure: AttemptCost,
     /// What a failed attempt at `all` executes, with one member and for each further one.
-    pub all_failure: Cost,
-    pub further_member: Cost,
+    pub all_failure: AttemptCost,
+    pub further_member: AttemptCost,
 }
 
 /// The length of a piece of assembly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Cost {
+pub(super) struct AttemptCost {
     pub instructions: u64,
     pub branches: u64,
 }
 
-impl Cost {
+impl AttemptCost {
     /// Counts the lines of `code` that are not labels, and those that start with `branch_initial`.
     pub const fn of(code: &str, branch_initial: u8) -> Self {
         let code = code.as_bytes();
@@ -157,7 +157,7 @@ impl Cost {
     }
 }
 
-impl Add for Cost {
+impl Add for AttemptCost {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -168,7 +168,7 @@ impl Add for Cost {
     }
 }
 
-impl Mul<usize> for Cost {
+impl Mul<usize> for AttemptCost {
     type Output = Self;
 
     fn mul(self, times: usize) -> Self {

@@ -25,7 +25,7 @@ impl Suspension {
 pub(crate) struct Attribution(PhantomData<*const ()>);
 
 impl Attribution {
-    pub fn begin(_: bool, _: Option<&'static [u64]>) -> Self {
+    pub fn begin(_: Request, _: Option<&'static [u64]>) -> Self {
         Self(PhantomData)
     }
 
@@ -40,6 +40,8 @@ impl Executions {
     pub fn totals(&self) -> Weights {
         match *self {}
     }
+
+    pub fn forget_incidents(&mut self) {}
 
     pub fn add(&mut self, _: &Self) -> Result<(), Errno> {
         match *self {}

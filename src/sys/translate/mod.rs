@@ -18,6 +18,7 @@ pub use engine::attribution::count_by_address;
 pub(super) use engine::guard::make_way_for_stepping;
 #[cfg(has_translator)]
 pub(crate) use engine::{
+    ALLOCATORS,
     attribution::Attribution,
     guard::{Suspension, Translation, check, totals},
     ledger::executions::Executions,

@@ -5,16 +5,19 @@ use arrayvec::ArrayVec;
 
 use super::exits::Exits;
 use super::index::{BlockId, Index};
+use super::logs::Logs;
 use crate::translate::address_map::AddressMap;
 use crate::translate::arch::{Routines, Site};
 use crate::translate::block::Block;
 use crate::translate::boundaries::Boundaries;
-use crate::translate::layout::{Area, Layout, TOTALS};
+use crate::translate::layout::{Area, Data, Layout, TOTALS};
 use crate::translate::weights::Quantities;
 
 /// What copies count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counting {
+    /// All that is asked for. Any other quantity but those of the classes may read as 0.
+    pub quantities: Quantities,
     /// The quantities whose totals can be read in constant time.
     pub totals: Quantities,
     /// Whether each total is one word, which can be read at once while the thread runs.
@@ -67,6 +70,7 @@ pub(super) struct Contents<A: Allocator> {
     pub end: u64,
     pub index: Index<A>,
     pub exits: Exits<A>,
+    pub logs: Logs<A>,
     /// The first copy of each block. When it has gone stale, it leads to the latest.
     pub blocks: AddressMap<BlockId, A>,
     pub prologues: AddressMap<u64, A>,
@@ -92,12 +96,13 @@ impl<A: Allocator + Default> Contents<A> {
             end: layout.area(Area::Copies).start,
             index: Index::default(),
             exits: Exits::default(),
+            logs: Logs::default(),
             blocks: AddressMap::default(),
             prologues: AddressMap::default(),
             entrances: AddressMap::default(),
             open_end: None,
             unlinked: ArrayVec::new(),
-            block: Block::default(),
+            block: Block::new(counting.quantities),
             is_stale: false,
             generation: 0,
         }
@@ -110,10 +115,24 @@ impl<A: Allocator> Contents<A> {
         self.generation += 1;
         self.index.clear();
         self.exits.clear();
+        self.logs.forget_probes();
         self.blocks.clear();
         self.prologues.clear();
         self.entrances.clear();
         (self.open_end, self.is_stale) = (None, false);
         self.block.instructions.clear();
+    }
+
+    /// Runs the models on what has been logged.
+    pub fn catch_up(&mut self, data: Data) {
+        if self.counting.quantities.need_probes() {
+            self.is_stale |= self.logs.catch_up(data).is_none();
+        }
+    }
+
+    /// The same, and makes room in the logs. The thread must not be running in the cache.
+    pub fn empty_logs(&mut self, data: Data) {
+        self.catch_up(data);
+        self.logs.rewind(data);
     }
 }

@@ -44,6 +44,8 @@ pub(super) enum Need {
     IndirectCall,
     /// A copy in place of the one at this address, whose source has changed or is in doubt.
     Replacement(u64),
+    /// Room in the logs, and then to go on after this jump, which is just before that instruction.
+    Room(Site, InstructionId),
 }
 
 /// The start of an edge.

@@ -19,7 +19,7 @@ use allocator_api2::vec::Vec;
 use crate::translate::address_map::AddressMap;
 use crate::translate::arch::CopiedInstruction;
 use crate::translate::layout::{Data, Word};
-use crate::translate::weights::{Class, Weights};
+use crate::translate::weights::{BlockWeights, Weights, Work};
 
 /// The position of a block among all copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub(super) struct CopiedBlock {
     pub rejoins: Option<BlockId>,
     pub is_short_ending: bool,
     /// What is pending at its start. A thread that is killed in it may lack as much.
-    pub pending: Weights,
+    pub pending: BlockWeights,
     /// How often the host has taken the thread out of it before it had counted itself, and otherwise.
     pub early_departures: u64,
     pub departures: u64,
@@ -56,7 +56,7 @@ pub(super) struct CountedEdge {
     pub from: Option<BlockId>,
     pub to: Option<BlockId>,
     /// What one count stands for.
-    pub amount: Weights,
+    pub amount: BlockWeights,
 }
 
 pub(super) struct Index<A: Allocator> {
@@ -117,18 +117,18 @@ impl<A: Allocator> Index<A> {
         block.address + (before.iter().map(|it| u64::from(it.original_length))).sum::<u64>()
     }
 
-    pub fn pending_after(&self, id: BlockId) -> Weights {
+    pub fn pending_after(&self, id: BlockId) -> BlockWeights {
         let block = &self[id];
         match block.counted_from {
             Some(_) => block
                 .rejoins
-                .map_or_else(Weights::default, |it| self[it].pending),
+                .map_or_else(BlockWeights::default, |it| self[it].pending),
             None => block.pending + self.weights(block.instructions.clone()),
         }
     }
 
     /// Notes that the thread leaves at the end of a block. Returns what that adds to the totals.
-    pub fn depart(&mut self, id: BlockId) -> Weights {
+    pub fn depart(&mut self, id: BlockId) -> BlockWeights {
         self[id].departures += 1;
         self.pending_after(id)
     }
@@ -137,7 +137,7 @@ impl<A: Allocator> Index<A> {
     /// to the totals, or `None` if there is no memory for the note.
     ///
     /// The block counts as run, and the rest of it is taken off again.
-    pub fn interrupt(&mut self, instruction: InstructionId) -> Option<Weights> {
+    pub fn interrupt(&mut self, instruction: InstructionId) -> Option<BlockWeights> {
         self.interruptions.try_reserve(1).ok()?;
         *self.interruptions.entry(instruction.0.into()).or_default() += 1;
         let id = self.block_of(instruction);
@@ -157,7 +157,7 @@ impl<A: Allocator> Index<A> {
     pub fn counted(&self, data: Data) -> Weights {
         let counts = self.edges.iter().zip(self.counters(data));
         counts
-            .map(|(edge, counter)| edge.amount * counter.get())
+            .map(|(edge, counter)| Weights::from(edge.amount) * counter.get())
             .sum()
     }
 
@@ -172,8 +172,8 @@ impl<A: Allocator> Index<A> {
         self.interruptions.clear();
     }
 
-    /// Tells `visit` the address, the class and the runs of each instruction that `solve` found to have run.
-    pub fn visit_runs(&self, mut visit: impl FnMut(u64, Class, u64)) {
+    /// Tells `visit` the address, the work and the runs of each instruction that `solve` found to have run.
+    pub fn visit_runs(&self, mut visit: impl FnMut(u64, Work, u64)) {
         let visit_if_run = |_, address, class, runs| {
             if runs > 0 {
                 visit(address, class, runs);
@@ -187,7 +187,7 @@ impl<A: Allocator> Index<A> {
     pub fn visit_blocks(
         &self,
         mut is_wanted: impl FnMut(usize, u64) -> bool,
-        mut visit: impl FnMut(usize, u64, Class, u64),
+        mut visit: impl FnMut(usize, u64, Work, u64),
     ) {
         for (position, block) in self.blocks.iter().enumerate() {
             let (mut address, mut runs) = (block.address, block.runs.cast_signed().max(0) as u64);
@@ -198,7 +198,12 @@ impl<A: Allocator> Index<A> {
                 runs =
                     runs.saturating_sub(self.interruptions.get(&u64::from(at)).map_or(0, |it| *it));
                 let instruction = self.instructions[at as usize];
-                visit(at as usize, address, instruction.class, runs);
+                visit(
+                    at as usize,
+                    address,
+                    Work::Instruction(instruction.operation),
+                    runs,
+                );
                 address += u64::from(instruction.original_length);
             }
         }
@@ -243,9 +248,8 @@ impl<A: Allocator> Index<A> {
         data.words_at(data.layout.counter(0), self.edges.len())
     }
 
-    fn weights(&self, instructions: Range<u32>) -> Weights {
-        let classes = self.slice(instructions).iter().map(|it| it.class);
-        classes.map(Weights::of).sum()
+    fn weights(&self, instructions: Range<u32>) -> BlockWeights {
+        BlockWeights::of(self.slice(instructions).iter().map(|it| it.operation))
     }
 
     fn slice(&self, range: Range<u32>) -> &[CopiedInstruction] {

@@ -57,6 +57,10 @@ impl<A: Allocator> Linker<'_, A> {
                 self.contents.prologues.entry(address).or_insert(prologue);
                 Ok(entrance)
             }
+            Need::Room(site, _) => {
+                self.contents.empty_logs(self.host.data());
+                Ok(site.end())
+            }
             // Later copies lead to the first, so that no chain grows as the code keeps changing.
             Need::Replacement(stale) => {
                 let first = self.contents.blocks.get(&address);

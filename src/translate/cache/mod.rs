@@ -5,6 +5,7 @@ mod contents;
 mod exits;
 mod index;
 mod linking;
+mod logs;
 mod path;
 mod recovery;
 
@@ -17,10 +18,11 @@ pub(crate) use exits::{CodeRequest, Exit};
 pub(crate) use index::InstructionId;
 pub(crate) use recovery::{Position, Recovered};
 
-use super::arch::{Assembler, MAX_BLOCK_INSTRUCTIONS, Registers, Routines};
+use super::arch::{Assembler, MAX_BLOCK_INSTRUCTIONS, MAX_BLOCK_PROBES, Registers, Routines};
+use super::block::Block;
 use super::host::{Host, NoCopy, StoppedThread, Trust};
 use super::layout::{Area, BranchTable, Data, Slot};
-use super::weights::{Class, Quantities, Weights};
+use super::weights::{Quantities, Weights, Work};
 use contents::Contents;
 use exits::Need;
 use linking::Linker;
@@ -34,13 +36,11 @@ pub(crate) struct Cache<A: Allocator>(Contents<A>);
 impl<A: Allocator + Default> Cache<A> {
     /// The host must have put the routines at the start of [`Area::Stubs`].
     pub fn new(data: Data, routines: Routines, counting: Counting) -> Self {
-        let cache = Self(Contents::new(data.layout, routines, counting));
+        let mut cache = Self(Contents::new(data.layout, routines, counting));
         cache.reset_tables(data);
         cache
     }
-}
 
-impl<A: Allocator> Cache<A> {
     pub fn routines(&self) -> &Routines {
         &self.0.routines
     }
@@ -52,7 +52,7 @@ impl<A: Allocator> Cache<A> {
     /// Throws all copies away, and has new ones count that.
     pub fn start_counting(&mut self, host: &mut dyn Host, counting: Counting) {
         self.empty(host);
-        self.0.counting = counting;
+        (self.0.counting, self.0.block) = (counting, Block::new(counting.quantities));
     }
 
     pub fn is_stale(&self) -> bool {
@@ -128,34 +128,50 @@ impl<A: Allocator> Cache<A> {
         host.forget_sources();
     }
 
-    /// Hands the runs of each instruction over to the host, if they are kept. The totals stay as they are.
+    /// Hands the counts by address over to the host, if they are kept. The totals stay as they are.
     pub fn settle(&mut self, host: &mut dyn Host) {
+        self.0.catch_up(host.data());
         if self.0.counting.by_address {
             self.0.index.solve(host.data());
-            (self.0.index).visit_runs(|address, class, runs| host.settle(address, class, runs));
+            self.visit_solved(|address, work, runs| host.settle(address, work, runs));
             self.zero_runs(host.data());
         }
     }
 
-    /// Tells `visit` the address, the class and the runs of each instruction, and keeps them. They are
-    /// exact while the thread is out of the cache, or in a system call.
-    pub fn visit_runs(&mut self, data: Data, visit: impl FnMut(u64, Class, u64)) {
+    /// Tells `visit` the address, the kind and the count of all work, and keeps them. They are exact
+    /// while the thread is out of the cache, or in a system call.
+    pub fn visit_runs(&mut self, data: Data, visit: impl FnMut(u64, Work, u64)) {
         if self.0.counting.by_address {
+            self.0.catch_up(data);
             self.0.index.solve(data);
-            self.0.index.visit_runs(visit);
+            self.visit_solved(visit);
         }
     }
 
-    /// Like `visit_runs`, for only the blocks whose position and runs `has_changed` accepts. `visit`
-    /// is also told each instruction's position, which holds for one [generation](Self::generation).
+    fn visit_solved(&self, mut visit: impl FnMut(u64, Work, u64)) {
+        self.0.index.visit_runs(&mut visit);
+        (self.0.logs).visit_incidents(|_, address, work, count| visit(address, work, count));
+    }
+
+    /// Like `visit_runs`, for incidents and for only the blocks whose position and runs `has_changed`
+    /// accepts. `visit` is also told a position among the instructions or among the incidents, which
+    /// holds for one [generation](Self::generation).
     pub fn visit_changed_runs(
         &mut self,
         data: Data,
         has_changed: impl FnMut(usize, u64) -> bool,
-        visit: impl FnMut(usize, u64, Class, u64),
+        mut visit: impl FnMut(usize, u64, Work, u64),
     ) {
+        self.0.catch_up(data);
         self.0.index.solve(data);
-        self.0.index.visit_blocks(has_changed, visit);
+        self.0.index.visit_blocks(has_changed, &mut visit);
+        self.0.logs.visit_incidents(visit);
+    }
+
+    /// Has the models forget the branches and the latest accesses so far.
+    pub fn cool_models(&mut self, data: Data) {
+        self.0.catch_up(data);
+        self.0.logs.cool_models();
     }
 
     /// How often the copies have been thrown away.
@@ -167,11 +183,14 @@ impl<A: Allocator> Cache<A> {
     pub fn zero_runs(&mut self, data: Data) {
         data.add_to_totals(self.only_in_counters(data));
         self.0.index.zero(data);
+        self.0.catch_up(data);
+        self.0.logs.zero_tallies();
     }
 
     /// What the thread has run, which is exact whenever the runs are.
-    pub fn totals(&self, data: Data) -> Weights {
-        data.totals(Quantities::ALL) + self.only_in_counters(data)
+    pub fn totals(&mut self, data: Data) -> Weights {
+        self.0.catch_up(data);
+        data.totals(Quantities::ALL) + self.only_in_counters(data) + self.0.logs.totals()
     }
 
     /// Finds the program's state for a thread that has stopped anywhere in the cache. That may move the
@@ -219,7 +238,7 @@ impl<A: Allocator> Cache<A> {
         Ok(answer)
     }
 
-    /// Makes room for one request. A block has at most two counters and three exits.
+    /// Makes room for one request. A block has at most two counters and four exits.
     fn can_grow(&mut self, host: &mut dyn Host, guesses: usize) -> bool {
         let (contents, paths) = (&mut self.0, 1 + guesses);
         let blocks = paths * (path::MAX_BLOCKS + 1);
@@ -228,10 +247,12 @@ impl<A: Allocator> Cache<A> {
         let counters = contents
             .layout
             .counter(contents.index.edges.len() + 2 * blocks);
+        let needs_probes = contents.counting.quantities.need_probes();
         !contents.is_stale
             && host.make_room(Area::Copies, code)
             && host.make_room(Area::Data, used(Area::Data, counters))
-            && contents.exits.reserve(host, 3 * blocks)
+            && contents.exits.reserve(host, 4 * blocks)
+            && (!needs_probes || contents.logs.reserve(blocks * MAX_BLOCK_PROBES))
             && (contents.index).reserve(blocks, blocks * MAX_BLOCK_INSTRUCTIONS, 2 * blocks)
             && contents.blocks.try_reserve(blocks).is_ok()
             && contents.prologues.try_reserve(paths).is_ok()
@@ -245,7 +266,8 @@ impl<A: Allocator> Cache<A> {
     }
 
     /// Removes all that leads an indirect branch or a return to a copy.
-    fn reset_tables(&self, data: Data) {
+    fn reset_tables(&mut self, data: Data) {
+        self.0.logs.rewind(data);
         let routines = &self.0.routines;
         for (table, nowhere) in [
             (BranchTable::Jumps, routines.missed_jump),

@@ -14,10 +14,10 @@ use crate::translate::arch::{Addition, Assembler, Copied, Emitter, Ending, MAX_B
 use crate::translate::block::overwrites_flags;
 use crate::translate::host::{Host, NoCopy, Trust};
 use crate::translate::layout::Area;
-use crate::translate::weights::{Quantity, Weights};
+use crate::translate::weights::{BlockWeights, Quantity};
 
 /// A block with more instructions than this in its ancestors gets no parent.
-const MAX_PENDING: u64 = 200;
+const MAX_PENDING: i32 = 200;
 /// The most blocks in one path.
 pub(super) const MAX_BLOCKS: usize = 32;
 
@@ -27,7 +27,7 @@ pub(super) struct PathEdge {
     pub to: u64,
 }
 
-type Additions = ArrayVec<Addition, { Quantity::COUNT + 1 }>;
+type Additions = ArrayVec<Addition, { Quantity::OF_BLOCKS.len() + 1 }>;
 
 pub(super) struct Path<'a, A: Allocator> {
     pub code: &'a mut Assembler,
@@ -105,8 +105,8 @@ impl<A: Allocator> Path<'_, A> {
         if from.is_none() && to.is_none() {
             return;
         }
-        let amount = from.map_or_else(Weights::default, |id| index.pending_after(id))
-            - to.map_or_else(Weights::default, |id| index[id].pending);
+        let amount = from.map_or_else(BlockWeights::default, |id| index.pending_after(id))
+            - to.map_or_else(BlockWeights::default, |id| index[id].pending);
         let additions = self.additions(CountedEdge { from, to, amount });
         if !additions.is_empty() {
             let may_clobber_flags = overwrites_flags(self.host, edge.to);
@@ -123,10 +123,13 @@ impl<A: Allocator> Path<'_, A> {
         } = &mut *self.contents;
         // Neighbours get different words, as they are the likeliest to run one after the other.
         let word = (self.code.here() / 16) as usize % counting.words_of_a_total();
-        let totals = counting.totals.iter().filter(|it| edge.amount[*it] != 0);
+        let totals = counting
+            .totals
+            .iter()
+            .filter(|it| edge.amount.get(*it) != 0);
         let mut additions = Additions::from_iter(totals.map(|quantity| Addition {
             address: (counting.shared_total).unwrap_or(layout.total(quantity, word)),
-            amount: edge.amount[quantity] as i32,
+            amount: edge.amount.get(quantity),
         }));
         if counting.by_address {
             let address = layout.counter(index.edges.len());
@@ -162,9 +165,9 @@ impl<A: Allocator> Path<'_, A> {
         let inherited = (edge.from.block)
             .map(|parent| (parent, index.pending_after(parent)))
             .filter(|it| {
-                block.trust == Trust::Fixed && it.1[Quantity::Instructions] <= MAX_PENDING
+                block.trust == Trust::Fixed && it.1.get(Quantity::Instructions) <= MAX_PENDING
             });
-        let pending = inherited.map_or_else(Weights::default, |it| it.1);
+        let pending = inherited.map_or_else(BlockWeights::default, |it| it.1);
         let rejoins = self.block_to_rejoin(edge.to);
         let own_count = (block.needs_counter() || rejoins.is_some()).then(|| {
             let pending_at = |id| {
@@ -178,7 +181,7 @@ impl<A: Allocator> Path<'_, A> {
                 from: None,
                 to: rejoins,
                 amount: pending + block.weights()
-                    - rejoins.map_or_else(Weights::default, pending_at),
+                    - rejoins.map_or_else(BlockWeights::default, pending_at),
             }
         });
         if inherited.is_none() {
@@ -192,6 +195,7 @@ impl<A: Allocator> Path<'_, A> {
             counting,
             index,
             block,
+            logs,
             ..
         } = &mut *self.contents;
         let (copy, first) = (self.code.here(), index.instructions.len() as u32);
@@ -205,8 +209,12 @@ impl<A: Allocator> Path<'_, A> {
             &block.instructions,
             block.trust,
             additions.as_deref(),
+            (&block.probes.0, logs.next_number()),
             describe,
         )?;
+        for probe in &block.probes.0 {
+            logs.add_probe(block.instructions[probe.position].address, probe.kind);
+        }
         let id = index.add(CopiedBlock {
             address: edge.to,
             copy,
@@ -276,6 +284,14 @@ impl<A: Allocator> Path<'_, A> {
         if let Some(site) = copied.stale {
             self.ask(site, address, Need::Replacement(copy));
         }
+        let last = InstructionId(self.contents.index.instructions.len() as u32 - 1);
+        if let Some(site) = copied.full_logs {
+            self.ask(
+                site,
+                self.contents.index.address_of(last),
+                Need::Room(site, last),
+            );
+        }
         match copied.ending {
             Ending::Only { next } => {
                 let Some((_, older)) = rejoins else {
@@ -333,8 +349,7 @@ impl<A: Allocator> Path<'_, A> {
                 Some(edge(next))
             }
             Ending::Syscall { watched, next } => {
-                let call = InstructionId(self.contents.index.instructions.len() as u32 - 1);
-                self.exit(watched, Exit::Syscall(call));
+                self.exit(watched, Exit::Syscall(last));
                 Some(edge(next))
             }
             Ending::Indirect => None,

@@ -119,6 +119,13 @@ impl<A: Allocator> Contents<A> {
         let amount = match position {
             Position::Before(id) | Position::InTrap(Exit::Syscall(id)) => self.index.interrupt(id),
             Position::InTrap(Exit::To(CodeRequest {
+                need: Need::Room(_, id),
+                ..
+            })) => {
+                self.empty_logs(data);
+                self.index.interrupt(id)
+            }
+            Position::InTrap(Exit::To(CodeRequest {
                 need: Need::Jump(_, from),
                 ..
             })) => Some(
@@ -128,6 +135,6 @@ impl<A: Allocator> Contents<A> {
             ),
             Position::InTrap(Exit::To(_)) | Position::AfterSyscall => return true,
         };
-        amount.map(|it| data.add_to_totals(it)).is_some()
+        amount.map(|it| data.add_to_totals(it.into())).is_some()
     }
 }

@@ -89,8 +89,13 @@ fn check_mazes(mazes: [(u64, &str); 2]) {
             &format!("-nostdlib {linking}"),
         );
         let (printed, stepped) = rig.step("./maze");
-        for line in ["./maze", "./maze with-timer"] {
-            let counted = rig.count("", line).assert_whole();
+        let probes = "-e cycles-modelled";
+        for (options, line) in [
+            ("", "./maze"),
+            ("", "./maze with-timer"),
+            (probes, "./maze with-timer"),
+        ] {
+            let counted = rig.count(options, line).assert_whole();
             let (checksum, signals) = counted.stdout.split_at(8);
             let signals = u64::from_ne_bytes(signals.try_into().unwrap());
             assert_eq!(checksum, &printed[..8], "seed {seed}: {line}");

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod counts;
+mod events;
 mod gaps;
 mod kernel;
 mod maze;
@@ -17,7 +18,7 @@ pub fn tests() -> Vec<Test> {
             .needing(Need::Simulator)
             .needing(Need::Personality)
     };
-    topics![behaviour, counts, gaps, kernel, names]
+    topics![behaviour, counts, events, gaps, kernel, names]
         .into_iter()
         .map(needing_tools)
         .map(|test| test.set_up_by(rig::open_program))

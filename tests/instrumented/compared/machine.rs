@@ -9,7 +9,7 @@ use fastrand::Rng;
 use support::value;
 
 use crate::code::{Code, routine};
-use crate::engine::{Engine, branch_translator, translator};
+use crate::engine::{Engine, branch_translator, probing_translator, translator};
 
 /// The bytes of `Machine::data`.
 pub const DATA_BYTES: usize = 4096;
@@ -180,21 +180,26 @@ impl Machine {
 
 /// From the state of each seed, `code` must end translated as it does natively, and count as stepped.
 pub fn compare(code: Code, seeds: Range<u64>) -> Result<(), String> {
-    thread_local!(static READERS: (pmcount::Reader, pmcount::Reader, pmcount::GroupReader) =
-        (Engine::Stepped.reader(), translator(), branch_translator()));
-    READERS.with(|(stepper, translator, both)| {
-        let with_branches = |run: Code, entry| value(both.measure(|| run.call(entry)).1[0]);
-        let with_branches: &dyn Fn(Code, u64) -> u64 = std::hint::black_box(&with_branches);
-        let calling = with_branches(Code::in_text(routine!("ret")), 0) - 1;
+    thread_local!(static READERS: (pmcount::Reader, pmcount::Reader, [pmcount::GroupReader; 2]) =
+        (Engine::Stepped.reader(), translator(), [branch_translator(), probing_translator()]));
+    READERS.with(|(stepper, translator, groups)| {
+        let in_group =
+            |at: usize, run: Code, entry| value(groups[at].measure(|| run.call(entry)).1[0]);
+        let in_group: &dyn Fn(usize, Code, u64) -> u64 = std::hint::black_box(&in_group);
+        let count = |at, run, entry| {
+            in_group(at, run, entry) + 1 - in_group(at, Code::in_text(routine!("ret")), 0)
+        };
         for seed in seeds {
             let start = Machine::random(seed);
             let (native, _) = start.run(code, Code::call);
             let (_, stepped) = start.run(code, |run, entry| run.count(stepper, entry).1);
             let runs = [
                 start.run(code, |run, entry| run.count(translator, entry).1),
-                start.run(code, |run, entry| with_branches(run, entry) - calling),
+                start.run(code, |run, entry| count(0, run, entry)),
+                start.run(code, |run, entry| count(1, run, entry)),
             ];
-            for (reader, (end, count)) in ["alone", "with branches"].into_iter().zip(runs) {
+            let readers = ["alone", "with branches", "with probes"];
+            for (reader, (end, count)) in readers.into_iter().zip(runs) {
                 let miscount =
                     (count != stepped).then(|| format!("the count: {count}, stepped {stepped}"));
                 if let Some(difference) = end.difference(&native).or(miscount) {

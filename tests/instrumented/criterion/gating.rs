@@ -49,6 +49,19 @@ fn a_cost_that_comes_in_few_iterations_repeats_and_is_gated() {
     gate(&project, "1%+2").exits(3).prints("4 figures rose");
 }
 
+fn a_slowdown_with_no_more_instructions_is_gated() {
+    let project = Project::new();
+    for file in ["old", "new"] {
+        save(&project, file, &[("FIXTURE_STRIDE", "1")], "stride").passes(&[]);
+    }
+    gate(&project, "1%")
+        .exits(0)
+        .prints("26%+50 in modelled cycles");
+    save(&project, "new", &[("FIXTURE_STRIDE", "4099")], "stride").passes(&[]);
+    let failed = gate(&project, "1%").exits(3).prints("1 of 1 unchanged");
+    failed.prints("The cost that rose most is cache misses");
+}
+
 fn a_measurement_time_that_runs_out_gives_no_figure() {
     let project = Project::new();
     let variables = [factor("1"), ("FIXTURE_MILLISECONDS", "50")];
@@ -101,6 +114,7 @@ fn work_that_cannot_be_counted_passes_no_gate() {
 pub fn tests() -> Vec<Test> {
     trials![without_perf:
         a_cost_that_comes_in_few_iterations_repeats_and_is_gated,
+        a_slowdown_with_no_more_instructions_is_gated,
         a_measurement_time_that_runs_out_gives_no_figure,
         threads_that_a_benchmark_starts_are_gated,
         a_pool_is_counted_from_one_group_to_the_next,

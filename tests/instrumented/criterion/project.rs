@@ -90,8 +90,14 @@ impl Project {
             .envs(variables.iter().copied());
     }
 
+    /// Modelled cycles are left out, as they vary with criterion's own reads of the clock.
     pub fn results(&self) -> Vec<Summary> {
-        serde_json::from_slice(&fs::read(self.path("results.json")).unwrap()).unwrap()
+        let saved = fs::read(self.path("results.json")).unwrap();
+        let mut results: Vec<serde_json::Value> = serde_json::from_slice(&saved).unwrap();
+        for result in &mut results {
+            result["events"].as_array_mut().unwrap().truncate(1);
+        }
+        serde_json::from_value(results.into()).unwrap()
     }
 
     pub fn saved_names(&self) -> Vec<String> {

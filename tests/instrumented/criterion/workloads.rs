@@ -117,6 +117,11 @@ fn failing(c: &mut Criterion) {
             b.iter(|| (0..offset).for_each(|_| nops::<1>()));
         });
     }
+    if let Ok(stride) = env::var("FIXTURE_STRIDE") {
+        let (stride, words) = (stride.parse::<usize>().unwrap(), vec![1_u64; 1 << 20]);
+        let add = |sum, at: usize| black_box(sum + words[at * stride % (1 << 20)]);
+        c.bench_function("stride", |b| b.iter(|| (0..2000).fold(0, add)));
+    }
     if env::var_os("FIXTURE_SPIKE").is_some() {
         let mut calls = 0;
         c.bench_function("one\nspike", |b| {

@@ -9,7 +9,7 @@ use support::{Test, tests};
 
 use super::interruption::{note, trapping, workload};
 use crate::code::{Code, routine};
-use crate::engine::translator;
+use crate::engine::{probing_translator, translator};
 use crate::handlers::{HANDLED, handle, register, swap_handler};
 
 pub fn tests() -> Vec<Test> {
@@ -178,7 +178,7 @@ fn a_signal_at_any_instruction_shows_a_state_that_the_program_has() {
         states
     };
     handle(libc::SIGTRAP, keep_each);
-    let (reader, caller) = (translator(), in_a_known_state());
+    let (reader, probing, caller) = (translator(), probing_translator(), in_a_known_state());
     for code in Code::in_both_modes(workload()) {
         WATCHED_CODE.store(code.0, SeqCst);
         take_states();
@@ -187,6 +187,10 @@ fn a_signal_at_any_instruction_shows_a_state_that_the_program_has() {
         assert_eq!(native.len(), 3 * 15 + 2);
         for _ in 0..2 {
             trapping(|| caller.count(&reader, code.0 as u64));
+            assert_eq!(distinct_states(), native);
+        }
+        for _ in 0..2 {
+            probing.measure(|| trapping(|| caller.call(code.0 as u64)));
             assert_eq!(distinct_states(), native);
         }
     }

@@ -7,6 +7,7 @@ mod any_bytes;
 mod by_address;
 mod calls;
 mod contexts;
+mod events;
 mod faults;
 mod flow;
 mod functions;
@@ -33,6 +34,7 @@ pub fn tests() -> Vec<Test> {
         by_address,
         calls,
         contexts,
+        events,
         faults,
         flow,
         functions,

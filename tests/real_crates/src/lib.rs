@@ -1,4 +1,4 @@
 //! Deterministic workloads on published crates.
 
-mod inputs;
+pub mod inputs;
 pub mod workloads;

@@ -9,7 +9,7 @@ use crate::diff;
 /// Count a Cargo project's benchmarks as they are, and compare them with a commit
 #[derive(clap::Args)]
 #[command(mut_arg("events", |it| it.value_name("EVENTS").value_delimiter(',').help(
-    "Count these translated events [default: instructions-translated:u]"
+    "Count these translated events [default: instructions-translated:u,cycles-modelled:u]"
 )))]
 #[command(mut_arg("ignore_failure", |it| it.hide(true)))]
 #[command(mut_arg("ignore_uncounted", |it| it.hide(true)))]

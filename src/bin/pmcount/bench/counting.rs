@@ -59,7 +59,8 @@ pub fn count(benchmark: &Benchmark) -> Result<Summary, Problem> {
     let trial = runner.find_length()?;
     let first = runner.record(trial.iterations)?;
     let repeats = first.sample.iterations == trial.iterations
-        && (events.iter()).all(|&event| first.sample.totals.of(event) == trial.totals.of(event));
+        && (events.iter().filter(|it| !it.is_modelled()))
+            .all(|&event| first.sample.totals.of(event) == trial.totals.of(event));
     let mut samples = vec![runner.without_reads(first)?];
     while !repeats && samples.len() < SAMPLES_FOR_NOISE {
         let run = runner.record(trial.iterations)?;
@@ -181,15 +182,17 @@ impl BenchRunner<'_> {
         let transcript = Transcript::of_this_process().context("cannot follow its output")?;
         let mut sampler = Sampler::new(invocation.protocol, goal, &mut self.unwinder, transcript);
         let mut translated = None;
-        let ended =
-            CommandTranslator::new(&mut command, &self.events, options).and_then(|translator| {
-                let report = |settings: &[Setting]| self.settings = settings.to_vec();
-                launch.run(&mut command, report, &mut |command, started| {
-                    let (status, run) = translator.run_watched(command, started, &mut sampler)?;
-                    translated = Some(run);
-                    Ok(status)
-                })
-            });
+        // The models are slow, and have no say in a sample's length.
+        let mut events = self.events.clone();
+        events.retain(|it| options.keeps_functions || !it.is_modelled());
+        let ended = CommandTranslator::new(&mut command, &events, options).and_then(|translator| {
+            let report = |settings: &[Setting]| self.settings = settings.to_vec();
+            launch.run(&mut command, report, &mut |command, started| {
+                let (status, run) = translator.run_watched(command, started, &mut sampler)?;
+                translated = Some(run);
+                Ok(status)
+            })
+        });
         let status = ended.context("cannot run it")?.status;
         let translated = translated.context("it was not translated")?;
 

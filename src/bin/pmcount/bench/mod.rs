@@ -137,7 +137,7 @@ fn check(arguments: &BenchArguments) -> anyhow::Result<()> {
 
 fn events(names: &[String]) -> anyhow::Result<Vec<Event>> {
     let events = match names {
-        [] => vec![Event::INSTRUCTIONS_TRANSLATED],
+        [] => vec![Event::INSTRUCTIONS_TRANSLATED, Event::CYCLES_MODELLED],
         _ => events_of(&Counter::builder(names.join(",").as_str()))?,
     };
     for &event in &events {

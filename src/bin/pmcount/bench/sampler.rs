@@ -76,6 +76,7 @@ struct State {
     goal: Goal,
     transcript: Transcript,
     advanced: u64,
+    has_harness_read: bool,
     other_reads: u64,
     other_reads_in_a_row: u64,
     current: Option<BenchSample>,
@@ -104,6 +105,7 @@ impl<'a> Sampler<'a> {
                 goal,
                 transcript,
                 advanced: 0,
+                has_harness_read: false,
                 other_reads: 0,
                 other_reads_in_a_row: 0,
                 current: None,
@@ -135,6 +137,10 @@ impl ClockWatcher for Sampler<'_> {
             },
         ) {
             Ok(Some(answer)) => {
+                // What ran before the harness's first read depends on paths and on the environment.
+                if !std::mem::replace(&mut state.has_harness_read, true) {
+                    counts.cool_models();
+                }
                 state.other_reads_in_a_row = 0;
                 answer
             }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use num_traits::{Signed, Zero};
-use pmcount::functions::{Function, Line};
+use pmcount::functions::{Cost, Function, Line};
 
 use super::checkouts;
 use crate::shared::attribution::{Attributed, SourceLine};
@@ -113,6 +113,20 @@ impl<'a> Breakdown<'a> {
 
     pub fn total(&self) -> Pair {
         self.pair(self.sides.each_ref().map(|side| side.functions.total()))
+    }
+
+    /// For modelled cycles, the kind of cost that rose most, if it rose by more than ordinary instructions.
+    pub fn risen_cost(&self) -> Option<(Cost, Pair)> {
+        let mut cycles = BTreeMap::<Cost, [u64; 2]>::new();
+        for (side, attribution) in self.sides.iter().enumerate() {
+            for (cost, count) in attribution.functions.costs() {
+                cycles.entry(cost).or_default()[side] = count;
+            }
+        }
+        let costs = Vec::from_iter(cycles.into_iter().map(|(cost, it)| (cost, self.pair(it))));
+        let ordinary = self.total().less(costs.iter().map(|it| &it.1)).change;
+        let greatest = costs.into_iter().max_by_key(|it| it.1.change.clone());
+        greatest.filter(|it| it.1.change.is_positive() && it.1.change > ordinary)
     }
 
     /// How many functions are not among `listed`, and what they come to.

@@ -129,6 +129,24 @@ impl<'a> Comparison<'a> {
             .flat_map(|section| section.rows.iter().map(move |row| (section, row)))
     }
 
+    /// The row's limit, unless that is the only one that was given.
+    pub fn unusual_limit(&self, row: &Row<'a>) -> Option<&'a Limit> {
+        let only = self.gate.only_limit();
+        (row.limit).filter(|limit| !only.is_some_and(|it| std::ptr::eq(it, *limit)))
+    }
+
+    /// The figures that are over their limits. Modelled cycles are left out where they only repeat
+    /// what the benchmark's instructions show.
+    pub fn failures(&self) -> impl Iterator<Item = (&Section<'a>, &Row<'a>)> {
+        let exceeded = || (self.rows()).filter(|(_, row)| row.outcome == Some(Decision::Exceeded));
+        let first = exceeded().filter(|it| !it.0.is_secondary);
+        let labels = BTreeSet::from_iter(first.map(|it| &it.1.label));
+        exceeded().filter(move |(section, row)| {
+            let cost = || row.breakdown.as_ref()?.risen_cost();
+            !section.is_secondary || !labels.contains(&row.label) || cost().is_some()
+        })
+    }
+
     /// The labels or results that only the old file has.
     pub fn vanished(&self) -> impl Iterator<Item = &str> {
         let rows = self
@@ -261,6 +279,7 @@ impl<'a> Comparison<'a> {
                 .any(|input| input.is_cut_short || input.has_failed);
         Section {
             is_gated: rules.gates(&event),
+            is_secondary: self.gate.events.is_empty() && rules.leader_of(&event).is_some(),
             event,
             has_calls: rows.iter().any(Row::has_calls),
             rows,
@@ -443,6 +462,7 @@ fn check_each_result(old: &Input, new: &Input, events: &[EventKind]) -> anyhow::
         if let Some(theirs) = news.get(name)
             && events
                 .iter()
+                .filter(|event| !event.is_modelled())
                 .any(|event| ours.contains(&event) != theirs.contains(&event))
         {
             bail!(

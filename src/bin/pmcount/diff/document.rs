@@ -1,6 +1,6 @@
 //! A comparison as a document.
 
-use num_traits::Zero;
+use num_traits::{Signed, Zero};
 
 use super::comparison::Comparison;
 use super::input::{InputKind, Value};
@@ -8,9 +8,13 @@ use super::row::{Decision, Presence, Row, Section};
 use super::view::View;
 use super::{functions, verdict};
 use crate::shared::document::{Align, Document, Element, Passage, Table, Text};
+use crate::shared::number::Number;
 use crate::shared::printer::Medium;
 use crate::shared::statistic::Statistic;
 use crate::shared::{number, output};
+
+/// Nearly every change moves the modelled cycles of all benchmarks by less than this.
+const NOTABLE_PERCENT: u64 = 5;
 
 /// The verdict goes where a reader looks first: at the top of a page, and at the bottom of a terminal.
 pub fn of(comparison: &Comparison<'_>, view: &View, medium: Medium) -> Document {
@@ -41,11 +45,13 @@ fn at_most(most: usize, mut tables: impl Iterator<Item = Passage>) -> Vec<Elemen
 }
 
 /// The largest changes of one event and all that fail, and a sentence that accounts for the rest.
-fn changes(comparison: &Comparison<'_>, section: &Section, top: usize) -> Passage {
+fn changes<'a>(comparison: &Comparison<'a>, section: &Section<'a>, top: usize) -> Passage {
     let changed = Vec::from_iter(section.rows.iter().filter(|row| !row.is_unchanged()));
     let mut table = Table::new(columns(comparison.old.kind, section));
     for (at, row) in changed.iter().enumerate() {
-        if at < top || row.outcome == Some(Decision::Exceeded) {
+        let is_small = |percent: Number| percent.abs() < number::whole(NOTABLE_PERCENT);
+        let is_noise = section.is_secondary && row.percent().is_some_and(is_small);
+        if (at < top && !is_noise) || row.outcome == Some(Decision::Exceeded) {
             table.named_row(&row.label, cells(comparison, row, section));
         }
     }
@@ -103,7 +109,7 @@ fn columns(kind: InputKind, section: &Section) -> Vec<(&'static str, Align)> {
     columns
 }
 
-fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<String> {
+fn cells<'a>(comparison: &Comparison<'a>, row: &Row<'a>, section: &Section) -> Vec<String> {
     let unit = section.event.unit;
     let dash = || "-".to_owned();
     let value = |value: &Value| match value {
@@ -121,7 +127,7 @@ fn cells(comparison: &Comparison<'_>, row: &Row, section: &Section) -> Vec<Strin
         Presence::New => Some("new"),
         Presence::Vanished => Some("vanished"),
     };
-    let over = match row.limit.filter(|_| comparison.gate.only_limit().is_none()) {
+    let over = match comparison.unusual_limit(row) {
         Some(limit) => format!("over the limit of {}", limit.size),
         None => "over the limit".to_owned(),
     };

@@ -5,7 +5,7 @@ use pmcount::bench::Summary;
 
 use super::breakdown::{Breakdown, FunctionChange, Pair};
 use super::comparison::Comparison;
-use super::row::{Decision, Row, Section};
+use super::row::{Row, Section};
 use super::view::View;
 use crate::shared::attribution::Attributed;
 use crate::shared::document::{Passage, Table, Text};
@@ -31,8 +31,7 @@ pub fn changes(section: &Section<'_>, view: &View) -> impl Iterator<Item = Passa
 
 /// A table of the functions that rose most, for each figure that is over its limit.
 pub fn rises(comparison: &Comparison<'_>, view: &View) -> impl Iterator<Item = Passage> {
-    let failures = (comparison.rows()).filter(|(_, row)| row.outcome == Some(Decision::Exceeded));
-    failures.filter_map(|(section, row)| {
+    comparison.failures().filter_map(|(section, row)| {
         let breakdown = row.breakdown.as_ref()?;
         let mut listed = breakdown.rises();
         let mut subject = Text::from("the functions that rose most");
@@ -86,11 +85,17 @@ fn captioned(
                 "The machines differ, and {change} of the change is in CPU-dependent functions."
             )
         });
+    let cost = row.breakdown.as_ref().and_then(Breakdown::risen_cost);
+    let cost = cost.map(|(cost, Pair { old, new, .. })| {
+        let [old, new] = [old, new].map(|it| number::quantity(&it, None));
+        format!("The cost that rose most is {cost}, from {old} to {new} cycles.")
+    });
     let names = Text::code(&row.label)
         .and(", ")
         .and(Text::code(&section.event.name));
     table
         .under(names.and(": ").and(subject))
+        .with_lines(cost)
         .with_lines(moves)
         .with_lines(remark)
 }

@@ -2,12 +2,16 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use num_traits::Zero;
 use pmcount::Unit;
 
 use crate::shared::number::{self, Number};
 
+/// How far a change of layout alone may move modelled cycles. docs/figures.md has the evidence.
+const LAYOUT_PERCENT: u64 = 25;
+const LAYOUT_CYCLES: u64 = 50;
 const LONGEST: usize = 64;
 const EXPECTED: &str = "expected a percentage such as `1%` or `0.5%`, an amount such as `500`, \
                         `1,000` or `10ms`, or their sum such as `1%+50`, with no sign";
@@ -35,9 +39,26 @@ pub struct Limit {
     pub unit: Option<Unit>,
     percent: Option<Number>,
     amount: Number,
+    widened: OnceLock<Box<Limit>>,
 }
 
 impl Limit {
+    /// The limit for the modelled cycles of a benchmark whose instructions have this one.
+    pub fn widened(&self) -> &Self {
+        self.widened.get_or_init(|| {
+            let percent = self.percent.clone().unwrap_or_default() + number::whole(LAYOUT_PERCENT);
+            let amount = &self.amount + number::whole(LAYOUT_CYCLES);
+            let [share, more] = [&percent, &amount].map(number::approximate);
+            Box::new(Self {
+                size: format!("{share}%+{more}"),
+                percent: Some(percent),
+                amount,
+                widened: OnceLock::new(),
+                ..self.clone()
+            })
+        })
+    }
+
     /// If the old value is 0, any rise exceeds a limit that is a percentage.
     pub fn is_exceeded(&self, old: &Number, new: &Number) -> bool {
         let share = self
@@ -101,6 +122,7 @@ impl FromStr for Limit {
             size: size.to_owned(),
             percent,
             amount,
+            widened: OnceLock::new(),
         })
     }
 }

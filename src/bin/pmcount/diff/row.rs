@@ -79,6 +79,8 @@ impl Row<'_> {
 pub struct Section<'a> {
     pub event: EventKind,
     pub is_gated: bool,
+    /// Whether it is the modelled cycles that come with instructions, which nobody has asked to see.
+    pub is_secondary: bool,
     /// Whether any row has calls or operations.
     pub has_calls: bool,
     pub rows: Vec<Row<'a>>,

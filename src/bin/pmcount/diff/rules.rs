@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail, ensure};
 use pmcount::__program::matches;
+use pmcount::Event;
 
 use super::input::Input;
 use super::limit::Limit;
@@ -33,6 +34,8 @@ pub struct Rules<'a> {
     rules: Vec<Rule<'a>>,
     /// A limit for a name holds in every package and target.
     short_names: BTreeMap<&'a str, &'a str>,
+    /// Modelled cycles that have no limit of their own follow that of the instructions, if both are compared.
+    cycles_and_instructions: Option<(EventKind, EventKind)>,
 }
 
 /// What the scope of a limit can refer to.
@@ -86,19 +89,32 @@ impl<'a> Rules<'a> {
                 .is_some_and(|it| *it != rule.pattern)
         };
         rules.sort_by_key(|rule| (rule.reach, has_target(rule), rule.event.is_some()));
-        Ok(Self { rules, short_names })
+        let find = |event: Event| compared.iter().find(|it| it.name == event.to_string());
+        let [cycles, instructions] =
+            [Event::CYCLES_MODELLED, Event::INSTRUCTIONS_TRANSLATED].map(|it| find(it).cloned());
+        Ok(Self {
+            rules,
+            short_names,
+            cycles_and_instructions: cycles.zip(instructions),
+        })
     }
 
     pub fn limit(&self, name: &str, event: &EventKind) -> Option<&'a Limit> {
-        let rule = self
-            .rules_of(event)
-            .rfind(|rule| rule.matches(name, &self.short_names))?;
-        Some(rule.limit)
+        let own = (self.rules_of(event)).rfind(|rule| rule.matches(name, &self.short_names));
+        let followed = || Some(self.limit(name, self.leader_of(event)?)?.widened());
+        own.map(|rule| rule.limit).or_else(followed)
     }
 
     /// Whether a limit is set for any figure of the event.
     pub fn gates(&self, event: &EventKind) -> bool {
         self.rules_of(event).next().is_some()
+            || self.leader_of(event).is_some_and(|it| self.gates(it))
+    }
+
+    /// The event whose limits this one follows, if it has none of its own.
+    pub fn leader_of(&self, event: &EventKind) -> Option<&EventKind> {
+        let (cycles, instructions) = self.cycles_and_instructions.as_ref()?;
+        (cycles == event).then_some(instructions)
     }
 
     pub fn names_an_event(&self) -> bool {

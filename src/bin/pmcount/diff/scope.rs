@@ -8,6 +8,8 @@ use crate::shared::comparable::{EventKind, listed};
 enum Nature {
     /// A count that rises with the work.
     Work,
+    /// It follows the work, but the layout of code and data moves it too.
+    Modelled,
     Time,
     /// Fault counts are repeatable, but they follow the memory that is touched, not the work that is
     /// done.
@@ -25,6 +27,7 @@ impl Nature {
                 Self::Scheduling
             }
             _ if event.is_usage() => Self::Usage,
+            _ if event.is_modelled() => Self::Modelled,
             Some(
                 "page-faults" | "minor-faults" | "major-faults" | "alignment-faults"
                 | "emulation-faults",
@@ -42,8 +45,9 @@ fn having(events: &[EventKind], natures: &[Nature]) -> Vec<EventKind> {
 
 /// Times never repeat, so beside a count they would only make the gate fail at random.
 pub fn usually_gated(events: &[EventKind]) -> Vec<EventKind> {
-    let ranks: [&[Nature]; 3] = [
+    let ranks: [&[Nature]; 4] = [
         &[Nature::Work, Nature::Faults],
+        &[Nature::Modelled],
         &[Nature::Time],
         &[Nature::Usage],
     ];

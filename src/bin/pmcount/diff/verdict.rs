@@ -1,5 +1,7 @@
 //! What the gate decided, in words.
 
+use std::collections::BTreeSet;
+
 use num_traits::Zero;
 use pmcount::__program::counted;
 
@@ -66,8 +68,13 @@ fn about_limits(comparison: &Comparison<'_>, outcome: Decision) -> String {
                 true => ", plus the noise of those that vary",
                 false => "",
             };
+            let mut rows = comparison.rows().filter(|_| only.is_some());
+            let wider = rows.find_map(|(_, row)| comparison.unusual_limit(row));
+            let wider = wider.map_or(String::new(), |it| {
+                format!(" ({} in modelled cycles)", it.size)
+            });
             format!(
-                "Passed: no gated figure rose by more than {}{noise}.{doubt}",
+                "Passed: no gated figure rose by more than {}{wider}{noise}.{doubt}",
                 limit_or("its limit")
             )
         }
@@ -81,18 +88,17 @@ fn about_limits(comparison: &Comparison<'_>, outcome: Decision) -> String {
             None => "Undecided: too much is missing to check the limits.".to_owned(),
         },
         Decision::Exceeded => {
-            let rows = comparison.rows();
-            match rows
-                .filter(|(_, row)| row.outcome == Some(Decision::Exceeded))
-                .count()
-            {
+            let limits = Vec::from_iter(comparison.failures().map(|it| it.1.limit));
+            let sizes = BTreeSet::from_iter(limits.iter().flatten().map(|it| it.size.as_str()));
+            let size = sizes.first().filter(|_| only.is_some() && sizes.len() == 1);
+            match limits.len() {
                 1 => format!(
                     "Failed: 1 figure rose by more than {}.",
-                    limit_or("its limit")
+                    size.unwrap_or(&"its limit")
                 ),
                 many => format!(
                     "Failed: {many} figures rose by more than {}.",
-                    limit_or("their limits")
+                    size.unwrap_or(&"their limits")
                 ),
             }
         }

@@ -18,6 +18,13 @@ impl EventKind {
     pub fn is_usage(&self) -> bool {
         ["user_time", "system_time", "peak-memory"].contains(&self.name.as_str())
     }
+
+    pub fn is_modelled(&self) -> bool {
+        self.name
+            .split(':')
+            .next()
+            .is_some_and(|it| it.ends_with("-modelled"))
+    }
 }
 
 /// What a file says about how its figures were taken.
@@ -93,12 +100,14 @@ impl Provenance {
     /// The events to compare, in this file's order. Both files must have them all.
     pub fn shared_events(&self, other: &Self, wanted: &[String]) -> anyhow::Result<Vec<EventKind>> {
         let (mut ours, mut theirs) = (self.choose(wanted)?, other.choose(wanted)?);
-        // A baseline that was saved with the usual events of an earlier `stat` lacks these.
+        // A baseline that was saved with the usual events of an earlier release lacks these.
         let is_in_both =
             |event: &EventKind| self.events.contains(event) && other.events.contains(event);
         if ours.iter().any(is_in_both) {
             for events in [&mut ours, &mut theirs] {
-                events.retain(|event| !event.is_usage() || is_in_both(event));
+                events.retain(|event| {
+                    !(event.is_usage() || event.is_modelled()) || is_in_both(event)
+                });
             }
         }
         for event in &ours {
@@ -143,6 +152,15 @@ impl Provenance {
                 "the CPUs differ, which can change counts: {} is from {ours}, and {} from {theirs}",
                 self.file, other.file
             ));
+        }
+        for (file, lacking) in [(self, other), (other, self)] {
+            let is_alone = |it: &&EventKind| it.is_modelled() && !lacking.events.contains(it);
+            sentences.extend(file.events.iter().filter(is_alone).map(|it| {
+                format!(
+                    "{} has no `{}`, so that is not compared",
+                    lacking.file, it.name
+                )
+            }));
         }
         for EventKind { name, .. } in events {
             if self.corrected.contains(name) != other.corrected.contains(name) {

@@ -8,7 +8,7 @@ use crate::sys::Errno;
 use crate::sys::trace::SystemVSegment;
 use crate::translate::board::{Common, FIRST_LINE, Field, LINE_BYTES, Seat};
 use crate::translate::layout::{Layout, Word};
-use crate::translate::weights::{Quantity, Weights};
+use crate::translate::weights::{Quantities, Quantity, Weights};
 
 pub(in crate::program::command) struct Board {
     pub segment: SystemVSegment,
@@ -34,6 +34,11 @@ impl Board {
             free_lines: RefCell::default(),
             lines: FIRST_LINE.into(),
         }))
+    }
+
+    /// Whether the supervisor must bring the lines up to date for each read.
+    pub fn needs_every_read(&self) -> bool {
+        Quantities::only(self.quantity).need_probes()
     }
 
     pub fn common(&self, word: Common) -> &Word {

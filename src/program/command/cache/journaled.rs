@@ -6,6 +6,7 @@ use super::source::UsedPages;
 use crate::program::command::snapshot::CodeSite;
 use crate::translate::cache::Cache;
 use crate::translate::layout::Data;
+use crate::translate::weights::Work;
 
 #[derive(Default)]
 pub(super) struct Journaled {
@@ -13,6 +14,7 @@ pub(super) struct Journaled {
     /// The runs that the journal has, by the positions in that generation of the cache.
     blocks: Vec<u64>,
     instructions: Vec<(CodeSite, u64)>,
+    incidents: Vec<(CodeSite, u64)>,
 }
 
 impl Journaled {
@@ -28,12 +30,16 @@ impl Journaled {
             self.take_back(changes);
         }
         let has_changed = |at, runs| std::mem::replace(grown(&mut self.blocks, at), runs) != runs;
-        copies.visit_changed_runs(data, has_changed, |at, address, class, runs| {
-            let (site, before) = grown(&mut self.instructions, at);
+        copies.visit_changed_runs(data, has_changed, |at, address, work, runs| {
+            let (site, before) = match work {
+                Work::Instruction(_) => grown(&mut self.instructions, at),
+                Work::Incident(_) => grown(&mut self.incidents, at),
+            };
             if *before == 0 {
-                *site = (used.place_of(address), class);
+                *site = (used.place_of(address), work);
             }
-            changes.push((*site, runs.wrapping_sub(*before).cast_signed()));
+            let change = runs.wrapping_sub(*before).cast_signed();
+            changes.extend((change != 0).then_some((*site, change)));
             *before = runs;
         });
     }
@@ -41,7 +47,8 @@ impl Journaled {
     /// Call it once the cache has handed its counts over, which puts them all in the journal.
     pub fn take_back(&mut self, changes: &mut Vec<(CodeSite, i64)>) {
         self.blocks.clear();
-        let journaled = self.instructions.drain(..).filter(|it| it.1 > 0);
+        let journaled = self.instructions.drain(..).chain(self.incidents.drain(..));
+        let journaled = journaled.filter(|it| it.1 > 0);
         changes.extend(journaled.map(|(site, runs)| (site, -runs.cast_signed())));
     }
 }

@@ -26,7 +26,7 @@ use crate::translate::board::Field;
 use crate::translate::cache::{Cache, CodeRequest, Counting, Exit, GUESSES, Position, Recovered};
 use crate::translate::host::{NoCopy, Trust};
 use crate::translate::layout::{Area, Data, EXACT_SYSCALLS, Slot};
-use crate::translate::weights::Quantities;
+use crate::translate::weights::{Quantities, Weights};
 use journaled::Journaled;
 use source::{CommandHost, UsedPages};
 
@@ -37,6 +37,8 @@ pub(super) struct ThreadCache {
     pub user: Option<Tracee>,
     /// Where its total goes, under a clock that counts it.
     pub line: Option<BoardLine>,
+    /// What has been put on the line, if the copies do not add to it themselves.
+    shown: Weights,
     used: UsedPages,
     journaled: Journaled,
 }
@@ -55,7 +57,8 @@ impl ThreadCache {
         let reads = ClockReads {
             monotonic_clocks: &ClockId::MONOTONIC,
             timed_futexes: &TIMED_FUTEXES,
-            seat: line.as_ref().map(|it| it.seat),
+            // With no seat each read stops the thread, so the models can catch up first.
+            seat: (line.as_ref().map(|it| it.seat)).filter(|_| !counting.quantities.need_probes()),
         };
         routines.add_filter(&mut code, reads);
         (segment.data()).set(Slot::TrapMask, !mask_of(&[libc::SIGTRAP]));
@@ -67,6 +70,7 @@ impl ThreadCache {
             segment,
             user: Some(user),
             line,
+            shown: Weights::default(),
             used: UsedPages::default(),
             journaled: Journaled::default(),
         })
@@ -113,8 +117,8 @@ impl ThreadCache {
         if !self.copies.counting().by_address {
             return executions.add_totals(self.copies.totals(data));
         }
-        self.copies.visit_runs(data, |address, class, runs| {
-            executions.add(|| self.used.place_of(address), class, runs);
+        self.copies.visit_runs(data, |address, work, runs| {
+            executions.add(|| self.used.place_of(address), work, runs);
         });
         if let Some(journal) = executions.journal() {
             self.journaled.take_back(&mut journal.entries().changes);
@@ -203,9 +207,14 @@ impl ThreadCache {
         (self.copies.routines().filter.as_ref()).is_some_and(|it| it.code.contains(&address))
     }
 
-    /// Moves to the board what the cache has added to its own totals on a thread's leaving.
-    fn correct_line(&self) {
-        if let Some(line) = &self.line {
+    /// Puts on the board what the copies have not: all their total if it needs probes, and otherwise what
+    /// the cache has added to its own totals on a thread's leaving.
+    pub fn correct_line(&mut self) {
+        let Some(line) = &self.line else { return };
+        if self.copies.counting().shared_total.is_none() {
+            let totals = self.copies.totals(self.segment.data());
+            line.add(totals - std::mem::replace(&mut self.shown, totals));
+        } else {
             let correction = self.data().totals(Quantities::ALL);
             self.data().add_to_totals(-correction);
             line.add(correction);

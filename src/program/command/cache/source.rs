@@ -12,9 +12,10 @@ use crate::program::command::injection::Injection;
 use crate::program::command::memory::{Memory, overlap};
 use crate::program::command::tracer::Tracer;
 use crate::sys::trace::Tracee;
+use crate::translate::allocators::SizeArguments;
 use crate::translate::host::{Host, PAGE_BYTES, Trust};
 use crate::translate::layout::{Area, Data};
-use crate::translate::weights::Class;
+use crate::translate::weights::Work;
 
 /// What lies outside a cache and is needed to fill it.
 pub(in crate::program::command) struct Surroundings<'a> {
@@ -141,8 +142,12 @@ impl Host for CommandHost<'_, '_> {
         (self.used.0.iter()).all(|(start, page)| memory.trust_at(*start) == Some(page.trust))
     }
 
-    fn settle(&mut self, address: u64, class: Class, runs: u64) {
-        (self.surroundings.executions).add(|| self.used.place_of(address), class, runs);
+    fn settle(&mut self, address: u64, work: Work, runs: u64) {
+        (self.surroundings.executions).add(|| self.used.place_of(address), work, runs);
+    }
+
+    fn allocator_at(&mut self, address: u64) -> Option<SizeArguments> {
+        (self.surroundings.executions).allocator_at(self.used.place_of(address)?)
     }
 
     fn forget_sources(&mut self) {

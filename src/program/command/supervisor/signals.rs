@@ -8,10 +8,11 @@ use super::state::{Halt, Phase, Supervisor, Thread};
 use super::waits;
 use crate::program::command::clock::Clock;
 use crate::program::command::process::{self, Disposition};
+use crate::program::command::types::GapCause;
 use crate::sys::trace::{Tracee, UserRegs};
 use crate::translate::arch::{Restart, ThreadState};
 use crate::translate::cache::{Exit, Position};
-use crate::translate::weights::Class;
+use crate::translate::weights::{Class, Quantities};
 
 impl Supervisor {
     pub(super) fn on_signal(
@@ -44,6 +45,10 @@ impl Supervisor {
                 }
                 thread.phase = Phase::EnteringHandler;
                 if is_end_of_step {
+                    let wanted = thread.cache().copies.counting().quantities;
+                    if !Quantities::BY_CLASS.includes(wanted) {
+                        self.note_gap_in(id, GapCause::NoProbes);
+                    }
                     return self.go_on(id, thread, stopped, None);
                 }
             }

@@ -192,7 +192,7 @@ impl Supervisor {
         counting: Counting,
         clock: Option<Clock<TranslatedCounts>>,
     ) -> Self {
-        let mut executions = CommandRuns::new(options.keeps_functions);
+        let mut executions = CommandRuns::new(options.keeps_functions, counting.quantities);
         if clock.is_some() {
             executions.keep_journal();
         }
@@ -300,7 +300,7 @@ impl Supervisor {
             .borrow_mut()
             .memory
             .place_of(id, address, executions);
-        executions.add(|| place, class, 1);
+        executions.add(|| place, class.into(), 1);
         (thread.cache().line.iter()).for_each(|line| line.add(Weights::of(class)));
     }
 }

@@ -92,6 +92,12 @@ impl Supervisor {
         read: &TrappedRead,
         watcher: Option<&mut (dyn ClockWatcher + '_)>,
     ) -> Result<bool, Halt> {
+        let board = (self.clock.as_ref()).and_then(|it| it.readings.counts.board());
+        if board.is_some_and(|it| it.needs_every_read()) {
+            for space in self.spaces() {
+                (space.borrow_mut().caches.iter_mut()).for_each(|it| it.correct_line());
+            }
+        }
         self.clock.iter_mut().for_each(Clock::catch_up);
         let supervisor = &*self;
         let answer = watcher.map(|it| {
@@ -123,6 +129,15 @@ impl Supervisor {
             }
             answered => Ok(answered?),
         }
+    }
+
+    fn spaces(&self) -> Vec<SharedSpace> {
+        let threads = self.threads.values();
+        let expected = self.expected.values().flatten();
+        let mut spaces = Vec::from_iter(threads.map(|it| &it.space).chain(expected).cloned());
+        spaces.sort_unstable_by_key(Rc::as_ptr);
+        spaces.dedup_by(|one, other| Rc::ptr_eq(one, other));
+        spaces
     }
 }
 
@@ -177,31 +192,31 @@ impl ClockRead<'_> {
     /// What all threads and children have run so far.
     pub fn totals(&self) -> EventTotals {
         let mut totals = self.supervisor.outcome.executions.totals();
-        for space in self.spaces() {
-            for cache in &space.borrow().caches {
-                totals += cache.copies.totals(cache.data());
+        for space in self.supervisor.spaces() {
+            for cache in &mut space.borrow_mut().caches {
+                totals += cache.copies.totals(cache.segment.data());
             }
         }
         EventTotals(totals)
     }
 
-    /// The same by address. It is empty unless functions are kept.
+    /// Keeps what has run so far from swaying later modelled figures.
+    pub fn cool_models(&mut self) {
+        for space in self.supervisor.spaces() {
+            for cache in &mut space.borrow_mut().caches {
+                cache.copies.cool_models(cache.segment.data());
+            }
+        }
+    }
+
+    /// The totals by address. It is empty unless functions are kept.
     pub fn snapshot(&mut self) -> RunSnapshot {
         let snapshot = |journal: &Journal| {
-            for space in self.spaces() {
+            for space in self.supervisor.spaces() {
                 (space.borrow_mut().caches.iter_mut()).for_each(|it| it.add_to_journal(journal));
             }
             journal.snapshot()
         };
         (self.supervisor.outcome.executions.journal()).map_or_else(RunSnapshot::default, snapshot)
-    }
-
-    fn spaces(&self) -> Vec<SharedSpace> {
-        let threads = self.supervisor.threads.values();
-        let expected = self.supervisor.expected.values().flatten();
-        let mut spaces = Vec::from_iter(threads.map(|it| &it.space).chain(expected).cloned());
-        spaces.sort_unstable_by_key(Rc::as_ptr);
-        spaces.dedup_by(|one, other| Rc::ptr_eq(one, other));
-        spaces
     }
 }

@@ -13,7 +13,7 @@ use crate::sys::rdpmc::epoch::Gap;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
-    ATTEMPTS, Cost, ReadRoutines, ReadState, Shape, give_up_all, give_up_first,
+    ATTEMPTS, AttemptCost, ReadRoutines, ReadState, Shape, give_up_all, give_up_first,
 };
 
 pub(in crate::sys::rdpmc) const WIDTHS: std::ops::RangeInclusive<u16> = 32..=32;
@@ -52,11 +52,11 @@ unsafe extern "C" fn registers() {
 }
 
 const UNFENCED: usize = 4;
-const ENTRY: Cost = Cost {
+const ENTRY: AttemptCost = AttemptCost {
     instructions: 2,
     branches: 1,
 };
-const FENCE: Cost = Cost {
+const FENCE: AttemptCost = AttemptCost {
     instructions: 1,
     branches: 0,
 };
@@ -124,7 +124,7 @@ macro_rules! piece {
 }
 
 macro_rules! cost {
-    ($($code:expr),* $(,)?) => { const { Cost::of(lines!($($code),*), b'b') } };
+    ($($code:expr),* $(,)?) => { const { AttemptCost::of(lines!($($code),*), b'b') } };
 }
 
 macro_rules! routine {

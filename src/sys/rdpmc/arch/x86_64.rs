@@ -18,7 +18,7 @@ use crate::sys::rdpmc::epoch::Gap;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
-    ATTEMPTS, Cost, ReadRoutines, ReadState, SUBTRAHEND, Shape, give_up_all, give_up_first,
+    ATTEMPTS, AttemptCost, ReadRoutines, ReadState, SUBTRAHEND, Shape, give_up_all, give_up_first,
 };
 
 pub(in crate::sys::rdpmc) const WIDTHS: std::ops::RangeInclusive<u16> = 1..=64;
@@ -290,7 +290,7 @@ macro_rules! piece {
 }
 
 macro_rules! cost {
-    ($($code:expr),* $(,)?) => { const { Cost::of(lines!($($code),*), b'j') } };
+    ($($code:expr),* $(,)?) => { const { AttemptCost::of(lines!($($code),*), b'j') } };
 }
 
 const _: () = {

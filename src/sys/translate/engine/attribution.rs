@@ -7,7 +7,7 @@ use super::ledger::executions::Executions;
 use super::pool::translator::{Detail, Translator};
 use crate::sys::translate::types::{Request, Stop};
 use crate::translate::boundaries::Boundaries;
-use crate::translate::weights::{Quantities, Quantity};
+use crate::translate::weights::Quantities;
 
 /// While one lives, its thread runs translated and keeps a ledger. They nest.
 pub(crate) struct Attribution {
@@ -21,11 +21,18 @@ pub(crate) struct Attribution {
 impl Attribution {
     /// Traces calls if it is given the rising addresses at which functions start and end.
     #[inline(never)]
-    pub fn begin(inherit: bool, boundaries: Option<&'static [u64]>) -> Self {
+    pub fn begin(
+        Request {
+            quantities,
+            inherit,
+        }: Request,
+        boundaries: Option<&'static [u64]>,
+    ) -> Self {
         natively(|running| {
             let detail = boundaries.map_or(Detail::Addresses, |it| Detail::Calls(Boundaries(it)));
             let request = Request {
-                quantities: Quantities::NONE,
+                // The others follow from the runs, and need no totals.
+                quantities: quantities.without(Quantities::BY_CLASS),
                 inherit,
             };
             let translation = Translation::join_or_start(running, request, detail);
@@ -36,6 +43,7 @@ impl Attribution {
                     translator.set_detail(detail);
                     translator.with_ledger(|ledger, data| ledger.open(data))?;
                 }
+                translator.check_descendants(request)?;
                 let has_history = !is_outermost || (inherit && running.is_some());
                 let baseline = has_history.then(|| executions_so_far(translator, inherit));
                 Ok(baseline.transpose()?.map(Box::new))
@@ -95,13 +103,11 @@ fn executions_so_far(translator: &Translator, inherits: bool) -> Result<Executio
 /// How often each instruction of `region` ran, in the order of their addresses, with a few of this
 /// function's own. `None` if the counting stopped.
 pub fn count_by_address(region: &mut dyn FnMut()) -> Option<Vec<(u64, u64)>> {
-    let attribution = Attribution::begin(false, None);
+    let attribution = Attribution::begin(Request::default(), None);
     region();
     let mut executions = attribution.executions().ok()?;
     drop(attribution);
     executions.merge();
-    let runs = executions
-        .by_address()
-        .map(|(at, counts)| (at, counts[Quantity::Instructions]));
+    let runs = executions.by_address().map(|(at, _, runs)| (at, runs));
     Some(runs.collect())
 }

@@ -273,6 +273,7 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
     {
         return Err(Stop::NotTranslating);
     }
+    translator.check_descendants(request)?;
     let mut totals = translator.totals(request.quantities);
     if request.inherit {
         totals += family::totals_below(translator)?;

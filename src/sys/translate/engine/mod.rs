@@ -19,3 +19,5 @@ pub(super) mod process;
 mod switch;
 mod syscalls;
 mod watched;
+
+pub(crate) use host::ALLOCATORS;

@@ -104,8 +104,10 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
         return None;
     };
     child.membership.add_holder();
-    // A region that is nested later may want any of them.
-    child.count_also(Quantities::ALL);
+    // A region that is nested later may want any that is cheap.
+    let quantities = parent.held.wanted.get() | Quantities::BY_CLASS;
+    child.count_also(quantities);
+    (parent.held.of_descendants).update(|it| it.within(quantities));
     child.lineage.is_attributed.store(is_attributed, Relaxed);
     if is_attributed {
         child.held.attributions.set(1);

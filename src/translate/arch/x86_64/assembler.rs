@@ -18,6 +18,13 @@ pub(super) enum Operand {
     Sum(Gpr, Gpr, i8),
     /// `[index * 8 + offset]`
     Entry(Gpr, i32),
+    /// `[base + index * scale + offset]`
+    Scaled {
+        base: Option<Gpr>,
+        index: Gpr,
+        scale: u8,
+        offset: i32,
+    },
 }
 
 impl From<Gpr> for Operand {
@@ -60,6 +67,11 @@ impl Site {
     /// The start of the `jcc` that it belongs to.
     pub(super) fn conditional_jump(self) -> u64 {
         self.0 - 2
+    }
+
+    /// Where the code after it starts.
+    pub fn end(self) -> u64 {
+        self.0 + 4
     }
 
     /// The start of the `jmp` that it belongs to.
@@ -173,6 +185,7 @@ impl Assembler {
             Operand::Register(base) | Operand::Based(base, _) => (base.0, 0),
             Operand::Sum(base, index, _) => (base.0, index.0),
             Operand::Entry(index, _) => (0, index.0),
+            Operand::Scaled { base, index, .. } => (base.map_or(0, |it| it.0), index.0),
             Operand::At(_) | Operand::Slot(_) | Operand::Saved(_) => (0, 0),
         };
         if width == Width::Word {
@@ -212,6 +225,19 @@ impl Assembler {
             }
             Operand::Entry(_, offset) => {
                 self.bytes(&[modrm(0, WITH_SIB), sib(3, NO_BASE)]);
+                self.bytes(&offset.to_le_bytes());
+            }
+            Operand::Scaled {
+                base,
+                scale,
+                offset,
+                ..
+            } => {
+                let (mode, base) = base.map_or((0, NO_BASE), |it| (2, it.0));
+                self.bytes(&[
+                    modrm(mode, WITH_SIB),
+                    sib(scale.trailing_zeros() as u8, base),
+                ]);
                 self.bytes(&offset.to_le_bytes());
             }
         }
@@ -428,6 +454,15 @@ impl Assembler {
 
     pub(super) fn seto_al(&mut self) {
         self.bytes(&[0x0f, 0x90, 0xc0]);
+    }
+
+    /// `setcc`, where `condition` is the low four bits of the opcode.
+    pub(super) fn set_if(&mut self, condition: u8, memory: Operand) {
+        self.encode(Width::Default, &[0x0f, 0x90 | condition], 0, memory, &[]);
+    }
+
+    pub(super) fn bswap_ecx(&mut self) {
+        self.bytes(&[0x0f, 0xc9]);
     }
 
     pub(super) fn pushfq(&mut self) {

@@ -8,13 +8,14 @@ use super::assembler::Operand::{At, Based, Entry, Sum};
 use super::assembler::{Assembler, SYSCALL_BYTES, Site, displacement};
 use super::branches::Transfer;
 use super::instruction::{Flow, Instruction, MAX_LENGTH, Purpose};
+use super::probes::{Probe, ProbeWriter};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
 use super::routines::Routines;
 use super::scratch::Scratch;
 use super::source_check;
 use crate::translate::host::{NoCopy, Trust};
 use crate::translate::layout::{Area, Data};
-use crate::translate::weights::Class;
+use crate::translate::weights::{Class, Operation};
 
 pub(crate) const MAX_BLOCK_INSTRUCTIONS: usize = 32;
 /// An instruction becomes at most 110 bytes, with the check of its source, and a block adds some.
@@ -32,6 +33,8 @@ pub(crate) struct Copied {
     pub counted_from: Option<u8>,
     /// The jump that is taken if the source has changed. It leaves the check unfinished.
     pub stale: Option<Site>,
+    /// The jump that is taken if the logs are full, just before the last instruction.
+    pub full_logs: Option<Site>,
     pub ending: Ending,
 }
 
@@ -68,7 +71,7 @@ pub(crate) struct CopiedInstruction {
     /// what does its work. A direct jump has none if the copy of its target comes next.
     pub undone_bytes: u8,
     pub original_length: u8,
-    pub class: Class,
+    pub operation: Operation,
     /// The number of the register that it puts aside first, or [`Self::BORROWS_NOTHING`].
     borrowed: u8,
 }
@@ -78,7 +81,7 @@ impl CopiedInstruction {
 
     /// Gives a thread that is `offset` bytes into the copy the registers that it had before it.
     pub fn undo(self, offset: u64, data: Data, registers: &mut Registers) {
-        if self.class != Class::Plain {
+        if self.operation.class != Class::Plain {
             restore_scratch(data, registers);
         }
         if offset > 0 && self.borrowed != Self::BORROWS_NOTHING {
@@ -93,7 +96,7 @@ impl CopiedInstruction {
 
     /// Whether a thread that is `offset` bytes into the copy has just come out of the kernel.
     pub fn is_after_syscall(self, offset: u64) -> bool {
-        self.class == Class::Syscall && offset == self.syscall_offset() + SYSCALL_BYTES
+        self.operation.class == Class::Syscall && offset == self.syscall_offset() + SYSCALL_BYTES
     }
 
     /// Gives such a thread the registers that the original, which ends at `end`, would have left.
@@ -135,18 +138,20 @@ impl Emitter<'_> {
     }
 
     /// Writes the copy of a block, which counts itself if it is given additions, and describes each of
-    /// its instructions.
+    /// its instructions. Its probes are numbered from `first_probe` on.
     pub fn copy(
         &mut self,
         block: &[Instruction],
         trust: Trust,
         mut additions: Option<&[Addition]>,
+        (probes, first_probe): (&[Probe], u32),
         mut describe: impl FnMut(CopiedInstruction),
     ) -> Result<Copied, NoCopy> {
         let last = block.last().ok_or(NoCopy::Untranslatable)?;
         let mut copied = Copied {
             counted_from: None,
             stale: None,
+            full_logs: None,
             ending: Ending::Indirect,
         };
         if trust == Trust::Checked {
@@ -159,7 +164,13 @@ impl Emitter<'_> {
         }
         let copies = self.code.layout.area(Area::Copies).start;
         let mut unsaved = Scratch::default();
+        let mut probes = ProbeWriter::new(probes, first_probe);
         for (position, instruction) in block.iter().enumerate() {
+            let is_last = position + 1 == block.len();
+            let is_probed = probes.has_code_at(position, is_last);
+            if is_probed {
+                mem::take(&mut unsaved).save(self.code);
+            }
             // If it can, this comes before the comparison, which the CPU fuses with the jump.
             if position + 2 >= block.len() {
                 let changes_again = if instruction.flow == Flow::Next {
@@ -186,6 +197,9 @@ impl Emitter<'_> {
                     _ => self.count(additions, false),
                 }
             }
+            if is_probed {
+                copied.full_logs = probes.write(self.code, position, is_last.then_some(last));
+            }
             let start = self.code.here();
             let emitted = self.instruction(instruction, in_lookup)?;
             copied.ending = emitted.ending;
@@ -193,7 +207,7 @@ impl Emitter<'_> {
                 start: (start - copies) as u32,
                 undone_bytes: emitted.effect.map_or(0, |effect| effect + 1 - start) as u8,
                 original_length: instruction.bytes().len() as u8,
-                class: instruction.class(),
+                operation: instruction.operation,
                 borrowed: (emitted.borrowed).map_or(CopiedInstruction::BORROWS_NOTHING, |it| it.0),
             });
         }

@@ -3,7 +3,9 @@
 //! A signal can find a thread in the middle of a look-up, a call or an addition. Finishing that here
 //! brings it to a place where it has the program's state. None of the program's instructions is emulated.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{
+    ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
 
 use super::instruction::{MAX_LENGTH, gpr};
 use super::registers::Registers;
@@ -72,7 +74,7 @@ impl Emulator<'_> {
             }
             Mnemonic::Lahf => self.registers.rax = rax & !0xff00 | (eflags & 0xff) << 8,
             Mnemonic::Sahf => self.registers.eflags = eflags & !LOW_FLAGS | rax >> 8 & LOW_FLAGS,
-            Mnemonic::Seto => self.set(0, (eflags & OVERFLOW_FLAG != 0).into())?,
+            Mnemonic::Bswap => self.set(0, (self.registers.rcx as u32).swap_bytes().into())?,
             Mnemonic::Push => {
                 let value = self.get(0)?.to_le_bytes();
                 self.registers.rsp = rsp.wrapping_sub(8);
@@ -88,6 +90,10 @@ impl Emulator<'_> {
             Mnemonic::Loop => {
                 self.registers.rcx = self.registers.rcx.wrapping_sub(1);
                 self.jump_if(self.registers.rcx != 0)?;
+            }
+            _ if self.instruction.flow_control() == FlowControl::Next => {
+                let is_set = holds(self.instruction.condition_code(), eflags)?;
+                self.set(0, is_set.into())?;
             }
             _ => return None,
         }
@@ -163,6 +169,25 @@ impl Emulator<'_> {
         let is_general = register.is_gpr();
         is_general.then(|| gpr(register.full_register()).of(&mut self.registers))
     }
+}
+
+/// `None` for an instruction that has no condition.
+fn holds(condition: ConditionCode, flags: u64) -> Option<bool> {
+    // iced numbers the conditions as the opcodes do, after a first one for "none".
+    let number = (condition as usize).checked_sub(1)?;
+    let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 != 0);
+    let less = sign != overflow;
+    let tests = [
+        overflow,
+        carry,
+        zero,
+        carry | zero,
+        sign,
+        parity,
+        less,
+        less | zero,
+    ];
+    Some(tests[number / 2] ^ (number % 2 == 1))
 }
 
 fn bits_of(register: Register) -> u64 {

@@ -7,7 +7,7 @@ use iced_x86::{
 use super::registers::Gpr;
 use super::scratch::Scratch;
 use crate::translate::host::NoCopy;
-use crate::translate::weights::Class;
+use crate::translate::weights::{Class, Operation};
 
 pub(crate) const MAX_LENGTH: usize = 15;
 pub(super) const CPUID: [u8; 2] = [0x0f, 0xa2];
@@ -19,6 +19,7 @@ pub(crate) struct Instruction {
     bytes: [u8; MAX_LENGTH],
     length: u8,
     pub flow: Flow,
+    pub operation: Operation,
     /// Whether it sets the flags without reading them, so that code just before it may clobber them.
     pub overwrites_flags: bool,
     /// Whether it reads the flags, or may fault and so show them to a handler.
@@ -50,6 +51,20 @@ pub(crate) enum Flow {
     Syscall,
 }
 
+impl Flow {
+    fn class(self) -> Class {
+        match self {
+            Self::Next => Class::Plain,
+            Self::Jump(_) | Self::JumpIf { .. } | Self::JumpOnRcx(_) | Self::IndirectJump => {
+                Class::Jump
+            }
+            Self::Call(_) | Self::IndirectCall => Class::Call,
+            Self::Return { .. } => Class::Return,
+            Self::Syscall => Class::Syscall,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RipOperand {
     pub target: u64,
@@ -77,7 +92,7 @@ pub(crate) fn build_decoder_tables() {
 
 /// AMD's rules make a branch with an operand-size prefix a 16-bit one, which is then refused. Intel
 /// ignores the prefix, so this is safe on both.
-const OPTIONS: u32 = DecoderOptions::AMD;
+pub(super) const OPTIONS: u32 = DecoderOptions::AMD;
 
 /// Bytes of code, with room to copy a whole [`MAX_LENGTH`] from the start of any instruction.
 pub(crate) struct Window([u8; Self::BYTES + MAX_LENGTH]);
@@ -129,11 +144,16 @@ impl Window {
                 purpose: purpose(&decoded),
             });
             let needs_flags = decoded.rflags_read() != 0 || may_fault(&decoded);
+            let flow = flow(&decoded).ok_or(NoCopy::Untranslatable)?;
             let instruction = Instruction {
                 address: decoded.ip(),
                 bytes: *bytes.ok_or(NoCopy::Unreadable)?,
                 length: decoded.len() as u8,
-                flow: flow(&decoded).ok_or(NoCopy::Untranslatable)?,
+                flow,
+                operation: Operation {
+                    class: flow.class(),
+                    ..Operation::default()
+                },
                 overwrites_flags: !needs_flags && overwrites_flags(&decoded),
                 needs_flags,
                 rip_operand,
@@ -167,18 +187,6 @@ impl Instruction {
 
     pub fn end(&self) -> u64 {
         self.address.wrapping_add(self.length.into())
-    }
-
-    pub fn class(&self) -> Class {
-        match self.flow {
-            Flow::Next => Class::Plain,
-            Flow::Jump(_) | Flow::JumpIf { .. } | Flow::JumpOnRcx(_) | Flow::IndirectJump => {
-                Class::Jump
-            }
-            Flow::Call(_) | Flow::IndirectCall => Class::Call,
-            Flow::Return { .. } => Class::Return,
-            Flow::Syscall => Class::Syscall,
-        }
     }
 
     pub fn identifies_cpu(&self) -> bool {
@@ -242,7 +250,7 @@ impl Instruction {
 pub(crate) fn class_in_place(bytes: &[u8; MAX_LENGTH]) -> Class {
     use Mnemonic::{Int1, Int3};
     if let Ok(known) = Instruction::decode(0, bytes) {
-        return known.class();
+        return known.operation.class;
     }
     let decoded = Decoder::new(64, bytes, OPTIONS).decode();
     let is_prefix =

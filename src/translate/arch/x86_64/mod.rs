@@ -2,11 +2,13 @@
 
 mod assembler;
 mod branches;
+mod effects;
 mod emitter;
 mod emulator;
 mod filter;
 mod instruction;
 pub(crate) mod pose;
+mod probes;
 mod registers;
 mod routines;
 mod scratch;
@@ -23,6 +25,10 @@ pub(crate) use emulator::emulate;
 pub(crate) use filter::{ClockReads, SyscallFilter};
 pub(crate) use instruction::{
     Flow, Instruction, MAX_LENGTH, Window, build_decoder_tables, class_in_place,
+};
+pub(crate) use probes::{
+    BlockProbes, MAX_BLOCK_PROBES, MAX_PROBED_INSTRUCTIONS, ProbeKind, SPECIAL_TAG,
+    SYSCALL_INSTRUCTION,
 };
 pub(crate) use registers::{Registers, Saved, context_registers, enter_with};
 pub(crate) use routines::{RegionRoutines, ReservedExit, Routines, STUB_BYTES, StubKind};

@@ -96,7 +96,7 @@ fn writes_rcx_unnamed(mnemonic: Mnemonic) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use std::collections::BTreeSet;
 
     use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, OpAccess};
@@ -131,7 +131,7 @@ mod tests {
     }
 
     /// Every opcode, with prefixes and operands that name the two registers in each field, or neither.
-    fn encodings() -> impl Iterator<Item = Vec<u8>> {
+    pub fn encodings() -> impl Iterator<Item = Vec<u8>> {
         let mut starts = Vec::new();
         for prefix in [&[][..], &[0x66], &[0xf2], &[0xf3]] {
             for rex in [&[][..], &[0x4d]] {

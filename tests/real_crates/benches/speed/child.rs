@@ -51,23 +51,29 @@ impl Valgrind {
             .inspect_err(|error| println!("No Valgrind: {program:?}: {error}"))
             .ok()?;
         let version = String::from_utf8_lossy(&output.stdout);
-        println!("{} --tool=cachegrind --cache-sim=no", version.trim());
+        println!("{}", version.trim());
         Some(Self(program))
     }
 
     pub fn seconds(&self, task: Task, subject: &str) -> f64 {
-        self.seconds_in("cachegrind", task, subject)
+        self.seconds_in("cachegrind", "no", task, subject)
     }
 
     pub fn callgrind_seconds(&self, task: Task, subject: &str) -> f64 {
-        self.seconds_in("callgrind", task, subject)
+        self.seconds_in("callgrind", "no", task, subject)
     }
 
-    fn seconds_in(&self, tool: &str, task: Task, subject: &str) -> f64 {
+    /// With its models of the caches and of branches.
+    pub fn simulating_seconds(&self, task: Task, subject: &str) -> f64 {
+        self.seconds_in("cachegrind", "yes", task, subject)
+    }
+
+    fn seconds_in(&self, tool: &str, simulates: &str, task: Task, subject: &str) -> f64 {
         let mut command = Command::new(&self.0);
         command.args([
             &format!("--tool={tool}"),
-            "--cache-sim=no",
+            &format!("--cache-sim={simulates}"),
+            &format!("--branch-sim={simulates}"),
             &format!("--{tool}-out-file=/dev/null"),
         ]);
         command.arg(env::current_exe().unwrap());

@@ -1,12 +1,13 @@
 //! The translator's speed, beside native code and Valgrind.
 //!
-//! `cargo bench -- [--no-valgrind] [WORKLOAD | fixed | many]...`. Valgrind is `$VALGRIND`, or on the path.
+//! `cargo bench -- [--no-valgrind] [WORKLOAD | fixed | many | models]...`. Valgrind is `$VALGRIND`, or on the path.
 
 mod child;
 mod clock;
 mod first_region;
 mod functions;
 mod many_functions;
+mod models;
 mod small_regions;
 mod throughput;
 
@@ -21,6 +22,8 @@ const INSTRUCTIONS: &str = "instructions-translated:u";
 const FIXED: &str = "fixed";
 /// Selects the program with very many functions.
 const MANY: &str = "many";
+/// Selects the other events, on every workload.
+const MODELS: &str = "models";
 const NO_VALGRIND: &str = "--no-valgrind";
 
 fn main() -> ExitCode {
@@ -32,10 +35,10 @@ fn main() -> ExitCode {
     }
     let wants_valgrind = !names.contains(&NO_VALGRIND);
     names.retain(|name| *name != NO_VALGRIND);
-    let is_known = |name: &str| [FIXED, MANY].contains(&name) || Workload::named(name).is_some();
+    let is_known = |name: &str| [FIXED, MANY, MODELS].contains(&name) || Workload::named(name).is_some();
     if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
         let known = WORKLOADS.map(|workload| workload.name).join(", ");
-        eprintln!("`{unknown}` is none of {known}, {FIXED}, {MANY} and {NO_VALGRIND}");
+        eprintln!("`{unknown}` is none of {known}, {FIXED}, {MANY}, {MODELS} and {NO_VALGRIND}");
         return ExitCode::FAILURE;
     }
     let valgrind = wants_valgrind.then(Valgrind::find).flatten();
@@ -52,6 +55,9 @@ fn main() -> ExitCode {
     }
     if is_wanted(MANY) {
         many_functions::report();
+    }
+    if is_wanted(MODELS) {
+        models::report(valgrind.as_ref());
     }
     ExitCode::SUCCESS
 }

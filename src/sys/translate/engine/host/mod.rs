@@ -3,13 +3,19 @@
 pub(crate) mod memory;
 pub(crate) mod source;
 
+use std::sync::OnceLock;
+
 use super::ledger::Settled;
 use super::switch::way_out;
+use crate::translate::allocators::SizeArguments;
 use crate::translate::host::{Host, Trust};
 use crate::translate::layout::{Area, Data};
-use crate::translate::weights::Class;
+use crate::translate::weights::Work;
 use memory::{CacheMemory, CodeWriter};
 use source::CodeSource;
+
+/// The entries of this process's allocators, in order. It is set before they are first counted.
+pub(crate) static ALLOCATORS: OnceLock<Vec<(u64, SizeArguments)>> = OnceLock::new();
 
 pub(super) struct RegionHost<'a> {
     pub memory: &'a CacheMemory,
@@ -45,8 +51,13 @@ impl Host for RegionHost<'_> {
         self.source.holds_in_new_mappings()
     }
 
-    fn settle(&mut self, address: u64, class: Class, runs: u64) {
-        self.settled.add(address, class, runs);
+    fn settle(&mut self, address: u64, work: Work, runs: u64) {
+        self.settled.add(address, work, runs);
+    }
+
+    fn allocator_at(&mut self, address: u64) -> Option<SizeArguments> {
+        let entries = ALLOCATORS.get()?;
+        Some(entries[entries.binary_search_by_key(&address, |it| it.0).ok()?].1)
     }
 
     fn forget_sources(&mut self) {

@@ -6,11 +6,11 @@ use crate::sys::os::Errno;
 use crate::sys::translate::engine::pages::{PagedVec, Pages, try_push};
 use crate::sys::translate::types::TracedPath;
 use crate::translate::boundaries::Boundaries;
-use crate::translate::weights::{Quantity, Weights};
+use crate::translate::weights::{Weights, Work};
 
 pub(crate) struct Executions {
-    /// An address may come several times, but then all its counts are positive.
-    by_address: PagedVec<(u64, Weights)>,
+    /// Some work may come several times, but then all its counts are positive.
+    by_address: PagedVec<(u64, Work, u64)>,
     /// `None` if calls are not traced, or if there were too many paths.
     pub(crate) tree: Option<CallTree>,
 }
@@ -23,15 +23,21 @@ impl Executions {
         }
     }
 
-    /// Each address with what it added to each quantity, in no order. One may come several times.
-    pub fn by_address(&self) -> impl Iterator<Item = (u64, Weights)> {
-        let entries = self.by_address.iter().copied();
+    /// Each address with its work and how often that was done, in no order. One may come several times.
+    pub fn by_address(&self) -> impl Iterator<Item = (u64, Work, u64)> {
         // A thread that was running at both ends of a nested region can seem to have gone back.
-        entries.filter(|(_, counts)| counts[Quantity::Instructions].cast_signed() > 0)
+        (self.by_address.iter().copied()).filter(|it| it.2.cast_signed() > 0)
     }
 
     pub fn totals(&self) -> Weights {
-        self.by_address().map(|it| it.1).sum()
+        (self
+            .by_address()
+            .map(|(_, work, runs)| Weights::of(work) * runs))
+        .sum()
+    }
+
+    pub fn forget_incidents(&mut self) {
+        (self.by_address).retain(|it| matches!(it.1, Work::Instruction(_)));
     }
 
     /// Each path comes after its caller.
@@ -39,21 +45,21 @@ impl Executions {
         self.tree.as_ref().map(CallTree::paths)
     }
 
-    pub(crate) fn add_at(&mut self, address: u64, counts: Weights) -> Result<(), Errno> {
-        try_push(&mut self.by_address, (address, counts))
+    pub(crate) fn add_at(&mut self, address: u64, work: Work, runs: u64) -> Result<(), Errno> {
+        try_push(&mut self.by_address, (address, work, runs))
     }
 
-    /// Leaves each address that has a count once, and in order.
+    /// Leaves the work that has a count once, and in order.
     pub(crate) fn merge(&mut self) {
-        self.by_address.sort_unstable_by_key(|entry| entry.0);
+        self.by_address.sort_unstable_by_key(|it| (it.0, it.1));
         self.by_address.dedup_by(|later, earlier| {
-            let is_repeat = later.0 == earlier.0;
+            let is_repeat = (later.0, later.1) == (earlier.0, earlier.1);
             if is_repeat {
-                earlier.1 += later.1;
+                earlier.2 = earlier.2.wrapping_add(later.2);
             }
             is_repeat
         });
-        (self.by_address).retain(|entry| entry.1 != Weights::default());
+        self.by_address.retain(|it| it.2 != 0);
     }
 
     pub fn add(&mut self, other: &Self) -> Result<(), Errno> {
@@ -64,8 +70,8 @@ impl Executions {
         let trees = self.tree.take().zip(other.tree.as_ref());
         self.tree = trees.and_then(|(ours, theirs)| ours.combined(sign, theirs));
         let had_entries = !self.by_address.is_empty();
-        for (address, counts) in &other.by_address {
-            self.add_at(*address, *counts * sign.of(1))?;
+        for &(address, work, runs) in &other.by_address {
+            self.add_at(address, work, sign.of(runs))?;
         }
         if had_entries && !other.by_address.is_empty() {
             self.merge();

@@ -10,7 +10,7 @@ use crate::sys::os::Errno;
 use crate::translate::arch::Transfer;
 use crate::translate::cache::Cache;
 use crate::translate::layout::Data;
-use crate::translate::weights::{Class, Weights};
+use crate::translate::weights::Work;
 use call_stack::CallStack;
 use call_tree::{CallTree, Sign};
 use executions::Executions;
@@ -38,8 +38,8 @@ impl Settled {
         }
     }
 
-    pub fn add(&mut self, address: u64, class: Class, runs: u64) {
-        let added = self.executions.add_at(address, Weights::of(class) * runs);
+    pub fn add(&mut self, address: u64, work: Work, runs: u64) {
+        let added = self.executions.add_at(address, work, runs);
         self.outcome = self.outcome.and(added);
     }
 
@@ -98,8 +98,8 @@ impl Ledger {
             sum.combine(Sign::Plus, &self.inherited)?;
         }
         let mut outcome = Ok(());
-        self.cache.visit_runs(data, |address, class, runs| {
-            outcome = outcome.and(sum.add_at(address, Weights::of(class) * runs));
+        self.cache.visit_runs(data, |address, work, runs| {
+            outcome = outcome.and(sum.add_at(address, work, runs));
         });
         outcome
     }

@@ -26,7 +26,7 @@ use crate::sys::translate::engine::switch::{
     ASYNCHRONOUS_SIGNALS, StackTop, call_dispatcher, run_on_stack, step_out, way_out,
 };
 use crate::sys::translate::engine::watched;
-use crate::sys::translate::types::{Obstacle, Stop};
+use crate::sys::translate::types::{Obstacle, Request, Stop};
 use crate::translate::arch::{Assembler, RegionRoutines, Routines, TrapKind};
 use crate::translate::boundaries::Boundaries;
 use crate::translate::cache::{Cache, Counting};
@@ -73,10 +73,11 @@ impl Detail {
         }
     }
 
-    fn counting(self, totals: Quantities) -> Counting {
+    fn counting(self, quantities: Quantities) -> Counting {
         Counting {
+            quantities: quantities | Quantities::BY_CLASS,
             totals: match self {
-                Self::Totals => totals,
+                Self::Totals => quantities,
                 Self::Addresses => Quantities::NONE,
                 Self::Calls(_) => Quantities::only(Quantity::Instructions),
             },
@@ -108,18 +109,20 @@ pub(crate) struct Shared {
     pub dispatch: Dispatch,
     /// `None` in a child that was forked while another thread was changing it.
     ledger: SignalLock<Option<Ledger>>,
-    /// Whether a part of the totals is in the cache's counters.
-    counts_by_address: AtomicBool,
+    /// Whether a part of the totals is in the cache's counters or logs.
+    totals_need_ledger: AtomicBool,
 }
 
 /// What only the thread that holds the translator may touch.
 pub(crate) struct Held {
     source: RefCell<CodeSource>,
     detail: Cell<Detail>,
-    /// What any region has wanted totals of. Going back would cost more than it saves.
+    /// What the copies count. A cheap quantity stays, as dropping it would cost more than it saves.
     counted: Cell<Quantities>,
     /// What the regions of this stretch want.
     pub wanted: Cell<Quantities>,
+    /// What all the threads count that they have started.
+    pub of_descendants: Cell<Quantities>,
     /// The routine that leads into the cache.
     pub enter: Cell<u64>,
     /// The thread's guards. A thread that inherited translation has one more, for as long as it runs.
@@ -171,7 +174,7 @@ impl Shared {
     /// Those that are not `wanted` mean nothing.
     #[inline]
     pub fn totals(&self, wanted: Quantities) -> Weights {
-        match self.counts_by_address.load(Relaxed) {
+        match self.totals_need_ledger.load(Relaxed) {
             true => {
                 (self.with_ledger(|ledger, data| ledger.cache.totals(data))).unwrap_or_default()
             }
@@ -250,6 +253,7 @@ impl Translator {
             detail: Cell::new(Detail::Totals),
             counted: Cell::new(counted),
             wanted: Cell::default(),
+            of_descendants: Cell::new(Quantities::ALL),
             enter: Cell::new(own_routines.enter[0]),
             guards: Cell::default(),
             inheriting_guards: Cell::default(),
@@ -271,7 +275,7 @@ impl Translator {
             lineage: Lineage::default(),
             dispatch,
             ledger: SignalLock::new(Some(Ledger::new(cache)), ASYNCHRONOUS_SIGNALS),
-            counts_by_address: AtomicBool::new(false),
+            totals_need_ledger: AtomicBool::new(false),
         };
         let this: &Self = Box::leak(place).write(Self { shared, held });
         let address = ptr::from_ref(this).expose_provenance();
@@ -313,6 +317,7 @@ impl Translator {
         held.inheriting_guards.set(0);
         held.attributions.set(0);
         held.wanted.set(Quantities::NONE);
+        held.of_descendants.set(Quantities::ALL);
         held.is_inherited.set(false);
         held.stop.set(None);
         held.stretches.iter().for_each(|stretch| stretch.set(None));
@@ -367,10 +372,17 @@ impl Translator {
     pub fn count_also(&self, quantities: Quantities) {
         let held = &self.held;
         held.wanted.update(|wanted| wanted | quantities);
-        if !held.counted.get().includes(quantities) {
-            held.counted.update(|counted| counted | quantities);
+        let needed = held.counted.get().within(Quantities::BY_CLASS) | held.wanted.get();
+        if held.counted.replace(needed) != needed {
             self.update_counting();
         }
+    }
+
+    /// Fails if an outer region has started threads that do not count what is requested.
+    #[inline]
+    pub fn check_descendants(&self, request: Request) -> Result<(), Stop> {
+        let lacks = request.inherit && !self.held.of_descendants.get().includes(request.quantities);
+        if lacks { Err(Stop::BadNesting) } else { Ok(()) }
     }
 
     #[inline]
@@ -393,7 +405,8 @@ impl Translator {
                 cache.start_counting(host, counting);
             }
         });
-        self.counts_by_address.store(counting.by_address, Relaxed);
+        let need_ledger = counting.by_address || counting.quantities.need_probes();
+        self.totals_need_ledger.store(need_ledger, Relaxed);
         (self.held.enter).set(self.routines.enter[usize::from(counting.calls.is_some())]);
     }
 }

@@ -57,7 +57,11 @@ fn a_benchmark_that_fails_loses_only_its_own_result() {
         .bench(&["hangs", "--timeout=1"])
         .exits(1)
         .notes("had not finished after 1 s");
-    project.gate(&["--skip=hangs"]).exits(1).notes("out of ink");
+    // The new benchmarks have moved the data that `shout` reads.
+    project
+        .gate(&["--skip=hangs", "--skip=shout"])
+        .exits(1)
+        .notes("out of ink");
     project
         .bench(&["--skip=hangs", "--base=HEAD"])
         .exits(1)

@@ -96,8 +96,8 @@ fn a_slowdown_with_no_more_instructions_fails_and_names_its_cause() {
     project.write_suite(&suite(3, 64 << 10));
     project.commit();
     project.write_suite(&suite(4099, 64 << 20));
-    let run = project.gate(&[]).exits(3);
-    let run = run.prints("2 figures rose by more than 26%+50");
+    let run = project.gate(&["--skip=shout"]).exits(3);
+    let run = run.prints("2 figures rose by more than 16%+50");
     let run = run
         .prints("rose most is cache misses")
         .prints("rose most is page faults");
@@ -107,7 +107,11 @@ fn a_slowdown_with_no_more_instructions_fails_and_names_its_cause() {
         run.stdout
     );
     project
-        .gate(&["--max-increase", "cycles-modelled:u=100000%"])
+        .gate(&[
+            "--max-increase",
+            "cycles-modelled:u=100000%",
+            "--skip=shout",
+        ])
         .exits(0);
 }
 

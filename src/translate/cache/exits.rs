@@ -33,6 +33,12 @@ impl CodeRequest {
         let need = Need::Start;
         Self { address, need }
     }
+
+    /// To go on in the copy that the thread was about to run. A new one would log its probes again.
+    pub fn resume(address: u64, instruction: InstructionId) -> Self {
+        let need = Need::Resume(instruction);
+        Self { address, need }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,8 +50,8 @@ pub(super) enum Need {
     IndirectCall,
     /// A copy in place of the one at this address, whose source has changed or is in doubt.
     Replacement(u64),
-    /// Room in the logs, and then to go on after this jump, which is just before that instruction.
-    Room(Site, InstructionId),
+    /// Room in the logs, and then to go on in this instruction's copy, past its probes.
+    Resume(InstructionId),
 }
 
 /// The start of an edge.

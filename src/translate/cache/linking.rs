@@ -7,7 +7,7 @@ use super::exits::{CodeRequest, Exit, Need, Origin};
 use super::path::{Path, PathEdge};
 use crate::translate::arch::{Assembler, Site};
 use crate::translate::host::{Host, NoCopy};
-use crate::translate::layout::BranchTable;
+use crate::translate::layout::{Area, BranchTable};
 
 pub(super) struct Linker<'a, A: Allocator> {
     pub contents: &'a mut Contents<A>,
@@ -57,9 +57,10 @@ impl<A: Allocator> Linker<'_, A> {
                 self.contents.prologues.entry(address).or_insert(prologue);
                 Ok(entrance)
             }
-            Need::Room(site, _) => {
+            Need::Resume(instruction) => {
                 self.contents.empty_logs(self.host.data());
-                Ok(site.end())
+                let copy = self.contents.index.instructions[instruction.0 as usize];
+                Ok(self.contents.layout.area(Area::Copies).start + u64::from(copy.start))
             }
             // Later copies lead to the first, so that no chain grows as the code keeps changing.
             Need::Replacement(stale) => {

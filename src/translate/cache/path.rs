@@ -289,7 +289,7 @@ impl<A: Allocator> Path<'_, A> {
             self.ask(
                 site,
                 self.contents.index.address_of(last),
-                Need::Room(site, last),
+                Need::Resume(last),
             );
         }
         match copied.ending {

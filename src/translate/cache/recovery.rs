@@ -119,7 +119,7 @@ impl<A: Allocator> Contents<A> {
         let amount = match position {
             Position::Before(id) | Position::InTrap(Exit::Syscall(id)) => self.index.interrupt(id),
             Position::InTrap(Exit::To(CodeRequest {
-                need: Need::Room(_, id),
+                need: Need::Resume(id),
                 ..
             })) => {
                 self.empty_logs(data);

@@ -56,7 +56,7 @@ fn a_slowdown_with_no_more_instructions_is_gated() {
     }
     gate(&project, "1%")
         .exits(0)
-        .prints("26%+50 in modelled cycles");
+        .prints("16%+50 in modelled cycles");
     save(&project, "new", &[("FIXTURE_STRIDE", "4099")], "stride").passes(&[]);
     let failed = gate(&project, "1%").exits(3).prints("1 of 1 unchanged");
     failed.prints("The cost that rose most is cache misses");

@@ -10,7 +10,7 @@ use pmcount::Unit;
 use crate::shared::number::{self, Number};
 
 /// How far a change of layout alone may move modelled cycles. docs/figures.md has the evidence.
-const LAYOUT_PERCENT: u64 = 25;
+const LAYOUT_PERCENT: u64 = 15;
 const LAYOUT_CYCLES: u64 = 50;
 const LONGEST: usize = 64;
 const EXPECTED: &str = "expected a percentage such as `1%` or `0.5%`, an amount such as `500`, \

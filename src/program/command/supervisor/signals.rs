@@ -11,7 +11,7 @@ use crate::program::command::process::{self, Disposition};
 use crate::program::command::types::GapCause;
 use crate::sys::trace::{Tracee, UserRegs};
 use crate::translate::arch::{Restart, ThreadState};
-use crate::translate::cache::{Exit, Position};
+use crate::translate::cache::{CodeRequest, Exit, Position};
 use crate::translate::weights::{Class, Quantities};
 
 impl Supervisor {
@@ -125,10 +125,12 @@ impl Supervisor {
                 self.before_syscall(id, thread, recovered.registers, call)
             }
             // Its answer came just after it had given up waiting.
-            position => {
-                thread.cache().leave(position);
-                self.go_on(id, thread, recovered.registers, None)
+            Position::Before(instruction) => {
+                let address = recovered.registers.instruction_pointer();
+                let request = CodeRequest::resume(address, instruction);
+                self.go_on(id, thread, recovered.registers, Some(request))
             }
+            Position::AfterSyscall => self.go_on(id, thread, recovered.registers, None),
         }
     }
 }

@@ -69,11 +69,6 @@ impl Site {
         self.0 - 2
     }
 
-    /// Where the code after it starts.
-    pub fn end(self) -> u64 {
-        self.0 + 4
-    }
-
     /// The start of the `jmp` that it belongs to.
     pub fn jump(self) -> u64 {
         self.0 - 1

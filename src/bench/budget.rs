@@ -6,6 +6,12 @@ use super::repeat::Repeat;
 use super::summary::Summary;
 use crate::error::Result;
 use crate::event::IntoEvents;
+use crate::functions::Functions;
+use crate::functions::own::{as_compiled, in_own_files};
+use crate::text::{Escaped, Grouped};
+
+/// How many functions a failed budget names.
+const MOST_NAMED: usize = 5;
 
 /// Fails a test unless `region` counts at most `limit` of `event`.
 ///
@@ -61,8 +67,8 @@ impl Summary {
     /// ```
     ///
     /// # Errors
-    /// [`OverBudget`](crate::ErrorKind::OverBudget) past the limit, and
-    /// [`NoValue`](crate::ErrorKind::NoValue) if any run had no value or only an estimate, or if
+    /// [`OverBudget`](crate::ErrorKind::OverBudget) past the limit, which for a translated event names
+    /// the functions that cost most. [`NoValue`](crate::ErrorKind::NoValue) if any run had no value or only an estimate, or if
     /// the work failed, did not finish or was partly [uncounted](Self::uncounted).
     pub fn check_budget(&self, event: impl IntoEvents, limit: u64) -> Result<Figure> {
         let event = one_event("a budget", event)?;
@@ -86,6 +92,7 @@ impl Summary {
                 limit,
                 statistic,
                 runs,
+                costliest: summary.functions().map(costliest).unwrap_or_default(),
             }
             .fail(),
             (_, reason) => {
@@ -93,5 +100,22 @@ impl Summary {
                 BenchError::Unchecked { event, reason }.fail()
             }
         }
+    }
+}
+
+/// A line for each of the functions that cost most. An optimized region is often one function, so the
+/// user's inlined ones are named if there is debug information.
+fn costliest(functions: &Functions) -> String {
+    let own = in_own_files(functions);
+    let functions = (as_compiled(functions).clone()).with_inlined(|name| own.contains(name));
+    let (total, iterations) = (functions.total() as f64, functions.iterations() as f64);
+    let lines = functions.all().iter().take(MOST_NAMED).map(|function| {
+        let (count, name) = (function.count() as f64, Escaped(function.name()));
+        let mean = Grouped((count / iterations).round()).to_string();
+        format!("\n{mean:>13}  {:5.1}%  {name}", 100.0 * count / total)
+    });
+    match String::from_iter(lines) {
+        lines if lines.is_empty() => lines,
+        lines => format!("; these functions cost most in a run:{lines}"),
     }
 }

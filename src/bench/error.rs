@@ -36,8 +36,8 @@ pub(super) enum BenchError {
     #[error("the budget for `{event}` cannot be checked: {reason}")]
     Unchecked { event: Event, reason: String },
     #[error(
-        "over budget: `{event}` is {}, and at most {} is allowed ({} of {runs} runs)",
-        Grouped(.found), Grouped(.limit), .statistic
+        "over budget: `{event}` is {}, and at most {} is allowed ({} of {runs} runs){}",
+        Grouped(.found), Grouped(.limit), .statistic, .costliest
     )]
     OverBudget {
         event: Event,
@@ -45,6 +45,8 @@ pub(super) enum BenchError {
         limit: u64,
         statistic: &'static str,
         runs: u64,
+        /// Lines that name the functions which cost most, if there are counts by function.
+        costliest: String,
     },
 }
 

@@ -1,5 +1,7 @@
 //! The call tree, and the totals that it gives each function.
 
+use std::collections::HashMap;
+
 use super::function::CallTotals;
 
 /// A function, as it was reached through one chain of callers.
@@ -36,6 +38,32 @@ impl CallPath {
     /// How often the caller made the call. It is 0 if the call came before the region.
     pub fn calls(&self) -> u64 {
         self.calls
+    }
+}
+
+/// A tree that is being built, in which a caller has one path for each function.
+#[derive(Default)]
+pub(super) struct Tree {
+    pub paths: Vec<CallPath>,
+    positions: HashMap<(Option<usize>, usize), usize>,
+}
+
+impl Tree {
+    /// Returns the path's position.
+    pub fn add(&mut self, caller: Option<usize>, function: usize, count: u64, calls: u64) -> usize {
+        let at = *self.positions.entry((caller, function)).or_insert_with(|| {
+            self.paths.push(CallPath {
+                caller,
+                function,
+                count: 0,
+                calls: 0,
+                inclusive: 0,
+            });
+            self.paths.len() - 1
+        });
+        self.paths[at].count += count;
+        self.paths[at].calls += calls;
+        at
     }
 }
 

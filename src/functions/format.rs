@@ -1,13 +1,16 @@
 //! The saved form of [`Functions`], which is a part of saved results.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::call_path::CallPath;
 use super::function::{ChosenBy, Function, Line, Place};
 use super::list::Functions;
+use super::own::as_compiled;
+use super::source_file::{LineHash, Location, SourceFile};
 use crate::text::Escaped;
 use crate::translate::weights::Cost;
 
@@ -21,6 +24,10 @@ enum FunctionsDamage {
     Parts(String),
     #[error("call path {0} needs a function that is listed, and a caller that comes before it")]
     Path(usize),
+    #[error("a line of `{}` needs one of the `files` as the site of each inlined function", Escaped(.0))]
+    Sites(String),
+    #[error("the hashes of `{}` need {} hexadecimal digits each", Escaped(.0), LineHash::DIGITS)]
+    Hashes(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +39,18 @@ struct SavedFunctions {
     call_paths: Option<Vec<SavedPath>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     costs: BTreeMap<Cost, u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    files: Vec<SavedFile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    own: Option<BTreeSet<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedFile {
+    path: String,
+    /// Only the user's own files have them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hashes: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,8 +59,6 @@ struct SavedFunction {
     count: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     chosen_by: Option<ChosenBy>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    own: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     lines: Vec<SavedLine>,
 }
@@ -52,6 +69,9 @@ struct SavedLine {
     line: Option<u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     inlined: Vec<String>,
+    /// A position among the files, and a line.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sites: Vec<(Option<usize>, Option<u32>)>,
     count: u64,
 }
 
@@ -63,39 +83,89 @@ struct SavedPath {
     calls: u64,
 }
 
-impl From<&Function> for SavedFunction {
-    fn from(function: &Function) -> Self {
-        let save = |it: &Line| SavedLine {
-            file: it.place.file.clone(),
-            line: it.place.line,
-            inlined: it.place.inlined.clone(),
-            count: it.count,
-        };
+impl From<&SourceFile> for SavedFile {
+    fn from(file: &SourceFile) -> Self {
+        let digits = |hash: &LineHash| format!("{:01$x}", hash.0, LineHash::DIGITS);
         Self {
-            name: function.name.clone(),
-            count: function.count,
-            chosen_by: function.chosen_by,
-            own: function.is_own,
-            lines: function.lines.iter().map(save).collect(),
+            path: file.path.clone(),
+            hashes: (file.is_own).then(|| file.hashes.iter().map(digits).collect()),
         }
     }
 }
 
-impl From<SavedFunction> for Function {
-    fn from(saved: SavedFunction) -> Self {
-        let load = |it: SavedLine| Line {
-            place: Place {
-                file: it.file,
-                line: it.line,
-                inlined: it.inlined,
-            },
-            count: it.count,
+impl SavedFile {
+    fn load(self) -> Result<Arc<SourceFile>, FunctionsDamage> {
+        let hash = |digits: &[u8]| {
+            let digits = str::from_utf8(digits).ok();
+            let digits = digits.filter(|it| it.len() == LineHash::DIGITS)?;
+            u32::from_str_radix(digits, 16).ok().map(LineHash)
         };
-        Self {
+        let digits = self.hashes.as_deref().unwrap_or_default().as_bytes();
+        let hashes: Option<_> = digits.chunks(LineHash::DIGITS).map(hash).collect();
+        Ok(Arc::new(SourceFile {
+            hashes: hashes.ok_or_else(|| FunctionsDamage::Hashes(self.path.clone()))?,
+            is_own: self.hashes.is_some(),
+            path: self.path,
+        }))
+    }
+}
+
+/// The files that the lines of a list name, each once.
+#[derive(Default)]
+struct FileTable {
+    files: Vec<Arc<SourceFile>>,
+    positions: HashMap<String, usize>,
+}
+
+impl FileTable {
+    fn add(&mut self, path: &str, file: impl FnOnce() -> Arc<SourceFile>) -> usize {
+        self.positions.get(path).copied().unwrap_or_else(|| {
+            self.positions.insert(path.to_owned(), self.files.len());
+            self.files.push(file());
+            self.files.len() - 1
+        })
+    }
+
+    fn save(&mut self, function: &Function) -> SavedFunction {
+        let mut site = |at: &Location| {
+            let file = at.file.as_ref();
+            (file.map(|it| self.add(&it.path, || it.clone())), at.line)
+        };
+        let save = |Line { place, count }: &Line| SavedLine {
+            file: place.at.path().map(str::to_owned),
+            line: site(&place.at).1,
+            inlined: place.inlined.clone(),
+            sites: place.call_sites.iter().map(&mut site).collect(),
+            count: *count,
+        };
+        SavedFunction {
+            name: function.name.clone(),
+            count: function.count,
+            chosen_by: function.chosen_by,
+            lines: function.lines.iter().map(save).collect(),
+        }
+    }
+
+    fn load(&mut self, saved: SavedFunction) -> Function {
+        let load = |it: SavedLine| {
+            let file = (it.file).map(|path| self.add(&path, || SourceFile::named(&path).into()));
+            let location = |(file, line): (Option<usize>, _)| Location {
+                file: file.map(|at| self.files[at].clone()),
+                line,
+            };
+            let place = Place {
+                at: location((file, it.line)),
+                inlined: it.inlined,
+                call_sites: it.sites.into_iter().map(location).collect(),
+            };
+            let count = it.count;
+            Line { place, count }
+        };
+        Function {
             name: saved.name,
             count: saved.count,
             chosen_by: saved.chosen_by,
-            is_own: saved.own,
+            is_own: false,
             lines: saved.lines.into_iter().map(load).collect(),
             call_totals: None,
         }
@@ -137,6 +207,10 @@ impl SavedFunctions {
                 .ok_or(FunctionsDamage::Path(at))? += u128::from(path.count);
         }
 
+        let has_sound_sites = |line: &SavedLine| {
+            [0, line.inlined.len()].contains(&line.sites.len())
+                && line.sites.iter().all(|it| it.0 < Some(self.files.len()))
+        };
         let mut names = HashSet::new();
         for (function, in_paths) in self.list.iter().zip(in_paths) {
             let count = u128::from(function.count);
@@ -147,21 +221,39 @@ impl SavedFunctions {
                 || (self.call_paths.is_some() && in_paths != count)
             {
                 return Err(FunctionsDamage::Parts(function.name.clone()));
+            } else if !function.lines.iter().all(has_sound_sites) {
+                return Err(FunctionsDamage::Sites(function.name.clone()));
             }
         }
         Ok(())
+    }
+
+    fn load(self) -> Result<Functions, FunctionsDamage> {
+        self.check()?;
+        let files = self.files.into_iter().map(SavedFile::load);
+        let files: Vec<_> = files.collect::<Result<_, _>>()?;
+        let positions = files.iter().map(|it| it.path.clone()).zip(0..).collect();
+        let mut table = FileTable { files, positions };
+        let list = self.list.into_iter().map(|it| table.load(it)).collect();
+        let paths = (self.call_paths).map(|it| it.into_iter().map(Into::into).collect());
+        let functions = Functions::new(self.iterations, list, paths).with_costs(self.costs);
+        Ok(match self.own {
+            Some(own) => functions.with_inlined(|name| own.contains(name)),
+            None => functions,
+        })
     }
 }
 
 impl Serialize for Functions {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        let (compiled, mut table) = (as_compiled(self), FileTable::default());
         SavedFunctions {
             iterations: self.iterations,
             costs: self.costs.clone(),
-            list: self.all().iter().map(Into::into).collect(),
-            call_paths: self
-                .call_paths()
-                .map(|it| it.iter().map(Into::into).collect()),
+            list: compiled.list.iter().map(|it| table.save(it)).collect(),
+            call_paths: (compiled.call_paths()).map(|it| it.iter().map(Into::into).collect()),
+            files: table.files.iter().map(|it| (&**it).into()).collect(),
+            own: self.compiled.as_ref().map(|it| it.own.clone()),
         }
         .serialize(output)
     }
@@ -169,16 +261,7 @@ impl Serialize for Functions {
 
 impl<'de> Deserialize<'de> for Functions {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let saved = SavedFunctions::deserialize(input)?;
         let explain = |damage| de::Error::custom(format_args!("the result is damaged: {damage}"));
-        saved.check().map_err(explain)?;
-        Ok(Self::new(
-            saved.iterations,
-            saved.list.into_iter().map(Into::into).collect(),
-            saved
-                .call_paths
-                .map(|it| it.into_iter().map(Into::into).collect()),
-        )
-        .with_costs(saved.costs))
+        SavedFunctions::deserialize(input)?.load().map_err(explain)
     }
 }

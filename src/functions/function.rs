@@ -1,5 +1,7 @@
 //! One function's share of a count.
 
+use super::source_file::Location;
+
 /// What stands between the names of functions that share their code.
 pub(super) const MERGED_SEPARATOR: &str = " or ";
 
@@ -89,6 +91,8 @@ impl Function {
 }
 
 /// What was counted for one source line of a [`Function`], or of a function inlined into it.
+///
+/// A line that was inlined in several places is listed once for each.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Line {
     pub(super) place: Place,
@@ -97,20 +101,43 @@ pub struct Line {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
-    pub file: Option<String>,
-    pub line: Option<u32>,
+    pub at: Location,
     pub inlined: Vec<String>,
+    /// Where each of the inlined functions was called. Results of the first release have none.
+    pub call_sites: Vec<Location>,
+}
+
+impl Place {
+    /// The same place, as it is seen from this many inlined functions further in.
+    pub fn inside(&self, depth: usize) -> Self {
+        Self {
+            at: self.at.clone(),
+            inlined: self.inlined[depth..].to_vec(),
+            call_sites: self.call_sites.get(depth..).unwrap_or_default().to_vec(),
+        }
+    }
+}
+
+/// Where the line's function stands, and then each of its inlined functions. The last is the line itself.
+pub fn locations_of(line: &Line) -> impl DoubleEndedIterator<Item = &Location> {
+    static UNKNOWN: Location = Location {
+        file: None,
+        line: None,
+    };
+    let place = &line.place;
+    let call_site = |depth| place.call_sites.get(depth).unwrap_or(&UNKNOWN);
+    (0..place.inlined.len()).map(call_site).chain([&place.at])
 }
 
 impl Line {
     /// The source file, as the compiler recorded it. `None` for code that has no debug information.
     pub fn file(&self) -> Option<&str> {
-        self.place.file.as_deref()
+        self.place.at.path()
     }
 
     /// The line's number, from 1. `None` for code that the compiler made up or merged from several.
     pub fn number(&self) -> Option<u32> {
-        self.place.line
+        self.place.at.line
     }
 
     /// The inlined functions that lead to the line, outermost first. The line is in the last one.

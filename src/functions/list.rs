@@ -1,11 +1,11 @@
 //! All the functions of one count.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::num::NonZeroU64;
 
-use super::call_path::{self, CallPath};
+use super::call_path::{self, CallPath, Tree};
 use super::function::{Function, MERGED_SEPARATOR};
 use crate::text::{Escaped, Grouped};
 use crate::translate::weights::Cost;
@@ -20,6 +20,16 @@ pub struct Functions {
     pub(super) list: Vec<Function>,
     pub(super) call_paths: Option<Vec<CallPath>>,
     pub(super) costs: BTreeMap<Cost, u64>,
+    /// Set if the list has the user's inlined functions apart.
+    pub(super) compiled: Option<Box<Compiled>>,
+}
+
+/// What a list with the user's inlined functions was made from. This is what is saved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Compiled {
+    pub functions: Functions,
+    /// The names of the user's functions.
+    pub own: BTreeSet<String>,
 }
 
 impl Functions {
@@ -40,6 +50,7 @@ impl Functions {
             list,
             call_paths,
             costs: BTreeMap::new(),
+            compiled: None,
         }
     }
 
@@ -90,15 +101,15 @@ impl Functions {
         self
     }
 
-    /// The counts of both, with no call tree.
+    /// The counts of both, with a call tree if both have one.
     pub(crate) fn plus(self, other: &Self) -> Self {
-        let mut costs = self.costs;
+        let mut costs = self.costs.clone();
         for (cost, cycles) in other.costs() {
             let sum = costs.entry(cost).or_default();
             *sum = sum.saturating_add(cycles);
         }
         let mut by_name = BTreeMap::<String, Function>::new();
-        for mut function in self.list.into_iter().chain(other.list.iter().cloned()) {
+        for mut function in self.list.iter().chain(&other.list).cloned() {
             if let Some(earlier) = by_name.remove(&function.name) {
                 function.count = function.count.saturating_add(earlier.count);
                 function.lines.extend(earlier.lines);
@@ -118,17 +129,30 @@ impl Functions {
         }
         let mut list = Vec::from_iter(by_name.into_values());
         list.sort_by_key(|function| Reverse(function.count));
-        Self::new(
-            self.iterations.saturating_add(other.iterations.get()),
-            list,
-            None,
-        )
-        .with_costs(costs)
+        let call_paths = joined_paths([&self, other], &list);
+        let iterations = self.iterations.saturating_add(other.iterations.get());
+        Self::new(iterations, list, call_paths).with_costs(costs)
     }
 
     pub(crate) fn over(self, iterations: NonZeroU64) -> Self {
         Self { iterations, ..self }
     }
+}
+
+/// The paths of both trees, for a list that has the functions of both.
+fn joined_paths(parts: [&Functions; 2], list: &[Function]) -> Option<Vec<CallPath>> {
+    parts[0].total().checked_add(parts[1].total())?;
+    let by_name: HashMap<&str, usize> = list.iter().map(Function::name).zip(0..).collect();
+    let mut tree = Tree::default();
+    for part in parts {
+        let mut positions = Vec::new();
+        for path in part.call_paths()? {
+            let caller = path.caller.map(|it| positions[it]);
+            let function = by_name[part.list[path.function].name()];
+            positions.push(tree.add(caller, function, path.count, path.calls));
+        }
+    }
+    Some(tree.paths)
 }
 
 impl fmt::Display for Functions {

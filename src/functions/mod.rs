@@ -8,14 +8,14 @@ mod bracket;
 pub(crate) mod call_path;
 #[cfg(feature = "serde")]
 mod format;
-mod function;
+pub(crate) mod function;
 mod list;
 #[cfg(not(has_translator))]
 mod no_resolve;
-#[cfg(has_translator)]
-mod own;
+pub(crate) mod own;
 #[cfg(has_translator)]
 mod resolve;
+pub(crate) mod source_file;
 
 pub use crate::translate::weights::Cost;
 pub(crate) use bracket::Bracket;

@@ -1,52 +1,74 @@
 //! Giving the user's functions their own counts, even where they were inlined.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::function::{Function, Line, Place};
-use super::list::Functions;
+use super::function::{Function, Line, Place, locations_of};
+use super::list::{Compiled, Functions};
+
+/// The functions as the compiler left them, with their call paths and all that was inlined into them.
+pub fn as_compiled(functions: &Functions) -> &Functions {
+    (functions.compiled.as_ref()).map_or(functions, |it| &it.functions)
+}
+
+/// The names of the functions that have a line in one of the user's files, inlined or not.
+pub fn in_own_files(functions: &Functions) -> BTreeSet<&str> {
+    let mut own = BTreeSet::new();
+    for function in &as_compiled(functions).list {
+        for line in &function.lines {
+            let names = [&function.name].into_iter().chain(line.inlined());
+            let frames = names.zip(locations_of(line));
+            own.extend(frames.filter_map(|(name, at)| at.own_file().map(|_| name.as_str())));
+        }
+    }
+    own
+}
 
 impl Functions {
     /// Moves each line to the innermost of its inlined functions that `is_own`. The user's functions
     /// then keep their counts whether or not the compiler inlines them.
     pub(crate) fn with_inlined(self, is_own: impl Fn(&str) -> bool) -> Self {
-        let mut by_name = BTreeMap::<String, (Function, BTreeMap<Place, u64>)>::new();
-        for mut function in self.list {
-            let whole = Line {
-                place: Place::default(),
-                count: function.count,
-            };
-            let lines = std::mem::take(&mut function.lines);
-            for mut line in lines.is_empty().then_some(whole).into_iter().chain(lines) {
-                let inlined = &mut line.place.inlined;
-                let own = inlined.iter().rposition(|it| is_own(it));
-                let name = own.and_then(|at| inlined.drain(..=at).next_back());
-                let name = name.unwrap_or_else(|| function.name.clone());
+        let (mut own, nowhere) = (BTreeSet::new(), Place::default());
+        let mut by_name = BTreeMap::<&String, (Function, BTreeMap<Place, u64>)>::new();
+        for function in &self.list {
+            let lines = function.lines.iter().map(|it| (&it.place, it.count));
+            let whole = (function.lines.is_empty()).then_some((&nowhere, function.count));
+            for (place, count) in lines.chain(whole) {
+                let inlined = &place.inlined;
+                let depth = inlined.iter().rposition(|it| is_own(it));
+                let name = depth.map_or(&function.name, |it| &inlined[it]);
                 let empty = || Function {
                     name: name.clone(),
                     count: 0,
-                    is_own: is_own(&name),
-                    ..function.clone()
+                    chosen_by: None,
+                    is_own: is_own(name),
+                    lines: Vec::new(),
+                    call_totals: None,
                 };
                 let (owner, places) =
-                    (by_name.entry(name.clone())).or_insert_with(|| (empty(), BTreeMap::new()));
-                owner.count += line.count;
+                    (by_name.entry(name)).or_insert_with(|| (empty(), BTreeMap::new()));
+                owner.count += count;
                 owner.chosen_by = owner.chosen_by.max(function.chosen_by);
-                *places.entry(line.place).or_default() += line.count;
+                let place = place.inside(depth.map_or(0, |it| it + 1));
+                *places.entry(place).or_default() += count;
             }
         }
         let mut list = Vec::from_iter(by_name.into_values().map(|(mut function, places)| {
-            if places.keys().any(|it| it.file.is_some()) {
-                function.lines.extend(
-                    places
-                        .into_iter()
-                        .map(|(place, count)| Line { place, count }),
-                );
+            own.extend(function.is_own.then(|| function.name.clone()));
+            if places.keys().any(|it| it.at.file.is_some()) {
+                let line = |(place, count)| Line { place, count };
+                function.lines.extend(places.into_iter().map(line));
                 function.lines.sort_by_key(|line| Reverse(line.count));
             }
             function
         }));
+        list.retain(|function| function.count > 0);
         list.sort_by_key(|function| Reverse(function.count));
-        Self::new(self.iterations, list, None).with_costs(self.costs)
+        let by_owner = Self::new(self.iterations, list, None).with_costs(self.costs.clone());
+        let functions = self;
+        Self {
+            compiled: Some(Box::new(Compiled { functions, own })),
+            ..by_owner
+        }
     }
 }

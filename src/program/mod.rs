@@ -28,6 +28,9 @@ use crate::counter::{Builder, Counts, Group};
 use crate::error::{Error, Result};
 use crate::event::{Event, Recipe};
 pub use crate::functions::call_path::marking_recursion;
+pub use crate::functions::function::locations_of;
+pub use crate::functions::own::{as_compiled, in_own_files};
+pub use crate::functions::source_file::{LineHash, Location, SourceFile};
 pub use crate::sys::launch::{
     Followed, Usage, defer_interruptions, die_like, interruption, is_used_up, start_by_fork,
     wait_with_usage,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::program::Program;
-use crate::functions::call_path::CallPath;
+use crate::functions::call_path::{CallPath, Tree};
 use crate::functions::function::Function;
 use crate::sys::translate::TracedPath;
 
@@ -38,31 +38,6 @@ pub(super) fn fit(
         tree.add(None, function, count, 0);
     }
     without_empty_branches(tree.paths)
-}
-
-#[derive(Default)]
-struct Tree {
-    paths: Vec<CallPath>,
-    positions: HashMap<(Option<usize>, usize), usize>,
-}
-
-impl Tree {
-    /// Returns the path's position.
-    fn add(&mut self, caller: Option<usize>, function: usize, count: u64, calls: u64) -> usize {
-        let at = *self.positions.entry((caller, function)).or_insert_with(|| {
-            self.paths.push(CallPath {
-                caller,
-                function,
-                count: 0,
-                calls: 0,
-                inclusive: 0,
-            });
-            self.paths.len() - 1
-        });
-        self.paths[at].count += count;
-        self.paths[at].calls += calls;
-        at
-    }
 }
 
 fn without_empty_branches(paths: Vec<CallPath>) -> Vec<CallPath> {

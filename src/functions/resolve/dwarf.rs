@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, Reader, SectionId};
@@ -17,6 +18,7 @@ use super::debug_file;
 use super::elf::Elf;
 use super::names::Name;
 use crate::functions::function::Place;
+use crate::functions::source_file::{Location, SourceFile};
 
 type DwarfBytes = gimli::EndianArcSlice<gimli::LittleEndian>;
 
@@ -26,6 +28,9 @@ pub(super) struct DebugInfo {
     package: Option<DwarfPackage<DwarfBytes>>,
     /// The names of inlined functions, by where their symbols lie. Demangling them is slow.
     names: RefCell<HashMap<u64, String>>,
+    /// The source files so far, by their paths.
+    files: RefCell<HashMap<String, Arc<SourceFile>>>,
+    built: SystemTime,
 }
 
 impl DebugInfo {
@@ -46,6 +51,8 @@ impl DebugInfo {
             context: Context::from_dwarf(dwarf).ok()?,
             package,
             names: RefCell::default(),
+            files: RefCell::default(),
+            built: file.version()?.modified(),
         })
     }
 
@@ -60,23 +67,35 @@ impl DebugInfo {
             };
         };
         let mut frame = frames.next().ok()??;
-        let location = frame.location.take()?;
-        let mut inlined = Vec::new();
+        let mut place = Place {
+            at: self.location(frame.location.take()?),
+            ..Place::default()
+        };
         // The last frame is the function itself.
-        while let Some(outer) = frames.next().ok()? {
-            inlined.push(
-                frame
-                    .function
-                    .map_or_else(String::new, |it| self.name(&it.name)),
-            );
+        while let Some(mut outer) = frames.next().ok()? {
+            let name = frame.function.map(|it| self.name(&it.name));
+            let call_site = outer.location.take().map(|it| self.location(it));
+            place.inlined.push(name.unwrap_or_default());
+            place.call_sites.push(call_site.unwrap_or_default());
             frame = outer;
         }
-        inlined.reverse();
-        Some(Place {
-            file: location.file.map(str::to_owned),
-            line: location.line,
-            inlined,
-        })
+        place.inlined.reverse();
+        place.call_sites.reverse();
+        Some(place)
+    }
+
+    fn location(&self, found: addr2line::Location<'_>) -> Location {
+        let mut files = self.files.borrow_mut();
+        let file = found.file.map(|path| {
+            if !files.contains_key(path) {
+                files.insert(path.to_owned(), SourceFile::read(path, self.built).into());
+            }
+            Arc::clone(&files[path])
+        });
+        Location {
+            file,
+            line: found.line,
+        }
     }
 
     fn name(&self, symbol: &DwarfBytes) -> String {

@@ -41,6 +41,12 @@ pub(super) struct FileVersion {
 pub(super) struct Segments(Vec<ProgramHeader64<LE>>);
 
 impl FileVersion {
+    #[cfg(feature = "debuginfo")]
+    pub fn modified(&self) -> std::time::SystemTime {
+        let (seconds, nanoseconds) = self.modified;
+        std::time::UNIX_EPOCH + std::time::Duration::new(seconds.max(0) as u64, nanoseconds as u32)
+    }
+
     /// Returns `None` if the file has changed since.
     pub fn reopen(&self) -> Option<Elf> {
         Elf::open(&self.path).filter(|file| file.version() == Some(self))

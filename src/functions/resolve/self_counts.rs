@@ -146,7 +146,7 @@ impl Sites {
         for (address, count) in self.counts.iter().filter(|site| site.1 > 0) {
             *counts.entry(program.place_of(*address)).or_default() += count;
         }
-        if counts.keys().all(|place| place.file.is_none()) {
+        if counts.keys().all(|place| place.at.file.is_none()) {
             return Vec::new();
         }
         let line = |(place, count)| Line { place, count };

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         only_chance_is_mispredicted: Translator,
         each_kind_of_cost_is_in_the_cycles_and_in_its_function: Translator + Release,
         repeats_budgets_and_threads_have_every_event: Translator + Release,
+        a_failed_budget_names_the_functions_that_cost_most: Translator + Release,
         a_thread_that_an_outer_region_started_is_not_passed_off_as_modelled: Translator,
     ]
 }
@@ -242,6 +243,21 @@ fn repeats_budgets_and_threads_have_every_event() {
     assert!(boxes(2).is_ok());
     assert_eq!(boxes(1).unwrap_err().kind(), ErrorKind::OverBudget);
     assert_eq!(Code::in_text(routine!("ret")).count(&translator(), 0).1, 1);
+}
+
+fn a_failed_budget_names_the_functions_that_cost_most() {
+    #[inline(never)]
+    fn costly() -> u64 {
+        (0..black_box(1000)).map(black_box).sum()
+    }
+    let error = check_budget("instructions-translated", 100, || black_box(costly())).unwrap_err();
+    let message = error.to_string();
+    let first = message.lines().nth(1).unwrap_or_default();
+    assert!(
+        first.contains(" 99.") || first.contains("100.0%"),
+        "{message}"
+    );
+    assert!(first.contains("::costly"), "{message}");
 }
 
 fn a_thread_that_an_outer_region_started_is_not_passed_off_as_modelled() {

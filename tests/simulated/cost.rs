@@ -64,10 +64,10 @@ fn brackets_are_cheap() {
     let with_cpuid = |events| Counter::builder(events).fence(Fence::Cpuid);
     let reader = with_cpuid("instructions-minus-irqs:u").reader().unwrap();
     assert_at_most(85, whole_cost(|| distance(&reader)));
-    assert_at_most(120, whole_cost(|| reader.measure(|| ()).1.value().unwrap()));
+    assert_at_most(105, whole_cost(|| reader.measure(|| ()).1.value().unwrap()));
     drop(reader);
     let readers = with_cpuid(FOUR_EVENTS).group_reader().unwrap();
-    assert_at_most(250, whole_cost(|| group_distance(&readers)));
+    assert_at_most(225, whole_cost(|| group_distance(&readers)));
     drop(readers);
     let mut group = Counter::builder("instructions").group().unwrap();
     let allocations = ALLOCATIONS.get();

@@ -10,7 +10,7 @@ use support::span_accuracy::{KnownSpans, assert_accurate};
 use support::{Test, trial};
 
 use super::cost::allocations;
-use super::workload::nops;
+use super::workload::{in_forked_child, nops};
 
 const SUBTRACTING: &str = "instructions-minus-irqs:u";
 
@@ -31,7 +31,7 @@ fn a_span_is_short_and_pure() {
     let [few, many] =
         [10, 30].map(|spans| guest::tally_of(|| empty_spans(&recording.profiler, label, spans)).1);
     let twenty = many.since(few);
-    assert!(twenty.instructions <= 20 * 110, "{twenty:?}");
+    assert!(twenty.instructions <= 20 * 100, "{twenty:?}");
     assert_eq!(
         (
             many.syscalls,
@@ -139,6 +139,25 @@ fn uncounted_work_is_left_out() {
     assert!(own[0] < 500 && own[0] == own[1], "{own:?}");
 }
 
+/// The read of a lone event fails in assembly, which must still reach the code that records it.
+fn a_span_of_one_event_outlasts_a_loss_and_a_fork() {
+    let recording = Recording::start(SUBTRACTING);
+    let (profiler, label) = (&recording.profiler, recording.profiler.label("span"));
+    let lose = || guest::disturb_now(&[LosePmu, ReturnPmu]);
+    empty_spans(profiler, label, 1);
+    lose();
+    empty_spans(profiler, label, 2);
+    let span = profiler.span(label);
+    lose();
+    drop(span);
+    let status = in_forked_child(|| empty_spans(profiler, label, 2));
+    assert!(status.success(), "{status}");
+    empty_spans(profiler, label, 1);
+    let spans = spans_of(&recording);
+    let has_value = Vec::from_iter(spans.iter().map(|span| span.total[0].is_some()));
+    assert_eq!(has_value, [true, false, true, false, true]);
+}
+
 fn a_lost_counter_marks_only_its_spans() {
     let recording = Recording::start("instructions,wall-time");
     let profiler = &recording.profiler;
@@ -220,6 +239,11 @@ pub fn tests() -> Vec<Test> {
             "a_lost_counter_marks_only_its_spans",
             intel(),
             a_lost_counter_marks_only_its_spans,
+        ),
+        trial(
+            "a_span_of_one_event_outlasts_a_loss_and_a_fork",
+            intel(),
+            a_span_of_one_event_outlasts_a_loss_and_a_fork,
         ),
         trial(
             "threads_have_their_own_counters",

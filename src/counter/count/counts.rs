@@ -25,29 +25,33 @@ use crate::sys::{InlineVec, MAX_VALUES};
 #[derive(Clone)]
 pub struct Counts {
     events: &'static [Event],
-    counts: Storage,
-}
-
-#[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a reader must not allocate")]
-enum Storage {
-    Inline(InlineVec<Count, MAX_VALUES>),
-    Heap(Vec<Count>),
+    /// Empty if the counts do not fit. A reader's always do, as it must not allocate.
+    inline: InlineVec<Count, MAX_VALUES>,
+    spilled: Option<Box<[Count]>>,
 }
 
 impl Counts {
     /// Allocates only for more than [`MAX_VALUES`] events.
     #[inline(always)]
-    pub(crate) fn new(events: &'static [Event], count_of: impl FnMut(usize) -> Count) -> Self {
-        match events.len() {
-            len @ ..=MAX_VALUES => Self {
-                events,
-                counts: Storage::Inline(InlineVec::from_fn(len, count_of)),
-            },
-            len => Self {
-                events,
-                counts: Storage::Heap((0..len).map(count_of).collect()),
-            },
+    pub(crate) fn new(events: &'static [Event], mut count_of: impl FnMut(usize) -> Count) -> Self {
+        let (len, spilled) = match events.len() {
+            len @ ..=MAX_VALUES => (len, None),
+            len => (0, Some((0..len).map(&mut count_of).collect())),
+        };
+        Self {
+            events,
+            inline: InlineVec::from_fn(len, count_of),
+            spilled,
+        }
+    }
+
+    /// The counts of `N` events that all have a value.
+    #[inline(always)]
+    pub(crate) fn whole<const N: usize>(events: &'static [Event], values: [u64; N]) -> Self {
+        Self {
+            events,
+            inline: InlineVec::from_fn(N, |at| Count::whole(values[at])),
+            spilled: None,
         }
     }
 
@@ -99,23 +103,13 @@ impl Counts {
     }
 
     pub(crate) fn counts_mut(&mut self) -> &mut [Count] {
-        match &mut self.counts {
-            Storage::Inline(counts) => counts.as_mut_slice(),
-            Storage::Heap(counts) => counts,
-        }
+        (self.spilled.as_deref_mut()).unwrap_or(self.inline.as_mut_slice())
     }
 
     #[inline]
     fn parts(&self) -> (&[Event], &[Count]) {
-        #[cold]
-        #[inline(never)]
-        fn seldom(counts: &[Count]) -> &[Count] {
-            counts
-        }
-        match &self.counts {
-            Storage::Inline(counts) => (self.events, counts.as_slice()),
-            Storage::Heap(counts) => (self.events, seldom(counts)),
-        }
+        let counts = self.spilled.as_deref().unwrap_or(self.inline.as_slice());
+        (self.events, counts)
     }
 }
 
@@ -126,7 +120,15 @@ impl Index<usize> for Counts {
     #[inline]
     #[track_caller]
     fn index(&self, at: usize) -> &Count {
-        &self.parts().1[at]
+        #[cold]
+        #[track_caller]
+        fn seldom(counts: &Counts, at: usize) -> &Count {
+            &counts.parts().1[at]
+        }
+        match self.inline.as_slice().get(at) {
+            Some(count) => count,
+            None => seldom(self, at),
+        }
     }
 }
 

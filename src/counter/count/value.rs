@@ -25,13 +25,11 @@ use super::missing::Missing;
 /// [`missing`](Self::missing).
 #[doc(alias = "CountAndTime")]
 #[derive(Clone, Copy, Debug, Eq)]
-#[repr(C)] // With the times next to the padding, the compiler writes a count by way of the stack.
 pub struct Count {
     /// Meaningful, like `raw`, only if `missing` is `None` or `Multiplexed`.
     figure: u64,
-    times: Times,
     raw: u64,
-    has_times: bool,
+    times: Option<Times>,
     missing: Option<Missing>,
 }
 
@@ -133,10 +131,11 @@ impl Count {
     /// # Ok::<(), pmcount::Error>(())
     /// ```
     pub fn coverage(&self) -> f64 {
+        let Times { enabled, running } = self.times();
         match self.missing {
             None => 1.0,
-            Some(_) if self.times.running >= self.times.enabled => 0.0,
-            Some(_) => self.times.running as f64 / self.times.enabled as f64,
+            Some(_) if running >= enabled => 0.0,
+            Some(_) => running as f64 / enabled as f64,
         }
     }
 
@@ -152,20 +151,18 @@ impl Count {
     /// ```
     #[doc(alias = "PERF_FORMAT_TOTAL_TIME_ENABLED")]
     pub fn time_enabled(&self) -> Option<Duration> {
-        self.has_times
-            .then(|| Duration::from_nanos(self.times.enabled))
+        self.times.map(|times| Duration::from_nanos(times.enabled))
     }
 
     /// For how much of [`time_enabled`](Self::time_enabled) the event was counted.
     #[doc(alias = "PERF_FORMAT_TOTAL_TIME_RUNNING")]
     pub fn time_running(&self) -> Option<Duration> {
-        self.has_times
-            .then(|| Duration::from_nanos(self.times.running))
+        self.times.map(|times| Duration::from_nanos(times.running))
     }
 
     #[inline]
     pub(crate) fn times(&self) -> Times {
-        self.times
+        self.times.unwrap_or_default()
     }
 
     fn has_figure(&self) -> bool {
@@ -177,11 +174,7 @@ impl Count {
         Self {
             figure: 0,
             raw: 0,
-            times: Times {
-                enabled: 0,
-                running: 0,
-            },
-            has_times: false,
+            times: None,
             missing: Some(reason),
         }
     }
@@ -205,12 +198,16 @@ impl Count {
 
     #[inline]
     pub(crate) fn whole(raw: u64) -> Self {
+        Self::untimed(raw, None)
+    }
+
+    #[inline]
+    pub(crate) fn untimed(raw: u64, missing: Option<Missing>) -> Self {
         Self {
             figure: raw,
             raw,
-            times: Times::default(),
-            has_times: false,
-            missing: None,
+            times: None,
+            missing,
         }
     }
 
@@ -219,8 +216,7 @@ impl Count {
     #[inline]
     pub(crate) fn timed(self, times: Times, shortfall: Missing) -> Self {
         let count = Self {
-            times,
-            has_times: true,
+            times: Some(times),
             ..self
         };
         if self.missing.is_some() || times.running >= times.enabled {
@@ -231,7 +227,7 @@ impl Count {
 
     #[cold]
     fn cut_short(self, shortfall: Missing) -> Self {
-        let (mut count, times) = (self, self.times);
+        let (mut count, times) = (self, self.times());
         count.missing = Some(shortfall);
         if shortfall == Missing::Multiplexed {
             let scaled = u128::from(self.raw) * u128::from(times.enabled);
@@ -276,15 +272,15 @@ impl Add for Count {
             (None, Some(_)) => self.missing.or(other.missing),
             (None, None) => Some(Missing::Overflow),
         };
-        let has_times = self.has_times && other.has_times;
-        if let (Some(reason), Some(_), false) = (missing, lacking, has_times) {
+        let times = (self.times.zip(other.times))
+            .map(|(one, other)| Times::default().plus(one).plus(other));
+        if let (Some(reason), Some(_), None) = (missing, lacking, times) {
             return Self::none(reason);
         }
         Self {
             figure: figure.unwrap_or(0),
             raw: self.raw.saturating_add(other.raw),
-            times: Times::default().plus(self.times).plus(other.times),
-            has_times,
+            times,
             missing,
         }
     }

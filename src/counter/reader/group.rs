@@ -47,11 +47,16 @@ pub struct GroupReading(Snapshot<ValueLayout>);
 /// What a reading's values are. One copy of each distinct layout is kept for the life of the
 /// process, so that readings and counts can point at it with no lifetime and no reference count.
 #[derive(PartialEq, Eq, Hash)]
+#[allow(
+    unknown_lints,
+    unpredictable_function_pointer_comparisons,
+    reason = "at worst a layout is kept twice"
+)]
 struct ValueLayout {
     events: Vec<Event>,
     columns: Vec<Column>,
-    /// The number of events, if all are present and among that many first values. Otherwise 0.
-    unrolled: usize,
+    /// The quickest way to subtract two readings.
+    difference: Difference,
     /// Each column's position again, where it takes no check of a length to find it.
     positions: [usize; MAX_VALUES],
 }
@@ -59,11 +64,13 @@ struct ValueLayout {
 impl ValueLayout {
     fn new(events: &[Event], columns: &[Column]) -> Self {
         let fits = |it: &Column| it.position < events.len() && it.path != ReadPath::Absent;
-        let can_unroll = events.len() < DIFFERENCES.len() && columns.iter().all(fits);
+        let unrolled = UNROLLED_DIFFERENCES
+            .get(events.len() - 1)
+            .filter(|_| columns.iter().all(fits));
         Self {
             events: events.to_vec(),
             columns: columns.to_vec(),
-            unrolled: if can_unroll { events.len() } else { 0 },
+            difference: unrolled.copied().unwrap_or(difference),
             positions: array::from_fn(|at| columns.get(at).map_or(0, |it| it.position)),
         }
     }
@@ -235,16 +242,16 @@ impl GroupReading {
     }
 
     /// The counts from `start` to this reading. Nothing is taken off, so they include one read.
+    #[inline(never)] // Inlined, it would make the caller copy both readings.
     pub fn since(self, start: Self) -> Counts {
-        DIFFERENCES[self.0.tag.unrolled](&start.0, &self.0)
+        (self.0.tag.difference)(&self.0, &start.0)
     }
 }
 
-type Difference = fn(&Snapshot<ValueLayout>, &Snapshot<ValueLayout>) -> Counts;
+type Difference = fn(end: &Snapshot<ValueLayout>, start: &Snapshot<ValueLayout>) -> Counts;
 
-/// The quickest way to subtract two readings, for each value of [`ValueLayout::unrolled`].
-static DIFFERENCES: [Difference; 9] = [
-    difference,
+/// For each number of events from 1 on.
+const UNROLLED_DIFFERENCES: [Difference; 8] = [
     unrolled_difference::<1>,
     unrolled_difference::<2>,
     unrolled_difference::<3>,
@@ -257,14 +264,13 @@ static DIFFERENCES: [Difference; 9] = [
 
 /// Gives what [`difference`] does. If every count has a value, it writes them straight to the result.
 fn unrolled_difference<const N: usize>(
-    start: &Snapshot<ValueLayout>,
     end: &Snapshot<ValueLayout>,
+    start: &Snapshot<ValueLayout>,
 ) -> Counts {
     if end.epoch == start.epoch
         && end.epoch.is_counting()
         && let Some(starts) = start.values().first_chunk::<N>()
         && let Some(ends) = end.values().first_chunk::<N>()
-        && let Some(events) = end.tag.events.get(..N)
     {
         let moved: [u64; N] = array::from_fn(|at| {
             // The remainder changes nothing, but spares a check of the bounds.
@@ -272,14 +278,15 @@ fn unrolled_difference<const N: usize>(
             ends[position].wrapping_sub(starts[position])
         });
         if moved.iter().fold(0, |any, it| any | it).cast_signed() >= 0 {
-            return Counts::new(events, |at| Count::whole(moved[at]));
+            return Counts::whole(&end.tag.events, moved);
         }
     }
-    difference(start, end)
+    difference(end, start)
 }
 
+#[cold]
 #[inline(never)]
-fn difference(start: &Snapshot<ValueLayout>, end: &Snapshot<ValueLayout>) -> Counts {
+fn difference(end: &Snapshot<ValueLayout>, start: &Snapshot<ValueLayout>) -> Counts {
     let (events, columns) = (&end.tag.events, &end.tag.columns);
     let continuity = end.epoch.follows(start.epoch);
     let count_of = |column: &Column| {

@@ -48,6 +48,31 @@ pub struct Reader {
     routine: Routine<ReaderCore, ()>,
     overhead: Count,
     correction: u64,
+    /// Chosen at open, so that a reader with no engine pays nothing for the choice.
+    bracket: for<'id> fn(&Self, Region<'id>) -> (Ran<'id>, RawCount),
+}
+
+/// A count before its correction. Unlike a `Count`, it is returned in two registers.
+#[derive(Clone, Copy)]
+struct RawCount {
+    /// 0 if it is missing.
+    value: u64,
+    missing: Option<Missing>,
+}
+
+impl RawCount {
+    #[cold]
+    fn none(reason: Missing) -> Self {
+        Self {
+            value: 0,
+            missing: Some(reason),
+        }
+    }
+
+    #[inline(always)]
+    fn less(self, correction: u64) -> Count {
+        Count::untimed(self.value, self.missing).less(correction)
+    }
 }
 
 /// A [`Reader`]'s counter at one instant. Only the difference of two means anything.
@@ -58,6 +83,10 @@ impl Reader {
     pub(crate) fn open(requested: &[RequestedEvent], options: &Options) -> Result<Self> {
         let routine = Routine::new(ReaderCore::open(requested, options)?, &());
         let mut reader = Self {
+            bracket: match routine.source().engine {
+                Some(_) => Self::activated_bracket,
+                None => Self::bracket,
+            },
             routine,
             overhead: Count::none(Missing::Absent),
             correction: 0,
@@ -118,10 +147,8 @@ impl Reader {
     /// ```
     #[inline]
     pub fn measure<T>(&self, region: impl FnOnce() -> T) -> (T, Count) {
-        sys::run_inside(region, |region| match self.engine() {
-            None => self.bracket(region),
-            Some(_) => self.activated_bracket(region),
-        })
+        let (output, raw) = sys::run_inside(region, |region| (self.bracket)(self, region));
+        (output, raw.less(self.correction))
     }
 
     /// Runs `region`, and returns its result and its count by function.
@@ -164,16 +191,15 @@ impl Reader {
         (output, functions.map_err(explain))
     }
 
-    #[inline(never)]
-    fn activated_bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {
+    fn activated_bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, RawCount) {
         let activation = self.engine().map(Engine::activate);
-        let (ran, count) = self.bracket(region);
+        let (ran, raw) = self.bracket(region);
         drop(activation);
         // The limit does not apply to the calibration, which runs before there is a correction.
         let limit = self.step_limit().filter(|_| self.correction != 0);
-        match limit.is_some() && count.value() > limit {
-            true => (ran, Count::none(Missing::StepLimit)),
-            false => (ran, count),
+        match limit.is_some() && raw.less(self.correction).value() > limit {
+            true => (ran, RawCount::none(Missing::StepLimit)),
+            false => (ran, raw),
         }
     }
 
@@ -195,17 +221,20 @@ impl Reader {
 
     /// One compiled copy serves every closure and the calibration, so its length is always the same.
     #[inline(never)]
-    fn bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Count) {
+    fn bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, RawCount) {
         let start = self.routine.read_first();
         let ran = region.run();
         let end = self.routine.read_first();
-        match end.epoch.follows(start.epoch) {
-            Ok(()) => (
-                ran,
-                Count::between(start.value, end.value).less(self.correction),
-            ),
-            Err(gap) => (ran, Count::none(Missing::of_gap(gap))),
-        }
+        let value = end.value.wrapping_sub(start.value);
+        let raw = match end.epoch.follows(start.epoch) {
+            Ok(()) if value.cast_signed() >= 0 => RawCount {
+                value,
+                missing: None,
+            },
+            Ok(()) => RawCount::none(Missing::Reversed),
+            Err(gap) => RawCount::none(Missing::of_gap(gap)),
+        };
+        (ran, raw)
     }
 
     /// The event that is counted.

@@ -3,7 +3,6 @@
 //! Each function here runs the same instructions every time, apart from what lies between a pause's
 //! two readings. That is what lets the calibration take them off.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
@@ -12,15 +11,19 @@ use super::pause::pause;
 use super::recorder::{Recorder, SpanEntryPoints};
 use crate::counter::Handle;
 use crate::profile::format::{Edge, PauseCause, tag};
-use crate::sys::{self, Full};
+use crate::sys::{self, EndReceiver, FirstRead, Full, Receiver, Relay, Stamp};
 
 /// The cheapest entries that can read these counters.
 pub(super) fn for_counters(counters: Option<&Handle>) -> SpanEntryPoints {
+    let read = match counters {
+        Some(Handle::Reader(reader)) => reader.first_read(),
+        _ => FirstRead::absent(),
+    };
     match (counters, counters.and_then(Handle::engine)) {
-        (Some(Handle::Reader(_)), None) => SpanEntryPoints::of::<Single>(),
-        (Some(Handle::Reader(_)), Some(_)) => SpanEntryPoints::of::<Activated<Single>>(),
-        (_, None) => SpanEntryPoints::of::<General>(),
-        (_, Some(_)) => SpanEntryPoints::of::<Activated<General>>(),
+        (Some(Handle::Reader(_)), None) => SpanEntryPoints::of::<Single>(read),
+        (Some(Handle::Reader(_)), Some(_)) => SpanEntryPoints::of::<Activated<Single>>(read),
+        (_, None) => SpanEntryPoints::of::<General>(read),
+        (_, Some(_)) => SpanEntryPoints::of::<Activated<General>>(read),
     }
 }
 
@@ -93,34 +96,39 @@ impl<M: ReadMode> ReadMode for Activated<M> {
 }
 
 impl SpanEntryPoints {
-    #[expect(improper_ctypes_definitions, reason = "only Rust calls them")]
-    fn of<M: ReadMode>() -> Self {
-        extern "C" fn begin<M: ReadMode>(recorder: &Recorder, label: u64) -> u32 {
-            M::before_begin(recorder);
-            recorder.record::<M>(Edge::Begin, Label::tag(label, recorder.origin, 0), None)
-        }
-
+    fn of<M: ReadMode>(read: FirstRead) -> Self {
         extern "C" fn begin_with<M: ReadMode>(
             recorder: &Recorder,
             label: u64,
             argument: u64,
         ) -> u32 {
             M::before_begin(recorder);
-            recorder.record::<M>(
-                Edge::BeginWithArgument,
-                Label::tag(label, recorder.origin, tag::MASK),
-                Some(argument),
-            )
+            let tag = Label::tag(label, recorder.origin, tag::MASK);
+            recorder.buffer.prepare(tag, Some(argument));
+            M::read(recorder, true)
+                .unwrap_or_else(|full| recorder.flush_after(Edge::BeginWithArgument, full))
         }
 
-        extern "C" fn end<M: ReadMode>(recorder: Rc<Recorder>, end_tag: u32) {
-            recorder.buffer.prepare(end_tag, None);
-            match M::read(&recorder, false) {
-                Err(full) => end_and_flush::<M>(recorder, full),
-                Ok(_) => M::release(recorder),
-            }
+        Self {
+            relay: Relay::new::<M>(read),
+            begin_with: begin_with::<M>,
         }
+    }
+}
 
+impl<M: ReadMode> Receiver<Recorder> for M {
+    #[inline(always)]
+    fn begin(recorder: &Recorder, label: u64, stamp: Option<Stamp>) -> u32 {
+        M::before_begin(recorder);
+        let recorded = recorder.record::<M>(Label::tag(label, recorder.origin, 0), stamp);
+        recorded.unwrap_or_else(|full| recorder.flush_after(Edge::Begin, full))
+    }
+}
+
+impl<M: ReadMode> EndReceiver<Recorder> for M {
+    #[inline(always)]
+    #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
+    fn end(recorder: Rc<Recorder>, end_tag: u32, stamp: Option<Stamp>) {
         #[cold]
         #[inline(never)]
         extern "C" fn end_and_flush<M: ReadMode>(recorder: Rc<Recorder>, full: Full) {
@@ -128,19 +136,22 @@ impl SpanEntryPoints {
             M::after_end(&recorder);
         }
 
-        Self {
-            begin: begin::<M>,
-            begin_with: begin_with::<M>,
-            end: Cell::new(end::<M>),
+        match recorder.record::<M>(end_tag, stamp) {
+            Err(full) => end_and_flush::<M>(recorder, full),
+            Ok(_) => M::release(recorder),
         }
     }
 }
 
 impl Recorder {
+    /// Writes a record with no argument, and reads the counters if there is no `stamp` yet.
     #[inline(always)]
-    fn record<M: ReadMode>(&self, edge: Edge, tag: u32, argument: Option<u64>) -> u32 {
-        self.buffer.prepare(tag, argument);
-        M::read(self, argument.is_some()).unwrap_or_else(|full| self.flush_after(edge, full))
+    fn record<M: ReadMode>(&self, tag: u32, stamp: Option<Stamp>) -> Result<u32, Full> {
+        if let Some(Stamp { value, epoch }) = stamp {
+            return self.buffer.append(tag, epoch.status(), value);
+        }
+        self.buffer.prepare(tag, None);
+        M::read(self, false)
     }
 
     #[cold]

@@ -34,7 +34,7 @@ impl Label {
         if own < Role::LIMIT << tag::BITS {
             own as u32
         } else {
-            foreign(bits as u32 & (kind_mask | Role::MASK << tag::BITS))
+            foreign(own as u32 & (kind_mask | Role::MASK << tag::BITS))
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::cpu::Cpu;
 use crate::error::Result;
 use crate::event::{Event, IntoEvents};
 use crate::profile::format::{EventEntry, Header};
+use crate::sys::Relay;
 
 /// Records what each span of a program costs, on any number of threads, to a file.
 ///
@@ -209,7 +210,7 @@ impl Profiler {
     #[inline(always)]
     pub fn span(&self, label: Label) -> Span {
         Span(self.recorder().map(|recorder| {
-            let end_tag = (recorder.entries.begin)(&recorder, label.0);
+            let end_tag = recorder.entries.relay.begin(&recorder, label.0);
             (recorder, end_tag)
         }))
     }
@@ -339,7 +340,7 @@ impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some((recorder, end_tag)) = self.0.take() {
-            recorder.entries.end.get()(recorder, end_tag);
+            Relay::end(recorder, |it| &it.entries.relay, end_tag);
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, OnceCell};
 use std::num::NonZeroU32;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use super::label::Label;
@@ -10,17 +9,15 @@ use super::sink::Sink;
 use crate::counter::Handle;
 use crate::counter::instrumented::{Activation, Engine};
 use crate::profile::format::tag;
-use crate::sys::{FirstRead, Full, RecordBuffer, Stamp};
+use crate::sys::{Full, RecordBuffer, Relay, Stamp};
 
 /// The functions that begin and end a span, chosen once for the kind of counters. They are
 /// `extern "C"` so that they cannot unwind, which spares their callers the clean-up code. A `begin`
 /// takes a label's bits with the record's kind, and returns the tag that `end` takes.
 pub(super) struct SpanEntryPoints {
-    pub begin: extern "C" fn(&Recorder, u64) -> u32,
+    /// Begins a span with no argument, and ends any span. It also reads the counter, if there is just one.
+    pub relay: Relay<Recorder>,
     pub begin_with: extern "C" fn(&Recorder, u64, u64) -> u32,
-    /// Replaced while uncounted work runs.
-    #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
-    pub end: Cell<extern "C" fn(Rc<Recorder>, u32)>,
 }
 
 pub(super) struct Recorder {
@@ -34,8 +31,6 @@ pub(super) struct Recorder {
     pub origin: Label,
     /// `None` if they could not be opened on this thread.
     counters: Option<Handle>,
-    /// Reads the counter, if there is just one.
-    first_read: FirstRead,
     pub open_spans: Cell<usize>,
     activation: Cell<Option<Activation>>,
 }
@@ -54,10 +49,6 @@ impl Recorder {
             origin: Label::new(sink.header.key, 0),
             sink,
             thread: OnceCell::new(),
-            first_read: match &counters {
-                Some(Handle::Reader(reader)) => reader.first_read(),
-                _ => FirstRead::absent(),
-            },
             counters,
             open_spans: Cell::new(0),
             activation: Cell::new(None),
@@ -86,7 +77,7 @@ impl Recorder {
 
     #[inline(always)]
     pub fn read_single(&self, has_argument: bool) -> Result<u32, Full> {
-        let Stamp { value, epoch } = self.first_read.read();
+        let Stamp { value, epoch } = self.entries.relay.read();
         self.buffer.commit(has_argument, epoch.status(), [value])
     }
 
@@ -101,7 +92,7 @@ impl Recorder {
             }
             Some(Handle::Group(_)) | None => {}
         }
-        let status = self.first_read.read().epoch.status();
+        let status = self.entries.relay.read().epoch.status();
         self.buffer.commit(
             has_argument,
             status,

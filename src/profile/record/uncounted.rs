@@ -12,6 +12,7 @@ use std::thread;
 use super::profiler::{Profiler, Span};
 use super::recorder::Recorder;
 use super::{local, pause};
+use crate::sys::{EndReceiver, Stamp};
 
 thread_local! {
     /// The spans that were dropped during the work. It is empty at other times, so it needs no
@@ -63,19 +64,18 @@ impl Profiler {
 /// must end.
 fn run_without_records<T>(work: impl FnOnce() -> T) -> (thread::Result<T>, Vec<Span>) {
     let result = local::with_recorders_hidden(|in_span| {
-        let ends: Vec<_> = (in_span.iter())
-            .map(|recorder| recorder.entries.end.replace(end_later))
+        let _diversions: Vec<_> = (in_span.iter())
+            .map(|recorder| recorder.entries.relay.divert_ends::<EndLater>())
             .collect();
-        let result = catch_unwind(AssertUnwindSafe(work));
-        for (recorder, end) in in_span.iter().zip(ends) {
-            recorder.entries.end.set(end);
-        }
-        result
+        catch_unwind(AssertUnwindSafe(work))
     });
     (result, DROPPED.with(|dropped| dropped.take()))
 }
 
-#[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
-extern "C" fn end_later(recorder: Rc<Recorder>, end_tag: u32) {
-    DROPPED.with(|dropped| dropped.borrow_mut().push(Span(Some((recorder, end_tag)))));
+enum EndLater {}
+
+impl EndReceiver<Recorder> for EndLater {
+    fn end(recorder: Rc<Recorder>, end_tag: u32, _: Option<Stamp>) {
+        DROPPED.with(|dropped| dropped.borrow_mut().push(Span(Some((recorder, end_tag)))));
+    }
 }

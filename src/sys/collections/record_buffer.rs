@@ -24,7 +24,7 @@ const FULL: usize = LAST_START - 4 * LONGEST_RECORD;
 
 /// The side of a buffer that other threads see.
 pub(crate) struct RecordConsumer {
-    /// The end of the last complete record.
+    /// The end of the last complete record, which is also the writer's cursor.
     published: AtomicPtr<u64>,
     /// How many words consumers have been given already.
     collected: Mutex<usize>,
@@ -62,7 +62,6 @@ impl RecordConsumer {
 
 /// The writer's side. A record is a 32-bit status, a 32-bit tag and then words, all little-endian.
 pub(crate) struct RecordBuffer {
-    cursor: Cell<*mut u64>,
     /// Where the buffer counts as full, which is never past `LAST_START`.
     limit: Cell<*mut u64>,
     /// Added to the cursor's address, gives the bytes written since the buffer was made.
@@ -90,7 +89,6 @@ impl RecordBuffer {
         consumer.published.store(start, Ordering::Release);
         let bias = Cell::new(first_offset.wrapping_sub(start.addr() as u32));
         Self {
-            cursor: Cell::new(start),
             limit: Cell::new(start.wrapping_add(FULL)),
             bias,
             held: Cell::new(0),
@@ -102,11 +100,16 @@ impl RecordBuffer {
         &self.consumer
     }
 
+    #[inline(always)]
+    fn cursor(&self) -> *mut u64 {
+        self.consumer.published.load(Ordering::Relaxed)
+    }
+
     /// Writes the parts of the next record that are known before the counters are read, so that they
     /// need not be kept in registers meanwhile.
     #[inline(always)]
     pub fn prepare(&self, tag: u32, argument: Option<u64>) {
-        let record = self.cursor.get();
+        let record = self.cursor();
         // SAFETY: a record fits at the cursor (rule 1), and no consumer reads that far (rule 2).
         unsafe {
             record.cast::<u32>().add(1).write(tag.to_le());
@@ -125,7 +128,27 @@ impl RecordBuffer {
         status: u32,
         values: impl IntoIterator<Item = u64>,
     ) -> Result<u32, Full> {
-        let record = self.cursor.get();
+        self.commit_at(self.cursor(), has_argument, status, values)
+    }
+
+    /// Prepares and commits a record of one value, with no argument.
+    #[inline(always)]
+    pub fn append(&self, tag: u32, status: u32, value: u64) -> Result<u32, Full> {
+        let record = self.cursor();
+        // SAFETY: as in `prepare`.
+        unsafe { record.cast::<u32>().add(1).write(tag.to_le()) };
+        self.commit_at(record, false, status, [value])
+    }
+
+    /// `record` is the cursor.
+    #[inline(always)]
+    fn commit_at(
+        &self,
+        record: *mut u64,
+        has_argument: bool,
+        status: u32,
+        values: impl IntoIterator<Item = u64>,
+    ) -> Result<u32, Full> {
         // SAFETY: at most `LONGEST_RECORD` words are written. They fit at the cursor (rule 1), and no
         // consumer reads that far (rule 2).
         let end = unsafe {
@@ -147,14 +170,13 @@ impl RecordBuffer {
 
     /// Publishes the record that filled the buffer, or drops it if publishing would break rule 1.
     pub fn settle(&self, Full(end): Full) -> u32 {
-        let record = self.cursor.get();
+        let record = self.cursor();
         let fits = (record..=self.consumer.start().wrapping_add(LAST_START)).contains(&end);
         self.publish(record, if fits { end } else { record })
     }
 
     #[inline(always)]
     fn publish(&self, record: *mut u64, end: *mut u64) -> u32 {
-        self.cursor.set(end);
         self.consumer.published.store(end, Ordering::Release);
         self.bias.get().wrapping_add(record.addr() as u32)
     }
@@ -175,7 +197,7 @@ impl RecordBuffer {
     }
 
     fn len(&self) -> usize {
-        (self.cursor.get().addr() - self.consumer.start().addr()) / size_of::<u64>()
+        (self.cursor().addr() - self.consumer.start().addr()) / size_of::<u64>()
     }
 
     /// Passes `sink` the words that have not been collected yet, and empties the buffer. Held records
@@ -203,7 +225,7 @@ impl RecordBuffer {
     /// Counts offsets from the cursor on, starting at `first`.
     pub fn restart_offsets(&self, first: u32) {
         self.bias
-            .set(first.wrapping_sub(self.cursor.get().addr() as u32));
+            .set(first.wrapping_sub(self.cursor().addr() as u32));
     }
 
     /// Keeps the next record on the buffer until half a buffer of others has followed it.

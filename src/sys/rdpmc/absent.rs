@@ -3,7 +3,7 @@
 use super::epoch::Epoch;
 use super::fence::Fence;
 use super::request::{MapFailure, Member};
-use super::snapshot::{ReadEntryPoints, Snapshot};
+use super::snapshot::{ReadEntryPoints, RelayRoutine, Snapshot};
 use crate::sys::perf::EventFd;
 
 #[derive(Debug)]
@@ -24,6 +24,10 @@ impl PmuRegisters {
     }
 
     pub fn read(&self) -> Snapshot<()> {
+        match *self {}
+    }
+
+    pub(super) fn relays(&self) -> Option<[RelayRoutine; 2]> {
         match *self {}
     }
 

@@ -7,6 +7,7 @@ mod epoch;
 mod fence;
 #[cfg(has_user_reads)]
 mod registers;
+mod relay;
 mod request;
 mod routine;
 mod snapshot;
@@ -21,6 +22,7 @@ pub(crate) use epoch::{Epoch, Gap};
 pub use fence::Fence;
 #[cfg(has_user_reads)]
 pub(crate) use registers::PmuRegisters;
+pub(crate) use relay::{EndReceiver, Receiver, Relay};
 pub(crate) use request::{Constant, MapFailure, Member};
 pub(crate) use routine::{FirstRead, Readable, Routine};
 pub(crate) use snapshot::{MAX_VALUES, Snapshot, Stamp};

@@ -8,8 +8,8 @@ use super::arch;
 use super::epoch::Epoch;
 use super::fence::Fence;
 use super::request::{MapFailure, Member};
-use super::snapshot::{MAX_VALUES, ReadAll, ReadEntryPoints, Snapshot};
-use super::state::{ReadRoutines, ReadState, SUBTRAHEND, Shape, lasting_tag};
+use super::snapshot::{MAX_VALUES, ReadAll, ReadEntryPoints, RelayRoutine, Snapshot};
+use super::state::{ReadRoutines, ReadState, SUBTRAHEND, Shape, lasting_tag, receiver_distance};
 use crate::sys::os::Errno;
 use crate::sys::os::page::Page;
 use crate::sys::perf::EventFd;
@@ -91,6 +91,14 @@ impl PmuRegisters {
     pub fn read(&self) -> Snapshot<()> {
         // SAFETY: the state describes pages that `self` keeps mapped, on the thread they count.
         unsafe { (self.routines.all)(self.pages.state().cast()) }
+    }
+
+    pub(super) fn relays(&self) -> Option<[RelayRoutine; 2]> {
+        let (entries, state) = (self.routines.relays?, self.pages.state());
+        Some([0, 1].map(|edge| RelayRoutine {
+            entry: entries[edge],
+            receiver: state.wrapping_byte_sub(receiver_distance(edge)).cast(),
+        }))
     }
 
     /// Functions that read these registers. From now on every snapshot has this tag.

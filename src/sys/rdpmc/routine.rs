@@ -2,6 +2,7 @@
 //! and to Rust otherwise.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::rc::Rc;
 
 #[cfg(not(has_user_reads))]
@@ -9,7 +10,7 @@ use super::absent::PmuRegisters;
 use super::epoch::{Epoch, Gap};
 #[cfg(has_user_reads)]
 use super::registers::PmuRegisters;
-use super::snapshot::{ReadEntryPoints, ReadFirst, Snapshot, Stamp};
+use super::snapshot::{ReadEntryPoints, ReadFirst, RelayRoutine, Snapshot, Stamp};
 use super::split::{Context, EpochSlots, SplitStamp};
 
 /// Something that readers read.
@@ -29,6 +30,9 @@ pub(crate) struct Routine<S, Tag: 'static> {
     entries: ReadEntryPoints<Tag>,
     /// Unlike a `Box`, it can be moved without invalidating `entries.context`.
     tagged: Rc<Tagged<S, Tag>>,
+    /// With a cell here, the compiler loads the entries anew for each read. Otherwise it would save
+    /// and restore two registers to keep them.
+    _reloaded: Cell<()>,
 }
 
 #[repr(C)]
@@ -55,7 +59,11 @@ impl<S: Readable, Tag> Routine<S, Tag> {
                 context: Rc::as_ptr(&tagged).cast(),
             },
         };
-        Self { entries, tagged }
+        Self {
+            entries,
+            tagged,
+            _reloaded: Cell::new(()),
+        }
     }
 
     pub fn source(&self) -> &S {
@@ -69,6 +77,7 @@ impl<S: Readable, Tag> Routine<S, Tag> {
         FirstRead {
             first: self.entries.first,
             context: self.entries.context,
+            relays: (self.source().registers_alone()).and_then(PmuRegisters::relays),
             _source: self.tagged.clone(),
         }
     }
@@ -97,7 +106,8 @@ impl<S: Readable, Tag> Routine<S, Tag> {
 /// on the kind of reader.
 pub(crate) struct FirstRead {
     first: ReadFirst,
-    context: *const (),
+    pub(super) context: *const (),
+    pub(super) relays: Option<[RelayRoutine; 2]>,
     _source: Rc<dyn Any>,
 }
 
@@ -112,6 +122,7 @@ impl FirstRead {
         Self {
             first: absent,
             context: std::ptr::null(),
+            relays: None,
             _source: Rc::new(()),
         }
     }

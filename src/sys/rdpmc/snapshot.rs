@@ -72,3 +72,10 @@ pub(super) struct ReadEntryPoints<Tag: 'static> {
     pub all: ReadAll<Tag>,
     pub context: *const (),
 }
+
+/// An assembly routine that ends with a jump, and the place where it finds the function to jump to.
+#[derive(Clone, Copy)]
+pub(super) struct RelayRoutine {
+    pub entry: unsafe extern "C" fn(),
+    pub receiver: *mut *const (),
+}

@@ -19,7 +19,7 @@ const MEMBERS: usize = MAX_VALUES + 1;
 pub(super) const ATTEMPTS: u32 = 64;
 
 /// Lives at the start of a page that is wiped on fork. All zeros is a valid value. The page before it
-/// is not wiped, and ends with a copy of `tag`.
+/// is not wiped, and ends with the receivers of relayed reads and a copy of `tag`.
 #[repr(C)]
 pub(super) struct ReadState {
     pub epoch: Cell<Epoch>,
@@ -97,6 +97,11 @@ pub(super) fn lasting_tag(state: *const ReadState) -> *mut *const () {
     state.cast::<*const ()>().cast_mut().wrapping_sub(1)
 }
 
+/// How far before the state a routine that relays finds its receiver: 0 begins a span, and 1 ends it.
+pub(super) const fn receiver_distance(edge: usize) -> usize {
+    (2 + edge) * size_of::<*const ()>()
+}
+
 /// What decides which routines read a group.
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -110,9 +115,10 @@ pub(super) struct Shape {
 
 /// The assembly for one [`Shape`].
 pub(super) struct ReadRoutines {
-    /// These two are for exactly one member, and their failed attempts have the same length.
+    /// These three are for exactly one member, and their failed attempts have the same length.
     pub first: ReadFirst,
     pub split: ReadFirst,
+    pub relays: Option<[unsafe extern "C" fn(); 2]>,
     pub all: ReadAll<()>,
     pub rest: unsafe extern "C" fn(),
     /// What a failed attempt at `first` executes.

@@ -238,6 +238,7 @@ pub(in crate::sys::rdpmc) fn routines(shape: Shape) -> Option<ReadRoutines> {
         ReadRoutines {
             first: first::<SKIP>,
             split: first::<SKIP>,
+            relays: None,
             all: all::<SKIP>,
             rest: unrolled_for!(rest, members),
             first_failure: cost!(

@@ -4,12 +4,12 @@
 //! has a known length. That length is counted from the text below, one instruction to a line.
 //!
 //! `rdi` points to the [`ReadState`], except in a group's routine, where it points to the result and `rsi`
-//! to the state. `r8` is the distance from the state to member 0's page. The other members' pages
+//! to the state. `r11` is the distance from the state to member 0's page. The other members' pages
 //! follow that one, and the subtrahend's precedes it. A page has its lock at offset 8, its index at 12
 //! and its offset at 16. A load at 4 gives the lock in the upper half, and zeros in the lower.
 //!
 //! The red zone holds the attempts left at `rsp - 8`, and `rbx` at `rsp - 16`. Label 8 is for an index
-//! of 0, and 9 for too many attempts.
+//! of 0, and 9 for too many attempts. A routine for member 0 alone leaves `r8` and `r9` as they are.
 
 use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
@@ -19,6 +19,7 @@ use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
     ATTEMPTS, AttemptCost, ReadRoutines, ReadState, SUBTRAHEND, Shape, give_up_all, give_up_first,
+    receiver_distance,
 };
 
 pub(in crate::sys::rdpmc) const WIDTHS: std::ops::RangeInclusive<u16> = 1..=64;
@@ -85,16 +86,16 @@ macro_rules! extend {
 macro_rules! plain_read {
     ($state:literal, $fence:ident, $extend:expr) => {
         lines!(
-            op!("mov r8, [", $state, " + {page}]"),
+            op!("mov r11, [", $state, " + {page}]"),
             // One load takes the lock and the index. `rdpmc` ignores the upper half of `rcx`.
-            op!("mov r10, [", $state, " + r8 + 8]"),
+            op!("mov r10, [", $state, " + r11 + 8]"),
             op!("add r10, [", $state, " + {index_decrement}]"),
             "jnc 8f",
             fenced_read!($fence, "shld rcx, r10, 32"),
             $extend,
-            op!("add rax, [", $state, " + r8 + 16]"),
+            op!("add rax, [", $state, " + r11 + 16]"),
             op!("sub rax, [", $state, " + {debt}]"),
-            op!("sub r10d, [", $state, " + r8 + 8]"),
+            op!("sub r10d, [", $state, " + r11 + 8]"),
         )
     };
 }
@@ -111,15 +112,18 @@ macro_rules! first {
     (succeed, plain) => {
         lines!("mov rdx, [rdi + {epoch}]", "ret")
     };
+    (relay, plain) => {
+        lines!("mov rsi, rax", first!(relay, subtracting))
+    };
     (recover, plain, $width:ident) => {
         ""
     };
     (attempt, subtracting, $fence:ident, $width:ident) => {
         lines!(
-            "mov r8, [rdi + {page}]",
+            "mov r11, [rdi + {page}]",
             // This comes first, because a signal handler's read may write a new memo.
             "mov r10, [rdi + {memo}]",
-            "mov esi, [rdi + r8 + 12]",
+            "mov esi, [rdi + r11 + 12]",
             "sub esi, 1",
             "jb 8f",
             fenced_read!($fence, "mov ecx, esi"),
@@ -127,22 +131,25 @@ macro_rules! first {
             "add rsi, [rdi + {memo} + 8]",
             piece!(read_subtrahend),
             "sub r10, rax",
-            "sub r10, [rdi + r8 + 4]",
-            "sub r10, [rdi + r8 - 4096 + 4]",
+            "sub r10, [rdi + r11 + 4]",
+            "sub r10, [rdi + r11 - 4096 + 4]",
         )
     };
     (succeed, subtracting) => {
         lines!("mov rax, rsi", first!(succeed, plain))
     };
+    (relay, subtracting) => {
+        lines!("mov rdx, [rdi + {epoch}]", "jmp [rdi - {receiver}]")
+    };
     (recover, subtracting, $width:ident) => {
         lines!(
-            "mov r10, [rdi + r8 + 4]",
-            "add r10, [rdi + r8 - 4096 + 4]",
+            "mov r10, [rdi + r11 + 4]",
+            "add r10, [rdi + r11 - 4096 + 4]",
             piece!(read_subtrahend),
             "add r10, rax",
             extend!($width, "rdi", "{subtrahend}", "rax"),
-            "mov rsi, [rdi + r8 + 16]",
-            "sub rsi, [rdi + r8 - 4096 + 16]",
+            "mov rsi, [rdi + r11 + 16]",
+            "sub rsi, [rdi + r11 - 4096 + 16]",
             "sub rsi, rax",
             "sub rsi, [rdi + {debt}]",
             first!(memorize, $width),
@@ -159,7 +166,7 @@ macro_rules! first {
     };
     (memorize, usual) => {
         lines!(
-            "mov ecx, [rdi + r8 + 12]",
+            "mov ecx, [rdi + r11 + 12]",
             "sub ecx, 1",
             "jb 8f",
             "rdpmc",
@@ -188,31 +195,31 @@ macro_rules! leader {
     // It keeps no memo, because the retry after each interrupt would show in events such as cycles.
     (subtracting, $fence:ident, $width:ident) => {
         lines!(
-            "mov r8, [rsi + {page}]",
-            "mov r10, [rsi + r8 + 4]",
-            "mov r9d, [rsi + r8 + 12]",
+            "mov r11, [rsi + {page}]",
+            "mov r10, [rsi + r11 + 4]",
+            "mov r9d, [rsi + r11 + 12]",
             "sub r9d, 1",
             "jb 8f",
-            "add r10, [rsi + r8 - 4096 + 4]",
-            "mov r11d, [rsi + r8 - 4096 + 12]",
-            "sub r11d, 1",
+            "add r10, [rsi + r11 - 4096 + 4]",
+            "mov r8d, [rsi + r11 - 4096 + 12]",
+            "sub r8d, 1",
             "jb 8f",
-            "mov ecx, r11d",
+            "mov ecx, r8d",
             "rdpmc",
             "add r10, rax",
             fenced_read!($fence, "mov ecx, r9d"),
             extend!($width, "rsi", "0", "r9"),
-            "mov ecx, r11d",
+            "mov ecx, r8d",
             "rdpmc",
             "sub r10, rax",
             extend!($width, "rsi", "{subtrahend}", "rax"),
             "sub r9, rax",
-            "sub r9, [rsi + r8 - 4096 + 16]",
-            "add r9, [rsi + r8 + 16]",
+            "sub r9, [rsi + r11 - 4096 + 16]",
+            "add r9, [rsi + r11 + 16]",
             "sub r9, [rsi + {debt}]",
             "mov [rdi + {out_values}], r9",
-            "sub r10, [rsi + r8 + 4]",
-            "sub r10, [rsi + r8 - 4096 + 4]",
+            "sub r10, [rsi + r11 + 4]",
+            "sub r10, [rsi + r11 - 4096 + 4]",
         )
     };
 }
@@ -221,7 +228,7 @@ macro_rules! leader {
 macro_rules! piece {
     (read_subtrahend) => {
         lines!(
-            "mov ecx, [rdi + r8 - 4096 + 12]",
+            "mov ecx, [rdi + r11 - 4096 + 12]",
             "sub ecx, 1",
             "jb 8f",
             "rdpmc"
@@ -253,16 +260,16 @@ macro_rules! piece {
     // `.Lmember` grows by 8 for each member, so 512 times that is the distance to its page.
     (further_member, $width:ident) => {
         lines!(
-            "add r10, [rsi + r8 + 512 * .Lmember + 4]",
-            "mov ecx, [rsi + r8 + 512 * .Lmember + 12]",
+            "add r10, [rsi + r11 + 512 * .Lmember + 4]",
+            "mov ecx, [rsi + r11 + 512 * .Lmember + 12]",
             "sub ecx, 1",
             "jb 8f",
             "rdpmc",
             extend!($width, "rsi", ".Lmember", "rax"),
-            "add rax, [rsi + r8 + 512 * .Lmember + 16]",
+            "add rax, [rsi + r11 + 512 * .Lmember + 16]",
             "sub rax, [rsi + {debt} + .Lmember]",
             "mov [rdi + {out_values} + .Lmember], rax",
-            "sub r10, [rsi + r8 + 512 * .Lmember + 4]",
+            "sub r10, [rsi + r11 + 512 * .Lmember + 4]",
         )
     };
     // The attempts are counted in the unfinished result, so that a good read need not reset them.
@@ -299,7 +306,7 @@ const _: () = {
 };
 
 macro_rules! routine {
-    ($give_up:path, $members:expr; $($line:expr),* $(,)?) => {
+    ($give_up:path, $members:expr, $edge:expr; $($line:expr),* $(,)?) => {
         naked_asm!(
             ".cfi_startproc",
             $($line,)*
@@ -307,8 +314,9 @@ macro_rules! routine {
             // Each routine uses only some of the operands, and an unused one is an error.
             "/* {members} {lost} {unsettled} {attempts} {retrying} {subtrahend} {epoch} {failed} {all} */",
             "/* {rest} {page} {index_decrement} {spare_bits} {memo} {debt} {penalty} {first_penalty} */",
-            "/* {out_epoch} {out_len} {out_values} */",
+            "/* {out_epoch} {out_len} {out_values} {receiver} */",
             members = const $members,
+            receiver = const receiver_distance($edge),
             give_up = sym $give_up,
             lost = const Gap::Lost as u8,
             unsettled = const Gap::Unsettled as u8,
@@ -333,47 +341,58 @@ macro_rules! routine {
     };
 }
 
-/// A routine for member 0 alone. It leaves `rdi` pointing to the epoch, as a split read expects.
+/// A routine for member 0 alone. One that returns leaves `rdi` pointing to the epoch, as a split read
+/// expects.
 macro_rules! first_routine {
     ($attempt:expr, $succeed:expr, $recover:expr) => {{
         // SAFETY: it follows the C convention: only scratch registers, the red zone and the state's
         // cells change. `rdpmc` gets only register numbers that the kernel published for this thread.
         #[unsafe(naked)]
         unsafe extern "C" fn first(state: *const ()) -> Stamp {
-            routine!(give_up_first, 1;
-                $attempt,
-                piece!(check),
-                $succeed,
-                "3:",
-                piece!(first_exit),
-                "2:",
-                $attempt,
-                piece!(check),
-                $succeed,
-                "3:",
-                piece!(later_exit),
-                "5:",
-                piece!(pay_first),
-                $recover,
-                piece!(retry_first),
-                "8:",
-                "mov esi, {lost}",
-                "jmp 7f",
-                "9:",
-                "mov esi, {unsettled}",
-                "7:",
-                "push rdi",
-                ".cfi_adjust_cfa_offset 8",
-                "call {give_up}",
-                "pop rdi",
-                ".cfi_adjust_cfa_offset -8",
-                "add rdi, {failed}",
-                "mov [rdi], rdx",
-                "ret",
-            )
+            first_routine!(0, $attempt, $succeed, $recover;
+                "add rdi, {failed}", "mov [rdi], rdx", "ret")
         }
         first
     }};
+    ($edge:expr, $attempt:expr, $succeed:expr, $recover:expr; $($fail:expr),*) => {
+        routine!(give_up_first, 1, $edge;
+            $attempt,
+            piece!(check),
+            $succeed,
+            "3:",
+            piece!(first_exit),
+            "2:",
+            $attempt,
+            piece!(check),
+            $succeed,
+            "3:",
+            piece!(later_exit),
+            "5:",
+            piece!(pay_first),
+            $recover,
+            piece!(retry_first),
+            "8:",
+            "mov esi, {lost}",
+            "jmp 7f",
+            "9:",
+            "mov esi, {unsettled}",
+            "7:",
+            "push rdi",
+            ".cfi_adjust_cfa_offset 8",
+            "push r8",
+            ".cfi_adjust_cfa_offset 8",
+            "push r9",
+            ".cfi_adjust_cfa_offset 8",
+            "call {give_up}",
+            "pop r9",
+            ".cfi_adjust_cfa_offset -8",
+            "pop r8",
+            ".cfi_adjust_cfa_offset -8",
+            "pop rdi",
+            ".cfi_adjust_cfa_offset -8",
+            $($fail),*
+        )
+    };
 }
 
 /// The routine for a split read, where it is shorter than `$first`.
@@ -398,7 +417,7 @@ macro_rules! rest_routine {
         // SAFETY: as for `all`, whose registers it takes over.
         #[unsafe(naked)]
         unsafe extern "C" fn $name<const MEMBERS: usize>() {
-            routine!(give_up_all, MEMBERS;
+            routine!(give_up_all, MEMBERS, 0;
                 for_members!("{members} - 1" from 1: piece!(further_member, $width)),
                 piece!(check),
                 "movups xmm0, [rsi + {epoch}]",
@@ -429,12 +448,24 @@ macro_rules! routines {
         // SAFETY: as for `first`. The result's address comes first, and `rest` fills it in.
         #[unsafe(naked)]
         unsafe extern "C" fn all(state: *const ()) -> Snapshot<()> {
-            routine!(give_up_all, 1;
+            routine!(give_up_all, 1, 0;
                 leader!($kind, $fence, $width),
                 piece!(to_rest),
                 "8:",
                 "mov edx, {lost}",
                 "jmp {give_up}",
+            )
+        }
+
+        // SAFETY: as for `first`. It leaves the stack as it found it, so it can end with a jump.
+        #[unsafe(naked)]
+        unsafe extern "C" fn relay<const EDGE: usize>() {
+            first_routine!(
+                EDGE,
+                first!(attempt, $kind, $fence, $width),
+                first!(relay, $kind),
+                first!(recover, $kind, $width);
+                "mov rsi, rax", "jmp [rdi - {receiver}]"
             )
         }
 
@@ -446,6 +477,7 @@ macro_rules! routines {
         ReadRoutines {
             first,
             split: split_routine!($kind, $fence, $width, first),
+            relays: Some([relay::<0>, relay::<1>]),
             all,
             rest: $rest,
             first_failure: cost!(

@@ -1,6 +1,7 @@
 //! Names the cfg aliases, so that no cfg expression is repeated in the source.
 
 use std::env;
+use std::process::Command;
 
 const ARCHES_WITH_BINDINGS: [&str; 6] = [
     "x86_64",
@@ -18,6 +19,15 @@ fn main() {
 
     let target = env::var("TARGET").unwrap_or_default();
     println!("cargo::rustc-env=PMCOUNT_TARGET={target}");
+
+    let rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
+        .arg("-V")
+        .output();
+    let version = rustc.map(|it| it.stdout).unwrap_or_default();
+    println!(
+        "cargo::rustc-env=PMCOUNT_RUSTC={}",
+        String::from_utf8_lossy(&version).trim()
+    );
 
     println!("cargo::rerun-if-changed=build.rs");
     let os = env::var("CARGO_CFG_TARGET_OS").unwrap_or_default();

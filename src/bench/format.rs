@@ -11,6 +11,7 @@ use super::figure::{Figure, Statistics};
 use super::machine::Machine;
 use super::mean::Mean;
 use super::metric::MetricSummary;
+use super::origin::{Origin, Stamp};
 use super::summary::Summary;
 use crate::functions::Functions;
 use crate::text::Escaped;
@@ -72,6 +73,8 @@ struct SavedSummary {
     uncounted: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     machine: Option<Machine>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<Box<Origin>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -240,6 +243,7 @@ impl SavedSummary {
             unfinished: self.unfinished,
             uncounted: self.uncounted,
             machine: self.machine,
+            stamp: Stamp::Known(self.origin),
         })
     }
 }
@@ -263,6 +267,7 @@ impl Serialize for Summary {
             unfinished: self.unfinished.clone(),
             uncounted: self.uncounted.clone(),
             machine: self.machine.clone(),
+            origin: self.stamp.for_saving(),
         };
         VersionedSummary {
             format: FORMAT.to_owned(),

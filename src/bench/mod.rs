@@ -13,6 +13,8 @@ mod format;
 pub(crate) mod machine;
 pub(crate) mod mean;
 pub(crate) mod metric;
+#[cfg(feature = "serde")]
+pub(crate) mod origin;
 mod repeat;
 pub(crate) mod samples;
 mod session;

@@ -20,7 +20,8 @@ use crate::text::{Escaped, Grouped, counted};
 /// Statistics for each event over several runs, with derived metrics and notes.
 ///
 /// `Display` gives an aligned table. With the feature `serde` it can be saved and loaded, in the
-/// format that `docs/formats.md` specifies.
+/// format that `docs/formats.md` specifies. Saving a new one records the date and the compiler, and
+/// runs `git` in the current directory to record the commit. Those take no part in equality.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     pub(crate) name: String,
@@ -35,6 +36,8 @@ pub struct Summary {
     pub(crate) unfinished: Option<String>,
     pub(crate) uncounted: Option<String>,
     pub(crate) machine: Option<Machine>,
+    #[cfg(feature = "serde")]
+    pub(crate) stamp: super::origin::Stamp,
 }
 
 impl Summary {
@@ -96,6 +99,8 @@ impl Summary {
                 series.iter().map(|it| it.event),
                 Measures::in_force(),
             )),
+            #[cfg(feature = "serde")]
+            stamp: super::origin::Stamp::now(Some(env!("PMCOUNT_RUSTC").into())),
         }
     }
 

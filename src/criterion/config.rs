@@ -1,5 +1,7 @@
 //! Setting criterion up to count an event.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::baselines::Baselines;
 use super::measurement::EventMeasurement;
 use super::meter::Meter;
@@ -111,11 +113,11 @@ fn is_exact(reader: &Reader) -> bool {
     reader.is_corrected() || faults.contains(&reader.event().at_levels_of(Event::PAGE_FAULTS))
 }
 
+/// Each group has a `Criterion` of its own. One that counts as the last did has nothing to add.
 fn announce(measurement: &EventMeasurement, is_from_environment: bool) {
+    static LAST: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let meter = measurement.meter();
-    for reason in meter.absent() {
-        eprintln!("pmcount: skipped: {reason}");
-    }
+    let mut lines = Vec::from_iter(meter.absent().iter().map(|it| format!("skipped: {it}")));
     let origin = match is_from_environment {
         true => format!(" (from {EVENT_VARIABLE})"),
         false => String::new(),
@@ -128,11 +130,15 @@ fn announce(measurement: &EventMeasurement, is_from_environment: bool) {
         Some(reader) => format!("by {}", reader.path()),
         None => "on all threads".to_owned(),
     };
-    eprintln!("pmcount: counting {}{origin} {way}{cost}", meter.event());
+    lines.push(format!("counting {}{origin} {way}{cost}", meter.event()));
+    lines.extend(meter.caveats().iter().map(|it| format!("caveat: {it}")));
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if *last == lines {
+        return;
+    }
+    lines.iter().for_each(|it| eprintln!("pmcount: {it}"));
+    *last = lines;
     if let overhead @ 1.. = measurement.overhead() {
         eprintln!("pmcount: an empty sample counts {overhead}, which is taken off");
-    }
-    for caveat in meter.caveats() {
-        eprintln!("pmcount: caveat: {caveat}");
     }
 }

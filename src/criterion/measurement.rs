@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::hint::black_box;
 use std::io::{self, IsTerminal};
+use std::sync::Once;
 
 use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 
@@ -395,11 +396,14 @@ impl EventMeasurement {
         self.set_up_reservation.set(reservation);
     }
 
-    fn disclose_floor(zero: u64, taken: u64) {
-        warn(format_args!(
-            "{zero} of {taken} samples counted 0, which criterion refuses; it got a floor of \
-             {FLOOR:.1e} that prints as 0, and a percentage against that means nothing"
-        ));
+    fn disclose_floor() {
+        static DISCLOSED: Once = Once::new();
+        DISCLOSED.call_once(|| {
+            warn(format_args!(
+                "criterion refuses a sample that counts 0, so each gets a floor of {FLOOR:.1e} that \
+                 prints as 0, and a percentage against that means nothing"
+            ))
+        });
     }
 }
 
@@ -484,7 +488,7 @@ impl Measurement for EventMeasurement {
         {
             let mean = benchmark.doubling.as_ref().and_then(|it| it.mean(false));
             if mean.map_or(benchmark.zeros > 0, |mean| mean.total == 0) {
-                Self::disclose_floor(benchmark.zeros, benchmark.samples);
+                Self::disclose_floor();
             }
             let reported = benchmark.report();
             if let Some(work) = reported.uncounted {

@@ -7,6 +7,7 @@ pub mod diagnosis;
 mod differences;
 mod fixed_random;
 mod launch;
+mod origin;
 mod portable;
 mod profile;
 #[cfg(has_translator)]
@@ -14,6 +15,7 @@ mod suite;
 mod witness;
 
 pub use crate::bench::event_summary::unit_spelling;
+pub use crate::bench::origin::{Origin, Tree, git_in};
 pub use crate::bench::table::{event_cells, metric_cell};
 pub use crate::profile::read::amount::RunningTotal;
 pub use crate::profile::read::sums::{Calls, LabelRows, RowAmounts, Sums};
@@ -22,6 +24,7 @@ pub use crate::text::{
 };
 pub use collector::{Collector, EventRuns, failure, mean_of, shortfalls, unit_name};
 pub use differences::{environment_difference, has_machine, machine_differences};
+pub use origin::{origin_of, with_compiler, with_origin};
 pub use profile::{Ancestor, ancestors, running_totals, select_labels};
 
 use crate::counter::{Builder, Counts, Group};

@@ -7,6 +7,7 @@ use super::launch::{Setting, record_of};
 use crate::bench::event_summary::EventSummary;
 use crate::bench::machine::Machine;
 use crate::bench::mean::{self, Mean};
+use crate::bench::origin::Stamp;
 use crate::bench::summary::Summary;
 use crate::event::Event;
 use crate::functions::Functions;
@@ -104,6 +105,7 @@ fn named([package, target, name]: [&str; 3]) -> Summary {
     Summary {
         package: Some(package.to_owned()),
         target: Some(target.to_owned()),
+        stamp: Stamp::Known(None),
         ..Summary::of_series(name.to_owned(), &[], Vec::new())
     }
 }

@@ -1,7 +1,7 @@
 //! The saved form of a summary.
 
 use pmcount::Unit;
-use pmcount::bench::Summary;
+use pmcount::bench::{Repeat, Summary};
 use serde_json::{Value, json};
 
 /// Never change this file: every release must open it.
@@ -29,6 +29,19 @@ fn version_1_opens_whole() {
     let figures = [time.min(), time.median(), time.max()].map(|it| it.unwrap().as_u64());
     assert_eq!(figures, [None, Some((1 << 53) + 1), Some(u64::MAX)]);
     assert_eq!(time.unit(), Some(Unit::Nanoseconds));
+}
+
+#[test]
+fn a_new_result_records_its_date_and_compiler_and_keeps_them() {
+    let summary = Repeat::new("wall-time").runs(1).run(|| ()).unwrap();
+    let saved = json!(summary);
+    let [date, compiler] = ["date", "compiler"].map(|it| saved["origin"][it].as_str().unwrap());
+    assert!(date > "2026" && date.ends_with('Z') && compiler.starts_with("rustc 1."));
+
+    let mut edited = saved.clone();
+    edited["origin"] = json!({"commit": "abc", "tree": "dirty", "date": null, "compiler": "mine"});
+    let loaded: Summary = serde_json::from_value(edited.clone()).unwrap();
+    assert_eq!((json!(loaded), &loaded), (edited, &summary));
 }
 
 #[test]

@@ -91,8 +91,10 @@ fn page_faults_are_exact() {
 
 fn zero_is_shown_and_saved_as_zero() {
     let project = Project::new();
-    let words = ["[0 page-faults:u 0 ", "4 of 4 samples counted 0", "floor"];
-    twice(&project, &[], "known/empty").passes(&words);
+    let printed = twice(&project, &[], "known/").passes(&["[0 page-faults:u 0 "]);
+    for said_once in ["gets a floor", "counting page-faults"] {
+        assert_eq!(printed.stderr.matches(said_once).count(), 1, "{printed:#?}");
+    }
     assert_eq!(project.saved_count("known/empty"), 0.0);
     project.bench(&[], &["faults"]).passes(&[]).lacks("floor");
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::SystemTime;
 use std::{env, fs};
 
@@ -16,7 +15,6 @@ use super::project::local_packages;
 use super::selection::Id;
 use super::session::{BenchResult, Session, Settings};
 use super::stage::{Stage, digest};
-use super::tool::output_of;
 use crate::shared::saving;
 
 /// A shell changes these as it goes.
@@ -88,8 +86,6 @@ fn circumstances(stage: &Stage<'_>, settings: &Settings) -> anyhow::Result<Strin
     let (project, options) = (stage.project, stage.options);
     let mut variables = BTreeMap::from_iter(env::vars_os());
     variables.retain(|name, _| PASSING_VARIABLES.iter().all(|it| *it != *name));
-    let compiler =
-        output_of(Command::new(env::var_os("RUSTC").unwrap_or("rustc".into())).arg("-vV"))?;
     let counter = fs::metadata("/proc/self/exe").and_then(|it| Ok((it.len(), it.modified()?)))?;
 
     let here = env::current_dir()?;
@@ -129,7 +125,7 @@ fn circumstances(stage: &Stage<'_>, settings: &Settings) -> anyhow::Result<Strin
         arguments,
         &settings.events,
         variables,
-        compiler,
+        &project.compiler,
         counter,
         files,
         outer,

@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, ensure};
+use pmcount::__program::{Origin, git_in};
 
 use super::tool::output_of;
 
@@ -38,6 +38,31 @@ impl Repository {
         Ok(String::from_utf8_lossy(&found.stdout).trim().to_owned())
     }
 
+    /// What results record of a commit, or with `None` of the working tree.
+    pub fn origin_of(&self, commit: Option<&str>) -> Origin {
+        let mut origin = match commit {
+            Some(commit) => Origin::of_commit(&self.top, commit),
+            None => Origin::of_checkout(&self.top),
+        };
+        let options = [
+            "rev-list",
+            "--max-count=1",
+            "--encoding=UTF-8",
+            "--format=%P%n%s",
+        ];
+        let shown = output_of(
+            git_in(&self.top)
+                .args(options)
+                .args([commit.unwrap_or("HEAD"), "--"]),
+        );
+        let shown = String::from_utf8_lossy(shown.as_deref().unwrap_or_default());
+        if let [_, parents, subject] = Vec::from_iter(shown.lines())[..] {
+            origin.parent = parents.split_whitespace().next().map(str::to_owned);
+            origin.subject = Some(subject.to_owned());
+        }
+        origin
+    }
+
     /// Writes a commit's files into `folder`, with those of the submodules that are checked out here.
     /// `git archive` would leave out whatever is not meant to be released, as benchmarks often are not.
     pub fn export(&self, commit: &str, folder: &Path) -> anyhow::Result<()> {
@@ -47,11 +72,7 @@ impl Repository {
             let mut command = git_in(&self.top);
             command.env("GIT_INDEX_FILE", scratch.path().join("index"));
             command.arg("--work-tree").arg(folder);
-            for setting in [
-                "core.splitIndex=false",
-                "core.sparseCheckout=false",
-                "core.fsmonitor=false",
-            ] {
+            for setting in ["core.splitIndex=false", "core.sparseCheckout=false"] {
                 command.args(["-c", setting]);
             }
             command
@@ -74,14 +95,4 @@ impl Repository {
         }
         Ok(())
     }
-}
-
-fn git_in(folder: &Path) -> Command {
-    let mut command = Command::new("git");
-    // A hook gets these, and they would lead a submodule's commands to the outer repository.
-    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-        command.env_remove(variable);
-    }
-    command.arg("-C").arg(folder);
-    command
 }

@@ -81,6 +81,7 @@ pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
     };
     let base = arguments.base.as_ref().map(resolve).transpose()?;
 
+    let origin = project.origin_of(None);
     let stage = Stage::new(&project, &arguments.cargo)?;
     let session = (stage.show_working_tree())
         .and_then(|metadata| Session::build(&stage, &metadata, &settings, "the benchmarks"))
@@ -88,7 +89,7 @@ pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
     let selection = &arguments.selection;
     selection.check_matches(&session.ids)?;
     let outcomes = session.count(&selection.among(&session.ids));
-    let new = verdict::results_of(&outcomes, &events, "");
+    let new = verdict::results_of(&outcomes, &events, &origin, "");
     arguments
         .output
         .last()
@@ -100,7 +101,8 @@ pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
     };
     let choose = |ids: &[Id]| selection.among_base(ids, &session.ids);
     let old = commits::count(&stage, &settings, repository, &commit, &title, choose)?;
-    let old = verdict::results_of(&old, &events, &format!(" in {title}"));
+    let origin = project.origin_of(Some(&commit));
+    let old = verdict::results_of(&old, &events, &origin, &format!(" in {title}"));
     if let [file, _] = &arguments.output[..] {
         save(file, &old)?;
     }

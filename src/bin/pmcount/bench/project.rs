@@ -1,11 +1,14 @@
 //! The user's Cargo project, as it lies on disk.
 
+use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Context;
 use cargo_metadata::{Metadata, Package};
+use pmcount::__program::Origin;
 
 use super::arguments::CargoOptions;
 use super::git::Repository;
@@ -18,6 +21,8 @@ pub struct Project {
     pub repository: anyhow::Result<Repository>,
     /// The folder that holds the repository and all path dependencies.
     pub root: PathBuf,
+    /// What `rustc -vV` prints.
+    pub compiler: String,
 }
 
 impl Project {
@@ -36,7 +41,10 @@ impl Project {
         let folders = Vec::from_iter(folders);
         let mut ancestors = metadata.workspace_root.as_std_path().ancestors();
         let root = ancestors.find(|root| folders.iter().all(|it| it.starts_with(root)));
+        let compiler =
+            output_of(Command::new(env::var_os("RUSTC").unwrap_or("rustc".into())).arg("-vV"))?;
         Ok(Self {
+            compiler: String::from_utf8_lossy(&compiler).into_owned(),
             root: root
                 .context("the workspace has no absolute path")?
                 .to_owned(),
@@ -44,6 +52,17 @@ impl Project {
             metadata,
             repository,
         })
+    }
+
+    /// What results record of a commit, or with `None` of the working tree.
+    pub fn origin_of(&self, commit: Option<&str>) -> Origin {
+        Origin {
+            compiler: self.compiler.lines().next().map(str::to_owned),
+            ..match &self.repository {
+                Ok(repository) => repository.origin_of(commit),
+                Err(_) => Origin::of_checkout(&self.root),
+            }
+        }
     }
 
     /// The same file in a copy of [`root`](Self::root).

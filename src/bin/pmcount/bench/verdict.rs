@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use pmcount::__program::{counted, matches, uncounted_benchmark};
+use pmcount::__program::{Origin, counted, matches, uncounted_benchmark, with_origin};
 use pmcount::Event;
 use pmcount::bench::Summary;
 
@@ -15,7 +15,12 @@ use crate::diff;
 use crate::shared::output;
 
 /// Tells of each problem, and gives it a result that passes no gate. `place` says which commit it is in.
-pub fn results_of(outcomes: &[BenchResult], events: &[Event], place: &str) -> Vec<Summary> {
+pub fn results_of(
+    outcomes: &[BenchResult],
+    events: &[Event],
+    origin: &Origin,
+    place: &str,
+) -> Vec<Summary> {
     let result_of = |BenchResult { id, result }: &BenchResult| {
         let problem = match result {
             Ok(summary) => return Some(summary.clone()),
@@ -44,7 +49,8 @@ pub fn results_of(outcomes: &[BenchResult], events: &[Event], place: &str) -> Ve
             reason,
         ))
     };
-    outcomes.iter().filter_map(result_of).collect()
+    let results = outcomes.iter().filter_map(result_of);
+    results.map(|it| with_origin(it, origin)).collect()
 }
 
 /// A benchmark that failed fails the run, with or without a gate.

@@ -73,6 +73,9 @@ impl<'a> Comparison<'a> {
                  runs some hundreds of instructions for each"
             )
         }));
+        warnings.extend(machines.compilers.map(|[before, after]| {
+            format!("the compilers differ, which can change counts: {before}, then {after}")
+        }));
         for file in machines.unrecorded.iter().filter(|_| gate.is_strict) {
             warnings.push(format!(
                 "{file} does not record its machine, so that is not checked"

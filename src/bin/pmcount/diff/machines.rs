@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pmcount::__program::{environment_difference, has_machine, machine_differences};
+use pmcount::__program::{environment_difference, has_machine, machine_differences, origin_of};
 
 use super::input::{Input, InputKind};
 
@@ -14,6 +14,8 @@ pub struct Machines<'a> {
     pub moved: BTreeSet<&'a str>,
     /// Two commands' numbers of environment variables, if they differ.
     pub variables: Option<[usize; 2]>,
+    /// Two results' compilers, if they differ.
+    pub compilers: Option<[&'a str; 2]>,
     /// The files that do not say where they were counted.
     pub unrecorded: BTreeSet<&'a str>,
 }
@@ -58,6 +60,12 @@ impl<'a> Machines<'a> {
                     .extend((!differences.is_empty()).then_some(name));
                 machines.differences.extend(differences);
                 machines.variables = machines.variables.or(environment_difference(before, after));
+                let compilers = [before, after].map(|it| origin_of(it)?.compiler.as_deref());
+                if let [Some(before), Some(after)] = compilers
+                    && before != after
+                {
+                    machines.compilers = Some([before, after]);
+                }
                 for (input, result) in [(old, before), (new, after)] {
                     let file = input.origin.file.as_str();
                     machines

@@ -1,6 +1,7 @@
 //! `pmcount stat`: the counts of a whole command, a running process or the machine.
 
 mod arguments;
+mod compiler;
 mod csv;
 mod events;
 mod intervals;

@@ -108,6 +108,8 @@ impl Tally {
         };
         let settings = runner.map_or(&[][..], Runner::settings);
         let summary = (self.collector).summarize(name, self.failed_runs, unfinished, settings);
+        let compiler = runner.and_then(|it| super::compiler::of(it.command.first()?));
+        let summary = pmcount::__program::with_compiler(summary, compiler);
         let shortfalls = runner.into_iter().flat_map(|it| &it.launcher.shortfalls);
         let notes = self.notes.iter().chain(shortfalls);
         notes.fold(summary, Summary::with_note)

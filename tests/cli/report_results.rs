@@ -82,12 +82,9 @@ fn calls_and_inclusive_counts_are_per_operation() {
 
 #[test]
 fn lines_come_with_their_inlined_functions() {
-    let run = report(&with_lines(7, 85), "--lines --top 2").exits(0);
-    assert_eq!(
-        row_of(&run.stdout, "lib.rs:7 in outer → inner"),
-        ["85", "85.0%"]
-    );
-    assert_eq!(row_of(&run.stdout, "(1 other line)"), ["5", "5.0%"]);
+    let run = report(&with_lines(7, 85), "--lines --top 1").exits(0);
+    assert_eq!(row_of(&run.stdout, "7"), ["85"]);
+    assert_eq!(row_of(&run.stdout, "(1 other line)"), ["10"]);
     assert_eq!(
         first_event(&report(&with_lines(7, 85), "--lines --json"))["functions"]["list"][0]["lines"]
             ["list"][0],
@@ -143,7 +140,7 @@ fn names_stay_text() {
         ("--lines", "<A>|\\n\\u{1b}"),
         ("--lines --markdown", "&#60;A&#62;&#124;&#92;n"),
     ] {
-        assert_eq!(report(&result, options).stdout.matches(escaped).count(), 4);
+        assert_eq!(report(&result, options).stdout.matches(escaped).count(), 3);
     }
 }
 

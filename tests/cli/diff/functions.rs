@@ -106,15 +106,10 @@ fn an_inlined_function_is_named_even_if_its_lines_moved() {
         ["100", "150", "+50"]
     );
 
-    let run = compare(&with_lines(7, 100), &with_lines(7, 150), "--lines");
-    assert_eq!(
-        row_of(&run.stdout, "lib.rs:7 in outer → inner")[..3],
-        ["100", "150", "+50"]
-    );
-    assert_eq!(
-        row_of(&run.stdout, "(2 other lines)")[..3],
-        ["15", "15", "0"]
-    );
+    // The first release saved nothing of the source, so its lines are paired by their numbers.
+    let run =
+        compare(&with_lines(7, 100), &with_lines(7, 150), "--lines").notes("by their numbers");
+    assert_eq!(row_of(&run.stdout, "7"), ["100", "150", "+50"]);
 
     let stripped = with_functions("a", &[("main", 100)]);
     let run = compare(&stripped, &with_lines(7, 150), "--lines").notes("`debuginfo`");
@@ -138,14 +133,12 @@ fn files_are_paired_across_checkouts_and_versions() {
         &built("/home/a b", 2, 30),
         "--lines",
     );
+    assert_eq!(row_of(&run.stdout, "1"), ["10", "30", "+20"]);
     assert_eq!(
-        row_of(&run.stdout, "/home/a b/two/src/lib.rs:1")[..3],
-        ["10", "30", "+20"]
-    );
-    assert_eq!(
-        row_of(&run.stdout, "(3 other lines)")[..3],
+        row_of(&run.stdout, "(3 other lines)"),
         ["7,000", "7,000", "0"]
     );
+    run.prints("  /home/a b/two/src/lib.rs\n");
 }
 
 #[test]

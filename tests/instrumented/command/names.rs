@@ -290,16 +290,11 @@ fn lines_are_paired_across_checkouts() {
     });
     let mut diff = new.0.command("pmcount diff --lines");
     let run = Run::of(diff.arg(old.0.0.path("results.json")).arg("results.json")).exits(0);
-    let mut rows = run
-        .stdout
-        .lines()
-        .skip_while(|it| !it.ends_with("  hidden"));
-    let (first, second) = (rows.nth(1).unwrap(), rows.next().unwrap());
-    let place = format!("{}:3 in inner", new.0.0.path("work.c").display());
+    let changed = Vec::from_iter(run.stdout.lines().filter(|it| it.contains("  3  ~ ")));
     assert!(
-        first.ends_with(&place) && first.contains("+2,000"),
+        matches!(changed[..], [line] if line.contains("+2,000") && line.contains("1500")),
         "{}",
         run.stdout
     );
-    assert!(second.contains("other line"), "{}", run.stdout);
+    run.prints("  work.c\n");
 }

@@ -70,6 +70,7 @@ pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
         timeout: Duration::from_secs(arguments.timeout.get()),
     };
     let project = Project::find(&arguments.cargo)?;
+    arguments.comparing.project = project.metadata.workspace_root.clone().into();
     let resolve = |reference: &String| {
         let repository = (project.repository.as_ref())
             .map_err(|it| anyhow!("--base needs a git repository: {it}"))?;
@@ -97,6 +98,7 @@ pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
 
     let Some((repository, commit, title)) = base else {
         table::print(&new, &events, arguments.comparing.medium())?;
+        arguments.comparing.save_page_of("the working tree", &new)?;
         return verdict::of_counting(&outcomes);
     };
     let choose = |ids: &[Id]| selection.among_base(ids, &session.ids);
@@ -134,7 +136,8 @@ fn check(arguments: &BenchArguments) -> anyhow::Result<()> {
     for file in &arguments.output {
         saving::check(file).with_context(|| format!("cannot write {file:?}"))?;
     }
-    Ok(())
+    let outputs = Vec::from_iter(arguments.output.iter().map(PathBuf::as_path));
+    arguments.comparing.check_html(&outputs)
 }
 
 fn events(names: &[String]) -> anyhow::Result<Vec<Event>> {

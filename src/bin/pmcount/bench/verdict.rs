@@ -77,8 +77,9 @@ pub fn of_comparing(
     selection: &Selection,
     options: &mut diff::DiffOptions,
 ) -> anyhow::Result<ExitCode> {
-    let [(base, old), (_, new)] = &sets;
+    let [(base, old), (title, new)] = &sets;
     if old.is_empty() || new.is_empty() {
+        options.save_page_of(title, new)?;
         ensure!(
             !new.is_empty() || selection.partition.is_some(),
             "no benchmark could be counted"

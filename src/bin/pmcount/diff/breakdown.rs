@@ -1,12 +1,12 @@
 //! The change of one figure, divided among the functions.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use num_traits::{Signed, Zero};
 use pmcount::functions::{Cost, Function, Line};
 
-use super::checkouts;
+use crate::shared::annotation::paths::moved_files;
 use crate::shared::attribution::{Attributed, SourceLine};
 use crate::shared::number::{self, Number};
 
@@ -78,7 +78,7 @@ impl<'a> FunctionChange<'a> {
 }
 
 pub struct Breakdown<'a> {
-    sides: [Attributed<'a>; 2],
+    pub sides: [Attributed<'a>; 2],
     /// The functions whose figures differ, largest change first.
     pub changed: Vec<FunctionChange<'a>>,
     /// How many functions ran in either file.
@@ -109,6 +109,21 @@ impl<'a> Breakdown<'a> {
         changed.sort_by_cached_key(|it| (by_size(&it.count), it.name));
         breakdown.changed = changed;
         breakdown
+    }
+
+    /// The largest of the functions whose figures are the same in both files.
+    pub fn unchanged(&self, most: usize) -> Vec<FunctionChange<'a>> {
+        let changed = HashSet::<&str>::from_iter(self.changed.iter().map(|it| it.name));
+        let [old, new] = self.sides.each_ref().map(|side| side.functions);
+        let same = new.all().iter().filter(|it| !changed.contains(it.name()));
+        Vec::from_iter(same.take(most).map(|function| {
+            let sides = [old.get(function.name()), Some(function)];
+            FunctionChange {
+                name: function.name(),
+                count: self.pair(sides.map(|it| it.map_or(0, Function::count))),
+                sides,
+            }
+        }))
     }
 
     pub fn total(&self) -> Pair {
@@ -218,7 +233,7 @@ impl<'a> Breakdown<'a> {
             let lines = side.into_iter().flat_map(Function::lines);
             lines.filter_map(Line::file).collect()
         });
-        let moved = checkouts::moved_files(&old, &new);
+        let moved = moved_files(&old, &new);
         self.grouped(function, |line| {
             let mut place = SourceLine::of(line);
             place.file = place.file.map(|it| *moved.get(it).unwrap_or(&it));

@@ -414,7 +414,9 @@ impl<'a> Comparison<'a> {
             [Some(Err(cause)), _] | [_, Some(Err(cause))] => (None, Some(cause)),
             _ => (None, None),
         };
+        let alone = measures[1].filter(|_| breakdown.is_none());
         Row {
+            only_new: alone.and_then(|it| self.new.attribution(it)?.ok()),
             label,
             presence,
             old,

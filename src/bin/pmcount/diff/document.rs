@@ -6,7 +6,8 @@ use super::comparison::Comparison;
 use super::input::{InputKind, Value};
 use super::row::{Decision, Presence, Row, Section};
 use super::view::View;
-use super::{functions, verdict};
+use super::{functions, source, verdict};
+use crate::shared::annotation::Annotator;
 use crate::shared::document::{Align, Document, Element, Passage, Table, Text};
 use crate::shared::number::Number;
 use crate::shared::printer::Medium;
@@ -17,9 +18,23 @@ use crate::shared::{number, output};
 const NOTABLE_PERCENT: u64 = 5;
 
 /// The verdict goes where a reader looks first: at the top of a page, and at the bottom of a terminal.
-pub fn of(comparison: &Comparison<'_>, view: &View, medium: Medium) -> Document {
+/// It has no remarks yet, since reading the source can add warnings.
+pub fn of(
+    comparison: &Comparison<'_>,
+    view: &View,
+    medium: Medium,
+    annotator: &Annotator,
+) -> Document {
     let mut verdict = Vec::from_iter(verdict::of(comparison).map(|it| Text::strong(it).into()));
-    verdict.extend(at_most(view.tables, functions::rises(comparison, view)));
+    let rises = functions::rises(comparison).map(|it| vec![it.into()]);
+    verdict.extend(at_most(view.tables, rises));
+    if comparison
+        .failures()
+        .any(|(_, row)| row.breakdown.is_some())
+    {
+        let name = |row: &Row<'_>| Text::code(&row.label);
+        verdict.extend(source::worst_rise(comparison, annotator, name));
+    }
     let mut document = Document::default();
     if medium == Medium::Markdown {
         let files = [comparison.old, comparison.new].map(|input| &*input.origin.file);
@@ -28,16 +43,24 @@ pub fn of(comparison: &Comparison<'_>, view: &View, medium: Medium) -> Document 
     }
     for section in &comparison.sections {
         document.add(changes(comparison, section, view.rows));
-        (document.0).extend(at_most(view.tables, functions::changes(section, view)));
+        let rows = section.rows.iter().filter(|_| view.by_function);
+        let details = rows.map(|row| {
+            let table = functions::changes(section, row, view.functions).map(Element::from);
+            let lines = || source::changes(section, row, annotator, view.functions);
+            Vec::from_iter(
+                table
+                    .into_iter()
+                    .chain(view.has_lines.then(lines).flatten()),
+            )
+        });
+        (document.0).extend(at_most(view.tables, details.filter(|it| !it.is_empty())));
     }
     document.0.append(&mut verdict);
-    document.add(Element::Remarks("Warnings", comparison.warnings.clone()));
-    document.add(Element::Remarks("Notes", comparison.notes.clone()));
     document
 }
 
-fn at_most(most: usize, mut tables: impl Iterator<Item = Passage>) -> Vec<Element> {
-    let mut blocks = Vec::from_iter(tables.by_ref().take(most).map(Element::from));
+fn at_most(most: usize, mut tables: impl Iterator<Item = Vec<Element>>) -> Vec<Element> {
+    let mut blocks = Vec::from_iter(tables.by_ref().take(most).flatten());
     if let more @ 1.. = tables.count() {
         blocks.push(Text::from(format!("The functions of {more} more are not shown.")).into());
     }
@@ -47,12 +70,15 @@ fn at_most(most: usize, mut tables: impl Iterator<Item = Passage>) -> Vec<Elemen
 /// The largest changes of one event and all that fail, and a sentence that accounts for the rest.
 fn changes<'a>(comparison: &Comparison<'a>, section: &Section<'a>, top: usize) -> Passage {
     let changed = Vec::from_iter(section.rows.iter().filter(|row| !row.is_unchanged()));
-    let mut table = Table::new(columns(comparison.old.kind, section));
+    let mut table = Table::new(columns(comparison.old.kind, section.has_calls));
     for (at, row) in changed.iter().enumerate() {
         let is_small = |percent: Number| percent.abs() < number::whole(NOTABLE_PERCENT);
         let is_noise = section.is_secondary && row.percent().is_some_and(is_small);
         if (at < top && !is_noise) || row.outcome == Some(Decision::Exceeded) {
-            table.named_row(&row.label, cells(comparison, row, section));
+            table.named_row(
+                &row.label,
+                cells(comparison, row, section, section.has_calls),
+            );
         }
     }
     let unchanged = section.rows.len() - changed.len();
@@ -60,9 +86,7 @@ fn changes<'a>(comparison: &Comparison<'a>, section: &Section<'a>, top: usize) -
     if let hidden @ 1.. = changed.len() - table.rows.len() {
         rest += &format!(", and {hidden} more not shown");
     }
-    let caption = Text::code(&section.event.name)
-        .and(": ")
-        .and(subject(comparison, section));
+    let caption = caption(comparison, section);
     let passage = match table.rows.is_empty() {
         true => caption.into(),
         false => table.under(caption),
@@ -71,7 +95,7 @@ fn changes<'a>(comparison: &Comparison<'a>, section: &Section<'a>, top: usize) -
 }
 
 /// What a section's figures are.
-fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
+pub fn caption(comparison: &Comparison<'_>, section: &Section) -> Text {
     let has = |statistic| {
         let mut rows = section
             .rows
@@ -93,10 +117,11 @@ fn subject(comparison: &Comparison<'_>, section: &Section) -> String {
         InputKind::Results => format!("{statistic}, per operation where operations are given"),
     };
     let is_exempt = comparison.gate.has_limits() && !section.is_gated;
-    format!("{figures}{}", if is_exempt { " (not gated)" } else { "" })
+    let exemption = if is_exempt { " (not gated)" } else { "" };
+    Text::code(&section.event.name).and(format!(": {figures}{exemption}"))
 }
 
-fn columns(kind: InputKind, section: &Section) -> Vec<(&'static str, Align)> {
+pub fn columns(kind: InputKind, has_calls: bool) -> Vec<(&'static str, Align)> {
     let (label, calls) = match kind {
         InputKind::Profile => ("label", "calls"),
         InputKind::Results => ("name", "operations"),
@@ -104,12 +129,17 @@ fn columns(kind: InputKind, section: &Section) -> Vec<(&'static str, Align)> {
     let right = |title| (title, Align::Right);
     let mut columns = vec![(label, Align::Left)];
     columns.extend(["old", "new", "change", "%"].map(right));
-    columns.extend(section.has_calls.then(|| right(calls)));
+    columns.extend(has_calls.then(|| right(calls)));
     columns.push(("", Align::Left));
     columns
 }
 
-fn cells<'a>(comparison: &Comparison<'a>, row: &Row<'a>, section: &Section) -> Vec<String> {
+pub fn cells<'a>(
+    comparison: &Comparison<'a>,
+    row: &Row<'a>,
+    section: &Section,
+    has_calls: bool,
+) -> Vec<Text> {
     let unit = section.event.unit;
     let dash = || "-".to_owned();
     let value = |value: &Value| match value {
@@ -142,7 +172,7 @@ fn cells<'a>(comparison: &Comparison<'a>, row: &Row<'a>, section: &Section) -> V
         change.unwrap_or_else(dash),
         percent.unwrap_or_else(dash),
     ];
-    cells.extend(section.has_calls.then(|| {
+    cells.extend(has_calls.then(|| {
         if old_calls == new_calls {
             new_calls
         } else {
@@ -152,8 +182,8 @@ fn cells<'a>(comparison: &Comparison<'a>, row: &Row<'a>, section: &Section) -> V
     let noise =
         (!row.noise.is_zero()).then(|| format!("noise ±{}", number::quantity(&row.noise, unit)));
     let remarks = [presence, outcome, noise.as_deref(), cpu_dependence(row)];
-    cells.push(Vec::from_iter(remarks.into_iter().flatten()).join(", "));
-    cells
+    let remarks = Vec::from_iter(remarks.into_iter().flatten()).join(", ");
+    Vec::from_iter(cells.into_iter().chain([remarks]).map(Text::from))
 }
 
 /// Most changes touch some routine of libc, which is worth a mark only on another machine.

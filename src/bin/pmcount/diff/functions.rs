@@ -6,31 +6,35 @@ use pmcount::bench::Summary;
 use super::breakdown::{Breakdown, FunctionChange, Pair};
 use super::comparison::Comparison;
 use super::row::{Row, Section};
-use super::view::View;
 use crate::shared::attribution::Attributed;
 use crate::shared::document::{Passage, Table, Text};
 use crate::shared::function_table::FunctionTable;
 use crate::shared::number;
 
-/// With `--by-function`, a table for each of a section's results in which a function changed.
-pub fn changes(section: &Section<'_>, view: &View) -> impl Iterator<Item = Passage> {
-    let rows = section.rows.iter().filter(|_| view.by_function);
-    rows.filter_map(|row| {
-        let breakdown = row.breakdown.as_ref().filter(|it| !it.changed.is_empty())?;
-        let listed = Vec::from_iter(breakdown.changed.iter().take(view.functions));
-        let table = table(breakdown, &listed, view.lines());
-        Some(captioned(
-            table,
-            &listed,
-            section,
-            row,
-            "by function".into(),
-        ))
-    })
+/// For `--by-function`: at most so many of the functions that changed in a figure.
+pub fn changes(section: &Section<'_>, row: &Row<'_>, most: usize) -> Option<Passage> {
+    let breakdown = row.breakdown.as_ref().filter(|it| !it.changed.is_empty())?;
+    let listed = Vec::from_iter(breakdown.changed.iter().take(most));
+    let (table, subject) = (table(breakdown, &listed), "by function".into());
+    Some(captioned(table, &listed, section, row, subject))
+}
+
+/// The functions that changed most, and then the largest of the others.
+pub fn largest(breakdown: &Breakdown<'_>, most: usize) -> Table {
+    let unchanged = breakdown.unchanged(most.saturating_sub(breakdown.changed.len()));
+    let listed = breakdown.changed.iter().take(most).chain(&unchanged);
+    table(breakdown, &Vec::from_iter(listed))
+}
+
+/// The start of a caption, which names a figure.
+pub fn subject_of(name: Text, section: &Section<'_>) -> Text {
+    name.and(", ")
+        .and(Text::code(&section.event.name))
+        .and(": ")
 }
 
 /// A table of the functions that rose most, for each figure that is over its limit.
-pub fn rises(comparison: &Comparison<'_>, view: &View) -> impl Iterator<Item = Passage> {
+pub fn rises(comparison: &Comparison<'_>) -> impl Iterator<Item = Passage> {
     comparison.failures().filter_map(|(section, row)| {
         let breakdown = row.breakdown.as_ref()?;
         let mut listed = breakdown.rises();
@@ -44,7 +48,7 @@ pub fn rises(comparison: &Comparison<'_>, view: &View) -> impl Iterator<Item = P
             }
         }
         listed.extend(breakdown.large_falls());
-        let table = table(breakdown, &listed, view.lines());
+        let table = table(breakdown, &listed);
         Some(captioned(table, &listed, section, row, subject))
     })
 }
@@ -54,7 +58,7 @@ pub fn largest_changes(results: [&Summary; 2], at: usize, top: usize) -> Option<
     let [old, new] = results.map(|it| Attributed::of(it, &it.events()[at]).ok());
     let breakdown = Breakdown::of(old?, new?);
     let listed = Vec::from_iter(breakdown.changed.iter().take(top));
-    (!listed.is_empty()).then(|| table(&breakdown, &listed, None))
+    (!listed.is_empty()).then(|| table(&breakdown, &listed))
 }
 
 fn captioned(
@@ -90,42 +94,22 @@ fn captioned(
         let [old, new] = [old, new].map(|it| number::quantity(&it, None));
         format!("The cost that rose most is {cost}, from {old} to {new} cycles.")
     });
-    let names = Text::code(&row.label)
-        .and(", ")
-        .and(Text::code(&section.event.name));
     table
-        .under(names.and(": ").and(subject))
+        .under(subject_of(Text::code(&row.label), section).and(subject))
         .with_lines(cost)
         .with_lines(moves)
         .with_lines(remark)
 }
 
-/// Below each function stand up to `lines` of its source lines, or else its inlined functions.
-fn table<'a>(
-    breakdown: &Breakdown<'a>,
-    listed: &[&FunctionChange<'a>],
-    lines: Option<usize>,
-) -> Table {
+/// Below each function stand the inlined functions that hold most of its change.
+fn table<'a>(breakdown: &Breakdown<'a>, listed: &[&FunctionChange<'a>]) -> Table {
     let mut table = FunctionTable::new(&["old", "new", "change", "%"], breakdown.has_calls());
     for function in listed {
         let mut cells = figures(&function.count);
         cells.extend(breakdown.call_totals(function).iter().flatten().map(both));
         table.function(cells, function.name, function.is_cpu_dependent());
-        let Some(top) = lines else {
-            for (name, part) in breakdown.inlined(function) {
-                table.part(figures(&part), format!("inlined {name}"));
-            }
-            continue;
-        };
-        let lines = breakdown.lines(function);
-        let changed = lines.partition_point(|(_, line)| !line.change.is_zero());
-        let (listed, others) = lines.split_at(changed.min(top));
-        for (place, line) in listed {
-            table.part(figures(line), place.to_string());
-        }
-        if !listed.is_empty() && !others.is_empty() {
-            let rest = function.count.less(listed.iter().map(|(_, line)| line));
-            table.other_lines(figures(&rest), others.len());
+        for (name, part) in breakdown.inlined(function) {
+            table.part(figures(&part), format!("inlined {name}"));
         }
     }
     let (others, rest) = breakdown.others(listed);

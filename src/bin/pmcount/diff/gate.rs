@@ -2,7 +2,7 @@
 
 use super::limit::Limit;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Gate {
     /// Exit with 3 if a benchmark or a label's self count rises by more than this: `1%`, an amount
     /// such as `500` or `10ms`, or `1%+50`. Can be repeated, with `NAME=`, `EVENT=` or `NAME@EVENT=` in front

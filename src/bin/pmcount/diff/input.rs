@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::gate::Gate;
 use super::spans;
+use crate::report::profile::rows::Rows;
 use crate::shared::attribution::{Absence, Attributed, some_of};
 use crate::shared::comparable::{EventKind, Provenance};
 use crate::shared::failure;
@@ -22,14 +23,11 @@ use crate::shared::statistic::{Measured, Statistic, is_partial_mean};
 
 const MAX_RESULTS_EVENTS: usize = 2000;
 
-/// The options that decide which figures a profile gives.
-#[derive(clap::Args)]
-pub struct ProfileOptions {
-    /// Compare each argument of a profile's labels apart, under the name `label(argument)`
-    #[arg(long)]
-    by_argument: bool,
-    #[command(flatten)]
-    pub filter: LabelFilter,
+/// Which figures a profile gives.
+pub struct SpanChoice<'a> {
+    pub by_argument: bool,
+    pub filter: &'a LabelFilter,
+    pub wants_tree: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -100,6 +98,8 @@ pub struct Input {
     pub measures: BTreeMap<String, BTreeMap<Key, Measurement>>,
     /// Empty for a profile.
     pub results: Vec<bench::Summary>,
+    /// A profile's, if a page is to draw it.
+    pub call_tree: Option<Rows>,
     /// The labels, or the names of the results, among them any that has no events.
     pub names: BTreeSet<String>,
     /// The name of each result, which has its package and target if the name alone is shared.
@@ -116,21 +116,19 @@ pub struct Input {
 }
 
 impl Input {
-    /// The names of results depend on both files, so the two are read together.
-    pub fn read_pair(
-        paths: [&Path; 2],
-        reading: &ProfileOptions,
+    /// The names of results depend on both files, so the two are taken together.
+    pub fn pair_of(
+        [old, new]: [(&Path, Content); 2],
+        reading: &SpanChoice<'_>,
         gate: &Gate,
     ) -> anyhow::Result<[Self; 2]> {
-        let inputs = [
-            Self::read(paths[0], reading)?,
-            Self::read(paths[1], reading)?,
-        ];
+        let inputs = [Self::read(old, reading)?, Self::read(new, reading)?];
+        reading.filter.check_matched()?;
         Self::named_together(inputs, gate)
     }
 
     #[cfg(has_translator)]
-    pub fn pair_of(
+    pub fn pair_of_results(
         sets: [(String, Vec<bench::Summary>); 2],
         gate: &Gate,
     ) -> anyhow::Result<[Self; 2]> {
@@ -157,9 +155,9 @@ impl Input {
         }
     }
 
-    fn read(path: &Path, reading: &ProfileOptions) -> anyhow::Result<Self> {
+    fn read((path, content): (&Path, Content), reading: &SpanChoice<'_>) -> anyhow::Result<Self> {
         let file = path.display().to_string();
-        match source::open(path)? {
+        match content {
             Content::Profile(profile) if source::is_file(path) => {
                 Ok(Self::of_profile(file, *profile, reading)?)
             }
@@ -186,6 +184,7 @@ impl Input {
             origin,
             measures: BTreeMap::new(),
             results: Vec::new(),
+            call_tree: None,
             names: BTreeSet::new(),
             labels: Vec::new(),
             ambiguous: BTreeSet::new(),
@@ -200,11 +199,13 @@ impl Input {
     fn of_profile(
         file: String,
         mut profile: Profile,
-        reading: &ProfileOptions,
+        reading: &SpanChoice<'_>,
     ) -> pmcount::Result<Self> {
         reading.filter.apply(&mut profile);
-        let (rows, sums) = spans::add_up(&mut profile, reading.by_argument)?;
+        let (rows, sums, call_tree) =
+            spans::add_up(&mut profile, reading.by_argument, reading.wants_tree)?;
         let mut input = Self::empty(InputKind::Profile, Provenance::of_profile(file, &profile));
+        input.call_tree = call_tree;
         input.is_cut_short = profile.warnings().contains(&Warning::CutShort);
         input.names.extend(rows.keys().cloned());
         input.has_uncounted_threads =

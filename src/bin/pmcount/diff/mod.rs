@@ -1,7 +1,6 @@
 //! `pmcount diff`: what changed between two profiles or two sets of saved results.
 
 mod breakdown;
-mod checkouts;
 mod comparison;
 mod document;
 mod functions;
@@ -10,25 +9,36 @@ mod input;
 mod json;
 mod limit;
 mod machines;
+mod page;
 mod row;
 mod rules;
 mod scope;
+mod source;
 mod spans;
 mod unattributed;
 mod verdict;
 mod view;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::Context;
+
+use crate::shared::annotation::Annotator;
 use crate::shared::attribution::NOT_IN_PROFILES;
+use crate::shared::destination::Destination;
+use crate::shared::document::Element;
+use crate::shared::label_filter::LabelFilter;
+use crate::shared::page::Page;
 use crate::shared::printer::Medium;
 use crate::shared::reading::is_stdin;
-use crate::shared::{function_table, output};
+use crate::shared::source::{Content, open};
+use crate::shared::{function_table, output, saving};
 use comparison::Comparison;
 pub use functions::largest_changes;
-use gate::Gate;
-use input::{Input, InputKind, ProfileOptions};
+pub use gate::Gate;
+use input::{Input, InputKind, SpanChoice};
+pub use limit::Limit;
 use row::Decision;
 use view::View;
 
@@ -49,8 +59,11 @@ pub struct DiffArguments {
     new: PathBuf,
     #[command(flatten)]
     options: DiffOptions,
+    /// Compare each argument of a profile's labels apart, under the name `label(argument)`
+    #[arg(long)]
+    by_argument: bool,
     #[command(flatten)]
-    reading: ProfileOptions,
+    filter: LabelFilter,
 }
 
 /// What `diff` shares with `bench --base`.
@@ -61,7 +74,7 @@ pub struct DiffOptions {
     /// Show the change in each function, for the results of translated events
     #[arg(long)]
     by_function: bool,
-    /// Like --by-function, and show each function's source lines too
+    /// Like --by-function, and show your source with the change in each line
     #[arg(long)]
     lines: bool,
     /// Show the N largest changes in each table, and all that fail the gate [default: all results
@@ -74,6 +87,12 @@ pub struct DiffOptions {
     /// Print a versioned JSON object
     #[arg(long)]
     json: bool,
+    /// Also write a page with tables, flame graphs and lines of your source
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// A folder of the project whose source is shown.
+    #[arg(skip = PathBuf::from("."))]
+    pub project: PathBuf,
 }
 
 impl DiffOptions {
@@ -82,6 +101,31 @@ impl DiffOptions {
     pub fn needs_comparison(&self) -> bool {
         let shows_more = self.by_function || self.lines || self.top.is_some() || self.json;
         self.gate.has_limits() || self.gate.is_strict || shows_more
+    }
+
+    /// Finds out whether the page can be written, and would replace none of the other files.
+    pub fn check_html(&self, others: &[&Path]) -> anyhow::Result<()> {
+        let Some(path) = &self.html else {
+            return Ok(());
+        };
+        anyhow::ensure!(
+            matches!(Destination::of(path, others)?, Destination::File(_)),
+            "--html needs a file, since standard output has the tables"
+        );
+        saving::check(path).with_context(|| format!("cannot write {path:?}"))
+    }
+
+    /// With `--html`, saves a page of results that have nothing to be compared with.
+    #[cfg(has_translator)]
+    pub fn save_page_of(
+        &self,
+        title: &str,
+        results: &[pmcount::bench::Summary],
+    ) -> anyhow::Result<()> {
+        let page = || {
+            crate::report::results::page::of(title, results, None, &Annotator::new(&self.project))
+        };
+        self.html.as_ref().map_or(Ok(()), |path| page()?.save(path))
     }
 
     pub fn medium(&self) -> Medium {
@@ -109,9 +153,48 @@ pub fn run(arguments: DiffArguments) -> anyhow::Result<ExitCode> {
         "only one of the two files can be `-`, which is standard input"
     );
     let paths = [&arguments.old, &arguments.new].map(PathBuf::as_path);
-    let inputs = Input::read_pair(paths, &arguments.reading, &arguments.options.gate)?;
-    arguments.reading.filter.check_matched()?;
+    arguments.options.check_html(&paths)?;
+    let reading = SpanChoice {
+        by_argument: arguments.by_argument,
+        filter: &arguments.filter,
+        wants_tree: arguments.options.html.is_some(),
+    };
+    let files = [(paths[0], open(paths[0])?), (paths[1], open(paths[1])?)];
+    let inputs = Input::pair_of(files, &reading, &arguments.options.gate)?;
     compare(inputs, &arguments.options)
+}
+
+/// Gives the page of two files to `write`, and returns the gate's exit status.
+pub fn write_page(
+    files: [(&Path, Content); 2],
+    filter: &LabelFilter,
+    gate: &Gate,
+    write: impl FnOnce(Page) -> anyhow::Result<()>,
+) -> anyhow::Result<ExitCode> {
+    let reading = SpanChoice {
+        by_argument: false,
+        filter,
+        wants_tree: true,
+    };
+    let [old, new] = Input::pair_of(files, &reading, gate)?;
+    let (comparison, annotator) = (
+        Comparison::of(&old, &new, gate)?,
+        Annotator::new(".".as_ref()),
+    );
+    write(page::of(&comparison, &annotator)?)?;
+    conclude(&comparison, &annotator)
+}
+
+/// The page that `--html` would get from [`compare_results`], for a caller that has more to add to it.
+#[cfg(has_translator)]
+#[allow(dead_code)]
+pub fn page_of_results(
+    sets: [(String, Vec<pmcount::bench::Summary>); 2],
+    options: &DiffOptions,
+) -> anyhow::Result<Page> {
+    let [old, new] = Input::pair_of_results(sets, &options.gate)?;
+    let comparison = Comparison::of(&old, &new, &options.gate)?;
+    page::of(&comparison, &Annotator::new(&options.project))
 }
 
 /// Compares old results with new ones. Each set has a title, in place of a file's name.
@@ -120,7 +203,7 @@ pub fn compare_results(
     sets: [(String, Vec<pmcount::bench::Summary>); 2],
     options: &DiffOptions,
 ) -> anyhow::Result<ExitCode> {
-    compare(Input::pair_of(sets, &options.gate)?, options)
+    compare(Input::pair_of_results(sets, &options.gate)?, options)
 }
 
 fn compare([old, new]: [Input; 2], options: &DiffOptions) -> anyhow::Result<ExitCode> {
@@ -132,14 +215,28 @@ fn compare([old, new]: [Input; 2], options: &DiffOptions) -> anyhow::Result<Exit
         "--by-function and --lines need saved results: {NOT_IN_PROFILES}"
     );
     unattributed::explain(&mut comparison, &view);
+    let annotator = Annotator::new(&options.project);
     if options.json {
         json::print(&comparison, &view)?;
     } else {
-        medium.print(&document::of(&comparison, &view, medium))?;
+        let mut document = document::of(&comparison, &view, medium, &annotator);
+        let warnings = [comparison.warnings.clone(), annotator.warnings()].concat();
+        document.add(Element::Remarks("Warnings", warnings));
+        document.add(Element::Remarks("Notes", comparison.notes.clone()));
+        medium.print(&document)?;
     }
+    if let Some(path) = &options.html {
+        page::of(&comparison, &annotator)?.save(path)?;
+    }
+    conclude(&comparison, &annotator)
+}
+
+/// Prints the notes and the warnings, and returns the gate's exit status.
+fn conclude(comparison: &Comparison<'_>, annotator: &Annotator) -> anyhow::Result<ExitCode> {
     comparison.notes.iter().for_each(output::note);
     comparison.warnings.iter().for_each(output::warning);
-    match (comparison.outcome(), verdict::breaches(&comparison)) {
+    annotator.warnings().iter().for_each(output::warning);
+    match (comparison.outcome(), verdict::breaches(comparison)) {
         (None | Some(Decision::Passed), _) => Ok(ExitCode::SUCCESS),
         (Some(Decision::Exceeded), _) => Ok(ExitCode::from(output::LIMIT_EXCEEDED)),
         (Some(Decision::Undecided), Some(breaches)) => {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::breakdown::Breakdown;
 use super::input::Value;
 use super::limit::Limit;
-use crate::shared::attribution::Absence;
+use crate::shared::attribution::{Absence, Attributed};
 use crate::shared::comparable::EventKind;
 use crate::shared::number::{self, Number};
 use crate::shared::statistic::Statistic;
@@ -46,6 +46,8 @@ pub struct Row<'a> {
     pub limit: Option<&'a Limit>,
     /// The change by function, if both files have them.
     pub breakdown: Option<Breakdown<'a>>,
+    /// The new file's functions, if there are none to compare them with.
+    pub only_new: Option<Attributed<'a>>,
     /// A file that has no functions for a figure that was compared, and why.
     pub unattributed: Option<(&'a str, Absence)>,
     pub is_from_two_machines: bool,

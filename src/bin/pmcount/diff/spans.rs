@@ -5,8 +5,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ahash::HashMap;
 use pmcount::__program::Sums;
-use pmcount::profile::{ArgumentValue, Profile, RecordKind};
+use pmcount::profile::{ArgumentValue, Profile, Record, RecordKind};
 
+use crate::report::profile::breakdown::ProfileView;
+use crate::report::profile::gather::Report;
+use crate::report::profile::rows::Rows;
 use crate::shared::long_text::{self, LONG};
 
 /// An argument that is quick to hash, however long its text.
@@ -17,16 +20,17 @@ enum ArgumentKey {
 }
 
 /// The row of each name, and the rows. A name is a label or, with `by_argument`, `label(argument)` for
-/// the spans that have one.
+/// the spans that have one. The call tree is made only if it is wanted.
 pub fn add_up(
     profile: &mut Profile,
     by_argument: bool,
-) -> pmcount::Result<(BTreeMap<String, usize>, Sums)> {
+    wants_tree: bool,
+) -> pmcount::Result<(BTreeMap<String, usize>, Sums, Option<Rows>)> {
     let (mut sums, mut by_name) = (Sums::new(profile.events().len()), BTreeMap::new());
     let (mut by_key, mut names) = (HashMap::default(), BriefNames::default());
-    while let Some(record) = profile.next_record()? {
+    let mut add = |record: &Record<'_>| {
         if record.kind() == RecordKind::Begin {
-            continue;
+            return;
         }
         let argument = record.argument().filter(|_| by_argument);
         let key = argument.and_then(|argument| match argument {
@@ -40,9 +44,16 @@ pub fn add_up(
         };
         let row = by_key.entry((record.label_index(), key));
         let row = *row.or_insert_with(find_row);
-        sums.add_span(row, &record);
+        sums.add_span(row, record);
+    };
+    if wants_tree {
+        let tree = Report::gather(profile, ProfileView::TREE, add)?.breakdown;
+        return Ok((by_name, sums, tree));
     }
-    Ok((by_name, sums))
+    while let Some(record) = profile.next_record()? {
+        add(&record);
+    }
+    Ok((by_name, sums, None))
 }
 
 #[derive(Default)]

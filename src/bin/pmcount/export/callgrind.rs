@@ -2,6 +2,7 @@
 //!
 //! Those tools take a function's inclusive count to be the sum of the calls to it. So every result
 //! gets a function of its own that calls the top of its tree, and a recursive call costs nothing.
+//! The format has no inlining, so an inlined function is one that is called once from each of its sites.
 
 use std::collections::{BTreeMap, HashMap};
 use std::env;
@@ -9,11 +10,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use pmcount::__program::marking_recursion;
-use pmcount::functions::Functions;
+use pmcount::__program::{as_compiled, locations_of, marking_recursion};
+use pmcount::functions::{Functions, Line};
 
-use super::escape::trim_proof;
 use super::results::Results;
+use crate::shared::escape::trim_proof;
 
 const NO_FILE: &str = "???";
 /// The file of the function that stands for a result.
@@ -39,7 +40,7 @@ pub fn write(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Result<()> {
     for (entry, functions) in &parts {
         let (name, iterations) = (trim_proof(&entry.name), functions.iterations());
         writeln!(out, "desc: Benchmark: {name}, iterations: {iterations}")?;
-        graph.add(&entry.name, functions);
+        graph.add(&entry.name, as_compiled(functions));
     }
     writeln!(
         out,
@@ -55,19 +56,22 @@ pub fn write(results: &Results<'_>, out: &mut dyn Write) -> anyhow::Result<()> {
 #[derive(Default)]
 struct Graph<'a> {
     nodes: Vec<GraphFunction<'a>>,
-    positions: HashMap<&'a str, usize>,
+    /// By name, and by whether the function was inlined.
+    positions: HashMap<(&'a str, bool), usize>,
 }
 
 #[derive(Default)]
 struct GraphFunction<'a> {
-    name: &'a str,
-    /// Where it is written, as against the code that was inlined into it.
+    name: String,
+    /// Where it is written.
     home: Option<&'a str>,
-    /// The counts by file and line. Line 0 stands for no line.
-    counts: BTreeMap<(Option<&'a str>, u32), u64>,
-    /// The calls that it makes, by the callee's position.
-    calls: BTreeMap<usize, CallEdge>,
+    counts: BTreeMap<Position<'a>, u64>,
+    /// The calls that it makes, by their sites and the callee's position.
+    calls: BTreeMap<(Position<'a>, usize), CallEdge>,
 }
+
+/// A file and a line. Line 0 stands for no line.
+type Position<'a> = (Option<&'a str>, u32);
 
 #[derive(Default)]
 struct CallEdge {
@@ -76,24 +80,45 @@ struct CallEdge {
 }
 
 impl<'a> Graph<'a> {
+    fn position(&mut self, name: &'a str, is_inlined: bool) -> usize {
+        *self.positions.entry((name, is_inlined)).or_insert_with(|| {
+            self.nodes.push(GraphFunction {
+                name: format!("{name}{}", if is_inlined { " (inlined)" } else { "" }),
+                ..GraphFunction::default()
+            });
+            self.nodes.len() - 1
+        })
+    }
+
+    /// Gives a line's count to the innermost of its inlined functions, through calls from `function`.
+    fn add_line(&mut self, function: usize, line: &'a Line) {
+        let mut chain = vec![function];
+        for (depth, at) in locations_of(line).enumerate() {
+            let (caller, position) = (chain[depth], (at.path(), at.line.unwrap_or(0)));
+            let callee = line.inlined().get(depth).map(|it| self.position(it, true));
+            let node = &mut self.nodes[caller];
+            node.home = node.home.or(position.0);
+            let Some(callee) = callee else {
+                return *node.counts.entry(position).or_default() += line.count();
+            };
+            let edge = node.calls.entry((position, callee)).or_default();
+            edge.inclusive += if chain.contains(&callee) {
+                0
+            } else {
+                line.count()
+            };
+            chain.push(callee);
+        }
+    }
+
     fn add(&mut self, name: &'a str, functions: &'a Functions) {
         let mut positions = Vec::new();
         for function in functions.all() {
-            let next = self.nodes.len();
-            let at = *self.positions.entry(function.name()).or_insert(next);
-            self.nodes
-                .resize_with(next.max(at + 1), GraphFunction::default);
-            let (node, lines) = (&mut self.nodes[at], function.lines());
-            let mut own = lines.iter().filter(|line| line.inlined().is_empty());
-            node.name = function.name();
-            node.home = node.home.or_else(|| own.find_map(|line| line.file()));
-            if lines.is_empty() {
-                *node.counts.entry((None, 0)).or_default() += function.count();
+            let at = self.position(function.name(), false);
+            if function.lines().is_empty() {
+                *self.nodes[at].counts.entry((None, 0)).or_default() += function.count();
             }
-            for line in lines {
-                let place = (line.file(), line.number().unwrap_or(0));
-                *node.counts.entry(place).or_default() += line.count();
-            }
+            function.lines().iter().for_each(|it| self.add_line(at, it));
             positions.push(at);
         }
         let Some(paths) = functions.call_paths() else {
@@ -101,7 +126,7 @@ impl<'a> Graph<'a> {
         };
         let top = self.nodes.len();
         self.nodes.push(GraphFunction {
-            name,
+            name: name.to_owned(),
             home: Some(RESULT_FILE),
             ..GraphFunction::default()
         });
@@ -110,7 +135,10 @@ impl<'a> Graph<'a> {
                 .caller()
                 .map_or(top, |it| positions[paths[it].function()]);
             let callee = positions[path.function()];
-            let calls = self.nodes[caller].calls.entry(callee).or_default();
+            let calls = self.nodes[caller]
+                .calls
+                .entry(((None, 0), callee))
+                .or_default();
             calls.number = calls.number.saturating_add(path.calls());
             calls.inclusive += if is_recursive { 0 } else { path.inclusive() };
         }
@@ -120,18 +148,21 @@ impl<'a> Graph<'a> {
         let (mut files, mut names) = (FileNames::new(), CompressedNames::default());
         for node in &self.nodes {
             writeln!(out, "\nfl={}", files.mention(node.home))?;
-            writeln!(out, "fn={}", names.mention(node.name))?;
-            for (callee, CallEdge { number, inclusive }) in &node.calls {
-                writeln!(out, "cfi={}", files.mention(self.nodes[*callee].home))?;
-                writeln!(out, "cfn={}", names.mention(self.nodes[*callee].name))?;
-                // After `calls=0`, readers take the cost for the caller's own.
-                writeln!(out, "calls={} 0\n0 {inclusive}", number.max(&1))?;
-            }
+            writeln!(out, "fn={}", names.mention(&node.name))?;
             let mut current = node.home;
-            for ((file, line), count) in &node.counts {
+            let own = node.counts.iter().map(|(at, count)| (*at, *count, None));
+            let calls = (node.calls.iter())
+                .map(|((at, callee), it)| (*at, it.inclusive, Some((*callee, it.number))));
+            for ((file, line), count, call) in calls.chain(own) {
                 if file.or(node.home) != current {
                     current = file.or(node.home);
                     writeln!(out, "fi={}", files.mention(current))?;
+                }
+                if let Some((callee, number)) = call {
+                    writeln!(out, "cfi={}", files.mention(self.nodes[callee].home))?;
+                    writeln!(out, "cfn={}", names.mention(&self.nodes[callee].name))?;
+                    // After `calls=0`, readers take the cost for the caller's own.
+                    writeln!(out, "calls={} 0", number.max(1))?;
                 }
                 writeln!(out, "{line} {count}")?;
             }

@@ -10,8 +10,8 @@ use pmcount::{Event, Unit};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-use super::escape::is_active;
 use super::source::{AxisPosition, AxisStart, ProfileExport, Shortfall, Visitor};
+use crate::shared::escape::is_active;
 use crate::shared::long_text::RepeatedTexts;
 
 /// Viewers round larger numbers.

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::escape::{escaped, trim_proof};
-use super::stacks::{Cut, LONG_LABELS, Stacks};
+use crate::shared::escape::{escaped, trim_proof};
+use crate::shared::stacks::{Cut, LONG_LABELS, Stacks};
 
 /// Frames narrower than one part in this many are not drawn.
 const RESOLUTION: u64 = 10_000;

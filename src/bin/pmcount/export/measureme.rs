@@ -18,8 +18,8 @@ use measureme::{
 use pmcount::profile::{Activity, ArgumentValue, Record, RecordKind};
 use serde::Serialize;
 
-use super::escape::escaped;
 use super::source::{AxisPosition, ProfileExport, Visitor};
+use crate::shared::escape::escaped;
 
 const PAGE_BYTES: usize = 256 << 10;
 const TIME_UNITS: [(&str, u64); 4] = [

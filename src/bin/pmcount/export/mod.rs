@@ -2,16 +2,14 @@
 
 mod callgrind;
 mod chrome;
-mod destination;
-mod escape;
 mod flame;
 mod function_stacks;
+mod html;
 mod measureme;
 mod results;
 mod services;
 mod source;
 mod span_stacks;
-mod stacks;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
@@ -23,16 +21,18 @@ use clap::ValueEnum;
 use pmcount::bench::Summary;
 use pmcount::profile::Profile;
 
-use self::destination::Destination;
 use self::results::{ResultChoice, Results};
 use self::source::ProfileExport;
+use crate::diff::Limit;
 use crate::shared::comparable::Provenance;
+use crate::shared::destination::Destination;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::output;
+use crate::shared::page::Page;
 use crate::shared::reading::is_stdin;
 use crate::shared::source::{self as content, Content};
 
-/// Convert a profile or saved results to a flame graph, or to another tool's format
+/// Convert a profile or saved results to a page, a flame graph, or another tool's format
 #[derive(clap::Args)]
 pub struct ExportArguments {
     /// Saved results, a profile, or rustc's .mm_profdata; `-` is standard input
@@ -43,15 +43,23 @@ pub struct ExportArguments {
     /// Where to write it; `-` is standard output
     #[arg(long, short, value_name = "OUT", default_value = "-")]
     output: PathBuf,
-    /// The event to export [default: the first; all for `bencher` and `github-benchmark`]
+    /// The event to export [default: the first; all for `html`, `bencher` and `github-benchmark`]
     #[arg(long, short)]
     event: Option<String>,
     /// The most frames in a stack, for `folded` and `svg`; deeper ones go in the last frame's row
     #[arg(long, value_name = "N", default_value = "1000")]
     max_depth: NonZeroUsize,
-    /// An earlier profile or earlier results to compare with, for a differential `svg` or `folded`
+    /// An earlier profile or earlier results to compare with, for `html`, `svg` and `folded`
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
+    /// For `html` with a baseline: the limit of the page's verdict and of the exit status, as in `diff`
+    #[arg(
+        long = "max-increase",
+        value_name = "LIMIT",
+        allow_hyphen_values = true,
+        requires = "baseline"
+    )]
+    limits: Vec<Limit>,
     #[command(flatten)]
     filter: LabelFilter,
     #[command(flatten)]
@@ -60,6 +68,8 @@ pub struct ExportArguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum ExportFormat {
+    /// One page that fetches nothing, with tables, flame graphs and lines of your source
+    Html,
     /// A profile as trace JSON for Perfetto and chrome://tracing
     Chrome,
     /// A line for each stack, with its self count
@@ -98,13 +108,33 @@ pub fn run(arguments: ExportArguments) -> anyhow::Result<ExitCode> {
         "measureme's format is binary, and would garble the terminal; add `-o NAME.mm_profdata`"
     );
     ensure!(
-        baseline.is_none() || matches!(format, ExportFormat::Folded | ExportFormat::Svg),
-        "--baseline is for the formats `svg` and `folded`"
+        baseline.is_none()
+            || matches!(
+                format,
+                ExportFormat::Html | ExportFormat::Folded | ExportFormat::Svg
+            ),
+        "--baseline is for the formats `html`, `svg` and `folded`"
+    );
+    ensure!(
+        arguments.limits.is_empty() || *format == ExportFormat::Html,
+        "--max-increase is for the format `html`"
     );
     ensure!(
         inputs.iter().filter(|it| is_stdin(it)).count() < 2,
         "only one of the two files can be standard input"
     );
+    if *format == ExportFormat::Html {
+        let request = html::PageRequest {
+            event: arguments.event.as_deref(),
+            choice: &arguments.choice,
+            filter: &arguments.filter,
+        };
+        let write = |page: Page| destination.write(|out| Ok(page.write(out)?));
+        return match baseline {
+            Some(old) => request.compare([old, file], arguments.limits.clone(), write),
+            None => write(request.page_of(file)?).map(|()| ExitCode::SUCCESS),
+        };
+    }
     match content::open(file)? {
         Content::Profile(profile) => export_profile(*profile, &arguments, &destination)?,
         Content::Results(results) => export_results(&results, &arguments, &destination)?,
@@ -144,6 +174,7 @@ fn export_results(
         ExportFormat::Callgrind => callgrind::write(&results, out),
         ExportFormat::Bencher => services::write_bencher(&results, out),
         ExportFormat::GithubBenchmark => services::write_github(&results, out),
+        ExportFormat::Html => unreachable!("a page has its own way"),
         ExportFormat::Chrome | ExportFormat::Measureme => bail!(
             "{file:?} holds saved results, and the format `{}` needs a profile",
             format.name()
@@ -195,6 +226,7 @@ fn export_profile(
                     .extend(filter.is_given().then(|| "only some labels".to_owned()));
                 flame::write(&stacks, &caption, out)?;
             }
+            ExportFormat::Html => unreachable!("a page has its own way"),
             ExportFormat::Callgrind | ExportFormat::Bencher | ExportFormat::GithubBenchmark => {
                 bail!(
                     "{file:?} is a profile, and the format `{}` needs saved results",

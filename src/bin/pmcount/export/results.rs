@@ -23,7 +23,7 @@ pub struct ResultChoice {
     pub benchmark: Option<String>,
     /// Take the counts of a command whose runs ended with an error
     #[arg(long)]
-    ignore_failure: bool,
+    pub ignore_failure: bool,
 }
 
 pub struct Results<'a> {

@@ -11,8 +11,8 @@ use pmcount::bench::Figure;
 use serde::Serialize;
 use serde_json::Number;
 
-use super::escape::trim_proof;
 use super::results::{ExportedCount, Results};
+use crate::shared::escape::trim_proof;
 use crate::shared::output;
 
 /// Bencher refuses a whole report that has a longer name, in bytes.

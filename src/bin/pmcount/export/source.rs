@@ -6,7 +6,7 @@ use anyhow::Context;
 use pmcount::Unit;
 use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind, Warning};
 
-use crate::report::profile::breakdown::{ProfileView, RowDetail};
+use crate::report::profile::breakdown::ProfileView;
 use crate::report::profile::gather::Report;
 use crate::report::profile::rows::Rows;
 use crate::shared::nesting::{self, Nesting};
@@ -168,13 +168,8 @@ impl ProfileExport {
 
     /// The rows that `pmcount report --tree` shows.
     pub fn call_tree(&mut self) -> anyhow::Result<Rows> {
-        let view = ProfileView {
-            detail: RowDetail::Tree,
-            by_thread: false,
-            by_file: false,
-        };
         let observe = |record: &Record<'_>| self.short.add(record, self.event);
-        let report = Report::gather(&mut self.profile, view, observe)?;
+        let report = Report::gather(&mut self.profile, ProfileView::TREE, observe)?;
         self.out_of_order = report.out_of_order;
         self.is_read = true;
         Ok(report.breakdown.unwrap_or(report.labels))

@@ -1,45 +1,25 @@
-//! The stacks of a profile's spans, over all threads.
+//! The stacks of the profile being exported, and their caption.
 
 use std::num::NonZeroUsize;
 
-use ahash::HashMap;
 use anyhow::{Context, ensure};
 
 use super::flame::Caption;
 use super::source::ProfileExport;
-use super::stacks::{ROOT, StackCounts, Stacks};
-use crate::report::profile::rows::RowName;
+use crate::report::profile::stacks;
 use crate::shared::output;
+use crate::shared::stacks::Stacks;
 
 pub fn of(
     source: &mut ProfileExport,
     mut baseline: Option<&mut ProfileExport>,
     max_depth: NonZeroUsize,
 ) -> anyhow::Result<Stacks> {
-    let mut stacks = Stacks::new(max_depth, baseline.is_some());
-    // The labels' numbers hold in both profiles.
-    let mut by_text = HashMap::default();
-    for (source, is_baseline) in [(Some(&mut *source), false), (baseline.as_deref_mut(), true)] {
-        let Some(source) = source else { continue };
-        let tree = source.call_tree()?;
-        // A long text can be in many rows, which share it.
-        let (mut by_address, mut nodes) = (HashMap::default(), Vec::new());
-        for index in 0..tree.len() {
-            let row = tree.row(index);
-            let RowName::Label(text) = &row.name else {
-                unreachable!("a call tree has only labels");
-            };
-            let next = by_text.len() + 1;
-            let label = *(by_address.entry(text.as_ptr()))
-                .or_insert_with(|| *by_text.entry(text.clone()).or_insert(next));
-            let parent = row.parent.map_or(ROOT, |parent| nodes[parent]);
-            nodes.push(stacks.enter(parent, label, text, tree.calls(index).calls.max(1)));
-            let own = tree.figures(index)[source.event].own.counted();
-            ensure!(own < u64::MAX, "a stack's count adds up past 2^64");
-            let (count, baseline) = if is_baseline { (0, own) } else { (own, 0) };
-            stacks.add(nodes[index], StackCounts { count, baseline })?;
-        }
-    }
+    let new = source.call_tree()?;
+    let old = (baseline.as_deref_mut()).map(|it| anyhow::Ok((it.call_tree()?, it.event)));
+    let old = old.transpose()?;
+    let old = old.as_ref().map(|(tree, event)| (tree, *event));
+    let stacks = stacks::of(old, (&new, source.event), max_depth)?;
     stacks.added_up("spans").with_context(|| {
         let other = baseline.map_or_else(String::new, |it| format!(" or {:?}", it.path));
         format!("the counts of {:?}{other} add up past 2^64", source.path)

@@ -1,7 +1,7 @@
 //! `pmcount report`: where the counts of a profile or of saved results went.
 
 pub mod profile;
-mod results;
+pub mod results;
 
 use std::iter::once;
 use std::num::NonZeroUsize;
@@ -52,7 +52,7 @@ pub struct ReportArguments {
     /// Show the count of each function, for the results of translated events.
     #[arg(long)]
     by_function: bool,
-    /// Like --by-function, and show each function's source lines too.
+    /// Like --by-function, and show your source with the count of each line.
     #[arg(long)]
     lines: bool,
     /// Show only the N largest rows [default: 1000 labels, 50 functions or 20 in Markdown; all in
@@ -105,12 +105,17 @@ fn report_results(
         has_lines: arguments.lines,
         top: arguments.top.map_or(usual_top, NonZeroUsize::get),
     };
-    let warnings =
+    let mut warnings =
         (view.warnings(results)).with_context(|| format!("cannot report on {file:?}"))?;
     if arguments.json {
         results::json::print(results, &view, &warnings)?;
     } else {
-        medium.print(&results::document::of(results, &view, &warnings, medium))?;
+        medium.print(&results::document::of(
+            results,
+            &view,
+            &mut warnings,
+            medium,
+        ))?;
     }
     warnings.iter().for_each(output::warning);
     Ok(())

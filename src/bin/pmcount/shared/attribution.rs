@@ -31,11 +31,15 @@ pub const NO_LINES: &str = "there are no source lines; build with debug informat
 impl<'a> Attributed<'a> {
     pub fn of(result: &Summary, event: &'a EventSummary) -> Result<Self, Absence> {
         let functions = event.functions().ok_or_else(|| Absence::of(event))?;
+        Ok(Self::new(result, functions))
+    }
+
+    pub fn new(result: &Summary, functions: &'a Functions) -> Self {
         let operations = number::whole(result.operations().unwrap_or(1));
-        Ok(Self {
+        Self {
             functions,
             operations: operations * number::whole(functions.iterations()),
-        })
+        }
     }
 
     pub fn per_operation(&self, count: u64) -> Number {
@@ -88,7 +92,7 @@ pub fn some_of(names: &[&str]) -> String {
     }
 }
 
-/// A source line, and the inlined functions that lead to it.
+/// A source line, and the inlined functions that lead to it, for JSON.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct SourceLine<'a> {
     pub file: Option<&'a str>,
@@ -102,19 +106,6 @@ impl<'a> SourceLine<'a> {
             file: line.file(),
             line: line.number(),
             inlined: line.inlined(),
-        }
-    }
-}
-
-impl fmt::Display for SourceLine<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.file.unwrap_or("[no source]"))?;
-        if let Some(line) = self.line {
-            write!(f, ":{line}")?;
-        }
-        match self.inlined {
-            [] => Ok(()),
-            frames => write!(f, " in {}", frames.join(" → ")),
         }
     }
 }

@@ -1,8 +1,10 @@
-//! What a subcommand has to say, as headings, tables and notes. `printer` gives it a format.
+//! What a subcommand has to say, as headings, tables and notes. `printer` and `page` give it a format.
 
 pub use pmcount::__program::Align;
 use pmcount::__program::metric_cell;
 use pmcount::bench::Summary;
+
+use super::listing::{Counts, Listing};
 
 #[derive(Default)]
 pub struct Document(pub Vec<Element>);
@@ -14,6 +16,24 @@ pub enum Element {
     Preformatted(String),
     /// Notes or warnings under a title, for a reader who does not see standard error.
     Remarks(&'static str, Vec<String>),
+    /// Source lines below a caption.
+    Listing(Text, Listing),
+    /// Only a page draws it.
+    Flame(Flame),
+}
+
+pub struct Flame {
+    pub has_baseline: bool,
+    /// Each comes before the frames inside it. The first stands for the whole count.
+    pub frames: Vec<Frame>,
+}
+
+pub struct Frame {
+    pub depth: usize,
+    pub name: String,
+    pub is_own: bool,
+    /// With those of the frames inside it.
+    pub counts: Counts,
 }
 
 /// Lines and tables that belong together, such as a caption, its table and a sentence below that.
@@ -26,8 +46,12 @@ pub enum PassagePart {
 }
 
 pub struct Table {
+    /// Titles above those of the columns, if any. Each holds until the next that is not empty.
+    pub groups: Vec<Text>,
     pub columns: Vec<(Text, Align)>,
     pub rows: Vec<Vec<Text>>,
+    /// How many of the last rows are sums, which stay last when a page sorts the table.
+    pub sums: usize,
 }
 
 /// A line or a cell. A string converts to plain words, so users' text must go through [`Text::code`].
@@ -39,6 +63,8 @@ pub enum Inline {
     Plain(String),
     Strong(String),
     Code(String),
+    /// A benchmark's name, and the position of its screen on the page.
+    Link(String, usize),
     /// Marks a row as a part of one above it.
     Indent,
 }
@@ -82,8 +108,10 @@ impl Table {
             .into_iter()
             .map(|(title, align)| (title.into(), align));
         Self {
+            groups: Vec::new(),
             columns: columns.collect(),
             rows: Vec::new(),
+            sums: 0,
         }
     }
 
@@ -105,6 +133,10 @@ impl Table {
 impl Text {
     pub fn code(text: impl Into<String>) -> Self {
         Self(vec![Inline::Code(text.into())])
+    }
+
+    pub fn link(name: impl Into<String>, benchmark: usize) -> Self {
+        Self(vec![Inline::Link(name.into(), benchmark)])
     }
 
     pub fn strong(words: String) -> Self {

@@ -1,8 +1,12 @@
 //! A table of functions. The name comes last, as it can be very long.
 
+use std::cmp::Reverse;
+
 use pmcount::__program::counted;
 
+use super::attribution::Attributed;
 use super::document::{Align, Table, Text};
+use super::number;
 use super::printer::Medium;
 
 pub struct FunctionTable {
@@ -13,6 +17,27 @@ pub struct FunctionTable {
 /// How many functions a table shows, unless `--top` says otherwise.
 pub fn usual_rows(medium: Medium) -> usize {
     if medium == Medium::Markdown { 20 } else { 50 }
+}
+
+/// The `top` functions of one count.
+pub fn of_one(attribution: &Attributed<'_>, top: usize) -> Table {
+    let total = attribution.functions.total();
+    let shown = |count| number::quantity(&attribution.per_operation(count), None);
+    let figures = |count| {
+        let share = (total > 0).then(|| format!("{:.1}%", 100.0 * count as f64 / total as f64));
+        vec![shown(count), share.unwrap_or("-".to_owned())]
+    };
+    let mut table = FunctionTable::new(&["self", "share"], attribution.has_calls());
+    let mut listed = Vec::from_iter(attribution.functions.all());
+    listed.sort_by_key(|it| Reverse(it.count()));
+    let others = listed.split_off(top.min(listed.len()));
+    for function in listed {
+        let mut cells = figures(function.count());
+        cells.extend((function.calls().into_iter().chain(function.inclusive())).map(shown));
+        table.function(cells, function.name(), function.is_cpu_dependent());
+    }
+    let of_others = figures(others.iter().map(|it| it.count()).sum());
+    table.finish(others.len(), of_others, figures(total))
 }
 
 impl FunctionTable {
@@ -36,14 +61,9 @@ impl FunctionTable {
         self.row(figures, mark, Text::code(name));
     }
 
-    /// Adds a source line or an inlined function of the function above.
+    /// Adds an inlined function of the function above.
     pub fn part(&mut self, figures: Vec<String>, name: String) {
         self.row(figures, "", Text::indent().and(Text::code(name)));
-    }
-
-    pub fn other_lines(&mut self, figures: Vec<String>, lines: usize) {
-        let words = format!("({})", counted(lines as u64, "other line"));
-        self.row(figures, "", Text::indent().and(words));
     }
 
     /// Ends the table with the functions that are not listed, if there are any, and the total.
@@ -56,6 +76,7 @@ impl FunctionTable {
             );
         }
         self.row(total, "", "(total)".into());
+        self.table.sums = 1 + usize::from(others > 0);
         if !self.has_marks {
             let marks = self.table.columns.len() - 2;
             self.table.columns.remove(marks);

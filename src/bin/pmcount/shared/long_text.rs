@@ -18,6 +18,13 @@ pub fn start(text: &str, limit: usize) -> Option<&str> {
     text.char_indices().nth(limit).map(|(end, _)| &text[..end])
 }
 
+/// The first `limit` characters, with a mark if there were more.
+pub fn cut(text: String, limit: usize) -> String {
+    start(&text, limit)
+        .map(|it| format!("{it}…"))
+        .unwrap_or(text)
+}
+
 /// Cuts a text that is over `limit`, and appends its number so that different texts stay different.
 pub fn shortened(text: &str, limit: usize, number: usize) -> Cow<'_, str> {
     start(text, limit).map_or(text.into(), |start| format!("{start}…#{number}").into())

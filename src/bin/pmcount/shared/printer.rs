@@ -7,6 +7,8 @@ use pmcount::__program::aligned;
 use unicode_width::UnicodeWidthStr;
 
 use super::document::{Align, Document, Element, Inline, PassagePart, Table, Text};
+use super::listing::{ListedFile, Listing};
+use super::long_text::cut;
 use super::output::{self, inert};
 
 /// One long label would otherwise widen every row of text. JSON has the whole label.
@@ -14,6 +16,8 @@ const WIDEST_CELL: usize = 200;
 /// A pull request's comment has a size limit.
 const MOST_REMARKS: usize = 20;
 const LONGEST_CODE: usize = 400;
+/// With its figures, a longer line of source would wrap in most terminals.
+const WIDEST_SOURCE: usize = 80;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Medium {
@@ -57,13 +61,42 @@ fn write_text(out: &mut dyn Write, block: &Element) -> io::Result<()> {
             PassagePart::Table(table) => write!(out, "{table}"),
         }),
         Element::Preformatted(lines) => writeln!(out, "{lines}"),
-        Element::Remarks(..) => Ok(()),
+        Element::Listing(caption, listing) => {
+            writeln!(out, "{}\n{}", plain(caption), listed(listing).join("\n"))
+        }
+        Element::Remarks(..) | Element::Flame(_) => Ok(()),
     }
+}
+
+/// The lines of a listing, in aligned columns.
+fn listed(listing: &Listing) -> Vec<String> {
+    let titles = listing.divisors.titles();
+    let row = |counts, number: &str, words: String| {
+        [listing.divisors.cells(counts), vec![number.into(), words]].concat()
+    };
+    let head = titles.iter().chain(&["line", ""]);
+    let mut rows = vec![Vec::from_iter(head.map(|it| (*it).to_owned()))];
+    for file @ ListedFile { name, hunks } in &listing.files {
+        rows.push(row([0, 0], "", inert(name)));
+        let margin = file.margin();
+        for (at, hunk) in hunks.iter().enumerate() {
+            rows.extend((at > 0).then(|| row([0, 0], "…", String::new())));
+            rows.extend(hunk.iter().map(|line| {
+                let text = cut(inert(line.text.get(margin..).unwrap_or("")), WIDEST_SOURCE);
+                let marked = format!("{:1} {text}", line.edit.mark());
+                row(line.counts, &line.number.to_string(), marked)
+            }));
+        }
+    }
+    rows.extend((listing.rest.iter()).map(|(words, counts)| row(*counts, "", words.clone())));
+    let aligns = [vec![Align::Right; titles.len() + 1], vec![Align::Left]].concat();
+    aligned(&rows, &aligns, str::width, usize::MAX).collect()
 }
 
 fn plain(text: &Text) -> String {
     String::from_iter(text.0.iter().map(|inline| match inline {
         Inline::Plain(text) | Inline::Strong(text) | Inline::Code(text) => inert(text),
+        Inline::Link(name, _) => inert(name),
         Inline::Indent => "  ".to_owned(),
     }))
 }
@@ -74,7 +107,9 @@ impl Display for Table {
         let (titles, aligns): (Vec<_>, Vec<_>) =
             self.columns.iter().map(|it| (plain(&it.0), it.1)).unzip();
         let cells = |row: &Vec<Text>| row.iter().map(|it| cut(plain(it), WIDEST_CELL)).collect();
-        let rows = Vec::from_iter([titles].into_iter().chain(self.rows.iter().map(cells)));
+        let groups = (!self.groups.is_empty()).then(|| self.groups.iter().map(plain).collect());
+        let head = groups.into_iter().chain([titles]);
+        let rows = Vec::from_iter(head.chain(self.rows.iter().map(cells)));
         aligned(&rows, &aligns, str::width, usize::MAX).try_for_each(|line| writeln!(f, "{line}"))
     }
 }
@@ -90,6 +125,11 @@ fn write_markdown(out: &mut dyn Write, block: &Element) -> io::Result<()> {
             }
         }),
         Element::Preformatted(lines) => lines.lines().try_for_each(|it| writeln!(out, "    {it}")),
+        Element::Listing(caption, listing) => {
+            let lines = listed(listing).join("\n    ");
+            writeln!(out, "{}\n\n    {lines}", marked_up(caption))
+        }
+        Element::Flame(_) => Ok(()),
         Element::Remarks(title, list) => {
             writeln!(out, "{title}:\n")?;
             for remark in list.iter().take(MOST_REMARKS) {
@@ -115,7 +155,7 @@ fn marked_up(text: &Text) -> String {
     String::from_iter(text.0.iter().map(|inline| match inline {
         Inline::Plain(words) => inert(words),
         Inline::Strong(words) => format!("**{}**", inert(words)),
-        Inline::Code(text) => code(text),
+        Inline::Code(text) | Inline::Link(text, _) => code(text),
         Inline::Indent => "↳ ".to_owned(),
     }))
 }
@@ -136,13 +176,6 @@ fn code(text: &str) -> String {
         _ => character.to_string(),
     });
     format!("<code>{}</code>", referenced.collect::<String>())
-}
-
-fn cut(mut text: String, characters: usize) -> String {
-    if let Some((end, _)) = text.char_indices().nth(characters) {
-        text.replace_range(end.., "…");
-    }
-    text
 }
 
 #[cfg(test)]

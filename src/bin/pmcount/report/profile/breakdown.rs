@@ -19,6 +19,15 @@ pub struct ProfileView {
     pub by_file: bool,
 }
 
+impl ProfileView {
+    /// The call tree of all threads.
+    pub const TREE: Self = Self {
+        detail: RowDetail::Tree,
+        by_thread: false,
+        by_file: false,
+    };
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum RowDetail {
     Labels,

@@ -96,8 +96,8 @@ fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[PrintedRow])
         above.resize(titles.len(), Text::default());
     }
     let aligns = std::iter::once(Align::Left).chain(std::iter::repeat(Align::Right));
-    let mut table = Table::new(above.into_iter().zip(aligns));
-    table.row(titles);
+    let mut table = Table::new(titles.into_iter().zip(aligns));
+    table.groups = above;
 
     for line in lines {
         let (row, calls) = (rows.row(line.row), rows.calls(line.row));

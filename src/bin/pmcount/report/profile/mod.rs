@@ -7,4 +7,6 @@ pub mod files;
 pub mod gather;
 pub mod json;
 mod numbered;
+pub mod page;
 pub mod rows;
+pub mod stacks;

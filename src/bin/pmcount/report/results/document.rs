@@ -4,20 +4,20 @@ use pmcount::__program::{counted, event_cells, failure, shortfalls};
 use pmcount::bench::Summary;
 
 use super::view::ResultsView;
-use crate::shared::attribution::{Attributed, SourceLine};
+use crate::shared::annotation::{Annotator, Extent};
 use crate::shared::document::{Align, Document, Element, Table, Text, metrics};
-use crate::shared::function_table::FunctionTable;
-use crate::shared::number;
 use crate::shared::printer::Medium;
 use crate::shared::statistic::Statistic;
+use crate::shared::{function_table, number};
 
 pub fn of(
     results: &[Summary],
     view: &ResultsView,
-    warnings: &[String],
+    warnings: &mut Vec<String>,
     medium: Medium,
 ) -> Document {
     let mut document = Document::default();
+    let annotator = view.has_lines.then(|| Annotator::new(".".as_ref()));
     for result in results {
         match medium {
             // A terminal shows a result just as the program that measured it did.
@@ -26,19 +26,29 @@ pub fn of(
         }
         for event in result.events() {
             if let Some(attribution) = view.attribution(result, event) {
-                let subject = format!(": {}, by function", Statistic::of(event).words());
+                let subject = format!(": {}, by ", Statistic::of(event).words());
                 let caption = Text::code(event.name()).and(subject);
-                document.add(functions(&attribution, view).under(caption));
+                let functions = function_table::of_one(&attribution, view.top);
+                document.add(functions.under(caption.clone().and("function")));
+                let annotation = annotator
+                    .as_ref()
+                    .and_then(|it| it.annotate(None, &attribution));
+                if let Some(listing) =
+                    annotation.and_then(|it| it.listing(Extent::Changes(view.top)))
+                {
+                    document.add(Element::Listing(caption.and("line"), listing));
+                }
             }
         }
         let notes = (shortfalls(result).chain(failure(result))).chain(result.notes().to_vec());
         document.add(Element::Remarks("Notes", notes.collect()));
     }
-    document.add(Element::Remarks("Warnings", warnings.into()));
+    warnings.extend(annotator.iter().flat_map(Annotator::warnings));
+    document.add(Element::Remarks("Warnings", warnings.clone()));
     document
 }
 
-fn add_summary(document: &mut Document, result: &Summary) {
+pub fn add_summary(document: &mut Document, result: &Summary) {
     document.add(Element::Heading(Text::code(result.full_name())));
     let each =
         (result.operations()).map(|it| format!(" of {}, per operation", counted(it, "operation")));
@@ -61,29 +71,4 @@ fn add_summary(document: &mut Document, result: &Summary) {
     }
     document.add(events);
     document.0.extend(metrics(result).map(Into::into));
-}
-
-fn functions(attribution: &Attributed<'_>, view: &ResultsView) -> Table {
-    let total = attribution.functions.total();
-    let shown = |count| number::quantity(&attribution.per_operation(count), None);
-    let figures = |count| {
-        let share = (total > 0).then(|| format!("{:.1}%", 100.0 * count as f64 / total as f64));
-        vec![shown(count), share.unwrap_or("-".to_owned())]
-    };
-    let mut table = FunctionTable::new(&["self", "share"], attribution.has_calls());
-    let functions = view.functions(attribution);
-    for function in functions.listed {
-        let mut cells = figures(function.count());
-        cells.extend((function.calls().into_iter().chain(function.inclusive())).map(shown));
-        table.function(cells, function.name(), function.is_cpu_dependent());
-        let lines = view.lines(function);
-        for line in lines.listed {
-            table.part(figures(line.count()), SourceLine::of(line).to_string());
-        }
-        if lines.others > 0 {
-            table.other_lines(figures(lines.count_of_others), lines.others);
-        }
-    }
-    let of_others = figures(functions.count_of_others);
-    table.finish(functions.others, of_others, figures(total))
 }

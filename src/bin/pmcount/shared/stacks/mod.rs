@@ -1,17 +1,26 @@
 //! Self counts added up by stack, and their folded form.
 
-use std::collections::HashMap;
+pub mod functions;
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::num::NonZeroUsize;
 
 use anyhow::Context;
 
-use super::escape::{escaped, is_outer_space};
+use crate::shared::document::{Flame, Frame};
+use crate::shared::escape::{escaped, is_outer_space};
 use crate::shared::long_text::{self, LONG};
 use crate::shared::output;
 
 /// The node that stands for no frame.
 pub const ROOT: usize = 0;
+
+/// A page shows deeper frames as a part of their caller.
+const DEEPEST_DRAWN: usize = 200;
+/// On a page, a change earns a frame its place as a count of so many times its size does.
+const WEIGHT_OF_CHANGE: u64 = 10;
 
 /// A length to shorten labels to, if the stacks would otherwise have more text than `past_bytes`.
 pub struct Cut {
@@ -32,10 +41,6 @@ pub struct StackCounts {
 }
 
 impl StackCounts {
-    pub fn of(count: u64) -> Self {
-        Self { count, baseline: 0 }
-    }
-
     pub fn larger(self) -> u64 {
         self.count.max(self.baseline)
     }
@@ -114,6 +119,43 @@ impl Stacks {
 
     pub fn is_empty(&self) -> bool {
         self.nodes[ROOT].children.is_empty()
+    }
+
+    /// About the `most` frames that count or change most, with their callers.
+    pub fn flame(&self, most: usize, is_own: impl Fn(&str) -> bool) -> Flame {
+        let mut weights = vec![0; self.nodes.len()];
+        for (at, node) in self.nodes.iter().enumerate().rev() {
+            let StackCounts { count, baseline } = node.total;
+            let change = count.abs_diff(baseline).saturating_mul(WEIGHT_OF_CHANGE);
+            let change = if self.has_baseline { change } else { 0 };
+            weights[at] = weights[at].max(node.total.larger()).max(change);
+            weights[node.parent] = weights[node.parent].max(weights[at]);
+        }
+        // A parent comes before its children, so it wins a tie.
+        let mut ranked = Vec::from_iter((0..weights.len()).filter(|at| weights[*at] > 0));
+        ranked.sort_by_key(|at| Reverse(weights[*at]));
+        let kept = HashSet::<usize>::from_iter(ranked.into_iter().take(most));
+        let (mut frames, mut pending) = (Vec::new(), vec![ROOT]);
+        while let Some(at) = pending.pop() {
+            let node = &self.nodes[at];
+            let name = if at == ROOT {
+                "all"
+            } else {
+                &self.labels[&node.label]
+            };
+            frames.push(Frame {
+                depth: node.depth,
+                name: long_text::start(name, LONG).unwrap_or(name).to_owned(),
+                is_own: at != ROOT && is_own(name),
+                counts: [node.total.baseline, node.total.count],
+            });
+            let children = node.children.iter().filter(|it| kept.contains(it));
+            pending.extend(children.filter(|_| node.depth < DEEPEST_DRAWN));
+        }
+        Flame {
+            has_baseline: self.has_baseline,
+            frames,
+        }
     }
 
     pub fn write_folded(&self, out: &mut dyn Write) -> anyhow::Result<()> {

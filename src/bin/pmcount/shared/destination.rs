@@ -23,8 +23,9 @@ impl Destination {
             !identity(path).is_ok_and(|out| inputs
                 .iter()
                 .flat_map(|it| identity(it))
-                .any(|it| it == out)),
-            "{path:?} is the file that is being exported; choose another name for -o"
+                .any(|it| it == out))
+                && !inputs.contains(&path),
+            "{path:?} is the file that is being exported; choose another name for the output"
         );
         Ok(Self::File(path.to_owned()))
     }

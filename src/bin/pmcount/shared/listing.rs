@@ -1,0 +1,92 @@
+//! Source lines with their counts.
+
+use super::number::{self, Number};
+
+/// An old count and a new one. With nothing to compare, the old one is 0.
+pub type Counts = [u64; 2];
+
+/// What became of a line between two versions of its file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edit {
+    Kept,
+    Added,
+    Rewritten,
+    Removed,
+}
+
+pub struct Listing {
+    pub divisors: Divisors,
+    pub files: Vec<ListedFile>,
+    /// Rows that account for all that is not listed, and the total.
+    pub rest: Vec<(String, Counts)>,
+}
+
+pub struct ListedFile {
+    pub name: String,
+    /// Each is a run of lines that follow one another.
+    pub hunks: Vec<Vec<ListedLine>>,
+}
+
+pub struct ListedLine {
+    /// In the new file, unless the line was removed.
+    pub number: u32,
+    pub edit: Edit,
+    pub counts: Counts,
+    /// Empty if the source was not found.
+    pub text: String,
+}
+
+/// How many operations the counts cover.
+#[derive(Clone)]
+pub struct Divisors {
+    pub old: Option<Number>,
+    pub new: Number,
+}
+
+impl Edit {
+    pub fn mark(self) -> &'static str {
+        match self {
+            Self::Kept => "",
+            Self::Added => "+",
+            Self::Rewritten => "~",
+            Self::Removed => "-",
+        }
+    }
+}
+
+impl ListedFile {
+    /// The indentation that all its lines share, which only takes room.
+    pub fn margin(&self) -> usize {
+        let lines = self.hunks.iter().flatten();
+        let indents = lines.filter_map(|line| line.text.find(|it| it != ' '));
+        indents.min().unwrap_or(0)
+    }
+}
+
+impl Divisors {
+    pub fn approximate(&self) -> [f64; 2] {
+        let old = self.old.as_ref().map_or(1.0, number::approximate);
+        [old, number::approximate(&self.new)]
+    }
+
+    pub fn titles(&self) -> &'static [&'static str] {
+        match self.old {
+            Some(_) => &["old", "new", "change"],
+            None => &["count"],
+        }
+    }
+
+    /// A cell for each of the titles. They are empty for a line that did not run.
+    pub fn cells(&self, counts: Counts) -> Vec<String> {
+        let new = number::whole(counts[1]) / &self.new;
+        match self.old.as_ref().map(|it| number::whole(counts[0]) / it) {
+            _ if counts == [0, 0] => vec![String::new(); self.titles().len()],
+            None => vec![number::quantity(&new, None)],
+            Some(old) => vec![
+                number::quantity(&old, None),
+                number::quantity(&new, None),
+                number::signed(&(new - old), None),
+            ],
+        }
+    }
+}

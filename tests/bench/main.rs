@@ -7,10 +7,11 @@ cfg_if::cfg_if! {
         mod failures;
         mod gate;
         mod harnesses;
+        mod page;
         mod project;
 
         fn main() -> ExitCode {
-            support::run!(support::topics![failures, gate, harnesses])
+            support::run!(support::topics![failures, gate, harnesses, page])
         }
     } else {
         fn main() -> ExitCode {

@@ -20,6 +20,7 @@ mod export;
 mod export_results;
 
 mod growth;
+mod lines;
 mod queries;
 mod rustc;
 mod several;

@@ -46,7 +46,12 @@ fn the_totals_are_the_same() {
             // There is a row for each file that has a part of the function.
             let name = format!(":{}", function.name());
             let sum: u64 = rows(&own, &name).iter().sum();
-            assert_eq!(sum, function.count(), "{name} in {own}");
+            let inlined = function
+                .lines()
+                .iter()
+                .filter(|it| !it.inlined().is_empty());
+            let inlined: u64 = inlined.map(|it| it.count()).sum();
+            assert_eq!(sum, function.count() - inlined, "{name} in {own}");
             if calls {
                 let largest = rows(&inclusive, &name).into_iter().max();
                 assert_eq!(largest, function.inclusive(), "{name} in {inclusive}");
@@ -57,7 +62,7 @@ fn the_totals_are_the_same() {
 
 fn source_lines_are_annotated() {
     let lines = json!([
-        {"file": "step.rs", "line": 1, "inlined": ["step"], "count": 60},
+        {"file": "step.rs", "line": 1, "inlined": ["step"], "sites": [[0, 3]], "count": 60},
         {"file": "walk.rs", "line": 2, "count": 10},
     ]);
     let name = "(1) walk\nfn=other";
@@ -65,16 +70,23 @@ fn source_lines_are_annotated() {
         "format": "pmcount-results", "version": 1, "name": "a\nevents: B", "runs": 1,
         "events": [{
             "name": "instructions-translated:u", "unit": "count", "min": 70, "median": 70, "max": 70,
-            "functions": {"iterations": 1, "list": [{"name": name, "count": 70, "lines": lines}]},
+            "functions": {"iterations": 1, "files": [{"path": "walk.rs"}], "list": [{"name": name, "count": 70, "lines": lines}]},
         }],
     });
     let folder = exported(&serde_json::from_value(summary).unwrap());
     folder.write("step.rs", "the inlined line\n");
-    folder.write("walk.rs", "a line that did not run\nits own line\n");
+    folder.write(
+        "walk.rs",
+        "a line that did not run\nits own line\nthe call\n",
+    );
     let annotated = annotate(&folder, &["--auto=yes"]);
     assert_eq!(rows(&annotated, "the inlined line"), [60], "{annotated}");
     assert_eq!(rows(&annotated, "its own line"), [10]);
-    assert_eq!(rows(&annotated, r":(1) walk\u{a}fn=other"), [60, 10]);
+    assert_eq!(rows(&annotated, r":(1) walk\u{a}fn=other"), [10]);
+    assert_eq!(rows(&annotated, "=> step.rs:step (inlined) (1x)"), [60]);
+    let inclusive = annotate(&folder, &["--auto=no", "--inclusive=yes"]);
+    assert_eq!(rows(&inclusive, r":(1) walk\u{a}fn=other"), [70]);
+    assert_eq!(rows(&inclusive, ":step (inlined)"), [60]);
 }
 
 fn exported(summary: &Summary) -> Folder {

@@ -72,6 +72,7 @@ pub enum Need {
     Translator,
     /// Valgrind's `callgrind_annotate`.
     CallgrindAnnotate,
+    Chromium,
     Strace,
     /// The shared libraries of [`ALLOCATORS`].
     Allocators,
@@ -210,6 +211,10 @@ impl Need {
                     .output()
                     .is_ok(),
                 "callgrind_annotate, from Valgrind",
+            ),
+            Self::Chromium => unless(
+                Command::new("chromium").arg("--version").output().is_ok(),
+                "chromium",
             ),
             Self::Strace => unless(Command::new("strace").arg("-V").output().is_ok(), "strace"),
             Self::Allocators => unless(

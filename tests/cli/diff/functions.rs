@@ -29,9 +29,15 @@ fn first_change(run: &Run) -> Value {
 #[test]
 fn a_failed_gate_names_the_functions_that_rose_most() {
     let gate = |options| gate_results(&sort(), &slower_sort(), options);
-    let page = include_str!("../../../docs/diff.md");
-    let shown = saved::shown_in(page, "diff old.json new.json --max-increase 1%");
-    assert_eq!(gate("1%").exits(3).stdout, shown);
+    gate("1%").exits(3).prints(
+        "sort, instructions-translated:u: the functions that rose most
+  old    new  change        %                 function
+  400    700    +300  +75.00%                 tree::append
+  100    120     +20  +20.00%  CPU-dependent  memcpy
+  500    450     -50  -10.00%                 (2 others)
+1,000  1,270    +270  +27.00%                 (total)
+",
+    );
     gate("1% --markdown")
         .exits(3)
         .prints("\n| 400 | 700 | +300 | +75.00% |  | `tree::append` |\n| 100 | 120 | +20 | +20.00% | CPU-dependent | `memcpy` |\n");

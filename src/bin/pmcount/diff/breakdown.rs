@@ -293,7 +293,7 @@ impl<'a> Breakdown<'a> {
             || (self.has_calls() && (differ_in(Function::calls) || differ_in(Function::inclusive)))
     }
 
-    fn pair(&self, [old, new]: [u64; 2]) -> Pair {
+    pub fn pair(&self, [old, new]: [u64; 2]) -> Pair {
         let (old, new) = (
             self.sides[0].per_operation(old),
             self.sides[1].per_operation(new),

@@ -139,7 +139,7 @@ pub fn cells<'a>(
     row: &Row<'a>,
     section: &Section,
     has_calls: bool,
-) -> Vec<Text> {
+) -> Vec<String> {
     let unit = section.event.unit;
     let dash = || "-".to_owned();
     let value = |value: &Value| match value {
@@ -182,8 +182,8 @@ pub fn cells<'a>(
     let noise =
         (!row.noise.is_zero()).then(|| format!("noise ±{}", number::quantity(&row.noise, unit)));
     let remarks = [presence, outcome, noise.as_deref(), cpu_dependence(row)];
-    let remarks = Vec::from_iter(remarks.into_iter().flatten()).join(", ");
-    Vec::from_iter(cells.into_iter().chain([remarks]).map(Text::from))
+    cells.push(Vec::from_iter(remarks.into_iter().flatten()).join(", "));
+    cells
 }
 
 /// Most changes touch some routine of libc, which is worth a mark only on another machine.

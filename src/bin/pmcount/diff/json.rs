@@ -7,8 +7,11 @@ use super::breakdown::{Breakdown, FunctionChange, Pair};
 use super::comparison::Comparison;
 use super::input::{InputKind, Value};
 use super::row::{Decision, Presence, Row};
+use super::source::annotation;
 use super::view::View;
+use crate::shared::annotation::{Annotator, Extent};
 use crate::shared::attribution::SourceLine;
+use crate::shared::listing::Edit;
 use crate::shared::number::{self, JsonNumber};
 use crate::shared::output;
 use crate::shared::statistic::Statistic;
@@ -24,7 +27,7 @@ struct Body<'a> {
     vanished: Vec<&'a str>,
     machine_differences: Vec<&'a String>,
     events: Vec<EventDiff<'a>>,
-    warnings: &'a [String],
+    warnings: Vec<String>,
     notes: &'a [String],
 }
 
@@ -57,6 +60,17 @@ struct Change<'a> {
     rose_most: Option<FunctionDiffs<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     functions: Option<FunctionDiffs<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Vec<OwnLineDiff>>,
+}
+
+#[derive(Serialize)]
+struct OwnLineDiff {
+    file: String,
+    line: u32,
+    edit: Edit,
+    #[serde(flatten)]
+    count: Figures,
 }
 
 #[derive(Serialize)]
@@ -203,7 +217,24 @@ fn functions<'a>(
     }
 }
 
-fn change<'a>(comparison: &Comparison<'_>, row: &'a Row<'_>, view: &View) -> Change<'a> {
+fn source(row: &Row<'_>, annotator: &Annotator) -> Option<Vec<OwnLineDiff>> {
+    let breakdown = row.breakdown.as_ref()?;
+    let listing = annotation(row, annotator)?.listing(Extent::All(usize::MAX))?;
+    let counted = listing.lines().filter(|(_, line)| line.counts != [0, 0]);
+    Some(Vec::from_iter(counted.map(|(file, line)| OwnLineDiff {
+        file: file.name.clone(),
+        line: line.number,
+        edit: line.edit,
+        count: figures(&breakdown.pair(line.counts)),
+    })))
+}
+
+fn change<'a>(
+    comparison: &Comparison<'_>,
+    row: &'a Row<'_>,
+    view: &View,
+    annotator: &Annotator,
+) -> Change<'a> {
     let (kind, breakdown) = (comparison.old.kind, row.breakdown.as_ref());
     let own_limit = row.limit.filter(|_| comparison.gate.only_limit().is_none());
     let has_failed = row.outcome == Some(Decision::Exceeded);
@@ -226,10 +257,15 @@ fn change<'a>(comparison: &Comparison<'_>, row: &'a Row<'_>, view: &View) -> Cha
         functions: breakdown
             .filter(|_| view.by_function)
             .map(|it| functions(it, it.changed.iter().collect(), view)),
+        source: view.has_lines.then(|| source(row, annotator)).flatten(),
     }
 }
 
-pub fn print(comparison: &Comparison<'_>, view: &View) -> anyhow::Result<()> {
+pub fn print(
+    comparison: &Comparison<'_>,
+    view: &View,
+    annotator: &Annotator,
+) -> anyhow::Result<()> {
     let kind = comparison.old.kind;
     let events = comparison.sections.iter().map(|section| EventDiff {
         name: &section.event.name,
@@ -238,7 +274,7 @@ pub fn print(comparison: &Comparison<'_>, view: &View) -> anyhow::Result<()> {
         changes: section
             .rows
             .iter()
-            .map(|row| change(comparison, row, view))
+            .map(|row| change(comparison, row, view, annotator))
             .collect(),
     });
     let limits = Vec::from_iter(comparison.gate.limits.iter().map(ToString::to_string));
@@ -252,7 +288,7 @@ pub fn print(comparison: &Comparison<'_>, view: &View) -> anyhow::Result<()> {
         vanished: comparison.vanished().collect(),
         machine_differences: comparison.machines.differences.iter().collect(),
         events: events.collect(),
-        warnings: &comparison.warnings,
+        warnings: [comparison.warnings.clone(), annotator.warnings()].concat(),
         notes: &comparison.notes,
     };
     output::print_json("pmcount-diff", 1, &body)

@@ -217,7 +217,7 @@ fn compare([old, new]: [Input; 2], options: &DiffOptions) -> anyhow::Result<Exit
     unattributed::explain(&mut comparison, &view);
     let annotator = Annotator::new(&options.project);
     if options.json {
-        json::print(&comparison, &view)?;
+        json::print(&comparison, &view, &annotator)?;
     } else {
         let mut document = document::of(&comparison, &view, medium, &annotator);
         let warnings = [comparison.warnings.clone(), annotator.warnings()].concat();

@@ -34,13 +34,16 @@ pub fn of(comparison: &Comparison<'_>, annotator: &Annotator) -> anyhow::Result<
     if let Some(lines) = source::worst_rise(comparison, annotator, name) {
         overview.add(lines);
     }
-    for section in &comparison.sections {
+    // The page opens at the first event, which has to be one that failed.
+    let mut sections = Vec::from_iter(&comparison.sections);
+    sections.sort_by_key(|it| !it.rows.iter().any(needs_attention));
+    for section in sections {
         let event = &section.event.name;
         let mut rows = Vec::from_iter(&section.rows);
-        rows.sort_by_key(|row| row.outcome.is_none_or(|it| it == Decision::Passed));
+        rows.sort_by_key(|row| !needs_attention(row));
         let mut table = Table::new(columns(comparison.old.kind, section.has_calls));
         for row in rows {
-            let figures = cells(comparison, row, section, section.has_calls);
+            let figures = marked(cells(comparison, row, section, section.has_calls), row);
             table.row([name(row)].into_iter().chain(figures));
         }
         overview.add_for(event, table.under(caption(comparison, section)));
@@ -67,6 +70,16 @@ pub fn of(comparison: &Comparison<'_>, annotator: &Annotator) -> anyhow::Result<
         overview,
         benchmarks,
     })
+}
+
+fn needs_attention(row: &Row<'_>) -> bool {
+    row.outcome > Some(Decision::Passed)
+}
+
+/// The last cell has the row's remarks.
+fn marked(mut cells: Vec<String>, row: &Row<'_>) -> Vec<Text> {
+    let remarks = cells.pop_if(|_| needs_attention(row)).map(Text::strong);
+    cells.into_iter().map(Text::from).chain(remarks).collect()
 }
 
 fn tree<'a>(input: &'a Input, event: &str) -> Option<Tree<'a>> {
@@ -101,7 +114,10 @@ fn benchmark<'a>(
     let mut events = Table::new(columns(InputKind::Results, false));
     events.columns[0].0 = "event".into();
     for (section, row) in rows {
-        events.named_row(&section.event.name, cells(comparison, row, section, false));
+        events.named_row(
+            &section.event.name,
+            marked(cells(comparison, row, section, false), row),
+        );
     }
     screen.add(events);
     for (section, row) in rows {

@@ -8,7 +8,7 @@ use super::row::{Decision, Row, Section};
 use crate::shared::annotation::{Annotation, Annotator, Extent};
 use crate::shared::document::{Element, Text};
 
-fn annotation<'a>(row: &Row<'a>, annotator: &'a Annotator) -> Option<Annotation<'a>> {
+pub fn annotation<'a>(row: &Row<'a>, annotator: &'a Annotator) -> Option<Annotation<'a>> {
     let [old, new] = &row.breakdown.as_ref()?.sides;
     annotator.annotate(Some(old), new)
 }

@@ -6,7 +6,8 @@ use super::number::{self, Number};
 pub type Counts = [u64; 2];
 
 /// What became of a line between two versions of its file.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Edit {
     Kept,
     Added,
@@ -32,6 +33,8 @@ pub struct ListedLine {
     pub number: u32,
     pub edit: Edit,
     pub counts: Counts,
+    /// With the counts of the user's other lines that were inlined through this one.
+    pub inclusive: Counts,
     /// Empty if the source was not found.
     pub text: String,
 }
@@ -51,6 +54,12 @@ impl Edit {
             Self::Rewritten => "~",
             Self::Removed => "-",
         }
+    }
+}
+
+impl Listing {
+    pub fn lines(&self) -> impl Iterator<Item = (&ListedFile, &ListedLine)> {
+        (self.files.iter()).flat_map(|file| file.hunks.iter().flatten().map(move |it| (file, it)))
     }
 }
 

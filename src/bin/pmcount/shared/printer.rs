@@ -70,10 +70,20 @@ fn write_text(out: &mut dyn Write, block: &Element) -> io::Result<()> {
 
 /// The lines of a listing, in aligned columns.
 fn listed(listing: &Listing) -> Vec<String> {
-    let titles = listing.divisors.titles();
-    let row = |counts, number: &str, words: String| {
-        [listing.divisors.cells(counts), vec![number.into(), words]].concat()
+    let has_inclusive = listing.lines().any(|(_, it)| it.inclusive != it.counts);
+    let mut titles = listing.divisors.titles().to_vec();
+    titles.extend(has_inclusive.then_some("with inlined"));
+    let full_row = |counts, inclusive, number: &str, words: String| {
+        let mut cells = listing.divisors.cells(counts);
+        let inclusive = listing.divisors.cells(if inclusive == counts {
+            [0, 0]
+        } else {
+            inclusive
+        });
+        cells.extend(inclusive.into_iter().last().filter(|_| has_inclusive));
+        [cells, vec![number.into(), words]].concat()
     };
+    let row = |counts, number, words| full_row(counts, counts, number, words);
     let head = titles.iter().chain(&["line", ""]);
     let mut rows = vec![Vec::from_iter(head.map(|it| (*it).to_owned()))];
     for file @ ListedFile { name, hunks } in &listing.files {
@@ -84,7 +94,12 @@ fn listed(listing: &Listing) -> Vec<String> {
             rows.extend(hunk.iter().map(|line| {
                 let text = cut(inert(line.text.get(margin..).unwrap_or("")), WIDEST_SOURCE);
                 let marked = format!("{:1} {text}", line.edit.mark());
-                row(line.counts, &line.number.to_string(), marked)
+                full_row(
+                    line.counts,
+                    line.inclusive,
+                    &line.number.to_string(),
+                    marked,
+                )
             }));
         }
     }

@@ -30,6 +30,7 @@ pub struct SourceText {
     pub name: String,
     /// Empty if the file was not found. A line that has been edited since may be empty too.
     pub lines: Vec<String>,
+    pub is_whole: bool,
 }
 
 impl Checkout {
@@ -50,13 +51,14 @@ impl Checkout {
         let within = root.and_then(|root| path.strip_prefix(root).ok());
         SourceText {
             name: within.unwrap_or(&path).to_string_lossy().into_owned(),
-            lines,
+            is_whole: !lines.is_empty() && lines.iter().all(Option::is_some),
+            lines: lines.into_iter().map(Option::unwrap_or_default).collect(),
         }
     }
 }
 
 /// The file may have been counted in another checkout, so each ending of its path is tried.
-fn find(root: &Path, file: &SourceFile) -> Option<(PathBuf, Vec<String>)> {
+fn find(root: &Path, file: &SourceFile) -> Option<(PathBuf, Vec<Option<String>>)> {
     file.hashes.first()?;
     let parts = Vec::from_iter(Path::new(&file.path).components());
     let endings = (1..=parts.len().min(MOST_FOLDERS)).rev();
@@ -82,7 +84,12 @@ fn find(root: &Path, file: &SourceFile) -> Option<(PathBuf, Vec<String>)> {
         in_history(root, &format!(":(glob)**/{name}"), is_exact)
     };
     match exact.or_else(committed).or_else(since_removed) {
-        Some((path, text)) => Some((path, SourceFile::lines_of(&text).map(shown).collect())),
+        Some((path, text)) => Some((
+            path,
+            SourceFile::lines_of(&text)
+                .map(|it| Some(shown(it)))
+                .collect(),
+        )),
         None => (on_disk.into_iter()).find_map(|(path, text)| Some((path, unedited(file, &text)?))),
     }
 }
@@ -140,13 +147,13 @@ fn git(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
 }
 
 /// The lines of `file` that a later text still has, if it has most of them.
-fn unedited(file: &SourceFile, text: &[u8]) -> Option<Vec<String>> {
+fn unedited(file: &SourceFile, text: &[u8]) -> Option<Vec<Option<String>>> {
     let later = Vec::from_iter(SourceFile::lines_of(text));
-    let (mut lines, mut found) = (vec![String::new(); file.hashes.len()], 0);
+    let (mut lines, mut found) = (vec![None; file.hashes.len()], 0);
     let changes = diff(&file.hashes, &SourceFile::hashes_of(text));
     for kept in changes.iter().filter(|it| it.tag() == DiffTag::Equal) {
         for (from, to) in kept.old_range().zip(kept.new_range()) {
-            lines[from] = shown(later[to]);
+            lines[from] = Some(shown(later[to]));
             found += 1;
         }
     }

@@ -20,13 +20,14 @@ use pairing::{Pairing, Slot, Version};
 
 /// How many of the lines that rose an excerpt has.
 const EXCERPT_LINES: usize = 3;
-/// Up to this many edited lines are listed even if they count nothing, as a constant does not.
+/// Up to this many edited lines are listed even if they count nothing, as a constant does not. An
+/// excerpt has fewer, and only if no edited line rose.
 const FEW_EDITS: usize = 40;
 
 /// Which lines a listing has.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
-    /// The few that rose most, and the one among the edited lines that did.
+    /// The few that rose most, and the edited line under which most rose.
     Excerpt,
     /// At most so many of those that changed or, with nothing to compare, that counted.
     Changes(usize),
@@ -49,19 +50,27 @@ pub struct Annotation<'a> {
     annotator: &'a Annotator,
     files: [Vec<&'a SourceFile>; 2],
     pairing: Rc<Pairing>,
-    counts: BTreeMap<Slot, Counts>,
+    /// Each line's own counts, and its inclusive ones.
+    counts: BTreeMap<Slot, [Counts; 2]>,
     total: Counts,
     divisors: Divisors,
 }
 
-/// The counts of the user's lines. The cost of inlined library code goes to the line that led to it.
-fn own_lines<'a>(side: &Attributed<'a>) -> BTreeMap<&'a SourceFile, BTreeMap<u32, u64>> {
-    let mut files = BTreeMap::<_, BTreeMap<_, u64>>::new();
+/// The own and the inclusive count of each of the user's lines. The cost of inlined library code is
+/// that of the line which led to it.
+fn own_lines<'a>(side: &Attributed<'a>) -> BTreeMap<&'a SourceFile, BTreeMap<u32, [u64; 2]>> {
+    let mut files = BTreeMap::<_, BTreeMap<_, [u64; 2]>>::new();
     let functions = as_compiled(side.functions).all().iter();
     for line in functions.flat_map(Function::lines) {
-        let own = (locations_of(line).rev()).find_map(|at| Some((at.own_file()?, at.line)));
-        if let Some((file, Some(number))) = own {
-            *files.entry(file).or_default().entry(number).or_default() += line.count();
+        let outwards = locations_of(line).rev();
+        let own = outwards.filter_map(|at| Some((at.own_file()?, at.line)));
+        // A closure can be on the line that calls it.
+        let mut seen = BTreeSet::new();
+        for (depth, (file, number)) in own.filter(|it| seen.insert(*it)).enumerate() {
+            let Some(number) = number else { continue };
+            let [own, inclusive] = files.entry(file).or_default().entry(number).or_default();
+            *own += if depth == 0 { line.count() } else { 0 };
+            *inclusive += line.count();
         }
     }
     files
@@ -100,15 +109,17 @@ impl Annotator {
         let pair = || Rc::new(Pairing::of(&files[0], &files[1]));
         let keys = files.each_ref().map(|it| it.iter().map(key).collect());
         let pairing = Rc::clone(self.pairings.borrow_mut().entry(keys).or_insert_with(pair));
-        let mut counts = BTreeMap::<Slot, Counts>::new();
+        let mut counts = BTreeMap::<Slot, [Counts; 2]>::new();
         for (side, lines) in lines.iter().enumerate() {
             for (file, lines) in lines.values().enumerate() {
-                for (&number, count) in lines {
+                for (&number, [own, inclusive]) in lines {
                     let slot = match side {
                         0 => pairing.slot_of_old(file, number),
                         _ => Slot::latest(file, number),
                     };
-                    counts.entry(slot).or_default()[side] += count;
+                    let sums = counts.entry(slot).or_default();
+                    sums[0][side] += own;
+                    sums[1][side] = sums[1][side].saturating_add(*inclusive);
                 }
             }
         }
@@ -131,12 +142,12 @@ impl Annotator {
     /// What is amiss in the listings so far.
     pub fn warnings(&self) -> Vec<String> {
         let texts = self.texts.borrow();
-        let lacking = texts.values().filter(|it| it.lines.is_empty());
+        let lacking = texts.values().filter(|it| !it.is_whole);
         let lacking = BTreeSet::from_iter(lacking.map(|it| it.name.as_str()));
         let lacking = (!lacking.is_empty()).then(|| {
             format!(
-                "the source of {} is not shown: it must be in the project of the current folder, or \
-                 in its git history, as it was when it was counted",
+                "the source of {} is not shown, or only in part: neither the project of the current \
+                 folder nor its git history has the text that was counted",
                 super::attribution::some_of(&Vec::from_iter(lacking))
             )
         });
@@ -164,10 +175,13 @@ impl Annotation<'_> {
     /// The file with the first of the chosen lines comes first. `None` if no line is chosen.
     pub fn listing(&self, extent: Extent) -> Option<Listing> {
         let mut chosen = self.choose(extent);
-        chosen.first()?;
-        if extent != Extent::Excerpt && self.pairing.edits.len() <= FEW_EDITS {
-            chosen.extend(self.pairing.edits.keys());
-        }
+        let first = *chosen.first()?;
+        let edits = &self.pairing.edits;
+        let lists_edits = match extent {
+            Extent::Excerpt => edits.len() <= EXCERPT_LINES && !edits.contains_key(&first),
+            Extent::Changes(_) | Extent::All(_) => edits.len() <= FEW_EDITS,
+        };
+        chosen.extend(edits.keys().filter(|_| lists_edits));
         let (mut order, mut by_file) = (Vec::new(), BTreeMap::<usize, BTreeSet<Slot>>::new());
         for slot in chosen {
             order.extend((!by_file.contains_key(&slot.file)).then_some(slot.file));
@@ -180,8 +194,13 @@ impl Annotation<'_> {
         let less = |whole: Counts, part: &Counts| [whole[0] - part[0], whole[1] - part[1]];
         let lines = files.iter().flat_map(|it| it.hunks.iter().flatten());
         let shown = Vec::from_iter(lines.map(|it| &it.counts).filter(|it| **it != [0, 0]));
-        let elsewhere = self.counts.values().fold(self.total, less);
-        let others = counted((self.counts.len() - shown.len()) as u64, "other line");
+        let all = self
+            .counts
+            .values()
+            .map(|it| &it[0])
+            .filter(|it| **it != [0, 0]);
+        let elsewhere = all.clone().fold(self.total, less);
+        let others = counted((all.count() - shown.len()) as u64, "other line");
         let of_others = shown.into_iter().fold(less(self.total, &elsewhere), less);
         let mut rest = vec![
             (format!("({others})"), of_others),
@@ -199,23 +218,31 @@ impl Annotation<'_> {
     /// The lines that matter most, in that order.
     fn choose(&self, extent: Extent) -> Vec<Slot> {
         let [old, new] = self.divisors.approximate();
-        let mut ranked = Vec::from_iter(self.counts.iter().map(|(slot, counts)| {
-            let change = counts[1] as f64 / new - counts[0] as f64 / old;
-            let size = if extent == Extent::Excerpt {
-                change
-            } else {
-                change.abs()
-            };
-            (size, counts[1], *slot)
-        }));
-        ranked.retain(|it| it.0 > 0.0 || matches!(extent, Extent::All(_)));
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
-        let slots = ranked.into_iter().map(|it| it.2);
+        let change = |counts: Counts| counts[1] as f64 / new - counts[0] as f64 / old;
+        let ranked = |size: &dyn Fn(&Slot, [Counts; 2]) -> f64, most| {
+            let sizes = (self.counts.iter()).map(|(slot, it)| (size(slot, *it), it[1][1], *slot));
+            let is_all = matches!(extent, Extent::All(_));
+            let mut sizes = Vec::from_iter(sizes.filter(|it| it.0 > 0.0 || is_all));
+            sizes.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
+            Vec::from_iter(sizes.into_iter().take(most).map(|it| it.2))
+        };
+        let if_edited = |slot: &Slot, [_, inclusive]: [Counts; 2]| match self
+            .pairing
+            .edits
+            .contains_key(slot)
+        {
+            true => change(inclusive),
+            false => 0.0,
+        };
         match extent {
-            Extent::Changes(most) | Extent::All(most) => slots.take(most).collect(),
             Extent::Excerpt => {
-                let edited = slots.clone().find(|it| self.pairing.edits.contains_key(it));
-                slots.take(EXCERPT_LINES).chain(edited).collect()
+                let own = ranked(&|_, [own, _]| change(own), EXCERPT_LINES);
+                [ranked(&if_edited, 1), own].concat()
+            }
+            Extent::Changes(most) | Extent::All(most) => {
+                let size =
+                    |slot: &Slot, it: [Counts; 2]| change(it[0]).abs().max(if_edited(slot, it));
+                ranked(&size, most)
             }
         }
     }
@@ -233,16 +260,26 @@ impl Annotation<'_> {
             let around = around.filter(|it| *it as usize <= latest.lines.len());
             slots.extend(around.map(|number| Slot::latest(file, number)));
         }
+        // A line that was added looks dearer than it is without the one that it replaces.
+        let removed = self
+            .counts
+            .keys()
+            .filter(|it| it.version != Version::Latest);
+        let is_beside =
+            |it: &&Slot| it.file == file && slots.contains(&Slot::latest(file, it.number));
+        slots.extend(Vec::from_iter(removed.filter(is_beside)));
         let line = |slot: &Slot| {
             let (number, text) = match slot.version {
                 Version::Removed(number) => (number, text_of(0)),
                 Version::Latest => (slot.number, Some(Rc::clone(&latest))),
             };
             let text = text.and_then(|it| it.lines.get(number.checked_sub(1)? as usize).cloned());
+            let [counts, inclusive] = self.counts.get(slot).copied().unwrap_or_default();
             ListedLine {
                 number,
                 edit: self.pairing.edits.get(slot).copied().unwrap_or(Edit::Kept),
-                counts: self.counts.get(slot).copied().unwrap_or_default(),
+                counts,
+                inclusive,
                 text: text.unwrap_or_default(),
             }
         };

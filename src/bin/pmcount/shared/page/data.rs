@@ -100,8 +100,14 @@ impl Encoder {
     fn file(&mut self, file: &ListedFile) -> Value {
         let mut line = |it: &ListedLine| {
             self.has_source |= !it.text.is_empty();
-            let ([old, new], text) = (it.counts, self.string(&it.text));
-            json!([it.number, it.edit.mark(), text, old, new])
+            let mut line = vec![
+                json!(it.number),
+                json!(it.edit.mark()),
+                json!(self.string(&it.text)),
+                json!(it.counts),
+            ];
+            line.extend((it.inclusive != it.counts).then(|| json!(it.inclusive)));
+            line
         };
         let hunks = (file.hunks.iter()).map(|it| Value::from_iter(it.iter().map(&mut line)));
         let hunks = Value::from_iter(hunks);

@@ -51,9 +51,9 @@ function valueOf(cell) {
 }
 
 function table({ groups, titles, figures, rows, sums }) {
-  const style = (column) => (figures[column] ? "figure" : "");
+  const style = (column) => (!figures[column] ? "" : ["old", "new"].includes(plain(titles[column])) ? "figure side" : "figure");
   const cell = (parts, column) => {
-    const className = figures[column] ? `figure ${direction(plain(parts))}` : "";
+    const className = figures[column] ? `${style(column)} ${direction(plain(parts))}` : "";
     return make("td", { className }, text(parts));
   };
   const row = (cells) => make("tr", {}, cells.map(cell));
@@ -112,21 +112,27 @@ function table({ groups, titles, figures, rows, sums }) {
 function listing(caption, { compares, divisors, files, rest }) {
   const change = ([old, now]) => now / divisors[1] - old / divisors[0];
   const lines = files.flatMap(([, hunks]) => hunks.flat());
-  const largest = lines.reduce((most, line) => Math.max(most, Math.abs(change(line.slice(3)))), 0) || 1;
-  const figures = (counts) => {
-    const figure = (className, words) => make("td", { className: `figure ${className}` }, counts.some(Boolean) ? words : "");
-    const sides = counts.map((count, side) => figure(compares ? "side" : "", quantity(count / divisors[side])));
-    return compares ? [...sides, figure(direction(signed(change(counts))), signed(change(counts)))] : [sides[1]];
+  const largest = lines.reduce((most, line) => Math.max(most, Math.abs(change(line[3]))), 0) || 1;
+  const hasInclusive = lines.some((line) => line[4]);
+  const figure = (counts, className, words) => make("td", { className: `figure ${className}` }, counts.some(Boolean) ? words : "");
+  const result = (counts) => {
+    const words = (compares ? signed : quantity)(change(counts));
+    return figure(counts, direction(words), words);
   };
-  const titles = [...(compares ? ["old", "new", "change"] : ["count"]), "line"];
+  const figures = (counts, inclusive = [0, 0]) => [
+    ...(compares ? counts.map((count, side) => figure(counts, "side", quantity(count / divisors[side]))) : []),
+    result(counts),
+    ...(hasInclusive ? [result(inclusive)] : []),
+  ];
+  const titles = [...(compares ? ["old", "new", "change"] : ["count"]), ...(hasInclusive ? ["with inlined"] : []), "line"];
   const heads = titles.map((it, at) => make("th", { className: compares && at < 2 ? "figure side" : "figure" }, it));
   const rows = files.flatMap(([name, hunks, margin]) => {
-    const line = ([number, mark, source, ...counts], startsHunk) => {
+    const line = ([number, mark, source, counts, inclusive], startsHunk) => {
       const className = { "": "", "-": "edited removed" }[mark] ?? "edited";
       const code = make("td", { className }, strings[source].slice(margin));
       code.style.background = heat(change(counts) / largest, compares, "transparent");
       const meaning = { "+": "added", "~": "rewritten", "-": "removed" }[mark] ?? "";
-      return make("tr", { className: startsHunk ? "hunk" : "" }, figures(counts),
+      return make("tr", { className: startsHunk ? "hunk" : "" }, figures(counts, inclusive),
         make("td", { className: "figure number" }, String(number)),
         make("td", { className: "figure mark", title: meaning }, mark), code);
     };
@@ -161,6 +167,7 @@ function show() {
   const position = screens[location.hash.slice(1)] instanceof Element ? Number(location.hash.slice(1)) : 0;
   const elements = JSON.parse(screens[position].textContent);
   const events = [...new Set(elements.map((it) => it[0]).filter((it) => it !== null))];
+  chosenEvent ??= events[0];
   const event = events.includes(chosenEvent) ? chosenEvent : events[0];
   const choose = (it) => {
     chosenEvent = it;

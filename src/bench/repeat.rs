@@ -33,6 +33,18 @@ const FEWEST_EXACT_RUNS: usize = 4;
 /// ```
 ///
 /// Bad names and options surface when it is run, before the closure is called.
+///
+/// Reaching the input and the captures, and storing the result, add a few instructions to the region. A
+/// note warns if the cost of measuring is over 1% of the least run.
+///
+/// # Work on other threads
+///
+/// Work that cannot be counted is noticed by its CPU time, when that is over 1% of the counted thread's.
+/// The suspect is then watched while the closure rests, so a thread that sleeps or only ticks is no
+/// reason to refuse. Under `cargo test`, where other tests run meanwhile, only work that the closure
+/// waits for is held against it. The kernel's events move to all threads when the first runs show such
+/// work, and their figures then include the cost of reading them. Criterion benchmarks work in the same
+/// way.
 #[doc(alias("perf-stat", "benchmark"))]
 #[derive(Clone, Debug)]
 #[must_use = "nothing is counted until `run`"]

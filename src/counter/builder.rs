@@ -31,6 +31,37 @@ use crate::sys::Fence;
 ///     .group()?;
 /// # Ok::<(), pmcount::Error>(())
 /// ```
+///
+/// # Hybrid CPUs
+///
+/// An event is opened on each type of core, and the counts are added, so a group must fit every type
+/// that the thread may run on. With only one type online or visible, the CPU is treated like any other.
+/// A reader uses `read(2)`, because a visit to another type of core leaves no trace in the registers.
+/// Instruction counts stay exact when the thread moves, unless it moves in the middle of a read, which
+/// gives no value.
+///
+/// Some events can be counted on only one type of core:
+///
+/// - A raw code means something different on each type, so it is opened on the P cores alone. Name another
+///   type with `cpu_atom/.../`.
+/// - One type may lack the event, or its interrupt event may fail the check.
+/// - Older Arm kernels, such as 6.1, count events other than `instructions` and `cycles` on one type only.
+///
+/// A region that ran on another type then has no value and no estimate. In a
+/// `GroupReader` that goes for all of its hardware events.
+///
+/// # What a handle takes
+///
+/// | What | How much |
+/// |---|---|
+/// | Descriptors | One for each event and thread, or two for an event that subtracts. `inherit` and topdown metrics can add a few for each thread. All are close-on-exec |
+/// | Locked memory | One page for each descriptor that is read with `rdpmc`. `pmcount stat` takes 132 KiB for each CPU |
+/// | Memory kept until exit | One page, and about 100 bytes for each distinct event list given to `group()` or `group_reader()` |
+///
+/// A group is tried on the calling thread to see whether it fits the registers. A reader that is open
+/// there can get a group refused that would fit its real target. Events of different PMUs, such as
+/// `msr/tsc/` and `cycles`, are switched on one after the other. Under gVisor and QEMU's user mode, each
+/// read makes a system call to detect a fork.
 #[doc(alias = "perf_event_attr")]
 #[derive(Clone, Debug)]
 #[must_use = "nothing is counted until the builder's last call"]

@@ -29,6 +29,11 @@
 //! figure is the mean of the rest. That needs the argument `--bench`, which `cargo bench` gives. Without
 //! it, and for other events, criterion chooses the iterations by the clock.
 //!
+//! The mean covers up to 2,046 iterations. A benchmark stops earlier once it has run 250 million
+//! instructions, so a long one is counted in only six. Faults are the mean of 14. These events ignore
+//! `sample_size` and `warm_up_time`. The noise of a count that varies is six standard errors, taken from
+//! the means of its last four samples.
+//!
 //! # Other threads
 //!
 //! A benchmark counts the threads that it starts. For a translated event, everything from the first

@@ -131,6 +131,26 @@ impl Event {
     /// `instructions-minus-irqs:u`: instructions, less the one that each hardware interrupt adds
     /// on x86. It takes two registers, and a CPU that can count its interrupts.
     #[doc(alias = "InstructionsMinusIrqs")]
+    ///
+    /// The interrupt event is chosen by CPU model, unless [`irq_event`](crate::Builder::irq_event) names
+    /// one. The codes come from the vendors' lists and from measureme's and rr's sources. One that is
+    /// "Checked at open" is used only if subtracting it makes a known loop's count repeat over several
+    /// interrupts.
+    ///
+    /// | CPU | Code | Standing |
+    /// |---|---|---|
+    /// | Intel Core 2, Bonnell, Saltwell | `r00c8` | Listed |
+    /// | Intel Skylake to Comet Lake, Cascade and Cooper Lake; Sapphire, Emerald and Granite Rapids; Goldmont, Tremont | `r01cb` | Listed |
+    /// | Intel Sandy Bridge, Ivy Bridge, Haswell | `r01cb` | Unlisted, tested by measureme |
+    /// | Intel Nehalem, Westmere | `r011d` | Checked at open |
+    /// | Intel Silvermont, Airmont, Knights Landing and Mill | None: `r01cb` counts stalls | Refused |
+    /// | Intel NetBurst | None known | Refused |
+    /// | Any other Intel CPU, such as Broadwell, Ice Lake, and Tiger Lake and later laptops | `r01cb` | Checked at open |
+    /// | AMD K8 to Jaguar | `r00cf` | Listed |
+    /// | AMD Zen, Zen+ | `r002c` | Unlisted, tested by measureme |
+    /// | AMD Zen 2 to Zen 6 | `r002c` | Listed |
+    /// | Later AMD CPUs, Hygon | `r002c` | Checked at open |
+    /// | Other vendors and architectures | None | Refused |
     pub const INSTRUCTIONS_MINUS_IRQS: Self =
         Self::unmodified(Source::InstructionsMinus(Subtrahend::Irqs));
     /// `instructions-minus-r0420:u`: instructions, less an undocumented event of AMD Zen that
@@ -151,6 +171,7 @@ impl Event {
     /// counted as [`INSTRUCTIONS_TRANSLATED`](Self::INSTRUCTIONS_TRANSLATED) is.
     pub const BRANCHES_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Branches));
     /// `loads-translated:u`: the exact number of user-mode instructions that read memory, the stack included.
+    /// A `rep` instruction counts once.
     pub const LOADS_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Loads));
     /// `stores-translated:u`: the same for those that write memory.
     pub const STORES_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Stores));
@@ -158,13 +179,42 @@ impl Event {
     pub const SYSCALLS_TRANSLATED: Self = Self::unmodified(Source::Translated(Quantity::Syscalls));
     /// `allocations-translated:u`: the calls that allocate or reallocate memory. Each counts once, however
     /// many allocators it passes through.
+    ///
+    /// An allocation is seen at the entry of its allocator. The entries of libc, jemalloc, mimalloc,
+    /// tcmalloc, C++'s `new` and Rust's global allocator are known by their symbols. If none is found,
+    /// there is no count.
     pub const ALLOCATIONS_TRANSLATED: Self =
         Self::unmodified(Source::Translated(Quantity::Allocations));
-    /// `allocated-bytes-translated:u`: the bytes that those calls ask for.
+    /// `allocated-bytes-translated:u`: the bytes that those calls ask for. A reallocation counts its whole
+    /// new size.
     pub const ALLOCATED_BYTES_TRANSLATED: Self =
         Self::unmodified(Source::Translated(Quantity::AllocatedBytes));
     /// `cycles-modelled:u`: the cycles that one fixed, modelled CPU would take, with its misses, page faults
     /// and system calls. It is counted by translation, and makes the region several times slower.
+    ///
+    /// # The modelled CPU
+    ///
+    /// Each thread has a CPU to itself, whose caches are the size of those of an AMD Zen 4.
+    ///
+    /// | Part | Model |
+    /// |---|---|
+    /// | Data caches | 32 KiB, 1 MiB and 32 MiB, of 8, 8 and 16 ways. Lines have 64 bytes, and the oldest is replaced |
+    /// | Pages | 4 KiB, with 3,072 in the TLB. They get frames in the order of their first touch, so their addresses do not matter |
+    /// | Prefetcher | It follows a page that had one of the last 32 misses. It hides a miss that is within two lines of that one, or repeats its stride |
+    /// | Conditional branches | A perceptron of three tables, chosen by the branch alone and with the last 10 and 32 directions |
+    /// | Indirect branches | The last target after the same four targets, or else the branch's last. Returns are always predicted |
+    ///
+    /// | Cost | Cycles |
+    /// |---|---|
+    /// | An instruction; a multiplication or scalar floating point; a branch | ¼; 1; ½. A load adds ⅛ and a store ¼, and a block is rounded to whole cycles |
+    /// | A division or square root; an atomic; a full fence; `cpuid` and the like | 6 to 14; 18; 35; 100 |
+    /// | A `rep` instruction | 20, and 1 for each line that it reads or writes |
+    /// | A miss to the second level, to the third, and to memory | 3, 15 and 60 |
+    /// | The same, when prefetched | 1, 4 and 10 |
+    /// | A miss of the TLB; a mispredicted branch | 15; 16 |
+    /// | A system call; the first touch of a page that the thread has mapped | 400; 2,000 |
+    ///
+    /// A real CPU overlaps misses with other work, so these costs are less than their latencies.
     pub const CYCLES_MODELLED: Self = Self::unmodified(Source::Translated(Quantity::Cycles));
     /// `l1-misses-modelled:u`: the misses of that CPU's first-level data cache that its prefetcher does not hide.
     pub const L1_MISSES_MODELLED: Self = Self::unmodified(Source::Translated(Quantity::L1Misses));

@@ -32,7 +32,8 @@
 //! storing an argument. The rest stays in: `tracing`'s dispatch, the registry, any other layer, and
 //! this layer's look-ups. That is some thousands of instructions a span, most of it in the
 //! parent's self count. It varies a little when threads share spans. For
-//! counts of your own code alone, use [`Profiler::span`].
+//! counts of your own code alone, use [`Profiler::span`]. In a checkout,
+//! `cargo test --release --all-features what_stays` prints the figures for your compiler.
 //!
 //! Once a thread has seen a callsite, this layer allocates nothing to enter or exit its spans. It
 //! takes no lock either, except the registry's read lock on a span that has an argument.

@@ -19,7 +19,8 @@ pub enum Caveat {
     /// was in the middle of being started may not be counted.
     ThreadsWereStarting,
     /// The event that is subtracted stood still in a trial while loops were being interrupted, so the
-    /// count is that of plain instructions.
+    /// count is that of plain instructions. A process tries it once, for about 12 ms if no interrupt
+    /// comes, and `pmcount doctor` tries it for longer.
     DeadIrqEvent,
 }
 

@@ -2,6 +2,7 @@
 //!
 //! They are from the CPUID dumps that InstLatx64 collects, at <https://github.com/InstLatx64/InstLatx64>
 //! (commit 087af2c). Each stands under the microarchitecture of the product that its dump names.
+//! That confirms which model is which, and says nothing about its events.
 
 use super::decoding::identify;
 use crate::cpu::{Cpu, IrqEvent};

@@ -65,6 +65,14 @@ impl Profile {
     /// With the feature `measureme` it also opens the `.mm_profdata` of rustc's `-Zself-profile`,
     /// whatever the file is called. That format does not stream, so it is read whole.
     ///
+    /// Versions 8 and 9 of that format are read, and a query's key becomes the span's argument. Self
+    /// counts equal analyzeme's, unless spans overlap without nesting, and measureme's own cost stays in
+    /// them. Loading, hashing or waiting for a query's result adds to the query's count but is not a
+    /// call. Artifact sizes are left out, and spans with no label show as `<unknown>`. A damaged file is
+    /// an error, or a warning if it has lost only whole pages. The format has no checksum, so a changed
+    /// number can go unnoticed. Strings may nest 500 deep, and expand to 16 times the file's size plus
+    /// 16 MiB.
+    ///
     /// ```
     /// # use pmcount::{Profiler, profile::Profile};
     /// # let folder = tempfile::tempdir().unwrap();

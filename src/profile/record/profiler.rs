@@ -45,6 +45,17 @@ use crate::sys::Relay;
 /// # Ok::<(), pmcount::Error>(())
 /// ```
 ///
+/// # Accuracy
+///
+/// A self count of user-mode instructions is right to within 6, plus 6 for each direct child, which
+/// allows for your code's moves around each call. Allow 12 for a child that is a macro, a hit or a
+/// blocked span.
+///
+/// A profiler that was made on the main thread checks the process's CPU time at the end. If children and
+/// threads with no span used over 2 ms, and over 5% as much as the other threads, the profile says so.
+/// An installed profiler also marks its profile as cut short if the program exits with an error before
+/// `finish`. That needs glibc and a regular file.
+///
 /// # What is left out of the counts
 ///
 /// Writing the buffer, making labels and starting a thread are left out of every event, in other

@@ -1,4 +1,7 @@
 //! `pmcount stat` of translated events, which translates a whole command.
+//!
+//! Small C and assembly programs are compared with their native runs and with a ptrace stepper. Some are
+//! generated, with random branches and calls and a timer that interrupts their translation.
 
 mod behaviour;
 mod counts;

@@ -1,4 +1,9 @@
 //! The compared executor: a snippet ends translated as it does natively, and counts as stepped.
+//!
+//! Snippets have loops, calls, system calls and every kind of near branch. The instructions between
+//! those are random, or are taken from the system's libraries. Each snippet runs natively and translated
+//! from the same random state. Its registers, flags, vector state, data and stack must end the same,
+//! except for the x87 unit's record of its last instruction, and its count must equal the stepper's.
 
 pub mod encodings;
 pub mod machine;

@@ -155,8 +155,8 @@ impl Ratio {
 #[derive(Clone, Debug, PartialEq)]
 pub struct MetricSummary {
     pub(crate) name: String,
-    pub(super) numerator: String,
-    pub(super) denominator: String,
+    pub(crate) numerator: String,
+    pub(crate) denominator: String,
     pub(super) value: Result<f64, String>,
     pub(super) is_estimate: bool,
 }

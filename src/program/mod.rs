@@ -89,6 +89,12 @@ pub fn lap(group: &mut Group) -> Result<Counts> {
     group.lap()
 }
 
+/// Leaves out a result's other events, and the metrics that need them.
+pub fn retain_events(summary: &mut crate::bench::Summary, names: &[String]) {
+    summary.events.retain(|it| names.contains(&it.name));
+    (summary.metrics).retain(|it| names.contains(&it.numerator) && names.contains(&it.denominator));
+}
+
 /// An error's message without the event's name, so that equal reasons compare equal.
 pub fn reason(error: &Error) -> String {
     (error.as_cause().reason()).unwrap_or_else(|| error.to_string())

@@ -81,6 +81,7 @@ fn an_unknown_harness_is_named_and_passes_no_gate() {
     let reason = "cannot count `target by_hand` (small/by_hand): its harness is none of";
     project.bench(&[]).exits(0).notes(reason);
     project.gate(&[]).exits(1).notes(reason);
+    project.gate(&["--skip", "hand"]).exits(1);
     project.gate(&["--skip", "target by_hand"]).exits(0);
     assert!(!project.root.join("ran").exists());
 }
@@ -97,10 +98,12 @@ fn mistakes_get_errors_that_name_them() {
     let project = Project::new();
     let refuses = |arguments: &[&str], words| drop(project.bench(arguments).exits(1).notes(words));
     refuses(&["--base=nowhere"], "there is no commit `nowhere`");
+    refuses(&["--commits=HEAD"], "`HEAD` is no range");
+    refuses(&["--commits=HEAD..HEAD"], "has no commits");
     refuses(&["--max-increase=1%"], "need --base");
     refuses(&["-e", "page-faults"], "cannot count `page-faults:u`");
     refuses(&["-o", "no/folder.json"], "cannot write");
-    refuses(&["nothing"], "the filters leave none of the 2 benchmarks");
+    refuses(&["nothing"], "`nothing` matches none of the 2 benchmarks");
     project
         .bench(&["--partition=count:0/2"])
         .exits(2)

@@ -30,6 +30,7 @@ pub fn tests() -> Vec<Test> {
         bencher_is_counted,
         a_benchmarks_own_reads_of_the_clock_mislead_nothing,
         an_unclear_benchmark_gets_a_reason_and_no_figure,
+        a_panic_in_a_groups_set_up_fails_and_says_what_is_lost,
         pools_threads_and_children_are_counted,
     ];
     sample.into_iter().chain(sweep).collect()
@@ -38,11 +39,16 @@ pub fn tests() -> Vec<Test> {
 /// Tests choose by target, and not by package. Cargo then gives the dependencies the same features
 /// for all, and builds them once.
 fn count(workspace: &str, arguments: &[&str]) -> (Run, Vec<Summary>) {
+    count_with(workspace, arguments, None)
+}
+
+fn count_with(workspace: &str, arguments: &[&str], variable: Option<&str>) -> (Run, Vec<Summary>) {
     let suites = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/bench/suites");
     let folder = Folder::with("results.json", "[]");
     let mut bench = bench_in(&suites.join(workspace), arguments);
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("suites");
     bench
+        .envs(variable.map(|name| (name, "1")))
         .env("CARGO_TARGET_DIR", &target)
         .env("CRITERION_HOME", folder.path("baselines"));
     let run = Run::of(bench.arg("-o").arg(folder.path("results.json")));
@@ -167,6 +173,24 @@ fn an_unclear_benchmark_gets_a_reason_and_no_figure() {
     assert_eq!(
         Vec::from_iter(results.iter().map(|it| it.unfinished().is_some())),
         [true; 2]
+    );
+}
+
+fn a_panic_in_a_groups_set_up_fails_and_says_what_is_lost() {
+    let arguments = [
+        "--bench=unusual",
+        "-b=twin 1000",
+        "-b=unclear",
+        "--skip=usual",
+    ];
+    let (run, results) = count_with(".", &arguments, Some("SET_UP_FAILS"));
+    (run.exits(1).notes("no data")).notes("any after `async sleep 1000000` are lost");
+    let outcomes = results
+        .iter()
+        .map(|it| (it.name(), it.unfinished().is_some()));
+    assert_eq!(
+        Vec::from_iter(outcomes),
+        [("twin 1000", false), ("target unusual", true)]
     );
 }
 

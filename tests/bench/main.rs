@@ -7,11 +7,12 @@ cfg_if::cfg_if! {
         mod failures;
         mod gate;
         mod harnesses;
+        mod history;
         mod page;
         mod project;
 
         fn main() -> ExitCode {
-            support::run!(support::topics![failures, gate, harnesses, page])
+            support::run!(support::topics![failures, gate, harnesses, history, page])
         }
     } else {
         fn main() -> ExitCode {

@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         a_real_slowdown_shows_its_line_and_its_inlined_function,
         a_thousand_benchmarks_are_sorted_filtered_and_stay_text,
         profiles_are_drawn_alone_and_compared,
+        a_history_is_plotted_and_read_from_the_keyboard,
     ];
     Vec::from_iter(tests.into_iter().map(|it| it.needing(Need::Chromium)))
 }
@@ -224,4 +225,29 @@ fn profiles_are_drawn_alone_and_compared() {
             json!([frame, "150"])
         );
     }
+}
+
+fn a_history_is_plotted_and_read_from_the_keyboard() {
+    let results = [100, 100, 300, 200].iter().zip(1..).map(|(count, at)| {
+        json!({"format": "pmcount-results", "version": 1, "name": "parse", "runs": 1,
+            "origin": {"commit": format!("c{at}"), "subject": "<img src=x>"},
+            "events": [{"name": "instructions:u", "unit": "count", "min": count, "median": count, "max": count}]})
+    });
+    let folder = Folder::with("all", Value::from_iter(results).to_string());
+    pmcount(&folder, "export -f html all -o page.html").exits(0);
+    let seen = read(
+        &folder.path("page.html"),
+        &["--window-size=500,800"],
+        r#"
+        const first = texts(".plot p");
+        await follow(() => all(".legend a")[0].click());
+        all(".plot svg")[0].focus();
+        press("ArrowRight");
+        const heights = all("circle:not(.over)").map((it) => it.getAttribute("cy"));
+        return { first, next: texts(".plot p"), heights, over: texts("text.over"), fits: fits() };
+        "#,
+    );
+    let expected = json!({"first": ["c3 <img src=x>", "parse 300, over the limit"],
+        "next": ["c4 <img src=x>", " 200"], "heights": ["100%", "100%", "0%", "50%"], "over": ["c3"], "fits": true});
+    assert_eq!(seen, expected);
 }

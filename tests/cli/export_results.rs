@@ -69,7 +69,7 @@ fn each_benchmark_has_a_frame_unless_one_is_chosen() {
     assert_eq!(all.stdout, "a;main 30\na;walk 70\nb;main 30\nb;walk 70\n");
     let one = export(&both, &["folded", "-b", "b", "-e", EVENT]).exits(0);
     assert_eq!(one.stdout, "main 30\nwalk 70\n");
-    (export(&both, &["folded", "-b", "c"]).exits(1)).notes("no result `c`; it has `a`, `b`");
+    (export(&both, &["folded", "-b", "c"]).exits(1)).notes("`c` matches none of the 2 benchmarks");
     (export(&both, &["folded", "-e", "cycles"]).exits(1)).notes("no event `cycles`");
     (export(&result("a", 1), &["callgrind"]).exits(1)).notes("no counts by function");
     (export(&both, &["chrome"]).exits(1)).notes("needs a profile");

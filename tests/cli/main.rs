@@ -19,7 +19,9 @@ mod report_results;
 mod export;
 mod export_results;
 
+mod choosing;
 mod growth;
+mod history;
 mod lines;
 mod queries;
 mod rustc;

@@ -1,4 +1,4 @@
-//! `report` of several profiles.
+//! Several profiles, and folders of them.
 
 use serde_json::json;
 use support::profile_file::{Argument, ProfileFile};
@@ -96,11 +96,58 @@ fn a_file_that_cannot_be_added_is_named() {
     report("notes.txt").exits(1).notes("\"notes.txt\"");
     report("missing").exits(1).notes("\"missing\"");
     let results = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/results-v1.json");
-    report(results)
-        .exits(1)
-        .notes("only profiles can be added up");
+    report(results).exits(1).notes("give files of one kind");
     std::fs::create_dir(folder.path("empty")).unwrap();
     report("empty")
         .exits(1)
         .notes("has no file that ends in .pmprof");
+}
+
+#[test]
+fn diff_adds_a_folder_up_and_aggregate_takes_it_as_runs() {
+    let folder = build();
+    std::fs::create_dir(folder.path("new")).unwrap();
+    folder.write("new/a.pmprof", profile("instructions:u", "a", 10).finish());
+    (folder.run(["export", "new", "-f", "folded"]).exits(0)).prints("a;parse 10");
+    (folder.run(["export", ".", "-f", "folded"]).exits(1)).notes("has several profiles");
+    (folder.run(["aggregate", "new"]).exits(2)).notes("two or more");
+    assert_eq!(
+        folder.run(["aggregate", ".", "--json"]).json()["runs"],
+        json!(["./B.PMPROF", "./a.pmprof"])
+    );
+
+    let gate = || folder.run(["diff", ".", "new", "--max-increase=parse=5"]);
+    folder.write("new/b.pmprof", profile("instructions:u", "b", 36).finish());
+    assert_eq!(
+        gate().exits(3).row("parse")[..4],
+        ["parse", "40", "46", "+6"]
+    );
+    folder.write(
+        "new/b.pmprof",
+        profile("instructions:u", "b", 30).cut_short(),
+    );
+    assert_eq!(gate().exits(1).row("parse")[..3], ["parse", "40", "≥40"]);
+    folder.write("new/b.pmprof", profile("branches:u", "b", 30).finish());
+    gate().exits(1).notes("their events differ");
+}
+
+#[test]
+fn a_report_shows_only_the_chosen_events_of_a_profile() {
+    let mut file =
+        ProfileFile::counting(&["instructions:u", "cpu/event=1,umask=2/u", "branches:u"]);
+    let main = file.thread("main");
+    let span = file.begin(main, "parse", [0, 0, 0]);
+    file.end(span, [10, 20, 30]);
+    let folder = Folder::with("a", file.finish());
+    let arguments = ["report", "a", "-e", "branches,cpu/event=1,umask=2/u"];
+    let run = folder.run(arguments).exits(0);
+    assert_eq!(
+        run.row("parse")[2..],
+        ["20", "20", "100.0%", "30", "30", "100.0%"]
+    );
+    let report = folder.run([&arguments[..], &["--json"]].concat()).json();
+    assert_eq!(
+        report["spans"][0]["self"],
+        json!({"cpu/event=1,umask=2/u": 20, "branches:u": 30})
+    );
 }

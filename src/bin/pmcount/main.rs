@@ -63,7 +63,16 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match CommandLine::parse().command {
+    let line = match CommandLine::try_parse() {
+        Ok(line) => line,
+        #[cfg(has_translator)]
+        Err(error) if error.use_stderr() && bench::bisect::is_running() => {
+            let _ = error.print();
+            return ExitCode::from(bench::bisect::ABORT);
+        }
+        Err(error) => error.exit(),
+    };
+    let outcome = match line.command {
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Stat(arguments) => stat::run(arguments),
@@ -77,7 +86,7 @@ fn main() -> ExitCode {
             "`pmcount bench` counts by translation, which needs x86-64 Linux"
         )),
         Command::List(arguments) => list::run(arguments),
-        Command::Report(arguments) => report::run(arguments),
+        Command::Report(arguments) => report::run(arguments, diff::history::report),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Aggregate(arguments) => aggregate::run(arguments),
         Command::Export(arguments) => export::run(arguments),

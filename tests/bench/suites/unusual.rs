@@ -70,6 +70,7 @@ fn counted(c: &mut Criterion) {
 }
 
 fn refused(c: &mut Criterion) {
+    assert!(std::env::var_os("SET_UP_FAILS").is_none(), "no data");
     c.bench_function("unclear: twice", |b| {
         b.iter(|| spin(1000));
         b.iter(|| spin(2000));

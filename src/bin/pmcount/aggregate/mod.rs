@@ -18,7 +18,7 @@ use pmcount::Unit;
 
 use crate::shared::comparable::{EventKind, Provenance};
 use crate::shared::printer::Medium;
-use crate::shared::{output, reading};
+use crate::shared::{output, reading, source};
 use alignment::Alignment;
 use intervals::IntervalNoise;
 use noise::{EventNoise, Noise};
@@ -28,11 +28,11 @@ use spread::Spreads;
 /// Show the noise between profiles of the same work, by label and by interval
 #[derive(clap::Args)]
 pub struct AggregateArguments {
-    /// Two or more profiles; one can be `-`, for standard input
-    #[arg(value_name = "RUN", required = true, num_args = 2..)]
+    /// Two or more profiles, or a folder of them; one can be `-`, for standard input
+    #[arg(value_name = "RUN", required = true)]
     runs: Vec<PathBuf>,
-    /// Show only this event; can be repeated [default: all]
-    #[arg(short, long)]
+    /// Show only these events; can be repeated [default: all]
+    #[arg(short, long, value_name = "EVENTS")]
     event: Vec<String>,
     /// How many labels, noisy intervals and divergences to show. JSON has all labels and divergences
     #[arg(long, value_name = "N", default_value_t = 10)]
@@ -42,7 +42,19 @@ pub struct AggregateArguments {
     json: bool,
 }
 
-pub fn run(arguments: AggregateArguments) -> anyhow::Result<ExitCode> {
+pub fn run(mut arguments: AggregateArguments) -> anyhow::Result<ExitCode> {
+    let files = arguments
+        .runs
+        .iter()
+        .map(|path| match source::is_folder(path) {
+            true => source::in_folder(path),
+            false => Ok(vec![path.clone()]),
+        });
+    arguments.runs = files.collect::<Result<Vec<_>, _>>()?.concat();
+    if arguments.runs.len() < 2 {
+        output::error(&anyhow::anyhow!("noise needs two or more profiles"));
+        return Ok(ExitCode::from(output::USAGE));
+    }
     let noise = measure(&arguments)?;
     if arguments.json {
         output::print_json("pmcount-aggregate", 1, &noise)?;

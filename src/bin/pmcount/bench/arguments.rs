@@ -8,7 +8,7 @@ use crate::diff;
 
 /// Count a Cargo project's benchmarks as they are, and compare them with a commit
 #[derive(clap::Args)]
-#[command(mut_arg("events", |it| it.value_name("EVENTS").value_delimiter(',').help(
+#[command(mut_arg("events", |it| it.value_delimiter(',').help(
     "Count these translated events [default: instructions-translated:u,cycles-modelled:u]"
 )))]
 #[command(mut_arg("ignore_failure", |it| it.hide(true)))]
@@ -19,6 +19,10 @@ pub struct BenchArguments {
     /// Count this commit too, and compare with it
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
+    /// Count each commit from A to B in place of the working tree, and name those that made a
+    /// benchmark slower
+    #[arg(long, value_name = "A..B", conflicts_with = "base")]
+    pub commits: Option<String>,
     /// Save the results, for `diff`, `report` and `export`. With --base, give it twice to save the
     /// base's in the first file
     #[arg(short, long, value_name = "FILE")]

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use pmcount::bench::Summary;
 use serde::{Deserialize, Serialize};
 
 use super::git::Repository;
 use super::problem::Problem;
-use super::project::local_packages;
 use super::selection::Id;
 use super::session::{BenchResult, Session, Settings};
 use super::stage::{Stage, digest};
@@ -28,6 +27,28 @@ struct Remembered {
     results: BTreeMap<usize, Result<Summary, Problem>>,
 }
 
+/// Why a commit has no results at all.
+pub enum NotCounted {
+    Unbuilt(anyhow::Error),
+    NoBenchmarks,
+}
+
+impl NotCounted {
+    pub fn words(&self) -> &'static str {
+        match self {
+            Self::Unbuilt(_) => "does not build",
+            Self::NoBenchmarks => "has no benchmarks",
+        }
+    }
+
+    pub fn into_error(self, title: &str) -> anyhow::Error {
+        match self {
+            Self::Unbuilt(error) => error.context(format!("cannot build {title}")),
+            Self::NoBenchmarks => anyhow::anyhow!("{title} has no benchmarks"),
+        }
+    }
+}
+
 /// Counts the benchmarks of `commit` that `choose` picks from all that it has.
 pub fn count(
     stage: &Stage<'_>,
@@ -35,31 +56,40 @@ pub fn count(
     repository: &Repository,
     commit: &str,
     title: &str,
-    choose: impl Fn(&[Id]) -> Vec<usize>,
-) -> anyhow::Result<Vec<BenchResult>> {
+    choose: impl Fn(&[Id]) -> anyhow::Result<Vec<usize>>,
+) -> anyhow::Result<Result<Vec<BenchResult>, NotCounted>> {
     let folder = stage.project.own_folder().join("results");
-    let file = folder.join(format!("{commit}-{}.json", circumstances(stage, settings)?));
+    let has_lock_file = repository.has_file(commit, &stage.project.lock_file());
+    let file = folder.join(format!(
+        "{commit}-{}.json",
+        circumstances(stage, settings, has_lock_file)?
+    ));
     let saved = fs::read(&file)
         .ok()
         .and_then(|it| serde_json::from_slice(&it).ok());
     let mut known: Remembered = saved.unwrap_or_default();
     let missing = |known: &Remembered| {
-        let chosen = choose(&known.ids).into_iter();
-        Vec::from_iter(chosen.filter(|at| !known.results.contains_key(at)))
+        let chosen = choose(&known.ids)?.into_iter();
+        anyhow::Ok(Vec::from_iter(
+            chosen.filter(|at| !known.results.contains_key(at)),
+        ))
     };
     let mut problems = BTreeMap::new();
-    if known.ids.is_empty() || !missing(&known).is_empty() {
-        let session = (stage.show_commit(repository, commit))
-            .and_then(|metadata| Session::build(stage, &metadata, settings, title))
-            .with_context(|| format!("cannot build {title}"))?;
-        ensure!(!session.ids.is_empty(), "{title} has no benchmarks");
+    if known.ids.is_empty() || !missing(&known)?.is_empty() {
+        let built = (stage.show_commit(repository, commit))
+            .and_then(|metadata| Session::build(stage, &metadata, settings, title));
+        let session = match built {
+            Ok(session) if session.ids.is_empty() => return Ok(Err(NotCounted::NoBenchmarks)),
+            Ok(session) => session,
+            Err(error) => return Ok(Err(NotCounted::Unbuilt(error))),
+        };
         if known.ids != session.ids {
             known = Remembered {
                 ids: session.ids.clone(),
                 results: BTreeMap::new(),
             };
         }
-        let missing = missing(&known);
+        let missing = missing(&known)?;
         for (&at, outcome) in missing.iter().zip(session.count(&missing)) {
             match outcome.result {
                 Err(ref problem) if problem.kind.is_failure() => drop(problems.insert(at, outcome)),
@@ -77,12 +107,19 @@ pub fn count(
         }),
         None => problems.remove(&at),
     };
-    Ok(choose(&known.ids).into_iter().filter_map(outcome).collect())
+    Ok(Ok(choose(&known.ids)?
+        .into_iter()
+        .filter_map(outcome)
+        .collect()))
 }
 
 /// A digest of all that decides a commit's counts, apart from the commit. A build script or a
 /// benchmark may read any variable, so all are in it, but none is saved.
-fn circumstances(stage: &Stage<'_>, settings: &Settings) -> anyhow::Result<String> {
+fn circumstances(
+    stage: &Stage<'_>,
+    settings: &Settings,
+    has_lock_file: bool,
+) -> anyhow::Result<String> {
     let (project, options) = (stage.project, stage.options);
     let mut variables = BTreeMap::from_iter(env::vars_os());
     variables.retain(|name, _| PASSING_VARIABLES.iter().all(|it| *it != *name));
@@ -99,20 +136,15 @@ fn circumstances(stage: &Stage<'_>, settings: &Settings) -> anyhow::Result<Strin
         configured.flat_map(|it| ["config.toml", "config"].map(|name| it.join(name)));
     let files = Vec::from_iter(
         configuration
-            .chain([project.lock_file()])
+            .chain((!has_lock_file).then(|| project.lock_file()))
             .filter_map(|it| fs::read(it).ok()),
     );
 
     // Packages outside the repository can change with no commit.
     let top = project.repository.as_ref().map(|it| it.top.as_path()).ok();
     let is_inside = |path: &Path| top.is_some_and(|top| path.starts_with(top));
-    let outer =
-        local_packages(&project.metadata).filter(|it| !is_inside(it.manifest_path.as_std_path()));
-    let outer = Vec::from_iter(outer.map(|it| {
-        it.manifest_path
-            .parent()
-            .map(|it| last_change(it.as_std_path()))
-    }));
+    let outer = project.packages.iter().filter(|it| !is_inside(it));
+    let outer = Vec::from_iter(outer.map(|it| last_change(it)));
 
     let arguments = [
         options.targets(),

@@ -9,6 +9,9 @@ use pmcount::__program::{Origin, git_in};
 
 use super::tool::output_of;
 
+/// All their results are in memory together.
+const MOST_COMMITS: usize = 1000;
+
 pub struct Repository {
     pub top: PathBuf,
 }
@@ -36,6 +39,37 @@ impl Repository {
             self.top
         );
         Ok(String::from_utf8_lossy(&found.stdout).trim().to_owned())
+    }
+
+    /// The commits of `A..B` along first parents, oldest first, after the one that they start from.
+    pub fn range(&self, range: &str) -> anyhow::Result<Vec<String>> {
+        let ends = range.split_once("..").filter(|_| !range.contains("..."));
+        let (start, end) = ends.with_context(|| {
+            format!("`{range}` is no range of commits; write `A..B`, or `A..` to end at HEAD")
+        })?;
+        let [start, end] = [start, end].map(|it| if it.trim().is_empty() { "HEAD" } else { it });
+        let hashes = format!("{}..{}", self.resolve(start)?, self.resolve(end)?);
+        let options = ["rev-list", "--first-parent", "--parents", &hashes, "--"];
+        let listed = String::from_utf8(output_of(git_in(&self.top).args(options))?)?;
+        let oldest = (listed.lines().last())
+            .with_context(|| format!("`{range}` has no commits; the older one comes first"))?;
+        let own = listed.lines().rev().filter_map(|it| it.split(' ').next());
+        let commits = Vec::from_iter(
+            (oldest.split(' ').nth(1).into_iter())
+                .chain(own)
+                .map(str::to_owned),
+        );
+        ensure!(
+            commits.len() <= MOST_COMMITS,
+            "`{range}` has over {MOST_COMMITS} commits; `git bisect run` searches a longer range"
+        );
+        Ok(commits)
+    }
+
+    pub fn has_file(&self, commit: &str, path: &Path) -> bool {
+        let path = path.strip_prefix(&self.top).unwrap_or(path);
+        let listed = output_of(git_in(&self.top).args(["ls-tree", commit, "--"]).arg(path));
+        listed.is_ok_and(|it| !it.is_empty())
     }
 
     /// What results record of a commit, or with `None` of the working tree.

@@ -5,6 +5,7 @@
 //! `harness` says which of those bound a sample, and how many iterations that has.
 
 mod arguments;
+pub mod bisect;
 mod build;
 mod commits;
 mod counting;
@@ -13,6 +14,7 @@ mod harness;
 mod length;
 mod problem;
 mod project;
+mod range;
 mod reads;
 mod sampler;
 mod selection;
@@ -26,14 +28,13 @@ mod worker;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use pmcount::__program::{events_of, translated_events};
-use pmcount::bench::Summary;
 use pmcount::{Counter, Event};
 
 use crate::shared::saving;
@@ -60,25 +61,53 @@ pub fn help(helper: Helper) -> anyhow::Result<ExitCode> {
     }
 }
 
-pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
-    check(&arguments)?;
-    let events = events(&arguments.comparing.gate.events)?;
+pub fn run(arguments: BenchArguments) -> anyhow::Result<ExitCode> {
+    if !bisect::is_running() {
+        let events = check(&arguments)?;
+        return count(arguments, &events);
+    }
+    Ok(
+        match check(&arguments).and_then(|events| bisect::check(&arguments).map(|()| events)) {
+            Ok(events) => count(arguments, &events).unwrap_or_else(bisect::skip),
+            Err(error) => bisect::abort(error),
+        },
+    )
+}
+
+fn count(mut arguments: BenchArguments, events: &[Event]) -> anyhow::Result<ExitCode> {
     let jobs = arguments.jobs.or(thread::available_parallelism().ok());
     let settings = Settings {
         events: events.iter().map(Event::to_string).collect(),
         jobs: jobs.map_or(1, NonZeroUsize::get),
         timeout: Duration::from_secs(arguments.timeout.get()),
     };
-    let project = Project::find(&arguments.cargo)?;
+    let project = Project::find(&arguments.cargo, arguments.commits.is_none())?;
     arguments.comparing.project = project.metadata.workspace_root.clone().into();
-    let resolve = |reference: &String| {
-        let repository = (project.repository.as_ref())
-            .map_err(|it| anyhow!("--base needs a git repository: {it}"))?;
-        anyhow::Ok((
+    let repository = |option| {
+        (project.repository.as_ref()).map_err(|it| anyhow!("{option} needs a git repository: {it}"))
+    };
+    if let Some(range) = &arguments.commits {
+        let repository = repository("--commits")?;
+        let commits = repository.range(range)?;
+        let stage = Stage::new(&project, &arguments.cargo)?;
+        let counted = range::count(
+            &stage,
+            &settings,
             repository,
-            repository.resolve(reference)?,
-            format!("the base ({reference})"),
-        ))
+            &commits,
+            events,
+            &arguments.selection,
+        )?;
+        return counted.judge(
+            arguments.output.first(),
+            &arguments.selection,
+            &mut arguments.comparing,
+        );
+    }
+    let resolve = |reference: &String| {
+        let repository = repository("--base")?;
+        let commit = repository.resolve(reference).context(bisect::Mistake)?;
+        anyhow::Ok((repository, commit, format!("the base ({reference})")))
     };
     let base = arguments.base.as_ref().map(resolve).transpose()?;
 
@@ -87,43 +116,43 @@ pub fn run(mut arguments: BenchArguments) -> anyhow::Result<ExitCode> {
     let session = (stage.show_working_tree())
         .and_then(|metadata| Session::build(&stage, &metadata, &settings, "the benchmarks"))
         .context("cannot build the benchmarks")?;
-    let selection = &arguments.selection;
-    selection.check_matches(&session.ids)?;
-    let outcomes = session.count(&selection.among(&session.ids));
-    let new = verdict::results_of(&outcomes, &events, &origin, "");
+    let choice = arguments.selection.resolve(&session.ids)?;
+    let outcomes = session.count(&choice.among(&session.ids));
+    let new = verdict::results_of(&outcomes, events, &origin, "");
     arguments
         .output
         .last()
-        .map_or(Ok(()), |file| save(file, &new))?;
+        .map_or(Ok(()), |file| verdict::save(file, &new))?;
 
     let Some((repository, commit, title)) = base else {
-        table::print(&new, &events, arguments.comparing.medium())?;
+        table::print(&new, events, arguments.comparing.medium())?;
         arguments.comparing.save_page_of("the working tree", &new)?;
         return verdict::of_counting(&outcomes);
     };
-    let choose = |ids: &[Id]| selection.among_base(ids, &session.ids);
-    let old = commits::count(&stage, &settings, repository, &commit, &title, choose)?;
+    let choose = |ids: &[Id]| Ok(choice.among_base(ids, &session.ids));
+    let old = commits::count(&stage, &settings, repository, &commit, &title, choose)?
+        .map_err(|reason| reason.into_error(&title).context(bisect::Mistake))?;
     let origin = project.origin_of(Some(&commit));
-    let old = verdict::results_of(&old, &events, &origin, &format!(" in {title}"));
+    let old = verdict::results_of(&old, events, &origin, &format!(" in {title}"));
     if let [file, _] = &arguments.output[..] {
-        save(file, &old)?;
+        verdict::save(file, &old)?;
     }
     let sets = [(title, old), ("the working tree".to_owned(), new)];
     verdict::of_comparing(
         sets,
         &outcomes,
         &session.ids,
-        selection,
+        &arguments.selection,
         &mut arguments.comparing,
     )
 }
 
-/// Finds the mistakes in the command line before the long work.
-fn check(arguments: &BenchArguments) -> anyhow::Result<()> {
+/// Finds the mistakes in the command line before the long work. Returns the events.
+fn check(arguments: &BenchArguments) -> anyhow::Result<Vec<Event>> {
     let has_base = arguments.base.is_some();
     ensure!(
-        has_base || !arguments.comparing.needs_comparison(),
-        "the options for comparing need --base; with none, save the results with -o, and give them \
+        has_base || arguments.commits.is_some() || !arguments.comparing.needs_comparison(),
+        "the options for comparing need --base or --commits; with neither, save the results with -o, and give them \
          to `pmcount report` or `pmcount diff`"
     );
     ensure!(
@@ -137,7 +166,8 @@ fn check(arguments: &BenchArguments) -> anyhow::Result<()> {
         saving::check(file).with_context(|| format!("cannot write {file:?}"))?;
     }
     let outputs = Vec::from_iter(arguments.output.iter().map(PathBuf::as_path));
-    arguments.comparing.check_html(&outputs)
+    arguments.comparing.check_html(&outputs)?;
+    events(&arguments.comparing.gate.events)
 }
 
 fn events(names: &[String]) -> anyhow::Result<Vec<Event>> {
@@ -154,12 +184,4 @@ fn events(names: &[String]) -> anyhow::Result<Vec<Event>> {
         );
     }
     Ok(events)
-}
-
-fn save(file: &Path, results: &[Summary]) -> anyhow::Result<()> {
-    let write = |out: &mut dyn std::io::Write| {
-        serde_json::to_writer_pretty(&mut *out, results)?;
-        writeln!(out)
-    };
-    saving::replace(file, write).with_context(|| format!("cannot write {file:?}"))
 }

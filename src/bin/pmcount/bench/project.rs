@@ -1,5 +1,6 @@
 //! The user's Cargo project, as it lies on disk.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -19,6 +20,8 @@ pub struct Project {
     pub manifest: PathBuf,
     pub metadata: Metadata,
     pub repository: anyhow::Result<Repository>,
+    /// The folders of the packages that are built from a path.
+    pub packages: BTreeSet<PathBuf>,
     /// The folder that holds the repository and all path dependencies.
     pub root: PathBuf,
     /// What `rustc -vV` prints.
@@ -26,7 +29,8 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn find(options: &CargoOptions) -> anyhow::Result<Self> {
+    /// Cargo may bring the lock file up to date only if the working tree `is_built`.
+    pub fn find(options: &CargoOptions, is_built: bool) -> anyhow::Result<Self> {
         let mut locate = cargo();
         locate.args(["locate-project", "--message-format=plain"]);
         if let Some(path) = &options.manifest_path {
@@ -34,11 +38,15 @@ impl Project {
         }
         let manifest = output_of(&mut locate)?;
         let manifest = Path::new(OsStr::from_bytes(manifest.trim_ascii_end())).canonicalize()?;
-        let metadata = metadata_of(&manifest, options)?;
+        let metadata = match is_built {
+            true => metadata_of(&manifest, options, None)?,
+            false => metadata_of(&manifest, options, Some("--locked"))
+                .or_else(|_| metadata_of(&manifest, options, Some("--no-deps")))?,
+        };
+        let mut packages = BTreeSet::new();
+        add_folders(&metadata, options, &mut packages);
         let repository = Repository::holding(metadata.workspace_root.as_std_path());
-        let folders = (local_packages(&metadata).map(|it| it.manifest_path.as_std_path()))
-            .chain(repository.iter().map(|it| it.top.as_path()));
-        let folders = Vec::from_iter(folders);
+        let folders = Vec::from_iter((packages.iter()).chain(repository.iter().map(|it| &it.top)));
         let mut ancestors = metadata.workspace_root.as_std_path().ancestors();
         let root = ancestors.find(|root| folders.iter().all(|it| it.starts_with(root)));
         let compiler =
@@ -49,6 +57,7 @@ impl Project {
                 .context("the workspace has no absolute path")?
                 .to_owned(),
             manifest,
+            packages,
             metadata,
             repository,
         })
@@ -80,7 +89,28 @@ impl Project {
     }
 }
 
-pub fn metadata_of(manifest: &Path, options: &CargoOptions) -> anyhow::Result<Metadata> {
+/// Follows path dependencies, which metadata with `--no-deps` only names.
+fn add_folders(metadata: &Metadata, options: &CargoOptions, found: &mut BTreeSet<PathBuf>) {
+    found.extend(local_packages(metadata).filter_map(|it| Some(it.manifest_path.parent()?.into())));
+    let unresolved = local_packages(metadata).filter(|_| metadata.resolve.is_none());
+    for folder in unresolved
+        .flat_map(|it| &it.dependencies)
+        .filter_map(|it| it.path.as_ref())
+    {
+        let manifest = folder.join("Cargo.toml").into_std_path_buf();
+        if found.insert(folder.into())
+            && let Ok(inner) = metadata_of(&manifest, options, Some("--no-deps"))
+        {
+            add_folders(&inner, options, found);
+        }
+    }
+}
+
+pub fn metadata_of(
+    manifest: &Path,
+    options: &CargoOptions,
+    flag: Option<&str>,
+) -> anyhow::Result<Metadata> {
     let platform = options.target.as_deref().unwrap_or(env!("PMCOUNT_TARGET"));
     let mut command = cargo();
     command.args([
@@ -90,6 +120,7 @@ pub fn metadata_of(manifest: &Path, options: &CargoOptions) -> anyhow::Result<Me
         platform,
     ]);
     command.arg("--manifest-path").arg(manifest);
+    command.args(flag.filter(|flag| !options.common().iter().any(|it| it == flag)));
     let text = output_of(command.args(options.common()).args(options.features()))?;
     serde_json::from_slice(&text).context("cannot read Cargo's metadata")
 }

@@ -2,20 +2,29 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, ensure};
-use pmcount::__program::{counted, matches};
+use anyhow::ensure;
+use pmcount::__program::matches;
 use serde::{Deserialize, Serialize};
+
+use crate::shared::benchmark_filter::{BenchmarkFilter, NameChoice, Spellings};
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// Count only the benchmarks whose names contain this, where `*` stands for any text
+    /// Count only the benchmarks whose names contain this, as `cargo bench` does
     filter: Option<String>,
-    /// Leave out the benchmarks whose names contain this; can be repeated
-    #[arg(long, value_name = "FILTER")]
-    skip: Vec<String>,
+    #[command(flatten)]
+    names: BenchmarkFilter,
     /// Count only one share of the benchmarks: `hash:M/N`, `count:M/N` or `slice:M/N`
     #[arg(long, value_name = "SHARE")]
     pub partition: Option<Partition>,
+}
+
+/// What a selection means for the benchmarks of one commit.
+pub struct Choice {
+    names: NameChoice,
+    /// The patterns of `--skip` that are meant for whole targets.
+    skipped_targets: Vec<String>,
+    partition: Option<Partition>,
 }
 
 /// A benchmark, or the rest of a target whose benchmarks could not all be listed.
@@ -53,23 +62,36 @@ impl Id {
     pub fn place(&self) -> String {
         format!("{}/{}", self.package, self.target)
     }
+
+    pub fn spellings(&self) -> Spellings {
+        vec![self.name(), format!("{} ({})", self.name(), self.place())]
+    }
 }
 
 impl Selection {
-    pub fn check_matches(&self, all: &[Id]) -> anyhow::Result<()> {
-        let example = all.first().context(
-            "there are no benchmarks here; --workspace looks in all packages, and a target with \
-             `required-features` needs --features",
-        )?;
+    pub fn resolve(&self, all: &[Id]) -> anyhow::Result<Choice> {
         ensure!(
-            all.iter().any(|it| self.passes(it)),
-            "the filters leave none of the {}, which have names such as `{}`",
-            counted(all.len() as u64, "benchmark"),
-            example.name()
+            !all.is_empty(),
+            "there are no benchmarks here; --workspace looks in all packages, and a target with \
+             `required-features` needs --features"
         );
-        Ok(())
+        let mut filter = self.names.clone();
+        (filter.wanted).extend(self.filter.iter().map(|it| format!("*{it}*")));
+        let spellings = Vec::from_iter(all.iter().map(Id::spellings));
+        let targets = filter.skipped.iter().filter(|it| it.starts_with("target "));
+        let choice = Choice {
+            names: filter.among(&spellings),
+            skipped_targets: targets.cloned().collect(),
+            partition: self.partition,
+        };
+        if !all.iter().any(|it| it.name.is_none() && choice.passes(it)) {
+            choice.names.check(&spellings)?;
+        }
+        Ok(choice)
     }
+}
 
+impl Choice {
     /// The positions of the benchmarks to count.
     pub fn among(&self, all: &[Id]) -> Vec<usize> {
         let (mut chosen, mut target, mut first_in_target) = (Vec::new(), None, 0);
@@ -107,11 +129,14 @@ impl Selection {
         (0..base.len()).filter(|&at| is_chosen(&base[at])).collect()
     }
 
-    /// The benchmarks that were not listed may have any name, so no filter rules them out.
+    /// The benchmarks that were not listed may have any name, so only their target's rules them out.
     fn passes(&self, id: &Id) -> bool {
-        let contains = |part: &String| matches(&format!("*{part}*"), &id.name());
-        let is_wanted = id.name.is_none() || self.filter.as_ref().is_none_or(contains);
-        is_wanted && !self.skip.iter().any(contains)
+        let names = id.spellings();
+        let is_named = |pattern: &String| names.iter().any(|it| matches(pattern, it));
+        match id.name {
+            Some(_) => self.names.keeps(&names),
+            None => !self.skipped_targets.iter().any(is_named),
+        }
     }
 }
 
@@ -168,9 +193,10 @@ mod tests {
             for share in 1..=3 {
                 let selection = Selection {
                     filter: None,
-                    skip: Vec::new(),
+                    names: BenchmarkFilter::default(),
                     partition: format!("{method}:{share}/3").parse().ok(),
                 };
+                let selection = selection.resolve(&new).unwrap();
                 let (old, chosen) = (selection.among_base(&base, &new), selection.among(&new));
                 assert!(old.iter().all(|&at| at < 4 || chosen.contains(&(at - 4))));
                 in_base.extend(old);

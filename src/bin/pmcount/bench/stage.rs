@@ -106,12 +106,18 @@ impl<'a> Stage<'a> {
             "it has no {:?}",
             project.manifest.strip_prefix(&repository.top)?
         );
-        // A library that commits no lock file still gets the same dependencies for both.
+        // A library that commits no lock file still gets the same dependencies in every commit: those
+        // of the working tree or, if that has none either, of the first commit that was built.
         let lock_file = project.within(&copy, &project.lock_file());
-        if !lock_file.exists() {
-            fs::copy(project.lock_file(), lock_file)?;
+        let kept = project.own_folder().join("Cargo.lock");
+        let mut stand_ins = [project.lock_file(), kept.clone()].into_iter();
+        if let Some(stand_in) = stand_ins.find(|it| it.exists() && !lock_file.exists()) {
+            fs::copy(stand_in, &lock_file)?;
         }
         let metadata = self.take_over(&format!("{commit} in {}", project.root.display()))?;
+        if lock_file.exists() && !kept.exists() {
+            fs::copy(lock_file, kept)?;
+        }
         let stray = local_packages(&metadata).find(|it| {
             let path = it.manifest_path.as_std_path();
             path.starts_with(&repository.top) && !path.starts_with(&self.links)
@@ -128,7 +134,7 @@ impl<'a> Stage<'a> {
     /// All commits share their dependencies' builds. Cargo cannot tell the user's own packages of two
     /// commits apart, as they have one path, so those that another `owner` built are cleaned.
     fn take_over(&self, owner: &str) -> anyhow::Result<Metadata> {
-        let metadata = project::metadata_of(&self.manifest(), self.options)?;
+        let metadata = project::metadata_of(&self.manifest(), self.options, None)?;
         let record = self.builds.join("owners.json");
         let mut owners: BTreeMap<String, String> = match fs::read(&record) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeMap::new(),

@@ -1,8 +1,9 @@
 //! From outcomes to results, messages and an exit status.
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use pmcount::__program::{Origin, counted, matches, uncounted_benchmark, with_origin};
 use pmcount::Event;
 use pmcount::bench::Summary;
@@ -12,7 +13,7 @@ use super::selection::{Id, Selection};
 use super::session::BenchResult;
 use super::tool::quote;
 use crate::diff;
-use crate::shared::output;
+use crate::shared::{output, saving};
 
 /// Tells of each problem, and gives it a result that passes no gate. `place` says which commit it is in.
 pub fn results_of(
@@ -36,7 +37,8 @@ pub fn results_of(
                 return None;
             }
             ProblemKind::Uncountable => output::warning(format_args!(
-                "cannot count {subject}: {reason}; --skip leaves it out"
+                "cannot count {subject}: {reason}; `--skip '{}'` leaves it out",
+                id.name()
             )),
             ProblemKind::Failed | ProblemKind::TimedOut => {
                 output::error(&anyhow::anyhow!("{subject} failed: {reason}"))
@@ -106,7 +108,19 @@ pub fn of_comparing(
         );
         return of_counting(outcomes);
     }
-    // `diff` refuses a limit that matches nothing, but one command line must serve every share.
+    drop_limits_of_others(options, outcomes, listed);
+    match diff::compare_results(sets, options)? {
+        ExitCode::SUCCESS => of_counting(outcomes),
+        exceeded => Ok(exceeded),
+    }
+}
+
+/// `diff` refuses a limit that matches nothing, but one command line must serve every share.
+pub fn drop_limits_of_others(
+    options: &mut diff::DiffOptions,
+    outcomes: &[BenchResult],
+    listed: &[Id],
+) {
     options.gate.limits.retain(|limit| {
         let covers = |id: &Id| {
             let scope = limit.scope.as_deref().unwrap_or("*");
@@ -114,13 +128,14 @@ pub fn of_comparing(
                 scope,
                 scope.rsplit_once('@').map_or(scope, |it| it.0.trim()),
             ];
-            let names = [id.name(), format!("{} ({})", id.name(), id.place())];
+            let names = id.spellings();
             (patterns.iter()).any(|pattern| names.iter().any(|name| matches(pattern, name)))
         };
         outcomes.iter().any(|it| covers(&it.id)) || !listed.iter().any(covers)
     });
-    match diff::compare_results(sets, options)? {
-        ExitCode::SUCCESS => of_counting(outcomes),
-        exceeded => Ok(exceeded),
-    }
+}
+
+pub fn save(file: &Path, results: &[Summary]) -> anyhow::Result<()> {
+    saving::replace(file, |out| output::write_json(out, &results))
+        .with_context(|| format!("cannot write {file:?}"))
 }

@@ -2,7 +2,7 @@
 
 use super::limit::Limit;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Gate {
     /// Exit with 3 if a benchmark or a label's self count rises by more than this: `1%`, an amount
     /// such as `500` or `10ms`, or `1%+50`. Can be repeated, with `NAME=`, `EVENT=` or `NAME@EVENT=` in front
@@ -15,9 +15,9 @@ pub struct Gate {
     /// Exit with 1 if a benchmark or a label has vanished, or the machines differ
     #[arg(long = "strict")]
     pub is_strict: bool,
-    /// Compare and gate only this event; can be repeated [default: compare all; gate the counts
+    /// Compare and gate only these events; can be repeated [default: compare all; gate the counts
     /// that the scheduler does not decide, or else the times]
-    #[arg(short, long = "event", value_name = "EVENT")]
+    #[arg(short, long = "event", value_name = "EVENTS")]
     pub events: Vec<String>,
     /// Gate the results of a command that failed too, as saved by `pmcount stat --ignore-failure`
     #[arg(long)]

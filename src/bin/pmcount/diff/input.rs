@@ -127,7 +127,6 @@ impl Input {
         Self::named_together(inputs, gate)
     }
 
-    #[cfg(has_translator)]
     pub fn pair_of_results(
         sets: [(String, Vec<bench::Summary>); 2],
         gate: &Gate,
@@ -161,6 +160,13 @@ impl Input {
             Content::Profile(profile) if source::is_file(path) => {
                 Ok(Self::of_profile(file, *profile, reading)?)
             }
+            Content::Profile(first) if source::is_folder(path) => {
+                let mut sum = Self::of_profile(file, *first, reading)?;
+                for later in &source::in_folder(path)?[1..] {
+                    sum.add(Self::read((later, source::open(later)?), reading)?)?;
+                }
+                Ok(sum)
+            }
             Content::Profile(profile) => Self::of_profile(file, *profile, reading)
                 .with_context(|| format!("cannot read {path:?}")),
             Content::Results(results) => {
@@ -176,6 +182,53 @@ impl Input {
                 Ok(Self::of_results(file, results))
             }
         }
+    }
+
+    /// Adds another profile of the same events. The sum has no call tree.
+    fn add(&mut self, other: Self) -> anyhow::Result<()> {
+        let (ours, theirs) = (&self.origin, &other.origin);
+        ensure!(
+            other.kind == InputKind::Profile && ours.events == theirs.events,
+            "cannot add {} to the profiles before it in {}: their events differ",
+            theirs.file,
+            ours.file
+        );
+        self.warnings.extend(ours.mismatches(theirs, &ours.events));
+        (self.warnings).extend(
+            other
+                .warnings
+                .iter()
+                .map(|it| format!("{}: {it}", theirs.file)),
+        );
+        self.notes.extend(other.notes);
+        self.names.extend(other.names);
+        self.call_tree = None;
+        self.is_cut_short |= other.is_cut_short;
+        self.has_uncounted_threads |= other.has_uncounted_threads;
+        for (event, theirs) in other.measures {
+            let ours = self.measures.entry(event).or_default();
+            for (key, mut measure) in theirs {
+                if let Some(earlier) = ours.remove(&key) {
+                    let sum = [&earlier, &measure]
+                        .iter()
+                        .filter_map(|it| it.value.lower_bound())
+                        .sum();
+                    measure.value = Value::Exact(sum);
+                    measure.calls =
+                        (earlier.calls.zip(measure.calls)).map(|(a, b)| a.saturating_add(b));
+                    measure.shortfall = earlier.shortfall.or(measure.shortfall);
+                }
+                ours.insert(key, measure);
+            }
+            for measure in ours
+                .values_mut()
+                .filter(|it| self.is_cut_short || it.shortfall.is_some())
+            {
+                measure.value =
+                    Value::AtLeast(measure.value.lower_bound().cloned().unwrap_or_default());
+            }
+        }
+        Ok(())
     }
 
     fn empty(kind: InputKind, origin: Provenance) -> Self {

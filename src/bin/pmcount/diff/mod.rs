@@ -5,6 +5,7 @@ mod comparison;
 mod document;
 mod functions;
 mod gate;
+pub mod history;
 mod input;
 mod json;
 mod limit;
@@ -26,13 +27,14 @@ use anyhow::Context;
 
 use crate::shared::annotation::Annotator;
 use crate::shared::attribution::NOT_IN_PROFILES;
+use crate::shared::benchmark_filter::BenchmarkFilter;
 use crate::shared::destination::Destination;
 use crate::shared::document::Element;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::page::Page;
 use crate::shared::printer::Medium;
 use crate::shared::reading::is_stdin;
-use crate::shared::source::{Content, open};
+use crate::shared::source::{Content, open_first};
 use crate::shared::{function_table, output, saving};
 use comparison::Comparison;
 pub use functions::largest_changes;
@@ -53,7 +55,7 @@ const MARKDOWN_TABLES: usize = 10;
                   missing counts or failed work leave that open."
 )]
 pub struct DiffArguments {
-    /// The baseline. The `.json` results in a folder are taken together
+    /// The baseline. A folder stands for its profiles, which are added up, or else its `.json` results
     old: PathBuf,
     /// The file to compare with it. Either can be `-`, for standard input
     new: PathBuf,
@@ -64,6 +66,8 @@ pub struct DiffArguments {
     by_argument: bool,
     #[command(flatten)]
     filter: LabelFilter,
+    #[command(flatten)]
+    benchmarks: BenchmarkFilter,
 }
 
 /// What `diff` shares with `bench --base`.
@@ -122,9 +126,8 @@ impl DiffOptions {
         title: &str,
         results: &[pmcount::bench::Summary],
     ) -> anyhow::Result<()> {
-        let page = || {
-            crate::report::results::page::of(title, results, None, &Annotator::new(&self.project))
-        };
+        let page =
+            || crate::report::results::page::of(title, results, &Annotator::new(&self.project));
         self.html.as_ref().map_or(Ok(()), |path| page()?.save(path))
     }
 
@@ -159,7 +162,11 @@ pub fn run(arguments: DiffArguments) -> anyhow::Result<ExitCode> {
         filter: &arguments.filter,
         wants_tree: arguments.options.html.is_some(),
     };
-    let files = [(paths[0], open(paths[0])?), (paths[1], open(paths[1])?)];
+    let mut files = [
+        (paths[0], open_first(paths[0])?),
+        (paths[1], open_first(paths[1])?),
+    ];
+    arguments.benchmarks.apply_to_files(&mut files)?;
     let inputs = Input::pair_of(files, &reading, &arguments.options.gate)?;
     compare(inputs, &arguments.options)
 }
@@ -183,18 +190,6 @@ pub fn write_page(
     );
     write(page::of(&comparison, &annotator)?)?;
     conclude(&comparison, &annotator)
-}
-
-/// The page that `--html` would get from [`compare_results`], for a caller that has more to add to it.
-#[cfg(has_translator)]
-#[allow(dead_code)]
-pub fn page_of_results(
-    sets: [(String, Vec<pmcount::bench::Summary>); 2],
-    options: &DiffOptions,
-) -> anyhow::Result<Page> {
-    let [old, new] = Input::pair_of_results(sets, &options.gate)?;
-    let comparison = Comparison::of(&old, &new, &options.gate)?;
-    page::of(&comparison, &Annotator::new(&options.project))
 }
 
 /// Compares old results with new ones. Each set has a title, in place of a file's name.

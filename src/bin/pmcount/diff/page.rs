@@ -53,20 +53,17 @@ pub fn of(comparison: &Comparison<'_>, annotator: &Annotator) -> anyhow::Result<
         }
     }
     let figures = comparison.rows().count();
-    let screen = |rows: &Vec<_>| benchmark(comparison, rows, annotator, figures);
-    let benchmarks = by_name.values().map(screen).collect::<Result<_, _>>()?;
+    let screen = |(name, rows): (&&str, &Vec<_>)| {
+        benchmark(comparison, Text::code(*name), rows, annotator, figures)
+    };
+    let benchmarks = by_name.iter().map(screen).collect::<Result<_, _>>()?;
     let warnings = [comparison.warnings.clone(), annotator.warnings()].concat();
     overview.add(Element::Remarks("Warnings", warnings));
     overview.add(Element::Remarks("Notes", comparison.notes.clone()));
     Ok(Page {
         title: Text::from_to([comparison.old, comparison.new].map(|it| &*it.origin.file)),
         verdict: verdict::of(comparison).unwrap_or_else(|| without_gate(comparison)),
-        tone: match comparison.outcome() {
-            None => Tone::Plain,
-            Some(Decision::Passed) => Tone::Passed,
-            Some(Decision::Undecided) => Tone::Undecided,
-            Some(Decision::Exceeded) => Tone::Failed,
-        },
+        tone: tone(comparison.outcome()),
         overview,
         benchmarks,
     })
@@ -80,6 +77,15 @@ fn needs_attention(row: &Row<'_>) -> bool {
 fn marked(mut cells: Vec<String>, row: &Row<'_>) -> Vec<Text> {
     let remarks = cells.pop_if(|_| needs_attention(row)).map(Text::strong);
     cells.into_iter().map(Text::from).chain(remarks).collect()
+}
+
+pub fn tone(outcome: Option<Decision>) -> Tone {
+    match outcome {
+        None => Tone::Plain,
+        Some(Decision::Passed) => Tone::Passed,
+        Some(Decision::Undecided) => Tone::Undecided,
+        Some(Decision::Exceeded) => Tone::Failed,
+    }
 }
 
 fn tree<'a>(input: &'a Input, event: &str) -> Option<Tree<'a>> {
@@ -103,14 +109,15 @@ fn without_gate(comparison: &Comparison<'_>) -> String {
 }
 
 /// `rows` has the benchmark's row in each event. The page has so many `figures` in all.
-fn benchmark<'a>(
+pub fn benchmark<'a>(
     comparison: &Comparison<'a>,
+    heading: Text,
     rows: &[(&Section<'a>, &Row<'a>)],
     annotator: &Annotator,
     figures: usize,
 ) -> anyhow::Result<Screen> {
     let mut screen = Screen::default();
-    screen.add(Element::Heading(Text::code(&rows[0].1.label)));
+    screen.add(Element::Heading(heading));
     let mut events = Table::new(columns(InputKind::Results, false));
     events.columns[0].0 = "event".into();
     for (section, row) in rows {

@@ -1,87 +1,96 @@
-//! The page of one file, or of two.
+//! The page of one file, of two, or of a history.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 
-use super::results::{ResultChoice, Results};
-use super::source::ProfileExport;
+use super::results::ResultChoice;
+use super::source::{ProfileExport, chosen_events};
 use crate::diff::{self, Gate, Limit};
 use crate::report::{profile, results};
 use crate::shared::annotation::Annotator;
+use crate::shared::comparable::choose_events;
+use crate::shared::history::History;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::output;
 use crate::shared::page::Page;
-use crate::shared::source::{Content, open};
+use crate::shared::source::{self, Content, open};
 
-/// What of a file goes on the page.
+const NO_LIMITS: &str =
+    "--max-increase needs --baseline, or the results of several commits or runs";
+
+/// What of a file goes on the page. Results that have no value stay, so that the page shows them.
 pub struct PageRequest<'a> {
-    pub event: Option<&'a str>,
+    pub events: &'a [String],
+    pub limits: &'a [Limit],
     pub choice: &'a ResultChoice,
     pub filter: &'a LabelFilter,
 }
 
 impl PageRequest<'_> {
-    pub fn page_of(&self, path: &Path) -> anyhow::Result<Page> {
-        match self.open(path)? {
-            (Content::Profile(profile), _) => {
-                let mut source = ProfileExport::new(path, profile.with_hits(), self.event)?;
+    pub fn show(
+        &self,
+        given: &[PathBuf],
+        write: impl FnOnce(Page) -> anyhow::Result<()>,
+    ) -> anyhow::Result<ExitCode> {
+        let (paths, path) = (source::find(given)?, &given[0]);
+        let page = match open(&paths[0])? {
+            Content::Profile(profile) => {
+                ensure!(
+                    paths.len() == 1,
+                    "a page shows one profile, or two with --baseline"
+                );
+                ensure!(self.limits.is_empty(), NO_LIMITS);
+                self.choice.benchmarks.refuse_for_profile(path)?;
+                let events = chosen_events(path, &profile, self.events)?;
+                let first = events.first().map(String::as_str);
+                let mut source = ProfileExport::new(path, profile.with_hits(), first)?;
                 self.filter.apply(&mut source.profile);
                 let page = profile::page::of(path, source.profile, source.event)?;
-                self.filter.check_matched().map(|()| page)
+                self.filter.check_matched().map(|()| page)?
             }
-            (Content::Results(all), event) => {
-                let (title, annotator) = (path.to_string_lossy(), Annotator::new(".".as_ref()));
-                let page = results::page::of(&title, &all, event.as_deref(), &annotator);
+            Content::Results(first) => {
+                self.filter.refuse_for_results(path)?;
+                let mut files = source::with_later_results(first, &paths)?;
+                (self.choice.benchmarks).apply(files.iter_mut().map(|it| &mut it.1))?;
+                let mut all = match History::of_files(files).into_only_point() {
+                    Ok(all) => all,
+                    Err(history) => {
+                        return diff::history::write_page(&history, &self.gate(), write);
+                    }
+                };
+                ensure!(self.limits.is_empty(), NO_LIMITS);
+                ensure!(
+                    !all.is_empty(),
+                    "{path:?} holds no results; did the run that wrote it fail?"
+                );
+                choose_events(path, &mut all, self.events)?;
+                let annotator = Annotator::new(".".as_ref());
+                let page = results::page::of(&path.to_string_lossy(), &all, &annotator)?;
                 annotator.warnings().iter().for_each(output::warning);
                 page
             }
-        }
+        };
+        write(page).map(|()| ExitCode::SUCCESS)
     }
 
     pub fn compare(
         &self,
         [old, new]: [&PathBuf; 2],
-        limits: Vec<Limit>,
         write: impl FnOnce(Page) -> anyhow::Result<()>,
     ) -> anyhow::Result<ExitCode> {
-        let gate = Gate {
-            limits,
-            events: self.event.into_iter().map(str::to_owned).collect(),
-            ignore_failure: self.choice.ignore_failure,
-            ..Gate::default()
-        };
-        let files = [(&**old, self.open(old)?.0), (new, self.open(new)?.0)];
-        diff::write_page(files, self.filter, &gate, write)
+        let mut files = [(&**old, open(old)?), (new, open(new)?)];
+        self.choice.benchmarks.apply_to_files(&mut files)?;
+        diff::write_page(files, self.filter, &self.gate(), write)
     }
 
-    /// What was chosen of the file and, for results, the chosen event's name in them. Unless some were
-    /// chosen, results that have no value stay, so that the page shows them.
-    fn open(&self, path: &Path) -> anyhow::Result<(Content, Option<String>)> {
-        let all = match open(path)? {
-            Content::Results(all) => all,
-            profile => {
-                ensure!(
-                    self.choice.benchmark.is_none(),
-                    "{path:?} is a profile, and --benchmark needs saved results"
-                );
-                return Ok((profile, None));
-            }
-        };
-        self.filter.refuse_for_results(path)?;
-        if self.choice.benchmark.is_none() && self.event.is_none() && !all.is_empty() {
-            return Ok((Content::Results(all), None));
+    fn gate(&self) -> Gate {
+        Gate {
+            limits: self.limits.to_vec(),
+            events: self.events.to_vec(),
+            ignore_failure: self.choice.ignore_failure,
+            ..Gate::default()
         }
-        let chosen = Results::choose(path, &all, self.choice, self.event)?.entries;
-        let event = self.event.map(|_| chosen[0].event.name().to_owned());
-        let is_chosen = |it: &&_| {
-            self.choice.benchmark.is_none()
-                || chosen.iter().any(|entry| std::ptr::eq(entry.summary, *it))
-        };
-        Ok((
-            Content::Results(all.iter().filter(is_chosen).cloned().collect()),
-            event,
-        ))
     }
 }

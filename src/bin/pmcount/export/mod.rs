@@ -24,7 +24,7 @@ use pmcount::profile::Profile;
 use self::results::{ResultChoice, Results};
 use self::source::ProfileExport;
 use crate::diff::Limit;
-use crate::shared::comparable::Provenance;
+use crate::shared::comparable::{Provenance, choose_events};
 use crate::shared::destination::Destination;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::output;
@@ -35,29 +35,30 @@ use crate::shared::source::{self as content, Content};
 /// Convert a profile or saved results to a page, a flame graph, or another tool's format
 #[derive(clap::Args)]
 pub struct ExportArguments {
-    /// Saved results, a profile, or rustc's .mm_profdata; `-` is standard input
-    file: PathBuf,
+    /// Saved results, a profile, or rustc's .mm_profdata; `-` is standard input. A folder stands
+    /// for its files. For `html`, the results of several commits or runs give a history
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// What to write
     #[arg(long, short, value_enum)]
     format: ExportFormat,
     /// Where to write it; `-` is standard output
     #[arg(long, short, value_name = "OUT", default_value = "-")]
     output: PathBuf,
-    /// The event to export [default: the first; all for `html`, `bencher` and `github-benchmark`]
-    #[arg(long, short)]
-    event: Option<String>,
+    /// The events to export; can be repeated [default: the first; all for `html`, `bencher` and `github-benchmark`]
+    #[arg(long = "event", short, value_name = "EVENTS")]
+    events: Vec<String>,
     /// The most frames in a stack, for `folded` and `svg`; deeper ones go in the last frame's row
     #[arg(long, value_name = "N", default_value = "1000")]
     max_depth: NonZeroUsize,
     /// An earlier profile or earlier results to compare with, for `html`, `svg` and `folded`
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
-    /// For `html` with a baseline: the limit of the page's verdict and of the exit status, as in `diff`
+    /// For `html` with a baseline or a history: the limit of the page's verdict and of the exit status, as in `diff`
     #[arg(
         long = "max-increase",
         value_name = "LIMIT",
-        allow_hyphen_values = true,
-        requires = "baseline"
+        allow_hyphen_values = true
     )]
     limits: Vec<Limit>,
     #[command(flatten)]
@@ -87,6 +88,15 @@ enum ExportFormat {
 }
 
 impl ExportFormat {
+    fn check_events(self, chosen: usize) -> anyhow::Result<()> {
+        ensure!(
+            chosen < 2 || matches!(self, Self::Bencher | Self::GithubBenchmark),
+            "the format `{}` holds one event, and --event names {chosen}",
+            self.name()
+        );
+        Ok(())
+    }
+
     fn name(self) -> String {
         let value = self.to_possible_value();
         value.map_or_else(String::new, |it| it.get_name().to_owned())
@@ -95,12 +105,20 @@ impl ExportFormat {
 
 pub fn run(arguments: ExportArguments) -> anyhow::Result<ExitCode> {
     let ExportArguments {
-        file,
+        files,
         format,
         baseline,
         ..
     } = &arguments;
-    let inputs = Vec::from_iter([file].into_iter().chain(baseline).map(PathBuf::as_path));
+    let file = &files[0];
+    ensure!(
+        files.len() == 1 || (*format == ExportFormat::Html && baseline.is_none()),
+        "several files give a history, which needs the format `html` and no --baseline"
+    );
+    let given = Vec::from_iter(files.iter().chain(baseline));
+    let inside = given.iter().flat_map(|it| content::in_folder(it)).flatten();
+    let inside = Vec::from_iter(inside);
+    let inputs = Vec::from_iter(given.into_iter().chain(&inside).map(PathBuf::as_path));
     let destination = Destination::of(&arguments.output, &inputs)?;
     let is_stdout = matches!(destination, Destination::Stdout);
     ensure!(
@@ -125,45 +143,42 @@ pub fn run(arguments: ExportArguments) -> anyhow::Result<ExitCode> {
     );
     if *format == ExportFormat::Html {
         let request = html::PageRequest {
-            event: arguments.event.as_deref(),
+            events: &arguments.events,
+            limits: &arguments.limits,
             choice: &arguments.choice,
             filter: &arguments.filter,
         };
         let write = |page: Page| destination.write(|out| Ok(page.write(out)?));
         return match baseline {
-            Some(old) => request.compare([old, file], arguments.limits.clone(), write),
-            None => write(request.page_of(file)?).map(|()| ExitCode::SUCCESS),
+            Some(old) => request.compare([old, file], write),
+            None => request.show(files, write),
         };
     }
     match content::open(file)? {
         Content::Profile(profile) => export_profile(*profile, &arguments, &destination)?,
-        Content::Results(results) => export_results(&results, &arguments, &destination)?,
+        Content::Results(results) => export_results(results, &arguments, &destination)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn export_results(
-    all: &[Summary],
+    mut all: Vec<Summary>,
     arguments: &ExportArguments,
     destination: &Destination,
 ) -> anyhow::Result<()> {
-    let ExportArguments {
-        file,
-        format,
-        choice,
-        ..
-    } = arguments;
+    let (file, format, choice) = (&arguments.files[0], &arguments.format, &arguments.choice);
     arguments.filter.refuse_for_results(file)?;
-    let event = arguments.event.as_deref();
-    let results = Results::choose(file, all, choice, event)?;
+    format.check_events(choose_events(file, &mut all, &arguments.events)?.len())?;
+    let results = Results::choose(file, &all, choice)?;
     let stacks = || {
         let Some(path) = &arguments.baseline else {
             return function_stacks::of(&results, None, arguments.max_depth);
         };
-        let Content::Results(old) = content::open(path)? else {
+        let Content::Results(mut old) = content::open(path)? else {
             bail!("the baseline {path:?} is a profile, and {file:?} holds saved results");
         };
-        let baseline = Results::choose(path, &old, choice, event)?;
+        choose_events(path, &mut old, &arguments.events)?;
+        let baseline = Results::choose(path, &old, choice)?;
         function_stacks::of(&results, Some(&baseline), arguments.max_depth)
     };
     destination.write(|out| match format {
@@ -187,23 +202,17 @@ fn export_profile(
     arguments: &ExportArguments,
     destination: &Destination,
 ) -> anyhow::Result<()> {
-    let ExportArguments {
-        file,
-        format,
-        max_depth,
-        ..
-    } = arguments;
-    ensure!(
-        arguments.choice.benchmark.is_none(),
-        "{file:?} is a profile, and --benchmark needs saved results"
-    );
+    let (file, format, max_depth) = (&arguments.files[0], &arguments.format, &arguments.max_depth);
+    arguments.choice.benchmarks.refuse_for_profile(file)?;
+    let events = source::chosen_events(file, &profile, &arguments.events)?;
+    format.check_events(events.len())?;
     let filter = &arguments.filter;
     // A hit has no width, so stacks leave it out.
     let profile = match format {
         ExportFormat::Chrome | ExportFormat::Measureme => profile.with_hits(),
         _ => profile,
     };
-    let mut source = ProfileExport::new(file, profile, arguments.event.as_deref())?;
+    let mut source = ProfileExport::new(file, profile, events.first().map(String::as_str))?;
     let mut baseline = (arguments.baseline.as_deref())
         .map(|path| open_baseline(path, &source))
         .transpose()?;

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{bail, ensure};
-use pmcount::Event;
+use anyhow::{Context, bail, ensure};
 use pmcount::bench::{EventSummary, Summary};
 use pmcount::functions::Functions;
 
+use crate::shared::benchmark_filter::BenchmarkFilter;
 use crate::shared::result_names::SharedNames;
 use crate::shared::statistic::is_partial_mean;
 use crate::shared::{failure, output};
@@ -18,9 +18,8 @@ const MOST_LISTED: usize = 20;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Saved results")]
 pub struct ResultChoice {
-    /// Export only the result with this name
-    #[arg(long, short, value_name = "NAME")]
-    pub benchmark: Option<String>,
+    #[command(flatten)]
+    pub benchmarks: BenchmarkFilter,
     /// Take the counts of a command whose runs ended with an error
     #[arg(long)]
     pub ignore_failure: bool,
@@ -44,34 +43,26 @@ pub struct ExportedCount<'a> {
 
 impl<'a> Results<'a> {
     /// Warns of each count that is left out, and fails if none remains.
-    pub fn choose(
-        path: &Path,
-        all: &'a [Summary],
-        choice: &ResultChoice,
-        event: Option<&str>,
-    ) -> anyhow::Result<Self> {
+    pub fn choose(path: &Path, all: &'a [Summary], choice: &ResultChoice) -> anyhow::Result<Self> {
         ensure!(
             !all.is_empty(),
             "{path:?} holds no results; did the run that wrote it fail?"
         );
         let mut entries = entries_of(all);
-        if let Some(name) = &choice.benchmark {
-            let names = listed(entries.iter().map(|it| it.name.as_str()));
-            entries.retain(|it| it.name == *name || it.summary.full_name() == *name);
-            ensure!(
-                !entries.is_empty(),
-                "{path:?} has no result `{name}`; it has {names}"
-            );
-        }
-        if let Some(name) = event {
-            let names = listed(entries.iter().map(|it| it.event.name()));
-            let canonical = name.parse::<Event>().ok().map(|it| it.to_string());
-            entries
-                .retain(|it| [Some(name), canonical.as_deref()].contains(&Some(it.event.name())));
-            ensure!(
-                !entries.is_empty(),
-                "{path:?} has no event `{name}`; it has {names}"
-            );
+        if choice.benchmarks.is_given() {
+            let names = |it: &ExportedCount<'_>| {
+                vec![
+                    it.summary.name().to_owned(),
+                    it.summary.full_name(),
+                    it.name.clone(),
+                ]
+            };
+            let all = Vec::from_iter(entries.iter().map(names));
+            let chosen = choice.benchmarks.among(&all);
+            chosen
+                .check(&all)
+                .with_context(|| format!("cannot export {path:?}"))?;
+            entries.retain(|it| chosen.keeps(&names(it)));
         }
         let has_several_events =
             (entries.iter()).any(|it| it.event.name() != entries[0].event.name());

@@ -9,6 +9,7 @@ use pmcount::profile::{Amount, EventInfo, Profile, Record, RecordKind, Warning};
 use crate::report::profile::breakdown::ProfileView;
 use crate::report::profile::gather::Report;
 use crate::report::profile::rows::Rows;
+use crate::shared::comparable::Provenance;
 use crate::shared::nesting::{self, Nesting};
 use crate::shared::{output, reading};
 
@@ -287,4 +288,18 @@ impl ProfileExport {
 fn event_names(profile: &Profile) -> String {
     let names = profile.events().iter().map(|e| format!("`{}`", e.name()));
     names.collect::<Vec<_>>().join(", ")
+}
+
+/// The names of the events that `--event` asked for, if it did.
+pub fn chosen_events(
+    path: &Path,
+    profile: &Profile,
+    wanted: &[String],
+) -> anyhow::Result<Vec<String>> {
+    let chosen = Provenance::of_profile(path.display().to_string(), profile).choose(wanted)?;
+    Ok(chosen
+        .into_iter()
+        .map(|it| it.name)
+        .filter(|_| !wanted.is_empty())
+        .collect())
 }

@@ -8,17 +8,20 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use pmcount::bench::Summary;
 use pmcount::profile::Profile;
 
 use crate::shared::attribution::NOT_IN_PROFILES;
+use crate::shared::benchmark_filter::BenchmarkFilter;
+use crate::shared::comparable::{Provenance, choose_events};
+use crate::shared::history::History;
 use crate::shared::label_filter::LabelFilter;
 use crate::shared::printer::Medium;
 use crate::shared::source::{self, Content};
 use crate::shared::{function_table, nesting, output, reading};
 use profile::breakdown::{ProfileView, RowDetail};
-use profile::files::{self, Files};
+use profile::files::Files;
 use profile::gather::{Report, Sum};
 use profile::{document, json};
 
@@ -29,7 +32,8 @@ const DEFAULT_TABLE_ROWS: usize = 1000;
 #[derive(clap::Args)]
 pub struct ReportArguments {
     /// A profile from `Profiler`, rustc's `.mm_profdata`, or saved results; `-` is standard input.
-    /// Several profiles, or a folder of them, are added up.
+    /// Several profiles, or a folder of them, are added up. The results of several commits or runs
+    /// give each benchmark's history.
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Show the call tree.
@@ -46,42 +50,56 @@ pub struct ReportArguments {
     by_file: bool,
     #[command(flatten)]
     filter: LabelFilter,
-    /// The event to sort by [default: the profile's first]
+    #[command(flatten)]
+    benchmarks: BenchmarkFilter,
+    /// Show only these events; can be repeated [default: all]
+    #[arg(short, long = "event", value_name = "EVENTS")]
+    pub events: Vec<String>,
+    /// The event to sort a profile by [default: the first]
     #[arg(long, value_name = "EVENT")]
     sort: Option<String>,
     /// Show the count of each function, for the results of translated events.
     #[arg(long)]
-    by_function: bool,
+    pub by_function: bool,
     /// Like --by-function, and show your source with the count of each line.
     #[arg(long)]
-    lines: bool,
+    pub lines: bool,
     /// Show only the N largest rows [default: 1000 labels, 50 functions or 20 in Markdown; all in
     /// JSON]
     #[arg(long, value_name = "N")]
-    top: Option<NonZeroUsize>,
+    pub top: Option<NonZeroUsize>,
     /// Print saved results as Markdown.
     #[arg(long, conflicts_with = "json")]
-    markdown: bool,
+    pub markdown: bool,
     /// Print a JSON object in place of the table.
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
-pub fn run(arguments: ReportArguments) -> anyhow::Result<ExitCode> {
-    let paths = files::find(&arguments.files)?;
-    match source::open(&paths[0])? {
-        Content::Profile(first) => report_profiles(*first, &paths, &arguments)?,
-        Content::Results(_) if paths.len() > 1 => return Err(not_summable(&paths[0])),
-        Content::Results(results) => report_results(&paths[0], &results, &arguments)?,
+/// A history is `diff`'s to show, and that uses this module.
+pub fn run(
+    arguments: ReportArguments,
+    show_history: fn(&History, ReportArguments) -> anyhow::Result<ExitCode>,
+) -> anyhow::Result<ExitCode> {
+    let paths = source::find(&arguments.files)?;
+    let first = match source::open(&paths[0])? {
+        Content::Profile(first) => {
+            return report_profiles(*first, &paths, &arguments).map(|()| ExitCode::SUCCESS);
+        }
+        Content::Results(first) => first,
+    };
+    refuse_views_of_profiles(&paths[0], &arguments)?;
+    let mut files = source::with_later_results(first, &paths)?;
+    (arguments.benchmarks).apply(files.iter_mut().map(|it| &mut it.1))?;
+    match History::of_files(files).into_only_point() {
+        Ok(results) => {
+            report_results(&arguments.files[0], results, &arguments).map(|()| ExitCode::SUCCESS)
+        }
+        Err(history) => show_history(&history, arguments),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
-fn report_results(
-    file: &Path,
-    results: &[Summary],
-    arguments: &ReportArguments,
-) -> anyhow::Result<()> {
+fn refuse_views_of_profiles(file: &Path, arguments: &ReportArguments) -> anyhow::Result<()> {
     arguments.filter.refuse_for_results(file)?;
     for (option, is_given) in [
         ("--tree", arguments.tree),
@@ -95,7 +113,17 @@ fn report_results(
             "{option} needs a profile, and {file:?} holds saved results"
         );
     }
-    let medium = Medium::new(arguments.markdown);
+    Ok(())
+}
+
+fn report_results(
+    file: &Path,
+    mut results: Vec<Summary>,
+    arguments: &ReportArguments,
+) -> anyhow::Result<()> {
+    choose_events(file, &mut results, &arguments.events)?;
+    results.retain(|it| arguments.events.is_empty() || !it.events().is_empty());
+    let (results, medium) = (&results[..], Medium::new(arguments.markdown));
     let usual_top = match arguments.json {
         true => usize::MAX,
         false => function_table::usual_rows(medium),
@@ -136,9 +164,10 @@ fn report_profiles(
         !arguments.markdown,
         "--markdown needs saved results, and {file:?} is a profile"
     );
-    let sort_event = arguments
-        .sort
-        .as_deref()
+    arguments.benchmarks.refuse_for_profile(file)?;
+    let shown =
+        Provenance::of_profile(file.display().to_string(), &first).choose(&arguments.events)?;
+    let sort_event = (arguments.sort.as_ref().or(shown.first().map(|it| &it.name)))
         .map_or(Ok(0), |name| find_event(&first, name))?;
     let view = ProfileView {
         detail: match (arguments.tree, arguments.by_argument) {
@@ -149,7 +178,11 @@ fn report_profiles(
         by_thread: arguments.by_thread,
         by_file: arguments.by_file,
     };
-    let (files, report) = read_profiles(first, paths, view, &arguments.filter)?;
+    let (mut files, report) = read_profiles(first, paths, view, &arguments.filter)?;
+    let names = files.events.iter().map(|it| it.name().to_owned());
+    files.hidden = names
+        .filter(|name| shown.iter().all(|it| it.name != *name))
+        .collect();
     arguments.filter.check_matched()?;
     if let Some(note) = nesting::out_of_order_note(report.out_of_order) {
         match paths {
@@ -194,7 +227,7 @@ fn read_profiles(
     let mut sum = Sum::new(files.events.len(), view.by_file);
     let later = paths[1..].iter().map(|path| match source::open(path)? {
         Content::Profile(profile) => Ok(*profile),
-        Content::Results(_) => Err(not_summable(path)),
+        Content::Results(_) => Err(source::mixture(&paths[0], path)),
     });
     for (path, profile) in paths.iter().zip(once(Ok(first)).chain(later)) {
         let mut profile = profile?.with_hits();
@@ -209,10 +242,6 @@ fn read_profiles(
         sum.add(&report, first_thread);
     }
     Ok((files, sum.report))
-}
-
-fn not_summable(file: &Path) -> anyhow::Error {
-    anyhow!("{file:?} holds saved results, and only profiles can be added up; report on it alone")
 }
 
 fn find_event(profile: &Profile, name: &str) -> anyhow::Result<usize> {

@@ -1,7 +1,11 @@
 //! Whether two files can be compared, and in which events.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use anyhow::bail;
-use pmcount::__program::unit_spelling;
+use pmcount::__program::{retain_events, unit_name, unit_spelling};
+use pmcount::bench::Summary;
 use pmcount::profile::Profile;
 use pmcount::{Event, Unit};
 
@@ -70,12 +74,7 @@ impl Provenance {
         }
         let mut chosen = Vec::new();
         for text in wanted {
-            // One event's name can have commas too, as in `cpu/event=1,umask=2/`.
-            let found = self
-                .find(text)
-                .map(|event| vec![event])
-                .or_else(|| text.split(',').map(|name| self.find(name)).collect());
-            let Some(found) = found else {
+            let Some(found) = self.find_list(text) else {
                 bail!(
                     "{} has no event `{text}`: it has {}",
                     self.file,
@@ -89,6 +88,20 @@ impl Provenance {
             }
         }
         Ok(chosen)
+    }
+
+    /// One event's name can have commas too, as in `cpu/event=1,umask=2/`.
+    fn find_list(&self, mut text: &str) -> Option<Vec<&EventKind>> {
+        let mut found = Vec::new();
+        loop {
+            let mut ends = text.match_indices(',').map(|it| it.0).chain([text.len()]);
+            let (event, end) = ends.find_map(|end| Some((self.find(text[..end].trim())?, end)))?;
+            found.push(event);
+            match text.get(end + 1..) {
+                Some(rest) => text = rest,
+                None => return Some(found),
+            }
+        }
     }
 
     /// Takes the name as the file has it, or any other spelling of the same event.
@@ -172,6 +185,31 @@ impl Provenance {
         }
         sentences
     }
+}
+
+/// Keeps only the events that `--event` asked for, if it did, and returns their names.
+pub fn choose_events(
+    file: &Path,
+    results: &mut [Summary],
+    wanted: &[String],
+) -> anyhow::Result<Vec<String>> {
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut seen = BTreeSet::new();
+    let events = results
+        .iter()
+        .flat_map(Summary::events)
+        .filter(|it| seen.insert(it.name()));
+    let kinds = events.map(|it| EventKind {
+        name: it.name().to_owned(),
+        unit: it.unit(),
+        unit_name: unit_name(it).to_owned(),
+    });
+    let chosen = Provenance::new(file.display().to_string(), kinds.collect()).choose(wanted)?;
+    let names = Vec::from_iter(chosen.into_iter().map(|it| it.name));
+    results.iter_mut().for_each(|it| retain_events(it, &names));
+    Ok(names)
 }
 
 pub fn listed<'a>(events: impl IntoIterator<Item = &'a EventKind>) -> String {

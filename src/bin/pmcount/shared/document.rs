@@ -20,6 +20,25 @@ pub enum Element {
     Listing(Text, Listing),
     /// Only a page draws it.
     Flame(Flame),
+    /// Only a page draws it.
+    Plot(Plot),
+}
+
+/// Figures across commits.
+pub struct Plot {
+    /// The title and the subject of each.
+    pub points: Vec<[String; 2]>,
+    pub curves: Vec<Curve>,
+    /// Whether each curve is drawn as its change from its first figure, with a legend.
+    pub is_relative: bool,
+}
+
+pub struct Curve {
+    pub name: Text,
+    /// One for each point.
+    pub figures: Vec<Option<f64>>,
+    /// The points at which it is over its limit.
+    pub marked: Vec<usize>,
 }
 
 pub struct Flame {

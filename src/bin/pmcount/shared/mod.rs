@@ -2,12 +2,14 @@
 
 pub mod annotation;
 pub mod attribution;
+pub mod benchmark_filter;
 pub mod comparable;
 pub mod destination;
 pub mod document;
 pub mod escape;
 pub mod failure;
 pub mod function_table;
+pub mod history;
 pub mod label_filter;
 pub mod listing;
 pub mod long_text;

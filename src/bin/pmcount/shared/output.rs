@@ -10,6 +10,8 @@ use pmcount::Unit;
 use pmcount::profile::{Profile, Warning};
 use serde::Serialize;
 
+/// The exit status for a mistake in the command line.
+pub const USAGE: u8 = 2;
 /// The exit status when a limit was exceeded.
 pub const LIMIT_EXCEEDED: u8 = 3;
 

@@ -64,7 +64,7 @@ fn write_text(out: &mut dyn Write, block: &Element) -> io::Result<()> {
         Element::Listing(caption, listing) => {
             writeln!(out, "{}\n{}", plain(caption), listed(listing).join("\n"))
         }
-        Element::Remarks(..) | Element::Flame(_) => Ok(()),
+        Element::Remarks(..) | Element::Flame(_) | Element::Plot(_) => Ok(()),
     }
 }
 
@@ -144,7 +144,7 @@ fn write_markdown(out: &mut dyn Write, block: &Element) -> io::Result<()> {
             let lines = listed(listing).join("\n    ");
             writeln!(out, "{}\n\n    {lines}", marked_up(caption))
         }
-        Element::Flame(_) => Ok(()),
+        Element::Flame(_) | Element::Plot(_) => Ok(()),
         Element::Remarks(title, list) => {
             writeln!(out, "{title}:\n")?;
             for remark in list.iter().take(MOST_REMARKS) {

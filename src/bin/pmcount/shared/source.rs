@@ -1,5 +1,6 @@
 //! From a path to the profile or the saved results that it holds.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -10,12 +11,15 @@ use pmcount::profile::Profile;
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
+use super::output;
 use super::reading::is_stdin;
 
 /// A benchmark with the largest call tree that can be traced takes about 150 MiB.
 const MAX_RESULTS_MIB: u64 = 1024;
 const ENCODINGS: &str = "UTF-8, or UTF-16 with a byte-order mark";
 const LONGEST_QUOTE: usize = 60;
+/// A folder stands for its files of the first of these kinds that it has.
+const EXTENSIONS: [&[&str]; 2] = [&["pmprof", "mm_profdata"], &["json"]];
 /// The first bytes of our profiles, and of rustc's.
 const PROFILE_STARTS: [&[u8]; 2] = [b"\x89pmc", b"MMPD"];
 
@@ -30,11 +34,102 @@ pub fn is_file(path: &Path) -> bool {
     path.is_file() && !is_stdin(path)
 }
 
-pub fn open(path: &Path) -> anyhow::Result<Content> {
-    let unreadable = || format!("cannot read {path:?}");
-    if path.is_dir() && !is_stdin(path) {
-        return results_in(path).map(Content::Results);
+pub fn is_folder(path: &Path) -> bool {
+    path.is_dir() && !is_stdin(path)
+}
+
+/// Puts each folder's files in its place. A file that comes up again is left out.
+pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if is_folder(path) {
+            files.extend(in_folder(path)?);
+        } else {
+            files.push(path.clone());
+        }
     }
+    let mut seen = HashSet::new();
+    files.retain(|file| {
+        let is_new = seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()));
+        if !is_new {
+            output::note(format_args!("{file:?} is given again, and counts once"));
+        }
+        is_new
+    });
+    Ok(files)
+}
+
+pub fn in_folder(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.with_context(|| format!("cannot read {folder:?}"))?;
+    // macOS keeps a file's attributes under this prefix in archives and on foreign disks.
+    let is_sidecar =
+        |file: &Path| (file.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"._"));
+    files.retain(|it| !is_sidecar(it) && !it.is_dir());
+    let is_of = |kind: &[&str], file: &Path| {
+        let extension = file.extension().unwrap_or_default();
+        kind.iter().any(|it| extension.eq_ignore_ascii_case(it))
+    };
+    let kind = EXTENSIONS
+        .into_iter()
+        .find(|kind| files.iter().any(|it| is_of(kind, it)));
+    let kind = kind.with_context(|| {
+        format!(
+            "the folder {folder:?} has no file that ends in .pmprof, .mm_profdata or .json; folders \
+             inside it are not searched"
+        )
+    })?;
+    files.retain(|it| is_of(kind, it));
+    files.sort();
+    Ok(files)
+}
+
+/// A file, or a folder of results or of one profile.
+pub fn open(path: &Path) -> anyhow::Result<Content> {
+    let content = open_first(path)?;
+    ensure!(
+        matches!(content, Content::Results(_)) || !is_folder(path) || in_folder(path)?.len() == 1,
+        "the folder {path:?} has several profiles; name one, or add them up with `report` or `diff`"
+    );
+    Ok(content)
+}
+
+/// Of a folder, it gives all the results, or else the first profile.
+pub fn open_first(path: &Path) -> anyhow::Result<Content> {
+    if !is_folder(path) {
+        return open_file(path);
+    }
+    let files = in_folder(path)?;
+    Ok(match open_file(&files[0])? {
+        Content::Results(first) => {
+            let all = with_later_results(first, &files)?.into_iter();
+            Content::Results(all.flat_map(|it| it.1).collect())
+        }
+        profile => profile,
+    })
+}
+
+/// The results of each of the `files`, given those of the `first`.
+pub fn with_later_results(
+    first: Vec<Summary>,
+    files: &[PathBuf],
+) -> anyhow::Result<Vec<(PathBuf, Vec<Summary>)>> {
+    let mut all = vec![(files[0].clone(), first)];
+    for file in &files[1..] {
+        match open_file(file)? {
+            Content::Results(results) => all.push((file.clone(), results)),
+            Content::Profile(_) => return Err(mixture(file, &files[0])),
+        }
+    }
+    Ok(all)
+}
+
+pub fn mixture(profile: &Path, results: &Path) -> anyhow::Error {
+    anyhow!("{profile:?} is a profile and {results:?} holds saved results; give files of one kind")
+}
+
+fn open_file(path: &Path) -> anyhow::Result<Content> {
+    let unreadable = || format!("cannot read {path:?}");
     let mut source: Box<dyn Read + Send> = match is_stdin(path) {
         true => Box::new(io::stdin()),
         false => Box::new(BufReader::new(File::open(path).with_context(unreadable)?)),
@@ -59,27 +154,6 @@ pub fn open(path: &Path) -> anyhow::Result<Content> {
         false => Profile::from_reader(source).with_context(unreadable)?,
     };
     Ok(Content::Profile(Box::new(profile)))
-}
-
-/// The results of all `.json` files in a folder, as the jobs that share a suite leave them.
-fn results_in(folder: &Path) -> anyhow::Result<Vec<Summary>> {
-    let entries = fs::read_dir(folder).and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = entries.with_context(|| format!("cannot read {folder:?}"))?;
-    files.retain(|it| {
-        it.extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("json"))
-    });
-    files.sort();
-    ensure!(
-        !files.is_empty(),
-        "cannot read {folder:?}: it is a directory with no .json files"
-    );
-    let mut results = Vec::new();
-    for file in files {
-        let read = File::open(&file).map_err(Into::into).and_then(read_results);
-        results.extend(read.with_context(|| format!("cannot read {file:?} as saved results"))?);
-    }
-    Ok(results)
 }
 
 fn check_size(bytes: u64) -> anyhow::Result<()> {

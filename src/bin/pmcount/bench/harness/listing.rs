@@ -77,7 +77,15 @@ impl Printed {
         match self.status.success() {
             true => Ok(()),
             false => {
-                let reason = format!("listing its benchmarks failed ({})", self.status);
+                // A panic in a group's set-up unwinds all of `main`, as it does under `cargo bench`.
+                let lost = match self.names().last() {
+                    Some(last) => format!("any after `{last}` are lost"),
+                    None => "all are lost".to_owned(),
+                };
+                let reason = format!(
+                    "it ended with {} while it listed its benchmarks, so {lost}",
+                    self.status
+                );
                 Err(Problem::failure(reason).with_output(&self.stderr))
             }
         }

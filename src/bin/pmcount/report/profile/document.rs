@@ -57,7 +57,12 @@ fn events_table(files: &Files, report: &Report) -> Table {
         ("read with", Align::Left),
         ("profiler's cost", Align::Left),
     ]);
-    for (index, event) in files.events.iter().enumerate() {
+    for (index, event) in files
+        .events
+        .iter()
+        .enumerate()
+        .filter(|it| files.shows(it.1))
+    {
         let overheads = files
             .threads
             .iter()
@@ -90,7 +95,7 @@ fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[PrintedRow])
 
     let (events, mut above) = (&files.events, vec![Text::default(); titles.len()]);
     let blocked = rows.has_blocked().then_some("blocked");
-    for event in events {
+    for event in events.iter().filter(|it| files.shows(it)) {
         above.push(Text::code(event.name()));
         titles.extend(["self", "total", "share"].into_iter().chain(blocked));
         above.resize(titles.len(), Text::default());
@@ -104,6 +109,9 @@ fn rows_table(files: &Files, report: &Report, rows: &Rows, lines: &[PrintedRow])
         let calls = [calls.calls, calls.hits, calls.lost, calls.unfinished];
         let mut cells = Vec::from_iter(shown().map(|at| grouped(calls[at])));
         for (index, (event, figures)) in events.iter().zip(rows.figures(line.row)).enumerate() {
+            if !files.shows(event) {
+                continue;
+            }
             let share = report.share(rows.weight, *figures, index);
             cells.extend([
                 figure(figures.own, event.unit()),

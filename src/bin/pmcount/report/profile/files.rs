@@ -1,60 +1,11 @@
-//! The files of a report: finding them, and what they say about their runs.
+//! The files of a report: what they say about their runs.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use pmcount::profile::{EventInfo, Profile, ThreadInfo};
 
 use crate::shared::output;
-use crate::shared::reading::is_stdin;
-
-const EXTENSIONS: [&str; 2] = ["pmprof", "mm_profdata"];
-
-/// Puts each folder's profiles in its place. A file that comes up again is left out.
-pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        if path.is_dir() && !is_stdin(path) {
-            files.extend(in_folder(path)?);
-        } else {
-            files.push(path.clone());
-        }
-    }
-    let mut seen = HashSet::new();
-    files.retain(|file| {
-        let is_new = seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()));
-        if !is_new {
-            output::note(format_args!("{file:?} is given again, and counts once"));
-        }
-        is_new
-    });
-    Ok(files)
-}
-
-fn in_folder(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let paths = |entries: std::fs::ReadDir| entries.map(|entry| Ok(entry?.path())).collect();
-    let mut files: Vec<PathBuf> =
-        (folder.read_dir().and_then(paths)).with_context(|| format!("cannot read {folder:?}"))?;
-    files.retain(|file| {
-        let extension = file.extension().unwrap_or_default();
-        // macOS keeps a file's attributes under this prefix in archives and on foreign disks.
-        let is_sidecar =
-            (file.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"._"));
-        EXTENSIONS
-            .iter()
-            .any(|it| extension.eq_ignore_ascii_case(it))
-            && !is_sidecar
-            && !file.is_dir()
-    });
-    ensure!(
-        !files.is_empty(),
-        "the folder {folder:?} has no file that ends in .pmprof or .mm_profdata; folders inside it \
-         are not searched"
-    );
-    files.sort();
-    Ok(files)
-}
 
 #[derive(serde::Serialize)]
 pub struct ProfileFile {
@@ -68,6 +19,8 @@ pub struct ProfileFile {
 pub struct Files {
     pub list: Vec<ProfileFile>,
     pub events: Vec<EventInfo>,
+    /// The names of the events that are left out of the report.
+    pub hidden: Vec<String>,
     /// The CPU, or empty if it is not known or not the same in all files.
     pub cpu: String,
     /// The threads of every file, in the order of the files.
@@ -83,6 +36,7 @@ impl Files {
         Self {
             list: Vec::new(),
             events: first.events().to_vec(),
+            hidden: Vec::new(),
             cpu: first.cpu().to_owned(),
             threads: Vec::new(),
             caveats: Vec::new(),
@@ -90,6 +44,10 @@ impl Files {
             is_several: number > 1,
             first_cpu: first.cpu().to_owned(),
         }
+    }
+
+    pub fn shows(&self, event: &EventInfo) -> bool {
+        !self.hidden.iter().any(|it| it == event.name())
     }
 
     /// Refuses a profile whose counts cannot be added to the first one's.

@@ -100,7 +100,8 @@ struct ByEvent<'a, T>(&'a Files, Vec<T>);
 
 impl<T: Serialize> Serialize for ByEvent<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.events.iter().map(|event| event.name()).zip(&self.1))
+        let shown = (self.0.events.iter().zip(&self.1)).filter(|it| self.0.shows(it.0));
+        serializer.collect_map(shown.map(|(event, value)| (event.name(), value)))
     }
 }
 
@@ -170,7 +171,7 @@ impl RowList<'_> {
     ) -> (ByEvent<'_, u64>, Vec<&str>) {
         let events = self.files.events.iter().zip(figures.clone());
         let bounds = events
-            .filter(|(_, figure)| figure.value().is_none())
+            .filter(|(event, figure)| self.files.shows(event) && figure.value().is_none())
             .map(|(event, _)| event.name());
         (
             ByEvent(self.files, figures.map(|figure| figure.counted()).collect()),
@@ -200,6 +201,7 @@ pub fn print(
         .events
         .iter()
         .zip(&report.whole)
+        .filter(|(event, _)| files.shows(event))
         .map(|(event, whole)| ProfileEventJson {
             name: event.name(),
             unit: if event.unit() == Unit::Nanoseconds {

@@ -1,6 +1,6 @@
 //! Saved results as JSON. docs/formats.md lists the fields.
 
-use pmcount::__program::{failure, shortfalls, unit_name};
+use pmcount::__program::{Origin, failure, origin_of, shortfalls, unit_name};
 use pmcount::bench::{self, EventSummary, Summary};
 use serde::Serialize;
 
@@ -22,6 +22,8 @@ struct ResultJson<'a> {
     package: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<&'a Origin>,
     runs: u64,
     operations: Option<u64>,
     events: Vec<ResultEventJson<'a>>,
@@ -103,6 +105,7 @@ fn entry<'a>(result: &'a Summary, view: &ResultsView) -> ResultJson<'a> {
         name: result.name(),
         package: result.package(),
         target: result.target(),
+        origin: origin_of(result),
         runs: result.runs(),
         operations: result.operations(),
         events: result

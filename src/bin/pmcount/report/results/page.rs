@@ -12,13 +12,8 @@ use crate::shared::result_names::SharedNames;
 use crate::shared::statistic::Statistic;
 use crate::shared::{function_table, number};
 
-/// The benchmarks' screens are in the order of the results. `only` chooses an event.
-pub fn of(
-    title: &str,
-    results: &[Summary],
-    only: Option<&str>,
-    annotator: &Annotator,
-) -> anyhow::Result<Page> {
+/// The benchmarks' screens are in the order of the results.
+pub fn of(title: &str, results: &[Summary], annotator: &Annotator) -> anyhow::Result<Page> {
     let figures = results.iter().map(|it| it.events().len()).sum();
     let shared = SharedNames::among(results);
     let (mut tables, mut benchmarks) = (Vec::<(&str, Table)>::new(), Vec::new());
@@ -30,8 +25,7 @@ pub fn of(
         add_summary(&mut summary, result);
         summary.0.into_iter().for_each(|it| screen.add(it));
         screen.add(Element::Remarks("Warnings", problems.clone()));
-        let events = result.events().iter();
-        for event in events.filter(|it| only.is_none_or(|only| it.name() == only)) {
+        for event in result.events() {
             let statistic = Statistic::of(event);
             let figure = statistic.measured(result, event).map(|it| {
                 let mark = if event.estimated_runs() > 0 {

@@ -3,7 +3,7 @@
 use ahash::HashMap;
 use serde_json::{Value, json};
 
-use crate::shared::document::{Align, Element, Flame, Inline, PassagePart, Table, Text};
+use crate::shared::document::{Align, Element, Flame, Inline, PassagePart, Plot, Table, Text};
 use crate::shared::listing::{ListedFile, ListedLine, Listing};
 use crate::shared::long_text::{LONG, cut};
 use crate::shared::output::inert;
@@ -44,6 +44,7 @@ impl Encoder {
                     json!([event, "listing", self.text(caption), self.listing(listing)])
                 }
                 Element::Flame(flame) => json!([event, "flame", self.flame(flame)]),
+                Element::Plot(plot) => json!([event, "plot", self.plot(plot)]),
             }
         }))
     }
@@ -112,6 +113,18 @@ impl Encoder {
         let hunks = (file.hunks.iter()).map(|it| Value::from_iter(it.iter().map(&mut line)));
         let hunks = Value::from_iter(hunks);
         json!([self.string(&file.name), hunks, file.margin()])
+    }
+
+    fn plot(&mut self, plot: &Plot) -> Value {
+        let points = Value::from_iter(
+            plot.points
+                .iter()
+                .map(|it| self.strings(it.iter().map(String::as_str))),
+        );
+        let curves = plot.curves.iter().map(
+            |it| json!({"name": self.text(&it.name), "figures": it.figures, "marked": it.marked}),
+        );
+        json!({"points": points, "curves": Value::from_iter(curves), "relative": plot.is_relative})
     }
 
     fn flame(&mut self, flame: &Flame) -> Value {

@@ -58,6 +58,10 @@ impl Screen {
         self.0.push((Some(event.to_owned()), element.into()));
     }
 
+    pub fn append(&mut self, below: Self) {
+        self.0.extend(below.0);
+    }
+
     /// Adds a flame graph of stacks that have yet to be added up. It is one of so many `graphs`.
     pub fn add_flame(
         &mut self,
@@ -142,6 +146,7 @@ impl Page {
             match part {
                 "style" => out.write_all(include_bytes!("page.css"))?,
                 "flame" => out.write_all(include_bytes!("flame.js"))?,
+                "plot" => out.write_all(include_bytes!("plot.js"))?,
                 "script" => out.write_all(include_bytes!("page.js"))?,
                 "tone" => write!(out, "{tone}")?,
                 "verdict" => write!(out, "{}", verdict.replace('<', "&lt;"))?,

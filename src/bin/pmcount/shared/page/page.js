@@ -156,6 +156,7 @@ const kinds = {
   table,
   listing,
   flame,
+  plot,
 };
 
 let chosenEvent = null;

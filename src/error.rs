@@ -42,7 +42,11 @@ impl Error {
 
     /// The same failure with another message.
     pub(crate) fn reworded(&self, message: String) -> Self {
-        Self::new(Reworded(message, self.clone()))
+        Self::new(Worded {
+            kind: self.kind(),
+            errno: self.errno(),
+            message,
+        })
     }
 }
 
@@ -63,29 +67,28 @@ pub(crate) trait Cause:
         None
     }
 
-    /// The message less its opening, if that only says which event cannot be counted.
+    /// The cause alone, if the message also names the event or a remedy for programmers.
     fn reason(&self) -> Option<String> {
-        None
-    }
-
-    /// What was found, if the remedy that follows it is of use only to a programmer.
-    fn finding(&self) -> Option<String> {
         None
     }
 }
 
-/// Another error in other words. It keeps that error's kind and errno.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Reworded(String, Error);
+/// A failure that has been put into words already.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Worded {
+    pub kind: ErrorKind,
+    pub errno: Option<i32>,
+    pub message: String,
+}
 
-impl Cause for Reworded {
+impl Cause for Worded {
     fn kind(&self) -> ErrorKind {
-        self.1.kind()
+        self.kind
     }
 
     fn errno(&self) -> Option<i32> {
-        self.1.errno()
+        self.errno
     }
 }
 

@@ -4,9 +4,9 @@ use super::builder::Builder;
 use super::count::{Caveat, Count, Counts};
 use super::instrumented::Engine;
 use super::ioctl::Group;
-use super::perf::Confinement;
-use super::reader::{Column, GroupReader, Reader};
+use super::reader::{Column, GroupReader, Reader, ReaderCore};
 use super::request::HandleKind;
+use crate::counter::undo::Confinement;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::sys;
@@ -34,54 +34,39 @@ impl Handle {
         })
     }
 
-    pub fn events(&self) -> Vec<Event> {
+    /// What a reader is made of, or else the group.
+    fn core(&self) -> Result<&ReaderCore, &Group> {
         match self {
-            Self::Reader(reader) => vec![reader.event()],
-            Self::GroupReader(readers) => readers.events().to_vec(),
-            Self::Group(group) => group.events().to_vec(),
+            Self::Reader(reader) => Ok(reader.core()),
+            Self::GroupReader(readers) => Ok(readers.core()),
+            Self::Group(group) => Err(group),
         }
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        (self.core().map_or_else(Group::events, |it| &it.events)).to_vec()
     }
 
     pub fn engine(&self) -> Option<Engine> {
-        match self {
-            Self::Reader(reader) => reader.engine(),
-            Self::GroupReader(readers) => readers.engine(),
-            Self::Group(_) => None,
-        }
+        self.core().ok()?.engine
     }
 
     pub fn caveats(&self) -> &[Caveat] {
-        match self {
-            Self::Reader(reader) => reader.caveats(),
-            Self::GroupReader(readers) => readers.caveats(),
-            Self::Group(group) => group.caveats(),
-        }
+        (self.core()).map_or_else(Group::caveats, |it| &it.notes.caveats)
     }
 
     pub fn absent(&self) -> &[Error] {
-        match self {
-            Self::Reader(reader) => reader.absent(),
-            Self::GroupReader(readers) => readers.absent(),
-            Self::Group(group) => group.absent(),
-        }
+        (self.core()).map_or_else(Group::absent, |it| &it.notes.absent)
     }
 
     /// Only readers have columns.
     pub fn columns(&self) -> &[Column] {
-        match self {
-            Self::Reader(reader) => reader.columns(),
-            Self::GroupReader(readers) => readers.columns(),
-            Self::Group(_) => &[],
-        }
+        self.core().map_or(&[], |it| &it.columns)
     }
 
     /// Keeps the thread on a type of core that counts the events, if not every type does.
     pub fn go_where_it_counts(&self) -> Option<Confinement> {
-        match self {
-            Self::Reader(reader) => reader.go_where_it_counts(),
-            Self::GroupReader(readers) => readers.go_where_it_counts(),
-            Self::Group(_) => None,
-        }
+        self.core().ok()?.go_where_it_counts()
     }
 
     /// Runs `region`, and hands `record` each event's position and count. With no `record` this is

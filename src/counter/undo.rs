@@ -51,7 +51,17 @@ impl<T> Drop for Undo<T> {
     }
 }
 
-impl Undo<BTreeSet<u32>> {
+/// Restores the thread's affinity when it is dropped.
+pub(crate) type Confinement = Undo<BTreeSet<u32>>;
+
+impl Confinement {
+    /// Narrows the thread's affinity to `cpus`. `None` if it may run on none of them.
+    pub fn to(cpus: &BTreeSet<u32>) -> Option<Self> {
+        let before = sys::allowed_cpus().ok()?;
+        sys::allow_cpus(&(&before & cpus)).ok()?;
+        Some(Self::affinity(before))
+    }
+
     pub fn affinity(before: BTreeSet<u32>) -> Self {
         // That fails only if all those CPUs have gone, and then the thread has moved.
         Self::new(&AFFINITIES, before, |cpus| _ = sys::allow_cpus(cpus))

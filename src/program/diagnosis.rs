@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::counter::undo::Undo;
+use crate::counter::undo::Confinement;
 use crate::sys;
 
 pub use crate::counter::irq::try_at_length as try_irq_event;
@@ -16,10 +16,7 @@ pub fn allowed_cpus() -> Option<BTreeSet<u32>> {
 
 /// Runs `work` with this thread kept to `cpus`. `None` if it may run on none of them.
 pub fn on_cpus<T>(cpus: &BTreeSet<u32>, work: impl FnOnce() -> T) -> Option<T> {
-    let before = allowed_cpus()?;
-    sys::allow_cpus(&(&before & cpus)).ok()?;
-    let _undo = Undo::affinity(before);
-    Some(work())
+    Confinement::to(cpus).map(|_confined| work())
 }
 
 /// Whether [`known_loop`] has an exact length. The portable loop promises only one instruction a

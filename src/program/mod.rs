@@ -99,8 +99,3 @@ pub fn retain_events(summary: &mut crate::bench::Summary, names: &[String]) {
 pub fn reason(error: &Error) -> String {
     (error.as_cause().reason()).unwrap_or_else(|| error.to_string())
 }
-
-/// Like [`reason`], and also without a remedy that only a programmer could apply.
-pub fn finding(error: &Error) -> String {
-    error.as_cause().finding().unwrap_or_else(|| reason(error))
-}

@@ -7,6 +7,7 @@
 
 mod collections;
 pub(crate) mod libpfm;
+mod missing;
 mod os;
 mod perf;
 pub(crate) mod procfs;
@@ -23,13 +24,14 @@ pub(crate) use collections::{
     Full, InlineVec, Interner, RcSlot, RecordBuffer, RecordConsumer, drop_unless_last,
     words_as_bytes,
 };
+pub use missing::Missing;
 pub(crate) use os::*;
 pub(crate) use perf::{Attributes, EventFd, Inherit, PerfTarget};
 #[cfg(feature = "cli")]
 pub(crate) use program::*;
 pub use rdpmc::Fence;
 pub(crate) use rdpmc::{
-    Constant, EndReceiver, Epoch, FirstRead, Gap, MAX_VALUES, MapFailure, Member, PmuRegisters,
+    Constant, EndReceiver, Epoch, FirstRead, MAX_VALUES, MapFailure, Member, PmuRegisters,
     Readable, Receiver, Relay, Routine, SPIN_INSTRUCTIONS, Snapshot, SplitStamp, Stamp, spin,
 };
 pub(crate) use region::{Ran, Region, run_inside};

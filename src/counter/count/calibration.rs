@@ -3,8 +3,8 @@
 //! Cold code and interrupts can only add to a count, so the least count is the true cost. Each
 //! caller measures with its own code, since that is the code whose cost it wants to know.
 
-use super::missing::Missing;
 use super::value::Count;
+use crate::sys::Missing;
 
 /// Measures an empty region, and writes each event's count.
 type MeasureNothing<'a> = &'a mut dyn FnMut(&mut [Count]);

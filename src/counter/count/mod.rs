@@ -3,13 +3,13 @@
 pub(crate) mod calibration;
 mod caveat;
 mod counts;
-mod missing;
 mod path;
 mod value;
 
 pub use caveat::Caveat;
 pub use counts::{Counts, CountsIter};
-pub use missing::Missing;
 pub use path::{Fallback, ReadPath};
 pub use value::Count;
 pub(super) use value::Times;
+
+pub use crate::sys::Missing;

@@ -5,7 +5,7 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
-use super::missing::Missing;
+use crate::sys::Missing;
 
 /// How often an event happened in a region, or why that is not known.
 ///

@@ -9,14 +9,19 @@ use crate::event::{Event, Instrument, Quantity};
 use crate::functions;
 use crate::sys::procfs::Fields;
 use crate::sys::translate::{self, Obstacle, Request, Stop, Suspension, Translation};
-use crate::sys::{self, Epoch, Gap, Stepping};
+use crate::sys::{self, Epoch, Stepping};
 use crate::translate::weights::{Class, Quantities, Weights};
 
 /// Counts a thread exactly, and only while it is activated.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Engine {
-    Stepper(Stepper),
-    Translator(RegionTranslator),
+    Stepper {
+        limit: u64,
+    },
+    Translator {
+        request: Request,
+        traces_calls: bool,
+    },
 }
 
 /// While one lives, its thread is counted. They nest.
@@ -28,118 +33,127 @@ pub(crate) enum Activation {
 }
 
 /// While one lives, its thread runs as fast as its engine allows, and readings mean nothing.
-pub(crate) struct Suspended {
-    _translation: Option<Suspension>,
-}
+pub(crate) type Suspended = Option<Suspension>;
+
+/// About 20 s of stepping in a virtual machine.
+const DEFAULT_LIMIT: u64 = 2_000_000;
+/// Steps granted beyond the limit, for the bracket's own instructions even in a debug build.
+const BRACKET_ALLOWANCE: u64 = 2_000;
 
 impl Engine {
     /// An engine that counts all of `events`, which must share the instrument.
     pub(crate) fn new(instrument: Instrument, events: &[Event], options: &Options) -> Self {
         match instrument {
-            Instrument::Stepping => Self::Stepper(Stepper::new(options)),
-            Instrument::Translation => Self::Translator(RegionTranslator::new(events, options)),
+            Instrument::Stepping => Self::Stepper {
+                limit: options.step_limit.unwrap_or(DEFAULT_LIMIT),
+            },
+            Instrument::Translation => Self::Translator {
+                request: Request {
+                    quantities: events.iter().filter_map(|it| it.quantity()).collect(),
+                    inherit: options.inherit,
+                },
+                traces_calls: options.calls,
+            },
         }
     }
 
     /// Checks, on a loop of known length, that this thread can count `event`.
     pub(crate) fn check(instrument: Instrument, event: Event) -> Result<()> {
-        let translator = || RegionTranslator::new(&[event], &Options::default());
-        let outcome = match instrument {
-            Instrument::Stepping => Stepper::check().map_err(Refusal::Stepping),
-            Instrument::Translation => translator().check().map_err(Refusal::Translation),
+        let outcome = match Self::new(instrument, &[event], &Options::default()) {
+            Self::Stepper { .. } => check_stepping().map_err(Refusal::Stepping),
+            Self::Translator { request, .. } => {
+                check_translation(request).map_err(Refusal::Translation)
+            }
         };
         outcome.map_err(|refusal| refusal.of(event))
     }
 
     /// The same engine for the crate's own regions, which the user's step limit is not meant for.
     pub fn with_default_limit(self) -> Self {
-        match self {
-            Self::Stepper(_) => Self::Stepper(Stepper::DEFAULT),
-            Self::Translator(_) => self,
-        }
+        self.limit().map_or(self, |_| Self::Stepper {
+            limit: DEFAULT_LIMIT,
+        })
     }
 
     /// The same engine for a region of several iterations, each of which may reach the step limit.
     pub fn for_iterations(self, iterations: u64) -> Self {
-        match self {
-            Self::Stepper(Stepper { limit }) => Self::Stepper(Stepper {
-                limit: limit.saturating_mul(iterations),
-            }),
-            Self::Translator(_) => self,
-        }
+        self.limit().map_or(self, |limit| Self::Stepper {
+            limit: limit.saturating_mul(iterations),
+        })
     }
 
     /// Starts counting. A failure shows in the readings.
     #[inline]
     pub fn activate(self) -> Activation {
         match self {
-            Self::Stepper(stepper) => Activation::Stepping(stepper.begin()),
-            Self::Translator(translator) => Activation::Translation(translator.begin()),
+            Self::Stepper { limit } => {
+                Activation::Stepping(Stepping::begin(limit.saturating_add(BRACKET_ALLOWANCE)).ok())
+            }
+            Self::Translator { request, .. } => {
+                Activation::Translation(Translation::begin(request))
+            }
         }
     }
 
     /// Pauses counting. The stepper cannot pause, so the caller must also read before and after the
     /// work, and leave out the difference.
     pub fn suspend(self) -> Suspended {
-        Suspended {
-            _translation: matches!(self, Self::Translator(_)).then(Suspension::begin),
-        }
+        matches!(self, Self::Translator { .. }).then(Suspension::begin)
     }
 
-    /// Reads the running totals. Every read that succeeds runs the same instructions.
+    /// Reads the running totals, in the order of [`Quantity`]. Every read that succeeds runs the same instructions.
     #[inline]
-    pub(crate) fn read(self, epoch: Epoch) -> EngineTotals {
-        match self {
-            Self::Stepper(_) => Stepper::read(epoch),
-            Self::Translator(translator) => translator.read(epoch),
-        }
+    pub(crate) fn read(self, epoch: Epoch) -> ([u64; Quantity::COUNT], Epoch) {
+        let read = match self {
+            Self::Stepper { .. } => sys::steps().map(|(instructions, stretch)| {
+                let totals = Weights::of(Class::Plain) * instructions;
+                (totals.0, epoch.in_stretch(stretch, Missing::NotStepping))
+            }),
+            Self::Translator { request, .. } => translate::totals(request)
+                .map(|it| {
+                    (
+                        it.values.0,
+                        epoch.in_stretch(it.stretch, Missing::NotTranslating),
+                    )
+                })
+                .map_err(Missing::from),
+        };
+        read.unwrap_or_else(|gap| ([0; Quantity::COUNT], epoch.failed(gap)))
     }
 
     pub(crate) fn path(self) -> ReadPath {
         match self {
-            Self::Stepper(_) => ReadPath::Stepped,
-            Self::Translator(_) => ReadPath::Translated,
+            Self::Stepper { .. } => ReadPath::Stepped,
+            Self::Translator { .. } => ReadPath::Translated,
         }
     }
 
     /// What counts a region by function, if the engine can.
     pub fn attributor(self) -> Option<Attributor> {
         match self {
-            Self::Stepper(_) => None,
-            Self::Translator(translator) => Some(translator.attributor()),
+            Self::Stepper { .. } => None,
+            Self::Translator {
+                request,
+                traces_calls,
+            } => Some(Attributor::new(request, traces_calls)),
         }
     }
 
     /// Whether a region runs thousands of times as long as it would natively.
     pub fn is_slow(self) -> bool {
-        matches!(self, Self::Stepper(_))
+        matches!(self, Self::Stepper { .. })
     }
 
     /// The most instructions that a region may have, if there is a limit.
     pub fn limit(self) -> Option<u64> {
         match self {
-            Self::Stepper(stepper) => Some(stepper.limit),
-            Self::Translator(_) => None,
+            Self::Stepper { limit } => Some(limit),
+            Self::Translator { .. } => None,
         }
     }
 }
 
-/// An engine's running totals, in the order of [`Quantity`].
-pub(crate) struct EngineTotals {
-    pub values: [u64; Quantity::COUNT],
-    pub epoch: Epoch,
-}
-
-impl EngineTotals {
-    pub fn failed(epoch: Epoch, gap: Gap) -> Self {
-        Self {
-            values: [0; Quantity::COUNT],
-            epoch: epoch.failed(gap),
-        }
-    }
-}
-
-impl From<Stop> for Gap {
+impl From<Stop> for Missing {
     fn from(stop: Stop) -> Self {
         match stop {
             Stop::NotTranslating => Self::NotTranslating,
@@ -153,61 +167,22 @@ impl From<Stop> for Gap {
     }
 }
 
-/// About 20 s of stepping in a virtual machine.
-const DEFAULT_LIMIT: u64 = 2_000_000;
-
-/// Steps granted beyond the limit, for the bracket's own instructions even in a debug build.
-const BRACKET_ALLOWANCE: u64 = 2_000;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Stepper {
-    pub limit: u64,
-}
-
-impl Stepper {
-    pub const DEFAULT: Self = Self {
-        limit: DEFAULT_LIMIT,
-    };
-
-    pub fn new(options: &Options) -> Self {
-        Self {
-            limit: options.step_limit.unwrap_or(DEFAULT_LIMIT),
-        }
+/// Checks that this thread can be stepped.
+fn check_stepping() -> Result<(), CannotStep> {
+    if !cfg!(linux_x86_64) {
+        return Err(CannotStep::Platform);
     }
-
-    /// Checks that this thread can be stepped.
-    pub fn check() -> Result<(), CannotStep> {
-        if !cfg!(linux_x86_64) {
-            return Err(CannotStep::Platform);
-        }
-        if let Some(tracer) = Fields::status("thread-self").tracer() {
-            return Err(CannotStep::Traced(tracer));
-        }
-        let is_nested = sys::steps().err() != Some(Gap::NotStepping);
-        let _stepping = Stepping::begin(BRACKET_ALLOWANCE).map_err(CannotStep::NoHandler)?;
-        match (steps_of_spin(1), steps_of_spin(11)) {
-            (Some(short), Some(long)) if long == short + 10 * sys::SPIN_INSTRUCTIONS => Ok(()),
-            _ => Err(match sys::steps() {
-                Err(gap) if is_nested => CannotStep::InsideStoppedRegion(Missing::of_gap(gap)),
-                _ => CannotStep::Inexact,
-            }),
-        }
+    if let Some(tracer) = Fields::status("thread-self").tracer() {
+        return Err(CannotStep::Traced(tracer));
     }
-
-    /// If stepping cannot start, readings will say that it is off.
-    pub fn begin(self) -> Option<Stepping> {
-        Stepping::begin(self.limit.saturating_add(BRACKET_ALLOWANCE)).ok()
-    }
-
-    #[inline]
-    pub fn read(epoch: Epoch) -> EngineTotals {
-        match sys::steps() {
-            Ok((instructions, stretch)) => EngineTotals {
-                values: (Weights::of(Class::Plain) * instructions).0,
-                epoch: epoch.in_stretch(stretch, Gap::NotStepping),
-            },
-            Err(gap) => EngineTotals::failed(epoch, gap),
-        }
+    let is_nested = sys::steps().err() != Some(Missing::NotStepping);
+    let _stepping = Stepping::begin(BRACKET_ALLOWANCE).map_err(CannotStep::NoHandler)?;
+    match (steps_of_spin(1), steps_of_spin(11)) {
+        (Some(short), Some(long)) if long == short + 10 * sys::SPIN_INSTRUCTIONS => Ok(()),
+        _ => Err(match sys::steps() {
+            Err(gap) if is_nested => CannotStep::InsideStoppedRegion(gap),
+            _ => CannotStep::Inexact,
+        }),
     }
 }
 
@@ -220,81 +195,38 @@ fn steps_of_spin(iterations: u64) -> Option<u64> {
 
 impl From<Stop> for CannotTranslate {
     fn from(stop: Stop) -> Self {
-        Self::Stopped(Missing::of_gap(Gap::from(stop)))
+        Self::Stopped(stop.into())
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct RegionTranslator {
-    request: Request,
-    traces_calls: bool,
-}
+/// Checks that a loop of known length is counted exactly.
+fn check_translation(request: Request) -> Result<(), CannotTranslate> {
+    const EXTRA_ROUNDS: u64 = 10;
 
-impl RegionTranslator {
-    pub fn new(events: &[Event], options: &Options) -> Self {
-        Self {
-            request: Request {
-                quantities: events.iter().filter_map(|it| it.quantity()).collect(),
-                inherit: options.inherit,
-            },
-            traces_calls: options.calls,
-        }
+    translate::check().map_err(|obstacle| match obstacle {
+        Obstacle::Platform => CannotTranslate::Platform,
+        Obstacle::FeatureOff => CannotTranslate::FeatureOff,
+        Obstacle::ShadowStack => CannotTranslate::ShadowStack,
+        Obstacle::ExecutableMemory(errno) => CannotTranslate::ExecutableMemory(errno),
+        Obstacle::Memory(errno) => CannotTranslate::Memory(errno),
+    })?;
+    if request.quantities.has_any_of(Quantities::OF_ALLOCATORS) {
+        let _uncounted = Suspension::begin();
+        functions::find_allocators()
+            .then_some(())
+            .ok_or(CannotTranslate::NoAllocator)?;
     }
-
-    pub fn attributor(self) -> Attributor {
-        Attributor::new(self.request, self.traces_calls)
-    }
-
-    /// Checks that a loop of known length is counted exactly.
-    pub fn check(self) -> Result<(), CannotTranslate> {
-        const EXTRA_ROUNDS: u64 = 10;
-
-        translate::check().map_err(|obstacle| match obstacle {
-            Obstacle::Platform => CannotTranslate::Platform,
-            Obstacle::FeatureOff => CannotTranslate::FeatureOff,
-            Obstacle::ShadowStack => CannotTranslate::ShadowStack,
-            Obstacle::ExecutableMemory(errno) => CannotTranslate::ExecutableMemory(errno),
-            Obstacle::Memory(errno) => CannotTranslate::Memory(errno),
-        })?;
-        if self
-            .request
-            .quantities
-            .has_any_of(Quantities::OF_ALLOCATORS)
-        {
-            let _uncounted = Suspension::begin();
-            functions::find_allocators()
-                .then_some(())
-                .ok_or(CannotTranslate::NoAllocator)?;
-        }
-        let _translation = self.begin();
-        let (short, long) = (
-            counts_of_spin(self.request, 1)?,
-            counts_of_spin(self.request, 1 + EXTRA_ROUNDS)?,
-        );
-        // Each round of the loop ends in its one jump.
-        let round =
-            Weights::of(Class::Plain) * (sys::SPIN_INSTRUCTIONS - 1) + Weights::of(Class::Jump);
-        let error = long - short - round * EXTRA_ROUNDS;
-        let exact = self.request.quantities.without(Quantities::MODELLED);
-        let is_exact = exact.iter().all(|it| error[it] == 0);
-        is_exact.then_some(()).ok_or(CannotTranslate::Inexact)
-    }
-
-    #[inline]
-    pub fn begin(self) -> Translation {
-        Translation::begin(self.request)
-    }
-
-    #[inline]
-    pub fn read(self, epoch: Epoch) -> EngineTotals {
-        match translate::totals(self.request) {
-            Ok(totals) => EngineTotals {
-                values: totals.values.0,
-                epoch: epoch.in_stretch(totals.stretch, Gap::NotTranslating),
-            },
-            Err(stop) => EngineTotals::failed(epoch, Gap::from(stop)),
-        }
-    }
+    let _translation = Translation::begin(request);
+    let (short, long) = (
+        counts_of_spin(request, 1)?,
+        counts_of_spin(request, 1 + EXTRA_ROUNDS)?,
+    );
+    // Each round of the loop ends in its one jump.
+    let round = Weights::of(Class::Plain) * (sys::SPIN_INSTRUCTIONS - 1) + Weights::of(Class::Jump);
+    let error = long - short - round * EXTRA_ROUNDS;
+    let exact = request.quantities.without(Quantities::MODELLED);
+    let is_exact = exact.iter().all(|it| error[it] == 0);
+    is_exact.then_some(()).ok_or(CannotTranslate::Inexact)
 }
 
 #[inline(never)]

@@ -58,12 +58,12 @@ impl Instances {
         };
         let mut groups = match process {
             Some(pid) => {
-                let attached =
+                let (handles, is_certain) =
                     threads::attach_to_all(pid, placement.target, plan.events[0], open_on)?;
-                if !attached.is_certain {
+                if !is_certain {
                     plan.notes.caveats.push(Caveat::ThreadsWereStarting);
                 }
-                attached.handles.into_iter().flatten().collect()
+                handles.into_iter().flatten().collect()
             }
             None => open_on(placement.scope)?,
         };

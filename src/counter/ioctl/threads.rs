@@ -29,19 +29,14 @@ const CLONE_WAIT: Duration = Duration::from_millis(50);
 /// A thread that has run for this long is past the `clone` that it may have been in.
 const CLONE_NANOS: u64 = 200_000;
 
-pub(super) struct Attached<T> {
-    pub handles: Vec<T>,
-    /// Whether a thread in the middle of `clone` was ruled out.
-    pub is_certain: bool,
-}
-
-/// Calls `attach` for each thread of `pid`. `event` is for errors.
+/// Calls `attach` for each thread of `pid`, and says whether a thread in the middle of `clone` was ruled
+/// out. `event` is for errors.
 pub(super) fn attach_to_all<T>(
     pid: i32,
     target: Target,
     event: Event,
     attach: impl Fn(PerfTarget) -> Result<T>,
-) -> Result<Attached<T>> {
+) -> Result<(Vec<T>, bool)> {
     let explain = |error: io::Error| {
         let refusal = match Errno::from(error) {
             errno @ Errno(libc::EMFILE | libc::ENFILE) => diagnosis::out_of_descriptors(errno),
@@ -82,10 +77,7 @@ pub(super) fn attach_to_all<T>(
         let is_strict = strict_attempts.next().is_some();
         let is_certain = is_strict && tasks.wait_out_clones(&known);
         if !is_strict || tasks.come_down_to(&known).map_err(explain)? {
-            return Ok(Attached {
-                handles: attached,
-                is_certain,
-            });
+            return Ok((attached, is_certain));
         }
     }
     Err(Refusal::ThreadsKeepStarting(target).of(event))

@@ -82,13 +82,9 @@ pub(super) fn of_full_pmu(members: &[PlannedEvent]) -> Error {
         .clone()
         .map(|planned| 1 + usize::from(planned.subtracted.is_some()))
         .sum();
-    let refusal = if hardware.count() > 1 {
-        Refusal::TooFewRegisters {
-            needed,
-            watchdog: kernel_setting("nmi_watchdog") == Some(1),
-        }
-    } else {
-        Refusal::Busy(None)
+    let refusal = match hardware.count() {
+        ..=1 => Refusal::Busy(None),
+        _ => Refusal::TooFewRegisters { needed },
     };
     refusal.of(members[0].event)
 }

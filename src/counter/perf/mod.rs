@@ -15,4 +15,4 @@ pub(super) use kernel_group::{BUFFER_WORDS, GroupRead, HEADER_WORDS, KernelGroup
 pub(super) use placement::{DUMMY, Placement};
 pub(super) use planned_event::{Cores, PlannedEvent};
 pub(super) use stall::StallDetector;
-pub(super) use topology::{Confinement, Topology};
+pub(super) use topology::Topology;

@@ -2,8 +2,9 @@
 
 use super::kernel_group::KernelGroup;
 use super::planned_event::{Cores, PlannedEvent};
-use super::topology::{Confinement, Topology};
+use super::topology::Topology;
 use crate::counter::refusal::Refusal;
+use crate::counter::undo::Confinement;
 use crate::cpu::CoreType;
 use crate::error::Result;
 use crate::event::{Encoding, Event};
@@ -51,13 +52,13 @@ pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()>
     // If the thread may not run on a type of core, that type is not tried. Should the group not fit
     // there, its running time will show it.
     let outcome = elsewhere.iter().try_for_each(|(core, hardware)| {
-        Confinement::to(core).map_or(Ok(()), |_confined| {
+        Confinement::to(&core.cpus).map_or(Ok(()), |_confined| {
             check_on_one_pmu(hardware, Some(core)).map(drop)
         })
     });
     if !elsewhere.is_empty() {
         // Widening the affinity again does not move the thread back.
-        drop(home.and_then(Confinement::to));
+        drop(home.and_then(|core| Confinement::to(&core.cpus)));
     }
     outcome
 }

@@ -1,11 +1,8 @@
-//! Which types of core an event is opened on, and keeping the calling thread on one of them.
-
-use std::collections::BTreeSet;
+//! Which types of core an event is opened on.
 
 use super::placement::Placement;
 use super::planned_event::{Cores, PlannedEvent};
 use crate::counter::request::Target;
-use crate::counter::undo::Undo;
 use crate::cpu::{self, CoreType, Cpu};
 use crate::event::Pmu;
 use crate::sys;
@@ -94,21 +91,5 @@ impl Topology {
         self.types_in(cores)
             .map(|core| members.iter().map(|planned| planned.on(core)).collect())
             .collect()
-    }
-}
-
-/// Restores the thread's affinity when it is dropped.
-pub(crate) struct Confinement {
-    _undo: Undo<BTreeSet<u32>>,
-}
-
-impl Confinement {
-    /// `None` if the thread may not run on such a core.
-    pub(crate) fn to(core: &CoreType) -> Option<Self> {
-        let before = sys::allowed_cpus().ok()?;
-        sys::allow_cpus(&before.intersection(&core.cpus).copied().collect()).ok()?;
-        Some(Self {
-            _undo: Undo::affinity(before),
-        })
     }
 }

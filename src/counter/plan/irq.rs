@@ -2,8 +2,9 @@
 
 use super::irq_trial::{self, Budget, Verdict};
 use crate::counter::count::Caveat;
-use crate::counter::perf::{Confinement, Cores, PlannedEvent, Topology, probe};
+use crate::counter::perf::{Cores, PlannedEvent, Topology, probe};
 use crate::counter::request::Target;
+use crate::counter::undo::Confinement;
 use crate::cpu::{Cpu, IrqEvent};
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::event::{Encoding, Event, Subtrahend};
@@ -34,7 +35,7 @@ enum Reason {
 }
 
 impl Cause for NoIrqEvent {
-    fn finding(&self) -> Option<String> {
+    fn reason(&self) -> Option<String> {
         Some(self.reason.to_string())
     }
 
@@ -127,7 +128,7 @@ fn try_on_each_core_type(
     let mut verdicts = Vec::new();
     for core in topology.types_in(planned.cores) {
         // If the thread may not go there, the trial sees nothing and soon gives up.
-        let _confined = Confinement::to(core);
+        let _confined = Confinement::to(&core.cpus);
         verdicts.push((core, irq_trial::try_candidate(planned, config, Some(core))?));
     }
     let Some(&(_, first)) = verdicts.first() else {

@@ -1,15 +1,13 @@
 //! Trying an interrupt event against loops of known length.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::counter::perf::{
-    Confinement, HEADER_WORDS, KernelGroup, PlannedEvent, ReadFailure, probe,
-};
+use crate::counter::perf::{HEADER_WORDS, KernelGroup, PlannedEvent, ReadFailure, probe};
+use crate::counter::undo::Confinement;
 use crate::cpu::CoreType;
 use crate::error::Result;
 use crate::event::Encoding;
-use crate::sys;
+use crate::sys::{self, Interner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -50,32 +48,9 @@ impl Budget {
     }
 }
 
-/// A set of events whose trial need not be repeated, since each thread of a profiler opens a
-/// reader. It has no lock, because a forked child could find one held.
-struct EventCache([AtomicU64; 8]);
-
-impl EventCache {
-    const FREE: u64 = u64::MAX;
-
-    const fn new() -> Self {
-        Self([const { AtomicU64::new(Self::FREE) }; 8])
-    }
-
-    fn key(config: u64, core: Option<&CoreType>) -> u64 {
-        (u64::from(core.map_or(0, |core| core.pmu_type)) << 32 ^ config).min(Self::FREE - 1)
-    }
-
-    fn contains(&self, key: u64) -> bool {
-        self.0.iter().any(|it| it.load(Ordering::Relaxed) == key)
-    }
-
-    fn insert(&self, key: u64) {
-        self.0.iter().find(|it| {
-            it.compare_exchange(Self::FREE, key, Ordering::Relaxed, Ordering::Relaxed)
-                .map_or_else(|taken| taken == key, |_| true)
-        });
-    }
-}
+/// Events whose trial need not be repeated, since each thread of a profiler opens a reader. Each has
+/// its code, and the number of its PMU on a hybrid CPU.
+type Tried = Interner<(u64, Option<u32>)>;
 
 /// Whether subtracting the event makes the count of a loop exceed its length by a constant.
 pub(super) fn try_candidate(
@@ -83,9 +58,9 @@ pub(super) fn try_candidate(
     config: u64,
     core: Option<&CoreType>,
 ) -> Result<Verdict> {
-    static CONFIRMED: EventCache = EventCache::new();
-    let key = EventCache::key(config, core);
-    if CONFIRMED.contains(key) {
+    static CONFIRMED: Tried = Tried::new();
+    let key = (config, core.map(|core| core.pmu_type));
+    if CONFIRMED.contains(&key) {
         return Ok(Verdict::Confirmed);
     }
     let mut evidence = Evidence::default();
@@ -96,7 +71,7 @@ pub(super) fn try_candidate(
         })
     })?;
     if verdict == Some(Verdict::Confirmed) {
-        CONFIRMED.insert(key);
+        CONFIRMED.intern(key);
     }
     Ok(verdict.unwrap_or(Verdict::Inconclusive))
 }
@@ -111,13 +86,13 @@ pub(super) fn is_dead(
     core: Option<&CoreType>,
     budget: Budget,
 ) -> bool {
-    static DEAD: EventCache = EventCache::new();
-    static TRIED: EventCache = EventCache::new();
-    let key = EventCache::key(config, core);
-    if DEAD.contains(key) || TRIED.contains(key) && budget == Budget::SHORT {
-        return DEAD.contains(key);
+    static DEAD: Tried = Tried::new();
+    static TRIED: Tried = Tried::new();
+    let key = (config, core.map(|core| core.pmu_type));
+    if DEAD.contains(&key) || TRIED.contains(&key) && budget == Budget::SHORT {
+        return DEAD.contains(&key);
     }
-    let _confined = core.and_then(Confinement::to);
+    let _confined = core.and_then(|core| Confinement::to(&core.cpus));
     let mut excesses = Excesses::default();
     let outcome = run_loops(planned, config, core, |seen, spent| {
         excesses.add(seen.excess);
@@ -138,7 +113,7 @@ pub(super) fn is_dead(
     let Ok(Some(is_dead)) = outcome else {
         return false;
     };
-    if is_dead { &DEAD } else { &TRIED }.insert(key);
+    if is_dead { &DEAD } else { &TRIED }.intern(key);
     is_dead
 }
 

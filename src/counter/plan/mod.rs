@@ -8,11 +8,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::count::Caveat;
 use super::instrumented::Engine;
-use super::perf::{
-    Confinement, HybridGroup, KernelGroup, Placement, PlannedEvent, Topology, probe,
-};
+use super::perf::{HybridGroup, KernelGroup, Placement, PlannedEvent, Topology, probe};
 use super::refusal::Refusal;
 use super::request::{Options, RequestedEvent};
+use crate::counter::undo::Confinement;
 use crate::cpu::{Cpu, SPEC_LOCK_MAP_EVENT};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Encoding, Event, Pmu, Quantity, Recipe};
@@ -183,7 +182,7 @@ fn confine(topology: &mut Topology, requested: &[RequestedEvent]) -> Result<Conf
     });
     topology
         .narrow(named)
-        .and_then(Confinement::to)
+        .and_then(|core| Confinement::to(&core.cpus))
         .ok_or_else(|| Refusal::NoCoreType.of(requested[0].event))
 }
 

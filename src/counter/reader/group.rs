@@ -6,7 +6,6 @@ use super::column::Column;
 use super::reader_core::ReaderCore;
 use crate::counter::count::{Caveat, Count, Counts, Missing, ReadPath};
 use crate::counter::instrumented::Engine;
-use crate::counter::perf::Confinement;
 use crate::counter::request::{Options, RequestedEvent};
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -155,7 +154,7 @@ impl GroupReader {
     }
 
     fn activated_bracket<'id>(&self, region: Region<'id>) -> (Ran<'id>, Counts) {
-        let _activation = self.engine().map(Engine::activate);
+        let _activation = self.core().engine.map(Engine::activate);
         self.bracket(region)
     }
 
@@ -212,20 +211,7 @@ impl GroupReader {
         &self.core().notes.caveats
     }
 
-    pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
-        self.core().go_where_it_counts()
-    }
-
-    /// What has to be activated for the events to be counted, if anything has.
-    pub(crate) fn engine(&self) -> Option<Engine> {
-        self.core().engine
-    }
-
-    pub(crate) fn columns(&self) -> &[Column] {
-        &self.layout.columns
-    }
-
-    fn core(&self) -> &ReaderCore {
+    pub(in crate::counter) fn core(&self) -> &ReaderCore {
         self.routine.source()
     }
 }
@@ -296,9 +282,7 @@ fn difference(end: &Snapshot<ValueLayout>, start: &Snapshot<ValueLayout>) -> Cou
             .zip(end.values().get(column.position));
         match (continuity, values) {
             _ if column.path == ReadPath::Absent => Count::none(Missing::Absent),
-            (Err(gap), _) if column.on_pmu || !gap.concerns_only_the_pmu() => {
-                Count::none(Missing::of_gap(gap))
-            }
+            (Err(gap), _) if column.on_pmu || !gap.concerns_only_the_pmu() => Count::none(gap),
             (_, Some((start, end))) => Count::between(*start, *end),
             (_, None) => Count::none(Missing::ReadFailed),
         }

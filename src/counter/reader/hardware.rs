@@ -5,13 +5,14 @@ use std::hint::black_box;
 
 use crate::counter::count::{Fallback, ReadPath};
 use crate::counter::perf::{
-    BUFFER_WORDS, Confinement, Cores, HybridGroup, KernelGroup, Placement, PlannedEvent,
-    ReadFailure, StallDetector, Topology, probe,
+    BUFFER_WORDS, Cores, HybridGroup, KernelGroup, Placement, PlannedEvent, ReadFailure,
+    StallDetector, Topology, probe,
 };
 use crate::counter::refusal::{Conflict, Refusal};
 use crate::cpu::CoreType;
+use crate::cpu::Cpu;
 use crate::error::Result;
-use crate::sys::{Epoch, Fence, Gap, MapFailure, Member, PmuRegisters, Snapshot};
+use crate::sys::{Epoch, Fence, MapFailure, Member, Missing, PmuRegisters, Snapshot};
 
 pub(super) struct HardwareGroup {
     registers: Result<PmuRegisters, Fallback>,
@@ -24,9 +25,9 @@ pub(super) struct HardwareGroup {
     missed: Cell<u64>,
     /// The reason to give if `missed` grows. It is `None` for copies on every type of core: each
     /// misses time as a matter of course, and a real loss makes the read fail.
-    shortfall: Option<Gap>,
+    shortfall: Option<Missing>,
     /// A type of core that counts the events, if others do not.
-    home: Option<CoreType>,
+    pub home: Option<CoreType>,
 }
 
 impl HardwareGroup {
@@ -66,8 +67,8 @@ impl HardwareGroup {
         }
         let mut homes = topology.types_in(cores).chain(topology.types());
         let (shortfall, home) = match topology.is_covered_by(cores) {
-            true => (group.alone().map(|_| Gap::Lost), None),
-            false => (Some(Gap::OtherCoreType), homes.next().cloned()),
+            true => (group.alone().map(|_| Missing::Lost), None),
+            false => (Some(Missing::OtherCoreType), homes.next().cloned()),
         };
         Ok(Self {
             registers,
@@ -94,10 +95,6 @@ impl HardwareGroup {
             .map_or_else(|reason| ReadPath::Syscall(*reason), |_| ReadPath::Rdpmc)
     }
 
-    pub fn go_where_it_counts(&self) -> Option<Confinement> {
-        self.home.as_ref().and_then(Confinement::to)
-    }
-
     #[inline]
     pub fn read(&self, epoch: &Cell<Epoch>) -> Snapshot<()> {
         match &self.registers {
@@ -109,7 +106,7 @@ impl HardwareGroup {
     fn read_through_kernel(&self, epoch: &Cell<Epoch>) -> Snapshot<()> {
         // A signal handler may have interrupted another read.
         let Ok(mut buffer) = self.buffer.try_borrow_mut() else {
-            return Snapshot::new(&(), epoch.get().failed(Gap::ReadFailed));
+            return Snapshot::new(&(), epoch.get().failed(Missing::ReadFailed));
         };
         let gap = match self.group.read(&mut *buffer) {
             Ok(true) => {
@@ -119,7 +116,7 @@ impl HardwareGroup {
                     .stall_detector
                     .has_stopped(group, totals.times.enabled, totals.values[0])
                 {
-                    return failure(epoch, Gap::SwitchedOff);
+                    return failure(epoch, Missing::SwitchedOff);
                 }
                 if let Some(shortfall) = self.shortfall {
                     // If the missed time grew, start a new epoch. There is no branch because this
@@ -135,20 +132,20 @@ impl HardwareGroup {
                 totals.values.iter().for_each(|value| snapshot.push(*value));
                 return snapshot;
             }
-            Ok(false) => Gap::Unsettled,
+            Ok(false) => Missing::Unsettled,
             Err(ReadFailure::OffThePmu) => {
                 // If this fails, the next read finds that and tries once more.
                 let _ = self.group.enable();
-                Gap::Lost
+                Missing::Lost
             }
-            Err(ReadFailure::Malformed | ReadFailure::Os(_)) => Gap::ReadFailed,
+            Err(ReadFailure::Malformed | ReadFailure::Os(_)) => Missing::ReadFailed,
         };
         failure(epoch, gap)
     }
 }
 
 /// Returns a reading with no value, and starts a new epoch so that no region can span it.
-fn failure(epoch: &Cell<Epoch>, gap: Gap) -> Snapshot<()> {
+fn failure(epoch: &Cell<Epoch>, gap: Missing) -> Snapshot<()> {
     epoch.set(epoch.get().renewed(gap));
     Snapshot::new(&(), epoch.get().failed(gap))
 }
@@ -182,4 +179,21 @@ fn map_registers(
         },
     };
     Err(refusal.of(members[0].event))
+}
+
+/// The instruction that precedes a read of the registers. `None` if the CPU lacks the fence that was asked for.
+pub(crate) fn choose_fence(asked: Fence, cpu: &Cpu) -> Option<Fence> {
+    match asked {
+        Fence::None => Some(asked),
+        Fence::Auto | Fence::Isb if cfg!(linux_aarch64) => Some(Fence::Isb),
+        Fence::Isb => None,
+        Fence::Auto if !cfg!(has_cpuid) => Some(Fence::None),
+        _ if !cfg!(has_cpuid) => None,
+        Fence::Auto if cpu.has_serialize => Some(Fence::Serialize),
+        // `cpuid` traps to the hypervisor, which takes about a microsecond.
+        Fence::Auto if cpu.is_guest => Some(Fence::Mfence),
+        Fence::Auto => Some(Fence::Cpuid),
+        Fence::Serialize => cpu.has_serialize.then_some(asked),
+        Fence::Cpuid | Fence::Mfence | Fence::Lfence => Some(asked),
+    }
 }

@@ -1,7 +1,6 @@
 //! `Reader` and `GroupReader`, which count all the time and are read from user space.
 
 mod column;
-mod fence;
 mod group;
 mod hardware;
 mod reader_core;
@@ -9,4 +8,5 @@ mod single;
 
 pub(super) use column::Column;
 pub use group::{GroupReader, GroupReading};
+pub(super) use reader_core::ReaderCore;
 pub use single::{Reader, Reading};

@@ -3,21 +3,19 @@
 use std::cell::Cell;
 
 use super::column::Column;
-use super::fence;
-use super::hardware::HardwareGroup;
+use super::hardware::{HardwareGroup, choose_fence};
 use crate::counter::count::calibration::LeastCounts;
 use crate::counter::count::{Count, ReadPath};
 use crate::counter::instrumented::Engine;
-use crate::counter::perf::{
-    BUFFER_WORDS, Confinement, GroupRead, KernelGroup, Placement, StallDetector,
-};
+use crate::counter::perf::{BUFFER_WORDS, GroupRead, KernelGroup, Placement, StallDetector};
 use crate::counter::plan::{CountSource, Notes, Plan};
 use crate::counter::refusal::{Conflict, Refusal};
 use crate::counter::request::{Options, RequestedEvent};
+use crate::counter::undo::Confinement;
 use crate::error::Result;
 use crate::event::Event;
 use crate::sys::{
-    self, Epoch, Fence, Gap, MAX_VALUES, PmuRegisters, ProcessMark, Readable, Snapshot, Stamp,
+    self, Epoch, Fence, MAX_VALUES, Missing, PmuRegisters, ProcessMark, Readable, Snapshot, Stamp,
 };
 
 /// Empty regions measured at open. The first few warm the code up, and any may be interrupted.
@@ -25,7 +23,7 @@ const CALIBRATION_ROUNDS: usize = 16;
 const CALIBRATION_ATTEMPTS: usize = 128;
 
 /// Produces the hardware values, then the software ones, then the clock; or an engine's totals.
-pub(super) struct ReaderCore {
+pub(in crate::counter) struct ReaderCore {
     pub events: Vec<Event>,
     pub columns: Vec<Column>,
     pub notes: Notes,
@@ -56,7 +54,7 @@ impl ReaderCore {
         }
         let (hardware_events, software_events) = plan.split();
         let epoch = Epoch::for_new_reader();
-        let fence = fence::choose(options.fence, &plan.cpu)
+        let fence = choose_fence(options.fence, &plan.cpu)
             .ok_or_else(|| Refusal::NoSuchFence(options.fence).of(plan.events[0]))?;
         let hardware = match hardware_events {
             [] => None,
@@ -122,9 +120,7 @@ impl ReaderCore {
 
     /// Moves the thread to a type of core that counts the events, if not every type does.
     pub fn go_where_it_counts(&self) -> Option<Confinement> {
-        self.hardware
-            .as_ref()
-            .and_then(HardwareGroup::go_where_it_counts)
+        Confinement::to(&self.hardware.as_ref()?.home.as_ref()?.cpus)
     }
 
     /// Appends the software values and the clock.
@@ -137,10 +133,10 @@ impl ReaderCore {
                         .stall_detector
                         .has_stopped(group, times.enabled, values[0])
                     {
-                        snapshot.epoch = snapshot.epoch.failed(Gap::SwitchedOff);
+                        snapshot.epoch = snapshot.epoch.failed(Missing::SwitchedOff);
                     }
                 }
-                Err(_) => snapshot.epoch = snapshot.epoch.failed(Gap::ReadFailed),
+                Err(_) => snapshot.epoch = snapshot.epoch.failed(Missing::ReadFailed),
             }
         }
         if self.has_clock {
@@ -170,27 +166,17 @@ impl Readable for ReaderCore {
             };
         }
         if let (Some(engine), false) = (self.engine, self.process.is_forked()) {
-            let totals = engine.read(self.epoch.get());
-            return Stamp {
-                value: totals.values[self.columns[0].position],
-                epoch: totals.epoch,
-            };
+            let (totals, epoch) = engine.read(self.epoch.get());
+            let value = totals[self.columns[0].position];
+            return Stamp { value, epoch };
         }
         let snapshot = self.read_all(&());
-        match snapshot.values().first() {
-            Some(&value) => Stamp {
-                value,
-                epoch: snapshot.epoch,
-            },
-            None if snapshot.epoch.is_counting() => Stamp {
-                value: 0,
-                epoch: snapshot.epoch.failed(Gap::Absent),
-            },
-            None => Stamp {
-                value: 0,
-                epoch: snapshot.epoch,
-            },
-        }
+        let (value, epoch) = match (snapshot.values().first(), snapshot.epoch) {
+            (Some(&value), epoch) => (value, epoch),
+            (None, epoch) if epoch.is_counting() => (0, epoch.failed(Missing::Absent)),
+            (None, epoch) => (0, epoch),
+        };
+        Stamp { value, epoch }
     }
 
     /// Reading the software events and the clock takes a varying number of instructions. So the
@@ -204,9 +190,9 @@ impl Readable for ReaderCore {
             let mut snapshot = Snapshot::new(tag, self.epoch.get());
             match self.engine {
                 Some(engine) => {
-                    let totals = engine.read(snapshot.epoch);
-                    snapshot.epoch = totals.epoch;
-                    totals.values.iter().for_each(|total| snapshot.push(*total));
+                    let (totals, epoch) = engine.read(snapshot.epoch);
+                    snapshot.epoch = epoch;
+                    totals.iter().for_each(|total| snapshot.push(*total));
                 }
                 None => self.read_others(&mut snapshot),
             }

@@ -2,11 +2,9 @@
 
 use std::fmt;
 
-use super::column::Column;
 use super::reader_core::ReaderCore;
 use crate::counter::count::{Caveat, Count, Missing, ReadPath};
 use crate::counter::instrumented::{Engine, NoFunctions};
-use crate::counter::perf::Confinement;
 use crate::counter::request::{Options, RequestedEvent};
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -196,7 +194,10 @@ impl Reader {
         let (ran, raw) = self.bracket(region);
         drop(activation);
         // The limit does not apply to the calibration, which runs before there is a correction.
-        let limit = self.step_limit().filter(|_| self.correction != 0);
+        let limit = self
+            .engine()
+            .and_then(Engine::limit)
+            .filter(|_| self.correction != 0);
         match limit.is_some() && raw.less(self.correction).value() > limit {
             true => (ran, RawCount::none(Missing::StepLimit)),
             false => (ran, raw),
@@ -207,11 +208,6 @@ impl Reader {
     #[inline]
     pub(crate) fn engine(&self) -> Option<Engine> {
         self.core().engine
-    }
-
-    /// The most instructions that a region may have, if there is a limit.
-    pub(crate) fn step_limit(&self) -> Option<u64> {
-        self.engine()?.limit()
     }
 
     /// Whether `measure` takes the overhead off, because it is the same every time.
@@ -232,7 +228,7 @@ impl Reader {
                 missing: None,
             },
             Ok(()) => RawCount::none(Missing::Reversed),
-            Err(gap) => RawCount::none(Missing::of_gap(gap)),
+            Err(gap) => RawCount::none(gap),
         };
         (ran, raw)
     }
@@ -272,15 +268,7 @@ impl Reader {
         self.routine.first_read()
     }
 
-    pub(crate) fn go_where_it_counts(&self) -> Option<Confinement> {
-        self.core().go_where_it_counts()
-    }
-
-    pub(crate) fn columns(&self) -> &[Column] {
-        &self.core().columns
-    }
-
-    fn core(&self) -> &ReaderCore {
+    pub(in crate::counter) fn core(&self) -> &ReaderCore {
         self.routine.source()
     }
 }
@@ -291,7 +279,7 @@ impl Reading {
     pub fn since(self, start: Self) -> Count {
         match self.0.epoch.follows(start.0.epoch) {
             Ok(()) => Count::between(0, self.0.minus(start.0)),
-            Err(gap) => Count::none(Missing::of_gap(gap)),
+            Err(gap) => Count::none(gap),
         }
     }
 }

@@ -43,12 +43,6 @@ pub(crate) enum Conflict {
     TopdownModifiers,
     #[error("a profiler counts each thread by itself, so it cannot `inherit`; drop that option")]
     ProfilerInherits,
-    #[error(transparent)]
-    Engine(EngineConflict),
-}
-
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(crate) enum EngineConflict {
     #[error(
         "single-stepping opens alone and with `reader()`, as other events would measure the \
          stepper"
@@ -65,7 +59,7 @@ pub(crate) enum EngineConflict {
         "translation counts a region of this thread, and not through the kernel; use `reader()` \
          or `group_reader()`"
     )]
-    NotAReader,
+    EngineNeedsReader,
     #[error("{0} counts only regions of this thread, not {1}; drop `target`")]
     OtherTarget(Instrument, Target),
     #[error("{0} ends when a program is executed, so it cannot `enable_on_exec`; drop that option")]
@@ -88,7 +82,7 @@ impl Conflict {
         if let Some((event, instrument)) = instrumented
             && let Some(conflict) = of_engine(instrument, requested, handle, options)
         {
-            return Some((event, Self::Engine(conflict)));
+            return Some((event, conflict));
         }
         let conflict = match handle {
             HandleKind::Counter | HandleKind::Reader if requested.len() > 1 => {
@@ -108,8 +102,8 @@ fn of_engine(
     requested: &[RequestedEvent],
     handle: HandleKind,
     options: &Options,
-) -> Option<EngineConflict> {
-    use EngineConflict as C;
+) -> Option<Conflict> {
+    use Conflict as C;
     let mut events = requested.iter().map(|requested| requested.event);
     let stranger = events.find(|event| event.instrument() != Some(instrument));
     let conflict = match (instrument, stranger) {
@@ -121,7 +115,7 @@ fn of_engine(
         }
         (Instrument::Stepping, _) if options.inherit => C::SteppedInherits,
         (_, Some(stranger)) => C::Mixed(stranger),
-        _ if matches!(handle, HandleKind::Counter | HandleKind::Group) => C::NotAReader,
+        _ if matches!(handle, HandleKind::Counter | HandleKind::Group) => C::EngineNeedsReader,
         _ if options.enable_on_exec => C::EnablesOnExec(instrument),
         _ if options.multiplex => C::Multiplexes(instrument),
         _ if options.require_rdpmc => C::RequiresRdpmc(instrument),

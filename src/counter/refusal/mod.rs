@@ -65,10 +65,10 @@ pub(crate) enum Refusal {
     #[error("too many events: the group is full after {fitted} hardware or software counters (os error {}); {FEWER}", .errno.0)]
     GroupFull { fitted: usize, errno: Errno },
     #[error(
-        "too many events: its group needs {needed} registers at once, and fewer are free{}; {FEWER}",
-        if *.watchdog { " (the NMI watchdog holds one; `sysctl kernel.nmi_watchdog=0` frees it)" } else { "" }
+        "too many events: its group needs {needed} registers at once, and fewer are free (the NMI \
+         watchdog holds one unless kernel.nmi_watchdog is 0); {FEWER}"
     )]
-    TooFewRegisters { needed: usize, watchdog: bool },
+    TooFewRegisters { needed: usize },
     #[error(
         "too many events: a reader takes at most {limit}, and {asked} were given; use `group()` \
          for more"

@@ -2,52 +2,30 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::str::FromStr;
 
-use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Worded};
 
 pub(crate) const EVENT_VARIABLE: &str = "PMCOUNT_EVENT";
 const STEP_LIMIT_VARIABLE: &str = "PMCOUNT_STEP_LIMIT";
 const CALLS_VARIABLE: &str = "PMCOUNT_CALLS";
 
-#[derive(Debug, thiserror::Error)]
-#[error("{name} is {value:?}, which is not {expected}")]
-struct BadVariable {
-    name: &'static str,
-    value: OsString,
-    expected: &'static str,
-}
-
-impl Cause for BadVariable {
-    fn kind(&self) -> ErrorKind {
-        ErrorKind::InvalidInput
-    }
-}
-
 pub(crate) fn events() -> Result<Option<String>> {
-    parsed(EVENT_VARIABLE, "UTF-8 text")
+    parsed(EVENT_VARIABLE, "UTF-8 text", |text| Some(text.to_owned()))
 }
 
 pub(crate) fn step_limit() -> Result<Option<u64>> {
-    parsed(STEP_LIMIT_VARIABLE, "a whole number")
+    parsed(STEP_LIMIT_VARIABLE, "a whole number", |text| {
+        text.parse().ok()
+    })
 }
 
 pub(crate) fn calls() -> Result<Option<bool>> {
-    Ok(parsed(CALLS_VARIABLE, "1 or 0")?.map(|Switch(is_on)| is_on))
-}
-
-struct Switch(bool);
-
-impl FromStr for Switch {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        match text.to_ascii_lowercase().as_str() {
-            "1" | "true" | "yes" | "on" => Ok(Self(true)),
-            "0" | "false" | "no" | "off" => Ok(Self(false)),
-            _ => Err(()),
-        }
-    }
+    let switch = |text: &str| match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "off" => Some(false),
+        _ => None,
+    };
+    parsed(CALLS_VARIABLE, "1 or 0", switch)
 }
 
 /// Says where the events that could not be opened came from.
@@ -60,16 +38,16 @@ pub(crate) fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
-fn parsed<T: FromStr>(name: &'static str, expected: &'static str) -> Result<Option<T>> {
-    let parse = |value: OsString| {
-        let parsed = value.to_str().and_then(|text| text.trim().parse().ok());
-        parsed.ok_or_else(|| {
-            Error::new(BadVariable {
-                name,
-                value,
-                expected,
-            })
-        })
+fn parsed<T>(name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let Some(value) = variable(name) else {
+        return Ok(None);
     };
-    variable(name).map(parse).transpose()
+    let parsed = value.to_str().and_then(|text| parse(text.trim()));
+    parsed.map(Some).ok_or_else(|| {
+        Error::new(Worded {
+            kind: ErrorKind::InvalidInput,
+            errno: None,
+            message: format!("{name} is {value:?}, which is not {expected}"),
+        })
+    })
 }

@@ -3,7 +3,6 @@
 //! Each function here runs the same instructions every time, apart from what lies between a pause's
 //! two readings. That is what lets the calibration take them off.
 
-use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::label::Label;
@@ -20,145 +19,108 @@ pub(super) fn for_counters(counters: Option<&Handle>) -> SpanEntryPoints {
         _ => FirstRead::absent(),
     };
     match (counters, counters.and_then(Handle::engine)) {
-        (Some(Handle::Reader(_)), None) => SpanEntryPoints::of::<Single>(read),
-        (Some(Handle::Reader(_)), Some(_)) => SpanEntryPoints::of::<Activated<Single>>(read),
-        (_, None) => SpanEntryPoints::of::<General>(read),
-        (_, Some(_)) => SpanEntryPoints::of::<Activated<General>>(read),
+        (Some(Handle::Reader(_)), None) => Mode::<true, false>::entries(read),
+        (Some(Handle::Reader(_)), Some(_)) => Mode::<true, true>::entries(read),
+        (_, None) => Mode::<false, false>::entries(read),
+        (_, Some(_)) => Mode::<false, true>::entries(read),
     }
 }
 
-/// How a record gets its readings.
-trait ReadMode {
-    /// Completes the prepared record. Returns its offset, to which the buffer adds the kind of an end.
-    #[inline(always)]
-    fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
-        recorder.read_any(has_argument)
-    }
+/// How a record gets its readings. With `IS_SINGLE` one event is read, with no call beyond the reader's
+/// own. With `HAS_ENGINE` the engine is activated while any span is open.
+enum Mode<const IS_SINGLE: bool, const HAS_ENGINE: bool> {}
 
-    #[inline(always)]
-    fn before_begin(_: &Recorder) {}
-
-    #[inline(always)]
-    fn after_end(_: &Recorder) {}
-
-    /// Does `after_end`, and drops the span's reference.
-    #[inline(always)]
-    #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
-    fn release(recorder: Rc<Recorder>) {
-        #[cold]
-        #[inline(never)]
-        extern "C" fn drop_last(_: Rc<Recorder>) {}
-
-        Self::after_end(&recorder);
-        if let Some(last) = sys::drop_unless_last(recorder) {
-            drop_last(last);
+#[expect(improper_ctypes_definitions, reason = "only Rust calls them")]
+impl<const IS_SINGLE: bool, const HAS_ENGINE: bool> Mode<IS_SINGLE, HAS_ENGINE> {
+    fn entries(read: FirstRead) -> SpanEntryPoints {
+        SpanEntryPoints {
+            relay: Relay::new::<Self>(read),
+            begin_with: Self::begin_with,
         }
     }
-}
 
-/// Reads any counters.
-enum General {}
-
-impl ReadMode for General {}
-
-/// Reads one event, with no call beyond the reader's own.
-enum Single {}
-
-impl ReadMode for Single {
-    #[inline(always)]
-    fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
-        recorder.read_single(has_argument)
+    extern "C" fn begin_with(recorder: &Recorder, label: u64, argument: u64) -> u32 {
+        Self::before_begin(recorder);
+        let tag = Label::tag(label, recorder.origin, tag::MASK);
+        Self::record(recorder, tag, Some(argument), None)
+            .unwrap_or_else(|full| flush_after(recorder, Edge::BeginWithArgument, full))
     }
-}
 
-/// Reads as `M` does, with the engine activated while any span is open.
-struct Activated<M>(PhantomData<M>);
-
-impl<M: ReadMode> ReadMode for Activated<M> {
+    /// Writes a record, and reads the counters if there is no `stamp` yet. Returns the record's offset, to
+    /// which the buffer adds the kind of an end.
     #[inline(always)]
-    fn read(recorder: &Recorder, has_argument: bool) -> Result<u32, Full> {
-        M::read(recorder, has_argument)
+    fn record(
+        recorder: &Recorder,
+        tag: u32,
+        argument: Option<u64>,
+        stamp: Option<Stamp>,
+    ) -> Result<u32, Full> {
+        if let (Some(Stamp { value, epoch }), None) = (stamp, argument) {
+            return recorder.buffer.append(tag, epoch.status(), value);
+        }
+        recorder.buffer.prepare(tag, argument);
+        match IS_SINGLE {
+            true => recorder.read_single(argument.is_some()),
+            false => recorder.read_any(argument.is_some()),
+        }
     }
 
     #[inline(always)]
     fn before_begin(recorder: &Recorder) {
-        if recorder.open_spans.replace(recorder.open_spans.get() + 1) == 0 {
+        if HAS_ENGINE && recorder.open_spans.replace(recorder.open_spans.get() + 1) == 0 {
             recorder.activate();
         }
     }
 
     #[inline(always)]
     fn after_end(recorder: &Recorder) {
-        if recorder.open_spans.replace(recorder.open_spans.get() - 1) == 1 {
+        if HAS_ENGINE && recorder.open_spans.replace(recorder.open_spans.get() - 1) == 1 {
             recorder.deactivate();
         }
-    }
-}
-
-impl SpanEntryPoints {
-    fn of<M: ReadMode>(read: FirstRead) -> Self {
-        extern "C" fn begin_with<M: ReadMode>(
-            recorder: &Recorder,
-            label: u64,
-            argument: u64,
-        ) -> u32 {
-            M::before_begin(recorder);
-            let tag = Label::tag(label, recorder.origin, tag::MASK);
-            recorder.buffer.prepare(tag, Some(argument));
-            M::read(recorder, true)
-                .unwrap_or_else(|full| recorder.flush_after(Edge::BeginWithArgument, full))
-        }
-
-        Self {
-            relay: Relay::new::<M>(read),
-            begin_with: begin_with::<M>,
-        }
-    }
-}
-
-impl<M: ReadMode> Receiver<Recorder> for M {
-    #[inline(always)]
-    fn begin(recorder: &Recorder, label: u64, stamp: Option<Stamp>) -> u32 {
-        M::before_begin(recorder);
-        let recorded = recorder.record::<M>(Label::tag(label, recorder.origin, 0), stamp);
-        recorded.unwrap_or_else(|full| recorder.flush_after(Edge::Begin, full))
-    }
-}
-
-impl<M: ReadMode> EndReceiver<Recorder> for M {
-    #[inline(always)]
-    #[expect(improper_ctypes_definitions, reason = "only Rust calls it")]
-    fn end(recorder: Rc<Recorder>, end_tag: u32, stamp: Option<Stamp>) {
-        #[cold]
-        #[inline(never)]
-        extern "C" fn end_and_flush<M: ReadMode>(recorder: Rc<Recorder>, full: Full) {
-            recorder.flush_after(Edge::End, full);
-            M::after_end(&recorder);
-        }
-
-        match recorder.record::<M>(end_tag, stamp) {
-            Err(full) => end_and_flush::<M>(recorder, full),
-            Ok(_) => M::release(recorder),
-        }
-    }
-}
-
-impl Recorder {
-    /// Writes a record with no argument, and reads the counters if there is no `stamp` yet.
-    #[inline(always)]
-    fn record<M: ReadMode>(&self, tag: u32, stamp: Option<Stamp>) -> Result<u32, Full> {
-        if let Some(Stamp { value, epoch }) = stamp {
-            return self.buffer.append(tag, epoch.status(), value);
-        }
-        self.buffer.prepare(tag, None);
-        M::read(self, false)
     }
 
     #[cold]
     #[inline(never)]
-    extern "C" fn flush_after(&self, edge: Edge, full: Full) -> u32 {
-        let offset = self.buffer.settle(full);
-        pause(self, PauseCause::FlushAfter(edge), &mut || ());
-        offset
+    extern "C" fn end_and_flush(recorder: Rc<Recorder>, full: Full) {
+        flush_after(&recorder, Edge::End, full);
+        Self::after_end(&recorder);
     }
+
+    #[cold]
+    #[inline(never)]
+    extern "C" fn drop_last(_: Rc<Recorder>) {}
+}
+
+impl<const IS_SINGLE: bool, const HAS_ENGINE: bool> Receiver<Recorder>
+    for Mode<IS_SINGLE, HAS_ENGINE>
+{
+    #[inline(always)]
+    fn begin(recorder: &Recorder, label: u64, stamp: Option<Stamp>) -> u32 {
+        Self::before_begin(recorder);
+        Self::record(recorder, Label::tag(label, recorder.origin, 0), None, stamp)
+            .unwrap_or_else(|full| flush_after(recorder, Edge::Begin, full))
+    }
+}
+
+impl<const IS_SINGLE: bool, const HAS_ENGINE: bool> EndReceiver<Recorder>
+    for Mode<IS_SINGLE, HAS_ENGINE>
+{
+    #[inline(always)]
+    fn end(recorder: Rc<Recorder>, end_tag: u32, stamp: Option<Stamp>) {
+        if let Err(full) = Self::record(&recorder, end_tag, None, stamp) {
+            return Self::end_and_flush(recorder, full);
+        }
+        Self::after_end(&recorder);
+        if let Some(last) = sys::drop_unless_last(recorder) {
+            Self::drop_last(last);
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn flush_after(recorder: &Recorder, edge: Edge, full: Full) -> u32 {
+    let offset = recorder.buffer.settle(full);
+    pause(recorder, PauseCause::FlushAfter(edge), &mut || ());
+    offset
 }

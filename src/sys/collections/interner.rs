@@ -1,6 +1,7 @@
 //! One lasting copy of each distinct value, so that `Copy` types can point at it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::iter::successors;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -27,10 +28,20 @@ impl<T: Eq + Hash> Interner<T> {
         }
     }
 
+    fn bucket(&self, value: &T) -> &AtomicPtr<InternedNode<T>> {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(value);
+        &self.buckets[hash as usize % BUCKETS]
+    }
+
+    pub fn contains(&self, value: &T) -> bool {
+        // SAFETY: a linked node is never freed, and its value never changes.
+        let follow = |link: &AtomicPtr<InternedNode<T>>| unsafe { link.load(Acquire).as_ref() };
+        successors(follow(self.bucket(value)), |node| follow(&node.next))
+            .any(|it| it.value == *value)
+    }
+
     pub fn intern(&self, value: T) -> &'static T {
-        let mut hasher = DefaultHasher::new();
-        value.hash(&mut hasher);
-        let mut link = &self.buckets[hasher.finish() as usize % BUCKETS];
+        let mut link = self.bucket(&value);
         let fresh = Box::into_raw(Box::new(InternedNode {
             value,
             next: AtomicPtr::default(),

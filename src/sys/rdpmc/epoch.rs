@@ -2,71 +2,35 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Why no count spans two readings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub(crate) enum Gap {
-    /// Zero, because that is what a forked child finds in a wiped page.
-    Forked = 0,
-    // The profile format depends on these three numbers.
-    Lost = 1,
-    Unsettled = 2,
-    OtherCoreType = 3,
-    ReadFailed,
-    Absent,
-    OtherReader,
-    Reversed,
-    NotStepping,
-    StepLimit,
-    TrapTaken,
-    SwitchedOff,
-    NotTranslating,
-    // Four bits have no room for these. They share one code, and borrow bits of the sequence number.
-    Untranslatable = STOPPED,
-    UnreadableCode = STOPPED | 1 << SEQUENCE_SHIFT,
-    RestartableSequence = STOPPED | 2 << SEQUENCE_SHIFT,
-    Escaped = STOPPED | 3 << SEQUENCE_SHIFT,
-    NoMemory = STOPPED | 4 << SEQUENCE_SHIFT,
-    BadNesting = STOPPED | 5 << SEQUENCE_SHIFT,
-}
+use crate::sys::missing::Missing;
 
-/// The code shared by the gaps that only an engine has. Its failed readings have no sequence number.
-const STOPPED: u8 = 13;
+/// The reasons why no count may span two readings, which are the first of [`Missing`]. A forked child
+/// finds number 0 in a wiped page, and the profile format depends on numbers 1 to 3.
+#[rustfmt::skip]
+const GAPS: [Missing; 19] = {
+    use Missing::*;
+    [
+        Forked, Lost, Unsettled, OtherCoreType, ReadFailed, Absent, OtherReader, Reversed, NotStepping,
+        StepLimit, TrapTaken, SwitchedOff, NotTranslating, Untranslatable, UnreadableCode,
+        RestartableSequence, Escaped, NoMemory, BadNesting,
+    ]
+};
 
-impl Gap {
-    const ALL: [Self; 19] = [
-        Self::Forked,
-        Self::Lost,
-        Self::Unsettled,
-        Self::OtherCoreType,
-        Self::ReadFailed,
-        Self::Absent,
-        Self::OtherReader,
-        Self::Reversed,
-        Self::NotStepping,
-        Self::StepLimit,
-        Self::TrapTaken,
-        Self::SwitchedOff,
-        Self::NotTranslating,
-        Self::Untranslatable,
-        Self::UnreadableCode,
-        Self::RestartableSequence,
-        Self::Escaped,
-        Self::NoMemory,
-        Self::BadNesting,
-    ];
+/// Four bits have no room for the gaps from this one on, which only an engine has. They share this
+/// code and borrow bits of the sequence number, which an engine's failed readings do not need.
+const STOPPED: u64 = 13;
 
-    /// Whether software events and clocks kept counting through it.
-    pub fn concerns_only_the_pmu(self) -> bool {
-        matches!(self, Self::Lost | Self::Unsettled | Self::OtherCoreType)
-    }
+#[inline]
+fn code_of(gap: Missing) -> u64 {
+    let at = gap as u64;
+    at.min(STOPPED) | at.saturating_sub(STOPPED) << SEQUENCE_SHIFT
 }
 
 /// Names a period in which one reader counted without a break. Two readings may be subtracted only if
 /// they have the same epoch.
 ///
-/// From the top, it has 36 bits of reader, a 23-bit sequence number, a "counting" bit and 4 bits of
-/// [`Gap`]. The gap says why the reading has no value or, if it has one, what ended the epoch before.
+/// From the top, it has 36 bits of reader, a 23-bit sequence number, a "counting" bit and 4 bits for one
+/// of the [`GAPS`]. The gap says why the reading has no value or, if it has one, what ended the epoch before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Epoch(u64);
@@ -85,27 +49,27 @@ impl Epoch {
     }
 
     /// This reader's next epoch, after `gap` has ended this one.
-    pub fn renewed(self, gap: Gap) -> Self {
+    pub fn renewed(self, gap: Missing) -> Self {
         let next = Self((self.0 & !GAP_MASK).wrapping_add(1 << SEQUENCE_SHIFT));
         let next = if next.reader() == self.reader() {
             next
         } else {
             Self::for_new_reader()
         };
-        Self(next.0 | gap as u64)
+        Self(next.0 | code_of(gap))
     }
 
     /// The epoch of an engine's stretch of counting, given the reader's first epoch. `between` is the
     /// reason to report if two readings come from different stretches.
     #[inline]
-    pub fn in_stretch(self, stretch: u64, between: Gap) -> Self {
+    pub fn in_stretch(self, stretch: u64, between: Missing) -> Self {
         let sequence = stretch << SEQUENCE_SHIFT & ((1 << READER_SHIFT) - 1);
-        Self(self.0 | sequence | between as u64)
+        Self(self.0 | sequence | code_of(between))
     }
 
     /// The epoch of a reading by this reader that has no value.
-    pub fn failed(self, gap: Gap) -> Self {
-        Self(self.0 & !(COUNTING | GAP_MASK) | gap as u64)
+    pub fn failed(self, gap: Missing) -> Self {
+        Self(self.0 & !(COUNTING | GAP_MASK) | code_of(gap))
     }
 
     #[inline]
@@ -115,7 +79,7 @@ impl Epoch {
 
     /// Whether counting went on unbroken from `start` to this reading.
     #[inline]
-    pub fn follows(self, start: Self) -> Result<(), Gap> {
+    pub fn follows(self, start: Self) -> Result<(), Missing> {
         if self == start && self.is_counting() {
             Ok(())
         } else {
@@ -124,15 +88,15 @@ impl Epoch {
     }
 
     #[cold]
-    fn gap_since(self, start: Self) -> Gap {
+    fn gap_since(self, start: Self) -> Missing {
         let failures = [self, start].map(|epoch| (!epoch.is_counting()).then(|| epoch.gap()));
         let mut failures = failures.into_iter().flatten();
         if let Some(gap) = failures.clone().find(|gap| !gap.concerns_only_the_pmu()) {
             gap
         } else if self.reader() != start.reader() {
-            Gap::OtherReader
+            Missing::OtherReader
         } else if self.0 >> SEQUENCE_SHIFT < start.0 >> SEQUENCE_SHIFT {
-            Gap::Reversed
+            Missing::Reversed
         } else {
             failures.next().unwrap_or(self.gap())
         }
@@ -148,15 +112,13 @@ impl Epoch {
         self.0 >> READER_SHIFT
     }
 
-    fn gap(self) -> Gap {
-        let code = match (self.0 & GAP_MASK) as u8 {
-            STOPPED => self.0 as u8,
+    fn gap(self) -> Missing {
+        let code = match self.0 & GAP_MASK {
+            STOPPED => self.0 & 0xff,
             code => code,
         };
-        Gap::ALL
-            .into_iter()
-            .find(|gap| *gap as u8 == code)
-            .unwrap_or(Gap::ReadFailed)
+        let found = GAPS.into_iter().find(|gap| code_of(*gap) == code);
+        found.unwrap_or(Missing::ReadFailed)
     }
 }
 
@@ -167,23 +129,23 @@ mod tests {
     #[test]
     fn only_one_epoch_of_one_reader_can_be_subtracted() {
         let first = Epoch::for_new_reader();
-        let second = first.renewed(Gap::Lost);
+        let second = first.renewed(Missing::Lost);
         assert_eq!(first.follows(first), Ok(()));
         assert_eq!(second.follows(second), Ok(()));
-        assert_eq!(second.follows(first), Err(Gap::Lost));
-        assert_eq!(first.follows(second), Err(Gap::Reversed));
+        assert_eq!(second.follows(first), Err(Missing::Lost));
+        assert_eq!(first.follows(second), Err(Missing::Reversed));
         assert_eq!(
             first.follows(Epoch::for_new_reader()),
-            Err(Gap::OtherReader)
+            Err(Missing::OtherReader)
         );
-        assert_eq!(Epoch::FORKED.follows(first), Err(Gap::Forked));
-        assert_eq!(Epoch::FORKED.follows(Epoch::FORKED), Err(Gap::Forked));
+        assert_eq!(Epoch::FORKED.follows(first), Err(Missing::Forked));
+        assert_eq!(Epoch::FORKED.follows(Epoch::FORKED), Err(Missing::Forked));
     }
 
     #[test]
     fn a_failed_reading_gives_its_reason_from_either_end() {
         let good = Epoch::for_new_reader();
-        for gap in Gap::ALL {
+        for gap in GAPS {
             let bad = good.failed(gap);
             for (end, start) in [(good, bad), (bad, good), (bad, bad)] {
                 assert_eq!(end.follows(start), Err(gap));
@@ -195,6 +157,6 @@ mod tests {
     fn the_last_epoch_does_not_run_into_another_reader() {
         let (first, neighbour) = (Epoch::for_new_reader(), Epoch::for_new_reader());
         let last = Epoch(first.0 | ((1 << READER_SHIFT) - (1 << SEQUENCE_SHIFT)));
-        assert!(last.renewed(Gap::Lost).reader() > neighbour.reader());
+        assert!(last.renewed(Missing::Lost).reader() > neighbour.reader());
     }
 }

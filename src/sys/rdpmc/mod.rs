@@ -18,7 +18,7 @@ mod state;
 #[cfg(not(has_user_reads))]
 pub(crate) use absent::PmuRegisters;
 pub(crate) use arch::{SPIN_INSTRUCTIONS, spin};
-pub(crate) use epoch::{Epoch, Gap};
+pub(crate) use epoch::Epoch;
 pub use fence::Fence;
 #[cfg(has_user_reads)]
 pub(crate) use registers::PmuRegisters;

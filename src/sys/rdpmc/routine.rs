@@ -7,11 +7,12 @@ use std::rc::Rc;
 
 #[cfg(not(has_user_reads))]
 use super::absent::PmuRegisters;
-use super::epoch::{Epoch, Gap};
+use super::epoch::Epoch;
 #[cfg(has_user_reads)]
 use super::registers::PmuRegisters;
 use super::snapshot::{ReadEntryPoints, ReadFirst, RelayRoutine, Snapshot, Stamp};
 use super::split::{Context, EpochSlots, SplitStamp};
+use crate::sys::missing::Missing;
 
 /// Something that readers read.
 pub(crate) trait Readable {
@@ -116,7 +117,7 @@ impl FirstRead {
         extern "C" fn absent(_: *const ()) -> Stamp {
             Stamp {
                 value: 0,
-                epoch: Epoch::FORKED.failed(Gap::Absent),
+                epoch: Epoch::FORKED.failed(Missing::Absent),
             }
         }
         Self {

@@ -5,10 +5,11 @@ use std::mem::offset_of;
 use std::ops::{Add, Mul};
 use std::os::fd::RawFd;
 
-use super::epoch::{Epoch, Gap};
+use super::epoch::Epoch;
 use super::fence::Fence;
 use super::request::Constant;
 use super::snapshot::{MAX_VALUES, ReadAll, ReadFirst, Snapshot, Stamp};
+use crate::sys::missing::Missing;
 use crate::sys::perf;
 
 /// The member of the event that is subtracted from member 0.
@@ -62,12 +63,12 @@ const _: () = assert!(
 
 impl ReadState {
     #[cold]
-    fn give_up(&self, gap: Gap) -> Epoch {
+    fn give_up(&self, gap: Missing) -> Epoch {
         let epoch = self.epoch.get();
         if epoch == Epoch::FORKED {
             return epoch;
         }
-        if gap == Gap::Lost {
+        if gap == Missing::Lost {
             // A pinned group stays off the PMU until it is enabled again. If this fails, the next
             // read finds that and tries once more.
             let _ = perf::enable(self.leader);
@@ -77,7 +78,7 @@ impl ReadState {
     }
 }
 
-pub(super) extern "C" fn give_up_first(state: &ReadState, gap: Gap) -> Stamp {
+pub(super) extern "C" fn give_up_first(state: &ReadState, gap: Missing) -> Stamp {
     Stamp {
         value: 0,
         epoch: state.give_up(gap),
@@ -86,7 +87,7 @@ pub(super) extern "C" fn give_up_first(state: &ReadState, gap: Gap) -> Stamp {
 
 /// # Safety
 /// `state` must point to a mapped state, with the provenance of both its page and the one before.
-pub(super) unsafe extern "C" fn give_up_all(state: *const ReadState, gap: Gap) -> Snapshot<()> {
+pub(super) unsafe extern "C" fn give_up_all(state: *const ReadState, gap: Missing) -> Snapshot<()> {
     // SAFETY: the caller's promise. The copy of the tag was written when the pages were mapped.
     let (tag, state) = unsafe { (&*lasting_tag(state).read(), &*state) };
     Snapshot::new(tag, state.give_up(gap))

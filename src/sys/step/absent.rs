@@ -1,7 +1,7 @@
 //! Stand-in for platforms where this crate cannot single-step.
 
+use crate::sys::missing::Missing;
 use crate::sys::os::Errno;
-use crate::sys::rdpmc::Gap;
 
 pub(crate) enum Stepping {}
 
@@ -11,6 +11,6 @@ impl Stepping {
     }
 }
 
-pub(crate) fn steps() -> Result<(u64, u64), Gap> {
-    Err(Gap::NotStepping)
+pub(crate) fn steps() -> Result<(u64, u64), Missing> {
+    Err(Missing::NotStepping)
 }

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use super::kernel::{self, TRAP_BIT, TRAP_FLAG};
 use super::{action, handler};
+use crate::sys::missing::Missing;
 use crate::sys::os::{Errno, raw};
-use crate::sys::rdpmc::Gap;
 use crate::sys::step_state::{SavedStretch, Status, THREAD, is_stepping};
 
 /// While one lives, its thread is being stepped, unless a limit or a conflict has ended that.
@@ -79,14 +79,14 @@ impl Drop for Stepping {
 
 /// The instructions stepped on this thread, and the number of the current stretch of stepping.
 #[inline]
-pub(crate) fn steps() -> Result<(u64, u64), Gap> {
+pub(crate) fn steps() -> Result<(u64, u64), Missing> {
     THREAD.with(|thread| {
         let (is_trapping, count) = (thread.is_trapping(), thread.instructions.get());
         match thread.status() {
             Status::Counting if is_trapping => Ok((count, thread.stretch.get())),
-            Status::Idle => Err(Gap::NotStepping),
-            Status::PastLimit => Err(Gap::StepLimit),
-            Status::Counting | Status::Spoiled => Err(Gap::TrapTaken),
+            Status::Idle => Err(Missing::NotStepping),
+            Status::PastLimit => Err(Missing::StepLimit),
+            Status::Counting | Status::Spoiled => Err(Missing::TrapTaken),
         }
     })
 }

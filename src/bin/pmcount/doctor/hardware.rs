@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use pmcount::__program::diagnosis::{Cpu, IrqEvent, core_types, on_cpus, try_irq_event};
-use pmcount::__program::{finding, reason};
+use pmcount::__program::reason;
 use pmcount::{Caveat, Counter, Error, ErrorKind, Event, Fallback, Fence, ReadPath};
 
 use super::access::is_denial;
@@ -176,7 +176,7 @@ impl HardwareReport {
         };
         let event = format!("r{config:04x}");
         self.if_counting(|_| match &self.subtracting {
-            Some(Err(error)) => Finding::unknown(finding(error)).because(error),
+            Some(Err(error)) => Finding::unknown(reason(error)).because(error),
             _ if self.caveats().contains(&Caveat::DeadIrqEvent) => Finding::problem(
                 format!("{event} opens, but stays at 0 while loops are interrupted"),
                 format!("pmcount stat -e {event}:u -- timeout 1 sha256sum /dev/zero"),

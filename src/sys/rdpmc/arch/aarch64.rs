@@ -9,7 +9,7 @@
 use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
 
-use crate::sys::rdpmc::epoch::Gap;
+use crate::sys::missing::Missing;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
@@ -142,8 +142,8 @@ macro_rules! routine {
             skip = const $skip,
             unfenced = const UNFENCED,
             members = const $members,
-            lost = const Gap::Lost as u8,
-            unsettled = const Gap::Unsettled as u8,
+            lost = const Missing::Lost as u8,
+            unsettled = const Missing::Unsettled as u8,
             attempts = const ATTEMPTS,
             epoch = const offset_of!(ReadState, epoch),
             rest = const offset_of!(ReadState, rest),

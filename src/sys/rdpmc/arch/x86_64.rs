@@ -14,7 +14,7 @@
 use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
 
-use crate::sys::rdpmc::epoch::Gap;
+use crate::sys::missing::Missing;
 use crate::sys::rdpmc::fence::Fence;
 use crate::sys::rdpmc::snapshot::{Snapshot, Stamp};
 use crate::sys::rdpmc::state::{
@@ -318,8 +318,8 @@ macro_rules! routine {
             members = const $members,
             receiver = const receiver_distance($edge),
             give_up = sym $give_up,
-            lost = const Gap::Lost as u8,
-            unsettled = const Gap::Unsettled as u8,
+            lost = const Missing::Lost as u8,
+            unsettled = const Missing::Unsettled as u8,
             attempts = const ATTEMPTS,
             retrying = const RETRYING,
             subtrahend = const 8 * SUBTRAHEND,

@@ -2,36 +2,29 @@
 
 use std::fmt;
 
-use crate::sys::Gap;
-
 /// Why a [`Count`](crate::Count) has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[repr(u8)] // An `Epoch` stores these numbers, so new reasons go at the end.
 pub enum Missing {
-    /// The event is optional and cannot be counted here. The handle's `absent` says why.
-    Absent,
-    /// The event shared the registers with others, so there is only an [estimate](crate::Count::estimate).
-    Multiplexed,
-    /// The event was not counted at any time in the region.
-    NeverRan,
+    /// The handle was opened by the process that this one was forked from.
+    Forked,
     /// The kernel took the registers away during the region. The reader asks for them back.
     Lost,
-    /// The thread spent time on a type of core where the event is not counted.
-    OtherCoreType,
     /// A read was disturbed 64 times in a row, as it is under a debugger, or the thread moved to another
     /// type of core in the middle of it.
     Unsettled,
-    /// The handle was opened by the process that this one was forked from.
-    Forked,
-    /// The region ran on a thread other than the one that the handle counts.
-    OtherThread,
+    /// The thread spent time on a type of core where the event is not counted.
+    OtherCoreType,
+    /// The kernel refused a request or gave a malformed answer, or a signal handler's `read(2)`
+    /// interrupted another by the same reader.
+    ReadFailed,
+    /// The event is optional and cannot be counted here. The handle's `absent` says why.
+    Absent,
     /// The two readings come from different readers.
     OtherReader,
     /// The end was read before the start, or more interrupts were counted than instructions.
     Reversed,
-    /// The kernel refused a request or gave a malformed answer, or a signal handler's `read(2)`
-    /// interrupted another by the same reader.
-    ReadFailed,
     /// `instructions-stepped:u` was read outside `measure`, a criterion sample or a profiler span.
     NotStepping,
     /// The region ran past the [step limit](crate::Builder::step_limit).
@@ -60,6 +53,12 @@ pub enum Missing {
     /// A stepped region and a translated one were nested, or a region that keeps functions met a
     /// thread which an outer one had started without keeping them.
     BadNesting,
+    /// The event shared the registers with others, so there is only an [estimate](crate::Count::estimate).
+    Multiplexed,
+    /// The event was not counted at any time in the region.
+    NeverRan,
+    /// The region ran on a thread other than the one that the handle counts.
+    OtherThread,
     /// A sum of counts does not fit in 64 bits.
     Overflow,
     /// A criterion benchmark's `measurement_time` ran out before enough iterations were counted.
@@ -67,28 +66,9 @@ pub enum Missing {
 }
 
 impl Missing {
-    pub(crate) fn of_gap(gap: Gap) -> Self {
-        match gap {
-            Gap::Forked => Self::Forked,
-            Gap::Lost => Self::Lost,
-            Gap::Unsettled => Self::Unsettled,
-            Gap::OtherCoreType => Self::OtherCoreType,
-            Gap::ReadFailed => Self::ReadFailed,
-            Gap::Absent => Self::Absent,
-            Gap::OtherReader => Self::OtherReader,
-            Gap::Reversed => Self::Reversed,
-            Gap::NotStepping => Self::NotStepping,
-            Gap::StepLimit => Self::StepLimit,
-            Gap::TrapTaken => Self::TrapTaken,
-            Gap::SwitchedOff => Self::SwitchedOff,
-            Gap::NotTranslating => Self::NotTranslating,
-            Gap::Untranslatable => Self::Untranslatable,
-            Gap::UnreadableCode => Self::UnreadableCode,
-            Gap::RestartableSequence => Self::RestartableSequence,
-            Gap::Escaped => Self::Escaped,
-            Gap::NoMemory => Self::NoMemory,
-            Gap::BadNesting => Self::BadNesting,
-        }
+    /// Whether software events and clocks kept counting through it.
+    pub(crate) fn concerns_only_the_pmu(self) -> bool {
+        matches!(self, Self::Lost | Self::Unsettled | Self::OtherCoreType)
     }
 }
 

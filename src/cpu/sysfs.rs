@@ -82,11 +82,6 @@ impl Device {
         Sysfs(self.path.parent().unwrap_or(&self.path))
     }
 
-    /// A CPU to open its events on, if it serves a whole package and so cannot follow a thread.
-    pub fn home_cpu(&self) -> Option<u32> {
-        self.read("cpumask")?.split([',', '-']).next()?.parse().ok()
-    }
-
     pub fn read(&self, file: &str) -> Option<String> {
         let text = fs::read_to_string(self.path.join(file)).ok()?;
         Some(text.trim().to_owned())

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use super::encoding::Encoding;
-use super::levels::{Flags, Levels, Scope};
+use super::encoding::Scope;
 use super::source::{Instrument, Named, Recipe, Source};
 use crate::sys::Interner;
+use crate::sys::Modifiers;
 use crate::translate::weights::Quantities;
 use crate::translate::weights::Quantity;
 
@@ -135,8 +136,7 @@ use crate::translate::weights::Quantity;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Event {
     pub(super) source: Source,
-    pub(super) levels: Levels,
-    pub(super) flags: Flags,
+    pub(super) modifiers: Modifiers,
 }
 
 /// What the counts of an [`Event`] are measured in.
@@ -276,15 +276,16 @@ impl Event {
 
     /// This event at the privilege levels of `other`, for comparing the two.
     pub(crate) fn at_levels_of(self, other: Self) -> Self {
-        Self {
-            levels: other.levels,
-            ..self
-        }
+        let modifiers = self
+            .modifiers
+            .without(Modifiers::LEVELS)
+            .with(other.modifiers());
+        Self { modifiers, ..self }
     }
 
-    /// The letters of the privilege levels.
-    pub(crate) fn modifiers(self) -> impl fmt::Display {
-        self.levels
+    /// The privilege levels alone.
+    pub(crate) fn modifiers(self) -> Modifiers {
+        self.modifiers.among(Modifiers::LEVELS)
     }
 
     pub(crate) fn recipe(self) -> Recipe {
@@ -304,25 +305,18 @@ impl Event {
 
     fn modify(self, encoding: Encoding) -> Encoding {
         Encoding {
-            user: self.levels.user,
-            kernel: self.levels.kernel,
-            hypervisor: self.levels.hypervisor,
-            flags: self.flags,
+            modifiers: self.modifiers,
             ..encoding
         }
     }
 
     pub(crate) const fn unmodified(source: Source) -> Self {
         // Clocks ask for user mode so that they open without privilege; they run in both modes.
-        let levels = match source.scope() {
-            Scope::KernelOnly | Scope::Unfiltered => Levels::ALL,
-            _ => Levels::USER,
+        let modifiers = match source.scope() {
+            Scope::KernelOnly | Scope::Unfiltered => Modifiers::LEVELS,
+            _ => Modifiers::USER,
         };
-        Self {
-            source,
-            levels,
-            flags: Flags::NONE,
-        }
+        Self { source, modifiers }
     }
 }
 
@@ -330,8 +324,8 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.source.to_string();
         let letters = match self.source.scope().has_levels() {
-            true => format!("{}{}", self.levels, self.flags),
-            false => self.flags.to_string(),
+            true => self.modifiers.to_string(),
+            false => self.modifiers.without(Modifiers::LEVELS).to_string(),
         };
         let colon = if letters.is_empty() || name.ends_with('/') {
             ""

@@ -1,7 +1,7 @@
 //! One event as the kernel is asked for it, and the kernel's generic hardware and software events.
 
-use super::levels::{Flags, Scope};
 use crate::cpu::{CoreDesign, CoreType};
+use crate::sys::Modifiers;
 
 // `enum perf_type_id`, spelled out because events also exist where the kernel bindings do not.
 pub(super) const TYPE_HARDWARE: u32 = 0;
@@ -24,18 +24,14 @@ pub(crate) enum Pmu {
     Other,
 }
 
-/// The fields of `perf_event_attr` that choose an event. `user`, `kernel` and `hypervisor`
-/// say what is counted, so each is the opposite of an `exclude_*` bit.
+/// The fields of `perf_event_attr` that choose an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Encoding {
     pub pmu: Pmu,
     pub pmu_type: u32,
     /// `config` to `config3`.
     pub config: [u64; 4],
-    pub user: bool,
-    pub kernel: bool,
-    pub hypervisor: bool,
-    pub flags: Flags,
+    pub modifiers: Modifiers,
     /// The config of the generic hardware event that sysfs says this one is.
     pub generic_twin: Option<u64>,
 }
@@ -48,6 +44,11 @@ impl Encoding {
     /// A raw code in user mode.
     pub const fn raw(config: u64) -> Self {
         Self::new(TYPE_RAW, config)
+    }
+
+    /// Whether it has any of these modifiers.
+    pub const fn has(self, modifiers: Modifiers) -> bool {
+        self.modifiers.has(modifiers)
     }
 
     /// Whether it needs a register of the CPU's PMU.
@@ -153,11 +154,8 @@ impl Encoding {
             },
             pmu_type,
             config: [config, 0, 0, 0],
-            flags: Flags::NONE,
+            modifiers: Modifiers::USER,
             generic_twin: None,
-            user: true,
-            kernel: false,
-            hypervisor: false,
         }
     }
 }
@@ -207,5 +205,31 @@ impl Software {
         } else {
             Scope::UserOrKernel
         }
+    }
+}
+
+/// How a source responds to privilege levels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    AnyLevel,
+    /// Raised by the kernel for user or kernel code, never for a hypervisor.
+    UserOrKernel,
+    UserOnly,
+    KernelOnly,
+    /// Runs whatever the level.
+    Clock,
+    /// The event's PMU refuses to leave any level out.
+    Unfiltered,
+    /// A size, which has no level.
+    Memory,
+}
+
+impl Scope {
+    /// Whether the levels are the user's to choose, and so part of the name.
+    pub const fn has_levels(self) -> bool {
+        !matches!(
+            self,
+            Self::KernelOnly | Self::Clock | Self::Unfiltered | Self::Memory
+        )
     }
 }

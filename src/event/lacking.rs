@@ -2,27 +2,19 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::levels::Scope;
-use crate::error::{Cause, Error, ErrorKind};
+use super::encoding::Scope;
+use crate::error::{Cause, Error, Worded};
 use crate::sys::Interner;
 
 /// A name and the error that it gave. Two are equal if their canonical names are.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Lacking(&'static LackingName);
 
-#[derive(Debug, PartialEq, Eq, Hash, thiserror::Error)]
-#[error("{message}")]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct LackingName {
     spelling: String,
     scope: Scope,
-    kind: ErrorKind,
-    message: String,
-}
-
-impl Cause for &'static LackingName {
-    fn kind(&self) -> ErrorKind {
-        self.kind
-    }
+    cause: Worded,
 }
 
 impl Lacking {
@@ -31,14 +23,17 @@ impl Lacking {
         Self(RECORDS.intern(LackingName {
             spelling,
             scope,
-            kind: cause.kind(),
-            message: cause.to_string(),
+            cause: Worded {
+                kind: cause.kind(),
+                errno: None,
+                message: cause.to_string(),
+            },
         }))
     }
 
     /// Why it cannot be counted.
     pub fn error(self) -> Error {
-        Error::new(self.0)
+        Error::new(self.0.cause.clone())
     }
 
     pub(super) fn spelling(self) -> &'static str {

@@ -7,7 +7,6 @@ mod constants;
 pub(crate) mod definition;
 pub(crate) mod encoding;
 mod lacking;
-mod levels;
 pub(crate) mod names;
 pub(crate) mod source;
 #[cfg(test)]

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use super::cache::CacheEvent;
+use super::encoding::Scope;
 use super::encoding::{
     Encoding, Hardware, Pmu, Software, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_RAW, TYPE_SOFTWARE,
 };
 use super::lacking::Lacking;
-use super::levels::Scope;
 use crate::sys::Interner;
 use crate::translate::weights::Quantity;
 

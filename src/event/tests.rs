@@ -4,6 +4,7 @@ use proptest::test_runner::RngSeed;
 use super::cache::CacheEvent;
 use super::*;
 use crate::error::ErrorKind;
+use crate::sys::Modifiers;
 
 fn parsed(name: &str) -> Event {
     name.parse().unwrap_or_else(|error| panic!("{error}"))
@@ -110,17 +111,17 @@ fn constants_are_the_events_they_are_named_after() {
 #[test]
 fn modifiers_choose_the_levels() {
     for (name, levels) in [
-        ("cycles", (true, false, false)),
-        ("cycles:k", (false, true, false)),
-        ("cycles:h", (false, false, true)),
-        ("cycles:hku", (true, true, true)),
-        ("page-faults:ku", (true, true, false)),
-        ("context-switches", (true, true, true)),
-        ("task-clock:uk", (true, false, false)),
+        ("cycles", [true, false, false]),
+        ("cycles:k", [false, true, false]),
+        ("cycles:h", [false, false, true]),
+        ("cycles:hku", [true, true, true]),
+        ("page-faults:ku", [true, true, false]),
+        ("context-switches", [true, true, true]),
+        ("task-clock:uk", [true, false, false]),
     ] {
         let found = encoding(name);
         assert_eq!(
-            (found.user, found.kernel, found.hypervisor),
+            [Modifiers::USER, Modifiers::KERNEL, Modifiers::HYPERVISOR].map(|it| found.has(it)),
             levels,
             "{name}"
         );

@@ -9,8 +9,9 @@ pub(crate) mod hasher;
 pub(crate) mod read;
 pub(crate) mod record;
 
+pub use format::EventInfo;
 pub use read::{
-    Activity, Amount, ArgumentValue, EventInfo, LabelSummary, Profile, Record, RecordKind, Summary,
+    Activity, Amount, ArgumentValue, LabelSummary, Profile, Record, RecordKind, Summary,
     ThreadInfo, Warning,
 };
 pub use record::{Argument, Installed, Label, ParentSpan, Profiler, Span};

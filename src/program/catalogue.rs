@@ -1,14 +1,17 @@
 //! Every name that this machine knows, for `pmcount list`.
 
+use std::fmt;
+
 use crate::cpu::Sysfs;
 use crate::error::{Error, Result};
+use crate::event::Pmu;
 use crate::event::cache::CacheEvent;
 use crate::event::names::error::NameError;
 use crate::event::names::terms::Terms;
 use crate::event::names::vendor;
 use crate::event::source::{Source, described, names};
 use crate::event::{Encoding, Event};
-use crate::sys::libpfm;
+use crate::sys::{Modifiers, libpfm};
 
 /// Where a name comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -45,35 +48,58 @@ pub struct CatalogueEntry {
     pub event: Result<Event>,
 }
 
-/// The numbers that `perf_event_open` is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The fields of `perf_event_attr`. The words are in hex, because many readers of JSON round large numbers.
+#[derive(Debug, serde::Serialize)]
 pub struct EventCode {
-    /// `attr.type`.
-    pub pmu_type: u32,
-    /// `config` to `config3`.
-    pub config: [u64; 4],
+    r#type: u32,
+    config: String,
+    config1: String,
+    config2: String,
+    config3: String,
     /// The names of the flags that are set, such as `exclude_kernel` and `pinned`.
-    pub bits: [Option<&'static str>; 8],
+    flags: Vec<&'static str>,
 }
 
 /// One code, one for each of several PMUs, or none for this crate's own events.
 pub fn codes(event: Event) -> Vec<EventCode> {
-    let code = |it: Encoding| EventCode {
-        pmu_type: it.pmu_type,
-        config: it.config,
-        bits: [
-            (!it.user, "exclude_user"),
-            (!it.kernel, "exclude_kernel"),
-            (!it.hypervisor, "exclude_hv"),
-            (it.flags.exclude_host, "exclude_host"),
-            (it.flags.exclude_guest, "exclude_guest"),
-            (it.flags.exclude_idle, "exclude_idle"),
-            (it.flags.pinned, "pinned"),
-            (it.flags.exclusive, "exclusive"),
-        ]
-        .map(|(is_set, name)| is_set.then_some(name)),
+    let code = |it: Encoding| {
+        let [config, config1, config2, config3] = it.config.map(|word| format!("{word:#x}"));
+        let flags = [
+            (!it.has(Modifiers::USER), "exclude_user"),
+            (!it.has(Modifiers::KERNEL), "exclude_kernel"),
+            (!it.has(Modifiers::HYPERVISOR), "exclude_hv"),
+            (it.has(Modifiers::ONLY_GUEST), "exclude_host"),
+            (it.has(Modifiers::ONLY_HOST), "exclude_guest"),
+            (it.has(Modifiers::NOT_IDLE), "exclude_idle"),
+            (it.has(Modifiers::PINNED), "pinned"),
+            (it.has(Modifiers::EXCLUSIVE), "exclusive"),
+        ];
+        let flags = Vec::from_iter(flags.iter().filter(|it| it.0).map(|it| it.1));
+        EventCode {
+            r#type: it.pmu_type,
+            config,
+            config1,
+            config2,
+            config3,
+            flags,
+        }
     };
     event.encodings().into_iter().map(code).collect()
+}
+
+impl fmt::Display for EventCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.r#type, self.config)?;
+        let further = (1..).zip([&self.config1, &self.config2, &self.config3]);
+        (further.filter(|(_, word)| *word != "0x0"))
+            .try_for_each(|(at, word)| write!(f, ",config{at}={word}"))
+    }
+}
+
+/// A CPU to open the event on, if its PMU serves a whole package and so cannot follow a thread.
+pub fn home_cpu(event: Event) -> Option<u32> {
+    let is_outside_cores = event.encodings().first()?.pmu == Pmu::Other;
+    is_outside_cores.then(|| event.cpus()?.pop_first())?
 }
 
 /// The names of a machine.
@@ -82,8 +108,6 @@ pub struct EventCatalogue {
     pub entries: Vec<CatalogueEntry>,
     /// Why there are no vendor names.
     pub no_vendor_names: Option<String>,
-    /// The number of each PMU that cannot follow a thread, and a CPU that it counts on.
-    pub home_cpus: Vec<(u32, u32)>,
 }
 
 impl EventCatalogue {
@@ -135,14 +159,9 @@ impl EventCatalogue {
                 .then(|| "libpfm4 has no table for this CPU".to_owned()),
             Err(obstacle) => Some(obstacle.to_string()),
         };
-        let home_cpus = devices
-            .iter()
-            .filter_map(|it| Some((it.pmu_type, it.home_cpu()?)))
-            .collect();
         Self {
             entries,
             no_vendor_names,
-            home_cpus,
         }
     }
 }

@@ -38,7 +38,7 @@ pub use crate::sys::launch::{
     Followed, Usage, defer_interruptions, die_like, interruption, is_used_up, start_by_fork,
     wait_with_usage,
 };
-pub use catalogue::{CatalogueEntry, EventCatalogue, EventCode, NameOrigin, codes};
+pub use catalogue::{CatalogueEntry, EventCatalogue, EventCode, NameOrigin, codes, home_cpu};
 pub use command::*;
 pub use launch::{CpuChoice, Ended, Execute, Launch, Setting};
 #[cfg(has_translator)]

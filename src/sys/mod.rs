@@ -26,7 +26,7 @@ pub(crate) use collections::{
 };
 pub use missing::Missing;
 pub(crate) use os::*;
-pub(crate) use perf::{Attributes, EventFd, Inherit, PerfTarget};
+pub(crate) use perf::{Attributes, EventFd, Inherit, Modifiers, PerfTarget};
 #[cfg(feature = "cli")]
 pub(crate) use program::*;
 pub use rdpmc::Fence;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::counter::count::{Missing, Times};
 use crate::counter::perf::{GroupTotals, HybridGroup, ReadFailure};
 use crate::error::Result;
+use crate::sys::Modifiers;
 
 #[derive(Debug)]
 pub(super) struct GroupInstance {
@@ -21,7 +22,10 @@ pub(super) struct GroupInstance {
 impl GroupInstance {
     pub fn new(group: HybridGroup, partition: usize, first_word: usize) -> Self {
         Self {
-            is_pinned: group.members().iter().any(|it| it.counted.flags.pinned),
+            is_pinned: group
+                .members()
+                .iter()
+                .any(|it| it.counted.has(Modifiers::PINNED)),
             group,
             partition,
             first_word,

@@ -6,6 +6,7 @@ use crate::counter::refusal::{Denial, Refusal};
 use crate::cpu::Sysfs;
 use crate::error::Error;
 use crate::event::{Encoding, Event, Pmu};
+use crate::sys::Modifiers;
 use crate::sys::procfs::{Fields, kernel_setting};
 use crate::sys::{self, Errno, Inherit, PerfTarget};
 
@@ -99,11 +100,11 @@ pub(crate) fn out_of_descriptors(errno: Errno) -> Refusal {
 fn denial(event: Event, encoding: Encoding, placement: Placement) -> Denial {
     let allowed = match placement.scope {
         PerfTarget::Cpu(_) => 0,
-        _ if encoding.kernel => 1,
+        _ if encoding.has(Modifiers::KERNEL) => 1,
         _ => 2,
     };
     let dummy = Encoding {
-        kernel: encoding.kernel,
+        modifiers: Modifiers::USER.with(encoding.modifiers.among(Modifiers::KERNEL)),
         ..DUMMY
     };
     let works_on_this_thread = || Placement::THIS_THREAD.opens(dummy);

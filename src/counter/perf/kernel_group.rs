@@ -8,6 +8,7 @@ use crate::counter::count::Times;
 use crate::counter::refusal::Refusal;
 use crate::error::{Error, Result};
 use crate::event::{Encoding, Event};
+use crate::sys::Modifiers;
 use crate::sys::{Errno, EventFd, MAX_VALUES, ProcessMark};
 
 /// A read starts with the number of members and the two times.
@@ -62,8 +63,10 @@ impl KernelGroup {
         let process =
             ProcessMark::new().map_err(|errno| Refusal::Os(errno).of(members[0].event))?;
         let placement = Placement {
-            pinned: placement.pinned || members.iter().any(|it| it.counted.flags.pinned),
-            exclusive: members.iter().any(|it| it.counted.flags.exclusive),
+            pinned: placement.pinned || members.iter().any(|it| it.counted.has(Modifiers::PINNED)),
+            exclusive: members
+                .iter()
+                .any(|it| it.counted.has(Modifiers::EXCLUSIVE)),
             ..placement
         };
         let mut requests: Vec<(Event, Encoding)> = (members.iter())

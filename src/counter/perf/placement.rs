@@ -4,6 +4,7 @@ use crate::counter::refusal::Refusal;
 use crate::counter::request::{Options, Target};
 use crate::error::Result;
 use crate::event::{Encoding, Event, Pmu};
+use crate::sys::Modifiers;
 use crate::sys::{Attributes, Errno, EventFd, Inherit, PerfTarget};
 
 /// A software event that counts nothing, and opens wherever perf events work at all.
@@ -45,15 +46,10 @@ impl Placement {
     };
 
     pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
-        let attributes = Attributes {
+        let mut attributes = Attributes {
             pmu_type: encoding.pmu_type,
             config: encoding.config,
-            user: encoding.user,
-            kernel: encoding.kernel,
-            hypervisor: encoding.hypervisor,
-            guest: !encoding.flags.exclude_guest,
-            host: !encoding.flags.exclude_host,
-            idle: !encoding.flags.exclude_idle,
+            modifiers: encoding.modifiers,
             exclusive: self.exclusive,
             user_reads: self.user_reads,
             pinned: self.pinned,
@@ -63,13 +59,10 @@ impl Placement {
         match EventFd::open(&attributes, self.scope, leader) {
             // Apple's PMU cannot count in guests, nor can one that the host lends to its guests.
             Err(Errno(libc::EOPNOTSUPP))
-                if encoding.is_hardware() && attributes.guest && attributes.host =>
+                if encoding.is_hardware() && !encoding.has(Modifiers::GUEST_OR_HOST) =>
             {
-                let on_host = Attributes {
-                    guest: false,
-                    ..attributes
-                };
-                EventFd::open(&on_host, self.scope, leader)
+                attributes.modifiers = encoding.modifiers.with(Modifiers::ONLY_HOST);
+                EventFd::open(&attributes, self.scope, leader)
             }
             opened => opened,
         }

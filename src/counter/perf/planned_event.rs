@@ -3,6 +3,7 @@
 use crate::cpu::CoreType;
 use crate::event::{Braces, Encoding, Event};
 use crate::sys::Constant;
+use crate::sys::Modifiers;
 
 /// A set of types of core, with a bit for each in the topology. If it is empty, the kernel picks
 /// the PMU.
@@ -52,7 +53,7 @@ impl PlannedEvent {
 
     /// What it counts, if the same code always gives the same count.
     pub fn constant(&self) -> Option<Constant> {
-        if !self.counted.user || self.counted.kernel {
+        if !self.counted.has(Modifiers::USER) || self.counted.has(Modifiers::KERNEL) {
             None
         } else if self.counted.counts_same_as(Encoding::INSTRUCTIONS) {
             Some(Constant::Instructions)
@@ -64,7 +65,7 @@ impl PlannedEvent {
     }
 
     pub fn keeps_its_registers(&self) -> bool {
-        self.counted.flags.pinned || self.counted.flags.exclusive
+        self.counted.has(Modifiers::OF_LEADER)
     }
 
     /// The copy for one type of core.

@@ -9,6 +9,7 @@ use crate::cpu::CoreType;
 use crate::error::Result;
 use crate::event::{Encoding, Event};
 use crate::sys;
+use crate::sys::Modifiers;
 
 const ITERATIONS: u64 = 100;
 const EXECUTED: u64 = ITERATIONS * sys::SPIN_INSTRUCTIONS;
@@ -105,7 +106,7 @@ pub(crate) fn check_on_one_pmu(
 /// The least that a working counter shows for the loop.
 fn least_count(encoding: Encoding) -> u64 {
     let counts = |event| encoding.counts_same_as(event);
-    if !encoding.user || encoding.flags.exclude_host {
+    if !encoding.has(Modifiers::USER) || encoding.has(Modifiers::ONLY_GUEST) {
         0
     } else if counts(Encoding::INSTRUCTIONS) {
         EXECUTED / 2

@@ -7,6 +7,7 @@ use crate::counter::refusal::{Conflict, Refusal};
 use crate::error::Result;
 use crate::event::{Encoding, Event};
 use crate::sys::Errno;
+use crate::sys::Modifiers;
 
 /// The kernel's made-up codes have event 0, and a umask of 4 for `slots` or 0x80 to 0x87 for a metric.
 const SLOTS: u64 = 0x0400;
@@ -51,10 +52,10 @@ pub(super) fn put_slots_first(requests: &mut Vec<(Event, Encoding)>) -> Result<V
     };
     let is_slots = |encoding| code(encoding) == Some(SLOTS);
     // The kernel applies the leader's filter to the metrics, and ignores their own.
-    let filter = |it: Encoding| {
-        let flags = it.flags;
-        (it.user, it.kernel, flags.exclude_guest, flags.exclude_host)
-    };
+    let filters = Modifiers::USER
+        .with(Modifiers::KERNEL)
+        .with(Modifiers::GUEST_OR_HOST);
+    let filter = |it: Encoding| it.modifiers.among(filters);
     let differing = (requests.iter())
         .find(|&&(_, it)| (is_slots(it) || has_metric_code(it)) && filter(it) != filter(slots));
     if let Some(&(event, _)) = differing {

@@ -1,11 +1,11 @@
 //! `mem:ADDRESS[/LENGTH][:ACCESS]`: the accesses to one place in memory.
 
 use super::error::{NameError, Quoted};
-use super::modifiers::Modifiers;
-use super::words::hex;
+use super::words::number;
+use crate::event::encoding::Scope;
 use crate::event::encoding::{Encoding, Pmu, TYPE_BREAKPOINT};
-use crate::event::levels::Scope;
 use crate::event::source::{Named, Source};
+use crate::sys::Modifiers;
 
 /// Each spelling with the kernel's `HW_BREAKPOINT_*` value. The first of a value is canonical.
 const ACCESSES: [(&str, u64); 5] = [("r", 1), ("w", 2), ("rw", 3), ("wr", 3), ("x", 4)];
@@ -36,7 +36,7 @@ fn read(rest: &str) -> Option<(Source, Option<&str>)> {
     let &(spelling, _) = ACCESSES.iter().find(|it| it.1 == access)?;
     let letters = parts.next_if(|part| Modifiers::are_letters(part));
     let (address, length) = match place.split_once('/') {
-        Some((address, length)) => (number(address)?, number(length)?),
+        Some((address, length)) => (number(address.trim())?, number(length.trim())?),
         None if spelling == "x" => (number(place)?, INSTRUCTION_LENGTH),
         None => (number(place)?, DEFAULT_LENGTH),
     };
@@ -52,10 +52,4 @@ fn read(rest: &str) -> Option<(Source, Option<&str>)> {
         )
     };
     Some((named.intern(), letters))
-}
-
-fn number(text: &str) -> Option<u64> {
-    let text = text.trim().to_ascii_lowercase();
-    text.strip_prefix("0x")
-        .map_or_else(|| text.parse().ok(), hex)
 }

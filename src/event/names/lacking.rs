@@ -4,14 +4,14 @@
 //! and is refused only if it has to be counted. A typo is refused at once.
 
 use super::error::NameError;
-use super::modifiers::Modifiers;
 use super::terms::Terms;
 use super::tracepoint::Tracepoint;
 use super::{fixed, vendor, words};
 use crate::cpu::Sysfs;
+use crate::event::encoding::Scope;
 use crate::event::lacking::Lacking;
-use crate::event::levels::Scope;
 use crate::event::source::Source;
+use crate::sys::Modifiers;
 
 /// The kernel's aliases that do not have the form of a vendor's name, or look like a typo.
 #[rustfmt::skip]
@@ -44,7 +44,7 @@ pub(super) fn source(
         Some((head, terms)) => with_terms(head.trim(), terms.strip_suffix('/')?, sysfs)?,
         None => (without_terms(name)?, true),
     };
-    let scope = match is_on_core || modifiers.restricts() {
+    let scope = match is_on_core || modifiers.effective() != Modifiers::NONE {
         true => Scope::AnyLevel,
         false => Scope::Unfiltered,
     };

@@ -3,11 +3,12 @@
 use std::str::FromStr;
 
 use super::error::{MAX_EVENTS, NameError, Quoted};
-use super::modifiers::{Modifiers, split_letters};
+use super::modifiers::split_letters;
 use super::{breakpoint, parse};
 use crate::cpu::Sysfs;
 use crate::error::{Error, Result};
 use crate::event::definition::Event;
+use crate::sys::Modifiers;
 use sealed::{List, Sealed};
 
 /// One event or several: an [`Event`], a string in the syntax of `perf stat -e` (`"a,{b,c}"`), or a
@@ -124,7 +125,7 @@ impl EventList {
             let item = item?;
             match item.strip_prefix('{').and_then(|rest| rest.split_once('}')) {
                 Some((members, after)) => self.group(members, after.trim(), item, sysfs)?,
-                None => self.push(member(item, item, Modifiers::default(), sysfs)?, None)?,
+                None => self.push(member(item, item, Modifiers::NONE, sysfs)?, None)?,
             }
         }
         Ok(())
@@ -138,23 +139,23 @@ impl EventList {
         sysfs: Sysfs,
     ) -> Result<(), NameError> {
         let mut modifiers = match after.strip_prefix(':') {
-            Some(letters) => Modifiers::default().and(letters.trim(), text)?,
-            None if after.is_empty() => Modifiers::default(),
+            Some(letters) => Modifiers::NONE.and(letters.trim(), text)?,
+            None if after.is_empty() => Modifiers::NONE,
             None => return Err(NameError::BadGroup(Quoted::new(text))),
         };
         let has_w = |name| split_letters(name).1.is_some_and(|it| it.contains('W'));
         let braces = Braces {
             number: self.groups,
-            is_weak: modifiers.weak || items(members).flatten().any(has_w),
+            is_weak: modifiers.has(Modifiers::WEAK) || items(members).flatten().any(has_w),
         };
         for (position, name) in items(members).enumerate() {
             let name = name?;
             let event = member(name, text, modifiers, sysfs)?;
-            if position > 0 && (event.flags.pinned || event.flags.exclusive) {
+            if position > 0 && event.modifiers.has(Modifiers::OF_LEADER) {
                 return Err(NameError::NotTheLeader(Quoted::new(name)));
             }
             self.push(event, Some(braces))?;
-            modifiers = modifiers.for_a_follower();
+            modifiers = modifiers.without(Modifiers::OF_LEADER);
         }
         // No group is empty, so the limit on events bounds this.
         self.groups += 1;
@@ -176,7 +177,7 @@ impl FromStr for Event {
         if text.contains(['{', '}']) || items(text).nth(1).is_some() {
             return Err(Error::new(NameError::NotOneEvent(Quoted::new(text.trim()))));
         }
-        parse::event(text, Modifiers::default(), Sysfs::system()).map_err(Error::new)
+        parse::event(text, Modifiers::NONE, Sysfs::system()).map_err(Error::new)
     }
 }
 

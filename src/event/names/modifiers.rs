@@ -3,8 +3,9 @@
 use super::error::{NameError, Quoted};
 use crate::event::definition::Event;
 use crate::event::encoding::Pmu;
-use crate::event::levels::{Flags, Levels, Scope};
+use crate::event::encoding::Scope;
 use crate::event::source::Source;
+use crate::sys::Modifiers;
 
 /// perf's letters that have no bearing on a count, and what each is for.
 const NOT_FOR_COUNTING: [(char, &str); 6] = [
@@ -17,20 +18,9 @@ const NOT_FOR_COUNTING: [(char, &str); 6] = [
 ];
 
 /// The letters as written, before the event's defaults fill in the rest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Modifiers {
-    levels: Levels,
-    guest: bool,
-    host: bool,
-    not_idle: bool,
-    pinned: bool,
-    exclusive: bool,
-    pub weak: bool,
-}
-
 impl Modifiers {
     /// Adds `letters`, which are part of `text`.
-    pub fn and(mut self, letters: &str, text: &str) -> Result<Self, NameError> {
+    pub(super) fn and(mut self, letters: &str, text: &str) -> Result<Self, NameError> {
         if !Self::are_letters(letters) {
             return Err(NameError::BadModifier(Quoted::new(text)));
         }
@@ -43,94 +33,61 @@ impl Modifiers {
                     purpose,
                 });
             }
-            self.field(letter)
-                .into_iter()
-                .for_each(|field| *field = true);
+            self = self.with(Self::written_as(letter).unwrap_or(Self::NONE));
         }
         Ok(self)
     }
 
     /// Whether perf would read this as modifiers.
-    pub fn are_letters(letters: &str) -> bool {
+    pub(super) fn are_letters(letters: &str) -> bool {
         let known = |letter| {
-            Self::default().field(letter).is_some()
+            Self::written_as(letter).is_some()
                 || NOT_FOR_COUNTING.iter().any(|&(it, _)| it == letter)
         };
         !letters.is_empty() && letters.chars().all(known)
     }
 
-    fn field(&mut self, letter: char) -> Option<&mut bool> {
-        Some(match letter {
-            'u' | 'U' => &mut self.levels.user,
-            'k' | 'K' => &mut self.levels.kernel,
-            'h' => &mut self.levels.hypervisor,
-            'G' => &mut self.guest,
-            'H' => &mut self.host,
-            'I' => &mut self.not_idle,
-            'D' => &mut self.pinned,
-            'e' => &mut self.exclusive,
-            'W' => &mut self.weak,
-            _ => return None,
-        })
-    }
-
-    /// Without the letters that only a group's leader takes.
-    pub fn for_a_follower(self) -> Self {
-        Self {
-            pinned: false,
-            exclusive: false,
-            ..self
+    fn written_as(letter: char) -> Option<Self> {
+        match letter {
+            'U' | 'K' => Self::of_letter(letter.to_ascii_lowercase()),
+            _ => Self::of_letter(letter),
         }
     }
 
-    /// Whether they name any level or flag.
-    pub fn restricts(self) -> bool {
-        self.levels().is_some() || self.flags() != Flags::NONE
-    }
-
-    fn levels(self) -> Option<Levels> {
-        Some(self.levels).filter(|it| *it != Levels::default())
-    }
-
-    fn flags(self) -> Flags {
-        Flags {
-            exclude_guest: self.host && !self.guest,
-            exclude_host: self.guest && !self.host,
-            exclude_idle: self.not_idle,
-            pinned: self.pinned,
-            exclusive: self.exclusive,
+    /// Those that bear on one event's count. `G` and `H` together leave nothing out.
+    pub(super) fn effective(self) -> Self {
+        match self.among(Self::GUEST_OR_HOST) {
+            Self::GUEST_OR_HOST => self.without(Self::WEAK).without(Self::GUEST_OR_HOST),
+            _ => self.without(Self::WEAK),
         }
     }
 
     /// Refuses what the kernel would reject, or accept and then ignore or answer with 0.
-    pub fn apply(self, source: Source, text: &str) -> Result<Event, NameError> {
-        let plain = Event::unmodified(source);
-        let (levels, flags) = (self.levels().unwrap_or(plain.levels), self.flags());
-        let filters = flags.exclude_guest || flags.exclude_host || flags.exclude_idle;
+    pub(super) fn apply(self, source: Source, text: &str) -> Result<Event, NameError> {
+        let usual = Event::unmodified(source).modifiers;
+        let levels = if self.has(Self::LEVELS) {
+            self.among(Self::LEVELS)
+        } else {
+            usual
+        };
+        let flags = self.effective().without(Self::LEVELS);
+        let filters = flags.without(Self::OF_LEADER) != Self::NONE;
         let is_own = source.pmu().is_none() && !matches!(source, Source::Lacking(_));
         let refusal: fn(Quoted, Source) -> NameError = match source.scope() {
-            Scope::KernelOnly if !levels.kernel => NameError::KernelOnly,
-            Scope::UserOrKernel if !levels.user && !levels.kernel => NameError::NeverInHypervisor,
-            Scope::UserOnly if levels != Levels::USER => NameError::UserOnly,
+            Scope::KernelOnly if !levels.has(Self::KERNEL) => NameError::KernelOnly,
+            Scope::UserOrKernel if levels == Self::HYPERVISOR => NameError::NeverInHypervisor,
+            Scope::UserOnly if levels != Self::USER => NameError::UserOnly,
             // `task-clock:u` is what perf itself prints for an ordinary user, so it has to parse.
-            Scope::Clock if !levels.user => NameError::IndivisibleClock,
-            Scope::Memory if self.levels().is_some() => NameError::IndivisibleMemory,
-            Scope::Unfiltered if levels != Levels::ALL || filters => NameError::Unfiltered,
-            _ if is_own && flags != Flags::NONE => NameError::NotAKernelEvent,
-            _ if source.pmu() == Some(Pmu::Software) && flags.exclude_host => {
+            Scope::Clock if !levels.has(Self::USER) => NameError::IndivisibleClock,
+            Scope::Memory if self.has(Self::LEVELS) => NameError::IndivisibleMemory,
+            Scope::Unfiltered if levels != Self::LEVELS || filters => NameError::Unfiltered,
+            _ if is_own && flags != Self::NONE => NameError::NotAKernelEvent,
+            _ if source.pmu() == Some(Pmu::Software) && flags.has(Self::ONLY_GUEST) => {
                 NameError::NeverInGuest
             }
             scope => {
-                let levels = if scope.has_levels() {
-                    levels
-                } else {
-                    plain.levels
-                };
-                return Ok(Event {
-                    source,
-                    levels,
-                    flags,
-                });
+                let modifiers = flags.with(if scope.has_levels() { levels } else { usual });
+                return Ok(Event { source, modifiers });
             }
         };
         Err(refusal(Quoted::new(text), source))

@@ -1,13 +1,14 @@
 //! One name becomes one [`Event`].
 
 use super::error::{MAX_NAME_BYTES, NameError, Quoted};
-use super::modifiers::{Modifiers, split_letters};
+use super::modifiers::split_letters;
 use super::terms::Terms;
 use super::tracepoint::Tracepoint;
 use super::{breakpoint, fixed, lacking, vendor, words};
 use crate::cpu::{Device, Sysfs};
 use crate::event::definition::Event;
 use crate::event::source::{Named, Source};
+use crate::sys::Modifiers;
 
 /// As [`event`], but a name that only this machine lacks is kept. The builder refuses it
 /// if it is not optional.
@@ -19,7 +20,7 @@ pub(super) fn event_of_any_machine(
     let or_lacking = |error| {
         let (name, letters) = split_letters(text.trim());
         let modifiers = letters.map_or(Ok(of_group), |letters| of_group.and(letters, text));
-        let known = modifiers.as_ref().copied().unwrap_or_default();
+        let known = modifiers.as_ref().copied().unwrap_or(Modifiers::NONE);
         let source = lacking::source(name, known, &error, sysfs).ok_or(error)?;
         modifiers?.apply(source, text)
     };

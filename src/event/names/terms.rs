@@ -4,10 +4,11 @@ use std::fmt;
 
 use super::device::CONFIG_WORDS;
 use super::error::{NameError, Quoted};
+use super::words::number;
 use super::{fixed, vendor, words};
 use crate::cpu::{Device, is_word};
 use crate::event::encoding::{Encoding, Hardware};
-use crate::event::source::{self, Named, Source};
+use crate::event::source::{self, Named, Scale, Source};
 
 /// perf's own terms that set up sampling or tracing, or steer the perf tool.
 #[rustfmt::skip]
@@ -18,17 +19,14 @@ const NOT_FOR_COUNTING: &[&str] = &[
 ];
 
 /// A word, with or without a number.
-#[derive(Clone, Debug)]
-struct Term {
-    key: String,
-    value: Option<u64>,
-}
+type Term = (String, Option<u64>);
 
 /// The event that a word between the slashes names.
-enum Base {
-    Alias(String),
-    /// A generic or a vendor's event, by its canonical name.
-    Code(String, Encoding),
+struct Base {
+    /// Its canonical name.
+    name: String,
+    /// The code of a generic or a vendor's event. An alias has none.
+    code: Option<Encoding>,
 }
 
 /// The user's terms, before they are checked against a PMU.
@@ -70,33 +68,26 @@ impl Terms {
             } else if !is_word(key) || value.is_some_and(|value| number(value).is_none()) {
                 return refuse(NameError::BadTerm);
             } else {
-                let (key, value) = (key.to_owned(), value.and_then(number));
-                parsed.terms.push(Term { key, value });
+                parsed.terms.push((key.to_owned(), value.and_then(number)));
             }
         }
         Ok(parsed)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.terms.iter().map(|term| term.key.as_str())
+        self.terms.iter().map(|(key, _)| key.as_str())
     }
 
     pub fn in_lower_case(mut self) -> Self {
-        for term in &mut self.terms {
-            term.key.make_ascii_lowercase();
+        for (key, _) in &mut self.terms {
+            key.make_ascii_lowercase();
         }
         self
     }
 
     /// Puts an alias in front of the terms.
     pub fn after(mut self, alias: &str) -> Self {
-        self.terms.insert(
-            0,
-            Term {
-                key: alias.to_owned(),
-                value: None,
-            },
-        );
+        self.terms.insert(0, (alias.to_owned(), None));
         self
     }
 
@@ -119,17 +110,16 @@ impl Terms {
     /// The event that these terms make on `device`.
     pub fn resolve(&self, device: &Device, text: &str) -> Result<Named, NameError> {
         let (base, own) = self.recognise(device, text)?;
-        let (alias, code) = match base {
-            None if own.is_empty() => return Err(NameError::NoTerms(Quoted::new(text))),
-            None => (None, None),
-            Some(Base::Alias(alias)) => (Some(alias), None),
-            Some(Base::Code(name, code)) => (None, Some((name, code))),
-        };
+        if base.is_none() && own.is_empty() {
+            return Err(NameError::NoTerms(Quoted::new(text)));
+        }
+        let (name, code) = base.map_or((None, None), |it| (Some(it.name), it.code));
+        let alias = name.as_deref().filter(|_| code.is_none());
         let mut values: Vec<(String, u64)> = own.clone();
-        if let Some(alias) = &alias {
+        if let Some(alias) = alias {
             values.extend(inherited(device, alias, &own, text)?);
         }
-        let mut config = code.as_ref().map_or([0; 4], |(_, code)| code.config);
+        let mut config = code.map_or([0; 4], |code| code.config);
         for (term, _) in &own {
             let format = device.format(term)?;
             config[format.word] &= !format.mask;
@@ -144,40 +134,36 @@ impl Terms {
         }
         let mut encoding = Encoding::on(device.kind(), device.pmu_type, config);
         if device.is_core() && own.is_empty() {
-            encoding.generic_twin = alias.as_deref().and_then(generic_twin).map(|it| it as u64);
+            encoding.generic_twin = alias.and_then(generic_twin).map(|it| it as u64);
         }
-        if let Some((name, code)) = code.as_ref().filter(|(_, code)| code.is_generic()) {
+        if let Some((name, code)) = name.as_ref().zip(code.filter(|code| code.is_generic())) {
             if !own.is_empty() {
                 return Err(NameError::GenericWithTerms(Quoted::new(text), name.clone()));
             }
-            encoding = *code;
+            encoding = code;
         }
 
-        let term = |(key, value)| Term {
-            key,
-            value: Some(value),
-        };
-        let mut canonical = Self {
-            terms: own.into_iter().map(term).collect(),
-            given_name: self.given_name.clone(),
-        };
-        let mut named = Named::new(String::new(), vec![encoding]);
-        if let Some(alias) = &alias {
-            canonical = canonical.after(alias);
-            named.scale = device.scale(alias)?;
-        }
-        if let Some((name, _)) = &code {
-            canonical = canonical.after(name);
-        }
-        named.spelling = format!("{}/{canonical}/", device.name);
-        named.given_name = canonical.given_name;
-        Ok(named)
+        let own = own.into_iter().map(|(key, value)| (key, Some(value)));
+        let terms = name
+            .clone()
+            .map(|name| (name, None))
+            .into_iter()
+            .chain(own)
+            .collect();
+        let given_name = self.given_name.clone();
+        let canonical = Self { terms, given_name };
+        let spelling = format!("{}/{canonical}/", device.name);
+        Ok(Named {
+            scale: alias.map_or(Ok(Scale::NONE), |alias| device.scale(alias))?,
+            given_name: canonical.given_name,
+            ..Named::new(spelling, vec![encoding])
+        })
     }
 
     /// Sorts the words into at most one event and the values of terms, in the kernel's spelling.
     fn recognise(&self, device: &Device, text: &str) -> Result<(Option<Base>, Values), NameError> {
         let (mut base, mut values) = (None, Values::new());
-        for Term { key, value } in &self.terms {
+        for (key, value) in &self.terms {
             let refuse = |refusal: fn(_, _) -> _| Err(refusal(Quoted::new(text), Quoted::new(key)));
             let (term, value) = if let Some(term) = device.term(key) {
                 (term, value.unwrap_or(1))
@@ -230,8 +216,8 @@ fn inherited(device: &Device, alias: &str, own: &Values, text: &str) -> Result<V
 }
 
 fn find_base(device: &Device, name: &str) -> Option<Base> {
-    if let Some(alias) = find_alias(device, name) {
-        return Some(Base::Alias(alias));
+    if let Some(name) = find_alias(device, name) {
+        return Some(Base { name, code: None });
     }
     let (name, code) = match fixed::parse(name) {
         Ok(Some(source @ (Source::Hardware(_) | Source::Cache(_)))) if device.is_core() => {
@@ -245,7 +231,8 @@ fn find_base(device: &Device, name: &str) -> Option<Base> {
         Ok(None) => vendor::on_device(name, device)?,
         _ => return None,
     };
-    Some(Base::Code(name, code))
+    let code = Some(code);
+    Some(Base { name, code })
 }
 
 /// A core's PMU also answers to the other names of a generic event, as in `cpu_atom/cycles/`.
@@ -274,13 +261,6 @@ fn split(item: &str) -> (&str, Option<&str>) {
     }
 }
 
-fn number(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(digits) => words::hex(digits),
-        None => text.parse().ok().filter(|_| !text.starts_with('+')),
-    }
-}
-
 fn given_name(value: &str) -> Option<String> {
     let unquoted = value
         .strip_prefix('\'')
@@ -295,7 +275,7 @@ fn given_name(value: &str) -> Option<String> {
 
 impl fmt::Display for Terms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let terms = self.terms.iter().map(|Term { key, value }| match value {
+        let terms = self.terms.iter().map(|(key, value)| match value {
             None => key.clone(),
             Some(value @ ..10) => format!("{key}={value}"),
             Some(value) => format!("{key}={value:#x}"),

@@ -7,8 +7,8 @@ use tempfile::TempDir;
 use super::device::TermFormat;
 use super::list::EventList;
 use crate::cpu::Sysfs;
-use crate::event::levels::Levels;
 use crate::event::*;
+use crate::sys::Modifiers;
 
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = &[
@@ -89,15 +89,17 @@ fn terms_and_aliases_make_the_code_and_a_canonical_name() {
         );
     }
     let recipe = machine.event("mem-loads:k").recipe();
-    assert!(matches!(recipe, Recipe::PerCore([_, atom]) if atom.pmu == Pmu::Core && !atom.user));
+    assert!(
+        matches!(recipe, Recipe::PerCore([_, atom]) if atom.pmu == Pmu::Core && atom.modifiers == Modifiers::KERNEL)
+    );
     assert!(
         machine.event("cpu_core/instructions/").encodings()[0]
             .counts_same_as(Encoding::INSTRUCTIONS)
     );
     let energy = machine.event("energy");
     assert_eq!(
-        (energy.scale(), energy.scaled_unit(), energy.levels),
-        (0.25, Some("Joules"), Levels::ALL)
+        (energy.scale(), energy.scaled_unit(), energy.modifiers),
+        (0.25, Some("Joules"), Modifiers::LEVELS)
     );
 }
 

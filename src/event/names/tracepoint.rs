@@ -5,12 +5,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::error::{NameError, Quoted};
-use super::modifiers::Modifiers;
 use super::words;
 use crate::cpu::{in_any_case, is_word, words_in};
+use crate::event::encoding::Scope;
 use crate::event::encoding::{Encoding, Pmu, TYPE_TRACEPOINT};
-use crate::event::levels::Scope;
 use crate::event::source::{Named, Source};
+use crate::sys::Modifiers;
 
 /// A vendor's `EVENT:UMASK` has the same form, and usually a `_` in its first word. These
 /// subsystems have one too.

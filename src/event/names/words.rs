@@ -79,3 +79,11 @@ fn distance(from: &[u8], to: &[u8]) -> usize {
     }
     row[to.len()]
 }
+
+/// A number in decimal, or in hex after `0x`.
+pub(super) fn number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => hex(digits),
+        None => text.parse().ok().filter(|_| !text.starts_with('+')),
+    }
+}

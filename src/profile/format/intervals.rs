@@ -1,7 +1,7 @@
 //! What was counted between one record of a span and the next.
 
 use super::chunk::Flaw;
-use super::metadata::{Calibration, EventEntry};
+use super::metadata::{Calibration, EventInfo};
 use super::records::{Edge, PauseCause, RawRecord, tag};
 
 const COUNTING: u32 = 1 << 4;
@@ -34,8 +34,8 @@ struct EventState {
 }
 
 impl Intervals {
-    pub fn new(events: &[EventEntry]) -> Self {
-        let state = |event: &EventEntry| EventState {
+    pub fn new(events: &[EventInfo]) -> Self {
+        let state = |event: &EventInfo| EventState {
             is_interruptible: event.is_interruptible,
             is_present: true,
             reading: 0,

@@ -9,25 +9,48 @@ const CORRECTED: u32 = 1;
 const INTERRUPTIBLE: u32 = 2;
 const NANOSECONDS: u32 = 4;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Header {
     pub pid: u32,
     /// The upper half of this profiler's own labels.
     pub key: u32,
     pub cpu: String,
-    pub events: Vec<EventEntry>,
+    pub events: Vec<EventInfo>,
     pub caveats: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
-pub struct EventEntry {
-    pub name: String,
-    pub path: String,
-    pub unit: Unit,
-    /// Whether the calibration is to be taken off.
-    pub is_corrected: bool,
+/// An event that a profile recorded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EventInfo {
+    pub(crate) name: String,
+    pub(crate) unit: Unit,
+    pub(crate) path: String,
+    pub(crate) is_corrected: bool,
     /// Whether it stops counting between epochs, as hardware does and a clock does not.
-    pub is_interruptible: bool,
+    pub(crate) is_interruptible: bool,
+}
+
+impl EventInfo {
+    /// Its canonical name. It is text, as the machine that reads a profile may not know the event.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What its amounts are measured in.
+    pub fn unit(&self) -> Unit {
+        self.unit
+    }
+
+    /// How it was read, in words.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Whether the cost of each span is taken off, as it is for user-mode instructions and branches.
+    /// Flushes are left out of every event.
+    pub fn is_corrected(&self) -> bool {
+        self.is_corrected
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -88,7 +111,7 @@ impl Header {
             } else {
                 Unit::Nanoseconds
             };
-            Ok(EventEntry {
+            Ok(EventInfo {
                 name,
                 path,
                 unit,

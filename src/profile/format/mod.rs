@@ -9,7 +9,8 @@ pub(super) use chunk::{
     CHUNK_HEAD_BYTES, ChunkHead, ChunkKind, Flaw, Unpacker, checksum, put_text,
 };
 pub(super) use intervals::{Boundary, Intervals};
-pub(super) use metadata::{Calibration, EventEntry, Header, ThreadEntry};
+pub use metadata::EventInfo;
+pub(super) use metadata::{Calibration, Header, ThreadEntry};
 pub(super) use records::{Edge, PauseCause, RawRecord, Role, SPAN_ID_PERIOD, tag};
 
 pub(super) const MAGIC: [u8; 12] = *b"\x89pmcount\r\n\x1a\n";

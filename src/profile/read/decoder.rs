@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 
 use super::timeline::{
-    Activity, Catalogue, EventInfo, RawArgument, SpanAction, SpanName, Step, ThreadInfo, Timeline,
-    Warning,
+    Activity, Catalogue, RawArgument, SpanAction, SpanName, Step, ThreadInfo, Timeline, Warning,
 };
 use crate::error::{Error, Result};
 use crate::profile::error::{Damage, ProfileError};
@@ -20,7 +19,6 @@ const SHORTEST_UNWRITTEN_RUN: u64 = 256;
 
 pub(super) struct Decoder<R> {
     chunks: Chunks<R>,
-    header: Header,
     is_first_version: bool,
     /// How many parents have been defined.
     parents: u32,
@@ -40,6 +38,49 @@ struct ThreadStream {
     under: Option<u32>,
     /// The id of a hit whose end is yet to come.
     open_hit: Option<u64>,
+}
+
+impl ThreadStream {
+    fn new(entry: &ThreadEntry, Header { events, .. }: &Header) -> Self {
+        let mut intervals = Intervals::new(events);
+        (entry.absences.iter()).for_each(|(event, _)| intervals.mark_absent(*event));
+        let costs = events.iter().zip(&entry.calibration);
+        let costs = costs.map(|(event, costs)| event.is_corrected.then_some(*costs));
+        Self {
+            intervals,
+            calibration: costs.map(Option::unwrap_or_default).collect(),
+            words_read: 0,
+            under: None,
+            open_hit: None,
+        }
+    }
+}
+
+impl Catalogue {
+    fn add_thread(&mut self, entry: ThreadEntry) {
+        let thread = self.threads.len();
+        let is_whole = entry.failure.is_empty() && entry.absences.is_empty();
+        let empty_span = |it: &Calibration| it.between[Edge::Begin as usize][Edge::End as usize];
+        let overhead = entry
+            .calibration
+            .iter()
+            .filter(|_| is_whole)
+            .map(empty_span);
+        self.threads.push(ThreadInfo {
+            id: entry.id,
+            name: Some(entry.name).filter(|name| !name.is_empty()),
+            overhead: overhead.collect(),
+        });
+        let failure = Some(entry.failure).filter(|reason| !reason.is_empty());
+        (self.warnings).extend(failure.map(|reason| Warning::NoCounters { thread, reason }));
+        for (event, reason) in entry.absences {
+            self.warnings.push(Warning::EventAbsent {
+                thread,
+                event,
+                reason,
+            });
+        }
+    }
 }
 
 struct Chunks<R> {
@@ -141,8 +182,10 @@ impl<R: Read> Decoder<R> {
             return Err(chunks.damaged(Damage::Foreign));
         }
         chunks.fill(size_of::<u32>())?;
-        let version = match Unpacker(&chunks.payload).u32() {
-            Ok(version @ format::FIRST_VERSION..=format::VERSION) => version,
+        let is_first_version = match Unpacker(&chunks.payload).u32() {
+            Ok(version @ format::FIRST_VERSION..=format::VERSION) => {
+                version == format::FIRST_VERSION
+            }
             Ok(0) => return Err(chunks.damaged(Damage::Foreign)),
             Ok(version) => return Err(chunks.damaged(Damage::Newer(version))),
             Err(_) => return Err(chunks.damaged(Damage::NoHeader)),
@@ -152,42 +195,27 @@ impl<R: Read> Decoder<R> {
             Some(head) if head.kind != ChunkKind::Header => Err(Flaw::Kind),
             Some(_) => Header::decode(Unpacker(&chunks.payload)),
         };
-        let header = header.map_err(|flaw| chunks.flawed(flaw))?;
-        let events = header.events.iter().cloned();
         let catalogue = Catalogue {
-            events: events
-                .map(|event| EventInfo {
-                    name: event.name,
-                    unit: event.unit,
-                    path: event.path,
-                    is_corrected: event.is_corrected,
-                })
-                .collect(),
-            cpu: header.cpu.clone(),
-            process_id: header.pid,
-            caveats: header.caveats.clone(),
+            header: header.map_err(|flaw| chunks.flawed(flaw))?,
             labels: vec![format::UNKNOWN_LABEL.into()],
             ..Catalogue::default()
         };
-        Ok((
-            Self {
-                chunks,
-                header,
-                is_first_version: version == format::FIRST_VERSION,
-                parents: 0,
-                streams: HashMap::new(),
-                current: None,
-                next_word: 0,
-            },
-            catalogue,
-        ))
+        let decoder = Self {
+            chunks,
+            is_first_version,
+            parents: 0,
+            streams: HashMap::new(),
+            current: None,
+            next_word: 0,
+        };
+        Ok((decoder, catalogue))
     }
 
     /// The next boundary in the current chunk of records.
     #[inline]
     fn next_in_chunk(
         &mut self,
-        labels: usize,
+        Catalogue { header, labels, .. }: &Catalogue,
         interval: &mut [Option<u64>],
     ) -> Result<Option<Step>, Flaw> {
         let Some((thread, stream)) = &mut self.current else {
@@ -212,7 +240,7 @@ impl<R: Read> Decoder<R> {
                 *count = count.map(|count| count.saturating_sub(boundary.cost(calibration)));
             }
             let defined = |label: u32| {
-                ((label as usize) < labels)
+                ((label as usize) < labels.len())
                     .then_some(label)
                     .ok_or(Flaw::Label)
             };
@@ -230,7 +258,7 @@ impl<R: Read> Decoder<R> {
                     return Ok(Some((*thread, action)));
                 }
                 tag::BEGIN_WITH_NUMBER => Some(RawArgument::Number(record.argument)),
-                tag::BEGIN_WITH_LABEL if record.argument >> 32 != u64::from(self.header.key) => {
+                tag::BEGIN_WITH_LABEL if record.argument >> 32 != u64::from(header.key) => {
                     Some(RawArgument::Label(0))
                 }
                 tag::BEGIN_WITH_LABEL => Some(RawArgument::Label(defined(
@@ -288,57 +316,10 @@ impl<R: Read> Decoder<R> {
                 return Err(Flaw::Thread);
             }
             ChunkKind::ThreadStart => {
-                let ThreadEntry {
-                    id,
-                    name,
-                    failure,
-                    mut calibration,
-                    absences,
-                } = ThreadEntry::decode(fields, self.header.events.len())?;
-                let empty_span =
-                    |costs: &Calibration| costs.between[Edge::Begin as usize][Edge::End as usize];
-                let overhead = calibration
-                    .iter()
-                    .filter(|_| failure.is_empty() && absences.is_empty())
-                    .map(empty_span)
-                    .collect();
-                catalogue.threads.push(ThreadInfo {
-                    id,
-                    name: Some(name).filter(|name| !name.is_empty()),
-                    overhead,
-                });
-                if !failure.is_empty() {
-                    catalogue.warnings.push(Warning::NoCounters {
-                        thread,
-                        reason: failure,
-                    });
-                }
-                let mut intervals = Intervals::new(&self.header.events);
-                for (event, reason) in absences {
-                    intervals.mark_absent(event);
-                    catalogue.warnings.push(Warning::EventAbsent {
-                        thread,
-                        event,
-                        reason,
-                    });
-                }
-                for (costs, _) in calibration
-                    .iter_mut()
-                    .zip(&self.header.events)
-                    .filter(|(_, event)| !event.is_corrected)
-                {
-                    *costs = Calibration::default();
-                }
-                self.streams.insert(
-                    thread,
-                    ThreadStream {
-                        intervals,
-                        calibration,
-                        words_read: 0,
-                        under: None,
-                        open_hit: None,
-                    },
-                );
+                let entry = ThreadEntry::decode(fields, catalogue.header.events.len())?;
+                self.streams
+                    .insert(thread, ThreadStream::new(&entry, &catalogue.header));
+                catalogue.add_thread(entry);
             }
             ChunkKind::ThreadEnd => {
                 self.streams.remove(&thread).ok_or(Flaw::Thread)?;
@@ -363,7 +344,7 @@ impl<R: Read + Send> Timeline for Decoder<R> {
     ) -> Result<Option<Step>> {
         loop {
             if let Some(step) = self
-                .next_in_chunk(catalogue.labels.len(), interval)
+                .next_in_chunk(catalogue, interval)
                 .map_err(|flaw| self.chunks.flawed(flaw))?
             {
                 return Ok(Some(step));

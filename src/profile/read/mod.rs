@@ -14,4 +14,4 @@ mod timeline;
 pub use amount::Amount;
 pub use profile::{ArgumentValue, Profile, Record, RecordKind};
 pub use summary::{LabelSummary, Summary};
-pub use timeline::{Activity, EventInfo, ThreadInfo, Warning};
+pub use timeline::{Activity, ThreadInfo, Warning};

@@ -10,11 +10,11 @@ use super::decoder::Decoder;
 use super::parents::Parents;
 use super::span_stack::{OpenSpan, SpanAmounts, SpanStack};
 use super::timeline::{
-    Activity, Catalogue, EventInfo, RawArgument, SpanAction, ThreadInfo, Timeline, Warning,
+    Activity, Catalogue, RawArgument, SpanAction, ThreadInfo, Timeline, Warning,
 };
 use crate::error::{Error, Result};
 use crate::profile::error::ProfileError;
-use crate::profile::format::MEASUREME_MAGIC;
+use crate::profile::format::{EventInfo, MEASUREME_MAGIC};
 
 /// A profile that is being read. It streams, so memory does not grow with the number of spans, apart from
 /// those that are taken as [parents](crate::Profiler::current_span).
@@ -129,7 +129,7 @@ impl Profile {
     fn of_timeline((timeline, catalogue): (impl Timeline + 'static, Catalogue)) -> Self {
         Self {
             timeline: Box::new(timeline),
-            interval: vec![None; catalogue.events.len()],
+            interval: vec![None; catalogue.header.events.len()],
             catalogue,
             threads: Vec::new(),
             parents: Parents::default(),
@@ -151,22 +151,22 @@ impl Profile {
 
     /// The events, in the order of every list of amounts.
     pub fn events(&self) -> &[EventInfo] {
-        &self.catalogue.events
+        &self.catalogue.header.events
     }
 
     /// The CPU that it was recorded on, in words.
     pub fn cpu(&self) -> &str {
-        &self.catalogue.cpu
+        &self.catalogue.header.cpu
     }
 
     /// The id of the process that recorded it.
     pub fn process_id(&self) -> u32 {
-        self.catalogue.process_id
+        self.catalogue.header.pid
     }
 
     /// That machine's known biases, and why any optional event was absent, in words.
     pub fn caveats(&self) -> &[String] {
-        &self.catalogue.caveats
+        &self.catalogue.header.caveats
     }
 
     /// The threads that have appeared so far.

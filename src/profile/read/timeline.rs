@@ -4,7 +4,7 @@
 use std::fmt;
 
 use crate::error::{Error, Result};
-use crate::event::Unit;
+use crate::profile::format::Header;
 
 pub(crate) trait Timeline: Send {
     /// Sets `interval` to each event's count since the thread's previous step, with the profiler's
@@ -66,10 +66,7 @@ pub(crate) enum RawArgument {
 /// Everything in a profile apart from its spans. Labels, threads and warnings grow as it is read.
 #[derive(Debug, Default)]
 pub(crate) struct Catalogue {
-    pub events: Vec<EventInfo>,
-    pub cpu: String,
-    pub process_id: u32,
-    pub caveats: Vec<String>,
+    pub header: Header,
     pub labels: Vec<Box<str>>,
     pub threads: Vec<ThreadInfo>,
     pub warnings: Vec<Warning>,
@@ -87,38 +84,6 @@ pub enum Activity {
     Hashing,
     /// Waiting for another thread to finish the query, as in [`Profiler::blocked`](crate::Profiler::blocked).
     Waiting,
-}
-
-/// An event that a profile recorded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct EventInfo {
-    pub(crate) name: String,
-    pub(crate) unit: Unit,
-    pub(crate) path: String,
-    pub(crate) is_corrected: bool,
-}
-
-impl EventInfo {
-    /// Its canonical name. It is text, as the machine that reads a profile may not know the event.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// What its amounts are measured in.
-    pub fn unit(&self) -> Unit {
-        self.unit
-    }
-
-    /// How it was read, in words.
-    pub fn path(&self) -> &str {
-        &self.path
-    }
-
-    /// Whether the cost of each span is taken off, as it is for user-mode instructions and branches.
-    /// Flushes are left out of every event.
-    pub fn is_corrected(&self) -> bool {
-        self.is_corrected
-    }
 }
 
 /// A thread that recorded spans.

@@ -16,7 +16,7 @@ use crate::counter::{Builder, Counter, Handle, ReadPath};
 use crate::cpu::Cpu;
 use crate::error::Result;
 use crate::event::{Event, IntoEvents};
-use crate::profile::format::{EventEntry, Header};
+use crate::profile::format::{EventInfo, Header};
 use crate::sys::Relay;
 
 /// Records what each span of a program costs, on any number of threads, to a file.
@@ -306,7 +306,7 @@ fn describe(builder: Builder) -> Result<(Header, Builder, Option<Engine>)> {
     if let ([], [error, ..]) = (&present[..], absent) {
         return Err(error.clone());
     }
-    let events = present.iter().map(|(event, column)| EventEntry {
+    let events = present.iter().map(|(event, column)| EventInfo {
         name: event.to_string(),
         path: column.path.to_string(),
         unit: event.unit(),

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Write;
-use std::ops::{Deref, DerefMut};
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::label::Label;
 use super::retraction;
@@ -40,28 +40,6 @@ pub(super) struct Sink {
 
 thread_local! {
     static HOLDS_A_LOCK: Cell<bool> = const { Cell::new(false) };
-}
-
-struct Locked<'a>(MutexGuard<'a, SinkState>);
-
-impl Drop for Locked<'_> {
-    fn drop(&mut self) {
-        HOLDS_A_LOCK.set(false);
-    }
-}
-
-impl Deref for Locked<'_> {
-    type Target = SinkState;
-
-    fn deref(&self) -> &SinkState {
-        &self.0
-    }
-}
-
-impl DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut SinkState {
-        &mut self.0
-    }
 }
 
 #[derive(Default)]
@@ -146,12 +124,16 @@ impl Sink {
         })
     }
 
-    /// Takes the lock. A forked child gets `None`, because the file is its parent's and the lock may
-    /// never be released. So does a thread that holds the lock already, which happens if its
+    /// Does `work` under the lock. A forked child gets `None`, because the file is its parent's and the
+    /// lock may never be released. So does a thread that holds the lock already, which happens if its
     /// allocator opens spans.
-    fn state(&self) -> Option<Locked<'_>> {
-        let may_lock = !self.process.is_forked() && !HOLDS_A_LOCK.replace(true);
-        may_lock.then(|| Locked(self.state.lock().unwrap_or_else(PoisonError::into_inner)))
+    fn locked<T>(&self, work: impl FnOnce(&mut SinkState) -> T) -> Option<T> {
+        if self.process.is_forked() || HOLDS_A_LOCK.replace(true) {
+            return None;
+        }
+        let outcome = work(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner));
+        HOLDS_A_LOCK.set(false);
+        Some(outcome)
     }
 
     pub fn is_recording(&self) -> bool {
@@ -159,70 +141,68 @@ impl Sink {
     }
 
     pub fn label(&self, text: &str) -> Label {
-        let index = self
-            .is_recording()
-            .then(|| self.state())
-            .flatten()
-            .map_or(0, |mut state| state.intern(text));
-        Label::new(self.header.key, index)
+        let index = (self.is_recording()).then(|| self.locked(|state| state.intern(text)));
+        Label::new(self.header.key, index.flatten().unwrap_or(0))
     }
 
     /// Returns the thread's number in the file.
     pub fn start_thread(&self, entry: &ThreadEntry, buffer: &RecordBuffer) -> Option<u32> {
-        let mut state = self.state()?;
-        let thread = state.threads_started;
-        state.threads_started = thread.checked_add(1)?;
-        state
-            .cpu_account
-            .iter_mut()
-            .for_each(|it| it.start_thread(thread, entry.id));
-        state.threads.insert(thread, Arc::clone(buffer.consumer()));
-        state
-            .output
-            .write_chunk(ChunkKind::ThreadStart, thread, &entry.encode());
-        Some(thread)
+        self.locked(|state| {
+            let thread = state.threads_started;
+            state.threads_started = thread.checked_add(1)?;
+            (state.cpu_account.iter_mut()).for_each(|it| it.start_thread(thread, entry.id));
+            state.threads.insert(thread, Arc::clone(buffer.consumer()));
+            (state.output).write_chunk(ChunkKind::ThreadStart, thread, &entry.encode());
+            Some(thread)
+        })?
     }
 
     pub fn flush(&self, thread: u32, buffer: &RecordBuffer) {
-        if let Some(mut state) = self.state() {
-            buffer.drain(|words| state.output.write_records(thread, words));
-        }
+        self.locked(|state| buffer.drain(|words| state.output.write_records(thread, words)));
     }
 
     /// Gives the thread's innermost span a number. The thread's records are written first, so that a
     /// reader meets a parent before its children.
     pub fn add_parent(&self, thread: u32, buffer: &RecordBuffer) -> Option<u32> {
-        let mut state = self.is_recording().then(|| self.state()).flatten()?;
-        let number = state.parents;
-        state.parents = number.saturating_add(1);
-        (number < MAX_PARENTS).then(|| {
-            let output = &mut state.output;
-            (buffer.consumer()).collect(|words| output.write_records(thread, words));
-            output.write_chunk(ChunkKind::Parent, thread, &[]);
-            number
-        })
+        self.is_recording().then_some(())?;
+        self.locked(
+            |SinkState {
+                 parents, output, ..
+             }| {
+                let number = mem::replace(parents, parents.saturating_add(1));
+                (number < MAX_PARENTS).then(|| {
+                    (buffer.consumer()).collect(|words| output.write_records(thread, words));
+                    output.write_chunk(ChunkKind::Parent, thread, &[]);
+                    number
+                })
+            },
+        )?
     }
 
     pub fn end_thread(&self, thread: u32) {
-        let Some(mut state) = self.state() else {
-            return;
-        };
-        state
-            .cpu_account
-            .iter_mut()
-            .for_each(|it| it.end_thread(thread));
-        if let Some(consumer) = state.threads.remove(&thread) {
-            consumer.collect(|words| state.output.write_records(thread, words));
-            state.output.write_chunk(ChunkKind::ThreadEnd, thread, &[]);
-        }
+        self.locked(|state| {
+            (state.cpu_account.iter_mut()).for_each(|it| it.end_thread(thread));
+            if let Some(consumer) = state.threads.remove(&thread) {
+                consumer.collect(|words| state.output.write_records(thread, words));
+                state.output.write_chunk(ChunkKind::ThreadEnd, thread, &[]);
+            }
+        });
     }
 
     pub fn finish(&self, ending: FinishCause) -> Result<()> {
-        let mut state = self
-            .state()
-            .ok_or_else(|| Error::new(ProfileError::Forked(self.path.clone())))?;
+        let outcome = self.locked(|state| self.finish_locked(state, ending));
+        outcome
+            .unwrap_or_else(|| Err(ProfileError::Forked(self.path.clone())))
+            .map_err(Error::new)
+    }
+
+    fn finish_locked(
+        &self,
+        state: &mut SinkState,
+        ending: FinishCause,
+    ) -> Result<(), ProfileError> {
         if !self.is_finished.swap(true, Ordering::Relaxed) {
-            for (thread, consumer) in std::mem::take(&mut state.threads) {
+            for (thread, consumer) in mem::take(&mut state.threads) {
                 consumer.collect(|words| state.output.write_records(thread, words));
             }
             if let Some(entry) = state
@@ -248,11 +228,9 @@ impl Sink {
             state.labels = HashMap::new();
         }
         match (state.output.failure, state.refused_a_label) {
-            (Some(errno), _) => Err(Error::new(ProfileError::Write(self.path.clone(), errno))),
-            (None, true) => Err(Error::new(ProfileError::LabelLimit(self.path.clone()))),
-            _ if state.parents > MAX_PARENTS => {
-                Err(Error::new(ProfileError::ParentLimit(self.path.clone())))
-            }
+            (Some(errno), _) => Err(ProfileError::Write(self.path.clone(), errno)),
+            (None, true) => Err(ProfileError::LabelLimit(self.path.clone())),
+            _ if state.parents > MAX_PARENTS => Err(ProfileError::ParentLimit(self.path.clone())),
             _ => Ok(()),
         }
     }
@@ -288,7 +266,7 @@ impl ProfileWriter {
 
     fn write_labels(&mut self) {
         if !self.new_labels.is_empty() {
-            let mut labels = std::mem::take(&mut self.new_labels);
+            let mut labels = mem::take(&mut self.new_labels);
             self.write_chunk(ChunkKind::Labels, 0, &labels);
             labels.clear();
             self.new_labels = labels;

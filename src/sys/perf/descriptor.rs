@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 
-use super::request::{Attributes, Inherit, PerfTarget};
+use super::request::{Attributes, Inherit, Modifiers, PerfTarget};
 use crate::sys::os::Errno;
 
 const LEADER_FORMAT: u32 = bindings::PERF_FORMAT_GROUP
@@ -48,12 +48,13 @@ impl EventFd {
             attr.bp_type = std::mem::take(&mut attr.config) as u32;
             attr.config1 = wanted.config[1];
         }
-        attr.set_exclude_guest((!wanted.guest).into());
-        attr.set_exclude_host((!wanted.host).into());
-        attr.set_exclude_idle((!wanted.idle).into());
-        attr.set_exclude_user((!wanted.user).into());
-        attr.set_exclude_kernel((!wanted.kernel).into());
-        attr.set_exclude_hv((!wanted.hypervisor).into());
+        let has = |modifier| wanted.modifiers.has(modifier);
+        attr.set_exclude_guest(has(Modifiers::ONLY_HOST).into());
+        attr.set_exclude_host(has(Modifiers::ONLY_GUEST).into());
+        attr.set_exclude_idle(has(Modifiers::NOT_IDLE).into());
+        attr.set_exclude_user((!has(Modifiers::USER)).into());
+        attr.set_exclude_kernel((!has(Modifiers::KERNEL)).into());
+        attr.set_exclude_hv((!has(Modifiers::HYPERVISOR)).into());
         attr.set_inherit((wanted.inherit != Inherit::Nothing).into());
         attr.set_inherit_thread((wanted.inherit == Inherit::Threads).into());
         if leader.is_none() {

@@ -12,4 +12,4 @@ pub(crate) use absent::EventFd;
 pub(crate) use descriptor::EventFd;
 #[cfg(has_user_reads)]
 pub(super) use descriptor::enable;
-pub(crate) use request::{Attributes, Inherit, PerfTarget};
+pub(crate) use request::{Attributes, Inherit, Modifiers, PerfTarget};

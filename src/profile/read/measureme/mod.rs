@@ -12,10 +12,11 @@ use std::io::Read;
 
 use serde::Deserialize;
 
-use super::timeline::{Catalogue, EventInfo, SpanAction, Step, ThreadInfo, Timeline, Warning};
+use super::timeline::{Catalogue, SpanAction, Step, ThreadInfo, Timeline, Warning};
 use crate::error::{Error, Result};
 use crate::event::Unit;
 use crate::profile::error::MeasuremeFlaw as Flaw;
+use crate::profile::format::{EventInfo, Header};
 use streams::{Payload, Streams};
 use strings::Strings;
 use titles::{Meaning, Title, Titles};
@@ -156,7 +157,7 @@ impl Import {
             });
         }
         if overlaps > 0 {
-            catalogue.caveats.push(format!(
+            catalogue.header.caveats.push(format!(
                 "spans that overlap another of their thread without nesting: {overlaps}; what \
                  they share counts twice"
             ));
@@ -255,16 +256,21 @@ impl ImportedMetadata {
             }
             Some(ImportedCounter { name, .. }) => (name, Unit::Count),
         };
+        let event = EventInfo {
+            name,
+            unit,
+            path: "measureme".to_owned(),
+            is_corrected: false,
+            is_interruptible: false,
+        };
         Catalogue {
-            events: vec![EventInfo {
-                name,
-                unit,
-                path: "measureme".to_owned(),
-                is_corrected: false,
-            }],
-            cpu: "an unknown CPU".to_owned(),
-            process_id: self.process_id,
-            caveats: self.caveats,
+            header: Header {
+                pid: self.process_id,
+                key: 0,
+                cpu: "an unknown CPU".to_owned(),
+                events: vec![event],
+                caveats: self.caveats,
+            },
             warnings: Vec::from_iter(self.cut_short.then_some(Warning::CutShort)),
             ..Catalogue::default()
         }

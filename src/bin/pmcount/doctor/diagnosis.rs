@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use pmcount::__program::diagnosis::Cpu;
-use pmcount::Event;
+use pmcount::{Event, Unit};
 use serde::Serialize;
 
 use super::finding::{Topic, TopicFinding};
 use super::{access, engines, hardware, identity, loops, noise, registers, verdict};
+use crate::shared::output::quantity;
 
 /// When the known loops stop, counted from the start. It leaves room for a slow machine to finish
 /// its last loop within 5 s.
@@ -29,17 +30,22 @@ pub struct Diagnosis {
 pub fn diagnose() -> Diagnosis {
     let deadline = Instant::now() + TIME_LIMIT;
     let cpu = Cpu::detect();
-    let guest = identity::is_guest(&cpu);
-    let in_guest = guest == Some(true);
-    let (translated, can_translate) = engines::translation();
-    let (stepped, step_cost) = engines::stepping();
+    let guest = cfg!(has_cpuid).then_some(cpu.is_guest);
+    let may_be_guest = guest != Some(false);
+    let (translated, translation_cost) =
+        engines::try_engine(Event::INSTRUCTIONS_TRANSLATED, 1_000_000);
+    let (mut stepped, step_cost) = engines::try_engine(Event::INSTRUCTIONS_STEPPED, 500);
+    if let Some(cost) = step_cost {
+        stepped.detail += &format!(", at {} an instruction", quantity(cost, Unit::Nanoseconds));
+    }
+    let can_translate = translation_cost.is_some();
     let hardware = hardware::HardwareReport::examine(deadline);
     let access = access::Access::examine(hardware.refusal());
 
     let findings = [
         (Topic::Cpu, identity::cpu()),
         (Topic::Guest, identity::guest(guest)),
-        (Topic::Pmu, hardware.pmu(in_guest)),
+        (Topic::Pmu, hardware.pmu(may_be_guest)),
         (Topic::Registers, hardware.registers()),
         (Topic::Permissions, access.finding()),
         (Topic::UserReads, hardware.user_reads()),
@@ -49,10 +55,16 @@ pub fn diagnose() -> Diagnosis {
         (Topic::NmiWatchdog, noise::watchdog(hardware.is_absent())),
         (Topic::Translation, translated),
         (Topic::Stepping, stepped),
-        (Topic::Governor, noise::governor(in_guest)),
-        (Topic::Turbo, noise::turbo(in_guest)),
-        (Topic::Smt, noise::smt(in_guest)),
-        (Topic::IsolatedCpus, noise::isolated_cpus()),
+        (
+            Topic::Governor,
+            noise::governor().unwrap_or_else(Into::into),
+        ),
+        (Topic::Turbo, noise::turbo()),
+        (Topic::Smt, noise::smt(may_be_guest)),
+        (
+            Topic::IsolatedCpus,
+            noise::isolated_cpus().unwrap_or_else(Into::into),
+        ),
         (Topic::Aslr, noise::aslr()),
     ];
     let findings = Vec::from(findings.map(|(topic, finding)| TopicFinding { topic, finding }));

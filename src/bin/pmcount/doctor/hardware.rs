@@ -11,6 +11,11 @@ use super::finding::Finding;
 use super::loops::{Loops, PathTrial};
 use super::registers::{self, PmuCapacity};
 
+const QEMU: &str = match cfg!(target_arch = "aarch64") {
+    true => "qemu-system-aarch64 -M virt -enable-kvm -cpu host,pmu=on ...",
+    false => "qemu-system-x86_64 -enable-kvm -cpu host,pmu=on ...",
+};
+
 pub struct HardwareReport {
     plain: Result<Opened, Error>,
     /// `None` if not even plain instructions can be counted.
@@ -97,7 +102,7 @@ impl HardwareReport {
         }
     }
 
-    pub fn pmu(&self, in_guest: bool) -> Finding {
+    pub fn pmu(&self, may_be_guest: bool) -> Finding {
         let Some(error) = self.refusal() else {
             let types = self.pmus.iter().filter_map(|pmu| pmu.core_type.as_ref());
             let types =
@@ -107,24 +112,14 @@ impl HardwareReport {
                 _ => format!("hybrid: {}", types.join(", ")),
             });
         };
-        let missing = |detail: &str| match in_guest {
-            true => {
-                let machine = if cfg!(target_arch = "aarch64") {
-                    "aarch64 -M virt"
-                } else {
-                    "x86_64"
-                };
-                Finding::problem(
-                    detail,
-                    format!("qemu-system-{machine} -enable-kvm -cpu host,pmu=on ..."),
-                )
-                .noting("on the host; in a cloud, choose an instance type that has a PMU")
-            }
+        let missing = |detail: &str| match may_be_guest {
+            true => Finding::problem(detail, QEMU)
+                .noting("on the host; in a cloud, choose an instance type that has a PMU"),
             false => Finding::problem(detail, "sudo dmesg | grep -iE 'perf ?events|pmu'")
                 .noting("shows the cause, which lies in the firmware or the kernel"),
         };
         let finding = match error.kind() {
-            ErrorKind::NoPmu if in_guest => {
+            ErrorKind::NoPmu if may_be_guest && cfg!(has_cpuid) => {
                 missing("none: the hypervisor offers no hardware counters")
             }
             ErrorKind::NoPmu => missing("none: the kernel offers no hardware counters"),
@@ -200,11 +195,7 @@ impl HardwareReport {
                     "sudo modprobe msr && sudo wrmsr -a 0xc0011020 $(($(sudo rdmsr -c 0xc0011020) \
                      | 1 << 54))",
                 )
-                .noting(if cpu.is_guest {
-                    "on the host; needs msr-tools"
-                } else {
-                    "needs msr-tools"
-                })
+                .noting("needs msr-tools; in a guest, run it on the host")
             } else if !cpu.documents_spec_lock_map_event() {
                 Finding::unknown("not seen, but this CPU does not document the event that shows it")
             } else if cpu.is_guest {

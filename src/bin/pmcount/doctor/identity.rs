@@ -2,7 +2,7 @@
 
 use std::env::consts;
 
-use pmcount::__program::diagnosis::{Cpu, Fields, cpu_model};
+use pmcount::__program::diagnosis::{Fields, cpu_model};
 use serde::Serialize;
 
 use super::files;
@@ -43,30 +43,10 @@ pub fn cpu() -> Finding {
     cpu_model().map_or_else(unnamed, Finding::fine)
 }
 
-/// Where there is no `cpuid`, the firmware can show that this is a guest, but cannot show that it is
-/// not.
-pub fn is_guest(cpu: &Cpu) -> Option<bool> {
-    const SIGNS: [(&str, &str); 5] = [
-        ("/sys/hypervisor/type", "xen"),
-        (
-            "/sys/firmware/devicetree/base/compatible",
-            "linux,dummy-virt",
-        ),
-        ("/sys/class/dmi/id/sys_vendor", "QEMU"),
-        ("/sys/class/dmi/id/product_name", "Virtual"),
-        ("/sys/class/dmi/id/product_name", "VMware"),
-    ];
-    let shows = |(path, sign): &(&str, &str)| {
-        files::parsed(path, |text| text.contains(sign).then_some(())).is_ok()
-    };
-    let by_cpuid = cfg!(has_cpuid).then_some(cpu.is_guest);
-    by_cpuid.or_else(|| SIGNS.iter().any(shows).then_some(true))
-}
-
 pub fn guest(is_guest: Option<bool>) -> Finding {
     match is_guest {
         Some(true) => Finding::fine("yes, under a hypervisor"),
         Some(false) => Finding::fine("no, bare metal"),
-        None => Finding::unknown("the firmware names no hypervisor, which does not rule one out"),
+        None => Finding::unknown("only an x86 CPU says so"),
     }
 }

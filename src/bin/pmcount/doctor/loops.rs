@@ -111,12 +111,18 @@ impl Loops {
     }
 
     pub fn try_reader(&mut self, reader: Reader) {
-        let path = if reader.path() == ReadPath::Rdpmc {
-            BracketPath::Rdpmc
-        } else {
-            BracketPath::ReaderSyscall
+        let path = match reader.path() {
+            ReadPath::Rdpmc => BracketPath::Rdpmc,
+            _ => BracketPath::ReaderSyscall,
         };
-        self.add(path, reader.event(), LoopCounter::Reader(reader));
+        let subtracts_irqs = reader.event() == Event::INSTRUCTIONS_MINUS_IRQS;
+        let trial = try_path(
+            path,
+            subtracts_irqs,
+            LoopCounter::Reader(reader),
+            self.deadline,
+        );
+        self.trials.extend(trial);
     }
 
     pub fn try_counters(&mut self) {
@@ -125,22 +131,10 @@ impl Loops {
             if let Ok(mut counter) = opened
                 && (path == BracketPath::Ioctl || counter.enable().is_ok())
             {
-                self.add(path, counter.event(), LoopCounter::Counter(counter));
+                let trial = try_path(path, false, LoopCounter::Counter(counter), self.deadline);
+                self.trials.extend(trial);
             }
         }
-    }
-
-    fn add(&mut self, path: BracketPath, event: Event, handle: LoopCounter) {
-        let time = self
-            .deadline
-            .saturating_duration_since(Instant::now())
-            .min(MOST_TIME_ON_A_PATH);
-        self.trials.extend(try_path(
-            path,
-            event == Event::INSTRUCTIONS_MINUS_IRQS,
-            handle,
-            time,
-        ));
     }
 }
 
@@ -148,8 +142,9 @@ fn try_path(
     path: BracketPath,
     subtracts_irqs: bool,
     mut handle: LoopCounter,
-    time: Duration,
+    deadline: Instant,
 ) -> Option<PathTrial> {
+    let time = MOST_TIME_ON_A_PATH.min(deadline.saturating_duration_since(Instant::now()));
     let end = Instant::now() + time;
     let soon = || end.min(Instant::now() + time / 16);
     let bracket_instructions = *sorted_runs(soon(), || handle.count(|| ())).first()?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pmcount::__program::diagnosis::parse_cpu_list;
 
-use super::files::{self, cpu_list};
+use super::files::{self, Unread, cpu_list};
 use super::finding::Finding;
 
 pub const ONLINE: &str = "/sys/devices/system/cpu/online";
@@ -28,15 +28,9 @@ pub fn watchdog(no_pmu: bool) -> Finding {
 }
 
 /// The finding for a frequency setting that the kernel does not have.
-fn out_of_reach(in_guest: bool) -> Finding {
-    Finding::unknown(if in_guest {
-        "up to the host"
-    } else {
-        "up to the firmware: the kernel has no setting"
-    })
-}
+const OUT_OF_REACH: &str = "up to the host or the firmware: the kernel has no setting";
 
-pub fn governor(in_guest: bool) -> Finding {
+pub fn governor() -> Result<Finding, Unread> {
     const PERFORMANCE: &str = "performance";
     const GOVERNORS: [&str; 6] = [
         PERFORMANCE,
@@ -46,43 +40,33 @@ pub fn governor(in_guest: bool) -> Finding {
         "schedutil",
         "userspace",
     ];
-    let online = match files::cpus(ONLINE) {
-        Ok(online) => online,
-        Err(unread) => return unread.into(),
-    };
     let mut users = BTreeMap::<&str, BTreeSet<u32>>::new();
-    for cpu in online {
+    for cpu in files::cpus(ONLINE)? {
         let path = format!("{CPU}/cpu{cpu}/cpufreq/scaling_governor");
         match files::parsed(&path, |text| {
             GOVERNORS.into_iter().find(|name| *name == text)
         }) {
             Ok(governor) => _ = users.entry(governor).or_default().insert(cpu),
             Err(unread) if unread.is_not_offered(ONLINE) => {}
-            Err(unread) => return unread.into(),
+            Err(unread) => return Err(unread),
         }
     }
     if users.is_empty() {
-        return out_of_reach(in_guest);
+        return Ok(Finding::unknown(OUT_OF_REACH));
     }
     users.remove(PERFORMANCE);
-    let others = Vec::from_iter(
-        users
-            .iter()
-            .map(|(name, cpus)| format!("{name} on CPUs {}", cpu_list(cpus))),
-    );
-    if others.is_empty() {
-        return Finding::fine(PERFORMANCE);
-    }
-    Finding::problem(
-        format!(
-            "{}: the clock may not stay at full speed",
-            others.join(", ")
+    let others = (users.iter()).map(|(name, cpus)| format!("{name} on CPUs {}", cpu_list(cpus)));
+    let others = Vec::from_iter(others).join(", ");
+    Ok(match users.is_empty() {
+        true => Finding::fine(PERFORMANCE),
+        false => Finding::problem(
+            format!("{others}: the clock may not stay at full speed"),
+            format!("echo {PERFORMANCE} | sudo tee {CPU}/cpu*/cpufreq/scaling_governor"),
         ),
-        format!("echo {PERFORMANCE} | sudo tee {CPU}/cpu*/cpufreq/scaling_governor"),
-    )
+    })
 }
 
-pub fn turbo(in_guest: bool) -> Finding {
+pub fn turbo() -> Finding {
     for (file, off) in [("intel_pstate/no_turbo", true), ("cpufreq/boost", false)] {
         let path = format!("{CPU}/{file}");
         match files::switch(&path) {
@@ -95,32 +79,26 @@ pub fn turbo(in_guest: bool) -> Finding {
             Err(unread) => return unread.into(),
         }
     }
-    out_of_reach(in_guest)
+    Finding::unknown(OUT_OF_REACH)
 }
 
-pub fn smt(in_guest: bool) -> Finding {
+pub fn smt(may_be_guest: bool) -> Finding {
     match files::switch(&format!("{CPU}/smt/active")) {
         Ok(true) => Finding::problem(
             "on: two threads share a core and its caches",
             format!("echo off | sudo tee {CPU}/smt/control"),
         ),
-        Ok(false) if in_guest => {
-            Finding::unknown("off in this guest, but the host may share its cores")
-        }
+        Ok(false) if may_be_guest => Finding::unknown("off here, but a host may share its cores"),
         Ok(false) => Finding::fine("off"),
         Err(unread) => unread.into(),
     }
 }
 
-pub fn isolated_cpus() -> Finding {
-    let lists = files::cpus(&format!("{CPU}/isolated"))
-        .and_then(|isolated| Ok((isolated, files::cpus(ONLINE)?)));
-    let (isolated, online) = match lists {
-        Ok(lists) => lists,
-        Err(unread) => return unread.into(),
-    };
+pub fn isolated_cpus() -> Result<Finding, Unread> {
+    let isolated = files::cpus(&format!("{CPU}/isolated"))?;
+    let online = files::cpus(ONLINE)?;
     if !isolated.is_empty() {
-        return Finding::fine(cpu_list(&isolated));
+        return Ok(Finding::fine(cpu_list(&isolated)));
     }
     // Isolating one thread of a core is of little use.
     let last_core = online.last().map(|last| {
@@ -131,15 +109,18 @@ pub fn isolated_cpus() -> Finding {
         siblings.unwrap_or_else(|_| [*last].into())
     });
     let Some(spare) = last_core.filter(|core| !online.is_subset(core)) else {
-        return Finding::not_applicable("none, and there is no core to spare");
+        return Ok(Finding::not_applicable("none, and no core to spare"));
     };
     let command = format!(
         "sudo sed -i '$a GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX isolcpus={}\"' \
          /etc/default/grub && sudo update-grub",
         cpu_list(&spare)
     );
-    Finding::problem("none: other tasks can run on every CPU", command)
-        .noting("or add it with grubby; then reboot. Only for a machine kept for benchmarks")
+    let finding = Finding::problem("none: other tasks can run on every CPU", command);
+    Ok(
+        finding
+            .noting("or add it with grubby; then reboot. Only for a machine kept for benchmarks"),
+    )
 }
 
 pub fn aslr() -> Finding {

@@ -32,13 +32,8 @@ pub fn examine() -> Vec<PmuCapacity> {
         let own = ["branch-instructions", "br_retired"].map(|alias| format!("{name}/{alias}/u"));
         let own = own.iter().filter_map(|event| event.parse().ok()).collect();
         let found = on_cpus(&cpus, || capacity(own)).flatten();
-        PmuCapacity::new(
-            Some(NamedCores {
-                name,
-                cpus: cpu_list(&cpus),
-            }),
-            found,
-        )
+        let cpus = cpu_list(&cpus);
+        PmuCapacity::new(Some(NamedCores { name, cpus }), found)
     };
     let types = core_types();
     if types.is_empty() {
@@ -62,17 +57,10 @@ fn capacity(preferred: Vec<Event>) -> Option<(Event, usize)> {
     let mut events = preferred
         .into_iter()
         .chain([Event::BRANCHES, Event::INSTRUCTIONS]);
-    let (event, fits_alone) = events.find_map(|event| Some((event, fits(event, 1)?)))?;
-    if !fits_alone {
-        return Some((event, 0));
-    }
-    let (mut fitting, mut too_many) = (1, MOST_REGISTERS + 1);
-    while fitting + 1 < too_many {
-        let size = usize::midpoint(fitting, too_many);
-        match fits(event, size)? {
-            true => fitting = size,
-            false => too_many = size,
-        }
+    let event = events.find(|event| fits(*event, 1).is_some())?;
+    let mut fitting = 0;
+    while fitting < MOST_REGISTERS && fits(event, fitting + 1)? {
+        fitting += 1;
     }
     Some((event, fitting))
 }

@@ -1,5 +1,6 @@
 //! The diagnosis as one screen of text.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use pmcount::Unit;
@@ -88,21 +89,11 @@ fn costs(trials: &[PathTrial]) -> Table {
             BracketPath::Read => "counter, read(2)",
             BracketPath::Ioctl => "counter, ioctl",
         };
-        let none = if trial.loops.is_empty() {
-            "unknown"
-        } else {
-            "not reached"
-        };
+        let none = trial.loops.first().map_or("unknown", |_| "not reached");
+        let minus = trial.subtracts_irqs.then_some(", minus IRQs");
         let region = |size: Option<u64>| size.map_or(none.to_owned(), grouped);
         table.row([
-            format!(
-                "{path}{}",
-                if trial.subtracts_irqs {
-                    ", minus IRQs"
-                } else {
-                    ""
-                }
-            ),
+            format!("{path}{}", minus.unwrap_or_default()),
             grouped(trial.bracket_instructions),
             quantity(trial.bracket_nanoseconds, Unit::Nanoseconds),
             region(trial.good_to_5_percent),
@@ -114,46 +105,24 @@ fn costs(trials: &[PathTrial]) -> Table {
 
 /// The readers' worst errors, with a column for each length.
 fn errors(trials: &[PathTrial]) -> Option<Table> {
-    let readers = || {
-        trials
-            .iter()
-            .filter(|trial| matches!(trial.path, BracketPath::Rdpmc | BracketPath::ReaderSyscall))
-    };
-    let mut lengths = Vec::from_iter(
-        readers()
-            .flat_map(|trial| &trial.loops)
-            .map(|known| known.instructions),
-    );
-    lengths.sort_unstable();
-    lengths.dedup();
-    let columns = lengths
-        .iter()
-        .map(|length| (grouped(*length), Align::Right));
-    let mut table = Table::new(
-        [("worst error in a loop of".to_owned(), Align::Left)]
-            .into_iter()
-            .chain(columns),
-    );
-    for trial in readers() {
-        let cell = |length: &u64| match trial
-            .loops
-            .iter()
-            .find(|known| known.instructions == *length)
-        {
+    let is_reader =
+        |it: &&PathTrial| matches!(it.path, BracketPath::Rdpmc | BracketPath::ReaderSyscall);
+    let loops = trials.iter().filter(is_reader).flat_map(|it| &it.loops);
+    let lengths = BTreeSet::from_iter(loops.map(|known| known.instructions));
+    let first = ("worst error in a loop of".to_owned(), Align::Left);
+    let columns = lengths.iter().map(|it| (grouped(*it), Align::Right));
+    let mut table = Table::new([first].into_iter().chain(columns));
+    for trial in trials.iter().filter(is_reader) {
+        let cell = |length: &u64| match trial.loops.iter().find(|it| it.instructions == *length) {
             Some(known) if known.worst_error == 0 => "0".to_owned(),
             Some(known) => format!("{:+}", known.worst_error),
             None => "-".to_owned(),
         };
-        let title = if trial.subtracts_irqs {
-            "with IRQs subtracted"
-        } else {
-            "without subtraction"
+        let title = match trial.subtracts_irqs {
+            true => "with IRQs subtracted",
+            false => "without subtraction",
         };
-        table.row(
-            [title.to_owned()]
-                .into_iter()
-                .chain(lengths.iter().map(cell)),
-        );
+        table.named_row(title, lengths.iter().map(cell));
     }
     (!lengths.is_empty()).then_some(table)
 }

@@ -4,7 +4,7 @@ use pmcount::Caveat;
 use serde::Serialize;
 
 use super::access::Access;
-use super::finding::{FindingStatus, Topic, TopicFinding};
+use super::finding::{FindingStatus, TopicFinding};
 use super::hardware::HardwareReport;
 use super::loops::PathTrial;
 use crate::shared::output::grouped;
@@ -50,13 +50,8 @@ impl MachineVerdict {
                     .to_owned(),
             );
         }
-        summary.extend(hardware.caveats().iter().map(|caveat| match caveat {
-            Caveat::SpecLockMap => {
-                "Code with atomics overcounts until SpecLockMap is off.".to_owned()
-            }
-            _ => format!("Note that {caveat}."),
-        }));
-        summary.extend(steadiness(findings));
+        summary.extend((hardware.caveats().iter()).map(|caveat| format!("Note that {caveat}.")));
+        summary.push(steadiness(findings));
         Self {
             software_events: access.user_mode,
             hardware_events,
@@ -114,14 +109,14 @@ fn accuracy(trials: &[PathTrial]) -> String {
     }
 }
 
-fn steadiness(findings: &[TopicFinding]) -> Vec<String> {
+fn steadiness(findings: &[TopicFinding]) -> String {
     let timing = || findings.iter().filter(|entry| entry.topic.moves_timing());
     let problems = Vec::from_iter(
         timing()
             .filter(|entry| entry.finding.is_problem())
             .map(|entry| entry.topic.title()),
     );
-    let mut sentences = vec![if !problems.is_empty() {
+    if !problems.is_empty() {
         format!(
             "Expect times, cycles and misses to vary (see {}).",
             problems.join(", ")
@@ -130,12 +125,5 @@ fn steadiness(findings: &[TopicFinding]) -> Vec<String> {
         "Times, cycles and misses may not be steady.".to_owned()
     } else {
         "The machine is set up for steady times and cycles.".to_owned()
-    }];
-    if findings
-        .iter()
-        .any(|entry| entry.topic == Topic::Aslr && entry.finding.is_problem())
-    {
-        sentences.push("With ASLR on, even instruction counts can differ between runs.".to_owned());
     }
-    sentences
 }

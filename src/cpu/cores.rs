@@ -13,30 +13,15 @@ pub struct CoreType {
     pub name: String,
     pub pmu_type: u32,
     pub cpus: BTreeSet<u32>,
-    pub design: CoreDesign,
-}
-
-/// What a PMU's name says about its cores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CoreDesign {
-    IntelPerformance,
-    Arm,
-    Other,
 }
 
 impl CoreType {
-    pub fn new(name: String, pmu_type: u32, cpus: BTreeSet<u32>) -> Self {
-        let design = match name.as_str() {
-            "cpu_core" => CoreDesign::IntelPerformance,
-            name if name.starts_with("armv") => CoreDesign::Arm,
-            _ => CoreDesign::Other,
-        };
-        Self {
-            name,
-            pmu_type,
-            cpus,
-            design,
-        }
+    pub fn is_intel_performance(&self) -> bool {
+        self.name == "cpu_core"
+    }
+
+    pub fn is_arm(&self) -> bool {
+        self.name.starts_with("armv")
     }
 }
 
@@ -65,7 +50,12 @@ pub(crate) fn live_core_types() -> Vec<CoreType> {
     };
     let describe = |device: Device| {
         let cpus = parse_cpu_list(&device.read("cpus")?).filter(|cpus| !cpus.is_empty())?;
-        Some(CoreType::new(device.name, device.pmu_type, cpus))
+        let Device { name, pmu_type, .. } = device;
+        Some(CoreType {
+            name,
+            pmu_type,
+            cpus,
+        })
     };
     let mut types: Vec<CoreType> = devices.into_iter().filter_map(describe).collect();
     types.sort_by_key(|core| core.pmu_type);

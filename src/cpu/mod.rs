@@ -9,9 +9,9 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use cores::{CoreDesign, CoreType, core_types, parse_cpu_list};
+pub use cores::{CoreType, core_types, parse_cpu_list};
 pub(crate) use cores::{has_common_pmu, live_core_types};
 pub use identity::{Cpu, cpu_model};
-pub(crate) use sysfs::{Device, PmuCores, Sysfs, in_any_case, is_word, words_in};
+pub(crate) use sysfs::{Device, Sysfs, in_any_case, is_word, words_in};
 pub use table::IrqEvent;
 pub(crate) use table::SPEC_LOCK_MAP_EVENT;

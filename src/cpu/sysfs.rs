@@ -12,19 +12,10 @@ pub(crate) struct Sysfs<'a>(pub &'a Path);
 pub(crate) struct Device {
     pub name: String,
     pub pmu_type: u32,
-    pub reach: PmuCores,
+    /// Whether it lists its cores in `cpus`, as on hybrid CPUs and on Arm. A PMU outside the cores has
+    /// `cpumask` instead.
+    pub has_some_cores: bool,
     path: PathBuf,
-}
-
-/// Which cores a PMU is part of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PmuCores {
-    /// x86's `cpu`.
-    EveryCore,
-    /// The PMU lists its cores in `cpus`, as on hybrid CPUs and on Arm.
-    SomeCores,
-    /// The PMU is outside the cores, or is made of software.
-    NoCore,
 }
 
 impl Sysfs<'_> {
@@ -48,8 +39,7 @@ impl Sysfs<'_> {
 
     /// Whether the folder can be read and shows no PMU of the CPU's own.
     pub fn lacks_core_pmu(self) -> bool {
-        let is_outside = |name: &String| self.reach(name) == PmuCores::NoCore;
-        fs::read_dir(self.0).is_ok() && words_in(self.0).iter().all(is_outside)
+        fs::read_dir(self.0).is_ok() && !self.devices().iter().any(Device::is_core)
     }
 
     pub(super) fn exactly(self, name: String) -> Option<Device> {
@@ -57,25 +47,21 @@ impl Sysfs<'_> {
         let pmu_type = fs::read_to_string(path.join("type")).ok()?;
         Some(Device {
             pmu_type: pmu_type.trim().parse().ok()?,
-            reach: self.reach(&name),
+            has_some_cores: fs::File::open(path.join("cpus")).is_ok(),
             name,
             path,
         })
     }
-
-    fn reach(self, name: &str) -> PmuCores {
-        match name {
-            "cpu" => PmuCores::EveryCore,
-            // A PMU outside the cores has `cpumask` instead.
-            _ if fs::File::open(self.0.join(name).join("cpus")).is_ok() => PmuCores::SomeCores,
-            _ => PmuCores::NoCore,
-        }
-    }
 }
 
 impl Device {
+    /// Whether it is x86's `cpu`.
+    pub fn has_every_core(&self) -> bool {
+        self.name == "cpu"
+    }
+
     pub fn is_core(&self) -> bool {
-        self.reach != PmuCores::NoCore
+        self.has_every_core() || self.has_some_cores
     }
 
     pub fn sysfs(&self) -> Sysfs<'_> {

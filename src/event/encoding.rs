@@ -1,6 +1,6 @@
 //! One event as the kernel is asked for it, and the kernel's generic hardware and software events.
 
-use crate::cpu::{CoreDesign, CoreType};
+use crate::cpu::CoreType;
 use crate::sys::Modifiers;
 
 // `enum perf_type_id`, spelled out because events also exist where the kernel bindings do not.
@@ -109,7 +109,7 @@ impl Encoding {
             generic_twin: Some(generic.config[0]),
             ..self
         };
-        (core.design == CoreDesign::Arm).then_some(named)
+        core.is_arm().then_some(named)
     }
 
     /// Whether the two count the same thing, whatever their levels and flags.

@@ -426,7 +426,11 @@ proptest! {
 
 #[test]
 fn arm_cores_are_asked_for_their_own_codes() {
-    let core = |name: &str| crate::cpu::CoreType::new(name.into(), 9, [0].into());
+    let core = |name: &str| crate::cpu::CoreType {
+        name: name.into(),
+        pmu_type: 9,
+        cpus: [0].into(),
+    };
     let little = Encoding::INSTRUCTIONS
         .on_arm_core(&core("armv8_cortex_a55"))
         .unwrap()

@@ -6,7 +6,7 @@ use crate::counter::undo::Confinement;
 use crate::sys;
 
 pub use crate::counter::irq::try_at_length as try_irq_event;
-pub use crate::cpu::{CoreDesign, CoreType, Cpu, IrqEvent, core_types, cpu_model, parse_cpu_list};
+pub use crate::cpu::{CoreType, Cpu, IrqEvent, core_types, cpu_model, parse_cpu_list};
 pub use crate::sys::procfs::{Fields, kernel_setting, threads_of};
 
 /// The CPUs that this thread may run on.

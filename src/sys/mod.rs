@@ -31,8 +31,8 @@ pub(crate) use perf::{Attributes, EventFd, Inherit, Modifiers, PerfTarget};
 pub(crate) use program::*;
 pub use rdpmc::Fence;
 pub(crate) use rdpmc::{
-    Constant, EndReceiver, Epoch, FirstRead, MAX_VALUES, MapFailure, Member, PmuRegisters,
-    Readable, Receiver, Relay, Routine, SPIN_INSTRUCTIONS, Snapshot, SplitStamp, Stamp, spin,
+    Constant, EndReceiver, Epoch, MAX_VALUES, MapFailure, Member, PmuRegisters, Readable, Receiver,
+    Relay, Routine, SPIN_INSTRUCTIONS, Snapshot, SplitStamp, Stamp, spin,
 };
 pub(crate) use region::{Ran, Region, run_inside};
 pub(crate) use step::{Stepping, steps};

@@ -37,12 +37,12 @@ impl Instances {
         process: Option<i32>,
         multiplex: bool,
     ) -> Result<Self> {
-        let division = partitions::divide(plan, multiplex)?;
-        let reference_clock = ReferenceClock::if_needed(plan, placement, division.takes_turns);
+        let (partitions, takes_turns) = partitions::divide(plan, multiplex)?;
+        let reference_clock = ReferenceClock::if_needed(plan, placement, takes_turns);
         let open_on = |scope| -> Result<Vec<(usize, HybridGroup)>> {
             let placement = Placement { scope, ..placement };
             let mut groups = Vec::new();
-            for (number, partition) in division.partitions.iter().enumerate() {
+            for (number, partition) in partitions.iter().enumerate() {
                 let members = Vec::from_iter(partition.iter().map(|at| plan.kernel_events[*at]));
                 let group =
                     HybridGroup::open(&members, members[0].cores, &plan.topology, placement)?;
@@ -75,7 +75,7 @@ impl Instances {
         }
         Ok(Self {
             all,
-            locations: partitions::locate(plan, &division.partitions),
+            locations: partitions::locate(plan, &partitions),
             reference_clock,
         })
     }

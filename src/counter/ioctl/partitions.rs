@@ -11,14 +11,9 @@ use crate::event::Pmu;
 /// The members of one kernel group, as indices into `Plan::kernel_events`, with hardware first.
 pub(super) type GroupMembers = Vec<usize>;
 
-pub(super) struct Division {
-    pub partitions: Vec<GroupMembers>,
-    /// Whether the hardware events were split for want of registers.
-    pub takes_turns: bool,
-}
-
 /// Makes as few partitions as the kernel allows. Without `multiplex`, all must fit the PMU at once.
-pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
+/// Also says whether the hardware events were split for want of registers.
+pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<(Vec<GroupMembers>, bool)> {
     let sets = if multiplex {
         split_to_fit(plan)?
     } else {
@@ -27,13 +22,9 @@ pub(super) fn divide(plan: &Plan, multiplex: bool) -> Result<Division> {
     };
     let events = &plan.kernel_events;
     let has_hardware = |set: &&GroupMembers| set.iter().any(|at| events[*at].is_hardware());
-    Ok(Division {
-        takes_turns: sets.iter().filter(has_hardware).count() > 1,
-        partitions: sets
-            .into_iter()
-            .flat_map(|set| partition(set, |at| group_key(plan, &events[at])))
-            .collect(),
-    })
+    let takes_turns = sets.iter().filter(has_hardware).count() > 1;
+    let by_key = |set| partition(set, |at| group_key(plan, &events[at]));
+    Ok((sets.into_iter().flat_map(by_key).collect(), takes_turns))
 }
 
 /// Events with the same key can share a kernel group. A group cannot span PMUs, except that

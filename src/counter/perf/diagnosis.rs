@@ -32,11 +32,13 @@ pub(super) fn of_open(
             Refusal::Seccomp(errno)
         }
         libc::ENOSYS => Refusal::NoPerfEvents(errno),
-        libc::EACCES | libc::EPERM => Refusal::Denied {
-            errno,
-            denial: denial(event, encoding, placement),
-            no_pmu: encoding.is_hardware() && lacks_pmu(),
-        },
+        // Permission is checked before the PMU is looked up, so only sysfs can show that there is none.
+        libc::EACCES | libc::EPERM
+            if encoding.is_hardware() && Sysfs::system().lacks_core_pmu() =>
+        {
+            Refusal::DeniedWithNoPmu(errno, denial(event, encoding, placement))
+        }
+        libc::EACCES | libc::EPERM => Refusal::Denied(errno, denial(event, encoding, placement)),
         libc::ENOSPC if encoding.is_breakpoint() => Refusal::NoDebugRegister(errno),
         libc::EINVAL | libc::ENOSPC | libc::E2BIG if fitted > 0 && placement.opens(encoding) => {
             Refusal::GroupFull { fitted, errno }
@@ -122,15 +124,13 @@ fn denial(event: Event, encoding: Encoding, placement: Placement) -> Denial {
 }
 
 fn lacks_pmu() -> bool {
-    match Placement::THIS_THREAD.open(Encoding::INSTRUCTIONS, None) {
-        Ok(_) => false,
-        // Permission is checked before the PMU is looked up, so a denial shows nothing.
-        Err(Errno(libc::EACCES | libc::EPERM)) => Sysfs::system().lacks_core_pmu(),
-        Err(Errno(errno)) => matches!(
-            errno,
+    let opened = Placement::THIS_THREAD.open(Encoding::INSTRUCTIONS, None);
+    matches!(
+        opened,
+        Err(Errno(
             libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP
-        ),
-    }
+        ))
+    )
 }
 
 fn has_seccomp_filter() -> bool {

@@ -60,17 +60,16 @@ impl HybridGroup {
         topology: &Topology,
         placement: Placement,
     ) -> Result<Self> {
-        let copies = topology.copies(members, cores);
-        let mut outer = copies
-            .iter()
-            .map(|copy| KernelGroup::open(copy, placement))
+        let copy = |core| Vec::from_iter(members.iter().map(|planned| planned.on(core)));
+        let open = |core| KernelGroup::open(&copy(core), placement);
+        let mut outer = topology
+            .each_in(cores)
+            .map(open)
             .collect::<Result<Vec<_>>>()?;
-        let inner = outer.swap_remove(0);
-        let order = reading_order(outer.len());
         Ok(Self {
-            inner,
+            inner: outer.swap_remove(0),
+            order: reading_order(outer.len()),
             outer,
-            order,
             surplus: 0,
             missed: 0,
         })

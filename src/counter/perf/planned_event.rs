@@ -68,8 +68,9 @@ impl PlannedEvent {
         self.counted.has(Modifiers::OF_LEADER)
     }
 
-    /// The copy for one type of core.
-    pub fn on(&self, core: &CoreType) -> Self {
+    /// The copy for one type of core, if one is chosen.
+    pub fn on(&self, core: Option<&CoreType>) -> Self {
+        let Some(core) = core else { return *self };
         let counted = (self.encoding_for(core)).or_else(|| self.counted.on_arm_core(core));
         Self {
             counted: counted.unwrap_or(self.counted),

@@ -1,9 +1,9 @@
 //! Trial runs, for the faults that `perf_event_open` does not report.
 
 use super::kernel_group::KernelGroup;
-use super::planned_event::{Cores, PlannedEvent};
+use super::planned_event::PlannedEvent;
 use super::topology::Topology;
-use crate::counter::refusal::Refusal;
+use crate::counter::refusal::{Refusal, TRIAL_INSTRUCTIONS};
 use crate::counter::undo::Confinement;
 use crate::cpu::CoreType;
 use crate::error::Result;
@@ -11,8 +11,7 @@ use crate::event::{Encoding, Event};
 use crate::sys;
 use crate::sys::Modifiers;
 
-const ITERATIONS: u64 = 100;
-const EXECUTED: u64 = ITERATIONS * sys::SPIN_INSTRUCTIONS;
+const ITERATIONS: u64 = TRIAL_INSTRUCTIONS / sys::SPIN_INSTRUCTIONS;
 
 /// Events that any loop moves.
 const CONTROLS: [PlannedEvent; 3] = [
@@ -28,24 +27,17 @@ const CONTROLS: [PlannedEvent; 3] = [
 /// fails only if the registers are taken for good.
 pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()> {
     let on = |core: Option<&CoreType>| -> Vec<PlannedEvent> {
-        let is_there = |planned: &&PlannedEvent| match core {
-            Some(core) => topology.types_in(planned.cores).any(|it| it == core),
-            None => planned.cores == Cores::UNSPECIFIED,
+        let is_there = |it: &&PlannedEvent| {
+            it.is_hardware() && topology.each_in(it.cores).any(|its| its == core)
         };
-        let hardware = members
-            .iter()
-            .filter(|it| it.is_hardware())
-            .filter(is_there);
-        Vec::from_iter(hardware.map(|it| core.map_or(*it, |core| it.on(core))))
+        Vec::from_iter(members.iter().filter(is_there).map(|it| it.on(core)))
     };
     check_on_one_pmu(&on(None), None)?;
     let (mut home, mut elsewhere) = (None, Vec::new());
     for core in topology.types() {
         let hardware = on(Some(core));
-        if hardware.is_empty() {
-            continue;
-        }
         match check_on_one_pmu(&hardware, Some(core))? {
+            _ if hardware.is_empty() => {}
             ProbeOutcome::Passed => home = Some(core),
             ProbeOutcome::NotRun => elsewhere.push((core, hardware)),
         }
@@ -81,14 +73,7 @@ pub(crate) fn check_on_one_pmu(
     let Some(counts) = count_spin(hardware)? else {
         return Ok(ProbeOutcome::NotRun);
     };
-    let stuck = |event, control, counted| {
-        Err(Refusal::NotCounting {
-            control,
-            counted,
-            executed: EXECUTED,
-        }
-        .of(event))
-    };
+    let stuck = |event, control, counted| Err(Refusal::NotCounting { control, counted }.of(event));
     for (planned, &counted) in hardware.iter().zip(&counts) {
         if counted < least_count(planned.counted) {
             return stuck(planned.event, planned.event, counted);
@@ -109,7 +94,7 @@ fn least_count(encoding: Encoding) -> u64 {
     if !encoding.has(Modifiers::USER) || encoding.has(Modifiers::ONLY_GUEST) {
         0
     } else if counts(Encoding::INSTRUCTIONS) {
-        EXECUTED / 2
+        TRIAL_INSTRUCTIONS / 2
     } else {
         u64::from(counts(Encoding::CYCLES) || counts(Encoding::BRANCHES))
     }
@@ -119,7 +104,7 @@ fn least_count(encoding: Encoding) -> u64 {
 fn silent_control(core: Option<&CoreType>) -> Option<Event> {
     let mut silent = None;
     for control in CONTROLS {
-        match count_spin(&[core.map_or(control, |core| control.on(core))]) {
+        match count_spin(&[control.on(core)]) {
             Ok(Some(counts)) if counts[0] > 0 => return None,
             Ok(Some(_)) => silent = silent.or(Some(control.event)),
             Ok(None) | Err(_) => {}

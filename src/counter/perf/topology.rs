@@ -58,6 +58,14 @@ impl Topology {
             .map(|(_, core)| core)
     }
 
+    /// The types in `cores`, or a single `None` if the kernel picks the PMU.
+    pub fn each_in(&self, cores: Cores) -> impl Iterator<Item = Option<&CoreType>> {
+        let unspecified = (cores == Cores::UNSPECIFIED).then_some(None);
+        unspecified
+            .into_iter()
+            .chain(self.types_in(cores).map(Some))
+    }
+
     pub fn select(&self, mut keep: impl FnMut(&CoreType) -> bool) -> Cores {
         let kept = (0..).zip(&self.types).filter(|(_, core)| keep(core));
         Cores(kept.map(|(at, _)| 1 << at).sum())
@@ -78,18 +86,8 @@ impl Topology {
                 Pmu::AnyCore => planned.counted.is_generic() || Some(core) == self.types.first(),
                 Pmu::Core => planned.encoding_for(core).is_some(),
             };
-            is_meant && planned.on(core).encodings().all(opens)
+            is_meant && planned.on(Some(core)).encodings().all(opens)
         });
         PlannedEvent { cores, ..planned }
-    }
-
-    /// One copy of `members` for each of `cores`, with the codes of that type of core.
-    pub fn copies(&self, members: &[PlannedEvent], cores: Cores) -> Vec<Vec<PlannedEvent>> {
-        if cores == Cores::UNSPECIFIED {
-            return vec![members.to_vec()];
-        }
-        self.types_in(cores)
-            .map(|core| members.iter().map(|planned| planned.on(core)).collect())
-            .collect()
     }
 }

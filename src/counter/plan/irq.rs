@@ -100,11 +100,7 @@ fn subtracting(event: Event, config: u64, topology: &Topology) -> PlannedEvent {
 
 /// Whether the subtracted event stands still on any type of core.
 fn is_dead(planned: PlannedEvent, config: u64, topology: &Topology, budget: Budget) -> bool {
-    let is_dead_on = |core| irq_trial::is_dead(planned, config, core, budget);
-    match planned.cores {
-        Cores::UNSPECIFIED => is_dead_on(None),
-        cores => topology.types_in(cores).map(Some).any(is_dead_on),
-    }
+    (topology.each_in(planned.cores)).any(|core| irq_trial::is_dead(planned, config, core, budget))
 }
 
 /// Tries a trusted interrupt event for longer than opening a handle can afford. If it turns out not
@@ -126,20 +122,14 @@ fn try_on_each_core_type(
     topology: &Topology,
 ) -> Result<Result<PlannedEvent, Verdict>> {
     let mut verdicts = Vec::new();
-    for core in topology.types_in(planned.cores) {
+    for core in topology.each_in(planned.cores) {
         // If the thread may not go there, the trial sees nothing and soon gives up.
-        let _confined = Confinement::to(&core.cpus);
-        verdicts.push((core, irq_trial::try_candidate(planned, config, Some(core))?));
+        let _confined = core.and_then(|core| Confinement::to(&core.cpus));
+        verdicts.push((core, irq_trial::try_candidate(planned, config, core)?));
     }
-    let Some(&(_, first)) = verdicts.first() else {
-        return Ok(match irq_trial::try_candidate(planned, config, None)? {
-            Verdict::Confirmed => Ok(planned),
-            verdict => Err(verdict),
-        });
-    };
-    let cores = topology.select(|core| verdicts.contains(&(core, Verdict::Confirmed)));
-    Ok(match cores {
-        Cores::UNSPECIFIED => Err(first),
-        cores => Ok(PlannedEvent { cores, ..planned }),
+    let cores = topology.select(|core| verdicts.contains(&(Some(core), Verdict::Confirmed)));
+    Ok(match (cores, verdicts[0].1) {
+        (Cores::UNSPECIFIED, Verdict::Refuted | Verdict::Inconclusive) => Err(verdicts[0].1),
+        _ => Ok(PlannedEvent { cores, ..planned }),
     })
 }

@@ -146,7 +146,7 @@ fn run_loops<V>(
 ) -> Result<Option<V>> {
     let instructions = PlannedEvent {
         subtracted: None,
-        ..core.map_or(planned, |core| planned.on(core))
+        ..planned.on(core)
     };
     probe::check_on_one_pmu(&[instructions], core)?;
     let candidate = PlannedEvent {

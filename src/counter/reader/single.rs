@@ -9,7 +9,7 @@ use crate::counter::request::{Options, RequestedEvent};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::functions::Functions;
-use crate::sys::{self, Fence, Ran, Region, Routine, SplitStamp};
+use crate::sys::{self, Fence, Ran, Readable, Region, Routine, SplitStamp};
 
 /// One event of this thread, read with `rdpmc` where the machine allows it.
 ///
@@ -264,8 +264,8 @@ impl Reader {
         &self.core().notes.caveats
     }
 
-    pub(crate) fn first_read(&self) -> sys::FirstRead {
-        self.routine.first_read()
+    pub(crate) fn routine(&self) -> &Routine<impl Readable + use<>, ()> {
+        &self.routine
     }
 
     pub(in crate::counter) fn core(&self) -> &ReaderCore {

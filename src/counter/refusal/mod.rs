@@ -50,12 +50,10 @@ pub(crate) enum Refusal {
     NoPerfEvents(Errno),
     #[error("following threads but not child processes needs Linux 5.13: {0}; use `inherit(true)`")]
     NoThreadInheritance(Errno),
-    #[error("{errno}: {denial}{}", if *.no_pmu { format!("; besides, {NO_PMU}") } else { String::new() })]
-    Denied {
-        errno: Errno,
-        denial: Denial,
-        no_pmu: bool,
-    },
+    #[error("{0}: {1}")]
+    Denied(Errno, Denial),
+    #[error("{0}: {1}; besides, {NO_PMU}")]
+    DeniedWithNoPmu(Errno, Denial),
     #[error(
         "a seccomp filter blocks perf_event_open: {0}; in a container, add CAP_PERFMON \
          (`--cap-add PERFMON`) or allow the call in its profile; on x86-64, \
@@ -102,13 +100,9 @@ pub(crate) enum Refusal {
     ThreadsKeepStarting(Target),
     #[error(
         "the counter opens but does not move (`{control}` counted {counted} in a loop of at least \
-         {executed} instructions); in a virtual machine, have the hypervisor pass the PMU through"
+         {TRIAL_INSTRUCTIONS} instructions); in a virtual machine, have the hypervisor pass the PMU through"
     )]
-    NotCounting {
-        control: Event,
-        counted: u64,
-        executed: u64,
-    },
+    NotCounting { control: Event, counted: u64 },
     #[error("the reader's own cost could not be measured, as {0}; try again")]
     Uncalibrated(Missing),
     #[error(
@@ -139,6 +133,8 @@ const NO_PMU: &str = "this machine has no PMU (hardware counters), as is usual i
                       instructions exactly without one, as does `instructions-stepped:u` at about \
                       10 microseconds each; software events such as `task-clock` and \
                       `page-faults` work too";
+/// The length of the loop that a hardware event is tried on.
+pub(crate) const TRIAL_INSTRUCTIONS: u64 = 100 * crate::sys::SPIN_INSTRUCTIONS;
 const FEWER: &str = "count fewer at once, or let `multiplex(true)` estimate them in a `group()`";
 
 /// Why the kernel denied permission.
@@ -197,7 +193,7 @@ impl Cause for Refused {
             | R::Stepping(_)
             | R::Translation(_)
             | R::NeedsSyscall(_) => ErrorKind::Unsupported,
-            R::Denied { .. } => ErrorKind::PermissionDenied,
+            R::Denied(..) | R::DeniedWithNoPmu(..) => ErrorKind::PermissionDenied,
             R::Seccomp(_) => ErrorKind::Seccomp,
             R::NoDebugRegister(_)
             | R::GroupFull { .. }
@@ -227,7 +223,8 @@ impl Cause for Refused {
             | R::NoDebugRegister(errno)
             | R::NoPerfEvents(errno)
             | R::NoThreadInheritance(errno)
-            | R::Denied { errno, .. }
+            | R::Denied(errno, _)
+            | R::DeniedWithNoPmu(errno, _)
             | R::Seccomp(errno)
             | R::GroupFull { errno, .. }
             | R::Busy(Some(errno))

@@ -1,7 +1,7 @@
 //! What a PMU's folder in sysfs says about its events: their aliases, terms and scales.
 
 use super::error::{NameError, Quoted};
-use crate::cpu::{Device, PmuCores, Sysfs, in_any_case};
+use crate::cpu::{Device, Sysfs, in_any_case};
 use crate::event::encoding::{Pmu, TYPE_SOFTWARE};
 use crate::event::source::Scale;
 use crate::text::matches_loosely;
@@ -36,17 +36,17 @@ impl Sysfs<'_> {
 
 impl Device {
     pub(super) fn kind(&self) -> Pmu {
-        match self.reach {
-            PmuCores::EveryCore => Pmu::AnyCore,
-            PmuCores::SomeCores => Pmu::Core,
-            PmuCores::NoCore if self.pmu_type == TYPE_SOFTWARE => Pmu::Software,
-            PmuCores::NoCore => Pmu::Other,
+        match self.pmu_type {
+            _ if self.has_every_core() => Pmu::AnyCore,
+            _ if self.has_some_cores => Pmu::Core,
+            TYPE_SOFTWARE => Pmu::Software,
+            _ => Pmu::Other,
         }
     }
 
     pub(super) fn is_only_core(&self) -> bool {
         let cores = || self.sysfs().devices().into_iter().filter(Device::is_core);
-        self.reach == PmuCores::EveryCore || (self.is_core() && cores().count() == 1)
+        self.has_every_core() || (self.is_core() && cores().count() == 1)
     }
 
     /// The name without the number or address that tells units of one kind apart: `imc` for `imc_0`.

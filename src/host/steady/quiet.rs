@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use std::{fs, thread};
 
-use crate::cpu::{CoreDesign, core_types, parse_cpu_list};
+use crate::cpu::{core_types, parse_cpu_list};
 
 /// Five of the ticks that `/proc/stat` counts in.
 const WATCH: Duration = Duration::from_millis(50);
@@ -28,10 +28,9 @@ pub(super) fn best_first(allowed: &BTreeSet<u32>) -> Vec<u32> {
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
     let performance = core_types()
         .into_iter()
-        .find(|core| core.design == CoreDesign::IntelPerformance);
-    rank(allowed, performance.map(|core| core.cpus), read, || {
-        thread::sleep(WATCH)
-    })
+        .find(|it| it.is_intel_performance());
+    let wait = || thread::sleep(WATCH);
+    rank(allowed, performance.map(|core| core.cpus), read, wait)
 }
 
 fn rank(

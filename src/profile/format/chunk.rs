@@ -26,12 +26,8 @@ impl ChunkHead {
     pub fn encode(self) -> [u8; CHUNK_HEAD_BYTES] {
         let fields = [self.kind as u32, self.thread, self.length];
         let mut bytes = [0; CHUNK_HEAD_BYTES];
-        for (to, field) in bytes
-            .chunks_exact_mut(4)
-            .zip(fields.into_iter().chain([guard(fields)]))
-        {
-            to.copy_from_slice(&field.to_le_bytes());
-        }
+        bytes[..12].copy_from_slice(fields.map(u32::to_le_bytes).as_flattened());
+        bytes[12..16].copy_from_slice(&guard(fields).to_le_bytes());
         bytes[16..].copy_from_slice(&self.checksum.to_le_bytes());
         bytes
     }

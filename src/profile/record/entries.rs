@@ -8,21 +8,24 @@ use std::rc::Rc;
 use super::label::Label;
 use super::pause::pause;
 use super::recorder::{Recorder, SpanEntryPoints};
-use crate::counter::Handle;
+use crate::counter::{Handle, Reader};
 use crate::profile::format::{Edge, PauseCause, tag};
-use crate::sys::{self, EndReceiver, FirstRead, Full, Receiver, Relay, Stamp};
+use crate::sys::{self, EndReceiver, Full, Receiver, Relay, Stamp};
 
 /// The cheapest entries that can read these counters.
 pub(super) fn for_counters(counters: Option<&Handle>) -> SpanEntryPoints {
-    let read = match counters {
-        Some(Handle::Reader(reader)) => reader.first_read(),
-        _ => FirstRead::absent(),
+    let reader = match counters {
+        Some(Handle::Reader(reader)) => Some(&**reader),
+        _ => None,
     };
-    match (counters, counters.and_then(Handle::engine)) {
-        (Some(Handle::Reader(_)), None) => Mode::<true, false>::entries(read),
-        (Some(Handle::Reader(_)), Some(_)) => Mode::<true, true>::entries(read),
-        (_, None) => Mode::<false, false>::entries(read),
-        (_, Some(_)) => Mode::<false, true>::entries(read),
+    match (
+        reader.is_some(),
+        counters.and_then(Handle::engine).is_some(),
+    ) {
+        (true, false) => Mode::<true, false>::entries(reader),
+        (true, true) => Mode::<true, true>::entries(reader),
+        (false, false) => Mode::<false, false>::entries(reader),
+        (false, true) => Mode::<false, true>::entries(reader),
     }
 }
 
@@ -32,9 +35,9 @@ enum Mode<const IS_SINGLE: bool, const HAS_ENGINE: bool> {}
 
 #[expect(improper_ctypes_definitions, reason = "only Rust calls them")]
 impl<const IS_SINGLE: bool, const HAS_ENGINE: bool> Mode<IS_SINGLE, HAS_ENGINE> {
-    fn entries(read: FirstRead) -> SpanEntryPoints {
+    fn entries(reader: Option<&Reader>) -> SpanEntryPoints {
         SpanEntryPoints {
-            relay: Relay::new::<Self>(read),
+            relay: Relay::new::<Self>(reader.map(Reader::routine)),
             begin_with: Self::begin_with,
         }
     }

@@ -32,12 +32,7 @@ fn pause_with_others(
     next: usize,
     work: &mut dyn FnMut(),
 ) {
-    recorder
-        .buffer
-        .prepare((cause.index() as u32) << tag::BITS | tag::PAUSE, None);
-    let _ = recorder
-        .read_any(false)
-        .map_err(|full| recorder.buffer.settle(full));
+    recorder.mark((cause.index() as u32) << tag::BITS | tag::PAUSE);
     let mut work = || {
         let _suspended = recorder.engine().map(Engine::suspend);
         work();
@@ -47,8 +42,5 @@ fn pause_with_others(
         Some((at, other)) => pause_with_others(&other, PauseCause::Label, first, at + 1, &mut work),
         None => work(),
     }
-    recorder.buffer.prepare(tag::RESUME, None);
-    let _ = recorder
-        .read_any(false)
-        .map_err(|full| recorder.buffer.settle(full));
+    recorder.mark(tag::RESUME);
 }

@@ -100,6 +100,13 @@ impl Recorder {
         )
     }
 
+    /// Records a reading that neither begins nor ends a span.
+    #[inline(always)]
+    pub fn mark(&self, tag: u32) {
+        self.buffer.prepare(tag, None);
+        _ = self.read_any(false).map_err(|it| self.buffer.settle(it));
+    }
+
     #[inline(never)]
     pub fn flush_if_due(&self) {
         if let (true, Some(thread)) = (self.buffer.is_nearly_full(), self.thread.get()) {

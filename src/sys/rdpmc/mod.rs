@@ -24,6 +24,6 @@ pub use fence::Fence;
 pub(crate) use registers::PmuRegisters;
 pub(crate) use relay::{EndReceiver, Receiver, Relay};
 pub(crate) use request::{Constant, MapFailure, Member};
-pub(crate) use routine::{FirstRead, Readable, Routine};
+pub(crate) use routine::{Readable, Routine};
 pub(crate) use snapshot::{MAX_VALUES, Snapshot, Stamp};
 pub(crate) use split::SplitStamp;

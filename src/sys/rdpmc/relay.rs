@@ -4,13 +4,16 @@
 //! calls the assembly itself, which leaves the last two arguments alone, puts its [`Stamp`] in the
 //! second and third, and ends by jumping to a [`Receiver`].
 
+use std::any::Any;
 use std::cell::Cell;
 use std::mem::{self, MaybeUninit};
+use std::ptr;
 use std::rc::Rc;
 
 use super::epoch::Epoch;
-use super::routine::FirstRead;
-use super::snapshot::{RelayRoutine, Stamp};
+use super::routine::{Readable, Routine};
+use super::snapshot::{ReadFirst, Stamp};
+use crate::sys::missing::Missing;
 
 /// What begins and ends a span of a `T`. With no stamp, it has to read the counters itself.
 pub(crate) trait Receiver<T>: EndReceiver<T> {
@@ -29,53 +32,63 @@ type End<T> = unsafe extern "C" fn(*const (), Spare, Spare<Epoch>, Spare, u32, R
 
 /// A read of one value, and the way from it to a [`Receiver`].
 pub(crate) struct Relay<T> {
-    read: FirstRead,
+    first: ReadFirst,
+    context: *const (),
     begin: Begin<T>,
     end: Cell<End<T>>,
+    _source: Option<Rc<dyn Any>>,
 }
 
 impl<T> Relay<T> {
-    /// `R` gets stamps if `read` has routines that relay and no other has taken them.
-    pub fn new<R: Receiver<T>>(read: FirstRead) -> Self {
-        // SAFETY: `read` keeps the places mapped, and only this thread uses them.
-        let is_free = |[first, _]: &[RelayRoutine; 2]| unsafe { *first.receiver }.is_null();
-        let Some([first, last]) = read.relays.filter(is_free) else {
-            return Self {
-                read,
-                begin: begin::<T, R, false>,
-                end: Cell::new(end::<T, R, false>),
-            };
+    /// `R` gets stamps if `routine` has assembly that relays, and no other relay has taken it. With no
+    /// routine, a read has no value.
+    pub fn new<R: Receiver<T>>(routine: Option<&Routine<impl Readable + 'static, ()>>) -> Self {
+        extern "C" fn absent(_: *const ()) -> Stamp {
+            let epoch = Epoch::FORKED.failed(Missing::Absent);
+            Stamp { value: 0, epoch }
+        }
+        let mut relay = Self {
+            first: routine.map_or(absent, |it| it.entries.first),
+            context: routine.map_or(ptr::null(), |it| it.entries.context),
+            begin: begin::<T, R, false>,
+            end: Cell::new(end::<T, R, false>),
+            _source: routine.map(Routine::share),
         };
-        // SAFETY: as above. A routine that jumps to a function has that function's type.
+        let relays = routine.and_then(|it| it.source().registers_alone()?.relays());
+        // SAFETY: `_source` keeps the places mapped, and only this thread uses them. A routine that
+        // jumps to a function has that function's type.
         unsafe {
-            *first.receiver = begin::<T, R, true> as *const ();
-            *last.receiver = end::<T, R, true> as *const ();
-            Self {
-                read,
-                begin: mem::transmute::<unsafe extern "C" fn(), Begin<T>>(first.entry),
-                end: Cell::new(mem::transmute::<unsafe extern "C" fn(), End<T>>(last.entry)),
+            if let Some([first, last]) = relays.filter(|[first, _]| (*first.receiver).is_null()) {
+                *first.receiver = begin::<T, R, true> as *const ();
+                *last.receiver = end::<T, R, true> as *const ();
+                relay.begin = mem::transmute::<unsafe extern "C" fn(), Begin<T>>(first.entry);
+                relay
+                    .end
+                    .set(mem::transmute::<unsafe extern "C" fn(), End<T>>(last.entry));
             }
         }
+        relay
     }
 
     /// An ordinary read, which returns.
     #[inline(always)]
     pub fn read(&self) -> Stamp {
-        self.read.read()
+        // SAFETY: the context belongs to the function, and `_source` keeps it alive and on this thread.
+        unsafe { (self.first)(self.context) }
     }
 
     #[inline(always)]
     pub fn begin(&self, owner: &T, word: u64) -> u32 {
         let (spare, epoch) = (Spare::uninit(), Spare::uninit());
-        // SAFETY: the entry ignores the context or belongs to it, and `read` keeps that alive.
-        unsafe { (self.begin)(self.read.context, spare, epoch, spare, word, owner) }
+        // SAFETY: the entry ignores the context or belongs to it, and `_source` keeps that alive.
+        unsafe { (self.begin)(self.context, spare, epoch, spare, word, owner) }
     }
 
     /// Ends a span through the relay that `owner` holds.
     #[inline(always)]
     pub fn end(owner: Rc<T>, relay_of: fn(&T) -> &Self, word: u32) {
         let (spare, epoch) = (Spare::uninit(), Spare::uninit());
-        let (entry, context) = (relay_of(&owner).end.get(), relay_of(&owner).read.context);
+        let (entry, context) = (relay_of(&owner).end.get(), relay_of(&owner).context);
         // SAFETY: as in `begin`. The routine has finished by the time that `owner` can be dropped.
         unsafe { entry(context, spare, epoch, spare, word, owner) }
     }

@@ -7,12 +7,10 @@ use std::rc::Rc;
 
 #[cfg(not(has_user_reads))]
 use super::absent::PmuRegisters;
-use super::epoch::Epoch;
 #[cfg(has_user_reads)]
 use super::registers::PmuRegisters;
-use super::snapshot::{ReadEntryPoints, ReadFirst, RelayRoutine, Snapshot, Stamp};
+use super::snapshot::{ReadEntryPoints, Snapshot, Stamp};
 use super::split::{Context, EpochSlots, SplitStamp};
-use crate::sys::missing::Missing;
 
 /// Something that readers read.
 pub(crate) trait Readable {
@@ -28,7 +26,7 @@ pub(crate) trait Readable {
 /// need not work out their address.
 #[repr(C)]
 pub(crate) struct Routine<S, Tag: 'static> {
-    entries: ReadEntryPoints<Tag>,
+    pub(super) entries: ReadEntryPoints<Tag>,
     /// Unlike a `Box`, it can be moved without invalidating `entries.context`.
     tagged: Rc<Tagged<S, Tag>>,
     /// With a cell here, the compiler loads the entries anew for each read. Otherwise it would save
@@ -71,16 +69,12 @@ impl<S: Readable, Tag> Routine<S, Tag> {
         &self.tagged.source
     }
 
-    pub fn first_read(&self) -> FirstRead
+    /// Keeps the context of the entries alive.
+    pub(super) fn share(&self) -> Rc<dyn Any>
     where
         S: 'static,
     {
-        FirstRead {
-            first: self.entries.first,
-            context: self.entries.context,
-            relays: (self.source().registers_alone()).and_then(PmuRegisters::relays),
-            _source: self.tagged.clone(),
-        }
+        self.tagged.clone()
     }
 
     #[inline(always)]
@@ -100,38 +94,6 @@ impl<S: Readable, Tag> Routine<S, Tag> {
     pub fn read_all(&self) -> Snapshot<Tag> {
         // SAFETY: as in `read_first`.
         unsafe { (self.entries.all)(self.entries.context) }
-    }
-}
-
-/// [`Routine::read_first`] on its own, without the source's type, so that a caller needs no branch
-/// on the kind of reader.
-pub(crate) struct FirstRead {
-    first: ReadFirst,
-    pub(super) context: *const (),
-    pub(super) relays: Option<[RelayRoutine; 2]>,
-    _source: Rc<dyn Any>,
-}
-
-impl FirstRead {
-    pub fn absent() -> Self {
-        extern "C" fn absent(_: *const ()) -> Stamp {
-            Stamp {
-                value: 0,
-                epoch: Epoch::FORKED.failed(Missing::Absent),
-            }
-        }
-        Self {
-            first: absent,
-            context: std::ptr::null(),
-            relays: None,
-            _source: Rc::new(()),
-        }
-    }
-
-    #[inline(always)]
-    pub fn read(&self) -> Stamp {
-        // SAFETY: as in `Routine::read_first`.
-        unsafe { (self.first)(self.context) }
     }
 }
 

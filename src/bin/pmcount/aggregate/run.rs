@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use anyhow::ensure;
 use pmcount::__program::{LabelRows, Sums};
-use pmcount::profile::{ArgumentValue, Profile, Record, Warning};
+use pmcount::profile::{ArgumentValue, Profile, Record, RecordKind, Warning};
 
 use super::track::{NamedThread, Range, Ranges, RecordEdge, ThreadTrace, TrackStep};
 use crate::shared::comparable::{EventKind, Provenance};
@@ -76,9 +76,8 @@ impl ProfiledRun {
             );
             let reader = &mut threads[record.thread()];
             reader.add(&record, label, &columns);
-            if let (RecordEdge::Begin, Some(argument)) =
-                (RecordEdge::from(record.kind()), record.argument())
-            {
+            let is_begin = record.kind() == RecordKind::Begin;
+            if is_begin && let Some(argument) = record.argument() {
                 let argument = match argument {
                     ArgumentValue::Text(text) if text.len() > long_text::LONG => *text_hashes
                         .entry(text.as_ptr())
@@ -87,7 +86,7 @@ impl ProfiledRun {
                 };
                 reader.track.arguments = hash((reader.track.arguments, argument));
             }
-            if RecordEdge::from(record.kind()) != RecordEdge::Begin {
+            if !is_begin {
                 spans += 1;
                 ensure!(
                     spans <= MAX_SPANS,
@@ -142,11 +141,10 @@ impl ThreadReader {
             .and(columns.first())
             .and_then(|column| record.interval()[*column]);
         track.weight = track.weight.saturating_add(counted.unwrap_or(0));
-        if edge != RecordEdge::Begin {
-            self.open.remove(&record.span_id());
-            return;
-        }
-        self.open.insert(record.span_id(), label);
+        match edge {
+            RecordEdge::Begin => self.open.insert(record.span_id(), label),
+            _ => self.open.remove(&record.span_id()),
+        };
     }
 }
 

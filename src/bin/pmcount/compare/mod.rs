@@ -13,9 +13,7 @@ use anyhow::Context;
 
 use crate::shared::printer::Medium;
 use crate::shared::{output, saving};
-use crate::stat::{
-    self, Choice, CommandOutput, Runner, SavedCommand, Schedule, Setup, Subject, Tally, Watched,
-};
+use crate::stat::{self, CommandOutput, Runner, SavedCommand, Setup, Subject, Tally, Watched};
 pub use arguments::CompareArguments;
 use comparison::Candidate;
 
@@ -36,17 +34,34 @@ pub fn run(mut arguments: CompareArguments) -> anyhow::Result<ExitCode> {
     options.note_differences_from_perf(&arguments.steadying);
     stat::check_environment(options, options.json || !arguments.outputs.is_empty())?;
     let choice = stat::choose(options, Watched::Command, false)?;
-    let (setup, schedule) = plan(&arguments, &choice);
+    let usual_runs = if choice.is_translated {
+        TRANSLATED_RUNS
+    } else {
+        RUNS
+    };
+    let setup = Setup {
+        choice: &choice,
+        options,
+        steadying: &arguments.steadying,
+        output: match arguments.show_output {
+            true => CommandOutput::ToStderr,
+            false => CommandOutput::Discarded,
+        },
+        keeps_functions: true,
+        intervals: None,
+        warm_up: arguments.warm_up,
+        repeat: arguments.repeat.unwrap_or(usual_runs),
+        saves: !arguments.outputs.is_empty(),
+        shows_lone_failure: false,
+    };
     let mut subjects = Vec::new();
     for words in &commands.words {
-        let (runner, mut tally) = (
-            Runner::new(words, &setup)?,
-            Tally::new(&choice, schedule.repeat)?,
-        );
+        let runner = Runner::new(words, &setup)?;
+        let mut tally = Tally::new(&choice, setup.repeat)?;
         tally.note(commands.note.clone());
         subjects.push(Subject { runner, tally });
     }
-    let made = stat::make(&schedule, &mut subjects);
+    let made = stat::make(&setup, &mut subjects);
 
     let candidates = comparison::of(&subjects, &arguments.labels());
     let notes = comparison::notes(&subjects, &candidates);
@@ -56,34 +71,6 @@ pub fn run(mut arguments: CompareArguments) -> anyhow::Result<ExitCode> {
     made.and(printed).and(saved)?;
     let failed = subjects.iter().find(|it| !it.tally.status.success());
     Ok(failed.unwrap_or(&subjects[0]).tally.exit_code())
-}
-
-fn plan<'a>(arguments: &'a CompareArguments, choice: &'a Choice) -> (Setup<'a>, Schedule) {
-    let setup = Setup {
-        choice,
-        steadying: &arguments.steadying,
-        output: match arguments.show_output {
-            true => CommandOutput::ToStderr,
-            false => CommandOutput::Discarded,
-        },
-        is_quiet: arguments.options.quiet,
-        keeps_functions: true,
-        intervals: None,
-    };
-    let usual_runs = if choice.is_translated {
-        TRANSLATED_RUNS
-    } else {
-        RUNS
-    };
-    let schedule = Schedule {
-        warm_up: arguments.warm_up,
-        repeat: arguments.repeat.unwrap_or(usual_runs),
-        ignores_failure: arguments.options.ignores_failure(),
-        shows_progress: !arguments.options.no_progress,
-        saves: !arguments.outputs.is_empty(),
-        shows_lone_failure: false,
-    };
-    (setup, schedule)
 }
 
 fn print(

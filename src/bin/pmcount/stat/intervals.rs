@@ -29,18 +29,16 @@ pub struct Laps<'a> {
     pub is_unread: bool,
 }
 
-impl IntervalPrinting {
-    pub fn start(&self) -> Laps<'_> {
-        Laps {
-            intervals: self,
+impl<'a> Laps<'a> {
+    pub fn start(intervals: &'a IntervalPrinting) -> Self {
+        Self {
+            intervals,
             start: Instant::now(),
             last: Duration::ZERO,
             is_unread: false,
         }
     }
-}
 
-impl Laps<'_> {
     /// Intervals end at multiples of the period, so a late one does not delay the rest.
     pub fn until_next(&self) -> Duration {
         let period = self.intervals.period;

@@ -29,11 +29,11 @@ use crate::shared::{output, saving};
 use intervals::IntervalPrinting;
 
 pub use arguments::{StatArguments, USUAL_NAME};
-pub use events::{Choice, choose};
+pub use events::choose;
 pub use moments::Moments;
 pub use options::{CountingOptions, check_environment, runs_from};
 pub use runner::{CommandOutput, Runner, Setup};
-pub use runs::{Schedule, Subject, make};
+pub use runs::{Subject, make};
 pub use tally::{SavedCommand, Tally};
 pub use text::{amount, command_line, label};
 pub use watched::Watched;
@@ -80,21 +80,17 @@ pub fn run(mut arguments: StatArguments) -> anyhow::Result<ExitCode> {
             true => CommandOutput::ToStderr,
             false => CommandOutput::Shown,
         },
-        is_quiet: options.quiet,
+        options,
         keeps_functions: saves,
         intervals,
-    };
-    let schedule = Schedule {
         warm_up: arguments.warm_up,
         repeat: arguments.repeat,
-        ignores_failure: options.ignores_failure(),
-        shows_progress: !options.no_progress && !has_intervals,
         saves: arguments.output.is_some(),
         shows_lone_failure: true,
     };
     let runner = Runner::new(&arguments.command, &setup)?;
     let mut subjects = [Subject { runner, tally }];
-    let made = make(&schedule, &mut subjects);
+    let made = make(&setup, &mut subjects);
     let [Subject { runner, tally }] = &subjects;
     made.and(report(&arguments, tally, Some(runner)))?;
     Ok(tally.exit_code())

@@ -11,21 +11,26 @@ use pmcount::__program::{
 use pmcount::Count;
 
 use super::events::Choice;
-use super::intervals::IntervalPrinting;
+use super::intervals::{IntervalPrinting, Laps};
+use super::options::CountingOptions;
 use super::process;
 use super::streams::{self, CommandInput};
 use super::watched::{CoverageCheck, Watched};
 use crate::shared::steadying::{Ended, Launcher, Steadying};
 
-/// How commands are run and counted.
+/// How commands are run and counted, and how often.
 pub struct Setup<'a> {
     pub choice: &'a Choice,
+    pub options: &'a CountingOptions,
     pub steadying: &'a Steadying,
     pub output: CommandOutput,
-    /// Leaves out the notes on steadying that was applied.
-    pub is_quiet: bool,
     pub keeps_functions: bool,
     pub intervals: Option<IntervalPrinting>,
+    pub warm_up: usize,
+    pub repeat: usize,
+    pub saves: bool,
+    /// Whether a run that was cut short is worth showing, if there is no other.
+    pub shows_lone_failure: bool,
 }
 
 /// Where the command's standard output goes.
@@ -60,7 +65,7 @@ pub enum Counted {
 impl<'a> Runner<'a> {
     pub fn new(command: &[OsString], setup: &'a Setup<'a>) -> anyhow::Result<Self> {
         let mut launcher = setup.steadying.launcher(command)?;
-        launcher.is_quiet = setup.is_quiet;
+        launcher.is_quiet = setup.options.quiet;
         launcher.launch.has_fixed_cpu = setup.choice.is_translated;
         match setup.output {
             CommandOutput::Shown => {}
@@ -127,7 +132,7 @@ fn count(launcher: &mut Launcher, setup: &Setup<'_>) -> anyhow::Result<Run> {
     let check = CoverageCheck::start(watched, builder)?;
     let (ended, (usage, laps, printed)) = launcher.run_by(|command, started| {
         counters.start().map_err(io::Error::other)?;
-        let mut laps = setup.intervals.as_ref().map(IntervalPrinting::start);
+        let mut laps = setup.intervals.as_ref().map(Laps::start);
         let child = command.spawn()?;
         started(child.id());
         let wait = || wait_with_usage(child);

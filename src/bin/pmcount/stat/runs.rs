@@ -10,20 +10,10 @@ use pmcount::__program::{Coverage, defer_interruptions, interruption, is_used_up
 use super::events::Choice;
 use super::intervals::{IntervalPrinting, Laps};
 use super::progress::RunProgress;
-use super::runner::{Run, Runner};
+use super::runner::{Run, Runner, Setup};
 use super::tally::{DROPPED_COUNTERS, Tally};
 use super::watched::CoverageCheck;
 use super::{process, streams};
-
-pub struct Schedule {
-    pub warm_up: usize,
-    pub repeat: usize,
-    pub ignores_failure: bool,
-    pub shows_progress: bool,
-    pub saves: bool,
-    /// Whether a run that was cut short is worth showing, if there is no other.
-    pub shows_lone_failure: bool,
-}
 
 /// A command, and its results.
 pub struct Subject<'a> {
@@ -33,11 +23,12 @@ pub struct Subject<'a> {
 
 /// Runs the commands in turn, until the repeats are done or something stops them. After an error,
 /// too, the tallies hold what there is.
-pub fn make(schedule: &Schedule, subjects: &mut [Subject]) -> anyhow::Result<()> {
+pub fn make(setup: &Setup, subjects: &mut [Subject]) -> anyhow::Result<()> {
     // A request to stop that comes between two runs must not lose the results so far.
     defer_interruptions();
-    let total = (schedule.warm_up + schedule.repeat) * subjects.len();
-    let progress = RunProgress::start(total, schedule.shows_progress);
+    let total = (setup.warm_up + setup.repeat) * subjects.len();
+    let shows_progress = !setup.options.no_progress && setup.intervals.is_none();
+    let progress = RunProgress::start(total, shows_progress);
     for Subject { runner, tally } in subjects.iter_mut().filter(|_| total > 1) {
         tally.note(streams::used_up_inputs(&runner.input, &runner.command));
     }
@@ -54,14 +45,14 @@ pub fn make(schedule: &Schedule, subjects: &mut [Subject]) -> anyhow::Result<()>
             let detail = "an earlier run read a pipe to its end, so later ones had no input";
             (subjects[turn].tally).note_gap("the input was used up", detail);
         }
-        progress.begin(step, &schedule.name_of(round));
-        let loses_more = step + 1 < total || schedule.saves;
-        if subjects[turn].run(schedule, round, loses_more)?.is_break() {
+        progress.begin(step, &setup.name_of(round));
+        let loses_more = step + 1 < total || setup.saves;
+        if subjects[turn].run(setup, round, loses_more)?.is_break() {
             return Ok(());
         }
     }
     for Subject { tally, .. } in subjects {
-        let (failed, runs, status) = (tally.failed_runs, schedule.repeat, tally.status);
+        let (failed, runs, status) = (tally.failed_runs, setup.repeat, tally.status);
         let note = || format!("{failed} of {runs} runs failed (the last with {status})");
         tally.note((failed > 0).then(note));
         tally.is_complete = true;
@@ -75,7 +66,7 @@ fn round_and_turn(step: usize, commands: usize) -> (usize, usize) {
     (round, (step + round) % commands)
 }
 
-impl Schedule {
+impl Setup<'_> {
     fn name_of(&self, round: usize) -> String {
         match round.checked_sub(self.warm_up) {
             Some(at) => format!("run {} of {}", at + 1, self.repeat),
@@ -87,11 +78,11 @@ impl Schedule {
 impl Subject<'_> {
     fn run(
         &mut self,
-        schedule: &Schedule,
+        setup: &Setup,
         round: usize,
         loses_more: bool,
     ) -> anyhow::Result<ControlFlow<()>> {
-        let (Self { runner, tally }, which) = (self, schedule.name_of(round));
+        let (Self { runner, tally }, which) = (self, setup.name_of(round));
         if let Some(status) = interruption() {
             tally.status = status;
             tally.note([format!("interrupted before {which}")]);
@@ -110,10 +101,10 @@ impl Subject<'_> {
             "{:?} ran ({status}), but none of it was counted: {DROPPED_COUNTERS}; count a plain copy of it",
             runner.command[0]
         );
-        if was_interrupted || !(status.success() || schedule.ignores_failure) {
+        if was_interrupted || !(status.success() || setup.options.ignores_failure()) {
             // A run that was cut short would be mistaken for the minimum, so it is shown only if
             // there is no other run.
-            let is_wanted = schedule.shows_lone_failure && tally.collector.runs() == 0;
+            let is_wanted = setup.shows_lone_failure && tally.collector.runs() == 0;
             let shown = if is_wanted && coverage != Coverage::Nothing {
                 tally.add(run);
                 "the figures are that run's"
@@ -130,7 +121,7 @@ impl Subject<'_> {
             }]);
             return Ok(ControlFlow::Break(()));
         }
-        if round >= schedule.warm_up {
+        if round >= setup.warm_up {
             tally.add(run);
         }
         Ok(ControlFlow::Continue(()))
@@ -151,7 +142,7 @@ pub fn count_attached(
     let check = CoverageCheck::start(&choice.watched, &choice.builder)?;
     let start = Instant::now();
     counters.start()?;
-    let mut laps = intervals.map(IntervalPrinting::start);
+    let mut laps = intervals.map(Laps::start);
     while interruption().is_none() && !choice.watched.has_ended() {
         match &mut laps {
             Some(laps) if laps.is_unread => break,

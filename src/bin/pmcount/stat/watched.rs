@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::{Context, ensure};
 use pmcount::__program::diagnosis::{Fields, parse_cpu_list, threads_of};
 use pmcount::__program::{Coverage, Followed, Witness, events_of, is_usage, lap, share_among};
-use pmcount::{Builder, Count, Counts, Event, Group, Target};
+use pmcount::{Builder, Count, Counts, Event, Group, Result, Target};
 
 const ONLINE_CPUS: &str = "/sys/devices/system/cpu/online";
 
@@ -95,11 +95,11 @@ pub struct WatchedGroups {
 }
 
 impl WatchedGroups {
-    pub fn start(&mut self) -> pmcount::Result<()> {
+    pub fn start(&mut self) -> Result<()> {
         self.switched().try_for_each(Group::enable)
     }
 
-    pub fn stop(&mut self) -> pmcount::Result<()> {
+    pub fn stop(&mut self) -> Result<()> {
         self.switched().try_for_each(Group::disable)
     }
 
@@ -113,22 +113,17 @@ impl WatchedGroups {
     }
 
     /// Each event's total.
-    pub fn read(&self) -> pmcount::Result<Vec<Count>> {
-        let parts: Vec<Counts> = self
-            .groups
-            .iter()
-            .map(Group::read)
-            .collect::<Result<_, _>>()?;
-        Ok(self.sums(&parts))
+    pub fn read(&mut self) -> Result<Vec<Count>> {
+        self.sums(|group| group.read())
     }
 
     /// Each event's count since the last lap.
-    pub fn lap(&mut self) -> pmcount::Result<Vec<Count>> {
-        let parts: Vec<Counts> = self.groups.iter_mut().map(lap).collect::<Result<_, _>>()?;
-        Ok(self.sums(&parts))
+    pub fn lap(&mut self) -> Result<Vec<Count>> {
+        self.sums(lap)
     }
 
-    fn sums(&self, parts: &[Counts]) -> Vec<Count> {
+    fn sums(&mut self, read: fn(&mut Group) -> Result<Counts>) -> Result<Vec<Count>> {
+        let parts: Vec<Counts> = self.groups.iter_mut().map(read).collect::<Result<_>>()?;
         let sum = |(at, event)| {
             let in_part = |part: &Counts| match part.len() == self.events.len() {
                 true => Some(part[at]),
@@ -136,7 +131,7 @@ impl WatchedGroups {
             };
             parts.iter().filter_map(in_part).sum()
         };
-        self.events.iter().enumerate().map(sum).collect()
+        Ok(self.events.iter().enumerate().map(sum).collect())
     }
 }
 

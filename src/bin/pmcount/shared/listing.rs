@@ -63,15 +63,6 @@ impl Listing {
     }
 }
 
-impl ListedFile {
-    /// The indentation that all its lines share, which only takes room.
-    pub fn margin(&self) -> usize {
-        let lines = self.hunks.iter().flatten();
-        let indents = lines.filter_map(|line| line.text.find(|it| it != ' '));
-        indents.min().unwrap_or(0)
-    }
-}
-
 impl Divisors {
     pub fn approximate(&self) -> [f64; 2] {
         let old = self.old.as_ref().map_or(1.0, number::approximate);

@@ -17,7 +17,7 @@ const WIDEST_CELL: usize = 200;
 const MOST_REMARKS: usize = 20;
 const LONGEST_CODE: usize = 400;
 /// With its figures, a longer line of source would wrap in most terminals.
-const WIDEST_SOURCE: usize = 80;
+const WIDEST_SOURCE: usize = 72;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Medium {
@@ -86,13 +86,12 @@ fn listed(listing: &Listing) -> Vec<String> {
     let row = |counts, number, words| full_row(counts, counts, number, words);
     let head = titles.iter().chain(&["line", ""]);
     let mut rows = vec![Vec::from_iter(head.map(|it| (*it).to_owned()))];
-    for file @ ListedFile { name, hunks } in &listing.files {
+    for ListedFile { name, hunks } in &listing.files {
         rows.push(row([0, 0], "", inert(name)));
-        let margin = file.margin();
         for (at, hunk) in hunks.iter().enumerate() {
             rows.extend((at > 0).then(|| row([0, 0], "…", String::new())));
             rows.extend(hunk.iter().map(|line| {
-                let text = cut(inert(line.text.get(margin..).unwrap_or("")), WIDEST_SOURCE);
+                let text = cut(inert(&line.text), WIDEST_SOURCE);
                 let marked = format!("{:1} {text}", line.edit.mark());
                 full_row(
                     line.counts,

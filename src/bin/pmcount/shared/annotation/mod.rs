@@ -287,7 +287,21 @@ impl Annotation<'_> {
         let hunks = slots.chunk_by(|above, below| below.number - above.number <= 1);
         ListedFile {
             name: latest.name.clone(),
-            hunks: hunks.map(|it| it.iter().map(line).collect()).collect(),
+            hunks: hunks
+                .map(|it| dedented(it.iter().map(line).collect()))
+                .collect(),
         }
     }
+}
+
+/// The indentation that all lines of a hunk share only takes room.
+fn dedented(mut hunk: Vec<ListedLine>) -> Vec<ListedLine> {
+    let indents = hunk
+        .iter()
+        .filter_map(|line| line.text.find(|it| it != ' '));
+    let margin = indents.min().unwrap_or(0);
+    for line in &mut hunk {
+        line.text.drain(..margin.min(line.text.len()));
+    }
+    hunk
 }

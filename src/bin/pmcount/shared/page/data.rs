@@ -112,7 +112,7 @@ impl Encoder {
         };
         let hunks = (file.hunks.iter()).map(|it| Value::from_iter(it.iter().map(&mut line)));
         let hunks = Value::from_iter(hunks);
-        json!([self.string(&file.name), hunks, file.margin()])
+        json!([self.string(&file.name), hunks])
     }
 
     fn plot(&mut self, plot: &Plot) -> Value {

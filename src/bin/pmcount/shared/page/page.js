@@ -16,7 +16,7 @@ function make(tag, properties, ...children) {
 }
 
 const wholeFormat = new Intl.NumberFormat("en");
-const meanFormat = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const meanFormat = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2, roundingMode: "halfEven" });
 const smallFormat = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 
 function quantity(number) {
@@ -112,7 +112,9 @@ function table({ groups, titles, figures, rows, sums }) {
 function listing(caption, { compares, divisors, files, rest }) {
   const change = ([old, now]) => now / divisors[1] - old / divisors[0];
   const lines = files.flatMap(([, hunks]) => hunks.flat());
-  const largest = lines.reduce((most, line) => Math.max(most, Math.abs(change(line[3]))), 0) || 1;
+  // An edited line answers for all that was inlined through it.
+  const weight = (mark, counts, inclusive) => change((mark && inclusive) || counts);
+  const largest = lines.reduce((most, [, mark, , ...counts]) => Math.max(most, Math.abs(weight(mark, ...counts))), 0) || 1;
   const hasInclusive = lines.some((line) => line[4]);
   const figure = (counts, className, words) => make("td", { className: `figure ${className}` }, counts.some(Boolean) ? words : "");
   const result = (counts) => {
@@ -126,11 +128,11 @@ function listing(caption, { compares, divisors, files, rest }) {
   ];
   const titles = [...(compares ? ["old", "new", "change"] : ["count"]), ...(hasInclusive ? ["with inlined"] : []), "line"];
   const heads = titles.map((it, at) => make("th", { className: compares && at < 2 ? "figure side" : "figure" }, it));
-  const rows = files.flatMap(([name, hunks, margin]) => {
+  const rows = files.flatMap(([name, hunks]) => {
     const line = ([number, mark, source, counts, inclusive], startsHunk) => {
       const className = { "": "", "-": "edited removed" }[mark] ?? "edited";
-      const code = make("td", { className }, strings[source].slice(margin));
-      code.style.background = heat(change(counts) / largest, compares, "transparent");
+      const code = make("td", { className }, strings[source]);
+      code.style.background = heat(weight(mark, counts, inclusive) / largest, compares, "transparent");
       const meaning = { "+": "added", "~": "rewritten", "-": "removed" }[mark] ?? "";
       return make("tr", { className: startsHunk ? "hunk" : "" }, figures(counts, inclusive),
         make("td", { className: "figure number" }, String(number)),

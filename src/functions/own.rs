@@ -11,17 +11,24 @@ pub fn as_compiled(functions: &Functions) -> &Functions {
     (functions.compiled.as_ref()).map_or(functions, |it| &it.functions)
 }
 
-/// The names of the functions that have a line in one of the user's files, inlined or not.
+/// The names of the functions, inlined or not, that are mostly in the user's files. The compiler gives
+/// a few instructions of a library's function the line of its caller.
 pub fn in_own_files(functions: &Functions) -> BTreeSet<&str> {
-    let mut own = BTreeSet::new();
+    let mut balances = BTreeMap::<&str, i128>::new();
     for function in &as_compiled(functions).list {
         for line in &function.lines {
             let names = [&function.name].into_iter().chain(line.inlined());
-            let frames = names.zip(locations_of(line));
-            own.extend(frames.filter_map(|(name, at)| at.own_file().map(|_| name.as_str())));
+            for (name, at) in names.zip(locations_of(line)) {
+                let sign = at
+                    .file
+                    .as_ref()
+                    .map_or(0, |it| if it.is_own { 1 } else { -1 });
+                *balances.entry(name).or_default() += sign * i128::from(line.count);
+            }
         }
     }
-    own
+    balances.retain(|_, balance| *balance > 0);
+    balances.into_keys().collect()
 }
 
 impl Functions {

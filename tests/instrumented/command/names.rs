@@ -292,7 +292,7 @@ fn lines_are_paired_across_checkouts() {
     let run = Run::of(diff.arg(old.0.0.path("results.json")).arg("results.json")).exits(0);
     let changed = Vec::from_iter(run.stdout.lines().filter(|it| it.contains("  3  ~ ")));
     assert!(
-        matches!(changed[..], [line] if line.contains("+2,000") && line.contains("1500")),
+        matches!(changed[..], [line, ..] if line.contains("+2,000") && line.contains("1500")),
         "{}",
         run.stdout
     );

@@ -151,7 +151,12 @@ fn a_base_is_counted_once_and_the_repository_is_left_alone() {
 }
 
 fn counts_depend_on_no_path_filter_or_variable() {
-    let whole = Project::at("a").bench(&[]).exits(0);
+    let project = Project::at("a");
+    let whole = project.bench(&[]).exits(0);
+    let unmodelled = project.bench(&["-e", "instructions-translated:u"]).exits(0);
+    for name in ["pack", "shout"] {
+        assert_eq!(whole.row(name)[1], unmodelled.row(name)[1]);
+    }
     for (path, length) in [
         ("abcd", 1),
         ("a path/with/some more/in it", 3001),

@@ -1,6 +1,6 @@
 //! Counting one benchmark. Each run is a new process, steadied as by `pmcount stat --portable`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::num::NonZeroU64;
 
@@ -136,12 +136,21 @@ impl BenchRunner<'_> {
         let has_long_stretches = iterations >= SEVERAL * stretches;
         let mut addresses = addresses.unwrap_or_default();
         let mut plain_names = HashMap::new();
+        // An instruction comes up once for each of its costs, and a loop's first turn may have its own.
+        let mut in_loop = HashSet::new();
+        addresses.take_off(|path, offset, runs| {
+            in_loop.extend((runs > stretches).then(|| (path.to_owned(), offset)));
+            0
+        });
         addresses.take_off(|path, offset, runs| {
             let symbol = self.unwinder.symbol_at(path, offset).unwrap_or_default();
             let name = plain_names
                 .entry(symbol)
                 .or_insert_with_key(|it| plain_name(it));
-            let is_around_loop = has_long_stretches && runs == stretches && holders.contains(name);
+            let is_around_loop = has_long_stretches
+                && runs == stretches
+                && holders.contains(name)
+                && !in_loop.contains(&(path.to_owned(), offset));
             match is_around_loop || is_clock(name) || run.protocol.wraps_clock(name) {
                 true => stretches,
                 false => 0,

@@ -29,9 +29,9 @@ pub struct Origin {
     /// When the commit was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub committed: Option<String>,
-    /// The commit's first parent. Only `pmcount bench` records it.
+    /// How many commits lead up to it. Only `pmcount bench` records that, and not in a shallow clone.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub parent: Option<String>,
+    pub ancestors: Option<u64>,
     /// The first line of the commit's message. Only `pmcount bench` records it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,

@@ -69,6 +69,12 @@ fn a_range_names_the_slow_commit_and_is_counted_once() {
         [&saved[2]["origin"]["commit"], &saved[2]["origin"]["tree"]],
         [&*slow, "clean"]
     );
+    let depths = saved
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["origin"]["ancestors"].as_u64());
+    assert!(depths.eq([0, 2, 3, 4].map(Some)) && saved[0]["origin"]["subject"] == "change");
     assert_eq!(project.state(), before);
 
     gate("good..mended", &[]).exits(0).prints("Passed");

@@ -9,7 +9,7 @@ use crate::saved::{TRANSLATED, with_functions};
 fn at_commit(number: usize, name: &str, count: u64) -> Value {
     let mut result = with_functions(name, &[("main", count)]);
     result["origin"] = json!({
-        "commit": format!("c{number}"), "parent": format!("c{}", number - 1), "tree": "clean",
+        "commit": format!("c{number}"), "ancestors": 2 * number, "tree": "clean",
         "subject": "<b>|\u{1b}[1m", "committed": "2026-01-01T00:00:00Z", "compiler": "rustc 1.90.0",
     });
     result

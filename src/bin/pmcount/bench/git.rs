@@ -74,27 +74,32 @@ impl Repository {
 
     /// What results record of a commit, or with `None` of the working tree.
     pub fn origin_of(&self, commit: Option<&str>) -> Origin {
-        let mut origin = match commit {
-            Some(commit) => Origin::of_commit(&self.top, commit),
-            None => Origin::of_checkout(&self.top),
+        let ask = |question: &[&str]| {
+            let answer = output_of(git_in(&self.top).args(question)).ok()?;
+            Some(String::from_utf8_lossy(&answer).trim().to_owned())
         };
-        let options = [
+        let name = commit.unwrap_or("HEAD");
+        let subject = ask(&[
             "rev-list",
             "--max-count=1",
             "--encoding=UTF-8",
-            "--format=%P%n%s",
-        ];
-        let shown = output_of(
-            git_in(&self.top)
-                .args(options)
-                .args([commit.unwrap_or("HEAD"), "--"]),
-        );
-        let shown = String::from_utf8_lossy(shown.as_deref().unwrap_or_default());
-        if let [_, parents, subject] = Vec::from_iter(shown.lines())[..] {
-            origin.parent = parents.split_whitespace().next().map(str::to_owned);
-            origin.subject = Some(subject.to_owned());
+            "--format=%s",
+            name,
+            "--",
+        ]);
+        let is_whole =
+            ask(&["rev-parse", "--is-shallow-repository"]).is_some_and(|it| it == "false");
+        let ancestors = is_whole.then(|| ask(&["rev-list", "--count", name, "--"]));
+        Origin {
+            subject: subject.and_then(|it| Some(it.split_once('\n')?.1.to_owned())),
+            ancestors: ancestors
+                .flatten()
+                .and_then(|it| it.parse::<u64>().ok()?.checked_sub(1)),
+            ..match commit {
+                Some(commit) => Origin::of_commit(&self.top, commit),
+                None => Origin::of_checkout(&self.top),
+            }
         }
-        origin
     }
 
     /// Writes a commit's files into `folder`, with those of the submodules that are checked out here.

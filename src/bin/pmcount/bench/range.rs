@@ -33,8 +33,10 @@ pub fn count(
     events: &[Event],
     selection: &Selection,
 ) -> anyhow::Result<CountedRange> {
+    let origins = commits.iter().map(|it| stage.project.origin_of(Some(it)));
+    let mut points = Vec::from_iter(origins.map(Point::of));
     // The newest comes first, since its benchmarks decide what the filters and the shares mean.
-    let (newest, mut last_outcomes, mut points) = (OnceCell::new(), None, Vec::new());
+    let (newest, mut last_outcomes) = (OnceCell::new(), None);
     let choose = |ids: &[Id]| {
         if newest.get().is_none() {
             _ = newest.set((selection.resolve(ids)?, ids.to_vec()));
@@ -42,8 +44,7 @@ pub fn count(
         let (choice, listed) = newest.get().context("no commit was listed")?;
         Ok(choice.among_base(ids, listed))
     };
-    for (turn, commit) in commits.iter().rev().enumerate() {
-        let mut point = Point::of(stage.project.origin_of(Some(commit)));
+    for (turn, (commit, point)) in commits.iter().zip(&mut points).rev().enumerate() {
         let title = format!("{} ({} of {})", point.title, turn + 1, commits.len());
         match commits::count(stage, settings, repository, commit, &title, choose)? {
             Ok(outcomes) => {
@@ -58,7 +59,6 @@ pub fn count(
                 point.skipped = Some(reason.words());
             }
         }
-        points.insert(0, point);
     }
     let (Some((_, listed)), Some(outcomes)) = (newest.into_inner(), last_outcomes) else {
         bail!("none of these commits builds and has benchmarks");

@@ -1,7 +1,6 @@
 //! Putting saved results in the order of their commits.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::iter::successors;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use pmcount::__program::{Origin, Tree, origin_of};
@@ -90,42 +89,19 @@ impl History {
     }
 }
 
-/// By the commits' dates or else by those of counting, if all points have them.
-fn in_order(points: Vec<Point>) -> Vec<Point> {
+/// By what all points have of their ancestry, their commits' dates and their own. Ancestry comes first
+/// because a rebase gives many commits one date.
+fn in_order(mut points: Vec<Point>) -> Vec<Point> {
+    let has_ancestors = points.iter().all(|it| it.origin.ancestors.is_some());
     let has_commits = points.iter().all(|it| it.origin.committed.is_some());
     let has_dates = points.iter().all(|it| it.origin.date.is_some());
-    let by_commit = BTreeMap::from_iter(
-        points
-            .iter()
-            .filter_map(|it| Some((it.origin.commit.as_ref()?, it))),
-    );
-    // A rebase gives many commits one date, so a commit also comes after its known ancestors.
-    let rank = |point: &Point| {
-        let line = successors(Some(point), |it| {
-            by_commit.get(it.origin.parent.as_ref()?).copied()
-        });
-        let line = Vec::from_iter(line.take(points.len()));
-        let committed = line
-            .iter()
-            .map(|it| it.origin.committed.as_ref())
-            .max()
-            .flatten()
-            .cloned();
-        let of_commit = (
-            committed,
-            line.len(),
-            point.origin.tree == Some(Tree::Dirty),
-        );
+    points.sort_by_cached_key(|Point { origin, .. }| {
         (
-            has_commits.then_some(of_commit),
-            point.origin.date.clone().filter(|_| has_dates),
+            origin.ancestors.filter(|_| has_ancestors),
+            origin.committed.clone().filter(|_| has_commits),
+            has_commits && origin.tree == Some(Tree::Dirty),
+            origin.date.clone().filter(|_| has_dates),
         )
-    };
-    let mut ranked = Vec::from_iter(
-        Vec::from_iter(points.iter().map(rank))
-            .into_iter()
-            .zip(points),
-    );
-    ranked.sort_by(|one, other| one.0.cmp(&other.0));
-    ranked.into_iter().map(|it| it.1).collect()
+    });
+    points
 }

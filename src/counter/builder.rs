@@ -465,18 +465,12 @@ impl Builder {
         self.choose(|it| GroupReader::open(it.checked(HandleKind::GroupReader)?, &it.options))
     }
 
-    /// The cheapest handle that can take these events and options.
-    pub(crate) fn cheapest_handle(&self) -> HandleKind {
+    /// Whether a reader, which has the cheapest read, can take these events and options.
+    pub(crate) fn suits_a_reader(&self) -> bool {
         let requested = self.list().unwrap_or_default();
         let needs_reader = (requested.iter()).any(|it| it.event.instrument().is_some());
-        match requested.len() {
-            2.. if needs_reader => HandleKind::GroupReader,
-            _ if needs_reader => HandleKind::Reader,
-            _ if self.options.conflict_with_reader().is_some() => HandleKind::Group,
-            ..=1 => HandleKind::Reader,
-            2..=GroupReader::MAX_EVENTS => HandleKind::GroupReader,
-            _ => HandleKind::Group,
-        }
+        let fits = requested.len() <= GroupReader::MAX_EVENTS;
+        needs_reader || fits && self.options.conflict_with_reader().is_none()
     }
 
     fn checked(&self, handle: HandleKind) -> Result<&[RequestedEvent]> {

@@ -5,7 +5,6 @@ use super::count::{Caveat, Count, Counts};
 use super::instrumented::Engine;
 use super::ioctl::Group;
 use super::reader::{Column, GroupReader, Reader, ReaderCore};
-use super::request::HandleKind;
 use crate::counter::undo::Confinement;
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -20,9 +19,9 @@ pub(crate) enum Handle {
 impl Handle {
     /// Opens the handle with the cheapest read that can take the builder's events and options.
     pub fn open(builder: Builder) -> Result<Self> {
-        builder.choose(|builder| match builder.cheapest_handle() {
-            HandleKind::Reader | HandleKind::GroupReader => Self::open_reader(builder),
-            HandleKind::Counter | HandleKind::Group => Ok(Self::Group(builder.group()?.into())),
+        builder.choose(|builder| match builder.suits_a_reader() {
+            true => Self::open_reader(builder),
+            false => Ok(Self::Group(builder.group()?.into())),
         })
     }
 

@@ -56,10 +56,6 @@ const STALLS: IrqEvent = CountsSomethingElse {
     config: INTEL_IRQS,
     meaning: "reservation station stalls (RS_FULL_STALL.MEC)",
 };
-const PRESUMED_STALLS: IrqEvent = CountsSomethingElse {
-    config: INTEL_IRQS,
-    meaning: "reservation station stalls (RS_FULL_STALL.MEC), going by other Airmont parts",
-};
 
 #[rustfmt::skip]
 const INTEL: &[CpuRow] = &[
@@ -98,8 +94,8 @@ const INTEL: &[CpuRow] = &[
 
     row(6,  Each(&[0x1c, 0x26, 0x27, 0x35, 0x36]), "Bonnell/Saltwell",  Listed(EARLY_INTEL_IRQS)),
     row(6,  Each(&[0x37, 0x4a, 0x4d, 0x5a, 0x5d]), "Silvermont",        STALLS),
-    row(6,  Each(&[0x4c]),                         "Airmont",           STALLS),
-    row(6,  Each(&[0x75]),                         "Airmont",           PRESUMED_STALLS),
+    // Model 0x75 has no list of its own, and is presumed to be like the other.
+    row(6,  Each(&[0x4c, 0x75]),                   "Airmont",           STALLS),
     row(6,  Each(&[0x57]),                         "Knights Landing",   STALLS),
     row(6,  Each(&[0x85]),                         "Knights Mill",      STALLS),
     row(6,  Each(&[0x5c, 0x5f]),                   "Goldmont",          Listed(INTEL_IRQS)),

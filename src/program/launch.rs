@@ -11,10 +11,10 @@ use std::{env, fmt, io, panic, thread};
 
 use super::fixed_random::{self, Listener};
 use super::portable;
+use crate::host::steady::keep;
 use crate::host::steady::outcome::{Effect, Measure, SteadyRefusal, Unfixed, write_line};
 use crate::host::steady::record::{self, AnyMeasure, Measures};
-use crate::host::steady::split;
-use crate::host::steady::thread::{Pin, Priority};
+use crate::host::steady::thread::{pin, raise_priority};
 use crate::sys::launch as sys;
 use crate::sys::launch::Forwarding;
 
@@ -158,21 +158,22 @@ impl Launch {
             };
             record(AnyMeasure::Portable, pinned);
         }
+        let mut guards = Vec::new();
         let attempt = match self.placement {
             CpuChoice::Anywhere => None,
-            CpuChoice::Quietest => Some(Pin::to(None)),
-            CpuChoice::Cpu(cpu) => Some(Pin::to(Some(cpu))),
+            CpuChoice::Quietest => Some(pin(None)),
+            CpuChoice::Cpu(cpu) => Some(pin(Some(cpu))),
         };
-        let pin = attempt.and_then(|attempt| {
-            let (pin, result) = split(attempt, |pin| Effect::Cpu(pin.cpu));
-            record(AnyMeasure::Thread(Measure::Pin), result);
-            pin.inspect(|pin| self.placement = CpuChoice::Cpu(pin.cpu))
-        });
-        let priority = self.realtime.then(|| {
-            let (priority, result) = split(Priority::raise(), Priority::effect);
-            record(AnyMeasure::Thread(Measure::Realtime), result);
-            priority
-        });
+        if let Some(attempt) = attempt {
+            if let Ok((_, Effect::Cpu(cpu))) = attempt {
+                self.placement = CpuChoice::Cpu(cpu);
+            }
+            record(AnyMeasure::Thread(Measure::Pin), keep(attempt, &mut guards));
+        }
+        if self.realtime {
+            let raised = keep(raise_priority(), &mut guards);
+            record(AnyMeasure::Thread(Measure::Realtime), raised);
+        }
         report(&settings);
         if self.tells_command {
             command.env(record::VARIABLE, record_of(&settings).encoded());
@@ -183,10 +184,10 @@ impl Launch {
 
         let forwarding = Forwarding::start();
         let start = Instant::now();
-        let mut inherited = Some((pin, priority));
         let status = execute(command, &mut |process| {
             forwarding.send_to(Some(process));
-            inherited = None;
+            // The command has inherited them.
+            guards.clear();
         });
         forwarding.send_to(None);
         Ok(Ended {

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::outcome::SteadyRefusal;
+use super::outcome::{Attempt, Effect, SteadyRefusal};
 use crate::sys::procfs::{self, Fields, SmapsEntry, parse_size, parse_smaps};
 use crate::sys::{self, Errno};
 
@@ -31,12 +31,10 @@ struct SharedLocks {
     program_locks_on_fault: bool,
 }
 
-pub(super) struct MemoryLock {
-    pub bytes: usize,
-}
+pub(super) struct MemoryLock(());
 
 impl MemoryLock {
-    pub fn take() -> Result<Self, SteadyRefusal> {
+    pub fn take() -> Attempt<Self> {
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         let text = read_smaps()?;
         let before = parse_smaps(&text);
@@ -49,7 +47,7 @@ impl MemoryLock {
             .inspect_err(|_| wanted.iter().for_each(|it| _ = sys::unlock_memory(it)))?;
         shared.guards += 1;
         shared.ranges.extend(wanted);
-        Ok(Self { bytes })
+        Ok((Self(()), Effect::Locked(bytes)))
     }
 }
 

@@ -6,12 +6,13 @@ mod quiet;
 pub(crate) mod record;
 pub(crate) mod thread;
 
+use std::any::Any;
 use std::fmt;
 
 use memory::MemoryLock;
-use outcome::{Effect, SteadyRefusal};
+use outcome::{Attempt, Effect, SteadyRefusal};
 pub use outcome::{Measure, Outcome};
-use thread::{Pin, Priority};
+use thread::raise_priority;
 
 /// Reduces the noise in what the calling thread measures. It always pins the thread to one CPU, and
 /// can also lock memory and raise the priority. Each of these is a [`Measure`].
@@ -131,37 +132,32 @@ impl Steady {
     /// assert!(pinning.refusal().is_some());
     /// ```
     pub fn apply(self) -> Steadied {
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut guards) = (Vec::new(), Vec::new());
         let mut record = |measure, result| outcomes.push(Outcome { measure, result });
 
-        let (pin, result) = split(Pin::to(self.cpu), |pin| Effect::Cpu(pin.cpu));
-        record(Measure::Pin, result);
-        let memory = self.lock_memory.then(|| {
-            let (lock, result) = split(MemoryLock::take(), |lock| Effect::Locked(lock.bytes));
-            record(Measure::LockMemory, result);
-            lock
-        });
-        let priority = self.realtime.then(|| {
-            let (priority, result) = split(Priority::raise(), Priority::effect);
-            record(Measure::Realtime, result);
-            priority
-        });
+        record(Measure::Pin, keep(thread::pin(self.cpu), &mut guards));
+        if self.lock_memory {
+            record(Measure::LockMemory, keep(MemoryLock::take(), &mut guards));
+        }
+        if self.realtime {
+            record(Measure::Realtime, keep(raise_priority(), &mut guards));
+        }
+        guards.push(Box::new(record::GuardEntry::new(&outcomes)));
         Steadied {
-            _entry: record::GuardEntry::new(&outcomes),
-            _priority: priority.flatten(),
-            _memory: memory.flatten(),
-            pin,
+            _guards: guards,
             outcomes,
         }
     }
 }
 
-pub(crate) fn split<T>(
-    attempt: Result<T, SteadyRefusal>,
-    effect: impl FnOnce(&T) -> Effect,
-) -> (Option<T>, Result<Effect, SteadyRefusal>) {
-    let result = attempt.as_ref().map(effect).map_err(SteadyRefusal::clone);
-    (attempt.ok(), result)
+/// Adds the attempt's guard to `guards`, if it has one.
+pub(crate) fn keep(
+    attempt: Attempt<impl Any>,
+    guards: &mut Vec<Box<dyn Any>>,
+) -> Result<Effect, SteadyRefusal> {
+    let (guard, effect) = attempt?;
+    guards.push(Box::new(guard));
+    Ok(effect)
 }
 
 /// Keeps the measures of a [`Steady`] in force, and undoes them when it is dropped.
@@ -175,10 +171,7 @@ pub(crate) fn split<T>(
 /// ```
 #[must_use = "the measures end when this is dropped"]
 pub struct Steadied {
-    _entry: record::GuardEntry,
-    _priority: Option<Priority>,
-    _memory: Option<MemoryLock>,
-    pin: Option<Pin>,
+    _guards: Vec<Box<dyn Any>>,
     outcomes: Vec<Outcome>,
 }
 
@@ -192,7 +185,10 @@ impl Steadied {
     /// assert_eq!(steadied.cpu().is_some(), steadied.outcomes()[0].is_applied());
     /// ```
     pub fn cpu(&self) -> Option<u32> {
-        self.pin.as_ref().map(|pin| pin.cpu)
+        self.outcomes.iter().find_map(|it| match it.result {
+            Ok(Effect::Cpu(cpu)) => Some(cpu),
+            _ => None,
+        })
     }
 
     /// What became of each measure that was asked for.

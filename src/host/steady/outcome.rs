@@ -70,6 +70,9 @@ pub(crate) fn write_line(
     }
 }
 
+/// The guard that keeps a measure in force and what the measure did, or why it was refused.
+pub(crate) type Attempt<T> = Result<(T, Effect), SteadyRefusal>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Plain,

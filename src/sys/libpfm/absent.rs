@@ -5,11 +5,7 @@ use super::types::{EncodeFailure, Unavailable, VendorCode, VendorEvent};
 pub(crate) enum Library {}
 
 pub(crate) fn library() -> Result<&'static Library, &'static Unavailable> {
-    Err(if cfg!(has_perf) {
-        &Unavailable::Feature
-    } else {
-        &Unavailable::Platform
-    })
+    Err(&Unavailable::Build)
 }
 
 impl Library {

@@ -6,10 +6,8 @@
 /// Why vendor names cannot be looked up.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unavailable {
-    #[error("vendor names need pmcount's `libpfm` feature")]
-    Feature,
-    #[error("vendor names need Linux")]
-    Platform,
+    #[error("vendor names need pmcount's `libpfm` feature, and Linux")]
+    Build,
     #[error(
         "vendor names need libpfm4, which did not load ({0}); install it (`libpfm4` on Debian)"
     )]

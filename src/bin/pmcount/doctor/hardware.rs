@@ -8,7 +8,7 @@ use pmcount::{Caveat, Counter, Error, ErrorKind, Event, Fallback, Fence, ReadPat
 
 use super::access::is_denial;
 use super::finding::Finding;
-use super::loops::{Loops, PathTrial};
+use super::loops::{self, BracketPath, PathTrial};
 use super::registers::{self, PmuCapacity};
 
 const QEMU: &str = match cfg!(target_arch = "aarch64") {
@@ -31,17 +31,6 @@ pub struct Opened {
     caveats: Vec<Caveat>,
 }
 
-fn try_reader(event: Event, loops: &mut Loops) -> Result<Opened, Error> {
-    let reader = Counter::builder(event).reader()?;
-    let opened = Opened {
-        path: reader.path(),
-        fence: reader.fence(),
-        caveats: reader.caveats().to_vec(),
-    };
-    loops.try_reader(reader);
-    Ok(opened)
-}
-
 /// The loops' figures mean more if they all come from the same type of core.
 fn on_one_core_type<T>(mut work: impl FnMut() -> T) -> T {
     let confined = core_types()
@@ -52,22 +41,33 @@ fn on_one_core_type<T>(mut work: impl FnMut() -> T) -> T {
 
 impl HardwareReport {
     pub fn examine(deadline: Instant) -> Self {
-        let mut loops = Loops::until(deadline);
-        let plain = on_one_core_type(|| try_reader(Event::INSTRUCTIONS, &mut loops));
+        let mut trials = Vec::new();
+        let mut try_reader = |event| {
+            let reader = Counter::builder(event).reader()?;
+            let opened = Opened {
+                path: reader.path(),
+                fence: reader.fence(),
+                caveats: reader.caveats().to_vec(),
+            };
+            trials.extend(loops::try_reader(reader, deadline));
+            Ok(opened)
+        };
+        let plain = on_one_core_type(|| try_reader(Event::INSTRUCTIONS));
         let (mut pmus, mut subtracting) = (Vec::new(), None);
         if plain.is_ok() {
             pmus = registers::examine();
             try_irq_event();
-            subtracting = Some(on_one_core_type(|| {
-                try_reader(Event::INSTRUCTIONS_MINUS_IRQS, &mut loops)
-            }));
-            on_one_core_type(|| loops.try_counters());
+            let event = Event::INSTRUCTIONS_MINUS_IRQS;
+            subtracting = Some(on_one_core_type(|| try_reader(event)));
+            for path in [BracketPath::Read, BracketPath::Ioctl] {
+                trials.extend(on_one_core_type(|| loops::try_counter(path, deadline)));
+            }
         }
         Self {
             plain,
             subtracting,
             pmus,
-            trials: loops.trials,
+            trials,
         }
     }
 

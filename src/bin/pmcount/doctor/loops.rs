@@ -96,46 +96,22 @@ impl LoopCounter {
     }
 }
 
-/// Shares out the time among the paths. One that gives no value is left out.
-pub struct Loops {
-    deadline: Instant,
-    pub trials: Vec<PathTrial>,
+/// `None` if the path gives no value.
+pub fn try_reader(reader: Reader, deadline: Instant) -> Option<PathTrial> {
+    let path = match reader.path() {
+        ReadPath::Rdpmc => BracketPath::Rdpmc,
+        _ => BracketPath::ReaderSyscall,
+    };
+    let subtracts_irqs = reader.event() == Event::INSTRUCTIONS_MINUS_IRQS;
+    try_path(path, subtracts_irqs, LoopCounter::Reader(reader), deadline)
 }
 
-impl Loops {
-    pub fn until(deadline: Instant) -> Self {
-        Self {
-            deadline,
-            trials: Vec::new(),
-        }
+pub fn try_counter(path: BracketPath, deadline: Instant) -> Option<PathTrial> {
+    let mut counter = Counter::builder(Event::INSTRUCTIONS).open().ok()?;
+    if path == BracketPath::Read {
+        counter.enable().ok()?;
     }
-
-    pub fn try_reader(&mut self, reader: Reader) {
-        let path = match reader.path() {
-            ReadPath::Rdpmc => BracketPath::Rdpmc,
-            _ => BracketPath::ReaderSyscall,
-        };
-        let subtracts_irqs = reader.event() == Event::INSTRUCTIONS_MINUS_IRQS;
-        let trial = try_path(
-            path,
-            subtracts_irqs,
-            LoopCounter::Reader(reader),
-            self.deadline,
-        );
-        self.trials.extend(trial);
-    }
-
-    pub fn try_counters(&mut self) {
-        for path in [BracketPath::Read, BracketPath::Ioctl] {
-            let opened = Counter::builder(Event::INSTRUCTIONS).open();
-            if let Ok(mut counter) = opened
-                && (path == BracketPath::Ioctl || counter.enable().is_ok())
-            {
-                let trial = try_path(path, false, LoopCounter::Counter(counter), self.deadline);
-                self.trials.extend(trial);
-            }
-        }
-    }
+    try_path(path, false, LoopCounter::Counter(counter), deadline)
 }
 
 fn try_path(

@@ -50,6 +50,7 @@ const CACHES: &Spellings<CacheId> = &[
     (CacheId::Node,            &["node"]),
 ];
 
+/// The operations in that order too, each with its singular and its plural first.
 #[rustfmt::skip]
 const OPERATIONS: &Spellings<CacheOperation> = &[
     (CacheOperation::Load,     &["load", "loads", "read"]),
@@ -136,15 +137,11 @@ fn take_word<'a, T: Copy>(text: &'a str, spellings: &Spellings<T>) -> Option<(T,
 
 impl fmt::Display for CacheEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let suffix = match (self.operation, self.outcome) {
-            (CacheOperation::Load, CacheResult::Access) => "loads",
-            (CacheOperation::Load, CacheResult::Miss) => "load-misses",
-            (CacheOperation::Store, CacheResult::Access) => "stores",
-            (CacheOperation::Store, CacheResult::Miss) => "store-misses",
-            (CacheOperation::Prefetch, CacheResult::Access) => "prefetches",
-            (CacheOperation::Prefetch, CacheResult::Miss) => "prefetch-misses",
-        };
-        let (_, spellings) = CACHES[self.cache as usize];
-        write!(f, "{}-{suffix}", spellings[0])
+        let (_, caches) = CACHES[self.cache as usize];
+        let (_, operations) = OPERATIONS[self.operation as usize];
+        match self.outcome {
+            CacheResult::Access => write!(f, "{}-{}", caches[0], operations[1]),
+            CacheResult::Miss => write!(f, "{}-{}-misses", caches[0], operations[0]),
+        }
     }
 }

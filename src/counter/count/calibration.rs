@@ -11,35 +11,21 @@ type MeasureNothing<'a> = &'a mut dyn FnMut(&mut [Count]);
 
 /// Each event's least count in `rounds` rounds. It has no figure only if no round gave one.
 pub(crate) fn least(events: usize, rounds: usize, measure: MeasureNothing<'_>) -> Vec<Count> {
-    let mut calibration = LeastCounts::new(events);
-    (0..rounds).for_each(|_| _ = calibration.run_round(measure));
-    calibration.least
+    let mut least = vec![Count::none(Missing::Absent); events];
+    (0..rounds).for_each(|_| _ = run_round(&mut least, measure));
+    least
 }
 
-/// A calibration in progress, for a caller that decides by itself when to stop.
-pub(crate) struct LeastCounts {
-    pub least: Vec<Count>,
-    latest: Vec<Count>,
-}
-
-impl LeastCounts {
-    pub fn new(events: usize) -> Self {
-        let least = vec![Count::none(Missing::Absent); events];
-        Self {
-            latest: least.clone(),
-            least,
-        }
+/// Lowers `least` by one more round, for a caller that decides by itself when to stop. Returns whether
+/// this round gave exactly the least counts so far.
+pub(crate) fn run_round(least: &mut [Count], measure: MeasureNothing<'_>) -> bool {
+    let mut latest = least.to_vec();
+    measure(&mut latest);
+    let is_repeated = latest == least;
+    for (least, latest) in least.iter_mut().zip(latest) {
+        *least = std::cmp::min_by_key(latest, *least, |it| it.estimate().unwrap_or(u64::MAX));
     }
-
-    /// Returns whether this round gave exactly the least counts so far.
-    pub fn run_round(&mut self, measure: MeasureNothing<'_>) -> bool {
-        measure(&mut self.latest);
-        let is_repeated = self.latest == self.least;
-        for (least, latest) in self.least.iter_mut().zip(&self.latest) {
-            *least = std::cmp::min_by_key(*latest, *least, |it| it.estimate().unwrap_or(u64::MAX));
-        }
-        is_repeated
-    }
+    is_repeated
 }
 
 #[cfg(test)]

@@ -171,12 +171,7 @@ impl Count {
 
     #[inline]
     pub(crate) const fn none(reason: Missing) -> Self {
-        Self {
-            figure: 0,
-            raw: 0,
-            times: None,
-            missing: Some(reason),
-        }
+        Self::untimed(0, Some(reason))
     }
 
     /// The count between two readings of a counter that ran throughout.
@@ -202,7 +197,7 @@ impl Count {
     }
 
     #[inline]
-    pub(crate) fn untimed(raw: u64, missing: Option<Missing>) -> Self {
+    pub(crate) const fn untimed(raw: u64, missing: Option<Missing>) -> Self {
         Self {
             figure: raw,
             raw,

@@ -41,7 +41,7 @@ pub(super) fn of_open(
         libc::EACCES | libc::EPERM => Refusal::Denied(errno, denial(event, encoding, placement)),
         libc::ENOSPC if encoding.is_breakpoint() => Refusal::NoDebugRegister(errno),
         libc::EINVAL | libc::ENOSPC | libc::E2BIG if fitted > 0 && placement.opens(encoding) => {
-            Refusal::GroupFull { fitted, errno }
+            Refusal::GroupFull(fitted, errno)
         }
         libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::EINVAL => {
             let on_cpu = matches!(placement.scope, PerfTarget::Cpu(_));
@@ -93,10 +93,8 @@ pub(super) fn of_full_pmu(members: &[PlannedEvent]) -> Error {
 }
 
 pub(crate) fn out_of_descriptors(errno: Errno) -> Refusal {
-    Refusal::Descriptors {
-        errno,
-        limit: sys::descriptor_limit().filter(|_| errno.0 == libc::EMFILE),
-    }
+    let limit = sys::descriptor_limit().filter(|_| errno.0 == libc::EMFILE);
+    Refusal::Descriptors(errno, limit)
 }
 
 fn denial(event: Event, encoding: Encoding, placement: Placement) -> Denial {

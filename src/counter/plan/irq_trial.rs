@@ -1,5 +1,6 @@
 //! Trying an interrupt event against loops of known length.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::counter::perf::{HEADER_WORDS, KernelGroup, PlannedEvent, ReadFailure, probe};
@@ -93,17 +94,15 @@ pub(super) fn is_dead(
         return DEAD.contains(&key);
     }
     let _confined = core.and_then(|core| Confinement::to(&core.cpus));
-    let mut excesses = Excesses::default();
+    let mut excesses = BTreeMap::<u64, u32>::new();
     let outcome = run_loops(planned, config, core, |seen, spent| {
-        excesses.add(seen.excess);
-        let allowed = if excesses.disturbed == 0 {
-            budget
-        } else {
-            Budget::LONG
-        };
+        *excesses.entry(seen.excess).or_default() += 1;
+        // The loops that counted more beyond their length than the quietest did.
+        let disturbed: u32 = excesses.values().skip(1).sum();
+        let allowed = if disturbed == 0 { budget } else { Budget::LONG };
         if seen.candidate > 0 {
             Some(false)
-        } else if excesses.disturbed >= FEWEST_INTERRUPTED && Budget::SHORT.is_exceeded_by(spent) {
+        } else if disturbed >= FEWEST_INTERRUPTED && Budget::SHORT.is_exceeded_by(spent) {
             Some(true)
         } else {
             allowed.is_exceeded_by(spent).then_some(false)
@@ -115,25 +114,6 @@ pub(super) fn is_dead(
     };
     if is_dead { &DEAD } else { &TRIED }.intern(key);
     is_dead
-}
-
-/// How many loops counted more beyond their length than the quietest did.
-#[derive(Default)]
-struct Excesses {
-    least: Option<u64>,
-    loops: u32,
-    disturbed: u32,
-}
-
-impl Excesses {
-    fn add(&mut self, excess: u64) {
-        let least = *self.least.get_or_insert(excess);
-        if excess < least {
-            (self.least, self.disturbed) = (Some(excess), self.loops);
-        }
-        self.disturbed += u32::from(excess > least);
-        self.loops += 1;
-    }
 }
 
 /// Counts instructions and the event over loops until `judge` decides. `None` if the thread is on

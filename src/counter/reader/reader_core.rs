@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::column::Column;
 use super::hardware::{HardwareGroup, choose_fence};
-use crate::counter::count::calibration::LeastCounts;
+use crate::counter::count::calibration::run_round;
 use crate::counter::count::{Count, ReadPath};
 use crate::counter::instrumented::Engine;
 use crate::counter::perf::{BUFFER_WORDS, GroupRead, KernelGroup, Placement, StallDetector};
@@ -95,9 +95,9 @@ impl ReaderCore {
     /// The least of each event's counts over several calls of `measure_nothing`.
     pub fn calibrate(&self, mut measure_nothing: impl FnMut(&mut [Count])) -> Result<Vec<Count>> {
         let _confined = self.go_where_it_counts();
-        let mut calibration = LeastCounts::new(self.columns.len());
+        let mut least = vec![Count::none(Missing::Absent); self.columns.len()];
         for round in 1..=CALIBRATION_ATTEMPTS {
-            let is_repeated = calibration.run_round(&mut measure_nothing);
+            let is_repeated = run_round(&mut least, &mut measure_nothing);
             // An engine has no noise, so two rounds that agree are enough, unless a model is still learning.
             let is_settled =
                 match self.engine.is_some() && !self.events.iter().any(|it| it.is_modelled()) {
@@ -106,9 +106,9 @@ impl ReaderCore {
                 };
             let lacking = (0..self.columns.len())
                 .filter(|at| self.columns[*at].path != ReadPath::Absent)
-                .find_map(|at| Some((self.events[at], calibration.least[at].missing()?)));
+                .find_map(|at| Some((self.events[at], least[at].missing()?)));
             match lacking {
-                None if is_settled => return Ok(calibration.least),
+                None if is_settled => return Ok(least),
                 Some((event, reason)) if round == CALIBRATION_ATTEMPTS => {
                     return Err(Refusal::Uncalibrated(reason).of(event));
                 }

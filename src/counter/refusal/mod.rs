@@ -2,6 +2,8 @@
 
 mod conflict;
 
+use std::error::Error as _;
+
 use super::count::{Fallback, Missing};
 use super::request::Target;
 use crate::error::{Cause, Error, ErrorKind};
@@ -20,24 +22,24 @@ struct Refused {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error("{NO_PMU} (os error {})", .0.0)]
-    NoPmu(Errno),
+    NoPmu(#[source] Errno),
     #[error(
         "this CPU or kernel does not offer the event: {0}; choose another, or mark it optional"
     )]
-    NoSuchEvent(Errno),
+    NoSuchEvent(#[source] Errno),
     #[error(
         "its PMU refuses it: {0}; uncore and power events count only a whole CPU (`Target::Cpu`)"
     )]
-    NotForTasks(Errno),
+    NotForTasks(#[source] Errno),
     #[error("only `pmcount stat` and `pmcount compare` measure it, for a whole command")]
     OnlyForCommands,
     #[error(
         "the CPU cannot watch that: {0}; the address must be a multiple of the length, one in the \
          kernel needs `:k`, and x86 cannot watch reads alone (use `rw`)"
     )]
-    BadBreakpoint(Errno),
+    BadBreakpoint(#[source] Errno),
     #[error("too many breakpoints: no debug register is free (os error {}); x86 has four", .0.0)]
-    NoDebugRegister(Errno),
+    NoDebugRegister(#[source] Errno),
     #[error(
         "the thread may not run on a type of core that counts it; widen its affinity, or unset \
          `pin_to_core_type`"
@@ -47,21 +49,21 @@ pub(crate) enum Refusal {
         "this system has no perf events: {0}; they need Linux 4.14 or later, built with \
          CONFIG_PERF_EVENTS and not under gVisor"
     )]
-    NoPerfEvents(Errno),
+    NoPerfEvents(#[source] Errno),
     #[error("following threads but not child processes needs Linux 5.13: {0}; use `inherit(true)`")]
-    NoThreadInheritance(Errno),
+    NoThreadInheritance(#[source] Errno),
     #[error("{0}: {1}")]
-    Denied(Errno, Denial),
+    Denied(#[source] Errno, Denial),
     #[error("{0}: {1}; besides, {NO_PMU}")]
-    DeniedWithNoPmu(Errno, Denial),
+    DeniedWithNoPmu(#[source] Errno, Denial),
     #[error(
         "a seccomp filter blocks perf_event_open: {0}; in a container, add CAP_PERFMON \
          (`--cap-add PERFMON`) or allow the call in its profile; on x86-64, \
          `instructions-translated:u` needs no perf events"
     )]
-    Seccomp(Errno),
-    #[error("too many events: the group is full after {fitted} hardware or software counters (os error {}); {FEWER}", .errno.0)]
-    GroupFull { fitted: usize, errno: Errno },
+    Seccomp(#[source] Errno),
+    #[error("too many events: the group is full after {0} hardware or software counters (os error {code}); {FEWER}", code = .1.0)]
+    GroupFull(usize, #[source] Errno),
     #[error(
         "too many events: its group needs {needed} registers at once, and fewer are free (the NMI \
          watchdog holds one unless kernel.nmi_watchdog is 0); {FEWER}"
@@ -76,23 +78,23 @@ pub(crate) enum Refusal {
         "the hardware counters are held by something else; close other readers and profilers, and \
          try again"
     )]
-    Busy(Option<Errno>),
+    Busy(#[source] Option<Errno>),
     #[error(
-        "the limit on open files{} is reached: {errno}; each event takes a descriptor for each thread, so raise `ulimit -n` or count fewer",
-        .limit.map(|limit| format!(" ({limit})")).unwrap_or_default()
+        "the limit on open files{limit} is reached: {0}; each event takes a descriptor for each thread, so raise `ulimit -n` or count fewer",
+        limit = .1.map(|limit| format!(" ({limit})")).unwrap_or_default()
     )]
-    Descriptors { errno: Errno, limit: Option<usize> },
+    Descriptors(#[source] Errno, Option<usize>),
     #[error(
         "the limit on locked memory is reached: {0}; each event of a reader locks a page, so \
          raise `ulimit -l` or kernel.perf_event_mlock_kb, or use `group()`"
     )]
-    LockedMemory(Errno),
+    LockedMemory(#[source] Errno),
     #[error("{0} does not exist or has exited (no such process); check the id")]
     NoSuchProcess(Target),
     #[error("{0} does not exist or is offline; see /sys/devices/system/cpu/online")]
-    NoSuchCpu(Target, Option<Errno>),
+    NoSuchCpu(Target, #[source] Option<Errno>),
     #[error("cannot list the threads of {0}: {1}; mount /proc for this pid namespace")]
-    NoThreadList(Target, Errno),
+    NoThreadList(Target, #[source] Errno),
     #[error(
         "{0} starts threads faster than counters can be attached to them; open the counter before \
          they start"
@@ -125,7 +127,7 @@ pub(crate) enum Refusal {
     #[error("the kernel's answer to read(2) has the wrong length")]
     MalformedRead,
     #[error("{0}")]
-    Os(Errno),
+    Os(#[source] Errno),
 }
 
 const NO_PMU: &str = "this machine has no PMU (hardware counters), as is usual in virtual \
@@ -196,13 +198,13 @@ impl Cause for Refused {
             R::Denied(..) | R::DeniedWithNoPmu(..) => ErrorKind::PermissionDenied,
             R::Seccomp(_) => ErrorKind::Seccomp,
             R::NoDebugRegister(_)
-            | R::GroupFull { .. }
+            | R::GroupFull(..)
             | R::TooFewRegisters { .. }
             | R::TooManyForReader { .. } => ErrorKind::TooManyEvents,
             R::Busy(_) | R::ThreadsKeepStarting(_) | R::Uncalibrated(_) | R::UnsteadyCost => {
                 ErrorKind::Busy
             }
-            R::Descriptors { .. } => ErrorKind::DescriptorLimit,
+            R::Descriptors(..) => ErrorKind::DescriptorLimit,
             R::LockedMemory(_) => ErrorKind::LockedMemoryLimit,
             R::NoSuchProcess(_) => ErrorKind::NoSuchProcess,
             R::NoSuchCpu(..) => ErrorKind::NoSuchCpu,
@@ -214,31 +216,9 @@ impl Cause for Refused {
     }
 
     fn errno(&self) -> Option<i32> {
-        use Refusal as R;
         match self.refusal {
-            R::NoPmu(errno)
-            | R::NoSuchEvent(errno)
-            | R::NotForTasks(errno)
-            | R::BadBreakpoint(errno)
-            | R::NoDebugRegister(errno)
-            | R::NoPerfEvents(errno)
-            | R::NoThreadInheritance(errno)
-            | R::Denied(errno, _)
-            | R::DeniedWithNoPmu(errno, _)
-            | R::Seccomp(errno)
-            | R::GroupFull { errno, .. }
-            | R::Busy(Some(errno))
-            | R::Descriptors { errno, .. }
-            | R::LockedMemory(errno)
-            | R::NoSuchCpu(_, Some(errno))
-            | R::NoThreadList(_, errno)
-            | R::Stepping(CannotStep::NoHandler(errno))
-            | R::Translation(
-                CannotTranslate::ExecutableMemory(errno) | CannotTranslate::Memory(errno),
-            )
-            | R::Os(errno) => Some(errno.0),
-            R::NoSuchProcess(_) => Some(libc::ESRCH),
-            _ => None,
+            Refusal::NoSuchProcess(_) => Some(libc::ESRCH),
+            _ => Some(self.refusal.source()?.downcast_ref::<Errno>()?.0),
         }
     }
 }
@@ -254,7 +234,7 @@ pub(crate) enum CannotStep {
         "SIGTRAP cannot be handled here: {0}; allow rt_sigaction, and open the reader outside \
          signal handlers"
     )]
-    NoHandler(Errno),
+    NoHandler(#[source] Errno),
     #[error(
         "a known loop was not stepped exactly, as happens under Valgrind, QEMU and other \
          emulators; run natively, or count `instructions-translated:u`"
@@ -283,9 +263,9 @@ pub(crate) enum CannotTranslate {
         "a policy forbids making memory executable: {0}; lift it (SELinux's `execmem`, systemd's \
          MemoryDenyWriteExecute), or count `instructions-stepped:u`"
     )]
-    ExecutableMemory(Errno),
+    ExecutableMemory(#[source] Errno),
     #[error("the code cache cannot be mapped: {0}; raise `ulimit -v` or vm.max_map_count")]
-    Memory(Errno),
+    Memory(#[source] Errno),
     #[error(
         "a known loop was not counted exactly; run outside any emulator, or count \
          `instructions-stepped:u`"

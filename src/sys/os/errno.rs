@@ -1,8 +1,9 @@
 //! The kernel's reason for refusing a call.
 
-use std::{fmt, io};
+use std::io;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", io::Error::from(*self))]
 pub(crate) struct Errno(pub(crate) i32);
 
 impl Errno {
@@ -33,11 +34,5 @@ impl From<io::Error> for Errno {
 impl From<Errno> for io::Error {
     fn from(errno: Errno) -> Self {
         Self::from_raw_os_error(errno.0)
-    }
-}
-
-impl fmt::Display for Errno {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        io::Error::from_raw_os_error(self.0).fmt(f)
     }
 }

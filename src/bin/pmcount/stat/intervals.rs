@@ -1,14 +1,14 @@
 //! Printing the counts of each interval, while they are being counted.
 
 use std::io::{self, Write};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::mem;
 use std::time::{Duration, Instant};
-use std::{mem, panic, thread};
 
 use anyhow::Context;
 use pmcount::__program::{Collector, EventRuns, metric_cell};
 use pmcount::Builder;
 
+use super::progress::beside;
 use super::watched::WatchedGroups;
 use super::{csv, text};
 
@@ -52,23 +52,14 @@ impl<'a> Laps<'a> {
         counters: &mut WatchedGroups,
         wait: impl FnOnce() -> T,
     ) -> (T, anyhow::Result<()>) {
-        let (waiting, ended) = mpsc::channel::<()>();
-        thread::scope(|scope| {
-            let printer = thread::Builder::new().spawn_scoped(scope, move || {
-                while ended.recv_timeout(self.until_next()) == Err(RecvTimeoutError::Timeout) {
-                    self.print(counters)?;
-                }
-                Ok(())
-            });
-            let outcome = wait();
-            drop(waiting);
-            let printed = (printer.context("cannot start a thread to print the intervals"))
-                .and_then(|it| {
-                    it.join()
-                        .unwrap_or_else(|payload| panic::resume_unwind(payload))
-                });
-            (outcome, printed)
-        })
+        let (outcome, printed) = beside(wait, |lasts| {
+            while lasts(self.until_next()) {
+                self.print(counters)?;
+            }
+            Ok(())
+        });
+        let printed = printed.context("cannot start a thread to print the intervals");
+        (outcome, printed.and_then(|it| it))
     }
 
     /// Ends an interval now.

@@ -5,11 +5,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use indicatif::ProgressBar;
 use pmcount::__program::{Coverage, defer_interruptions, interruption, is_used_up};
 
 use super::events::Choice;
 use super::intervals::{IntervalPrinting, Laps};
-use super::progress::RunProgress;
+use super::progress;
 use super::runner::{Run, Runner, Setup};
 use super::tally::{DROPPED_COUNTERS, Tally};
 use super::watched::CoverageCheck;
@@ -28,7 +29,17 @@ pub fn make(setup: &Setup, subjects: &mut [Subject]) -> anyhow::Result<()> {
     defer_interruptions();
     let total = (setup.warm_up + setup.repeat) * subjects.len();
     let shows_progress = !setup.options.no_progress && setup.intervals.is_none();
-    let progress = RunProgress::start(total, shows_progress);
+    progress::with_bar(total, shows_progress, |bar| {
+        make_all(setup, subjects, total, bar)
+    })
+}
+
+fn make_all(
+    setup: &Setup,
+    subjects: &mut [Subject],
+    total: usize,
+    bar: &ProgressBar,
+) -> anyhow::Result<()> {
     for Subject { runner, tally } in subjects.iter_mut().filter(|_| total > 1) {
         tally.note(streams::used_up_inputs(&runner.input, &runner.command));
     }
@@ -45,7 +56,8 @@ pub fn make(setup: &Setup, subjects: &mut [Subject]) -> anyhow::Result<()> {
             let detail = "an earlier run read a pipe to its end, so later ones had no input";
             (subjects[turn].tally).note_gap("the input was used up", detail);
         }
-        progress.begin(step, &setup.name_of(round));
+        bar.set_message(setup.name_of(round));
+        bar.set_position(step as u64);
         let loses_more = step + 1 < total || setup.saves;
         if subjects[turn].run(setup, round, loses_more)?.is_break() {
             return Ok(());

@@ -8,12 +8,12 @@ use crate::sys::Interner;
 
 /// A name and the error that it gave. Two are equal if their canonical names are.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Lacking(&'static LackingName);
+pub(crate) struct Lacking(pub(super) &'static LackingName);
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct LackingName {
-    spelling: String,
-    scope: Scope,
+pub(super) struct LackingName {
+    pub spelling: String,
+    pub scope: Scope,
     cause: Worded,
 }
 
@@ -35,19 +35,11 @@ impl Lacking {
     pub fn error(self) -> Error {
         Error::new(self.0.cause.clone())
     }
-
-    pub(super) fn spelling(self) -> &'static str {
-        &self.0.spelling
-    }
-
-    pub(super) const fn scope(self) -> Scope {
-        self.0.scope
-    }
 }
 
 impl PartialEq for Lacking {
     fn eq(&self, other: &Self) -> bool {
-        self.spelling() == other.spelling()
+        self.0.spelling == other.0.spelling
     }
 }
 
@@ -55,6 +47,6 @@ impl Eq for Lacking {}
 
 impl Hash for Lacking {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.spelling().hash(state);
+        self.0.spelling.hash(state);
     }
 }

@@ -95,7 +95,7 @@ impl Source {
             Self::Hardware(_) | Self::Cache(_) | Self::Raw(_) => Scope::AnyLevel,
             Self::Software(event) => Software::scope_of(event as u64),
             Self::Named(named) => named.scope,
-            Self::Lacking(lacking) => lacking.scope(),
+            Self::Lacking(Lacking(name)) => name.scope,
             Self::InstructionsMinus(_) | Self::InstructionsStepped | Self::Translated(_) => {
                 Scope::UserOnly
             }
@@ -150,7 +150,7 @@ impl fmt::Display for Source {
             Self::Cache(event) => event.fmt(f),
             Self::Raw(config) => write!(f, "r{config:04x}"),
             Self::Named(named) => f.write_str(&named.spelling),
-            Self::Lacking(lacking) => f.write_str(lacking.spelling()),
+            Self::Lacking(Lacking(name)) => f.write_str(&name.spelling),
             fixed => f.write_str(canonical_name(fixed)),
         }
     }

@@ -193,12 +193,6 @@ fn steps_of_spin(iterations: u64) -> Option<u64> {
     Some(sys::steps().ok()?.0 - start)
 }
 
-impl From<Stop> for CannotTranslate {
-    fn from(stop: Stop) -> Self {
-        Self::Stopped(stop.into())
-    }
-}
-
 /// Checks that a loop of known length is counted exactly.
 fn check_translation(request: Request) -> Result<(), CannotTranslate> {
     const EXTRA_ROUNDS: u64 = 10;
@@ -217,10 +211,9 @@ fn check_translation(request: Request) -> Result<(), CannotTranslate> {
             .ok_or(CannotTranslate::NoAllocator)?;
     }
     let _translation = Translation::begin(request);
-    let (short, long) = (
-        counts_of_spin(request, 1)?,
-        counts_of_spin(request, 1 + EXTRA_ROUNDS)?,
-    );
+    let stopped = |stop: Stop| CannotTranslate::Stopped(stop.into());
+    let short = counts_of_spin(request, 1).map_err(stopped)?;
+    let long = counts_of_spin(request, 1 + EXTRA_ROUNDS).map_err(stopped)?;
     // Each round of the loop ends in its one jump.
     let round = Weights::of(Class::Plain) * (sys::SPIN_INSTRUCTIONS - 1) + Weights::of(Class::Jump);
     let error = long - short - round * EXTRA_ROUNDS;

@@ -124,7 +124,7 @@ impl Counter {
 
     /// Whether counting is on.
     pub fn is_enabled(&self) -> bool {
-        self.groups.is_enabled()
+        self.groups.enabled
     }
 
     /// The event that is counted.

@@ -144,7 +144,7 @@ impl Group {
 
     /// Whether counting is on.
     pub fn is_enabled(&self) -> bool {
-        self.groups.is_enabled()
+        self.groups.enabled
     }
 
     /// The events, in the order asked for.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::counter::count::{Missing, Times};
-use crate::counter::perf::{GroupTotals, HybridGroup, ReadFailure};
+use crate::counter::perf::{GroupRead, HybridGroup, ReadFailure};
 use crate::error::Result;
 use crate::sys::Modifiers;
 
@@ -23,7 +23,8 @@ impl GroupInstance {
     pub fn new(group: HybridGroup, partition: usize, first_word: usize) -> Self {
         Self {
             is_pinned: group
-                .members()
+                .inner
+                .members
                 .iter()
                 .any(|it| it.counted.has(Modifiers::PINNED)),
             group,
@@ -52,7 +53,7 @@ impl GroupInstance {
                 }
                 self.losses.fetch_add(2, Ordering::Relaxed) + 1
             }
-            Err(failure) => return Err(self.group.error(failure)),
+            Err(failure) => return Err(self.group.inner.error(failure)),
         };
         Ok(())
     }
@@ -74,8 +75,8 @@ impl GroupInstance {
     }
 
     #[inline]
-    pub fn totals<'a>(&self, words: &'a [u64]) -> GroupTotals<'a> {
-        self.group.totals(&words[self.first_word + 1..])
+    pub fn totals<'a>(&self, words: &'a [u64]) -> GroupRead<'a> {
+        self.group.inner.sample(&words[self.first_word + 1..])
     }
 
     /// What the event at `position` counted between two reads, and for how long. The copies on a
@@ -91,9 +92,10 @@ impl GroupInstance {
         if losses != start[self.first_word] || losses % 2 == 1 {
             return Err(Missing::Lost);
         }
+        let uncertainty = HybridGroup::uncertainty(&start[self.first_word + 1..]);
         let (start, end) = (self.totals(start), self.totals(end));
         let enabled = end.times.enabled.saturating_sub(start.times.enabled);
-        let running = end.times.running.saturating_add(start.uncertainty);
+        let running = end.times.running.saturating_add(uncertainty);
         let running = running.saturating_sub(start.times.running);
         let value = end.values[position].wrapping_sub(start.values[position]);
         Ok((value, Times { enabled, running }))

@@ -31,7 +31,7 @@ pub(crate) struct GroupSet {
     rests_when_disabled: bool,
     /// Whether one ioctl is all that starting or stopping takes.
     is_one_switch: bool,
-    enabled: bool,
+    pub enabled: bool,
     /// The totals at the last reset. We subtract these because the kernel's own reset leaves the
     /// times, and the counts of children that have exited.
     baseline: SetTotals,
@@ -74,10 +74,6 @@ impl GroupSet {
             clock.start();
         }
         Ok(groups)
-    }
-
-    pub fn is_enabled(&self) -> bool {
-        self.enabled
     }
 
     /// The last instance is switched on last and off first, by code that is inlined into the caller, so
@@ -147,7 +143,7 @@ impl GroupSet {
         // A kernel that needs the reference clock reports too little enabled time, so real running
         // time would be mistaken for surplus.
         if mem::replace(&mut self.enabled, outcome.is_err())
-            && !self.instances.has_reference_clock()
+            && self.instances.reference_clock.is_none()
         {
             let scratch = &mut self.latest;
             self.instances

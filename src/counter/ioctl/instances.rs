@@ -17,7 +17,7 @@ pub(super) struct Instances {
     /// Every instance, with those of the reference clock last.
     pub all: Vec<GroupInstance>,
     locations: Vec<Location>,
-    reference_clock: Option<ReferenceClock>,
+    pub reference_clock: Option<ReferenceClock>,
 }
 
 /// One reading of everything that a handle counts.
@@ -80,11 +80,6 @@ impl Instances {
         })
     }
 
-    #[inline]
-    pub fn has_reference_clock(&self) -> bool {
-        self.reference_clock.is_some()
-    }
-
     pub fn empty_totals(&self) -> SetTotals {
         SetTotals {
             words: vec![0; self.all.last().map_or(0, GroupInstance::end_word)],
@@ -109,7 +104,7 @@ impl Instances {
 
     #[inline(never)]
     fn read_each_into(&self, totals: &mut SetTotals, is_enabled: bool) -> Result<()> {
-        if self.has_reference_clock() {
+        if self.reference_clock.is_some() {
             totals.reference =
                 ReferenceClock::read_around(&self.all, &mut totals.words, is_enabled)?;
             return Ok(());
@@ -120,7 +115,7 @@ impl Instances {
     #[inline(always)]
     pub fn are_members_stalled(&self, start: &SetTotals, end: &SetTotals) -> bool {
         let has_members = match &self.all[..] {
-            [instance] => instance.group.inner().descriptors().len() > 1,
+            [instance] => instance.group.inner.descriptors.len() > 1,
             _ => true,
         };
         has_members && self.has_stalled_instance(start, end)
@@ -129,11 +124,8 @@ impl Instances {
     #[inline(never)]
     fn has_stalled_instance(&self, start: &SetTotals, end: &SetTotals) -> bool {
         self.all.iter().any(|it| {
-            stall::are_members_stalled(
-                it.group.inner(),
-                it.totals(&start.words),
-                it.totals(&end.words),
-            )
+            let [start, end] = [start, end].map(|totals| it.totals(&totals.words));
+            stall::are_members_stalled(&it.group.inner, start, end)
         })
     }
 

@@ -40,7 +40,7 @@ fn group_key(plan: &Plan, planned: &PlannedEvent) -> GroupKey {
     match planned.counted.pmu {
         Pmu::Other => GroupKey::Other(planned.counted.pmu_type),
         // In a hardware group, they would stop whenever the target is on another type of core.
-        Pmu::Software if plan.topology.migrates || !plan.topology.types().is_empty() => {
+        Pmu::Software if plan.topology.migrates || !plan.topology.types.is_empty() => {
             GroupKey::Software
         }
         Pmu::Core if planned.cores == Cores::UNSPECIFIED && plan.topology.migrates => {

@@ -9,8 +9,8 @@ use crate::counter::count::Times;
 use crate::counter::perf::{Cores, DUMMY, HybridGroup, Placement, PlannedEvent};
 use crate::counter::plan::Plan;
 use crate::error::Result;
-use crate::sys::Inherit;
 use crate::sys::procfs::kernel_version;
+use crate::sys::{Inherit, Modifiers};
 
 const KEEPS_EVERY_WAIT: (u32, u32) = (6, 15);
 /// Before this, hardware and software events had separate clocks, which drift apart a little at each
@@ -48,13 +48,10 @@ impl ReferenceClock {
         })
     }
 
-    pub fn open(plan: &Plan, placement: Placement) -> Result<HybridGroup> {
+    pub fn open(plan: &Plan, mut placement: Placement) -> Result<HybridGroup> {
         let planned = PlannedEvent::plain(plan.kernel_events[0].event, DUMMY);
-        let pinned = Placement {
-            pinned: true,
-            ..placement
-        };
-        HybridGroup::open(&[planned], Cores::UNSPECIFIED, &plan.topology, pinned)
+        placement.of_leader = Modifiers::PINNED;
+        HybridGroup::open(&[planned], Cores::UNSPECIFIED, &plan.topology, placement)
     }
 
     /// Reads this clock's instances, then all the others, and then this clock's again.

@@ -22,7 +22,7 @@ use super::placement::Placement;
 use super::planned_event::{Cores, PlannedEvent};
 use super::topology::Topology;
 use crate::counter::count::Times;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sys::Errno;
 
 /// A reading's first words are its uncertainty and the two times.
@@ -33,8 +33,9 @@ const RUNNING: usize = 2;
 #[derive(Debug)]
 pub(crate) struct HybridGroup {
     /// The copy for the first type of core, which is enabled last and disabled first. Its read is
-    /// the longest, since only that type has topdown metrics and their extra leader.
-    inner: KernelGroup,
+    /// the longest, since only that type has topdown metrics and their extra leader. Its enabled time is the
+    /// group's.
+    pub inner: KernelGroup,
     outer: Vec<KernelGroup>,
     /// The copies in the order of reading, with `outer.len()` for the inner one.
     order: Vec<usize>,
@@ -42,15 +43,6 @@ pub(crate) struct HybridGroup {
     surplus: u64,
     /// The missed time when the group was last disabled.
     missed: u64,
-}
-
-/// The totals of a group at one instant.
-#[derive(Clone, Copy)]
-pub(crate) struct GroupTotals<'a> {
-    pub times: Times,
-    /// By how much `times.running` may be too high.
-    pub uncertainty: u64,
-    pub values: &'a [u64],
 }
 
 impl HybridGroup {
@@ -81,16 +73,6 @@ impl HybridGroup {
         self.outer.is_empty().then_some(&self.inner)
     }
 
-    /// The copy whose enabled time is the group's.
-    #[inline]
-    pub fn inner(&self) -> &KernelGroup {
-        &self.inner
-    }
-
-    pub fn members(&self) -> &[PlannedEvent] {
-        self.inner.members()
-    }
-
     /// How many words of buffer [`read`](Self::read) needs.
     #[inline]
     pub fn words(&self) -> usize {
@@ -116,7 +98,7 @@ impl HybridGroup {
     /// one each time. Unless that is taken off, it adds up and can hide time in which no copy counted.
     pub fn write_off_surplus(&mut self, buffer: &mut [u64]) {
         if self.read(buffer).is_ok() {
-            let Times { enabled, running } = self.totals(buffer).times;
+            let Times { enabled, running } = self.inner.sample(buffer).times;
             self.surplus += running.saturating_add(self.missed).saturating_sub(enabled);
             self.missed = self.missed.max(enabled.saturating_sub(running));
         }
@@ -172,19 +154,11 @@ impl HybridGroup {
         Ok(())
     }
 
-    /// What an earlier [`read`](Self::read) left in `buffer`.
+    /// By how much the running time of an earlier [`read`](Self::read) may be too high. The rest of that
+    /// read is a [`sample`](KernelGroup::sample) of the inner copy.
     #[inline]
-    pub fn totals<'a>(&self, buffer: &'a [u64]) -> GroupTotals<'a> {
-        let sample = self.inner.sample(buffer);
-        GroupTotals {
-            times: sample.times,
-            uncertainty: buffer[UNCERTAINTY],
-            values: sample.values,
-        }
-    }
-
-    pub fn error(&self, failure: impl Into<ReadFailure>) -> Error {
-        self.inner.error(failure)
+    pub fn uncertainty(buffer: &[u64]) -> u64 {
+        buffer[UNCERTAINTY]
     }
 }
 

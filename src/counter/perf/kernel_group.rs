@@ -37,9 +37,9 @@ impl From<Errno> for ReadFailure {
 
 #[derive(Debug)]
 pub(crate) struct KernelGroup {
-    members: Vec<PlannedEvent>,
+    pub members: Vec<PlannedEvent>,
     /// The leader comes first. A member that subtracts has two descriptors in a row.
-    descriptors: Vec<EventFd>,
+    pub descriptors: Vec<EventFd>,
     /// Where each descriptor went when `slots` was moved to the front. Empty if there was no need.
     places: Vec<usize>,
     /// Whether the kernel's values must be reordered or subtracted to give one for each member.
@@ -59,16 +59,13 @@ impl Drop for KernelGroup {
 
 impl KernelGroup {
     /// Opens the group, disabled. It must have at least one member.
-    pub fn open(members: &[PlannedEvent], placement: Placement) -> Result<Self> {
+    pub fn open(members: &[PlannedEvent], mut placement: Placement) -> Result<Self> {
         let process =
             ProcessMark::new().map_err(|errno| Refusal::Os(errno).of(members[0].event))?;
-        let placement = Placement {
-            pinned: placement.pinned || members.iter().any(|it| it.counted.has(Modifiers::PINNED)),
-            exclusive: members
-                .iter()
-                .any(|it| it.counted.has(Modifiers::EXCLUSIVE)),
-            ..placement
-        };
+        for PlannedEvent { counted, .. } in members {
+            let wish = counted.modifiers.among(Modifiers::OF_LEADER);
+            placement.of_leader = placement.of_leader.with(wish);
+        }
         let mut requests: Vec<(Event, Encoding)> = (members.iter())
             .flat_map(|it| it.encodings().map(|encoding| (it.event, encoding)))
             .collect();
@@ -106,15 +103,6 @@ impl KernelGroup {
     /// Opens events on this thread, never to be multiplexed.
     pub fn open_pinned(members: &[PlannedEvent]) -> Result<Self> {
         Self::open(members, Placement::PINNED)
-    }
-
-    pub fn members(&self) -> &[PlannedEvent] {
-        &self.members
-    }
-
-    #[inline]
-    pub fn descriptors(&self) -> &[EventFd] {
-        &self.descriptors
     }
 
     /// Whether it has a topdown metric, whose register holds shares of `slots` and no count.

@@ -10,7 +10,7 @@ pub(crate) mod stall;
 mod topdown;
 mod topology;
 
-pub(super) use hybrid_group::{GroupTotals, HybridGroup};
+pub(super) use hybrid_group::HybridGroup;
 pub(super) use kernel_group::{BUFFER_WORDS, GroupRead, HEADER_WORDS, KernelGroup, ReadFailure};
 pub(super) use placement::{DUMMY, Placement};
 pub(super) use planned_event::{Cores, PlannedEvent};

@@ -22,8 +22,8 @@ pub(crate) struct Placement {
     pub target: Target,
     pub scope: PerfTarget,
     pub inherit: Inherit,
-    pub pinned: bool,
-    pub exclusive: bool,
+    /// Whether the group is pinned or exclusive. It takes the place of each event's own wish.
+    pub of_leader: Modifiers,
     pub user_reads: bool,
     pub enable_on_exec: bool,
 }
@@ -33,26 +33,24 @@ impl Placement {
         target: Target::ThisThread,
         scope: PerfTarget::ThisThread,
         inherit: Inherit::Nothing,
-        pinned: false,
-        exclusive: false,
+        of_leader: Modifiers::NONE,
         user_reads: false,
         enable_on_exec: false,
     };
 
     /// Opens a group on this thread, never to be multiplexed.
     pub const PINNED: Self = Self {
-        pinned: true,
+        of_leader: Modifiers::PINNED,
         ..Self::THIS_THREAD
     };
 
     pub fn open(&self, encoding: Encoding, leader: Option<&EventFd>) -> Result<EventFd, Errno> {
+        let filters = encoding.modifiers.without(Modifiers::OF_LEADER);
         let mut attributes = Attributes {
             pmu_type: encoding.pmu_type,
             config: encoding.config,
-            modifiers: encoding.modifiers,
-            exclusive: self.exclusive,
+            modifiers: filters.with(self.of_leader),
             user_reads: self.user_reads,
-            pinned: self.pinned,
             enable_on_exec: self.enable_on_exec,
             inherit: self.inherit,
         };
@@ -61,7 +59,7 @@ impl Placement {
             Err(Errno(libc::EOPNOTSUPP))
                 if encoding.is_hardware() && !encoding.has(Modifiers::GUEST_OR_HOST) =>
             {
-                attributes.modifiers = encoding.modifiers.with(Modifiers::ONLY_HOST);
+                attributes.modifiers = attributes.modifiers.with(Modifiers::ONLY_HOST);
                 EventFd::open(&attributes, self.scope, leader)
             }
             opened => opened,

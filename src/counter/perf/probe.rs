@@ -34,7 +34,7 @@ pub(crate) fn check(members: &[PlannedEvent], topology: &Topology) -> Result<()>
     };
     check_on_one_pmu(&on(None), None)?;
     let (mut home, mut elsewhere) = (None, Vec::new());
-    for core in topology.types() {
+    for core in &topology.types {
         let hardware = on(Some(core));
         match check_on_one_pmu(&hardware, Some(core))? {
             _ if hardware.is_empty() => {}

@@ -8,8 +8,7 @@
 use std::cell::Cell;
 use std::hint::black_box;
 
-use super::hybrid_group::GroupTotals;
-use super::kernel_group::{BUFFER_WORDS, KernelGroup};
+use super::kernel_group::{BUFFER_WORDS, GroupRead, KernelGroup};
 
 /// On some machines the kernel's clock ticks less often than once for each system call.
 const READS_IN_A_TICK: usize = 16;
@@ -25,8 +24,8 @@ pub(crate) fn is_stalled(time_moved: u64, value_moved: u64) -> bool {
 /// before it was enabled, as enabling restarts only the leader.
 pub(crate) fn are_members_stalled(
     group: &KernelGroup,
-    start: GroupTotals<'_>,
-    end: GroupTotals<'_>,
+    start: GroupRead<'_>,
+    end: GroupRead<'_>,
 ) -> bool {
     // Asking for a member's own time is a system call, so that comes last.
     end.times.enabled > start.times.enabled

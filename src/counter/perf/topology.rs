@@ -10,7 +10,7 @@ use crate::sys;
 #[derive(Debug)]
 pub(crate) struct Topology {
     /// The types that the target can run on. Empty if the CPU has only one.
-    types: Vec<CoreType>,
+    pub types: Vec<CoreType>,
     /// Whether the target can move from one type to another.
     pub migrates: bool,
 }
@@ -45,10 +45,6 @@ impl Topology {
         self.types = vec![self.types.swap_remove(chosen)];
         self.migrates = false;
         self.types.first()
-    }
-
-    pub fn types(&self) -> &[CoreType] {
-        &self.types
     }
 
     pub fn types_in(&self, cores: Cores) -> impl Iterator<Item = &CoreType> {

@@ -15,8 +15,8 @@ use crate::error::Result;
 use crate::sys::{Epoch, Fence, MapFailure, Member, Missing, PmuRegisters, Snapshot};
 
 pub(super) struct HardwareGroup {
-    registers: Result<PmuRegisters, Fallback>,
-    group: HybridGroup,
+    pub registers: Result<PmuRegisters, Fallback>,
+    pub group: HybridGroup,
     /// This is not on the stack, where the number of instructions that clear it would depend on its
     /// alignment. The reader's cost would then differ from the calibration.
     buffer: RefCell<[u64; 2 * BUFFER_WORDS]>,
@@ -59,13 +59,13 @@ impl HardwareGroup {
             Some(group) if group.has_topdown_metric() => Err(Fallback::TopdownMetric),
             Some(group) => map_registers(group, fence, epoch)?,
         };
-        group.enable().map_err(|errno| group.error(errno))?;
+        (group.enable()).map_err(|errno| group.inner.error(errno))?;
         if registers.as_ref().is_ok_and(|it| !it.are_offered()) {
             // If this read succeeds, the group is on the PMU, so user-space reads must be off.
-            (group.read(&mut [0; BUFFER_WORDS])).map_err(|failure| group.error(failure))?;
+            (group.read(&mut [0; BUFFER_WORDS])).map_err(|it| group.inner.error(it))?;
             registers = Err(Fallback::UserReadsOff);
         }
-        let mut homes = topology.types_in(cores).chain(topology.types());
+        let mut homes = topology.types_in(cores).chain(&topology.types);
         let (shortfall, home) = match topology.is_covered_by(cores) {
             true => (group.alone().map(|_| Missing::Lost), None),
             false => (Some(Missing::OtherCoreType), homes.next().cloned()),
@@ -79,14 +79,6 @@ impl HardwareGroup {
             shortfall,
             home,
         })
-    }
-
-    pub fn len(&self) -> usize {
-        self.group.members().len()
-    }
-
-    pub fn registers(&self) -> Option<&PmuRegisters> {
-        self.registers.as_ref().ok()
     }
 
     pub fn path(&self) -> ReadPath {
@@ -110,8 +102,8 @@ impl HardwareGroup {
         };
         let gap = match self.group.read(&mut *buffer) {
             Ok(true) => {
-                let totals = self.group.totals(&*buffer);
-                let group = self.group.inner();
+                let group = &self.group.inner;
+                let totals = group.sample(&*buffer);
                 if self
                     .stall_detector
                     .has_stopped(group, totals.times.enabled, totals.values[0])
@@ -156,8 +148,8 @@ fn map_registers(
     fence: Fence,
     epoch: Epoch,
 ) -> Result<Result<PmuRegisters, Fallback>> {
-    let members = group.members();
-    let mut events: Vec<_> = group.descriptors().iter().collect();
+    let members = &group.members;
+    let mut events: Vec<_> = group.descriptors.iter().collect();
     let subtrahend = members[0].subtracted.map(|_| events.remove(1));
     let to_map: Vec<Member<'_>> = events
         .into_iter()

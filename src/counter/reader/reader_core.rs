@@ -151,10 +151,8 @@ impl ReaderCore {
 
 impl Readable for ReaderCore {
     fn registers_alone(&self) -> Option<&PmuRegisters> {
-        self.hardware
-            .as_ref()?
-            .registers()
-            .filter(|_| !self.has_others())
+        let registers = self.hardware.as_ref()?.registers.as_ref();
+        registers.ok().filter(|_| !self.has_others())
     }
 
     #[inline]
@@ -200,13 +198,9 @@ impl Readable for ReaderCore {
         };
         let before = hardware.read(&self.epoch);
         let mut snapshot = Snapshot::new(tag, before.epoch);
-        for (at, skipped) in self.skipped[..hardware.len()].iter().enumerate() {
-            snapshot.push(
-                before
-                    .values()
-                    .get(at)
-                    .map_or(0, |value| value.wrapping_sub(skipped.get())),
-            );
+        for at in 0..hardware.group.inner.members.len() {
+            let less_skipped = |value: &u64| value.wrapping_sub(self.skipped[at].get());
+            snapshot.push(before.values().get(at).map_or(0, less_skipped));
         }
         if self.has_others() {
             self.read_others(&mut snapshot);

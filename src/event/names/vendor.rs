@@ -33,7 +33,7 @@ pub(crate) fn resolve(name: &str, devices: &[Device]) -> Result<Option<Source>, 
             Err(EncodeFailure::Refused(reason)) => Err(NameError::VendorRefused {
                 name: Quoted::new(name),
                 reason,
-                nearest: words::nearest(name, names(library)),
+                nearest: words::nearest(name, known_names()),
             }),
             _ => Ok(None),
         };
@@ -74,15 +74,11 @@ pub(crate) fn encodings(
     devices: &[Device],
 ) -> Vec<Encoding> {
     let mut encodings: Vec<Encoding> = Vec::new();
-    for VendorCode {
-        pmu_type,
-        config: [config, config1, config2],
-        on_core,
-    } in codes
-    {
+    for code in codes {
+        let (pmu_type, [config, config1, config2]) = (code.pmu_type, code.config);
         let device = devices.iter().find(|device| device.pmu_type == pmu_type);
         let pmu = match device {
-            _ if !on_core => Pmu::Other,
+            _ if !code.on_core => Pmu::Other,
             Some(device) if device.kind() == Pmu::Core => Pmu::Core,
             _ => Pmu::AnyCore,
         };
@@ -106,12 +102,9 @@ pub(super) fn canonical(name: &str) -> String {
     }
 }
 
-fn names(library: &Library) -> impl Iterator<Item = String> {
-    library.events().into_iter().map(|event| event.name)
-}
-
 pub(super) fn known_names() -> impl Iterator<Item = String> {
-    libpfm::library().into_iter().flat_map(names)
+    let events = libpfm::library().into_iter().flat_map(Library::events);
+    events.map(|event| event.name)
 }
 
 /// Why `name` could not be looked up, if it looks like a vendor's.

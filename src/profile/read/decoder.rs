@@ -250,10 +250,7 @@ impl<R: Read> Decoder<R> {
                     let id = id.checked_sub(distance).ok_or(Flaw::Span)?;
                     let action = match stream.open_hit.take_if(|hit| *hit == id) {
                         Some(_) => SpanAction::Pass,
-                        None => SpanAction::End {
-                            id,
-                            id_period: SPAN_ID_PERIOD,
-                        },
+                        None => SpanAction::End(Some(id)),
                     };
                     return Ok(Some((*thread, action)));
                 }

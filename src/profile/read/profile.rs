@@ -12,7 +12,7 @@ use super::span_stack::{OpenSpan, SpanAmounts, SpanStack};
 use super::timeline::{
     Activity, Catalogue, RawArgument, SpanAction, ThreadInfo, Timeline, Warning,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::profile::error::ProfileError;
 use crate::profile::format::{EventInfo, MEASUREME_MAGIC};
 
@@ -50,13 +50,8 @@ pub struct Profile {
     ended: SpanAmounts,
     /// Threads that have no more steps, and may have spans open.
     ending: Vec<usize>,
-    stage: ReadingStage,
-}
-
-enum ReadingStage {
-    Reading,
-    Ended,
-    Failed(Error),
+    /// How the timeline ended, once it has.
+    end: Option<Result<()>>,
 }
 
 impl Profile {
@@ -138,7 +133,7 @@ impl Profile {
             hits: 0,
             ended: SpanAmounts::default(),
             ending: Vec::new(),
-            stage: ReadingStage::Reading,
+            end: None,
         }
     }
 
@@ -203,7 +198,7 @@ impl Profile {
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
         let found = self
             .next_selected()
-            .inspect_err(|error| self.stage = ReadingStage::Failed(error.clone()))?;
+            .inspect_err(|error| self.end = Some(Err(error.clone())))?;
         Ok(found.map(|(kind, thread, span)| Record {
             profile: self,
             kind,
@@ -241,16 +236,14 @@ impl Profile {
                 self.ending.pop();
                 continue;
             }
-            match &self.stage {
-                ReadingStage::Reading => {}
-                ReadingStage::Ended => return Ok(None),
-                ReadingStage::Failed(error) => return Err(error.clone()),
+            if let Some(end) = &self.end {
+                return end.clone().map(|()| None);
             }
             let Some((thread, action)) = self
                 .timeline
                 .next_step(&mut self.catalogue, &mut self.interval)?
             else {
-                self.stage = ReadingStage::Ended;
+                self.end = Some(Ok(()));
                 self.ending.extend((0..self.threads.len()).rev());
                 continue;
             };
@@ -285,10 +278,10 @@ impl Profile {
                     let is_shown = |label| self.selection.has(label, &self.catalogue.labels);
                     self.parents.add(thread, &stack.spans, is_shown);
                 }
-                SpanAction::End { id, id_period } => {
+                SpanAction::End(id) => {
                     stack.advance(&self.interval);
                     let span = stack
-                        .end(id, id_period, &mut self.ended)
+                        .end(id, &mut self.ended)
                         .ok_or_else(|| self.timeline.unmatched_end())?;
                     return Ok(Some((RecordKind::End, thread, span)));
                 }
@@ -300,10 +293,10 @@ impl Profile {
     /// Nothing is known of what followed the thread's last reading.
     fn end_unfinished(&mut self, thread: usize) -> Option<OpenSpan> {
         let stack = &mut self.threads[thread];
-        let id = stack.innermost()?;
+        stack.innermost()?;
         self.interval.fill(None);
         stack.advance(&self.interval);
-        stack.end(id, u64::MAX, &mut self.ended)
+        stack.end(None, &mut self.ended)
     }
 }
 

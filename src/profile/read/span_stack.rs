@@ -8,6 +8,7 @@ use std::hash::BuildHasherDefault;
 
 use super::amount::{Amount, RunningTotal};
 use super::timeline::{Activity, SpanName};
+use crate::profile::format::SPAN_ID_PERIOD;
 use crate::profile::hasher::IndexHasher;
 
 #[derive(Clone, Copy)]
@@ -118,10 +119,10 @@ impl SpanStack {
         recursion.depth += 1;
     }
 
-    /// `None` if no such span is open.
+    /// Ends a span, or with no id the innermost. `None` if no such span is open.
     #[inline]
-    pub fn end(&mut self, id: u64, id_period: u64, ended: &mut SpanAmounts) -> Option<OpenSpan> {
-        let at = self.find(id, id_period)?;
+    pub fn end(&mut self, id: Option<u64>, ended: &mut SpanAmounts) -> Option<OpenSpan> {
+        let at = self.find(id.or(self.innermost())?)?;
         let (span, events) = (self.spans[at], self.totals.len());
         let recursion = self.recursions.get_mut(&span.name.label)?;
         recursion.depth -= 1;
@@ -148,11 +149,11 @@ impl SpanStack {
     }
 
     #[inline]
-    fn find(&self, id: u64, id_period: u64) -> Option<usize> {
+    fn find(&self, id: u64) -> Option<usize> {
         if self.innermost() == Some(id) {
             return Some(self.spans.len() - 1);
         }
-        let mut candidates = std::iter::successors(Some(id), |id| id.checked_sub(id_period.max(1)));
+        let mut candidates = std::iter::successors(Some(id), |id| id.checked_sub(SPAN_ID_PERIOD));
         candidates.find_map(|id| {
             self.spans
                 .binary_search_by_key(&id, |span| span.id)

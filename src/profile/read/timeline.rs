@@ -37,12 +37,9 @@ pub(crate) enum SpanAction {
     Pass,
     /// Gives the innermost span the next parent's number. It has no interval.
     Parent,
-    /// Ends the open span with this id or, failing that, with one that is less by a multiple of
-    /// `id_period`.
-    End {
-        id: u64,
-        id_period: u64,
-    },
+    /// Ends the open span with this id or, failing that, with one that is less by a multiple of the
+    /// format's period. With no id, it ends the innermost.
+    End(Option<u64>),
     ThreadEnd,
 }
 

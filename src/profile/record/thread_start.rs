@@ -16,6 +16,8 @@ use crate::error::{Error, Result};
 use crate::profile::format::{Calibration, PauseCause, ThreadEntry, tag};
 use crate::sys;
 
+const UNCALIBRATED: &str = "its counters kept stopping while the profiler measured its own cost";
+
 impl Profiler {
     #[cold]
     #[inline(never)]
@@ -68,7 +70,7 @@ impl Profiler {
         key: NonZeroU32,
         sink: &Arc<Sink>,
         entry: &mut ThreadEntry,
-    ) -> Result<Rc<Recorder>, NoCounters> {
+    ) -> Result<Rc<Recorder>, Box<dyn std::error::Error>> {
         let counters = Handle::open_reader(sink.builder.clone())?;
         let absences = absences(&counters);
         if absences.len() == sink.header.events.len() {
@@ -81,7 +83,7 @@ impl Profiler {
         local::make_current(Some(Rc::clone(&recorder)));
         let calibration = calibrate::calibrate(self, &recorder, rounds);
         local::make_current(None);
-        entry.calibration = calibration.ok_or(NoCounters::Uncalibrated)?;
+        entry.calibration = calibration.ok_or(UNCALIBRATED)?;
         entry.absences = (absences.into_iter())
             .map(|(event, error)| (event, error.to_string()))
             .collect();
@@ -92,14 +94,6 @@ impl Profiler {
 fn new_recorder(key: NonZeroU32, sink: &Arc<Sink>, counters: Option<Handle>) -> Rc<Recorder> {
     let entries = entries::for_counters(counters.as_ref());
     Rc::new(Recorder::new(key, Arc::clone(sink), counters, entries))
-}
-
-#[derive(Debug, thiserror::Error)]
-enum NoCounters {
-    #[error(transparent)]
-    Refused(#[from] Error),
-    #[error("its counters kept stopping while the profiler measured its own cost")]
-    Uncalibrated,
 }
 
 /// The position of each optional event that could not be opened, and why.

@@ -81,7 +81,8 @@ mod tests {
         });
         for (value, (ours, theirs)) in (0..).zip(ours.into_iter().zip(theirs)) {
             assert_eq!(*ours, value);
-            assert!(ptr::eq(ours, theirs));
+            assert!(ptr::eq(ours, theirs) && SET.contains(ours));
         }
+        assert!(!SET.contains(&500));
     }
 }

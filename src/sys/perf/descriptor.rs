@@ -59,9 +59,9 @@ impl EventFd {
         attr.set_inherit_thread((wanted.inherit == Inherit::Threads).into());
         if leader.is_none() {
             attr.set_disabled(1);
-            attr.set_exclusive(wanted.exclusive.into());
+            attr.set_exclusive(has(Modifiers::EXCLUSIVE).into());
             attr.set_enable_on_exec(wanted.enable_on_exec.into());
-            attr.set_pinned(wanted.pinned.into());
+            attr.set_pinned(has(Modifiers::PINNED).into());
         }
         let (pid, cpu) = match scope {
             PerfTarget::ThisThread => (0, -1),

@@ -7,13 +7,10 @@ use std::fmt::{self, Write};
 pub(crate) struct Attributes {
     pub pmu_type: u32,
     pub config: [u64; 4],
-    /// Of these, the levels and the filters are used.
+    /// Those that are for a leader take effect on a leader only, as does `enable_on_exec`.
     pub modifiers: Modifiers,
     /// Asks for the register to be readable from user space, where that must be asked for.
     pub user_reads: bool,
-    /// This and the next two take effect on a group's leader only.
-    pub pinned: bool,
-    pub exclusive: bool,
     pub enable_on_exec: bool,
     pub inherit: Inherit,
 }

@@ -6,7 +6,7 @@ use std::{mem, process, ptr};
 use crate::sys::os::Errno;
 use crate::sys::os::raw::{Action, Mask, swap_action};
 use crate::sys::os::signal_lock::SignalLock;
-use crate::sys::step_state;
+use crate::sys::step_state::{is_steppers_handler, set_steppers_handler};
 
 type TrapHandler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -43,17 +43,13 @@ fn with_override<T>(change: impl FnOnce(&mut Override) -> T) -> T {
     })
 }
 
-fn is_ours(action: &Action) -> bool {
-    step_state::is_steppers_handler(action.handler)
-}
-
 /// Installs `handler`, unless it is installed already. Returns the process id to pass to [`release`].
 pub(super) fn acquire(handler: TrapHandler) -> Result<u32, Errno> {
     with_override(|state| {
-        step_state::set_steppers_handler(handler as usize);
+        set_steppers_handler(handler as usize);
         // SAFETY: nothing is installed.
         let current = unsafe { swap_action(libc::SIGTRAP, None) }?;
-        if !is_ours(&current) {
+        if !is_steppers_handler(current.handler) {
             // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that
             // `SA_SIGINFO` calls for. libc's own functions would leave two signals out of the mask.
             Errno::check(unsafe {
@@ -78,7 +74,8 @@ pub(super) fn release(counted_in: u32) {
         // SAFETY: the second call installs what the program had, or asked for meanwhile.
         unsafe {
             if state.stepped_threads == 0
-                && swap_action(libc::SIGTRAP, None).is_ok_and(|action| is_ours(&action))
+                && swap_action(libc::SIGTRAP, None)
+                    .is_ok_and(|action| is_steppers_handler(action.handler))
             {
                 let _ = swap_action(libc::SIGTRAP, Some(&state.programs_action));
             }
@@ -90,7 +87,7 @@ pub(super) fn release(counted_in: u32) {
 pub(super) fn swap_programs(new: Option<Action>) -> Action {
     with_override(|state| {
         let new = new
-            .filter(|action| !is_ours(action))
+            .filter(|action| !is_steppers_handler(action.handler))
             .unwrap_or(state.programs_action);
         mem::replace(&mut state.programs_action, new)
     })

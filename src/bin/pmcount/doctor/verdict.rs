@@ -111,16 +111,10 @@ fn accuracy(trials: &[PathTrial]) -> String {
 
 fn steadiness(findings: &[TopicFinding]) -> String {
     let timing = || findings.iter().filter(|entry| entry.topic.moves_timing());
-    let problems = Vec::from_iter(
-        timing()
-            .filter(|entry| entry.finding.is_problem())
-            .map(|entry| entry.topic.title()),
-    );
+    let problems = timing().filter(|entry| entry.finding.is_problem());
+    let problems = Vec::from_iter(problems.map(|entry| entry.topic.title())).join(", ");
     if !problems.is_empty() {
-        format!(
-            "Expect times, cycles and misses to vary (see {}).",
-            problems.join(", ")
-        )
+        format!("Expect times, cycles and misses to vary (see {problems}).")
     } else if timing().any(|entry| matches!(entry.finding.status, FindingStatus::Unknown)) {
         "Times, cycles and misses may not be steady.".to_owned()
     } else {

@@ -70,7 +70,7 @@ impl Watched {
     }
 }
 
-pub fn online_cpus() -> anyhow::Result<Vec<u32>> {
+fn online_cpus() -> anyhow::Result<Vec<u32>> {
     let unreadable = || format!("cannot read {ONLINE_CPUS}");
     let list = fs::read_to_string(ONLINE_CPUS).with_context(unreadable)?;
     Ok(Vec::from_iter(

@@ -44,7 +44,6 @@ struct ImportedBoundary {
 struct ImportedThread {
     reading: Option<u64>,
     begun: u64,
-    open: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -198,14 +197,10 @@ impl Timeline for Import {
         let action = match title {
             Some((Meaning::Span(activity), name)) => {
                 state.begun += 1;
-                state.open.push(state.begun);
                 SpanAction::Begin(state.begun, activity, name)
             }
             Some((_, name)) => SpanAction::Hit(name),
-            None => SpanAction::End {
-                id: state.open.pop().ok_or_else(|| self.unmatched_end())?,
-                id_period: u64::MAX,
-            },
+            None => SpanAction::End(None),
         };
         Ok(Some((thread, action)))
     }

@@ -23,6 +23,7 @@ pub fn tests() -> Vec<Test> {
         inherit_counts_branches: Translator,
         an_inner_region_counts_the_branches_of_the_outer_ones_threads: Translator,
         a_thread_that_escapes_leaves_no_value: Translator,
+        so_does_one_that_goes_on_working_after_its_handler: Translator,
         inherit_leaves_out_threads_that_were_there_before: Translator,
         a_thread_that_outlives_its_region_is_not_charged_to_the_next: Translator,
         an_inherited_thread_may_measure_and_panic: Translator,
@@ -242,6 +243,26 @@ fn a_thread_that_escapes_leaves_no_value() {
         assert_eq!((failure, count.missing()), (0, Some(Missing::Escaped)));
     }
     assert_healthy(&reader);
+}
+
+fn so_does_one_that_goes_on_working_after_its_handler() {
+    static MEETING: Barrier = Barrier::new(2);
+    // To the translator, this is no different from code that a `longjmp` has led to.
+    extern "C" fn never_return(_: libc::c_int) {
+        spin(TURNS);
+        MEETING.wait();
+        loop {
+            thread::park();
+        }
+    }
+    // SAFETY: the handler has the right signature.
+    unsafe { libc::signal(libc::SIGUSR1, never_return as *const () as usize) };
+    let (_, count) = heir().measure(|| {
+        // SAFETY: the signal has a handler.
+        thread::spawn(|| unsafe { libc::raise(libc::SIGUSR1) });
+        MEETING.wait();
+    });
+    assert_eq!(count.missing(), Some(Missing::Escaped));
 }
 
 fn inherit_leaves_out_threads_that_were_there_before() {

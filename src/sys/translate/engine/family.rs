@@ -24,6 +24,7 @@ pub(super) fn adopt(parent: &'static Shared, child: Result<&Shared, Stop>) {
                 .before_birth
                 .set(child.totals(Quantities::ALL));
             child.lineage.thread.store(0, Relaxed);
+            child.lineage.is_in_handler.store(false, Relaxed);
             child.parent.set(Some(parent));
         }
     });

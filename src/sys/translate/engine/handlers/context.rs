@@ -1,6 +1,7 @@
 //! What a wrapper does around its handler.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 use crate::sys::os::raw::swap_action;
@@ -43,7 +44,9 @@ pub(super) unsafe extern "C-unwind" fn on_signal(
             (*info).move_instruction(stopped_at, recovered.registers.rip);
         }
         write_registers(&mut *frame, recovered.registers);
+        translator.lineage.is_in_handler.store(true, Relaxed);
         handler(signal, info, context);
+        translator.lineage.is_in_handler.store(false, Relaxed);
         let changed = read_registers(&mut *frame);
         write_registers(&mut *frame, resume(translator, actual, &recovered, changed));
     }

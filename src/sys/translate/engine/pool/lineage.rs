@@ -2,6 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::sys::translate::engine::process::procfs;
 use crate::sys::translate::types::Stop;
@@ -38,6 +40,8 @@ pub(crate) struct Lineage {
     pub is_attributed: AtomicBool,
     /// Whether the thread has had a child since it was last alone. Only its own thread changes this.
     pub has_children: AtomicBool,
+    /// Whether a signal handler has taken the thread out of its copies, and has not returned.
+    pub is_in_handler: AtomicBool,
     /// What the translator had counted before this thread got it.
     pub before_birth: SharedWeights,
     /// What the descendants that have ended counted.
@@ -59,9 +63,21 @@ impl Lineage {
             .copied()
     }
 
-    /// A thread that is translated to its end leaves its family before it exits.
+    /// A thread that is translated to its end leaves its family before it exits. One whose handler has
+    /// left by `longjmp` seems to be in that handler for good.
     pub fn escape(&self) -> Option<Stop> {
-        let thread = self.thread.load(Relaxed);
-        (thread != 0 && procfs::has_exited(thread)).then_some(Stop::Escaped)
+        const LONGEST_HANDLER: Duration = Duration::from_secs(1);
+        let (id, mut waiting_since) = (self.thread.load(Relaxed), None);
+        loop {
+            if id != 0 && procfs::has_exited(id) {
+                return Some(Stop::Escaped);
+            } else if !self.is_in_handler.load(Relaxed) {
+                return None;
+            } else if waiting_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_HANDLER {
+                self.note(Some(Stop::Escaped));
+                return Some(Stop::Escaped);
+            }
+            thread::yield_now();
+        }
     }
 }

@@ -10,7 +10,7 @@ use allocator_api2::boxed::Box;
 use allocator_api2::vec::Vec;
 use arrayvec::ArrayVec;
 
-use super::table;
+use super::table::table;
 use crate::translate::address_map::AddressMap;
 use crate::translate::layout::PAGE_BYTES;
 use crate::translate::weights::Incident;

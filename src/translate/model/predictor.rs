@@ -5,7 +5,7 @@
 use allocator_api2::alloc::Allocator;
 use allocator_api2::boxed::Box;
 
-use super::table;
+use super::table::table;
 
 /// How many of the latest directions choose a weight, for each of the tables.
 pub(super) const HISTORY_BITS: [u32; 3] = [0, 10, 32];

@@ -35,7 +35,8 @@ fn main() -> ExitCode {
     }
     let wants_valgrind = !names.contains(&NO_VALGRIND);
     names.retain(|name| *name != NO_VALGRIND);
-    let is_known = |name: &str| [FIXED, MANY, MODELS].contains(&name) || Workload::named(name).is_some();
+    let is_known =
+        |name: &str| [FIXED, MANY, MODELS].contains(&name) || Workload::named(name).is_some();
     if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
         let known = WORKLOADS.map(|workload| workload.name).join(", ");
         eprintln!("`{unknown}` is none of {known}, {FIXED}, {MANY}, {MODELS} and {NO_VALGRIND}");

@@ -22,8 +22,11 @@ pub fn report(valgrind: Option<&Valgrind>) {
     println!(
         "workload     +loads etc./instructions  +allocations/instructions  models/native  cachegrind/models"
     );
-    let readers = BESIDE_INSTRUCTIONS
-        .map(|more| Counter::builder(format!("{INSTRUCTIONS}{more}")).group_reader().unwrap());
+    let readers = BESIDE_INSTRUCTIONS.map(|more| {
+        Counter::builder(format!("{INSTRUCTIONS}{more}"))
+            .group_reader()
+            .unwrap()
+    });
     let (mut accesses, mut leads) = (Vec::new(), Vec::new());
     for workload in &WORKLOADS {
         let mut work = workload.prepare(Size::Large);
@@ -36,7 +39,8 @@ pub fn report(valgrind: Option<&Valgrind>) {
             }
         }
         let [alone, with_accesses, with_allocations, with_models] = best;
-        let lead = valgrind.map(|it| it.simulating_seconds(Task::Warm, workload.name) / with_models);
+        let lead =
+            valgrind.map(|it| it.simulating_seconds(Task::Warm, workload.name) / with_models);
         println!(
             "{:<12} {:>24.2} {:>26.2} {:>14.2} {:>18}",
             workload.name,

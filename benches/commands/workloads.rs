@@ -57,8 +57,8 @@ pub const WORKLOADS: &[Workload] = &[
     special("threads-in-turn", Some(10.0), "./threads 1 2000"),
     special("1000-threads", Some(10.0), "./threads 1000 1"),
     special("10000-threads", Some(10.0), "./threads 10000 1"),
-    special("make", None, "make -s -B -j1"),
-    special("parallel-make", None, "make -s -B -j"),
+    special("make", None, "make -s -j1"),
+    special("parallel-make", None, "make -s -j"),
 ];
 
 pub fn write_inputs(folder: &Path) {
@@ -68,7 +68,7 @@ pub fn write_inputs(folder: &Path) {
     for _ in 0..800_000 {
         writeln!(lines, "{} {:x}", random.u32(..), random.u32(..5000)).unwrap();
     }
-    let makefile = "all: $(addsuffix .o,1 2 3 4 5 6 7 8)\n%.o:\n\tgcc -O2 -c part.c -o $@\n";
+    let makefile = "all: 1 2 3 4 5 6 7 8\n1 2 3 4 5 6 7 8:\n\tgcc -O2 -c part.c -o $@.o\n";
     for (name, text) in [
         ("lines", &*lines),
         ("work.c", &c_source(100)),

@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::event::{Event, IntoEvents};
 use crate::functions::Functions;
 use crate::host::steady::record::Measures;
-use crate::sys::translate::MAX_CALL_PATHS;
 use crate::text::{Escaped, Grouped, counted};
+use crate::translate::traced_path::MAX_CALL_PATHS;
 
 /// Statistics for each event over several runs, with derived metrics and notes.
 ///
@@ -143,8 +143,8 @@ impl Summary {
     ) -> Self {
         if wants_calls && functions.call_paths().is_none() {
             self = self.with_note(format!(
-                "there is no call tree: the region has more than {} call paths, or is inside one \
-                 that does not trace calls",
+                "there is no call tree: there are more than {} call paths, or an outer region \
+                 does not trace calls",
                 Grouped(MAX_CALL_PATHS)
             ));
         }

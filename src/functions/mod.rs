@@ -28,5 +28,5 @@ pub(crate) use no_resolve::{boundaries, find_allocators, resolve};
 pub(crate) use resolve::frames::FrameTable;
 #[cfg(has_translator)]
 pub(crate) use resolve::{
-    CodeFile, FileOffset, allocators_in, boundaries, find_allocators, of_files, resolve,
+    CodeFile, FileOffset, Landmarks, boundaries, find_allocators, of_files, resolve,
 };

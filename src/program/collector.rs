@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::event::{Event, Recipe, Resource};
 use crate::functions::Functions;
 use crate::sys::launch::Usage;
+use crate::translate::weights::Quantity;
 
 /// The counts of the runs so far.
 pub struct Collector {
@@ -32,6 +33,7 @@ struct RunFunctions {
     of_all: Functions,
     /// Naming takes time, so a run that counts the same as the one before it gets the same names.
     of_latest: Functions,
+    wants_calls: bool,
 }
 
 /// One event in all the runs.
@@ -133,6 +135,7 @@ impl Collector {
             *functions = latest.map(|of_latest| RunFunctions {
                 of_all: earlier.map_or_else(|| of_latest.clone(), |it| it.plus(&of_latest)),
                 of_latest,
+                wants_calls: run.traces_calls() && quantity == Quantity::Instructions,
             });
         }
     }
@@ -164,12 +167,13 @@ impl Collector {
             }
             if let Some(functions) = functions {
                 let are_alike = summary.events[at].min() == summary.events[at].max();
+                let wants_calls = functions.wants_calls;
                 let functions = if are_alike {
                     &functions.of_latest
                 } else {
                     &functions.of_all
                 };
-                summary = summary.with_functions(at, functions.clone(), false);
+                summary = summary.with_functions(at, functions.clone(), wants_calls);
             }
         }
         summary

@@ -1,6 +1,7 @@
 //! Reading a block from the program.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
@@ -17,6 +18,9 @@ pub(super) struct Block {
     pub trust: Trust,
     pub instructions: ArrayVec<Instruction, MAX_BLOCK_INSTRUCTIONS>,
     pub probes: BlockProbes,
+    pub weights: BlockWeights,
+    /// Its function, if calls are traced. A jump out of that needs a record.
+    pub function: Option<Range<u64>>,
     /// What it is read for.
     wanted: Quantities,
 }
@@ -27,21 +31,31 @@ impl Block {
             trust: Trust::Fixed,
             instructions: ArrayVec::new(),
             probes: BlockProbes::default(),
+            weights: BlockWeights::default(),
+            function: None,
             wanted,
         }
     }
 
-    /// Makes it the block at `address`, with no instruction that starts at `limit` or later. Fixed
-    /// code that it holds already is not read again.
-    pub fn read(&mut self, host: &mut dyn Host, address: u64, limit: u64) -> Result<(), NoCopy> {
-        let start = self.instructions.first().map(|first| first.address);
-        if (start, self.trust) == (Some(address), Trust::Fixed) {
-            return Ok(());
-        }
-        match self.read_as(host, Trust::Fixed, address, limit) {
-            Err(NoCopy::Unreadable) => self.read_as(host, Trust::Checked, address, limit),
-            outcome => outcome,
-        }
+    /// Makes it the block at `address`. While calls are traced, that ends with its function.
+    pub fn read(
+        &mut self,
+        host: &mut dyn Host,
+        address: u64,
+        traces_calls: bool,
+    ) -> Result<(), NoCopy> {
+        self.function = traces_calls.then(|| host.function_around(address));
+        let limit = self.function.as_ref().map_or(u64::MAX, |it| it.end);
+        let page_end = (address | (PAGE_BYTES - 1)).saturating_add(1);
+        [
+            (Trust::Fixed, limit),
+            (Trust::Revocable, limit.min(page_end)),
+            (Trust::Checked, limit),
+        ]
+        .into_iter()
+        .map(|(trust, limit)| self.read_as(host, trust, address, limit))
+        .find(|outcome| *outcome != Err(NoCopy::Unreadable))
+        .unwrap_or(Err(NoCopy::Unreadable))
     }
 
     fn read_as(
@@ -72,11 +86,12 @@ impl Block {
         };
         if let (Flow::Call(callee), Trust::Fixed) = (last.flow, trust) {
             let has_a_place = body.iter().any(|it| it.overwrites_flags);
-            last.overwrites_flags = !has_a_place && overwrites_flags(host, callee);
+            last.overwrites_flags = !has_a_place && overwrites_flags(host, trust, callee);
         }
         if !Quantities::BY_CLASS.includes(self.wanted) {
             self.analyze(host, address);
         }
+        self.weights = BlockWeights::of(self.instructions.iter().map(|it| it.operation));
         Ok(())
     }
 
@@ -98,10 +113,6 @@ impl Block {
             self.probes.add_allocation(size);
         }
         self.probes.analyze(&mut self.instructions, self.wanted);
-    }
-
-    pub fn weights(&self) -> BlockWeights {
-        BlockWeights::of(self.instructions.iter().map(|it| it.operation))
     }
 
     /// Whether control may fail to go on at one of the addresses that the block names. Then its runs
@@ -134,7 +145,11 @@ impl Block {
     pub fn is_short_ending(&self) -> bool {
         const SHORT: usize = 10;
         let is_ending = matches!(self.flow(), Flow::Return { .. } | Flow::IndirectJump);
-        is_ending && self.instructions.len() <= SHORT && self.trust == Trust::Fixed
+        is_ending && self.instructions.len() <= SHORT && self.trust != Trust::Checked
+    }
+
+    pub fn ends_in_call(&self) -> bool {
+        matches!(self.flow(), Flow::Call(_) | Flow::IndirectCall)
     }
 
     fn flow(&self) -> Flow {
@@ -142,15 +157,18 @@ impl Block {
     }
 }
 
-/// Whether the fixed code at `address` is sure to overwrite the flags before anything needs them.
-pub(super) fn overwrites_flags(host: &mut dyn Host, mut address: u64) -> bool {
+/// Whether the code at `address` is sure to overwrite the flags before anything needs them. For revocable
+/// code, the answer depends on that one page.
+pub(super) fn overwrites_flags(host: &mut dyn Host, trust: Trust, mut address: u64) -> bool {
     const LOOK_AHEAD: usize = 16;
+    let first = address;
     let mut left = LOOK_AHEAD;
     loop {
         let mut answer = Some(false);
-        let _ = walk(host, Trust::Fixed, address, |instruction| {
+        let _ = walk(host, trust, address, |instruction| {
             left -= 1;
             match instruction.flow {
+                _ if trust != Trust::Fixed && !share_page(first, instruction.address) => {}
                 _ if instruction.overwrites_flags => answer = Some(true),
                 _ if instruction.needs_flags || left == 0 => {}
                 Flow::Next => return Continue(()),
@@ -163,6 +181,10 @@ pub(super) fn overwrites_flags(host: &mut dyn Host, mut address: u64) -> bool {
             return answer;
         }
     }
+}
+
+pub(super) fn share_page(one: u64, other: u64) -> bool {
+    one / PAGE_BYTES == other / PAGE_BYTES
 }
 
 /// Hands `visit` the instructions from `address` on, until it breaks or one cannot be copied.

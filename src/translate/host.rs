@@ -1,5 +1,7 @@
 //! What the translator needs from whoever runs its copies.
 
+use std::ops::Range;
+
 use super::allocators::SizeArguments;
 pub(crate) use super::layout::PAGE_BYTES;
 use super::layout::{Area, Data};
@@ -10,6 +12,8 @@ use super::weights::Work;
 pub(crate) enum Trust {
     /// The code is an unmodified page of a file that stays loaded. The cache is emptied if that changes.
     Fixed,
+    /// The code changes only when the host can tell, and then just the copies of its page are discarded.
+    Revocable,
     /// Each copy compares its source with the bytes that it was made from, every time it runs.
     Checked,
 }
@@ -40,9 +44,22 @@ pub(crate) trait Host {
     /// Copies any memory that lies within one page. Fails unless the page is readable.
     fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool;
 
-    /// Whether the pages that code was read from are still what they were. The cache asks when its
-    /// mappings are in doubt.
+    /// Whether the pages that code was read from are still what they were, the revoked ones aside. The
+    /// cache asks when its mappings are in doubt.
     fn sources_hold(&mut self) -> bool;
+
+    /// Forgets a page of revocable code that has changed, and returns its start.
+    fn next_revoked(&mut self) -> Option<u64>;
+
+    /// Whether the counts must be [settled](Self::settle) before the revoked pages are forgotten.
+    fn needs_settling(&self) -> bool {
+        false
+    }
+
+    /// Whether the thread may be sent into revocable code while the mappings are in doubt.
+    fn relies_on_gates(&self) -> bool {
+        false
+    }
 
     /// Takes over the count of some work whose copy is about to be thrown away.
     fn settle(&mut self, address: u64, work: Work, runs: u64);
@@ -57,6 +74,9 @@ pub(crate) trait Host {
 
     /// `None` unless the code at `address`, which has been read, is the entry of an allocator.
     fn allocator_at(&mut self, address: u64) -> Option<SizeArguments>;
+
+    /// The function or the gap between two that holds `address`. It is asked only while calls are traced.
+    fn function_around(&mut self, address: u64) -> Range<u64>;
 
     /// A routine of the host's that runs in place of the function at `address`.
     fn substitute(&self, _address: u64) -> Option<u64> {

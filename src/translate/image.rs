@@ -1,15 +1,15 @@
 //! A host whose program is only a slice of bytes, for tests and fuzzing.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use allocator_api2::alloc::Global;
 
 use super::allocators::SizeArguments;
 use super::arch::{Assembler, BREAKPOINT, RegionRoutines, Routines, TrapKind};
-use super::boundaries::Boundaries;
-use super::cache::{Cache, CodeRequest, Counting, GUESSES};
+use super::cache::{Cache, CodeRequest, Counting};
 use super::host::{Host, NoCopy, Trust};
-use super::layout::{Area, Data, Layout, Word};
+use super::layout::{Area, Data, Layout, TableSize, Word};
 use super::weights::{Quantities, Work};
 
 pub(super) const LAYOUT: Layout = Layout::at(0x5000_1000_0000);
@@ -33,12 +33,7 @@ pub(super) struct Image<'a> {
 
 impl Image<'_> {
     /// Has a new cache copy the code at the first byte.
-    pub fn translate(
-        &self,
-        kind: TrapKind,
-        counting: Counting,
-        guesses: usize,
-    ) -> Result<Written, NoCopy> {
+    pub fn translate(&self, kind: TrapKind, counting: Counting) -> Result<Written, NoCopy> {
         // Fresh pages for each cache would be most of a fuzzer's time.
         static WORDS: Mutex<Vec<Word>> = Mutex::new(Vec::new());
         let mut words = WORDS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -48,13 +43,17 @@ impl Image<'_> {
             words: &words,
             written: Written::default(),
         };
+        let tables = match self.trust {
+            Trust::Revocable => TableSize::Small,
+            Trust::Fixed | Trust::Checked => TableSize::Large,
+        };
         let origin = LAYOUT.area(Area::Stubs).start;
         let mut code = Assembler::new(LAYOUT, origin);
         let routines = Routines::generate(&mut code, kind);
         RegionRoutines::generate(&mut code, &routines);
         host.write_code(origin, code.finish().map_err(|_| NoCopy::NoMemory)?);
-        let mut cache = Cache::<Global>::new(host.data(), routines, counting);
-        cache.provide(&mut host, CodeRequest::start(self.address), guesses)?;
+        let mut cache = Cache::<Global>::new(host.data(), routines, counting, tables);
+        cache.provide(&mut host, CodeRequest::start(self.address))?;
         Ok(host.written)
     }
 }
@@ -104,10 +103,23 @@ impl Host for ImageHost<'_> {
         true
     }
 
+    fn next_revoked(&mut self) -> Option<u64> {
+        None
+    }
+
+    fn relies_on_gates(&self) -> bool {
+        true
+    }
+
     fn settle(&mut self, _: u64, _: Work, _: u64) {}
 
     fn allocator_at(&mut self, address: u64) -> Option<SizeArguments> {
         (address == self.image.address).then_some(SizeArguments(0, Some(3)))
+    }
+
+    fn function_around(&mut self, address: u64) -> Range<u64> {
+        const FUNCTION_BYTES: u64 = 64;
+        address - address % FUNCTION_BYTES..(address | (FUNCTION_BYTES - 1)).saturating_add(1)
     }
 
     fn forget_sources(&mut self) {}
@@ -116,35 +128,35 @@ impl Host for ImageHost<'_> {
 /// The code that either host generates for any bytes, with each kind of trust and of counting, near the
 /// cache and far from it. `None` if some of it did not fit in its buffer.
 pub fn translate_bytes(bytes: &[u8]) -> Option<Vec<u8>> {
-    const FUNCTIONS: Boundaries = Boundaries(&[NEAR, NEAR + 64, FAR, FAR + 64]);
     let in_process = TrapKind::InProcess {
         dispatcher: FAR,
         stack: FAR,
     };
     let mut code = Vec::new();
     let (few, all) = (Quantities::BY_CLASS, Quantities::ALL);
-    for (address, trust, kind, calls, quantities) in [
-        (NEAR, Trust::Fixed, TrapKind::Supervised, None, few),
-        (FAR, Trust::Fixed, in_process, Some(FUNCTIONS), few),
-        (FAR, Trust::Checked, TrapKind::Supervised, None, few),
-        (NEAR, Trust::Checked, in_process, Some(FUNCTIONS), few),
-        (NEAR, Trust::Fixed, in_process, None, all),
-        (FAR, Trust::Checked, TrapKind::Supervised, None, all),
+    for (address, trust, kind, traces_calls, quantities) in [
+        (NEAR, Trust::Fixed, TrapKind::Supervised, false, few),
+        (FAR, Trust::Fixed, in_process, true, few),
+        (FAR, Trust::Checked, TrapKind::Supervised, false, few),
+        (NEAR, Trust::Checked, in_process, true, few),
+        (NEAR, Trust::Revocable, in_process, false, few),
+        (NEAR, Trust::Fixed, in_process, false, all),
+        (FAR, Trust::Checked, TrapKind::Supervised, false, all),
     ] {
         let counting = Counting {
             quantities,
             totals: quantities,
             shared_total: None,
-            has_single_totals: calls.is_some(),
+            has_single_totals: traces_calls,
             by_address: true,
-            calls,
+            traces_calls,
         };
         let image = Image {
             address,
             bytes,
             trust,
         };
-        match image.translate(kind, counting, GUESSES) {
+        match image.translate(kind, counting) {
             Ok(written) => code.extend([written.copies, written.stubs].concat()),
             Err(NoCopy::NoMemory) => return None,
             Err(_) => {}

@@ -81,6 +81,31 @@ pub(crate) enum BranchTable {
     ReturnPoints,
 }
 
+/// How much of the two tables of landings is in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TableSize {
+    /// A look-up takes a little longer, and a thread that runs little code needs little memory.
+    Small,
+    Large,
+}
+
+impl TableSize {
+    fn entries(self) -> usize {
+        match self {
+            Self::Small => 1 << 8,
+            Self::Large => TABLE_ENTRIES,
+        }
+    }
+
+    fn position(self, target: u64) -> usize {
+        match self {
+            // The low four bits of most functions are 0.
+            Self::Small => usize::from((target as u16).wrapping_mul(17) >> 8),
+            Self::Large => target as usize % TABLE_ENTRIES,
+        }
+    }
+}
+
 /// What probes write to.
 #[derive(Clone, Copy)]
 pub(crate) enum Log {
@@ -115,9 +140,9 @@ pub(crate) enum Slot {
     ValueCursor,
     BranchCursor,
 
-    /// Nonzero while a supervisor watches `Request`.
+    /// Nonzero while a worker waits for `Request`.
     IsHeard = 24,
-    /// Nonzero while checked code may have lost its right to run.
+    /// Nonzero while code that is not fixed may have changed, or lost its right to run.
     MappingsInDoubt,
     /// What a region's dispatcher is given, and what the way out of a region returns.
     Owner,
@@ -127,12 +152,14 @@ pub(crate) enum Slot {
     Spawner,
     /// Nonzero if a command's filter must let no system call go.
     StopsAtEveryCall,
+    /// Nonzero while the tables are [small](TableSize::Small).
+    HasSmallTables,
 
     /// Why the thread is in its trap: the number of a stub, or a reserved value.
     Exit = 32,
     /// The target of an indirect branch that has no landing.
     MissedTarget,
-    /// Nonzero from when a command's thread asks until it is answered or stopped.
+    /// A futex, which is 1 from when a command's thread asks until it is answered or stopped.
     Request,
     /// Where the thread goes on, or 0.
     Answer,
@@ -173,9 +200,9 @@ impl Layout {
         self.base + table as u64 * TABLE_BYTES
     }
 
-    /// The tables that a cache writes all of when it is made or emptied.
-    pub fn filled_tables(self) -> Range<u64> {
-        self.base..self.base + 3 * TABLE_BYTES
+    /// The two tables of landings.
+    pub fn landing_tables(self) -> Range<u64> {
+        self.base..self.table(BranchTable::ReturnPoints)
     }
 
     pub fn slot(self, slot: Slot) -> u64 {
@@ -218,6 +245,12 @@ impl Layout {
 #[repr(transparent)]
 #[derive(Default)]
 pub(crate) struct Word(AtomicU64);
+
+impl From<u64> for Word {
+    fn from(value: u64) -> Self {
+        Self(value.into())
+    }
+}
 
 impl Word {
     #[inline]
@@ -270,12 +303,12 @@ impl<'a> Data<'a> {
         self.word_at(self.layout.slot(slot)).set(value);
     }
 
-    pub fn table(self, table: BranchTable) -> &'a [Word] {
-        self.words_at(self.layout.table(table), TABLE_ENTRIES)
+    pub fn table(self, table: BranchTable, size: TableSize) -> &'a [Word] {
+        self.words_at(self.layout.table(table), size.entries())
     }
 
-    pub fn table_entry(self, table: BranchTable, target: u64) -> &'a Word {
-        &self.table(table)[target as usize % TABLE_ENTRIES]
+    pub fn table_entry(self, table: BranchTable, size: TableSize, target: u64) -> &'a Word {
+        &self.table(table, size)[size.position(target)]
     }
 
     /// What the copies have added to the totals. Those that are not `wanted` read as 0.

@@ -9,6 +9,7 @@
     allow(dead_code, unused_imports, reason = "each host uses a part")
 )]
 
+pub(crate) mod traced_path;
 pub(crate) mod weights;
 
 #[cfg(has_translator)]
@@ -22,9 +23,11 @@ mod block;
 #[cfg(has_translator)]
 pub(crate) mod board;
 #[cfg(has_translator)]
-pub(crate) mod boundaries;
-#[cfg(has_translator)]
 pub(crate) mod cache;
+#[cfg(has_translator)]
+pub(crate) mod calls;
+#[cfg(has_translator)]
+pub(crate) mod code_map;
 #[cfg(has_translator)]
 pub(crate) mod host;
 #[cfg(has_translator)]

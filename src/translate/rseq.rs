@@ -26,7 +26,7 @@ pub(super) fn is_announced(host: &mut dyn Host, trust: Trust, address: u64, cons
         let start = constant - before.len() as u64;
         let is_within_reach = match trust {
             Trust::Fixed => distance < NEAR && constant % PAGE_BYTES >= before.len() as u64,
-            Trust::Checked => [start, constant]
+            Trust::Revocable | Trust::Checked => [start, constant]
                 .iter()
                 .all(|it| it / PAGE_BYTES == address / PAGE_BYTES),
         };

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::ops::Range;
 
-/// Every call that has a [`CallEffect`].
+/// Every call that has a [`CallEffect`], but for `madvise`. That matters only to generated code.
 pub(crate) const WATCHED: [c_long; 15] = [
     libc::SYS_mmap,
     libc::SYS_munmap,
@@ -72,6 +72,8 @@ impl Syscall {
     /// `read` copies memory of the program's, and says whether it could.
     pub fn effect(&self, read: impl FnOnce(u64, &mut [u8]) -> bool) -> Option<CallEffect> {
         const SHM_EXEC: c_int = 0o100_000;
+        /// The last two are `MADV_DONTNEED_LOCKED` and `MADV_GUARD_INSTALL`.
+        const WIPING_ADVICE: [c_int; 4] = [libc::MADV_DONTNEED, libc::MADV_FREE, 24, 102];
         const ARCH_SHSTK_ENABLE: c_int = 0x5001;
         const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
         let [first, second, third, _, fifth, _] = self.arguments;
@@ -85,6 +87,9 @@ impl Syscall {
                 is_executable,
             ),
             libc::SYS_munmap => remap([named, None], false),
+            libc::SYS_madvise if WIPING_ADVICE.contains(&self.int(2)) => {
+                remap([named, None], false)
+            }
             libc::SYS_mprotect | libc::SYS_pkey_mprotect => remap([named, None], is_executable),
             libc::SYS_mremap => {
                 let replaced = range(fifth, third).filter(|_| has(3, libc::MREMAP_FIXED));

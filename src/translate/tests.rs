@@ -3,7 +3,7 @@
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, Register};
 
 use super::arch::{Assembler, Overflow, Saved, TrapKind};
-use super::cache::{Counting, GUESSES};
+use super::cache::Counting;
 use super::host::{NoCopy, Trust};
 use super::image::{FAR, Image, LAYOUT, NEAR, translate_bytes};
 use super::layout::{Area, Slot, TOTALS};
@@ -19,9 +19,7 @@ fn try_translate(address: u64, bytes: &[u8], trust: Trust) -> Result<Vec<u8>, No
         totals: Quantities::only(Quantity::Instructions),
         ..Counting::default()
     };
-    Ok(image
-        .translate(TrapKind::Supervised, counting, GUESSES)?
-        .copies)
+    Ok(image.translate(TrapKind::Supervised, counting)?.copies)
 }
 
 fn decode(code: &[u8]) -> Vec<iced_x86::Instruction> {

@@ -237,7 +237,7 @@ impl Quantity {
     }
 
     /// What the work adds each time.
-    #[inline]
+    #[inline(always)]
     pub fn weight(self, work: Work) -> u64 {
         use Incident::*;
         match (self, work) {
@@ -415,12 +415,16 @@ pub(crate) struct BlockWeights([i16; Quantity::OF_BLOCKS.len()]);
 impl BlockWeights {
     #[inline]
     pub fn of(operations: impl Iterator<Item = Operation>) -> Self {
-        operations.fold(Self::default(), |sum, it| {
-            sum + Self::from_fn(|at| Quantity::ALL[at].weight(Work::Instruction(it)) as i16)
-        })
+        let mut sums = Self::default();
+        for operation in operations {
+            for &quantity in Quantity::OF_BLOCKS {
+                sums.0[quantity as usize] += quantity.weight(Work::Instruction(operation)) as i16;
+            }
+        }
+        sums
     }
 
-    #[inline]
+    #[inline(always)]
     fn from_fn(weight: impl FnMut(usize) -> i16) -> Self {
         Self(std::array::from_fn(weight))
     }

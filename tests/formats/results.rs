@@ -107,7 +107,10 @@ fn functions() -> Value {
 #[test]
 fn functions_are_saved_and_loaded_whole() {
     let summary = edited(|saved| saved["events"][0]["functions"] = functions()).unwrap();
-    assert_eq!(json!(summary)["events"][0]["functions"], functions());
+    // Results of 0.1.0 list no files, and do not know their text.
+    let mut expected = functions();
+    expected["files"] = json!([{"path": "walk.rs", "hashes": ""}]);
+    assert_eq!(json!(summary)["events"][0]["functions"], expected);
     let functions = summary.events()[0].functions().unwrap();
     let totals = functions
         .all()

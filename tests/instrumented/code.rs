@@ -48,9 +48,12 @@ impl Code {
         code
     }
 
-    /// The translator trusts and optimizes the program's text, and checks other code at each block.
-    pub fn in_both_modes(routine: &'static [u8]) -> [Self; 2] {
-        [Self::in_text(routine), Self::copy_of(routine)]
+    /// The program's text is fixed, sealed code is revocable in a process with one thread, and writable
+    /// code is checked at each block.
+    pub fn in_each_mode(routine: &'static [u8]) -> [Self; 3] {
+        let writable = Self::copy_of(routine);
+        writable.protect(routine.len(), RWX);
+        [Self::in_text(routine), Self::copy_of(routine), writable]
     }
 
     pub fn map(length: usize, protection: c_int) -> Self {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::program::Program;
 use crate::functions::call_path::{CallPath, Tree};
 use crate::functions::function::Function;
-use crate::sys::translate::TracedPath;
+use crate::translate::traced_path::TracedPath;
 
 /// Makes a tree in which the paths of each function add up to its count.
 ///
@@ -13,7 +13,7 @@ use crate::sys::translate::TracedPath;
 /// the others, the earliest paths give up what is too much. What the trace lacks, as it can for a
 /// thread that was still running or a library that the region loaded, goes to the top of the tree.
 pub(super) fn fit(
-    traced: impl Iterator<Item = TracedPath>,
+    traced: impl Iterator<Item = (TracedPath, u64)>,
     functions: &[Function],
     program: &Program,
 ) -> Vec<CallPath> {
@@ -21,10 +21,10 @@ pub(super) fn fit(
     let mut by_address = HashMap::new();
     let mut tree = Tree::default();
     let mut positions: Vec<Option<usize>> = Vec::new();
-    for path in traced {
+    for (path, address) in traced {
         let caller = path.caller.and_then(|caller| positions[caller]);
-        let look_up = || by_name.get(program.name_at(path.address).as_str()).copied();
-        let function = *by_address.entry(path.address).or_insert_with(look_up);
+        let look_up = || by_name.get(program.name_at(address).as_str()).copied();
+        let function = *by_address.entry(address).or_insert_with(look_up);
         let add = |function| tree.add(caller, function, path.instructions, path.calls);
         positions.push(function.map(add).or(caller));
     }

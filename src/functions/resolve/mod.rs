@@ -14,6 +14,7 @@ mod program;
 mod self_counts;
 mod symbols;
 
+use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
@@ -22,6 +23,7 @@ use super::list::Functions;
 use crate::event::Quantity;
 use crate::sys::translate::{ALLOCATORS, Executions};
 use crate::translate::allocators::SizeArguments;
+use crate::translate::traced_path::TracedPath;
 use crate::translate::weights::Work;
 use elf::Elf;
 use object_file::ObjectFile;
@@ -75,11 +77,36 @@ impl CodeFile {
     }
 }
 
-/// The offsets of the entries of a file's allocators.
-pub(crate) fn allocators_in(file: CodeFile) -> Vec<(u64, SizeArguments)> {
-    let file = file.read();
-    let at_offset = |(address, size)| Some((file.segments.offsets_from(address)?.start, size));
-    file.symbols.allocators().filter_map(at_offset).collect()
+/// What the translator needs to know of a file's symbols, by offset.
+#[derive(Default)]
+pub(crate) struct Landmarks {
+    pub allocators: HashMap<u64, SizeArguments>,
+    /// Where functions start and end, in order.
+    pub boundaries: Vec<u64>,
+}
+
+impl Landmarks {
+    pub fn of(file: CodeFile, with_allocators: bool, with_boundaries: bool) -> Self {
+        let mut landmarks = Self::default();
+        if !(with_allocators || with_boundaries) {
+            return landmarks;
+        }
+        let file = file.read();
+        let offset_of = |address| Some(file.segments.offsets_from(address)?.start);
+        if with_allocators {
+            let allocators = file.symbols.allocators();
+            (landmarks.allocators)
+                .extend(allocators.filter_map(|(address, size)| Some((offset_of(address)?, size))));
+        }
+        if with_boundaries {
+            landmarks
+                .boundaries
+                .extend(file.symbols.boundaries().filter_map(offset_of));
+            landmarks.boundaries.sort_unstable();
+            landmarks.boundaries.dedup();
+        }
+        landmarks
+    }
 }
 
 /// Names the functions of other processes, whose code is known by file and offset. Work with no
@@ -87,6 +114,7 @@ pub(crate) fn allocators_in(file: CodeFile) -> Vec<(u64, SizeArguments)> {
 pub(crate) fn of_files(
     files: impl Iterator<Item = CodeFile>,
     runs: impl Iterator<Item = (Option<FileOffset>, Work, u64)>,
+    traced: Option<Vec<(TracedPath, Option<FileOffset>)>>,
     quantity: Quantity,
 ) -> Functions {
     let files = files.map(CodeFile::read);
@@ -100,5 +128,12 @@ pub(crate) fn of_files(
     let sites = runs.map(|(place, work, runs)| (place.map_or(0, address), work, runs));
     let mut counts = SelfCounts::of_sites(sites, quantity, &program);
     let costs = std::mem::take(&mut counts.costs);
-    Functions::new(NonZeroU64::MIN, counts.into_functions(&program), None).with_costs(costs)
+    let list = counts.into_functions(&program);
+    let call_paths = traced.map(|paths| {
+        let paths = paths
+            .into_iter()
+            .map(|(path, place)| (path, place.map_or(0, address)));
+        call_tree::fit(paths, &list, &program)
+    });
+    Functions::new(NonZeroU64::MIN, list, call_paths).with_costs(costs)
 }

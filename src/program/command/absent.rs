@@ -51,6 +51,10 @@ impl Translated {
         match *self {}
     }
 
+    pub(crate) fn traces_calls(&self) -> bool {
+        match *self {}
+    }
+
     pub(crate) fn total(&self, _: Quantity) -> u64 {
         match *self {}
     }

@@ -1,19 +1,21 @@
 //! What all of a command's threads executed, by file and by offset in it.
 
-use std::cell::OnceCell;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use ahash::AHashMap;
 
+use super::calls::Calls;
 use super::process;
 use super::runs::Runs;
 use super::snapshot::{Journal, RunSnapshot};
-use crate::functions::{self, CodeFile, FileOffset, Functions};
+use super::types::TranslationOptions;
+use crate::functions::{self, CodeFile, FileOffset, Functions, Landmarks};
 use crate::sys::trace::Tracee;
-use crate::translate::allocators::SizeArguments;
+use crate::translate::traced_path::TracedPath;
 use crate::translate::weights::{Quantities, Quantity, Weights, Work};
 
 /// Half of the descriptors that a process usually may have.
@@ -25,8 +27,11 @@ pub(super) struct CommandRuns {
     by_offset: Option<Runs>,
     /// Everything that is added by offset goes here too, if snapshots may be taken.
     journal: Option<Journal>,
+    /// `None` unless they are traced.
+    pub calls: Option<Calls>,
     /// Whether the files are needed, for their symbols.
     opens_files: bool,
+    seeks_allocators: bool,
     files: Vec<OpenFile>,
     positions: AHashMap<(PathBuf, Option<SystemTime>), usize>,
 }
@@ -36,17 +41,20 @@ struct OpenFile {
     path: PathBuf,
     file: Option<File>,
     modified: Option<SystemTime>,
-    /// By their offsets.
-    allocators: OnceCell<AHashMap<u64, SizeArguments>>,
+    landmarks: Arc<Landmarks>,
 }
 
 impl CommandRuns {
-    pub fn new(keeps_offsets: bool, quantities: Quantities) -> Self {
+    pub fn new(options: TranslationOptions, quantities: Quantities) -> Self {
+        let keeps_offsets = options.keeps_functions;
+        let seeks_allocators = quantities.has_any_of(Quantities::OF_ALLOCATORS);
         Self {
             totals: Weights::default(),
             by_offset: keeps_offsets.then(Runs::default),
-            opens_files: keeps_offsets || quantities.has_any_of(Quantities::OF_ALLOCATORS),
+            opens_files: keeps_offsets || seeks_allocators,
+            seeks_allocators,
             journal: None,
+            calls: options.traces_calls.then(Calls::new),
             files: Vec::new(),
             positions: AHashMap::new(),
         }
@@ -78,33 +86,32 @@ impl CommandRuns {
                 (self.journal.iter()).for_each(|it| it.entries().paths.push(path.into()));
                 let path = path.into();
                 let file = file.filter(|_| self.files.len() < MAX_OPEN_FILES);
-                self.files.push(OpenFile {
+                let mut file = OpenFile {
                     path,
                     file,
                     modified,
-                    allocators: OnceCell::new(),
-                });
+                    landmarks: Arc::default(),
+                };
+                file.landmarks =
+                    Landmarks::of(file.describe(), self.seeks_allocators, self.calls.is_some())
+                        .into();
+                self.files.push(file);
                 self.files.len() - 1
             })
     }
 
-    pub fn allocator_at(&self, place: FileOffset) -> Option<SizeArguments> {
-        let file = &self.files[place.file];
-        let find = || {
-            functions::allocators_in(file.describe())
-                .into_iter()
-                .collect()
-        };
-        file.allocators
-            .get_or_init(find)
-            .get(&place.offset)
-            .copied()
+    /// It has only what the counting needs.
+    pub fn landmarks_of(&self, file: usize) -> Arc<Landmarks> {
+        Arc::clone(&self.files[file].landmarks)
     }
 
     /// Whether allocators were looked for, and no file that ran has one.
     pub fn lacks_allocators(&self) -> bool {
-        let searched = || self.files.iter().filter_map(|it| it.allocators.get());
-        searched().next().is_some() && searched().all(|it| it.is_empty())
+        self.seeks_allocators
+            && self
+                .files
+                .iter()
+                .all(|it| it.landmarks.allocators.is_empty())
     }
 
     /// Adds the runs of one instruction, or its incidents of one kind.
@@ -139,21 +146,30 @@ impl CommandRuns {
             .by_offset
             .as_ref()
             .filter(|_| self.total(quantity) < u64::MAX)?;
-        Some(self.name(by_offset.iter(), quantity))
+        // The trace has no count but that of instructions.
+        let calls = (self.calls.as_ref()).filter(|_| quantity == Quantity::Instructions);
+        Some(self.name(by_offset.iter(), calls.and_then(Calls::paths), quantity))
     }
 
     pub fn functions_in(&self, snapshot: &RunSnapshot, quantity: Quantity) -> Option<Functions> {
         let runs = (snapshot.runs().into_iter()).map(|((place, work), runs)| (place, runs, work));
-        self.keeps_offsets().then(|| self.name(runs, quantity))
+        self.keeps_offsets()
+            .then(|| self.name(runs, None, quantity))
     }
 
     fn name(
         &self,
         runs: impl Iterator<Item = (Option<FileOffset>, u64, Work)>,
+        traced: Option<Vec<(TracedPath, Option<FileOffset>)>>,
         quantity: Quantity,
     ) -> Functions {
         let sites = runs.map(|(place, runs, work)| (place, work, runs));
-        functions::of_files(self.files.iter().map(OpenFile::describe), sites, quantity)
+        functions::of_files(
+            self.files.iter().map(OpenFile::describe),
+            sites,
+            traced,
+            quantity,
+        )
     }
 }
 

@@ -9,7 +9,7 @@ use std::fs::File;
 use super::cache::Segment;
 use super::injection::Injection;
 use super::process;
-use crate::sys::trace::{SharedMemory, SystemVSegment};
+use crate::sys::trace::{SegmentId, SharedMemory, SystemVSegment};
 use crate::sys::{Errno, file_size_limit};
 use crate::translate::arch::ThreadState;
 use crate::translate::host::PAGE_BYTES;
@@ -58,28 +58,37 @@ pub(super) fn map_segment(
     places: &mut Places,
     board: Option<&SystemVSegment>,
 ) -> Result<Segment, Errno> {
-    let thread = calls.thread;
-    let may_attach = process::shares_ipc(thread) && !process::has_memory_limits(thread);
-    let attached = may_attach.then(|| map_system_v(calls, places).ok());
+    let attached = may_attach(calls).then(|| map_system_v(calls, places).ok());
     let segment = attached
         .flatten()
         .map_or_else(|| map_file(calls, places), Ok)?;
     if let Some(board) = board {
         let start = segment.layout().board().start;
-        attach(calls, board, start)?;
+        attach(calls, board.id, start)?;
         keep_private(calls, start, Layout::BOARD_BYTES)?;
     }
     Ok(segment)
 }
 
+/// Maps the memory of an earlier process's cache where that process had it.
+pub(super) fn map_again(
+    calls: &mut Injection,
+    places: &mut Places,
+    segment: &Segment,
+) -> Result<(), Errno> {
+    let id = (segment.id.filter(|_| may_attach(calls))).ok_or(Errno(libc::EPERM))?;
+    attach(calls, id, segment.layout().range().start)?;
+    places.tried += 1;
+    trim(calls, segment)
+}
+
+fn may_attach(calls: &Injection) -> bool {
+    process::shares_ipc(calls.thread) && !process::has_memory_limits(calls.thread)
+}
+
 /// Enough of an area for a short program.
 fn first_bytes(area: Area) -> u64 {
-    area.fixed_bytes()
-        + if area == Area::Copies {
-            896 << 10
-        } else {
-            256 << 10
-        }
+    area.fixed_bytes() + (256 << 10)
 }
 
 fn map_system_v(calls: &mut Injection, places: &mut Places) -> Result<Segment, Errno> {
@@ -89,22 +98,32 @@ fn map_system_v(calls: &mut Injection, places: &mut Places) -> Result<Segment, E
     for (part, area) in parts.iter_mut().zip(Area::ALL) {
         part.resize(first_bytes(area))?;
     }
-    let layout = places.find(libc::EINVAL, |it| attach(calls, &shared, it.range().start))?;
+    let layout = places.find(libc::EINVAL, |it| {
+        attach(calls, shared.id, it.range().start)
+    })?;
+    let segment = Segment::new(parts, layout, Some(shared.id));
+    trim(calls, &segment).map(|()| segment)
+}
+
+/// Leaves only what is in use of a segment that has been attached whole, and lets its code run.
+fn trim(calls: &mut Injection, segment: &Segment) -> Result<(), Errno> {
+    let layout = segment.layout();
     let (whole, code) = (layout.range(), layout.area(Area::Stubs).start);
     if let Err(errno) = calls.call(libc::SYS_mprotect, [code, whole.end - code, READ_EXECUTE]) {
         return calls.call(libc::SYS_shmdt, [whole.start]).and(Err(errno));
     }
     keep_private(calls, whole.start, Layout::BYTES)?;
-    for area in Area::ALL {
-        let rest = layout.area(area).start + first_bytes(area);
-        calls.call(libc::SYS_munmap, [rest, layout.area(area).end - rest])?;
+    for (area, mapped) in Area::ALL.into_iter().zip(segment.mapped()) {
+        if let rest @ 1.. = layout.area(area).end - mapped.end {
+            calls.call(libc::SYS_munmap, [mapped.end, rest])?;
+        }
     }
-    Ok(Segment::new(parts, layout))
+    Ok(())
 }
 
-fn attach(calls: &mut Injection, segment: &SystemVSegment, address: u64) -> Result<(), Errno> {
+fn attach(calls: &mut Injection, segment: SegmentId, address: u64) -> Result<(), Errno> {
     let thread = calls.thread;
-    let mut attach = || calls.call(libc::SYS_shmat, [segment.id as u64, address]);
+    let mut attach = || calls.call(libc::SYS_shmat, [segment.0 as u64, address]);
     match attach() {
         // The command has changed its user.
         Err(denied @ Errno(libc::EACCES)) => {
@@ -154,7 +173,7 @@ fn map_descriptor(
     })?;
     let [data, stubs, copies] =
         Area::ALL.map(|it| SharedMemory::page_of(&file, it.offsets().start));
-    let mut segment = Segment::new([data?, stubs?, copies?], layout);
+    let mut segment = Segment::new([data?, stubs?, copies?], layout, None);
     for area in Area::ALL {
         segment.grow(calls, area, area.fixed_bytes())?;
     }

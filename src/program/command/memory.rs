@@ -1,6 +1,5 @@
 //! A traced process's memory, and which parts of it are code.
 
-use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
@@ -8,34 +7,46 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ahash::AHashSet;
+use allocator_api2::alloc::Global;
+use parking_lot::Mutex;
 
 use super::executions::CommandRuns;
 use super::process;
-use crate::functions::FileOffset;
+use crate::functions::{FileOffset, Landmarks};
 use crate::sys::procfs::{Fields, Mapping};
 use crate::sys::trace::Tracee;
+use crate::translate::allocators::SizeArguments;
+use crate::translate::code_map::{CodeMap, CodeMapping};
 use crate::translate::host::Trust;
+
+/// The supervisor shares it with the workers of the process. A cache is locked first, if it is too.
+pub(super) type SharedTraceeMemory = Arc<Mutex<Memory>>;
 
 pub(super) struct Memory {
     file: File,
-    /// In the order of their addresses.
-    code: Vec<TraceeMapping>,
-    written: Rc<RefCell<WrittenFiles>>,
+    pub code: CodeMap<Backing, Global>,
     /// Whether any page may be written through `/proc`.
     is_exposed: bool,
+    /// Whether fixed code that had run has changed. Files that are mapped after that may be as short-lived.
+    pub has_lost_code: bool,
+    /// How often the mappings have been read.
+    pub generation: u64,
 }
 
-struct TraceeMapping {
-    range: Range<u64>,
-    trust: Trust,
+/// Where the bytes of a mapping come from.
+#[derive(Clone)]
+pub(super) struct Backing {
+    /// Whether they can change with no change to the mappings.
+    may_change: bool,
+    /// Whether it is likely to stay for as long as the process.
+    lasts: bool,
     /// Where it starts in its file, and that file's path.
     file: Option<(u64, PathBuf)>,
-    inode: u64,
-    /// The file's number, once code has been taken from it.
-    file_number: Option<usize>,
+    /// The file's number and its landmarks, once code has been taken from it.
+    known_file: Option<(usize, Arc<Landmarks>)>,
 }
 
 /// A file that has been opened for writing, through which the kernel may change code.
@@ -107,93 +118,168 @@ impl WrittenFiles {
 }
 
 impl Memory {
-    pub fn open(thread: Tracee, written: Rc<RefCell<WrittenFiles>>) -> io::Result<Self> {
+    pub fn open(thread: Tracee, written: &WrittenFiles) -> io::Result<Self> {
         let mut memory = Self {
             file: File::open(process::entry(thread, "mem"))?,
-            code: Vec::new(),
-            written,
+            code: CodeMap(Default::default()),
             is_exposed: false,
+            has_lost_code: false,
+            generation: 0,
         };
-        memory.read_mappings(thread)?;
+        memory.read_mappings(thread, written)?;
         Ok(memory)
     }
 
-    pub fn read_mappings(&mut self, thread: Tracee) -> io::Result<()> {
+    pub fn read_mappings(&mut self, thread: Tracee, written: &WrittenFiles) -> io::Result<()> {
         let lines = fs::read(process::entry(thread, "maps"))?;
-        let written = self.written.borrow();
-        let may_change = |mapping: &Mapping| self.is_exposed || written.may_change(mapping);
-        let lines = lines.split(|byte| *byte == b'\n');
-        self.code = Vec::from_iter(lines.filter_map(|line| code_mapping(line, may_change)));
+        let mappings = lines
+            .split(|byte| *byte == b'\n')
+            .filter_map(Mapping::parse);
+        let is_code = |it: &Mapping| it.permissions[2] == b'x' || self.has_code_in(&it.range);
+        let describe = |mapping: Mapping| {
+            let before = self
+                .code
+                .at(mapping.range.start)
+                .filter(|it| it.inode == mapping.inode);
+            let file = path_of(&mapping).map(|path| (mapping.offset, path.into()));
+            CodeMapping {
+                details: Backing {
+                    may_change: self.is_exposed || written.may_change(&mapping),
+                    lasts: file.is_some()
+                        && before.map_or(!self.has_lost_code, |it| it.details.lasts),
+                    file,
+                    known_file: before.and_then(|it| it.details.known_file.clone()),
+                },
+                range: mapping.range,
+                permissions: *mapping.permissions,
+                inode: mapping.inode,
+            }
+        };
+        self.code = CodeMap(mappings.filter(is_code).map(describe).collect());
+        self.generation += 1;
         Ok(())
     }
 
-    /// Returns the fixed code that `writer` can change. The mappings must then be read again.
+    /// Returns the unchecked code that `writer` can change. The mappings must then be read again.
     pub fn expose_to(&mut self, writer: WriteTarget) -> Vec<Range<u64>> {
         self.is_exposed |= matches!(writer, WriteTarget::Memory);
-        let is_exposed = |mapping: &&TraceeMapping| match writer {
+        let is_exposed = |mapping: &&CodeMapping<Backing>| match writer {
             WriteTarget::Memory => true,
             WriteTarget::File { inode } => mapping.inode == inode,
         };
-        let fixed = self.code.iter().filter(|it| it.trust == Trust::Fixed);
-        Vec::from_iter(fixed.filter(is_exposed).map(|it| it.range.clone()))
+        let unchecked = self.code.0.iter().filter(|it| is_unchecked(trust_of(it)));
+        Vec::from_iter(unchecked.filter(is_exposed).map(|it| it.range.clone()))
     }
 
     /// Call it when pages that could be written to have become code.
-    pub fn note_patch(&mut self, thread: Tracee, range: &Range<u64>) -> io::Result<()> {
-        let fixed =
-            (self.code.iter()).filter(|it| it.trust == Trust::Fixed && overlap(range, &it.range));
-        let parts = Vec::from_iter(fixed.filter_map(|it| {
-            let (offset, _) = it.file.as_ref()?;
+    pub fn note_patch(
+        &mut self,
+        thread: Tracee,
+        range: &Range<u64>,
+        written: &mut WrittenFiles,
+    ) -> io::Result<()> {
+        let unchecked =
+            (self.code.overlapping(range).iter()).filter(|it| is_unchecked(trust_of(it)));
+        let parts = Vec::from_iter(unchecked.filter_map(|it| {
+            let (offset, _) = it.details.file.as_ref()?;
             Some((it.inode, *offset..offset + (it.range.end - it.range.start)))
         }));
         if parts.is_empty() {
             return Ok(());
         }
-        self.written.borrow_mut().patched.extend(parts);
-        self.read_mappings(thread)
+        written.patched.extend(parts);
+        self.read_mappings(thread, written)
     }
 
-    /// Reads the mappings again if `address` is no code. A stack can grow into new code with no
-    /// system call.
-    pub fn look_for_code(&mut self, thread: Tracee, address: u64) -> io::Result<()> {
-        match self.trust_at(address) {
-            Some(_) => Ok(()),
-            None => self.read_mappings(thread),
-        }
-    }
-
+    /// Whether any of the range is code, or has been since it was mapped.
     pub fn has_code_in(&self, range: &Range<u64>) -> bool {
-        self.code
-            .iter()
-            .any(|mapping| overlap(range, &mapping.range))
+        !self.code.overlapping(range).is_empty()
     }
 
-    /// Where the lowest code lies, which is the program's own unless that is a static PIE.
-    pub fn first_code(&self) -> u64 {
-        self.code.first().map_or(0, |mapping| mapping.range.start)
+    /// Whether `madvise` could wipe code that is not checked.
+    pub fn has_generated_code(&self) -> bool {
+        (self.code.0.iter()).any(|it| it.details.file.is_none() && is_unchecked(trust_of(it)))
+    }
+
+    /// The inode and the address of the lowest code, which is the program's own unless that is a static PIE.
+    pub fn first_code(&self) -> (u64, u64) {
+        self.code
+            .0
+            .first()
+            .map_or((0, 0), |it| (it.inode, it.range.start))
     }
 
     /// How the code at `address` is kept from going stale. `None` if it cannot be run.
     pub fn trust_at(&self, address: u64) -> Option<Trust> {
-        Some(self.code[self.position(address)?].trust)
+        trust_of(self.code.at(address)?)
     }
 
-    /// The place in a file from which `address` is mapped.
-    pub fn place_of(
+    /// The place in a file from which `address` is mapped, if there is one. With no list of files to add
+    /// to, this fails for a mapping that it is asked about for the first time.
+    pub fn try_place_of(
         &mut self,
-        thread: Tracee,
         address: u64,
-        files: &mut CommandRuns,
-    ) -> Option<FileOffset> {
-        let position = self.position(address)?;
-        let mapping = &mut self.code[position];
-        let (start, path) = mapping.file.as_ref()?;
-        Some(FileOffset {
-            file: *mapping
-                .file_number
-                .get_or_insert_with(|| files.file_number(thread, path)),
-            offset: start + (address - mapping.range.start),
-        })
+        files: Option<(Tracee, &mut CommandRuns)>,
+    ) -> Option<Option<FileOffset>> {
+        let CodeMapping {
+            range,
+            details: mapping,
+            ..
+        } = self.code.at_mut(address)?;
+        let Some((start, path)) = &mapping.file else {
+            return Some(None);
+        };
+        if mapping.known_file.is_none() {
+            let (thread, files) = files?;
+            let number = files.file_number(thread, path);
+            mapping.known_file = Some((number, files.landmarks_of(number)));
+        }
+        let offset = start + (address - range.start);
+        Some((mapping.known_file.as_ref()).map(|it| FileOffset { file: it.0, offset }))
+    }
+
+    pub fn inode_at(&self, address: u64) -> u64 {
+        self.code.at(address).map_or(0, |it| it.inode)
+    }
+
+    pub fn allocator_at(&self, address: u64) -> Option<SizeArguments> {
+        let CodeMapping {
+            range,
+            details: mapping,
+            ..
+        } = self.code.at(address)?;
+        let offset = mapping.file.as_ref()?.0 + (address - range.start);
+        mapping
+            .known_file
+            .as_ref()?
+            .1
+            .allocators
+            .get(&offset)
+            .copied()
+    }
+
+    /// The function that holds `address`, and the place in its file where that starts.
+    pub fn function_at(&self, address: u64) -> Option<(Range<u64>, Option<FileOffset>)> {
+        let CodeMapping { range, details, .. } = self.code.at(address)?;
+        let (Some((first, _)), Some((file, landmarks))) = (&details.file, &details.known_file)
+        else {
+            return Some((range.clone(), None));
+        };
+        let (offset, boundaries) = (first + (address - range.start), &landmarks.boundaries);
+        let (before, after) = boundaries.split_at(boundaries.partition_point(|it| *it <= offset));
+        let start = before.last().map_or(*first, |it| *it.max(first));
+        let end = (after.first()).map_or(range.end, |it| {
+            range.end.min(address.saturating_add(it - offset))
+        });
+        let place = FileOffset {
+            file: *file,
+            offset: start,
+        };
+        Some((address - (offset - start)..end, Some(place)))
+    }
+
+    pub fn function_start(&self, address: u64) -> Option<FileOffset> {
+        self.function_at(address)?.1
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> bool {
@@ -213,47 +299,38 @@ impl Memory {
         let path = bytes.split(|byte| *byte == 0).next()?;
         Some(OsStr::from_bytes(path).into())
     }
-
-    fn position(&self, address: u64) -> Option<usize> {
-        let position = self
-            .code
-            .partition_point(|mapping| mapping.range.end <= address);
-        self.code
-            .get(position)?
-            .range
-            .contains(&address)
-            .then_some(position)
-    }
 }
 
 pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
     one.start < other.end && other.start < one.end
 }
 
-/// The code that a line of `maps` describes, if it describes any.
-fn code_mapping(line: &[u8], may_change: impl Fn(&Mapping) -> bool) -> Option<TraceeMapping> {
-    let mapping = Mapping::parse(line)?;
-    let path = match mapping.path {
+pub(super) fn is_unchecked(trust: Option<Trust>) -> bool {
+    matches!(trust, Some(Trust::Fixed | Trust::Revocable))
+}
+
+fn path_of<'a>(mapping: &Mapping<'a>) -> Option<&'a Path> {
+    match mapping.path {
         b"[vdso]" => Some(Path::new("vdso")),
         path @ [b'/', ..] => Some(Path::new(OsStr::from_bytes(path))),
         _ => None,
-    };
-    let trust = match mapping.permissions {
-        b"r-xp" if path.is_some() && !may_change(&mapping) => Trust::Fixed,
+    }
+}
+
+/// `None` if it cannot be run from a copy.
+fn trust_of(mapping: &CodeMapping<Backing>) -> Option<Trust> {
+    let Backing {
+        may_change, lasts, ..
+    } = mapping.details;
+    match &mapping.permissions {
+        b"r-xp" if !may_change && lasts => Some(Trust::Fixed),
+        b"r-xp" if !may_change => Some(Trust::Revocable),
         // A checked copy could not read these. One that can change is run in place, a step at a time.
-        b"--xp" if !may_change(&mapping) => Trust::Fixed,
-        [b'-', b'-', ..] => return None,
-        // A compiler that runs in the process flips its pages often, and each flip would empty the cache.
-        [_, _, b'x', _] => Trust::Checked,
-        _ => return None,
-    };
-    Some(TraceeMapping {
-        range: mapping.range,
-        trust,
-        file: path.map(|path| (mapping.offset, path.into())),
-        inode: mapping.inode,
-        file_number: None,
-    })
+        b"--xp" if !may_change => Some(Trust::Fixed),
+        [b'-', b'-', ..] => None,
+        [_, _, b'x', _] => Some(Trust::Checked),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -261,20 +338,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn code_that_is_writable_shared_or_generated_is_checked() {
-        let read = |rest| code_mapping(format!("7f00a000-7f00c000 {rest}").as_bytes(), |_| false);
-        for (rest, trust) in [
-            ("r-xp 00001000 fe:00 12     /lib/a.so", Some(Trust::Fixed)),
-            ("r-xp 00000000 00:00 0      [vdso]", Some(Trust::Fixed)),
-            ("r-xs 00001000 fe:00 12     /lib/a.so", Some(Trust::Checked)),
-            ("rwxp 00001000 fe:00 12     /lib/a.so", Some(Trust::Checked)),
-            ("r-xp 00000000 00:00 0 ", Some(Trust::Checked)),
-            ("--xp 00000000 00:00 0 ", Some(Trust::Fixed)),
-            ("rw-p 00001000 fe:00 12     /lib/a.so", None),
+    fn only_code_that_is_writable_or_shared_is_checked() {
+        let trust_in = |permissions: &[u8; 4], may_change, lasts| {
+            trust_of(&CodeMapping {
+                range: 0..1,
+                permissions: *permissions,
+                inode: 0,
+                details: Backing {
+                    may_change,
+                    lasts,
+                    file: None,
+                    known_file: None,
+                },
+            })
+        };
+        for (permissions, lasts, trust) in [
+            (b"r-xp", true, Some(Trust::Fixed)),
+            (b"r-xp", false, Some(Trust::Revocable)),
+            (b"r-xs", true, Some(Trust::Checked)),
+            (b"rwxp", true, Some(Trust::Checked)),
+            (b"--xp", false, Some(Trust::Fixed)),
+            (b"rw-p", true, None),
         ] {
-            assert_eq!(read(rest).map(|it| it.trust), trust, "{rest}");
+            assert_eq!(
+                trust_in(permissions, false, lasts),
+                trust,
+                "{permissions:?}"
+            );
         }
-        let mapping = read("r-xp 00001000 fe:00 12     /my programs/a b").unwrap();
-        assert_eq!(mapping.file, Some((0x1000, "/my programs/a b".into())));
+        assert_eq!(trust_in(b"r-xp", true, true), Some(Trust::Checked));
     }
 }

@@ -16,9 +16,13 @@ mod absent;
 mod auxiliary;
 #[cfg(has_translator)]
 mod cache;
+#[cfg(has_translator)]
+mod calls;
 #[cfg(has_tracer)]
 mod clock;
 mod clocked;
+#[cfg(has_tracer)]
+mod crowd;
 #[cfg(has_translator)]
 mod executions;
 #[cfg(has_translator)]

@@ -44,7 +44,13 @@ impl CommandTranslator {
         let by_address = options.keeps_functions || wanted.iter().count() > 1;
         let counting = Counting {
             quantities: wanted,
-            totals: if by_address { Quantities::NONE } else { wanted },
+            totals: match (options.traces_calls, by_address) {
+                (true, _) => Quantities::only(Quantity::Instructions),
+                (false, true) => Quantities::NONE,
+                (false, false) => wanted,
+            },
+            has_single_totals: options.traces_calls,
+            traces_calls: options.traces_calls,
             by_address,
             ..Counting::default()
         };
@@ -86,6 +92,7 @@ impl CommandTranslator {
         let translation = TranslationOptions {
             is_portable: options.is_portable,
             keeps_functions: false,
+            traces_calls: false,
         };
         let translator = Self::new(command, &[options.event], translation)?;
         let clock = TranslatedCounts::clock_on_board(quantity, options)?;
@@ -140,6 +147,10 @@ impl Translated {
     /// The CPU that a portable run saw.
     pub(crate) fn fixed_cpu(&self) -> Option<&'static str> {
         pose::name().filter(|_| self.is_portable)
+    }
+
+    pub(crate) fn traces_calls(&self) -> bool {
+        self.outcome.executions.calls.is_some()
     }
 
     pub(crate) fn total(&self, quantity: Quantity) -> u64 {

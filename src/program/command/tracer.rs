@@ -7,9 +7,10 @@ use std::{io, panic, thread};
 
 use ahash::AHashSet;
 
+use super::crowd::Crowd;
 use super::types::CommandRefusal;
 use crate::sys::Errno;
-use crate::sys::trace::{self, StartGate, TraceEvent, Tracee, poll_any, wait_for_any};
+use crate::sys::trace::{self, StartGate, TraceEvent, Tracee};
 
 /// The answer for a thread that was killed. Its end is an event like any other.
 pub(super) const GONE: Errno = Errno(libc::ESRCH);
@@ -20,6 +21,7 @@ const POLLING: Duration = Duration::from_micros(20);
 
 #[derive(Default)]
 pub(super) struct Tracer {
+    pub crowd: Crowd,
     /// What happened to other threads while one was waited for.
     backlog: VecDeque<(Tracee, TraceEvent)>,
     /// Events that come up again at these times, the earliest first.
@@ -36,14 +38,17 @@ impl Tracer {
                 None => thread::sleep(POLLING),
             }
         }
-        self.backlog.pop_front().map_or_else(wait_for_any, Ok)
+        self.backlog
+            .pop_front()
+            .map_or_else(|| self.crowd.wait(), Ok)
     }
 
     pub fn next_if_ready(&mut self) -> Result<Option<(Tracee, TraceEvent)>, Errno> {
         if (self.postponed.front()).is_some_and(|it| it.0 <= Instant::now()) {
             return Ok(self.postponed.pop_front().map(|it| (it.1, it.2)));
         }
-        let next = (self.backlog.pop_front()).map_or_else(poll_any, |it| Ok(Some(it)))?;
+        let next =
+            (self.backlog.pop_front()).map_or_else(|| self.crowd.poll(), |it| Ok(Some(it)))?;
         // A thread that is left stopped has another event only if it was killed.
         if let Some((thread, _)) = next {
             self.postponed.retain(|it| it.1 != thread);
@@ -76,7 +81,8 @@ impl Tracer {
     /// Waits for all threads, since a process's first thread cannot end before the others have.
     pub fn next_of(&mut self, thread: Tracee) -> Result<TraceEvent, Errno> {
         loop {
-            let (stopped, event) = wait_for_any()?;
+            self.crowd.expect(thread);
+            let (stopped, event) = self.crowd.wait()?;
             // After an exec, the id belongs to the thread that made it.
             let is_gone = matches!(event, TraceEvent::Ended(_) | TraceEvent::Executed);
             if stopped == thread && !is_gone {

@@ -17,6 +17,8 @@ pub struct TranslationOptions {
     pub is_portable: bool,
     /// Keeps the count of each instruction, so that functions can be named.
     pub keeps_functions: bool,
+    /// Keeps the call paths too.
+    pub traces_calls: bool,
 }
 
 /// What a command's clock counts.

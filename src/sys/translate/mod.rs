@@ -27,9 +27,7 @@ pub(crate) use engine::{
 
 mod types;
 
-#[cfg(has_translator)]
-pub(crate) use types::TracedPath;
-pub(crate) use types::{MAX_CALL_PATHS, Obstacle, Request, Stop};
+pub(crate) use types::{Obstacle, Request, Stop};
 
 /// An address in the function that this is inlined into.
 #[cfg(feature = "criterion")]

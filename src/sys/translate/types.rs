@@ -19,21 +19,6 @@ pub(crate) struct Totals {
     pub stretch: u64,
 }
 
-/// A region with more paths through its call graph than this has no call tree.
-pub(crate) const MAX_CALL_PATHS: usize = 1_000_000;
-
-/// A function, as it was reached through one chain of callers.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TracedPath {
-    /// The position of the caller's path.
-    pub caller: Option<usize>,
-    /// Where the function starts.
-    pub address: u64,
-    /// Its own, without those of what it called.
-    pub instructions: u64,
-    pub calls: u64,
-}
-
 /// Why translation cannot be used in this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Obstacle {

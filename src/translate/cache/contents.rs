@@ -1,16 +1,17 @@
 //! What a cache knows about its copies, and what they count.
 
 use allocator_api2::alloc::Allocator;
-use arrayvec::ArrayVec;
+use allocator_api2::vec::Vec;
 
 use super::exits::Exits;
+use super::gates::Gates;
+use super::guesses::Guesses;
 use super::index::{BlockId, Index};
 use super::logs::Logs;
 use crate::translate::address_map::AddressMap;
 use crate::translate::arch::{Routines, Site};
 use crate::translate::block::Block;
-use crate::translate::boundaries::Boundaries;
-use crate::translate::layout::{Area, Data, Layout, TOTALS};
+use crate::translate::layout::{Area, Data, Layout, TOTALS, TableSize};
 use crate::translate::weights::Quantities;
 
 /// What copies count.
@@ -26,23 +27,13 @@ pub(crate) struct Counting {
     pub shared_total: Option<u64>,
     /// Whether the runs of each instruction are kept. Any total follows from those, but slowly.
     pub by_address: bool,
-    /// Where functions start and end, if calls are traced. That needs a single total of instructions.
-    pub calls: Option<Boundaries>,
+    /// That needs a single total of instructions.
+    pub traces_calls: bool,
 }
 
 impl Counting {
     pub(super) fn words_of_a_total(self) -> usize {
         if self.has_single_totals { 1 } else { TOTALS }
-    }
-
-    /// The address at which a block that starts at `address` must end.
-    pub(super) fn function_end(self, address: u64) -> u64 {
-        (self.calls).map_or(u64::MAX, |it| it.extent(it.function_at(address)).end)
-    }
-
-    /// Whether a jump between the two needs a record in the trace.
-    pub(super) fn is_traced(self, from: u64, to: u64) -> bool {
-        (self.calls).is_some_and(|it| it.function_at(from) != it.function_at(to))
     }
 }
 
@@ -77,8 +68,11 @@ pub(super) struct Contents<A: Allocator> {
     /// The ways in from outside the cache that are not the start of a block's copy.
     pub entrances: AddressMap<u64, A>,
     pub open_end: Option<OpenEnd>,
-    /// The stubs of the direct branches that this request has added, which are worth a guess.
-    pub unlinked: ArrayVec<u32, 128>,
+    pub guesses: Guesses,
+    pub gates: Gates<A>,
+    pub tables: TableSize,
+    /// The target and the address of each landing.
+    pub landings: Vec<(u64, u64), A>,
     /// The block that was read last, which may be ahead of its need.
     pub block: Block,
     /// Whether the copies must be thrown away before the thread runs any more of them.
@@ -88,7 +82,7 @@ pub(super) struct Contents<A: Allocator> {
 }
 
 impl<A: Allocator + Default> Contents<A> {
-    pub fn new(layout: Layout, routines: Routines, counting: Counting) -> Self {
+    pub fn new(layout: Layout, routines: Routines, counting: Counting, tables: TableSize) -> Self {
         Self {
             layout,
             routines,
@@ -101,7 +95,10 @@ impl<A: Allocator + Default> Contents<A> {
             prologues: AddressMap::default(),
             entrances: AddressMap::default(),
             open_end: None,
-            unlinked: ArrayVec::new(),
+            guesses: Guesses::default(),
+            gates: Gates::default(),
+            tables,
+            landings: Vec::new_in(A::default()),
             block: Block::new(counting.quantities),
             is_stale: false,
             generation: 0,
@@ -110,7 +107,22 @@ impl<A: Allocator + Default> Contents<A> {
 }
 
 impl<A: Allocator> Contents<A> {
+    pub fn is_young(&self) -> bool {
+        const MOST_BLOCKS: usize = 1000;
+        self.tables == TableSize::Small && self.blocks.len() < MOST_BLOCKS
+    }
+
+    pub fn needs_larger_tables(&self) -> bool {
+        const MOST_LANDINGS: usize = 192;
+        self.tables == TableSize::Small && self.landings.len() >= MOST_LANDINGS
+    }
+
     pub fn clear(&mut self) {
+        if self.needs_larger_tables() {
+            self.tables = TableSize::Large;
+        }
+        self.landings.clear();
+        self.gates.clear();
         self.end = self.layout.area(Area::Copies).start;
         self.generation += 1;
         self.index.clear();

@@ -34,6 +34,10 @@ impl CodeRequest {
         Self { address, need }
     }
 
+    pub fn is_for_landing(self) -> bool {
+        matches!(self.need, Need::IndirectJump | Need::IndirectCall)
+    }
+
     /// To go on in the copy that the thread was about to run. A new one would log its probes again.
     pub fn resume(address: u64, instruction: InstructionId) -> Self {
         let need = Need::Resume(instruction);
@@ -50,6 +54,10 @@ pub(super) enum Need {
     IndirectCall,
     /// A copy in place of the one at this address, whose source has changed or is in doubt.
     Replacement(u64),
+    /// New copies behind this gate, which has been closed.
+    Reopening(Site),
+    /// To know that the mappings hold, and then to go on at this gate.
+    Reassurance(Site),
     /// Room in the logs, and then to go on in this instruction's copy, past its probes.
     Resume(InstructionId),
 }
@@ -61,6 +69,8 @@ pub(super) struct Origin {
     pub block: Option<BlockId>,
     /// Whether it leads to another function while calls are traced.
     pub is_traced: bool,
+    /// Whether it can be reached only through the gates of its target's page.
+    pub is_behind_gate: bool,
 }
 
 pub(super) struct Exits<A: Allocator> {

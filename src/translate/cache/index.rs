@@ -18,6 +18,7 @@ use allocator_api2::vec::Vec;
 
 use crate::translate::address_map::AddressMap;
 use crate::translate::arch::CopiedInstruction;
+use crate::translate::host::Trust;
 use crate::translate::layout::{Data, Word};
 use crate::translate::weights::{BlockWeights, Weights, Work};
 
@@ -40,8 +41,10 @@ pub(super) struct CopiedBlock {
     pub counter: u32,
     pub rejoins: Option<BlockId>,
     pub is_short_ending: bool,
+    pub trust: Trust,
     /// What is pending at its start. A thread that is killed in it may lack as much.
     pub pending: BlockWeights,
+    pub pending_after: BlockWeights,
     /// How often the host has taken the thread out of it before it had counted itself, and otherwise.
     pub early_departures: u64,
     pub departures: u64,
@@ -117,20 +120,10 @@ impl<A: Allocator> Index<A> {
         block.address + (before.iter().map(|it| u64::from(it.original_length))).sum::<u64>()
     }
 
-    pub fn pending_after(&self, id: BlockId) -> BlockWeights {
-        let block = &self[id];
-        match block.counted_from {
-            Some(_) => block
-                .rejoins
-                .map_or_else(BlockWeights::default, |it| self[it].pending),
-            None => block.pending + self.weights(block.instructions.clone()),
-        }
-    }
-
     /// Notes that the thread leaves at the end of a block. Returns what that adds to the totals.
     pub fn depart(&mut self, id: BlockId) -> BlockWeights {
         self[id].departures += 1;
-        self.pending_after(id)
+        self[id].pending_after
     }
 
     /// Notes that the thread leaves its block before this instruction has run. Returns what that adds

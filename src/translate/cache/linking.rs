@@ -4,9 +4,11 @@ use allocator_api2::alloc::Allocator;
 
 use super::contents::{Contents, OpenEnd};
 use super::exits::{CodeRequest, Exit, Need, Origin};
+use super::gates::Entry;
+use super::guesses::Target;
 use super::path::{Path, PathEdge};
 use crate::translate::arch::{Assembler, Site};
-use crate::translate::host::{Host, NoCopy};
+use crate::translate::host::{Host, NoCopy, PAGE_BYTES, Trust};
 use crate::translate::layout::{Area, BranchTable};
 
 pub(super) struct Linker<'a, A: Allocator> {
@@ -57,6 +59,25 @@ impl<A: Allocator> Linker<'_, A> {
                 self.contents.prologues.entry(address).or_insert(prologue);
                 Ok(entrance)
             }
+            Need::Reopening(gate) => {
+                let from = Origin {
+                    is_behind_gate: true,
+                    ..Origin::default()
+                };
+                // A checked copy may be the very one that this gate's has replaced.
+                let known = self.contents.blocks.get(&address);
+                let is_stale =
+                    known.is_some_and(|id| self.contents.index[*id].trust == Trust::Checked);
+                self.write(end, |path| {
+                    path.write(PathEdge { from, to: address }, is_stale)
+                })?;
+                self.overwrite(gate.patch(end));
+                let gate = Some(gate);
+                self.contents.is_stale |=
+                    self.contents.gates.add(Entry { address, gate }).is_none();
+                Ok(end)
+            }
+            Need::Reassurance(gate) => Ok(gate.jump()),
             Need::Resume(instruction) => {
                 self.contents.empty_logs(self.host.data());
                 let copy = self.contents.index.instructions[instruction.0 as usize];
@@ -78,25 +99,43 @@ impl<A: Allocator> Linker<'_, A> {
         }
     }
 
-    /// Links branches of the latest request that have not been taken yet, at most `times` times.
-    pub fn guess(&mut self, times: usize) {
-        let (mut oldest, mut dead_end) = (0, None);
-        for _ in 0..times {
-            let Contents {
-                open_end,
-                unlinked,
-                end,
-                ..
-            } = &*self.contents;
-            let end = Some(*end);
-            let number = open_end.filter(|_| dead_end != end).map(|it| it.stub);
-            let number = number.or_else(|| unlinked.get(oldest).inspect(|_| oldest += 1).copied());
-            let Some(Exit::To(request)) = number.and_then(|it| self.contents.exits.get(it)) else {
-                break;
-            };
-            // The program may never go there.
-            if self.meet(request).is_err() {
-                dead_end = end;
+    /// Links a branch of the latest request that has not been taken yet. False if none is worth it.
+    pub fn guess(&mut self) -> bool {
+        let Contents {
+            guesses,
+            open_end,
+            exits,
+            blocks,
+            ..
+        } = &mut *self.contents;
+        let request = |stub| match exits.get(stub)? {
+            Exit::To(request) => Some(request),
+            Exit::Syscall(_) => None,
+        };
+        let target = |stub| {
+            let address = request(stub)?.address;
+            let has_copy = blocks.contains_key(&address);
+            Some(Target { address, has_copy })
+        };
+        let next = guesses.next(open_end.map(|it| it.stub), target);
+        // The program may never go there, so a failure is none.
+        next.and_then(request).map(|it| self.meet(it)).is_some()
+    }
+
+    /// Makes the copies of a page unreachable.
+    pub fn revoke(&mut self, page: u64) {
+        // An instruction of the page before it may reach into it.
+        for page in [page.wrapping_sub(PAGE_BYTES), page] {
+            while let Some(Entry { address, gate }) = self.contents.gates.take(page) {
+                let Some(gate) = gate else {
+                    self.contents.blocks.remove(&address);
+                    continue;
+                };
+                self.contents.is_stale |= !self.contents.exits.reserve(self.host, 1);
+                let _ = self.emit(gate.jump(), |path| {
+                    path.close(address);
+                    Ok(())
+                });
             }
         }
     }
@@ -105,7 +144,8 @@ impl<A: Allocator> Linker<'_, A> {
     fn entrance(&self, address: u64) -> Option<u64> {
         let Contents { blocks, index, .. } = &*self.contents;
         let block = blocks.get(&address).map(|id| &index[*id]);
-        let copy = block.filter(|it| it.parent.is_none()).map(|it| it.copy);
+        let copy = (block.filter(|it| it.parent.is_none() && it.trust != Trust::Revocable))
+            .map(|it| it.copy);
         copy.or_else(|| self.contents.entrances.get(&address).copied())
     }
 
@@ -128,6 +168,7 @@ impl<A: Allocator> Linker<'_, A> {
         let (jump, freed) = (open_end.jump, open_end.stub);
         let other = self.contents.exits.get(freed);
         let spare = self.contents.exits.spare.replace(freed);
+        self.contents.guesses.remove(freed);
         self.write(jump.jump(), |path| path.write(edge, false))
             .inspect_err(|_| self.contents.exits.spare = spare)?;
         if let Some(conditional) = open_end.conditional.filter(|it| it.site == site)
@@ -150,9 +191,14 @@ impl<A: Allocator> Linker<'_, A> {
         edge: PathEdge,
         landing: impl FnOnce(&mut Assembler, u64) -> u64,
     ) -> Result<u64, NoCopy> {
-        let mut first = self.host.data().table_entry(table, edge.to).get();
+        let size = self.contents.tables;
+        let mut first = self.host.data().table_entry(table, size, edge.to).get();
         let entrance = self.append(edge, |code| first = landing(code, first))?;
-        self.host.data().table_entry(table, edge.to).set(first);
+        self.host
+            .data()
+            .table_entry(table, size, edge.to)
+            .set(first);
+        self.contents.landings.push((edge.to, first));
         Ok(entrance)
     }
 

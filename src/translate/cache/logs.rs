@@ -61,6 +61,16 @@ impl<A: Allocator + Default> Default for Logs<A> {
 }
 
 impl<A: Allocator + Default> Logs<A> {
+    /// Forgets all but the probes. False if there is no memory for new models.
+    pub fn restart(&mut self, data: Data) -> bool {
+        let had_models = self.models.take().is_some();
+        self.zero_tallies();
+        self.findings.totals = IncidentCounts::default();
+        (self.allocating_at, self.syscall, self.heap_end) = (None, None, None);
+        self.rewind(data);
+        !had_models || self.reserve(0)
+    }
+
     /// Sees to it that this many probes can be added.
     pub fn reserve(&mut self, probes: usize) -> bool {
         if self.models.is_none() {

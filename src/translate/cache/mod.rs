@@ -3,6 +3,8 @@
 
 mod contents;
 mod exits;
+mod gates;
+mod guesses;
 mod index;
 mod linking;
 mod logs;
@@ -18,25 +20,23 @@ pub(crate) use exits::{CodeRequest, Exit};
 pub(crate) use index::InstructionId;
 pub(crate) use recovery::{Position, Recovered};
 
-use super::arch::{Assembler, MAX_BLOCK_INSTRUCTIONS, MAX_BLOCK_PROBES, Registers, Routines};
+use super::arch::{
+    Assembler, MAX_BLOCK_INSTRUCTIONS, MAX_BLOCK_PROBES, Registers, Routines, retarget_landing,
+};
 use super::block::Block;
-use super::host::{Host, NoCopy, StoppedThread, Trust};
-use super::layout::{Area, BranchTable, Data, Slot};
+use super::host::{Host, NoCopy, StoppedThread};
+use super::layout::{Area, BranchTable, Data, Slot, TableSize};
 use super::weights::{Quantities, Weights, Work};
 use contents::Contents;
 use exits::Need;
 use linking::Linker;
 
-/// A system call or a stop costs as much as a dozen paths. A host whose requests are that dear has
-/// this many more copied with each, on a guess.
-pub(crate) const GUESSES: usize = 32;
-
 pub(crate) struct Cache<A: Allocator>(Contents<A>);
 
 impl<A: Allocator + Default> Cache<A> {
     /// The host must have put the routines at the start of [`Area::Stubs`].
-    pub fn new(data: Data, routines: Routines, counting: Counting) -> Self {
-        let mut cache = Self(Contents::new(data.layout, routines, counting));
+    pub fn new(data: Data, routines: Routines, counting: Counting, tables: TableSize) -> Self {
+        let mut cache = Self(Contents::new(data.layout, routines, counting, tables));
         cache.reset_tables(data);
         cache
     }
@@ -75,23 +75,27 @@ impl<A: Allocator + Default> Cache<A> {
         &mut self,
         host: &mut dyn Host,
         mut request: CodeRequest,
-        guesses: usize,
     ) -> Result<u64, NoCopy> {
         let position = |request| Position::InTrap(Exit::To(request));
         let was_in_doubt = host.data().get(Slot::MappingsInDoubt) != 0;
         host.data().set(Slot::MappingsInDoubt, 0);
-        if (was_in_doubt && !host.sources_hold()) || !self.can_grow(host, guesses) {
+        self.0.is_stale |= was_in_doubt && !host.sources_hold();
+        // The branch that has asked may be in a copy that is discarded.
+        if was_in_doubt && !self.is_stale() && self.revoke(host, position(request)) {
+            request = CodeRequest::start(request.address);
+        }
+        if !self.can_grow(host) {
             self.leave(host.data(), position(request));
             self.empty(host);
             request = CodeRequest::start(request.address);
-            if !self.can_grow(host, guesses) {
+            if !self.can_grow(host) {
                 return Err(NoCopy::NoMemory);
             }
         } else if let (Need::Replacement(copy), true) = (request.need, was_in_doubt) {
             // The copy has not compared its source yet.
             return Ok(copy);
         }
-        let answer = self.link(host, request, guesses);
+        let answer = self.link(host, request);
         // A failed guess can have made the cache stale, and then the answer must not be run either.
         let answer = answer.and_then(|it| (!self.is_stale()).then_some(it).ok_or(NoCopy::NoMemory));
         if answer.is_err() {
@@ -103,29 +107,35 @@ impl<A: Allocator + Default> Cache<A> {
     /// Like `provide`, for a thread that spins in its trap. Only a stopped thread is known to need none
     /// of the copies, so this gives up where that would empty the cache.
     pub fn try_provide(&mut self, host: &mut dyn Host, request: CodeRequest) -> Option<u64> {
-        let may_grow = host.data().get(Slot::MappingsInDoubt) == 0 && self.can_grow(host, 0);
-        may_grow.then(|| self.link(host, request, 0).ok())?
-    }
-
-    /// Decodes the block that the thread most likely asks for next, while it is on its way there.
-    pub fn read_ahead(&mut self, host: &mut dyn Host) {
-        let contents = &mut self.0;
-        if let Some(Exit::To(next)) = contents.open_end.and_then(|it| contents.exits.get(it.stub))
-            && contents.block.trust == Trust::Fixed
-            && !contents.blocks.contains_key(&next.address)
-        {
-            let limit = contents.counting.function_end(next.address);
-            // The program may never go there.
-            let _ = contents.block.read(host, next.address, limit);
-        }
+        let may_grow = host.data().get(Slot::MappingsInDoubt) == 0 && self.can_grow(host);
+        let answer = may_grow.then(|| self.link(host, request).ok())?;
+        answer.filter(|_| !self.is_stale())
     }
 
     /// Hands the counts over to the host, and throws all copies away.
     pub fn empty(&mut self, host: &mut dyn Host) {
         self.settle(host);
+        self.reset_shadow(host.data());
         self.0.clear();
         self.reset_tables(host.data());
         host.forget_sources();
+    }
+
+    /// Readies the copies for another process. All counts are 0, the models know nothing, and no indirect
+    /// branch leads anywhere until it is [let through](Self::let_through).
+    pub fn restart(&mut self, host: &mut dyn Host) {
+        let data = host.data();
+        self.0.index.zero(data);
+        data.add_to_totals(-data.totals(Quantities::ALL));
+        self.0.is_stale |= !self.0.logs.restart(data);
+        self.reset_shadow(data);
+        // No address has only its top bit set.
+        self.retarget(host, |_| Some(1 << 63));
+    }
+
+    /// Has indirect branches find the copies of the addresses that `is_known` accepts again.
+    pub fn let_through(&mut self, host: &mut dyn Host, is_known: impl Fn(u64) -> bool) {
+        self.retarget(host, |target| is_known(target).then_some(target));
     }
 
     /// Hands the counts by address over to the host, if they are kept. The totals stay as they are.
@@ -222,40 +232,62 @@ impl<A: Allocator + Default> Cache<A> {
         self.0.layout.area(Area::Copies).start + u64::from(copy.start) + copy.syscall_offset()
     }
 
-    fn link(
-        &mut self,
-        host: &mut dyn Host,
-        request: CodeRequest,
-        guesses: usize,
-    ) -> Result<u64, NoCopy> {
-        let (end, contents) = (self.0.end, &mut self.0);
-        contents.unlinked.clear();
-        let mut linker = Linker { contents, host };
-        let answer = linker.meet(request)?;
-        if linker.contents.end != end {
-            linker.guess(guesses);
+    /// Discards the copies of the pages that have changed. If there are any, it takes the thread out of
+    /// the cache, and returns true.
+    fn revoke(&mut self, host: &mut dyn Host, position: Position) -> bool {
+        let mut has_left = host.needs_settling();
+        if has_left {
+            self.leave(host.data(), position);
+            self.settle(host);
+        }
+        while let Some(page) = host.next_revoked() {
+            if !std::mem::replace(&mut has_left, true) {
+                self.leave(host.data(), position);
+            }
+            let contents = &mut self.0;
+            Linker { contents, host }.revoke(page);
+        }
+        has_left
+    }
+
+    fn link(&mut self, host: &mut dyn Host, request: CodeRequest) -> Result<u64, NoCopy> {
+        let contents = &mut self.0;
+        contents
+            .guesses
+            .restart(request.address, contents.is_young());
+        let answer = Linker { contents, host }.meet(request)?;
+        for _ in 0..guesses::MAX_GUESSES {
+            let contents = if self.can_grow(host) {
+                &mut self.0
+            } else {
+                break;
+            };
+            if !(Linker { contents, host }).guess() {
+                break;
+            }
         }
         Ok(answer)
     }
 
-    /// Makes room for one request. A block has at most two counters and four exits.
-    fn can_grow(&mut self, host: &mut dyn Host, guesses: usize) -> bool {
-        let (contents, paths) = (&mut self.0, 1 + guesses);
-        let blocks = paths * (path::MAX_BLOCKS + 1);
+    /// Makes room for one path. A block has at most three counters and five exits.
+    fn can_grow(&mut self, host: &mut dyn Host) -> bool {
+        let (contents, blocks) = (&mut self.0, path::MAX_BLOCKS + 1);
         let used = |area, end: u64| end - contents.layout.area(area).start;
-        let code = used(Area::Copies, contents.end) + (paths * Assembler::ROOM) as u64;
+        let code = used(Area::Copies, contents.end) + Assembler::ROOM as u64;
         let counters = contents
             .layout
-            .counter(contents.index.edges.len() + 2 * blocks);
+            .counter(contents.index.edges.len() + 3 * blocks);
         let needs_probes = contents.counting.quantities.need_probes();
         !contents.is_stale
+            && !contents.needs_larger_tables()
             && host.make_room(Area::Copies, code)
             && host.make_room(Area::Data, used(Area::Data, counters))
-            && contents.exits.reserve(host, 4 * blocks)
+            && contents.exits.reserve(host, 5 * blocks)
             && (!needs_probes || contents.logs.reserve(blocks * MAX_BLOCK_PROBES))
-            && (contents.index).reserve(blocks, blocks * MAX_BLOCK_INSTRUCTIONS, 2 * blocks)
+            && (contents.index).reserve(blocks, blocks * MAX_BLOCK_INSTRUCTIONS, 3 * blocks)
             && contents.blocks.try_reserve(blocks).is_ok()
-            && contents.prologues.try_reserve(paths).is_ok()
+            && contents.prologues.try_reserve(1).is_ok()
+            && contents.landings.try_reserve(1).is_ok()
             && contents.entrances.try_reserve(1).is_ok()
     }
 
@@ -265,16 +297,36 @@ impl<A: Allocator + Default> Cache<A> {
         Weights::from_fn(|it| u64::from(!self.0.counting.totals.contains(it)) * counted[it])
     }
 
-    /// Removes all that leads an indirect branch or a return to a copy.
+    fn retarget(&self, host: &mut dyn Host, change: impl Fn(u64) -> Option<u64>) {
+        for &(target, landing) in &self.0.landings {
+            if let Some((address, bytes)) = change(target).map(|it| retarget_landing(landing, it)) {
+                host.write_code(address, &bytes);
+            }
+        }
+    }
+
+    /// Removes all that leads a return to a copy. An entry that no call has written matches only an
+    /// address in the kernel, so most of the shadow never needs memory.
+    fn reset_shadow(&self, data: Data) {
+        if self.0.end != self.0.layout.area(Area::Copies).start {
+            let shadow = data.table(BranchTable::ReturnPoints, TableSize::Large);
+            (shadow.iter()).for_each(|it| it.set(self.0.routines.any_return_point));
+        }
+    }
+
+    /// Removes all that leads an indirect branch to a copy.
     fn reset_tables(&mut self, data: Data) {
         self.0.logs.rewind(data);
         let routines = &self.0.routines;
         for (table, nowhere) in [
             (BranchTable::Jumps, routines.missed_jump),
             (BranchTable::Calls, routines.missed_call),
-            (BranchTable::ReturnPoints, routines.any_return_point),
         ] {
-            data.table(table).iter().for_each(|it| it.set(nowhere));
+            (data.table(table, self.0.tables).iter()).for_each(|it| it.set(nowhere));
         }
+        data.set(
+            Slot::HasSmallTables,
+            (self.0.tables == TableSize::Small).into(),
+        );
     }
 }

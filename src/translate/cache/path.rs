@@ -4,14 +4,18 @@
 //! it ends, if the program goes that way. So the cache holds little that does not run, and the first
 //! way through a function needs no jumps.
 
+use std::ops::Range;
+
 use allocator_api2::alloc::Allocator;
 use arrayvec::ArrayVec;
 
 use super::contents::{Conditional, Contents, OpenEnd};
 use super::exits::{CodeRequest, Exit, Need, Origin, stub};
+use super::gates::Entry;
+use super::guesses::Way;
 use super::index::{BlockId, CopiedBlock, CountedEdge, InstructionId};
 use crate::translate::arch::{Addition, Assembler, Copied, Emitter, Ending, MAX_BLOCK_BYTES, Site};
-use crate::translate::block::overwrites_flags;
+use crate::translate::block::{overwrites_flags, share_page};
 use crate::translate::host::{Host, NoCopy, Trust};
 use crate::translate::layout::Area;
 use crate::translate::weights::{BlockWeights, Quantity};
@@ -25,6 +29,13 @@ pub(super) const MAX_BLOCKS: usize = 32;
 pub(super) struct PathEdge {
     pub from: Origin,
     pub to: u64,
+}
+
+struct NewGate {
+    address: u64,
+    site: Site,
+    /// The jump that is taken while the mappings are in doubt.
+    in_doubt: Option<Site>,
 }
 
 type Additions = ArrayVec<Addition, { Quantity::OF_BLOCKS.len() + 1 }>;
@@ -51,12 +62,20 @@ impl<A: Allocator> Path<'_, A> {
                 Some(Err(_)) | None => {
                     self.give_jump_a_place();
                     let site = self.code.jump_later();
-                    self.leave(site, edge);
+                    self.leave(site, edge, Way::Straight);
                     None
                 }
             };
         }
         Ok(())
+    }
+
+    /// Writes what stands in the place of a closed gate.
+    pub fn close(&mut self, address: u64) {
+        let gate = self.code.jump_later();
+        if !self.contents.is_stale {
+            self.ask(gate, address, Need::Reopening(gate));
+        }
     }
 
     /// Writes the code for one edge and its target. Returns the edge whose code must come next.
@@ -67,6 +86,8 @@ impl<A: Allocator> Path<'_, A> {
             self.join(edge, None);
             self.emitter().traced_jump(edge.to);
         } else if let Some(id) = existing.filter(|id| !is_stale && !index[*id].is_short_ending) {
+            let (edge, gate) = self.pass_gate(edge, self.contents.index[id].trust);
+            self.keep(gate);
             self.join(edge, Some(id));
             self.code.jump(self.contents.index[id].copy);
         } else if let Some(routine) = self.host.substitute(edge.to) {
@@ -76,10 +97,46 @@ impl<A: Allocator> Path<'_, A> {
             let (id, copied) = self.copy_or_take_back(edge)?;
             if existing.is_none() {
                 self.contents.blocks.insert(edge.to, id);
+                if self.contents.block.trust == Trust::Revocable {
+                    self.remember(edge.to, None);
+                }
             }
             return Ok(self.link(id, &copied));
         }
         Ok(None)
+    }
+
+    /// Writes a gate, if the edge needs one. Returns the edge that goes on from there.
+    fn pass_gate(&mut self, edge: PathEdge, trust: Trust) -> (PathEdge, Option<NewGate>) {
+        if trust != Trust::Revocable || edge.from.is_behind_gate {
+            return (edge, None);
+        }
+        self.join(edge, None);
+        let (site, in_doubt) = self.code.gate(self.host.relies_on_gates());
+        let from = Origin {
+            is_behind_gate: true,
+            ..Origin::default()
+        };
+        let gate = NewGate {
+            address: edge.to,
+            site,
+            in_doubt,
+        };
+        (PathEdge { from, ..edge }, Some(gate))
+    }
+
+    /// Call it once the gate's code is sure to stay.
+    fn keep(&mut self, gate: Option<NewGate>) {
+        if let Some(gate) = gate {
+            self.remember(gate.address, Some(gate.site));
+            if let Some(site) = gate.in_doubt {
+                self.ask(site, gate.address, Need::Reassurance(gate.site));
+            }
+        }
+    }
+
+    fn remember(&mut self, address: u64, gate: Option<Site>) {
+        self.contents.is_stale |= self.contents.gates.add(Entry { address, gate }).is_none();
     }
 
     /// Writes what must come before a jump to code that exists.
@@ -105,11 +162,15 @@ impl<A: Allocator> Path<'_, A> {
         if from.is_none() && to.is_none() {
             return;
         }
-        let amount = from.map_or_else(BlockWeights::default, |id| index.pending_after(id))
+        let amount = from.map_or_else(BlockWeights::default, |id| index[id].pending_after)
             - to.map_or_else(BlockWeights::default, |id| index[id].pending);
         let additions = self.additions(CountedEdge { from, to, amount });
         if !additions.is_empty() {
-            let may_clobber_flags = overwrites_flags(self.host, edge.to);
+            let trust = match edge.from.is_behind_gate {
+                true => Trust::Revocable,
+                false => Trust::Fixed,
+            };
+            let may_clobber_flags = overwrites_flags(self.host, trust, edge.to);
             self.emitter().count(&additions, may_clobber_flags);
         }
     }
@@ -146,26 +207,29 @@ impl<A: Allocator> Path<'_, A> {
             block,
             ..
         } = &mut *self.contents;
-        block.read(self.host, edge.to, counting.function_end(edge.to))?;
+        block.read(self.host, edge.to, counting.traces_calls)?;
         let (start, instructions, edges) = (
             self.code.here(),
             index.instructions.len(),
             index.edges.len(),
         );
-        self.copy(edge).inspect_err(|_| {
+        let (edge, gate) = self.pass_gate(edge, self.contents.block.trust);
+        let copied = self.copy(edge).inspect_err(|_| {
             self.code.take_back_to(start);
             self.contents.index.instructions.truncate(instructions);
             self.contents.index.edges.truncate(edges);
-        })
+        })?;
+        self.keep(gate);
+        Ok(copied)
     }
 
     fn copy(&mut self, edge: PathEdge) -> Result<(BlockId, Copied), NoCopy> {
         let Contents { index, block, .. } = &*self.contents;
         // A checked copy may be replaced, and then runs less often than its parent goes there.
         let inherited = (edge.from.block)
-            .map(|parent| (parent, index.pending_after(parent)))
+            .map(|parent| (parent, index[parent].pending_after))
             .filter(|it| {
-                block.trust == Trust::Fixed && it.1.get(Quantity::Instructions) <= MAX_PENDING
+                block.trust != Trust::Checked && it.1.get(Quantity::Instructions) <= MAX_PENDING
             });
         let pending = inherited.map_or_else(BlockWeights::default, |it| it.1);
         let rejoins = self.block_to_rejoin(edge.to);
@@ -180,10 +244,12 @@ impl<A: Allocator> Path<'_, A> {
             CountedEdge {
                 from: None,
                 to: rejoins,
-                amount: pending + block.weights()
+                amount: pending + block.weights
                     - rejoins.map_or_else(BlockWeights::default, pending_at),
             }
         });
+        let counted = own_count.map_or_else(BlockWeights::default, |it| it.amount);
+        let pending_after = pending + block.weights - counted;
         if inherited.is_none() {
             self.count(edge, None);
         }
@@ -196,13 +262,15 @@ impl<A: Allocator> Path<'_, A> {
             index,
             block,
             logs,
+            tables,
             ..
         } = &mut *self.contents;
         let (copy, first) = (self.code.here(), index.instructions.len() as u32);
         let mut emitter = Emitter {
             code: self.code,
             routines,
-            traces_calls: counting.calls.is_some(),
+            tables: *tables,
+            traces_calls: counting.traces_calls,
         };
         let describe = |instruction| index.instructions.push(instruction);
         let copied = emitter.copy(
@@ -224,7 +292,9 @@ impl<A: Allocator> Path<'_, A> {
             counter,
             rejoins,
             is_short_ending: block.is_short_ending(),
+            trust: block.trust,
             pending,
+            pending_after,
             early_departures: 0,
             departures: 0,
             runs: 0,
@@ -238,46 +308,44 @@ impl<A: Allocator> Path<'_, A> {
             blocks,
             index,
             block,
-            counting,
             ..
         } = &*self.contents;
         let mut successors = block.successors_if_cheap_to_count().into_iter().flatten();
         successors.find_map(|next| {
             let id = match blocks.get(&next) {
-                Some(id) => Some(*id).filter(|id| !index[*id].is_short_ending),
+                Some(id) => Some(*id).filter(|id| {
+                    let is_behind_gate =
+                        block.trust == Trust::Revocable && share_page(address, next);
+                    let needs_gate = index[*id].trust == Trust::Revocable && !is_behind_gate;
+                    !index[*id].is_short_ending && !needs_gate
+                }),
                 None => (next == address).then(|| index.next_id()),
             };
-            id.filter(|_| !counting.is_traced(address, next))
+            id.filter(|_| !leaves(&block.function, next))
         })
     }
 
     /// Gives the branches of a new copy somewhere to go. Returns the edge whose code must come next.
     fn link(&mut self, id: BlockId, copied: &Copied) -> Option<PathEdge> {
-        let Contents {
-            index,
-            counting,
-            block,
+        let Contents { index, block, .. } = &*self.contents;
+        let CopiedBlock {
+            address,
+            copy,
+            rejoins,
             ..
-        } = &*self.contents;
-        let (
-            CopiedBlock {
-                address,
-                copy,
-                rejoins,
-                ..
-            },
-            counting,
-        ) = (&index[id], *counting);
-        let (address, copy, rejoins) = (
-            *address,
-            *copy,
-            rejoins.map(|it| (index[it].address, index[it].copy)),
+        } = index[id];
+        let rejoins = rejoins.map(|it| (index[it].address, index[it].copy));
+        // A return comes from another page, or after this one has changed.
+        let has_gates = block.trust == Trust::Revocable && !block.ends_in_call();
+        let (function, block) = (
+            block.function.clone(),
+            (!block.needs_counter()).then_some(id),
         );
-        let block = (!block.needs_counter()).then_some(id);
         let edge = |to| PathEdge {
             from: Origin {
                 block,
-                is_traced: counting.is_traced(address, to),
+                is_traced: leaves(&function, to),
+                is_behind_gate: has_gates && share_page(address, to),
             },
             to,
         };
@@ -312,18 +380,22 @@ impl<A: Allocator> Path<'_, A> {
                         self.code.overwrite(site.inversion(condition));
                     }
                     self.code.link(site, older);
-                    self.end_openly(edge(if target == taken { next } else { taken }), None)
+                    match target == taken {
+                        true => self.end_openly(edge(next), Way::FallThrough, None),
+                        false => self.end_openly(edge(taken), Way::of_jump(address, taken), None),
+                    }
                 }
                 // A loop may run only once at first, but is still likely to repeat.
                 None if taken <= address && self.contents.blocks.contains_key(&taken) => {
                     self.code.overwrite(site.inversion(condition));
-                    self.leave(site, edge(next));
+                    self.leave(site, edge(next), Way::FallThrough);
                     Some(edge(taken))
                 }
                 None => {
-                    let stub = self.leave(site, edge(taken));
+                    let stub = self.leave(site, edge(taken), Way::of_jump(address, taken));
                     self.end_openly(
                         edge(next),
+                        Way::FallThrough,
                         Some(Conditional {
                             site,
                             condition,
@@ -335,7 +407,7 @@ impl<A: Allocator> Path<'_, A> {
             Ending::Either {
                 site, taken, next, ..
             } => {
-                self.leave(site, edge(taken));
+                self.leave(site, edge(taken), Way::of_jump(address, taken));
                 Some(edge(next))
             }
             Ending::Call { site, callee, next } => {
@@ -343,7 +415,7 @@ impl<A: Allocator> Path<'_, A> {
                     Some(prologue) => self.code.link(site, *prologue),
                     None => {
                         let number = self.ask(site, callee, Need::Call(site));
-                        let _ = self.contents.unlinked.try_push(number);
+                        self.contents.guesses.add(number, Way::Straight);
                     }
                 }
                 Some(edge(next))
@@ -356,9 +428,14 @@ impl<A: Allocator> Path<'_, A> {
         }
     }
 
-    fn end_openly(&mut self, edge: PathEdge, conditional: Option<Conditional>) -> Option<PathEdge> {
+    fn end_openly(
+        &mut self,
+        edge: PathEdge,
+        way: Way,
+        conditional: Option<Conditional>,
+    ) -> Option<PathEdge> {
         let jump = self.code.jump_later();
-        let stub = self.ask(jump, edge.to, Need::Jump(jump, edge.from));
+        let stub = self.leave(jump, edge, way);
         self.contents.open_end = Some(OpenEnd {
             jump,
             stub,
@@ -368,9 +445,9 @@ impl<A: Allocator> Path<'_, A> {
     }
 
     /// Has the jump at `site` ask for its edge when it is first taken. Returns the number of its stub.
-    fn leave(&mut self, site: Site, edge: PathEdge) -> u32 {
+    fn leave(&mut self, site: Site, edge: PathEdge, way: Way) -> u32 {
         let number = self.ask(site, edge.to, Need::Jump(site, edge.from));
-        let _ = self.contents.unlinked.try_push(number);
+        self.contents.guesses.add(number, way);
         number
     }
 
@@ -391,7 +468,12 @@ impl<A: Allocator> Path<'_, A> {
         Emitter {
             code: self.code,
             routines: &self.contents.routines,
-            traces_calls: self.contents.counting.calls.is_some(),
+            tables: self.contents.tables,
+            traces_calls: self.contents.counting.traces_calls,
         }
     }
+}
+
+fn leaves(function: &Option<Range<u64>>, target: u64) -> bool {
+    function.as_ref().is_some_and(|it| !it.contains(&target))
 }

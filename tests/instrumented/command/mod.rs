@@ -4,6 +4,7 @@
 //! generated, with random branches and calls and a timer that interrupts their translation.
 
 mod behaviour;
+mod changing;
 mod counts;
 mod events;
 mod gaps;
@@ -21,7 +22,7 @@ pub fn tests() -> Vec<Test> {
             .needing(Need::Simulator)
             .needing(Need::Personality)
     };
-    topics![behaviour, counts, events, gaps, kernel, names]
+    topics![behaviour, changing, counts, events, gaps, kernel, names]
         .into_iter()
         .map(needing_tools)
         .map(|test| test.set_up_by(rig::open_program))

@@ -19,12 +19,13 @@ use fastrand::Rng;
 use snippet::Snippet;
 use support::{Test, tests};
 
-use crate::code::{ANONYMOUS, Code, RW, RX, routine};
+use crate::code::{ANONYMOUS, Code, RW, RWX, RX, routine};
 
 pub fn tests() -> Vec<Test> {
     tests![
         random_instructions_in_fixed_code: Translator + Xsave,
         random_instructions_in_checked_code: Translator + Xsave,
+        random_instructions_in_revocable_code: Translator + Xsave,
         library_instructions_in_fixed_code: Translator + Xsave,
         library_instructions_in_checked_code: Translator + Xsave,
         a_difference_is_noticed: Translator + Xsave,
@@ -66,13 +67,13 @@ fn compare_each(start: Code, arena: &[u8], offsets: &[usize]) {
     }
 }
 
-fn in_checked_code(source: fn(Rng) -> Box<dyn FnMut() -> Encoded>) {
+fn in_generated_code(protection: i32, source: fn(Rng) -> Box<dyn FnMut() -> Encoded>) {
     // Within reach of the data.
     let start =
         Code((machine::data() & !0xfff) ^ (1 << 30)).map_here(ARENA_BYTES, RW, ANONYMOUS, -1);
     let (arena, offsets) = fill(start, source);
     start.write(&arena);
-    start.protect(ARENA_BYTES, RX);
+    start.protect(ARENA_BYTES, protection);
     compare_each(start, &arena, &offsets);
 }
 
@@ -129,7 +130,11 @@ fn random_instructions_in_fixed_code() {
 }
 
 fn random_instructions_in_checked_code() {
-    in_checked_code(random_instructions);
+    in_generated_code(RWX, random_instructions);
+}
+
+fn random_instructions_in_revocable_code() {
+    in_generated_code(RX, random_instructions);
 }
 
 fn library_instructions_in_fixed_code() {
@@ -137,7 +142,7 @@ fn library_instructions_in_fixed_code() {
 }
 
 fn library_instructions_in_checked_code() {
-    in_checked_code(library_instructions);
+    in_generated_code(RWX, library_instructions);
 }
 
 /// The time stamp differs from run to run, so it stands in for a fault of the translator.

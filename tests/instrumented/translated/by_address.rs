@@ -25,7 +25,7 @@ fn each_address_runs_as_often_as_it_does_natively() {
         note(signal, info, context);
     }
     handle(libc::SIGTRAP, tally);
-    for code in Code::in_both_modes(workload()) {
+    for code in Code::in_each_mode(workload()) {
         START.store(code.0, SeqCst);
         trapping(|| code.call(9));
         let addresses = code.0 as u64..code.at(workload().len()).0 as u64;

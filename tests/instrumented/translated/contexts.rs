@@ -179,7 +179,7 @@ fn a_signal_at_any_instruction_shows_a_state_that_the_program_has() {
     };
     handle(libc::SIGTRAP, keep_each);
     let (reader, probing, caller) = (translator(), probing_translator(), in_a_known_state());
-    for code in Code::in_both_modes(workload()) {
+    for code in Code::in_each_mode(workload()) {
         WATCHED_CODE.store(code.0, SeqCst);
         take_states();
         trapping(|| caller.call(code.0 as u64));
@@ -206,7 +206,7 @@ fn a_handler_may_change_a_register_at_any_instruction() {
     }
     handle(libc::SIGTRAP, change);
     let reader = translator();
-    for code in Code::in_both_modes(workload()) {
+    for code in Code::in_each_mode(workload()) {
         WATCHED_CODE.store(code.0, SeqCst);
         for traps in 0..40 {
             TRAPS_LEFT.store(traps, SeqCst);
@@ -328,7 +328,7 @@ fn the_alignment_check_may_be_on() {
         "mov eax, 1",
         "3: ret",
     );
-    for code in Code::in_both_modes(sets_the_flag) {
+    for code in Code::in_each_mode(sets_the_flag) {
         assert_eq!(
             [0, 1].map(|it| code.count(&translator(), it)),
             [(1, 20), (1, 11)]

@@ -55,7 +55,7 @@ fn loads_stores_and_system_calls_are_exact() {
         "stores-translated",
         "syscalls-translated",
     ];
-    for code in Code::in_both_modes(turn) {
+    for code in Code::in_each_mode(turn) {
         let [short, long] = [1, 1001].map(|turns| counts(events, || code.call(turns)));
         assert_eq!([0, 1, 2].map(|at| long[at] - short[at]), [4000, 4000, 1000]);
         // A reader of one event after another must not be given the other's copies.
@@ -129,8 +129,8 @@ fn scattered_accesses_miss_and_a_scan_does_not() {
 }
 
 /// Takes one of 20,000 branches for each time that a generator's top bit and `rdi` are both set.
-fn by_chance() -> [Code; 2] {
-    Code::in_both_modes(routine!(
+fn by_chance() -> [Code; 3] {
+    Code::in_each_mode(routine!(
         "rdtsc",
         "mov ecx, 20000",
         "movabs rsi, 6364136223846793005",

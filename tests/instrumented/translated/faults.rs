@@ -56,7 +56,7 @@ fn undecodable_bytes_raise_their_own_signal() {
         (routine!("nop", "int3", "ret"), libc::SIGTRAP),
     ];
     for (bytes, signal) in routines {
-        for code in Code::in_both_modes(bytes) {
+        for code in Code::in_each_mode(bytes) {
             assert_raises(code, signal, &[Missing::Untranslatable]);
         }
     }
@@ -64,7 +64,7 @@ fn undecodable_bytes_raise_their_own_signal() {
 
 fn a_trap_that_a_handler_resumes_from_is_counted_through() {
     handle(libc::SIGILL, return_the_signal);
-    for code in Code::in_both_modes(routine!("nop", "ud2", "nop", "nop", "ret")) {
+    for code in Code::in_each_mode(routine!("nop", "ud2", "nop", "nop", "ret")) {
         // The first `nop` runs, and the handler's `ret`.
         assert_eq!(code.count(&translator(), 0), (libc::SIGILL as u64, 2));
     }
@@ -80,7 +80,7 @@ fn bytes_that_are_never_reached_do_not_matter() {
         "3: ret",
         ".byte 0x06"
     );
-    for code in Code::in_both_modes(passes_by) {
+    for code in Code::in_each_mode(passes_by) {
         assert_eq!(code.count(&translator(), 0), (0, 5));
     }
 }
@@ -225,7 +225,7 @@ fn a_handler_may_mend_a_page_and_resume() {
         "jnz 2b",
         "ret",
     );
-    for code in Code::in_both_modes(touches_pages) {
+    for code in Code::in_each_mode(touches_pages) {
         for _ in 0..2 {
             let pages = Code::map(4 * PAGE, libc::PROT_NONE);
             assert_eq!(code.count(&reader, pages.0 as u64), (4, 21));
@@ -233,7 +233,7 @@ fn a_handler_may_mend_a_page_and_resume() {
         }
     }
     let jumps_through_a_page = routine!("lea rax, [rip + 2f]", "jmp [rdi]", "2: mov eax, 5", "ret");
-    for code in Code::in_both_modes(jumps_through_a_page) {
+    for code in Code::in_each_mode(jumps_through_a_page) {
         let table = Code::map(PAGE, RW);
         table.write(&code.at(9).0.to_le_bytes());
         table.protect(PAGE, libc::PROT_NONE);
@@ -259,7 +259,7 @@ fn a_handler_may_move_the_instruction_pointer() {
         "ret"
     );
     let reader = translator();
-    for code in Code::in_both_modes(divides) {
+    for code in Code::in_each_mode(divides) {
         // The division that faults has not run.
         assert_eq!(code.count(&reader, 0), (99, 5));
         let by_function = reader.measure_functions(|| code.call(0)).1.unwrap();
@@ -297,7 +297,7 @@ fn a_handler_may_leave_by_siglongjmp() {
     handle(libc::SIGSEGV, leave);
     let arguments = [sigsetjmp as *const () as usize, BUFFER.load(SeqCst)];
     let reader = translator();
-    for code in Code::in_both_modes(guarded_fault) {
+    for code in Code::in_each_mode(guarded_fault) {
         // Often enough to run out of anything that an escape leaks.
         for _ in 0..300 {
             let (result, count) = code.measure(&reader, arguments.as_ptr() as u64);

@@ -55,7 +55,7 @@ fn assert_code(code: Code, argument: u64, (result, instructions, branches): (u64
 
 #[track_caller]
 fn assert_routine(routine: &'static [u8], argument: u64, expected: (u64, u64, u64)) {
-    for code in Code::in_both_modes(routine) {
+    for code in Code::in_each_mode(routine) {
         assert_code(code, argument, expected);
     }
 }
@@ -406,7 +406,7 @@ fn rip_relative_operands_work_at_any_distance() {
 fn a_transaction_commits_or_aborts() {
     let always_aborts = routine!("xbegin 2f", "xabort 1", "ud2", "2: mov eax, 5", "ret");
     let reader = translator();
-    for code in Code::in_both_modes(always_aborts) {
+    for code in Code::in_each_mode(always_aborts) {
         let (result, count) = code.measure(&reader, 0);
         assert_eq!(result, 5);
         assert!(
@@ -467,9 +467,9 @@ fn far_branches_finish_natively() {
     });
     let reader = translator();
     for code in [
-        Code::in_both_modes(far_return),
-        Code::in_both_modes(interrupt_return),
-        low,
+        &Code::in_each_mode(far_return)[..],
+        &Code::in_each_mode(interrupt_return),
+        &low,
     ]
     .concat()
     {

@@ -158,7 +158,7 @@ fn an_outer_regions_thread_is_not_taken_for_overhead() {
 
 fn code_with_no_symbol_is_named_by_its_place() {
     const NOP_NOP_RET: &[u8] = &[0x90, 0x90, 0xc3];
-    let [_, generated] = Code::in_both_modes(NOP_NOP_RET);
+    let [_, generated, _] = Code::in_each_mode(NOP_NOP_RET);
     let functions = functions_of(&translator(), || generated.call(0));
     assert_eq!(counts(&functions, ["[generated or unloaded code]"]), [3]);
 }

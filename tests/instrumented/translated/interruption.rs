@@ -88,7 +88,7 @@ extern "C" fn measure(signal: c_int, info: &libc::siginfo_t, context: &mut libc:
 }
 
 fn at_every_instruction() {
-    for code in Code::in_both_modes(workload()) {
+    for code in Code::in_each_mode(workload()) {
         HANDLERS_CODE.set(code);
         READER.with(|reader| {
             let [cold, warm, longer] = [3, 3, 13].map(|turns| {
@@ -154,7 +154,7 @@ fn under_a_timer(microseconds: i64) {
         start_timer(microseconds);
         while HANDLED.load(SeqCst) < 1000 {
             assert_eq!(chain(300).count(reader, 0), (300, 602));
-            for code in Code::in_both_modes(workload()) {
+            for code in Code::in_each_mode(workload()) {
                 assert_workload(code, code.count(reader, 100_000), 100_000);
             }
         }
@@ -203,7 +203,7 @@ fn a_restarted_syscall_is_counted_once() {
         "syscall",
         "ret"
     );
-    for code in Code::in_both_modes(reads_a_byte) {
+    for code in Code::in_each_mode(reads_a_byte) {
         assert_eq!(code.count(&translator(), source.as_raw_fd() as u64), (1, 5));
     }
     start_timer(0);

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::process::Command;
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Barrier, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -16,11 +16,14 @@ use support::{process, value};
 
 use crate::code::{ANONYMOUS, Code, PAGE, RW, RWX, RX, own_page, routine, version};
 use crate::engine::{assert_transparent, translator};
+use crate::handlers::{start_timer, swap_handler};
 
 pub fn tests() -> Vec<Test> {
     tests![
         in_memory_that_is_writable_and_executable: Translator,
         between_flips_of_protection: Translator,
+        while_it_is_writable_and_then_between_flips: Translator,
+        after_a_handler_has_made_it_writable: Translator,
         through_a_second_mapping: Translator,
         by_unmapping_and_mapping: Translator,
         by_mapping_over_it: Translator,
@@ -38,6 +41,9 @@ pub fn tests() -> Vec<Test> {
         by_mapping_over_the_programs_own_text: Translator,
         in_the_programs_own_text_by_another_thread_between_regions: Translator,
         by_another_thread: Translator,
+        by_a_thread_that_the_region_starts: Translator,
+        by_a_handler_under_a_running_loop: Translator,
+        by_a_callee_in_its_callers_page: Translator,
         by_another_thread_under_a_running_loop: Translator,
         at_any_byte_of_a_long_block: Translator,
         at_the_next_instruction_of_the_same_block: Translator,
@@ -99,6 +105,39 @@ fn in_memory_that_is_writable_and_executable() {
 fn between_flips_of_protection() {
     let code = Code::map(PAGE, RW);
     assert_never_stale(code, |bytes| flip(code, bytes));
+}
+
+fn while_it_is_writable_and_then_between_flips() {
+    let code = Code::map(PAGE, RWX);
+    assert_transparent([1, 2, 3, 4], || {
+        code.protect(PAGE, RWX);
+        code.write(&version(1));
+        let first = code.call(0);
+        let [second, third] = [2, 3].map(|it| (flip(code, &version(it)), code.call(0)).1);
+        code.protect(PAGE, RWX);
+        code.write(&version(4));
+        [first, second, third, code.call(0)]
+    });
+}
+
+fn after_a_handler_has_made_it_writable() {
+    static CODE: OnceLock<Code> = OnceLock::new();
+    extern "C" fn unprotect(_: libc::c_int) {
+        CODE.get().unwrap().protect(PAGE, RWX);
+    }
+    let (code, other) = (
+        *CODE.get_or_init(|| Code::map(PAGE, RX)),
+        Code::map(PAGE, RWX),
+    );
+    other.write(&version(1));
+    swap_handler(libc::SIGSEGV, Some(unprotect as *const () as usize));
+    // The other code has the mappings read before the first fault.
+    let (seen, count) = translator().measure(|| {
+        other.call(0);
+        [2, 3].map(|it| (code.write(&version(it)), code.call(0)).1)
+    });
+    assert_eq!(seen, [2, 3]);
+    value(count);
 }
 
 fn through_a_second_mapping() {
@@ -276,6 +315,54 @@ fn by_another_thread() {
                 .collect::<Vec<_>>()
         );
         value(count);
+    });
+}
+
+fn by_a_thread_that_the_region_starts() {
+    let (code, reader) = (Code::copy_of(&version(1)), translator());
+    let (seen, count) = reader.measure(|| {
+        let first = code.call(0);
+        thread::spawn(move || flip(code, &version(2)))
+            .join()
+            .unwrap();
+        [first, code.call(0)]
+    });
+    assert_eq!(seen, [1, 2]);
+    value(count);
+}
+
+fn by_a_handler_under_a_running_loop() {
+    static CODE: OnceLock<Code> = OnceLock::new();
+    extern "C" fn let_out(_: libc::c_int) {
+        flip(*CODE.get().unwrap(), routine!("mov al, 9"));
+    }
+    let waits = routine!(
+        "2: mov al, 0",
+        "test al, al",
+        "jz 2b",
+        "movzx eax, al",
+        "ret"
+    );
+    let (code, reader) = (CODE.get_or_init(|| Code::copy_of(waits)), translator());
+    swap_handler(libc::SIGALRM, Some(let_out as *const () as usize));
+    start_timer(50_000);
+    let (result, instructions) = code.count(&reader, 0);
+    assert_eq!((result, instructions % 3), (9, 2));
+}
+
+fn by_a_callee_in_its_callers_page() {
+    static CODE: OnceLock<Code> = OnceLock::new();
+    extern "C" fn patch() {
+        flip(
+            *CODE.get().unwrap(),
+            routine!("push rax", "call rdi", "pop rcx", "mov eax, 9"),
+        );
+    }
+    let calls = routine!("push rax", "call rdi", "pop rcx", "mov eax, 1", "ret");
+    let code = *CODE.get_or_init(|| Code::copy_of(calls));
+    assert_transparent(9, || {
+        flip(code, calls);
+        code.call(patch as *const () as u64)
     });
 }
 

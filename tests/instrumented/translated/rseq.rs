@@ -126,7 +126,7 @@ fn a_sequence_named_by_an_immediate_stays_atomic() {
 fn reading_the_cpu_number_is_no_sequence() {
     let cpu = process::allowed_cpus()[0];
     process::pin_to(cpu);
-    for code in Code::in_both_modes(routine!("mov eax, [rdi + 4]", "ret")) {
+    for code in Code::in_each_mode(routine!("mov eax, [rdi + 4]", "ret")) {
         assert_eq!(code.count(&translator(), area()), (cpu as u64, 2));
     }
 }

@@ -43,7 +43,7 @@ fn the_red_zone_survives_every_kind_of_edge() {
         "jnz 6b",
         "ret",
     );
-    for code in Code::in_both_modes(sum_of_the_zone) {
+    for code in Code::in_each_mode(sum_of_the_zone) {
         assert_transparent(136, || code.call(0));
     }
 }
@@ -69,7 +69,7 @@ fn a_stack_may_have_no_room_at_all() {
     let guard = Code::map(2 * PAGE, libc::PROT_NONE);
     guard.at(PAGE).protect(PAGE, RW);
     let room_for_one_call = guard.at(PAGE + 8).0 as u64;
-    for code in Code::in_both_modes(on_the_given_stack) {
+    for code in Code::in_each_mode(on_the_given_stack) {
         assert_eq!(code.count(&translator(), room_for_one_call), (9, 63));
     }
 }
@@ -99,7 +99,7 @@ fn flags_and_vector_state_survive_every_kind_of_edge() {
         ".endr",
         "5: ret",
     );
-    for code in Code::in_both_modes(edges) {
+    for code in Code::in_each_mode(edges) {
         assert_same_as_native(code, 0..40);
     }
 }
@@ -132,7 +132,7 @@ fn instructions_that_may_leave_the_flags_alone_keep_them_live() {
             "ret"
         ),
     ];
-    for code in routines.into_iter().flat_map(Code::in_both_modes) {
+    for code in routines.into_iter().flat_map(Code::in_each_mode) {
         assert_same_as_native(code, 0..12);
     }
 }
@@ -151,7 +151,7 @@ fn the_direction_flag_holds_in_the_program_only() {
         "sub rax, rsi",
         "ret",
     );
-    for code in Code::in_both_modes(step_of_lodsb) {
+    for code in Code::in_each_mode(step_of_lodsb) {
         assert_transparent(1, || code.call(0));
     }
 }
@@ -186,7 +186,7 @@ fn a_syscall_leaves_the_original_address_and_the_flags() {
         routine!("mov eax, 25", "mov edi, 1", "syscall", "ret"),
         routine!("mov eax, 56", "mov edi, 0x10000", "syscall", "ret"),
     ];
-    for code in routines.into_iter().flat_map(Code::in_both_modes) {
+    for code in routines.into_iter().flat_map(Code::in_each_mode) {
         assert_same_as_native(code, 0..8);
     }
 }

@@ -85,7 +85,7 @@ fn a_bare_thread_is_counted_exactly_or_not_at_all() {
         "mov eax, 60",
         "syscall",
     );
-    for code in Code::in_both_modes(starts_and_joins) {
+    for code in Code::in_each_mode(starts_and_joins) {
         for (reader, expected) in [(translator(), 17), (heir(), 17 + 2_008)] {
             for _ in 0..20 {
                 let word = Code::map(16 * PAGE, RW).at(15 * PAGE);
@@ -128,7 +128,7 @@ fn children_of_fork_vfork_and_clone_are_never_counted() {
         clone(libc::CLONE_VM),
     ];
     for reader in [translator(), heir()] {
-        for code in Code::in_both_modes(starts_and_waits) {
+        for code in Code::in_each_mode(starts_and_waits) {
             for call in calls {
                 assert_eq!(code.count(&reader, call as u64), (7 << 8, 14), "{call:#x}");
             }
@@ -174,7 +174,7 @@ fn inherit_counts_the_threads_of_threads() {
 }
 
 fn inherit_counts_many_threads() {
-    const THREADS: u64 = 70;
+    const THREADS: u64 = 300;
     let (reader, all_started) = (heir(), Barrier::new(THREADS as usize));
     let at_once = || {
         thread::scope(|scope| {

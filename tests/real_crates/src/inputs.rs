@@ -49,6 +49,30 @@ pub fn json(bytes: usize) -> String {
     format!("[{}]", orders.trim_end_matches(','))
 }
 
+pub fn rust(bytes: usize) -> String {
+    document(bytes, |rng, index| {
+        let [a, b] = [(); 2].map(|()| format!("{}_{index}", words(rng, 1)));
+        match index % 3 {
+            0 => format!("const {a}: u8 = {index};\n"),
+            1 => format!("#[derive(Debug)] pub struct {a}<'a, T> {{ {b}: Vec<&'a T> }}\n"),
+            _ => format!(
+                "fn {a}(all: &[u32]) -> Option<u32> {{ let {b} = all.iter().map(|it| it * 2 + 1).max()?; \
+                 match {b} % 3 {{ 0 => None, rest if rest > 1 => Some(rest), _ => {a}(&all[1..]) }} }}\n"
+            ),
+        }
+    })
+}
+
+pub fn toml(bytes: usize) -> String {
+    document(bytes, |rng, index| {
+        let [name, note] = [1, rng.usize(2..8)].map(|n| words(rng, n));
+        let (ratio, is_on) = (rng.f64(), rng.bool());
+        format!(
+            "[part{index}]\nnames = [\"{name}\", 'b'] # {note}\nlimit = {{ ratio = {ratio:.3}, on = {is_on} }}\n"
+        )
+    })
+}
+
 /// A web server's log.
 pub fn log(bytes: usize) -> String {
     document(bytes, |rng, second| {

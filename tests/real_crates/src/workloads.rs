@@ -30,7 +30,7 @@ pub struct Workload {
     large: usize,
 }
 
-pub const WORKLOADS: [Workload; 8] = [
+pub const WORKLOADS: [Workload; 10] = [
     Workload::new("markdown", markdown, 500, 300_000),
     Workload::new("json", json, 700, 300_000),
     Workload::new("regex", regex, 150, 300_000),
@@ -39,6 +39,8 @@ pub const WORKLOADS: [Workload; 8] = [
     Workload::new("blake3", blake3, 9_000, 8_000_000),
     Workload::new("bigint", bigint, 220, 12_000),
     Workload::new("collections", collections, 150, 100_000),
+    Workload::new("rust", rust, 20, 30_000),
+    Workload::new("toml", toml, 50, 100_000),
 ];
 
 impl Workload {
@@ -84,6 +86,25 @@ fn json(bytes: usize) -> Work {
     Box::new(move || {
         let value: serde_json::Value = serde_json::from_str(&text).unwrap();
         serde_json::to_vec(&value).unwrap()
+    })
+}
+
+fn rust(bytes: usize) -> Work {
+    let text = inputs::rust(bytes);
+    Box::new(move || {
+        syn::parse_file(&text)
+            .unwrap()
+            .items
+            .len()
+            .to_le_bytes()
+            .to_vec()
+    })
+}
+
+fn toml(bytes: usize) -> Work {
+    let text = inputs::toml(bytes);
+    Box::new(move || {
+        format!("{:?}", text.parse::<toml::Table>().unwrap().values().last()).into_bytes()
     })
 }
 

@@ -177,6 +177,7 @@ impl BenchRunner<'_> {
         let options = TranslationOptions {
             is_portable: true,
             keeps_functions: matches!(goal, Goal::Addresses(_)),
+            traces_calls: false,
         };
         let mut launch = Launch {
             fixed_addresses: true,

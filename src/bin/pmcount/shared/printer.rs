@@ -91,8 +91,14 @@ fn listed(listing: &Listing) -> Vec<String> {
         for (at, hunk) in hunks.iter().enumerate() {
             rows.extend((at > 0).then(|| row([0, 0], "…", String::new())));
             rows.extend(hunk.iter().map(|line| {
-                let text = cut(inert(&line.text), WIDEST_SOURCE);
-                let marked = format!("{:1} {text}", line.edit.mark());
+                let mark = line.edit.mark();
+                // An edit may lie at the end of its line.
+                let widest = if mark.is_empty() {
+                    WIDEST_SOURCE
+                } else {
+                    WIDEST_CELL
+                };
+                let marked = format!("{mark:1} {}", cut(inert(&line.text), widest));
                 full_row(
                     line.counts,
                     line.inclusive,

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use clap::builder::RangedU64ValueParser;
 use pmcount::__program::wants_calls;
 use pmcount::bench::Repeat;
@@ -20,6 +20,9 @@ pub struct CountingOptions {
     /// and the TLBs, and -ddd prefetches
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub detailed: u8,
+    /// Save the call tree of instructions-translated:u too, which takes longer
+    #[arg(long)]
+    pub calls: bool,
     /// Count runs that fail too, and go on [default: stop at the first]
     #[arg(long)]
     ignore_failure: bool,
@@ -63,10 +66,14 @@ pub fn runs_from(least: u64) -> RangedU64ValueParser<usize> {
 /// Refuses a variable that asks for what this run would not do. The others may be meant for the
 /// command, which inherits them, so they get a note.
 pub fn check_environment(options: &CountingOptions, saves: bool) -> anyhow::Result<()> {
+    ensure!(
+        saves || !options.calls,
+        "--calls adds to saved results, so give a file with -o"
+    );
     for (name, refusal) in [
         (
             "PMCOUNT_CALLS",
-            wants_calls()?.then_some("calls are traced only in regions, so unset it"),
+            wants_calls()?.then_some("unset it and give --calls"),
         ),
         (
             "PMCOUNT_EVENT",

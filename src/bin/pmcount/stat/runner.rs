@@ -17,6 +17,7 @@ use super::process;
 use super::streams::{self, CommandInput};
 use super::watched::{CoverageCheck, Watched};
 use crate::shared::steadying::{Ended, Launcher, Steadying};
+use pmcount::Event;
 
 /// How commands are run and counted, and how often.
 pub struct Setup<'a> {
@@ -25,6 +26,7 @@ pub struct Setup<'a> {
     pub steadying: &'a Steadying,
     pub output: CommandOutput,
     pub keeps_functions: bool,
+    pub traces_calls: bool,
     pub intervals: Option<IntervalPrinting>,
     pub warm_up: usize,
     pub repeat: usize,
@@ -83,18 +85,21 @@ impl<'a> Runner<'a> {
         let options = TranslationOptions {
             is_portable: setup.steadying.portable,
             keeps_functions: setup.keeps_functions,
+            traces_calls: setup.traces_calls,
         };
-        let translator = match setup.choice.is_translated {
-            true => {
-                let events = events_of(&setup.choice.builder)?;
-                Some(CommandTranslator::new(
-                    &mut launcher.command,
-                    &events,
-                    options,
-                )?)
-            }
-            false => None,
-        };
+        let events = (setup.choice.is_translated).then(|| events_of(&setup.choice.builder));
+        let events = events.transpose()?;
+        anyhow::ensure!(
+            !setup.traces_calls
+                || events
+                    .iter()
+                    .flatten()
+                    .any(|it| *it == Event::INSTRUCTIONS_TRANSLATED),
+            "--calls needs `-e instructions-translated:u`"
+        );
+        let translator =
+            events.map(|it| CommandTranslator::new(&mut launcher.command, &it, options));
+        let translator = translator.transpose()?;
         Ok(Self {
             command: command.to_vec(),
             launcher,

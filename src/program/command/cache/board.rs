@@ -1,8 +1,9 @@
 //! The supervisor's side of the board.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::sys::Errno;
 use crate::sys::trace::SystemVSegment;
@@ -14,25 +15,25 @@ pub(in crate::program::command) struct Board {
     pub segment: SystemVSegment,
     quantity: Quantity,
     is_per_thread: bool,
-    free_lines: RefCell<BTreeSet<u64>>,
+    free_lines: Mutex<BTreeSet<u64>>,
     /// The command can write to the board, so its own count of the lines is not trusted.
-    lines: Cell<u64>,
+    lines: Word,
 }
 
 /// A cache's line, which is free again when this is dropped.
 pub(in crate::program::command) struct BoardLine {
-    board: Rc<Board>,
+    board: Arc<Board>,
     pub seat: Seat,
 }
 
 impl Board {
-    pub fn new(quantity: Quantity, is_per_thread: bool) -> Result<Rc<Self>, Errno> {
-        Ok(Rc::new(Self {
+    pub fn new(quantity: Quantity, is_per_thread: bool) -> Result<Arc<Self>, Errno> {
+        Ok(Arc::new(Self {
             segment: SystemVSegment::new(Layout::BOARD_BYTES)?,
             quantity,
             is_per_thread,
-            free_lines: RefCell::default(),
-            lines: FIRST_LINE.into(),
+            free_lines: Mutex::default(),
+            lines: Word::from(FIRST_LINE),
         }))
     }
 
@@ -49,14 +50,14 @@ impl Board {
         &self.segment.memory.words()[field.offset(line) as usize / 8]
     }
 
-    /// `sibling` is any line of the same process, unless this is its first.
-    pub fn take_line(self: &Rc<Self>, sibling: Option<&BoardLine>) -> Result<BoardLine, Errno> {
-        let line = (self.free_lines.borrow_mut().pop_first()).unwrap_or(self.lines.get());
+    /// `sibling` is any seat of the same process, unless this is its first.
+    pub fn take_line(self: &Arc<Self>, sibling: Option<Seat>) -> Result<BoardLine, Errno> {
+        let line = (self.free_lines.lock().pop_first()).unwrap_or(self.lines.get());
         if line >= Layout::BOARD_BYTES / LINE_BYTES {
             return Err(Errno(libc::ENOSPC));
         }
         self.lines.set(self.lines.get().max(line + 1));
-        let process = sibling.map_or(line, |it| it.seat.process);
+        let process = sibling.map_or(line, |it| it.process);
         let field = |field| self.field(line, field);
         field(Field::ProcessBase).set(field(Field::Total).get());
         field(Field::ProcessMaximum).set(0);
@@ -67,7 +68,7 @@ impl Board {
             process,
             is_per_thread: self.is_per_thread,
         };
-        let board = Rc::clone(self);
+        let board = Arc::clone(self);
         Ok(BoardLine { board, seat })
     }
 
@@ -106,6 +107,6 @@ impl BoardLine {
 impl Drop for BoardLine {
     fn drop(&mut self) {
         self.board.field(self.seat.line, Field::Process).set(0);
-        self.board.free_lines.borrow_mut().insert(self.seat.line);
+        self.board.free_lines.lock().insert(self.seat.line);
     }
 }

@@ -4,31 +4,44 @@ mod board;
 mod journaled;
 mod segment;
 mod source;
+mod spares;
+mod worker;
 
 use std::ffi::c_long;
 use std::ops::Range;
+use std::sync::Arc;
 
 use allocator_api2::alloc::Global;
+use parking_lot::Mutex;
 
 pub(super) use board::{Board, BoardLine};
 pub(super) use segment::Segment;
-pub(super) use source::Surroundings;
+pub(super) use source::{Change, Stop};
+pub(super) use spares::{ProcessKind, keep_spares, take_spares};
+pub(super) use worker::note_stop;
 
+use super::calls::ThreadCalls;
 use super::clock::{ClockId, TIMED_FUTEXES};
 use super::executions::CommandRuns;
 use super::injection::Injection;
+use super::memory::SharedTraceeMemory;
 use super::snapshot::Journal;
 use super::tracer::Tracer;
 use crate::sys::Errno;
 use crate::sys::trace::{Tracee, mask_of};
-use crate::translate::arch::{Assembler, ClockReads, Overflow, Registers, Routines, TrapKind};
+use crate::translate::arch::{
+    Assembler, ClockReads, Overflow, Registers, Routines, Transfer, TrapKind,
+};
 use crate::translate::board::Field;
-use crate::translate::cache::{Cache, CodeRequest, Counting, Exit, GUESSES, Position, Recovered};
-use crate::translate::host::{NoCopy, Trust};
-use crate::translate::layout::{Area, Data, EXACT_SYSCALLS, Slot};
-use crate::translate::weights::{Quantities, Weights};
+use crate::translate::cache::{Cache, CodeRequest, Exit, Position, Recovered};
+use crate::translate::host::NoCopy;
+use crate::translate::layout::{Area, Data, EXACT_SYSCALLS, PAGE_BYTES, Slot, TableSize};
+use crate::translate::weights::{Class, Quantities, Weights};
 use journaled::Journaled;
 use source::{CommandHost, UsedPages};
+
+/// The supervisor shares it with the thread's worker.
+pub(super) type SharedCache = Arc<Mutex<ThreadCache>>;
 
 pub(super) struct ThreadCache {
     pub copies: Cache<Global>,
@@ -39,17 +52,29 @@ pub(super) struct ThreadCache {
     pub line: Option<BoardLine>,
     /// What has been put on the line, if the copies do not add to it themselves.
     shown: Weights,
+    memory: SharedTraceeMemory,
     used: UsedPages,
     journaled: Journaled,
+    /// `None` unless they are traced.
+    calls: Option<ThreadCalls>,
+    is_posing: bool,
+    /// How often its thread has stopped for a copy, since it last got a worker.
+    stops: u32,
 }
 
 impl ThreadCache {
     pub fn new(
         mut segment: Segment,
-        user: Tracee,
-        mut counting: Counting,
+        memory: SharedTraceeMemory,
+        kind: ProcessKind,
         line: Option<BoardLine>,
+        tables: TableSize,
     ) -> Result<Self, Overflow> {
+        let ProcessKind {
+            mut counting,
+            is_posing,
+            ..
+        } = kind;
         let layout = segment.data().layout;
         let origin = layout.area(Area::Stubs).start;
         let mut code = Assembler::new(layout, origin);
@@ -66,14 +91,69 @@ impl ThreadCache {
         counting.shared_total = reads.seat.map(|seat| on_board(seat.line));
         segment.write(origin, code.finish()?);
         Ok(Self {
-            copies: Cache::new(segment.data(), routines, counting),
+            copies: Cache::new(segment.data(), routines, counting, tables),
+            calls: (counting.traces_calls).then(|| ThreadCalls::new(segment.data())),
             segment,
-            user: Some(user),
+            user: None,
+            memory,
             line,
             shown: Weights::default(),
             used: UsedPages::default(),
             journaled: Journaled::default(),
+            is_posing,
+            stops: 0,
         })
+    }
+
+    fn can_be_reused(&self) -> bool {
+        self.segment.id.is_some()
+            && self.line.is_none()
+            && !self.must_be_left()
+            && self.used.are_all_fixed()
+    }
+
+    /// Readies the cache of a process that has ended for one that has `memory`.
+    pub fn reuse_in(&mut self, memory: SharedTraceeMemory) {
+        (self.memory, self.journaled) = (memory, Journaled::default());
+        self.data().set(Slot::Request, 0);
+        self.used.doubt_all();
+        let (copies, mut host) = self.with_host(None);
+        copies.restart(&mut host);
+        drop(host);
+        self.calls = (self.copies.counting().traces_calls).then(|| ThreadCalls::new(self.data()));
+    }
+
+    /// Call it when its thread has ended, or has been let go.
+    pub fn release(&mut self) {
+        self.user = None;
+        self.follow_calls();
+        (self.calls.iter_mut()).for_each(|it| it.end_thread(self.segment.data()));
+    }
+
+    /// Call it when the thread has been given the copy of `address` from outside the cache.
+    pub fn note_arrival(&mut self, transfer: Transfer, address: u64, stack_pointer: u64) {
+        if let Some(calls) = &mut self.calls {
+            calls.pass(
+                transfer,
+                self.memory.lock().function_start(address),
+                stack_pointer,
+            );
+        }
+    }
+
+    /// Shows the clock and the trace an instruction that did not run from a copy.
+    pub fn add_in_place(&mut self, class: Class) {
+        (self.line.iter()).for_each(|line| line.add(Weights::of(class)));
+        self.follow_calls();
+        self.calls
+            .iter_mut()
+            .for_each(ThreadCalls::add_instruction_in_place);
+    }
+
+    fn follow_calls(&mut self) {
+        if let Some(calls) = &mut self.calls {
+            calls.follow(self.segment.data(), &self.memory.lock());
+        }
     }
 
     pub fn data(&self) -> Data<'_> {
@@ -102,13 +182,19 @@ impl ThreadCache {
     }
 
     /// Call it when the contents or the protection of `range` have changed.
-    pub fn notice_change(&mut self, range: &Range<u64>) {
-        if self.used.has(range, Trust::Fixed) {
+    pub fn notice_change(&mut self, range: &Range<u64>, change: Change) {
+        let touched = self.used.notice(range, change);
+        if touched.fixed {
             self.copies.mark_stale();
         }
-        if self.used.has(range, Trust::Checked) {
+        if touched.other {
             self.data().set(Slot::MappingsInDoubt, 1);
         }
+    }
+
+    /// Whether the thread must leave the cache before it runs any more of it.
+    pub fn must_be_left(&self) -> bool {
+        self.copies.is_stale() || self.used.has_revoked()
     }
 
     /// Adds what the cache has counted and still holds.
@@ -120,6 +206,9 @@ impl ThreadCache {
         self.copies.visit_runs(data, |address, work, runs| {
             executions.add(|| self.used.place_of(address), work, runs);
         });
+        if let Some((all, own)) = executions.calls.as_mut().zip(self.calls.take()) {
+            all.add(&own.calls);
+        }
         if let Some(journal) = executions.journal() {
             self.journaled.take_back(&mut journal.entries().changes);
         }
@@ -132,52 +221,71 @@ impl ThreadCache {
     }
 
     /// Returns where a stopped thread must go on.
-    pub fn provide(
-        &mut self,
-        request: CodeRequest,
-        surroundings: &mut Surroundings,
-    ) -> Result<u64, NoCopy> {
-        let guesses = if self.data().get(Slot::IsHeard) == 0 {
-            GUESSES
-        } else {
-            0
-        };
-        let syscall = self.syscall_instruction();
-        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, syscall, surroundings);
-        let provided = self.copies.provide(host, request, guesses);
+    pub fn provide(&mut self, mut request: CodeRequest, mut stop: Stop) -> Result<u64, NoCopy> {
+        // It may have asked only because a landing was hidden.
+        if self.confirm_pages(&mut stop) && request.is_for_landing() {
+            request = CodeRequest::start(request.address);
+        }
+        if self.used.is_unconfirmed(request.address) {
+            self.copies.mark_stale();
+        }
+        let (copies, mut host) = self.with_host(Some(stop));
+        let provided = copies.provide(&mut host, request);
+        drop(host);
+        self.follow_calls();
         self.correct_line();
         provided
     }
 
-    /// Answers a thread that has asked without stopping. If that fails, it has the thread stop, and
-    /// returns false.
-    pub fn answer(&mut self, surroundings: &mut Surroundings) -> bool {
-        let exit = self.copies.exit(self.data());
-        let syscall = self.syscall_instruction();
-        let host = &mut CommandHost::new(&mut self.segment, &mut self.used, syscall, surroundings);
-        let answer = match exit {
-            Some(Exit::To(request)) => self.copies.try_provide(host, request),
+    /// Opens the way to the copies of the earlier process's pages that this one has mapped too. Returns
+    /// whether there are any.
+    fn confirm_pages(&mut self, stop: &mut Stop) -> bool {
+        if !self.used.needs_confirming(&self.memory.lock()) {
+            return false;
+        }
+        let Some(pages) = self.used.confirm(&mut self.memory.lock(), stop) else {
+            self.copies.mark_stale();
+            return false;
+        };
+        if !pages.is_empty() {
+            let (copies, mut host) = self.with_host(None);
+            copies.let_through(&mut host, |it| {
+                pages.binary_search(&(it - it % PAGE_BYTES)).is_ok()
+            });
+        }
+        !pages.is_empty()
+    }
+
+    /// Answers a thread that has asked without stopping. If that fails, it has the thread stop.
+    fn answer(&mut self) {
+        let request = match self.copies.exit(self.data()) {
+            _ if self.used.needs_confirming(&self.memory.lock()) => None,
+            Some(Exit::To(request)) if !self.used.is_unconfirmed(request.address) => Some(request),
             _ => None,
         };
-        let data = host.segment.data();
-        data.set(Slot::Request, 0);
-        data.set(
-            Slot::Answer,
-            answer.unwrap_or(self.copies.routines().trap.stop),
-        );
+        let (copies, mut host) = self.with_host(None);
+        let answer = request.and_then(|it| copies.try_provide(&mut host, it));
+        drop(host);
         if answer.is_some() {
-            self.copies.read_ahead(host);
+            self.follow_calls();
         }
-        answer.is_some()
+        self.data().set(Slot::Answer, answer.unwrap_or(0));
+        self.data().set(Slot::Request, 0);
     }
 
-    /// Says whether the supervisor will see the thread's requests.
-    pub fn set_heard(&self, is_heard: bool) {
-        self.data().set(Slot::IsHeard, is_heard.into());
-    }
-
-    pub fn has_request(&self) -> bool {
-        self.data().get(Slot::Request) != 0
+    fn with_host<'a>(
+        &'a mut self,
+        stop: Option<Stop<'a>>,
+    ) -> (&'a mut Cache<Global>, CommandHost<'a>) {
+        let host = CommandHost {
+            syscall: self.syscall_instruction(),
+            segment: &mut self.segment,
+            used: &mut self.used,
+            memory: &self.memory,
+            stop,
+            is_posing: self.is_posing,
+        };
+        (&mut self.copies, host)
     }
 
     pub fn is_in_trap(&self, address: u64) -> bool {

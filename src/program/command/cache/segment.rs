@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::program::command::injection::Injection;
 use crate::sys::Errno;
-use crate::sys::trace::{SharedMemory, Tracee};
+use crate::sys::trace::{SegmentId, SharedMemory, Tracee};
 use crate::translate::host::{PAGE_BYTES, StoppedThread};
 use crate::translate::layout::{Area, Data, Layout, Word};
 
@@ -18,11 +18,17 @@ pub(in crate::program::command) struct Segment {
     areas: [SharedMemory; Area::ALL.len()],
     /// Where it lies in the traced process.
     layout: Layout,
+    /// With it another process can attach the memory. A file has none.
+    pub id: Option<SegmentId>,
 }
 
 impl Segment {
-    pub fn new(areas: [SharedMemory; Area::ALL.len()], layout: Layout) -> Self {
-        Self { areas, layout }
+    pub fn new(
+        areas: [SharedMemory; Area::ALL.len()],
+        layout: Layout,
+        id: Option<SegmentId>,
+    ) -> Self {
+        Self { areas, layout, id }
     }
 
     pub fn layout(&self) -> Layout {
@@ -34,6 +40,12 @@ impl Segment {
             layout: self.layout,
             words: self.areas[Area::Data as usize].words(),
         }
+    }
+
+    /// A mapping of its own for the page of [`Area::Data`] that holds `address`.
+    pub(super) fn page_of(&self, address: u64) -> Result<SharedMemory, Errno> {
+        let offset = address - self.layout.area(Area::Data).start;
+        self.areas[Area::Data as usize].page_at(offset - offset % PAGE_BYTES)
     }
 
     /// The addresses that each area takes in the traced process.

@@ -1,15 +1,14 @@
 //! The traced program as the translator sees it, and the pages that copies were made from.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
-
-use ahash::AHashMap;
+use std::sync::Arc;
 
 use super::segment::Segment;
 use crate::functions::FileOffset;
 use crate::program::command::executions::CommandRuns;
 use crate::program::command::injection::Injection;
-use crate::program::command::memory::{Memory, overlap};
+use crate::program::command::memory::{Memory, SharedTraceeMemory};
 use crate::program::command::tracer::Tracer;
 use crate::sys::trace::Tracee;
 use crate::translate::allocators::SizeArguments;
@@ -17,108 +16,183 @@ use crate::translate::host::{Host, PAGE_BYTES, Trust};
 use crate::translate::layout::{Area, Data};
 use crate::translate::weights::Work;
 
-/// What lies outside a cache and is needed to fill it.
-pub(in crate::program::command) struct Surroundings<'a> {
+/// What a cache has only while its thread is stopped. It needs that to grow, to be emptied, and to
+/// take code from a new file.
+pub(in crate::program::command) struct Stop<'a> {
     pub thread: Tracee,
-    pub memory: &'a mut Memory,
+    pub tracer: &'a mut Tracer,
     pub executions: &'a mut CommandRuns,
-    pub is_posing: bool,
-    /// With it the cache can grow. The thread must then be stopped.
-    pub tracer: Option<&'a mut Tracer>,
 }
 
-type SourcePage = Rc<[u8; PAGE_BYTES as usize]>;
+/// What has happened to some pages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::program::command) enum Change {
+    /// They are still the same part of the same file, or of none.
+    Protection,
+    Mapping,
+}
+
+type SourcePage = Arc<[u8; PAGE_BYTES as usize]>;
 
 #[derive(Default)]
-pub(super) struct UsedPages(AHashMap<u64, UsedPage>);
+pub(super) struct UsedPages {
+    pages: BTreeMap<u64, UsedPage>,
+    /// Those of an earlier process, which this one has not mapped as code so far.
+    unconfirmed: BTreeMap<u64, UsedPage>,
+    /// The generation of the mappings in which they were last looked for.
+    confirmed_in: u64,
+    /// The pages whose copies are yet to be discarded.
+    revoked: BTreeMap<u64, Change>,
+    /// The page that was read last. It is not kept from one request to the next if it is checked.
+    latest: Option<(u64, Trust, SourcePage)>,
+}
 
 struct UsedPage {
-    trust: Trust,
+    /// `None` once its copies are discarded. Their counts still need its place.
+    trust: Option<Trust>,
     place: Option<FileOffset>,
-    /// Only fixed code is kept.
+    inode: u64,
+    /// Checked code is not kept.
     bytes: Option<SourcePage>,
 }
 
+/// The kinds of code that copies were made from in some range.
+#[derive(Default)]
+pub(super) struct Touched {
+    pub fixed: bool,
+    pub other: bool,
+}
+
 impl UsedPages {
-    pub fn has(&self, range: &Range<u64>, trust: Trust) -> bool {
-        self.0.iter().any(|(start, page)| {
-            page.trust == trust && overlap(range, &(*start..start + PAGE_BYTES))
-        })
+    pub fn notice(&mut self, range: &Range<u64>, change: Change) -> Touched {
+        let (first, mut touched) = (range.start - range.start % PAGE_BYTES, Touched::default());
+        for (start, page) in self.pages.range_mut(first..range.end.max(first)) {
+            match page.trust {
+                Some(Trust::Fixed) => touched.fixed = true,
+                Some(Trust::Checked) => touched.other = true,
+                None if change == Change::Protection => {}
+                Some(Trust::Revocable) | None => {
+                    (page.trust, page.bytes, touched.other) = (None, None, true);
+                    self.revoked.insert(*start, change);
+                }
+            }
+        }
+        self.latest = None;
+        touched
+    }
+
+    pub fn are_all_fixed(&self) -> bool {
+        self.pages.values().all(|it| it.trust == Some(Trust::Fixed))
+    }
+
+    /// Call it when the cache goes to another process.
+    pub fn doubt_all(&mut self) {
+        self.unconfirmed.append(&mut self.pages);
+        (self.confirmed_in, self.latest) = (0, None);
+    }
+
+    pub fn is_unconfirmed(&self, address: u64) -> bool {
+        self.unconfirmed
+            .contains_key(&(address - address % PAGE_BYTES))
+    }
+
+    pub fn needs_confirming(&self, memory: &Memory) -> bool {
+        !self.unconfirmed.is_empty() && self.confirmed_in != memory.generation
+    }
+
+    /// Takes over the earlier process's pages that are code in this one. Returns their starts, in order,
+    /// unless one of them differs.
+    pub fn confirm(&mut self, memory: &mut Memory, stop: &mut Stop) -> Option<Vec<u64>> {
+        self.confirmed_in = memory.generation;
+        let mapped = self
+            .unconfirmed
+            .keys()
+            .filter(|it| memory.trust_at(**it).is_some());
+        let mapped = Vec::from_iter(mapped.copied());
+        let mut bytes = [0; PAGE_BYTES as usize];
+        for &start in &mapped {
+            let mut page = self.unconfirmed.remove(&start)?;
+            let is_same = (page.trust, page.inode)
+                == (memory.trust_at(start), memory.inode_at(start))
+                && memory.read(start, &mut bytes)
+                && page.bytes.as_deref() == Some(&bytes);
+            is_same.then_some(())?;
+            page.place = memory.try_place_of(start, Some((stop.thread, stop.executions)))?;
+            self.pages.insert(start, page);
+        }
+        Some(mapped)
+    }
+
+    pub fn has_revoked(&self) -> bool {
+        !self.revoked.is_empty()
     }
 
     pub fn place_of(&self, address: u64) -> Option<FileOffset> {
-        let page = self.0.get(&(address - address % PAGE_BYTES))?.place?;
+        let page = self.pages.get(&(address - address % PAGE_BYTES))?.place?;
         let offset = page.offset + address % PAGE_BYTES;
         Some(FileOffset { offset, ..page })
     }
 }
 
-pub(super) struct CommandHost<'a, 'b> {
+pub(super) struct CommandHost<'a> {
     pub segment: &'a mut Segment,
-    surroundings: &'a mut Surroundings<'b>,
-    used: &'a mut UsedPages,
+    pub used: &'a mut UsedPages,
+    pub memory: &'a SharedTraceeMemory,
+    pub stop: Option<Stop<'a>>,
     /// The address of an instruction that makes a system call.
-    syscall: u64,
-    last_page: Option<(u64, Trust, SourcePage)>,
+    pub syscall: u64,
+    pub is_posing: bool,
 }
 
-impl<'a, 'b> CommandHost<'a, 'b> {
-    pub fn new(
-        segment: &'a mut Segment,
-        used: &'a mut UsedPages,
-        syscall: u64,
-        surroundings: &'a mut Surroundings<'b>,
-    ) -> Self {
-        Self {
-            segment,
-            surroundings,
-            used,
-            syscall,
-            last_page: None,
-        }
-    }
-
+impl CommandHost<'_> {
+    #[inline]
     fn page(&mut self, start: u64, trust: Trust) -> Option<&SourcePage> {
-        if (self.last_page.as_ref()).is_none_or(|last| (last.0, last.1) != (start, trust)) {
-            let page = match self.used.0.get(&start).and_then(|it| it.bytes.as_ref()) {
-                Some(kept) => (trust == Trust::Fixed).then(|| Rc::clone(kept)),
-                None => self.read_page(start, trust),
-            };
-            self.last_page = Some((start, trust, page?));
+        if (self.used.latest.as_ref()).is_none_or(|it| it.0 != start) {
+            self.used.latest = Some(self.find_page(start)?);
         }
-        self.last_page.as_ref().map(|last| &last.2)
+        let (_, own_trust, page) = self.used.latest.as_ref()?;
+        (*own_trust == trust).then_some(page)
     }
 
-    fn read_page(&mut self, start: u64, trust: Trust) -> Option<SourcePage> {
-        let Surroundings {
-            thread,
-            memory,
-            executions,
-            ..
-        } = self.surroundings;
-        memory.trust_at(start).filter(|it| *it == trust)?;
-        let mut bytes = [0; PAGE_BYTES as usize];
-        let page = memory.read(start, &mut bytes).then(|| Rc::new(bytes))?;
-        self.used.0.entry(start).or_insert_with(|| UsedPage {
-            trust,
-            place: memory.place_of(*thread, start, executions),
-            bytes: (trust == Trust::Fixed).then(|| Rc::clone(&page)),
-        });
-        Some(page)
+    fn find_page(&mut self, start: u64) -> Option<(u64, Trust, SourcePage)> {
+        let known = self.used.pages.get(&start);
+        let known_trust = known.and_then(|it| it.trust);
+        if let Some((trust, kept)) = known_trust.zip(known.and_then(|it| it.bytes.as_ref())) {
+            return Some((start, trust, Arc::clone(kept)));
+        }
+        let memory = &mut *self.memory.lock();
+        let trust = known_trust.unwrap_or(memory.trust_at(start)?);
+        let files = (self.stop.as_mut()).map(|it| (it.thread, &mut *it.executions));
+        let place = memory.try_place_of(start, files)?;
+        let mut page = Arc::new([0; PAGE_BYTES as usize]);
+        memory.read(start, Arc::get_mut(&mut page)?).then_some(())?;
+        let used = UsedPage {
+            trust: Some(trust),
+            place,
+            inode: memory.inode_at(start),
+            bytes: (trust != Trust::Checked).then(|| Arc::clone(&page)),
+        };
+        self.used.pages.insert(start, used);
+        Some((start, trust, page))
     }
 }
 
-impl Host for CommandHost<'_, '_> {
+impl Drop for CommandHost<'_> {
+    fn drop(&mut self) {
+        self.used.latest.take_if(|it| it.1 == Trust::Checked);
+    }
+}
+
+impl Host for CommandHost<'_> {
     fn data(&self) -> Data<'_> {
         self.segment.data()
     }
 
     fn make_room(&mut self, area: Area, bytes: u64) -> bool {
-        let Surroundings { thread, tracer, .. } = self.surroundings;
         bytes <= self.segment.bytes(area)
-            || tracer.as_mut().is_some_and(|tracer| {
+            || self.stop.as_mut().is_some_and(|stop| {
                 let grow = |calls: &mut Injection| self.segment.grow(calls, area, bytes);
-                tracer.inject(*thread, self.syscall, grow).is_ok()
+                stop.tracer.inject(stop.thread, self.syscall, grow).is_ok()
             })
     }
 
@@ -134,28 +208,48 @@ impl Host for CommandHost<'_, '_> {
     }
 
     fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool {
-        self.surroundings.memory.read(address, into)
+        self.memory.lock().read(address, into)
     }
 
     fn sources_hold(&mut self) -> bool {
-        let memory = &self.surroundings.memory;
-        (self.used.0.iter()).all(|(start, page)| memory.trust_at(*start) == Some(page.trust))
+        let memory = self.memory.lock();
+        let mut checked = (self.used.pages.iter()).filter(|it| it.1.trust == Some(Trust::Checked));
+        checked.all(|(start, _)| memory.trust_at(*start).is_some_and(|it| it != Trust::Fixed))
+    }
+
+    fn next_revoked(&mut self) -> Option<u64> {
+        let (page, change) = self.used.revoked.pop_last()?;
+        if change == Change::Mapping {
+            self.used.pages.remove(&page);
+        }
+        Some(page)
+    }
+
+    fn needs_settling(&self) -> bool {
+        self.used.revoked.values().any(|it| *it == Change::Mapping)
     }
 
     fn settle(&mut self, address: u64, work: Work, runs: u64) {
-        (self.surroundings.executions).add(|| self.used.place_of(address), work, runs);
+        if let Some(stop) = &mut self.stop {
+            (stop.executions).add(|| self.used.place_of(address), work, runs);
+        }
     }
 
     fn allocator_at(&mut self, address: u64) -> Option<SizeArguments> {
-        (self.surroundings.executions).allocator_at(self.used.place_of(address)?)
+        self.memory.lock().allocator_at(address)
+    }
+
+    fn function_around(&mut self, address: u64) -> Range<u64> {
+        // Reading the page makes its file known.
+        self.page(address - address % PAGE_BYTES, Trust::Fixed);
+        (self.memory.lock().function_at(address)).map_or(0..u64::MAX, |it| it.0)
     }
 
     fn forget_sources(&mut self) {
-        self.used.0.clear();
-        self.last_page = None;
+        *self.used = UsedPages::default();
     }
 
     fn poses_as_cpu(&self) -> bool {
-        self.surroundings.is_posing
+        self.is_posing
     }
 }

@@ -264,13 +264,16 @@ impl<C: ClockCounts> Clock<C> {
         has_run_out
     }
 
+    /// Whether a sleep goes on while other threads are at work.
+    pub fn waits_for_busy_threads(&self) -> bool {
+        self.event.is_some() && !self.readings.is_per_thread()
+    }
+
     fn are_others_moving_it(&self, id: Tracee) -> bool {
         let is_held =
             |thread: &ThreadClock| thread.waiting.is_some_and(|it| it.held_until.is_some());
         let mut others = (self.threads.iter()).filter(|(other, it)| **other != id && !is_held(it));
-        self.event.is_some()
-            && !self.readings.is_per_thread()
-            && others.any(|(other, _)| process::is_busy(*other))
+        self.waits_for_busy_threads() && others.any(|(other, _)| process::is_busy(*other))
     }
 
     /// `None` if the kernel will refuse the call.

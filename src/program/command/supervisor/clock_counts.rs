@@ -1,6 +1,6 @@
 //! What the clocks of a translated command count.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ahash::AHashMap;
 
@@ -14,7 +14,7 @@ use crate::translate::weights::Quantity;
 
 pub(in crate::program::command) enum TranslatedCounts {
     /// Each living thread has a seat.
-    OnBoard(Rc<Board>, AHashMap<Tracee, Seat>),
+    OnBoard(Arc<Board>, AHashMap<Tracee, Seat>),
     /// All of them show the sum of a watcher's answers.
     Chosen(u64),
 }
@@ -31,7 +31,7 @@ impl TranslatedCounts {
         Clock::new(Readings::new(Self::Chosen(0), false), None)
     }
 
-    pub(super) fn board(&self) -> Option<&Rc<Board>> {
+    pub(super) fn board(&self) -> Option<&Arc<Board>> {
         match self {
             Self::OnBoard(board, _) => Some(board),
             Self::Chosen(_) => None,

@@ -110,9 +110,17 @@ impl Supervisor {
         purpose: CallPurpose,
     ) -> Result<(), Halt> {
         match (purpose, registers.current_call()) {
-            (CallPurpose::Remap { changes, protected }, _) => {
-                let noticed = (thread.space.borrow_mut()).notice_remap(id, &changes, protected);
+            (CallPurpose::Remap(remap), call) => {
+                let has_succeeded = call.is_some_and(|(_, result)| result == 0);
+                let written = &mut self.written_files;
+                let noticed =
+                    (thread.space.borrow()).notice_remap(id, &remap, has_succeeded, written);
                 noticed.map_err(|error| GapCause::Unreadable(error.into()))?;
+                if !thread.space.borrow().has_generated_code && thread.memory().has_generated_code()
+                {
+                    thread.space.borrow_mut().has_generated_code = true;
+                    self.watch_calls_of_space(thread);
+                }
             }
             (CallPurpose::Open, Some((_, descriptor @ 0..))) => {
                 if let Some(writer) = WriteTarget::of_descriptor(id, descriptor as i32) {
@@ -145,10 +153,10 @@ impl Supervisor {
 
     /// From now on, the code that `writer` can change is checked each time it runs.
     fn notice_writer(&mut self, id: Tracee, thread: &Thread, writer: WriteTarget) {
-        self.written_files.borrow_mut().note(writer);
+        self.written_files.note(writer);
         let others = self.threads.iter().map(|(id, it)| (*id, it));
         for (member, Thread { space, .. }) in others.chain([(id, thread)]) {
-            space.borrow_mut().notice_writer(id, member, writer);
+            (space.borrow()).notice_writer(id, member, writer, &self.written_files);
         }
     }
 

@@ -6,9 +6,7 @@
 
 mod clock_counts;
 mod in_place;
-mod listening;
 mod pacing;
-mod requests;
 mod resuming;
 mod signals;
 mod spaces;

@@ -3,10 +3,11 @@
 use std::ffi::c_int;
 
 use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread, TrappedRead};
+use crate::program::command::cache::Stop;
 use crate::program::command::types::GapCause;
 use crate::sys::Errno;
 use crate::sys::trace::{Resume, Tracee, UserRegs, mask_of};
-use crate::translate::arch::{ThreadState, class_in_place, enter_with, pose};
+use crate::translate::arch::{ThreadState, Transfer, class_in_place, enter_with, pose};
 use crate::translate::cache::{CodeRequest, Exit, Position, Recovered};
 use crate::translate::host::NoCopy;
 use crate::translate::weights::Class;
@@ -117,19 +118,26 @@ impl Supervisor {
                 ..InPlaceCall::default()
             })));
         }
-        let known = thread.space.borrow_mut().memory.look_for_code(id, address);
-        known.map_err(|error| GapCause::Unreadable(error.into()))?;
-        let (executions, tracer) = (&mut self.outcome.executions, Some(&mut self.tracer));
-        let provided = thread.fill_cache(
-            id,
-            executions,
-            self.is_posing,
-            tracer,
-            |cache, surroundings| {
-                cache.provide(request.unwrap_or(CodeRequest::start(address)), surroundings)
-            },
-        );
-        let bytes = || thread.space.borrow().memory.read_padded(address);
+        // A stack can grow into new code with no system call.
+        if thread.memory().trust_at(address).is_none() {
+            let read = thread.memory().read_mappings(id, &self.written_files);
+            read.map_err(|error| GapCause::Unreadable(error.into()))?;
+        }
+        let stop = Stop {
+            thread: id,
+            tracer: &mut self.tracer,
+            executions: &mut self.outcome.executions,
+        };
+        let provided =
+            (thread.cache()).provide(request.unwrap_or(CodeRequest::start(address)), stop);
+        if request.is_none() {
+            let transfer = match thread.phase {
+                Phase::EnteringHandler => Transfer::Call,
+                _ => Transfer::Return,
+            };
+            (thread.cache()).note_arrival(transfer, address, registers.stack_pointer());
+        }
+        let bytes = || thread.memory().read_padded(address);
         match provided {
             Ok(copy) => {
                 enter_with(thread.cache().data(), registers, copy);

@@ -6,6 +6,7 @@ use super::pacing::is_from_timer;
 use super::resuming::{Fate, SYNCHRONOUS, recover};
 use super::state::{Halt, Phase, Supervisor, Thread};
 use super::waits;
+use crate::program::command::cache;
 use crate::program::command::clock::Clock;
 use crate::program::command::process::{self, Disposition};
 use crate::program::command::types::GapCause;
@@ -113,12 +114,17 @@ impl Supervisor {
         thread: &mut Thread,
         stopped: UserRegs,
     ) -> Result<Fate, Halt> {
-        let was_unheard = thread.cache().has_request();
         let recovered = recover(id, thread, stopped)?;
         match recovered.position {
             Position::InTrap(Exit::To(request)) => {
-                let is_heard = self.listening.after_stop(id, was_unheard);
-                thread.cache().set_heard(is_heard);
+                // A thread that waits for its worker would pass for one that lets time go by.
+                if !self
+                    .clock
+                    .as_ref()
+                    .is_some_and(Clock::waits_for_busy_threads)
+                {
+                    cache::note_stop(&thread.cache);
+                }
                 self.go_on(id, thread, recovered.registers, Some(request))
             }
             Position::InTrap(Exit::Syscall(call)) => {

@@ -1,22 +1,21 @@
 //! What the supervisor knows about each thread.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::RefCell;
 use std::ffi::c_long;
-use std::ops::Range;
 use std::process::ExitStatus;
 use std::rc::Rc;
 use std::time::Instant;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
+use parking_lot::MutexGuard;
 
 use super::clock_counts::TranslatedCounts;
-use super::listening::Listening;
 use super::pacing::Pacing;
-use super::spaces::SharedSpace;
-use crate::program::command::cache::{Surroundings, ThreadCache};
+use super::spaces::{CodeRemap, SharedSpace};
+use crate::program::command::cache::{SharedCache, ThreadCache};
 use crate::program::command::clock::{Clock, ClockId};
 use crate::program::command::executions::CommandRuns;
-use crate::program::command::memory::WrittenFiles;
+use crate::program::command::memory::{Memory, SharedTraceeMemory, WrittenFiles};
 use crate::program::command::process;
 use crate::program::command::random_files::RandomFile;
 use crate::program::command::tracer::Tracer;
@@ -25,7 +24,7 @@ use crate::program::fixed_random;
 use crate::sys::Errno;
 use crate::sys::trace::{JobControl, TraceEvent, Tracee, UserDispatch, UserRegs};
 use crate::translate::cache::Counting;
-use crate::translate::weights::{Class, Weights};
+use crate::translate::weights::Class;
 
 pub(in crate::program::command) struct Supervisor {
     pub(super) command: Tracee,
@@ -35,11 +34,12 @@ pub(in crate::program::command) struct Supervisor {
     /// `None` if the command sees the real clock.
     pub(super) clock: Option<Clock<TranslatedCounts>>,
     pub(super) tracer: Tracer,
-    pub(super) listening: Listening,
     pub(super) pacing: Pacing,
     pub(super) job_control: JobControl,
-    pub(super) written_files: Rc<RefCell<WrittenFiles>>,
+    pub(super) written_files: WrittenFiles,
     pub(super) threads: AHashMap<Tracee, Thread>,
+    /// Those that have begun to start another, and some that have finished.
+    pub(super) spawners: AHashSet<Tracee>,
     /// New threads that have stopped before their parent has told of them.
     pub(super) unclaimed: AHashMap<Tracee, TraceEvent>,
     /// For threads that were told of first: the space that they share, if they share one.
@@ -60,8 +60,9 @@ pub(in crate::program::command) struct SupervisedRun {
 
 pub(super) struct Thread {
     pub space: SharedSpace,
-    /// Which of the space's caches is its own.
-    pub cache_position: usize,
+    /// The space's memory, and that one of its caches which is the thread's own.
+    pub memory: SharedTraceeMemory,
+    pub cache: SharedCache,
     pub phase: Phase,
     /// It is to be let go as soon as it has the program's registers.
     pub is_leaving: bool,
@@ -95,11 +96,7 @@ pub(super) struct InPlaceCall {
 /// What the supervisor does about a call that is made in place.
 #[derive(Default)]
 pub(super) enum CallPurpose {
-    /// It may change the mappings of that code, and may let the `protected` pages run.
-    Remap {
-        changes: Vec<Range<u64>>,
-        protected: Option<Range<u64>>,
-    },
+    Remap(CodeRemap),
     /// It is yet to start a thread or a process.
     Spawn {
         shares_memory: bool,
@@ -128,10 +125,12 @@ pub(super) struct TrappedRead {
 }
 
 impl Thread {
-    pub fn cache(&self) -> RefMut<'_, ThreadCache> {
-        RefMut::map(self.space.borrow_mut(), |space| {
-            &mut space.caches[self.cache_position]
-        })
+    pub fn cache(&self) -> MutexGuard<'_, ThreadCache> {
+        self.cache.lock()
+    }
+
+    pub fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock()
     }
 
     pub fn shares_space_with(&self, other: &Self) -> bool {
@@ -141,26 +140,6 @@ impl Thread {
     /// Gives the kernel the program's setting, or takes that away.
     pub fn set_user_dispatch(&self, id: Tracee, is_in_force: bool) -> Result<(), Errno> {
         (self.dispatch).map_or(Ok(()), |it| id.set_user_dispatch(is_in_force.then_some(it)))
-    }
-
-    /// Hands `fill` the thread's cache, and what is needed to add copies to it.
-    pub fn fill_cache<T>(
-        &self,
-        id: Tracee,
-        executions: &mut CommandRuns,
-        is_posing: bool,
-        tracer: Option<&mut Tracer>,
-        fill: impl FnOnce(&mut ThreadCache, &mut Surroundings) -> T,
-    ) -> T {
-        let space = &mut *self.space.borrow_mut();
-        let mut surroundings = Surroundings {
-            thread: id,
-            memory: &mut space.memory,
-            executions,
-            is_posing,
-            tracer,
-        };
-        fill(&mut space.caches[self.cache_position], &mut surroundings)
     }
 }
 
@@ -192,7 +171,7 @@ impl Supervisor {
         counting: Counting,
         clock: Option<Clock<TranslatedCounts>>,
     ) -> Self {
-        let mut executions = CommandRuns::new(options.keeps_functions, counting.quantities);
+        let mut executions = CommandRuns::new(options, counting.quantities);
         if clock.is_some() {
             executions.keep_journal();
         }
@@ -203,11 +182,11 @@ impl Supervisor {
             counting,
             clock,
             tracer: Tracer::default(),
-            listening: Listening::new(),
             pacing: Pacing::default(),
             job_control: JobControl::take_over(),
-            written_files: Rc::default(),
+            written_files: WrittenFiles::default(),
             threads: AHashMap::new(),
+            spawners: AHashSet::new(),
             unclaimed: AHashMap::new(),
             expected: AHashMap::new(),
             has_started: false,
@@ -223,15 +202,17 @@ impl Supervisor {
 
     /// Frees a thread's cache, and collects the counts of its space if it was the last there.
     pub(super) fn retire(&mut self, thread: Thread) {
-        thread.cache().user = None;
-        thread.cache().set_heard(false);
+        thread.cache().release();
+        (thread.space.borrow_mut().free_caches).push(thread.cache);
         self.let_go_of(thread.space);
     }
 
     pub(super) fn let_go_of(&mut self, space: SharedSpace) {
-        if let Some(space) = Rc::into_inner(space) {
-            for mut cache in space.into_inner().caches {
-                cache.add_to(&mut self.outcome.executions);
+        if let Some(space) = Rc::into_inner(space).map(RefCell::into_inner) {
+            (space.caches()).for_each(|mut it| it.add_to(&mut self.outcome.executions));
+            // A process that has been let go could still write to them.
+            if self.status.is_none() && self.outcome.gaps.0.is_empty() {
+                space.keep_spares();
             }
         }
     }
@@ -266,7 +247,7 @@ impl Supervisor {
     }
 
     pub(super) fn forget(&mut self, id: Tracee) {
-        self.listening.forget(id);
+        self.tracer.crowd.forget(id);
         self.pacing.forget(id);
         self.clock.iter_mut().for_each(|clock| clock.forget(id));
         self.unclaimed.remove(&id);
@@ -296,11 +277,9 @@ impl Supervisor {
     ) {
         let executions = &mut self.outcome.executions;
         let place = thread
-            .space
-            .borrow_mut()
-            .memory
-            .place_of(id, address, executions);
-        executions.add(|| place, class.into(), 1);
-        (thread.cache().line.iter()).for_each(|line| line.add(Weights::of(class)));
+            .memory()
+            .try_place_of(address, Some((id, executions)));
+        executions.add(|| place.flatten(), class.into(), 1);
+        thread.cache().add_in_place(class);
     }
 }

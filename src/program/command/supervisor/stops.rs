@@ -3,21 +3,28 @@
 use std::io;
 use std::process::ExitStatus;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::resuming::Fate;
 use super::spaces::{SharedSpace, Space};
 use super::state::{CallPurpose, Halt, Phase, SupervisedRun, Supervisor, Thread};
 use super::timekeeping::ClockWatcher;
 use super::waits;
-use crate::program::command::cache::ThreadCache;
+use crate::program::command::cache::{ProcessKind, SharedCache, ThreadCache};
 use crate::program::command::clock::Clock;
 use crate::program::command::injection::Injection;
+use crate::program::command::memory::Memory;
 use crate::program::command::tracer::GONE;
 use crate::program::command::types::{CommandRefusal, GapCause};
 use crate::program::command::{auxiliary, loader, process};
 use crate::sys::Errno;
 use crate::sys::trace::{Resume, TraceEvent, Tracee};
 use crate::translate::arch::ThreadState;
+use crate::translate::layout::TableSize;
 
 impl Supervisor {
     /// Runs until the command has ended, and all that it left running has been let go.
@@ -41,13 +48,25 @@ impl Supervisor {
         }
     }
 
+    fn next_event(&mut self) -> Result<(Tracee, TraceEvent), Errno> {
+        const POLLING: Duration = Duration::from_micros(20);
+        while self.pacing.pause_overdue() {
+            match self.tracer.next_if_ready()? {
+                Some(event) => return Ok(event),
+                None => thread::sleep(POLLING),
+            }
+        }
+        self.tracer.next()
+    }
+
     /// A parent that is killed during a fork never tells of its child.
     fn adopt_orphans(&mut self) {
         let is_spawning = |thread: &Thread| match &thread.phase {
             Phase::Syscall(call) => matches!(call.purpose, CallPurpose::Spawn { .. }),
             _ => false,
         };
-        if !self.unclaimed.is_empty() && !self.threads.values().any(is_spawning) {
+        (self.spawners).retain(|id| self.threads.get(id).is_some_and(is_spawning));
+        if self.spawners.is_empty() {
             for (child, event) in self.unclaimed.drain() {
                 self.expected.insert(child, None);
                 self.tracer.put_back(child, event);
@@ -150,7 +169,7 @@ impl Supervisor {
             return Ok(Fate::Stays);
         }
         let registers = id.registers()?;
-        let must_leave_cache = thread.cache().copies.is_stale()
+        let must_leave_cache = thread.cache().must_be_left()
             || thread.is_leaving
             || self.pacing.is_deferring(id)
             || waits::is_cut_short(id, &registers);
@@ -188,6 +207,7 @@ impl Supervisor {
         if first_event.is_some() || (!self.is_tracing(child) && process::is_traced(child)) {
             self.expected
                 .insert(child, shares_memory.then(|| Rc::clone(&thread.space)));
+            self.tracer.crowd.expect(child);
             self.pacing.pass_on(id, child);
             if let Some(clock) = &mut self.clock {
                 clock.add(child, clock.readings.monotonic(id));
@@ -211,7 +231,8 @@ impl Supervisor {
             self.tracer.owe_pause(id);
         }
         self.pacing.release(id)?;
-        self.begin(id, space)
+        // Most threads run little code, and so do most children before they execute a program.
+        self.begin(id, space, TableSize::Small)
     }
 
     fn on_exec(&mut self, id: Tracee) -> Result<Fate, Halt> {
@@ -224,7 +245,7 @@ impl Supervisor {
         }
         id.resume(Resume::ToSyscall, None)?;
         self.tracer.next_of(id)?;
-        self.written_files.borrow_mut().note_exec(id);
+        self.written_files.note_exec(id);
         let registers = id.registers()?;
         let stack = registers.stack_pointer();
         if !self.has_started && process::is_privileged(id, &process::entry(id, "exe")) {
@@ -236,26 +257,33 @@ impl Supervisor {
         } else if self.clock.is_some() {
             auxiliary::hide_the_vdso(id, stack).map_err(GapCause::Unreadable)?;
         }
-        let fate = self.begin(id, None)?;
+        let fate = self.begin(id, None, TableSize::Large)?;
         self.has_started = true;
         Ok(fate)
     }
 
     /// Gives a new thread or program a cache, and starts it there.
-    fn begin(&mut self, id: Tracee, space: Option<SharedSpace>) -> Result<Fate, Halt> {
-        let space = space.map_or_else(|| Space::open(id, &self.written_files), Ok);
-        let space = space.map_err(|error| GapCause::Unreadable(error.into()))?;
-        let taken = self.take_cache(id, &mut space.borrow_mut());
-        let cache_position = match taken {
-            Ok(position) => position,
+    fn begin(
+        &mut self,
+        id: Tracee,
+        space: Option<SharedSpace>,
+        tables: TableSize,
+    ) -> Result<Fate, Halt> {
+        let space = space.map_or_else(|| self.open_space(id), Ok)?;
+        let taken = self.take_cache(id, &mut space.borrow_mut(), tables);
+        let cache = match taken {
+            Ok(cache) => cache,
             Err(obstacle) => {
                 self.ask_others_to_leave(id, space);
                 return Err(obstacle.into());
             }
         };
+        cache.lock().user = Some(id);
+        let memory = Arc::clone(&space.borrow().memory);
         let mut thread = Thread {
             space,
-            cache_position,
+            memory,
+            cache,
             phase: Phase::InCache,
             is_leaving: self.status.is_some(),
             resumed_at: 0,
@@ -269,13 +297,56 @@ impl Supervisor {
         fate
     }
 
-    fn take_cache(&mut self, id: Tracee, space: &mut Space) -> Result<usize, GapCause> {
-        if let Some(free) = space.caches.iter().position(|it| it.user.is_none()) {
-            space.caches[free].user = Some(id);
+    fn open_space(&self, id: Tracee) -> Result<SharedSpace, Halt> {
+        let memory = Memory::open(id, &self.written_files);
+        let memory = memory.map_err(|error| GapCause::Unreadable(error.into()))?;
+        let kind = ProcessKind {
+            program: memory.first_code(),
+            first_instruction: id.registers()?.instruction_pointer(),
+            counting: self.counting,
+            is_posing: self.is_posing,
+            has_board: (self.clock.as_ref()).is_some_and(|it| it.readings.counts.board().is_some()),
+        };
+        Ok(Space::new(memory, kind))
+    }
+
+    fn take_cache(
+        &mut self,
+        id: Tracee,
+        space: &mut Space,
+        tables: TableSize,
+    ) -> Result<SharedCache, GapCause> {
+        if let Some(free) = space.free_caches.pop() {
             return Ok(free);
         }
+        let spare = space.spare_caches.pop_front().filter(|spare| {
+            let map = |calls: &mut Injection| {
+                loader::map_again(calls, &mut space.places, &spare.lock().segment)
+            };
+            self.tracer.inject_at_birth(id, map).is_ok()
+        });
+        let cache = match spare {
+            Some(spare) => {
+                spare.lock().reuse_in(Arc::clone(&space.memory));
+                spare
+            }
+            None => Arc::new(Mutex::new(self.new_cache(id, space, tables)?)),
+        };
+        space.add_cache(&cache);
+        Ok(cache)
+    }
+
+    fn new_cache(
+        &mut self,
+        id: Tracee,
+        space: &mut Space,
+        tables: TableSize,
+    ) -> Result<ThreadCache, GapCause> {
         let board = (self.clock.as_ref()).and_then(|it| it.readings.counts.board());
-        let sibling = space.caches.first().and_then(|it| it.line.as_ref());
+        let sibling = space
+            .caches()
+            .next()
+            .and_then(|it| Some(it.line.as_ref()?.seat));
         if board.is_some() && !process::shares_ipc(id) {
             return Err(GapCause::OtherNamespace);
         }
@@ -285,8 +356,7 @@ impl Supervisor {
             loader::map_segment(calls, &mut space.places, board.map(|it| &it.segment))
         };
         let segment = (self.tracer.inject_at_birth(id, map)).map_err(GapCause::NoCache)?;
-        let cache = ThreadCache::new(segment, id, self.counting, line);
-        (space.caches).push(cache.map_err(|_| GapCause::NoCache(Errno(libc::ENOSPC)))?);
-        Ok(space.caches.len() - 1)
+        let cache = ThreadCache::new(segment, Arc::clone(&space.memory), space.kind, line, tables);
+        cache.map_err(|_| GapCause::NoCache(Errno(libc::ENOSPC)))
     }
 }

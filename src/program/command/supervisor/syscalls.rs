@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 
 use super::resuming::Fate;
-use super::spaces::Space;
+use super::spaces::CodeRemap;
 use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread, TrappedRead};
 use super::waits;
 use crate::program::command::clock::{self, ClockRequest};
@@ -50,6 +50,10 @@ impl Supervisor {
             (self.clock.is_some(), clock::SYSCALLS),
             (self.fixes_random_files, &READS),
             (thread.space.borrow().may_ignore_signals, &waits::WAITS),
+            (
+                thread.space.borrow().has_generated_code,
+                &[libc::SYS_madvise],
+            ),
         ];
         let optional = optional.into_iter().filter(|it| it.0).flat_map(|it| it.1);
         let watched = syscalls::WATCHED.iter().chain(&WATCHED).chain(optional);
@@ -62,12 +66,13 @@ impl Supervisor {
     /// Call it when a signal that the thread's process ignores has become likely.
     pub(super) fn expect_ignored_signals(&self, thread: &Thread) {
         if !std::mem::replace(&mut thread.space.borrow_mut().may_ignore_signals, true) {
-            let sharers = self
-                .threads
-                .values()
-                .filter(|it| it.shares_space_with(thread));
-            sharers.chain([thread]).for_each(|it| self.watch_calls(it));
+            self.watch_calls_of_space(thread);
         }
+    }
+
+    pub(super) fn watch_calls_of_space(&self, thread: &Thread) {
+        let sharers = (self.threads.values()).filter(|it| it.shares_space_with(thread));
+        sharers.chain([thread]).for_each(|it| self.watch_calls(it));
     }
 
     pub(super) fn before_syscall(
@@ -78,7 +83,7 @@ impl Supervisor {
         call: InstructionId,
     ) -> Result<Fate, Halt> {
         // This stop may have taken the place of the pause that the thread was asked for.
-        let owes_pause = thread.is_leaving || thread.cache().copies.is_stale();
+        let owes_pause = thread.is_leaving || thread.cache().must_be_left();
         let copy = thread.cache().copies.syscall_copy(call);
         let plan = match self.clock_request(id, &registers) {
             Some(_) if owes_pause => CallPlan::Later,
@@ -163,10 +168,10 @@ impl Supervisor {
     }
 
     fn plan(&mut self, id: Tracee, thread: &Thread, call: &Syscall) -> CallPlan {
-        let effect = call.effect(|address, into| thread.space.borrow().memory.read(address, into));
+        let effect = call.effect(|address, into| thread.memory().read(address, into));
         match effect {
             None => self.plan_for_command(id, thread, call),
-            Some(CallEffect::Remap(remap)) => self.plan_remap(id, thread, call.number, &remap),
+            Some(CallEffect::Remap(remap)) => self.plan_remap(id, thread, call, &remap),
             // LeakSanitizer starts such a thread in order to trace the others.
             Some(CallEffect::Spawn(flags)) if flags & libc::CLONE_UNTRACED != 0 => {
                 self.give_up_on_space(id, thread, GapCause::Debugged)
@@ -175,6 +180,7 @@ impl Supervisor {
                 if flags & libc::CLONE_THREAD == 0 {
                     self.expect_ignored_signals(thread);
                 }
+                self.spawners.insert(id);
                 let shares_memory = flags & libc::CLONE_VM != 0;
                 CallPlan::InPlace(CallPurpose::Spawn { shares_memory })
             }
@@ -198,8 +204,8 @@ impl Supervisor {
         let [first, second, third, ..] = call.arguments;
         let is_request = |requests: &[i64]| requests.contains(&i64::from(first as u32));
         match call.number {
-            libc::SYS_execve => self.plan_exec(id, &thread.space.borrow(), libc::AT_FDCWD, first),
-            libc::SYS_execveat => self.plan_exec(id, &thread.space.borrow(), call.int(0), second),
+            libc::SYS_execve => self.plan_exec(id, thread, libc::AT_FDCWD, first),
+            libc::SYS_execveat => self.plan_exec(id, thread, call.int(0), second),
             libc::SYS_ptrace if is_request(&[libc::PTRACE_TRACEME.into()]) => {
                 self.note_gap_in(id, GapCause::Debugged);
                 CallPlan::Last
@@ -231,7 +237,7 @@ impl Supervisor {
                 CallPlan::InPlace(CallPurpose::Open)
             }
             libc::SYS_truncate => {
-                let path = thread.space.borrow().memory.read_path(first);
+                let path = thread.memory().read_path(first);
                 path.inspect(|it| {
                     self.notice_truncation(id, thread, &process::resolve(id, "cwd", it))
                 });
@@ -252,7 +258,7 @@ impl Supervisor {
         &mut self,
         id: Tracee,
         thread: &Thread,
-        number: c_long,
+        call: &Syscall,
         remap: &Remap,
     ) -> CallPlan {
         let space = thread.space.borrow();
@@ -260,27 +266,28 @@ impl Supervisor {
             drop(space);
             return self.give_up_on_space(id, thread, GapCause::Displaced);
         }
-        let changes = remap.changed().filter(|it| space.memory.has_code_in(it));
+        let changes = remap.changed().filter(|it| thread.memory().has_code_in(it));
         // A System V segment is never fixed code, so its first page can stand for it.
-        let changes = Vec::from_iter(changes.map(|range| match number {
+        let changes = Vec::from_iter(changes.map(|range| match call.number {
             libc::SYS_shmdt => range.start..range.start + 1,
             _ => range.clone(),
         }));
-        let keeps_contents = [libc::SYS_mprotect, libc::SYS_pkey_mprotect].contains(&number);
-        let protected =
-            (remap.changed().next().cloned()).filter(|_| keeps_contents && remap.adds_code);
+        let keeps_contents = [libc::SYS_mprotect, libc::SYS_pkey_mprotect].contains(&call.number);
+        let protects =
+            (remap.changed().next().filter(|_| keeps_contents)).map(|it| (it.clone(), call.int(2)));
         match changes.is_empty() && !remap.adds_code {
             true => CallPlan::InCache,
-            false => CallPlan::InPlace(CallPurpose::Remap { changes, protected }),
+            false => CallPlan::InPlace(CallPurpose::Remap(CodeRemap { changes, protects })),
         }
     }
 
-    fn plan_exec(&mut self, id: Tracee, space: &Space, folder: c_int, path: u64) -> CallPlan {
+    fn plan_exec(&mut self, id: Tracee, thread: &Thread, folder: c_int, path: u64) -> CallPlan {
         let folder = match folder {
             libc::AT_FDCWD => "cwd".to_owned(),
             descriptor => format!("fd/{descriptor}"),
         };
-        match space.memory.read_path(path) {
+        let path = thread.memory().read_path(path);
+        match path {
             Some(path) if process::is_privileged(id, &process::resolve(id, &folder, &path)) => {
                 self.note_gap(&path.to_string_lossy(), GapCause::Privileged);
                 CallPlan::Last

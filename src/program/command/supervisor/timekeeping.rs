@@ -95,7 +95,7 @@ impl Supervisor {
         let board = (self.clock.as_ref()).and_then(|it| it.readings.counts.board());
         if board.is_some_and(|it| it.needs_every_read()) {
             for space in self.spaces() {
-                (space.borrow_mut().caches.iter_mut()).for_each(|it| it.correct_line());
+                (space.borrow().caches()).for_each(|mut it| it.correct_line());
             }
         }
         self.clock.iter_mut().for_each(Clock::catch_up);
@@ -186,14 +186,15 @@ impl ClockRead<'_> {
     /// Reads the program's memory. Returns whether all of it was there.
     pub fn read_memory(&self, address: u64, into: &mut [u8]) -> bool {
         let thread = self.supervisor.threads.get(&self.id);
-        thread.is_some_and(|it| it.space.borrow().memory.read(address, into))
+        thread.is_some_and(|it| it.memory().read(address, into))
     }
 
     /// What all threads and children have run so far.
     pub fn totals(&self) -> EventTotals {
         let mut totals = self.supervisor.outcome.executions.totals();
         for space in self.supervisor.spaces() {
-            for cache in &mut space.borrow_mut().caches {
+            for mut cache in space.borrow().caches() {
+                let cache = &mut *cache;
                 totals += cache.copies.totals(cache.segment.data());
             }
         }
@@ -203,7 +204,8 @@ impl ClockRead<'_> {
     /// Keeps what has run so far from swaying later modelled figures.
     pub fn cool_models(&mut self) {
         for space in self.supervisor.spaces() {
-            for cache in &mut space.borrow_mut().caches {
+            for mut cache in space.borrow().caches() {
+                let cache = &mut *cache;
                 cache.copies.cool_models(cache.segment.data());
             }
         }
@@ -213,7 +215,7 @@ impl ClockRead<'_> {
     pub fn snapshot(&mut self) -> RunSnapshot {
         let snapshot = |journal: &Journal| {
             for space in self.supervisor.spaces() {
-                (space.borrow_mut().caches.iter_mut()).for_each(|it| it.add_to_journal(journal));
+                (space.borrow().caches()).for_each(|mut it| it.add_to_journal(journal));
             }
             journal.snapshot()
         };

@@ -1,9 +1,10 @@
 //! Waiting for traced threads to stop or to end.
 
 use std::ffi::c_int;
-use std::mem;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::Duration;
+use std::{mem, ptr};
 
 use super::tracee::{Resume, Tracee};
 use crate::sys::os::Errno;
@@ -44,19 +45,59 @@ impl TraceEvent {
 
 /// The next event of any child or tracee.
 pub(crate) fn wait_for_any() -> Result<(Tracee, TraceEvent), Errno> {
-    wait(0)
+    wait(-1, 0)
 }
 
-/// The same, if there is one already.
-pub(crate) fn poll_any() -> Result<Option<(Tracee, TraceEvent)>, Errno> {
-    Ok(Some(wait(libc::WNOHANG)?).filter(|(id, _)| id.0 != 0))
+/// The event of that thread or of any, if there is one already.
+pub(crate) fn poll(thread: Option<Tracee>) -> Result<Option<(Tracee, TraceEvent)>, Errno> {
+    let event = wait(thread.map_or(-1, |it| it.0.cast_signed()), libc::WNOHANG)?;
+    Ok(Some(event).filter(|(id, _)| id.0 != 0))
 }
 
-fn wait(flags: c_int) -> Result<(Tracee, TraceEvent), Errno> {
+/// While it lives, this thread keeps SIGCHLD blocked, so that it can wait for one.
+pub(crate) struct ChildSignals {
+    set: libc::sigset_t,
+    mask_before: libc::sigset_t,
+}
+
+impl ChildSignals {
+    pub fn hold() -> Self {
+        // SAFETY: zeros are an empty set, and both sets are writable.
+        unsafe {
+            let mut this: Self = mem::zeroed();
+            libc::sigaddset(&mut this.set, libc::SIGCHLD);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &this.set, &mut this.mask_before);
+            this
+        }
+    }
+
+    /// The thread that the next signal tells of.
+    pub fn wait(&self, timeout: Duration) -> Option<Tracee> {
+        let timeout = libc::timespec {
+            tv_sec: timeout.as_secs().cast_signed(),
+            tv_nsec: timeout.subsec_nanos().into(),
+        };
+        // SAFETY: zeros are a valid `siginfo_t`, it is writable, and that of SIGCHLD has an id.
+        unsafe {
+            let mut info: libc::siginfo_t = mem::zeroed();
+            Errno::check(libc::sigtimedwait(&self.set, &mut info, &timeout)).ok()?;
+            Some(Tracee(info.si_pid().cast_unsigned())).filter(|it| it.0 != 0)
+        }
+    }
+}
+
+impl Drop for ChildSignals {
+    fn drop(&mut self) {
+        // SAFETY: the call only reads the set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask_before, ptr::null_mut()) };
+    }
+}
+
+fn wait(id: libc::pid_t, flags: c_int) -> Result<(Tracee, TraceEvent), Errno> {
     let mut status = 0;
     loop {
         // SAFETY: `status` is writable.
-        match Errno::check(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | flags) }) {
+        match Errno::check(unsafe { libc::waitpid(id, &mut status, libc::__WALL | flags) }) {
             Err(Errno(libc::EINTR)) => {}
             id => return Ok((Tracee(id? as u32), TraceEvent::of(status))),
         }

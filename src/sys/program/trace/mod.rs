@@ -11,12 +11,12 @@ mod shared_memory;
 mod syscalls;
 mod tracee;
 
-pub(crate) use events::{TraceEvent, poll_any, wait_for_any, wait_for_exec};
+pub(crate) use events::{ChildSignals, TraceEvent, poll, wait_for_any, wait_for_exec};
 pub(crate) use files::has_capabilities;
 pub(crate) use gate::StartGate;
 pub(crate) use job_control::JobControl;
 #[cfg(has_translator)]
-pub(crate) use shared_memory::{SharedMemory, SystemVSegment};
+pub(crate) use shared_memory::{SegmentId, SharedMemory, SystemVSegment};
 pub(crate) use syscalls::{Call, SyscallStop};
 pub(crate) use tracee::{Resume, Tracee, UserDispatch, UserRegs};
 

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 use std::{mem, ptr, slice};
 
 use crate::sys::os::Errno;
@@ -16,6 +17,11 @@ pub(crate) struct SharedMemory {
     start: *mut c_void,
     bytes: usize,
 }
+
+// SAFETY: the mapping belongs to no thread, and a shared reference gives out only atomics.
+unsafe impl Send for SharedMemory {}
+// SAFETY: as above.
+unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
     /// One page of a file, which must keep its length.
@@ -68,6 +74,28 @@ impl SharedMemory {
         unsafe { slice::from_raw_parts(self.start.cast(), self.bytes / 8) }
     }
 
+    /// Sleeps on the futex at `offset`. False if that has timed out.
+    pub fn wait_while_zero(&self, offset: usize, timeout: Duration) -> bool {
+        let timeout = libc::timespec {
+            tv_sec: timeout.as_secs().cast_signed(),
+            tv_nsec: timeout.subsec_nanos().into(),
+        };
+        let word = &raw const self.words()[offset / 8];
+        // SAFETY: the call only reads the word and the timeout.
+        let woken = unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, 0, &timeout) };
+        matches!(
+            Errno::check(woken),
+            Ok(_) | Err(Errno(libc::EAGAIN | libc::EINTR))
+        )
+    }
+
+    /// Wakes a thread of any process that sleeps on the futex at `offset`.
+    pub fn wake(&self, offset: usize) {
+        let word = &raw const self.words()[offset / 8];
+        // SAFETY: the call only looks at the word's address.
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, 1) };
+    }
+
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         let place = &self.words()[offset / 8..(offset + bytes.len()).div_ceil(8)];
         // SAFETY: the bytes lie within `place`, whose atomics may be written through a shared reference.
@@ -89,9 +117,13 @@ impl Drop for SharedMemory {
 /// Unlike a file, it can be given to a thread without using one of its descriptors. The kernel frees
 /// it with its last mapping.
 pub(crate) struct SystemVSegment {
-    pub id: c_int,
+    pub id: SegmentId,
     pub memory: SharedMemory,
 }
+
+/// It holds for as long as any part of its segment is mapped.
+#[derive(Clone, Copy)]
+pub(crate) struct SegmentId(pub c_int);
 
 impl SystemVSegment {
     /// Zeroed pages, which cost nothing until they are touched.
@@ -104,18 +136,23 @@ impl SystemVSegment {
             let id = Errno::check(libc::shmget(libc::IPC_PRIVATE, bytes as usize, flags))?;
             let attached = SharedMemory::mapped(libc::shmat(id, ptr::null(), 0), bytes as usize);
             libc::shmctl(id, libc::IPC_RMID, ptr::null_mut());
-            attached.map(|memory| Self { id, memory })
+            attached.map(|memory| Self {
+                id: SegmentId(id),
+                memory,
+            })
         }
     }
+}
 
+impl SegmentId {
     /// Lets that user's processes attach it too.
-    pub fn give_to(&self, user: u32) -> Result<(), Errno> {
+    pub fn give_to(self, user: u32) -> Result<(), Errno> {
         // SAFETY: zeros are a valid description, and it is writable.
         unsafe {
             let mut description: libc::shmid_ds = mem::zeroed();
-            Errno::check(libc::shmctl(self.id, libc::IPC_STAT, &mut description))?;
+            Errno::check(libc::shmctl(self.0, libc::IPC_STAT, &mut description))?;
             description.shm_perm.uid = user;
-            Errno::check(libc::shmctl(self.id, libc::IPC_SET, &mut description)).map(drop)
+            Errno::check(libc::shmctl(self.0, libc::IPC_SET, &mut description)).map(drop)
         }
     }
 }

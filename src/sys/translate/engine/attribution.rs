@@ -2,11 +2,11 @@
 
 use super::family;
 use super::guard::{Translation, natively, why_native};
-use super::ledger::call_tree::Sign;
+use super::ledger::boundaries::Boundaries;
 use super::ledger::executions::Executions;
 use super::pool::translator::{Detail, Translator};
 use crate::sys::translate::types::{Request, Stop};
-use crate::translate::boundaries::Boundaries;
+use crate::translate::calls::Sign;
 use crate::translate::weights::Quantities;
 
 /// While one lives, its thread runs translated and keeps a ledger. They nest.

@@ -8,7 +8,7 @@ use super::ending::go_native;
 use super::pool::translator::Translator;
 use super::{handlers, syscalls};
 use crate::sys::translate::types::Stop;
-use crate::translate::cache::{CodeRequest, Exit, GUESSES};
+use crate::translate::cache::{CodeRequest, Exit};
 use crate::translate::host::NoCopy;
 use crate::translate::layout::Slot;
 
@@ -31,13 +31,13 @@ pub(super) extern "C" fn dispatch(translator: &'static Translator) {
 }
 
 fn provide(translator: &Translator, request: CodeRequest) -> u64 {
-    if translator.memory.data().get(Slot::MappingsInDoubt) != 0 {
+    if translator.source().is_outdated() {
         handlers::wrap_all();
     } else {
         // A thread outside the region may have installed one for the code that is asked for.
         handlers::wrap_faults();
     }
-    let copy = translator.with_cache(|cache, host| cache.provide(host, request, GUESSES));
+    let copy = translator.with_cache(|cache, host| cache.provide(host, request));
     let copy = copy.and_then(|copy| {
         copy.map_err(|reason| match reason {
             NoCopy::Unreadable => Stop::UnreadableCode,

@@ -46,7 +46,9 @@ pub(super) fn leave(child: &Shared, flaw: Option<Stop>) {
         }
         child.parent.set(None);
         child.memory.data().watch(watched::usual());
-        pass_children_on(child, parent);
+        if child.lineage.has_children.load(Relaxed) {
+            pass_children_on(child, parent);
+        }
     });
 }
 

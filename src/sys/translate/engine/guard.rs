@@ -17,6 +17,7 @@ use super::switch::step_in;
 use super::{family, handlers, pages, pool, process};
 use crate::sys::step_state;
 use crate::sys::translate::types::{Obstacle, Request, Stop, Totals};
+use crate::translate::layout::TableSize;
 
 thread_local! {
     /// Constant and without a destructor, so that a signal handler may use it.
@@ -193,7 +194,9 @@ fn start(detail: Detail) -> Hold {
         .with(|thread| thread.latest.get())
         .and_then(Shared::try_hold);
     loop {
-        let acquire = || pool::acquire(Process::get(), dispatch).map_err(|_| Stop::NoMemory);
+        let acquire = || {
+            pool::acquire(Process::get(), dispatch, TableSize::Large).map_err(|_| Stop::NoMemory)
+        };
         let translator = held.take().map_or_else(acquire, Ok)?;
         // One that a fork has spoilt stays held for good.
         if let Some(absence) = translator.begin_stretch(detail) {
@@ -311,7 +314,7 @@ pub(crate) fn check() -> Result<(), Obstacle> {
     }
     handlers::expect_cancellation();
     handlers::unwrap_at_exit();
-    let translator = pool::acquire(Process::get(), dispatch)?;
+    let translator = pool::acquire(Process::get(), dispatch, TableSize::Large)?;
     translator.membership.release();
     pages::try_executable_page().map_err(Obstacle::ExecutableMemory)
 }

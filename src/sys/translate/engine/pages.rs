@@ -64,6 +64,20 @@ pub(crate) fn populate(pages: Range<u64>) {
     };
 }
 
+/// Frees the memory of pages that stay mapped.
+///
+/// # Safety
+/// The pages must be the caller's, and nothing may need their contents.
+pub(crate) unsafe fn discard(pages: Range<u64>) {
+    let arguments = [
+        pages.start,
+        pages.end - pages.start,
+        libc::MADV_DONTNEED as u64,
+    ];
+    // SAFETY: the caller's promise.
+    let _ = unsafe { syscall(libc::SYS_madvise, arguments) };
+}
+
 /// Whether a page that was writable may still be made executable.
 pub(crate) fn try_executable_page() -> Result<(), Errno> {
     let page = map(0, PAGE_BYTES, READ_WRITE)?;

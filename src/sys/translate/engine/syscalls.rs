@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::ending::{go_native, is_orphan};
-use super::host::source::{self, CodeSource};
+use super::host::reading::read_data;
+use super::host::source::CodeSource;
 use super::ledger::Ledger;
 use super::pool::translator::{Detail, Translator};
 use super::{family, handlers, pool, watched};
+use crate::sys::os::raw::syscall;
 use crate::sys::translate::types::Stop;
 use crate::translate::arch::Saved;
 use crate::translate::cache::InstructionId;
-use crate::translate::layout::{CLONE_SITES, Data, Slot};
+use crate::translate::layout::{CLONE_SITES, Data, Slot, TableSize};
 use crate::translate::syscalls::{CallEffect, Syscall};
 use crate::translate::weights::Quantities;
 
@@ -39,7 +41,7 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
         let keeps_copies = translator.with_cache(|cache, host| {
             let is_stale = is_stale(host.source);
             if is_stale {
-                data.set(Slot::MappingsInDoubt, 1);
+                translator.doubt_mappings();
                 cache.empty(host);
             }
             !is_stale
@@ -49,7 +51,7 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
             _ => routines.syscall,
         }
     };
-    match call.effect(source::read_data) {
+    match call.effect(read_data) {
         Some(CallEffect::ExitThread) => go_native(translator, start, None),
         Some(
             CallEffect::ReturnFromHandler
@@ -57,18 +59,30 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
             | CallEffect::SetUserDispatch { is_on: true },
         ) => give_up(),
         Some(CallEffect::Spawn(flags)) => {
+            if flags & (libc::CLONE_VM | libc::CLONE_VFORK) == libc::CLONE_VM {
+                translator.expect_unseen_changes();
+            }
             let inherits = translator.held.inheriting_guards.get() > 0;
             let is_inherited = inherits && flags & libc::CLONE_THREAD != 0;
             (is_inherited.then(|| start_spawn(translator, end)).flatten())
                 .or_else(|| clone_with_native_child(translator, end))
                 .unwrap_or_else(give_up)
         }
-        Some(CallEffect::Remap(remap)) => after_check(&|source| {
-            if remap.changed().any(|range| source.has_code_in(range)) {
-                data.set(Slot::MappingsInDoubt, 1);
+        Some(CallEffect::Remap(_)) if protect_generated_code(translator, &call) => {
+            routines.after_syscall
+        }
+        Some(CallEffect::Remap(remap)) => {
+            if !remap
+                .changed()
+                .any(|it| translator.source().has_code_in(it))
+            {
+                return copy;
             }
-            remap.changed().any(|range| source.is_used(range))
-        }),
+            after_check(&|source| remap.changed().any(|it| source.has_fixed_copies_of(it)));
+            translator.doubt_mappings();
+            // The code after the call is then reached by a look-up, and so through any gate.
+            routines.syscall
+        }
         _ if watched::WRITES.contains(&call.number) => {
             after_check(&|source| source.changes_by_writing_to(call.int(0)))
         }
@@ -79,6 +93,28 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
         }
         _ => copy,
     }
+}
+
+/// Makes the call if it is an `mprotect` of generated code, which spares reading the mappings afterwards.
+fn protect_generated_code(translator: &Translator, call: &Syscall) -> bool {
+    let ([start, length, ..], protection) = (call.arguments, call.int(2));
+    let (range, mut source) = (start..start.saturating_add(length), translator.source());
+    if call.number != libc::SYS_mprotect || !source.can_follow(&range, protection) {
+        return false;
+    }
+    // SAFETY: the program was about to make this very call, and the dispatcher is not in those pages.
+    let outcome = unsafe { syscall(call.number, call.arguments) };
+    match outcome {
+        Ok(_) => source.follow(&range, protection),
+        Err(_) => source.mark_outdated(),
+    }
+    let data = translator.memory.data();
+    data.set(Slot::MappingsInDoubt, 1);
+    Saved::Rax.set(
+        data,
+        outcome.unwrap_or_else(|errno| i64::from(-errno.0).cast_unsigned()),
+    );
+    true
 }
 
 fn clone_with_native_child(translator: &Translator, next: u64) -> Option<u64> {
@@ -98,11 +134,12 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
         true => parent.detail(),
         false => Detail::Totals,
     };
-    let child = pool::acquire(parent.process, parent.dispatch).ok();
+    let child = pool::acquire(parent.process, parent.dispatch, TableSize::Small).ok();
     let Some(child) = child.filter(|child| child.begin_stretch(detail).is_some()) else {
         family::adopt(parent, Err(Stop::NoMemory));
         return None;
     };
+    child.source().learn_from(&mut parent.source());
     child.membership.add_holder();
     // A region that is nested later may want any that is cheap.
     let quantities = parent.held.wanted.get() | Quantities::BY_CLASS;

@@ -14,7 +14,7 @@ pub(super) const WRITES: [c_long; 5] = [
 ];
 
 pub(super) fn usual() -> impl Iterator<Item = c_long> {
-    (WATCHED.into_iter().chain(WRITES)).chain([libc::SYS_rt_sigaction])
+    (WATCHED.into_iter().chain(WRITES)).chain([libc::SYS_rt_sigaction, libc::SYS_madvise])
 }
 
 pub(super) fn all() -> impl Iterator<Item = c_long> {

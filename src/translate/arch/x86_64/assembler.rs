@@ -146,6 +146,12 @@ impl Assembler {
         self.link(site, target);
     }
 
+    /// Five bytes that do nothing, and that a `jmp` can replace. Returns the site which that will have.
+    pub(super) fn room_for_jump(&mut self) -> Site {
+        self.bytes(&[0x0f, 0x1f, 0x44, 0, 0]);
+        Site(self.here() - 4)
+    }
+
     pub fn jump_later(&mut self) -> Site {
         self.with_site(&[0xe9])
     }
@@ -269,23 +275,30 @@ impl Assembler {
 
     #[inline]
     pub(super) fn mov_constant(&mut self, to: Gpr, value: u64) {
-        let (rex, opcode) = (0x40 | to.0 >> 3, 0xb8 | to.0 & 7);
         match u32::try_from(value) {
             Ok(short) => {
-                self.bytes(&[rex, opcode]);
+                self.bytes(&[0x40 | to.0 >> 3, 0xb8 | to.0 & 7]);
                 self.bytes(&short.to_le_bytes());
             }
-            Err(_) => {
-                self.bytes(&[rex | 8, opcode]);
-                self.bytes(&value.to_le_bytes());
-            }
+            Err(_) => self.mov_wide_constant(to, value),
         }
+    }
+
+    #[inline]
+    pub(super) fn mov_wide_constant(&mut self, to: Gpr, value: u64) {
+        self.bytes(&[0x48 | to.0 >> 3, 0xb8 | to.0 & 7]);
+        self.bytes(&value.to_le_bytes());
     }
 
     /// Changes only the low 16 bits of `to`, as does `lea_low_word`.
     #[inline(always)]
     pub(super) fn mov_low_word(&mut self, to: Gpr, from: Gpr) {
         self.encode(Width::Word, &[0x8b], to.0, from.into(), &[]);
+    }
+
+    /// `mov cl, ch` and `mov ch, 0`.
+    pub(super) fn shift_cx_by_a_byte(&mut self) {
+        self.bytes(&[0x88, 0xe9, 0xb5, 0]);
     }
 
     pub(super) fn movzx_byte(&mut self, to: Gpr, from: impl Into<Operand>) {
@@ -351,6 +364,10 @@ impl Assembler {
     /// Tests a register against itself.
     pub(super) fn test(&mut self, register: Gpr) {
         self.encode(Width::Qword, &[0x85], register.0, register.into(), &[]);
+    }
+
+    pub(super) fn exchange(&mut self, memory: impl Into<Operand>, register: Gpr) {
+        self.encode(Width::Qword, &[0x87], register.0, memory.into(), &[]);
     }
 
     pub(super) fn lock_cmpxchg(&mut self, memory: Operand, new: Gpr) {
@@ -466,10 +483,6 @@ impl Assembler {
 
     pub(super) fn iretq(&mut self) {
         self.bytes(&[0x48, 0xcf]);
-    }
-
-    pub(super) fn pause(&mut self) {
-        self.bytes(&[0xf3, 0x90]);
     }
 
     pub(super) fn int3(&mut self) {

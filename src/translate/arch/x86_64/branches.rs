@@ -15,11 +15,13 @@
 //!
 //! The stack therefore holds a return point only for a moment, during a call or a return.
 
-use super::assembler::Operand::{At, Based, Entry, Sum};
+use std::sync::LazyLock;
+
+use super::assembler::Operand::{At, Based, Entry, Scaled, Sum};
 use super::assembler::{Assembler, Site};
 use super::registers::{Gpr, Saved};
 use super::scratch::Scratch;
-use crate::translate::layout::{BranchTable, Layout, Slot};
+use crate::translate::layout::{BranchTable, Layout, Slot, TableSize};
 use crate::translate::weights::Quantity;
 
 const RCX: Gpr = Gpr::RCX;
@@ -59,27 +61,55 @@ impl Assembler {
     pub fn prologue(&mut self) {
         self.aim_at(BranchTable::ReturnPoints);
         self.mov_low_word(RCX, Gpr::RSP);
-        self.pop(Entry(RCX, 0));
-        self.push(R11);
+        let (point, address) = (Entry(RCX, 0), Entry(RCX, Layout::SHADOW_DISTANCE));
+        if is_tuned_for_amd() {
+            self.pop(point);
+            self.push(R11);
+        }
         // Inverted, the address can be compared by an addition.
         self.not(R11);
-        self.store(Entry(RCX, Layout::SHADOW_DISTANCE), R11);
+        self.store(address, R11);
+        if !is_tuned_for_amd() {
+            self.mov(R11, Based(Gpr::RSP, 0));
+            self.store(point, R11);
+            self.mov(R11, address);
+            self.not(R11);
+            self.store(Based(Gpr::RSP, 0), R11);
+        }
         Scratch::BOTH.restore(self);
     }
 
-    /// Goes to the copy of the code at `r11`.
+    /// Returns the site that closes the gate and, if it `checks`, the jump that is taken while the mappings
+    /// are in doubt.
+    pub fn gate(&mut self, checks: bool) -> (Site, Option<Site>) {
+        let in_doubt = checks.then(|| {
+            self.mov(RCX, Slot::MappingsInDoubt);
+            let in_doubt = self.jump_later_unless_rcx_is_zero();
+            Scratch::RCX.restore(self);
+            in_doubt
+        });
+        (self.room_for_jump(), in_doubt)
+    }
+
+    /// Goes to the copy of the code at `r11`, whatever the size of the tables is by then.
     pub(super) fn look_up(&mut self) {
-        self.aim_at(BranchTable::Jumps);
-        self.mov_low_word(RCX, R11);
+        self.mov(RCX, Slot::HasSmallTables);
+        let is_small = self.jump_later_unless_rcx_is_zero();
+        self.look_up_in(TableSize::Large);
+        self.link(is_small, self.here());
+        self.look_up_in(TableSize::Small);
+    }
+
+    pub(super) fn look_up_in(&mut self, size: TableSize) {
+        self.choose_entry(BranchTable::Jumps, size);
         self.jump_through(Entry(RCX, 0));
     }
 
     /// Readies an indirect call of `r11`, which is then a call through `[rcx * 8]`.
-    pub(super) fn look_up_callee(&mut self, returns_to: u64) {
+    pub(super) fn look_up_callee(&mut self, size: TableSize, returns_to: u64) {
         self.mov_constant(RCX, returns_to);
         self.store(Slot::PendingReturn, RCX);
-        self.aim_at(BranchTable::Calls);
-        self.mov_low_word(RCX, R11);
+        self.choose_entry(BranchTable::Calls, size);
     }
 
     /// It must come just after a call.
@@ -101,8 +131,7 @@ impl Assembler {
         let stack_write = self.here();
         self.push(Entry(RCX, 0));
         self.mov(RCX, Entry(RCX, Layout::SHADOW_DISTANCE));
-        self.lea(RCX, Sum(RCX, R11, 2));
-        self.go_back_unless_rcx_is_one(mismatch);
+        self.go_back_unless_inverse(mismatch);
         self.mov(RCX, Saved::Rcx);
         self.ret();
         stack_write
@@ -129,14 +158,61 @@ impl Assembler {
         self.mov_constant(RCX, self.layout.table(table) / 8);
     }
 
+    /// Makes `rcx * 8` the entry for `r11`.
+    fn choose_entry(&mut self, table: BranchTable, size: TableSize) {
+        self.aim_at(table);
+        let scaled = |base, index, scale| Scaled {
+            base,
+            index,
+            scale,
+            offset: 0,
+        };
+        match size {
+            TableSize::Large => self.mov_low_word(RCX, R11),
+            TableSize::Small => {
+                self.lea_low_word(RCX, scaled(None, R11, 8));
+                self.lea_low_word(RCX, scaled(Some(R11), RCX, 2));
+                self.shift_cx_by_a_byte();
+            }
+        }
+    }
+
     /// Returns the start of code that falls through if `r11` is `address`.
     fn compare_target(&mut self, address: u64, otherwise: u64) -> u64 {
-        let pass_on = self.here();
-        self.jump(otherwise);
+        let mut pass_on = otherwise;
+        if is_tuned_for_amd() {
+            pass_on = self.here();
+            self.jump(otherwise);
+        }
         let start = self.here();
-        self.mov_constant(RCX, address.wrapping_neg());
-        self.lea(RCX, Sum(RCX, R11, 1));
-        self.go_back_unless_rcx_is_one(pass_on);
+        self.mov_wide_constant(RCX, !address);
+        self.go_back_unless_inverse(pass_on);
         start
     }
+
+    /// Falls through if `rcx` is the inverse of `r11`. With AMD's tuning, the target must be near.
+    fn go_back_unless_inverse(&mut self, target: u64) {
+        self.lea(RCX, Sum(RCX, R11, 1 + i8::from(is_tuned_for_amd())));
+        if is_tuned_for_amd() {
+            self.go_back_unless_rcx_is_one(target);
+        } else {
+            let differs = self.jump_later_unless_rcx_is_zero();
+            self.link(differs, target);
+        }
+    }
+}
+
+/// The bytes that make the landing at `landing` take `target`, and their address.
+pub(crate) fn retarget_landing(landing: u64, target: u64) -> (u64, [u8; 8]) {
+    const OPCODE_BYTES: u64 = 2;
+    (landing + OPCODE_BYTES, (!target).to_le_bytes())
+}
+
+/// Intel's CPUs take several cycles over `loop`, and over a `pop` to memory. AMD's do not.
+fn is_tuned_for_amd() -> bool {
+    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+        let vendor = raw_cpuid::CpuId::new().get_vendor_info();
+        vendor.is_some_and(|it| it.as_str() == "AuthenticAMD")
+    });
+    *IS_AMD
 }

@@ -14,7 +14,7 @@ use super::routines::Routines;
 use super::scratch::Scratch;
 use super::source_check;
 use crate::translate::host::{NoCopy, Trust};
-use crate::translate::layout::{Area, Data};
+use crate::translate::layout::{Area, Data, TableSize};
 use crate::translate::weights::{Class, Operation};
 
 pub(crate) const MAX_BLOCK_INSTRUCTIONS: usize = 32;
@@ -108,6 +108,7 @@ impl CopiedInstruction {
 pub(crate) struct Emitter<'a> {
     pub code: &'a mut Assembler,
     pub routines: &'a Routines,
+    pub tables: TableSize,
     pub traces_calls: bool,
 }
 
@@ -259,7 +260,7 @@ impl Emitter<'_> {
             }
             Flow::IndirectCall if !self.traces_calls => {
                 (_, borrowed) = self.load_target(instruction)?;
-                self.code.look_up_callee(next);
+                self.code.look_up_callee(self.tables, next);
                 effect = self.code.here();
                 self.code.call_through(Entry(Gpr::RCX, 0));
                 self.code.return_point();
@@ -284,7 +285,7 @@ impl Emitter<'_> {
                     (Flow::Return { extra_bytes: 0 }, _) => {
                         self.code.jump(self.routines.finish_return);
                     }
-                    _ => self.code.look_up(),
+                    _ => self.code.look_up_in(self.tables),
                 }
                 Ending::Indirect
             }

@@ -55,6 +55,7 @@ impl Emulator<'_> {
             rax, rsp, eflags, ..
         } = self.registers;
         match self.instruction.mnemonic() {
+            Mnemonic::Nop => {}
             Mnemonic::Mov | Mnemonic::Movzx => self.get(1).and_then(|value| self.set(0, value))?,
             Mnemonic::Lea => self.address(1).and_then(|address| self.set(0, address))?,
             Mnemonic::Not => self.get(0).and_then(|value| self.set(0, !value))?,
@@ -121,7 +122,7 @@ impl Emulator<'_> {
         match self.instruction.op_kind(operand) {
             OpKind::Register => {
                 let register = self.instruction.op_register(operand);
-                Some(*self.whole(register)? & bits_of(register))
+                Some((*self.whole(register)? & bits_of(register)) >> shift_of(register))
             }
             OpKind::Memory => {
                 let address = self.address(operand)?;
@@ -145,7 +146,7 @@ impl Emulator<'_> {
         let (bits, whole) = (bits_of(register), self.whole(register)?);
         // A write of 32 bits clears the others.
         let kept = if register.size() < 4 { !bits } else { 0 };
-        *whole = *whole & kept | value & bits;
+        *whole = *whole & kept | value << shift_of(register) & bits;
         Some(())
     }
 
@@ -191,5 +192,9 @@ fn holds(condition: ConditionCode, flags: u64) -> Option<bool> {
 }
 
 fn bits_of(register: Register) -> u64 {
-    u64::MAX.unbounded_shr(64_u32.wrapping_sub(8 * register.size() as u32))
+    u64::MAX.unbounded_shr(64_u32.wrapping_sub(8 * register.size() as u32)) << shift_of(register)
+}
+
+fn shift_of(register: Register) -> u32 {
+    if register == Register::CH { 8 } else { 0 }
 }

@@ -17,7 +17,7 @@ mod thread;
 mod trap;
 
 pub(crate) use assembler::{Assembler, BREAKPOINT, Overflow, Site};
-pub(crate) use branches::{RECORD_WORDS, Transfer};
+pub(crate) use branches::{RECORD_WORDS, Transfer, retarget_landing};
 pub(crate) use emitter::{
     Addition, Copied, CopiedInstruction, Emitter, Ending, MAX_BLOCK_BYTES, MAX_BLOCK_INSTRUCTIONS,
 };

@@ -49,7 +49,7 @@ pub(crate) struct Routines {
     /// The ends of every chain of landings, for jumps and for calls.
     pub missed_jump: u64,
     pub missed_call: u64,
-    /// A return point that suits any address, for the entries of the shadow that no call has written.
+    /// A return point that suits any address, for the entries of the shadow whose copies are gone.
     pub any_return_point: u64,
     pub(super) look_up: u64,
     /// The routine that every return ends in. One is enough, as the CPU predicts by the calls.
@@ -120,7 +120,7 @@ impl Routines {
 
     /// Adds the routine that spares a command most stops for its system calls.
     pub fn add_filter(&mut self, code: &mut Assembler, reads: ClockReads) {
-        let filter = SyscallFilter::generate(code, reads, self.trap.start);
+        let filter = SyscallFilter::generate(code, reads, self.trap.without_worker);
         self.to_trap[StubKind::FilteredSyscall as usize] = filter.code.start;
         self.filter = Some(filter);
     }

@@ -4,14 +4,10 @@
 
 use std::ops::Range;
 
-use super::assembler::Operand::Based;
 use super::assembler::{Assembler, SYSCALL_BYTES};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
 use super::scratch::Scratch;
 use crate::translate::layout::{Data, Slot};
-
-/// How often a command's thread looks for its answer. That takes some 0.1 ms, depending on the CPU.
-const PATIENCE: u64 = 4000;
 
 /// A system call needs the first five, and a region's dispatcher may change the others too.
 const SAVED: [(Saved, Gpr); 8] = [
@@ -27,8 +23,8 @@ const SAVED: [(Saved, Gpr); 8] = [
 
 #[derive(Clone, Copy)]
 pub(crate) enum TrapKind {
-    /// The thread asks a supervisor through shared memory, and spins. If none is listening or no answer
-    /// comes, it stops at a breakpoint, which takes several times as long.
+    /// The thread wakes its worker, and sleeps until that is done. If it has none, or gets no answer, it
+    /// stops at a breakpoint.
     Supervised,
     /// The thread calls `dispatcher` on another stack, with [`Slot::Owner`] as its argument. That
     /// function must keep the flags and the vector registers, and leave an answer.
@@ -38,15 +34,12 @@ pub(crate) enum TrapKind {
 /// Addresses in that code.
 #[derive(Clone, Default)]
 pub(crate) struct Trap {
+    /// The way in for what no worker can answer. It is the first address.
+    pub without_worker: u64,
     pub start: u64,
-    /// Where the answer to the last request has been wiped.
-    asked: u64,
-    /// Where `rsp` is not the program's, although signals are not blocked.
-    on_own_stack: Range<u64>,
-    /// The answer that makes a thread stop after all.
-    pub stop: u64,
-    /// Where the registers have been saved, and where the signal mask has been changed.
+    /// Where the registers have been saved, and the answer to the last request has been wiped.
     saved: u64,
+    /// Where the signal mask has been changed.
     masked: u64,
     /// The last address at which a thread can be taken out of it, which is just after the breakpoint.
     pub end: u64,
@@ -56,21 +49,27 @@ pub(crate) struct Trap {
 
 impl Trap {
     pub(super) fn generate(code: &mut Assembler, kind: TrapKind) -> Self {
+        let enter = |code: &mut Assembler| {
+            let start = code.here();
+            code.mov_constant(Gpr::RCX, 0);
+            code.store(Slot::Answer, Gpr::RCX);
+            for (saved, register) in SAVED {
+                code.store(saved, register);
+            }
+            start
+        };
+        let without_worker = enter(code);
+        let to_stop = code.jump_later();
         let mut trap = Self {
-            start: code.here(),
+            without_worker,
+            start: enter(code),
+            saved: code.here(),
             ..Self::default()
         };
-        code.mov_constant(Gpr::RCX, 0);
-        code.store(Slot::Answer, Gpr::RCX);
-        trap.asked = code.here();
         if let TrapKind::Supervised = kind {
-            trap.on_own_stack = ask(code);
+            ask(code);
         }
-        trap.stop = code.here();
-        for (saved, register) in SAVED {
-            code.store(saved, register);
-        }
-        trap.saved = code.here();
+        code.link(to_stop, code.here());
         code.lea(Gpr::RSI, Slot::TrapMask);
         code.lea(Gpr::RDX, Slot::ProgramMask);
         match kind {
@@ -114,7 +113,7 @@ impl Trap {
     }
 
     pub fn holds(&self, address: u64) -> bool {
-        (self.start..=self.end).contains(&address)
+        (self.without_worker..=self.end).contains(&address)
     }
 
     pub fn is_dispatching(&self, address: u64) -> bool {
@@ -123,17 +122,13 @@ impl Trap {
 
     /// Where a thread that is at `address` in the trap has been told to go on, if it has been.
     pub fn answer(&self, address: u64, data: Data) -> Option<u64> {
-        Some(data.get(Slot::Answer))
-            .filter(|it| address >= self.asked && ![0, self.stop].contains(it))
+        Some(data.get(Slot::Answer)).filter(|it| address >= self.saved && *it != 0)
     }
 
     /// Gives a thread that is in the trap the program's registers again, but for `rip`. Returns the
     /// program's signal mask, if the trap has replaced it.
     pub fn undo(&self, registers: &mut Registers, data: Data) -> Option<u64> {
         restore_scratch(data, registers);
-        if self.on_own_stack.contains(&registers.rip) {
-            registers.rsp = Saved::Rsp.get(data);
-        }
         if registers.rip >= self.saved {
             for (saved, register) in SAVED {
                 *register.of(registers) = saved.get(data);
@@ -152,23 +147,26 @@ fn change_mask(code: &mut Assembler, how: i32) {
     code.syscall();
 }
 
-/// Goes to the supervisor's answer, or falls through. Returns the part that runs on a stack of its own.
-fn ask(code: &mut Assembler) -> Range<u64> {
+/// Goes to the worker's answer, or falls through.
+fn ask(code: &mut Assembler) {
+    // An exchange is ordered with the load after it.
+    code.mov_constant(Gpr::RCX, 1);
+    code.exchange(Slot::Request, Gpr::RCX);
     code.mov(Gpr::RCX, Slot::IsHeard);
     let is_heard = code.jump_later_unless_rcx_is_zero();
     let is_unheard = code.jump_later();
     code.link(is_heard, code.here());
-    code.store(Slot::Request, Gpr::RCX);
-    code.mov_constant(Gpr::R11, PATIENCE);
-    let spin = code.here();
-    code.pause();
+    code.lea(Gpr::RDI, Slot::Request);
+    code.mov_constant(Gpr::RDX, 1);
+    code.mov_constant(Gpr::R10, 0);
+    for operation in [libc::FUTEX_WAKE, libc::FUTEX_WAIT] {
+        code.mov_constant(Gpr::RAX, libc::SYS_futex as u64);
+        code.mov_constant(Gpr::RSI, operation as u64);
+        code.syscall();
+    }
     code.mov(Gpr::RCX, Slot::Answer);
     let is_answered = code.jump_later_unless_rcx_is_zero();
-    code.lea(Gpr::R11, Based(Gpr::R11, -1));
-    code.mov(Gpr::RCX, Gpr::R11);
-    let is_patient = code.jump_later_unless_rcx_is_zero();
-    code.link(is_patient, spin);
-    let has_waited = code.jump_later();
+    let is_refused = code.jump_later();
 
     // Code that another CPU has written may run only after a serializing instruction. `cpuid` would
     // leave a virtual machine.
@@ -178,15 +176,15 @@ fn ask(code: &mut Assembler) -> Range<u64> {
     code.store(Saved::CodeSegment, Gpr::RCX);
     code.mov_stack_segment(Gpr::RCX);
     code.store(Saved::StackSegment, Gpr::RCX);
+    for (saved, register) in SAVED {
+        code.mov(register, saved);
+    }
     Scratch::BOTH.restore(code);
-    code.store(Saved::Rsp, Gpr::RSP);
-    let switched = code.here();
     code.lea(Gpr::RSP, Saved::Rsp);
     code.pushfq();
     code.lea(Gpr::RSP, Saved::Rip);
     code.iretq();
 
     code.link(is_unheard, code.here());
-    code.link(has_waited, code.here());
-    switched..code.here()
+    code.link(is_refused, code.here());
 }

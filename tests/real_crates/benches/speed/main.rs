@@ -1,6 +1,6 @@
 //! The translator's speed, beside native code and Valgrind.
 //!
-//! `cargo bench -- [--no-valgrind] [WORKLOAD | fixed | many | models]...`. Valgrind is `$VALGRIND`, or on the path.
+//! `cargo bench -- [--no-valgrind] [WORKLOAD | fixed | many | models | code | threads]...`. Valgrind is `$VALGRIND`, or on the path.
 
 mod child;
 mod clock;
@@ -8,7 +8,9 @@ mod first_region;
 mod functions;
 mod many_functions;
 mod models;
+mod other_code;
 mod small_regions;
+mod threads;
 mod throughput;
 
 use std::env;
@@ -24,6 +26,9 @@ const FIXED: &str = "fixed";
 const MANY: &str = "many";
 /// Selects the other events, on every workload.
 const MODELS: &str = "models";
+/// Selects code that is not in the program's own text.
+const CODE: &str = "code";
+const THREADS: &str = "threads";
 const NO_VALGRIND: &str = "--no-valgrind";
 
 fn main() -> ExitCode {
@@ -35,11 +40,14 @@ fn main() -> ExitCode {
     }
     let wants_valgrind = !names.contains(&NO_VALGRIND);
     names.retain(|name| *name != NO_VALGRIND);
-    let is_known =
-        |name: &str| [FIXED, MANY, MODELS].contains(&name) || Workload::named(name).is_some();
+    let is_known = |name: &str| {
+        [FIXED, MANY, MODELS, CODE, THREADS].contains(&name) || Workload::named(name).is_some()
+    };
     if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
         let known = WORKLOADS.map(|workload| workload.name).join(", ");
-        eprintln!("`{unknown}` is none of {known}, {FIXED}, {MANY}, {MODELS} and {NO_VALGRIND}");
+        eprintln!(
+            "`{unknown}` is none of {known}, {FIXED}, {MANY}, {MODELS}, {CODE}, {THREADS} and {NO_VALGRIND}"
+        );
         return ExitCode::FAILURE;
     }
     let valgrind = wants_valgrind.then(Valgrind::find).flatten();
@@ -59,6 +67,12 @@ fn main() -> ExitCode {
     }
     if is_wanted(MODELS) {
         models::report(valgrind.as_ref());
+    }
+    if is_wanted(CODE) {
+        other_code::report();
+    }
+    if is_wanted(THREADS) {
+        threads::report();
     }
     ExitCode::SUCCESS
 }

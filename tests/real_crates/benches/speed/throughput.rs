@@ -114,10 +114,10 @@ fn report_slowdown(title: &str, ratios: Vec<f64>) {
     let mean = geometric_mean(&ratios);
     let worst = ratios.into_iter().fold(0.0, f64::max);
     println!(
-        "{title}: geometric mean {mean:.2} (at most 2: {}; goal of 1.3: {}), worst {worst:.2} (at most 3: {})",
-        verdict(mean <= 2.0),
-        verdict(mean <= 1.3),
-        verdict(worst <= 3.0),
+        "{title}: geometric mean {mean:.2} (at most 1.35: {}; goal of 1.2: {}), worst {worst:.2} (at most 2: {})",
+        verdict(mean <= 1.35),
+        verdict(mean <= 1.2),
+        verdict(worst <= 2.0),
     );
 }
 

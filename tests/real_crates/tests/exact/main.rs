@@ -224,5 +224,7 @@ workloads!(
     inflate,
     blake3,
     bigint,
-    collections
+    collections,
+    rust,
+    toml
 );

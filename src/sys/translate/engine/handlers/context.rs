@@ -7,7 +7,7 @@ use std::{mem, ptr};
 use crate::sys::os::raw::swap_action;
 use crate::sys::os::signal_info::SignalInfo;
 use crate::sys::translate::engine::host::memory::CacheMemory;
-use crate::sys::translate::engine::host::source::read_data;
+use crate::sys::translate::engine::host::reading::read_data;
 use crate::sys::translate::engine::pool;
 use crate::sys::translate::engine::pool::translator::Shared;
 use crate::translate::arch::{Registers, context_registers};
@@ -35,7 +35,9 @@ pub(super) unsafe extern "C-unwind" fn on_signal(
         let stopped_at = actual.rip;
         let Some((translator, recovered)) = recover(&mut actual) else {
             write_registers(&mut *frame, actual);
-            return handler(signal, info, context);
+            handler(signal, info, context);
+            // The thread may have stepped out of a region, for a reading.
+            return pool::all().for_each(|it| _ = it.expect_unseen_changes());
         };
         let has_details = has_details(signal);
         if has_details && (*info).is_fault() && !recovered.was_in_instruction {
@@ -90,13 +92,15 @@ fn resume(
         eflags,
         ..shown.registers
     };
-    if context_registers(&mut before) == context_registers(&mut changed) {
+    // A handler runs natively, and may have changed the code that the thread is in.
+    let must_look = translator.expect_unseen_changes();
+    if !must_look && context_registers(&mut before) == context_registers(&mut changed) {
         return Registers { eflags, ..actual };
     }
     // If this fails the thread goes on natively, and its region finds that it has escaped.
     let _ = translator.with_ledger(|ledger, data| {
         if ledger.cache.leave(data, shown.position) {
-            let traces_calls = ledger.cache.counting().calls.is_some();
+            let traces_calls = ledger.cache.counting().traces_calls;
             ledger
                 .cache
                 .routines()

@@ -23,6 +23,10 @@ const LARGEST_GAP: u64 = 64 * PAGE_BYTES;
 /// How many pages after a write are made writable with it, for the code that follows.
 const AHEAD: u64 = 4 * PAGE_BYTES;
 
+/// The dispatcher needs a part of its stack. The handler of a program that steps itself runs there too.
+/// It lies just below the data, so that the two are one mapping, and the gap to the next cache guards it.
+const STACK_BYTES: u64 = 512 << 10;
+
 /// It is never unmapped.
 pub(crate) struct CacheMemory {
     pub layout: Layout,
@@ -43,6 +47,10 @@ impl CacheMemory {
                 layout: CachePlaces::near(program).nth_place(TAKEN.fetch_add(1, Relaxed)),
                 mapped: Default::default(),
             };
+            if let Err(errno) = pages::map_at(memory.stack(), READ_WRITE) {
+                failure = errno;
+                continue;
+            }
             match Area::ALL
                 .into_iter()
                 .try_for_each(|it| memory.grow(it, it.fixed_bytes()))
@@ -57,10 +65,18 @@ impl CacheMemory {
 
     /// For memory that nothing has come of.
     pub fn unmap(self) {
-        for pages in Area::ALL.map(|area| self.mapped(area)) {
+        for pages in Area::ALL
+            .map(|area| self.mapped(area))
+            .into_iter()
+            .chain([self.stack()])
+        {
             // SAFETY: the pages are this value's, and nothing borrows it.
             unsafe { pages::unmap(pages) };
         }
+    }
+
+    pub fn stack(&self) -> Range<u64> {
+        self.layout.range().start - STACK_BYTES..self.layout.range().start
     }
 
     #[inline]
@@ -88,8 +104,8 @@ impl CacheMemory {
     pub fn grow(&self, area: Area, bytes: u64) -> Result<(), Errno> {
         let (limit, protection) = match area {
             Area::Data => (area.offsets().end, READ_WRITE),
-            Area::Stubs => (4 * MIB, libc::PROT_READ),
-            Area::Copies => (28 * MIB, libc::PROT_READ),
+            Area::Stubs => (4 * MIB, READ_EXECUTE),
+            Area::Copies => (28 * MIB, READ_EXECUTE),
         };
         let (mapped, bytes) = (self.mapped(area), bytes.next_multiple_of(GROWTH));
         if bytes > limit {

@@ -1,8 +1,11 @@
 //! What a region's cache gets from its own process.
 
 pub(crate) mod memory;
+pub(crate) mod reading;
+mod snapshots;
 pub(crate) mod source;
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::ledger::Settled;
@@ -44,11 +47,19 @@ impl Host for RegionHost<'_> {
     }
 
     fn read_data(&mut self, address: u64, into: &mut [u8]) -> bool {
-        source::read_data(address, into)
+        reading::read_data(address, into)
     }
 
     fn sources_hold(&mut self) -> bool {
         self.source.holds_in_new_mappings()
+    }
+
+    fn next_revoked(&mut self) -> Option<u64> {
+        self.source.next_revoked()
+    }
+
+    fn relies_on_gates(&self) -> bool {
+        true
     }
 
     fn settle(&mut self, address: u64, work: Work, runs: u64) {
@@ -58,6 +69,10 @@ impl Host for RegionHost<'_> {
     fn allocator_at(&mut self, address: u64) -> Option<SizeArguments> {
         let entries = ALLOCATORS.get()?;
         Some(entries[entries.binary_search_by_key(&address, |it| it.0).ok()?].1)
+    }
+
+    fn function_around(&mut self, address: u64) -> Range<u64> {
+        (self.settled.boundaries).map_or(0..u64::MAX, |it| it.extent(it.function_at(address)))
     }
 
     fn forget_sources(&mut self) {

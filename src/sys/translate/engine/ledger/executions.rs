@@ -1,25 +1,25 @@
 //! What ran in a region, by address and by call path. It takes nothing from the heap, so keeping one
 //! does not change what `malloc` executes in the next region.
 
-use super::call_tree::{CallTree, Sign};
+use super::boundaries::Boundaries;
 use crate::sys::os::Errno;
 use crate::sys::translate::engine::pages::{PagedVec, Pages, try_push};
-use crate::sys::translate::types::TracedPath;
-use crate::translate::boundaries::Boundaries;
+use crate::translate::calls::{CallTree, Sign};
+use crate::translate::traced_path::TracedPath;
 use crate::translate::weights::{Weights, Work};
 
 pub(crate) struct Executions {
     /// Some work may come several times, but then all its counts are positive.
     by_address: PagedVec<(u64, Work, u64)>,
     /// `None` if calls are not traced, or if there were too many paths.
-    pub(crate) tree: Option<CallTree>,
+    pub(crate) tree: Option<(CallTree<Pages>, Boundaries)>,
 }
 
 impl Executions {
     pub(crate) fn none(calls: Option<Boundaries>) -> Self {
         Self {
             by_address: PagedVec::new_in(Pages),
-            tree: calls.map(CallTree::new),
+            tree: calls.map(|it| (CallTree::default(), it)),
         }
     }
 
@@ -40,9 +40,13 @@ impl Executions {
         (self.by_address).retain(|it| matches!(it.1, Work::Instruction(_)));
     }
 
-    /// Each path comes after its caller.
-    pub fn call_paths(&self) -> Option<impl Iterator<Item = TracedPath>> {
-        self.tree.as_ref().map(CallTree::paths)
+    /// Each path comes after its caller, and with the address of its function.
+    pub fn call_paths(&self) -> Option<impl Iterator<Item = (TracedPath, u64)>> {
+        let (tree, boundaries) = self.tree.as_ref()?;
+        Some(
+            tree.paths()
+                .map(|it| (it, boundaries.extent(it.function).start)),
+        )
     }
 
     pub(crate) fn add_at(&mut self, address: u64, work: Work, runs: u64) -> Result<(), Errno> {
@@ -68,7 +72,8 @@ impl Executions {
 
     pub(crate) fn combine(&mut self, sign: Sign, other: &Self) -> Result<(), Errno> {
         let trees = self.tree.take().zip(other.tree.as_ref());
-        self.tree = trees.and_then(|(ours, theirs)| ours.combined(sign, theirs));
+        self.tree = (trees.filter(|(ours, theirs)| ours.1 == theirs.1))
+            .and_then(|(ours, theirs)| Some((ours.0.combined(sign, &theirs.0, |it| it)?, ours.1)));
         let had_entries = !self.by_address.is_empty();
         for &(address, work, runs) in &other.by_address {
             self.add_at(address, work, sign.of(runs))?;

@@ -1,39 +1,41 @@
 //! A translator's cache, and what its thread has executed since its ledger was opened. A region reads
 //! the ledgers of the threads that it started, so each is behind a lock.
 
-pub(crate) mod call_stack;
-pub(crate) mod call_tree;
+pub(crate) mod boundaries;
 pub(crate) mod executions;
 
 use super::pages::Pages;
 use crate::sys::os::Errno;
 use crate::translate::arch::Transfer;
 use crate::translate::cache::Cache;
+use crate::translate::calls::{CallStack, CallTree, Sign};
 use crate::translate::layout::Data;
 use crate::translate::weights::Work;
-use call_stack::CallStack;
-use call_tree::{CallTree, Sign};
+use boundaries::Boundaries;
 use executions::Executions;
 
 pub(super) struct Ledger {
     pub cache: Cache<Pages>,
     pub settled: Settled,
-    calls: CallStack,
+    calls: CallStack<Pages>,
     /// Of the descendants that have ended.
     inherited: Executions,
 }
 
 /// What has been moved out of the counters and the trace.
 pub(super) struct Settled {
+    /// Those that the copies are made for, if calls are traced.
+    pub boundaries: Option<Boundaries>,
     executions: Executions,
     /// Whether memory ran out, so that something is missing.
     outcome: Result<(), Errno>,
 }
 
 impl Settled {
-    fn none(cache: &Cache<Pages>) -> Self {
+    fn none(boundaries: Option<Boundaries>) -> Self {
         Self {
-            executions: Executions::none(cache.counting().calls),
+            boundaries,
+            executions: Executions::none(boundaries),
             outcome: Ok(()),
         }
     }
@@ -49,15 +51,17 @@ impl Settled {
     }
 
     /// The tree is dropped if `grow` fails.
-    fn grow_tree(&mut self, grow: impl FnOnce(&mut CallTree) -> Option<()>) {
-        self.executions.tree.take_if(|tree| grow(tree).is_none());
+    fn grow_tree(&mut self, grow: impl FnOnce(&mut CallTree<Pages>, Boundaries) -> Option<()>) {
+        self.executions
+            .tree
+            .take_if(|(tree, boundaries)| grow(tree, *boundaries).is_none());
     }
 }
 
 impl Ledger {
     pub fn new(cache: Cache<Pages>) -> Self {
         Self {
-            settled: Settled::none(&cache),
+            settled: Settled::none(None),
             cache,
             calls: CallStack::new(),
             inherited: Executions::none(None),
@@ -67,21 +71,31 @@ impl Ledger {
     /// Counts from 0.
     pub fn open(&mut self, data: Data) {
         self.cache.zero_runs(data);
-        self.settled = Settled::none(&self.cache);
-        self.inherited = Executions::none(self.cache.counting().calls);
-        if self.cache.counting().calls.is_some() {
+        self.settled = Settled::none(self.settled.boundaries);
+        self.inherited = Executions::none(self.settled.boundaries);
+        if self.cache.counting().traces_calls {
             self.calls.restart(data);
         }
     }
 
     /// Names a new thread's first function, which no call leads to.
     pub fn start_at(&mut self, address: u64) {
-        (self.settled).grow_tree(|tree| self.calls.pass(tree, Transfer::Return, address, 0));
+        (self.settled).grow_tree(|tree, functions| {
+            self.calls
+                .pass(tree, Transfer::Return, functions.function_at(address), 0)
+        });
+    }
+
+    fn follow_trace(&mut self, data: Data) {
+        (self.settled).grow_tree(|tree, functions| {
+            self.calls
+                .follow(data, tree, |it| functions.function_at(it))
+        });
     }
 
     /// Empties the trace, and keeps what it showed.
     pub fn settle_trace(&mut self, data: Data) {
-        self.settled.grow_tree(|tree| self.calls.follow(data, tree));
+        self.follow_trace(data);
         self.calls.rewind(data);
     }
 
@@ -92,7 +106,7 @@ impl Ledger {
         with_descendants: bool,
     ) -> Result<(), Errno> {
         self.settled.outcome?;
-        self.settled.grow_tree(|tree| self.calls.follow(data, tree));
+        self.follow_trace(data);
         sum.combine(Sign::Plus, &self.settled.executions)?;
         if with_descendants {
             sum.combine(Sign::Plus, &self.inherited)?;

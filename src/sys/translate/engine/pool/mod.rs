@@ -1,5 +1,5 @@
 //! The process's translators. A region takes a free one, so its copies stay warm for the next
-//! region, on any thread. There are only as many as there have been regions at once.
+//! region, on any thread. There are about as many as there have been regions at once.
 
 pub(crate) mod lineage;
 pub(crate) mod link;
@@ -8,11 +8,19 @@ pub(crate) mod translator;
 
 use super::process::Process;
 use crate::sys::translate::types::Obstacle;
+use crate::translate::layout::TableSize;
 use link::Link;
 use translator::{Dispatch, Shared, Translator};
 
 /// A list that only grows, so it needs no lock.
 static NEWEST: Link<Shared> = Link::new();
+
+/// Where the search for a free one goes on.
+static CURSOR: Link<Shared> = Link::new();
+
+/// A search looks at this many of the newest, and at as many others. With thousands of threads, looking at
+/// all of them would take longer than making a new one.
+const SEARCHED: usize = 32;
 
 pub(super) fn all() -> impl Iterator<Item = &'static Shared> {
     std::iter::successors(NEWEST.get(), |translator| translator.older.get())
@@ -21,18 +29,23 @@ pub(super) fn all() -> impl Iterator<Item = &'static Shared> {
 pub(super) fn acquire(
     process: &'static Process,
     dispatch: Dispatch,
+    tables: TableSize,
 ) -> Result<&'static Translator, Obstacle> {
     let reclaim = |translator: &'static Shared| {
         translator.membership.reclaim();
         translator.try_hold()
     };
-    if let Some(free) = all()
-        .find_map(Shared::try_hold)
-        .or_else(|| all().find_map(reclaim))
+    let others = std::iter::successors(CURSOR.get().or(NEWEST.get()), |it| it.older.get());
+    let others = others
+        .take(SEARCHED)
+        .inspect(|it| CURSOR.set(it.older.get()));
+    let newest = || all().take(SEARCHED);
+    if let Some(free) =
+        (newest().find_map(Shared::try_hold)).or_else(|| newest().chain(others).find_map(reclaim))
     {
         return Ok(free);
     }
-    let translator = Translator::create(process, dispatch)?;
+    let translator = Translator::create(process, dispatch, tables)?;
     NEWEST.push(translator, &translator.older);
     Ok(translator)
 }

@@ -3,7 +3,7 @@
 //! One thread at a time uses a translator, so generated code needs no lock and no thread-local.
 
 use std::arch::x86_64::_rdtsc;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
@@ -20,7 +20,8 @@ use crate::sys::translate::engine::host::RegionHost;
 use crate::sys::translate::engine::host::memory::{CacheMemory, CodeWriter};
 use crate::sys::translate::engine::host::source::CodeSource;
 use crate::sys::translate::engine::ledger::Ledger;
-use crate::sys::translate::engine::pages::{self, Pages, READ_WRITE};
+use crate::sys::translate::engine::ledger::boundaries::Boundaries;
+use crate::sys::translate::engine::pages::{self, Pages};
 use crate::sys::translate::engine::process::Process;
 use crate::sys::translate::engine::switch::{
     ASYNCHRONOUS_SIGNALS, StackTop, call_dispatcher, run_on_stack, step_out, way_out,
@@ -28,14 +29,10 @@ use crate::sys::translate::engine::switch::{
 use crate::sys::translate::engine::watched;
 use crate::sys::translate::types::{Obstacle, Request, Stop};
 use crate::translate::arch::{Assembler, RegionRoutines, Routines, TrapKind};
-use crate::translate::boundaries::Boundaries;
 use crate::translate::cache::{Cache, Counting};
 use crate::translate::host::PAGE_BYTES;
-use crate::translate::layout::{Area, Data, Slot};
+use crate::translate::layout::{Area, Data, Slot, TableSize};
 use crate::translate::weights::{Quantities, Quantity, Weights};
-
-/// The dispatcher needs a part of it. The handler of a program that steps itself runs there too.
-const STACK_BYTES: u64 = 512 << 10;
 
 /// Changing a page of lasting code takes a system call and a page fault, which no CPU does in this
 /// many ticks of its time-stamp counter.
@@ -84,7 +81,7 @@ impl Detail {
             shared_total: None,
             has_single_totals: self != Self::Totals,
             by_address: self != Self::Totals,
-            calls: self.boundaries(),
+            traces_calls: self.boundaries().is_some(),
         }
     }
 }
@@ -109,6 +106,10 @@ pub(crate) struct Shared {
     pub dispatch: Dispatch,
     /// `None` in a child that was forked while another thread was changing it.
     ledger: SignalLock<Option<Ledger>>,
+    /// Whether its thread has run natively since its source was last told.
+    has_run_natively: AtomicBool,
+    /// Whether a handler has run in this stretch, or a task has started that shares its memory.
+    has_company: AtomicBool,
     /// Whether a part of the totals is in the cache's counters or logs.
     totals_need_ledger: AtomicBool,
 }
@@ -165,6 +166,22 @@ impl Shared {
         unsafe { ptr::with_exposed_provenance::<Translator>(owner as usize).as_ref() }
     }
 
+    /// Has the thread look at the mappings before it runs any more code that is not fixed.
+    #[inline]
+    pub fn doubt_mappings(&self) {
+        self.has_run_natively.store(true, Relaxed);
+        self.memory.data().set(Slot::MappingsInDoubt, 1);
+    }
+
+    /// Has no code be revocable for the rest of the stretch. Returns whether that is news.
+    pub fn expect_unseen_changes(&self) -> bool {
+        let is_news = !self.has_company.swap(true, Relaxed);
+        if is_news {
+            self.doubt_mappings();
+        }
+        is_news
+    }
+
     pub fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger, Data) -> T) -> Result<T, Stop> {
         // The memory grows under the lock, with the counters.
         let work = |ledger: &mut Ledger| work(ledger, self.memory.data());
@@ -195,34 +212,48 @@ impl Translator {
     pub fn create(
         process: &'static Process,
         dispatch: Dispatch,
+        tables: TableSize,
     ) -> Result<&'static Self, Obstacle> {
-        let stack_bytes = STACK_BYTES + size_of::<StackTop>() as u64 + process.vector_state.bytes;
-        let stack = pages::map(0, stack_bytes, READ_WRITE).map_err(Obstacle::Memory)?;
-        let top = StackTop {
+        let memory =
+            CacheMemory::new(way_out as *const () as u64).map_err(|errno| match errno {
+                Errno(libc::EACCES | libc::EPERM) => Obstacle::ExecutableMemory(errno),
+                _ => Obstacle::Memory(errno),
+            })?;
+        let (stack, above) = (
+            memory.stack(),
+            size_of::<StackTop>() as u64 + process.vector_state.bytes,
+        );
+        let top = stack.end - above.next_multiple_of(PAGE_BYTES);
+        let parts = StackTop {
             dispatch: dispatch as usize,
             vector_parts: process.vector_state.parts,
         };
-        // SAFETY: the pages are new. Their first guards the stack, and the top is aligned to a page.
+        let (mut memory, mut built) = (Some(memory), Err(Obstacle::Platform));
+        // SAFETY: the top is aligned to a page. Nothing else uses the stack yet, and a panic would abort.
         unsafe {
-            let _ = pages::protect(stack..stack + PAGE_BYTES, libc::PROT_NONE);
-            ptr::with_exposed_provenance_mut::<StackTop>((stack + STACK_BYTES) as usize).write(top);
+            ptr::with_exposed_provenance_mut::<StackTop>(top as usize).write(parts);
+            run_on_stack(top, &mut || {
+                built = Self::build(process, dispatch, &mut memory, top, tables)
+            });
+            // Building takes far more of it than dispatching.
+            pages::discard(stack.start..top);
         }
-        let (top, mut built) = (stack + STACK_BYTES, Err(Obstacle::Platform));
-        // SAFETY: nothing uses the stack yet, and a panic would abort.
-        unsafe { run_on_stack(top, &mut || built = Self::build(process, dispatch, top)) };
-        // SAFETY: nothing has come of the stack.
-        built.inspect_err(|_| unsafe { pages::unmap(stack..stack + stack_bytes) })
+        memory.map(CacheMemory::unmap);
+        built
     }
 
+    /// It takes the memory only if it succeeds.
     #[inline(never)]
     fn build(
         process: &'static Process,
         dispatch: Dispatch,
+        unused: &mut Option<CacheMemory>,
         stack: u64,
+        tables: TableSize,
     ) -> Result<&'static Self, Obstacle> {
-        let no_memory = |_| Obstacle::Memory(Errno(libc::ENOMEM));
-        let place = Box::try_new_uninit_in(Pages).map_err(no_memory)?;
-        let memory = CacheMemory::new(way_out as *const () as u64).map_err(Obstacle::Memory)?;
+        const NO_MEMORY: Obstacle = Obstacle::Memory(Errno(libc::ENOMEM));
+        let place = Box::try_new_uninit_in(Pages).map_err(|_| NO_MEMORY)?;
+        let memory = unused.as_ref().ok_or(NO_MEMORY)?;
         let origin = memory.layout.area(Area::Stubs).start;
         let mut code = Assembler::new(memory.layout, origin);
         let dispatcher = call_dispatcher as *const () as u64;
@@ -233,21 +264,21 @@ impl Translator {
             .map_err(|_| Errno(libc::ENOSPC))
             .and_then(|bytes| {
                 // SAFETY: the memory is new, and the code is the translator's.
-                let mut writer = unsafe { CodeWriter::new(&memory) };
+                let mut writer = unsafe { CodeWriter::new(memory) };
                 writer.write(origin, bytes);
                 writer.seal()
             });
-        if let Err(errno) = installed {
-            memory.unmap();
-            return Err(Obstacle::ExecutableMemory(errno));
-        }
+        installed.map_err(Obstacle::ExecutableMemory)?;
 
+        let memory = unused.take().ok_or(NO_MEMORY)?;
         let data = memory.data();
-        pages::populate(memory.layout.filled_tables());
+        if tables == TableSize::Large {
+            pages::populate(memory.layout.landing_tables());
+        }
         data.set(Slot::TrapMask, ASYNCHRONOUS_SIGNALS);
         data.watch(watched::usual());
         let counted = Quantities::only(Quantity::Instructions);
-        let cache = Cache::new(data, routines, Detail::Totals.counting(counted));
+        let cache = Cache::new(data, routines, Detail::Totals.counting(counted), tables);
         let held = Held {
             source: RefCell::new(CodeSource::new(process)),
             detail: Cell::new(Detail::Totals),
@@ -275,12 +306,23 @@ impl Translator {
             lineage: Lineage::default(),
             dispatch,
             ledger: SignalLock::new(Some(Ledger::new(cache)), ASYNCHRONOUS_SIGNALS),
+            has_run_natively: AtomicBool::new(false),
+            has_company: AtomicBool::new(false),
             totals_need_ledger: AtomicBool::new(false),
         };
         let this: &Self = Box::leak(place).write(Self { shared, held });
         let address = ptr::from_ref(this).expose_provenance();
         this.memory.data().set(Slot::Owner, address as u64);
         Ok(this)
+    }
+
+    pub fn source(&self) -> RefMut<'_, CodeSource> {
+        let mut source = self.held.source.borrow_mut();
+        if self.has_run_natively.swap(false, Relaxed) {
+            source.mark_outdated();
+            source.has_company = self.has_company.load(Relaxed);
+        }
+        source
     }
 
     /// Lets `work` change the cache, which the thread must not be running in.
@@ -294,7 +336,7 @@ impl Translator {
                 // SAFETY: this thread holds the translator and is here, and the cache writes only
                 // copies. The routines, which other threads may run, have a page of their own.
                 writer: unsafe { CodeWriter::new(&self.memory) },
-                source: &mut self.held.source.borrow_mut(),
+                source: &mut self.source(),
                 settled,
                 leave: self.routines.leave,
             };
@@ -312,6 +354,7 @@ impl Translator {
     #[inline]
     pub fn begin_stretch(&self, detail: Detail) -> Option<TimeAway> {
         self.set_detail(detail);
+        self.has_company.store(false, Relaxed);
         let held = &self.held;
         held.guards.set(1);
         held.inheriting_guards.set(0);
@@ -333,7 +376,7 @@ impl Translator {
     /// Catches up with what native code may have changed. `None` if a fork has spoilt the translator.
     #[inline]
     pub fn resume_watching(&self) -> Option<TimeAway> {
-        self.memory.data().set(Slot::MappingsInDoubt, 1);
+        self.doubt_mappings();
         let now = ticks();
         let was_brief = now.wrapping_sub(self.held.unwatched_since.get()) <= TOO_FEW_TICKS_TO_PATCH;
         self.held.hurried_back_at.set(was_brief.then_some(now));
@@ -350,6 +393,9 @@ impl Translator {
         let mut source = self.held.source.borrow_mut();
         if !self.ledger.is_intact() {
             return None;
+        } else if !source.has_copies() {
+            // Counting the faults takes longer with every thread.
+            return Some(TimeAway::WithPageFault);
         } else if !source.has_faulted() {
             return Some(TimeAway::Long);
         } else if !source.holds_after_native_code() {
@@ -401,13 +447,15 @@ impl Translator {
     fn update_counting(&self) {
         let counting = self.detail().counting(self.held.counted.get());
         let _ = self.with_cache(|cache, host| {
-            if cache.counting() != counting {
+            let boundaries = self.detail().boundaries();
+            let before = std::mem::replace(&mut host.settled.boundaries, boundaries);
+            if (cache.counting(), before) != (counting, boundaries) {
                 cache.start_counting(host, counting);
             }
         });
         let need_ledger = counting.by_address || counting.quantities.need_probes();
         self.totals_need_ledger.store(need_ledger, Relaxed);
-        (self.held.enter).set(self.routines.enter[usize::from(counting.calls.is_some())]);
+        (self.held.enter).set(self.routines.enter[usize::from(counting.traces_calls)]);
     }
 }
 

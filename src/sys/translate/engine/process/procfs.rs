@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, c_int};
 use std::fmt::Write;
-use std::ops::Range;
 
 use arrayvec::{ArrayString, ArrayVec};
 
@@ -10,22 +9,15 @@ use crate::sys::os::Errno;
 use crate::sys::os::raw::syscall;
 use crate::sys::procfs::{Mapping, Stat};
 use crate::sys::translate::engine::pages::{PagedVec, try_push};
+use crate::translate::code_map::CodeMapping;
 use crate::translate::host::PAGE_BYTES;
 
-/// Pages that are both readable and executable.
+/// What a mapping of code belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct CodeMapping {
-    pub start: u64,
-    pub end: u64,
-    pub inode: u64,
-    /// Whether it is private and not writable, so that no store can change it.
-    pub is_sealed: bool,
-}
-
-impl CodeMapping {
-    pub fn overlaps(&self, range: &Range<u64>) -> bool {
-        self.start < range.end && range.start < self.end
-    }
+pub(crate) enum Owner {
+    /// A file that has a private, writable mapping too, as the loader makes them.
+    Library,
+    Other,
 }
 
 struct File(u64);
@@ -57,20 +49,20 @@ impl Drop for File {
     }
 }
 
-/// Appends them in the order of their addresses.
-pub(crate) fn read_code_mappings(mappings: &mut PagedVec<CodeMapping>) -> Result<(), Errno> {
+/// Appends those that are both readable and executable, in the order of their addresses.
+pub(crate) fn read_code_mappings(mappings: &mut PagedVec<CodeMapping<Owner>>) -> Result<(), Errno> {
     // `self` has no mappings once the main thread has exited, and emulators know only that name.
     for path in [c"/proc/self/maps", c"/proc/thread-self/maps"] {
         let file = File::open(path)?;
-        let (mut buffer, mut offset) = ([0; 1024], 0);
+        let (mut buffer, mut offset) = ([0; 4096], 0);
         let mut line = ArrayVec::<u8, { Mapping::BYTES_BEFORE_PATH }>::new();
         while let length @ 1.. = file.read_at(offset, &mut buffer)? {
             offset += length as u64;
             for &byte in &buffer[..length] {
                 if byte != b'\n' {
                     let _ = line.try_push(byte);
-                } else if let Some(mapping) = code_mapping(&line.take()) {
-                    try_push(mappings, mapping)?;
+                } else if let Some(mapping) = Mapping::parse(&line.take()) {
+                    note_mapping(mappings, mapping)?;
                 }
             }
         }
@@ -81,21 +73,35 @@ pub(crate) fn read_code_mappings(mappings: &mut PagedVec<CodeMapping>) -> Result
     Ok(())
 }
 
-fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
-    let Mapping {
-        range,
-        permissions,
-        inode,
-        ..
-    } = Mapping::parse(line)?;
-    match permissions {
-        [b'r', _, b'x', _] => Some(CodeMapping {
-            start: range.start,
-            end: range.end,
-            inode,
-            is_sealed: permissions == b"r-xp",
-        }),
-        _ => None,
+fn note_mapping(mappings: &mut PagedVec<CodeMapping<Owner>>, line: Mapping) -> Result<(), Errno> {
+    let mapping = CodeMapping {
+        range: line.range,
+        permissions: *line.permissions,
+        inode: line.inode,
+        details: Owner::Other,
+    };
+    if mapping.is_readable_code() {
+        return try_push(mappings, mapping);
+    } else if line.permissions == b"rw-p" && line.inode != 0 {
+        let code = (mappings.iter_mut().rev()).take_while(|it| it.inode == line.inode);
+        code.for_each(|it| it.details = Owner::Library);
+    }
+    Ok(())
+}
+
+/// Whether this is the only thread of its process.
+pub(crate) fn is_alone() -> bool {
+    const LINKS_OF_A_FOLDER: u64 = 2;
+    // SAFETY: all zeros are a valid `stat`, it is writable, and the path ends in a null.
+    unsafe {
+        let mut folder: libc::stat = std::mem::zeroed();
+        let arguments = [
+            libc::AT_FDCWD as u64,
+            c"/proc/self/task".as_ptr() as u64,
+            &raw mut folder as u64,
+            0,
+        ];
+        syscall(libc::SYS_newfstatat, arguments).is_ok() && folder.st_nlink == LINKS_OF_A_FOLDER + 1
     }
 }
 
@@ -187,19 +193,34 @@ pub(crate) fn page_faults() -> Option<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::translate::engine::pages::Pages;
 
     #[test]
-    fn only_readable_code_is_listed_and_only_private_read_only_code_is_sealed() {
-        let sealed = |permissions| {
-            let mapping = code_mapping(
-                format!("7f00a000-7f00c000 {permissions} 00001000 fe:00 12").as_bytes(),
-            )?;
-            assert_eq!((mapping.start, mapping.end), (0x7f00_a000, 0x7f00_c000));
-            Some(mapping.is_sealed)
-        };
+    fn only_readable_code_is_listed_and_a_library_is_known_by_its_data() {
+        let mut mappings = PagedVec::new_in(Pages);
+        for rest in [
+            "r-xp 0 0:0 1",
+            "rw-p 0 0:0 1",
+            "--xp 0 0:0 2",
+            "r-xp 0 0:0 3",
+            "rw-s 0 0:0 3",
+            "rwxp 0 0:0 0",
+            "rw-p 0 0:0 0",
+        ] {
+            let line = format!("7f00a000-7f00c000 {rest}");
+            note_mapping(&mut mappings, Mapping::parse(line.as_bytes()).unwrap()).unwrap();
+        }
         assert_eq!(
-            ["r-xp", "rwxp", "r-xs", "--xp", "rw-p"].map(sealed),
-            [Some(true), Some(false), Some(false), None, None]
+            Vec::from_iter(
+                mappings
+                    .iter()
+                    .map(|it| (it.inode, it.details, it.is_sealed()))
+            ),
+            [
+                (1, Owner::Library, true),
+                (3, Owner::Other, true),
+                (0, Owner::Other, false)
+            ]
         );
     }
 }

@@ -4,13 +4,15 @@
 //! So unwinding and `longjmp` need no special case. A jump to another function is a tail call: its
 //! frame shares the return address of the one that jumped, and the two end together.
 
-use super::call_tree::{CallTree, Node};
-use crate::sys::translate::engine::pages::{PagedVec, Pages, try_push};
+use allocator_api2::alloc::Allocator;
+use allocator_api2::vec::Vec;
+
+use super::tree::{CallTree, Node};
 use crate::translate::arch::{RECORD_WORDS, Transfer};
-use crate::translate::layout::{Data, Slot, Word};
+use crate::translate::layout::{Data, Slot, TRACE_BYTES};
 use crate::translate::weights::Quantity;
 
-const RECENT_TARGETS: usize = 1024;
+const RECENT_TARGETS: usize = 8192;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -27,23 +29,23 @@ const BOTTOM: Frame = Frame {
     stack_pointer: u64::MAX,
 };
 
-pub(crate) struct CallStack {
+pub(crate) struct CallStack<A: Allocator> {
     /// How many of the trace's words have been followed.
     followed: usize,
     /// The first total, as far as the tree has it.
     charged: u64,
-    frames: PagedVec<Frame>,
+    frames: Vec<Frame, A>,
     /// Targets with their functions, which spares most searches.
-    recent: [(u64, u32); RECENT_TARGETS],
+    recent: Vec<(u64, u32), A>,
 }
 
-impl CallStack {
+impl<A: Allocator + Default> CallStack<A> {
     pub fn new() -> Self {
         Self {
             followed: 0,
             charged: 0,
-            frames: PagedVec::new_in(Pages),
-            recent: [(0, 0); RECENT_TARGETS],
+            frames: Vec::new_in(A::default()),
+            recent: Vec::new_in(A::default()),
         }
     }
 
@@ -52,7 +54,15 @@ impl CallStack {
         self.rewind(data);
         self.charged = total(data);
         self.frames.clear();
-        self.recent.fill((0, 0));
+        self.forget_targets();
+    }
+
+    /// Call it when an address may have come to belong to another function.
+    pub fn forget_targets(&mut self) {
+        self.recent.clear();
+        if self.recent.try_reserve_exact(RECENT_TARGETS).is_ok() {
+            self.recent.resize(RECENT_TARGETS, (0, 0));
+        }
     }
 
     pub fn rewind(&mut self, data: Data) {
@@ -60,45 +70,58 @@ impl CallStack {
         data.set(Slot::TraceCursor, data.layout.trace().start);
     }
 
-    /// Brings the tree up to date. `None` if it cannot grow.
-    pub fn follow(&mut self, data: Data, tree: &mut CallTree) -> Option<()> {
+    /// Brings the tree up to date. `None` if it cannot grow. A command can write to its trace, so any
+    /// contents must be harmless.
+    pub fn follow(
+        &mut self,
+        data: Data,
+        tree: &mut CallTree<A>,
+        mut function_at: impl FnMut(u64) -> u32,
+    ) -> Option<()> {
         let (total, start) = (total(data), data.layout.trace().start);
         // The thread may be another, which moves the cursor after it has written a record.
-        let trace = data.words_at(start, (data.get(Slot::TraceCursor) - start) as usize / 8);
-        let records: &[[Word; RECORD_WORDS]] = trace
-            [std::mem::replace(&mut self.followed, trace.len())..]
-            .as_chunks()
-            .0;
-        for [target, stack_pointer, total, transfer] in records {
-            self.charge(tree, total.get());
-            let transfer = Transfer::ALL[transfer.get() as usize];
-            self.pass(tree, transfer, target.get(), stack_pointer.get())?;
+        let bytes = data
+            .get(Slot::TraceCursor)
+            .wrapping_sub(start)
+            .min(TRACE_BYTES);
+        let trace = data.words_at(start, bytes as usize / 8);
+        let unread = trace.get(std::mem::replace(&mut self.followed, trace.len())..)?;
+        for [target, stack_pointer, total, transfer] in unread.as_chunks::<RECORD_WORDS>().0 {
+            self.charge(tree, total.peek());
+            let transfer = *Transfer::ALL.get(transfer.peek() as usize)?;
+            let function = self.recent_function(target.peek(), &mut function_at);
+            self.pass(tree, transfer, function, stack_pointer.peek())?;
         }
         self.charge(tree, total);
         Some(())
     }
 
+    /// Charges instructions that are in no total to the function that is running.
     #[inline]
-    fn charge(&mut self, tree: &mut CallTree, total: u64) {
+    pub fn add(&self, tree: &mut CallTree<A>, instructions: u64) {
+        if let Some(path) = tree.path(self.top().node) {
+            path.instructions = path.instructions.wrapping_add(instructions);
+        }
+    }
+
+    #[inline]
+    fn charge(&mut self, tree: &mut CallTree<A>, total: u64) {
         let instructions = total.wrapping_sub(self.charged);
         // The total of a running thread may be older than its latest record.
         if instructions.cast_signed() > 0 {
             self.charged = total;
-            if let Some(path) = tree.path(self.top().node) {
-                path.instructions += instructions;
-            }
+            self.add(tree, instructions);
         }
     }
 
     #[inline(always)]
     pub fn pass(
         &mut self,
-        tree: &mut CallTree,
+        tree: &mut CallTree<A>,
         transfer: Transfer,
-        target: u64,
+        function: u32,
         stack_pointer: u64,
     ) -> Option<()> {
-        let function = self.function_at(tree, target);
         if transfer == Transfer::Call {
             self.unwind_to(stack_pointer.saturating_add(1));
             return self.push(tree, function, stack_pointer, 1);
@@ -113,7 +136,7 @@ impl CallStack {
     /// Goes to another function with neither a call nor a return to its frame.
     fn pass_sideways(
         &mut self,
-        tree: &mut CallTree,
+        tree: &mut CallTree<A>,
         transfer: Transfer,
         function: u32,
     ) -> Option<()> {
@@ -144,10 +167,15 @@ impl CallStack {
     }
 
     #[inline]
-    fn function_at(&mut self, tree: &CallTree, address: u64) -> u32 {
-        let recent = &mut self.recent[(address ^ address >> 10) as usize % RECENT_TARGETS];
+    fn recent_function(&mut self, address: u64, mut function_at: impl FnMut(u64) -> u32) -> u32 {
+        let Some(recent) = self
+            .recent
+            .get_mut((address ^ address >> 13) as usize % RECENT_TARGETS)
+        else {
+            return function_at(address);
+        };
         if recent.0 != address {
-            *recent = (address, tree.boundaries.function_at(address));
+            *recent = (address, function_at(address));
         }
         recent.1
     }
@@ -167,7 +195,7 @@ impl CallStack {
     #[inline(always)]
     fn push(
         &mut self,
-        tree: &mut CallTree,
+        tree: &mut CallTree<A>,
         function: u32,
         stack_pointer: u64,
         calls: u64,
@@ -179,7 +207,9 @@ impl CallStack {
             function,
             stack_pointer,
         };
-        try_push(&mut self.frames, frame).ok()
+        self.frames.try_reserve(1).ok()?;
+        self.frames.push(frame);
+        Some(())
     }
 }
 

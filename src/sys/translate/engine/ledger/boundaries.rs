@@ -1,4 +1,4 @@
-//! Where functions start and end, which is all that the translator is told about symbols.
+//! Where functions start and end in this process.
 
 use std::ops::Range;
 use std::ptr;

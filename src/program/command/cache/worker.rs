@@ -1,0 +1,81 @@
+//! Translating for a thread that has not stopped.
+//!
+//! A thread that keeps asking for copies gets a *worker*, which it wakes through a futex. That takes half
+//! as long as a stop, and the workers of several threads run side by side.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::abort;
+use std::sync::atomic::{Ordering, fence};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{SharedCache, ThreadCache};
+use crate::sys::trace::SharedMemory;
+use crate::translate::layout::{PAGE_BYTES, Slot, Word};
+
+/// Starting a worker costs as much as this many stops save.
+const STOPS_BEFORE_WORKER: u32 = 12;
+/// How long a worker waits for the next request.
+const ATTENTION: Duration = Duration::from_millis(100);
+const STACK_BYTES: usize = 256 << 10;
+
+struct Worker {
+    cache: Weak<Mutex<ThreadCache>>,
+    /// A mapping of its own, since that of the cache moves when it grows.
+    slots: SharedMemory,
+    request_offset: usize,
+}
+
+/// Call it when a thread has stopped for a copy.
+pub(in crate::program::command) fn note_stop(shared: &SharedCache) {
+    let cache = &mut *shared.lock();
+    cache.stops += 1;
+    if cache.stops < STOPS_BEFORE_WORKER || cache.data().get(Slot::IsHeard) != 0 {
+        return;
+    }
+    cache.stops = 0;
+    let request = cache.data().layout.slot(Slot::Request);
+    // With no worker, the thread goes on stopping.
+    let Ok(slots) = cache.segment.page_of(request) else {
+        return;
+    };
+    let worker = Worker {
+        cache: Arc::downgrade(shared),
+        slots,
+        request_offset: (request % PAGE_BYTES) as usize,
+    };
+    // After a panic the thread would wait for ever.
+    let serve = || catch_unwind(AssertUnwindSafe(|| worker.serve())).map_err(|_| abort());
+    let started = thread::Builder::new().stack_size(STACK_BYTES).spawn(serve);
+    cache.data().set(Slot::IsHeard, started.is_ok().into());
+}
+
+impl Worker {
+    fn request(&self) -> &Word {
+        &self.slots.words()[self.request_offset / 8]
+    }
+
+    fn serve(self) {
+        let mut is_heard = true;
+        while is_heard {
+            is_heard = self.slots.wait_while_zero(self.request_offset, ATTENTION);
+            let Some(cache) = self.cache.upgrade() else {
+                return;
+            };
+            let mut cache = cache.lock();
+            if !is_heard {
+                // The thread asks before it looks whether it is heard, so one of the two sees the other.
+                cache.data().set(Slot::IsHeard, 0);
+                fence(Ordering::SeqCst);
+            }
+            if self.request().get() != 0 {
+                cache.answer();
+            }
+            drop(cache);
+            self.slots.wake(self.request_offset);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Waiting for the events of very many threads.
+//!
+//! To wait for any thread, the kernel looks at every one. So among many, the likely ones are asked
+//! first. A SIGCHLD names the next, and a sweep finds those whose signals were merged with another.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use ahash::AHashSet;
+
+use crate::sys::Errno;
+use crate::sys::trace::{ChildSignals, TraceEvent, Tracee, poll, wait_for_any};
+
+/// With fewer threads, the kernel is quicker.
+const MANY: usize = 200;
+const LIKELY: usize = 3;
+/// Sweeps take at most one part in this many of the time.
+const SWEEP_SHARE: u32 = 8;
+
+#[derive(Default)]
+pub(super) struct Crowd {
+    /// Some may have gone since their last event.
+    threads: AHashSet<Tracee>,
+    /// The latest comes first.
+    likely: VecDeque<Tracee>,
+    found: VecDeque<(Tracee, TraceEvent)>,
+    signals: Option<ChildSignals>,
+    next_sweep: Option<Instant>,
+}
+
+impl Crowd {
+    /// Call it for a thread that is about to have an event.
+    pub fn expect(&mut self, thread: Tracee) {
+        self.threads.insert(thread);
+        self.likely.retain(|it| *it != thread);
+        self.likely.truncate(LIKELY - 1);
+        self.likely.push_front(thread);
+    }
+
+    pub fn forget(&mut self, thread: Tracee) {
+        self.threads.remove(&thread);
+    }
+
+    /// The next event, if there is one already.
+    pub fn poll(&mut self) -> Result<Option<(Tracee, TraceEvent)>, Errno> {
+        (self.found.pop_front()).map_or_else(|| poll(None), |it| Ok(Some(it)))
+    }
+
+    pub fn wait(&mut self) -> Result<(Tracee, TraceEvent), Errno> {
+        let event = self.found.pop_front().or_else(|| self.wait_among_many());
+        let event = event.map_or_else(wait_for_any, Ok)?;
+        self.expect(event.0);
+        Ok(event)
+    }
+
+    /// `None` if the threads are few, or have all been quiet for a while.
+    fn wait_among_many(&mut self) -> Option<(Tracee, TraceEvent)> {
+        let ask = |thread: &Tracee| poll(Some(*thread)).ok().flatten();
+        (self.threads.len() >= MANY).then_some(())?;
+        let signals = self.signals.get_or_insert_with(ChildSignals::hold);
+        while let Some(left) = self
+            .next_sweep
+            .and_then(|it| it.checked_duration_since(Instant::now()))
+        {
+            let event = (self.likely.iter().find_map(ask)).or_else(|| ask(&signals.wait(left)?));
+            if event.is_some() {
+                return event;
+            }
+        }
+        let start = Instant::now();
+        (self.threads).retain(|it| {
+            poll(Some(*it))
+                .map(|event| self.found.extend(event))
+                .is_ok()
+        });
+        self.next_sweep = Some(start + start.elapsed() * SWEEP_SHARE);
+        self.found.pop_front()
+    }
+}

@@ -1,0 +1,7 @@
+//! Making a tree of call paths from the trace that copies write.
+
+mod stack;
+mod tree;
+
+pub(crate) use stack::CallStack;
+pub(crate) use tree::{CallTree, Sign};

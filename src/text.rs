@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
+use wildmatch::{WildMatch, WildMatchPattern};
+
 /// Text whose control characters, line breaks and direction marks show as escapes.
 pub struct Escaped<'a>(pub &'a str);
 
@@ -62,34 +64,12 @@ pub fn counted(number: u64, noun: &str) -> String {
 
 /// Whether the pattern is the whole name, where `*` stands for any text.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    matches_by(pattern, name, |wanted, found| wanted == found)
+    WildMatchPattern::<'*', '\0'>::new(pattern).matches(name)
 }
 
 /// Matches as perf does for events: in any case, with `*` for any text and `?` for any one letter.
 pub fn matches_loosely(pattern: &str, name: &str) -> bool {
-    matches_by(pattern, name, |wanted, found| {
-        *wanted == b'?' || wanted.eq_ignore_ascii_case(found)
-    })
-}
-
-fn matches_by(pattern: &str, name: &str, is_same: fn(&u8, &u8) -> bool) -> bool {
-    let fits = |piece: &str, name: &[u8]| {
-        piece.len() <= name.len() && (piece.as_bytes().iter().zip(name)).all(|(a, b)| is_same(a, b))
-    };
-    let (mut pieces, name) = (pattern.split('*'), name.as_bytes());
-    let (first, Some(last)) = (pieces.next().unwrap_or_default(), pieces.next_back()) else {
-        return pattern.len() == name.len() && fits(pattern, name);
-    };
-    // Each piece takes its earliest place, which leaves the most room for the others.
-    let after = |at: usize, piece: &str| {
-        Some((at..=name.len()).find(|at| fits(piece, &name[*at..]))? + piece.len())
-    };
-    let end = pieces
-        .try_fold(first.len(), after)
-        .filter(|_| fits(first, name));
-    end.is_some_and(|end| {
-        end + last.len() <= name.len() && fits(last, &name[name.len() - last.len()..])
-    })
+    WildMatch::new_case_insensitive(pattern).matches(name)
 }
 
 /// The side of its column that a cell keeps to.

@@ -5,13 +5,31 @@ use std::fmt;
 /// One statistic of an event. It is a whole number unless it is an average over a benchmark's
 /// iterations.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(try_from = "WholeOrReal"))]
 pub struct Figure(WholeOrReal);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(
+    feature = "serde",
+    serde(untagged, expecting = "a figure is no number")
+)]
 enum WholeOrReal {
     Whole(u64),
     /// Finite, positive, and not a `u64`.
     Real(f64),
+}
+
+impl TryFrom<WholeOrReal> for Figure {
+    type Error = &'static str;
+
+    fn try_from(saved: WholeOrReal) -> Result<Self, Self::Error> {
+        match saved {
+            WholeOrReal::Whole(whole) => Ok(Self::whole(whole)),
+            WholeOrReal::Real(real) => Self::real(real).ok_or("a figure must be 0 or more"),
+        }
+    }
 }
 
 impl Figure {

@@ -1,9 +1,8 @@
 //! The saved form of a [`Summary`]. docs/formats.md specifies it, and version 1 must open for good.
 
-use std::fmt;
 use std::num::NonZeroU64;
 
-use serde::de::{self, Deserializer, Unexpected};
+use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::event_summary::{EventSummary, MissingRuns};
@@ -284,44 +283,5 @@ impl<'de> Deserialize<'de> for Summary {
             .body
             .load()
             .map_err(de::Error::custom)
-    }
-}
-
-impl Serialize for Figure {
-    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        match self.as_u64() {
-            Some(whole) => output.serialize_u64(whole),
-            None => output.serialize_f64(self.as_f64()),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Figure {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(FigureVisitor)
-    }
-}
-
-struct FigureVisitor;
-
-impl de::Visitor<'_> for FigureVisitor {
-    type Value = Figure;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a count of 0 or more")
-    }
-
-    fn visit_u64<E: de::Error>(self, whole: u64) -> Result<Figure, E> {
-        Ok(Figure::whole(whole))
-    }
-
-    fn visit_i64<E: de::Error>(self, signed: i64) -> Result<Figure, E> {
-        let whole =
-            u64::try_from(signed).map_err(|_| E::invalid_value(Unexpected::Signed(signed), &self));
-        whole.map(Figure::whole)
-    }
-
-    fn visit_f64<E: de::Error>(self, real: f64) -> Result<Figure, E> {
-        Figure::real(real).ok_or_else(|| E::invalid_value(Unexpected::Float(real), &self))
     }
 }

@@ -106,7 +106,7 @@ impl OpenRecording {
     pub fn recording(&self, holder: u64) -> Result<Recording, Missing> {
         let executions = self.0.executions();
         let _uncounted = Suspension::begin();
-        let executions = executions.map_err(Missing::from)?;
+        let executions = executions?;
         Ok(Recording {
             totals: executions.totals(),
             executions,

@@ -2,13 +2,13 @@
 
 use super::attributor::Attributor;
 use crate::counter::count::{Missing, ReadPath};
-use crate::counter::refusal::{CannotStep, CannotTranslate, Refusal};
+use crate::counter::refusal::{CannotStep, Refusal};
 use crate::counter::request::Options;
 use crate::error::Result;
 use crate::event::{Event, Instrument, Quantity};
 use crate::functions;
 use crate::sys::procfs::Fields;
-use crate::sys::translate::{self, Obstacle, Request, Stop, Suspension, Translation};
+use crate::sys::translate::{self, CannotTranslate, Request, Suspension, Translation};
 use crate::sys::{self, Epoch, Stepping};
 use crate::translate::weights::{Class, Quantities, Weights};
 
@@ -109,14 +109,10 @@ impl Engine {
                 let totals = Weights::of(Class::Plain) * instructions;
                 (totals.0, epoch.in_stretch(stretch, Missing::NotStepping))
             }),
-            Self::Translator { request, .. } => translate::totals(request)
-                .map(|it| {
-                    (
-                        it.values.0,
-                        epoch.in_stretch(it.stretch, Missing::NotTranslating),
-                    )
-                })
-                .map_err(Missing::from),
+            Self::Translator { request, .. } => translate::totals(request).map(|it| {
+                let epoch = epoch.in_stretch(it.stretch, Missing::NotTranslating);
+                (it.values.0, epoch)
+            }),
         };
         read.unwrap_or_else(|gap| ([0; Quantity::COUNT], epoch.failed(gap)))
     }
@@ -153,20 +149,6 @@ impl Engine {
     }
 }
 
-impl From<Stop> for Missing {
-    fn from(stop: Stop) -> Self {
-        match stop {
-            Stop::NotTranslating => Self::NotTranslating,
-            Stop::Untranslatable => Self::Untranslatable,
-            Stop::UnreadableCode => Self::UnreadableCode,
-            Stop::RestartableSequence => Self::RestartableSequence,
-            Stop::Escaped => Self::Escaped,
-            Stop::NoMemory => Self::NoMemory,
-            Stop::BadNesting | Stop::Unattributed => Self::BadNesting,
-        }
-    }
-}
-
 /// Checks that this thread can be stepped.
 fn check_stepping() -> Result<(), CannotStep> {
     if !cfg!(linux_x86_64) {
@@ -197,13 +179,7 @@ fn steps_of_spin(iterations: u64) -> Option<u64> {
 fn check_translation(request: Request) -> Result<(), CannotTranslate> {
     const EXTRA_ROUNDS: u64 = 10;
 
-    translate::check().map_err(|obstacle| match obstacle {
-        Obstacle::Platform => CannotTranslate::Platform,
-        Obstacle::FeatureOff => CannotTranslate::FeatureOff,
-        Obstacle::ShadowStack => CannotTranslate::ShadowStack,
-        Obstacle::ExecutableMemory(errno) => CannotTranslate::ExecutableMemory(errno),
-        Obstacle::Memory(errno) => CannotTranslate::Memory(errno),
-    })?;
+    translate::check()?;
     if request.quantities.has_any_of(Quantities::OF_ALLOCATORS) {
         let _uncounted = Suspension::begin();
         functions::find_allocators()
@@ -211,9 +187,8 @@ fn check_translation(request: Request) -> Result<(), CannotTranslate> {
             .ok_or(CannotTranslate::NoAllocator)?;
     }
     let _translation = Translation::begin(request);
-    let stopped = |stop: Stop| CannotTranslate::Stopped(stop.into());
-    let short = counts_of_spin(request, 1).map_err(stopped)?;
-    let long = counts_of_spin(request, 1 + EXTRA_ROUNDS).map_err(stopped)?;
+    let short = counts_of_spin(request, 1).map_err(CannotTranslate::Stopped)?;
+    let long = counts_of_spin(request, 1 + EXTRA_ROUNDS).map_err(CannotTranslate::Stopped)?;
     // Each round of the loop ends in its one jump.
     let round = Weights::of(Class::Plain) * (sys::SPIN_INSTRUCTIONS - 1) + Weights::of(Class::Jump);
     let error = long - short - round * EXTRA_ROUNDS;
@@ -223,7 +198,7 @@ fn check_translation(request: Request) -> Result<(), CannotTranslate> {
 }
 
 #[inline(never)]
-fn counts_of_spin(request: Request, iterations: u64) -> Result<Weights, Stop> {
+fn counts_of_spin(request: Request, iterations: u64) -> Result<Weights, Missing> {
     let start = translate::totals(request)?;
     sys::spin(iterations);
     let end = translate::totals(request)?;

@@ -8,6 +8,7 @@ use super::count::{Fallback, Missing};
 use super::request::Target;
 use crate::error::{Cause, Error, ErrorKind};
 use crate::event::Event;
+use crate::sys::translate::CannotTranslate;
 use crate::sys::{Errno, Fence};
 
 pub(super) use conflict::Conflict;
@@ -242,39 +243,4 @@ pub(crate) enum CannotStep {
     Inexact,
     #[error("{0}; open the reader before the region")]
     InsideStoppedRegion(Missing),
-}
-
-/// Why this thread cannot be translated.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum CannotTranslate {
-    #[error("translation needs x86-64 Linux; use `instructions:u` or `task-clock`")]
-    Platform,
-    #[error(
-        "this build of pmcount has no translator; turn its feature `translate` on, as with `cargo \
-         add pmcount --features translate`"
-    )]
-    FeatureOff,
-    #[error(
-        "this thread has a shadow stack, which translated calls would violate; run with \
-         GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
-    )]
-    ShadowStack,
-    #[error(
-        "a policy forbids making memory executable: {0}; lift it (SELinux's `execmem`, systemd's \
-         MemoryDenyWriteExecute), or count `instructions-stepped:u`"
-    )]
-    ExecutableMemory(#[source] Errno),
-    #[error("the code cache cannot be mapped: {0}; raise `ulimit -v` or vm.max_map_count")]
-    Memory(#[source] Errno),
-    #[error(
-        "a known loop was not counted exactly; run outside any emulator, or count \
-         `instructions-stepped:u`"
-    )]
-    Inexact,
-    #[error("no allocator was found among the program's symbols; do not strip a static program")]
-    NoAllocator,
-    #[error(
-        "a known loop had no count, as {0}; open the reader outside regions and signal handlers"
-    )]
-    Stopped(Missing),
 }

@@ -40,7 +40,7 @@ pub(crate) unsafe fn syscall<const N: usize>(
 }
 
 /// The kernel's `struct sigaction`, which differs from libc's.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(C)]
 pub(crate) struct Action {
     pub handler: usize,

@@ -10,6 +10,7 @@ use crate::sys::step_state::{is_steppers_handler, set_steppers_handler};
 
 type TrapHandler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
+#[derive(Default)]
 struct Override {
     /// The process that `stepped_threads` was counted in. A forked child has none of those threads.
     process: u32,
@@ -17,21 +18,13 @@ struct Override {
     programs_action: Action,
 }
 
-impl Override {
-    const NONE: Self = Self {
-        process: 0,
-        stepped_threads: 0,
-        programs_action: Action::DEFAULT,
-    };
-}
+const NO_OVERRIDE: Override = Override {
+    process: 0,
+    stepped_threads: 0,
+    programs_action: Action::DEFAULT,
+};
 
-impl Default for Override {
-    fn default() -> Self {
-        Self::NONE
-    }
-}
-
-static OVERRIDE: SignalLock<Override> = SignalLock::new(Override::NONE, !0);
+static OVERRIDE: SignalLock<Override> = SignalLock::new(NO_OVERRIDE, !0);
 
 fn with_override<T>(change: impl FnOnce(&mut Override) -> T) -> T {
     OVERRIDE.with(|state| {

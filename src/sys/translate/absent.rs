@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::types::{Obstacle, Request, Stop, Totals};
+use super::types::{CannotTranslate, Request, Totals};
+use crate::sys::missing::Missing;
 use crate::sys::os::Errno;
 use crate::translate::weights::Weights;
 
@@ -29,8 +30,8 @@ impl Attribution {
         Self(PhantomData)
     }
 
-    pub fn executions(&self) -> Result<Executions, Stop> {
-        Err(Stop::NotTranslating)
+    pub fn executions(&self) -> Result<Executions, Missing> {
+        Err(Missing::NotTranslating)
     }
 }
 
@@ -48,13 +49,13 @@ impl Executions {
     }
 }
 
-pub(crate) fn totals(_: Request) -> Result<Totals, Stop> {
-    Err(Stop::NotTranslating)
+pub(crate) fn totals(_: Request) -> Result<Totals, Missing> {
+    Err(Missing::NotTranslating)
 }
 
-pub(crate) fn check() -> Result<(), Obstacle> {
+pub(crate) fn check() -> Result<(), CannotTranslate> {
     Err(match cfg!(linux_x86_64) {
-        true => Obstacle::FeatureOff,
-        false => Obstacle::Platform,
+        true => CannotTranslate::FeatureOff,
+        false => CannotTranslate::Platform,
     })
 }

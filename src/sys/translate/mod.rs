@@ -27,7 +27,7 @@ pub(crate) use engine::{
 
 mod types;
 
-pub(crate) use types::{Obstacle, Request, Stop};
+pub(crate) use types::{CannotTranslate, Request};
 
 /// An address in the function that this is inlined into.
 #[cfg(feature = "criterion")]

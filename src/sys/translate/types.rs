@@ -1,5 +1,6 @@
 //! What the translator is asked for and what it answers, in types that exist in every build.
 
+use crate::sys::missing::Missing;
 use crate::sys::os::Errno;
 use crate::translate::weights::{Quantities, Weights};
 
@@ -19,40 +20,38 @@ pub(crate) struct Totals {
     pub stretch: u64,
 }
 
-/// Why translation cannot be used in this process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Obstacle {
-    /// This is not x86-64 Linux.
+/// Why this thread cannot be translated.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CannotTranslate {
+    #[error("translation needs x86-64 Linux; use `instructions:u` or `task-clock`")]
     Platform,
-    /// The crate was built without the feature `translate`.
+    #[error(
+        "this build of pmcount has no translator; turn its feature `translate` on, as with `cargo \
+         add pmcount --features translate`"
+    )]
     #[cfg_attr(has_translator, expect(dead_code))]
     FeatureOff,
-    /// The CPU checks return addresses against a shadow stack.
+    #[error(
+        "this thread has a shadow stack, which translated calls would violate; run with \
+         GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
+    )]
     ShadowStack,
-    /// A policy forbids making written memory executable.
-    ExecutableMemory(Errno),
-    /// The code cache could not be mapped.
-    Memory(Errno),
-}
-
-/// Why a thread has no totals.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
-    /// No region is open.
-    NotTranslating,
-    /// The region reached an instruction that cannot be decoded or cannot run from a copy: a trap,
-    /// a far branch, a 32-bit system call or a return from a signal handler.
-    Untranslatable,
-    /// The region jumped to memory that is not known to be both readable and executable.
-    UnreadableCode,
-    /// The region was about to enter a restartable sequence.
-    RestartableSequence,
-    /// The region left its translation through a signal handler, or the reading is in a handler.
-    Escaped,
-    /// The system refused memory for the code cache, or refused to make it executable.
-    NoMemory,
-    /// A stepped region and a translated one were nested.
-    BadNesting,
-    /// Functions are wanted of a thread that an outer region started, which keeps none.
-    Unattributed,
+    #[error(
+        "a policy forbids making memory executable: {0}; lift it (SELinux's `execmem`, systemd's \
+         MemoryDenyWriteExecute), or count `instructions-stepped:u`"
+    )]
+    ExecutableMemory(#[source] Errno),
+    #[error("the code cache cannot be mapped: {0}; raise `ulimit -v` or vm.max_map_count")]
+    Memory(#[source] Errno),
+    #[error(
+        "a known loop was not counted exactly; run outside any emulator, or count \
+         `instructions-stepped:u`"
+    )]
+    Inexact,
+    #[error("no allocator was found among the program's symbols; do not strip a static program")]
+    NoAllocator,
+    #[error(
+        "a known loop had no count, as {0}; open the reader outside regions and signal handlers"
+    )]
+    Stopped(Missing),
 }

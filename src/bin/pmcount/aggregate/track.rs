@@ -153,20 +153,10 @@ impl Ranges {
     }
 }
 
-fn pack(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
+fn pack(bytes: &mut Vec<u8>, number: u64) {
+    leb128::write::unsigned(bytes, number).expect("a vector takes any bytes");
 }
 
 fn unpack(bytes: &mut &[u8]) -> Option<u64> {
-    let last = bytes.iter().position(|byte| *byte < 0x80)?;
-    let digits = bytes.split_off(..=last)?;
-    Some(
-        digits
-            .iter()
-            .rfold(0, |number, digit| number << 7 | u64::from(digit & 0x7f)),
-    )
+    leb128::read::unsigned(bytes).ok()
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, BufReader, PipeWriter, Seek, SeekFrom};
+use std::io::{self, BufReader, IsTerminal, PipeWriter, Seek, SeekFrom};
 use std::thread;
 
 use pmcount::__program::is_used_up;
@@ -28,9 +28,8 @@ impl CommandInput {
         };
         match (file.metadata(), file.stream_position()) {
             (Ok(metadata), Ok(start)) if metadata.is_file() => Self::File(file, start),
-            (Ok(metadata), _) if process::is_fifo(metadata.file_type()) => Self::Pipe,
-            // Some shells, and ssh, join programs with a socket.
-            (Ok(metadata), _) if process::is_socket(metadata.file_type()) => Self::Pipe,
+            // That takes in the socket with which some shells, and ssh, join programs.
+            (_, Err(_)) if !file.is_terminal() => Self::Pipe,
             _ => Self::Other,
         }
     }

@@ -5,7 +5,8 @@ use super::guard::{Translation, natively, why_native};
 use super::ledger::boundaries::Boundaries;
 use super::ledger::executions::Executions;
 use super::pool::translator::{Detail, Translator};
-use crate::sys::translate::types::{Request, Stop};
+use crate::sys::missing::Missing;
+use crate::sys::translate::types::Request;
 use crate::translate::calls::Sign;
 use crate::translate::weights::Quantities;
 
@@ -14,7 +15,7 @@ pub(crate) struct Attribution {
     inherits: bool,
     /// What the ledgers held when it began, if it is nested. The box keeps this value small: a larger
     /// one is moved by `memcpy`, whose count depends on alignment.
-    baseline: Result<Option<Box<Executions>>, Stop>,
+    baseline: Result<Option<Box<Executions>>, Missing>,
     translation: Translation,
 }
 
@@ -59,17 +60,17 @@ impl Attribution {
 
     /// What has run since it began. Inside another, it has a call tree only if the outermost has.
     #[inline(never)]
-    pub fn executions(&self) -> Result<Executions, Stop> {
+    pub fn executions(&self) -> Result<Executions, Missing> {
         natively(|running| (running, self.executions_in(running)))
     }
 
-    fn executions_in(&self, running: Option<&'static Translator>) -> Result<Executions, Stop> {
+    fn executions_in(&self, running: Option<&'static Translator>) -> Result<Executions, Missing> {
         let baseline = self.baseline.as_ref().map_err(|stop| *stop)?;
         let translator = running.filter(|_| self.translation.holds(running));
         let mut executions = executions_so_far(translator.ok_or_else(why_native)?, self.inherits)?;
         if let Some(baseline) = baseline {
             let taken_off = executions.combine(Sign::Minus, baseline);
-            taken_off.map_err(|_| Stop::NoMemory)?;
+            taken_off.map_err(|_| Missing::NoMemory)?;
         }
         Ok(executions)
     }
@@ -88,14 +89,14 @@ impl Drop for Attribution {
     }
 }
 
-fn executions_so_far(translator: &Translator, inherits: bool) -> Result<Executions, Stop> {
+fn executions_so_far(translator: &Translator, inherits: bool) -> Result<Executions, Missing> {
     let mut sum = Executions::none(translator.detail().boundaries());
     if inherits {
         family::totals_below(translator)?;
         family::add_executions(translator, &mut sum)?;
     } else {
         let added = translator.with_ledger(|it, data| it.add_to(data, &mut sum, false))?;
-        added.map_err(|_| Stop::NoMemory)?;
+        added.map_err(|_| Missing::NoMemory)?;
     }
     Ok(sum)
 }

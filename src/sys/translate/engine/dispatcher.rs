@@ -7,7 +7,7 @@
 use super::ending::go_native;
 use super::pool::translator::Translator;
 use super::{handlers, syscalls};
-use crate::sys::translate::types::Stop;
+use crate::sys::missing::Missing;
 use crate::translate::cache::{CodeRequest, Exit};
 use crate::translate::host::NoCopy;
 use crate::translate::layout::Slot;
@@ -40,10 +40,10 @@ fn provide(translator: &Translator, request: CodeRequest) -> u64 {
     let copy = translator.with_cache(|cache, host| cache.provide(host, request));
     let copy = copy.and_then(|copy| {
         copy.map_err(|reason| match reason {
-            NoCopy::Unreadable => Stop::UnreadableCode,
-            NoCopy::Untranslatable => Stop::Untranslatable,
-            NoCopy::RestartableSequence => Stop::RestartableSequence,
-            NoCopy::NoMemory => Stop::NoMemory,
+            NoCopy::Unreadable => Missing::UnreadableCode,
+            NoCopy::Untranslatable => Missing::Untranslatable,
+            NoCopy::RestartableSequence => Missing::RestartableSequence,
+            NoCopy::NoMemory => Missing::NoMemory,
         })
     });
     copy.unwrap_or_else(|stop| go_native(translator, request.address, Some(stop)))

@@ -2,17 +2,17 @@
 
 use super::family;
 use super::pool::translator::Translator;
-use crate::sys::translate::types::Stop;
+use crate::sys::missing::Missing;
 
 /// Ends the counting, for a reason or because the thread is done. Returns `address`.
 ///
 /// The registers and the stack are the program's own, so its original code can simply take over.
-pub(super) fn go_native(translator: &Translator, address: u64, stop: Option<Stop>) -> u64 {
+pub(super) fn go_native(translator: &Translator, address: u64, stop: Option<Missing>) -> u64 {
     stop_counting(translator, stop);
     address
 }
 
-pub(super) fn stop_counting(translator: &Translator, stop: Option<Stop>) {
+pub(super) fn stop_counting(translator: &Translator, stop: Option<Missing>) {
     let held = &translator.held;
     held.stop.set(stop);
     if held.is_inherited.replace(false) {

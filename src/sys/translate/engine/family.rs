@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::ledger::executions::Executions;
 use super::pool::translator::{Shared, ticks};
 use super::{pool, watched};
+use crate::sys::missing::Missing;
 use crate::sys::os::signal_lock::SignalLock;
-use crate::sys::translate::types::Stop;
 use crate::translate::weights::{Quantities, Weights};
 
 /// Guards every family, since a thread's end moves counts and children from one to another.
 static FAMILIES: SignalLock<()> = SignalLock::new((), !0);
 
 /// `child` has not started yet. `Err` stands for a thread that cannot be translated.
-pub(super) fn adopt(parent: &'static Shared, child: Result<&Shared, Stop>) {
+pub(super) fn adopt(parent: &'static Shared, child: Result<&Shared, Missing>) {
     parent.lineage.has_children.store(true, Relaxed);
     FAMILIES.with(|()| match child {
         Err(flaw) => parent.lineage.note(Some(flaw)),
@@ -31,7 +31,7 @@ pub(super) fn adopt(parent: &'static Shared, child: Result<&Shared, Stop>) {
 }
 
 /// Hands a thread's counts, its children and any flaw to its parent.
-pub(super) fn leave(child: &Shared, flaw: Option<Stop>) {
+pub(super) fn leave(child: &Shared, flaw: Option<Missing>) {
     FAMILIES.with(|()| {
         let parent = child.parent.get();
         if let Some(parent) = parent {
@@ -80,7 +80,7 @@ fn pass_children_on(from: &Shared, to: Option<&'static Shared>) {
 }
 
 /// The totals of all its descendants so far.
-pub(super) fn totals_below(ancestor: &Shared) -> Result<Weights, Stop> {
+pub(super) fn totals_below(ancestor: &Shared) -> Result<Weights, Missing> {
     if !ancestor.lineage.has_children.load(Relaxed) {
         return Ok(Weights::default());
     }
@@ -96,16 +96,16 @@ pub(super) fn totals_below(ancestor: &Shared) -> Result<Weights, Stop> {
 }
 
 /// Adds what a thread and all its descendants have executed.
-pub(super) fn add_executions(ancestor: &Shared, sum: &mut Executions) -> Result<(), Stop> {
+pub(super) fn add_executions(ancestor: &Shared, sum: &mut Executions) -> Result<(), Missing> {
     let mut add = |translator: &Shared| {
         let added = translator.with_ledger(|ledger, data| ledger.add_to(data, sum, true))?;
-        added.map_err(|_| Stop::NoMemory)
+        added.map_err(|_| Missing::NoMemory)
     };
     FAMILIES.with(|()| {
         for descendant in descendants(ancestor) {
             // An outer region that counts only totals has started it.
             if !descendant.lineage.is_attributed.load(Relaxed) {
-                return Err(Stop::Unattributed);
+                return Err(Missing::BadNesting);
             }
             add(descendant)?;
         }

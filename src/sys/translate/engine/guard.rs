@@ -15,8 +15,9 @@ use super::pool::translator::{Detail, Shared, Translator};
 use super::process::Process;
 use super::switch::step_in;
 use super::{family, handlers, pages, pool, process};
+use crate::sys::missing::Missing;
 use crate::sys::step_state;
-use crate::sys::translate::types::{Obstacle, Request, Stop, Totals};
+use crate::sys::translate::types::{CannotTranslate, Request, Totals};
 use crate::translate::layout::TableSize;
 
 thread_local! {
@@ -25,14 +26,14 @@ thread_local! {
         GuardState {
             latest: Cell::new(None),
             innermost: Cell::new(None),
-            failure: Cell::new(Stop::NotTranslating),
+            failure: Cell::new(Missing::NotTranslating),
             guards: Cell::new(0),
             stretches: AtomicU64::new(0),
         }
     };
 }
 
-type Hold = Result<&'static Translator, Stop>;
+type Hold = Result<&'static Translator, Missing>;
 
 struct GuardState {
     /// The translator that is likeliest to be warm.
@@ -40,7 +41,7 @@ struct GuardState {
     /// What the newest guard holds. It explains a reading that finds the thread running natively.
     /// A signal may come between any two stores, so each cell is one word that is valid alone.
     innermost: Cell<Option<&'static Translator>>,
-    failure: Cell<Stop>,
+    failure: Cell<Missing>,
     guards: Cell<usize>,
     stretches: AtomicU64,
 }
@@ -52,7 +53,8 @@ impl GuardState {
 
     fn replace_innermost(&self, hold: Hold) -> Hold {
         let before = self.innermost();
-        self.failure.set(hold.err().unwrap_or(Stop::NotTranslating));
+        self.failure
+            .set(hold.err().unwrap_or(Missing::NotTranslating));
         self.innermost.set(hold.ok());
         before
     }
@@ -133,7 +135,7 @@ impl Translation {
         THREAD.with(|thread| {
             thread.guards.update(|guards| guards - 1);
             let _ = thread.replace_innermost(if thread.guards.get() == 0 {
-                Err(Stop::NotTranslating)
+                Err(Missing::NotTranslating)
             } else {
                 self.outer
             });
@@ -163,7 +165,7 @@ impl Translation {
                 .innermost()
                 .is_ok_and(|innermost| ptr::eq(innermost, translator))
             {
-                let _ = thread.replace_innermost(Err(held.stop.get().unwrap_or(Stop::Escaped)));
+                let _ = thread.replace_innermost(Err(held.stop.get().unwrap_or(Missing::Escaped)));
             }
         });
         translator.membership.release();
@@ -188,14 +190,14 @@ impl Drop for Translation {
 #[inline]
 fn start(detail: Detail) -> Hold {
     if step_state::is_stepping() {
-        return Err(Stop::BadNesting);
+        return Err(Missing::BadNesting);
     }
     let mut held = THREAD
         .with(|thread| thread.latest.get())
         .and_then(Shared::try_hold);
     loop {
         let acquire = || {
-            pool::acquire(Process::get(), dispatch, TableSize::Large).map_err(|_| Stop::NoMemory)
+            pool::acquire(Process::get(), dispatch, TableSize::Large).map_err(|_| Missing::NoMemory)
         };
         let translator = held.take().map_or_else(acquire, Ok)?;
         // One that a fork has spoilt stays held for good.
@@ -228,7 +230,7 @@ impl Suspension {
                 translator.held.guards.update(|guards| guards + 1);
                 translator.stop_watching();
             }
-            let idle = Err(Stop::NotTranslating);
+            let idle = Err(Missing::NotTranslating);
             (
                 None,
                 Self(Translation::new(running.map_or(idle, Ok), idle, false)),
@@ -244,7 +246,7 @@ impl Drop for Suspension {
             let suspended = self.0.hold.ok();
             // A region that began meanwhile and is still open cannot be followed beside this one.
             if let Some(other) = running.filter(|_| suspended.is_some()) {
-                other.held.stop.set(Some(Stop::Escaped));
+                other.held.stop.set(Some(Missing::Escaped));
             }
             (
                 suspended
@@ -258,7 +260,7 @@ impl Drop for Suspension {
 
 /// The totals of this thread and, if `request` inherits, of the threads that the region started.
 #[inline(never)]
-pub(crate) fn totals(request: Request) -> Result<Totals, Stop> {
+pub(crate) fn totals(request: Request) -> Result<Totals, Missing> {
     natively(|running| {
         let totals = running.map_or_else(
             || Err(why_native()),
@@ -268,13 +270,13 @@ pub(crate) fn totals(request: Request) -> Result<Totals, Stop> {
     })
 }
 
-fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> {
+fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Missing> {
     let held = &translator.held;
     // Some other reader's region may be open, which counts less than this one needs.
     if !held.wanted.get().includes(request.quantities)
         || (request.inherit && held.inheriting_guards.get() == 0)
     {
-        return Err(Stop::NotTranslating);
+        return Err(Missing::NotTranslating);
     }
     translator.check_descendants(request)?;
     let mut totals = translator.totals(request.quantities);
@@ -293,8 +295,8 @@ fn totals_of(translator: &Translator, request: Request) -> Result<Totals, Stop> 
 }
 
 #[cold]
-pub(super) fn why_native() -> Stop {
-    let explain = |translator: &Translator| translator.held.stop.get().unwrap_or(Stop::Escaped);
+pub(super) fn why_native() -> Missing {
+    let explain = |translator: &Translator| translator.held.stop.get().unwrap_or(Missing::Escaped);
     THREAD
         .with(|thread| thread.innermost())
         .map_or_else(|stop| stop, explain)
@@ -303,18 +305,18 @@ pub(super) fn why_native() -> Stop {
 /// Ends any translation of this thread. The stepper would otherwise count the copies.
 pub(crate) fn make_way_for_stepping() {
     if let Some(translator) = Translator::step_out() {
-        stop_counting(translator, Some(Stop::BadNesting));
+        stop_counting(translator, Some(Missing::BadNesting));
     }
 }
 
-pub(crate) fn check() -> Result<(), Obstacle> {
+pub(crate) fn check() -> Result<(), CannotTranslate> {
     let _suspension = Suspension::begin();
     if process::has_shadow_stack() {
-        return Err(Obstacle::ShadowStack);
+        return Err(CannotTranslate::ShadowStack);
     }
     handlers::expect_cancellation();
     handlers::unwrap_at_exit();
     let translator = pool::acquire(Process::get(), dispatch, TableSize::Large)?;
     translator.membership.release();
-    pages::try_executable_page().map_err(Obstacle::ExecutableMemory)
+    pages::try_executable_page().map_err(CannotTranslate::ExecutableMemory)
 }

@@ -9,8 +9,8 @@ use super::host::source::CodeSource;
 use super::ledger::Ledger;
 use super::pool::translator::{Detail, Translator};
 use super::{family, handlers, pool, watched};
+use crate::sys::missing::Missing;
 use crate::sys::os::raw::syscall;
-use crate::sys::translate::types::Stop;
 use crate::translate::arch::Saved;
 use crate::translate::cache::InstructionId;
 use crate::translate::layout::{CLONE_SITES, Data, Slot, TableSize};
@@ -35,7 +35,7 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
         Saved::Rax.get(data),
         Saved::ARGUMENTS.map(|it| it.get(data)),
     );
-    let give_up = || go_native(translator, start, Some(Stop::Untranslatable));
+    let give_up = || go_native(translator, start, Some(Missing::Untranslatable));
     // The call cannot be made from its copy if it makes any copy stale.
     let after_check = |is_stale: &dyn Fn(&CodeSource) -> bool| {
         let keeps_copies = translator.with_cache(|cache, host| {
@@ -136,7 +136,7 @@ fn start_spawn(parent: &'static Translator, next: u64) -> Option<u64> {
     };
     let child = pool::acquire(parent.process, parent.dispatch, TableSize::Small).ok();
     let Some(child) = child.filter(|child| child.begin_stretch(detail).is_some()) else {
-        family::adopt(parent, Err(Stop::NoMemory));
+        family::adopt(parent, Err(Missing::NoMemory));
         return None;
     };
     child.source().learn_from(&mut parent.source());

@@ -18,7 +18,3 @@ pub fn is_stderr_discarded() -> bool {
 pub fn is_fifo(_: FileType) -> bool {
     false
 }
-
-pub fn is_socket(_: FileType) -> bool {
-    false
-}

@@ -13,11 +13,7 @@ pub fn died_of_ctrl_c(status: ExitStatus) -> bool {
 
 /// Standard input, sharing its position with the command.
 pub fn stdin() -> Option<File> {
-    io::stdin()
-        .as_fd()
-        .try_clone_to_owned()
-        .ok()
-        .map(File::from)
+    Some(io::stdin().as_fd().try_clone_to_owned().ok()?.into())
 }
 
 /// Whether standard error is `/dev/null`.
@@ -34,8 +30,4 @@ pub fn is_stderr_discarded() -> bool {
 
 pub fn is_fifo(kind: FileType) -> bool {
     kind.is_fifo()
-}
-
-pub fn is_socket(kind: FileType) -> bool {
-    kind.is_socket()
 }

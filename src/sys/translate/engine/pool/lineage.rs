@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::sys::missing::Missing;
 use crate::sys::translate::engine::process::procfs;
-use crate::sys::translate::types::Stop;
 use crate::translate::weights::{Quantity, Weights};
 
 /// The reasons for which a thread's translator can send it back to native code.
-const FLAWS: [Stop; 5] = [
-    Stop::Untranslatable,
-    Stop::UnreadableCode,
-    Stop::RestartableSequence,
-    Stop::NoMemory,
-    Stop::BadNesting,
+const FLAWS: [Missing; 5] = [
+    Missing::Untranslatable,
+    Missing::UnreadableCode,
+    Missing::RestartableSequence,
+    Missing::NoMemory,
+    Missing::BadNesting,
 ];
 
 /// [`Weights`] that change under the lock of the families.
@@ -51,13 +51,13 @@ pub(crate) struct Lineage {
 }
 
 impl Lineage {
-    pub fn note(&self, flaw: Option<Stop>) {
+    pub fn note(&self, flaw: Option<Missing>) {
         if let Some(at) = FLAWS.iter().position(|stop| Some(*stop) == flaw) {
             self.flaw.store(at as u8 + 1, Relaxed);
         }
     }
 
-    pub fn flaw(&self) -> Option<Stop> {
+    pub fn flaw(&self) -> Option<Missing> {
         FLAWS
             .get(usize::from(self.flaw.load(Relaxed)).checked_sub(1)?)
             .copied()
@@ -65,17 +65,16 @@ impl Lineage {
 
     /// A thread that is translated to its end leaves its family before it exits. One whose handler has
     /// left by `longjmp` seems to be in that handler for good.
-    pub fn escape(&self) -> Option<Stop> {
+    pub fn escape(&self) -> Option<Missing> {
         const LONGEST_HANDLER: Duration = Duration::from_secs(1);
         let (id, mut waiting_since) = (self.thread.load(Relaxed), None);
         loop {
             if id != 0 && procfs::has_exited(id) {
-                return Some(Stop::Escaped);
+                return Some(Missing::Escaped);
             } else if !self.is_in_handler.load(Relaxed) {
                 return None;
             } else if waiting_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_HANDLER {
-                self.note(Some(Stop::Escaped));
-                return Some(Stop::Escaped);
+                return Some(Missing::Escaped);
             }
             thread::yield_now();
         }

@@ -7,7 +7,7 @@ pub(crate) mod membership;
 pub(crate) mod translator;
 
 use super::process::Process;
-use crate::sys::translate::types::Obstacle;
+use crate::sys::translate::types::CannotTranslate;
 use crate::translate::layout::TableSize;
 use link::Link;
 use translator::{Dispatch, Shared, Translator};
@@ -30,7 +30,7 @@ pub(super) fn acquire(
     process: &'static Process,
     dispatch: Dispatch,
     tables: TableSize,
-) -> Result<&'static Translator, Obstacle> {
+) -> Result<&'static Translator, CannotTranslate> {
     let reclaim = |translator: &'static Shared| {
         translator.membership.reclaim();
         translator.try_hold()

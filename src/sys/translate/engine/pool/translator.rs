@@ -14,6 +14,7 @@ use allocator_api2::boxed::Box;
 use super::lineage::Lineage;
 use super::link::Link;
 use super::membership::Membership;
+use crate::sys::missing::Missing;
 use crate::sys::os::Errno;
 use crate::sys::os::signal_lock::SignalLock;
 use crate::sys::translate::engine::host::RegionHost;
@@ -27,7 +28,7 @@ use crate::sys::translate::engine::switch::{
     ASYNCHRONOUS_SIGNALS, StackTop, call_dispatcher, run_on_stack, step_out, way_out,
 };
 use crate::sys::translate::engine::watched;
-use crate::sys::translate::types::{Obstacle, Request, Stop};
+use crate::sys::translate::types::{CannotTranslate, Request};
 use crate::translate::arch::{Assembler, RegionRoutines, Routines, TrapKind};
 use crate::translate::cache::{Cache, Counting};
 use crate::translate::host::PAGE_BYTES;
@@ -134,7 +135,7 @@ pub(crate) struct Held {
     pub attributions: Cell<u32>,
     pub is_inherited: Cell<bool>,
     /// Why the thread went on natively.
-    pub stop: Cell<Option<Stop>>,
+    pub stop: Cell<Option<Missing>>,
     /// The numbers of the stretch, without and with inheritance. Each is given at its first reading.
     pub stretches: [Cell<Option<u64>>; 2],
     /// The translator of the thread that is being started.
@@ -182,10 +183,10 @@ impl Shared {
         is_news
     }
 
-    pub fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger, Data) -> T) -> Result<T, Stop> {
+    pub fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger, Data) -> T) -> Result<T, Missing> {
         // The memory grows under the lock, with the counters.
         let work = |ledger: &mut Ledger| work(ledger, self.memory.data());
-        (self.ledger).with(|ledger| ledger.as_mut().map(work).ok_or(Stop::Escaped))
+        (self.ledger).with(|ledger| ledger.as_mut().map(work).ok_or(Missing::Escaped))
     }
 
     /// Those that are not `wanted` mean nothing.
@@ -213,11 +214,11 @@ impl Translator {
         process: &'static Process,
         dispatch: Dispatch,
         tables: TableSize,
-    ) -> Result<&'static Self, Obstacle> {
+    ) -> Result<&'static Self, CannotTranslate> {
         let memory =
             CacheMemory::new(way_out as *const () as u64).map_err(|errno| match errno {
-                Errno(libc::EACCES | libc::EPERM) => Obstacle::ExecutableMemory(errno),
-                _ => Obstacle::Memory(errno),
+                Errno(libc::EACCES | libc::EPERM) => CannotTranslate::ExecutableMemory(errno),
+                _ => CannotTranslate::Memory(errno),
             })?;
         let (stack, above) = (
             memory.stack(),
@@ -228,7 +229,7 @@ impl Translator {
             dispatch: dispatch as usize,
             vector_parts: process.vector_state.parts,
         };
-        let (mut memory, mut built) = (Some(memory), Err(Obstacle::Platform));
+        let (mut memory, mut built) = (Some(memory), Err(CannotTranslate::Platform));
         // SAFETY: the top is aligned to a page. Nothing else uses the stack yet, and a panic would abort.
         unsafe {
             ptr::with_exposed_provenance_mut::<StackTop>(top as usize).write(parts);
@@ -238,7 +239,9 @@ impl Translator {
             // Building takes far more of it than dispatching.
             pages::discard(stack.start..top);
         }
-        memory.map(CacheMemory::unmap);
+        if let Some(unused) = memory {
+            unused.unmap();
+        }
         built
     }
 
@@ -250,8 +253,8 @@ impl Translator {
         unused: &mut Option<CacheMemory>,
         stack: u64,
         tables: TableSize,
-    ) -> Result<&'static Self, Obstacle> {
-        const NO_MEMORY: Obstacle = Obstacle::Memory(Errno(libc::ENOMEM));
+    ) -> Result<&'static Self, CannotTranslate> {
+        const NO_MEMORY: CannotTranslate = CannotTranslate::Memory(Errno(libc::ENOMEM));
         let place = Box::try_new_uninit_in(Pages).map_err(|_| NO_MEMORY)?;
         let memory = unused.as_ref().ok_or(NO_MEMORY)?;
         let origin = memory.layout.area(Area::Stubs).start;
@@ -268,7 +271,7 @@ impl Translator {
                 writer.write(origin, bytes);
                 writer.seal()
             });
-        installed.map_err(Obstacle::ExecutableMemory)?;
+        installed.map_err(CannotTranslate::ExecutableMemory)?;
 
         let memory = unused.take().ok_or(NO_MEMORY)?;
         let data = memory.data();
@@ -329,7 +332,7 @@ impl Translator {
     pub fn with_cache<T>(
         &self,
         work: impl FnOnce(&mut Cache<Pages>, &mut RegionHost) -> T,
-    ) -> Result<T, Stop> {
+    ) -> Result<T, Missing> {
         self.with_ledger(|Ledger { cache, settled, .. }, _| {
             let mut host = RegionHost {
                 memory: &self.memory,
@@ -344,7 +347,7 @@ impl Translator {
             let result = work(cache, &mut host);
             if host.writer.seal().is_err() || cache.is_stale() {
                 cache.empty(&mut host);
-                return Err(Stop::NoMemory);
+                return Err(Missing::NoMemory);
             }
             Ok(result)
         })?
@@ -426,9 +429,13 @@ impl Translator {
 
     /// Fails if an outer region has started threads that do not count what is requested.
     #[inline]
-    pub fn check_descendants(&self, request: Request) -> Result<(), Stop> {
+    pub fn check_descendants(&self, request: Request) -> Result<(), Missing> {
         let lacks = request.inherit && !self.held.of_descendants.get().includes(request.quantities);
-        if lacks { Err(Stop::BadNesting) } else { Ok(()) }
+        if lacks {
+            Err(Missing::BadNesting)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]

@@ -27,6 +27,9 @@ pub fn tests() -> Vec<Test> {
 
 const TRAP_FLAG: i64 = 0x100;
 
+/// The work of starting a region varies, so it is left out of these.
+static TRAPS_IN_WORKLOAD: AtomicU64 = AtomicU64::new(0);
+
 thread_local! {
     static READER: Reader = translator();
     static HANDLERS_CODE: Cell<Code> = const { Cell::new(Code(0)) };
@@ -75,6 +78,8 @@ pub fn trapping<T>(work: impl FnOnce() -> T) -> (T, u64) {
 
 pub extern "C" fn note(_: c_int, _: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     HANDLED.fetch_add(1, SeqCst);
+    let offset = (*register(context, libc::REG_RIP) as usize).wrapping_sub(HANDLERS_CODE.get().0);
+    TRAPS_IN_WORKLOAD.fetch_add((offset < workload().len()).into(), SeqCst);
     if !IS_TRAPPING.get() {
         *register(context, libc::REG_EFL) &= !TRAP_FLAG;
     }
@@ -92,9 +97,9 @@ fn at_every_instruction() {
         HANDLERS_CODE.set(code);
         READER.with(|reader| {
             let [cold, warm, longer] = [3, 3, 13].map(|turns| {
-                let (counted, traps) = trapping(|| code.count(reader, turns));
+                let (counted, _) = trapping(|| code.count(reader, turns));
                 assert_workload(code, counted, turns);
-                traps
+                TRAPS_IN_WORKLOAD.swap(0, SeqCst)
             });
             assert!(
                 longer >= warm + 150,

@@ -7,8 +7,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use super::SharedCache;
-use crate::translate::cache::Counting;
+use super::thread_cache::{ProcessKind, SharedCache};
 use crate::translate::layout::Area;
 
 /// The supervisor's notes on that many bytes of copies take about twice as much again.
@@ -18,17 +17,6 @@ const MAX_CACHES_OF_PROCESS: usize = 16;
 
 /// The oldest come first. They serve later commands too, such as the other benchmarks of a suite.
 static SPARES: Mutex<VecDeque<Spares>> = Mutex::new(VecDeque::new());
-
-/// What processes must have in common for the caches of one to be of use to the other.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::program::command) struct ProcessKind {
-    /// The inode and the address of its lowest code.
-    pub program: (u64, u64),
-    pub first_instruction: u64,
-    pub counting: Counting,
-    pub is_posing: bool,
-    pub has_board: bool,
-}
 
 struct Spares {
     kind: ProcessKind,

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{SharedCache, ThreadCache};
+use super::thread_cache::{SharedCache, ThreadCache};
 use crate::sys::trace::SharedMemory;
 use crate::translate::layout::{PAGE_BYTES, Slot, Word};
 

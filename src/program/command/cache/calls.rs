@@ -1,0 +1,63 @@
+//! Following the calls of the threads that run in one cache.
+
+use allocator_api2::alloc::Global;
+
+use crate::functions::FileOffset;
+use crate::program::command::calls::Calls;
+use crate::program::command::memory::Memory;
+use crate::translate::arch::Transfer;
+use crate::translate::calls::CallStack;
+use crate::translate::layout::Data;
+
+pub(super) struct ThreadCalls {
+    pub calls: Calls,
+    stack: CallStack<Global>,
+    /// The generation of the mappings that the stack knows targets by.
+    generation: u64,
+}
+
+impl ThreadCalls {
+    pub fn new(data: Data) -> Self {
+        let mut stack = CallStack::new();
+        stack.restart(data);
+        Self {
+            calls: Calls::new(),
+            stack,
+            generation: 0,
+        }
+    }
+
+    /// Empties the trace of a thread that is not running in its cache.
+    pub fn follow(&mut self, data: Data, memory: &Memory) {
+        if std::mem::replace(&mut self.generation, memory.generation) != memory.generation {
+            self.stack.forget_targets();
+        }
+        let Calls { tree, functions } = &mut self.calls;
+        let function_at = |address| functions.of(memory.function_start(address));
+        tree.take_if(|tree| self.stack.follow(data, tree, function_at).is_none());
+        self.stack.rewind(data);
+    }
+
+    /// Call it when a thread goes on at an address that no branch has led to.
+    pub fn pass(&mut self, transfer: Transfer, function: Option<FileOffset>, stack_pointer: u64) {
+        let Calls { tree, functions } = &mut self.calls;
+        tree.take_if(|tree| {
+            (self
+                .stack
+                .pass(tree, transfer, functions.of(function), stack_pointer))
+            .is_none()
+        });
+    }
+
+    pub fn add_instruction_in_place(&mut self) {
+        self.calls
+            .tree
+            .iter_mut()
+            .for_each(|tree| self.stack.add(tree, 1));
+    }
+
+    /// Call it when the cache's thread has ended, and its trace has been followed.
+    pub fn end_thread(&mut self, data: Data) {
+        self.stack.restart(data);
+    }
+}

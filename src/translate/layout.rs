@@ -163,6 +163,8 @@ pub(crate) enum Slot {
     Request,
     /// Where the thread goes on, or 0.
     Answer,
+    /// The CPU on which the thread last woke its worker.
+    Cpu,
 }
 
 /// The addresses in one cache's memory, as its thread sees them.

@@ -1,7 +1,8 @@
 //! Translating for a thread that has not stopped.
 //!
 //! A thread that keeps asking for copies gets a *worker*, which it wakes through a futex. That takes half
-//! as long as a stop, and the workers of several threads run side by side.
+//! as long as a stop, and the workers of several threads run side by side. Each keeps to its thread's CPU,
+//! since waking an idle one can take longer than the translating.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::abort;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::thread_cache::{SharedCache, ThreadCache};
-use crate::sys::trace::SharedMemory;
+use crate::sys::{self, trace::SharedMemory};
 use crate::translate::layout::{PAGE_BYTES, Slot, Word};
 
 /// Starting a worker costs as much as this many stops save.
@@ -59,7 +60,7 @@ impl Worker {
     }
 
     fn serve(self) {
-        let mut is_heard = true;
+        let (mut is_heard, mut home) = (true, None);
         while is_heard {
             is_heard = self.slots.wait_while_zero(self.request_offset, ATTENTION);
             let Some(cache) = self.cache.upgrade() else {
@@ -74,8 +75,13 @@ impl Worker {
             if self.request().get() != 0 {
                 cache.answer();
             }
+            let cpu = cache.data().get(Slot::Cpu) as u32;
             drop(cache);
             self.slots.wake(self.request_offset);
+            if home.replace(cpu) != Some(cpu) {
+                // Elsewhere it is only slower.
+                let _ = sys::allow_cpus(&[cpu].into());
+            }
         }
     }
 }

@@ -141,9 +141,13 @@ impl Trap {
 
 /// Calls `rt_sigprocmask` with the masks that `rsi` and `rdx` point at.
 fn change_mask(code: &mut Assembler, how: i32) {
-    code.mov_constant(Gpr::RAX, libc::SYS_rt_sigprocmask as u64);
     code.mov_constant(Gpr::RDI, how as u64);
     code.mov_constant(Gpr::R10, size_of::<u64>() as u64);
+    call_kernel(code, libc::SYS_rt_sigprocmask);
+}
+
+fn call_kernel(code: &mut Assembler, number: libc::c_long) {
+    code.mov_constant(Gpr::RAX, number as u64);
     code.syscall();
 }
 
@@ -156,13 +160,23 @@ fn ask(code: &mut Assembler) {
     let is_heard = code.jump_later_unless_rcx_is_zero();
     let is_unheard = code.jump_later();
     code.link(is_heard, code.here());
+    code.lea(Gpr::RDI, Slot::Cpu);
+    code.mov_constant(Gpr::RSI, 0);
+    call_kernel(code, libc::SYS_getcpu);
     code.lea(Gpr::RDI, Slot::Request);
+    code.mov_constant(Gpr::RSI, libc::FUTEX_WAKE as u64);
     code.mov_constant(Gpr::RDX, 1);
     code.mov_constant(Gpr::R10, 0);
-    for operation in [libc::FUTEX_WAKE, libc::FUTEX_WAIT] {
-        code.mov_constant(Gpr::RAX, libc::SYS_futex as u64);
-        code.mov_constant(Gpr::RSI, operation as u64);
-        code.syscall();
+    call_kernel(code, libc::SYS_futex);
+    // A thread that sleeps is woken on another CPU, which is slow. So it first offers its own to the worker.
+    code.mov_constant(Gpr::RSI, libc::FUTEX_WAIT as u64);
+    for way_to_wait in [libc::SYS_sched_yield, libc::SYS_futex] {
+        code.mov(Gpr::RCX, Slot::Request);
+        let is_waiting = code.jump_later_unless_rcx_is_zero();
+        let is_served = code.jump_later();
+        code.link(is_waiting, code.here());
+        call_kernel(code, way_to_wait);
+        code.link(is_served, code.here());
     }
     code.mov(Gpr::RCX, Slot::Answer);
     let is_answered = code.jump_later_unless_rcx_is_zero();

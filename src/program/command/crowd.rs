@@ -4,7 +4,7 @@
 //! first. A SIGCHLD names the next, and a sweep finds those whose signals were merged with another.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ahash::AHashSet;
 
@@ -16,6 +16,8 @@ const MANY: usize = 200;
 const LIKELY: usize = 3;
 /// Sweeps take at most one part in this many of the time.
 const SWEEP_SHARE: u32 = 8;
+const SPINNING: Duration = Duration::from_micros(40);
+const MOST_VAIN_SPINS: u32 = 6;
 
 #[derive(Default)]
 pub(super) struct Crowd {
@@ -26,6 +28,9 @@ pub(super) struct Crowd {
     found: VecDeque<(Tracee, TraceEvent)>,
     signals: Option<ChildSignals>,
     next_sweep: Option<Instant>,
+    waits: u64,
+    /// How many spins in a row have found nothing. Each makes the next half as likely.
+    vain_spins: u32,
 }
 
 impl Crowd {
@@ -47,10 +52,24 @@ impl Crowd {
     }
 
     pub fn wait(&mut self) -> Result<(Tracee, TraceEvent), Errno> {
-        let event = self.found.pop_front().or_else(|| self.wait_among_many());
+        let event = self.found.pop_front().or_else(|| self.spin());
+        let event = event.or_else(|| self.wait_among_many());
         let event = event.map_or_else(wait_for_any, Ok)?;
         self.expect(event.0);
         Ok(event)
+    }
+
+    /// One stop often follows another at once, and waking a CPU that has gone idle takes longer than that.
+    fn spin(&mut self) -> Option<(Tracee, TraceEvent)> {
+        self.waits += 1;
+        (self.waits.trailing_zeros() >= self.vain_spins).then_some(())?;
+        let latest = (self.likely.front().copied()).filter(|_| self.threads.len() >= MANY);
+        let (end, mut event) = (Instant::now() + SPINNING, None);
+        while event.is_none() && Instant::now() < end {
+            event = poll(latest).ok()?;
+        }
+        self.vain_spins = event.map_or((self.vain_spins + 1).min(MOST_VAIN_SPINS), |_| 0);
+        event
     }
 
     /// `None` if the threads are few, or have all been quiet for a while.

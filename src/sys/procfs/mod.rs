@@ -27,6 +27,14 @@ pub fn kernel_setting(name: &str) -> Option<i32> {
     text.trim().parse().ok()
 }
 
+/// How many mappings a process may have.
+#[cfg(has_translator)]
+pub(crate) fn max_map_count() -> usize {
+    const DEFAULT: usize = 65530;
+    let text = read("/proc/sys/vm/max_map_count").unwrap_or_default();
+    text.trim().parse().unwrap_or(DEFAULT)
+}
+
 /// The kernel's major and minor version. One that cannot be parsed counts as older than any.
 pub(crate) fn kernel_version() -> io::Result<(u32, u32)> {
     let release = read(OS_RELEASE)?;

@@ -34,6 +34,10 @@ impl CodeRequest {
         Self { address, need }
     }
 
+    pub fn is_for_known_code(self) -> bool {
+        matches!(self.need, Need::Resume(_))
+    }
+
     pub fn is_for_landing(self) -> bool {
         matches!(self.need, Need::IndirectJump | Need::IndirectCall)
     }

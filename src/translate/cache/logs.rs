@@ -155,13 +155,10 @@ impl<A: Allocator> Logs<A> {
         let Some((_, predictor)) = &mut self.models else {
             return Some(());
         };
-        for record in branches.iter().map(Word::peek) {
-            let (key, is_taken) = ((record >> 32) as u32 & 0xff_ffff, record >> 56 != 0);
-            if predictor.misses_direction(key, is_taken) {
-                self.findings
-                    .note(record as u32, Incident::Misprediction, 1);
-            }
-        }
+        let parts = |it: u64| (it as u32, (it >> 32) as u32 & 0xff_ffff, it >> 56 & 1 != 0);
+        predictor.follow_directions(branches.iter().map(Word::peek).map(parts), |number| {
+            self.findings.note(number, Incident::Misprediction, 1)
+        });
         let mut records = values.as_chunks::<2>().0;
         loop {
             records = self.follow_accesses(records)?;
@@ -179,6 +176,7 @@ impl<A: Allocator> Logs<A> {
     }
 
     /// Returns the records from the first that is not a plain access on.
+    #[inline(never)]
     fn follow_accesses<'a>(&mut self, records: &'a [[Word; 2]]) -> Option<&'a [[Word; 2]]> {
         let (memory, findings) = (&mut self.models.as_mut()?.0, &mut self.findings);
         for (at, [address, tag]) in records.iter().enumerate() {

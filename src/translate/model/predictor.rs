@@ -16,6 +16,7 @@ pub(super) const CONFIDENCE: i32 = 4;
 const TARGET_BITS: u32 = 12;
 /// Each of the latest four targets has this many bits of the path.
 const PATH_BITS: u32 = 8;
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub(crate) struct Predictor<A: Allocator> {
     /// A hashed perceptron: the sign of the sum of one weight from each table is the prediction.
@@ -50,24 +51,41 @@ impl<A: Allocator> Predictor<A> {
         (self.history, self.path) = (0, 0);
     }
 
-    /// Learns a direction, and returns whether it was mispredicted.
-    #[inline]
-    pub fn misses_direction(&mut self, key: u32, is_taken: bool) -> bool {
-        let places: [usize; HISTORY_BITS.len()] = std::array::from_fn(|table| {
-            let history = u64::from(self.history) & ((1 << HISTORY_BITS[table]) - 1);
-            table << WEIGHT_BITS | hash(history << 32 | u64::from(key), WEIGHT_BITS)
-        });
-        self.history = self.history << 1 | u32::from(is_taken);
-        let sum: i32 = places.iter().map(|at| i32::from(self.weights[*at])).sum();
-        // A sum of 0 predicts that the branch is not taken.
-        let agreement = -sum ^ -i32::from(is_taken);
-        if agreement < CONFIDENCE {
-            let step = 2 * i8::from(is_taken) - 1;
-            for at in places {
-                self.weights[at] = (self.weights[at] + step).clamp(-MAX_WEIGHT, MAX_WEIGHT);
+    /// Learns from branches that are each a tag, a key and whether it was taken. `note` gets the tags of
+    /// those that were mispredicted.
+    #[inline(never)]
+    pub fn follow_directions(
+        &mut self,
+        branches: impl Iterator<Item = (u32, u32, bool)>,
+        mut note: impl FnMut(u32),
+    ) {
+        let tables = self.weights.as_chunks_mut::<{ 1 << WEIGHT_BITS }>().0;
+        let mut history = self.history;
+        for (tag, key, is_taken) in branches {
+            // This is `hash` of the history above the key, without the half that is shifted out.
+            let of_key = (u64::from(key).wrapping_mul(GOLDEN_RATIO) >> 32) as u32;
+            let places = HISTORY_BITS.map(|bits| {
+                let latest = history & ((1_u64 << bits) - 1) as u32;
+                let mixed = of_key.wrapping_add(latest.wrapping_mul(GOLDEN_RATIO as u32));
+                (mixed >> (32 - WEIGHT_BITS)) as usize
+            });
+            history = history << 1 | u32::from(is_taken);
+            let sum: i32 = (tables.iter().zip(places))
+                .map(|(table, at)| i32::from(table[at]))
+                .sum();
+            // A sum of 0 predicts that the branch is not taken.
+            let agreement = -sum ^ -i32::from(is_taken);
+            if agreement < CONFIDENCE {
+                let step = 2 * i8::from(is_taken) - 1;
+                for (table, at) in tables.iter_mut().zip(places) {
+                    table[at] = (table[at] + step).clamp(-MAX_WEIGHT, MAX_WEIGHT);
+                }
+                if agreement < 0 {
+                    note(tag);
+                }
             }
         }
-        agreement < 0
+        self.history = history;
     }
 
     /// Learns a target, and returns whether it was mispredicted.
@@ -86,6 +104,5 @@ impl<A: Allocator> Predictor<A> {
 
 #[inline]
 fn hash(value: u64, bits: u32) -> usize {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     (value.wrapping_mul(GOLDEN_RATIO) >> (64 - bits)) as usize
 }

@@ -196,7 +196,8 @@ fn direction_misses(mut branch: impl FnMut(usize) -> (u32, bool)) -> [usize; 2] 
             *weight = (*weight + if is_taken { 1 } else { -1 }).clamp(-most, most);
         }
         history.push(is_taken);
-        let missed = [model.misses_direction(key, is_taken), (sum > 0) != is_taken];
+        let mut missed = [false, (sum > 0) != is_taken];
+        model.follow_directions([(0, key, is_taken)].into_iter(), |_| missed[0] = true);
         misses = [0, 1].map(|at| misses[at] + usize::from(missed[at] && step >= 10_000));
     }
     misses

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         inherit_counts_joined_threads: Translator,
         inherit_counts_the_threads_of_threads: Translator,
         inherit_counts_many_threads: Translator,
+        more_threads_than_there_are_mappings_for_still_run: Translator,
         inherit_counts_branches: Translator,
         an_inner_region_counts_the_branches_of_the_outer_ones_threads: Translator,
         a_thread_that_escapes_leaves_no_value: Translator,
@@ -184,6 +185,25 @@ fn inherit_counts_many_threads() {
     assert_works(reader.measure(at_once).1, THREADS, THREADS);
     let in_turn = || (0..THREADS).for_each(|_| thread::spawn(work).join().unwrap());
     assert_works(reader.measure(in_turn).1, THREADS, THREADS);
+}
+
+fn more_threads_than_there_are_mappings_for_still_run() {
+    const THREADS: usize = 10_000;
+    let all_started = Barrier::new(THREADS);
+    let ((), count) = heir().measure(|| {
+        thread::scope(|scope| {
+            for _ in 0..THREADS {
+                let small = thread::Builder::new().stack_size(64 << 10);
+                small.spawn_scoped(scope, || all_started.wait()).unwrap();
+            }
+        })
+    });
+    let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap();
+    match limit.trim().parse::<usize>().unwrap() / 16 > THREADS {
+        true => assert!(value(count) > 1000 * THREADS as u64),
+        false => assert_eq!(count.missing(), Some(Missing::NoMemory)),
+    }
+    assert_healthy(&heir());
 }
 
 fn inherit_counts_branches() {

@@ -31,11 +31,12 @@ pub(super) extern "C" fn dispatch(translator: &'static Translator) {
 }
 
 fn provide(translator: &Translator, request: CodeRequest) -> u64 {
-    if translator.source().is_outdated() {
-        handlers::wrap_all();
-    } else {
+    match translator.source().is_outdated() {
+        // The logs fill too often for any more system calls.
+        _ if request.is_for_known_code() => {}
+        true => handlers::wrap_all(),
         // A thread outside the region may have installed one for the code that is asked for.
-        handlers::wrap_faults();
+        false => handlers::wrap_faults(),
     }
     let copy = translator.with_cache(|cache, host| cache.provide(host, request));
     let copy = copy.and_then(|copy| {

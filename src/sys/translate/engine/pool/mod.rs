@@ -6,7 +6,11 @@ pub(crate) mod link;
 pub(crate) mod membership;
 pub(crate) mod translator;
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::process::Process;
+use crate::sys::os::Errno;
 use crate::sys::translate::types::CannotTranslate;
 use crate::translate::layout::TableSize;
 use link::Link;
@@ -14,6 +18,7 @@ use translator::{Dispatch, Shared, Translator};
 
 /// A list that only grows, so it needs no lock.
 static NEWEST: Link<Shared> = Link::new();
+static CREATED: AtomicUsize = AtomicUsize::new(0);
 
 /// Where the search for a free one goes on.
 static CURSOR: Link<Shared> = Link::new();
@@ -44,8 +49,12 @@ pub(super) fn acquire(
         (newest().find_map(Shared::try_hold)).or_else(|| newest().chain(others).find_map(reclaim))
     {
         return Ok(free);
+    } else if CREATED.load(Relaxed) >= process.max_translators {
+        return (all().find_map(Shared::try_hold))
+            .ok_or(CannotTranslate::Memory(Errno(libc::ENOMEM)));
     }
     let translator = Translator::create(process, dispatch, tables)?;
+    CREATED.fetch_add(1, Relaxed);
     NEWEST.push(translator, &translator.older);
     Ok(translator)
 }

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use super::switch::{VectorState, way_out};
 use crate::sys::os::raw::syscall;
+use crate::sys::procfs::max_map_count;
 use crate::translate::arch::build_decoder_tables;
 use crate::translate::host::PAGE_BYTES;
 use objects::{LoadedObject, loaded_objects};
@@ -16,6 +17,8 @@ pub(super) struct Process {
     /// The pages of code that cannot be unloaded.
     pub lasting_code: Vec<Range<u64>>,
     pub vector_state: VectorState,
+    /// Each takes about four mappings, and most of those that the kernel allows must be left to the program.
+    pub max_translators: usize,
 }
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
@@ -40,6 +43,7 @@ impl Process {
             Self {
                 lasting_code: objects.iter().flat_map(|it| &it.code).map(pages).collect(),
                 vector_state: VectorState::of_this_cpu(),
+                max_translators: max_map_count() / 16,
             }
         })
     }

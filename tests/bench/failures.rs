@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         a_benchmark_that_fails_loses_only_its_own_result,
         an_unknown_harness_is_named_and_passes_no_gate,
         a_benchmark_that_times_nothing_is_named_and_left_out,
+        a_benchmark_finds_nothing_that_an_earlier_one_left,
         mistakes_get_errors_that_name_them,
         a_run_that_is_killed_leaves_nothing_running_or_changed,
     ]
@@ -92,6 +93,27 @@ fn a_benchmark_that_times_nothing_is_named_and_left_out() {
     project.commit();
     let run = project.gate(&[]).exits(0).prints("2 of 2 unchanged");
     run.notes("left out `idle` (small/suite)");
+}
+
+fn a_benchmark_finds_nothing_that_an_earlier_one_left() {
+    let project = Project::new();
+    let ids = project.outside.path("ids");
+    project.write_suite(&format!(
+        r#"use std::{{env::temp_dir, fs, process::Command}};
+        #[bench] fn left_1_file(b: &mut test::Bencher) {{ fs::write(temp_dir().join("x"), "").unwrap(); b.iter(|| 1) }}
+        #[bench] fn left_2_none(b: &mut test::Bencher) {{ assert!(!temp_dir().join("x").exists()); b.iter(|| 1) }}
+        #[bench] fn left_3_child(b: &mut test::Bencher) {{
+            fs::write({ids:?}, Command::new("sleep").arg("60").spawn().unwrap().id().to_string()).unwrap();
+            b.iter(|| 1)
+        }}
+        #[bench] fn left_4_none(b: &mut test::Bencher) {{
+            let status = format!("/proc/{{}}/status", fs::read_to_string({ids:?}).unwrap());
+            assert!(!fs::read_to_string(status).is_ok_and(|it| it.contains("(sleeping)")));
+            b.iter(|| 1)
+        }}"#
+    ));
+    let run = Run::of(&mut bench_in(&project.root, &["left_", "--jobs=1"]));
+    run.exits(0).prints("left_2_none").prints("left_4_none");
 }
 
 fn mistakes_get_errors_that_name_them() {

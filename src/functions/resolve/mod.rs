@@ -8,6 +8,7 @@ mod dwarf;
 mod elf;
 #[cfg(feature = "debuginfo")]
 pub(super) mod frames;
+mod kept_files;
 mod names;
 mod object_file;
 mod program;
@@ -16,7 +17,6 @@ mod symbols;
 
 use std::collections::HashMap;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
 
 use super::bracket::Bracket;
 use super::list::Functions;
@@ -25,8 +25,7 @@ use crate::sys::translate::{ALLOCATORS, Executions};
 use crate::translate::allocators::SizeArguments;
 use crate::translate::traced_path::TracedPath;
 use crate::translate::weights::Work;
-use elf::Elf;
-use object_file::ObjectFile;
+pub(crate) use kept_files::CodeFile;
 use program::Program;
 use self_counts::SelfCounts;
 
@@ -56,25 +55,11 @@ pub(crate) fn resolve(executions: &Executions, bracket: Bracket, quantity: Quant
 /// The files are laid out this far apart, as if one process had loaded them all.
 const SPACING: u64 = 1 << 40;
 
-/// An executable or a library.
-pub(crate) struct CodeFile {
-    /// The path that the command knew. It names code that has no symbol, and leads to a debug file.
-    pub path: PathBuf,
-    /// Where the file can be read, if it still can.
-    pub contents: Option<PathBuf>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileOffset {
     /// The position of the file in its list.
     pub file: usize,
     pub offset: u64,
-}
-
-impl CodeFile {
-    fn read(self) -> ObjectFile {
-        ObjectFile::new(self.path, self.contents.as_deref().and_then(Elf::open))
-    }
 }
 
 /// What the translator needs to know of a file's symbols, by offset.
@@ -117,7 +102,7 @@ pub(crate) fn of_files(
     traced: Option<Vec<(TracedPath, Option<FileOffset>)>>,
     quantity: Quantity,
 ) -> Functions {
-    let files = files.map(CodeFile::read);
+    let files = files.map(CodeFile::read_or_recall);
     let start_of = |file: usize| (file as u64 + 1) * SPACING;
     let extents = (0..).map(|file| start_of(file)..start_of(file + 1));
     let program = Program::of_files(extents.zip(files));

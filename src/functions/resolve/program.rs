@@ -28,12 +28,13 @@ pub(super) struct Program {
 
 struct Object {
     loaded: LoadedObject,
-    file: OnceCell<ObjectFile>,
+    file: OnceCell<Rc<ObjectFile>>,
 }
 
 impl Object {
     fn file(&self) -> &ObjectFile {
-        self.file.get_or_init(|| ObjectFile::read(&self.loaded))
+        self.file
+            .get_or_init(|| ObjectFile::read(&self.loaded).into())
     }
 }
 
@@ -59,8 +60,8 @@ impl Program {
     }
 
     /// Each file's addresses are moved to the start of its range.
-    pub fn of_files(files: impl Iterator<Item = (std::ops::Range<u64>, ObjectFile)>) -> Self {
-        let object = |(range, file): (std::ops::Range<u64>, ObjectFile)| Object {
+    pub fn of_files(files: impl Iterator<Item = (std::ops::Range<u64>, Rc<ObjectFile>)>) -> Self {
+        let object = |(range, file): (std::ops::Range<u64>, Rc<ObjectFile>)| Object {
             loaded: LoadedObject {
                 path: None,
                 base: range.start,

@@ -61,6 +61,11 @@ impl Unwinder {
         });
     }
 
+    /// Call it between runs, since a new thread may get an old one's id.
+    pub fn forget_threads(&mut self) {
+        self.code.clear();
+    }
+
     /// The symbol that holds this offset of a file.
     pub fn symbol_at(&mut self, path: &Path, offset: u64) -> Option<String> {
         self.file(path).symbol_at(offset)

@@ -31,11 +31,19 @@ pub struct Benchmark {
     pub own_crates: BTreeSet<String>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Counted {
+    pub summary: Summary,
+    /// Whether something that it started may still be running.
+    pub left_processes: bool,
+}
+
 struct BenchRunner<'a> {
     benchmark: &'a Benchmark,
     /// Those that were asked for, and the instructions, which decide a sample's length.
     events: Vec<Event>,
-    unwinder: Unwinder,
+    unwinder: &'a mut Unwinder,
+    left_processes: bool,
     settings: Vec<Setting>,
 }
 
@@ -47,13 +55,14 @@ struct BenchmarkRun {
 
 /// The run that finds the sample's length and the one that records it show whether the count repeats.
 /// If it does not, more runs give its noise.
-pub fn count(benchmark: &Benchmark) -> Result<Summary, Problem> {
+pub fn count(benchmark: &Benchmark, unwinder: &mut Unwinder) -> Result<Counted, Problem> {
     let names = benchmark.events.join(",");
     let events = events_of(&Counter::builder(names.as_str())).context("bad events")?;
     let mut runner = BenchRunner {
         benchmark,
         events: [&events[..], &[Event::INSTRUCTIONS_TRANSLATED]].concat(),
-        unwinder: Unwinder::new(&benchmark.program.path),
+        unwinder,
+        left_processes: false,
         settings: Vec::new(),
     };
     let trial = runner.find_length()?;
@@ -74,9 +83,12 @@ pub fn count(benchmark: &Benchmark) -> Result<Summary, Problem> {
     });
     let refused = runner.settings.iter().filter(|it| !it.is_applied());
     let summary = summary.context("its counts are too large")?;
-    Ok(refused
-        .map(Setting::to_string)
-        .fold(summary, Summary::with_note))
+    Ok(Counted {
+        summary: refused
+            .map(Setting::to_string)
+            .fold(summary, Summary::with_note),
+        left_processes: runner.left_processes,
+    })
 }
 
 /// Whether the function, or the trait that it implements for another's type, is in one of the crates.
@@ -190,7 +202,8 @@ impl BenchRunner<'_> {
             tells_command: false,
         };
         let transcript = Transcript::of_this_process().context("cannot follow its output")?;
-        let mut sampler = Sampler::new(invocation.protocol, goal, &mut self.unwinder, transcript);
+        self.unwinder.forget_threads();
+        let mut sampler = Sampler::new(invocation.protocol, goal, self.unwinder, transcript);
         let mut translated = None;
         // The models are slow, and have no say in a sample's length.
         let mut events = self.events.clone();
@@ -205,6 +218,7 @@ impl BenchRunner<'_> {
         });
         let status = ended.context("cannot run it")?.status;
         let translated = translated.context("it was not translated")?;
+        self.left_processes |= translated.left_threads_running();
 
         let output = sampler.output();
         match sampler.ending.take() {

@@ -1,12 +1,12 @@
 //! Building, listing and counting the benchmarks of what is on the stage.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
 use cargo_metadata::Metadata;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
 use pmcount::bench::Summary;
 
 use super::build::{self, Suite};
@@ -15,7 +15,7 @@ use super::harness::{Harness, Listed};
 use super::problem::{Problem, ProblemKind};
 use super::selection::Id;
 use super::stage::Stage;
-use super::worker;
+use super::worker::Worker;
 use crate::shared::output;
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -45,6 +45,9 @@ pub struct Session<'a> {
     entries: Vec<Result<Entry, Problem>>,
 }
 
+/// Each with the position of its suite.
+type IdleWorkers = Mutex<Vec<(usize, Worker)>>;
+
 struct Entry {
     suite: usize,
     harness: Harness,
@@ -66,7 +69,8 @@ impl<'a> Session<'a> {
         progress.set_message("listing the benchmarks");
         let listings = side_by_side(&suites, settings.jobs, |suite| {
             let harness = Harness::of(&suite.start.program.path)?;
-            Ok((harness, worker::list(suite, harness, settings.timeout)?))
+            let worker = Worker::start(suite, harness)?;
+            Ok((harness, worker.list(suite, harness, settings.timeout)?))
         });
         let (mut ids, mut entries) = (Vec::new(), Vec::new());
         for (at, (suite, listing)) in suites.iter().zip(listings).enumerate() {
@@ -104,11 +108,12 @@ impl<'a> Session<'a> {
         let template = "Counting {prefix} {bar:30} {pos}/{len}, about {eta} left: {wide_msg}";
         let progress = progress(template, self.title);
         progress.set_length(chosen.len() as u64);
+        let idle = IdleWorkers::default();
         let count = |&at: &usize| {
             progress.set_message(output::inert(&self.ids[at].name()));
             BenchResult {
                 id: self.ids[at].clone(),
-                result: self.count_one(at),
+                result: self.count_one(at, &idle),
             }
         };
         let jobs = self.settings.jobs.min(chosen.len());
@@ -127,7 +132,7 @@ impl<'a> Session<'a> {
         outcomes
     }
 
-    fn count_one(&self, at: usize) -> Result<Summary, Problem> {
+    fn count_one(&self, at: usize, idle: &IdleWorkers) -> Result<Summary, Problem> {
         let entry = self.entries[at].as_ref().map_err(Problem::clone)?;
         let suite = &self.suites[entry.suite];
         let benchmark = Benchmark {
@@ -138,7 +143,15 @@ impl<'a> Session<'a> {
             events: self.settings.events.clone(),
             own_crates: self.own_crates.clone(),
         };
-        worker::count(suite, benchmark, self.settings.timeout)
+        // Suites are counted in turn, so another's worker has nothing left to do.
+        let latest = idle.lock().pop();
+        let worker = match latest.filter(|it| it.0 == entry.suite) {
+            Some((_, worker)) => worker,
+            None => Worker::start(suite, entry.harness)?,
+        };
+        let (summary, worker) = worker.count(benchmark, self.settings.timeout)?;
+        idle.lock().extend(worker.map(|it| (entry.suite, it)));
+        Ok(summary)
     }
 }
 
@@ -160,7 +173,7 @@ fn side_by_side<T: Sync, R: Send>(
 ) -> Vec<R> {
     let mut results = Vec::from_iter(items.iter().map(|_| None));
     let queue = Mutex::new(items.iter().zip(&mut results));
-    let next = || queue.lock().ok()?.next();
+    let next = || queue.lock().next();
     thread::scope(|scope| {
         for _ in 0..jobs.min(items.len()) {
             scope.spawn(|| {

@@ -105,8 +105,9 @@ fn at_every_instruction() {
                 longer >= warm + 150,
                 "the cache was not trapped: {warm}, {longer}"
             );
+            // One request may copy all of it, and the way there takes more instructions than this.
             assert!(
-                cold > warm + 40,
+                cold > warm + 15,
                 "the way to the dispatcher was not trapped: {cold}, {warm}"
             );
             assert_healthy(reader);

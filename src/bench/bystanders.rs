@@ -87,7 +87,7 @@ struct Suspect {
 struct CpuUse {
     nanos: u64,
     regions: u64,
-    /// The regions in which it worked and this thread slept.
+    /// The regions in which it worked while this thread had no CPU, or slept.
     awaited_regions: u64,
 }
 
@@ -163,17 +163,22 @@ impl Bystanders {
         let process = (self.suspects.iter_mut().find(is_process)).map(|it| it.nanos_in_region());
         let end = Moment::now();
         let own = end.own.saturating_sub(self.start.own);
-        let has_waited = end.times_blocked > self.start.times_blocked;
+        let has_slept = end.times_blocked > self.start.times_blocked;
+        // A thread that this one wakes may take its CPU, and finish before there is any need to sleep.
+        let away = (end.wall - self.start.wall).saturating_sub(own);
+        let has_waited_for = |nanos| has_slept || nanos <= away + away / 4;
         let mut of_unlisted = process.unwrap_or(0).saturating_sub(own);
         for suspect in self.suspects.iter_mut().filter(|it| !is_process(it)) {
             let nanos = suspect.nanos_in_region();
             if let CpuClock::Thread(_) = suspect.clock {
                 of_unlisted = of_unlisted.saturating_sub(nanos);
             }
-            suspect.work.add_region(nanos, has_waited);
+            suspect.work.add_region(nanos, has_waited_for(nanos));
         }
         if let Some(unlisted) = self.suspects.iter_mut().find(is_process) {
-            unlisted.work.add_region(of_unlisted, has_waited);
+            unlisted
+                .work
+                .add_region(of_unlisted, has_waited_for(of_unlisted));
         }
         self.has_left_a_child |= self.add_children();
         self.regions += 1;

@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         a_thread_that_the_region_starts_is_in_its_budget: Translator,
         a_pool_that_starts_in_the_warm_up_is_counted_in_every_run: Translator,
         a_pool_that_was_running_already_meets_no_budget: Translator,
+        nor_does_one_that_takes_the_callers_cpu: Translator,
         a_child_process_meets_no_budget: Translator,
         an_idle_thread_is_no_reason_to_refuse: Translator,
         a_busy_thread_is_held_only_against_the_main_thread: Translator,
@@ -72,6 +73,29 @@ fn a_pool_that_was_running_already_meets_no_budget() {
     };
     check();
     off_the_main_thread(check);
+}
+
+fn nor_does_one_that_takes_the_callers_cpu() {
+    static IS_ORDERED: AtomicBool = AtomicBool::new(false);
+    let _on_one_cpu = pmcount::host::Steady::new().apply();
+    let worker = thread::spawn(|| {
+        loop {
+            thread::park();
+            spin(TURNS);
+            IS_ORDERED.store(false, Relaxed);
+        }
+    });
+    let region = || {
+        IS_ORDERED.store(true, Relaxed);
+        worker.thread().unpark();
+        while IS_ORDERED.load(Relaxed) {
+            thread::yield_now();
+        }
+    };
+    off_the_main_thread(|| {
+        let outcome = check_budget(INSTRUCTIONS, u64::MAX, region);
+        assert_refused(outcome, NoValue, &["running already"]);
+    });
 }
 
 fn a_child_process_meets_no_budget() {

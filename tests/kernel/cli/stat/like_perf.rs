@@ -211,7 +211,8 @@ fn csv_has_the_fields_of_perf() {
         "-r 3 -e page-faults:u",
         "-I 5000 -e task-clock",
     ] {
-        let [ours, theirs] = by_both(&Folder::new(), options, "echo chatter");
+        // With -I, perf may print nothing for a command that ends at once.
+        let [ours, theirs] = by_both(&Folder::new(), options, "echo chatter; sleep 0.2");
         // The last two are a metric, and ours are not perf's.
         let shape = |fields: &[String]| {
             let fields = fields[..fields.len() - 2].iter();

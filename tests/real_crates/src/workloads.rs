@@ -104,7 +104,11 @@ fn rust(bytes: usize) -> Work {
 fn toml(bytes: usize) -> Work {
     let text = inputs::toml(bytes);
     Box::new(move || {
-        format!("{:?}", text.parse::<toml::Table>().unwrap().values().next_back()).into_bytes()
+        format!(
+            "{:?}",
+            text.parse::<toml::Table>().unwrap().values().next_back()
+        )
+        .into_bytes()
     })
 }
 

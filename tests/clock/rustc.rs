@@ -56,8 +56,8 @@ fn exact_share(rig: &Rig, one: &str, other: &str) -> f64 {
 }
 
 fn a_check_repeats_and_shows_instructions() -> Result<(), String> {
-    // Two of rustc's threads race to map memory as it starts, and a busy machine can change the winner.
-    let (rig, names) = (Rig::new(), ["a", "b", "c", "d", "e", "f"]);
+    // On a very busy machine a thread may not start within its head start, so one run may be odd.
+    let (rig, names) = (Rig::new(), ["a", "b", "c"]);
     let mut shares = Vec::new();
     for (at, name) in names.iter().enumerate() {
         profile(&rig, "--emit=metadata", name)?;

@@ -288,6 +288,10 @@ impl ThreadCache {
         (&mut self.copies, host)
     }
 
+    pub fn is_asking(&self) -> bool {
+        self.data().get(Slot::Request) != 0
+    }
+
     pub fn is_in_trap(&self, address: u64) -> bool {
         self.copies.routines().trap.holds(address)
     }

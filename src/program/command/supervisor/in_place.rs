@@ -11,7 +11,7 @@ use crate::program::command::injection::Injection;
 use crate::program::command::memory::WriteTarget;
 use crate::program::command::process;
 use crate::program::command::types::GapCause;
-use crate::sys::trace::{Resume, Tracee, UserRegs};
+use crate::sys::trace::{Resume, TraceEvent, Tracee, UserRegs};
 use crate::translate::arch::ThreadState;
 use crate::translate::weights::Class;
 
@@ -26,6 +26,15 @@ impl Supervisor {
             if matches!(thread.phase, Phase::InCache) && waits::is_cut_short(id, &registers) {
                 let registers = self.leave_cache(id, thread)?.registers;
                 return self.carry_on(id, thread, registers);
+            }
+        }
+        if let Phase::Syscall(call) = &mut thread.phase
+            && let CallPurpose::Spawned(head_start) = &mut call.purpose
+        {
+            let child = self.threads.get(&head_start.child);
+            if !head_start.is_over(child.is_some_and(|it| it.cache().is_asking())) {
+                self.tracer.postpone(id, TraceEvent::Syscall);
+                return Ok(Fate::Stays);
             }
         }
         match &mut thread.phase {

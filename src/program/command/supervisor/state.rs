@@ -10,6 +10,7 @@ use ahash::{AHashMap, AHashSet};
 use parking_lot::MutexGuard;
 
 use super::clock_counts::TranslatedCounts;
+use super::head_start::HeadStart;
 use super::pacing::Pacing;
 use super::spaces::{CodeRemap, SharedSpace};
 use crate::program::command::cache::{SharedCache, ThreadCache};
@@ -101,6 +102,8 @@ pub(super) enum CallPurpose {
     Spawn {
         shares_memory: bool,
     },
+    /// It has started a thread, and does not return yet.
+    Spawned(HeadStart),
     Open,
     ReadRandom(RandomFile),
     /// It may be interrupted and begin again. This is when it first began.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::head_start::HeadStart;
 use super::resuming::Fate;
 use super::spaces::{SharedSpace, Space};
 use super::state::{CallPurpose, Halt, Phase, SupervisedRun, Supervisor, Thread};
@@ -202,6 +203,14 @@ impl Supervisor {
             ),
             _ => false,
         };
+        let is_profiled = (self.clock.as_ref()).is_some_and(|it| it.readings.is_per_thread());
+        if let Phase::Syscall(call) = &mut thread.phase
+            && shares_memory
+            && is_profiled
+            && self.fixes_random_files
+        {
+            call.purpose = CallPurpose::Spawned(HeadStart::of(child));
+        }
         let first_event = self.unclaimed.remove(&child);
         // A child that was killed at once may have had its last event already.
         if first_event.is_some() || (!self.is_tracing(child) && process::is_traced(child)) {

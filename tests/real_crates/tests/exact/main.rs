@@ -160,7 +160,10 @@ fn functions_equal_a_trace(name: &str, traces_calls: bool) {
         ]
     });
     let [[traced, named], [traced_0, named_0]] = replies.map(|replies| replies.map(Reply::read));
-    let mut named = net(named, named_0, |name| name.as_str().unwrap().to_owned());
+    let mut named = net(named, named_0, |name| {
+        let merged = name.as_str().unwrap().split(" or ");
+        merged.min_by_key(|it| (it.len(), *it)).unwrap().to_owned()
+    });
     let (in_program, in_libraries) = symbols::by_function(&net(traced, traced_0, address));
     assert!(in_program.len() > 2, "{in_program:?}");
     for (function, count) in in_program {

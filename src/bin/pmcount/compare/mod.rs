@@ -48,7 +48,6 @@ pub fn run(mut arguments: CompareArguments) -> anyhow::Result<ExitCode> {
             false => CommandOutput::Discarded,
         },
         keeps_functions: true,
-        traces_calls: options.calls,
         intervals: None,
         warm_up: arguments.warm_up,
         repeat: arguments.repeat.unwrap_or(usual_runs),

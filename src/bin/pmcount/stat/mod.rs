@@ -82,7 +82,6 @@ pub fn run(mut arguments: StatArguments) -> anyhow::Result<ExitCode> {
         },
         options,
         keeps_functions: saves,
-        traces_calls: options.calls,
         intervals,
         warm_up: arguments.warm_up,
         repeat: arguments.repeat,

@@ -26,7 +26,6 @@ pub struct Setup<'a> {
     pub steadying: &'a Steadying,
     pub output: CommandOutput,
     pub keeps_functions: bool,
-    pub traces_calls: bool,
     pub intervals: Option<IntervalPrinting>,
     pub warm_up: usize,
     pub repeat: usize,
@@ -85,12 +84,12 @@ impl<'a> Runner<'a> {
         let options = TranslationOptions {
             is_portable: setup.steadying.portable,
             keeps_functions: setup.keeps_functions,
-            traces_calls: setup.traces_calls,
+            traces_calls: setup.options.calls,
         };
         let events = (setup.choice.is_translated).then(|| events_of(&setup.choice.builder));
         let events = events.transpose()?;
         anyhow::ensure!(
-            !setup.traces_calls
+            !options.traces_calls
                 || events
                     .iter()
                     .flatten()

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::thread_cache::{SharedCache, ThreadCache};
 use crate::sys::{self, trace::SharedMemory};
-use crate::translate::layout::{PAGE_BYTES, Slot, Word};
+use crate::translate::layout::{PAGE_BYTES, Slot};
 
 /// Starting a worker costs as much as this many stops save.
 const STOPS_BEFORE_WORKER: u32 = 12;
@@ -55,10 +55,6 @@ pub(in crate::program::command) fn note_stop(shared: &SharedCache) {
 }
 
 impl Worker {
-    fn request(&self) -> &Word {
-        &self.slots.words()[self.request_offset / 8]
-    }
-
     fn serve(self) {
         let (mut is_heard, mut home) = (true, None);
         while is_heard {
@@ -72,7 +68,7 @@ impl Worker {
                 cache.data().set(Slot::IsHeard, 0);
                 fence(Ordering::SeqCst);
             }
-            if self.request().get() != 0 {
+            if cache.is_asking() {
                 cache.answer();
             }
             let cpu = cache.data().get(Slot::Cpu) as u32;

@@ -152,6 +152,8 @@ pub(crate) enum Slot {
     Spawner,
     /// Nonzero if a command's filter must let no system call go.
     StopsAtEveryCall,
+    /// 1 if it must let no wait for a futex go, even one with no timeout.
+    StopsAtEveryWait,
     /// Nonzero while the tables are [small](TableSize::Small).
     HasSmallTables,
 

@@ -47,6 +47,8 @@ pub(crate) struct Remap {
     changed: [Option<Range<u64>>; 2],
     /// Whether the call asks for pages that can be run.
     pub adds_code: bool,
+    /// The new protection, if the call changes nothing else.
+    protection: Option<c_int>,
 }
 
 impl Remap {
@@ -55,6 +57,11 @@ impl Remap {
     pub fn changed(&self) -> impl Iterator<Item = &Range<u64>> {
         self.changed.iter().flatten()
     }
+
+    /// The pages and their new protection, if the call changes nothing else.
+    pub fn protects(&self) -> Option<(Range<u64>, c_int)> {
+        self.changed[0].clone().zip(self.protection)
+    }
 }
 
 impl Syscall {
@@ -62,6 +69,17 @@ impl Syscall {
     pub fn new(number: u64, arguments: [u64; 6]) -> Self {
         let number = c_long::from(number as u32);
         Self { number, arguments }
+    }
+
+    pub fn mprotect(arguments: [u64; 6]) -> Self {
+        Self::new(libc::SYS_mprotect as u64, arguments)
+    }
+
+    pub fn remap(&self) -> Option<Remap> {
+        match self.effect(|_, _| false)? {
+            CallEffect::Remap(remap) => Some(remap),
+            _ => None,
+        }
     }
 
     /// An argument of type `int`.
@@ -79,7 +97,14 @@ impl Syscall {
         let [first, second, third, _, fifth, _] = self.arguments;
         let has = |position, flag| self.int(position) & flag != 0;
         let range = |start: u64, length| Some(start..start.saturating_add(length));
-        let remap = |changed, adds_code| CallEffect::Remap(Remap { changed, adds_code });
+        let protects = [libc::SYS_mprotect, libc::SYS_pkey_mprotect].contains(&self.number);
+        let remap = |changed, adds_code| {
+            CallEffect::Remap(Remap {
+                changed,
+                adds_code,
+                protection: protects.then_some(self.int(2)),
+            })
+        };
         let (named, is_executable) = (range(first, second), has(2, libc::PROT_EXEC));
         Some(match self.number {
             libc::SYS_mmap => remap(

@@ -51,6 +51,17 @@ impl Crowd {
         (self.found.pop_front()).map_or_else(|| poll(None), |it| Ok(Some(it)))
     }
 
+    /// The events that these threads have already.
+    pub fn take_events_of(&mut self, threads: &[Tracee]) -> Vec<(Tracee, TraceEvent)> {
+        let mut events = Vec::new();
+        self.found.retain(|it| {
+            events.extend(threads.contains(&it.0).then_some(*it));
+            !threads.contains(&it.0)
+        });
+        events.extend(threads.iter().filter_map(|it| poll(Some(*it)).ok()?));
+        events
+    }
+
     pub fn wait(&mut self) -> Result<(Tracee, TraceEvent), Errno> {
         let event = self.found.pop_front().or_else(|| self.spin());
         let event = event.or_else(|| self.wait_among_many());

@@ -39,12 +39,16 @@ impl Tracer {
         })
     }
 
-    /// The same for a thread that has no cache yet.
-    pub fn inject_at_birth<T>(
+    /// The same for a thread that has no cache yet. It must be new, unless an `instruction` is known.
+    pub fn inject_without_cache<T>(
         &mut self,
         thread: Tracee,
+        instruction: Option<u64>,
         work: impl FnOnce(&mut Injection) -> Result<T, Errno>,
     ) -> Result<T, Errno> {
+        if let Some(instruction) = instruction {
+            return self.inject(thread, instruction, work);
+        }
         let registers = thread.registers()?;
         // A new thread has just come out of a call. A new program has not, but has no other thread.
         let previous = registers.previous_call_address();

@@ -1,6 +1,7 @@
 //! A traced process's memory, and which parts of it are code.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, c_int};
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
@@ -21,6 +22,7 @@ use crate::sys::trace::Tracee;
 use crate::translate::allocators::SizeArguments;
 use crate::translate::code_map::{CodeMap, CodeMapping};
 use crate::translate::host::Trust;
+use crate::translate::layout::Layout;
 
 /// The supervisor shares it with the workers of the process. A cache is locked first, if it is too.
 pub(super) type SharedTraceeMemory = Arc<Mutex<Memory>>;
@@ -34,6 +36,11 @@ pub(super) struct Memory {
     pub has_lost_code: bool,
     /// How often the mappings have been read.
     pub generation: u64,
+    /// Whether it has had generated code that is not checked, which `madvise` could wipe.
+    pub has_had_generated_code: bool,
+    /// The starts of its caches, and of those that have copied code of no file.
+    pub caches: BTreeSet<u64>,
+    pub caches_of_generated_code: BTreeSet<u64>,
 }
 
 /// Where the bytes of a mapping come from.
@@ -125,8 +132,12 @@ impl Memory {
             is_exposed: false,
             has_lost_code: false,
             generation: 0,
+            has_had_generated_code: false,
+            caches: BTreeSet::new(),
+            caches_of_generated_code: BTreeSet::new(),
         };
         memory.read_mappings(thread, written)?;
+        memory.notice_generated_code();
         Ok(memory)
     }
 
@@ -196,9 +207,27 @@ impl Memory {
         !self.code.overlapping(range).is_empty()
     }
 
-    /// Whether `madvise` could wipe code that is not checked.
-    pub fn has_generated_code(&self) -> bool {
-        (self.code.0.iter()).any(|it| it.details.file.is_none() && is_unchecked(trust_of(it)))
+    /// Whether any of the range is a cache's, or may come to be.
+    pub fn is_near_cache(&self, range: &Range<u64>) -> bool {
+        let below = self.caches.range(..range.end).next_back();
+        below.is_some_and(|start| range.start < Layout::at(*start).board().end)
+    }
+
+    /// Returns whether there is now generated code for the first time.
+    pub fn notice_generated_code(&mut self) -> bool {
+        let is_generated =
+            |it: &CodeMapping<Backing>| it.details.file.is_none() && is_unchecked(trust_of(it));
+        let is_news = !self.has_had_generated_code && self.code.0.iter().any(is_generated);
+        self.has_had_generated_code |= is_news;
+        is_news
+    }
+
+    /// Follows an `mprotect` that has succeeded, if it concerns no cache but this one. Returns whether it has.
+    pub fn follow_for(&mut self, cache: Layout, range: &Range<u64>, protection: c_int) -> bool {
+        self.has_had_generated_code
+            && (self.caches_of_generated_code.iter()).all(|it| *it == cache.range().start)
+            && (self.code.overlapping(range).iter()).all(|it| it.details.file.is_none())
+            && self.code.follow(range, protection)
     }
 
     /// The inode and the address of the lowest code, which is the program's own unless that is a static PIE.

@@ -66,6 +66,14 @@ impl Tracer {
         self.backlog.push_back((thread, event));
     }
 
+    /// Has the events of these threads come up next. If there are none, it gives the threads a moment.
+    pub fn prefer(&mut self, threads: &[Tracee]) {
+        self.backlog.extend(self.crowd.take_events_of(threads));
+        if self.backlog.is_empty() {
+            thread::yield_now();
+        }
+    }
+
     pub fn owe_pause(&mut self, thread: Tracee) {
         self.owed_pauses.insert(thread);
     }

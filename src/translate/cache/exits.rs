@@ -38,6 +38,10 @@ impl CodeRequest {
         matches!(self.need, Need::Resume(_))
     }
 
+    pub fn follows_protection(self) -> bool {
+        self.need == Need::StartAfterProtection
+    }
+
     pub fn is_for_landing(self) -> bool {
         matches!(self.need, Need::IndirectJump | Need::IndirectCall)
     }
@@ -52,6 +56,8 @@ impl CodeRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {
     Start,
+    /// The same, for a command's thread whose host is yet to learn of its `mprotect`.
+    StartAfterProtection,
     Jump(Site, Origin),
     Call(Site),
     IndirectJump,

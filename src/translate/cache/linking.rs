@@ -25,7 +25,7 @@ impl<A: Allocator> Linker<'_, A> {
         };
         let end = self.contents.end;
         match need {
-            Need::Start => {
+            Need::Start | Need::StartAfterProtection => {
                 let known = self.entrance(address);
                 let entrance = known.map_or_else(|| self.append(from_outside, |_| ()), Ok)?;
                 if self.entrance(address).is_none() {

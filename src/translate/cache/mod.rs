@@ -107,6 +107,11 @@ impl<A: Allocator + Default> Cache<A> {
     /// Like `provide`, for a thread that spins in its trap. Only a stopped thread is known to need none
     /// of the copies, so this gives up where that would empty the cache.
     pub fn try_provide(&mut self, host: &mut dyn Host, request: CodeRequest) -> Option<u64> {
+        // Nothing is pending after a system call, so the thread can leave the cache and still stop.
+        if request.follows_protection() && !host.needs_settling() && host.sources_hold() {
+            self.revoke(host, Position::AfterSyscall);
+            host.data().set(Slot::MappingsInDoubt, 0);
+        }
         let may_grow = host.data().get(Slot::MappingsInDoubt) == 0 && self.can_grow(host);
         let answer = may_grow.then(|| self.link(host, request).ok())?;
         answer.filter(|_| !self.is_stale())

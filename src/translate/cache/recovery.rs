@@ -39,6 +39,7 @@ impl<A: Allocator> Contents<A> {
             _ if number == ReservedExit::MissedJump as u32 => Need::IndirectJump,
             _ if number == ReservedExit::MissedCall as u32 => Need::IndirectCall,
             _ if number == ReservedExit::FullTrace as u32 => Need::Start,
+            _ if number == ReservedExit::Protected as u32 => Need::StartAfterProtection,
             _ => return self.exits.get(number),
         };
         let address = data.get(Slot::MissedTarget);
@@ -55,8 +56,8 @@ impl<A: Allocator> Contents<A> {
         for step in 0..MAX_STEPS {
             let mut registers = *actual;
             let filter = (self.routines.filter.as_ref()).filter(|it| it.code.contains(&actual.rip));
-            let position = if let Some(filter) = filter {
-                filter.undo(&mut registers, data);
+            let position = if filter.is_some() || self.routines.protect == Some(actual.rip) {
+                filter.inspect(|it| it.undo(&mut registers, data));
                 let exit @ Exit::Syscall(call) = self.exit(data)? else {
                     return None;
                 };

@@ -81,8 +81,8 @@ impl UsedPages {
         touched
     }
 
-    pub fn are_all_fixed(&self) -> bool {
-        self.pages.values().all(|it| it.trust == Some(Trust::Fixed))
+    pub fn are_all_fixed_in_files(&self) -> bool {
+        (self.pages.values()).all(|it| it.trust == Some(Trust::Fixed) && it.place.is_some())
     }
 
     /// Call it when the cache goes to another process.
@@ -164,6 +164,9 @@ impl CommandHost<'_> {
         let trust = known_trust.unwrap_or(memory.trust_at(start)?);
         let files = (self.stop.as_mut()).map(|it| (it.thread, &mut *it.executions));
         let place = memory.try_place_of(start, files)?;
+        if place.is_none() {
+            (memory.caches_of_generated_code).insert(self.segment.layout().range().start);
+        }
         let mut page = Arc::new([0; PAGE_BYTES as usize]);
         memory.read(start, Arc::get_mut(&mut page)?).then_some(())?;
         let used = UsedPage {

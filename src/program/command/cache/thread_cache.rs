@@ -21,12 +21,15 @@ use crate::program::command::tracer::Tracer;
 use crate::sys::Errno;
 use crate::sys::trace::{Tracee, mask_of};
 use crate::translate::arch::{
-    Assembler, ClockReads, Overflow, Registers, Routines, Transfer, TrapKind,
+    Assembler, ClockReads, Overflow, Registers, Routines, Saved, Transfer, TrapKind,
 };
 use crate::translate::board::Field;
-use crate::translate::cache::{Cache, CodeRequest, Counting, Exit, Position, Recovered};
+use crate::translate::cache::{
+    Cache, CodeRequest, Counting, Exit, InstructionId, Position, Recovered,
+};
 use crate::translate::host::NoCopy;
 use crate::translate::layout::{Area, Data, EXACT_SYSCALLS, PAGE_BYTES, Slot, TableSize};
+use crate::translate::syscalls::{Remap, Syscall};
 use crate::translate::weights::{Class, Quantities, Weights};
 
 /// What processes must have in common for the caches of one to be of use to the other.
@@ -109,7 +112,7 @@ impl ThreadCache {
         self.segment.id.is_some()
             && self.line.is_none()
             && !self.must_be_left()
-            && self.used.are_all_fixed()
+            && self.used.are_all_fixed_in_files()
     }
 
     /// Readies the cache of a process that has ended for one that has `memory`.
@@ -160,8 +163,9 @@ impl ThreadCache {
         self.segment.data()
     }
 
-    pub fn watch(&self, syscalls: impl IntoIterator<Item = c_long>) {
+    pub fn watch(&self, syscalls: impl IntoIterator<Item = c_long>, every_wait: bool) {
         self.data().watch(syscalls);
+        self.data().set(Slot::StopsAtEveryWait, every_wait.into());
         self.data().set(Slot::StopsAtEveryCall, 0);
     }
 
@@ -258,19 +262,47 @@ impl ThreadCache {
 
     /// Answers a thread that has asked without stopping. If that fails, it has the thread stop.
     pub(super) fn answer(&mut self) {
-        let request = match self.copies.exit(self.data()) {
-            _ if self.used.needs_confirming(&self.memory.lock()) => None,
-            Some(Exit::To(request)) if !self.used.is_unconfirmed(request.address) => Some(request),
-            _ => None,
-        };
-        let (copies, mut host) = self.with_host(None);
-        let answer = request.and_then(|it| copies.try_provide(&mut host, it));
-        drop(host);
-        if answer.is_some() {
-            self.follow_calls();
-        }
+        let answer = self.copies.exit(self.data()).and_then(|exit| match exit {
+            Exit::To(request) => self.try_provide(request),
+            Exit::Syscall(call) => self.try_allow(call),
+        });
         self.data().set(Slot::Answer, answer.unwrap_or(0));
         self.data().set(Slot::Request, 0);
+    }
+
+    fn try_provide(&mut self, request: CodeRequest) -> Option<u64> {
+        let is_confirmed = !self.used.needs_confirming(&self.memory.lock())
+            && !self.used.is_unconfirmed(request.address);
+        is_confirmed.then_some(())?;
+        if request.follows_protection() {
+            let (range, protection) = self.last_protection()?.protects()?;
+            let is_followed = Saved::Rax.get(self.data()) == 0
+                && (self.memory.lock()).follow_for(self.segment.layout(), &range, protection);
+            is_followed.then(|| self.notice_change(&range, Change::Protection))?;
+        }
+        let (copies, mut host) = self.with_host(None);
+        let answer = copies.try_provide(&mut host, request);
+        drop(host);
+        answer.inspect(|_| self.follow_calls())
+    }
+
+    /// The code that is to make a call which changes the mappings, unless the supervisor must see to that.
+    fn try_allow(&self, call: InstructionId) -> Option<u64> {
+        let remap = Saved::syscall(self.data()).remap()?;
+        let memory = self.memory.lock();
+        if self.must_be_left() || remap.changed().any(|it| memory.is_near_cache(it)) {
+            None
+        } else if !remap.adds_code && !remap.changed().any(|it| memory.has_code_in(it)) {
+            Some(self.copies.syscall_copy(call))
+        } else {
+            (self.data()).set(Slot::MissedTarget, self.copies.syscall_source(call).end);
+            remap.protects().and(self.copies.routines().protect)
+        }
+    }
+
+    /// The call that the thread has made, if it is in its trap after an `mprotect`.
+    fn last_protection(&self) -> Option<Remap> {
+        Syscall::mprotect(Saved::syscall(self.data()).arguments).remap()
     }
 
     fn with_host<'a>(

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::resuming::Fate;
+use super::spaces::CodeRemap;
 use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread};
 use super::waits;
 use crate::program::command::injection::Injection;
@@ -121,15 +122,7 @@ impl Supervisor {
         match (purpose, registers.current_call()) {
             (CallPurpose::Remap(remap), call) => {
                 let has_succeeded = call.is_some_and(|(_, result)| result == 0);
-                let written = &mut self.written_files;
-                let noticed =
-                    (thread.space.borrow()).notice_remap(id, &remap, has_succeeded, written);
-                noticed.map_err(|error| GapCause::Unreadable(error.into()))?;
-                if !thread.space.borrow().has_generated_code && thread.memory().has_generated_code()
-                {
-                    thread.space.borrow_mut().has_generated_code = true;
-                    self.watch_calls_of_space(thread);
-                }
+                self.notice_remap(id, thread, &remap, has_succeeded)?;
             }
             (CallPurpose::Open, Some((_, descriptor @ 0..))) => {
                 if let Some(writer) = WriteTarget::of_descriptor(id, descriptor as i32) {
@@ -149,6 +142,22 @@ impl Supervisor {
                 self.watch_calls(thread);
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn notice_remap(
+        &mut self,
+        id: Tracee,
+        thread: &Thread,
+        remap: &CodeRemap,
+        has_succeeded: bool,
+    ) -> Result<(), GapCause> {
+        let written = &mut self.written_files;
+        let noticed = (thread.space.borrow()).notice_remap(id, remap, has_succeeded, written);
+        noticed.map_err(|error| GapCause::Unreadable(error.into()))?;
+        if thread.memory().notice_generated_code() {
+            self.watch_calls_of_space(thread);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 mod clock_counts;
 mod head_start;
 mod in_place;
+mod lending;
 mod pacing;
 mod resuming;
 mod signals;

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use super::spaces::CodeRemap;
 use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread, TrappedRead};
 use crate::program::command::cache::Stop;
 use crate::program::command::types::GapCause;
@@ -10,6 +11,7 @@ use crate::sys::trace::{Resume, Tracee, UserRegs, mask_of};
 use crate::translate::arch::{ThreadState, Transfer, class_in_place, enter_with, pose};
 use crate::translate::cache::{CodeRequest, Exit, Position, Recovered};
 use crate::translate::host::NoCopy;
+use crate::translate::syscalls::Syscall;
 use crate::translate::weights::Class;
 
 /// The signals that an instruction raises. The kernel forgets the handler of one that is blocked.
@@ -48,6 +50,13 @@ impl Supervisor {
             return Ok(Fate::Leaves);
         }
         thread.set_user_dispatch(id, false)?;
+        if !thread.tenure.has_cache {
+            id.set_registers(&registers)?;
+            if !self.borrow_cache(id, thread)? {
+                thread.phase = Phase::AwaitingCache;
+                return Ok(Fate::Stays);
+            }
+        }
         let phase = loop {
             match self.next_phase(id, thread, &mut registers, request.take()) {
                 Ok(Some(phase)) => break Ok(phase),
@@ -93,7 +102,7 @@ impl Supervisor {
         let how = match thread.phase {
             Phase::InCache if !self.pacing.is_deferring(id) => Resume::Continue,
             Phase::InCache | Phase::Syscall(_) => Resume::ToSyscall,
-            Phase::Stepping(..) | Phase::EnteringHandler => Resume::Step,
+            Phase::Stepping(..) | Phase::EnteringHandler | Phase::AwaitingCache => Resume::Step,
         };
         thread.set_user_dispatch(id, !matches!(thread.phase, Phase::InCache))?;
         id.resume(how, signal)?;
@@ -163,18 +172,33 @@ impl Supervisor {
         if thread.cache().has_trapped(registers.instruction_pointer()) {
             (self.tracer).run_masked(id, !mask_of(&SYNCHRONOUS), Resume::Step)?;
         }
-        let recovered = recover(id, thread, registers)?;
+        let recovered = self.recover(id, thread, registers)?;
         thread.cache().leave(recovered.position);
         Ok(recovered)
     }
-}
 
-/// Finds the program's registers, and puts its signal mask back.
-pub(super) fn recover(id: Tracee, thread: &Thread, registers: UserRegs) -> Result<Recovered, Halt> {
-    let recovered = thread
-        .cache()
-        .recover(id, registers)
-        .ok_or(GapCause::Lost)?;
-    recovered.mask.map_or(Ok(()), |mask| id.set_mask(mask))?;
-    Ok(recovered)
+    /// Finds the program's registers, puts its signal mask back, and catches up with its last `mprotect`.
+    pub(super) fn recover(
+        &mut self,
+        id: Tracee,
+        thread: &Thread,
+        registers: UserRegs,
+    ) -> Result<Recovered, Halt> {
+        let recovered = thread
+            .cache()
+            .recover(id, registers)
+            .ok_or(GapCause::Lost)?;
+        recovered.mask.map_or(Ok(()), |mask| id.set_mask(mask))?;
+        let made = recovered.registers.next_call();
+        let call = Syscall::mprotect(made.arguments);
+        if matches!(recovered.position, Position::InTrap(Exit::To(it)) if it.follows_protection())
+            && let Some(remap) = (call.remap()).and_then(|it| CodeRemap::of(&call, &it, &thread.memory()))
+            // The result has taken the place of the number.
+            && let Err(obstacle) = self.notice_remap(id, thread, &remap, made.number == 0)
+        {
+            id.set_registers(&recovered.registers)?;
+            return Err(obstacle.into());
+        }
+        Ok(recovered)
+    }
 }

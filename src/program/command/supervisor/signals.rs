@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::pacing::is_from_timer;
-use super::resuming::{Fate, SYNCHRONOUS, recover};
+use super::resuming::{Fate, SYNCHRONOUS};
 use super::state::{Halt, Phase, Supervisor, Thread};
 use super::waits;
 use crate::program::command::cache;
@@ -107,6 +107,14 @@ impl Supervisor {
         self.resume(id, thread, Some(signal))
     }
 
+    /// Call it when a thread has stopped for something that a worker could have done.
+    pub(super) fn note_stop(&self, thread: &Thread) {
+        // A thread that waits for its worker would pass for one that lets time go by.
+        if !(self.clock.as_ref()).is_some_and(Clock::waits_for_busy_threads) {
+            cache::note_stop(&thread.cache);
+        }
+    }
+
     /// The thread has come to code that has no copy, or to a system call that is watched.
     fn on_trap(
         &mut self,
@@ -114,17 +122,10 @@ impl Supervisor {
         thread: &mut Thread,
         stopped: UserRegs,
     ) -> Result<Fate, Halt> {
-        let recovered = recover(id, thread, stopped)?;
+        let recovered = self.recover(id, thread, stopped)?;
         match recovered.position {
             Position::InTrap(Exit::To(request)) => {
-                // A thread that waits for its worker would pass for one that lets time go by.
-                if !self
-                    .clock
-                    .as_ref()
-                    .is_some_and(Clock::waits_for_busy_threads)
-                {
-                    cache::note_stop(&thread.cache);
-                }
+                self.note_stop(thread);
                 self.go_on(id, thread, recovered.registers, Some(request))
             }
             Position::InTrap(Exit::Syscall(call)) => {

@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread::available_parallelism;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::lending::Lending;
 use crate::program::command::cache::{self, Change, ProcessKind, SharedCache, ThreadCache};
 use crate::program::command::loader::Places;
 use crate::program::command::memory::{
     Memory, SharedTraceeMemory, WriteTarget, WrittenFiles, is_unchecked, overlap,
 };
 use crate::sys::trace::Tracee;
+use crate::translate::syscalls::{Remap, Syscall};
 
 /// Threads share one, and so does the child of a `vfork`.
 pub(super) type SharedSpace = Rc<RefCell<Space>>;
@@ -31,8 +34,7 @@ pub(super) struct Space {
     pub kind: ProcessKind,
     /// Whether it has had a child, or a signal that it ignores.
     pub may_ignore_signals: bool,
-    /// Whether it has had generated code that is not checked.
-    pub has_generated_code: bool,
+    pub lending: Lending,
 }
 
 /// A call that may change the mappings of code.
@@ -42,13 +44,27 @@ pub(super) struct CodeRemap {
     pub protects: Option<(Range<u64>, i32)>,
 }
 
+impl CodeRemap {
+    /// `None` if the call concerns no code.
+    pub fn of(call: &Syscall, remap: &Remap, memory: &Memory) -> Option<Self> {
+        let changes = remap.changed().filter(|it| memory.has_code_in(it));
+        // A System V segment is never fixed code, so its first page can stand for it.
+        let changes = Vec::from_iter(changes.map(|range| match call.number {
+            libc::SYS_shmdt => range.start..range.start + 1,
+            _ => range.clone(),
+        }));
+        let protects = remap.protects();
+        (!changes.is_empty() || remap.adds_code).then_some(Self { changes, protects })
+    }
+}
+
 impl Space {
     pub fn new(memory: Memory, kind: ProcessKind) -> SharedSpace {
         Rc::new(RefCell::new(Self {
             places: Places::near(kind.program.1),
             spare_caches: cache::take_spares(kind),
             kind,
-            has_generated_code: memory.has_generated_code(),
+            lending: Lending::default(),
             memory: Arc::new(Mutex::new(memory)),
             caches: BTreeMap::new(),
             free_caches: Vec::new(),
@@ -70,6 +86,15 @@ impl Space {
     pub fn add_cache(&mut self, cache: &SharedCache) {
         let start = cache.lock().data().layout.range().start;
         self.caches.insert(start, Arc::clone(cache));
+        self.memory.lock().caches.insert(start);
+    }
+
+    /// A cache that a new thread can do with until it runs, if there are so many that it should borrow.
+    pub fn cache_if_crowded(&self) -> Option<SharedCache> {
+        static CROWD: LazyLock<usize> =
+            LazyLock::new(|| 16 + 2 * available_parallelism().map_or(1, usize::from));
+        let any = self.caches.values().next();
+        any.filter(|_| self.caches.len() >= *CROWD).cloned()
     }
 
     pub fn has_cache_in(&self, range: &Range<u64>) -> bool {

@@ -11,6 +11,7 @@ use parking_lot::MutexGuard;
 
 use super::clock_counts::TranslatedCounts;
 use super::head_start::HeadStart;
+use super::lending::Tenure;
 use super::pacing::Pacing;
 use super::spaces::{CodeRemap, SharedSpace};
 use crate::program::command::cache::{SharedCache, ThreadCache};
@@ -64,6 +65,7 @@ pub(super) struct Thread {
     /// The space's memory, and that one of its caches which is the thread's own.
     pub memory: SharedTraceeMemory,
     pub cache: SharedCache,
+    pub tenure: Tenure,
     pub phase: Phase,
     /// It is to be let go as soon as it has the program's registers.
     pub is_leaving: bool,
@@ -81,6 +83,8 @@ pub(super) enum Phase {
     /// The kernel is building the frame of a signal handler.
     EnteringHandler,
     Syscall(InPlaceCall),
+    /// It is left stopped until it can borrow one.
+    AwaitingCache,
 }
 
 /// A system call that is made in place, so that the supervisor sees its end.
@@ -204,9 +208,10 @@ impl Supervisor {
     }
 
     /// Frees a thread's cache, and collects the counts of its space if it was the last there.
-    pub(super) fn retire(&mut self, thread: Thread) {
-        thread.cache().release();
-        (thread.space.borrow_mut().free_caches).push(thread.cache);
+    pub(super) fn retire(&mut self, mut thread: Thread) {
+        if thread.tenure.has_cache {
+            thread.lend_cache();
+        }
         self.let_go_of(thread.space);
     }
 

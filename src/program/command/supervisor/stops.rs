@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::head_start::HeadStart;
+use super::lending::Tenure;
 use super::resuming::Fate;
 use super::spaces::{SharedSpace, Space};
 use super::state::{CallPurpose, Halt, Phase, SupervisedRun, Supervisor, Thread};
@@ -179,6 +180,7 @@ impl Supervisor {
             Phase::Stepping(address, _) if address == registers.instruction_pointer() => {
                 Some(registers)
             }
+            Phase::AwaitingCache => return self.go_on(id, thread, registers, None),
             Phase::Syscall(_) if thread.is_leaving => return Ok(Fate::Leaves),
             _ => None,
         };
@@ -279,21 +281,32 @@ impl Supervisor {
         tables: TableSize,
     ) -> Result<Fate, Halt> {
         let space = space.map_or_else(|| self.open_space(id), Ok)?;
-        let taken = self.take_cache(id, &mut space.borrow_mut(), tables);
-        let cache = match taken {
-            Ok(cache) => cache,
+        // A line of the clock's board and a stack of calls go with a cache, and belong to one thread.
+        let may_lend = self.clock.is_none() && !self.counting.traces_calls;
+        let borrowed = space.borrow().cache_if_crowded().filter(|_| may_lend);
+        let taken = match borrowed {
+            Some(cache) => Ok((cache, Tenure::BORROWER)),
+            None => (self.take_cache(id, None, &mut space.borrow_mut(), tables))
+                .map(|it| (it, Tenure::OWNER)),
+        };
+        let (cache, tenure) = match taken {
+            Ok(taken) => taken,
             Err(obstacle) => {
                 self.ask_others_to_leave(id, space);
                 return Err(obstacle.into());
             }
         };
-        cache.lock().user = Some(id);
         let memory = Arc::clone(&space.borrow().memory);
         let mut thread = Thread {
             space,
             memory,
             cache,
-            phase: Phase::InCache,
+            phase: if tenure.has_cache {
+                Phase::InCache
+            } else {
+                Phase::AwaitingCache
+            },
+            tenure,
             is_leaving: self.status.is_some(),
             resumed_at: 0,
             dispatch: None,
@@ -319,35 +332,45 @@ impl Supervisor {
         Ok(Space::new(memory, kind))
     }
 
-    fn take_cache(
+    /// `instruction` is one with which the thread can be made to call the kernel, if one is known.
+    pub(super) fn take_cache(
         &mut self,
         id: Tracee,
+        instruction: Option<u64>,
         space: &mut Space,
         tables: TableSize,
     ) -> Result<SharedCache, GapCause> {
         if let Some(free) = space.free_caches.pop() {
+            free.lock().user = Some(id);
             return Ok(free);
         }
         let spare = space.spare_caches.pop_front().filter(|spare| {
             let map = |calls: &mut Injection| {
                 loader::map_again(calls, &mut space.places, &spare.lock().segment)
             };
-            self.tracer.inject_at_birth(id, map).is_ok()
+            (self.tracer.inject_without_cache(id, instruction, map)).is_ok()
         });
         let cache = match spare {
             Some(spare) => {
                 spare.lock().reuse_in(Arc::clone(&space.memory));
                 spare
             }
-            None => Arc::new(Mutex::new(self.new_cache(id, space, tables)?)),
+            None => Arc::new(Mutex::new(self.new_cache(
+                id,
+                instruction,
+                space,
+                tables,
+            )?)),
         };
         space.add_cache(&cache);
+        cache.lock().user = Some(id);
         Ok(cache)
     }
 
     fn new_cache(
         &mut self,
         id: Tracee,
+        instruction: Option<u64>,
         space: &mut Space,
         tables: TableSize,
     ) -> Result<ThreadCache, GapCause> {
@@ -364,7 +387,8 @@ impl Supervisor {
         let map = |calls: &mut Injection| {
             loader::map_segment(calls, &mut space.places, board.map(|it| &it.segment))
         };
-        let segment = (self.tracer.inject_at_birth(id, map)).map_err(GapCause::NoCache)?;
+        let segment =
+            (self.tracer.inject_without_cache(id, instruction, map)).map_err(GapCause::NoCache)?;
         let cache = ThreadCache::new(segment, Arc::clone(&space.memory), space.kind, line, tables);
         cache.map_err(|_| GapCause::NoCache(Errno(libc::ENOSPC)))
     }

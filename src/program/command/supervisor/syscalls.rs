@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_long};
 
+use super::lending::SLEEPS;
 use super::resuming::Fate;
 use super::spaces::CodeRemap;
 use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread, TrappedRead};
@@ -50,16 +51,15 @@ impl Supervisor {
             (self.clock.is_some(), clock::SYSCALLS),
             (self.fixes_random_files, &READS),
             (thread.space.borrow().may_ignore_signals, &waits::WAITS),
-            (
-                thread.space.borrow().has_generated_code,
-                &[libc::SYS_madvise],
-            ),
+            (thread.memory().has_had_generated_code, &[libc::SYS_madvise]),
+            (thread.tenure.will_lend(), &SLEEPS),
         ];
         let optional = optional.into_iter().filter(|it| it.0).flat_map(|it| it.1);
         let watched = syscalls::WATCHED.iter().chain(&WATCHED).chain(optional);
         match thread.dispatch {
+            _ if !thread.tenure.has_cache => {}
             Some(_) => thread.cache().watch_every_call(),
-            None => thread.cache().watch(watched.copied()),
+            None => (thread.cache()).watch(watched.copied(), thread.tenure.will_lend()),
         }
     }
 
@@ -159,6 +159,9 @@ impl Supervisor {
                 return self.go_on(id, thread, registers, None);
             }
         };
+        if matches!(purpose, CallPurpose::Wait(_)) && thread.tenure.will_lend() {
+            thread.lend_cache();
+        }
         thread.phase = Phase::Syscall(InPlaceCall {
             uncounted: Some(address),
             purpose,
@@ -249,7 +252,12 @@ impl Supervisor {
                     CallPlan::InPlace(CallPurpose::ReadRandom(it))
                 })
             }
-            _ if waits::may_block(call) => CallPlan::InPlace(CallPurpose::Wait(None)),
+            number
+                if waits::may_block(call)
+                    || (thread.tenure.will_lend() && SLEEPS.contains(&number)) =>
+            {
+                CallPlan::InPlace(CallPurpose::Wait(None))
+            }
             _ => CallPlan::InCache,
         }
     }
@@ -266,19 +274,11 @@ impl Supervisor {
             drop(space);
             return self.give_up_on_space(id, thread, GapCause::Displaced);
         }
-        let changes = remap.changed().filter(|it| thread.memory().has_code_in(it));
-        // A System V segment is never fixed code, so its first page can stand for it.
-        let changes = Vec::from_iter(changes.map(|range| match call.number {
-            libc::SYS_shmdt => range.start..range.start + 1,
-            _ => range.clone(),
-        }));
-        let keeps_contents = [libc::SYS_mprotect, libc::SYS_pkey_mprotect].contains(&call.number);
-        let protects =
-            (remap.changed().next().filter(|_| keeps_contents)).map(|it| (it.clone(), call.int(2)));
-        match changes.is_empty() && !remap.adds_code {
-            true => CallPlan::InCache,
-            false => CallPlan::InPlace(CallPurpose::Remap(CodeRemap { changes, protects })),
-        }
+        self.note_stop(thread);
+        let remap = CodeRemap::of(call, remap, &thread.memory());
+        remap.map_or(CallPlan::InCache, |it| {
+            CallPlan::InPlace(CallPurpose::Remap(it))
+        })
     }
 
     fn plan_exec(&mut self, id: Tracee, thread: &Thread, folder: c_int, path: u64) -> CallPlan {

@@ -31,10 +31,7 @@ pub(super) fn prepare(translator: &'static Translator, call: InstructionId) -> u
     }
     let (data, routines) = (translator.memory.data(), &translator.routines);
     data.set(Slot::AfterSyscall, end);
-    let call = Syscall::new(
-        Saved::Rax.get(data),
-        Saved::ARGUMENTS.map(|it| it.get(data)),
-    );
+    let call = Saved::syscall(data);
     let give_up = || go_native(translator, start, Some(Missing::Untranslatable));
     // The call cannot be made from its copy if it makes any copy stale.
     let after_check = |is_stale: &dyn Fn(&CodeSource) -> bool| {

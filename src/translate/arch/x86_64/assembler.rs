@@ -361,11 +361,6 @@ impl Assembler {
         self.encode(Width::Qword, &[0x3b], left.0, right.into(), &[]);
     }
 
-    /// Tests a register against itself.
-    pub(super) fn test(&mut self, register: Gpr) {
-        self.encode(Width::Qword, &[0x85], register.0, register.into(), &[]);
-    }
-
     pub(super) fn exchange(&mut self, memory: impl Into<Operand>, register: Gpr) {
         self.encode(Width::Qword, &[0x87], register.0, memory.into(), &[]);
     }

@@ -10,6 +10,7 @@ use std::ops::Range;
 use super::assembler::Operand::{At, Based, Sum};
 use super::assembler::{Assembler, NOT_EQUAL, Operand, SYSCALL_BYTES, Site};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
+use super::trap::Trap;
 use crate::translate::board::{Common, FIRST_LINE, Field, LINE_BYTES, Seat};
 use crate::translate::layout::{Data, EXACT_SYSCALLS, Slot};
 
@@ -48,6 +49,7 @@ pub(crate) struct SyscallFilter {
 #[derive(Default)]
 struct FilterExits {
     to_trap: Vec<Site>,
+    to_worker: Vec<Site>,
     to_kernel: Vec<Site>,
     /// With the reading in `rax`.
     to_answer: Vec<Site>,
@@ -55,7 +57,7 @@ struct FilterExits {
 
 impl SyscallFilter {
     /// The code expects the address of the copy's `syscall` in `r11`.
-    pub(super) fn generate(code: &mut Assembler, reads: ClockReads, trap: u64) -> Self {
+    pub(super) fn generate(code: &mut Assembler, reads: ClockReads, trap: &Trap) -> Self {
         let start = code.here();
         code.store(Saved::Rip, Gpr::R11);
         for (slot, register) in SAVED {
@@ -76,9 +78,14 @@ impl SyscallFilter {
         });
         pass_harmless(code, reads, &mut exits);
 
-        arrive(code, exits.to_trap);
-        restore(code);
-        code.jump(trap);
+        for (sites, entrance) in [
+            (exits.to_trap, trap.without_worker),
+            (exits.to_worker, trap.start),
+        ] {
+            arrive(code, sites);
+            restore(code);
+            code.jump(entrance);
+        }
 
         arrive(code, exits.to_kernel);
         restore(code);
@@ -167,7 +174,8 @@ fn pass_unwatched(code: &mut Assembler, exits: &mut FilterExits) {
     exits.to_kernel.push(code.jump_later_if(EQUAL));
 }
 
-/// Lets an `open` for reading go, an `mmap` of new data, and a `futex` with no timeout.
+/// Lets an `open` for reading go, an `mmap` of new data, and a `futex` with no timeout. Most other changes
+/// to the mappings are harmless too, but only a worker can tell.
 fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut FilterExits) {
     const WRITING: c_int = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
     let replaces_or_runs = [(Gpr::R10, libc::MAP_FIXED), (Gpr::RDX, libc::PROT_EXEC)];
@@ -180,14 +188,28 @@ fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut FilterExit
             for &(argument, flags) in flags_that_stop {
                 code.mov_constant(Gpr::RAX, flags as u64);
                 code.and(Gpr::RAX, argument);
-                exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
+                match number {
+                    libc::SYS_mmap => &mut exits.to_worker,
+                    _ => &mut exits.to_trap,
+                }
+                .push(code.jump_later_if(NOT_EQUAL));
             }
             exits.to_kernel.push(code.jump_later());
         });
     }
+    for number in [
+        libc::SYS_munmap,
+        libc::SYS_mremap,
+        libc::SYS_mprotect,
+        libc::SYS_madvise,
+    ] {
+        compare_number(code, number);
+        exits.to_worker.push(code.jump_later_if(EQUAL));
+    }
     compare_number(code, libc::SYS_futex);
     exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
-    code.test(Gpr::R10);
+    code.mov(Gpr::RAX, Slot::StopsAtEveryWait);
+    code.add(Gpr::RAX, Gpr::R10.into());
     exits.to_kernel.push(code.jump_later_if(EQUAL));
     code.mov_constant(Gpr::RAX, 0x7f);
     code.and(Gpr::RAX, Gpr::RSI);

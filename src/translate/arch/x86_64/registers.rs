@@ -1,6 +1,7 @@
 //! A thread's registers, and the slots in which generated code puts some of them aside.
 
 use crate::translate::layout::{Data, Layout, Slot};
+use crate::translate::syscalls::Syscall;
 
 pub(crate) type Registers = libc::user_regs_struct;
 
@@ -52,15 +53,12 @@ pub(crate) enum Saved {
 const _: () = assert!((Saved::StackSegment as u8) < Slot::PendingReturn as u8);
 
 impl Saved {
-    /// Those that hold the arguments of a system call while a region's thread is in its trap.
-    pub const ARGUMENTS: [Self; 6] = [
-        Self::Rdi,
-        Self::Rsi,
-        Self::Rdx,
-        Self::R10,
-        Self::R8,
-        Self::R9,
-    ];
+    /// The system call that a thread which is in its trap is about to make.
+    pub fn syscall(data: Data) -> Syscall {
+        use Saved::*;
+        let arguments = [Rdi, Rsi, Rdx, R10, R8, R9].map(|it| it.get(data));
+        Syscall::new(Rax.get(data), arguments)
+    }
 
     pub(super) fn address(self, layout: Layout) -> u64 {
         layout.slot(Slot::Registers) + 8 * self as u64

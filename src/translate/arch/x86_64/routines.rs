@@ -36,6 +36,8 @@ pub(crate) enum ReservedExit {
     FullTrace = u32::MAX - 2,
     /// A region's thread has started one that is translated too.
     Spawned = u32::MAX - 3,
+    /// A command's thread has called `mprotect`, and is on its way to [`Slot::MissedTarget`].
+    Protected = u32::MAX - 4,
 }
 
 #[derive(Clone)]
@@ -44,6 +46,8 @@ pub(crate) struct Routines {
     /// For each [`StubKind`], where its stubs go.
     to_trap: [u64; 4],
     pub filter: Option<SyscallFilter>,
+    /// Makes the system call of a command's thread, and then traps for [`ReservedExit::Protected`].
+    pub protect: Option<u64>,
     /// How long a callee's prologue is.
     pub prologue_bytes: u64,
     /// The ends of every chain of landings, for jumps and for calls.
@@ -106,6 +110,7 @@ impl Routines {
         Self {
             to_trap: [trap.start, finish_call, finish_check, trap.start],
             filter: None,
+            protect: None,
             trap,
             prologue_bytes,
             missed_jump,
@@ -118,11 +123,16 @@ impl Routines {
         }
     }
 
-    /// Adds the routine that spares a command most stops for its system calls.
+    /// Adds the routines that spare a command most stops for its system calls.
     pub fn add_filter(&mut self, code: &mut Assembler, reads: ClockReads) {
-        let filter = SyscallFilter::generate(code, reads, self.trap.without_worker);
+        let filter = SyscallFilter::generate(code, reads, &self.trap);
         self.to_trap[StubKind::FilteredSyscall as usize] = filter.code.start;
-        self.filter = Some(filter);
+        (self.filter, self.protect) = (Some(filter), Some(code.here()));
+        code.syscall();
+        code.mov(Gpr::RCX, Slot::MissedTarget);
+        Scratch::BOTH.save(code);
+        code.store_constant(Slot::Exit, ReservedExit::Protected as u32);
+        code.jump(self.trap.start);
     }
 
     /// Writes [`STUB_BYTES`] of code.

@@ -171,11 +171,16 @@ fn ask(code: &mut Assembler) {
     // A thread that sleeps is woken on another CPU, which is slow. So it first offers its own to the worker.
     code.mov_constant(Gpr::RSI, libc::FUTEX_WAIT as u64);
     for way_to_wait in [libc::SYS_sched_yield, libc::SYS_futex] {
+        let start = code.here();
         code.mov(Gpr::RCX, Slot::Request);
         let is_waiting = code.jump_later_unless_rcx_is_zero();
         let is_served = code.jump_later();
         code.link(is_waiting, code.here());
         call_kernel(code, way_to_wait);
+        // What wakes the thread may have been meant for its last request.
+        if way_to_wait == libc::SYS_futex {
+            code.jump(start);
+        }
         code.link(is_served, code.here());
     }
     code.mov(Gpr::RCX, Slot::Answer);

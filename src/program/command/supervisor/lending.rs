@@ -1,0 +1,125 @@
+//! Sparing a process with very many threads a cache for each.
+//!
+//! Most of those threads are asleep at any time, and a new cache costs as much as dozens of stops. So
+//! a thread of such a process gives its cache up for its first few sleeps, and borrows one when it wakes.
+
+use std::collections::VecDeque;
+use std::ffi::c_long;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::state::{Supervisor, Thread};
+use crate::program::command::process;
+use crate::program::command::types::GapCause;
+use crate::sys::trace::{TraceEvent, Tracee};
+use crate::translate::layout::TableSize;
+
+/// The calls in which threads mostly sleep.
+pub(super) const SLEEPS: [c_long; 15] = [
+    libc::SYS_futex,
+    libc::SYS_nanosleep,
+    libc::SYS_clock_nanosleep,
+    libc::SYS_pause,
+    libc::SYS_poll,
+    libc::SYS_ppoll,
+    libc::SYS_select,
+    libc::SYS_pselect6,
+    libc::SYS_epoll_wait,
+    libc::SYS_epoll_pwait,
+    libc::SYS_read,
+    libc::SYS_recvfrom,
+    libc::SYS_recvmsg,
+    libc::SYS_accept,
+    libc::SYS_accept4,
+];
+
+/// By then a thread's stops have cost about as much as a cache of its own.
+const LOANS: u8 = 12;
+/// If no cache has changed hands for this long, the borrowers are taken to be keeping theirs.
+const PATIENCE: Duration = Duration::from_millis(5);
+/// After this long, they may be asleep in a call that is not watched.
+const USUAL_LOAN: Duration = Duration::from_micros(500);
+const WATCHED_BORROWERS: usize = 32;
+
+/// A thread's hold on its cache.
+pub(super) struct Tenure {
+    /// If not, the thread is out of the cache, which another may be running in.
+    pub has_cache: bool,
+    loans_left: u8,
+}
+
+impl Tenure {
+    pub const OWNER: Self = Self {
+        has_cache: true,
+        loans_left: 0,
+    };
+    pub const BORROWER: Self = Self {
+        has_cache: false,
+        loans_left: LOANS,
+    };
+
+    pub fn will_lend(&self) -> bool {
+        self.has_cache && self.loans_left > 0
+    }
+}
+
+/// The latest loans of one address space.
+#[derive(Default)]
+pub(super) struct Lending {
+    borrowers: VecDeque<Tracee>,
+    latest: Option<Instant>,
+}
+
+impl Thread {
+    /// Call it when the thread has left its cache.
+    pub(super) fn lend_cache(&mut self) {
+        self.cache().release();
+        (self.space.borrow_mut().free_caches).push(Arc::clone(&self.cache));
+        self.tenure.has_cache = false;
+        self.tenure.loans_left = self.tenure.loans_left.saturating_sub(1);
+    }
+}
+
+impl Supervisor {
+    /// If it returns false, the stopped thread comes up again after the borrowers that have stopped too.
+    pub(super) fn borrow_cache(
+        &mut self,
+        id: Tracee,
+        thread: &mut Thread,
+    ) -> Result<bool, GapCause> {
+        let mut space = thread.space.borrow_mut();
+        let Lending { borrowers, latest } = &space.lending;
+        let lender = |id| {
+            Some((
+                id,
+                self.threads.get(&id).filter(|it| it.tenure.will_lend())?,
+            ))
+        };
+        let lenders = Vec::from_iter(borrowers.iter().copied().filter_map(lender));
+        let is_busy =
+            |(id, it): &(Tracee, &Thread)| it.cache().is_asking() || process::is_busy(*id);
+        let waited = latest.map_or(Duration::MAX, |it| it.elapsed());
+        let is_worth_waiting = space.free_caches.is_empty()
+            && waited < PATIENCE
+            && lenders.iter().any(|it| waited < USUAL_LOAN || is_busy(it));
+        let lenders = Vec::from_iter(lenders.iter().map(|it| it.0));
+        if is_worth_waiting {
+            self.tracer.prefer(&lenders);
+            self.tracer.put_back(id, TraceEvent::Paused);
+            return Ok(false);
+        }
+        let instruction = thread.cache().syscall_instruction();
+        thread.cache = self.take_cache(id, Some(instruction), &mut space, TableSize::Small)?;
+        let mut borrowers = VecDeque::from(lenders);
+        borrowers.truncate(WATCHED_BORROWERS - 1);
+        borrowers.push_front(id);
+        space.lending = Lending {
+            borrowers,
+            latest: Some(Instant::now()),
+        };
+        drop(space);
+        thread.tenure.has_cache = true;
+        self.watch_calls(thread);
+        Ok(true)
+    }
+}

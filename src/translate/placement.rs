@@ -7,6 +7,8 @@ const STRIDE: u64 = (Layout::BYTES + Layout::BOARD_BYTES).next_multiple_of(Layou
 /// The kernel puts a position-independent program here, and nothing below it.
 const PROGRAMS: std::ops::Range<u64> = 0x5555_0000_0000..0x5700_0000_0000;
 const ELSEWHERE: u64 = 0x3000_0000_0000;
+/// No cache lies in the terabyte from here on either.
+pub(crate) const UNUSED: u64 = ELSEWHERE + GIB;
 
 /// The places for one process's caches. The first are within a 32-bit displacement of the
 /// program, which spares most of its copies a borrowed register.

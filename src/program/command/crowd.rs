@@ -13,9 +13,11 @@ use crate::sys::trace::{ChildSignals, TraceEvent, Tracee, poll, wait_for_any};
 
 /// With fewer threads, the kernel is quicker.
 const MANY: usize = 200;
-const LIKELY: usize = 3;
-/// Sweeps take at most one part in this many of the time.
-const SWEEP_SHARE: u32 = 8;
+const LIKELY: usize = 8;
+/// Sweeps take at most one part in this many of the time, and less while other events keep coming.
+const IDLE_SWEEP_SHARE: u32 = 8;
+const BUSY_SWEEP_SHARE: u32 = 32;
+const QUIET: Duration = Duration::from_micros(500);
 const SPINNING: Duration = Duration::from_micros(40);
 const MOST_VAIN_SPINS: u32 = 6;
 
@@ -25,9 +27,10 @@ pub(super) struct Crowd {
     threads: AHashSet<Tracee>,
     /// The latest comes first.
     likely: VecDeque<Tracee>,
-    found: VecDeque<(Tracee, TraceEvent)>,
+    pub found: VecDeque<(Tracee, TraceEvent)>,
     signals: Option<ChildSignals>,
-    next_sweep: Option<Instant>,
+    /// When it began, and how long it took.
+    last_sweep: Option<(Instant, Duration)>,
     waits: u64,
     /// How many spins in a row have found nothing. Each makes the next half as likely.
     vain_spins: u32,
@@ -42,24 +45,20 @@ impl Crowd {
         self.likely.push_front(thread);
     }
 
+    /// Call it for a thread that is about to sleep, so that it is the first to make room.
+    pub fn expect_less(&mut self, thread: Tracee) {
+        self.likely.retain(|it| *it != thread);
+        self.likely.push_back(thread);
+    }
+
     pub fn forget(&mut self, thread: Tracee) {
         self.threads.remove(&thread);
+        self.likely.retain(|it| *it != thread);
     }
 
     /// The next event, if there is one already.
     pub fn poll(&mut self) -> Result<Option<(Tracee, TraceEvent)>, Errno> {
         (self.found.pop_front()).map_or_else(|| poll(None), |it| Ok(Some(it)))
-    }
-
-    /// The events that these threads have already.
-    pub fn take_events_of(&mut self, threads: &[Tracee]) -> Vec<(Tracee, TraceEvent)> {
-        let mut events = Vec::new();
-        self.found.retain(|it| {
-            events.extend(threads.contains(&it.0).then_some(*it));
-            !threads.contains(&it.0)
-        });
-        events.extend(threads.iter().filter_map(|it| poll(Some(*it)).ok()?));
-        events
     }
 
     pub fn wait(&mut self) -> Result<(Tracee, TraceEvent), Errno> {
@@ -74,10 +73,12 @@ impl Crowd {
     fn spin(&mut self) -> Option<(Tracee, TraceEvent)> {
         self.waits += 1;
         (self.waits.trailing_zeros() >= self.vain_spins).then_some(())?;
-        let latest = (self.likely.front().copied()).filter(|_| self.threads.len() >= MANY);
         let (end, mut event) = (Instant::now() + SPINNING, None);
         while event.is_none() && Instant::now() < end {
-            event = poll(latest).ok()?;
+            event = match self.threads.len() {
+                MANY.. => self.likely.iter().rev().find_map(event_of),
+                _ => poll(None).ok()?,
+            };
         }
         self.vain_spins = event.map_or((self.vain_spins + 1).min(MOST_VAIN_SPINS), |_| 0);
         event
@@ -85,16 +86,19 @@ impl Crowd {
 
     /// `None` if the threads are few, or have all been quiet for a while.
     fn wait_among_many(&mut self) -> Option<(Tracee, TraceEvent)> {
-        let ask = |thread: &Tracee| poll(Some(*thread)).ok().flatten();
         (self.threads.len() >= MANY).then_some(())?;
         let signals = self.signals.get_or_insert_with(ChildSignals::hold);
-        while let Some(left) = self
-            .next_sweep
-            .and_then(|it| it.checked_duration_since(Instant::now()))
-        {
-            let event = (self.likely.iter().find_map(ask)).or_else(|| ask(&signals.wait(left)?));
-            if event.is_some() {
-                return event;
+        let (start, length) = self.last_sweep.unwrap_or((Instant::now(), Duration::ZERO));
+        while start.elapsed() < length * BUSY_SWEEP_SHARE {
+            let left = (length * IDLE_SWEEP_SHARE).saturating_sub(start.elapsed());
+            if let Some(event) = self.likely.iter().rev().find_map(event_of) {
+                return Some(event);
+            }
+            let Some(named) = signals.wait(left.max(QUIET)) else {
+                break;
+            };
+            if let Some(event) = event_of(&named) {
+                return Some(event);
             }
         }
         let start = Instant::now();
@@ -103,7 +107,11 @@ impl Crowd {
                 .map(|event| self.found.extend(event))
                 .is_ok()
         });
-        self.next_sweep = Some(start + start.elapsed() * SWEEP_SHARE);
+        self.last_sweep = Some((start, start.elapsed()));
         self.found.pop_front()
     }
+}
+
+pub(super) fn event_of(thread: &Tracee) -> Option<(Tracee, TraceEvent)> {
+    poll(Some(*thread)).ok()?
 }

@@ -7,7 +7,7 @@ use std::{io, panic, thread};
 
 use ahash::AHashSet;
 
-use super::crowd::Crowd;
+use super::crowd::{Crowd, event_of};
 use super::types::CommandRefusal;
 use crate::sys::Errno;
 use crate::sys::trace::{self, StartGate, TraceEvent, Tracee};
@@ -66,12 +66,25 @@ impl Tracer {
         self.backlog.push_back((thread, event));
     }
 
-    /// Has the events of these threads come up next. If there are none, it gives the threads a moment.
-    pub fn prefer(&mut self, threads: &[Tracee]) {
-        self.backlog.extend(self.crowd.take_events_of(threads));
-        if self.backlog.is_empty() {
+    /// Leaves a thread stopped, and has it come up again just after the events of some others. If those have
+    /// none, it gives them a moment. To look `everywhere` takes longer with every event that is waiting.
+    pub fn put_behind(&mut self, thread: Tracee, others: &[Tracee], everywhere: bool) {
+        let mut first = Vec::new();
+        for waiting in [&mut self.backlog, &mut self.crowd.found]
+            .into_iter()
+            .filter(|_| everywhere)
+        {
+            first.extend(waiting.iter().filter(|it| others.contains(&it.0)));
+            waiting.retain(|it| !others.contains(&it.0));
+        }
+        if first.is_empty() {
+            first.extend(others.iter().filter_map(event_of));
+        }
+        if first.is_empty() {
             thread::yield_now();
         }
+        first.push((thread, TraceEvent::Paused));
+        (first.into_iter().rev()).for_each(|it| self.backlog.push_front(it));
     }
 
     pub fn owe_pause(&mut self, thread: Tracee) {

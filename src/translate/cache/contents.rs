@@ -14,6 +14,9 @@ use crate::translate::block::Block;
 use crate::translate::layout::{Area, Data, Layout, TOTALS, TableSize};
 use crate::translate::weights::Quantities;
 
+/// In small tables.
+const MOST_LANDINGS: usize = 192;
+
 /// What copies count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counting {
@@ -112,8 +115,11 @@ impl<A: Allocator> Contents<A> {
         self.tables == TableSize::Small && self.blocks.len() < MOST_BLOCKS
     }
 
+    pub fn has_landings_to_spare(&self) -> bool {
+        self.landings.len() < MOST_LANDINGS / 2
+    }
+
     pub fn needs_larger_tables(&self) -> bool {
-        const MOST_LANDINGS: usize = 192;
         self.tables == TableSize::Small && self.landings.len() >= MOST_LANDINGS
     }
 

@@ -1,14 +1,17 @@
 //! The places where copies call for their host. Each has a *stub*, which names it and goes to the trap.
 
+use std::mem;
+
 use allocator_api2::alloc::Allocator;
 use allocator_api2::vec::Vec;
+use arrayvec::ArrayVec;
 
 use super::index::{BlockId, InstructionId};
-use crate::translate::arch::{Assembler, Overflow, Routines, STUB_BYTES, Site, StubKind};
+use crate::translate::arch::{Routines, STUB_BYTES, Site, StubKind};
 use crate::translate::host::{Host, PAGE_BYTES};
 use crate::translate::layout::{Area, Layout};
 
-/// Stubs are written a page at a time, and never changed. Writing each by itself would cost a region
+/// Stubs are written up to a page at a time, and never changed. Writing each by itself would cost a region
 /// two system calls, and take its line out of the cache of a command's CPU.
 const BATCH: usize = (PAGE_BYTES / STUB_BYTES) as usize;
 
@@ -83,21 +86,39 @@ pub(super) struct Origin {
     pub is_behind_gate: bool,
 }
 
+impl Exit {
+    fn stub_kind(self, routines: &Routines) -> StubKind {
+        match self {
+            Self::To(CodeRequest { need, .. }) => match need {
+                Need::Call(_) => StubKind::Call,
+                Need::Replacement(_) => StubKind::FailedCheck,
+                _ => StubKind::Plain,
+            },
+            Self::Syscall(_) if routines.filter.is_some() => StubKind::FilteredSyscall,
+            Self::Syscall(_) => StubKind::Plain,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Stub {
+    InUse(Exit),
+    /// With the next free one of its kind.
+    Free(Option<u32>),
+}
+
 pub(super) struct Exits<A: Allocator> {
-    /// By the number of their stub.
-    list: Vec<Exit, A>,
-    /// For each kind of stub, the next one of its latest batch.
-    unused: [usize; 4],
-    /// A plain stub that nothing leads to any more.
-    pub spare: Option<u32>,
+    /// By number.
+    stubs: Vec<Stub, A>,
+    /// For each kind of stub, the first that nothing leads to.
+    free: [Option<u32>; 4],
 }
 
 impl<A: Allocator + Default> Default for Exits<A> {
     fn default() -> Self {
         Self {
-            list: Vec::new_in(A::default()),
-            unused: [0; 4],
-            spare: None,
+            stubs: Vec::new_in(A::default()),
+            free: [None; 4],
         }
     }
 }
@@ -105,72 +126,61 @@ impl<A: Allocator + Default> Default for Exits<A> {
 impl<A: Allocator> Exits<A> {
     /// Sees to it that this many can be added.
     pub fn reserve(&mut self, host: &mut dyn Host, exits: usize) -> bool {
-        let more = exits + self.unused.len() * BATCH;
-        let bytes = PAGE_BYTES + (self.list.len() + more) as u64 * STUB_BYTES;
-        host.make_room(Area::Stubs, bytes) && self.list.try_reserve(more).is_ok()
+        let more = exits + self.free.len() * BATCH;
+        let bytes = PAGE_BYTES + (self.stubs.len() + more) as u64 * STUB_BYTES;
+        host.make_room(Area::Stubs, bytes) && self.stubs.try_reserve(more).is_ok()
     }
 
     pub fn clear(&mut self) {
-        self.list.clear();
-        (self.unused, self.spare) = ([0; 4], None);
+        self.stubs.clear();
+        self.free = [None; 4];
     }
 
     pub fn get(&self, number: u32) -> Option<Exit> {
-        self.list.get(number as usize).copied()
+        match self.stubs.get(number as usize)? {
+            Stub::InUse(exit) => Some(*exit),
+            Stub::Free(_) => None,
+        }
     }
 
     pub fn set(&mut self, number: u32, exit: Exit) {
-        self.list[number as usize] = exit;
+        self.stubs[number as usize] = Stub::InUse(exit);
+    }
+
+    /// Call it when nothing leads to a stub any more. It is the next of its kind to be given out.
+    pub fn remove(&mut self, routines: &Routines, number: u32) -> Option<Exit> {
+        let exit = self.get(number)?;
+        let next = self.free[exit.stub_kind(routines) as usize].replace(number);
+        self.stubs[number as usize] = Stub::Free(next);
+        Some(exit)
     }
 
     /// Returns the number of its stub.
     #[inline]
-    pub fn add(
-        &mut self,
-        host: &mut dyn Host,
-        routines: &Routines,
-        exit: Exit,
-    ) -> Result<u32, Overflow> {
-        let kind = match exit {
-            Exit::To(CodeRequest { need, .. }) => match need {
-                Need::Call(_) => StubKind::Call,
-                Need::Replacement(_) => StubKind::FailedCheck,
-                _ => StubKind::Plain,
-            },
-            Exit::Syscall(_) if routines.filter.is_some() => StubKind::FilteredSyscall,
-            Exit::Syscall(_) => StubKind::Plain,
-        };
-        let spare = self.spare.take_if(|_| kind == StubKind::Plain);
-        let number = match spare {
-            Some(number) => number,
-            None => {
-                if self.unused[kind as usize].is_multiple_of(BATCH) {
-                    self.write_batch(host, routines, kind)?;
-                }
-                self.unused[kind as usize] += 1;
-                self.unused[kind as usize] as u32 - 1
-            }
-        };
-        self.set(number, exit);
-        Ok(number)
+    pub fn add(&mut self, host: &mut dyn Host, routines: &Routines, exit: Exit) -> u32 {
+        let kind = exit.stub_kind(routines);
+        let number =
+            self.free[kind as usize].unwrap_or_else(|| self.write_batch(host, routines, kind));
+        if let Stub::Free(next) = mem::replace(&mut self.stubs[number as usize], Stub::InUse(exit))
+        {
+            self.free[kind as usize] = next;
+        }
+        number
     }
 
+    /// Returns the number of the first.
     #[cold]
-    fn write_batch(
-        &mut self,
-        host: &mut dyn Host,
-        routines: &Routines,
-        kind: StubKind,
-    ) -> Result<(), Overflow> {
-        let (layout, first) = (host.data().layout, self.list.len());
-        let origin = stub(layout, first as u32);
-        let mut code = Assembler::new(layout, origin);
-        (first..first + BATCH).for_each(|number| routines.stub(&mut code, kind, number as u32));
-        host.write_code(origin, code.finish()?);
-        self.list
-            .resize(first + BATCH, Exit::To(CodeRequest::start(0)));
-        self.unused[kind as usize] = first;
-        Ok(())
+    fn write_batch(&mut self, host: &mut dyn Host, routines: &Routines, kind: StubKind) -> u32 {
+        let (layout, first) = (host.data().layout, self.stubs.len() as u32);
+        // A thread that runs little code should need little memory.
+        let end = first + (first / 8).clamp(32, BATCH as u32).next_multiple_of(4);
+        let code = (first..end).map(|it| routines.stub(layout, stub(layout, it), kind, it));
+        host.write_code(
+            stub(layout, first),
+            ArrayVec::<_, BATCH>::from_iter(code).as_flattened(),
+        );
+        (self.stubs).extend((first + 1..=end).map(|next| Stub::Free((next < end).then_some(next))));
+        first
     }
 }
 

@@ -4,12 +4,15 @@
 //! branch is linked on a guess only while the chance that the program gets there is fair.
 //!
 //! A new thread mostly runs just what its siblings have, and should need little memory. So a *young*
-//! cache guesses only at addresses that another young one has asked for.
+//! cache guesses only at addresses that another young one has asked for, and at the indirect branches
+//! that came after the one that it asks about.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
+
+use super::exits::{CodeRequest, Need};
 
 /// The most paths that are copied on a guess with one request.
 pub(super) const MAX_GUESSES: usize = 256;
@@ -17,6 +20,9 @@ const FAIR_CHANCE: f32 = 0.08;
 
 /// A bit for the hash of each address that a young cache has asked for. A wrong one costs only time.
 static ASKED_FOR: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+
+/// For the hash of a landing's target, the landing that a young cache asked for next, or 0.
+static NEXT_LANDINGS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 /// What is known of the target of a stub.
 pub(super) struct Target {
@@ -61,6 +67,8 @@ pub(super) struct Guesses {
     candidates: ArrayVec<(u32, f32), MAX_GUESSES>,
     /// How many of them have been linked, or passed over.
     passed: usize,
+    /// The target of the latest landing, while the cache is young.
+    landing: u64,
 }
 
 impl Guesses {
@@ -73,6 +81,19 @@ impl Guesses {
         (self.chance, self.is_young) = (1.0, is_young);
         self.candidates.clear();
         self.passed = 0;
+    }
+
+    /// Call it when a young cache has got a landing. Returns the one that is likely to be needed next.
+    pub fn after_landing(&mut self, request: CodeRequest) -> Option<CodeRequest> {
+        let next_of = |address| &NEXT_LANDINGS[hash(address) % NEXT_LANDINGS.len()];
+        let before = std::mem::replace(&mut self.landing, request.address);
+        let is_call = request.need == Need::IndirectCall;
+        next_of(before).store(request.address << 1 | u64::from(is_call), Relaxed);
+        let next = next_of(request.address).load(Relaxed);
+        (next != 0).then_some(CodeRequest {
+            address: next >> 1,
+            need: [Need::IndirectJump, Need::IndirectCall][next as usize % 2],
+        })
     }
 
     pub fn add(&mut self, stub: u32, way: Way) {
@@ -121,6 +142,9 @@ impl Guesses {
 }
 
 fn place_of(address: u64) -> (&'static AtomicU64, u64) {
-    let hash = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
-    (&ASKED_FOR[hash as usize / 64], 1 << (hash % 64))
+    (&ASKED_FOR[hash(address) / 64], 1 << (hash(address) % 64))
+}
+
+fn hash(address: u64) -> usize {
+    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize
 }

@@ -11,6 +11,7 @@
 //! so the runs of a child, less its counted arrivals, tell how often its parent left that way. A child
 //! is younger than its parent, so one pass from the last block to the first finds all the runs.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 use allocator_api2::alloc::Allocator;
@@ -24,7 +25,17 @@ use crate::translate::weights::{BlockWeights, Weights, Work};
 
 /// The position of a block among all copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct BlockId(u32);
+pub(crate) struct BlockId(NonZeroU32);
+
+impl BlockId {
+    fn at(position: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(position as u32))
+    }
+
+    fn position(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
 
 /// The position of an instruction among all copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,11 +56,13 @@ pub(super) struct CopiedBlock {
     /// What is pending at its start. A thread that is killed in it may lack as much.
     pub pending: BlockWeights,
     pub pending_after: BlockWeights,
-    /// How often the host has taken the thread out of it before it had counted itself, and otherwise.
-    pub early_departures: u64,
-    pub departures: u64,
-    /// Room for working out its runs.
-    pub runs: u64,
+}
+
+/// How often the host has taken the thread out of a block before that had counted itself, and otherwise.
+#[derive(Default)]
+struct Departures {
+    early: u64,
+    counted: u64,
 }
 
 /// What a counter counts. An end is `None` where nothing is pending, and so is the start of the edge
@@ -70,6 +83,9 @@ pub(super) struct Index<A: Allocator> {
     pub edges: Vec<CountedEdge, A>,
     /// For an instruction, how often the thread was taken away just before it.
     interruptions: AddressMap<u64, A>,
+    /// Both go by a block's position. The runs are those that were last worked out.
+    departures: AddressMap<Departures, A, 1>,
+    runs: Vec<u64, A>,
 }
 
 impl<A: Allocator + Default> Default for Index<A> {
@@ -79,6 +95,8 @@ impl<A: Allocator + Default> Default for Index<A> {
             instructions: Vec::new_in(A::default()),
             edges: Vec::new_in(A::default()),
             interruptions: AddressMap::default(),
+            departures: AddressMap::default(),
+            runs: Vec::new_in(A::default()),
         }
     }
 }
@@ -89,23 +107,29 @@ impl<A: Allocator> Index<A> {
         self.blocks.try_reserve(blocks).is_ok()
             && self.instructions.try_reserve(instructions).is_ok()
             && self.edges.try_reserve(edges).is_ok()
+            && (self
+                .runs
+                .try_reserve(self.blocks.len() + blocks - self.runs.len()))
+            .is_ok()
     }
 
     pub fn clear(&mut self) {
         self.blocks.clear();
         self.instructions.clear();
         self.edges.clear();
+        self.departures.clear();
+        self.runs.clear();
         self.interruptions.clear();
     }
 
     pub fn add(&mut self, block: CopiedBlock) -> BlockId {
         self.blocks.push(block);
-        BlockId(self.blocks.len() as u32 - 1)
+        BlockId::at(self.blocks.len() - 1)
     }
 
     /// The id that the next block gets.
     pub fn next_id(&self) -> BlockId {
-        BlockId(self.blocks.len() as u32)
+        BlockId::at(self.blocks.len())
     }
 
     /// The last instruction whose copy starts at or before this distance from the start of all copies.
@@ -120,14 +144,19 @@ impl<A: Allocator> Index<A> {
         block.address + (before.iter().map(|it| u64::from(it.original_length))).sum::<u64>()
     }
 
-    /// Notes that the thread leaves at the end of a block. Returns what that adds to the totals.
-    pub fn depart(&mut self, id: BlockId) -> BlockWeights {
-        self[id].departures += 1;
-        self[id].pending_after
+    /// Notes that the thread leaves at the end of a block. Returns what that adds to the totals, or `None`
+    /// if there is no memory for the note.
+    pub fn depart(&mut self, id: BlockId) -> Option<BlockWeights> {
+        self.departures_from(id)?.counted += 1;
+        Some(self[id].pending_after)
     }
 
-    /// Notes that the thread leaves its block before this instruction has run. Returns what that adds
-    /// to the totals, or `None` if there is no memory for the note.
+    fn departures_from(&mut self, id: BlockId) -> Option<&mut Departures> {
+        self.departures.try_reserve(1).ok()?;
+        Some(self.departures.entry(id.position() as u64).or_default())
+    }
+
+    /// Notes that the thread leaves its block before this instruction has run, and returns the same.
     ///
     /// The block counts as run, and the rest of it is taken off again.
     pub fn interrupt(&mut self, instruction: InstructionId) -> Option<BlockWeights> {
@@ -135,15 +164,14 @@ impl<A: Allocator> Index<A> {
         *self.interruptions.entry(instruction.0.into()).or_default() += 1;
         let id = self.block_of(instruction);
         let Range { start, end } = self[id].instructions;
-        let block = &mut self[id];
-        if block
+        if self[id]
             .counted_from
             .is_some_and(|at| instruction.0 - start < at.into())
         {
-            block.early_departures += 1;
-            return Some(block.pending + self.weights(start..instruction.0));
+            self.departures_from(id)?.early += 1;
+            return Some(self[id].pending + self.weights(start..instruction.0));
         }
-        Some(self.depart(id) - self.weights(instruction.0..end))
+        Some(self.depart(id)? - self.weights(instruction.0..end))
     }
 
     /// What the counters stand for.
@@ -159,9 +187,7 @@ impl<A: Allocator> Index<A> {
         self.counters(data)
             .iter()
             .for_each(|counter| counter.set(0));
-        self.blocks
-            .iter_mut()
-            .for_each(|block| (block.early_departures, block.departures) = (0, 0));
+        self.departures.clear();
         self.interruptions.clear();
     }
 
@@ -182,8 +208,8 @@ impl<A: Allocator> Index<A> {
         mut is_wanted: impl FnMut(usize, u64) -> bool,
         mut visit: impl FnMut(usize, u64, Work, u64),
     ) {
-        for (position, block) in self.blocks.iter().enumerate() {
-            let (mut address, mut runs) = (block.address, block.runs.cast_signed().max(0) as u64);
+        for (position, (block, runs)) in self.blocks.iter().zip(&self.runs).enumerate() {
+            let (mut address, mut runs) = (block.address, runs.cast_signed().max(0) as u64);
             if !is_wanted(position, runs) {
                 continue;
             }
@@ -204,36 +230,29 @@ impl<A: Allocator> Index<A> {
 
     /// Works out each block's runs. A command can write to its counters, so any value must be harmless.
     pub fn solve(&mut self, data: Data) {
-        self.blocks
-            .iter_mut()
-            .for_each(|it| it.runs = it.departures);
         let counters = self.counters(data);
-        let add = |block: &mut CopiedBlock, more| block.runs = block.runs.wrapping_add(more);
-        for (edge, counter) in self.edges.iter().zip(counters) {
-            let count = counter.get();
-            if let Some(from) = edge.from {
-                add(&mut self.blocks[from.0 as usize], count);
-            }
-            // These runs of the target are not its parent's.
-            if let Some(parent) = edge.to.and_then(|to| self.blocks[to.0 as usize].parent) {
-                add(&mut self.blocks[parent.0 as usize], count.wrapping_neg());
-            }
+        let Self { blocks, runs, .. } = self;
+        runs.clear();
+        runs.resize(blocks.len(), 0);
+        let parent_of = |id: Option<BlockId>| blocks[id?.position()].parent;
+        for (block, departures) in &self.departures {
+            runs[*block as usize] = departures.counted;
         }
-        for at in (0..self.blocks.len()).rev() {
-            let block = &mut self.blocks[at];
+        for (edge, counter) in self.edges.iter().zip(counters) {
+            add(runs, edge.from, counter.get());
+            // These runs of the target are not its parent's.
+            add(runs, parent_of(edge.to), counter.get().wrapping_neg());
+        }
+        for (at, block) in blocks.iter().enumerate().rev() {
             if block.counted_from.is_some() {
+                let early = self.departures.get(&(at as u64)).map_or(0, |it| it.early);
                 let count = counters[block.counter as usize].get();
-                let left_otherwise =
-                    std::mem::replace(&mut block.runs, count.wrapping_add(block.early_departures));
+                let left_otherwise = std::mem::replace(&mut runs[at], count.wrapping_add(early));
                 // Those runs were taken for arrivals at the block that it rejoins.
-                if let Some(parent) = block.rejoins.and_then(|it| self[it].parent) {
-                    add(&mut self[parent], left_otherwise);
-                }
+                add(runs, parent_of(block.rejoins), left_otherwise);
             }
-            let CopiedBlock { parent, runs, .. } = self.blocks[at];
-            if let Some(parent) = parent {
-                add(&mut self[parent], runs);
-            }
+            let own = runs[at];
+            add(runs, block.parent, own);
         }
     }
 
@@ -251,7 +270,7 @@ impl<A: Allocator> Index<A> {
 
     fn block_of(&self, instruction: InstructionId) -> BlockId {
         let ends_before = |it: &CopiedBlock| it.instructions.end <= instruction.0;
-        BlockId(self.blocks.partition_point(ends_before) as u32)
+        BlockId::at(self.blocks.partition_point(ends_before))
     }
 }
 
@@ -259,12 +278,12 @@ impl<A: Allocator> std::ops::Index<BlockId> for Index<A> {
     type Output = CopiedBlock;
 
     fn index(&self, id: BlockId) -> &CopiedBlock {
-        &self.blocks[id.0 as usize]
+        &self.blocks[id.position()]
     }
 }
 
-impl<A: Allocator> std::ops::IndexMut<BlockId> for Index<A> {
-    fn index_mut(&mut self, id: BlockId) -> &mut CopiedBlock {
-        &mut self.blocks[id.0 as usize]
+fn add(runs: &mut [u64], block: Option<BlockId>, more: u64) {
+    if let Some(id) = block {
+        runs[id.position()] = runs[id.position()].wrapping_add(more);
     }
 }

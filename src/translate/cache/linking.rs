@@ -118,8 +118,16 @@ impl<A: Allocator> Linker<'_, A> {
             Some(Target { address, has_copy })
         };
         let next = guesses.next(open_end.map(|it| it.stub), target);
+        let Some((stub, request)) = next.zip(next.and_then(request)) else {
+            return false;
+        };
+        let is_open = open_end
+            .is_some_and(|it| it.stub == stub || it.conditional.is_some_and(|it| it.stub == stub));
         // The program may never go there, so a failure is none.
-        next.and_then(request).map(|it| self.meet(it)).is_some()
+        if self.meet(request).is_ok() && !is_open {
+            self.contents.exits.remove(&self.contents.routines, stub);
+        }
+        true
     }
 
     /// Makes the copies of a page unreachable.
@@ -166,11 +174,17 @@ impl<A: Allocator> Linker<'_, A> {
     /// Puts a path in the place of the open end's `jmp`, whose stub is then free for another exit.
     fn extend(&mut self, open_end: OpenEnd, site: Site, edge: PathEdge) -> Result<u64, NoCopy> {
         let (jump, freed) = (open_end.jump, open_end.stub);
-        let other = self.contents.exits.get(freed);
-        let spare = self.contents.exits.spare.replace(freed);
+        let other = self.contents.exits.remove(&self.contents.routines, freed);
         self.contents.guesses.remove(freed);
-        self.write(jump.jump(), |path| path.write(edge, false))
-            .inspect_err(|_| self.contents.exits.spare = spare)?;
+        if let Err(reason) = self.write(jump.jump(), |path| path.write(edge, false)) {
+            // It gets the same stub again.
+            other.map(|it| {
+                self.contents
+                    .exits
+                    .add(self.host, &self.contents.routines, it)
+            });
+            return Err(reason);
+        }
         if let Some(conditional) = open_end.conditional.filter(|it| it.site == site)
             && let Some(Exit::To(CodeRequest {
                 address,

@@ -255,7 +255,27 @@ impl<A: Allocator + Default> Cache<A> {
         has_left
     }
 
-    fn link(&mut self, host: &mut dyn Host, request: CodeRequest) -> Result<u64, NoCopy> {
+    fn link(&mut self, host: &mut dyn Host, mut request: CodeRequest) -> Result<u64, NoCopy> {
+        let answer = self.link_with_branches(host, request)?;
+        while request.is_for_landing()
+            && self.0.is_young()
+            && let Some(next) = self.0.guesses.after_landing(request)
+            // A copy that exists may be of an earlier process's code.
+            && !self.0.blocks.contains_key(&next.address)
+            && self.0.has_landings_to_spare()
+            && self.can_grow(host)
+            && self.link_with_branches(host, next).is_ok()
+        {
+            request = next;
+        }
+        Ok(answer)
+    }
+
+    fn link_with_branches(
+        &mut self,
+        host: &mut dyn Host,
+        request: CodeRequest,
+    ) -> Result<u64, NoCopy> {
         let contents = &mut self.0;
         contents
             .guesses

@@ -295,9 +295,6 @@ impl<A: Allocator> Path<'_, A> {
             trust: block.trust,
             pending,
             pending_after,
-            early_departures: 0,
-            departures: 0,
-            runs: 0,
         });
         Ok((id, copied))
     }
@@ -458,8 +455,6 @@ impl<A: Allocator> Path<'_, A> {
     fn exit(&mut self, site: Site, exit: Exit) -> u32 {
         let contents = &mut *self.contents;
         let number = contents.exits.add(self.host, &contents.routines, exit);
-        contents.is_stale |= number.is_err();
-        let number = number.unwrap_or(0);
         self.code.link(site, stub(contents.layout, number));
         number
     }

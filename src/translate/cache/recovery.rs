@@ -129,11 +129,7 @@ impl<A: Allocator> Contents<A> {
             Position::InTrap(Exit::To(CodeRequest {
                 need: Need::Jump(_, from),
                 ..
-            })) => Some(
-                from.block
-                    .map(|id| self.index.depart(id))
-                    .unwrap_or_default(),
-            ),
+            })) => (from.block).map_or(Some(Default::default()), |id| self.index.depart(id)),
             Position::InTrap(Exit::To(_)) | Position::AfterSyscall => return true,
         };
         amount.map(|it| data.add_to_totals(it.into())).is_some()

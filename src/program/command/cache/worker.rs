@@ -14,7 +14,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::thread_cache::{SharedCache, ThreadCache};
-use crate::sys::{self, trace::SharedMemory};
+use crate::sys;
+use crate::sys::trace::{ChildSignals, SharedMemory};
 use crate::translate::layout::{PAGE_BYTES, Slot};
 
 /// Starting a worker costs as much as this many stops save.
@@ -56,6 +57,8 @@ pub(in crate::program::command) fn note_stop(shared: &SharedCache) {
 
 impl Worker {
     fn serve(self) {
+        // The supervisor may be waiting for one.
+        let _signals = ChildSignals::hold();
         let (mut is_heard, mut home) = (true, None);
         while is_heard {
             is_heard = self.slots.wait_while_zero(self.request_offset, ATTENTION);

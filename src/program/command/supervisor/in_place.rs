@@ -53,6 +53,9 @@ impl Supervisor {
         if thread.is_leaving {
             return Ok(Fate::Leaves);
         }
+        if !thread.tenure.has_cache {
+            self.tracer.crowd.expect_less(id);
+        }
         // A counting clock must be told of the program's own timeout.
         self.follow_call(id)?;
         if let Phase::Syscall(call) = &mut thread.phase

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::state::{Supervisor, Thread};
 use crate::program::command::process;
 use crate::program::command::types::GapCause;
-use crate::sys::trace::{TraceEvent, Tracee};
+use crate::sys::trace::Tracee;
 use crate::translate::layout::TableSize;
 
 /// The calls in which threads mostly sleep.
@@ -67,7 +67,8 @@ impl Tenure {
 #[derive(Default)]
 pub(super) struct Lending {
     borrowers: VecDeque<Tracee>,
-    latest: Option<Instant>,
+    /// Since when some thread has been waiting for the next.
+    awaited_since: Option<Instant>,
 }
 
 impl Thread {
@@ -88,7 +89,10 @@ impl Supervisor {
         thread: &mut Thread,
     ) -> Result<bool, GapCause> {
         let mut space = thread.space.borrow_mut();
-        let Lending { borrowers, latest } = &space.lending;
+        let Lending {
+            borrowers,
+            awaited_since,
+        } = &space.lending;
         let lender = |id| {
             Some((
                 id,
@@ -98,14 +102,14 @@ impl Supervisor {
         let lenders = Vec::from_iter(borrowers.iter().copied().filter_map(lender));
         let is_busy =
             |(id, it): &(Tracee, &Thread)| it.cache().is_asking() || process::is_busy(*id);
-        let waited = latest.map_or(Duration::MAX, |it| it.elapsed());
+        let waited = awaited_since.map_or(Duration::ZERO, |it| it.elapsed());
         let is_worth_waiting = space.free_caches.is_empty()
             && waited < PATIENCE
             && lenders.iter().any(|it| waited < USUAL_LOAN || is_busy(it));
         let lenders = Vec::from_iter(lenders.iter().map(|it| it.0));
         if is_worth_waiting {
-            self.tracer.prefer(&lenders);
-            self.tracer.put_back(id, TraceEvent::Paused);
+            space.lending.awaited_since.get_or_insert_with(Instant::now);
+            self.tracer.put_behind(id, &lenders, waited > USUAL_LOAN);
             return Ok(false);
         }
         let instruction = thread.cache().syscall_instruction();
@@ -115,7 +119,7 @@ impl Supervisor {
         borrowers.push_front(id);
         space.lending = Lending {
             borrowers,
-            latest: Some(Instant::now()),
+            awaited_since: None,
         };
         drop(space);
         thread.tenure.has_cache = true;

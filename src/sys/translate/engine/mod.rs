@@ -14,6 +14,7 @@ mod handlers;
 mod host;
 pub(super) mod ledger;
 mod pages;
+mod plots;
 mod pool;
 pub(super) mod process;
 mod switch;

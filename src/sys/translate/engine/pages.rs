@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
+use super::plots::{self, PLOT_BYTES};
 use crate::sys::os::Errno;
 use crate::sys::os::raw::syscall;
 use crate::translate::address_map::AddressMap;
@@ -89,32 +90,83 @@ pub(crate) fn try_executable_page() -> Result<(), Errno> {
     }
 }
 
-/// Gives each allocation a mapping of its own.
+/// Gives each allocation a mapping or a plot of its own. One that has outgrown a page gets room to grow in place.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Pages;
 
 pub(crate) type PagedVec<T> = allocator_api2::vec::Vec<T, Pages>;
 pub(crate) type PagedMap<T> = AddressMap<T, Pages, 1>;
 
+fn mapped_bytes(layout: Layout) -> u64 {
+    match layout.size() as u64 {
+        ..=PAGE_BYTES => PAGE_BYTES,
+        bytes => bytes.max(PLOT_BYTES),
+    }
+}
+
+fn mapped_at(start: NonNull<u8>, layout: Layout) -> Range<u64> {
+    let start = start.addr().get() as u64;
+    start..start + mapped_bytes(layout).max(u64::from(plots::is_plot(start)) * PLOT_BYTES)
+}
+
+fn allocation(start: Result<u64, Errno>, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+    let start = ptr::with_exposed_provenance_mut(start.map_err(|_| AllocError)? as usize);
+    NonNull::new(ptr::slice_from_raw_parts_mut(start, layout.size())).ok_or(AllocError)
+}
+
 // SAFETY: a mapping stays until it is deallocated, whichever copy of `Pages` made it, and is aligned to
-// a page. Its length is the layout's, rounded up by the kernel in the same way for both calls.
+// a page. Its length follows from the layout, in the same way for every call.
 unsafe impl Allocator for Pages {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         if layout.align() as u64 > PAGE_BYTES {
             return Err(AllocError);
         }
-        let start = map(0, layout.size().max(1) as u64, READ_WRITE).map_err(|_| AllocError)?;
-        let start = NonNull::new(ptr::with_exposed_provenance_mut(start as usize));
-        Ok(NonNull::slice_from_raw_parts(
-            start.ok_or(AllocError)?,
-            layout.size(),
-        ))
+        let plot = (mapped_bytes(layout) <= PLOT_BYTES)
+            .then(plots::claim)
+            .flatten();
+        let start = plot.map_or_else(|| map(0, mapped_bytes(layout), READ_WRITE), Ok);
+        allocation(start, layout)
+    }
+
+    unsafe fn grow(
+        &self,
+        start: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
+        let (Range { start, end }, after) = (mapped_at(start, old), mapped_bytes(new));
+        if new.align() as u64 > PAGE_BYTES {
+            return Err(AllocError);
+        } else if end - start >= after {
+            return allocation(Ok(start), new);
+        } else if !plots::is_plot(start) {
+            let arguments = [start, end - start, after, libc::MREMAP_MAYMOVE as u64];
+            // SAFETY: the caller promises that `allocate` mapped these pages, and gives up their address.
+            return allocation(unsafe { syscall(libc::SYS_mremap, arguments) }, new);
+        }
+        let (from, to) = (
+            allocation(Ok(start), old)?.cast::<u8>(),
+            self.allocate(new)?,
+        );
+        // SAFETY: the caller promises that the old pages are allocated, and gives them up. The new are others.
+        unsafe {
+            from.copy_to_nonoverlapping(to.cast(), old.size());
+            self.deallocate(from, old);
+        }
+        Ok(to)
     }
 
     unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
-        let start = start.addr().get() as u64;
+        let pages = mapped_at(start, layout);
         // SAFETY: the caller promises that `allocate` mapped these pages, and that nothing uses them.
-        unsafe { unmap(start..start + layout.size().max(1) as u64) };
+        unsafe {
+            if plots::is_plot(pages.start) {
+                discard(pages.clone());
+                plots::give_back(pages.start);
+            } else {
+                unmap(pages);
+            }
+        }
     }
 }
 

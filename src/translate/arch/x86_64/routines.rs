@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::assembler::Assembler;
 use super::assembler::Operand::At;
+use super::assembler::{Assembler, displacement};
 use super::branches::Transfer;
 use super::filter::{ClockReads, SyscallFilter};
 use super::registers::{Gpr, Registers, enter_with};
 use super::scratch::Scratch;
 use super::source_check;
 use super::trap::{Trap, TrapKind};
-use crate::translate::layout::{CLONE_SITES, Data, Slot};
+use crate::translate::layout::{CLONE_SITES, Data, Layout, Slot};
 
 /// A stub names an exit, and goes to the trap.
 pub(crate) const STUB_BYTES: u64 = 16;
@@ -135,12 +135,19 @@ impl Routines {
         code.jump(self.trap.start);
     }
 
-    /// Writes [`STUB_BYTES`] of code.
-    #[inline]
-    pub fn stub(&self, code: &mut Assembler, kind: StubKind, number: u32) {
-        code.store_constant(Slot::Exit, number);
-        code.jump(self.to_trap[kind as usize]);
-        code.int3();
+    /// The code of the stub at `origin`: a `mov` of its number to [`Slot::Exit`], and a `jmp`.
+    pub fn stub(
+        &self,
+        layout: Layout,
+        origin: u64,
+        kind: StubKind,
+        number: u32,
+    ) -> [u8; STUB_BYTES as usize] {
+        let mut code = *b"\xc7\x05slotexit\xe9trap\xcc";
+        code[2..6].copy_from_slice(&displacement(origin + 10, layout.slot(Slot::Exit)));
+        code[6..10].copy_from_slice(&number.to_le_bytes());
+        code[11..15].copy_from_slice(&displacement(origin + 15, self.to_trap[kind as usize]));
+        code
     }
 
     /// Sends a stopped thread that has the program's registers to the copy of its next instruction,

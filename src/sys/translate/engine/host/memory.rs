@@ -11,6 +11,7 @@ use arrayvec::ArrayVec;
 
 use crate::sys::os::Errno;
 use crate::sys::translate::engine::pages::{self, READ_EXECUTE, READ_WRITE};
+use crate::sys::translate::engine::plots;
 use crate::translate::host::PAGE_BYTES;
 use crate::translate::layout::{Area, Data, Layout};
 use crate::translate::placement::CachePlaces;
@@ -39,12 +40,25 @@ impl CacheMemory {
     pub fn new(program: u64) -> Result<Self, Errno> {
         // The program may have taken some.
         const ATTEMPTS: usize = 16;
+        // With this many, mappings are scarcer than addresses, unless those have a limit.
+        const MANY: u64 = 512;
         static TAKEN: AtomicU64 = AtomicU64::new(0);
 
         let mut failure = Errno(libc::ENOMEM);
         for _ in 0..ATTEMPTS {
+            let number = TAKEN.fetch_add(1, Relaxed);
+            if number == MANY && pages::map_at(plots::ALL, READ_WRITE).is_ok() {
+                plots::open();
+            }
+            let first_bytes = |area| match area {
+                // The stubs then reach the copies, and the two are one mapping.
+                Area::Stubs if plots::is_open() => {
+                    Area::Stubs.offsets().end - Area::Stubs.offsets().start
+                }
+                _ => area.fixed_bytes(),
+            };
             let memory = Self {
-                layout: CachePlaces::near(program).nth_place(TAKEN.fetch_add(1, Relaxed)),
+                layout: CachePlaces::near(program).nth_place(number),
                 mapped: Default::default(),
             };
             if let Err(errno) = pages::map_at(memory.stack(), READ_WRITE) {
@@ -53,7 +67,7 @@ impl CacheMemory {
             }
             match Area::ALL
                 .into_iter()
-                .try_for_each(|it| memory.grow(it, it.fixed_bytes()))
+                .try_for_each(|it| memory.map(it, first_bytes(it)))
             {
                 Ok(()) => return Ok(memory),
                 Err(errno) => failure = errno,
@@ -102,15 +116,22 @@ impl CacheMemory {
 
     /// Only the thread that holds the translator grows its memory.
     pub fn grow(&self, area: Area, bytes: u64) -> Result<(), Errno> {
-        let (limit, protection) = match area {
-            Area::Data => (area.offsets().end, READ_WRITE),
-            Area::Stubs => (4 * MIB, READ_EXECUTE),
-            Area::Copies => (28 * MIB, READ_EXECUTE),
+        let limit = match area {
+            Area::Data => area.offsets().end,
+            Area::Stubs => 4 * MIB,
+            Area::Copies => 28 * MIB,
+        };
+        (bytes <= limit).then_some(()).ok_or(Errno(libc::ENOSPC))?;
+        self.map(area, bytes)
+    }
+
+    fn map(&self, area: Area, bytes: u64) -> Result<(), Errno> {
+        let protection = match area {
+            Area::Data => READ_WRITE,
+            Area::Stubs | Area::Copies => READ_EXECUTE,
         };
         let (mapped, bytes) = (self.mapped(area), bytes.next_multiple_of(GROWTH));
-        if bytes > limit {
-            return Err(Errno(libc::ENOSPC));
-        } else if mapped.start + bytes > mapped.end {
+        if mapped.start + bytes > mapped.end {
             pages::map_at(mapped.end..mapped.start + bytes, protection)?;
             self.mapped[area as usize].store(bytes, Release);
         }

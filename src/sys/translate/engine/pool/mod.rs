@@ -9,6 +9,7 @@ pub(crate) mod translator;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::plots;
 use super::process::Process;
 use crate::sys::os::Errno;
 use crate::sys::translate::types::CannotTranslate;
@@ -49,7 +50,9 @@ pub(super) fn acquire(
         (newest().find_map(Shared::try_hold)).or_else(|| newest().chain(others).find_map(reclaim))
     {
         return Ok(free);
-    } else if CREATED.load(Relaxed) >= process.max_translators {
+    } else if CREATED.load(Relaxed)
+        >= process.max_translators / if plots::is_open() { 1 } else { 2 }
+    {
         return (all().find_map(Shared::try_hold))
             .ok_or(CannotTranslate::Memory(Errno(libc::ENOMEM)));
     }

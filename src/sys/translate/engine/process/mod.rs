@@ -17,7 +17,7 @@ pub(super) struct Process {
     /// The pages of code that cannot be unloaded.
     pub lasting_code: Vec<Range<u64>>,
     pub vector_state: VectorState,
-    /// Each takes about four mappings, and most of those that the kernel allows must be left to the program.
+    /// Each of many takes two mappings, and most of those that the kernel allows must be left to the program.
     pub max_translators: usize,
 }
 
@@ -43,7 +43,7 @@ impl Process {
             Self {
                 lasting_code: objects.iter().flat_map(|it| &it.code).map(pages).collect(),
                 vector_state: VectorState::of_this_cpu(),
-                max_translators: max_map_count() / 16,
+                max_translators: max_map_count() / 6,
             }
         })
     }

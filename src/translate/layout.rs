@@ -16,8 +16,8 @@ pub(crate) const TOTALS: usize = 32;
 pub(crate) const CLONE_SITES: usize = 32;
 /// A command's filter knows which of the system calls below this number are watched.
 pub(crate) const EXACT_SYSCALLS: usize = 512;
-/// The trace is aligned to its size, so its end is the only cursor whose low 16 bits are 0.
-pub(crate) const TRACE_BYTES: u64 = 1 << 16;
+/// More would not stay in the CPU's cache.
+pub(crate) const TRACE_BYTES: u64 = 256 << 10;
 /// The two logs are read once they hold this much together. The block that fills them may write past it.
 pub(crate) const LOG_BYTES: u64 = 128 << 10;
 pub(crate) const LOG_ROOM: u64 = LOG_BYTES + PAGE_BYTES;
@@ -33,7 +33,7 @@ const CHILDREN: u64 = SLOTS + 512;
 const WATCHED_SYSCALLS: u64 = CHILDREN + 8 * CLONE_SITES as u64;
 const EXACTLY_WATCHED_SYSCALLS: u64 = WATCHED_SYSCALLS + 256;
 const FIRST_TOTAL: u64 = EXACTLY_WATCHED_SYSCALLS + EXACT_SYSCALLS as u64;
-const TRACE: u64 = 4 * TABLE_BYTES + TRACE_BYTES;
+const TRACE: u64 = SLOTS + PAGE_BYTES;
 const LOGS: u64 = TRACE + TRACE_BYTES;
 const COUNTERS: u64 = LOGS + 2 * LOG_ROOM;
 const ROUTINES: u64 = 12 * MIB;
@@ -159,7 +159,7 @@ pub(crate) enum Slot {
 
     /// Why the thread is in its trap: the number of a stub, or a reserved value.
     Exit = 32,
-    /// The target of an indirect branch that has no landing.
+    /// The target of an indirect branch that has no landing, or of a traced call.
     MissedTarget,
     /// A futex, which is 1 from when a command's thread asks until it is answered or stopped.
     Request,

@@ -307,10 +307,6 @@ impl Memory {
         Some((address - (offset - start)..end, Some(place)))
     }
 
-    pub fn function_start(&self, address: u64) -> Option<FileOffset> {
-        self.function_at(address)?.1
-    }
-
     pub fn read(&self, address: u64, into: &mut [u8]) -> bool {
         self.file.read_exact_at(into, address).is_ok()
     }

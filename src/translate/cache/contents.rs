@@ -9,7 +9,7 @@ use super::guesses::Guesses;
 use super::index::{BlockId, Index};
 use super::logs::Logs;
 use crate::translate::address_map::AddressMap;
-use crate::translate::arch::{Routines, Site};
+use crate::translate::arch::{CallRoutines, Routines, Site};
 use crate::translate::block::Block;
 use crate::translate::layout::{Area, Data, Layout, TOTALS, TableSize};
 use crate::translate::weights::Quantities;
@@ -110,6 +110,10 @@ impl<A: Allocator + Default> Contents<A> {
 }
 
 impl<A: Allocator> Contents<A> {
+    pub fn for_calls(&self) -> CallRoutines {
+        self.routines.for_calls(self.counting.traces_calls)
+    }
+
     pub fn is_young(&self) -> bool {
         const MOST_BLOCKS: usize = 1000;
         self.tables == TableSize::Small && self.blocks.len() < MOST_BLOCKS

@@ -112,6 +112,7 @@ pub(super) struct Exits<A: Allocator> {
     stubs: Vec<Stub, A>,
     /// For each kind of stub, the first that nothing leads to.
     free: [Option<u32>; 4],
+    pub traces_calls: bool,
 }
 
 impl<A: Allocator + Default> Default for Exits<A> {
@@ -119,6 +120,7 @@ impl<A: Allocator + Default> Default for Exits<A> {
         Self {
             stubs: Vec::new_in(A::default()),
             free: [None; 4],
+            traces_calls: false,
         }
     }
 }
@@ -174,7 +176,8 @@ impl<A: Allocator> Exits<A> {
         let (layout, first) = (host.data().layout, self.stubs.len() as u32);
         // A thread that runs little code should need little memory.
         let end = first + (first / 8).clamp(32, BATCH as u32).next_multiple_of(4);
-        let code = (first..end).map(|it| routines.stub(layout, stub(layout, it), kind, it));
+        let code = (first..end)
+            .map(|it| routines.stub(layout, stub(layout, it), (kind, self.traces_calls), it));
         host.write_code(
             stub(layout, first),
             ArrayVec::<_, BATCH>::from_iter(code).as_flattened(),

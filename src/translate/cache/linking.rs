@@ -23,7 +23,7 @@ impl<A: Allocator> Linker<'_, A> {
             from: Origin::default(),
             to: address,
         };
-        let end = self.contents.end;
+        let (end, calls) = (self.contents.end, self.contents.for_calls());
         match need {
             Need::Start | Need::StartAfterProtection => {
                 let known = self.entrance(address);
@@ -36,12 +36,12 @@ impl<A: Allocator> Linker<'_, A> {
             Need::Jump(site, from) => self.link_jump(site, PathEdge { from, to: address }),
             Need::Call(site) => {
                 if !self.contents.prologues.contains_key(&address) {
-                    self.append(from_outside, Assembler::prologue)?;
+                    self.append(from_outside, |code| code.prologue(calls.full_trace))?;
                 }
                 let prologue = *self.contents.prologues.entry(address).or_insert(end);
                 self.overwrite(site.patch(prologue));
                 // The stub has done the prologue's work.
-                Ok(prologue + self.contents.routines.prologue_bytes)
+                Ok(prologue + calls.prologue_bytes)
             }
             Need::IndirectJump => {
                 self.add_landing(BranchTable::Jumps, from_outside, |code, previous| {
@@ -52,10 +52,10 @@ impl<A: Allocator> Linker<'_, A> {
                 let entrance =
                     self.add_landing(BranchTable::Calls, from_outside, |code, previous| {
                         let landing = code.call_landing(address, previous);
-                        code.prologue();
+                        code.prologue(calls.full_trace);
                         landing
                     })?;
-                let prologue = entrance - self.contents.routines.prologue_bytes;
+                let prologue = entrance - calls.prologue_bytes;
                 self.contents.prologues.entry(address).or_insert(prologue);
                 Ok(entrance)
             }

@@ -53,6 +53,7 @@ impl<A: Allocator + Default> Cache<A> {
     pub fn start_counting(&mut self, host: &mut dyn Host, counting: Counting) {
         self.empty(host);
         (self.0.counting, self.0.block) = (counting, Block::new(counting.quantities));
+        self.reset_tables(host.data());
     }
 
     pub fn is_stale(&self) -> bool {
@@ -342,10 +343,11 @@ impl<A: Allocator + Default> Cache<A> {
     /// Removes all that leads an indirect branch to a copy.
     fn reset_tables(&mut self, data: Data) {
         self.0.logs.rewind(data);
+        self.0.exits.traces_calls = self.0.counting.traces_calls;
         let routines = &self.0.routines;
         for (table, nowhere) in [
             (BranchTable::Jumps, routines.missed_jump),
-            (BranchTable::Calls, routines.missed_call),
+            (BranchTable::Calls, self.0.for_calls().missed),
         ] {
             (data.table(table, self.0.tables).iter()).for_each(|it| it.set(nowhere));
         }

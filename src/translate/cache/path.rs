@@ -85,6 +85,8 @@ impl<A: Allocator> Path<'_, A> {
         if edge.from.is_traced {
             self.join(edge, None);
             self.emitter().traced_jump(edge.to);
+            let from = Origin::default();
+            return Ok(Some(PathEdge { from, ..edge }));
         } else if let Some(id) = existing.filter(|id| !is_stale && !index[*id].is_short_ending) {
             let (edge, gate) = self.pass_gate(edge, self.contents.index[id].trust);
             self.keep(gate);

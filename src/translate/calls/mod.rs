@@ -3,5 +3,5 @@
 mod stack;
 mod tree;
 
-pub(crate) use stack::CallStack;
+pub(crate) use stack::{CallStack, Callee};
 pub(crate) use tree::{CallTree, Sign};

@@ -4,6 +4,8 @@
 //! So unwinding and `longjmp` need no special case. A jump to another function is a tail call: its
 //! frame shares the return address of the one that jumped, and the two end together.
 
+use std::ops::Range;
+
 use allocator_api2::alloc::Allocator;
 use allocator_api2::vec::Vec;
 
@@ -12,12 +14,41 @@ use crate::translate::arch::{RECORD_WORDS, Transfer};
 use crate::translate::layout::{Data, Slot, TRACE_BYTES};
 use crate::translate::weights::Quantity;
 
-const RECENT_TARGETS: usize = 8192;
+const RECENT_TARGETS: usize = 16384;
+
+/// The number that its host has given a function, and some of its addresses.
+#[derive(Clone, Copy)]
+pub(crate) struct Callee {
+    start: u64,
+    length: u32,
+    number: u32,
+}
+
+impl Callee {
+    const NONE: Self = Self {
+        start: 0,
+        length: 0,
+        number: u32::MAX,
+    };
+
+    pub fn new(number: u32, extent: Range<u64>) -> Self {
+        Self {
+            start: extent.start,
+            length: u32::try_from(extent.end - extent.start).unwrap_or(0),
+            number,
+        }
+    }
+
+    #[inline]
+    fn holds(self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.length.into()
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Frame {
     node: Node,
-    function: u32,
+    function: Callee,
     /// Where its return address lies.
     stack_pointer: u64,
 }
@@ -25,7 +56,7 @@ struct Frame {
 /// The caller of the functions that were running when the trace began.
 const BOTTOM: Frame = Frame {
     node: Node::ROOT,
-    function: u32::MAX,
+    function: Callee::NONE,
     stack_pointer: u64::MAX,
 };
 
@@ -35,8 +66,8 @@ pub(crate) struct CallStack<A: Allocator> {
     /// The first total, as far as the tree has it.
     charged: u64,
     frames: Vec<Frame, A>,
-    /// Targets with their functions, which spares most searches.
-    recent: Vec<(u64, u32), A>,
+    /// The functions of recent targets, which spares most searches.
+    recent: Vec<Callee, A>,
 }
 
 impl<A: Allocator + Default> CallStack<A> {
@@ -59,9 +90,10 @@ impl<A: Allocator + Default> CallStack<A> {
 
     /// Call it when an address may have come to belong to another function.
     pub fn forget_targets(&mut self) {
+        self.frames.iter_mut().for_each(|it| it.function.length = 0);
         self.recent.clear();
         if self.recent.try_reserve_exact(RECENT_TARGETS).is_ok() {
-            self.recent.resize(RECENT_TARGETS, (0, 0));
+            self.recent.resize(RECENT_TARGETS, Callee::NONE);
         }
     }
 
@@ -76,7 +108,7 @@ impl<A: Allocator + Default> CallStack<A> {
         &mut self,
         data: Data,
         tree: &mut CallTree<A>,
-        mut function_at: impl FnMut(u64) -> u32,
+        mut function_at: impl FnMut(u64) -> Callee,
     ) -> Option<()> {
         let (total, start) = (total(data), data.layout.trace().start);
         // The thread may be another, which moves the cursor after it has written a record.
@@ -89,8 +121,13 @@ impl<A: Allocator + Default> CallStack<A> {
         for [target, stack_pointer, total, transfer] in unread.as_chunks::<RECORD_WORDS>().0 {
             self.charge(tree, total.peek());
             let transfer = *Transfer::ALL.get(transfer.peek() as usize)?;
-            let function = self.recent_function(target.peek(), &mut function_at);
-            self.pass(tree, transfer, function, stack_pointer.peek())?;
+            self.pass(
+                tree,
+                transfer,
+                target.peek(),
+                stack_pointer.peek(),
+                &mut function_at,
+            )?;
         }
         self.charge(tree, total);
         Some(())
@@ -119,15 +156,21 @@ impl<A: Allocator + Default> CallStack<A> {
         &mut self,
         tree: &mut CallTree<A>,
         transfer: Transfer,
-        function: u32,
+        target: u64,
         stack_pointer: u64,
+        function_at: impl FnMut(u64) -> Callee,
     ) -> Option<()> {
         if transfer == Transfer::Call {
             self.unwind_to(stack_pointer.saturating_add(1));
+            let function = self.recent_function(target, function_at);
             return self.push(tree, function, stack_pointer, 1);
         }
         self.unwind_to(stack_pointer);
-        match self.top().function == function {
+        if self.top().function.holds(target) {
+            return Some(());
+        }
+        let function = self.recent_function(target, function_at);
+        match self.top().function.number == function.number {
             true => Some(()),
             false => self.pass_sideways(tree, transfer, function),
         }
@@ -138,12 +181,12 @@ impl<A: Allocator + Default> CallStack<A> {
         &mut self,
         tree: &mut CallTree<A>,
         transfer: Transfer,
-        function: u32,
+        function: Callee,
     ) -> Option<()> {
         let shared = self.top().stack_pointer;
         let frames = self.frames.iter().rev();
         let mut tail_calls = frames.take_while(|frame| frame.stack_pointer == shared);
-        match tail_calls.position(|frame| frame.function == function) {
+        match tail_calls.position(|frame| frame.function.number == function.number) {
             // Going back to an earlier one, as a state machine does, keeps the depth bounded.
             Some(above) => {
                 self.frames.truncate(self.frames.len() - above);
@@ -167,17 +210,21 @@ impl<A: Allocator + Default> CallStack<A> {
     }
 
     #[inline]
-    fn recent_function(&mut self, address: u64, mut function_at: impl FnMut(u64) -> u32) -> u32 {
+    fn recent_function(
+        &mut self,
+        address: u64,
+        mut function_at: impl FnMut(u64) -> Callee,
+    ) -> Callee {
         let Some(recent) = self
             .recent
-            .get_mut((address ^ address >> 13) as usize % RECENT_TARGETS)
+            .get_mut((address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize % RECENT_TARGETS)
         else {
             return function_at(address);
         };
-        if recent.0 != address {
-            *recent = (address, function_at(address));
+        if !recent.holds(address) {
+            *recent = function_at(address);
         }
-        recent.1
+        *recent
     }
 
     #[inline]
@@ -196,11 +243,11 @@ impl<A: Allocator + Default> CallStack<A> {
     fn push(
         &mut self,
         tree: &mut CallTree<A>,
-        function: u32,
+        function: Callee,
         stack_pointer: u64,
         calls: u64,
     ) -> Option<()> {
-        let node = tree.callee(self.top().node, function)?;
+        let node = tree.callee(self.top().node, function.number)?;
         tree.path(node)?.calls += calls;
         let frame = Frame {
             node,

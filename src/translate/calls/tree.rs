@@ -7,7 +7,7 @@ use crate::translate::address_map::AddressMap;
 use crate::translate::traced_path::{MAX_CALL_PATHS, TracedPath};
 
 /// Whether one record of executions is added to another, or taken off it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sign {
     Plus,
     Minus,
@@ -37,8 +37,10 @@ impl Node {
 pub(super) struct TreePath {
     caller: Node,
     function: u32,
-    /// The function that it called last, and that path. Most calls are the same as the one before.
-    latest_callee: (u32, Node),
+    /// The path that it called last, and the one that its caller called after it the last time. Most calls
+    /// come in the same order as before.
+    latest_callee: Node,
+    successor: Node,
     pub instructions: u64,
     pub calls: u64,
 }
@@ -62,17 +64,28 @@ impl<A: Allocator + Default> CallTree<A> {
     /// `None` if the tree cannot grow, and it must then be dropped.
     #[inline(always)]
     pub(super) fn callee(&mut self, caller: Node, function: u32) -> Option<Node> {
-        if let Some(path) = self
-            .path(caller)
-            .filter(|it| it.latest_callee.0 == function)
-        {
-            return Some(path.latest_callee.1);
-        }
-        let key = u64::from(caller.0) << 32 | u64::from(function);
-        let known = self.nodes.get(&key).copied();
-        let node = known.or_else(|| self.add(key, caller, function))?;
+        let latest = self.path(caller).map_or(Node::ROOT, |it| it.latest_callee);
+        let expected = self.path(latest).map_or(Node::ROOT, |it| it.successor);
+        let node = match self.path(expected) {
+            Some(path) if path.function == function => expected,
+            _ => self.unexpected_callee(caller, latest, function)?,
+        };
         if let Some(path) = self.path(caller) {
-            path.latest_callee = (function, node);
+            path.latest_callee = node;
+        }
+        Some(node)
+    }
+
+    #[inline(never)]
+    fn unexpected_callee(&mut self, caller: Node, latest: Node, function: u32) -> Option<Node> {
+        let key = u64::from(caller.0) << 32 | u64::from(function);
+        let known = match self.path(latest) {
+            Some(path) if path.function == function => Some(latest),
+            _ => self.nodes.get(&key).copied(),
+        };
+        let node = known.or_else(|| self.add(key, caller, function))?;
+        if let Some(path) = self.path(latest) {
+            path.successor = node;
         }
         Some(node)
     }
@@ -82,7 +95,8 @@ impl<A: Allocator + Default> CallTree<A> {
         let path = TreePath {
             caller,
             function,
-            latest_callee: (u32::MAX, Node::ROOT),
+            latest_callee: Node::ROOT,
+            successor: Node::ROOT,
             instructions: 0,
             calls: 0,
         };

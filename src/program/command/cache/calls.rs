@@ -2,7 +2,6 @@
 
 use allocator_api2::alloc::Global;
 
-use crate::functions::FileOffset;
 use crate::program::command::calls::Calls;
 use crate::program::command::memory::Memory;
 use crate::translate::arch::Transfer;
@@ -33,18 +32,20 @@ impl ThreadCalls {
             self.stack.forget_targets();
         }
         let Calls { tree, functions } = &mut self.calls;
-        let function_at = |address| functions.of(memory.function_start(address));
+        let function_at = |address| functions.at(memory, address);
         tree.take_if(|tree| self.stack.follow(data, tree, function_at).is_none());
         self.stack.rewind(data);
     }
 
     /// Call it when a thread goes on at an address that no branch has led to.
-    pub fn pass(&mut self, transfer: Transfer, function: Option<FileOffset>, stack_pointer: u64) {
+    pub fn pass(&mut self, transfer: Transfer, address: u64, stack_pointer: u64, memory: &Memory) {
         let Calls { tree, functions } = &mut self.calls;
         tree.take_if(|tree| {
             (self
                 .stack
-                .pass(tree, transfer, functions.of(function), stack_pointer))
+                .pass(tree, transfer, address, stack_pointer, |it| {
+                    functions.at(memory, it)
+                }))
             .is_none()
         });
     }

@@ -136,11 +136,7 @@ impl ThreadCache {
     /// Call it when the thread has been given the copy of `address` from outside the cache.
     pub fn note_arrival(&mut self, transfer: Transfer, address: u64, stack_pointer: u64) {
         if let Some(calls) = &mut self.calls {
-            calls.pass(
-                transfer,
-                self.memory.lock().function_start(address),
-                stack_pointer,
-            );
+            calls.pass(transfer, address, stack_pointer, &self.memory.lock());
         }
     }
 

@@ -328,6 +328,11 @@ impl Assembler {
         Site(self.here() - 4)
     }
 
+    /// Clears the upper half of `to`.
+    pub(super) fn lea_low_half(&mut self, to: Gpr, address: Operand) {
+        self.encode(Width::Default, &[0x8d], to.0, address, &[]);
+    }
+
     pub(super) fn lea_low_word(&mut self, to: Gpr, address: Operand) {
         self.encode(Width::Word, &[0x8d], to.0, address, &[]);
     }
@@ -426,6 +431,12 @@ impl Assembler {
     /// `jrcxz` over a `jmp`, a test that needs no flags.
     pub(super) fn jump_later_unless_rcx_is_zero(&mut self) -> Site {
         self.with_site(&[0xe3, 5, 0xe9])
+    }
+
+    /// The opposite.
+    pub(super) fn jump_if_rcx_is_zero(&mut self, target: u64) {
+        self.bytes(&[0xe3, 2]);
+        self.jump_over(|code| code.jump(target));
     }
 
     /// `loop`, which needs no flags either. It falls through if `rcx` was 1, and a branch that is never

@@ -58,7 +58,8 @@ impl Assembler {
         landing
     }
 
-    pub fn prologue(&mut self) {
+    /// If calls are traced, it records one of [`Slot::MissedTarget`], and is given where a full trace leads.
+    pub fn prologue(&mut self, full_trace: Option<u64>) {
         self.aim_at(BranchTable::ReturnPoints);
         self.mov_low_word(RCX, Gpr::RSP);
         let (point, address) = (Entry(RCX, 0), Entry(RCX, Layout::SHADOW_DISTANCE));
@@ -75,6 +76,10 @@ impl Assembler {
             self.mov(R11, address);
             self.not(R11);
             self.store(Based(Gpr::RSP, 0), R11);
+        }
+        if let Some(full_trace) = full_trace {
+            self.mov(R11, Slot::MissedTarget);
+            self.record(Transfer::Call, full_trace);
         }
         Scratch::BOTH.restore(self);
     }
@@ -137,8 +142,8 @@ impl Assembler {
         stack_write
     }
 
-    /// Records a branch to `r11`. Returns the jump that is taken unless the trace is then full.
-    pub(super) fn record(&mut self, transfer: Transfer) -> Site {
+    /// Records a branch to `r11`. If the trace is then full, it goes to `full_trace`.
+    pub(super) fn record(&mut self, transfer: Transfer, full_trace: u64) {
         self.mov(RCX, Slot::TraceCursor);
         self.store(Based(RCX, 0), R11);
         self.store(Based(RCX, 8), Gpr::RSP);
@@ -148,8 +153,9 @@ impl Assembler {
         self.mov(R11, Based(RCX, 0));
         self.lea(RCX, Based(RCX, 8 * RECORD_WORDS as i32));
         self.store(Slot::TraceCursor, RCX);
-        self.movzx_word(RCX, RCX);
-        self.jump_later_unless_rcx_is_zero()
+        let end = self.layout.trace().end as i32;
+        self.lea_low_half(RCX, Based(RCX, end.wrapping_neg()));
+        self.jump_if_rcx_is_zero(full_trace);
     }
 
     /// A table is aligned to its size, so one register can hold both its address and an index. After

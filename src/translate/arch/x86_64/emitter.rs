@@ -14,12 +14,12 @@ use super::routines::Routines;
 use super::scratch::Scratch;
 use super::source_check;
 use crate::translate::host::{NoCopy, Trust};
-use crate::translate::layout::{Area, Data, TableSize};
+use crate::translate::layout::{Area, Data, Slot, TableSize};
 use crate::translate::weights::{Class, Operation};
 
 pub(crate) const MAX_BLOCK_INSTRUCTIONS: usize = 32;
 /// An instruction becomes at most 110 bytes, with the check of its source, and a block adds some.
-pub(crate) const MAX_BLOCK_BYTES: usize = 110 * MAX_BLOCK_INSTRUCTIONS + 500;
+pub(crate) const MAX_BLOCK_BYTES: usize = 110 * MAX_BLOCK_INSTRUCTIONS + 600;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Addition {
@@ -131,11 +131,17 @@ impl Emitter<'_> {
         }
     }
 
-    /// A jump from one function to another, while calls are traced.
+    /// Records a jump from one function to another.
     pub fn traced_jump(&mut self, target: u64) {
         self.code.mov_constant(Gpr::R11, target);
-        self.code
-            .jump(self.routines.traced[Transfer::Jump as usize]);
+        self.record_jump();
+        Scratch::BOTH.restore(self.code);
+    }
+
+    fn record_jump(&mut self) {
+        if let Some(full_trace) = self.routines.for_calls(self.traces_calls).full_trace {
+            self.code.record(Transfer::Jump, full_trace);
+        }
     }
 
     /// Writes the copy of a block, which counts itself if it is given additions, and describes each of
@@ -251,41 +257,43 @@ impl Emitter<'_> {
                 taken: target,
                 next,
             },
-            Flow::Call(callee) if !self.traces_calls => {
+            Flow::Call(callee) => {
+                if self.traces_calls {
+                    self.code.mov_constant(Gpr::R11, callee);
+                    self.code.store(Slot::MissedTarget, Gpr::R11);
+                }
                 self.code.mov_constant(Gpr::R11, next);
                 effect = self.code.here();
                 let site = self.code.call_later();
                 self.code.return_point();
                 Ending::Call { site, callee, next }
             }
-            Flow::IndirectCall if !self.traces_calls => {
+            Flow::IndirectCall => {
                 (_, borrowed) = self.load_target(instruction)?;
+                if self.traces_calls {
+                    self.code.store(Slot::MissedTarget, Gpr::R11);
+                }
                 self.code.look_up_callee(self.tables, next);
                 effect = self.code.here();
                 self.code.call_through(Entry(Gpr::RCX, 0));
                 self.code.return_point();
                 Ending::Only { next }
             }
-            Flow::Call(_) | Flow::IndirectCall => {
-                (_, borrowed) = self.load_target(instruction)?;
-                self.code.mov_constant(Gpr::RCX, next);
-                effect = self.code.here();
-                self.code.push(Gpr::RCX);
-                self.code
-                    .jump(self.routines.traced[Transfer::Call as usize]);
-                Ending::Indirect
-            }
             Flow::IndirectJump | Flow::Return { .. } => {
                 (effect, borrowed) = self.load_target(instruction)?;
                 self.add_clobbering(Gpr::RCX, in_lookup);
-                let traced = |transfer: Transfer| self.routines.traced[transfer as usize];
                 match (instruction.flow, self.traces_calls) {
-                    (Flow::IndirectJump, true) => self.code.jump(traced(Transfer::Jump)),
-                    (_, true) => self.code.jump(traced(Transfer::Return)),
-                    (Flow::Return { extra_bytes: 0 }, _) => {
-                        self.code.jump(self.routines.finish_return);
+                    (Flow::Return { extra_bytes: 0 }, false) => {
+                        self.code.jump(self.routines.finish_return)
                     }
-                    _ => self.code.look_up_in(self.tables),
+                    (Flow::Return { extra_bytes: 0 }, true) => {
+                        self.code.jump(self.routines.traced_return)
+                    }
+                    (Flow::Return { .. }, true) => self.code.jump(self.routines.traced_look_up),
+                    _ => {
+                        self.record_jump();
+                        self.code.look_up_in(self.tables);
+                    }
                 }
                 Ending::Indirect
             }
@@ -316,7 +324,6 @@ impl Emitter<'_> {
     fn load_target(&mut self, branch: &Instruction) -> Result<(u64, Option<Gpr>), NoCopy> {
         let start = self.code.here();
         match branch.flow {
-            Flow::Call(callee) => self.code.mov_constant(Gpr::R11, callee),
             Flow::Return { extra_bytes } => {
                 self.code.pop(Gpr::R11);
                 if extra_bytes > 0 {

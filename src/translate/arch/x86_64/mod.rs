@@ -31,6 +31,8 @@ pub(crate) use probes::{
     SYSCALL_INSTRUCTION,
 };
 pub(crate) use registers::{Registers, Saved, context_registers, enter_with};
-pub(crate) use routines::{RegionRoutines, ReservedExit, Routines, STUB_BYTES, StubKind};
+pub(crate) use routines::{
+    CallRoutines, RegionRoutines, ReservedExit, Routines, STUB_BYTES, StubKind,
+};
 pub(crate) use thread::{Restart, SYSCALL, ThreadState};
 pub(crate) use trap::TrapKind;

@@ -43,16 +43,14 @@ pub(crate) enum ReservedExit {
 #[derive(Clone)]
 pub(crate) struct Routines {
     pub trap: Trap,
-    /// For each [`StubKind`], where its stubs go.
-    to_trap: [u64; 4],
+    finish_check: u64,
     pub filter: Option<SyscallFilter>,
     /// Makes the system call of a command's thread, and then traps for [`ReservedExit::Protected`].
     pub protect: Option<u64>,
-    /// How long a callee's prologue is.
-    pub prologue_bytes: u64,
-    /// The ends of every chain of landings, for jumps and for calls.
+    /// Without and with a trace.
+    calls: [CallRoutines; 2],
+    /// The end of every chain of landings for jumps.
     pub missed_jump: u64,
-    pub missed_call: u64,
     /// A return point that suits any address, for the entries of the shadow whose copies are gone.
     pub any_return_point: u64,
     pub(super) look_up: u64,
@@ -60,8 +58,20 @@ pub(crate) struct Routines {
     pub(super) finish_return: u64,
     /// Where that writes the return point to the stack. It can make the look-up instead.
     pub(super) stack_write: u64,
-    /// For each [`Transfer`], records a branch to `r11` and goes there.
-    pub(super) traced: [u64; Transfer::ALL.len()],
+    /// Each records a return to `r11`, and goes on as the one above does.
+    pub(super) traced_return: u64,
+    pub(super) traced_look_up: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct CallRoutines {
+    /// The end of every chain of landings for calls.
+    pub missed: u64,
+    /// Does the work of a prologue, and traps.
+    finish: u64,
+    pub prologue_bytes: u64,
+    /// Where a thread goes that has filled its trace, if it has one.
+    pub full_trace: Option<u64>,
 }
 
 impl Routines {
@@ -90,43 +100,53 @@ impl Routines {
         let missed_jump = miss(code, ReservedExit::MissedJump);
         code.jump(trap.start);
 
-        let missed_call = miss(code, ReservedExit::MissedCall);
-        code.mov(Gpr::R11, Slot::PendingReturn);
-        let finish_call = code.here();
-        code.prologue();
-        let prologue_bytes = code.here() - finish_call;
+        let full_trace = miss(code, ReservedExit::FullTrace);
         code.jump(trap.start);
 
-        // Each has a look-up of its own, which the CPU predicts apart from the others.
-        let traced = Transfer::ALL.map(|transfer| {
-            let start = code.here();
-            let has_room = code.record(transfer);
-            miss(code, ReservedExit::FullTrace);
+        let calls = [None, Some(full_trace)].map(|full_trace| {
+            let missed = miss(code, ReservedExit::MissedCall);
+            code.mov(Gpr::R11, Slot::PendingReturn);
+            let finish = code.here();
+            code.prologue(full_trace);
+            let prologue_bytes = code.here() - finish;
             code.jump(trap.start);
-            code.link(has_room, code.here());
-            code.look_up();
+            CallRoutines {
+                missed,
+                finish,
+                prologue_bytes,
+                full_trace,
+            }
+        });
+
+        let [traced_return, traced_look_up] = [finish_return, look_up].map(|then| {
+            let start = code.here();
+            code.record(Transfer::Return, full_trace);
+            code.jump(then);
             start
         });
         Self {
-            to_trap: [trap.start, finish_call, finish_check, trap.start],
+            finish_check,
             filter: None,
             protect: None,
             trap,
-            prologue_bytes,
+            calls,
             missed_jump,
-            missed_call,
             any_return_point,
             look_up,
             finish_return,
             stack_write,
-            traced,
+            traced_return,
+            traced_look_up,
         }
+    }
+
+    pub fn for_calls(&self, traces_calls: bool) -> CallRoutines {
+        self.calls[usize::from(traces_calls)]
     }
 
     /// Adds the routines that spare a command most stops for its system calls.
     pub fn add_filter(&mut self, code: &mut Assembler, reads: ClockReads) {
         let filter = SyscallFilter::generate(code, reads, &self.trap);
-        self.to_trap[StubKind::FilteredSyscall as usize] = filter.code.start;
         (self.filter, self.protect) = (Some(filter), Some(code.here()));
         code.syscall();
         code.mov(Gpr::RCX, Slot::MissedTarget);
@@ -140,13 +160,19 @@ impl Routines {
         &self,
         layout: Layout,
         origin: u64,
-        kind: StubKind,
+        (kind, traces_calls): (StubKind, bool),
         number: u32,
     ) -> [u8; STUB_BYTES as usize] {
+        let to_trap = match (kind, &self.filter) {
+            (StubKind::Plain, _) | (StubKind::FilteredSyscall, None) => self.trap.start,
+            (StubKind::Call, _) => self.for_calls(traces_calls).finish,
+            (StubKind::FailedCheck, _) => self.finish_check,
+            (StubKind::FilteredSyscall, Some(filter)) => filter.code.start,
+        };
         let mut code = *b"\xc7\x05slotexit\xe9trap\xcc";
         code[2..6].copy_from_slice(&displacement(origin + 10, layout.slot(Slot::Exit)));
         code[6..10].copy_from_slice(&number.to_le_bytes());
-        code[11..15].copy_from_slice(&displacement(origin + 15, self.to_trap[kind as usize]));
+        code[11..15].copy_from_slice(&displacement(origin + 15, to_trap));
         code
     }
 
@@ -160,7 +186,7 @@ impl Routines {
 
     fn way_in(&self, traces_calls: bool) -> u64 {
         match traces_calls {
-            true => self.traced[Transfer::Return as usize],
+            true => self.traced_look_up,
             false => self.look_up,
         }
     }

@@ -8,9 +8,12 @@ use crate::translate::calls::{CallTree, Sign};
 use crate::translate::traced_path::TracedPath;
 use crate::translate::weights::{Weights, Work};
 
+/// An address, its work, and how often that was done.
+type Site = (u64, Work, u64);
+
 pub(crate) struct Executions {
     /// Some work may come several times, but then all its counts are positive.
-    by_address: PagedVec<(u64, Work, u64)>,
+    by_address: PagedVec<Site>,
     /// `None` if calls are not traced, or if there were too many paths.
     pub(crate) tree: Option<(CallTree<Pages>, Boundaries)>,
 }
@@ -30,10 +33,16 @@ impl Executions {
     }
 
     pub fn totals(&self) -> Weights {
-        (self
-            .by_address()
-            .map(|(_, work, runs)| Weights::of(work) * runs))
-        .sum()
+        let alike = self.by_address.chunk_by(|one, next| one.1 == next.1);
+        let runs = |sites: &[Site]| {
+            sites
+                .iter()
+                .map(|it| it.2.cast_signed().max(0) as u64)
+                .sum()
+        };
+        alike
+            .map(|sites| Weights::of(sites[0].1) * runs(sites))
+            .sum()
     }
 
     pub fn forget_incidents(&mut self) {
@@ -75,12 +84,42 @@ impl Executions {
         self.tree = (trees.filter(|(ours, theirs)| ours.1 == theirs.1))
             .and_then(|(ours, theirs)| Some((ours.0.combined(sign, &theirs.0, |it| it)?, ours.1)));
         let had_entries = !self.by_address.is_empty();
-        for &(address, work, runs) in &other.by_address {
+        // Sites that were not found are added again, and must not pile up.
+        let longest = self.by_address.len().max(4 * other.by_address.len());
+        let rest = match sign {
+            Sign::Plus if had_entries => self.add_in_step(&other.by_address)?,
+            _ => &other.by_address,
+        };
+        for &(address, work, runs) in rest {
             self.add_at(address, work, sign.of(runs))?;
         }
-        if had_entries && !other.by_address.is_empty() {
+        if had_entries && (!rest.is_empty() || self.by_address.len() > longest) {
             self.merge();
         }
         Ok(())
+    }
+
+    /// Runs of one region have nearly the same sites in the same order, and sorting those would be slow.
+    /// Returns the sites from where the orders part.
+    fn add_in_step<'a>(&mut self, sites: &'a [Site]) -> Result<&'a [Site], Errno> {
+        const LOOK_AHEAD: usize = 512;
+        let (mut next, mut strays) = (0, 0);
+        for (position, &(address, work, runs)) in sites.iter().enumerate() {
+            let mut ahead = self.by_address[next..].iter().take(LOOK_AHEAD);
+            match ahead.position(|it| it.0 == address && it.1 == work) {
+                Some(skipped) => {
+                    let sum = &mut self.by_address[next + skipped].2;
+                    (*sum, next) = (sum.wrapping_add(runs), next + skipped + 1);
+                }
+                None if strays == LOOK_AHEAD || runs.cast_signed() < 0 => {
+                    return Ok(&sites[position..]);
+                }
+                None => {
+                    strays += 1;
+                    self.add_at(address, work, runs)?;
+                }
+            }
+        }
+        Ok(&[])
     }
 }

@@ -81,15 +81,15 @@ impl Ledger {
     /// Names a new thread's first function, which no call leads to.
     pub fn start_at(&mut self, address: u64) {
         (self.settled).grow_tree(|tree, functions| {
-            self.calls
-                .pass(tree, Transfer::Return, functions.function_at(address), 0)
+            self.calls.pass(tree, Transfer::Return, address, 0, |it| {
+                functions.callee_at(it)
+            })
         });
     }
 
     fn follow_trace(&mut self, data: Data) {
         (self.settled).grow_tree(|tree, functions| {
-            self.calls
-                .follow(data, tree, |it| functions.function_at(it))
+            self.calls.follow(data, tree, |it| functions.callee_at(it))
         });
     }
 

@@ -183,6 +183,13 @@ pub(super) fn overwrites_flags(host: &mut dyn Host, trust: Trust, mut address: u
     }
 }
 
+/// Whether a block at `address` would now be revocable, however long its first instruction is.
+pub(super) fn is_revocable(host: &mut dyn Host, address: u64) -> bool {
+    [address, address.wrapping_add(MAX_LENGTH as u64)]
+        .into_iter()
+        .all(|it| host.read_code(it, Trust::Revocable, &mut [0]))
+}
+
 pub(super) fn share_page(one: u64, other: u64) -> bool {
     one / PAGE_BYTES == other / PAGE_BYTES
 }

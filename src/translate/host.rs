@@ -48,6 +48,16 @@ pub(crate) trait Host {
     /// cache asks when its mappings are in doubt.
     fn sources_hold(&mut self) -> bool;
 
+    /// Whether the checked code at `address` could be made revocable, by a guard against writes.
+    fn may_guard(&mut self, _address: u64) -> bool {
+        false
+    }
+
+    /// Tells the host that such code has been found running. Returns whether it is revocable now.
+    fn guard(&mut self, _address: u64) -> bool {
+        false
+    }
+
     /// Forgets a page of revocable code that has changed, and returns its start.
     fn next_revoked(&mut self) -> Option<u64>;
 

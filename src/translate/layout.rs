@@ -129,8 +129,10 @@ impl Log {
 pub(crate) enum Slot {
     /// The first of the registers that generated code puts aside. The architecture numbers them.
     Registers = 0,
+    /// The checked copy that finds this below 0 asks to have its page guarded.
+    ChecksUntilSample = 17,
     /// The return address of an indirect call, whose scratch registers are both taken.
-    PendingReturn = 18,
+    PendingReturn,
     /// The signals that are blocked during a trap, and those that the program had blocked.
     TrapMask,
     ProgramMask,

@@ -15,6 +15,7 @@ use allocator_api2::alloc::Global;
 use parking_lot::Mutex;
 
 use super::executions::CommandRuns;
+use super::guard::Guard;
 use super::process;
 use crate::functions::{FileOffset, Landmarks};
 use crate::sys::procfs::{Fields, Mapping};
@@ -32,11 +33,13 @@ pub(super) struct Memory {
     pub code: CodeMap<Backing, Global>,
     /// Whether any page may be written through `/proc`.
     is_exposed: bool,
+    has_code_stacks: bool,
     /// Whether fixed code that had run has changed. Files that are mapped after that may be as short-lived.
     pub has_lost_code: bool,
     /// How often the mappings have been read.
     pub generation: u64,
-    /// Whether it has had generated code that is not checked, which `madvise` could wipe.
+    pub guard: Option<Guard>,
+    /// Whether it has had generated code that may go unchecked, which `madvise` could wipe.
     pub has_had_generated_code: bool,
     /// The starts of its caches, and of those that have copied code of no file.
     pub caches: BTreeSet<u64>,
@@ -130,8 +133,10 @@ impl Memory {
             file: File::open(process::entry(thread, "mem"))?,
             code: CodeMap(Default::default()),
             is_exposed: false,
+            has_code_stacks: false,
             has_lost_code: false,
             generation: 0,
+            guard: None,
             has_had_generated_code: false,
             caches: BTreeSet::new(),
             caches_of_generated_code: BTreeSet::new(),
@@ -143,9 +148,14 @@ impl Memory {
 
     pub fn read_mappings(&mut self, thread: Tracee, written: &WrittenFiles) -> io::Result<()> {
         let lines = fs::read(process::entry(thread, "maps"))?;
-        let mappings = lines
-            .split(|byte| *byte == b'\n')
-            .filter_map(Mapping::parse);
+        // The supervisor itself writes to stacks, so a process whose stacks are code has no guarded pages.
+        let is_code_stack = |it: &Mapping| it.path == b"[stack]" && it.permissions[2] == b'x';
+        let mappings = Vec::from_iter(
+            lines
+                .split(|byte| *byte == b'\n')
+                .filter_map(Mapping::parse),
+        );
+        self.has_code_stacks |= mappings.iter().any(is_code_stack);
         let is_code = |it: &Mapping| it.permissions[2] == b'x' || self.has_code_in(&it.range);
         let describe = |mapping: Mapping| {
             let before = self
@@ -166,7 +176,7 @@ impl Memory {
                 inode: mapping.inode,
             }
         };
-        self.code = CodeMap(mappings.filter(is_code).map(describe).collect());
+        self.code = CodeMap(mappings.into_iter().filter(is_code).map(describe).collect());
         self.generation += 1;
         Ok(())
     }
@@ -215,11 +225,25 @@ impl Memory {
 
     /// Returns whether there is now generated code for the first time.
     pub fn notice_generated_code(&mut self) -> bool {
-        let is_generated =
-            |it: &CodeMapping<Backing>| it.details.file.is_none() && is_unchecked(trust_of(it));
+        let is_generated = |it: &CodeMapping<Backing>| {
+            is_guardable(it) || (it.details.file.is_none() && is_unchecked(trust_of(it)))
+        };
         let is_news = !self.has_had_generated_code && self.code.0.iter().any(is_generated);
         self.has_had_generated_code |= is_news;
         is_news
+    }
+
+    pub fn has_guardable_code(&self) -> bool {
+        self.code.0.iter().any(is_guardable)
+    }
+
+    /// The guard and the mapping of a page that it could guard.
+    pub fn guard_of(&mut self, page: u64) -> Option<(&mut Guard, &Range<u64>)> {
+        let mapping = self
+            .code
+            .at(page)
+            .filter(|it| is_guardable(it) && !self.has_code_stacks)?;
+        Some((self.guard.as_mut()?, &mapping.range))
     }
 
     /// Follows an `mprotect` that has succeeded, if it concerns no cache but this one. Returns whether it has.
@@ -332,6 +356,13 @@ pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
 
 pub(super) fn is_unchecked(trust: Option<Trust>) -> bool {
     matches!(trust, Some(Trust::Fixed | Trust::Revocable))
+}
+
+fn is_guardable(mapping: &CodeMapping<Backing>) -> bool {
+    let Backing {
+        may_change, file, ..
+    } = &mapping.details;
+    mapping.permissions == *b"rwxp" && mapping.inode == 0 && file.is_none() && !may_change
 }
 
 fn path_of<'a>(mapping: &Mapping<'a>) -> Option<&'a Path> {

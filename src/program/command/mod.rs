@@ -26,6 +26,8 @@ mod crowd;
 #[cfg(has_translator)]
 mod executions;
 #[cfg(has_translator)]
+mod guard;
+#[cfg(has_translator)]
 mod injection;
 #[cfg(has_tracer)]
 mod kernel_clock;

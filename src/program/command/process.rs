@@ -78,6 +78,12 @@ pub(super) fn has_memory_limits(thread: Tracee) -> bool {
             .is_some_and(|kib: u64| kib > 0)
 }
 
+pub(super) fn is_sandboxed(thread: Tracee) -> bool {
+    Fields::status(thread)
+        .word("Seccomp", 0)
+        .is_some_and(|mode: u32| mode != 0)
+}
+
 /// Whether it is still traced, and so will have another event.
 pub(super) fn is_traced(thread: Tracee) -> bool {
     Fields::status(thread).tracer().is_some()

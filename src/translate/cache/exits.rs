@@ -67,6 +67,8 @@ pub(super) enum Need {
     IndirectCall,
     /// A copy in place of the one at this address, whose source has changed or is in doubt.
     Replacement(u64),
+    /// A revocable copy in place of the checked one at this address, if its page can be guarded.
+    Guard(u64),
     /// New copies behind this gate, which has been closed.
     Reopening(Site),
     /// To know that the mappings hold, and then to go on at this gate.
@@ -91,7 +93,7 @@ impl Exit {
         match self {
             Self::To(CodeRequest { need, .. }) => match need {
                 Need::Call(_) => StubKind::Call,
-                Need::Replacement(_) => StubKind::FailedCheck,
+                Need::Replacement(_) | Need::Guard(_) => StubKind::FailedCheck,
                 _ => StubKind::Plain,
             },
             Self::Syscall(_) if routines.filter.is_some() => StubKind::FilteredSyscall,

@@ -7,7 +7,8 @@ use super::exits::{CodeRequest, Exit, Need, Origin};
 use super::gates::Entry;
 use super::guesses::Target;
 use super::path::{Path, PathEdge};
-use crate::translate::arch::{Assembler, Site};
+use crate::translate::arch::{Assembler, MAX_LENGTH, Site};
+use crate::translate::block::share_page;
 use crate::translate::host::{Host, NoCopy, PAGE_BYTES, Trust};
 use crate::translate::layout::{Area, BranchTable};
 
@@ -83,20 +84,35 @@ impl<A: Allocator> Linker<'_, A> {
                 let copy = self.contents.index.instructions[instruction.0 as usize];
                 Ok(self.contents.layout.area(Area::Copies).start + u64::from(copy.start))
             }
-            // Later copies lead to the first, so that no chain grows as the code keeps changing.
-            Need::Replacement(stale) => {
-                let first = self.contents.blocks.get(&address);
-                let first = first.map_or(stale, |id| self.contents.index[*id].copy);
-                self.write(end, |path| path.write(from_outside, true))?;
-                for (copy, target) in [(stale, first), (first, end)] {
-                    self.emit(copy, |path| {
-                        path.code.jump(target);
-                        Ok(())
-                    })?;
+            Need::Replacement(stale) => self.replace(stale, from_outside),
+            Need::Guard(checked) => {
+                let last = address.wrapping_add(MAX_LENGTH as u64);
+                let is_guarded = self.host.guard(address)
+                    && (share_page(address, last) || self.host.guard(last));
+                match is_guarded {
+                    true => self.replace(checked, from_outside),
+                    false => Ok(checked),
                 }
-                Ok(end)
             }
         }
+    }
+
+    /// Later copies lead to the first, so that no chain grows as the code keeps changing.
+    fn replace(&mut self, stale: u64, edge: PathEdge) -> Result<u64, NoCopy> {
+        let Contents {
+            blocks, index, end, ..
+        } = &*self.contents;
+        let (known, end) = (blocks.get(&edge.to).map(|id| &index[*id]), *end);
+        let first = (known.filter(|it| it.trust == Trust::Checked)).map(|it| it.copy);
+        self.write(end, |path| path.write(edge, first.is_some()))?;
+        let first = first.unwrap_or(stale);
+        for (copy, target) in [(stale, first), (first, end)] {
+            self.emit(copy, |path| {
+                path.code.jump(target);
+                Ok(())
+            })?;
+        }
+        Ok(end)
     }
 
     /// Links a branch of the latest request that has not been taken yet. False if none is worth it.

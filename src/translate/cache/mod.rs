@@ -295,7 +295,7 @@ impl<A: Allocator + Default> Cache<A> {
         Ok(answer)
     }
 
-    /// Makes room for one path. A block has at most three counters and five exits.
+    /// Makes room for one path. A block has at most three counters and six exits.
     fn can_grow(&mut self, host: &mut dyn Host) -> bool {
         let (contents, blocks) = (&mut self.0, path::MAX_BLOCKS + 1);
         let used = |area, end: u64| end - contents.layout.area(area).start;
@@ -308,7 +308,7 @@ impl<A: Allocator + Default> Cache<A> {
             && !contents.needs_larger_tables()
             && host.make_room(Area::Copies, code)
             && host.make_room(Area::Data, used(Area::Data, counters))
-            && contents.exits.reserve(host, 5 * blocks)
+            && contents.exits.reserve(host, 6 * blocks)
             && (!needs_probes || contents.logs.reserve(blocks * MAX_BLOCK_PROBES))
             && (contents.index).reserve(blocks, blocks * MAX_BLOCK_INSTRUCTIONS, 3 * blocks)
             && contents.blocks.try_reserve(blocks).is_ok()

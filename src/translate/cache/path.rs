@@ -15,7 +15,7 @@ use super::gates::Entry;
 use super::guesses::Way;
 use super::index::{BlockId, CopiedBlock, CountedEdge, InstructionId};
 use crate::translate::arch::{Addition, Assembler, Copied, Emitter, Ending, MAX_BLOCK_BYTES, Site};
-use crate::translate::block::{overwrites_flags, share_page};
+use crate::translate::block::{is_revocable, overwrites_flags, share_page};
 use crate::translate::host::{Host, NoCopy, Trust};
 use crate::translate::layout::Area;
 use crate::translate::weights::{BlockWeights, Quantity};
@@ -82,6 +82,8 @@ impl<A: Allocator> Path<'_, A> {
     fn step(&mut self, edge: PathEdge, is_stale: bool) -> Result<Option<PathEdge>, NoCopy> {
         let Contents { blocks, index, .. } = &*self.contents;
         let existing = blocks.get(&edge.to).copied();
+        let was_checked = existing.is_some_and(|id| index[id].trust == Trust::Checked);
+        let is_stale = is_stale || (was_checked && is_revocable(self.host, edge.to));
         if edge.from.is_traced {
             self.join(edge, None);
             self.emitter().traced_jump(edge.to);
@@ -97,9 +99,10 @@ impl<A: Allocator> Path<'_, A> {
             self.code.jump(routine);
         } else {
             let (id, copied) = self.copy_or_take_back(edge)?;
-            if existing.is_none() {
+            let has_gates = self.contents.block.trust == Trust::Revocable;
+            if existing.is_none() || (was_checked && has_gates) {
                 self.contents.blocks.insert(edge.to, id);
-                if self.contents.block.trust == Trust::Revocable {
+                if has_gates {
                     self.remember(edge.to, None);
                 }
             }
@@ -277,7 +280,10 @@ impl<A: Allocator> Path<'_, A> {
         let describe = |instruction| index.instructions.push(instruction);
         let copied = emitter.copy(
             &block.instructions,
-            block.trust,
+            (
+                block.trust,
+                block.trust == Trust::Checked && self.host.may_guard(edge.to),
+            ),
             additions.as_deref(),
             (&block.probes.0, logs.next_number()),
             describe,
@@ -350,6 +356,9 @@ impl<A: Allocator> Path<'_, A> {
         };
         if let Some(site) = copied.stale {
             self.ask(site, address, Need::Replacement(copy));
+        }
+        if let Some(site) = copied.sample {
+            self.ask(site, address, Need::Guard(copy));
         }
         let last = InstructionId(self.contents.index.instructions.len() as u32 - 1);
         if let Some(site) = copied.full_logs {

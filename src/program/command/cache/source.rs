@@ -13,7 +13,7 @@ use crate::program::command::tracer::Tracer;
 use crate::sys::trace::Tracee;
 use crate::translate::allocators::SizeArguments;
 use crate::translate::host::{Host, PAGE_BYTES, Trust};
-use crate::translate::layout::{Area, Data};
+use crate::translate::layout::{Area, Data, Slot};
 use crate::translate::weights::Work;
 
 /// What a cache has only while its thread is stopped. It needs that to grow, to be emptied, and to
@@ -30,7 +30,12 @@ pub(in crate::program::command) enum Change {
     /// They are still the same part of the same file, or of none.
     Protection,
     Mapping,
+    /// They are the same, and are no longer guarded.
+    Unguarding,
 }
+
+/// That is about a fifth of a millisecond.
+const CHECKS_PER_SAMPLE: u64 = 1 << 16;
 
 type SourcePage = Arc<[u8; PAGE_BYTES as usize]>;
 
@@ -50,6 +55,8 @@ pub(super) struct UsedPages {
 struct UsedPage {
     /// `None` once its copies are discarded. Their counts still need its place.
     trust: Option<Trust>,
+    /// Whether it is revocable only by a guard. It has checked copies too, then.
+    is_guarded: bool,
     place: Option<FileOffset>,
     inode: u64,
     /// Checked code is not kept.
@@ -68,6 +75,12 @@ impl UsedPages {
         let (first, mut touched) = (range.start - range.start % PAGE_BYTES, Touched::default());
         for (start, page) in self.pages.range_mut(first..range.end.max(first)) {
             match page.trust {
+                _ if page.is_guarded => {
+                    (page.trust, page.bytes) = (Some(Trust::Checked), None);
+                    (page.is_guarded, touched.other) = (false, true);
+                    self.revoked.insert(*start, Change::Unguarding);
+                }
+                _ if change == Change::Unguarding => {}
                 Some(Trust::Fixed) => touched.fixed = true,
                 Some(Trust::Checked) => touched.other = true,
                 None if change == Change::Protection => {}
@@ -151,7 +164,23 @@ impl CommandHost<'_> {
             self.used.latest = Some(self.find_page(start)?);
         }
         let (_, own_trust, page) = self.used.latest.as_ref()?;
-        (*own_trust == trust).then_some(page)
+        // A block may reach from or into a page that is not guarded.
+        let is_guarded = || self.used.pages.get(&start).is_some_and(|it| it.is_guarded);
+        (*own_trust == trust || (trust == Trust::Checked && is_guarded())).then_some(page)
+    }
+
+    fn guard_page(&mut self, start: u64) -> Option<()> {
+        let used = self.used.pages.get_mut(&start)?;
+        if !used.is_guarded {
+            let memory = &mut *self.memory.lock();
+            let (guard, mapping) = memory.guard_of(start)?;
+            let mut page = Arc::new([0; PAGE_BYTES as usize]);
+            (guard.sample(mapping, start) && memory.read(start, Arc::get_mut(&mut page)?))
+                .then_some(())?;
+            (used.trust, used.bytes, used.is_guarded) = (Some(Trust::Revocable), Some(page), true);
+            self.used.latest = None;
+        }
+        Some(())
     }
 
     fn find_page(&mut self, start: u64) -> Option<(u64, Trust, SourcePage)> {
@@ -171,6 +200,7 @@ impl CommandHost<'_> {
         memory.read(start, Arc::get_mut(&mut page)?).then_some(())?;
         let used = UsedPage {
             trust: Some(trust),
+            is_guarded: false,
             place,
             inode: memory.inode_at(start),
             bytes: (trust != Trust::Checked).then(|| Arc::clone(&page)),
@@ -218,6 +248,15 @@ impl Host for CommandHost<'_> {
         let memory = self.memory.lock();
         let mut checked = (self.used.pages.iter()).filter(|it| it.1.trust == Some(Trust::Checked));
         checked.all(|(start, _)| memory.trust_at(*start).is_some_and(|it| it != Trust::Fixed))
+    }
+
+    fn may_guard(&mut self, address: u64) -> bool {
+        self.memory.lock().guard_of(address).is_some()
+    }
+
+    fn guard(&mut self, address: u64) -> bool {
+        self.data().set(Slot::ChecksUntilSample, CHECKS_PER_SAMPLE);
+        self.guard_page(address - address % PAGE_BYTES).is_some()
     }
 
     fn next_revoked(&mut self) -> Option<u64> {

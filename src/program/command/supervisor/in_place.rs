@@ -177,6 +177,9 @@ impl Supervisor {
         self.written_files.note(writer);
         let others = self.threads.iter().map(|(id, it)| (*id, it));
         for (member, Thread { space, .. }) in others.chain([(id, thread)]) {
+            if let WriteTarget::Memory = writer {
+                space.borrow_mut().close_guard(id);
+            }
             (space.borrow()).notice_writer(id, member, writer, &self.written_files);
         }
     }

@@ -5,6 +5,7 @@
 //! is let go. So the kernel puts only original addresses into signal frames and new threads.
 
 mod clock_counts;
+mod guarding;
 mod head_start;
 mod in_place;
 mod lending;

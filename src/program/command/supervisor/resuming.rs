@@ -132,6 +132,9 @@ impl Supervisor {
             let read = thread.memory().read_mappings(id, &self.written_files);
             read.map_err(|error| GapCause::Unreadable(error.into()))?;
         }
+        if !thread.space.borrow().is_past_guarding && thread.memory().has_guardable_code() {
+            self.open_guard(id, thread);
+        }
         let stop = Stop {
             thread: id,
             tracer: &mut self.tracer,

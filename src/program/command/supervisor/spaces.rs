@@ -35,6 +35,8 @@ pub(super) struct Space {
     /// Whether it has had a child, or a signal that it ignores.
     pub may_ignore_signals: bool,
     pub lending: Lending,
+    /// Whether it is too late to open a guard.
+    pub is_past_guarding: bool,
 }
 
 /// A call that may change the mappings of code.
@@ -65,6 +67,7 @@ impl Space {
             spare_caches: cache::take_spares(kind),
             kind,
             lending: Lending::default(),
+            is_past_guarding: false,
             memory: Arc::new(Mutex::new(memory)),
             caches: BTreeMap::new(),
             free_caches: Vec::new(),
@@ -121,7 +124,7 @@ impl Space {
             .protects
             .as_ref()
             .map_or(Change::Mapping, |_| Change::Protection);
-        if self.discard_copies(thread, &remap.changes, change) {
+        if self.discard_copies(Some(thread), &remap.changes, change) {
             self.memory.lock().has_lost_code = true;
         }
         followed
@@ -161,19 +164,26 @@ impl Space {
         if !exposed.is_empty() {
             // This fails only for a process that is ending.
             let _ = self.memory.lock().read_mappings(member, written);
-            self.discard_copies(opener, &exposed, Change::Protection);
+            self.discard_copies(Some(opener), &exposed, Change::Protection);
         }
     }
 
     /// Returns whether any cache must be emptied.
-    fn discard_copies(&self, stopped: Tracee, ranges: &[Range<u64>], change: Change) -> bool {
+    pub fn discard_copies(
+        &self,
+        stopped: Option<Tracee>,
+        ranges: &[Range<u64>],
+        change: Change,
+    ) -> bool {
         let mut is_any_stale = false;
         for mut cache in self.caches().take_while(|_| !ranges.is_empty()) {
             ranges
                 .iter()
                 .for_each(|range| cache.notice_change(range, change));
             is_any_stale |= cache.copies.is_stale();
-            if let Some(user) = (cache.user).filter(|it| *it != stopped && cache.must_be_left()) {
+            if let Some(user) =
+                (cache.user).filter(|it| Some(*it) != stopped && cache.must_be_left())
+            {
                 // One that has been killed needs no telling.
                 let _ = user.interrupt();
             }

@@ -217,6 +217,7 @@ impl Supervisor {
 
     pub(super) fn let_go_of(&mut self, space: SharedSpace) {
         if let Some(space) = Rc::into_inner(space).map(RefCell::into_inner) {
+            space.memory.lock().guard = None;
             (space.caches()).for_each(|mut it| it.add_to(&mut self.outcome.executions));
             // A process that has been let go could still write to them.
             if self.status.is_none() && self.outcome.gaps.0.is_empty() {

@@ -47,6 +47,7 @@ impl Supervisor {
             };
             self.settle(id, handled)?;
             self.adopt_orphans();
+            self.answer_writers();
         }
     }
 

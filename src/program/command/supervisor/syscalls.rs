@@ -18,7 +18,7 @@ use crate::translate::syscalls::{self, CallEffect, Remap, Syscall};
 use crate::translate::weights::Class;
 
 /// Besides those that every host watches.
-const WATCHED: [c_long; 10] = [
+const WATCHED: [c_long; 12] = [
     libc::SYS_execve,
     libc::SYS_execveat,
     libc::SYS_ptrace,
@@ -29,6 +29,8 @@ const WATCHED: [c_long; 10] = [
     libc::SYS_openat2,
     libc::SYS_creat,
     libc::SYS_truncate,
+    libc::SYS_userfaultfd,
+    libc::SYS_io_uring_register,
 ];
 
 /// How a watched call is to be made.
@@ -183,6 +185,9 @@ impl Supervisor {
                 if flags & libc::CLONE_THREAD == 0 {
                     self.expect_ignored_signals(thread);
                 }
+                if flags & libc::CLONE_FILES != 0 {
+                    self.open_guard(id, thread);
+                }
                 self.spawners.insert(id);
                 let shares_memory = flags & libc::CLONE_VM != 0;
                 CallPlan::InPlace(CallPurpose::Spawn { shares_memory })
@@ -235,7 +240,15 @@ impl Supervisor {
             {
                 self.give_up_on_space(id, thread, GapCause::Sandbox)
             }
-            libc::SYS_mlockall => CallPlan::WithoutCache,
+            libc::SYS_mlockall => {
+                thread.space.borrow_mut().close_guard(id);
+                CallPlan::WithoutCache
+            }
+            // A buffer that is registered can be written to with no fault.
+            libc::SYS_userfaultfd | libc::SYS_io_uring_register => {
+                thread.space.borrow_mut().close_guard(id);
+                CallPlan::InPlace(CallPurpose::Other)
+            }
             libc::SYS_open | libc::SYS_openat | libc::SYS_openat2 | libc::SYS_creat => {
                 CallPlan::InPlace(CallPurpose::Open)
             }
@@ -276,6 +289,11 @@ impl Supervisor {
         }
         self.note_stop(thread);
         let remap = CodeRemap::of(call, remap, &thread.memory());
+        drop(space);
+        // A guard can keep two mappings apart that the call needs to be one.
+        if call.number == libc::SYS_mremap && remap.is_some() {
+            thread.space.borrow_mut().close_guard(id);
+        }
         remap.map_or(CallPlan::InCache, |it| {
             CallPlan::InPlace(CallPurpose::Remap(it))
         })

@@ -10,6 +10,8 @@ mod job_control;
 mod shared_memory;
 mod syscalls;
 mod tracee;
+#[cfg(has_translator)]
+mod userfault;
 
 pub(crate) use events::{ChildSignals, TraceEvent, poll, wait_for_any, wait_for_exec};
 pub(crate) use files::has_capabilities;
@@ -19,6 +21,8 @@ pub(crate) use job_control::JobControl;
 pub(crate) use shared_memory::{SegmentId, SharedMemory, SystemVSegment};
 pub(crate) use syscalls::{Call, SyscallStop};
 pub(crate) use tracee::{Resume, Tracee, UserDispatch, UserRegs};
+#[cfg(has_translator)]
+pub(crate) use userfault::{WriteFaults, wake_tracer};
 
 #[cfg(has_translator)]
 pub(crate) use crate::sys::os::raw::{Mask, mask_of};

@@ -33,6 +33,8 @@ pub(crate) struct Copied {
     pub counted_from: Option<u8>,
     /// The jump that is taken if the source has changed. It leaves the check unfinished.
     pub stale: Option<Site>,
+    /// Another, which is taken now and then.
+    pub sample: Option<Site>,
     /// The jump that is taken if the logs are full, just before the last instruction.
     pub full_logs: Option<Site>,
     pub ending: Ending,
@@ -149,7 +151,7 @@ impl Emitter<'_> {
     pub fn copy(
         &mut self,
         block: &[Instruction],
-        trust: Trust,
+        (trust, takes_samples): (Trust, bool),
         mut additions: Option<&[Addition]>,
         (probes, first_probe): (&[Probe], u32),
         mut describe: impl FnMut(CopiedInstruction),
@@ -158,6 +160,7 @@ impl Emitter<'_> {
         let mut copied = Copied {
             counted_from: None,
             stale: None,
+            sample: None,
             full_logs: None,
             ending: Ending::Indirect,
         };
@@ -165,6 +168,7 @@ impl Emitter<'_> {
             let mut source = ArrayVec::<u8, { MAX_LENGTH * MAX_BLOCK_INSTRUCTIONS }>::new();
             source.extend(block.iter().flat_map(Instruction::bytes).copied());
             copied.stale = Some(source_check::begin(self.code, block[0].address, &source));
+            copied.sample = takes_samples.then(|| source_check::sample(self.code));
             copied.counted_from = additions.map(|_| 0);
             self.add_clobbering_flags(additions.take().unwrap_or_default());
             source_check::finish(self.code);

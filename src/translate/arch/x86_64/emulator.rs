@@ -55,7 +55,8 @@ impl Emulator<'_> {
             rax, rsp, eflags, ..
         } = self.registers;
         match self.instruction.mnemonic() {
-            Mnemonic::Nop => {}
+            // The next check takes the sample.
+            Mnemonic::Nop | Mnemonic::Js => {}
             Mnemonic::Mov | Mnemonic::Movzx => self.get(1).and_then(|value| self.set(0, value))?,
             Mnemonic::Lea => self.address(1).and_then(|address| self.set(0, address))?,
             Mnemonic::Not => self.get(0).and_then(|value| self.set(0, !value))?,

@@ -50,7 +50,7 @@ pub(crate) enum Saved {
     StackSegment,
 }
 
-const _: () = assert!((Saved::StackSegment as u8) < Slot::PendingReturn as u8);
+const _: () = assert!((Saved::StackSegment as u8) < Slot::ChecksUntilSample as u8);
 
 impl Saved {
     /// The system call that a thread which is in its trap is about to make.

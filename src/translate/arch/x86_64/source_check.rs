@@ -41,6 +41,13 @@ pub(super) fn begin<const N: usize>(
     last
 }
 
+/// Returns a branch that is taken once in many runs of checked code. Its target must [`finish`] too.
+pub(super) fn sample(code: &mut Assembler) -> Site {
+    const NEGATIVE: u8 = 8;
+    code.add_to(Slot::ChecksUntilSample.into(), -1);
+    code.jump_later_if(NEGATIVE)
+}
+
 pub(super) fn finish(code: &mut Assembler) {
     // The addition overflows if `seto` gave 1.
     code.add_to_al(127);

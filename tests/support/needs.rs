@@ -88,6 +88,8 @@ pub enum Need {
     DenyWriteExecute,
     /// Syscall user dispatch that `ptrace` can change, from Linux 6.4.
     UserDispatch,
+    /// A userfaultfd that also holds up the kernel's writes, outside any sandbox.
+    WriteFaults,
     /// A libc that registers each thread for restartable sequences.
     Rseq,
     Xsave,
@@ -254,6 +256,12 @@ impl Need {
                 );
                 unless(version >= vec![6, 4], "Linux 6.4")
             }
+            Self::WriteFaults => unless(
+                fs::read_to_string("/proc/self/status").is_ok_and(|it| it.contains("Seccomp:\t0"))
+                    // SAFETY: takes no pointer, and the second call undoes the first.
+                    && unsafe { libc::close(libc::syscall(libc::SYS_userfaultfd, 0) as i32) == 0 },
+                "a full userfaultfd",
+            ),
             Self::Rseq => unless(
                 process::rseq_offset().is_some(),
                 "a libc that registers rseq",

@@ -3,6 +3,7 @@
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -10,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { PAGE = 4096, RW = PROT_READ | PROT_WRITE, RX = PROT_READ | PROT_EXEC };
 typedef long (*volatile Function)(long);
@@ -106,6 +110,96 @@ static void revoked(void) {
     printf("%ld\n", (long)result);
 }
 
+static void ignore(int signal) {}
+
+static void start_timer(void) {
+    signal(SIGALRM, ignore);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 700}, {0, 700}}, 0);
+}
+
+static void *call_second_page(void *unused) {
+    return (void *)((Function)(memory + PAGE))(0);
+}
+
+// Enough flips for a worker to take over, with signals among them. Later on, other threads have copies too.
+static void flipped(void) {
+    memory = map(2);
+    start_timer();
+    long wrong = 0;
+    for (int round = 0; round < 4000; round++) {
+        unsigned char code[] = "\xb8....\xc3";
+        *(int *)(code + 1) = round;
+        put(memory + round % 2 * PAGE, code, 6);
+        void *result = (void *)((Function)(memory + round % 2 * PAGE))(0);
+        if (round > 3000 && round % 2) {
+            pthread_t thread;
+            pthread_create(&thread, 0, call_second_page, 0), pthread_join(thread, &result);
+        }
+        wrong += (long)result != round;
+        if (round == 2000) {
+            printf("%d\n", mprotect(memory + 1, PAGE, RW));
+            try((Function)memory);
+            mprotect(memory, PAGE, RW);
+            try((Function)memory);
+        }
+    }
+    printf("%ld wrong\n", wrong);
+}
+
+enum { HOT = 3000000, CONSTANT = 8 };
+// 1: dec rdi; jg 1b; mov [rsi], dl; mov eax, 1; ret
+static const char HOT_LOOP[] = "\x48\xff\xcf\x7f\xfb\x88\x16\xb8\x01\0\0\0\xc3";
+
+static long run_hot(long turns, unsigned char *to, int byte) {
+    return ((long (*)(long, void *, int))memory)(turns, to, byte);
+}
+
+static int is_guarded(void) {
+    unsigned long entry = 0;
+    int pages = open("/proc/self/pagemap", O_RDONLY);
+    pread(pages, &entry, 8, (long)memory / PAGE * 8), close(pages);
+    return entry >> 57 & 1;
+}
+
+static void *patch_later(void *unused) {
+    usleep(100000);
+    // The jump is no longer taken.
+    memory[4] = 0;
+    return unused;
+}
+
+// Each way of changing writable code meets a new page, which has just become hot.
+static void hot(void) {
+    unsigned char spare;
+    int ends[2], guarded = 0;
+    pipe(ends), start_timer();
+    for (int way = 0; way < 9; way++) {
+        memory = mmap(0, PAGE, RW | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(memory, HOT_LOOP, sizeof HOT_LOOP);
+        run_hot(HOT, &spare, 0);
+        guarded += is_guarded();
+        pthread_t thread;
+        switch (way) {
+        case 0: printf("%ld\n", run_hot(HOT, memory + CONSTANT, 2)); break;
+        case 1: memory[CONSTANT] = 3, run_hot(4 * HOT, &spare, 0), guarded += is_guarded(), memory[CONSTANT] = 4; break;
+        case 2: write(ends[1], "\x05", 1), printf("%zd\n", read(ends[0], memory + CONSTANT, 1)); break;
+        case 3: madvise(memory, PAGE, MADV_DONTNEED), memcpy(memory, "\xb8\x06\0\0\0\xc3", 6); break;
+        case 4: mprotect(memory, PAGE, RW), try((Function)memory), memory[CONSTANT] = 7, mprotect(memory, PAGE, RX); break;
+        case 5:
+            if (!fork()) memory[CONSTANT] = 8, _exit(run_hot(1, &spare, 0));
+            wait(&ends[0]), printf("%d\n", WEXITSTATUS(ends[0]));
+            break;
+        case 6:
+            if (arguments[2]) pthread_create(&thread, 0, patch_later, 0), run_hot(1L << 60, &spare, 0), pthread_join(thread, 0);
+            break;
+        case 7: munmap(memory, PAGE), try((Function)memory); continue;
+        case 8: pwrite(open("/proc/self/mem", O_RDWR), "\x09", 1, (long)memory + CONSTANT); break;
+        }
+        printf("%ld\n", run_hot(1, &spare, 0));
+    }
+    fprintf(stderr, "%d times guarded\n", guarded);
+}
+
 static void reloaded(void) {
     for (int round = 0; round < 6; round++) {
         void *library = dlopen(round % 2 ? "./second.so" : "./first.so", RTLD_NOW);
@@ -141,6 +235,32 @@ static void *meet(void *unused) {
     return unused;
 }
 
+static int tokens[2];
+
+static void count_in_handler(int signal) {
+    count_down();
+}
+
+// It sleeps in several ways, more often than it may borrow a cache, and still sleeps at the exit.
+static void *doze(void *unused) {
+    char token;
+    while (read(tokens[0], &token, 1) != 1) continue;
+    for (int round = 0; round < 7; round++) usleep(1000), meet(0);
+    pthread_barrier_wait(&barrier);
+    for (;;) pause();
+}
+
+static void sleepers(void) {
+    enum { THREADS = 150 };
+    pthread_t threads[THREADS];
+    pipe(tokens), sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_in_handler}, 0);
+    pthread_barrier_init(&barrier, 0, THREADS + 1);
+    for (int at = 0; at < THREADS; at++) pthread_create(&threads[at], 0, doze, 0);
+    for (int at = 0; at < THREADS; at++) pthread_kill(threads[at], SIGUSR1);
+    write(tokens[1], threads, THREADS);
+    for (int round = 0; round < 8; round++) pthread_barrier_wait(&barrier);
+}
+
 static void crowd(void) {
     enum { THREADS = 600 };
     static pthread_t threads[THREADS];
@@ -174,6 +294,7 @@ int main(int count, char **given) {
     } programs[] = {
         {"rewritten", rewritten},   {"revoked", revoked}, {"reloaded", reloaded},
         {"remembered", remembered}, {"crowd", crowd},     {"calls", calls},
+        {"flipped", flipped},       {"hot", hot},         {"sleepers", sleepers},
     };
     for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {
         if (!strcmp(given[1], programs[at].name)) return programs[at].run(), 0;

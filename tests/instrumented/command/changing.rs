@@ -14,6 +14,10 @@ pub fn tests() -> Vec<Test> {
         a_program_that_is_written_over_between_its_runs_is_not_run_stale,
         a_library_that_only_an_earlier_run_loaded_cannot_be_called,
         a_crowd_of_threads_is_counted_whole,
+        threads_that_share_caches_are_counted_whole,
+        code_whose_protection_keeps_flipping_is_never_run_stale,
+        hot_writable_code_is_never_run_stale,
+        hot_writable_code_is_guarded_and_counts_alike: Root + WriteFaults,
         a_command_has_a_call_tree,
     ]
 }
@@ -117,6 +121,45 @@ fn a_library_that_only_an_earlier_run_loaded_cannot_be_called() {
 fn a_crowd_of_threads_is_counted_whole() {
     let counted = rig().count("", "./changing crowd").assert_whole();
     assert_eq!(counted.in_function("count_down"), 600 * COUNT_DOWN);
+}
+
+fn threads_that_share_caches_are_counted_whole() {
+    let counted = rig().count_as_native("./changing sleepers").assert_whole();
+    assert_eq!(counted.in_function("count_down"), 150 * 8 * COUNT_DOWN);
+}
+
+fn code_whose_protection_keeps_flipping_is_never_run_stale() {
+    let counted = rig().count_as_native("./changing flipped").assert_whole();
+    assert_eq!(counted.stdout, b"-1\n2000\nfault\n0 wrong\n");
+    assert_eq!(
+        counted.in_function("[generated code]"),
+        2 * (4000 + 500 + 1)
+    );
+}
+
+fn hot_writable_code_is_never_run_stale() {
+    let counted = rig()
+        .count_as_native("./changing hot with-thread")
+        .assert_whole();
+    assert_eq!(
+        counted.stdout,
+        b"2\n2\n4\n1\n5\n6\nfault\n7\n8\n1\n1\nfault\n9\n"
+    );
+}
+
+fn hot_writable_code_is_guarded_and_counts_alike() {
+    let counted = rig().count_as_native("./changing hot").assert_whole();
+    assert!(
+        counted.stderr.contains("10 times guarded"),
+        "{}",
+        counted.stderr
+    );
+    // Each call has 3 instructions after its turns, but for one that has 2 in all.
+    let (turns, calls) = (14 * 3_000_000 + 8, 11 + 8);
+    assert_eq!(
+        counted.in_function("[generated code]"),
+        2 * turns + 3 * calls + 2
+    );
 }
 
 fn a_command_has_a_call_tree() {

@@ -20,7 +20,7 @@ pub fn tests() -> Vec<Test> {
         inherit_counts_joined_threads: Translator,
         inherit_counts_the_threads_of_threads: Translator,
         inherit_counts_many_threads: Translator,
-        more_threads_than_there_are_mappings_for_still_run: Translator,
+        ten_thousand_live_threads_are_counted_if_there_are_mappings_for_them: Translator,
         inherit_counts_branches: Translator,
         an_inner_region_counts_the_branches_of_the_outer_ones_threads: Translator,
         a_thread_that_escapes_leaves_no_value: Translator,
@@ -187,7 +187,7 @@ fn inherit_counts_many_threads() {
     assert_works(reader.measure(in_turn).1, THREADS, THREADS);
 }
 
-fn more_threads_than_there_are_mappings_for_still_run() {
+fn ten_thousand_live_threads_are_counted_if_there_are_mappings_for_them() {
     const THREADS: usize = 10_000;
     let all_started = Barrier::new(THREADS);
     let ((), count) = heir().measure(|| {
@@ -199,7 +199,7 @@ fn more_threads_than_there_are_mappings_for_still_run() {
         })
     });
     let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap();
-    match limit.trim().parse::<usize>().unwrap() / 16 > THREADS {
+    match limit.trim().parse::<usize>().unwrap() / 6 > THREADS {
         true => assert!(value(count) > 1000 * THREADS as u64),
         false => assert_eq!(count.missing(), Some(Missing::NoMemory)),
     }

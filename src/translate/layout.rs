@@ -1,6 +1,6 @@
 //! Where everything lies in a cache's memory. Both hosts map the same layout, each in its own way.
 
-use std::ffi::c_long;
+use std::ffi::{c_int, c_long};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -32,7 +32,8 @@ const SLOTS: u64 = 4 * TABLE_BYTES + PAGE_BYTES;
 const CHILDREN: u64 = SLOTS + 512;
 const WATCHED_SYSCALLS: u64 = CHILDREN + 8 * CLONE_SITES as u64;
 const EXACTLY_WATCHED_SYSCALLS: u64 = WATCHED_SYSCALLS + 256;
-const FIRST_TOTAL: u64 = EXACTLY_WATCHED_SYSCALLS + EXACT_SYSCALLS as u64;
+const WATCHED_FUTEXES: u64 = EXACTLY_WATCHED_SYSCALLS + EXACT_SYSCALLS as u64;
+const FIRST_TOTAL: u64 = WATCHED_FUTEXES + 256;
 const TRACE: u64 = SLOTS + PAGE_BYTES;
 const LOGS: u64 = TRACE + TRACE_BYTES;
 const COUNTERS: u64 = LOGS + 2 * LOG_ROOM;
@@ -106,6 +107,13 @@ impl TableSize {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum FutexStop {
+    Never,
+    WithTimeout,
+    Always,
+}
+
 /// What probes write to.
 #[derive(Clone, Copy)]
 pub(crate) enum Log {
@@ -154,8 +162,6 @@ pub(crate) enum Slot {
     Spawner,
     /// Nonzero if a command's filter must let no system call go.
     StopsAtEveryCall,
-    /// 1 if it must let no wait for a futex go, even one with no timeout.
-    StopsAtEveryWait,
     /// Nonzero while the tables are [small](TableSize::Small).
     HasSmallTables,
 
@@ -228,6 +234,11 @@ impl Layout {
     /// The same for whole numbers.
     pub fn exactly_watched_syscalls(self) -> u64 {
         self.base + EXACTLY_WATCHED_SYSCALLS
+    }
+
+    /// A [`FutexStop`] for each value of an operation's low 8 bits.
+    pub fn watched_futexes(self) -> u64 {
+        self.base + WATCHED_FUTEXES
     }
 
     pub fn total(self, quantity: Quantity, which: usize) -> u64 {
@@ -346,8 +357,17 @@ impl<'a> Data<'a> {
             is_watched[number as usize % 256] = 1;
             is_watched[256 + number as usize % EXACT_SYSCALLS] = 1;
         }
-        let words = self.words_at(self.layout.watched_syscalls(), is_watched.len() / 8);
-        for (word, bytes) in words.iter().zip(is_watched.as_chunks().0) {
+        self.set_bytes(self.layout.watched_syscalls(), &is_watched);
+    }
+
+    /// Says which operations stop a command's thread, if `futex` is watched.
+    pub fn watch_futexes(self, stop: impl Fn(c_int) -> FutexStop) {
+        let stops: [u8; 256] = std::array::from_fn(|it| stop(it as c_int) as u8);
+        self.set_bytes(self.layout.watched_futexes(), &stops);
+    }
+
+    fn set_bytes(self, address: u64, all: &[u8]) {
+        for (word, bytes) in (self.words_at(address, all.len() / 8).iter()).zip(all.as_chunks().0) {
             word.set(u64::from_ne_bytes(*bytes));
         }
     }

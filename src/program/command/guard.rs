@@ -1,14 +1,14 @@
 //! Guarding the hot pages of writable code against writes, so that their copies need no checks.
 //!
-//! The program cannot tell, as it could if its protection were changed. But the kernel's own writes wait too
-//! only for a process that may trace any other, or where `vm.unprivileged_userfaultfd` is set.
+//! A write waits until the copies are gone, where one to a page whose protection was changed would fail.
+//! The kernel allows that only with the right to trace any process, or with `vm.unprivileged_userfaultfd`.
 
 use std::io::{self, PipeWriter};
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -20,6 +20,10 @@ use super::process;
 use crate::sys::Errno;
 use crate::sys::trace::{WriteFaults, wake_tracer};
 
+/// Each takes up to three descriptors, which the counting itself may need.
+const MOST_GUARDS: usize = 16;
+
+static GUARDS: AtomicUsize = AtomicUsize::new(0);
 static IS_REFUSED: AtomicBool = AtomicBool::new(false);
 static HAS_WRITERS: AtomicBool = AtomicBool::new(false);
 
@@ -51,7 +55,7 @@ pub(super) fn has_writers() -> bool {
 }
 
 pub(super) fn may_be_allowed() -> bool {
-    !IS_REFUSED.load(Relaxed)
+    !IS_REFUSED.load(Relaxed) && GUARDS.load(Relaxed) < MOST_GUARDS
 }
 
 impl Guard {
@@ -68,8 +72,10 @@ impl Guard {
         })?;
         let faults = WriteFaults::take_from(calls.thread, descriptor);
         calls.call(libc::SYS_close, [descriptor])?;
+        let faults = faults?.into();
+        GUARDS.fetch_add(1, Relaxed);
         Ok(Self {
-            faults: faults?.into(),
+            faults,
             listener: None,
             pages: AHashMap::new(),
         })
@@ -111,6 +117,7 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
+        GUARDS.fetch_sub(1, Relaxed);
         if let Some(Listener { pipe, thread, .. }) = self.listener.take() {
             drop(pipe);
             let _ = thread.join();

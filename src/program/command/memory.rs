@@ -33,7 +33,6 @@ pub(super) struct Memory {
     pub code: CodeMap<Backing, Global>,
     /// Whether any page may be written through `/proc`.
     is_exposed: bool,
-    has_code_stacks: bool,
     /// Whether fixed code that had run has changed. Files that are mapped after that may be as short-lived.
     pub has_lost_code: bool,
     /// How often the mappings have been read.
@@ -133,7 +132,6 @@ impl Memory {
             file: File::open(process::entry(thread, "mem"))?,
             code: CodeMap(Default::default()),
             is_exposed: false,
-            has_code_stacks: false,
             has_lost_code: false,
             generation: 0,
             guard: None,
@@ -148,14 +146,7 @@ impl Memory {
 
     pub fn read_mappings(&mut self, thread: Tracee, written: &WrittenFiles) -> io::Result<()> {
         let lines = fs::read(process::entry(thread, "maps"))?;
-        // The supervisor itself writes to stacks, so a process whose stacks are code has no guarded pages.
-        let is_code_stack = |it: &Mapping| it.path == b"[stack]" && it.permissions[2] == b'x';
-        let mappings = Vec::from_iter(
-            lines
-                .split(|byte| *byte == b'\n')
-                .filter_map(Mapping::parse),
-        );
-        self.has_code_stacks |= mappings.iter().any(is_code_stack);
+        let mappings = (lines.split(|byte| *byte == b'\n')).filter_map(Mapping::parse);
         let is_code = |it: &Mapping| it.permissions[2] == b'x' || self.has_code_in(&it.range);
         let describe = |mapping: Mapping| {
             let before = self
@@ -176,7 +167,7 @@ impl Memory {
                 inode: mapping.inode,
             }
         };
-        self.code = CodeMap(mappings.into_iter().filter(is_code).map(describe).collect());
+        self.code = CodeMap(mappings.filter(is_code).map(describe).collect());
         self.generation += 1;
         Ok(())
     }
@@ -239,10 +230,7 @@ impl Memory {
 
     /// The guard and the mapping of a page that it could guard.
     pub fn guard_of(&mut self, page: u64) -> Option<(&mut Guard, &Range<u64>)> {
-        let mapping = self
-            .code
-            .at(page)
-            .filter(|it| is_guardable(it) && !self.has_code_stacks)?;
+        let mapping = self.code.at(page).filter(|it| is_guardable(it))?;
         Some((self.guard.as_mut()?, &mapping.range))
     }
 

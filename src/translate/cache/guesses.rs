@@ -24,6 +24,10 @@ static ASKED_FOR: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 /// For the hash of a landing's target, the landing that a young cache asked for next, or 0.
 static NEXT_LANDINGS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
+/// Both are wiped after this many requests, so that what only a few threads need is not copied for all.
+const MEMORY: u64 = 8192;
+static YOUNG_REQUESTS: AtomicU64 = AtomicU64::new(0);
+
 /// What is known of the target of a stub.
 pub(super) struct Target {
     pub address: u64,
@@ -75,6 +79,9 @@ impl Guesses {
     /// Call it before the code of a request is written.
     pub fn restart(&mut self, address: u64, is_young: bool) {
         if is_young {
+            if YOUNG_REQUESTS.fetch_add(1, Relaxed) % MEMORY == MEMORY - 1 {
+                (ASKED_FOR.iter().chain(&NEXT_LANDINGS)).for_each(|it| it.store(0, Relaxed));
+            }
             let (word, bit) = place_of(address);
             word.fetch_or(bit, Relaxed);
         }

@@ -7,7 +7,7 @@ use crate::translate::address_map::AddressMap;
 use crate::translate::traced_path::{MAX_CALL_PATHS, TracedPath};
 
 /// Whether one record of executions is added to another, or taken off it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Sign {
     Plus,
     Minus,

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -200,6 +201,26 @@ static void hot(void) {
     fprintf(stderr, "%d times guarded\n", guarded);
 }
 
+// The kernel writes to a page that is hot, or wipes it. Some ways end all guarding, so a run tries just one.
+static void hot_for_the_kernel(void) {
+    enum { BYTES = 16 * PAGE, WAKE_OP = 133, LOCK_PI = 134, PROCESS_MADVISE = 440 };
+    unsigned char spare;
+    memory = mmap(0, 2 * BYTES, RW | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(memory, HOT_LOOP, sizeof HOT_LOOP);
+    run_hot(HOT, &spare, 0);
+    unsigned char *data = memory + 64;
+    switch (*arguments[2]) {
+    case 'z': printf("%zd\n", read(open("/dev/zero", O_RDONLY), data, BYTES)); break;
+    case 'r': printf("%ld\n", syscall(SYS_getrandom, data, BYTES, 0)); break;
+    case 'l': printf("%ld\n", syscall(SYS_futex, data, LOCK_PI, 0, 0, 0, 0)); break;
+    case 'o': printf("%ld\n", syscall(SYS_futex, &protection, WAKE_OP, 1, 1, data, 0)); break;
+    case 's': printf("%ld\n", syscall(SYS_futex, data, 1, 1, 0, 0, 0)); break;
+    case 'm': syscall(PROCESS_MADVISE, syscall(SYS_pidfd_open, getpid(), 0), (long[]){(long)memory, PAGE}, 1, MADV_DONTNEED, 0);
+    }
+    memcpy(memory, "\xb8\x06\0\0\0\xc3", 6);
+    printf("%ld\n", run_hot(1, &spare, 0));
+}
+
 static void reloaded(void) {
     for (int round = 0; round < 6; round++) {
         void *library = dlopen(round % 2 ? "./second.so" : "./first.so", RTLD_NOW);
@@ -295,6 +316,7 @@ int main(int count, char **given) {
         {"rewritten", rewritten},   {"revoked", revoked}, {"reloaded", reloaded},
         {"remembered", remembered}, {"crowd", crowd},     {"calls", calls},
         {"flipped", flipped},       {"hot", hot},         {"sleepers", sleepers},
+        {"hot-for-the-kernel", hot_for_the_kernel},
     };
     for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {
         if (!strcmp(given[1], programs[at].name)) return programs[at].run(), 0;

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         code_whose_protection_keeps_flipping_is_never_run_stale,
         hot_writable_code_is_never_run_stale,
         hot_writable_code_is_guarded_and_counts_alike: Root + WriteFaults,
+        the_kernel_does_not_notice_a_guard: Root + WriteFaults,
         a_command_has_a_call_tree,
     ]
 }
@@ -147,7 +148,16 @@ fn hot_writable_code_is_never_run_stale() {
     );
 }
 
+fn the_kernel_does_not_notice_a_guard() {
+    let rig = rig();
+    for way in ["zero", "random", "lock", "operation", "shared", "madvise"] {
+        let counted = rig.count_as_native(&format!("./changing hot-for-the-kernel {way}"));
+        assert!(counted.assert_whole().stdout.ends_with(b"6\n"), "{way}");
+    }
+}
+
 fn hot_writable_code_is_guarded_and_counts_alike() {
+    hot_writable_code_is_never_run_stale();
     let counted = rig().count_as_native("./changing hot").assert_whole();
     assert!(
         counted.stderr.contains("10 times guarded"),

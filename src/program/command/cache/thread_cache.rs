@@ -12,7 +12,7 @@ use super::calls::ThreadCalls;
 use super::journaled::Journaled;
 use super::segment::Segment;
 use super::source::{Change, CommandHost, Stop, UsedPages};
-use crate::program::command::clock::{ClockId, TIMED_FUTEXES};
+use crate::program::command::clock::ClockId;
 use crate::program::command::executions::CommandRuns;
 use crate::program::command::injection::Injection;
 use crate::program::command::memory::SharedTraceeMemory;
@@ -84,7 +84,6 @@ impl ThreadCache {
         let mut routines = Routines::generate(&mut code, TrapKind::Supervised);
         let reads = ClockReads {
             monotonic_clocks: &ClockId::MONOTONIC,
-            timed_futexes: &TIMED_FUTEXES,
             // With no seat each read stops the thread, so the models can catch up first.
             seat: (line.as_ref().map(|it| it.seat)).filter(|_| !counting.quantities.need_probes()),
         };
@@ -159,9 +158,8 @@ impl ThreadCache {
         self.segment.data()
     }
 
-    pub fn watch(&self, syscalls: impl IntoIterator<Item = c_long>, every_wait: bool) {
+    pub fn watch(&self, syscalls: impl IntoIterator<Item = c_long>) {
         self.data().watch(syscalls);
-        self.data().set(Slot::StopsAtEveryWait, every_wait.into());
         self.data().set(Slot::StopsAtEveryCall, 0);
     }
 

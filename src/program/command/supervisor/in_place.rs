@@ -66,6 +66,15 @@ impl Supervisor {
                 Some(start) => {
                     let mut registers = id.registers()?;
                     let arguments = registers.next_call().arguments;
+                    // The supervisor would wait for itself.
+                    if thread
+                        .memory
+                        .lock()
+                        .guard_of(waits::place_for_timeout(&registers))
+                        .is_some()
+                    {
+                        thread.space.borrow_mut().close_guard(id);
+                    }
                     call.original =
                         waits::shorten(id, &mut registers, start.elapsed()).and(Some(arguments));
                     id.set_registers(&registers)?;

@@ -6,19 +6,20 @@ use super::lending::SLEEPS;
 use super::resuming::Fate;
 use super::spaces::CodeRemap;
 use super::state::{CallPurpose, Halt, InPlaceCall, Phase, Supervisor, Thread, TrappedRead};
-use super::waits;
-use crate::program::command::clock::{self, ClockRequest};
+use super::{guarding, waits};
+use crate::program::command::clock::{self, ClockRequest, TIMED_FUTEXES};
 use crate::program::command::process;
 use crate::program::command::random_files::{READS, RandomFile};
 use crate::program::command::types::GapCause;
 use crate::sys::trace::{TraceEvent, Tracee, UserRegs};
 use crate::translate::arch::ThreadState;
 use crate::translate::cache::{Exit, InstructionId, Position};
+use crate::translate::layout::FutexStop;
 use crate::translate::syscalls::{self, CallEffect, Remap, Syscall};
 use crate::translate::weights::Class;
 
 /// Besides those that every host watches.
-const WATCHED: [c_long; 12] = [
+const WATCHED: [c_long; 10] = [
     libc::SYS_execve,
     libc::SYS_execveat,
     libc::SYS_ptrace,
@@ -29,8 +30,6 @@ const WATCHED: [c_long; 12] = [
     libc::SYS_openat2,
     libc::SYS_creat,
     libc::SYS_truncate,
-    libc::SYS_userfaultfd,
-    libc::SYS_io_uring_register,
 ];
 
 /// How a watched call is to be made.
@@ -49,19 +48,35 @@ enum CallPlan {
 impl Supervisor {
     /// Has the thread stop for the calls that matter in its present state.
     pub(super) fn watch_calls(&self, thread: &Thread) {
+        let has_generated_code = thread.memory().has_had_generated_code;
+        let may_guard = has_generated_code && thread.memory().guard.is_some();
+        let (will_lend, has_clock) = (thread.tenure.will_lend(), self.clock.is_some());
         let optional = [
-            (self.clock.is_some(), clock::SYSCALLS),
+            (has_clock, clock::SYSCALLS),
             (self.fixes_random_files, &READS),
             (thread.space.borrow().may_ignore_signals, &waits::WAITS),
-            (thread.memory().has_had_generated_code, &[libc::SYS_madvise]),
-            (thread.tenure.will_lend(), &SLEEPS),
+            (has_generated_code, &[libc::SYS_madvise]),
+            (may_guard, &guarding::FUTEXES),
+            (will_lend, &SLEEPS),
         ];
         let optional = optional.into_iter().filter(|it| it.0).flat_map(|it| it.1);
-        let watched = syscalls::WATCHED.iter().chain(&WATCHED).chain(optional);
+        let watched = [&syscalls::WATCHED[..], &WATCHED, &guarding::BYPASSES]
+            .into_iter()
+            .flatten();
+        let futex_stop =
+            |operation| match TIMED_FUTEXES.contains(&(operation & !libc::FUTEX_PRIVATE_FLAG)) {
+                _ if may_guard && guarding::needs_writable_word(operation) => FutexStop::Always,
+                true if will_lend => FutexStop::Always,
+                true if has_clock => FutexStop::WithTimeout,
+                _ => FutexStop::Never,
+            };
         match thread.dispatch {
             _ if !thread.tenure.has_cache => {}
             Some(_) => thread.cache().watch_every_call(),
-            None => (thread.cache()).watch(watched.copied(), thread.tenure.will_lend()),
+            None => {
+                thread.cache().data().watch_futexes(futex_stop);
+                thread.cache().watch(watched.chain(optional).copied());
+            }
         }
     }
 
@@ -240,14 +255,13 @@ impl Supervisor {
             {
                 self.give_up_on_space(id, thread, GapCause::Sandbox)
             }
+            _ if guarding::could_meet_guard(call, &mut thread.memory()) => {
+                thread.space.borrow_mut().close_guard(id);
+                CallPlan::InPlace(CallPurpose::Other)
+            }
             libc::SYS_mlockall => {
                 thread.space.borrow_mut().close_guard(id);
                 CallPlan::WithoutCache
-            }
-            // A buffer that is registered can be written to with no fault.
-            libc::SYS_userfaultfd | libc::SYS_io_uring_register => {
-                thread.space.borrow_mut().close_guard(id);
-                CallPlan::InPlace(CallPurpose::Other)
             }
             libc::SYS_open | libc::SYS_openat | libc::SYS_openat2 | libc::SYS_creat => {
                 CallPlan::InPlace(CallPurpose::Open)

@@ -4,10 +4,13 @@
 //! start again by themselves. The others would fail with EINTR, or transfer only a part.
 
 use std::ffi::c_long;
+use std::fs;
 use std::mem::offset_of;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::Duration;
 
 use super::state::CallPurpose;
+use crate::program::command::process;
 use crate::sys::trace::{Tracee, UserRegs};
 use crate::translate::arch::{Restart, ThreadState};
 use crate::translate::syscalls::Syscall;
@@ -70,14 +73,26 @@ pub(super) fn shorten(id: Tracee, registers: &mut UserRegs, spent: Duration) -> 
     let timeout = Duration::from_secs(seconds?).checked_add(Duration::from_nanos(nanoseconds?))?;
     let rest = timeout.saturating_sub(spent);
     // The program's own timeout may be read-only, or shared with a thread.
-    *pointer = registers.below_stack(16);
+    *pointer = place_for_timeout(registers);
     id.write(*pointer, &[rest.as_secs(), rest.subsec_nanos().into()])
         .ok()?;
     registers.set_arguments(arguments);
     Some(())
 }
 
-/// If the thread is coming out of a write that did only a part, a call that does more of it.
+/// It lies within one page.
+pub(super) fn place_for_timeout(registers: &UserRegs) -> u64 {
+    registers.below_stack(16) & !15
+}
+
+/// Whether the descriptor is `/dev/zero` or a random device, of which only a signal makes a read short.
+fn is_endless(id: Tracee, descriptor: u64) -> bool {
+    let devices = [5, 8, 9].map(|minor| libc::makedev(1, minor));
+    let file = fs::metadata(process::descriptor(id, descriptor as i32));
+    file.is_ok_and(|it| it.file_type().is_char_device() && devices.contains(&it.rdev()))
+}
+
+/// If the thread is coming out of a transfer that did only a part, a call that does more of it.
 pub(super) fn rest_of_transfer(id: Tracee, registers: &UserRegs) -> Option<(Syscall, CallPurpose)> {
     let (Syscall { number, arguments }, result) = registers.current_call()?;
     let done = u64::try_from(result).ok().filter(|it| *it > 0)?;
@@ -98,6 +113,20 @@ pub(super) fn rest_of_transfer(id: Tracee, registers: &UserRegs) -> Option<(Sysc
     let (next, (start, length), flags) = match number {
         libc::SYS_write | libc::SYS_sendto if done < length => {
             (number, (start + done, length - done), arguments[3])
+        }
+        libc::SYS_read if done < length && is_endless(id, descriptor) => {
+            (number, (start + done, length - done), 0)
+        }
+        libc::SYS_readv if is_endless(id, descriptor) => {
+            (libc::SYS_read, unfinished((start, length))?, 0)
+        }
+        libc::SYS_getrandom if done < arguments[1] => {
+            let [buffer, length, flags, ..] = arguments;
+            let arguments = [buffer + done, length - done, flags, 0, 0, 0];
+            return Some((
+                Syscall { number, arguments },
+                CallPurpose::Transfer { number, done },
+            ));
         }
         libc::SYS_writev => (libc::SYS_write, unfinished((start, length))?, 0),
         libc::SYS_sendmsg => {

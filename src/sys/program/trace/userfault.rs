@@ -34,7 +34,7 @@ impl WriteFaults {
         this.request(API, [0xaa, 0, 0, 0]).map(|()| this)
     }
 
-    /// Has every write to a page of that anonymous mapping wait, even one by the kernel.
+    /// Has writes to a page of that anonymous mapping wait, even most of those by the kernel.
     pub fn protect(&self, mapping: &Range<u64>, page: u64) -> Result<(), Errno> {
         const FOR_WRITES: u64 = 2;
         self.request(

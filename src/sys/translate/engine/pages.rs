@@ -9,7 +9,7 @@ use std::ptr::{self, NonNull};
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
-use super::plots::{self, PLOT_BYTES};
+use super::plots;
 use crate::sys::os::Errno;
 use crate::sys::os::raw::syscall;
 use crate::translate::address_map::AddressMap;
@@ -100,13 +100,13 @@ pub(crate) type PagedMap<T> = AddressMap<T, Pages, 1>;
 fn mapped_bytes(layout: Layout) -> u64 {
     match layout.size() as u64 {
         ..=PAGE_BYTES => PAGE_BYTES,
-        bytes => bytes.max(PLOT_BYTES),
+        bytes => bytes.max(plots::SMALLEST),
     }
 }
 
 fn mapped_at(start: NonNull<u8>, layout: Layout) -> Range<u64> {
     let start = start.addr().get() as u64;
-    start..start + mapped_bytes(layout).max(u64::from(plots::is_plot(start)) * PLOT_BYTES)
+    plots::at(start).unwrap_or(start..start + mapped_bytes(layout))
 }
 
 fn allocation(start: Result<u64, Errno>, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
@@ -121,9 +121,7 @@ unsafe impl Allocator for Pages {
         if layout.align() as u64 > PAGE_BYTES {
             return Err(AllocError);
         }
-        let plot = (mapped_bytes(layout) <= PLOT_BYTES)
-            .then(plots::claim)
-            .flatten();
+        let plot = plots::claim(mapped_bytes(layout));
         let start = plot.map_or_else(|| map(0, mapped_bytes(layout), READ_WRITE), Ok);
         allocation(start, layout)
     }
@@ -139,7 +137,7 @@ unsafe impl Allocator for Pages {
             return Err(AllocError);
         } else if end - start >= after {
             return allocation(Ok(start), new);
-        } else if !plots::is_plot(start) {
+        } else if !plots::is_open() {
             let arguments = [start, end - start, after, libc::MREMAP_MAYMOVE as u64];
             // SAFETY: the caller promises that `allocate` mapped these pages, and gives up their address.
             return allocation(unsafe { syscall(libc::SYS_mremap, arguments) }, new);
@@ -160,7 +158,7 @@ unsafe impl Allocator for Pages {
         let pages = mapped_at(start, layout);
         // SAFETY: the caller promises that `allocate` mapped these pages, and that nothing uses them.
         unsafe {
-            if plots::is_plot(pages.start) {
+            if plots::at(pages.start).is_some() {
                 discard(pages.clone());
                 plots::give_back(pages.start);
             } else {

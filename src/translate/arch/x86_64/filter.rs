@@ -12,7 +12,7 @@ use super::assembler::{Assembler, NOT_EQUAL, Operand, SYSCALL_BYTES, Site};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
 use super::trap::Trap;
 use crate::translate::board::{Common, FIRST_LINE, Field, LINE_BYTES, Seat};
-use crate::translate::layout::{Data, EXACT_SYSCALLS, Slot};
+use crate::translate::layout::{Data, EXACT_SYSCALLS, FutexStop, Slot};
 
 // The low four bits of the opcodes of conditional jumps.
 const BELOW: u8 = 2;
@@ -30,8 +30,6 @@ const SAVED: [(Saved, Gpr); 2] = [(Saved::Rax, Gpr::RAX), (Saved::Rdx, Gpr::RDX)
 #[derive(Clone, Copy)]
 pub(crate) struct ClockReads {
     pub monotonic_clocks: &'static [c_int],
-    /// The operations of `futex` that may have a timeout.
-    pub timed_futexes: &'static [c_int],
     /// With no seat, every read of a counting clock stops.
     pub seat: Option<Seat>,
 }
@@ -76,7 +74,7 @@ impl SyscallFilter {
         for_call(code, libc::SYS_clock_gettime, |code| {
             read(code, reads, &mut exits)
         });
-        pass_harmless(code, reads, &mut exits);
+        pass_harmless(code, &mut exits);
 
         for (sites, entrance) in [
             (exits.to_trap, trap.without_worker),
@@ -174,9 +172,9 @@ fn pass_unwatched(code: &mut Assembler, exits: &mut FilterExits) {
     exits.to_kernel.push(code.jump_later_if(EQUAL));
 }
 
-/// Lets an `open` for reading go, an `mmap` of new data, and a `futex` with no timeout. Most other changes
+/// Lets an `open` for reading go, an `mmap` of new data, and most operations of `futex`. Most other changes
 /// to the mappings are harmless too, but only a worker can tell.
-fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut FilterExits) {
+fn pass_harmless(code: &mut Assembler, exits: &mut FilterExits) {
     const WRITING: c_int = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
     let replaces_or_runs = [(Gpr::R10, libc::MAP_FIXED), (Gpr::RDX, libc::PROT_EXEC)];
     for (number, flags_that_stop) in [
@@ -208,15 +206,15 @@ fn pass_harmless(code: &mut Assembler, reads: ClockReads, exits: &mut FilterExit
     }
     compare_number(code, libc::SYS_futex);
     exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
-    code.mov(Gpr::RAX, Slot::StopsAtEveryWait);
-    code.add(Gpr::RAX, Gpr::R10.into());
-    exits.to_kernel.push(code.jump_later_if(EQUAL));
-    code.mov_constant(Gpr::RAX, 0x7f);
+    code.mov_constant(Gpr::RAX, 0xff);
     code.and(Gpr::RAX, Gpr::RSI);
-    for &operation in reads.timed_futexes {
-        exits.to_trap.push(jump_if_equal(code, Gpr::RAX, operation));
-    }
-    exits.to_kernel.push(code.jump_later());
+    code.lea(Gpr::RCX, At(code.layout.watched_futexes()));
+    code.compare(Sum(Gpr::RCX, Gpr::RAX, 0), &[FutexStop::WithTimeout as u8]);
+    exits.to_kernel.push(code.jump_later_if(BELOW));
+    exits.to_trap.push(code.jump_later_if(NOT_EQUAL));
+    code.and(Gpr::R10, Gpr::R10);
+    exits.to_kernel.push(code.jump_later_if(EQUAL));
+    exits.to_trap.push(code.jump_later());
 }
 
 /// Chooses by the clock's number, which is in `rdi`.

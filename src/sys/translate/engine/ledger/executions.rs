@@ -84,24 +84,26 @@ impl Executions {
         self.tree = (trees.filter(|(ours, theirs)| ours.1 == theirs.1))
             .and_then(|(ours, theirs)| Some((ours.0.combined(sign, &theirs.0, |it| it)?, ours.1)));
         let had_entries = !self.by_address.is_empty();
-        // Sites that were not found are added again, and must not pile up.
+        // Sites that are not found are added again, and must not pile up.
         let longest = self.by_address.len().max(4 * other.by_address.len());
-        let rest = match sign {
-            Sign::Plus if had_entries => self.add_in_step(&other.by_address)?,
-            _ => &other.by_address,
+        let rest = match had_entries {
+            true => self.add_in_step(sign, &other.by_address)?,
+            false => &other.by_address,
         };
         for &(address, work, runs) in rest {
             self.add_at(address, work, sign.of(runs))?;
         }
-        if had_entries && (!rest.is_empty() || self.by_address.len() > longest) {
+        self.by_address.retain(|it| it.2 != 0);
+        let has_negative = self.by_address.iter().any(|it| it.2.cast_signed() < 0);
+        if has_negative || self.by_address.len() > longest {
             self.merge();
         }
         Ok(())
     }
 
-    /// Runs of one region have nearly the same sites in the same order, and sorting those would be slow.
+    /// Readings of one cache have nearly the same sites in the same order, and sorting those would be slow.
     /// Returns the sites from where the orders part.
-    fn add_in_step<'a>(&mut self, sites: &'a [Site]) -> Result<&'a [Site], Errno> {
+    fn add_in_step<'a>(&mut self, sign: Sign, sites: &'a [Site]) -> Result<&'a [Site], Errno> {
         const LOOK_AHEAD: usize = 512;
         let (mut next, mut strays) = (0, 0);
         for (position, &(address, work, runs)) in sites.iter().enumerate() {
@@ -109,17 +111,48 @@ impl Executions {
             match ahead.position(|it| it.0 == address && it.1 == work) {
                 Some(skipped) => {
                     let sum = &mut self.by_address[next + skipped].2;
-                    (*sum, next) = (sum.wrapping_add(runs), next + skipped + 1);
+                    (*sum, next) = (sum.wrapping_add(sign.of(runs)), next + skipped + 1);
                 }
-                None if strays == LOOK_AHEAD || runs.cast_signed() < 0 => {
-                    return Ok(&sites[position..]);
-                }
+                None if strays == LOOK_AHEAD => return Ok(&sites[position..]),
                 None => {
                     strays += 1;
-                    self.add_at(address, work, runs)?;
+                    self.add_at(address, work, sign.of(runs))?;
                 }
             }
         }
         Ok(&[])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::translate::weights::Class;
+
+    #[test]
+    fn sums_and_differences_are_right_in_any_order_and_with_repeated_sites() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..50 {
+            let (mut sum, mut expected) = (Executions::none(None), BTreeMap::<u64, i64>::new());
+            let mut order = Vec::from_iter((0..1500).map(|_| random.u64(..1200)));
+            for _ in 0..8 {
+                let sign = [Sign::Plus, Sign::Plus, Sign::Minus][random.usize(..3)];
+                let mut other = Executions::none(None);
+                order.rotate_left([0, 0, 0, 700][random.usize(..4)]);
+                for &address in &order {
+                    if let runs @ 1.. = random.u64(..9) {
+                        other.add_at(address, Class::Plain.into(), runs).unwrap();
+                        *expected.entry(address).or_default() += sign.of(runs).cast_signed();
+                    }
+                }
+                sum.combine(sign, &other).unwrap();
+                let mut found = BTreeMap::<u64, i64>::new();
+                (sum.by_address())
+                    .for_each(|(at, _, runs)| *found.entry(at).or_default() += runs as i64);
+                assert!(found.iter().eq(expected.iter().filter(|it| *it.1 > 0)));
+            }
+        }
     }
 }

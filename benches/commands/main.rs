@@ -8,11 +8,16 @@ mod workloads;
 use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::Instant;
 
 use workloads::{WORKLOADS, write_inputs};
 
 const TRIES: usize = 3;
+/// Selects a parallel build beside threads that keep every CPU busy.
+const BUSY: &str = "busy";
 
 /// In seconds. The CPU time is that of all the processes, a counter's own included.
 #[derive(Clone, Copy)]
@@ -80,6 +85,37 @@ fn main() {
         let mean = leads.iter().product::<f64>().powf(1.0 / leads.len() as f64);
         println!("The peer's CPU time over ours, as a geometric mean: {mean:.1}");
     }
+    if wanted.is_empty() || wanted.iter().any(|it| it == BUSY) {
+        let [native, translated] = [0, 1].map(|at| growth_when_busy(folder.path(), &prefixes[at]));
+        println!(
+            "With every CPU busy, a build takes {native:.2} times as long natively, and {translated:.2} \
+             translated (at most twice that)."
+        );
+    }
+}
+
+/// In wall time.
+fn growth_when_busy(folder: &Path, prefix: &[&str]) -> f64 {
+    let cpus = thread::available_parallelism().map_or(1, usize::from);
+    let jobs = format!("-j{cpus}");
+    let build = [prefix, &["make", "-s", &jobs]].concat();
+    let least = || {
+        let tries = (0..TRIES).filter_map(|_| time(folder, &build));
+        tries.map(|it| it.wall).fold(f64::NAN, f64::min)
+    };
+    let (idle, is_over) = (least(), AtomicBool::new(false));
+    thread::scope(|scope| {
+        for _ in 0..cpus {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+        }
+        let busy = least();
+        is_over.store(true, Relaxed);
+        busy / idle
+    })
 }
 
 impl Times {

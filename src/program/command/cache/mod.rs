@@ -1,5 +1,6 @@
 //! The code caches of traced threads, and their memory.
 
+mod answers;
 mod board;
 mod calls;
 mod journaled;

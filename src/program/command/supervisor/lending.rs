@@ -35,9 +35,9 @@ pub(super) const SLEEPS: [c_long; 15] = [
 
 /// By then a thread's stops have cost about as much as a cache of its own.
 const LOANS: u8 = 12;
-/// If no cache has changed hands for this long, the borrowers are taken to be keeping theirs.
+/// A thread that has waited this long for a cache gets a new one.
 const PATIENCE: Duration = Duration::from_millis(5);
-/// After this long, they may be asleep in a call that is not watched.
+/// After this long, the borrowers may be asleep in a call that is not watched.
 const USUAL_LOAN: Duration = Duration::from_micros(500);
 const WATCHED_BORROWERS: usize = 32;
 

@@ -18,6 +18,7 @@ mod stops;
 mod syscalls;
 mod timekeeping;
 mod waits;
+mod watching;
 
 pub(super) use clock_counts::TranslatedCounts;
 pub(super) use state::{SupervisedRun, Supervisor};

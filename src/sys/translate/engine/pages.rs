@@ -90,7 +90,17 @@ pub(crate) fn try_executable_page() -> Result<(), Errno> {
     }
 }
 
-/// Gives each allocation a mapping or a plot of its own. One that has outgrown a page gets room to grow in place.
+/// Has later allocations take plots. Those get their access when they are claimed, so `mlockall` skips the rest.
+pub(crate) fn reserve_plots() -> Result<(), Errno> {
+    map_at(plots::ALL, READ_WRITE)?;
+    // Only the parts of a mapping that had been written to are sure to join up again.
+    populate(plots::ALL.start..plots::ALL.start + PAGE_BYTES);
+    // SAFETY: the pages are new, and nothing uses them.
+    unsafe { protect(plots::ALL, libc::PROT_NONE) }.map(|()| plots::open())
+}
+
+/// Gives each allocation a mapping or a plot of its own. One that has outgrown a page gets room to grow
+/// in place.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Pages;
 
@@ -121,8 +131,11 @@ unsafe impl Allocator for Pages {
         if layout.align() as u64 > PAGE_BYTES {
             return Err(AllocError);
         }
-        let plot = plots::claim(mapped_bytes(layout));
-        let start = plot.map_or_else(|| map(0, mapped_bytes(layout), READ_WRITE), Ok);
+        let start = match plots::claim(mapped_bytes(layout)).and_then(plots::at) {
+            // SAFETY: the plot is this allocation's.
+            Some(plot) => unsafe { protect(plot.clone(), READ_WRITE) }.map(|()| plot.start),
+            None => map(0, mapped_bytes(layout), READ_WRITE),
+        };
         allocation(start, layout)
     }
 

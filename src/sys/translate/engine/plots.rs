@@ -30,7 +30,7 @@ struct Field {
     first_free: AtomicUsize,
 }
 
-/// Call it when [`ALL`] has been mapped, for good.
+/// Call it when [`ALL`] has been reserved, for good.
 pub(super) fn open() {
     IS_OPEN.store(true, Release);
 }

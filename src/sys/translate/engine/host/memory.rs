@@ -47,8 +47,8 @@ impl CacheMemory {
         let mut failure = Errno(libc::ENOMEM);
         for _ in 0..ATTEMPTS {
             let number = TAKEN.fetch_add(1, Relaxed);
-            if number == MANY && pages::map_at(plots::ALL, READ_WRITE).is_ok() {
-                plots::open();
+            if number == MANY {
+                let _ = pages::reserve_plots();
             }
             let first_bytes = |area| match area {
                 // The stubs then reach the copies, and the two are one mapping.

@@ -45,14 +45,13 @@ pub(super) fn acquire(
     let others = others
         .take(SEARCHED)
         .inspect(|it| CURSOR.set(it.older.get()));
+    let mappings_each = if plots::is_open() { 2 } else { 6 };
     let newest = || all().take(SEARCHED);
     if let Some(free) =
         (newest().find_map(Shared::try_hold)).or_else(|| newest().chain(others).find_map(reclaim))
     {
         return Ok(free);
-    } else if CREATED.load(Relaxed)
-        >= process.max_translators / if plots::is_open() { 1 } else { 2 }
-    {
+    } else if CREATED.load(Relaxed) * mappings_each >= process.max_mappings {
         return (all().find_map(Shared::try_hold))
             .ok_or(CannotTranslate::Memory(Errno(libc::ENOMEM)));
     }

@@ -17,8 +17,8 @@ pub(super) struct Process {
     /// The pages of code that cannot be unloaded.
     pub lasting_code: Vec<Range<u64>>,
     pub vector_state: VectorState,
-    /// Each of many takes two mappings, and most of those that the kernel allows must be left to the program.
-    pub max_translators: usize,
+    /// For all the translators. Most of those that the kernel allows must be left to the program.
+    pub max_mappings: usize,
 }
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
@@ -43,7 +43,7 @@ impl Process {
             Self {
                 lasting_code: objects.iter().flat_map(|it| &it.code).map(pages).collect(),
                 vector_state: VectorState::of_this_cpu(),
-                max_translators: max_map_count() / 6,
+                max_mappings: max_map_count() / 3,
             }
         })
     }

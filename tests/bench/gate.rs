@@ -230,7 +230,10 @@ fn spin(turns: u64) { (0..turns).for_each(|it| _ = test::black_box(it)) }
     project.commit();
     project.gate(&["more"]).exits(0);
     project.write_suite(&MORE.replace("FACTOR", "10"));
-    project.gate(&["more"]).exits(3).prints("Failed: 2 figures");
+    // Whether the cycles fail apart from the instructions depends on how often the waiting thread yields.
+    let run = project.gate(&["more"]).exits(3);
+    run.prints("more_racing, instructions-translated:u: the functions that rose most")
+        .prints("more_rare, instructions-translated:u: the functions that rose most");
 }
 
 fn inlining_moves_no_cost_between_functions() {

@@ -3,9 +3,8 @@
 use ahash::AHashMap;
 use allocator_api2::alloc::Global;
 
-use super::memory::Memory;
 use crate::functions::FileOffset;
-use crate::translate::calls::{CallTree, Callee, Sign};
+use crate::translate::calls::{CallTree, Sign};
 use crate::translate::traced_path::TracedPath;
 
 /// A tree whose functions are known by where they start. All code that is in no file is one function.
@@ -22,15 +21,7 @@ pub(super) struct FunctionNumbers {
 }
 
 impl FunctionNumbers {
-    pub fn at(&mut self, memory: &Memory, address: u64) -> Callee {
-        match memory.function_at(address) {
-            Some((extent, start @ Some(_))) => Callee::new(self.of(start), extent),
-            // Its file may be yet to become known.
-            _ => Callee::new(self.of(None), address..address.saturating_add(1)),
-        }
-    }
-
-    fn of(&mut self, start: Option<FileOffset>) -> u32 {
+    pub fn of(&mut self, start: Option<FileOffset>) -> u32 {
         *self.numbers.entry(start).or_insert_with(|| {
             self.starts.push(start);
             self.starts.len() as u32 - 1

@@ -2,10 +2,10 @@
 
 use allocator_api2::alloc::Global;
 
-use crate::program::command::calls::Calls;
+use crate::program::command::calls::{Calls, FunctionNumbers};
 use crate::program::command::memory::Memory;
 use crate::translate::arch::Transfer;
-use crate::translate::calls::CallStack;
+use crate::translate::calls::{CallStack, Callee};
 use crate::translate::layout::Data;
 
 pub(super) struct ThreadCalls {
@@ -32,7 +32,7 @@ impl ThreadCalls {
             self.stack.forget_targets();
         }
         let Calls { tree, functions } = &mut self.calls;
-        let function_at = |address| functions.at(memory, address);
+        let function_at = |address| callee_at(functions, memory, address);
         tree.take_if(|tree| self.stack.follow(data, tree, function_at).is_none());
         self.stack.rewind(data);
     }
@@ -44,7 +44,7 @@ impl ThreadCalls {
             (self
                 .stack
                 .pass(tree, transfer, address, stack_pointer, |it| {
-                    functions.at(memory, it)
+                    callee_at(functions, memory, it)
                 }))
             .is_none()
         });
@@ -60,5 +60,13 @@ impl ThreadCalls {
     /// Call it when the cache's thread has ended, and its trace has been followed.
     pub fn end_thread(&mut self, data: Data) {
         self.stack.restart(data);
+    }
+}
+
+fn callee_at(functions: &mut FunctionNumbers, memory: &Memory, address: u64) -> Callee {
+    match memory.function_at(address) {
+        Some((extent, start @ Some(_))) => Callee::new(functions.of(start), extent),
+        // Its file may be yet to become known.
+        _ => Callee::new(functions.of(None), address..address.saturating_add(1)),
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::state::{Supervisor, Thread};
+use super::tenure::Lending;
 use crate::program::command::process;
 use crate::program::command::types::GapCause;
 use crate::sys::trace::Tracee;
@@ -33,51 +34,18 @@ pub(super) const SLEEPS: [c_long; 15] = [
     libc::SYS_accept4,
 ];
 
-/// By then a thread's stops have cost about as much as a cache of its own.
-const LOANS: u8 = 12;
 /// A thread that has waited this long for a cache gets a new one.
 const PATIENCE: Duration = Duration::from_millis(5);
 /// After this long, the borrowers may be asleep in a call that is not watched.
 const USUAL_LOAN: Duration = Duration::from_micros(500);
 const WATCHED_BORROWERS: usize = 32;
 
-/// A thread's hold on its cache.
-pub(super) struct Tenure {
-    /// If not, the thread is out of the cache, which another may be running in.
-    pub has_cache: bool,
-    loans_left: u8,
-}
-
-impl Tenure {
-    pub const OWNER: Self = Self {
-        has_cache: true,
-        loans_left: 0,
-    };
-    pub const BORROWER: Self = Self {
-        has_cache: false,
-        loans_left: LOANS,
-    };
-
-    pub fn will_lend(&self) -> bool {
-        self.has_cache && self.loans_left > 0
-    }
-}
-
-/// The latest loans of one address space.
-#[derive(Default)]
-pub(super) struct Lending {
-    borrowers: VecDeque<Tracee>,
-    /// Since when some thread has been waiting for the next.
-    awaited_since: Option<Instant>,
-}
-
 impl Thread {
     /// Call it when the thread has left its cache.
     pub(super) fn lend_cache(&mut self) {
         self.cache().release();
         (self.space.borrow_mut().free_caches).push(Arc::clone(&self.cache));
-        self.tenure.has_cache = false;
-        self.tenure.loans_left = self.tenure.loans_left.saturating_sub(1);
+        self.tenure.give_up();
     }
 }
 

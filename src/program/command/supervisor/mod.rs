@@ -16,6 +16,7 @@ mod spaces;
 mod state;
 mod stops;
 mod syscalls;
+mod tenure;
 mod timekeeping;
 mod waits;
 mod watching;

@@ -10,7 +10,7 @@ use std::thread::available_parallelism;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::lending::Lending;
+use super::tenure::Lending;
 use crate::program::command::cache::{self, Change, ProcessKind, SharedCache, ThreadCache};
 use crate::program::command::loader::Places;
 use crate::program::command::memory::{

@@ -11,9 +11,9 @@ use parking_lot::MutexGuard;
 
 use super::clock_counts::TranslatedCounts;
 use super::head_start::HeadStart;
-use super::lending::Tenure;
 use super::pacing::Pacing;
 use super::spaces::{CodeRemap, SharedSpace};
+use super::tenure::Tenure;
 use crate::program::command::cache::{SharedCache, ThreadCache};
 use crate::program::command::clock::{Clock, ClockId};
 use crate::program::command::executions::CommandRuns;

@@ -10,10 +10,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::head_start::HeadStart;
-use super::lending::Tenure;
 use super::resuming::Fate;
 use super::spaces::{SharedSpace, Space};
 use super::state::{CallPurpose, Halt, Phase, SupervisedRun, Supervisor, Thread};
+use super::tenure::Tenure;
 use super::timekeeping::ClockWatcher;
 use super::waits;
 use crate::program::command::cache::{ProcessKind, SharedCache, ThreadCache};

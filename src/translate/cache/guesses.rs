@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrayvec::ArrayVec;
 
 use super::exits::{CodeRequest, Need};
+use crate::translate::address_map::scatter;
 
 /// The most paths that are copied on a guess with one request.
 pub(super) const MAX_GUESSES: usize = 256;
@@ -92,7 +93,7 @@ impl Guesses {
 
     /// Call it when a young cache has got a landing. Returns the one that is likely to be needed next.
     pub fn after_landing(&mut self, request: CodeRequest) -> Option<CodeRequest> {
-        let next_of = |address| &NEXT_LANDINGS[hash(address) % NEXT_LANDINGS.len()];
+        let next_of = |address| &NEXT_LANDINGS[scatter(address) % NEXT_LANDINGS.len()];
         let before = std::mem::replace(&mut self.landing, request.address);
         let is_call = request.need == Need::IndirectCall;
         next_of(before).store(request.address << 1 | u64::from(is_call), Relaxed);
@@ -149,9 +150,6 @@ impl Guesses {
 }
 
 fn place_of(address: u64) -> (&'static AtomicU64, u64) {
-    (&ASKED_FOR[hash(address) / 64], 1 << (hash(address) % 64))
-}
-
-fn hash(address: u64) -> usize {
-    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize
+    let hash = scatter(address);
+    (&ASKED_FOR[hash / 64], 1 << (hash % 64))
 }

@@ -10,6 +10,7 @@ use allocator_api2::alloc::Allocator;
 use allocator_api2::vec::Vec;
 
 use super::tree::{CallTree, Node};
+use crate::translate::address_map::scatter;
 use crate::translate::arch::{RECORD_WORDS, Transfer};
 use crate::translate::layout::{Data, Slot, TRACE_BYTES};
 use crate::translate::weights::Quantity;
@@ -215,10 +216,7 @@ impl<A: Allocator + Default> CallStack<A> {
         address: u64,
         mut function_at: impl FnMut(u64) -> Callee,
     ) -> Callee {
-        let Some(recent) = self
-            .recent
-            .get_mut((address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize % RECENT_TARGETS)
-        else {
+        let Some(recent) = self.recent.get_mut(scatter(address) % RECENT_TARGETS) else {
             return function_at(address);
         };
         if !recent.holds(address) {

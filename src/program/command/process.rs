@@ -79,9 +79,7 @@ pub(super) fn has_memory_limits(thread: Tracee) -> bool {
 }
 
 pub(super) fn is_sandboxed(thread: Tracee) -> bool {
-    Fields::status(thread)
-        .word("Seccomp", 0)
-        .is_some_and(|mode: u32| mode != 0)
+    Fields::status(thread).has_seccomp() == Some(true)
 }
 
 /// Whether it is still traced, and so will have another event.

@@ -26,9 +26,8 @@ const TABLE_ENTRIES: usize = 1 << 16;
 const TABLE_BYTES: u64 = 8 * TABLE_ENTRIES as u64;
 
 // Offsets from the start of the memory.
-/// The two halves of an entry of the shadow must not compete for one set of the CPU's cache.
-const RETURN_ADDRESSES: u64 = 3 * TABLE_BYTES + 64;
-const SLOTS: u64 = 4 * TABLE_BYTES + PAGE_BYTES;
+const RETURN_POINTS: u64 = 2 * TABLE_BYTES;
+const SLOTS: u64 = RETURN_POINTS + 4 * TABLE_ENTRIES as u64;
 const CHILDREN: u64 = SLOTS + 512;
 const WATCHED_SYSCALLS: u64 = CHILDREN + 8 * CLONE_SITES as u64;
 const EXACTLY_WATCHED_SYSCALLS: u64 = WATCHED_SYSCALLS + 256;
@@ -72,17 +71,14 @@ impl Area {
     }
 }
 
-/// Each has an address of generated code for every value of some 16 bits.
+/// The landings of indirect jumps or of indirect calls, by target.
 #[derive(Clone, Copy)]
 pub(crate) enum BranchTable {
-    /// The landings of indirect jumps and of indirect calls, by target.
     Jumps,
     Calls,
-    /// One half of the shadow, by stack pointer.
-    ReturnPoints,
 }
 
-/// How much of the two tables of landings is in use.
+/// How much of the tables is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TableSize {
     /// A look-up takes a little longer, and a thread that runs little code needs little memory.
@@ -188,8 +184,6 @@ impl Layout {
     /// Under a counting clock, the [board](super::board) is mapped just after a command's cache.
     pub const BOARD_BYTES: u64 = MIB;
     pub const ALIGNMENT: u64 = MIB;
-    /// How far an entry's return address lies from its return point.
-    pub const SHADOW_DISTANCE: i32 = (RETURN_ADDRESSES - 2 * TABLE_BYTES) as i32;
 
     /// `base` must be a multiple of [`ALIGNMENT`](Self::ALIGNMENT).
     pub const fn at(base: u64) -> Self {
@@ -214,7 +208,12 @@ impl Layout {
 
     /// The two tables of landings.
     pub fn landing_tables(self) -> Range<u64> {
-        self.base..self.table(BranchTable::ReturnPoints)
+        self.base..self.base + RETURN_POINTS
+    }
+
+    /// The 32 bits that lead a return to `address` to a copy.
+    pub fn return_point(self, size: TableSize, address: u64) -> u64 {
+        self.base + RETURN_POINTS + 4 * (address % size.entries() as u64)
     }
 
     pub fn slot(self, slot: Slot) -> u64 {
@@ -322,6 +321,11 @@ impl<'a> Data<'a> {
 
     pub fn table(self, table: BranchTable, size: TableSize) -> &'a [Word] {
         self.words_at(self.layout.table(table), size.entries())
+    }
+
+    pub fn forget_return_points(self, size: TableSize) {
+        let pairs = self.words_at(self.layout.return_point(size, 0), size.entries() / 2);
+        pairs.iter().for_each(|it| it.set(0));
     }
 
     pub fn table_entry(self, table: BranchTable, size: TableSize, target: u64) -> &'a Word {

@@ -121,7 +121,7 @@ impl<A: Allocator + Default> Cache<A> {
     /// Hands the counts over to the host, and throws all copies away.
     pub fn empty(&mut self, host: &mut dyn Host) {
         self.settle(host);
-        self.reset_shadow(host.data());
+        self.forget_return_points(host.data());
         self.0.clear();
         self.reset_tables(host.data());
         host.forget_sources();
@@ -134,7 +134,7 @@ impl<A: Allocator + Default> Cache<A> {
         self.0.index.zero(data);
         data.add_to_totals(-data.totals(Quantities::ALL));
         self.0.is_stale |= !self.0.logs.restart(data);
-        self.reset_shadow(data);
+        self.forget_return_points(data);
         // No address has only its top bit set.
         self.retarget(host, |_| Some(1 << 63));
     }
@@ -331,12 +331,10 @@ impl<A: Allocator + Default> Cache<A> {
         }
     }
 
-    /// Removes all that leads a return to a copy. An entry that no call has written matches only an
-    /// address in the kernel, so most of the shadow never needs memory.
-    fn reset_shadow(&self, data: Data) {
+    /// Call it before the size of the tables changes.
+    fn forget_return_points(&self, data: Data) {
         if self.0.end != self.0.layout.area(Area::Copies).start {
-            let shadow = data.table(BranchTable::ReturnPoints, TableSize::Large);
-            (shadow.iter()).for_each(|it| it.set(self.0.routines.any_return_point));
+            data.forget_return_points(self.0.tables);
         }
     }
 

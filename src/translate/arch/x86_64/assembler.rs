@@ -16,8 +16,8 @@ pub(super) enum Operand {
     Based(Gpr, i32),
     /// `[base + index + offset]`
     Sum(Gpr, Gpr, i8),
-    /// `[index * 8 + offset]`
-    Entry(Gpr, i32),
+    /// `[index * 8]`
+    Entry(Gpr),
     /// `[base + index * scale + offset]`
     Scaled {
         base: Option<Gpr>,
@@ -185,7 +185,7 @@ impl Assembler {
         let (base, index) = match operand {
             Operand::Register(base) | Operand::Based(base, _) => (base.0, 0),
             Operand::Sum(base, index, _) => (base.0, index.0),
-            Operand::Entry(index, _) => (0, index.0),
+            Operand::Entry(index) => (0, index.0),
             Operand::Scaled { base, index, .. } => (base.map_or(0, |it| it.0), index.0),
             Operand::At(_) | Operand::Slot(_) | Operand::Saved(_) => (0, 0),
         };
@@ -224,10 +224,7 @@ impl Assembler {
             Operand::Sum(_, _, offset) => {
                 self.bytes(&[modrm(1, WITH_SIB), sib(0, base), offset.cast_unsigned()]);
             }
-            Operand::Entry(_, offset) => {
-                self.bytes(&[modrm(0, WITH_SIB), sib(3, NO_BASE)]);
-                self.bytes(&offset.to_le_bytes());
-            }
+            Operand::Entry(_) => self.bytes(&[modrm(0, WITH_SIB), sib(3, NO_BASE), 0, 0, 0, 0]),
             Operand::Scaled {
                 base,
                 scale,
@@ -290,6 +287,18 @@ impl Assembler {
         self.bytes(&value.to_le_bytes());
     }
 
+    /// Clears the upper half of `to`, as does `lea_low_half`.
+    #[inline(always)]
+    pub(super) fn mov_low_half(&mut self, to: Gpr, from: Operand) {
+        self.encode(Width::Default, &[0x8b], to.0, from, &[]);
+    }
+
+    /// The one load that takes a whole address.
+    pub(super) fn load_rax(&mut self, address: u64) {
+        self.bytes(&[0x48, 0xa1]);
+        self.bytes(&address.to_le_bytes());
+    }
+
     /// Changes only the low 16 bits of `to`, as does `lea_low_word`.
     #[inline(always)]
     pub(super) fn mov_low_word(&mut self, to: Gpr, from: Gpr) {
@@ -328,7 +337,6 @@ impl Assembler {
         Site(self.here() - 4)
     }
 
-    /// Clears the upper half of `to`.
     pub(super) fn lea_low_half(&mut self, to: Gpr, address: Operand) {
         self.encode(Width::Default, &[0x8d], to.0, address, &[]);
     }
@@ -389,24 +397,13 @@ impl Assembler {
     }
 
     #[inline(always)]
-    pub(super) fn not(&mut self, register: Gpr) {
-        self.encode(Width::Qword, &[0xf7], 2, register.into(), &[]);
+    pub(super) fn push(&mut self, from: Gpr) {
+        self.bytes(&[0x40 | from.0 >> 3, 0x50 | from.0 & 7]);
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, from: impl Into<Operand>) {
-        match from.into() {
-            Operand::Register(from) => self.bytes(&[0x40 | from.0 >> 3, 0x50 | from.0 & 7]),
-            memory => self.encode(Width::Default, &[0xff], 6, memory, &[]),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn pop(&mut self, to: impl Into<Operand>) {
-        match to.into() {
-            Operand::Register(to) => self.bytes(&[0x40 | to.0 >> 3, 0x58 | to.0 & 7]),
-            memory => self.encode(Width::Default, &[0x8f], 0, memory, &[]),
-        }
+    pub(super) fn pop(&mut self, to: Gpr) {
+        self.bytes(&[0x40 | to.0 >> 3, 0x58 | to.0 & 7]);
     }
 
     #[inline(always)]
@@ -443,6 +440,14 @@ impl Assembler {
     /// taken needs no entry in the branch predictor. The target must be near.
     pub(super) fn go_back_unless_rcx_is_one(&mut self, target: u64) {
         self.bytes(&[0xe2, target.wrapping_sub(self.here() + 2) as u8]);
+    }
+
+    /// A `nop` whose operand is a `jmp`, for a short branch that must go far. Returns where that starts.
+    pub(super) fn jump_inside_nop(&mut self, target: u64) -> u64 {
+        self.bytes(&[0x0f, 0x1f, 0x84]);
+        let start = self.here();
+        self.jump(target);
+        start
     }
 
     /// A short `jmp` over the code that `skipped` writes.

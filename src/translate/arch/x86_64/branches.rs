@@ -7,11 +7,11 @@
 //! A return that is such a look-up needs entries in the branch predictor for every place that it goes
 //! to, and a compiler has too many of those. So calls and returns stay real calls and returns:
 //!
-//! 1. A call puts its original return address in `r11`, and calls the callee's *prologue*.
-//! 2. The prologue puts that address on the stack, in place of the copy's own *return point*. It notes
-//!    both in the *shadow*, a table with an entry for each value of the stack pointer's low 16 bits.
-//! 3. A return whose target is the one in its entry returns to the return point. Any other is a
-//!    look-up, so the program may do with its stack what it likes.
+//! 1. A call notes its copy's *return point* in a table, under the low bits of its original return
+//!    address. It puts that address in `r11`, and calls the callee's *prologue*.
+//! 2. The prologue puts that address on the stack, in place of the return point.
+//! 3. A return goes to the return point that the table has for its target. That compares the whole
+//!    address, and makes a look-up for any other, so the program may do with its stack what it likes.
 //!
 //! The stack therefore holds a return point only for a moment, during a call or a return.
 
@@ -19,9 +19,9 @@ use std::sync::LazyLock;
 
 use super::assembler::Operand::{At, Based, Entry, Scaled, Sum};
 use super::assembler::{Assembler, Site};
-use super::registers::{Gpr, Saved};
+use super::registers::Gpr;
 use super::scratch::Scratch;
-use crate::translate::layout::{BranchTable, Layout, Slot, TableSize};
+use crate::translate::layout::{BranchTable, Slot, TableSize};
 use crate::translate::weights::Quantity;
 
 const RCX: Gpr = Gpr::RCX;
@@ -43,6 +43,14 @@ impl Transfer {
     pub const ALL: [Self; 3] = [Self::Call, Self::Return, Self::Jump];
 }
 
+/// The table of return points. An entry is a distance from `any_point`, which suits any address, so
+/// one that no call has written needs no memory.
+#[derive(Clone, Copy)]
+pub(super) struct Returns {
+    pub size: TableSize,
+    pub any_point: u64,
+}
+
 impl Assembler {
     /// Returns the landing of an indirect jump, after which comes the way into the copy.
     pub fn jump_landing(&mut self, address: u64, otherwise: u64) -> u64 {
@@ -55,33 +63,19 @@ impl Assembler {
     pub fn call_landing(&mut self, address: u64, otherwise: u64) -> u64 {
         let landing = self.compare_target(address, otherwise);
         self.mov(R11, Slot::PendingReturn);
+        Scratch::RCX.restore(self);
         landing
     }
 
     /// If calls are traced, it records one of [`Slot::MissedTarget`], and is given where a full trace leads.
     pub fn prologue(&mut self, full_trace: Option<u64>) {
-        self.aim_at(BranchTable::ReturnPoints);
-        self.mov_low_word(RCX, Gpr::RSP);
-        let (point, address) = (Entry(RCX, 0), Entry(RCX, Layout::SHADOW_DISTANCE));
-        if is_tuned_for_amd() {
-            self.pop(point);
-            self.push(R11);
-        }
-        // Inverted, the address can be compared by an addition.
-        self.not(R11);
-        self.store(address, R11);
-        if !is_tuned_for_amd() {
-            self.mov(R11, Based(Gpr::RSP, 0));
-            self.store(point, R11);
-            self.mov(R11, address);
-            self.not(R11);
-            self.store(Based(Gpr::RSP, 0), R11);
-        }
+        self.store(Based(Gpr::RSP, 0), R11);
         if let Some(full_trace) = full_trace {
             self.mov(R11, Slot::MissedTarget);
             self.record(Transfer::Call, full_trace);
+            Scratch::RCX.restore(self);
         }
-        Scratch::BOTH.restore(self);
+        Scratch::R11.restore(self);
     }
 
     /// Returns the site that closes the gate and, if it `checks`, the jump that is taken while the mappings
@@ -107,7 +101,7 @@ impl Assembler {
 
     pub(super) fn look_up_in(&mut self, size: TableSize) {
         self.choose_entry(BranchTable::Jumps, size);
-        self.jump_through(Entry(RCX, 0));
+        self.jump_through(Entry(RCX));
     }
 
     /// Readies an indirect call of `r11`, which is then a call through `[rcx * 8]`.
@@ -117,10 +111,29 @@ impl Assembler {
         self.choose_entry(BranchTable::Calls, size);
     }
 
-    /// It must come just after a call.
-    pub(super) fn return_point(&mut self) {
+    /// Writes a call that the program makes with `returns_to`. `call` writes the call itself.
+    #[inline]
+    pub(super) fn with_return_point<T>(
+        &mut self,
+        returns: Returns,
+        returns_to: u64,
+        call: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.store_constant(At(self.layout.return_point(returns.size, returns_to)), 0);
+        let noted = self.here() - size_of::<u32>() as u64;
+        let result = call(self);
+        let distance = (self.here() - returns.any_point) as u32;
+        self.overwrite((noted, distance.to_le_bytes()));
+
         self.restore_return_address();
-        self.mov(R11, Saved::R11);
+        self.mov_wide_constant(RCX, !returns_to);
+        let mismatch = match is_tuned_for_amd() {
+            true => self.jump_inside_nop(returns.any_point),
+            false => returns.any_point,
+        };
+        self.go_back_unless_inverse(mismatch);
+        Scratch::BOTH.restore(self);
+        result
     }
 
     /// Puts the original return address back where the return point was.
@@ -128,18 +141,24 @@ impl Assembler {
         self.store(Based(Gpr::RSP, -8), R11);
     }
 
-    /// Returns to `r11`, which has been popped. If the shadow has another address, it goes to the nearby
-    /// `mismatch` with a word pushed. Returns the address of its one instruction that writes to the stack.
-    pub(super) fn finish_return(&mut self, mismatch: u64) -> u64 {
-        self.aim_at(BranchTable::ReturnPoints);
-        self.lea_low_word(RCX, Based(Gpr::RSP, -8));
-        let stack_write = self.here();
-        self.push(Entry(RCX, 0));
-        self.mov(RCX, Entry(RCX, Layout::SHADOW_DISTANCE));
-        self.go_back_unless_inverse(mismatch);
-        self.mov(RCX, Saved::Rcx);
+    /// Returns to `r11`, which has been popped.
+    pub(super) fn finish_return(&mut self, Returns { size, any_point }: Returns) {
+        match size {
+            TableSize::Small => self.movzx_byte(RCX, R11),
+            TableSize::Large => self.movzx_word(RCX, R11),
+        }
+        self.lea(R11, At(any_point));
+        let entry = Scaled {
+            base: Some(R11),
+            index: RCX,
+            scale: size_of::<u32>() as u8,
+            offset: self.layout.return_point(size, 0).wrapping_sub(any_point) as i32,
+        };
+        self.mov_low_half(RCX, entry);
+        self.lea(RCX, Sum(RCX, R11, 0));
+        self.mov(R11, Based(Gpr::RSP, -8));
+        self.push(RCX);
         self.ret();
-        stack_write
     }
 
     /// Records a branch to `r11`. If the trace is then full, it goes to `full_trace`.
@@ -158,15 +177,10 @@ impl Assembler {
         self.jump_if_rcx_is_zero(full_trace);
     }
 
-    /// A table is aligned to its size, so one register can hold both its address and an index. After
-    /// this, `rcx * 8` is the entry that the low 16 bits of `rcx` choose.
-    fn aim_at(&mut self, table: BranchTable) {
-        self.mov_constant(RCX, self.layout.table(table) / 8);
-    }
-
     /// Makes `rcx * 8` the entry for `r11`.
     fn choose_entry(&mut self, table: BranchTable, size: TableSize) {
-        self.aim_at(table);
+        // A table is aligned to its size, so one register can hold both its address and an index.
+        self.mov_constant(RCX, self.layout.table(table) / 8);
         let scaled = |base, index, scale| Scaled {
             base,
             index,
@@ -214,7 +228,7 @@ pub(crate) fn retarget_landing(landing: u64, target: u64) -> (u64, [u8; 8]) {
     (landing + OPCODE_BYTES, (!target).to_le_bytes())
 }
 
-/// Intel's CPUs take several cycles over `loop`, and over a `pop` to memory. AMD's do not.
+/// Intel's CPUs take several cycles over `loop`. AMD's do not.
 fn is_tuned_for_amd() -> bool {
     static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
         let vendor = raw_cpuid::CpuId::new().get_vendor_info();

@@ -236,6 +236,7 @@ impl Emitter<'_> {
     ) -> Result<Emitted, NoCopy> {
         let next = instruction.end();
         let (mut effect, mut borrowed) = (self.code.here(), None);
+        let returns = self.routines.returns(self.tables);
         let ending = match instruction.flow {
             Flow::Next => {
                 (effect, borrowed) = relocate(self.code, instruction)?;
@@ -266,10 +267,11 @@ impl Emitter<'_> {
                     self.code.mov_constant(Gpr::R11, callee);
                     self.code.store(Slot::MissedTarget, Gpr::R11);
                 }
-                self.code.mov_constant(Gpr::R11, next);
-                effect = self.code.here();
-                let site = self.code.call_later();
-                self.code.return_point();
+                let site = self.code.with_return_point(returns, next, |code| {
+                    code.mov_constant(Gpr::R11, next);
+                    effect = code.here();
+                    code.call_later()
+                });
                 Ending::Call { site, callee, next }
             }
             Flow::IndirectCall => {
@@ -277,22 +279,21 @@ impl Emitter<'_> {
                 if self.traces_calls {
                     self.code.store(Slot::MissedTarget, Gpr::R11);
                 }
-                self.code.look_up_callee(self.tables, next);
-                effect = self.code.here();
-                self.code.call_through(Entry(Gpr::RCX, 0));
-                self.code.return_point();
+                self.code.with_return_point(returns, next, |code| {
+                    code.look_up_callee(self.tables, next);
+                    effect = code.here();
+                    code.call_through(Entry(Gpr::RCX));
+                });
                 Ending::Only { next }
             }
             Flow::IndirectJump | Flow::Return { .. } => {
                 (effect, borrowed) = self.load_target(instruction)?;
                 self.add_clobbering(Gpr::RCX, in_lookup);
                 match (instruction.flow, self.traces_calls) {
-                    (Flow::Return { extra_bytes: 0 }, false) => {
-                        self.code.jump(self.routines.finish_return)
-                    }
-                    (Flow::Return { extra_bytes: 0 }, true) => {
-                        self.code.jump(self.routines.traced_return)
-                    }
+                    (Flow::Return { extra_bytes: 0 }, false) => self.code.finish_return(returns),
+                    (Flow::Return { extra_bytes: 0 }, true) => self
+                        .code
+                        .jump(self.routines.traced_returns[self.tables as usize]),
                     (Flow::Return { .. }, true) => self.code.jump(self.routines.traced_look_up),
                     _ => {
                         self.record_jump();
@@ -391,6 +392,10 @@ fn relocate(code: &mut Assembler, instruction: &Instruction) -> Result<(u64, Opt
     match operand.purpose {
         Purpose::Address(destination) => {
             code.mov_constant(destination, operand.target);
+            Ok((start, None))
+        }
+        Purpose::Load(Gpr::RAX) => {
+            code.load_rax(operand.target);
             Ok((start, None))
         }
         Purpose::Load(destination) => {

@@ -23,15 +23,15 @@ pub(crate) fn emulate(
     thread: &mut dyn StoppedThread,
     registers: &mut Registers,
 ) -> Option<()> {
-    // The program may return from a stack that it cannot write to.
-    if registers.rip == routines.stack_write {
-        registers.rip = routines.look_up;
-        return Some(());
-    }
     let mut bytes = [0; MAX_LENGTH];
     thread.read(registers.rip, &mut bytes).then_some(())?;
     let mut decoder = Decoder::try_with_ip(64, &bytes, registers.rip, DecoderOptions::NONE).ok()?;
     let instruction = decoder.decode();
+    // Only a return pushes, and the program may return from a stack that it cannot write to.
+    if instruction.mnemonic() == Mnemonic::Push {
+        registers.rip = routines.look_up;
+        return Some(());
+    }
     let mut machine = Emulator {
         thread,
         registers: *registers,
@@ -51,15 +51,12 @@ struct Emulator<'a> {
 
 impl Emulator<'_> {
     fn run(&mut self) -> Option<()> {
-        let Registers {
-            rax, rsp, eflags, ..
-        } = self.registers;
+        let Registers { rax, eflags, .. } = self.registers;
         match self.instruction.mnemonic() {
             // The next check takes the sample.
             Mnemonic::Nop | Mnemonic::Js => {}
             Mnemonic::Mov | Mnemonic::Movzx => self.get(1).and_then(|value| self.set(0, value))?,
             Mnemonic::Lea => self.address(1).and_then(|address| self.set(0, address))?,
-            Mnemonic::Not => self.get(0).and_then(|value| self.set(0, !value))?,
             Mnemonic::Add => {
                 let sum = self.get(0)?.wrapping_add(self.get(1)?);
                 // The flags of an addition to memory are dead, and the one to `al` adds 127.
@@ -77,14 +74,6 @@ impl Emulator<'_> {
             Mnemonic::Lahf => self.registers.rax = rax & !0xff00 | (eflags & 0xff) << 8,
             Mnemonic::Sahf => self.registers.eflags = eflags & !LOW_FLAGS | rax >> 8 & LOW_FLAGS,
             Mnemonic::Bswap => self.set(0, (self.registers.rcx as u32).swap_bytes().into())?,
-            Mnemonic::Push => {
-                let value = self.get(0)?.to_le_bytes();
-                self.registers.rsp = rsp.wrapping_sub(8);
-                self.thread
-                    .write(self.registers.rsp, &value)
-                    .then_some(())?;
-            }
-            Mnemonic::Pop => self.pop().and_then(|value| self.set(0, value))?,
             Mnemonic::Ret => self.registers.rip = self.pop()?,
             Mnemonic::Jmp => self.jump_if(true)?,
             Mnemonic::Jne => self.jump_if(eflags & ZERO_FLAG == 0)?,

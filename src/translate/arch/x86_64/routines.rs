@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::assembler::Operand::At;
 use super::assembler::{Assembler, displacement};
-use super::branches::Transfer;
+use super::branches::{Returns, Transfer};
 use super::filter::{ClockReads, SyscallFilter};
 use super::registers::{Gpr, Registers, enter_with};
 use super::scratch::Scratch;
 use super::source_check;
 use super::trap::{Trap, TrapKind};
-use crate::translate::layout::{CLONE_SITES, Data, Layout, Slot};
+use crate::translate::layout::{CLONE_SITES, Data, Layout, Slot, TableSize};
 
 /// A stub names an exit, and goes to the trap.
 pub(crate) const STUB_BYTES: u64 = 16;
@@ -51,15 +51,11 @@ pub(crate) struct Routines {
     calls: [CallRoutines; 2],
     /// The end of every chain of landings for jumps.
     pub missed_jump: u64,
-    /// A return point that suits any address, for the entries of the shadow whose copies are gone.
-    pub any_return_point: u64,
+    /// A return point that suits any address.
+    any_return_point: u64,
     pub(super) look_up: u64,
-    /// The routine that every return ends in. One is enough, as the CPU predicts by the calls.
-    pub(super) finish_return: u64,
-    /// Where that writes the return point to the stack. It can make the look-up instead.
-    pub(super) stack_write: u64,
-    /// Each records a return to `r11`, and goes on as the one above does.
-    pub(super) traced_return: u64,
+    /// Each records a return to `r11`, and goes there. There is one for each size of the tables.
+    pub(super) traced_returns: [u64; 2],
     pub(super) traced_look_up: u64,
 }
 
@@ -88,14 +84,10 @@ impl Routines {
         source_check::finish(code);
         code.jump(trap.start);
 
-        let mismatch = code.here();
-        code.pop(Gpr::RCX);
         let any_return_point = code.here();
         code.restore_return_address();
         let look_up = code.here();
         code.look_up();
-        let finish_return = code.here();
-        let stack_write = code.finish_return(mismatch);
 
         let missed_jump = miss(code, ReservedExit::MissedJump);
         code.jump(trap.start);
@@ -118,12 +110,16 @@ impl Routines {
             }
         });
 
-        let [traced_return, traced_look_up] = [finish_return, look_up].map(|then| {
+        let traced_returns = [TableSize::Small, TableSize::Large].map(|size| {
             let start = code.here();
             code.record(Transfer::Return, full_trace);
-            code.jump(then);
+            let any_point = any_return_point;
+            code.finish_return(Returns { size, any_point });
             start
         });
+        let traced_look_up = code.here();
+        code.record(Transfer::Return, full_trace);
+        code.jump(look_up);
         Self {
             finish_check,
             filter: None,
@@ -133,11 +129,14 @@ impl Routines {
             missed_jump,
             any_return_point,
             look_up,
-            finish_return,
-            stack_write,
-            traced_return,
+            traced_returns,
             traced_look_up,
         }
+    }
+
+    pub(super) fn returns(&self, size: TableSize) -> Returns {
+        let any_point = self.any_return_point;
+        Returns { size, any_point }
     }
 
     pub fn for_calls(&self, traces_calls: bool) -> CallRoutines {

@@ -125,7 +125,7 @@ impl Block {
         !goes_on || self.trust == Trust::Checked
     }
 
-    /// Where it may go on, the target of its jump first, if it has a cheap place to count itself.
+    /// Where it is likely to go on, the target of its jump first, if it has a cheap place to count itself.
     pub fn successors_if_cheap_to_count(&self) -> [Option<u64>; 2] {
         let is_cheap =
             !self.needs_counter() && self.instructions.iter().any(|it| it.overwrites_flags);
@@ -136,7 +136,9 @@ impl Block {
             .map(|it| (it.flow, it.end()))
         {
             Some((Flow::Next, next) | (Flow::Jump(next), _)) => [Some(next), None],
-            Some((Flow::JumpIf { target, .. }, next)) => [Some(target), Some(next)],
+            Some((Flow::JumpIf { target, .. }, next)) => {
+                [(target < next).then_some(target), Some(next)]
+            }
             _ => [None, None],
         }
     }

@@ -322,7 +322,8 @@ impl<A: Allocator> Path<'_, A> {
                     let is_behind_gate =
                         block.trust == Trust::Revocable && share_page(address, next);
                     let needs_gate = index[*id].trust == Trust::Revocable && !is_behind_gate;
-                    !index[*id].is_short_ending && !needs_gate
+                    // A checked copy is about to be replaced, if code that is not checked leads to it.
+                    !index[*id].is_short_ending && !needs_gate && index[*id].trust != Trust::Checked
                 }),
                 None => (next == address).then(|| index.next_id()),
             };

@@ -1,5 +1,6 @@
 //! The saved form of [`Functions`], which is a part of saved results.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -32,9 +33,9 @@ enum FunctionsDamage {
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "the functions of a saved result")]
-struct SavedFunctions {
+struct SavedFunctions<'a> {
     iterations: NonZeroU64,
-    list: Vec<SavedFunction>,
+    list: Vec<SavedFunction<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     call_paths: Option<Vec<SavedPath>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -54,21 +55,21 @@ struct SavedFile {
 }
 
 #[derive(Serialize, Deserialize)]
-struct SavedFunction {
+struct SavedFunction<'a> {
     name: String,
     count: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     chosen_by: Option<ChosenBy>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    lines: Vec<SavedLine>,
+    lines: Vec<SavedLine<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct SavedLine {
-    file: Option<String>,
+struct SavedLine<'a> {
+    file: Option<Cow<'a, str>>,
     line: Option<u32>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    inlined: Vec<String>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    inlined: Cow<'a, [String]>,
     /// A position among the files, and a line.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sites: Vec<(Option<usize>, Option<u32>)>,
@@ -115,26 +116,31 @@ impl SavedFile {
 struct FileTable {
     files: Vec<Arc<SourceFile>>,
     positions: HashMap<String, usize>,
+    /// Most lines are in the file of the one before.
+    latest: usize,
 }
 
 impl FileTable {
     fn add(&mut self, path: &str, file: impl FnOnce() -> Arc<SourceFile>) -> usize {
-        self.positions.get(path).copied().unwrap_or_else(|| {
-            self.positions.insert(path.to_owned(), self.files.len());
-            self.files.push(file());
-            self.files.len() - 1
-        })
+        if self.files.get(self.latest).is_none_or(|it| it.path != path) {
+            self.latest = self.positions.get(path).copied().unwrap_or_else(|| {
+                self.positions.insert(path.to_owned(), self.files.len());
+                self.files.push(file());
+                self.files.len() - 1
+            });
+        }
+        self.latest
     }
 
-    fn save(&mut self, function: &Function) -> SavedFunction {
+    fn save<'a>(&mut self, function: &'a Function) -> SavedFunction<'a> {
         let mut site = |at: &Location| {
             let file = at.file.as_ref();
             (file.map(|it| self.add(&it.path, || it.clone())), at.line)
         };
-        let save = |Line { place, count }: &Line| SavedLine {
-            file: place.at.path().map(str::to_owned),
+        let save = |Line { place, count }: &'a Line| SavedLine {
+            file: place.at.path().map(Cow::from),
             line: site(&place.at).1,
-            inlined: place.inlined.clone(),
+            inlined: Cow::from(&*place.inlined),
             sites: place.call_sites.iter().map(&mut site).collect(),
             count: *count,
         };
@@ -155,7 +161,7 @@ impl FileTable {
             };
             let place = Place {
                 at: location((file, it.line)),
-                inlined: it.inlined,
+                inlined: it.inlined.into(),
                 call_sites: it.sites.into_iter().map(location).collect(),
             };
             let count = it.count;
@@ -195,7 +201,7 @@ impl From<SavedPath> for CallPath {
     }
 }
 
-impl SavedFunctions {
+impl SavedFunctions<'_> {
     fn check(&self) -> Result<(), FunctionsDamage> {
         let total: u128 = self.list.iter().map(|it| u128::from(it.count)).sum();
         u64::try_from(total).map_err(|_| FunctionsDamage::Total)?;
@@ -233,7 +239,11 @@ impl SavedFunctions {
         let files = self.files.into_iter().map(SavedFile::load);
         let files: Vec<_> = files.collect::<Result<_, _>>()?;
         let positions = files.iter().map(|it| it.path.clone()).zip(0..).collect();
-        let mut table = FileTable { files, positions };
+        let mut table = FileTable {
+            files,
+            positions,
+            latest: 0,
+        };
         let list = self.list.into_iter().map(|it| table.load(it)).collect();
         let paths = (self.call_paths).map(|it| it.into_iter().map(Into::into).collect());
         let functions = Functions::new(self.iterations, list, paths).with_costs(self.costs);

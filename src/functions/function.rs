@@ -1,5 +1,8 @@
 //! One function's share of a count.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
 use super::source_file::Location;
 
 /// What stands between the names of functions that share their code.
@@ -102,9 +105,10 @@ pub struct Line {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
     pub at: Location,
-    pub inlined: Vec<String>,
+    /// Neighbouring lines share these.
+    pub inlined: Arc<[String]>,
     /// Where each of the inlined functions was called. Results of the first release have none.
-    pub call_sites: Vec<Location>,
+    pub call_sites: Arc<[Location]>,
 }
 
 impl Place {
@@ -112,8 +116,8 @@ impl Place {
     pub fn inside(&self, depth: usize) -> Self {
         Self {
             at: self.at.clone(),
-            inlined: self.inlined[depth..].to_vec(),
-            call_sites: self.call_sites.get(depth..).unwrap_or_default().to_vec(),
+            inlined: self.inlined[depth..].into(),
+            call_sites: self.call_sites.get(depth..).unwrap_or_default().into(),
         }
     }
 }
@@ -127,6 +131,20 @@ pub fn locations_of(line: &Line) -> impl DoubleEndedIterator<Item = &Location> {
     let place = &line.place;
     let call_site = |depth| place.call_sites.get(depth).unwrap_or(&UNKNOWN);
     (0..place.inlined.len()).map(call_site).chain([&place.at])
+}
+
+/// Makes one line of those that have the same place, and puts the largest first.
+pub(super) fn merge_lines(lines: &mut Vec<Line>) {
+    let merge = |later: &mut Line, kept: &mut Line| {
+        let is_same = later.place == kept.place;
+        kept.count = (kept.count).saturating_add(if is_same { later.count } else { 0 });
+        is_same
+    };
+    // Most repeats are neighbours, and need no sorting.
+    lines.dedup_by(merge);
+    lines.sort_unstable_by(|one, other| one.place.cmp(&other.place));
+    lines.dedup_by(merge);
+    lines.sort_by_key(|line| Reverse(line.count));
 }
 
 impl Line {

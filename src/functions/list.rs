@@ -6,7 +6,7 @@ use std::fmt;
 use std::num::NonZeroU64;
 
 use super::call_path::{self, CallPath, Tree};
-use super::function::{Function, MERGED_SEPARATOR};
+use super::function::{Function, MERGED_SEPARATOR, merge_lines};
 use crate::text::{Escaped, Grouped};
 use crate::translate::weights::Cost;
 
@@ -113,17 +113,7 @@ impl Functions {
             if let Some(earlier) = by_name.remove(&function.name) {
                 function.count = function.count.saturating_add(earlier.count);
                 function.lines.extend(earlier.lines);
-                function
-                    .lines
-                    .sort_by(|one, other| one.place.cmp(&other.place));
-                function.lines.dedup_by(|later, kept| {
-                    let is_same = later.place == kept.place;
-                    kept.count = kept
-                        .count
-                        .saturating_add(if is_same { later.count } else { 0 });
-                    is_same
-                });
-                function.lines.sort_by_key(|line| Reverse(line.count));
+                merge_lines(&mut function.lines);
             }
             by_name.insert(function.name.clone(), function);
         }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::function::{Function, Line, Place, locations_of};
+use super::function::{Function, Line, Place, locations_of, merge_lines};
 use super::list::{Compiled, Functions};
 
 /// The functions as the compiler left them, with their call paths and all that was inlined into them.
@@ -36,7 +36,7 @@ impl Functions {
     /// then keep their counts whether or not the compiler inlines them.
     pub(crate) fn with_inlined(self, is_own: impl Fn(&str) -> bool) -> Self {
         let (mut own, nowhere) = (BTreeSet::new(), Place::default());
-        let mut by_name = BTreeMap::<&String, (Function, BTreeMap<Place, u64>)>::new();
+        let mut by_name = BTreeMap::<&String, Function>::new();
         for function in &self.list {
             let lines = function.lines.iter().map(|it| (&it.place, it.count));
             let whole = (function.lines.is_empty()).then_some((&nowhere, function.count));
@@ -52,21 +52,19 @@ impl Functions {
                     lines: Vec::new(),
                     call_totals: None,
                 };
-                let (owner, places) =
-                    (by_name.entry(name)).or_insert_with(|| (empty(), BTreeMap::new()));
+                let owner = by_name.entry(name).or_insert_with(empty);
                 owner.count += count;
                 owner.chosen_by = owner.chosen_by.max(function.chosen_by);
                 let place = place.inside(depth.map_or(0, |it| it + 1));
-                *places.entry(place).or_default() += count;
+                owner.lines.push(Line { place, count });
             }
         }
-        let mut list = Vec::from_iter(by_name.into_values().map(|(mut function, places)| {
+        let mut list = Vec::from_iter(by_name.into_values().map(|mut function| {
             own.extend(function.is_own.then(|| function.name.clone()));
-            if places.keys().any(|it| it.at.file.is_some()) {
-                let line = |(place, count)| Line { place, count };
-                function.lines.extend(places.into_iter().map(line));
-                function.lines.sort_by_key(|line| Reverse(line.count));
+            if function.lines.iter().all(|it| it.place.at.file.is_none()) {
+                function.lines.clear();
             }
+            merge_lines(&mut function.lines);
             function
         }));
         list.retain(|function| function.count > 0);

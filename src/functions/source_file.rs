@@ -92,7 +92,10 @@ impl SourceFile {
 /// Within one count, a path stands for one file.
 impl Ord for SourceFile {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.path.cmp(&other.path)
+        match std::ptr::eq(self, other) {
+            true => Ordering::Equal,
+            false => self.path.cmp(&other.path),
+        }
     }
 }
 

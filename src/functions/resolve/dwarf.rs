@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use allocator_api2::alloc::Global;
 use gimli::{Dwarf, DwarfPackage, Reader, SectionId};
 use object::elf::{self, CompressionHeader64};
 use object::read::elf::SectionHeader;
@@ -19,6 +21,7 @@ use super::elf::Elf;
 use super::names::Name;
 use crate::functions::function::Place;
 use crate::functions::source_file::{Location, SourceFile};
+use crate::translate::address_map::AddressMap;
 
 type DwarfBytes = gimli::EndianArcSlice<gimli::LittleEndian>;
 
@@ -26,11 +29,49 @@ pub(super) struct DebugInfo {
     context: Context<DwarfBytes>,
     /// The `.dwp` file of a build with split DWARF.
     package: Option<DwarfPackage<DwarfBytes>>,
-    /// The names of inlined functions, by where their symbols lie. Demangling them is slow.
-    names: RefCell<HashMap<u64, String>>,
-    /// The source files so far, by their paths.
-    files: RefCell<HashMap<String, Arc<SourceFile>>>,
+    known: RefCell<Known>,
     built: SystemTime,
+}
+
+/// An inlined function, by where its symbol lies in memory, and the file and the line that called it.
+type Inlining = (Option<u64>, Option<u64>, Option<u32>);
+
+/// What has been looked up so far.
+#[derive(Default)]
+struct Known {
+    /// The names of inlined functions, by where their symbols lie. Demangling them is slow.
+    names: AddressMap<String, Global>,
+    /// Each unit has its own copy of a file's path, and the second map goes by where that lies.
+    files: HashMap<String, Arc<SourceFile>>,
+    files_of_units: AddressMap<Arc<SourceFile>, Global>,
+    /// The latest place, and what its inlined functions were made from.
+    place: Place,
+    inlinings: Vec<Inlining>,
+}
+
+impl Known {
+    /// Returns its key.
+    fn add_file(&mut self, path: &str, built: SystemTime) -> u64 {
+        let key = path.as_ptr().addr() as u64;
+        self.files_of_units.entry(key).or_insert_with(|| {
+            let read = || SourceFile::read(path, built).into();
+            Arc::clone(self.files.entry(path.to_owned()).or_insert_with(read))
+        });
+        key
+    }
+
+    /// Returns its key.
+    fn add_name(&mut self, symbol: &DwarfBytes) -> u64 {
+        let demangle = || Name::of_symbol(&String::from_utf8_lossy(symbol)).into();
+        let key = symbol.offset_id().0;
+        self.names.entry(key).or_insert_with(demangle);
+        key
+    }
+
+    fn location(&self, file: Option<u64>, line: Option<u32>) -> Location {
+        let file = file.map(|key| Arc::clone(&self.files_of_units[&key]));
+        Location { file, line }
+    }
 }
 
 impl DebugInfo {
@@ -50,10 +91,15 @@ impl DebugInfo {
         Some(Self {
             context: Context::from_dwarf(dwarf).ok()?,
             package,
-            names: RefCell::default(),
-            files: RefCell::default(),
+            known: RefCell::default(),
             built: file.version()?.modified(),
         })
+    }
+
+    /// A large program often has lines for just a few of its parts.
+    pub fn has_lines_in(&self, code: Range<u64>) -> bool {
+        let rows = self.context.find_location_range(code.start, code.end);
+        rows.is_ok_and(|mut rows| rows.next().is_some())
     }
 
     pub fn place_of(&self, address: u64) -> Option<Place> {
@@ -66,43 +112,34 @@ impl DebugInfo {
                 }
             };
         };
+        let known = &mut *self.known.borrow_mut();
         let mut frame = frames.next().ok()??;
-        let mut place = Place {
-            at: self.location(frame.location.take()?),
-            ..Place::default()
-        };
+        let at = frame.location.take()?;
+        let file = at.file.map(|it| known.add_file(it, self.built));
         // The last frame is the function itself.
-        while let Some(mut outer) = frames.next().ok()? {
-            let name = frame.function.map(|it| self.name(&it.name));
-            let call_site = outer.location.take().map(|it| self.location(it));
-            place.inlined.push(name.unwrap_or_default());
-            place.call_sites.push(call_site.unwrap_or_default());
+        let mut inlinings = Vec::new();
+        while let Some(outer) = frames.next().ok()? {
+            let name = frame.function.map(|it| known.add_name(&it.name));
+            let site = outer.location.as_ref();
+            let file = site.and_then(|it| Some(known.add_file(it.file?, self.built)));
+            inlinings.push((name, file, site.and_then(|it| it.line)));
             frame = outer;
         }
-        place.inlined.reverse();
-        place.call_sites.reverse();
-        Some(place)
-    }
-
-    fn location(&self, found: addr2line::Location<'_>) -> Location {
-        let mut files = self.files.borrow_mut();
-        let file = found.file.map(|path| {
-            if !files.contains_key(path) {
-                files.insert(path.to_owned(), SourceFile::read(path, self.built).into());
-            }
-            Arc::clone(&files[path])
-        });
-        Location {
-            file,
-            line: found.line,
+        if inlinings != known.inlinings {
+            let name = |it: &Inlining| {
+                it.0.map_or_else(String::new, |key| known.names[&key].clone())
+            };
+            let site = |it: &Inlining| known.location(it.1, it.2);
+            (known.place.inlined, known.place.call_sites) = (
+                inlinings.iter().rev().map(name).collect(),
+                inlinings.iter().rev().map(site).collect(),
+            );
+            known.inlinings = inlinings;
         }
-    }
-
-    fn name(&self, symbol: &DwarfBytes) -> String {
-        let demangle = || Name::of_symbol(&String::from_utf8_lossy(symbol)).into();
-        let mut names = self.names.borrow_mut();
-        let name = names.entry(symbol.offset_id().0).or_insert_with(demangle);
-        name.clone()
+        Some(Place {
+            at: known.location(file, at.line),
+            ..known.place.clone()
+        })
     }
 
     /// A unit that the compiler left in a `.dwo` file, or that was packed from one.
@@ -142,10 +179,13 @@ fn unpacked(file: &Elf, name: &str) -> Option<DwarfBytes> {
         let (size, packed) = data.strip_prefix(b"ZLIB")?.split_first_chunk()?;
         return decompress(CompressionFormat::Zlib, packed, u64::from_be_bytes(*size));
     };
-    let data = file.data(section)?;
     if section.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
-        return Some(bytes(&data));
+        return Some(DwarfBytes::new(
+            file.shared_data(section)?,
+            gimli::LittleEndian,
+        ));
     }
+    let data = file.data(section)?;
     let (header, packed) = object::from_bytes::<CompressionHeader64<LE>>(&data).ok()?;
     let format = match header.ch_type.get(LE) {
         elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,

@@ -135,6 +135,14 @@ impl Elf {
         self.copy(section.file_range(LE)?)
     }
 
+    #[cfg(feature = "debuginfo")]
+    pub fn shared_data(&self, section: &ElfSection) -> Option<std::sync::Arc<[u8]>> {
+        let (offset, bytes) = section.file_range(LE).filter(|it| it.1 <= self.len())?;
+        let mut data = std::iter::repeat_n(0, bytes as usize).collect();
+        self.read_at(offset, std::sync::Arc::get_mut(&mut data)?)
+            .map(|()| data)
+    }
+
     pub fn data_of(&self, name: &str) -> Option<MmapMut> {
         self.data(self.section(name)?)
     }

@@ -71,7 +71,8 @@ impl FrameTable {
             let inlined = place.flatten().unwrap_or_default().inlined;
             let frame = UnwoundFrame {
                 functions: inlined
-                    .into_iter()
+                    .iter()
+                    .cloned()
                     .rev()
                     .chain(self.symbol_at(offset))
                     .collect(),

@@ -3,6 +3,7 @@
 #[cfg(feature = "debuginfo")]
 use std::cell::OnceCell;
 use std::env;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use object::elf::SHT_SYMTAB;
@@ -27,6 +28,7 @@ pub(super) struct ObjectFile {
     pub segments: Segments,
     pub symbols: Symbols,
     /// The file that has its DWARF, which may be the same one.
+    #[cfg_attr(not(feature = "debuginfo"), expect(dead_code))]
     dwarf_file: Option<FileVersion>,
     #[cfg(feature = "debuginfo")]
     debug_info: OnceCell<Option<DebugInfo>>,
@@ -115,21 +117,30 @@ impl ObjectFile {
         let code = file.as_ref()?.code_at(address, buffer)?;
         cpu_choice::depends_on_cpu(code, offsets).then_some(ChosenBy::Program)
     }
+}
 
-    pub fn has_lines(&self) -> bool {
-        cfg!(feature = "debuginfo") && self.dwarf_file.is_some()
+#[cfg(feature = "debuginfo")]
+impl ObjectFile {
+    pub fn has_lines_in(&self, code: Range<u64>) -> bool {
+        self.debug_info().is_some_and(|it| it.has_lines_in(code))
     }
 
-    #[cfg(feature = "debuginfo")]
     pub fn place_of(&self, address: u64) -> Option<Place> {
-        let load = || DebugInfo::load(&self.dwarf_file.as_ref()?.reopen()?, &self.path);
-        self.debug_info
-            .get_or_init(load)
-            .as_ref()?
-            .place_of(address)
+        self.debug_info()?.place_of(address)
     }
 
-    #[cfg(not(feature = "debuginfo"))]
+    fn debug_info(&self) -> Option<&DebugInfo> {
+        let load = || DebugInfo::load(&self.dwarf_file.as_ref()?.reopen()?, &self.path);
+        self.debug_info.get_or_init(load).as_ref()
+    }
+}
+
+#[cfg(not(feature = "debuginfo"))]
+impl ObjectFile {
+    pub fn has_lines_in(&self, _: Range<u64>) -> bool {
+        false
+    }
+
     pub fn place_of(&self, _: u64) -> Option<Place> {
         None
     }

@@ -1,6 +1,7 @@
 //! The executable and the libraries that this process has loaded.
 
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::names::Name;
@@ -60,8 +61,8 @@ impl Program {
     }
 
     /// Each file's addresses are moved to the start of its range.
-    pub fn of_files(files: impl Iterator<Item = (std::ops::Range<u64>, Rc<ObjectFile>)>) -> Self {
-        let object = |(range, file): (std::ops::Range<u64>, Rc<ObjectFile>)| Object {
+    pub fn of_files(files: impl Iterator<Item = (Range<u64>, Rc<ObjectFile>)>) -> Self {
+        let object = |(range, file): (Range<u64>, Rc<ObjectFile>)| Object {
             loaded: LoadedObject {
                 path: None,
                 base: range.start,
@@ -133,8 +134,11 @@ impl Program {
         })
     }
 
-    pub fn has_lines_at(&self, address: u64) -> bool {
-        (self.locate(address)).is_some_and(|(file, ..)| file.has_lines())
+    /// The code must lie in one file.
+    pub fn has_lines_in(&self, code: Range<u64>) -> bool {
+        let bytes = code.end - code.start;
+        (self.locate(code.start))
+            .is_some_and(|(file, start, _)| file.has_lines_in(start..start + bytes))
     }
 
     pub fn place_of(&self, address: u64) -> Place {

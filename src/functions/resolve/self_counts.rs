@@ -7,7 +7,7 @@ use super::names::Name;
 use super::object_file::{CodeReader, NamedRange};
 use super::program::Program;
 use crate::event::Quantity;
-use crate::functions::function::{ChosenBy, Function, Line, Place};
+use crate::functions::function::{ChosenBy, Function, Line, merge_lines};
 use crate::sys::translate::Executions;
 use crate::translate::weights::{Cost, Work};
 
@@ -79,10 +79,10 @@ impl SelfCounts {
             false => program.chosen_by(reader, sites),
         };
         function.chosen_by = function.chosen_by.max(chosen_by);
-        if program.has_lines_at(first) {
+        let total = sites.iter().map(|site| site.1).sum();
+        if total > 0 && program.has_lines_in(first..range.end) {
             function.counts.extend(sites);
         } else {
-            let total = sites.iter().map(|site| site.1).sum();
             function.counts.push((first, total));
         }
     }
@@ -142,16 +142,16 @@ impl Sites {
     }
 
     fn lines(&self, program: &Program) -> Vec<Line> {
-        let mut counts = BTreeMap::<Place, u64>::new();
-        for (address, count) in self.counts.iter().filter(|site| site.1 > 0) {
-            *counts.entry(program.place_of(*address)).or_default() += count;
-        }
-        if counts.keys().all(|place| place.at.file.is_none()) {
+        let line = |&(address, count): &(u64, u64)| Line {
+            place: program.place_of(address),
+            count,
+        };
+        let mut lines = Vec::from_iter(self.counts.iter().filter(|site| site.1 > 0).map(line));
+        if lines.iter().all(|line| line.place.at.file.is_none()) {
             return Vec::new();
         }
-        let line = |(place, count)| Line { place, count };
-        let mut lines = Vec::from_iter(counts.into_iter().map(line));
-        lines.sort_by_key(|line| Reverse(line.count));
+        merge_lines(&mut lines);
+        lines.shrink_to_fit();
         lines
     }
 }

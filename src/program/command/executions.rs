@@ -23,6 +23,8 @@ const MAX_OPEN_FILES: usize = 500;
 
 pub(super) struct CommandRuns {
     totals: Weights,
+    /// Those of plain instructions, which are most of all work, and are not in the totals.
+    plain_runs: u64,
     /// `None` if only the totals are kept.
     by_offset: Option<Runs>,
     /// Everything that is added by offset goes here too, if snapshots may be taken.
@@ -50,6 +52,7 @@ impl CommandRuns {
         let seeks_allocators = quantities.has_any_of(Quantities::OF_ALLOCATORS);
         Self {
             totals: Weights::default(),
+            plain_runs: 0,
             by_offset: keeps_offsets.then(Runs::default),
             opens_files: keeps_offsets || seeks_allocators,
             seeks_allocators,
@@ -117,7 +120,11 @@ impl CommandRuns {
     /// Adds the runs of one instruction, or its incidents of one kind.
     #[inline]
     pub fn add(&mut self, place: impl FnOnce() -> Option<FileOffset>, work: Work, runs: u64) {
-        self.add_totals(Weights::from_fn(|it| it.weight(work).saturating_mul(runs)));
+        if work == Work::default() {
+            self.plain_runs = self.plain_runs.saturating_add(runs);
+        } else {
+            self.add_totals(Weights::from_fn(|it| it.weight(work).saturating_mul(runs)));
+        }
         if let Some(by_offset) = &mut self.by_offset {
             let place = place();
             by_offset.add(place, runs, work);
@@ -134,11 +141,12 @@ impl CommandRuns {
     }
 
     pub fn totals(&self) -> Weights {
-        self.totals
+        let plain = Weights::of(Work::default()) * self.plain_runs;
+        Weights::from_fn(|it| self.totals[it].saturating_add(plain[it]))
     }
 
     pub fn total(&self, quantity: Quantity) -> u64 {
-        self.totals[quantity]
+        self.totals()[quantity]
     }
 
     pub fn functions(&self, quantity: Quantity) -> Option<Functions> {

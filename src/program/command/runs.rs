@@ -33,6 +33,7 @@ struct EqualRun {
 }
 
 impl Runs {
+    #[inline]
     pub fn add(&mut self, place: Option<FileOffset>, runs: u64, work: Work) {
         let in_page = place.map_or(0, |it| it.offset % PAGE_BYTES);
         let page = place.map(|it| FileOffset {
@@ -76,6 +77,7 @@ impl Runs {
         })
     }
 
+    #[inline]
     fn list_of(&mut self, page: Option<FileOffset>) -> &mut Vec<EqualRun> {
         let position = match self.last_page {
             Some((last, position)) if last == page => position,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
 use pmcount::__program::{Escaped, Grouped};
@@ -44,8 +44,11 @@ pub fn print_json(format: &str, version: u32, body: &impl Serialize) -> anyhow::
 
 /// Writes indented JSON, and ends its line.
 pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value)?;
-    writeln!(out)
+    // The pieces are tiny, and each would otherwise be a dynamic call.
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
 }
 
 pub fn note(message: impl Display) {

@@ -1,5 +1,6 @@
 //! The traced program as the translator sees it, and the pages that copies were made from.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -50,6 +51,8 @@ pub(super) struct UsedPages {
     revoked: BTreeMap<u64, Change>,
     /// The page that was read last. It is not kept from one request to the next if it is checked.
     latest: Option<(u64, Trust, SourcePage)>,
+    /// The last answer of `place_of`, which is asked about each instruction in turn.
+    last_place: Cell<Option<(u64, FileOffset)>>,
 }
 
 struct UsedPage {
@@ -102,6 +105,7 @@ impl UsedPages {
     pub fn doubt_all(&mut self) {
         self.unconfirmed.append(&mut self.pages);
         (self.confirmed_in, self.latest) = (0, None);
+        self.last_place.take();
     }
 
     pub fn is_unconfirmed(&self, address: u64) -> bool {
@@ -141,7 +145,12 @@ impl UsedPages {
     }
 
     pub fn place_of(&self, address: u64) -> Option<FileOffset> {
-        let page = self.pages.get(&(address - address % PAGE_BYTES))?.place?;
+        let start = address - address % PAGE_BYTES;
+        let known = self.last_place.get().filter(|it| it.0 == start);
+        let page = known
+            .map(|it| it.1)
+            .or_else(|| self.pages.get(&start)?.place)?;
+        self.last_place.set(Some((start, page)));
         let offset = page.offset + address % PAGE_BYTES;
         Some(FileOffset { offset, ..page })
     }
@@ -206,6 +215,7 @@ impl CommandHost<'_> {
             bytes: (trust != Trust::Checked).then(|| Arc::clone(&page)),
         };
         self.used.pages.insert(start, used);
+        self.used.last_place.take();
         Some((start, trust, page))
     }
 }
@@ -263,6 +273,7 @@ impl Host for CommandHost<'_> {
         let (page, change) = self.used.revoked.pop_last()?;
         if change == Change::Mapping {
             self.used.pages.remove(&page);
+            self.used.last_place.take();
         }
         Some(page)
     }

@@ -111,23 +111,23 @@ enum Visit<'a> {
     Leave(&'a CallPath),
 }
 
-/// Keeps a stack of its own, since a tree can be a million calls deep.
+/// Does not recurse, since a tree can be a million calls deep.
 fn depth_first(paths: &[CallPath]) -> impl Iterator<Item = Visit<'_>> {
-    let mut callees = vec![Vec::new(); paths.len()];
-    let mut pending = Vec::new();
+    // The last link is to the first path at the top.
+    let (mut first_callees, mut next_siblings) = (vec![None; paths.len() + 1], Vec::new());
     for (at, path) in paths.iter().enumerate() {
-        match path.caller {
-            Some(caller) => callees[caller].push(at),
-            None => pending.push((at, false)),
-        }
+        next_siblings.push(first_callees[path.caller.unwrap_or(paths.len())].replace(at));
     }
-    std::iter::from_fn(move || {
-        let (at, is_entered) = pending.pop()?;
-        if is_entered {
-            return Some(Visit::Leave(&paths[at]));
+    let (mut next, mut inside) = (first_callees[paths.len()], None);
+    std::iter::from_fn(move || match next {
+        Some(at) => {
+            (next, inside) = (first_callees[at], Some(at));
+            Some(Visit::Enter(&paths[at]))
         }
-        pending.push((at, true));
-        pending.extend(callees[at].iter().map(|callee| (*callee, false)));
-        Some(Visit::Enter(&paths[at]))
+        None => {
+            let at = inside?;
+            (next, inside) = (next_siblings[at], paths[at].caller);
+            Some(Visit::Leave(&paths[at]))
+        }
     })
 }

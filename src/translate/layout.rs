@@ -17,7 +17,7 @@ pub(crate) const CLONE_SITES: usize = 32;
 /// A command's filter knows which of the system calls below this number are watched.
 pub(crate) const EXACT_SYSCALLS: usize = 512;
 /// More would not stay in the CPU's cache.
-pub(crate) const TRACE_BYTES: u64 = 256 << 10;
+pub(crate) const TRACE_BYTES: u64 = 240 << 10;
 /// The two logs are read once they hold this much together. The block that fills them may write past it.
 pub(crate) const LOG_BYTES: u64 = 128 << 10;
 pub(crate) const LOG_ROOM: u64 = LOG_BYTES + PAGE_BYTES;

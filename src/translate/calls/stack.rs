@@ -119,14 +119,14 @@ impl<A: Allocator + Default> CallStack<A> {
             .min(TRACE_BYTES);
         let trace = data.words_at(start, bytes as usize / 8);
         let unread = trace.get(std::mem::replace(&mut self.followed, trace.len())..)?;
-        for [target, stack_pointer, total, transfer] in unread.as_chunks::<RECORD_WORDS>().0 {
+        for [target, place, total] in unread.as_chunks::<RECORD_WORDS>().0 {
             self.charge(tree, total.peek());
-            let transfer = *Transfer::ALL.get(transfer.peek() as usize)?;
+            let (transfer, stack_pointer) = Transfer::from_place(place.peek())?;
             self.pass(
                 tree,
                 transfer,
                 target.peek(),
-                stack_pointer.peek(),
+                stack_pointer,
                 &mut function_at,
             )?;
         }
@@ -144,12 +144,14 @@ impl<A: Allocator + Default> CallStack<A> {
 
     #[inline]
     fn charge(&mut self, tree: &mut CallTree<A>, total: u64) {
-        let instructions = total.wrapping_sub(self.charged);
         // The total of a running thread may be older than its latest record.
-        if instructions.cast_signed() > 0 {
-            self.charged = total;
-            self.add(tree, instructions);
-        }
+        let gain = total
+            .wrapping_sub(self.charged)
+            .cast_signed()
+            .max(0)
+            .cast_unsigned();
+        self.charged = self.charged.wrapping_add(gain);
+        self.add(tree, gain);
     }
 
     #[inline(always)]
@@ -178,6 +180,7 @@ impl<A: Allocator + Default> CallStack<A> {
     }
 
     /// Goes to another function with neither a call nor a return to its frame.
+    #[inline(always)]
     fn pass_sideways(
         &mut self,
         tree: &mut CallTree<A>,
@@ -226,8 +229,8 @@ impl<A: Allocator + Default> CallStack<A> {
     }
 
     #[inline]
-    fn top(&self) -> Frame {
-        self.frames.last().copied().unwrap_or(BOTTOM)
+    fn top(&self) -> &Frame {
+        self.frames.last().unwrap_or(&BOTTOM)
     }
 
     #[inline]
@@ -252,7 +255,9 @@ impl<A: Allocator + Default> CallStack<A> {
             function,
             stack_pointer,
         };
-        self.frames.try_reserve(1).ok()?;
+        if self.frames.len() == self.frames.capacity() {
+            self.frames.try_reserve(1).ok()?;
+        }
         self.frames.push(frame);
         Some(())
     }

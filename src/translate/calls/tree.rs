@@ -114,7 +114,7 @@ impl<A: Allocator + Default> CallTree<A> {
     /// The root has none.
     #[inline]
     pub(super) fn path(&mut self, node: Node) -> Option<&mut TreePath> {
-        self.paths.get_mut(node.0.checked_sub(1)? as usize)
+        self.paths.get_mut((node.0 as usize).wrapping_sub(1))
     }
 
     /// `renumber` gives this tree's number for a function of the other. `None` if the tree cannot grow.

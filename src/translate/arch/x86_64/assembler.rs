@@ -432,8 +432,8 @@ impl Assembler {
 
     /// The opposite.
     pub(super) fn jump_if_rcx_is_zero(&mut self, target: u64) {
-        self.bytes(&[0xe3, 2]);
-        self.jump_over(|code| code.jump(target));
+        let jump = self.jump_inside_nop(target);
+        self.bytes(&[0xe3, jump.wrapping_sub(self.here() + 2) as u8]);
     }
 
     /// `loop`, which needs no flags either. It falls through if `rcx` was 1, and a branch that is never

@@ -21,15 +21,16 @@ use super::assembler::Operand::{At, Based, Entry, Scaled, Sum};
 use super::assembler::{Assembler, Site};
 use super::registers::Gpr;
 use super::scratch::Scratch;
-use crate::translate::layout::{BranchTable, Slot, TableSize};
+use crate::translate::layout::{BranchTable, Slot, TRACE_BYTES, TableSize};
 use crate::translate::weights::Quantity;
 
 const RCX: Gpr = Gpr::RCX;
 const R11: Gpr = Gpr::R11;
 
-/// A record of the trace is the target, the stack pointer after the branch, the total of instructions
-/// and the `Transfer`.
-pub(crate) const RECORD_WORDS: usize = 4;
+/// A record of the trace is the target, a *place* and the total of instructions. The place is four times
+/// the stack pointer after the branch, plus the `Transfer`.
+pub(crate) const RECORD_WORDS: usize = 3;
+const _: () = assert!(TRACE_BYTES.is_multiple_of(8 * RECORD_WORDS as u64));
 
 /// A way in which control may pass to another function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,17 @@ pub(crate) enum Transfer {
 }
 
 impl Transfer {
-    pub const ALL: [Self; 3] = [Self::Call, Self::Return, Self::Jump];
+    /// Also returns the stack pointer.
+    #[inline]
+    pub fn from_place(place: u64) -> Option<(Self, u64)> {
+        let transfer = match place % 4 {
+            0 => Self::Call,
+            1 => Self::Return,
+            2 => Self::Jump,
+            _ => return None,
+        };
+        Some((transfer, place / 4))
+    }
 }
 
 /// The table of return points. An entry is a distance from `any_point`, which suits any address, so
@@ -165,10 +176,19 @@ impl Assembler {
     pub(super) fn record(&mut self, transfer: Transfer, full_trace: u64) {
         self.mov(RCX, Slot::TraceCursor);
         self.store(Based(RCX, 0), R11);
-        self.store(Based(RCX, 8), Gpr::RSP);
+        self.mov(R11, Gpr::RSP);
+        self.lea(
+            R11,
+            Scaled {
+                base: None,
+                index: R11,
+                scale: 4,
+                offset: transfer as i32,
+            },
+        );
+        self.store(Based(RCX, 8), R11);
         self.mov(R11, At(self.layout.total(Quantity::Instructions, 0)));
         self.store(Based(RCX, 16), R11);
-        self.store_constant(Based(RCX, 24), transfer as u32);
         self.mov(R11, Based(RCX, 0));
         self.lea(RCX, Based(RCX, 8 * RECORD_WORDS as i32));
         self.store(Slot::TraceCursor, RCX);

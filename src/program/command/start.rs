@@ -116,7 +116,9 @@ impl CommandTranslator {
         let child = tracer::start(&self.gate, command)?;
         started(child.0);
         let supervisor = Supervisor::new(child, self.options, self.counting, clock);
-        let (status, mut outcome) = supervisor.run(watcher)?;
+        let ended = supervisor.run(watcher);
+        super::cache::dismiss_workers();
+        let (status, mut outcome) = ended?;
         if outcome.executions.lacks_allocators() {
             (outcome.gaps).note(
                 &command.get_program().to_string_lossy(),

@@ -15,4 +15,4 @@ pub(super) use segment::Segment;
 pub(super) use source::{Change, Stop};
 pub(super) use spares::{keep_spares, take_spares};
 pub(super) use thread_cache::{ProcessKind, SharedCache, ThreadCache};
-pub(super) use worker::note_stop;
+pub(super) use worker::{dismiss_workers, note_stop};

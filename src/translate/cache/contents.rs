@@ -127,7 +127,7 @@ impl<A: Allocator> Contents<A> {
         self.tables == TableSize::Small && self.landings.len() >= MOST_LANDINGS
     }
 
-    pub fn clear(&mut self) {
+    pub fn clear(&mut self, counting: Counting) {
         if self.needs_larger_tables() {
             self.tables = TableSize::Large;
         }
@@ -142,7 +142,7 @@ impl<A: Allocator> Contents<A> {
         self.prologues.clear();
         self.entrances.clear();
         (self.open_end, self.is_stale) = (None, false);
-        self.block.instructions.clear();
+        (self.counting, self.block) = (counting, Block::new(counting.quantities));
     }
 
     /// Runs the models on what has been logged.

@@ -23,7 +23,6 @@ pub(crate) use recovery::{Position, Recovered};
 use super::arch::{
     Assembler, MAX_BLOCK_INSTRUCTIONS, MAX_BLOCK_PROBES, Registers, Routines, retarget_landing,
 };
-use super::block::Block;
 use super::host::{Host, NoCopy, StoppedThread};
 use super::layout::{Area, BranchTable, Data, Slot, TableSize};
 use super::weights::{Quantities, Weights, Work};
@@ -49,11 +48,13 @@ impl<A: Allocator + Default> Cache<A> {
         self.0.counting
     }
 
-    /// Throws all copies away, and has new ones count that.
+    /// Empties the cache, and has new copies count that.
     pub fn start_counting(&mut self, host: &mut dyn Host, counting: Counting) {
-        self.empty(host);
-        (self.0.counting, self.0.block) = (counting, Block::new(counting.quantities));
+        self.settle(host);
+        self.forget_return_points(host.data());
+        self.0.clear(counting);
         self.reset_tables(host.data());
+        host.forget_sources();
     }
 
     pub fn is_stale(&self) -> bool {
@@ -120,11 +121,7 @@ impl<A: Allocator + Default> Cache<A> {
 
     /// Hands the counts over to the host, and throws all copies away.
     pub fn empty(&mut self, host: &mut dyn Host) {
-        self.settle(host);
-        self.forget_return_points(host.data());
-        self.0.clear();
-        self.reset_tables(host.data());
-        host.forget_sources();
+        self.start_counting(host, self.0.counting);
     }
 
     /// Readies the copies for another process. All counts are 0, the models know nothing, and no indirect

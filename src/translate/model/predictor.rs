@@ -16,6 +16,7 @@ pub(super) const CONFIDENCE: i32 = 4;
 const TARGET_BITS: u32 = 12;
 /// Each of the latest four targets has this many bits of the path.
 const PATH_BITS: u32 = 8;
+/// Saved counts depend on it, so it is not shared with any other hash.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub(crate) struct Predictor<A: Allocator> {

@@ -201,6 +201,29 @@ static void hot(void) {
     fprintf(stderr, "%d times guarded\n", guarded);
 }
 
+// More processes have hot code at once than can have guards.
+static void hot_crowd(void) {
+    enum { PROCESSES = 20 };
+    unsigned char spare, guarded = 0;
+    int ready[2], go[2], status, sum = 0;
+    pipe(ready), pipe(go);
+    for (int child = 0; child < PROCESSES; child++) {
+        if (!fork()) {
+            memory = mmap(0, PAGE, RW | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(memory, HOT_LOOP, sizeof HOT_LOOP);
+            run_hot(HOT, &spare, 0);
+            spare = is_guarded();
+            write(ready[1], &spare, 1), close(go[1]), read(go[0], &spare, 1);
+            memory[CONSTANT] = 2;
+            _exit(run_hot(1, &spare, 0));
+        }
+        read(ready[0], &spare, 1), guarded += spare;
+    }
+    close(go[1]);
+    while (wait(&status) > 0) sum += WEXITSTATUS(status);
+    printf("%d\n", sum), fprintf(stderr, "%d guarded\n", guarded);
+}
+
 // The kernel writes to a page that is hot, or wipes it. Some ways end all guarding, so a run tries just one.
 static void hot_for_the_kernel(void) {
     enum { BYTES = 16 * PAGE, WAKE_OP = 133, LOCK_PI = 134, PROCESS_MADVISE = 440 };
@@ -315,7 +338,7 @@ int main(int count, char **given) {
     } programs[] = {
         {"rewritten", rewritten},   {"revoked", revoked}, {"reloaded", reloaded},
         {"remembered", remembered}, {"crowd", crowd},     {"calls", calls},
-        {"flipped", flipped},       {"hot", hot},         {"sleepers", sleepers},
+        {"flipped", flipped},       {"hot", hot}, {"hot-crowd", hot_crowd},         {"sleepers", sleepers},
         {"hot-for-the-kernel", hot_for_the_kernel},
     };
     for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         code_whose_protection_keeps_flipping_is_never_run_stale,
         hot_writable_code_is_never_run_stale,
         hot_writable_code_is_guarded_and_counts_alike: Root + WriteFaults,
+        processes_beyond_the_last_guard_are_checked: Root + WriteFaults,
         the_kernel_does_not_notice_a_guard: Root + WriteFaults,
         a_command_has_a_call_tree,
     ]
@@ -154,6 +155,16 @@ fn the_kernel_does_not_notice_a_guard() {
         let counted = rig.count_as_native(&format!("./changing hot-for-the-kernel {way}"));
         assert!(counted.assert_whole().stdout.ends_with(b"6\n"), "{way}");
     }
+}
+
+fn processes_beyond_the_last_guard_are_checked() {
+    let counted = rig().count_as_native("./changing hot-crowd").assert_whole();
+    assert_eq!(counted.stdout, b"40\n");
+    assert!(counted.stderr.contains("16 guarded"), "{}", counted.stderr);
+    assert_eq!(
+        counted.in_function("[generated code]"),
+        20 * (2 * 3_000_001 + 6)
+    );
 }
 
 fn hot_writable_code_is_guarded_and_counts_alike() {

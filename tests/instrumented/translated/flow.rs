@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         calls_and_jumps_through_a_segment: Translator,
         a_call_may_be_followed_by_data: Translator,
         returns_may_go_elsewhere: Translator,
+        return_addresses_may_share_their_low_bits: Translator,
         a_jump_may_land_inside_an_instruction: Translator,
         a_syscall_is_a_branch_and_a_repeat_is_not: Translator,
         one_indirect_jump_may_have_many_targets: Translator,
@@ -307,6 +308,23 @@ fn returns_may_go_elsewhere() {
         "ret"
     );
     assert_routine(skips_a_frame, 0, (9, 6, 4));
+}
+
+fn return_addresses_may_share_their_low_bits() {
+    // The inner call ends 64 KiB after the outer one.
+    let nested = routine!(
+        "xor eax, eax",
+        "call 3f",
+        "2: add eax, 1",
+        "ret",
+        "3: .byte 0xe9",
+        ".long 4f - . - 4",
+        ".fill 0x10000 - 5 - (. - 2b), 1, 0xcc",
+        "4: call 5f",
+        "add eax, 2",
+        "5: ret"
+    );
+    assert_routine(nested, 0, (3, 9, 6));
 }
 
 fn a_jump_may_land_inside_an_instruction() {

@@ -3,13 +3,10 @@
 use std::ffi::{c_int, c_long};
 
 use crate::sys::procfs::Fields;
-use crate::sys::trace::{Call, Tracee};
+use crate::sys::trace::{Call, SYS_FUTEX_WAIT, Tracee};
 
 pub(super) const SECOND: u64 = 1_000_000_000;
 pub(super) const MILLISECOND: u64 = 1_000_000;
-
-/// libc does not have this number yet.
-const SYS_FUTEX_WAIT: c_long = 455;
 
 /// Every call that [`ClockRequest::of`] knows.
 pub(in crate::program::command) const SYSCALLS: &[c_long] = &[

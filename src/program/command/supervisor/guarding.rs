@@ -9,7 +9,7 @@ use super::state::{Supervisor, Thread};
 use crate::program::command::cache::Change;
 use crate::program::command::guard::{self, Guard};
 use crate::program::command::memory::Memory;
-use crate::sys::trace::Tracee;
+use crate::sys::trace::{SYS_FUTEX_WAIT, Tracee};
 use crate::translate::host::PAGE_BYTES;
 use crate::translate::syscalls::Syscall;
 
@@ -20,9 +20,14 @@ pub(super) const BYPASSES: [c_long; 4] = [
     libc::SYS_process_madvise,
     libc::SYS_userfaultfd,
 ];
-/// These fail where they would have to wait for a guard. The last three are `futex_wake`, `futex_wait` and
-/// `futex_requeue`.
-pub(super) const FUTEXES: [c_long; 5] = [libc::SYS_futex, libc::SYS_futex_waitv, 454, 455, 456];
+/// These fail where they would have to wait for a guard.
+pub(super) const FUTEXES: [c_long; 5] = [
+    libc::SYS_futex,
+    libc::SYS_futex_waitv,
+    SYS_FUTEX_WAIT - 1,
+    SYS_FUTEX_WAIT,
+    SYS_FUTEX_WAIT + 1,
+];
 
 /// Whether that operation of `futex` does more than read its word.
 pub(super) fn needs_writable_word(operation: c_int) -> bool {

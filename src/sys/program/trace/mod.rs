@@ -19,7 +19,7 @@ pub(crate) use gate::StartGate;
 pub(crate) use job_control::JobControl;
 #[cfg(has_translator)]
 pub(crate) use shared_memory::{SegmentId, SharedMemory, SystemVSegment};
-pub(crate) use syscalls::{Call, SyscallStop};
+pub(crate) use syscalls::{Call, SYS_FUTEX_WAIT, SyscallStop};
 pub(crate) use tracee::{Resume, Tracee, UserDispatch, UserRegs};
 #[cfg(has_translator)]
 pub(crate) use userfault::{WriteFaults, wake_tracer};

@@ -12,6 +12,9 @@ const NATIVE: u32 = if cfg!(linux_x86_64) {
     0xc000_00b7
 };
 
+/// libc does not have this number yet. `futex_wake` comes just before it, and `futex_requeue` just after.
+pub(crate) const SYS_FUTEX_WAIT: c_long = 455;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
     pub number: c_long,

@@ -78,7 +78,7 @@ pub(crate) enum BranchTable {
     Calls,
 }
 
-/// How much of the tables is in use.
+/// How much of a table is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TableSize {
     /// A look-up takes a little longer, and a thread that runs little code needs little memory.
@@ -171,6 +171,8 @@ pub(crate) enum Slot {
     Answer,
     /// The CPU on which the thread last woke its worker.
     Cpu,
+    /// How many more returns may miss their return point before that table is made large.
+    SpareMisses,
 }
 
 /// The addresses in one cache's memory, as its thread sees them.

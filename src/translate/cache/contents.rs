@@ -11,7 +11,7 @@ use super::logs::Logs;
 use crate::translate::address_map::AddressMap;
 use crate::translate::arch::{CallRoutines, Routines, Site};
 use crate::translate::block::Block;
-use crate::translate::layout::{Area, Data, Layout, TOTALS, TableSize};
+use crate::translate::layout::{Area, Data, Layout, Slot, TOTALS, TableSize};
 use crate::translate::weights::Quantities;
 
 /// In small tables.
@@ -73,7 +73,9 @@ pub(super) struct Contents<A: Allocator> {
     pub open_end: Option<OpenEnd>,
     pub guesses: Guesses,
     pub gates: Gates<A>,
+    /// The size of the tables of landings, and of that of return points.
     pub tables: TableSize,
+    pub return_points: TableSize,
     /// The target and the address of each landing.
     pub landings: Vec<(u64, u64), A>,
     /// The block that was read last, which may be ahead of its need.
@@ -101,6 +103,7 @@ impl<A: Allocator + Default> Contents<A> {
             guesses: Guesses::default(),
             gates: Gates::default(),
             tables,
+            return_points: tables,
             landings: Vec::new_in(A::default()),
             block: Block::new(counting.quantities),
             is_stale: false,
@@ -123,14 +126,22 @@ impl<A: Allocator> Contents<A> {
         self.landings.len() < MOST_LANDINGS / 2
     }
 
-    pub fn needs_larger_tables(&self) -> bool {
-        self.tables == TableSize::Small && self.landings.len() >= MOST_LANDINGS
+    pub fn needs_larger_tables(&self, data: Data) -> bool {
+        self.wanted_sizes(data) != (self.tables, self.return_points)
     }
 
-    pub fn clear(&mut self, counting: Counting) {
-        if self.needs_larger_tables() {
-            self.tables = TableSize::Large;
+    fn wanted_sizes(&self, data: Data) -> (TableSize, TableSize) {
+        if self.landings.len() >= MOST_LANDINGS {
+            (TableSize::Large, TableSize::Large)
+        } else if data.get(Slot::SpareMisses).cast_signed() <= 0 {
+            (self.tables, TableSize::Large)
+        } else {
+            (self.tables, self.return_points)
         }
+    }
+
+    pub fn clear(&mut self, data: Data, counting: Counting) {
+        (self.tables, self.return_points) = self.wanted_sizes(data);
         self.landings.clear();
         self.gates.clear();
         self.end = self.layout.area(Area::Copies).start;

@@ -30,6 +30,9 @@ use contents::Contents;
 use exits::Need;
 use linking::Linker;
 
+/// That many returns lose about as much time by missing as it takes to copy a small thread's code again.
+const SPARE_MISSES: u64 = 1 << 15;
+
 pub(crate) struct Cache<A: Allocator>(Contents<A>);
 
 impl<A: Allocator + Default> Cache<A> {
@@ -52,7 +55,7 @@ impl<A: Allocator + Default> Cache<A> {
     pub fn start_counting(&mut self, host: &mut dyn Host, counting: Counting) {
         self.settle(host);
         self.forget_return_points(host.data());
-        self.0.clear(counting);
+        self.0.clear(host.data(), counting);
         self.reset_tables(host.data());
         host.forget_sources();
     }
@@ -302,7 +305,7 @@ impl<A: Allocator + Default> Cache<A> {
             .counter(contents.index.edges.len() + 3 * blocks);
         let needs_probes = contents.counting.quantities.need_probes();
         !contents.is_stale
-            && !contents.needs_larger_tables()
+            && !contents.needs_larger_tables(host.data())
             && host.make_room(Area::Copies, code)
             && host.make_room(Area::Data, used(Area::Data, counters))
             && contents.exits.reserve(host, 6 * blocks)
@@ -331,7 +334,7 @@ impl<A: Allocator + Default> Cache<A> {
     /// Call it before the size of the tables changes.
     fn forget_return_points(&self, data: Data) {
         if self.0.end != self.0.layout.area(Area::Copies).start {
-            data.forget_return_points(self.0.tables);
+            data.forget_return_points(self.0.return_points);
         }
     }
 
@@ -346,6 +349,8 @@ impl<A: Allocator + Default> Cache<A> {
         ] {
             (data.table(table, self.0.tables).iter()).for_each(|it| it.set(nowhere));
         }
+        let is_small = self.0.return_points == TableSize::Small;
+        data.set(Slot::SpareMisses, u64::from(is_small) * SPARE_MISSES);
         data.set(
             Slot::HasSmallTables,
             (self.0.tables == TableSize::Small).into(),

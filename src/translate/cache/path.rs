@@ -268,6 +268,7 @@ impl<A: Allocator> Path<'_, A> {
             block,
             logs,
             tables,
+            return_points,
             ..
         } = &mut *self.contents;
         let (copy, first) = (self.code.here(), index.instructions.len() as u32);
@@ -275,6 +276,7 @@ impl<A: Allocator> Path<'_, A> {
             code: self.code,
             routines,
             tables: *tables,
+            return_points: *return_points,
             traces_calls: counting.traces_calls,
         };
         let describe = |instruction| index.instructions.push(instruction);
@@ -476,6 +478,7 @@ impl<A: Allocator> Path<'_, A> {
             code: self.code,
             routines: &self.contents.routines,
             tables: self.contents.tables,
+            return_points: self.contents.return_points,
             traces_calls: self.contents.counting.traces_calls,
         }
     }

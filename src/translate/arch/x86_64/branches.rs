@@ -147,8 +147,17 @@ impl Assembler {
         result
     }
 
+    /// Readies a look-up for a return, or goes to `too_often`.
+    pub(super) fn miss_return_point(&mut self, too_often: u64) {
+        self.restore_return_address();
+        self.mov(RCX, Slot::SpareMisses);
+        self.lea(RCX, Based(RCX, -1));
+        self.store(Slot::SpareMisses, RCX);
+        self.jump_if_rcx_is_zero(too_often);
+    }
+
     /// Puts the original return address back where the return point was.
-    pub(super) fn restore_return_address(&mut self) {
+    fn restore_return_address(&mut self) {
         self.store(Based(Gpr::RSP, -8), R11);
     }
 

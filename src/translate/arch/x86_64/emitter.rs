@@ -111,6 +111,7 @@ pub(crate) struct Emitter<'a> {
     pub code: &'a mut Assembler,
     pub routines: &'a Routines,
     pub tables: TableSize,
+    pub return_points: TableSize,
     pub traces_calls: bool,
 }
 
@@ -236,7 +237,7 @@ impl Emitter<'_> {
     ) -> Result<Emitted, NoCopy> {
         let next = instruction.end();
         let (mut effect, mut borrowed) = (self.code.here(), None);
-        let returns = self.routines.returns(self.tables);
+        let returns = self.routines.returns(self.return_points);
         let ending = match instruction.flow {
             Flow::Next => {
                 (effect, borrowed) = relocate(self.code, instruction)?;
@@ -293,7 +294,7 @@ impl Emitter<'_> {
                     (Flow::Return { extra_bytes: 0 }, false) => self.code.finish_return(returns),
                     (Flow::Return { extra_bytes: 0 }, true) => self
                         .code
-                        .jump(self.routines.traced_returns[self.tables as usize]),
+                        .jump(self.routines.traced_returns[self.return_points as usize]),
                     (Flow::Return { .. }, true) => self.code.jump(self.routines.traced_look_up),
                     _ => {
                         self.record_jump();

@@ -84,13 +84,13 @@ impl Routines {
         source_check::finish(code);
         code.jump(trap.start);
 
-        let any_return_point = code.here();
-        code.restore_return_address();
-        let look_up = code.here();
-        code.look_up();
-
         let missed_jump = miss(code, ReservedExit::MissedJump);
         code.jump(trap.start);
+
+        let any_return_point = code.here();
+        code.miss_return_point(missed_jump);
+        let look_up = code.here();
+        code.look_up();
 
         let full_trace = miss(code, ReservedExit::FullTrace);
         code.jump(trap.start);

@@ -201,6 +201,22 @@ static void hot(void) {
     fprintf(stderr, "%d times guarded\n", guarded);
 }
 
+static void *collide(void *turns) { return (void *)run_hot((long)turns, 0, 0); }
+
+// Two nested calls end 256 bytes apart, so in a new thread's small table the outer return always misses.
+static void colliding(void) {
+    // xor eax, eax; 1: call 2f; dec rdi; jnz 1b; ret; and at 0x102, 2: call 3f; add eax, 2; 3: ret
+    static const char OUTER[] = "\x31\xc0\xe8\xfb\0\0\0\x48\xff\xcf\x75\xf6\xc3";
+    static const char INNER[] = "\xe8\x03\0\0\0\x83\xc0\x02\xc3";
+    memory = mmap(0, PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(memory, OUTER, sizeof OUTER), memcpy(memory + 0x102, INNER, sizeof INNER);
+    mprotect(memory, PAGE, RX);
+    pthread_t thread;
+    void *result;
+    pthread_create(&thread, 0, collide, (void *)100000), pthread_join(thread, &result);
+    printf("%ld\n", (long)result);
+}
+
 // More processes have hot code at once than can have guards.
 static void hot_crowd(void) {
     enum { PROCESSES = 20 };
@@ -338,8 +354,9 @@ int main(int count, char **given) {
     } programs[] = {
         {"rewritten", rewritten},   {"revoked", revoked}, {"reloaded", reloaded},
         {"remembered", remembered}, {"crowd", crowd},     {"calls", calls},
-        {"flipped", flipped},       {"hot", hot}, {"hot-crowd", hot_crowd},         {"sleepers", sleepers},
-        {"hot-for-the-kernel", hot_for_the_kernel},
+        {"flipped", flipped},       {"hot", hot},         {"sleepers", sleepers},
+        {"hot-for-the-kernel", hot_for_the_kernel},       {"hot-crowd", hot_crowd},
+        {"colliding", colliding},
     };
     for (unsigned at = 0; at < sizeof programs / sizeof *programs; at++) {
         if (!strcmp(given[1], programs[at].name)) return programs[at].run(), 0;

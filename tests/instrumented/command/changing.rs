@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         code_whose_protection_keeps_flipping_is_never_run_stale,
         hot_writable_code_is_never_run_stale,
         hot_writable_code_is_guarded_and_counts_alike: Root + WriteFaults,
+        returns_that_keep_missing_are_counted_exactly,
         processes_beyond_the_last_guard_are_checked: Root + WriteFaults,
         the_kernel_does_not_notice_a_guard: Root + WriteFaults,
         a_command_has_a_call_tree,
@@ -155,6 +156,12 @@ fn the_kernel_does_not_notice_a_guard() {
         let counted = rig.count_as_native(&format!("./changing hot-for-the-kernel {way}"));
         assert!(counted.assert_whole().stdout.ends_with(b"6\n"), "{way}");
     }
+}
+
+fn returns_that_keep_missing_are_counted_exactly() {
+    let counted = rig().count_as_native("./changing colliding").assert_whole();
+    assert_eq!(counted.stdout, b"200000\n");
+    assert_eq!(counted.in_function("[generated code]"), 7 * 100_000 + 2);
 }
 
 fn processes_beyond_the_last_guard_are_checked() {

@@ -325,33 +325,6 @@ fn return_addresses_may_share_their_low_bits() {
         "5: ret"
     );
     assert_routine(nested, 0, (3, 9, 6));
-
-    // A new thread has a small table at first, and gets a large one when it has missed very often.
-    let colliding = routine!(
-        "xor eax, eax",
-        "6: call 3f",
-        "2: dec rdi",
-        "jnz 6b",
-        "ret",
-        "3: .byte 0xe9",
-        ".long 4f - . - 4",
-        ".fill 0x100 - 5 - (. - 2b), 1, 0xcc",
-        "4: call 5f",
-        "add eax, 2",
-        "5: ret"
-    );
-    let inheriting = Counter::builder("instructions-translated:u").inherit(true);
-    let (reader, code) = (inheriting.reader().unwrap(), Code::in_text(colliding));
-    let in_thread = |turns| {
-        let (result, count) =
-            reader.measure(|| std::thread::spawn(move || code.call(turns)).join());
-        assert_eq!(result.unwrap(), 2 * turns);
-        value(count)
-    };
-    // Starting and joining a thread varies by far less than one instruction for each turn.
-    let (turns, fixed) = (1_000_000, in_thread(1));
-    let count = in_thread(turns);
-    assert!(count.abs_diff(fixed + 8 * turns) < 20_000, "{count}");
 }
 
 fn a_jump_may_land_inside_an_instruction() {

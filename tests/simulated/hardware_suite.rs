@@ -72,6 +72,8 @@ fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
     let overcounting = |check, words| (check, "overcounting", with(ExtraInstructions), words);
     let irq_event = |quantity| skylake().raw_event(0x01cb, quantity);
     let never_preempted = skylake().file("/proc/thread-self/status", "nonvoluntary_ctxt_switches: 0");
+    // A switch at random could fall in the trial at opening, which would refuse before the check is made.
+    let lossy = || Machine::intel_skylake().defect(SwitchDropsCounts);
     let endless = || skylake().general_registers(64);
     vec![
         overcounting("every_handle_counts_the_loop", WRONG),
@@ -88,9 +90,9 @@ fn defects() -> Vec<(&'static str, &'static str, Machine, &'static str)> {
         (KERNEL_MODE, "no_kernel_mode", with(IgnoresKernelMode), "nothing in kernel mode"),
         ("inherit_adds_a_threads_instructions", "no_inheritance", with(IgnoresInherit), WRONG),
         ("threads_count_only_their_own_instructions", "shared_counts", with(CountsOtherThreads), WRONG),
-        ("a_count_survives_sleeps", "lossy_switches", with(SwitchDropsCounts), TOO_LOW),
-        (MOVES, "lossy_switches", with(SwitchDropsCounts), TOO_LOW),
-        ("a_reader_survives_other_events_coming_and_going", "lossy_switches", with(SwitchDropsCounts), TOO_LOW),
+        ("a_count_survives_sleeps", "lossy_switches", lossy(), TOO_LOW),
+        (MOVES, "lossy_switches", lossy(), TOO_LOW),
+        ("a_reader_survives_other_events_coming_and_going", "lossy_switches", lossy(), TOO_LOW),
         ("the_largest_group_counts_and_the_next_is_refused", "no_limit", endless(), "a larger group"),
         ("readers_past_the_registers_never_give_a_wrong_number", "no_limit", endless(), "more readers"),
         (MULTIPLEXED, "no_turns", skylake().rotation_period(u64::MAX), "take turns"),

@@ -16,8 +16,6 @@ pub(super) enum Operand {
     Based(Gpr, i32),
     /// `[base + index + offset]`
     Sum(Gpr, Gpr, i8),
-    /// `[index * 8]`
-    Entry(Gpr),
     /// `[base + index * scale + offset]`
     Scaled {
         base: Option<Gpr>,
@@ -185,7 +183,6 @@ impl Assembler {
         let (base, index) = match operand {
             Operand::Register(base) | Operand::Based(base, _) => (base.0, 0),
             Operand::Sum(base, index, _) => (base.0, index.0),
-            Operand::Entry(index) => (0, index.0),
             Operand::Scaled { base, index, .. } => (base.map_or(0, |it| it.0), index.0),
             Operand::At(_) | Operand::Slot(_) | Operand::Saved(_) => (0, 0),
         };
@@ -224,7 +221,6 @@ impl Assembler {
             Operand::Sum(_, _, offset) => {
                 self.bytes(&[modrm(1, WITH_SIB), sib(0, base), offset.cast_unsigned()]);
             }
-            Operand::Entry(_) => self.bytes(&[modrm(0, WITH_SIB), sib(3, NO_BASE), 0, 0, 0, 0]),
             Operand::Scaled {
                 base,
                 scale,
@@ -240,6 +236,10 @@ impl Assembler {
             }
         }
         self.bytes(tail);
+    }
+
+    fn short_branch(&mut self, opcode: u8, target: u64) {
+        self.bytes(&[opcode, target.wrapping_sub(self.here() + 2) as u8]);
     }
 
     #[inline(always)]
@@ -433,13 +433,13 @@ impl Assembler {
     /// The opposite.
     pub(super) fn jump_if_rcx_is_zero(&mut self, target: u64) {
         let jump = self.jump_inside_nop(target);
-        self.bytes(&[0xe3, jump.wrapping_sub(self.here() + 2) as u8]);
+        self.short_branch(0xe3, jump);
     }
 
     /// `loop`, which needs no flags either. It falls through if `rcx` was 1, and a branch that is never
     /// taken needs no entry in the branch predictor. The target must be near.
     pub(super) fn go_back_unless_rcx_is_one(&mut self, target: u64) {
-        self.bytes(&[0xe2, target.wrapping_sub(self.here() + 2) as u8]);
+        self.short_branch(0xe2, target);
     }
 
     /// A `nop` whose operand is a `jmp`, for a short branch that must go far. Returns where that starts.

@@ -17,7 +17,7 @@
 
 use std::sync::LazyLock;
 
-use super::assembler::Operand::{At, Based, Entry, Scaled, Sum};
+use super::assembler::Operand::{self, At, Based, Scaled, Sum};
 use super::assembler::{Assembler, Site};
 use super::registers::Gpr;
 use super::scratch::Scratch;
@@ -26,6 +26,13 @@ use crate::translate::weights::Quantity;
 
 const RCX: Gpr = Gpr::RCX;
 const R11: Gpr = Gpr::R11;
+/// Where a look-up has found its landing.
+pub(super) const CHOSEN_ENTRY: Operand = Scaled {
+    base: None,
+    index: RCX,
+    scale: 8,
+    offset: 0,
+};
 
 /// A record of the trace is the target, a *place* and the total of instructions. The place is four times
 /// the stack pointer after the branch, plus the `Transfer`.
@@ -112,10 +119,10 @@ impl Assembler {
 
     pub(super) fn look_up_in(&mut self, size: TableSize) {
         self.choose_entry(BranchTable::Jumps, size);
-        self.jump_through(Entry(RCX));
+        self.jump_through(CHOSEN_ENTRY);
     }
 
-    /// Readies an indirect call of `r11`, which is then a call through `[rcx * 8]`.
+    /// Readies an indirect call of `r11`, which is then a call through [`CHOSEN_ENTRY`].
     pub(super) fn look_up_callee(&mut self, size: TableSize, returns_to: u64) {
         self.mov_constant(RCX, returns_to);
         self.store(Slot::PendingReturn, RCX);
@@ -206,7 +213,7 @@ impl Assembler {
         self.jump_if_rcx_is_zero(full_trace);
     }
 
-    /// Makes `rcx * 8` the entry for `r11`.
+    /// Makes [`CHOSEN_ENTRY`] the one for `r11`.
     fn choose_entry(&mut self, table: BranchTable, size: TableSize) {
         // A table is aligned to its size, so one register can hold both its address and an index.
         self.mov_constant(RCX, self.layout.table(table) / 8);

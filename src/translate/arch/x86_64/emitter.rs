@@ -4,9 +4,9 @@ use std::mem;
 
 use arrayvec::ArrayVec;
 
-use super::assembler::Operand::{At, Based, Entry, Sum};
+use super::assembler::Operand::{At, Based, Sum};
 use super::assembler::{Assembler, SYSCALL_BYTES, Site, displacement};
-use super::branches::Transfer;
+use super::branches::{CHOSEN_ENTRY, Transfer};
 use super::instruction::{Flow, Instruction, MAX_LENGTH, Purpose};
 use super::probes::{Probe, ProbeWriter};
 use super::registers::{Gpr, Registers, Saved, restore_scratch};
@@ -283,7 +283,7 @@ impl Emitter<'_> {
                 self.code.with_return_point(returns, next, |code| {
                     code.look_up_callee(self.tables, next);
                     effect = code.here();
-                    code.call_through(Entry(Gpr::RCX));
+                    code.call_through(CHOSEN_ENTRY);
                 });
                 Ending::Only { next }
             }

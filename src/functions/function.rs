@@ -133,8 +133,12 @@ pub fn locations_of(line: &Line) -> impl DoubleEndedIterator<Item = &Location> {
     (0..place.inlined.len()).map(call_site).chain([&place.at])
 }
 
-/// Makes one line of those that have the same place, and puts the largest first.
+/// Makes one line of those that have the same place, and puts the largest first. If none has a file,
+/// there are none.
 pub(super) fn merge_lines(lines: &mut Vec<Line>) {
+    if lines.iter().all(|line| line.place.at.file.is_none()) {
+        lines.clear();
+    }
     let merge = |later: &mut Line, kept: &mut Line| {
         let is_same = later.place == kept.place;
         kept.count = (kept.count).saturating_add(if is_same { later.count } else { 0 });

@@ -61,9 +61,6 @@ impl Functions {
         }
         let mut list = Vec::from_iter(by_name.into_values().map(|mut function| {
             own.extend(function.is_own.then(|| function.name.clone()));
-            if function.lines.iter().all(|it| it.place.at.file.is_none()) {
-                function.lines.clear();
-            }
             merge_lines(&mut function.lines);
             function
         }));

@@ -33,8 +33,13 @@ pub(super) struct DebugInfo {
     built: SystemTime,
 }
 
-/// An inlined function, by where its symbol lies in memory, and the file and the line that called it.
-type Inlining = (Option<u64>, Option<u64>, Option<u32>);
+/// An inlined function, and the file and the line that called it. Names and files go by their keys.
+#[derive(PartialEq)]
+struct Inlining {
+    name: Option<u64>,
+    file: Option<u64>,
+    line: Option<u32>,
+}
 
 /// What has been looked up so far.
 #[derive(Default)]
@@ -44,9 +49,10 @@ struct Known {
     /// Each unit has its own copy of a file's path, and the second map goes by where that lies.
     files: HashMap<String, Arc<SourceFile>>,
     files_of_units: AddressMap<Arc<SourceFile>, Global>,
-    /// The latest place, and what its inlined functions were made from.
-    place: Place,
+    /// Those of the latest place, innermost first, and what they came to.
     inlinings: Vec<Inlining>,
+    inlined: Arc<[String]>,
+    call_sites: Arc<[Location]>,
 }
 
 impl Known {
@@ -122,15 +128,17 @@ impl DebugInfo {
             let name = frame.function.map(|it| known.add_name(&it.name));
             let site = outer.location.as_ref();
             let file = site.and_then(|it| Some(known.add_file(it.file?, self.built)));
-            inlinings.push((name, file, site.and_then(|it| it.line)));
+            let line = site.and_then(|it| it.line);
+            inlinings.push(Inlining { name, file, line });
             frame = outer;
         }
         if inlinings != known.inlinings {
             let name = |it: &Inlining| {
-                it.0.map_or_else(String::new, |key| known.names[&key].clone())
+                it.name
+                    .map_or_else(String::new, |key| known.names[&key].clone())
             };
-            let site = |it: &Inlining| known.location(it.1, it.2);
-            (known.place.inlined, known.place.call_sites) = (
+            let site = |it: &Inlining| known.location(it.file, it.line);
+            (known.inlined, known.call_sites) = (
                 inlinings.iter().rev().map(name).collect(),
                 inlinings.iter().rev().map(site).collect(),
             );
@@ -138,7 +146,8 @@ impl DebugInfo {
         }
         Some(Place {
             at: known.location(file, at.line),
-            ..known.place.clone()
+            inlined: Arc::clone(&known.inlined),
+            call_sites: Arc::clone(&known.call_sites),
         })
     }
 

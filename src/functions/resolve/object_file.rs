@@ -28,7 +28,7 @@ pub(super) struct ObjectFile {
     pub segments: Segments,
     pub symbols: Symbols,
     /// The file that has its DWARF, which may be the same one.
-    #[cfg_attr(not(feature = "debuginfo"), expect(dead_code))]
+    #[cfg(feature = "debuginfo")]
     dwarf_file: Option<FileVersion>,
     #[cfg(feature = "debuginfo")]
     debug_info: OnceCell<Option<DebugInfo>>,
@@ -66,6 +66,7 @@ impl ObjectFile {
         let is_whole = has_symbols && (file.has_dwarf() || !cfg!(feature = "debuginfo"));
         let find = || debug_file::find(&file, &path).or_else(|| file.mini_debug_info());
         let debug_file = (!is_whole).then(find).flatten();
+        #[cfg(feature = "debuginfo")]
         let with_dwarf = [&file]
             .into_iter()
             .chain(&debug_file)
@@ -73,6 +74,7 @@ impl ObjectFile {
         Self {
             version: file.version().cloned(),
             symbols: Symbols::read(&file, debug_file.as_ref()),
+            #[cfg(feature = "debuginfo")]
             dwarf_file: with_dwarf.and_then(Elf::version).cloned(),
             #[cfg(feature = "debuginfo")]
             debug_info: OnceCell::new(),

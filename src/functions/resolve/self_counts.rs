@@ -147,9 +147,6 @@ impl Sites {
             count,
         };
         let mut lines = Vec::from_iter(self.counts.iter().filter(|site| site.1 > 0).map(line));
-        if lines.iter().all(|line| line.place.at.file.is_none()) {
-            return Vec::new();
-        }
         merge_lines(&mut lines);
         lines.shrink_to_fit();
         lines
